@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.20)
+project(shardq VERSION 0.1.0 LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+option(SHARDQ_TESTS "Build the tests (needs Check)" OFF)
+option(SHARDQ_WERROR "Treat warnings as errors" OFF)
+set(SHARDQ_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE SHARDQ_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SHARDQ_WERROR}>:-Werror>)
+if(SHARDQ_SANITIZE)
+  add_compile_options(-fsanitize=${SHARDQ_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SHARDQ_SANITIZE})
+endif()
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
+
+foreach(folder base proto ring broker sequencer consumer cluster metadata client server cli)
+  add_subdirectory(${folder})
+endforeach()
+
+if(SHARDQ_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,70 @@
+/* Borrowed bytes (slice), growing bytes (buffer), and fixed-width integers within them. */
+#ifndef SHARDQ_BASE_BYTES_H
+#define SHARDQ_BASE_BYTES_H
+
+#include <endian.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+struct slice {
+    const uint8_t *data;
+    size_t size;
+};
+
+/* All zero is an empty buffer. */
+struct buffer {
+    uint8_t *data;
+    size_t size;
+    size_t capacity;
+};
+
+static inline struct slice slice_of_text(const char *text)
+{
+    return (struct slice){(const uint8_t *)text, strlen(text)};
+}
+
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Makes room for `extra` more bytes. */
+void buffer_reserve(struct buffer *buffer, size_t extra);
+void buffer_free(struct buffer *buffer);
+
+/* Adds `size` bytes for the caller to fill. */
+static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size)
+{
+    if (!buffer->data || buffer->capacity - buffer->size < size)
+        buffer_reserve(buffer, size);
+    buffer->size += size;
+    return buffer->data + buffer->size - size;
+}
+
+static inline void buffer_append(struct buffer *buffer, const void *data, size_t size)
+{
+    if (size)
+        memcpy(buffer_extend(buffer, size), data, size);
+}
+
+static inline struct slice buffer_slice(const struct buffer *buffer)
+{
+    return (struct slice){buffer->data, buffer->size};
+}
+
+/* Little-endian integers of `width` bytes, from 1 to 8, at any alignment. */
+static inline uint64_t load_le(const uint8_t *at, size_t width)
+{
+    uint64_t value = 0;
+    memcpy(&value, at, width);
+    return le64toh(value);
+}
+
+static inline void store_le(uint8_t *at, size_t width, uint64_t value)
+{
+    value = htole64(value);
+    memcpy(at, &value, width);
+}
+
+#endif

@@ -1,0 +1,55 @@
+/* A broker: it appends, reads, seals, trims and audits the logs' blocks. All its state is in the
+ * store, so a job runs on whichever thread holds a transaction. */
+#ifndef SHARDQ_BROKER_BROKER_H
+#define SHARDQ_BROKER_BROKER_H
+
+#include "broker/store.h"
+#include "proto/arena.h"
+#include "proto/frame.h"
+
+struct Wire__BrokerRequest;
+
+/* One request on its way through the disk. The node makes it and takes it back. */
+struct broker_job {
+    struct broker_job *next; /* for whoever holds the job */
+    bool writes;             /* it needs a write transaction, committed before it is taken back */
+    size_t size;             /* roughly what it writes, in bytes */
+
+    uint64_t connection;
+    struct arena arena;
+    const struct Wire__BrokerRequest *request;
+    struct frame *reply;
+    bool store_damaged; /* it met damage to the store's structure, beyond any one block */
+};
+
+void broker_run(struct broker_job *job, struct store_txn *txn);
+void broker_job_free(struct broker_job *job);
+
+/* Makes an empty store a broker's, under a random id that is not 0. */
+bool broker_format(struct store_txn *txn, uint64_t store_id);
+
+enum broker_identity {
+    BROKER_KNOWN,
+    BROKER_EMPTY, /* not formatted yet */
+    BROKER_NEWER, /* written in a format that this version does not know */
+    BROKER_DAMAGED,
+};
+
+enum broker_identity broker_identify(struct store_txn *txn, uint64_t *store_id);
+
+/* A walk over the whole store that checks every byte. Start it all zero. */
+struct broker_scrub {
+    uint8_t next_key[32];
+    size_t next_key_size;
+    bool finished;
+    bool store_damaged; /* its structure is: the store cannot be mended block by block */
+    /* Set by a step that stopped at a damaged block, and cleared by the next step. */
+    bool block_damaged;
+    uint64_t log_id;
+    uint64_t first_seq;
+};
+
+/* Checks about `budget_bytes` more. Each step may have a transaction of its own. */
+void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t budget_bytes);
+
+#endif

@@ -1,0 +1,117 @@
+/* One node, as a state machine: events and the time go in; frames, disk jobs, metadata requests
+ * and a deadline come out. server/ drives it with libevent, and the simulator from a seed.
+ *
+ * The driver reports what has happened, each with the time, and then calls node_step() once before
+ * it sleeps. Whatever arrives between two steps shares rounds and commits, so batching needs no
+ * timer. No node_* function may be called from within a node_io callback. */
+#ifndef SHARDQ_CLUSTER_NODE_H
+#define SHARDQ_CLUSTER_NODE_H
+
+#include "base/clock.h"
+#include "broker/broker.h"
+#include "proto/metadata_request.h"
+
+struct node;
+
+/* Text is copied. A number left 0 takes its default, or the cluster's. */
+struct node_config {
+    const char *id;
+    const char *address; /* as advertised */
+    const char *zone;    /* may be empty */
+    uint32_t weight;
+    bool broker;
+    bool sequencer;
+    bool standalone;
+
+    /* They make a new cluster, and must not contradict an existing one. */
+    uint32_t shards;
+    uint32_t replicas;
+    uint32_t vnodes;
+
+    uint64_t cluster_id; /* that of the data folder, or 0 if it has never joined one */
+    uint64_t store_id;
+    uint64_t seed; /* random, and new at every start */
+
+    uint64_t max_memory_bytes;
+    uint64_t replace_after_ms;
+    uint64_t move_bytes_per_second;
+    uint32_t round_bytes; /* where rounds are cut, and the scale of reads and snapshots */
+};
+
+enum node_log_level {
+    NODE_INFO,
+    NODE_WARNING,
+    NODE_ERROR,
+};
+
+/* Connection ids are the driver's: from 1 up, below 2^48, and never reused. A connection delivers
+ * frames in order until it closes. */
+struct node_io {
+    void *context;
+    /* Starts to connect. Frames may be sent at once; a failure comes as node_closed(). */
+    uint64_t (*dial)(void *context, const char *address);
+    /* Takes the frame, and drops it if the connection has closed. */
+    void (*send)(void *context, uint64_t connection, struct frame *frame);
+    /* Closes, after one try to write what was sent. No event follows for the connection. */
+    void (*close)(void *context, uint64_t connection);
+    /* Hands over a job for broker_run(). Those that write run, and come back, in order. */
+    void (*disk)(void *context, struct broker_job *job);
+    /* The request is only borrowed. */
+    void (*metadata)(void *context, const struct metadata_request *request);
+    /* The data folder is this cluster's from now on: store that durably before returning. */
+    void (*bind)(void *context, uint64_t cluster_id);
+    void (*log)(void *context, enum node_log_level level, const char *text);
+};
+
+struct node *node_create(const struct node_config *config, const struct node_io *io,
+                         struct instant now);
+/* Jobs that the driver still holds are the driver's to free. */
+void node_destroy(struct node *node);
+
+/* A frame's message, without the length and only borrowed. The first on a connection that the
+ * node did not dial makes that connection known. */
+void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message);
+void node_closed(struct node *node, struct instant now, uint64_t connection);
+
+/* After the job's transaction has ended well. If a commit fails, stop the node instead. */
+void node_disk_done(struct node *node, struct instant now, struct broker_job *job);
+
+void node_metadata_done(struct node *node, struct instant now,
+                        const struct metadata_result *result);
+/* A hint from a watch, which may be lost, late or repeated. Deletions are not reported. */
+void node_metadata_changed(struct node *node, struct instant now, const struct metadata_item *item);
+
+/* What the driver knows of the store. Report it at the start, and whenever it changes. */
+struct node_disk {
+    uint64_t stored_bytes;
+    bool full;             /* enqueues are to be refused; all other writes still have room */
+    bool verifying;        /* the store was not closed cleanly, and no scrub has finished since */
+    uint32_t damage_found; /* damaged blocks that scrubs have met since the start */
+};
+
+void node_disk_changed(struct node *node, struct node_disk disk);
+
+/* Does all that can be done, and returns the steady_ms by which to call it again. */
+uint64_t node_step(struct node *node, struct instant now);
+
+/* Begins a clean stop: the node hands its partitions over and then reaches NODE_STOPPED. */
+void node_leave(struct node *node, struct instant now);
+
+enum node_phase {
+    NODE_STARTING, /* not yet registered in the metadata store */
+    NODE_RUNNING,
+    NODE_LEAVING,
+    NODE_STOPPED,
+    NODE_REMOVED, /* no longer a member, and nothing needs its store: delete that and stop */
+    NODE_REFUSED, /* it may not be part of this cluster: node_problem() says why */
+};
+
+enum node_phase node_phase(const struct node *node);
+
+/* Why the node cannot serve, or NULL when it is ready. Valid until the next call on the node. */
+const char *node_problem(struct node *node);
+
+/* Whether another node is on this connection. Those must be read even when output has piled up. */
+bool node_is_peer(const struct node *node, uint64_t connection);
+
+#endif

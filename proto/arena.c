@@ -1,0 +1,67 @@
+#include "proto/arena.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+enum {
+    CHUNK_BYTES = 960,
+    DECODED_GROWTH = 9, /* a packed one-byte varint becomes eight bytes */
+    DECODED_SLACK_BYTES = 4 << 20,
+};
+
+struct arena_chunk {
+    struct arena_chunk *next;
+    size_t free_bytes;
+    alignas(max_align_t) uint8_t data[];
+};
+
+void *arena_allocate(struct arena *arena, size_t size)
+{
+    size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    if (arena->cap_bytes && arena->used_bytes + size > arena->cap_bytes)
+        return NULL;
+    struct arena_chunk *chunk = arena->chunks;
+    if (!chunk || chunk->free_bytes < size) {
+        size_t capacity = size > CHUNK_BYTES ? size : CHUNK_BYTES;
+        chunk = malloc(sizeof(*chunk) + capacity);
+        if (!chunk)
+            return NULL;
+        chunk->next = arena->chunks;
+        chunk->free_bytes = capacity;
+        arena->chunks = chunk;
+    }
+    arena->used_bytes += size;
+    chunk->free_bytes -= size;
+    return chunk->data + chunk->free_bytes;
+}
+
+void arena_free(struct arena *arena)
+{
+    while (arena->chunks) {
+        struct arena_chunk *next = arena->chunks->next;
+        free(arena->chunks);
+        arena->chunks = next;
+    }
+    *arena = (struct arena){0};
+}
+
+static void *allocate_field(void *arena, size_t size)
+{
+    return arena_allocate(arena, size);
+}
+
+static void keep_field(void *arena, void *field)
+{
+    (void)arena;
+    (void)field;
+}
+
+void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
+                   size_t size)
+{
+    ProtobufCAllocator allocator = {allocate_field, keep_field, arena};
+    arena->cap_bytes = arena->used_bytes + size * DECODED_GROWTH + DECODED_SLACK_BYTES;
+    void *message = protobuf_c_message_unpack(type, &allocator, size, data);
+    arena->cap_bytes = 0;
+    return message;
+}

@@ -1,0 +1,23 @@
+/* Memory for one decoded message, freed all at once. Decoding allocates for every field, so a
+ * small hostile frame could take a great deal: an arena has a cap. */
+#ifndef SHARDQ_PROTO_ARENA_H
+#define SHARDQ_PROTO_ARENA_H
+
+#include <protobuf-c/protobuf-c.h>
+
+/* All zero is an empty arena with no cap. It may be moved by assignment. */
+struct arena {
+    struct arena_chunk *chunks;
+    size_t used_bytes;
+    size_t cap_bytes;
+};
+
+/* Not zeroed. NULL past the cap, or when out of memory. */
+void *arena_allocate(struct arena *arena, size_t size);
+void arena_free(struct arena *arena);
+
+/* Decodes into `arena`, capped in proportion to `size`. NULL if the bytes are malformed. */
+void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
+                   size_t size);
+
+#endif

@@ -1,0 +1,104 @@
+#include "proto/batch.h"
+
+#include "proto/limits.h"
+
+static uint64_t sum(const uint32_t *values, size_t count)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += values[i];
+    return total;
+}
+
+static bool column_fits(const uint32_t *sizes, size_t count, size_t messages, uint64_t total)
+{
+    return (count == 0 || count == messages) && sum(sizes, count) == total;
+}
+
+bool batch_well_formed(const Wire__Batch *batch)
+{
+    size_t messages = batch->n_body_sizes;
+    return column_fits(batch->body_sizes, messages, messages, batch->bodies.len) &&
+           column_fits(batch->key_sizes, batch->n_key_sizes, messages, batch->keys.len) &&
+           column_fits(batch->dedup_id_sizes, batch->n_dedup_id_sizes, messages,
+                       batch->dedup_ids.len) &&
+           batch->n_header_sizes % 2 == 0 &&
+           column_fits(batch->header_counts, batch->n_header_counts, messages,
+                       batch->n_header_sizes / 2) &&
+           sum(batch->header_sizes, batch->n_header_sizes) == batch->headers.len &&
+           (batch->n_delays_ms == 0 || batch->n_delays_ms == messages);
+}
+
+size_t batch_bytes(const Wire__Batch *batch)
+{
+    return batch->bodies.len + batch->keys.len + batch->dedup_ids.len + batch->headers.len;
+}
+
+static Wire__Status refuse(Wire__Status status, const char *sentence, const char **error)
+{
+    *error = sentence;
+    return status;
+}
+
+Wire__Status batch_row_check(const struct batch_row *row, const char **error)
+{
+    if (row->body.size + row->headers.size > LIMIT_MESSAGE_BYTES)
+        return refuse(WIRE__STATUS__TOO_LARGE,
+                      "a message with its headers may be at most 1 MiB (1048576 bytes); split it, "
+                      "or store it elsewhere and enqueue a reference",
+                      error);
+    if (row->header_count > LIMIT_HEADERS)
+        return refuse(WIRE__STATUS__TOO_LARGE, "a message may have at most 64 headers", error);
+    if (!key_valid(row->key.data, row->key.size))
+        return refuse(WIRE__STATUS__TOO_LARGE, "a key may be at most 128 characters", error);
+    if (!key_valid(row->dedup_id.data, row->dedup_id.size))
+        return refuse(WIRE__STATUS__TOO_LARGE, "a dedup id may be at most 128 characters", error);
+    if (row->delay_ms > LIMIT_DELAY_MS)
+        return refuse(WIRE__STATUS__INVALID, "a delay may be at most 12 hours", error);
+    return WIRE__STATUS__OK;
+}
+
+Wire__Status batch_check(const Wire__Batch *batch, const char **error)
+{
+    if (batch->n_body_sizes == 0 || !batch_well_formed(batch))
+        return refuse(WIRE__STATUS__INVALID, "the batch is empty, or its columns disagree", error);
+    if (batch->n_body_sizes > LIMIT_BATCH_MESSAGES || batch_bytes(batch) > LIMIT_BATCH_BYTES)
+        return refuse(WIRE__STATUS__TOO_LARGE,
+                      "an atomic batch may be at most 16 MiB and 1048576 messages; split it",
+                      error);
+    Wire__Status status = WIRE__STATUS__OK;
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; status == WIRE__STATUS__OK && batch_next(&cursor, &row);)
+        status = batch_row_check(&row, error);
+    return status;
+}
+
+static struct slice cut(ProtobufCBinaryData column, size_t *at, size_t size)
+{
+    struct slice value = {size ? column.data + *at : NULL, size};
+    *at += size;
+    return value;
+}
+
+bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
+{
+    const Wire__Batch *batch = cursor->batch;
+    if (cursor->index == batch->n_body_sizes)
+        return false;
+    size_t i = cursor->index++;
+    *row = (struct batch_row){.body = cut(batch->bodies, &cursor->body_at, batch->body_sizes[i])};
+    if (batch->n_key_sizes)
+        row->key = cut(batch->keys, &cursor->key_at, batch->key_sizes[i]);
+    if (batch->n_dedup_id_sizes)
+        row->dedup_id = cut(batch->dedup_ids, &cursor->dedup_id_at, batch->dedup_id_sizes[i]);
+    if (batch->n_delays_ms)
+        row->delay_ms = batch->delays_ms[i];
+    if (batch->n_header_counts && batch->header_counts[i]) {
+        size_t sizes = 2 * (size_t)batch->header_counts[i];
+        row->header_count = batch->header_counts[i];
+        row->header_sizes = batch->header_sizes + cursor->header_size_at;
+        row->headers = cut(batch->headers, &cursor->header_at, sum(row->header_sizes, sizes));
+        cursor->header_size_at += sizes;
+    }
+    return true;
+}

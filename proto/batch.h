@@ -1,0 +1,40 @@
+/* Reading a column batch a message at a time, without copying. */
+#ifndef SHARDQ_PROTO_BATCH_H
+#define SHARDQ_PROTO_BATCH_H
+
+#include "base/bytes.h"
+#include "proto/client.pb-c.h"
+
+/* One message. It points into its batch. */
+struct batch_row {
+    struct slice body;
+    struct slice key;
+    struct slice dedup_id;
+    uint32_t delay_ms;
+    uint32_t header_count;
+    const uint32_t *header_sizes; /* name, value, name, value, ... */
+    struct slice headers;
+};
+
+/* Start it as {.batch = batch}, on a batch that is well formed. */
+struct batch_cursor {
+    const Wire__Batch *batch;
+    size_t index;
+    size_t body_at, key_at, dedup_id_at, header_size_at, header_at;
+};
+
+/* Whether the columns agree with each other. */
+bool batch_well_formed(const Wire__Batch *batch);
+
+/* Whether a batch may be enqueued: OK, or the refusal with a static sentence in `*error`. */
+Wire__Status batch_check(const Wire__Batch *batch, const char **error);
+/* The same for one message's limits. */
+Wire__Status batch_row_check(const struct batch_row *row, const char **error);
+
+/* What counts towards LIMIT_BATCH_BYTES. */
+size_t batch_bytes(const Wire__Batch *batch);
+
+/* False after the last message. */
+bool batch_next(struct batch_cursor *cursor, struct batch_row *row);
+
+#endif

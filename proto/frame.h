@@ -1,0 +1,23 @@
+/* A frame is a 4-byte big-endian length and one protobuf message of that length. */
+#ifndef SHARDQ_PROTO_FRAME_H
+#define SHARDQ_PROTO_FRAME_H
+
+#include <protobuf-c/protobuf-c.h>
+
+enum {
+    FRAME_PREFIX_BYTES = 4
+};
+
+/* One allocation: release it with free(). */
+struct frame {
+    size_t size; /* with the prefix */
+    uint8_t data[];
+};
+
+/* NULL when out of memory. */
+struct frame *frame_encode(const ProtobufCMessage *message);
+
+/* The length of the message that follows these FRAME_PREFIX_BYTES. */
+size_t frame_message_size(const uint8_t *prefix);
+
+#endif

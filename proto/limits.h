@@ -1,0 +1,42 @@
+/* The limits that clients and servers agree on. */
+#ifndef SHARDQ_PROTO_LIMITS_H
+#define SHARDQ_PROTO_LIMITS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    PROTOCOL_VERSION = 1,
+
+    LIMIT_MESSAGE_BYTES = 1 << 20, /* body, header names and header values */
+    LIMIT_BATCH_BYTES = 16 << 20,  /* the same with keys and dedup ids, over one batch */
+    LIMIT_BATCH_MESSAGES = 1 << 20,
+    LIMIT_FRAME_BYTES = 32 << 20,
+    LIMIT_ANSWER_BYTES = 2 << 20, /* a take or peek stops at the message that passes this */
+    LIMIT_ANSWER_MESSAGES = 1 << 16,
+    LIMIT_HEADERS = 64,
+    LIMIT_KEY_CHARACTERS = 128, /* of a key or dedup id; UTF-8 continuation bytes are free */
+    LIMIT_KEY_BYTES = 4 * LIMIT_KEY_CHARACTERS,
+    LIMIT_NAME_BYTES = 80, /* of a queue, group, node or zone */
+    LIMIT_PARTITIONS = 64,
+    LIMIT_GROUPS = 64,
+    LIMIT_UNSETTLED = 1024, /* how far a request's number may be above `settled` */
+
+    LIMIT_LEASE_MS = 12 * 3600 * 1000,
+    LIMIT_DELAY_MS = 12 * 3600 * 1000,
+    LIMIT_DEDUP_WINDOW_MS = 24 * 3600 * 1000,
+    LIMIT_WAIT_MS = 60 * 1000,
+    SESSION_IDLE_MS = 5 * 60 * 1000, /* an owner forgets a session that is silent this long */
+};
+
+#define NAME_RULE "1 to 80 characters of A-Z a-z 0-9 _ . -"
+#define DEFAULT_GROUP "default"
+
+bool name_valid(const uint8_t *name, size_t size);
+bool key_valid(const uint8_t *key, size_t size);
+
+/* The partition, of `partitions`, that a key's messages go to: CRC-32 of the key, modulo. */
+uint32_t key_partition(const uint8_t *key, size_t size, uint32_t partitions);
+
+#endif

@@ -1,0 +1,15 @@
+pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
+
+# tests/unit/FOLDER/*_test.c are Check programs, each linked with that folder's library and with
+# the other C files beside it.
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/*_test.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  get_filename_component(directory ${source} DIRECTORY)
+  get_filename_component(folder ${directory} NAME)
+  file(GLOB fixtures CONFIGURE_DEPENDS ${directory}/*.c)
+  list(FILTER fixtures EXCLUDE REGEX "_test\\.c$")
+  add_executable(${folder}_${name} ${source} ${fixtures} unit/main.c)
+  target_link_libraries(${folder}_${name} shardq_${folder} PkgConfig::check)
+  add_test(NAME ${folder}_${name} COMMAND ${folder}_${name})
+endforeach()
