@@ -1,0 +1,46 @@
+/* Runs one node on real sockets, threads and disks, until it is told to stop. */
+#ifndef SHARDQ_SERVER_SERVER_H
+#define SHARDQ_SERVER_SERVER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SERVER_DEFAULT_DATA "./shardq-data"
+#define SERVER_DEFAULT_LISTEN "127.0.0.1:7470"
+#define SERVER_DEFAULT_HTTP "127.0.0.1:7471"
+#define SERVER_DEFAULT_CLUSTER "shardq"
+#define SERVER_DEFAULT_SCRUB_INTERVAL_MS (24ULL * 60 * 60 * 1000)
+
+/* Text is borrowed for the whole run. A setting left NULL or 0 takes its default. */
+struct server_config {
+    const char *data;      /* the data folder; made if it is missing */
+    const char *listen;    /* HOST:PORT for clients and other nodes */
+    const char *http;      /* HOST:PORT */
+    const char *advertise; /* HOST:PORT at which others reach `listen` */
+
+    const char *etcd; /* URL[,URL...]; NULL for a standalone node */
+    const char *cluster;
+
+    const char *node_id; /* default: the data folder's, or the host's name and the port */
+    const char *zone;
+    uint32_t weight;
+    bool broker; /* the roles; with neither set, the node has both */
+    bool sequencer;
+
+    uint32_t shards;
+    uint32_t replicas;
+    uint32_t vnodes;
+
+    uint64_t max_disk_bytes; /* default: as much as the file system has */
+    uint64_t max_memory_bytes;
+    uint64_t replace_after_ms;
+    uint64_t move_bytes_per_second;
+    uint64_t scrub_interval_ms;
+};
+
+/* Returns the exit status: 0 after SIGTERM, SIGINT or the node's removal, and 1 after a failure,
+ * whose cause it has logged. `argv` is the process's whole command line, as main() got it: a
+ * cluster node whose store is damaged executes that again, to start over under the same pid. */
+int server_run(const struct server_config *config, char *const argv[]);
+
+#endif
