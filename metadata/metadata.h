@@ -1,0 +1,56 @@
+/* The metadata store: carries out proto/metadata_request.h on etcd or on a local LMDB.
+ *
+ * A store belongs to the thread that runs its event base, and never makes that thread wait. It
+ * calls its listener only from the event loop, never from within a metadata_* function. */
+#ifndef SHARDQ_METADATA_METADATA_H
+#define SHARDQ_METADATA_METADATA_H
+
+#include "proto/metadata_request.h"
+
+struct event_base;
+struct metadata;
+
+/* What a callback is given is only borrowed. It may submit, but must not close the store. */
+struct metadata_listener {
+    void *context;
+    void (*done)(void *context, const struct metadata_result *result);
+    /* A key was put, by anyone. A hint: it may be lost, late or repeated. */
+    void (*changed)(void *context, const struct metadata_item *item);
+};
+
+/* Text is copied. All but the first two may be NULL. */
+struct metadata_etcd_config {
+    const char *endpoints; /* URL[,URL...]; a bare HOST:PORT means http */
+    const char *cluster;   /* letters, digits, '.', '_' and '-'; keys go under /shardq/CLUSTER/ */
+    const char *ca_file;   /* for https; the system's authorities without it */
+    const char *cert_file;
+    const char *key_file;
+    const char *user; /* where etcd has authentication on */
+    const char *password;
+};
+
+/* Why a store could not be opened, and the remedy. */
+struct metadata_error {
+    char text[512];
+};
+
+/* Returns NULL only for bad settings: it does not wait for etcd, which may be down. */
+struct metadata *metadata_open_etcd(struct event_base *base,
+                                    const struct metadata_etcd_config *config,
+                                    const struct metadata_listener *listener,
+                                    struct metadata_error *error);
+
+/* Opens or makes the store in `directory`, a folder of its own whose parent exists. Returns NULL if
+ * it is in use, damaged or of another format. After a commit has failed, every request comes back
+ * METADATA_UNKNOWN with the reason. */
+struct metadata *metadata_open_local(struct event_base *base, const char *directory,
+                                     const struct metadata_listener *listener,
+                                     struct metadata_error *error);
+
+/* The request is only borrowed. A swap writes no key twice. */
+void metadata_submit(struct metadata *store, const struct metadata_request *request);
+
+/* Requests still under way get no result. Call it before the event base is freed. */
+void metadata_close(struct metadata *store);
+
+#endif
