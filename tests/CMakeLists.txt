@@ -1,5 +1,7 @@
 pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 
+add_subdirectory(sim)
+
 # tests/unit/FOLDER/*_test.c are Check programs, each linked with that folder's library and with
 # the other C files beside it.
 file(GLOB unit_tests CONFIGURE_DEPENDS unit/*/*_test.c)
@@ -10,6 +12,6 @@ foreach(source ${unit_tests})
   file(GLOB fixtures CONFIGURE_DEPENDS ${directory}/*.c)
   list(FILTER fixtures EXCLUDE REGEX "_test\\.c$")
   add_executable(${folder}_${name} ${source} ${fixtures} unit/main.c)
-  target_link_libraries(${folder}_${name} shardq_${folder} PkgConfig::check)
+  target_link_libraries(${folder}_${name} shardq_${folder} shardq_memory_store PkgConfig::check)
   add_test(NAME ${folder}_${name} COMMAND ${folder}_${name})
 endforeach()

@@ -1,0 +1,2 @@
+add_library(shardq_memory_store STATIC memory_store.c)
+target_link_libraries(shardq_memory_store PUBLIC shardq_base)
