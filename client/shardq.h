@@ -1,0 +1,467 @@
+/* libshardq: the C client of shardq. docs/clients.md is its guide.
+ *
+ * Calls find a partition's owner, reconnect and retry by themselves, and a retry is never a
+ * duplicate. A call gives up after the client's timeout without progress.
+ *
+ * Threads: a client, with its producers, readers and settlers, belongs to one thread at a time.
+ * Only shardq_interrupt() may be called from elsewhere. The library starts no thread that outlives
+ * a name look-up, installs no signal handler, raises no SIGPIPE and never aborts.
+ *
+ * Lifetimes: arguments are only borrowed for the call. Whatever a call points its results at
+ * belongs to the handle that it was called on. Messages stay valid until that handle's next call
+ * that returns messages, so they may be acked or enqueued elsewhere; other results until its next
+ * call. */
+#ifndef SHARDQ_H
+#define SHARDQ_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef enum shardq_status {
+    SHARDQ_OK = 0,
+
+    /* It may or may not have been done. Every other failure means: not done, and never will be. */
+    SHARDQ_OUTCOME_UNKNOWN,
+
+    SHARDQ_UNAVAILABLE, /* no node, owner or quorum within the timeout */
+    SHARDQ_INTERRUPTED, /* by shardq_interrupt() */
+    SHARDQ_NO_MEMORY,
+    SHARDQ_INVALID,
+    SHARDQ_TOO_LARGE,
+    SHARDQ_NO_QUEUE,
+    SHARDQ_NO_GROUP,
+    SHARDQ_EXISTS,
+    SHARDQ_FULL,
+    SHARDQ_DAMAGED,
+    SHARDQ_UNSUPPORTED,
+    SHARDQ_DENIED,
+    SHARDQ_STALE, /* a receipt no longer holds its message */
+} shardq_status;
+
+/* A few static words, such as "outcome unknown". */
+const char *shardq_status_text(shardq_status status);
+const char *shardq_version(void);
+
+typedef struct shardq_bytes {
+    const void *data;
+    size_t size;
+} shardq_bytes;
+
+/* The bytes of a C string, which are not copied. NULL gives none. */
+shardq_bytes shardq_text(const char *text);
+
+typedef struct shardq_header {
+    shardq_bytes name;
+    shardq_bytes value;
+} shardq_header;
+
+/* ---- The client */
+
+typedef struct shardq_client shardq_client;
+
+/* Zero and NULL take the defaults. */
+typedef struct shardq_options {
+    const char
+        *servers; /* "HOST:PORT[,HOST:PORT...]"; default 127.0.0.1:7470. One live is enough. */
+    uint32_t timeout_ms; /* how long to retry without progress; default 30 s */
+    const char *name;    /* shown as a lease's holder; default "host:pid" */
+} shardq_options;
+
+/* Connects only when first used. `options` may be NULL. Unless the status is SHARDQ_NO_MEMORY,
+ * `*client` is set even on failure, for shardq_error(), and must be closed. */
+shardq_status shardq_open(const shardq_options *options, shardq_client **client);
+/* Close its producers, readers and settlers first. NULL is allowed, as in every close. */
+void shardq_close(shardq_client *client);
+
+/* The cause and remedy of the last failure of this client or of a handle made from it. */
+const char *shardq_error(const shardq_client *client);
+
+/* Safe in a signal handler or another thread. From now until shardq_resume(), nothing waits for
+ * messages or for input: dequeues, receives and readers hand over what they have taken, and then
+ * return SHARDQ_INTERRUPTED. Other calls, such as an ack or a flush, still run, but give up after
+ * two seconds without progress. */
+void shardq_interrupt(shardq_client *client);
+void shardq_resume(shardq_client *client);
+
+/* ---- Enqueuing. A missing queue is created with the defaults. */
+
+/* All but `body` may be left zero. */
+typedef struct shardq_outgoing {
+    shardq_bytes body;
+    shardq_bytes key;
+    shardq_bytes dedup_id;
+    uint32_t delay_ms; /* 0 takes the queue's */
+    const shardq_header *headers;
+    size_t header_count;
+} shardq_outgoing;
+
+typedef struct shardq_enqueued {
+    uint64_t seq;
+    uint32_t partition;
+    bool duplicate; /* its dedup id was known: `seq` is that of the first message with it */
+} shardq_enqueued;
+
+/* Enqueues `count` messages, all or none, and returns once they are on disk. They must belong to
+ * one partition. `results` has room for `count`, or is NULL. */
+shardq_status shardq_enqueue(shardq_client *client, const char *queue,
+                             const shardq_outgoing *messages, size_t count,
+                             shardq_enqueued *results);
+
+/* A producer pipelines: it sends at once when idle, and batches what comes while it is busy. It
+ * holds about 8 MiB of unacknowledged messages, and works only while one of its calls runs. */
+typedef struct shardq_producer shardq_producer;
+
+/* Gets the results of the next `count` messages, in the order they were sent. It runs within the
+ * producer's calls, and must not call the library. */
+typedef void shardq_acknowledged(void *context, const shardq_enqueued *results, size_t count);
+
+/* `acknowledged` may be NULL. */
+shardq_status shardq_producer_open(shardq_client *client, const char *queue,
+                                   shardq_acknowledged *acknowledged, void *context,
+                                   shardq_producer **producer);
+/* Copies the message, and blocks only while the window is full. A message past a limit is refused
+ * alone, and the producer carries on. Any other failure is final, and every later call repeats it:
+ * it describes the messages that were not reported to `acknowledged`. */
+shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgoing *message);
+/* Sends what is held and reports acknowledgements until `fd` can be read or has ended. Call it
+ * before each read of the input. */
+shardq_status shardq_producer_wait_readable(shardq_producer *producer, int fd);
+/* Sends what is held, and waits until at most `unacknowledged` messages are. */
+shardq_status shardq_producer_wait(shardq_producer *producer, uint64_t unacknowledged);
+/* Waits until every message is acknowledged. */
+shardq_status shardq_producer_flush(shardq_producer *producer);
+/* Does not flush: the outcome of what is unacknowledged stays unknown. */
+void shardq_producer_close(shardq_producer *producer);
+
+/* ---- Consuming */
+
+/* Names one delivery of one message. It is a plain value, good in any client. */
+typedef struct shardq_receipt {
+    uint64_t partition_id;
+    uint64_t seq;
+    uint64_t delivery;
+    uint32_t group_id;
+} shardq_receipt;
+
+enum {
+    SHARDQ_RECEIPT_TEXT_BYTES = 72 /* with the final NUL */
+};
+
+/* Text of 0-9, a-f and '-', which never starts with '-'. */
+void shardq_receipt_format(const shardq_receipt *receipt, char text[SHARDQ_RECEIPT_TEXT_BYTES]);
+bool shardq_receipt_parse(const char *text, shardq_receipt *receipt);
+
+/* Where a dead letter came from. */
+typedef struct shardq_origin {
+    const char *queue;
+    uint64_t seq;
+    bool expired; /* else it was out of deliveries */
+} shardq_origin;
+
+typedef struct shardq_message {
+    uint64_t seq;
+    uint32_t partition;
+    uint32_t deliveries;     /* with this one; for a peek, those so far */
+    uint64_t enqueued_at_ms; /* since 1970 */
+    shardq_bytes body;
+    shardq_bytes key;
+    shardq_bytes dedup_id;
+    const shardq_header *headers;
+    size_t header_count;
+    const shardq_origin *origin; /* NULL unless it is a dead letter */
+    shardq_receipt receipt;      /* only if it was leased, as is lease_ms */
+    uint32_t lease_ms;
+} shardq_message;
+
+typedef struct shardq_messages {
+    const shardq_message *items;
+    size_t count;
+} shardq_messages;
+
+#define SHARDQ_ALL UINT64_MAX     /* as a max_count */
+#define SHARDQ_FOREVER UINT64_MAX /* as a wait_ms */
+
+/* Zero and NULL take the defaults, as does a NULL pointer to the whole. */
+typedef struct shardq_take {
+    const char *group;  /* default "default" */
+    uint64_t max_count; /* default 1 */
+    uint64_t wait_ms;   /* how long to wait while there is no message */
+    uint32_t lease_ms;  /* when leasing; default the queue's */
+} shardq_take;
+
+/* Each returns what is there, up to max_count; nothing is SHARDQ_OK with a count of 0. All of it is
+ * held in memory, so drain a backlog with a reader. */
+
+/* Removes messages for good. */
+shardq_status shardq_dequeue(shardq_client *client, const char *queue, const shardq_take *take,
+                             shardq_messages *messages);
+/* Leases messages. They come back unless they are acked in time. */
+shardq_status shardq_receive(shardq_client *client, const char *queue, const shardq_take *take,
+                             shardq_messages *messages);
+/* The oldest messages that the group is not done with, partition by partition. Does not wait. */
+shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq_take *take,
+                          shardq_messages *messages);
+
+/* A reader streams messages, with several requests in flight. It never takes more than max_count
+ * in all, and ends there or once wait_ms have passed without a message. */
+typedef struct shardq_reader shardq_reader;
+
+typedef enum shardq_read_mode {
+    SHARDQ_DEQUEUE,
+    SHARDQ_RECEIVE,
+    SHARDQ_PEEK,
+} shardq_read_mode;
+
+shardq_status shardq_reader_open(shardq_client *client, const char *queue, shardq_read_mode mode,
+                                 const shardq_take *take, shardq_reader **reader);
+/* The next messages, in each partition's order. SHARDQ_OK with a count of 0 is the end. A failure
+ * or SHARDQ_INTERRUPTED comes only after all that was taken has been handed over. */
+shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *messages);
+/* Asks for nothing more. Go on calling shardq_reader_next() until the end. */
+void shardq_reader_stop(shardq_reader *reader);
+/* Before the end, this loses what was dequeued and not yet handed over: up to about 8 MiB. */
+void shardq_reader_close(shardq_reader *reader);
+
+/* Each settles every receipt that still holds its message, and returns SHARDQ_STALE if any did not.
+ * `stale` has room for `count` and says which, or is NULL. */
+shardq_status shardq_ack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
+                         size_t count, bool *stale);
+shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
+                          size_t count, uint32_t delay_ms, bool *stale);
+/* The lease runs `lease_ms` from now; 0 takes the queue's. */
+shardq_status shardq_extend(shardq_client *client, const char *queue,
+                            const shardq_receipt *receipts, size_t count, uint32_t lease_ms,
+                            bool *stale);
+
+/* A settler pipelines acks. They travel on while any call of its client runs. */
+typedef struct shardq_settler shardq_settler;
+
+shardq_status shardq_settler_open(shardq_client *client, const char *queue,
+                                  shardq_settler **settler);
+/* Acks received messages without waiting for the answer. A failure is final. */
+shardq_status shardq_settler_ack(shardq_settler *settler, const shardq_message *messages,
+                                 size_t count);
+/* Waits for every answer. `stale`, unless NULL, gets the number of stale receipts so far. */
+shardq_status shardq_settler_flush(shardq_settler *settler, uint64_t *stale);
+void shardq_settler_close(shardq_settler *settler);
+
+/* ---- Queues. A change holds on every partition when its call returns. */
+
+typedef struct shardq_settings {
+    uint32_t partitions; /* fixed at creation, as are `unordered` and `stripe` */
+    bool unordered;
+    uint32_t stripe;
+    uint32_t lease_ms;
+    uint32_t max_deliveries; /* 0 for no limit */
+    const char *dead_letter; /* empty for none */
+    uint32_t dedup_window_ms;
+    uint64_t ttl_ms; /* 0 for none */
+    uint64_t retain_ms;
+    bool paused;
+    uint32_t delay_ms;
+    const shardq_header *labels;
+    size_t label_count;
+} shardq_settings;
+
+/* Which settings a call sets. The others keep their value, or take the default. */
+enum {
+    SHARDQ_SET_PARTITIONS = 1 << 1,
+    SHARDQ_SET_UNORDERED = 1 << 2,
+    SHARDQ_SET_STRIPE = 1 << 3,
+    SHARDQ_SET_LEASE = 1 << 4,
+    SHARDQ_SET_MAX_DELIVERIES = 1 << 5,
+    SHARDQ_SET_DEAD_LETTER = 1 << 6,
+    SHARDQ_SET_DEDUP_WINDOW = 1 << 7,
+    SHARDQ_SET_TTL = 1 << 8,
+    SHARDQ_SET_RETAIN = 1 << 9,
+    SHARDQ_SET_PAUSED = 1 << 10,
+    SHARDQ_SET_DELAY = 1 << 11,
+    SHARDQ_SET_LABELS = 1 << 12,
+};
+
+typedef struct shardq_route {
+    const char *owner; /* a node id; empty while there is none */
+    const char *address;
+    uint64_t term;
+} shardq_route;
+
+typedef struct shardq_queue {
+    const char *name;
+    uint64_t id;
+    shardq_settings settings;
+    const char *const *groups;
+    size_t group_count;
+    const shardq_route *routes; /* settings.partitions of them */
+    uint64_t created_at_ms;
+    uint64_t updated_at_ms;
+} shardq_queue;
+
+typedef struct shardq_group_state {
+    const char *name;
+    uint64_t pointer;
+    uint64_t depth; /* messages not done, leased ones too */
+    uint64_t leased;
+    uint64_t delayed;
+    uint64_t oldest_age_ms;
+    uint64_t expired;
+    uint64_t dead_lettered;
+    uint64_t redriving;
+} shardq_group_state;
+
+typedef struct shardq_seq_range {
+    uint64_t first;
+    uint64_t last;
+} shardq_seq_range;
+
+typedef struct shardq_partition_state {
+    shardq_route route;
+    uint64_t tail;
+    uint64_t oldest_stored;
+    const shardq_group_state *groups;
+    size_t group_count;
+    const shardq_seq_range *damaged;
+    size_t damaged_count;
+} shardq_partition_state;
+
+/* Succeeds if the queue exists with these settings. `settings` may be NULL if `fields` is 0. */
+shardq_status shardq_queue_create(shardq_client *client, const char *queue,
+                                  const shardq_settings *settings, uint32_t fields);
+shardq_status shardq_queue_update(shardq_client *client, const char *queue,
+                                  const shardq_settings *settings, uint32_t fields);
+shardq_status shardq_queue_delete(shardq_client *client, const char *queue);
+/* Every queue whose name starts with `prefix`, which may be NULL, by name. */
+shardq_status shardq_queue_list(shardq_client *client, const char *prefix,
+                                const shardq_queue **queues, size_t *count);
+/* `*partitions` gets settings.partitions states. If it is NULL, no owner is asked. */
+shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
+                                    const shardq_queue **description,
+                                    const shardq_partition_state **partitions);
+
+/* In the calls below a NULL group is "default", and a count that is not wanted may be NULL. */
+
+/* Here a NULL group is every group. */
+shardq_status shardq_queue_purge(shardq_client *client, const char *queue, const char *group,
+                                 uint64_t *purged);
+/* Starts, or cancels, sending a dead-letter queue's messages back where they came from. */
+shardq_status shardq_queue_redrive(shardq_client *client, const char *queue, bool cancel,
+                                   uint64_t *count);
+
+typedef enum shardq_blocked_reason {
+    SHARDQ_BLOCKED_LEASED,
+    SHARDQ_BLOCKED_DELAYED,
+    SHARDQ_BLOCKED_OUT_OF_DELIVERIES,
+} shardq_blocked_reason;
+
+typedef struct shardq_blocked_key {
+    shardq_bytes key;
+    uint32_t partition;
+    uint64_t seq;
+    uint32_t deliveries;
+    uint64_t waiting;
+    shardq_blocked_reason reason;
+    shardq_bytes holder;
+    uint64_t free_in_ms;
+} shardq_blocked_key;
+
+/* Up to `max_count` keys, or all for 0, by partition and seq_id. */
+shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, const char *group,
+                                   uint64_t max_count, const shardq_blocked_key **keys,
+                                   size_t *count);
+
+/* A seq_id names a message only within a partition. With this, it is refused if there are several.
+ */
+#define SHARDQ_ONLY_PARTITION UINT32_MAX
+
+/* Give messages up as done: one by seq_id, a key's oldest, or all that are damaged. */
+shardq_status shardq_skip_seq(shardq_client *client, const char *queue, const char *group,
+                              uint32_t partition, uint64_t seq, uint64_t *skipped);
+shardq_status shardq_skip_key(shardq_client *client, const char *queue, const char *group,
+                              shardq_bytes key, uint64_t *skipped);
+shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint64_t *skipped);
+
+/* ---- Groups. shardq_queue_describe() lists them. */
+
+shardq_status shardq_group_create(shardq_client *client, const char *queue, const char *group);
+shardq_status shardq_group_delete(shardq_client *client, const char *queue, const char *group);
+
+typedef enum shardq_seek {
+    SHARDQ_SEEK_SEQ,  /* 1 is the oldest message that is stored */
+    SHARDQ_SEEK_TIME, /* in ms since 1970 */
+    SHARDQ_SEEK_END,
+} shardq_seek;
+
+#define SHARDQ_EVERY_PARTITION UINT32_MAX
+
+/* `depth` gets the group's new depth in those partitions. */
+shardq_status shardq_group_seek(shardq_client *client, const char *queue, const char *group,
+                                uint32_t partition, shardq_seek to, uint64_t position,
+                                uint64_t *depth);
+
+/* ---- The cluster */
+
+typedef struct shardq_node {
+    const char *id;
+    const char *address;
+    const char *zone;
+    const char *state; /* joining, copying, catching_up, active or draining */
+    uint32_t weight;
+    bool up;
+    bool broker;
+    bool sequencer;
+    bool full;
+    bool verifying;
+    uint64_t epoch;
+    uint32_t shards;
+    uint32_t partitions;
+    uint64_t stored_bytes;
+    uint64_t requests;
+} shardq_node;
+
+typedef struct shardq_cluster {
+    bool healthy;
+    bool standalone;
+    bool changing; /* a ring change is under way or queued */
+    const char *const *problems;
+    size_t problem_count;
+    const char *const *warnings;
+    size_t warning_count;
+    const shardq_node *nodes;
+    size_t node_count;
+    uint64_t epoch;
+    uint64_t epoch_age_ms;
+    uint32_t under_replicated;
+    uint32_t shards;
+    uint32_t replicas;
+    uint32_t queues;
+    uint64_t move_bytes_left;
+    uint64_t move_bytes_per_second;
+} shardq_cluster;
+
+shardq_status shardq_cluster_describe(shardq_client *client, const shardq_cluster **cluster);
+/* The current ring, as an encoded RingSnapshot of proto/ring.proto. */
+shardq_status shardq_cluster_ring(shardq_client *client, shardq_bytes *snapshot);
+
+typedef enum shardq_change {
+    SHARDQ_DRAIN,
+    SHARDQ_REMOVE,
+    SHARDQ_REWEIGHT, /* to `value` */
+    SHARDQ_CANCEL,
+    SHARDQ_RESEED, /* to `value` */
+} shardq_change;
+
+/* Records the wish and returns: follow it with shardq_cluster_describe(). `node` may be NULL. */
+shardq_status shardq_cluster_change(shardq_client *client, shardq_change change, const char *node,
+                                    uint64_t value);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
