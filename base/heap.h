@@ -1,0 +1,35 @@
+/* A min-heap of nodes that live inside their owners, so that any one can be moved or removed. */
+#ifndef SHARDQ_BASE_HEAP_H
+#define SHARDQ_BASE_HEAP_H
+
+#include "base/vector.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* All zero is a node that is in no heap. */
+struct heap_node {
+    uint64_t key;
+    size_t position; /* from 1 */
+};
+
+/* All zero is an empty heap. Free it with VECTOR_FREE. */
+struct heap {
+    struct heap_node **items;
+    size_t count;
+    size_t capacity;
+};
+
+#define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* Adds the node, or moves it if it is in the heap. */
+void heap_set(struct heap *heap, struct heap_node *node, uint64_t key);
+/* Does nothing for a node that is in no heap. */
+void heap_remove(struct heap *heap, struct heap_node *node);
+
+static inline struct heap_node *heap_top(const struct heap *heap)
+{
+    return heap->count ? heap->items[0] : NULL;
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* A partition's consumer coordinator: it answers every request that is addressed to a partition,
+ * on the ledger of one term. It starts by loading the journal. */
+#ifndef SHARDQ_CONSUMER_COORDINATOR_H
+#define SHARDQ_CONSUMER_COORDINATOR_H
+
+#include "base/clock.h"
+#include "proto/client.pb-c.h"
+#include "sequencer/ledger.h"
+
+struct coordinator;
+
+/* A request that the node holds until it is answered. */
+struct call {
+    const Wire__Request *request;
+    bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
+};
+
+/* What the node gives all its coordinators. No callback calls back into one. */
+struct coordinator_host {
+    void *context;
+    /* Exactly once for each call, which it frees. It fills in the id and any route. */
+    void (*answer)(void *context, struct call *call, Wire__Response *response);
+    /* The live queue of that name, or with that partition; else NULL. Borrowed for the step. */
+    const Wire__Queue *(*queue_named)(void *context, struct slice name);
+    const Wire__Queue *(*queue_of)(void *context, uint64_t partition);
+    /* One attempt to send dead letters. coordinator_transferred() may follow, or nothing. */
+    void (*transfer)(void *context, uint64_t target, const Wire__Transfer *transfer);
+
+    uint32_t round_bytes; /* the scale of journal entries and snapshots */
+    /* The node's budgets, and what all its coordinators together use of them. */
+    size_t index_limit_bytes, index_bytes; /* waiting messages, keys and leases */
+    size_t table_limit_bytes, table_bytes; /* sessions, their answers, and dedup ids */
+    size_t reply_limit_bytes, reply_bytes; /* answers that are being put together */
+};
+
+/* `queue` stays valid until the next coordinator_configure(). */
+struct coordinator *coordinator_create(struct coordinator_host *host, struct ledger *ledger,
+                                       uint64_t partition, const Wire__Queue *queue);
+/* Answers MOVED to the calls that it holds. The ledger is still there. */
+void coordinator_destroy(struct coordinator *coordinator);
+
+void coordinator_configure(struct coordinator *coordinator, const Wire__Queue *queue);
+
+/* Whether the journal is loaded; and why it cannot be, or NULL. */
+bool coordinator_ready(const struct coordinator *coordinator);
+const char *coordinator_problem(const struct coordinator *coordinator);
+
+/* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
+void coordinator_call(struct coordinator *coordinator, struct instant now, struct call *call);
+
+/* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else: try again. */
+void coordinator_transferred(struct coordinator *coordinator, uint64_t number, Wire__Status status);
+
+/* Follows every other call here, every change in the ledger and every abandoned call. The ledger
+ * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */
+uint64_t coordinator_step(struct coordinator *coordinator, struct instant now);
+
+#endif

@@ -1,0 +1,28 @@
+/* A partition's two logs, messages and journal, under one term: what its consumer coordinator is
+ * given once a takeover has settled where both logs end. */
+#ifndef SHARDQ_SEQUENCER_LEDGER_H
+#define SHARDQ_SEQUENCER_LEDGER_H
+
+#include "sequencer/log.h"
+
+struct ledger;
+
+uint64_t ledger_term(const struct ledger *ledger);
+struct log *ledger_messages(struct ledger *ledger);
+struct log *ledger_journal(struct ledger *ledger);
+
+/* Says that the journal is loaded and all trims are told again, so that the mover may start. */
+void ledger_loaded(struct ledger *ledger);
+
+/* For an answer that writes nothing. Take a ticket once the request has arrived; when it is
+ * confirmed, no other owner can have committed anything before the ticket was taken. */
+uint64_t ledger_fence(struct ledger *ledger);
+bool ledger_confirmed(const struct ledger *ledger, uint64_t ticket);
+
+/* Whether to take another enqueue: false while too much is uncommitted, here or on the node. */
+bool ledger_has_room(const struct ledger *ledger);
+
+/* The id of a broker whose disk is too full for more messages, or NULL. */
+const char *ledger_full_broker(const struct ledger *ledger);
+
+#endif

@@ -1,0 +1,45 @@
+/* A replicated log of opaque entries with the dense seq_ids 1, 2, 3, ..., as its owner uses it.
+ *
+ * Nothing here waits. What is appended goes out when the ledger next steps, and whoever uses the
+ * log is stepped again whenever the commit point moves, a read arrives or a fence is confirmed. */
+#ifndef SHARDQ_SEQUENCER_LOG_H
+#define SHARDQ_SEQUENCER_LOG_H
+
+#include "base/bytes.h"
+#include "base/ranges.h"
+
+struct log;
+
+struct log_entry {
+    struct slice bytes;
+    bool ends_batch;
+};
+
+/* The last seq_id given out, and the last that is durable with all before it. A batch commits
+ * whole, and a takeover keeps it whole or not at all. */
+uint64_t log_tail(const struct log *log);
+uint64_t log_commit(const struct log *log);
+
+/* Adds the entry log_tail() + 1, of under 8 MiB, for the caller to fill before its next call on
+ * the log. A batch must be ended before the ledger steps. */
+uint8_t *log_append(struct log *log, size_t size, bool ends_batch);
+
+enum log_access {
+    LOG_SINGLE, /* this entry alone is wanted */
+    LOG_AHEAD,  /* those after it will be too */
+};
+
+/* Gives a committed entry that is not trimmed, valid until the step ends. If it is not in memory
+ * this fetches it and gives false: ask again at the next step. Reading in order is O(1). */
+bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry);
+
+/* Entries that a read has found no intact copy of, though all their replicas answered. */
+const struct ranges *log_damaged(const struct log *log);
+
+/* Lets the brokers delete committed entries, for good. The caller must have made this durable, so
+ * that no later owner reads them; and a new owner says again all that is trimmed, before
+ * ledger_loaded(). A broker deletes a round once all of it is trimmed. */
+void log_trim(struct log *log, uint64_t first, uint64_t last);
+const struct ranges *log_trimmed(const struct log *log);
+
+#endif
