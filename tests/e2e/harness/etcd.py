@@ -1,0 +1,59 @@
+"""A real etcd cluster of its own, with a member on each of the given hosts."""
+
+import subprocess
+
+from harness.commands import flags
+from harness.process import LOOPBACK, Process, environment
+from harness.waiting import wait_for
+
+
+class EtcdMember(Process):
+    def __init__(self, lab, host):
+        super().__init__(lab, lab.name("etcd"), host=host)
+        self.data = lab.folder / f"{self.name}.data"
+        self.url = f"http://{host.ip}:{lab.port()}"
+        self.peer_url = f"http://{host.ip}:{lab.port()}"
+
+    def configure(self, members):
+        settings = {
+            "name": self.name,
+            "data_dir": self.data,
+            "listen_client_urls": self.url,
+            "advertise_client_urls": self.url,
+            "listen_peer_urls": self.peer_url,
+            "initial_advertise_peer_urls": self.peer_url,
+            "initial_cluster": ",".join(f"{member}={member.peer_url}" for member in members),
+        }
+        if len(members) == 1:
+            # A lone member has nobody to lose an election to, so it need not wait long for one.
+            settings |= {"heartbeat_interval": 20, "election_timeout": 100}
+        self.command = ["etcd", *flags(settings)]
+
+    def healthy(self):
+        """Whether it is part of a quorum."""
+        probe = ["curl", "--fail", "--silent", "--max-time", "2", f"{self.url}/health"]
+        answer = subprocess.run(
+            [*self.host.enter, *probe], capture_output=True, env=environment(), check=False
+        )
+        return answer.returncode == 0
+
+
+class Etcd:
+    def __init__(self, lab, hosts=(LOOPBACK,)):
+        self.members = [EtcdMember(lab, host) for host in hosts]
+        self.urls = ",".join(member.url for member in self.members)
+        for member in self.members:
+            member.configure(self.members)
+
+    def start(self):
+        """Starts the members that are not running, and waits for all to be healthy."""
+        for member in self.members:
+            if not member.running:
+                member.launch()
+        for member in self.members:
+            wait_for(member.healthy, f"etcd to be healthy: see {member.log_path}")
+        return self
+
+    def kill(self):
+        for member in self.members:
+            member.kill()

@@ -1,0 +1,65 @@
+"""One `shardq serve`, which keeps its ports and data folder from start to start."""
+
+import http.client
+import shutil
+
+from harness.commands import BINARY, Client, flags
+from harness.process import LOOPBACK, Process
+from harness.waiting import wait_for
+
+
+class Node(Process, Client):
+    """`settings` are its flags, and may be changed between starts."""
+
+    def __init__(self, lab, name, host=LOOPBACK, env=None, **settings):
+        super().__init__(lab, name, host=host, env=env)
+        self.lab = lab
+        self.settings = {
+            "data": lab.folder / f"{name}.data",
+            "listen": f"{host.ip}:{lab.port()}",
+            "http": f"{host.ip}:{lab.port()}",
+        } | settings
+        self.data = self.settings["data"]
+        self.address = self.servers = self.settings["listen"]
+        self.http = self.settings["http"]
+
+    def launch(self):
+        self.command = [BINARY, "serve", *flags(self.settings)]
+        return super().launch()
+
+    def start(self):
+        """Launches it and waits until it answers. A cluster's node need not be ready by then."""
+        self.launch()
+        return self.wait_until("/healthz" if "etcd" in self.settings else "/readyz")
+
+    def restart(self):
+        """Kills it with SIGKILL and starts it again."""
+        self.kill()
+        return self.start()
+
+    def wait_until(self, path):
+        def answers():
+            assert self.running, f"{self} exited with {self.wait()}:\n{self.log[-4000:]}"
+            return self.get(path)[0] == 200
+
+        wait_for(answers, lambda: f"{path} of {self}: {self.get(path)}")
+        return self
+
+    def get(self, path):
+        """The status and text from its HTTP port. The status is None if there is no answer."""
+        connection = http.client.HTTPConnection(self.http, timeout=5)
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        except OSError as error:
+            return None, str(error)
+        finally:
+            connection.close()
+
+    def wipe(self):
+        assert not self.running, f"{self} is running"
+        shutil.rmtree(self.data, ignore_errors=True)
+
+    def disk_bytes(self):
+        return sum(path.stat().st_blocks * 512 for path in self.data.rglob("*") if path.is_file())
