@@ -1,0 +1,1 @@
+shardq_folder(ring shardq_proto shardq_base PkgConfig::xxhash m)
