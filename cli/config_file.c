@@ -1,0 +1,93 @@
+#include "cli/config_file.h"
+
+#include "cli/options.h"
+#include "cli/output.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <ini.h>
+
+struct config_file {
+    struct invocation *call;
+    const char *path;
+    FILE *stream;
+    int line;
+    bool failed;
+};
+
+/* Indentation is dropped, or inih would take the line as a continuation of the one before. */
+static char *read_line(char *line, int room, void *context)
+{
+    struct config_file *file = context;
+    int size = 0;
+    int byte = 0;
+    file->line++;
+    while (!file->failed && byte != '\n' && (byte = getc(file->stream)) != EOF) {
+        bool comment = size > 0 && (line[0] == '#' || line[0] == ';');
+        if (comment || (size == 0 && (byte == ' ' || byte == '\t')))
+            continue;
+        if (byte == 0)
+            report("%s line %d has a NUL byte: save the file as UTF-8", file->path, file->line);
+        else if (size == room - 1)
+            report("%s line %d is over %d bytes: give that setting as a flag or in the environment",
+                   file->path, file->line, room - 2);
+        file->failed = byte == 0 || size == room - 1;
+        line[size++] = (char)byte;
+    }
+    if (file->failed || size == 0)
+        return NULL;
+    line[size] = 0;
+    return line;
+}
+
+/* Without a trailing "# comment" and without quotes around it. The caller frees it. */
+static char *bare_value(const char *text)
+{
+    const char *closing = *text == '"' || *text == '\'' ? strrchr(text + 1, *text) : NULL;
+    if (closing)
+        return memory_must(strndup(text + 1, (size_t)(closing - text - 1)));
+    size_t size = 0;
+    while (text[size] && !(text[size] == '#' && (size == 0 || isblank((uint8_t)text[size - 1]))))
+        size++;
+    while (size && isblank((uint8_t)text[size - 1]))
+        size--;
+    return memory_must(strndup(text, size));
+}
+
+static int take_setting(void *context, const char *section, const char *name, const char *text)
+{
+    (void)section;
+    struct config_file *file = context;
+    struct phrase flag = phrase("%s", name);
+    for (char *at = flag.text; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+
+    struct phrase origin = phrase("%s line %d: %s", file->path, file->line, name);
+    struct option_value *value = option_find(file->call, flag.text);
+    char *bare = bare_value(text);
+    file->failed = true;
+    if (!value || value->spec->kind == OPTION_CONFIG)
+        report("%s is not a setting; 'shardq %s --help' lists them", origin.text,
+               file->call->command->name);
+    else if (value->source == SOURCE_FILE && value->spec->kind != OPTION_LIST &&
+             strcmp(VECTOR_LAST(&value->texts), bare) != 0)
+        report("%s is set twice; keep one", origin.text);
+    else
+        file->failed = *bare && !option_set(value, SOURCE_FILE, origin.text, bare);
+    free(bare);
+    return 1;
+}
+
+bool config_file_read(struct invocation *call, const char *path)
+{
+    struct config_file file = {.call = call, .path = path, .stream = fopen(path, "re")};
+    int bad_line = file.stream ? ini_parse_stream(read_line, &file, take_setting, &file) : 0;
+    bool unreadable = !file.stream || ferror(file.stream);
+    if (unreadable)
+        report("cannot read the configuration file %s: %s", path, strerror(errno));
+    else if (bad_line)
+        report("%s line %d is not 'name = value', a [section] or a comment", path, bad_line);
+    if (file.stream)
+        fclose(file.stream);
+    return !unreadable && !bad_line && !file.failed;
+}

@@ -1,0 +1,33 @@
+/* Speaking to people and to scripts. Results go to standard output and all else to standard
+ * error. Text that others chose never reaches a terminal as control codes, and never breaks JSON.
+ */
+#ifndef SHARDQ_CLI_OUTPUT_H
+#define SHARDQ_CLI_OUTPUT_H
+
+#include "base/bytes.h"
+#include "cli/command.h"
+#include "cli/units.h"
+
+#include <jansson.h>
+
+/* One line on standard error, after "shardq: ", with control codes escaped. */
+__attribute__((format(printf, 1, 2))) void report(const char *format, ...);
+
+/* Asks on a terminal, unless --yes was given. A script is never asked. */
+bool confirm(const struct invocation *call, const char *question);
+
+/* Appends text with control codes, and bytes that are not UTF-8, as \xNN. With `keep_layout`,
+ * tabs and line feeds stay. */
+void append_printable(struct buffer *out, struct slice text, bool keep_layout);
+
+/* These take the reference to `object`, and make one line of it. */
+void append_json(struct buffer *out, json_t *object);
+void print_json(json_t *object);
+
+/* Sets `name` to the bytes if they are UTF-8, and otherwise `name`_base64. */
+void json_set_bytes(json_t *object, const char *name, struct slice bytes);
+json_t *json_base64(struct slice bytes);
+/* For labels and sentences: a string of the text as append_printable() has it. */
+json_t *json_printable(struct slice text);
+
+#endif
