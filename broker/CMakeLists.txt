@@ -1,0 +1,1 @@
+shardq_folder(broker shardq_proto shardq_base PkgConfig::xxhash PkgConfig::lmdb Threads::Threads)

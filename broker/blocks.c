@@ -1,0 +1,97 @@
+#include "broker/blocks.h"
+
+bool stored_block_open(struct store_item item, struct stored_block *found)
+{
+    if (!key_is_block(item.key))
+        return false;
+    found->place = key_place(item.key);
+    found->bytes = item.value;
+    found->opened = block_open(item.value, &found->block);
+    struct block_place named = {found->block.log_id, found->block.term, found->block.first};
+    return !found->opened || memcmp(&named, &found->place, sizeof(named)) == 0;
+}
+
+bool blocks_from(struct task *task, struct block_place place, struct stored_block *found)
+{
+    struct key key = block_key(place);
+    struct store_item item;
+    *found = (struct stored_block){0};
+    enum store_result result = task->txn->ceiling(task->txn, key_slice(&key), &item);
+    if (result == STORE_NONE)
+        return false;
+    if (result == STORE_FAILED || !key_is_block(item.key) ||
+        key_compare(item.key, key_slice(&key)) < 0) {
+        task->store_damaged = true;
+        return false;
+    }
+    if (!stored_block_open(item, found)) {
+        task->store_damaged = true;
+        found->opened = false;
+    }
+    return found->place.log_id == place.log_id && found->place.first < INT64_MAX &&
+           found->place.term < INT64_MAX;
+}
+
+bool blocks_put(struct task *task, struct block_place place, struct slice bytes)
+{
+    struct key key = block_key(place);
+    return task->txn->put(task->txn, key_slice(&key), bytes) == STORE_OK;
+}
+
+bool blocks_remove(struct task *task, struct block_place place)
+{
+    struct key key = block_key(place);
+    return task->txn->remove(task->txn, key_slice(&key)) == STORE_OK;
+}
+
+/* Where the round that holds `place` would start. */
+static uint64_t round_start(struct task *task, struct block_place place)
+{
+    struct key key = block_key(place);
+    struct store_item item;
+    if (task->txn->floor(task->txn, key_slice(&key), &item) != STORE_OK || !key_is_block(item.key))
+        return place.first;
+    struct block_place before = key_place(item.key);
+    bool same_segment = before.log_id == place.log_id && before.term == place.term;
+    return same_segment && before.first < place.first ? before.first : place.first;
+}
+
+bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_block *found)
+{
+    const Wire__Selection *selection = task->request->selection;
+    struct block_place place = {task->log_id, selection->segment_term, selection->first};
+    place.first = *cursor ? *cursor : round_start(task, place);
+    while (blocks_from(task, place, found) && found->place.term == place.term &&
+           found->place.first <= selection->last) {
+        *cursor = place.first = found->place.first + 1;
+        if (found->opened && block_last(&found->block) >= selection->first)
+            return true;
+    }
+    return false;
+}
+
+bool selection_valid(const Wire__Selection *selection)
+{
+    return selection && selection->first > 0 && selection->first <= selection->last &&
+           selection->last < INT64_MAX && selection->width > 0 && selection->shards > 0 &&
+           (!selection->shard_bits.len || selection->shard_bits.len * 8 >= selection->shards);
+}
+
+struct slice blocks_filter(struct task *task, const struct stored_block *found)
+{
+    const Wire__Selection *selection = task->request->selection;
+    uint8_t *copy = memory_must(arena_allocate(task->arena, found->bytes.size));
+    size_t size = BLOCK_HEADER_BYTES;
+    struct block block = found->block;
+    block.held = 0;
+    for (struct block_entry entry; block_next(&block, &entry);) {
+        uint64_t seq = block.first + entry.index;
+        if (selection_in_range(selection, seq) && !selection_in_shards(selection, seq))
+            continue;
+        memcpy(copy + size, entry.whole.data, entry.whole.size);
+        size += entry.whole.size;
+        block.held++;
+    }
+    block_write_header(copy, &block);
+    return (struct slice){copy, size};
+}

@@ -1,0 +1,46 @@
+/* Finding blocks in a store that may be damaged, and choosing among their entries. */
+#ifndef SHARDQ_BROKER_BLOCKS_H
+#define SHARDQ_BROKER_BLOCKS_H
+
+#include "broker/keys.h"
+#include "broker/task.h"
+
+struct stored_block {
+    struct block_place place;
+    struct slice bytes;
+    bool opened; /* false if its header is damaged */
+    struct block block;
+};
+
+/* False if the item cannot be where it is: the store's structure is damaged. */
+bool stored_block_open(struct store_item item, struct stored_block *found);
+
+/* The first block of that log at or after `place`, in any term. */
+bool blocks_from(struct task *task, struct block_place place, struct stored_block *found);
+
+bool blocks_put(struct task *task, struct block_place place, struct slice bytes);
+bool blocks_remove(struct task *task, struct block_place place);
+
+/* The next block that opens and overlaps the request's selection. Start `*cursor` at 0. */
+bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_block *found);
+
+bool selection_valid(const Wire__Selection *selection);
+
+static inline bool selection_in_range(const Wire__Selection *selection, uint64_t seq)
+{
+    return seq >= selection->first && seq <= selection->last;
+}
+
+static inline bool selection_in_shards(const Wire__Selection *selection, uint64_t seq)
+{
+    if (!selection->shard_bits.len)
+        return true;
+    uint32_t shard = (selection->base + (uint32_t)(seq % selection->width)) % selection->shards;
+    return selection->shard_bits.data[shard / 8] >> shard % 8 & 1;
+}
+
+/* A copy, in the arena, without the entries that are in the selection's range but not its shards.
+ */
+struct slice blocks_filter(struct task *task, const struct stored_block *found);
+
+#endif

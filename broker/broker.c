@@ -1,0 +1,152 @@
+/* The door of the broker: every request passes the store id and the seal before it runs. */
+#include "broker/broker.h"
+
+#include "broker/task.h"
+
+bool broker_format(struct store_txn *txn, uint64_t store_id)
+{
+    Wire__BrokerRecord head = WIRE__BROKER_RECORD__INIT;
+    head.format = STORE_FORMAT;
+    head.store_id = store_id;
+    return record_put(txn, 0, &head);
+}
+
+enum broker_identity broker_identify(struct store_txn *txn, uint64_t *store_id)
+{
+    const uint8_t lowest = 0;
+    struct store_item item;
+    if (txn->ceiling(txn, (struct slice){&lowest, 1}, &item) == STORE_NONE)
+        return BROKER_EMPTY;
+    struct arena arena = {0};
+    const Wire__BrokerRecord *head = record_head(txn, &arena);
+    enum broker_identity identity = BROKER_DAMAGED;
+    if (head) {
+        identity = head->format > STORE_FORMAT ? BROKER_NEWER : BROKER_KNOWN;
+        *store_id = head->store_id;
+    }
+    arena_free(&arena);
+    return identity;
+}
+
+/* Holds the request against the seal, which a request that writes also raises. */
+static Wire__BrokerReply__Result pass_seal(struct task *task, bool writes)
+{
+    const Wire__BrokerRequest *request = task->request;
+    struct record *record = &task->record;
+    task->reply.sealed_term = record->term;
+    if (request->term < record->term)
+        return WIRE__BROKER_REPLY__RESULT__SEALED;
+    bool same_term = request->term == record->term;
+    bool current = same_term && request->epoch == record->epoch;
+
+    /* An audit counts only once no delete from an earlier epoch can land after it. */
+    if (request->op == WIRE__BROKER_REQUEST__OP__AUDIT && !current)
+        return WIRE__BROKER_REPLY__RESULT__FAILED;
+    if (!writes || current)
+        return WIRE__BROKER_REPLY__RESULT__OK;
+    if (same_term && request->epoch < record->epoch)
+        return WIRE__BROKER_REPLY__RESULT__SEALED;
+    record->term = request->term;
+    record->epoch = request->epoch;
+    record->changed = true;
+    return WIRE__BROKER_REPLY__RESULT__OK;
+}
+
+static bool operate(struct task *task)
+{
+    switch (task->request->op) {
+    case WIRE__BROKER_REQUEST__OP__SEAL:
+        task->reply.n_logs = LOG_KINDS;
+        task->reply.logs = record_ends(&task->record, task->arena);
+        return true;
+    case WIRE__BROKER_REQUEST__OP__APPEND:
+    case WIRE__BROKER_REQUEST__OP__COPY:
+        return task_append(task);
+    case WIRE__BROKER_REQUEST__OP__TRIM:
+        return task_trim(task);
+    case WIRE__BROKER_REQUEST__OP__SHED:
+        return task_shed(task);
+    case WIRE__BROKER_REQUEST__OP__DROP:
+        return task_drop(task);
+    case WIRE__BROKER_REQUEST__OP__READ:
+        return task_read(task);
+    case WIRE__BROKER_REQUEST__OP__CONFIRM:
+        return true;
+    case WIRE__BROKER_REQUEST__OP__AUDIT:
+        return task_audit(task);
+    default:
+        return false;
+    }
+}
+
+static Wire__BrokerReply__Result run(struct task *task, bool writes)
+{
+    const Wire__BrokerRequest *request = task->request;
+    if (request->partition == 0 || request->partition > INT64_MAX || request->log >= LOG_KINDS)
+        return WIRE__BROKER_REPLY__RESULT__FAILED;
+    const Wire__BrokerRecord *head = record_head(task->txn, task->arena);
+    if (!head || !record_load(&task->record, task->txn, task->arena, request->partition)) {
+        task->store_damaged = true;
+        return WIRE__BROKER_REPLY__RESULT__FAILED;
+    }
+    if (request->store_id != head->store_id)
+        return WIRE__BROKER_REPLY__RESULT__WRONG_STORE;
+    Wire__BrokerReply__Result result = pass_seal(task, writes);
+    if (result != WIRE__BROKER_REPLY__RESULT__OK)
+        return result;
+
+    /* In the same transaction as any delete, or a takeover would take deleted for never had. */
+    if (writes)
+        record_commit(&task->record, request->log, request->commit);
+    bool done = operate(task);
+    if (!record_save(&task->record, task->txn, task->arena)) {
+        task->store_damaged = true;
+        done = false;
+    }
+    return done ? WIRE__BROKER_REPLY__RESULT__OK : WIRE__BROKER_REPLY__RESULT__FAILED;
+}
+
+void broker_run(struct broker_job *job, struct store_txn *txn)
+{
+    const Wire__BrokerRequest *request = job->request;
+    struct task task = {
+        .txn = txn,
+        .arena = &job->arena,
+        .request = request,
+        .log_id = log_id_of(request->partition, request->log),
+        .reply = WIRE__BROKER_REPLY__INIT,
+    };
+    Wire__BrokerReply *reply = &task.reply;
+    reply->result = run(&task, job->writes);
+    reply->op = request->op;
+    reply->ticket = request->ticket;
+    reply->partition = request->partition;
+    reply->term = request->term;
+    reply->epoch = request->epoch;
+    reply->log = request->log;
+    for (size_t i = 0; i < request->n_blocks; i++)
+        reply->block_bytes += request->blocks[i].len;
+    reply->n_blocks = task.blocks.count;
+    reply->blocks = task.blocks.items;
+    reply->n_bounds = task.bounds.count;
+    reply->bounds = task.bounds.items;
+
+    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
+    frame.kind_case = WIRE__PEER_FRAME__KIND_BROKER_REPLY;
+    frame.broker_reply = reply;
+    job->reply = memory_must(frame_encode(&frame.base));
+    job->store_damaged = task.store_damaged;
+
+    record_free(&task.record);
+    VECTOR_FREE(&task.blocks);
+    VECTOR_FREE(&task.bounds);
+    arena_free(&job->arena);
+    job->request = NULL;
+}
+
+void broker_job_free(struct broker_job *job)
+{
+    arena_free(&job->arena);
+    free(job->reply);
+    free(job);
+}

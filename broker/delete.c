@@ -1,0 +1,79 @@
+/* Giving space back: trimming consumed rounds, shedding shards that have moved away, and dropping
+ * a deleted queue. One request deletes a bounded amount, as appends share its transaction. */
+#include "broker/blocks.h"
+
+enum {
+    MAX_DELETES = 512
+};
+
+/* Deletes the rounds that lie within first..last, with what dead terms left there. */
+static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bounds[2],
+                          size_t *deletes)
+{
+    struct block_place place = {log_id, 0, bounds[0]};
+    for (struct stored_block found; blocks_from(task, place, &found);) {
+        place.term = found.place.term;
+        place.first = bounds[0];
+        if (found.place.first < bounds[0])
+            continue;
+        if (found.place.first > bounds[1]) {
+            place.term++;
+            continue;
+        }
+        place.first = found.place.first + 1;
+        uint32_t count = found.opened ? found.block.count : ROUND_MAX_ENTRIES;
+        if (found.place.first + count - 1 > bounds[1])
+            continue;
+        task->reply.more = ++*deletes > MAX_DELETES;
+        if (task->reply.more)
+            return true;
+        if (!blocks_remove(task, found.place))
+            return false;
+    }
+    return true;
+}
+
+bool task_trim(struct task *task)
+{
+    const Wire__BrokerRequest *request = task->request;
+    size_t deletes = 0;
+    for (size_t i = 0; i + 1 < request->n_bounds && !task->reply.more; i += 2)
+        if (request->bounds[i + 1] > request->commit ||
+            !delete_within(task, task->log_id, request->bounds + i, &deletes))
+            return false;
+    return true;
+}
+
+bool task_drop(struct task *task)
+{
+    const uint64_t everything[2] = {0, UINT64_MAX};
+    size_t deletes = 0;
+    for (uint32_t kind = 0; kind < LOG_KINDS && !task->reply.more; kind++)
+        if (!delete_within(task, log_id_of(task->request->partition, kind), everything, &deletes))
+            return false;
+    return true;
+}
+
+bool task_shed(struct task *task)
+{
+    const Wire__Selection *selection = task->request->selection;
+    if (!selection_valid(selection) || selection->last > task->request->commit)
+        return false;
+    task->reply.through = selection->last;
+    size_t seen_bytes = 0;
+    uint64_t cursor = 0;
+    for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        struct slice kept = blocks_filter(task, &found);
+        if (kept.size < found.bytes.size &&
+            !(kept.size == BLOCK_HEADER_BYTES ? blocks_remove(task, found.place)
+                                              : blocks_put(task, found.place, kept)))
+            return false;
+        seen_bytes += found.bytes.size;
+        if (seen_bytes >= task->request->budget_bytes &&
+            block_last(&found.block) < selection->last) {
+            task->reply.through = block_last(&found.block);
+            break;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,104 @@
+/* Reading blocks for an owner, which checks every entry itself; and auditing them for its mover. */
+#include "base/ranges.h"
+#include "broker/blocks.h"
+#include "proto/binary.h"
+
+enum {
+    PAGE_BYTES = 4096
+};
+
+bool task_read(struct task *task)
+{
+    const Wire__Selection *selection = task->request->selection;
+    if (!selection_valid(selection))
+        return false;
+    task->reply.through = selection->last;
+    size_t size = 0;
+    uint64_t cursor = 0;
+    for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        struct slice bytes = selection->shard_bits.len ? blocks_filter(task, &found) : found.bytes;
+        VECTOR_PUSH(&task->blocks, binary_of(bytes));
+        size += found.bytes.size;
+        if (size >= task->request->budget_bytes) {
+            task->reply.through = lesser(selection->last, block_last(&found.block));
+            break;
+        }
+    }
+    return true;
+}
+
+/* Whether any of first..last is in the selection's shards, or any is outside them. */
+static bool any_seq(const Wire__Selection *selection, uint64_t first, uint64_t last, bool inside)
+{
+    for (uint64_t seq = first; seq <= last && seq - first < selection->width; seq++)
+        if (selection_in_shards(selection, seq) == inside)
+            return true;
+    return false;
+}
+
+static void report_missing(struct task *task, uint64_t first, uint64_t last)
+{
+    if (task->bounds.count && VECTOR_LAST(&task->bounds) + 1 == first)
+        task->bounds.count--;
+    else
+        VECTOR_PUSH(&task->bounds, first);
+    VECTOR_PUSH(&task->bounds, last);
+}
+
+static void audit_gap(struct task *task, uint64_t first, uint64_t last)
+{
+    if (any_seq(task->request->selection, first, last, true))
+        report_missing(task, first, last);
+}
+
+/* `part` is what the selection's range has of the block's round. */
+static void audit_block(struct task *task, struct block block, struct range part)
+{
+    const Wire__Selection *selection = task->request->selection;
+    bool header_suffices = block.held == block.count && !task->request->verify;
+    task->reply.seen_bytes +=
+        BLOCK_HEADER_BYTES +
+        (header_suffices ? lesser(PAGE_BYTES, block.entries.size) : block.entries.size);
+    if (header_suffices) {
+        task->reply.more |= any_seq(selection, part.first, part.last, false);
+        return;
+    }
+    if (task->request->verify && !block_intact(&block)) {
+        audit_gap(task, part.first, part.last);
+        task->reply.more |= !any_seq(selection, part.first, part.last, true);
+        return;
+    }
+    uint64_t expected = part.first;
+    for (struct block_entry entry; block_next(&block, &entry);) {
+        uint64_t seq = block.first + entry.index;
+        if (seq < expected || seq > part.last)
+            continue;
+        audit_gap(task, expected, seq - 1);
+        task->reply.more |= !selection_in_shards(selection, seq);
+        expected = seq + 1;
+    }
+    audit_gap(task, expected, part.last);
+}
+
+bool task_audit(struct task *task)
+{
+    const Wire__Selection *selection = task->request->selection;
+    if (!selection_valid(selection))
+        return false;
+    uint64_t expected = selection->first;
+    uint64_t cursor = 0;
+    for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        struct range part = {greater(expected, found.block.first),
+                             lesser(selection->last, block_last(&found.block))};
+        audit_gap(task, expected, part.first - 1);
+        audit_block(task, found.block, part);
+        expected = part.last + 1;
+        if (task->reply.seen_bytes >= task->request->budget_bytes) {
+            task->reply.through = part.last;
+            return true;
+        }
+    }
+    audit_gap(task, expected, selection->last);
+    task->reply.through = selection->last;
+    return true;
+}
