@@ -35,7 +35,8 @@ static inline bool selection_in_shards(const Wire__Selection *selection, uint64_
 {
     if (!selection->shard_bits.len)
         return true;
-    uint32_t shard = (selection->base + (uint32_t)(seq % selection->width)) % selection->shards;
+    uint32_t shard =
+        (selection->first_shard + (uint32_t)(seq % selection->width)) % selection->shards;
     return selection->shard_bits.data[shard / 8] >> shard % 8 & 1;
 }
 
