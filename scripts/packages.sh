@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# The Debian packages that shardq needs, and their installation. Sourced by the other scripts.
+
+build_packages=(
+    gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler
+    libprotobuf-c-dev libxxhash-dev liblmdb-dev libevent-dev libcurl4-openssl-dev
+    libjansson-dev libinih-dev libssl-dev zlib1g-dev uthash-dev
+)
+cluster_packages=(etcd-server)
+test_packages=(check clang-format clang-tidy shellcheck python3 python3-venv curl)
+
+say() {
+    echo "$*" >&2
+}
+
+# install_missing PACKAGE... leaves standard input and output to the caller.
+install_missing() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian, so nothing is installed. Its names for what is needed: $*"
+        return
+    fi
+    local installed package missing=() as_root=()
+    installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+    for package in "$@"; do
+        grep --quiet --line-regexp --fixed-strings "installed $package" <<<"$installed" ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID == 0)); then
+        say "Installing with apt-get: ${missing[*]}"
+    elif command -v sudo >/dev/null; then
+        say "Installing with sudo apt-get, which may ask for your password: ${missing[*]}"
+        as_root=(sudo)
+    else
+        say "Packages are missing and there is no sudo. As root, run:"
+        say "  apt-get update && apt-get install --no-install-recommends ${missing[*]}"
+        exit 1
+    fi
+    local apt_get=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get --quiet --yes)
+    # One unreachable source fails the update, though the others may have all that is needed.
+    "${apt_get[@]}" update </dev/null >&2 || true
+    "${apt_get[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+install_for_build() {
+    install_missing "${build_packages[@]}"
+}
+
+install_for_cluster() {
+    install_missing "${build_packages[@]}" "${cluster_packages[@]}"
+}
+
+install_for_tests() {
+    install_missing "${build_packages[@]}" "${cluster_packages[@]}" "${test_packages[@]}"
+}
