@@ -45,8 +45,8 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 #define VECTOR_FREE(v) (free((v)->items), (v)->items = NULL, (void)((v)->count = (v)->capacity = 0))
 
 /* Declares `item` as a pointer to each item in turn. */
-#define VECTOR_EACH(item, v)                                                                   \
-    for (__typeof__((v)->items) item = (v)->items; (item) && (item) < (v)->items + (v)->count; \
+#define VECTOR_EACH(item, v)                                                                     \
+    for (__typeof__(*(v)->items) *item = (v)->items; (item) && (item) < (v)->items + (v)->count; \
          (item)++)
 
 #endif

@@ -20,8 +20,8 @@ static bool put_merged(struct task *task, const struct stored_block *stored, str
     buffer_reserve(&bytes, stored->bytes.size + incoming.entries.size);
     buffer_extend(&bytes, BLOCK_HEADER_BYTES);
 
-    struct block_entry ours;
-    struct block_entry theirs;
+    struct block_entry ours = {0};
+    struct block_entry theirs = {0};
     bool have_ours = next_intact(&old, &ours);
     bool have_theirs = block_next(&incoming, &theirs);
     for (; have_ours || have_theirs; merged.held++) {
