@@ -1,4 +1,4 @@
-shardq_folder(cli shardq_base shardq_proto PkgConfig::jansson PkgConfig::inih PkgConfig::crypto m)
+shardq_folder(cli shardq_base shardq_proto shardq_ring PkgConfig::jansson PkgConfig::inih PkgConfig::crypto m)
 
 add_executable(shardq_program program/main.c)
 target_link_libraries(shardq_program shardq_cli)

@@ -8,6 +8,7 @@
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
+    &ring_simulate_command,
     &version_command,
     NULL,
 };

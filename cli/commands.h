@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 
+extern const struct command ring_simulate_command;
 extern const struct command version_command;
 
 /* Returns the exit status. */

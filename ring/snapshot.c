@@ -60,16 +60,29 @@ static int compare_members(const void *left, const void *right)
     return compare_id_to_member(((const struct snapshot_member *)left)->id, right);
 }
 
-static const char *add_members(struct ring *ring, const struct snapshot_plan *plan)
+struct ring *snapshot_plan_ring(const struct snapshot_plan *plan, const char **error)
 {
+    *error = check_plan(plan);
+    if (*error)
+        return NULL;
     struct ring_node *nodes = memory_zeroed(plan->member_count, sizeof(*nodes));
     for (size_t i = 0; i < plan->member_count; i++) {
         const struct snapshot_member *member = &plan->members[i];
         nodes[i] = (struct ring_node){member->id, member->zone, member->weight};
     }
-    const char *error = ring_add_nodes(ring, nodes, plan->member_count);
+    struct ring *ring = ring_create(ring_hash, plan->seed, plan->vnodes);
+    *error = ring_add_nodes(ring, nodes, plan->member_count);
     free(nodes);
-    return error;
+    if (!*error)
+        return ring;
+    ring_free(ring);
+    return NULL;
+}
+
+struct slice snapshot_shard_key(uint32_t shard, char text[SNAPSHOT_SHARD_KEY_BYTES])
+{
+    snprintf(text, SNAPSHOT_SHARD_KEY_BYTES, "shard#%" PRIu32, shard);
+    return slice_of_text(text);
 }
 
 static void fill_table(struct snapshot *snapshot, const struct ring *ring)
@@ -78,19 +91,15 @@ static void fill_table(struct snapshot *snapshot, const struct ring *ring)
     uint16_t *row = memory_zeroed((size_t)snapshot->plan.shards * replicas, sizeof(*row));
     snapshot->table = row;
     for (uint32_t shard = 0; shard < snapshot->plan.shards; shard++, row += replicas) {
-        char name[sizeof("shard#4294967295")];
-        snprintf(name, sizeof(name), "shard#%" PRIu32, shard);
+        char text[SNAPSHOT_SHARD_KEY_BYTES];
         snapshot->zone_shortfall +=
-            ring_get_replicas(ring, slice_of_text(name), replicas, row).shares_zone;
+            ring_get_replicas(ring, snapshot_shard_key(shard, text), replicas, row).shares_zone;
     }
 }
 
 /* A snapshot with everything but `encoded`. */
 static struct snapshot *derive(const struct snapshot_plan *plan, const char **error)
 {
-    *error = check_plan(plan);
-    if (*error)
-        return NULL;
     struct snapshot_member *members =
         memory_copy(plan->members, plan->member_count * sizeof(*members));
     qsort(members, plan->member_count, sizeof(*members), compare_members);
@@ -98,14 +107,12 @@ static struct snapshot *derive(const struct snapshot_plan *plan, const char **er
     snapshot->plan = *plan;
     snapshot->plan.members = members;
 
-    struct ring *ring = ring_create(ring_hash, plan->seed, plan->vnodes);
-    *error = add_members(ring, &snapshot->plan);
-    if (*error) {
+    struct ring *ring = snapshot_plan_ring(&snapshot->plan, error);
+    if (!ring) {
         snapshot_free(snapshot);
-        snapshot = NULL;
-    } else {
-        fill_table(snapshot, ring);
+        return NULL;
     }
+    fill_table(snapshot, ring);
     ring_free(ring);
     return snapshot;
 }

@@ -12,6 +12,7 @@ enum {
     SNAPSHOT_MAX_MEMBERS = 1024,
     SNAPSHOT_MAX_VNODES = 4096,
     SNAPSHOT_MAX_WEIGHT = 100,
+    SNAPSHOT_SHARD_KEY_BYTES = sizeof("shard#4294967295"),
 };
 
 struct snapshot_member {
@@ -48,6 +49,11 @@ void snapshot_free(struct snapshot *snapshot);
 
 /* NULL if there is none of that id. */
 const struct snapshot_member *snapshot_member(const struct snapshot *snapshot, const char *id);
+
+/* What a table is worked out from: the ring of a plan's members, numbered as the plan lists them
+ * (or NULL and `*error`), and the key on it of each shard. */
+struct ring *snapshot_plan_ring(const struct snapshot_plan *plan, const char **error);
+struct slice snapshot_shard_key(uint32_t shard, char text[SNAPSHOT_SHARD_KEY_BYTES]);
 
 /* The plan.replicas members that hold a shard. */
 static inline const uint16_t *snapshot_replicas(const struct snapshot *snapshot, uint32_t shard)
