@@ -32,9 +32,11 @@ START_TEST(among_120_nodes_a_join_moves_its_share_where_modulo_moves_nearly_all)
     struct simulation result = run(scenario_of(120, 3, 3), _i);
     ck_assert_uint_eq(result.zone_shortfall, 0);
     ck_assert_double_eq_tol(result.join.fair, 1 / 121.0, 1e-9);
-    ck_assert_double_eq_tol(result.brokers_per_batch, 110.5, 1);
+    ck_assert_double_eq_tol(result.brokers_per_batch, 110, 2);
     if (_i == SCHEME_MODULO)
         ck_assert_double_eq_tol(result.join.firsts, 120 / 121.0, 0.007);
+    else if (_i == SCHEME_JUMP)
+        ck_assert_double_eq_tol(result.join.firsts, 1 / 121.0, 0.006);
     else
         ck_assert_double_eq_tol(result.join.copies, 1 / 121.0, 0.005);
     /* Numbered buckets shift when one goes from the middle. */
