@@ -47,7 +47,9 @@ struct metadata *metadata_open_local(struct event_base *base, const char *direct
                                      const struct metadata_listener *listener,
                                      struct metadata_error *error);
 
-/* The request is only borrowed. A swap writes no key twice. */
+/* The request is only borrowed. A swap writes no key twice, and may share its revision with others.
+ * When an etcd member falls silent, a swap is sent again to another: its METADATA_CONFLICT may then
+ * show its own writes, and a copy may still arrive after its result. */
 void metadata_submit(struct metadata *store, const struct metadata_request *request);
 
 /* Requests still under way get no result. Call it before the event base is freed. */

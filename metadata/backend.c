@@ -1,0 +1,89 @@
+#include "metadata/backend.h"
+
+#include "base/invariant.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <utlist.h>
+
+void item_list_add(struct item_list *items, struct slice key, struct slice value, uint64_t revision)
+{
+    uint8_t *copy = memory_must(arena_allocate(&items->bytes, key.size + 1 + value.size));
+    memcpy(copy, key.data, key.size);
+    copy[key.size] = '\0';
+    struct metadata_item item = {(const char *)copy, {copy + key.size + 1, value.size}, revision};
+    if (value.size)
+        memcpy(copy + key.size + 1, value.data, value.size);
+    VECTOR_PUSH(&items->list, item);
+}
+
+void item_list_free(struct item_list *items)
+{
+    VECTOR_FREE(&items->list);
+    arena_free(&items->bytes);
+}
+
+static void keep_items(struct item_list *kept, const struct metadata_item *items, size_t count)
+{
+    INVARIANT(count <= METADATA_MAX_ITEMS);
+    for (size_t i = 0; i < count; i++) {
+        struct slice key = slice_of_text(items[i].key);
+        INVARIANT(key.size > 0 && key.size <= METADATA_MAX_KEY_BYTES);
+        item_list_add(kept, key, items[i].value, items[i].revision);
+    }
+}
+
+void metadata_submit(struct metadata *store, const struct metadata_request *request)
+{
+    INVARIANT(request->op == METADATA_SWAP || request->write_count == 0);
+    struct inquiry *inquiry = NEW(struct inquiry);
+    keep_items(&inquiry->asked, request->checks, request->check_count);
+    keep_items(&inquiry->asked, request->writes, request->write_count);
+
+    const struct metadata_item *kept = inquiry->asked.list.items;
+    inquiry->request = *request;
+    inquiry->request.checks = kept;
+    inquiry->request.writes = request->write_count ? kept + request->check_count : NULL;
+    store->take(store, inquiry);
+}
+
+void metadata_close(struct metadata *store)
+{
+    store->close(store);
+}
+
+void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error)
+{
+    const struct inquiry *inquiry;
+    DL_FOREACH (list, inquiry) {
+        struct metadata_result result = {
+            .ticket = inquiry->request.ticket, .outcome = METADATA_UNKNOWN, .error = error};
+        if (!error) {
+            result.outcome = inquiry->outcome;
+            result.revision = inquiry->revision;
+            result.items = inquiry->found.list.items;
+            result.item_count = inquiry->found.list.count;
+        }
+        store->listener.done(store->listener.context, &result);
+    }
+    inquiries_free(list);
+}
+
+void inquiries_free(struct inquiry *list)
+{
+    struct inquiry *inquiry, *next;
+    DL_FOREACH_SAFE (list, inquiry, next) {
+        item_list_free(&inquiry->asked);
+        item_list_free(&inquiry->found);
+        free(inquiry);
+    }
+}
+
+bool metadata_fail(struct metadata_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    return false;
+}

@@ -1,0 +1,46 @@
+/* What the two stores share: their outward shape, and a request while they hold it. */
+#ifndef SHARDQ_METADATA_BACKEND_H
+#define SHARDQ_METADATA_BACKEND_H
+
+#include "base/vector.h"
+#include "metadata/metadata.h"
+#include "proto/arena.h"
+
+/* Items that own their keys and values. All zero is empty. */
+struct item_list {
+    VECTOR(struct metadata_item) list;
+    struct arena bytes;
+};
+
+void item_list_add(struct item_list *items, struct slice key, struct slice value,
+                   uint64_t revision);
+void item_list_free(struct item_list *items);
+
+/* A request, from its submission until its result has been heard. */
+struct inquiry {
+    struct inquiry *prev, *next;
+    struct metadata_request request; /* points into `asked` */
+    struct item_list asked;
+
+    enum metadata_outcome outcome;
+    uint64_t revision;
+    struct item_list found;
+};
+
+/* The first member of each kind of store. */
+struct metadata {
+    struct metadata_listener listener;
+    void (*take)(struct metadata *store, struct inquiry *inquiry);
+    void (*close)(struct metadata *store);
+};
+
+/* Tells the listener of each inquiry in the list, and frees them. With an `error`, their outcomes
+ * are unknown, whatever they had found. */
+void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error);
+void inquiries_free(struct inquiry *list);
+
+/* Returns false, for the caller to pass on. */
+__attribute__((format(printf, 2, 3))) bool metadata_fail(struct metadata_error *error,
+                                                         const char *format, ...);
+
+#endif

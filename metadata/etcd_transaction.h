@@ -1,0 +1,16 @@
+/* Gets and swaps that share one etcd transaction. Each is a nested transaction with compares of its
+ * own, so they succeed or conflict one by one, at the price of one round of consensus. */
+#ifndef SHARDQ_METADATA_ETCD_TRANSACTION_H
+#define SHARDQ_METADATA_ETCD_TRANSACTION_H
+
+#include "metadata/etcd_json.h"
+
+/* Takes out of `waiting` its first inquiry, and those that can go with it. */
+struct inquiry *etcd_transaction_gather(struct inquiry **waiting);
+
+json_t *etcd_transaction_request(const char *prefix, const struct inquiry *list);
+
+/* Fills in each inquiry's result. False if the response is malformed. */
+bool etcd_transaction_read(const char *prefix, const json_t *response, struct inquiry *list);
+
+#endif

@@ -1,0 +1,25 @@
+/* The local store's files. Calls wait for the disk, and come from one thread at a time.
+ *
+ * data.mdb, an LMDB with little-endian numbers:
+ *     key     -> checksum (8) | revision (8) | value
+ *     "\x01"  -> checksum (8) | the store's revision (8) | format (8) | sum of the checksums (8)
+ * A checksum covers the key and all that follows it, and the sum shows a record that has vanished.
+ *
+ * witness: checksum (8) | revision (8), written after each commit. Damage to LMDB's meta page
+ * undoes the last commit without a word; the witness is then ahead. It may lag, so it needs no
+ * fsync. */
+#ifndef SHARDQ_METADATA_LOCAL_TABLE_H
+#define SHARDQ_METADATA_LOCAL_TABLE_H
+
+#include "metadata/backend.h"
+
+struct local_table;
+
+/* Verifies every record first. */
+struct local_table *local_table_open(const char *directory, struct metadata_error *error);
+void local_table_close(struct local_table *table);
+
+/* Carries out the inquiries in order, in one durable commit. After a failure, call it no more. */
+bool local_table_run(struct local_table *table, struct inquiry *list, struct metadata_error *error);
+
+#endif
