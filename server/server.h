@@ -20,6 +20,11 @@ struct server_config {
 
     const char *etcd; /* URL[,URL...]; NULL for a standalone node */
     const char *cluster;
+    const char *etcd_ca; /* files, for https */
+    const char *etcd_cert;
+    const char *etcd_key;
+    const char *etcd_user;
+    const char *etcd_password;
 
     const char *node_id; /* default: the data folder's, or the host's name and the port */
     const char *zone;

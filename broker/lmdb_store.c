@@ -1,0 +1,232 @@
+/* Opens a store, holds it against its witness, and looks after its file and its map. */
+#include "broker/lmdb_private.h"
+
+#include "base/memory.h"
+#include "broker/lmdb_witness.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define GIB (UINT64_C(1) << 30)
+#define MIN_MAP_BYTES (64 * GIB)
+#define MAX_MAP_BYTES (32768 * GIB)
+
+enum {
+    RESERVE_AHEAD_BYTES = 4 << 20
+};
+
+bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error)
+{
+    /* LMDB's own codes are negative. All but these mean that it met what it cannot have written. */
+    problem->damage = error < 0 && error != MDB_MAP_FULL && error != MDB_TXN_FULL &&
+                      error != MDB_READERS_FULL && error != MDB_BAD_VALSIZE && error != MDB_PANIC;
+    snprintf(problem->text, sizeof(problem->text), "%s failed: %s", action, mdb_strerror(error));
+    return false;
+}
+
+bool lmdb_problem_damage(struct lmdb_problem *problem, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem->text, sizeof(problem->text), format, arguments);
+    va_end(arguments);
+    problem->damage = true;
+    return false;
+}
+
+/* Resizing a map stops every reader, so it is made larger than the file can become. */
+static uint64_t choose_map_bytes(int folder)
+{
+    struct statvfs system = {0};
+    fstatvfs(folder, &system);
+    uint64_t bytes = 2 * GIB * (system.f_blocks * system.f_frsize / GIB);
+    return MIN(MAX(bytes, MIN_MAP_BYTES), MAX_MAP_BYTES);
+}
+
+static bool open_environment(struct lmdb_store *store, const char *directory,
+                             struct lmdb_problem *problem)
+{
+    int error = mdb_env_create(&store->env);
+    if (!error)
+        error = mdb_env_set_mapsize(store->env, store->map_bytes);
+    if (!error)
+        error = mdb_env_open(store->env, directory, MDB_NOTLS, 0600);
+    if (error)
+        return lmdb_problem_error(problem, "opening " LMDB_DATA_FILE, error);
+
+    MDB_stat tree;
+    mdb_env_stat(store->env, &tree);
+    store->page_bytes = tree.ms_psize;
+    mdb_env_get_fd(store->env, &store->data_file);
+    fcntl(store->data_file, F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+static bool open_against_witness(struct lmdb_store *store, const char *directory, int data_file,
+                                 struct lmdb_problem *problem)
+{
+    struct lmdb_witness then;
+    if (!lmdb_witness_read(&then, store->witness_file))
+        return open_environment(store, directory, problem);
+
+    struct lmdb_witness now = lmdb_witness_take(data_file, then.commit, then.page_bytes);
+    if (now.file_bytes < then.file_bytes)
+        return lmdb_problem_damage(
+            problem, LMDB_DATA_FILE " was cut short, from %" PRIu64 " bytes to %" PRIu64,
+            then.file_bytes, now.file_bytes);
+
+    MDB_envinfo info = {0};
+    bool opened = open_environment(store, directory, problem);
+    if (opened)
+        mdb_env_info(store->env, &info);
+    if (opened && info.me_last_txnid < then.commit)
+        return lmdb_problem_damage(
+            problem, LMDB_DATA_FILE " has gone back from commit %" PRIu64 " to commit %zu",
+            then.commit, info.me_last_txnid);
+    /* Only the commit after next writes the same header page again. */
+    if (now.header_hash != then.header_hash && info.me_last_txnid < then.commit + 2)
+        return lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " has changed");
+    return opened;
+}
+
+static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_problem *problem)
+{
+    if (!lmdb_store_restamp(store, problem))
+        return false;
+    store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file) ||
+        fsync(folder))
+        return lmdb_problem_error(problem, "making the witness", errno);
+    return true;
+}
+
+static bool open_files(struct lmdb_store *store, const char *directory, int folder,
+                       struct lmdb_problem *problem)
+{
+    int data_file = openat(folder, LMDB_DATA_FILE, O_RDONLY | O_CLOEXEC);
+    if (data_file < 0 && errno == ENOENT)
+        unlinkat(folder, LMDB_WITNESS_FILE, 0);
+    store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CLOEXEC);
+
+    bool opened;
+    if (store->witness_file < 0 && errno == ENOENT)
+        opened =
+            open_environment(store, directory, problem) && start_witness(store, folder, problem);
+    else if (store->witness_file < 0 || data_file < 0)
+        opened = lmdb_problem_error(problem, "opening its files", errno);
+    else
+        opened = open_against_witness(store, directory, data_file, problem);
+    if (data_file >= 0)
+        close(data_file);
+    return opened;
+}
+
+/* LMDB does not say where it has mapped the file, but the kernel does. */
+static void *find_map(const struct lmdb_store *store)
+{
+    struct stat file;
+    FILE *maps = fstat(store->data_file, &file) ? NULL : fopen("/proc/self/maps", "re");
+    if (!maps)
+        return NULL;
+    void *found = NULL;
+    char line[512];
+    while (!found && fgets(line, sizeof(line), maps)) {
+        void *start;
+        void *end;
+        char inode[24];
+        if (sscanf(line, "%p-%p r--s %*s %*s %23s", &start, &end, inode) == 3 &&
+            strtoull(inode, NULL, 10) == file.st_ino &&
+            (uintptr_t)end - (uintptr_t)start == store->map_bytes)
+            found = start;
+    }
+    fclose(maps);
+    return found;
+}
+
+/* A transaction checks the stamp as it begins. Only a store that passes gets a newer witness. */
+static bool admit(struct lmdb_store *store, struct lmdb_problem *problem)
+{
+    struct lmdb_txn txn;
+    if (!lmdb_txn_begin(&txn, store, false, problem) || !lmdb_txn_end(&txn, problem))
+        return false;
+    int error = lmdb_store_committed(store);
+    if (error)
+        return lmdb_problem_error(problem, "writing the witness", error);
+    store->map = find_map(store);
+    return true;
+}
+
+struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *problem)
+{
+    int folder = mkdir(directory, 0700) && errno != EEXIST
+                     ? -1
+                     : open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) {
+        lmdb_problem_error(problem, "opening its folder", errno);
+        return NULL;
+    }
+    struct lmdb_store *store = NEW(struct lmdb_store);
+    store->map_bytes = choose_map_bytes(folder);
+    lmdb_activity_set(LMDB_READING);
+    bool opened = open_files(store, directory, folder, problem) && admit(store, problem);
+    lmdb_activity_set(LMDB_IDLE);
+    close(folder);
+    if (opened)
+        return store;
+    lmdb_store_close(store);
+    return NULL;
+}
+
+void lmdb_store_close(struct lmdb_store *store)
+{
+    if (!store)
+        return;
+    mdb_env_close(store->env);
+    if (store->witness_file >= 0)
+        close(store->witness_file);
+    free(store);
+}
+
+/* Should another program fill the file system, consumers can still record their progress here. */
+static void reserve_ahead(struct lmdb_store *store, uint64_t file_bytes)
+{
+    if (file_bytes + RESERVE_AHEAD_BYTES / 2 > store->reserved_bytes &&
+        !fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)file_bytes, RESERVE_AHEAD_BYTES))
+        store->reserved_bytes = file_bytes + RESERVE_AHEAD_BYTES;
+}
+
+int lmdb_store_committed(struct lmdb_store *store)
+{
+    MDB_envinfo info;
+    MDB_stat tree;
+    mdb_env_info(store->env, &info);
+    mdb_env_stat(store->env, &tree);
+    struct lmdb_witness witness =
+        lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
+    store->used_bytes =
+        (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * store->page_bytes;
+    store->file_bytes = witness.file_bytes;
+    reserve_ahead(store, witness.file_bytes);
+    errno = EIO; /* for a short write, which sets none */
+    return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;
+}
+
+struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)
+{
+    return (struct lmdb_usage){store->used_bytes, store->file_bytes, store->map_bytes};
+}
+
+void lmdb_store_release_pages(struct lmdb_store *store)
+{
+    store->touched_bytes = 0;
+    if (store->map)
+        madvise(store->map, MIN(store->file_bytes, store->map_bytes), MADV_DONTNEED);
+}

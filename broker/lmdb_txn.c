@@ -1,0 +1,227 @@
+/* Transactions on an open store.
+ *
+ * Every commit writes its own id under a key that the broker never sees: the stamp. A header that
+ * has come to point at an older tree, which LMDB would serve without a word, finds another stamp
+ * there. Each transaction checks it first. */
+#include "broker/lmdb_private.h"
+
+#include "base/memory.h"
+
+#include <signal.h>
+
+enum {
+    FREE_LIST_DBI = 0,
+    ITEMS_DBI = 1, /* LMDB's unnamed database */
+    FIRST_DATA_PAGE = 2,
+    FAULT_BYTES = 64 << 10, /* what the kernel maps around a page that is touched */
+    RELEASE_AFTER_BYTES = 16 << 20,
+};
+
+/* Longer than any key of the broker's. */
+static const uint8_t stamp_bytes[33];
+static const struct slice stamp_key = {stamp_bytes, sizeof(stamp_bytes)};
+
+static _Thread_local volatile sig_atomic_t activity;
+
+enum lmdb_activity lmdb_activity(void)
+{
+    return (enum lmdb_activity)activity;
+}
+
+void lmdb_activity_set(enum lmdb_activity now)
+{
+    activity = (sig_atomic_t)now;
+}
+
+static MDB_val value_of(struct slice slice)
+{
+    return (MDB_val){slice.size, (void *)slice.data};
+}
+
+static struct slice slice_of(MDB_val value)
+{
+    return (struct slice){value.mv_data, value.mv_size};
+}
+
+static int seek(MDB_cursor *cursor, struct slice wanted, MDB_cursor_op toward, MDB_val *key,
+                MDB_val *value)
+{
+    *key = value_of(wanted);
+    int error = mdb_cursor_get(cursor, key, value, wanted.size ? MDB_SET_RANGE : MDB_FIRST);
+    if (toward == MDB_PREV && error == MDB_NOTFOUND)
+        error = mdb_cursor_get(cursor, key, value, MDB_LAST);
+    else if (toward == MDB_PREV && !error && !slice_equal(slice_of(*key), wanted))
+        error = mdb_cursor_get(cursor, key, value, MDB_PREV);
+    if (!error && slice_equal(slice_of(*key), stamp_key))
+        error = mdb_cursor_get(cursor, key, value, toward);
+    return error;
+}
+
+static enum store_result find(struct store_txn *items, struct slice wanted, MDB_cursor_op toward,
+                              struct store_item *item)
+{
+    struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    MDB_cursor *cursor;
+    if (mdb_cursor_open(txn->handle, ITEMS_DBI, &cursor))
+        return STORE_FAILED;
+    MDB_val key;
+    MDB_val value;
+    int error = seek(cursor, wanted, toward, &key, &value);
+    mdb_cursor_close(cursor);
+    if (error)
+        return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
+    /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
+    if (!txn->wrote && value.mv_size > txn->store->file_bytes)
+        return STORE_FAILED;
+    txn->touched_bytes += value.mv_size;
+    *item = (struct store_item){slice_of(key), slice_of(value)};
+    return STORE_OK;
+}
+
+static enum store_result find_ceiling(struct store_txn *items, struct slice key,
+                                      struct store_item *item)
+{
+    return find(items, key, MDB_NEXT, item);
+}
+
+static enum store_result find_floor(struct store_txn *items, struct slice key,
+                                    struct store_item *item)
+{
+    return find(items, key, MDB_PREV, item);
+}
+
+static enum store_result finish_write(struct lmdb_txn *txn, int error)
+{
+    lmdb_activity_set(LMDB_READING);
+    txn->wrote |= !error;
+    if (!txn->error)
+        txn->error = error;
+    return error ? STORE_FAILED : STORE_OK;
+}
+
+static enum store_result put_item(struct store_txn *items, struct slice key, struct slice value)
+{
+    struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    MDB_val stored_key = value_of(key);
+    MDB_val stored_value = value_of(value);
+    lmdb_activity_set(LMDB_WRITING);
+    return finish_write(txn, mdb_put(txn->handle, ITEMS_DBI, &stored_key, &stored_value, 0));
+}
+
+static enum store_result remove_item(struct store_txn *items, struct slice key)
+{
+    struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    MDB_val stored_key = value_of(key);
+    lmdb_activity_set(LMDB_WRITING);
+    int error = mdb_del(txn->handle, ITEMS_DBI, &stored_key, NULL);
+    lmdb_activity_set(LMDB_READING);
+    return error == MDB_NOTFOUND ? STORE_NONE : finish_write(txn, error);
+}
+
+static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
+                            struct lmdb_problem *problem)
+{
+    *txn = (struct lmdb_txn){
+        .items = {find_ceiling, find_floor, put_item, remove_item},
+        .store = store,
+        .touched_bytes = FAULT_BYTES,
+    };
+    lmdb_activity_set(LMDB_READING);
+    int error = mdb_txn_begin(store->env, NULL, writes ? 0 : MDB_RDONLY, &txn->handle);
+    if (!error)
+        return true;
+    lmdb_activity_set(LMDB_IDLE);
+    return lmdb_problem_error(problem, "beginning a transaction", error);
+}
+
+bool lmdb_txn_begin(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
+                    struct lmdb_problem *problem)
+{
+    if (!begin_unchecked(txn, store, writes, problem))
+        return false;
+    size_t last_commit = mdb_txn_id(txn->handle) - writes;
+    MDB_val key = value_of(stamp_key);
+    MDB_val stamp;
+    if (!mdb_get(txn->handle, ITEMS_DBI, &key, &stamp) && stamp.mv_size == 8 &&
+        load_le(stamp.mv_data, 8) == last_commit)
+        return true;
+    lmdb_txn_end(txn, problem);
+    return lmdb_problem_damage(problem, "the tree in " LMDB_DATA_FILE " is not that of commit %zu",
+                               last_commit);
+}
+
+/* Ends the transaction, and returns the first error that it met. */
+static int stamp_and_commit(struct lmdb_txn *txn)
+{
+    uint8_t stamp[8];
+    store_le(stamp, sizeof(stamp), mdb_txn_id(txn->handle));
+    if (txn->error || put_item(&txn->items, stamp_key, (struct slice){stamp, 8}) != STORE_OK) {
+        mdb_txn_abort(txn->handle);
+        return txn->error;
+    }
+    lmdb_activity_set(LMDB_WRITING);
+    return mdb_txn_commit(txn->handle);
+}
+
+bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem)
+{
+    struct lmdb_txn txn;
+    if (!begin_unchecked(&txn, store, true, problem))
+        return false;
+    int error = stamp_and_commit(&txn);
+    lmdb_activity_set(LMDB_READING);
+    return !error || lmdb_problem_error(problem, "a commit", error);
+}
+
+bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem)
+{
+    int error = 0;
+    if (txn->wrote || txn->error)
+        error = stamp_and_commit(txn);
+    else
+        mdb_txn_abort(txn->handle);
+    if (txn->wrote && !error)
+        error = lmdb_store_committed(txn->store);
+    lmdb_activity_set(LMDB_IDLE);
+    if ((txn->store->touched_bytes += txn->touched_bytes) > RELEASE_AFTER_BYTES)
+        lmdb_store_release_pages(txn->store);
+    return !error || lmdb_problem_error(problem, "a commit", error);
+}
+
+/* A record of the free list is a count and that many page numbers. No page is free twice. */
+static bool mark_free_pages(MDB_val record, uint8_t *seen, size_t last_page)
+{
+    size_t count;
+    if (record.mv_size < sizeof(count))
+        return false;
+    memcpy(&count, record.mv_data, sizeof(count));
+    if (count >= record.mv_size / sizeof(size_t))
+        return false;
+    for (size_t i = 1; i <= count; i++) {
+        size_t page;
+        memcpy(&page, (const uint8_t *)record.mv_data + i * sizeof(page), sizeof(page));
+        if (page < FIRST_DATA_PAGE || page > last_page || seen[page / 8] & (1U << page % 8))
+            return false;
+        seen[page / 8] |= 1U << page % 8;
+    }
+    return true;
+}
+
+bool lmdb_txn_free_list_sound(struct lmdb_txn *txn)
+{
+    MDB_cursor *cursor;
+    if (mdb_cursor_open(txn->handle, FREE_LIST_DBI, &cursor))
+        return false;
+    MDB_envinfo info;
+    mdb_env_info(txn->store->env, &info);
+    uint8_t *seen = memory_zeroed(info.me_last_pgno / 8 + 1, 1);
+    MDB_val key;
+    MDB_val record;
+    int error = mdb_cursor_get(cursor, &key, &record, MDB_FIRST);
+    while (!error && key.mv_size == sizeof(size_t) &&
+           mark_free_pages(record, seen, info.me_last_pgno))
+        error = mdb_cursor_get(cursor, &key, &record, MDB_NEXT);
+    free(seen);
+    mdb_cursor_close(cursor);
+    return error == MDB_NOTFOUND;
+}

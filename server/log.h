@@ -1,0 +1,14 @@
+/* The server's log: one event a line on standard error, from any thread. */
+#ifndef SHARDQ_SERVER_LOG_H
+#define SHARDQ_SERVER_LOG_H
+
+#include "cluster/node.h"
+
+/* Control characters are escaped, so that no text can pass for another line. */
+__attribute__((format(printf, 2, 3))) void log_event(enum node_log_level level, const char *format,
+                                                     ...);
+
+/* Logs an error, and is false. */
+#define LOG_FAILURE(...) (log_event(NODE_ERROR, __VA_ARGS__), false)
+
+#endif

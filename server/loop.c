@@ -1,0 +1,161 @@
+/* The event loop. A turn waits, gives the node all that has happened, steps it once, and then
+ * starts its disk jobs and writes its frames. Nothing wakes it but an event or a deadline. */
+#include "server/running.h"
+
+#include "base/memory.h"
+#include "server/disk.h"
+#include "server/log.h"
+#include "server/network.h"
+#include "server/process.h"
+#include "server/system.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <sys/param.h>
+
+enum {
+    STALL_MS = 50,
+    CATCH_UP_POLLS = 3,
+    LEAVE_MS = 8000, /* within the ten seconds that a container is given */
+    IDLE_WINDOW_MS = 1000,
+    BUSY_BYTES = 256 << 10, /* more than heartbeats come to, in a window */
+};
+
+struct loop {
+    struct server *server;
+    struct event *timer;
+    uint64_t timer_ms; /* what it is set to */
+    struct event *signals[2];
+    uint64_t leave_by_ms;
+    uint64_t idle_check_ms;
+    bool announced;
+};
+
+static void on_timer(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    ((struct loop *)context)->timer_ms = NEVER;
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)what;
+    struct loop *loop = context;
+    struct instant now = system_now();
+    if (loop->leave_by_ms != NEVER) {
+        loop->leave_by_ms = now.steady_ms;
+        return;
+    }
+    log_event(NODE_INFO, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    restart_on_crash(RESTART_NONE, RESTART_NONE);
+    loop->leave_by_ms = now.steady_ms + LEAVE_MS;
+    node_leave(loop->server->node, now);
+}
+
+/* Runs the events that come by the deadline, and returns the time for the next step.
+ *
+ * A process that stood still may wake to its timer while heartbeats wait unread, and would then
+ * judge its peers dead. So the time is one at which the sockets have only just been read. */
+static struct instant await_events(struct loop *loop, uint64_t deadline_ms)
+{
+    struct instant now = system_now();
+    bool due = deadline_ms <= now.steady_ms;
+    if (!due && deadline_ms != loop->timer_ms) {
+        struct timeval delay = timeval_of_ms(deadline_ms - now.steady_ms);
+        if (deadline_ms == NEVER)
+            event_del(loop->timer);
+        else
+            event_add(loop->timer, &delay);
+        loop->timer_ms = deadline_ms;
+    }
+    for (int polls = 0; polls <= CATCH_UP_POLLS; polls++) {
+        uint64_t began_ms = now.steady_ms;
+        event_base_loop(loop->server->base, EVLOOP_ONCE | (due || polls ? EVLOOP_NONBLOCK : 0));
+        now = system_now();
+        if (now.steady_ms - began_ms < STALL_MS)
+            break;
+    }
+    return now;
+}
+
+/* Memory is kept while it is in demand, and given back after the first quiet window. */
+static void release_memory_if_idle(struct loop *loop, struct instant now)
+{
+    struct server *server = loop->server;
+    bool busy = server->moved_bytes >= BUSY_BYTES;
+    if (loop->idle_check_ms == NEVER ? !busy : now.steady_ms < loop->idle_check_ms)
+        return;
+    server->moved_bytes = 0;
+    loop->idle_check_ms = busy ? now.steady_ms + IDLE_WINDOW_MS : NEVER;
+    if (!busy) {
+        disk_release_memory(server->disk);
+        process_release_memory();
+    }
+}
+
+static void announce_once_ready(struct loop *loop)
+{
+    const struct server *server = loop->server;
+    if (loop->announced || node_problem(server->node))
+        return;
+    loop->announced = true;
+    const struct settings *settings = &server->settings;
+    bool usual = strcmp(settings->advertised, SERVER_DEFAULT_LISTEN) == 0;
+    const char *flag = usual ? "" : " --server ";
+    const char *address = usual ? "" : settings->advertised;
+    log_event(NODE_INFO, "ready. Try these in another terminal:");
+    log_event(NODE_INFO, "  %s enqueue jobs hello%s%s", server->program, flag, address);
+    log_event(NODE_INFO, "  %s dequeue jobs%s%s", server->program, flag, address);
+}
+
+static enum loop_end turn_until_done(struct loop *loop)
+{
+    struct server *server = loop->server;
+    for (uint64_t deadline_ms = 0;;) {
+        struct instant now = await_events(loop, deadline_ms);
+        enum disk_state state = disk_report(server->disk, server->node, now);
+        if (state == DISK_DAMAGED && loop->leave_by_ms == NEVER)
+            restart_now(RESTART_DAMAGED);
+        if (state != DISK_WORKING)
+            return LOOP_FAILED;
+
+        deadline_ms = node_step(server->node, now);
+        disk_flush(server->disk);
+        if (network_flush(server->network))
+            deadline_ms = 0;
+
+        enum node_phase phase = node_phase(server->node);
+        if (phase == NODE_REFUSED) {
+            log_event(NODE_ERROR, "%s", node_problem(server->node));
+            return LOOP_FAILED;
+        }
+        if (phase == NODE_REMOVED)
+            return LOOP_REMOVED;
+        if (phase == NODE_STOPPED || now.steady_ms >= loop->leave_by_ms)
+            return LOOP_STOPPED;
+        announce_once_ready(loop);
+        release_memory_if_idle(loop, now);
+        deadline_ms = MIN(deadline_ms, disk_deadline_ms(server->disk));
+        deadline_ms = MIN(deadline_ms, MIN(loop->leave_by_ms, loop->idle_check_ms));
+    }
+}
+
+enum loop_end loop_run(struct server *server)
+{
+    struct loop loop = {
+        .server = server,
+        .timer = memory_must(evtimer_new(server->base, on_timer, &loop)),
+        .timer_ms = NEVER,
+        .signals = {evsignal_new(server->base, SIGTERM, on_signal, &loop),
+                    evsignal_new(server->base, SIGINT, on_signal, &loop)},
+        .leave_by_ms = NEVER,
+        .idle_check_ms = NEVER,
+    };
+    for (size_t i = 0; i < COUNT_OF(loop.signals); i++)
+        event_add(memory_must(loop.signals[i]), NULL);
+    enum loop_end end = turn_until_done(&loop);
+    for (size_t i = 0; i < COUNT_OF(loop.signals); i++)
+        event_free(loop.signals[i]);
+    event_free(loop.timer);
+    return end;
+}

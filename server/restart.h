@@ -1,0 +1,31 @@
+/* Starting over under the same pid, which is how a node outlives a store that LMDB cannot survive.
+ * The process executes its own command line again, with the cause in its environment.
+ *
+ * A crash on a thread that is using the store is only a suspicion, since it may be a bug that every
+ * replica shares. The next start examines the store, and keeps it if it is sound. If LMDB then
+ * crashes once more while changing it, that is taken as proof. Any other crash takes its course. */
+#ifndef SHARDQ_SERVER_RESTART_H
+#define SHARDQ_SERVER_RESTART_H
+
+#include <stdbool.h>
+
+enum restart_cause {
+    RESTART_NONE,
+    RESTART_SUSPECT, /* the process crashed while using the store */
+    RESTART_DAMAGED,
+};
+
+/* Call it once, before any thread starts. Returns why this run of the process began. */
+enum restart_cause restart_prepare(char *const argv[]);
+
+/* Sets what a crash in the store leads to from now on: one for a crash within a write, and one for
+ * any other. With RESTART_NONE, which is how it begins, the process dies of the signal. */
+void restart_on_crash(enum restart_cause writing, enum restart_cause reading);
+
+_Noreturn void restart_now(enum restart_cause cause);
+
+/* For a child process: every crash ends it with its signal, and without a word. */
+void restart_forget(void);
+bool restart_is_crash(int signal_number);
+
+#endif

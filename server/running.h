@@ -1,0 +1,33 @@
+/* A server's parts. server.c puts them together and takes them apart; loop.c runs them. */
+#ifndef SHARDQ_SERVER_RUNNING_H
+#define SHARDQ_SERVER_RUNNING_H
+
+#include "cluster/node.h"
+#include "server/folder.h"
+#include "server/settings.h"
+
+struct server {
+    struct settings settings;
+    const char *program; /* as it was called */
+    struct folder folder;
+    struct event_base *base;
+    struct evconnlistener *client_socket; /* until the network has it */
+    struct evconnlistener *http_socket;   /* until the HTTP server has it */
+    struct disk *disk;
+    struct metadata *metadata;
+    struct network *network;
+    struct node *node;
+    struct evhttp *http;
+
+    size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */
+};
+
+enum loop_end {
+    LOOP_STOPPED,
+    LOOP_REMOVED,
+    LOOP_FAILED, /* the log says why */
+};
+
+enum loop_end loop_run(struct server *server);
+
+#endif

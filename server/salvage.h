@@ -1,0 +1,26 @@
+/* Gets a node a store to run on, whatever has become of the one in its data folder.
+ *
+ * A cluster's node sets a damaged store aside and makes a new one under a new id, which its peers
+ * refill. A standalone node has the only copy: it discards nothing, serves what it still can, and
+ * otherwise says what is wrong. */
+#ifndef SHARDQ_SERVER_SALVAGE_H
+#define SHARDQ_SERVER_SALVAGE_H
+
+#include "broker/lmdb_store.h"
+#include "server/folder.h"
+#include "server/restart.h"
+
+struct salvage {
+    struct lmdb_store *store; /* NULL if the node cannot start; the log says why */
+    uint64_t store_id;
+    bool is_new;
+    bool damaged; /* standalone only: it opened, but a walk over it is not safe */
+};
+
+/* Call it before any thread starts. It also decides what later crashes in the store lead to. */
+struct salvage salvage_open(const struct folder *folder, enum restart_cause cause);
+
+/* Logs a problem that the store has, and what is to be done about it. */
+void salvage_explain(const struct folder *folder, const struct lmdb_problem *problem);
+
+#endif

@@ -1,0 +1,243 @@
+/* Puts a server together: its folder, sockets, store and metadata, and the node between them. */
+#include "server/running.h"
+
+#include "base/memory.h"
+#include "metadata/metadata.h"
+#include "server/disk.h"
+#include "server/http.h"
+#include "server/log.h"
+#include "server/network.h"
+#include "server/process.h"
+#include "server/system.h"
+
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <unistd.h>
+
+enum {
+    PATIENCE_MS = 10000,
+    ARRIVAL_BYTES = 2 * LIMIT_FRAME_BYTES,
+};
+
+static uint64_t io_dial(void *context, const char *address)
+{
+    struct server *server = context;
+    return network_dial(server->network, address);
+}
+
+static void io_send(void *context, uint64_t connection, struct frame *frame)
+{
+    struct server *server = context;
+    server->moved_bytes += frame->size;
+    network_send(server->network, connection, frame);
+}
+
+static void io_close(void *context, uint64_t connection)
+{
+    struct server *server = context;
+    network_close(server->network, connection);
+}
+
+static void io_disk(void *context, struct broker_job *job)
+{
+    struct server *server = context;
+    server->moved_bytes += job->size;
+    disk_add(server->disk, job);
+}
+
+static void io_metadata(void *context, const struct metadata_request *request)
+{
+    struct server *server = context;
+    metadata_submit(server->metadata, request);
+}
+
+static void io_bind(void *context, uint64_t cluster_id)
+{
+    struct server *server = context;
+    if (!folder_bind(&server->folder, cluster_id))
+        _exit(EXIT_FAILURE);
+}
+
+static void io_log(void *context, enum node_log_level level, const char *text)
+{
+    (void)context;
+    log_event(level, "%s", text);
+}
+
+static void on_frame(void *context, uint64_t connection, struct slice message)
+{
+    struct server *server = context;
+    server->moved_bytes += message.size;
+    node_frame(server->node, system_now(), connection, message);
+}
+
+static void on_closed(void *context, uint64_t connection)
+{
+    struct server *server = context;
+    node_closed(server->node, system_now(), connection);
+}
+
+static bool is_peer(void *context, uint64_t connection)
+{
+    struct server *server = context;
+    return node_is_peer(server->node, connection);
+}
+
+static void on_metadata_done(void *context, const struct metadata_result *result)
+{
+    struct server *server = context;
+    node_metadata_done(server->node, system_now(), result);
+}
+
+static void on_metadata_changed(void *context, const struct metadata_item *item)
+{
+    struct server *server = context;
+    node_metadata_changed(server->node, system_now(), item);
+}
+
+static bool open_sockets(struct server *server)
+{
+    /* Deadlines are in milliseconds, and the default clock ticks every four. */
+    struct event_config *options = memory_must(event_config_new());
+    event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER);
+    server->base = memory_must(event_base_new_with_config(options));
+    event_config_free(options);
+
+    struct settings *settings = &server->settings;
+    server->client_socket = address_listen(&settings->listen, server->base, "--listen");
+    if (server->client_socket)
+        server->http_socket = address_listen(&settings->http, server->base, "--http");
+    settings_name(settings);
+    return server->http_socket;
+}
+
+static bool open_metadata(struct server *server)
+{
+    const struct server_config *config = &server->settings.config;
+    struct metadata_listener listener = {server, on_metadata_done, on_metadata_changed};
+    struct metadata_error error;
+    if (config->etcd) {
+        struct metadata_etcd_config etcd = {
+            .endpoints = config->etcd,
+            .cluster = config->cluster,
+            .ca_file = config->etcd_ca,
+            .cert_file = config->etcd_cert,
+            .key_file = config->etcd_key,
+            .user = config->etcd_user,
+            .password = config->etcd_password,
+        };
+        server->metadata = metadata_open_etcd(server->base, &etcd, &listener, &error);
+    } else {
+        char *path = folder_path(&server->folder, FOLDER_METADATA);
+        server->metadata = metadata_open_local(server->base, path, &listener, &error);
+        free(path);
+    }
+    return server->metadata || LOG_FAILURE("%s", error.text);
+}
+
+static void create_node(struct server *server)
+{
+    const struct server_config *config = &server->settings.config;
+    struct node_config node = {
+        .id = server->folder.node_id,
+        .address = server->settings.advertised,
+        .zone = config->zone ? config->zone : "",
+        .weight = config->weight,
+        .broker = config->broker,
+        .sequencer = config->sequencer,
+        .standalone = !config->etcd,
+        .shards = config->shards,
+        .replicas = config->etcd ? config->replicas : 1,
+        .vnodes = config->vnodes,
+        .cluster_id = server->folder.cluster_id,
+        .store_id = disk_store_id(server->disk),
+        .seed = system_random(),
+        .max_memory_bytes = config->max_memory_bytes,
+        .replace_after_ms = config->replace_after_ms,
+        .move_bytes_per_second = config->move_bytes_per_second,
+    };
+    struct node_io io = {
+        .context = server,
+        .dial = io_dial,
+        .send = io_send,
+        .close = io_close,
+        .disk = io_disk,
+        .metadata = io_metadata,
+        .bind = io_bind,
+        .log = io_log,
+    };
+    server->node = node_create(&node, &io, system_now());
+}
+
+static void log_start(const struct server *server)
+{
+    char listen[ADDRESS_TEXT_BYTES];
+    char http[ADDRESS_TEXT_BYTES];
+    address_format(&server->settings.listen, listen);
+    address_format(&server->settings.http, http);
+    log_event(NODE_INFO,
+              "shardq " SHARDQ_VERSION ", node %s: listening on %s, HTTP on %s, data in %s",
+              server->folder.node_id, listen, http, server->folder.path);
+}
+
+static bool start(struct server *server, enum restart_cause cause)
+{
+    const struct server_config *config = &server->settings.config;
+    struct network_limits limits = {process_prepare(), ARRIVAL_BYTES, PATIENCE_MS};
+    if (!folder_open(&server->folder, config->data) || !open_sockets(server) ||
+        !folder_claim(&server->folder, config->node_id, server->settings.default_node_id,
+                      !config->etcd))
+        return false;
+    log_start(server);
+    server->disk = disk_open(server->base, &server->folder, config, cause);
+    if (!server->disk || !open_metadata(server))
+        return false;
+
+    struct network_listener listener = {server, on_frame, on_closed, is_peer};
+    server->network = network_create(server->client_socket, &limits, &listener);
+    create_node(server);
+    server->http = http_serve(server->http_socket, server->node);
+    server->client_socket = server->http_socket = NULL;
+    return true;
+}
+
+/* The connections go first: their closing is what tells peers and clients to look elsewhere. */
+static void take_apart(struct server *server)
+{
+    if (server->node) {
+        evhttp_free(server->http);
+        node_destroy(server->node);
+        network_destroy(server->network);
+    }
+    if (server->client_socket)
+        evconnlistener_free(server->client_socket);
+    if (server->http_socket)
+        evconnlistener_free(server->http_socket);
+    if (server->metadata)
+        metadata_close(server->metadata);
+    if (server->disk)
+        disk_close(server->disk);
+    if (server->base)
+        event_base_free(server->base);
+}
+
+int server_run(const struct server_config *config, char *const argv[])
+{
+    struct server server = {.program = argv[0]};
+    enum restart_cause cause = restart_prepare(argv);
+    bool started = settings_read(&server.settings, config) && start(&server, cause);
+    enum loop_end end = started ? loop_run(&server) : LOOP_FAILED;
+    restart_on_crash(RESTART_NONE, RESTART_NONE);
+    take_apart(&server);
+
+    if (end == LOOP_REMOVED && !(folder_delete(&server.folder, FOLDER_STORE) &&
+                                 folder_delete(&server.folder, FOLDER_DAMAGED_STORE)))
+        end = LOOP_FAILED;
+    if (end == LOOP_REMOVED)
+        log_event(NODE_INFO, "this node was removed from the cluster, and has deleted its store");
+    if (end == LOOP_STOPPED)
+        log_event(NODE_INFO, "stopped");
+    folder_close(&server.folder);
+    return end == LOOP_FAILED ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,90 @@
+#include "server/settings.h"
+
+#include "server/log.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static bool read_address(struct address *address, const char *flag, const char *text)
+{
+    return address_parse(address, text) ||
+           LOG_FAILURE("%s '%s' is not an address. Write HOST:PORT, such as 127.0.0.1:7470 or "
+                       "[::1]:7470.",
+                       flag, text);
+}
+
+static bool check_advertise(const char *text)
+{
+    struct address address;
+    if (!text)
+        return true;
+    if (!read_address(&address, "--advertise", text))
+        return false;
+    return (address.port && !address_is_wildcard(&address)) ||
+           LOG_FAILURE("--advertise '%s' is not an address that others can connect to. Name this "
+                       "machine's host and port.",
+                       text);
+}
+
+static bool check_name(const char *flag, const char *name)
+{
+    return !name || name_valid((const uint8_t *)name, strlen(name)) ||
+           LOG_FAILURE("%s '%s' is not a valid name. Use " NAME_RULE, flag, name);
+}
+
+static bool check_standalone(const struct server_config *config)
+{
+    if (config->replicas > 1)
+        return LOG_FAILURE("a standalone node keeps one replica. For --replicas %u, start that "
+                           "many nodes with --etcd URL.",
+                           config->replicas);
+    return (config->broker && config->sequencer) ||
+           LOG_FAILURE("a standalone node needs both roles. Leave out --roles, or add --etcd URL.");
+}
+
+/* Empty text, as an unset variable in a unit or compose file leaves it, is no setting. */
+static const char *text_or(const char *text, const char *otherwise)
+{
+    return text && *text ? text : otherwise;
+}
+
+bool settings_read(struct settings *settings, const struct server_config *config)
+{
+    *settings = (struct settings){.config = *config};
+    struct server_config *own = &settings->config;
+    own->data = text_or(own->data, SERVER_DEFAULT_DATA);
+    own->cluster = text_or(own->cluster, SERVER_DEFAULT_CLUSTER);
+    own->advertise = text_or(own->advertise, NULL);
+    own->etcd = text_or(own->etcd, NULL);
+    own->node_id = text_or(own->node_id, NULL);
+    own->zone = text_or(own->zone, NULL);
+    if (!own->broker && !own->sequencer)
+        own->broker = own->sequencer = true;
+    if (!own->scrub_interval_ms)
+        own->scrub_interval_ms = SERVER_DEFAULT_SCRUB_INTERVAL_MS;
+    return read_address(&settings->listen, "--listen",
+                        text_or(own->listen, SERVER_DEFAULT_LISTEN)) &&
+           read_address(&settings->http, "--http", text_or(own->http, SERVER_DEFAULT_HTTP)) &&
+           check_advertise(own->advertise) && check_name("--node-id", own->node_id) &&
+           check_name("--zone", own->zone) && (own->etcd || check_standalone(own));
+}
+
+void settings_name(struct settings *settings)
+{
+    struct address address = settings->listen;
+    if (settings->config.advertise)
+        address_parse(&address, settings->config.advertise);
+    else if (address_is_wildcard(&address))
+        gethostname(address.host, sizeof(address.host) - 1);
+    address_format(&address, settings->advertised);
+
+    /* An address is one node's alone, and is the same after the node's disk was wiped. */
+    char *id = settings->default_node_id;
+    if (settings->config.etcd)
+        snprintf(id, sizeof(settings->default_node_id), "%.74s-%u", address.host, address.port);
+    else
+        snprintf(id, sizeof(settings->default_node_id), "standalone");
+    for (; *id; id++)
+        if (!name_valid((const uint8_t *)id, 1))
+            *id = '_';
+}

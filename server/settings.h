@@ -1,0 +1,25 @@
+/* A server's settings, checked and with their defaults, and the names that follow from them. */
+#ifndef SHARDQ_SERVER_SETTINGS_H
+#define SHARDQ_SERVER_SETTINGS_H
+
+#include "proto/limits.h"
+#include "server/address.h"
+#include "server/server.h"
+
+struct settings {
+    struct server_config config;
+    struct address listen;
+    struct address http;
+
+    /* After settings_name(). */
+    char advertised[ADDRESS_TEXT_BYTES];
+    char default_node_id[LIMIT_NAME_BYTES + 1];
+};
+
+/* False, with the reason logged, if a setting is wrong. */
+bool settings_read(struct settings *settings, const struct server_config *config);
+
+/* Call it once `listen` has its real port. */
+void settings_name(struct settings *settings);
+
+#endif

@@ -1,0 +1,38 @@
+/* What the cores never ask the system for themselves: the time, and chance. */
+#ifndef SHARDQ_SERVER_SYSTEM_H
+#define SHARDQ_SERVER_SYSTEM_H
+
+#include "base/clock.h"
+#include "base/invariant.h"
+
+#include <sys/random.h>
+#include <sys/time.h>
+#include <time.h>
+
+static inline uint64_t system_clock_ms(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+static inline struct instant system_now(void)
+{
+    return (struct instant){system_clock_ms(CLOCK_MONOTONIC) + 1, system_clock_ms(CLOCK_REALTIME)};
+}
+
+static inline struct timeval timeval_of_ms(uint64_t ms)
+{
+    return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
+}
+
+/* Never 0. */
+static inline uint64_t system_random(void)
+{
+    uint64_t value = 0;
+    while (!value)
+        INVARIANT(getrandom(&value, sizeof(value), 0) == sizeof(value));
+    return value;
+}
+
+#endif
