@@ -9,6 +9,7 @@
 
 struct lmdb_store {
     MDB_env *env;
+    MDB_dbi database;
     int data_file;
     int witness_file;
     uint64_t page_bytes;

@@ -51,6 +51,17 @@ static uint64_t choose_map_bytes(int folder)
     return MIN(MAX(bytes, MIN_MAP_BYTES), MAX_MAP_BYTES);
 }
 
+static int open_database(struct lmdb_store *store)
+{
+    MDB_txn *txn;
+    int error = mdb_txn_begin(store->env, NULL, MDB_RDONLY, &txn);
+    if (error)
+        return error;
+    error = mdb_dbi_open(txn, NULL, 0, &store->database);
+    mdb_txn_abort(txn); /* the unnamed database's handle outlives it */
+    return error;
+}
+
 static bool open_environment(struct lmdb_store *store, const char *directory,
                              struct lmdb_problem *problem)
 {
@@ -59,6 +70,8 @@ static bool open_environment(struct lmdb_store *store, const char *directory,
         error = mdb_env_set_mapsize(store->env, store->map_bytes);
     if (!error)
         error = mdb_env_open(store->env, directory, MDB_NOTLS, 0600);
+    if (!error)
+        error = open_database(store);
     if (error)
         return lmdb_problem_error(problem, "opening " LMDB_DATA_FILE, error);
 

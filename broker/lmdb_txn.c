@@ -11,7 +11,6 @@
 
 enum {
     FREE_LIST_DBI = 0,
-    ITEMS_DBI = 1, /* LMDB's unnamed database */
     FIRST_DATA_PAGE = 2,
     FAULT_BYTES = 64 << 10, /* what the kernel maps around a page that is touched */
     RELEASE_AFTER_BYTES = 16 << 20,
@@ -62,7 +61,7 @@ static enum store_result find(struct store_txn *items, struct slice wanted, MDB_
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
     MDB_cursor *cursor;
-    if (mdb_cursor_open(txn->handle, ITEMS_DBI, &cursor))
+    if (mdb_cursor_open(txn->handle, txn->store->database, &cursor))
         return STORE_FAILED;
     MDB_val key;
     MDB_val value;
@@ -105,7 +104,8 @@ static enum store_result put_item(struct store_txn *items, struct slice key, str
     MDB_val stored_key = value_of(key);
     MDB_val stored_value = value_of(value);
     lmdb_activity_set(LMDB_WRITING);
-    return finish_write(txn, mdb_put(txn->handle, ITEMS_DBI, &stored_key, &stored_value, 0));
+    return finish_write(txn,
+                        mdb_put(txn->handle, txn->store->database, &stored_key, &stored_value, 0));
 }
 
 static enum store_result remove_item(struct store_txn *items, struct slice key)
@@ -113,7 +113,7 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
     MDB_val stored_key = value_of(key);
     lmdb_activity_set(LMDB_WRITING);
-    int error = mdb_del(txn->handle, ITEMS_DBI, &stored_key, NULL);
+    int error = mdb_del(txn->handle, txn->store->database, &stored_key, NULL);
     lmdb_activity_set(LMDB_READING);
     return error == MDB_NOTFOUND ? STORE_NONE : finish_write(txn, error);
 }
@@ -142,7 +142,7 @@ bool lmdb_txn_begin(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
     size_t last_commit = mdb_txn_id(txn->handle) - writes;
     MDB_val key = value_of(stamp_key);
     MDB_val stamp;
-    if (!mdb_get(txn->handle, ITEMS_DBI, &key, &stamp) && stamp.mv_size == 8 &&
+    if (!mdb_get(txn->handle, txn->store->database, &key, &stamp) && stamp.mv_size == 8 &&
         load_le(stamp.mv_data, 8) == last_commit)
         return true;
     lmdb_txn_end(txn, problem);
