@@ -78,12 +78,12 @@ static void publish(struct scrubber *scrubber, const struct scrub_findings *find
 
 static void log_block(const struct scrubber *scrubber, const struct broker_scrub *scrub)
 {
-    log_event(NODE_ERROR,
-              "a scrub found a damaged block: log %" PRIu64 ", from seq_id %" PRIu64 ". %s",
-              scrub->log_id, scrub->first_seq,
-              scrubber->standalone ? "There is no other copy. A queue that reaches the block stops "
-                                     "there; `shardq queue skip` gives its messages up."
-                                   : "It will be copied again from another replica.");
+    log_event(
+        NODE_ERROR, "a scrub found a damaged block: log %" PRIu64 ", from seq_id %" PRIu64 ". %s",
+        scrub->log_id, scrub->first_seq,
+        scrubber->standalone ? "There is no other copy. A queue that reaches the block stops "
+                               "there; `shardq queue skip QUEUE --damaged` gives its messages up."
+                             : "It will be copied again from another replica.");
 }
 
 /* False if it was told to stop. */
