@@ -1,0 +1,1 @@
+shardq_folder(sequencer shardq_ring shardq_proto shardq_base)

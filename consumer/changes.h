@@ -1,0 +1,20 @@
+/* The one way in which durable state changes. An owner that acts and an owner that loads the
+ * journal run the same code, so they reach the same state. */
+#ifndef SHARDQ_CONSUMER_CHANGES_H
+#define SHARDQ_CONSUMER_CHANGES_H
+
+#include "consumer/state.h"
+
+/* Makes a change and writes it to the journal. */
+void change_record(struct coordinator *self, const Journal__Change *change);
+/* The same for a change with seq_ids. With none, nothing happens. */
+void change_record_seqs(struct coordinator *self, const Journal__Change *change,
+                        const struct ranges *seqs);
+
+/* Records that a group is done with messages that it was not handed. */
+void change_give_up(struct coordinator *self, struct group *group, const struct ranges *seqs);
+
+/* False if the change is of a kind that this version does not know. */
+bool change_replay(struct coordinator *self, const Journal__Change *change);
+
+#endif

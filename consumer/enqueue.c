@@ -1,0 +1,255 @@
+#include "consumer/enqueue.h"
+
+#include "consumer/changes.h"
+#include "consumer/numbered.h"
+#include "proto/batch.h"
+
+enum {
+    DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
+    DEDUP_SWEEP_MS = 1000,
+    DEDUP_IDS_PER_CHANGE = 64,
+    SAVE_WITHIN_MS = 200,
+};
+
+static Journal__Answer answer_of(const struct produced_batch *batch)
+{
+    Journal__Answer answer = JOURNAL__ANSWER__INIT;
+    answer.first_seq = batch->seqs.first;
+    answer.duplicates = field_of_slice(buffer_slice(&batch->duplicates));
+    return answer;
+}
+
+void enqueue_remember(struct coordinator *self, const struct produced_batch *batch)
+{
+    struct client_session *session = sessions_find(&self->sessions, batch->sender);
+    if (!session || batch->transfer)
+        return;
+    Journal__Answer answer = answer_of(batch);
+    ProtobufCBinaryData encoded = answer_encode(&answer);
+    if (batch->number > LIMIT_UNSETTLED)
+        answers_settle(&self->sessions, &session->enqueues, batch->number - LIMIT_UNSETTLED);
+    answers_keep(&self->sessions, &session->enqueues, batch->number, slice_of_field(encoded),
+                 false);
+    free(encoded.data);
+}
+
+static void conclude(struct coordinator *self, struct task *task, const Journal__Answer *answer)
+{
+    size_t count = answer->duplicates.len / DUPLICATE_BYTES;
+    Wire__Enqueued *enqueued = task_message(task, &wire__enqueued__descriptor);
+    enqueued->first_seq = answer->first_seq;
+    enqueued->n_duplicate_indexes = enqueued->n_duplicate_seqs = count;
+    enqueued->duplicate_indexes = task_allocate(task, count, sizeof(uint32_t));
+    enqueued->duplicate_seqs = task_allocate(task, count, sizeof(uint64_t));
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *at = answer->duplicates.data + i * DUPLICATE_BYTES;
+        enqueued->duplicate_indexes[i] = (uint32_t)load_le(at, DUPLICATE_INDEX_BYTES);
+        enqueued->duplicate_seqs[i] = load_le(at + DUPLICATE_INDEX_BYTES, DUPLICATE_SEQ_BYTES);
+    }
+    task->response.result_case = WIRE__RESPONSE__RESULT_ENQUEUED;
+    task->response.enqueued = enqueued;
+    task_appended(self, task);
+}
+
+static void accept_batch(struct coordinator *self, struct task *task,
+                         const struct produced_batch *batch)
+{
+    enqueue_remember(self, batch);
+    Journal__Answer answer = answer_of(batch);
+    conclude(self, task, &answer);
+}
+
+/* A batch of nothing but duplicates leaves no trace in the log. Its dedup ids are its answer. */
+static bool accept_if_all_duplicates(struct coordinator *self, struct task *task)
+{
+    const Wire__Request *request = task->request;
+    struct produced_batch batch = {.sender = request->session, .number = request->number};
+    bool all = producers_all_duplicates(&self->producers, request->enqueue, &batch.duplicates);
+    if (all)
+        accept_batch(self, task, &batch);
+    buffer_free(&batch.duplicates);
+    return all;
+}
+
+static bool check_batch(struct coordinator *self, struct task *task)
+{
+    const Wire__Batch *batch = task->request->enqueue;
+    const char *error = NULL;
+    Wire__Status status = batch_check(batch, &error);
+    if (status != WIRE__STATUS__OK)
+        task_fail(self, task, status, "%s", error);
+    else if (batch->dedup_ids.len && batch->n_body_sizes > LIMIT_DEDUP_BATCH_MESSAGES)
+        task_fail(self, task, WIRE__STATUS__TOO_LARGE,
+                  "a batch with dedup ids may have at most %d messages; split it",
+                  LIMIT_DEDUP_BATCH_MESSAGES);
+    return !task->concluded;
+}
+
+static bool check_room(struct coordinator *self, struct task *task)
+{
+    const char *full_broker = ledger_full_broker(self->ledger);
+    size_t dedup_bytes = producers_dedup_cost(&self->producers, task->request->enqueue);
+    /* The last quarter of the table is kept for sessions, so that consumers can still connect. */
+    size_t dedup_limit = self->host->table_limit_bytes - self->host->table_limit_bytes / 4;
+    if (full_broker)
+        task_fail(self, task, WIRE__STATUS__FULL,
+                  "the disk of node %s is full; consume or purge messages, or give it more room "
+                  "(--max-disk)",
+                  full_broker);
+    else if (dedup_bytes && self->host->table_bytes + dedup_bytes > dedup_limit)
+        task_fail(self, task, WIRE__STATUS__FULL,
+                  "the table of dedup ids is full; wait for ids to expire, shorten the queue's "
+                  "--dedup-window, or raise --max-memory");
+    return !task->concluded;
+}
+
+static void run_next(struct coordinator *self, struct task *task, struct client_session *session)
+{
+    if (check_batch(self, task) && !accept_if_all_duplicates(self, task) && check_room(self, task))
+        accept_batch(self, task,
+                     producers_enqueue(&self->producers, task->request, self->now.wall_ms,
+                                       self->settings->delay_ms));
+    if (task->response.status != WIRE__STATUS__OK) {
+        session->refusal = task->response.status;
+        session->refusal_error = memory_must(strdup(task->response.error));
+    }
+}
+
+void enqueue_run(struct coordinator *self, struct task *task)
+{
+    struct client_session *session = numbered_admit(self, task);
+    if (!session)
+        return;
+    uint64_t number = task->request->number;
+    uint64_t highest = answers_highest(&session->enqueues);
+    const struct kept_answer *kept = answers_find(&session->enqueues, number);
+    if (kept) {
+        conclude(self, task, answer_decode(&task->arena, kept));
+    } else if (number <= highest) {
+        if (check_batch(self, task) && !accept_if_all_duplicates(self, task))
+            numbered_forgotten(self, task);
+    } else if (session->refusal) {
+        task_fail(self, task, session->refusal, "%s", session->refusal_error);
+    } else if (number > highest + 1) {
+        task_fail(self, task, WIRE__STATUS__BUSY, "an earlier enqueue of this session comes first");
+    } else if (!ledger_has_room(self->ledger)) {
+        task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
+    } else {
+        run_next(self, task, session);
+    }
+}
+
+/* A full disk does not refuse it: the source may be unable to drain until these have left. */
+void enqueue_run_transfer(struct coordinator *self, struct task *task)
+{
+    if (!ledger_has_room(self->ledger))
+        task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
+    else if (!producers_transfer(&self->producers, task->request->transfer, self->now.wall_ms))
+        task_fail(self, task, WIRE__STATUS__INVALID, "a transferred message is malformed");
+    else
+        task_appended(self, task);
+}
+
+struct dedup_id *enqueue_write_dedup_ids(struct coordinator *self, struct dedup_id *id)
+{
+    while (id && id->seq <= self->commit) {
+        Journal__DedupId rows[DEDUP_IDS_PER_CHANGE];
+        Journal__DedupId *pointers[DEDUP_IDS_PER_CHANGE];
+        size_t count = 0;
+        for (; id && id->seq <= self->commit && count < COUNT_OF(rows); id = id->hh.next) {
+            Journal__DedupId *row = pointers[count] = &rows[count];
+            journal__dedup_id__init(row);
+            row->id = (ProtobufCBinaryData){id->hh.keylen, id->bytes};
+            row->seq = id->seq;
+            row->time_ms = id->time_ms;
+            count++;
+        }
+        journal_write(&self->journal, &(Journal__Change)CHANGE(DEDUP_IDS, .n_dedup_ids = count,
+                                                               .dedup_ids = pointers));
+    }
+    return id;
+}
+
+static void save_transfer(struct coordinator *self, struct produced_batch *batch)
+{
+    change_record(self, &(Journal__Change)CHANGE(TRANSFERRED, .partition = batch->sender,
+                                                 .number = batch->number));
+    VECTOR_EACH (group, &self->groups)
+        if (batch->for_one_group && (*group)->id != batch->only_group)
+            change_give_up(self, *group, &(struct ranges){.items = &batch->seqs, .count = 1});
+}
+
+static void save_enqueue(struct coordinator *self, const struct produced_batch *batch)
+{
+    const struct client_session *session = sessions_find(&self->sessions, batch->sender);
+    if (!session)
+        return;
+    Journal__Answer answer = answer_of(batch);
+    Journal__Change change = CHANGE(ANSWERED, .session = session->id, .enqueues = true,
+                                    .settled = session->enqueues.settled, .number = batch->number,
+                                    .answer = answer_encode(&answer));
+    change_record(self, &change);
+    free(change.answer.data);
+}
+
+void enqueue_save(struct coordinator *self)
+{
+    struct producers *producers = &self->producers;
+    self->save_by_ms = 0;
+    if (self->produced == self->commit)
+        return;
+    size_t saved = 0;
+    VECTOR_EACH (batch, &producers->unsaved) {
+        if (batch->seqs.last > self->commit)
+            break;
+        if (batch->transfer)
+            save_transfer(self, batch);
+        else
+            save_enqueue(self, batch);
+        buffer_free(&batch->duplicates);
+        saved++;
+    }
+    VECTOR_REMOVE(&producers->unsaved, 0, saved);
+    if (!producers->unsaved.count)
+        VECTOR_FREE(&producers->unsaved);
+    producers->dedup.unsaved = enqueue_write_dedup_ids(self, producers->dedup.unsaved);
+    change_record(self, &(Journal__Change)CHANGE(PRODUCED, .seq = self->commit,
+                                                 .time_ms = producers->last_time_ms,
+                                                 .number = producers->last_keyed_seq));
+}
+
+void enqueue_save_if_due(struct coordinator *self)
+{
+    if (self->produced == self->commit)
+        return;
+    if (!self->save_by_ms)
+        self->save_by_ms = self->now.steady_ms + SAVE_WITHIN_MS;
+    if (self->journal.changes.size || self->save_by_ms <= self->now.steady_ms)
+        enqueue_save(self);
+    else
+        state_wake(self, self->save_by_ms);
+}
+
+static void expire_dedup_ids(struct coordinator *self)
+{
+    struct dedup *dedup = &self->producers.dedup;
+    uint64_t window_ms =
+        self->settings->dedup_window_ms ? self->settings->dedup_window_ms : DEFAULT_DEDUP_WINDOW_MS;
+    if (self->now.wall_ms >= window_ms)
+        dedup_expire(dedup, self->now.wall_ms - window_ms);
+    /* Even with none left, the step that adds the next id is followed by one for its commit. */
+    if (dedup->oldest)
+        state_wake(self, self->now.steady_ms + DEDUP_SWEEP_MS +
+                             (dedup->oldest->time_ms + window_ms - self->now.wall_ms));
+}
+
+void enqueue_prepare(struct coordinator *self)
+{
+    expire_dedup_ids(self);
+    bool redriven = false;
+    if (self->producers.sources.count)
+        VECTOR_EACH (batch, &self->producers.unsaved)
+            redriven |= batch->for_one_group && batch->seqs.last <= self->commit;
+    if (redriven)
+        enqueue_save(self);
+}

@@ -1,0 +1,51 @@
+#include "consumer/expiry.h"
+
+#include "consumer/changes.h"
+#include "consumer/seqs.h"
+
+struct ranges expiry_find(const struct coordinator *self, const struct group *group,
+                          uint64_t max_count)
+{
+    struct ranges found = {0};
+    uint64_t one_by_one = lesser(group->highest_delivered, self->expiry.seq);
+    for (uint64_t seq = 0;
+         max_count && (seq = ranges_gap(&group->done, seq + 1).first) <= one_by_one;) {
+        if (!group_has_leased(group, seq)) {
+            ranges_add(&found, seq, seq);
+            max_count--;
+        }
+    }
+    struct ranges rest = seqs_missing(&group->done, one_by_one + 1, self->expiry.seq, max_count);
+    seqs_add(&found, &rest);
+    ranges_free(&rest);
+    seqs_subtract(&found, state_moving(self, group));
+    return found;
+}
+
+static void give_up_expired(struct coordinator *self, struct group *group)
+{
+    struct ranges seqs = expiry_find(self, group, UINT64_MAX);
+    change_record_seqs(
+        self, &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = ranges_size(&seqs)),
+        &seqs);
+    group->done_out_of_turn |= seqs.count > 0;
+    group->may_have_expired = false;
+    ranges_free(&seqs);
+}
+
+void expiry_give_up(struct coordinator *self)
+{
+    if (!self->expiry.seq || self->settings->dead_letter.len)
+        return;
+    VECTOR_EACH (group, &self->groups)
+        if ((*group)->may_have_expired)
+            give_up_expired(self, *group);
+}
+
+void expiry_step(struct coordinator *self)
+{
+    if (horizon_follow(self, &self->expiry, self->settings->ttl_ms))
+        VECTOR_EACH (group, &self->groups)
+            (*group)->may_have_expired = true;
+    expiry_give_up(self);
+}

@@ -1,0 +1,202 @@
+#include "consumer/group.h"
+
+#include "consumer/seqs.h"
+
+enum {
+    DELIVERY_COST_BYTES = sizeof(struct delivery) + 48
+};
+
+uint64_t delay_end(uint64_t began_at_ms, uint32_t delay_ms, struct instant now)
+{
+    if (!delay_ms || began_at_ms + delay_ms <= now.wall_ms)
+        return 0;
+    return now.steady_ms + lesser(delay_ms, began_at_ms + delay_ms - now.wall_ms);
+}
+
+struct group *group_create(uint32_t id, const struct ranges *dropped, size_t *used_bytes)
+{
+    struct group *group = NEW(struct group);
+    group->id = id;
+    group->keys.used_bytes = used_bytes;
+    group_seek(group, 0, dropped);
+    return group;
+}
+
+uint64_t group_pointer(const struct group *group)
+{
+    return ranges_gap(&group->done, 1).first - 1;
+}
+
+struct delivery *group_look_up(const struct group *group, uint64_t seq)
+{
+    struct delivery *delivery;
+    HASH_FIND(hh, group->deliveries, &seq, sizeof(seq), delivery);
+    return delivery;
+}
+
+static void set_leased(struct group *group, struct delivery *delivery, bool leased)
+{
+    if (delivery->key) {
+        delivery->key->leased += (uint32_t)leased - (uint32_t)delivery->leased;
+        keys_touch(&group->keys, delivery->key);
+    }
+    delivery->leased = leased;
+    if (!leased)
+        heap_remove(&group->leases, &delivery->timer);
+}
+
+static void let_go(struct holder *holder)
+{
+    if (holder && !--holder->references)
+        free(holder);
+}
+
+static void forget(struct group *group, struct delivery *delivery)
+{
+    set_leased(group, delivery, false);
+    let_go(delivery->holder);
+    HASH_DEL(group->deliveries, delivery);
+    free(delivery);
+    *group->keys.used_bytes -= DELIVERY_COST_BYTES;
+    if (!group->deliveries) {
+        group->highest_delivered = 0;
+        VECTOR_FREE(&group->leases);
+    }
+}
+
+static struct delivery *find_or_add(struct group *group, uint64_t seq)
+{
+    struct delivery *delivery = group_delivery(group, seq);
+    if (delivery)
+        return delivery;
+    delivery = NEW(struct delivery);
+    delivery->seq = seq;
+    HASH_ADD(hh, group->deliveries, seq, sizeof(seq), delivery);
+    group->highest_delivered = greater(group->highest_delivered, seq);
+    *group->keys.used_bytes += DELIVERY_COST_BYTES;
+    return delivery;
+}
+
+static void start_lease(struct group *group, struct delivery *delivery, uint32_t lease_ms,
+                        struct instant now)
+{
+    delivery->duration_ms = lease_ms;
+    heap_set(&group->leases, &delivery->timer, now.steady_ms + lease_ms);
+}
+
+void group_lease(struct group *group, const struct ranges *seqs, struct lease_terms terms,
+                 struct instant now)
+{
+    struct holder *holder = memory_zeroed(1, sizeof(*holder) + terms.holder.size);
+    holder->references = 1;
+    holder->size = (uint32_t)terms.holder.size;
+    if (holder->size)
+        memcpy(holder->name, terms.holder.data, holder->size);
+    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
+        struct delivery *delivery = find_or_add(group, at.seq);
+        delivery->token = terms.token;
+        delivery->count = terms.count ? terms.count : delivery->count + 1;
+        let_go(delivery->holder);
+        delivery->holder = holder;
+        holder->references++;
+        set_leased(group, delivery, true);
+        start_lease(group, delivery, terms.lease_ms, now);
+    }
+    let_go(holder);
+}
+
+void group_extend(struct group *group, const struct ranges *seqs, uint32_t lease_ms,
+                  struct instant now)
+{
+    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
+        struct delivery *delivery = group_delivery(group, at.seq);
+        if (delivery && delivery->leased)
+            start_lease(group, delivery, lease_ms, now);
+    }
+}
+
+void group_restart_leases(struct group *group, struct instant now)
+{
+    for (struct delivery *delivery = group->deliveries; delivery; delivery = delivery->hh.next)
+        if (delivery->leased)
+            start_lease(group, delivery, delivery->duration_ms, now);
+}
+
+void group_release(struct group *group, const struct ranges *seqs, uint32_t delay_ms,
+                   uint64_t released_at_ms, struct instant now)
+{
+    uint64_t due_ms = delay_end(released_at_ms, delay_ms, now);
+    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
+        struct delivery *delivery = group_delivery(group, at.seq);
+        if (!delivery)
+            continue;
+        set_leased(group, delivery, false);
+        delivery->duration_ms = delay_ms;
+        delivery->released_at_ms = released_at_ms;
+        delivery->timer.key = due_ms;
+    }
+    group->latest_due_ms = greater(group->latest_due_ms, due_ms);
+    group->may_have_expired = true;
+}
+
+/* It walks the range or the deliveries, whichever is smaller. */
+static void forget_range(struct group *group, struct range range)
+{
+    struct delivery *delivery;
+    if (range.last - range.first < HASH_COUNT(group->deliveries)) {
+        for (uint64_t seq = range.first; seq <= range.last; seq++) {
+            delivery = group_delivery(group, seq);
+            if (delivery)
+                forget(group, delivery);
+        }
+        return;
+    }
+    struct delivery *next;
+    HASH_ITER (hh, group->deliveries, delivery, next)
+        if (delivery->seq >= range.first && delivery->seq <= range.last)
+            forget(group, delivery);
+}
+
+void group_finish(struct group *group, const struct ranges *seqs)
+{
+    VECTOR_EACH (range, seqs) {
+        ranges_add(&group->done, range->first, range->last);
+        ranges_remove(&group->redrive, range->first, range->last);
+        forget_range(group, *range);
+    }
+}
+
+static void clear(struct group *group)
+{
+    while (group->deliveries)
+        forget(group, group->deliveries);
+    keys_clear(&group->keys);
+    ranges_free(&group->done);
+    ranges_free(&group->redrive);
+}
+
+void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped)
+{
+    clear(group);
+    seqs_add(&group->done, dropped);
+    ranges_add(&group->done, 1, seq);
+    group->scanned = 0;
+    group->taker = NULL;
+    group->may_have_expired = true;
+}
+
+void group_destroy(struct group *group)
+{
+    clear(group);
+    free(group);
+}
+
+void group_attach(struct group *group, uint64_t seq, struct key *key)
+{
+    struct delivery *delivery = group_delivery(group, seq);
+    if (!delivery || delivery->key)
+        return;
+    delivery->key = key;
+    key->leased += delivery->leased;
+    keys_touch(&group->keys, key);
+}

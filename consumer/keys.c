@@ -1,0 +1,102 @@
+#include "consumer/keys.h"
+
+enum {
+    KEY_OVERHEAD_BYTES = 64, /* the allocator's, and a share of the buckets and heaps */
+    SHRINK_ABOVE = 64,
+};
+
+static size_t cost_of(struct slice name)
+{
+    return sizeof(struct key) + KEY_OVERHEAD_BYTES + name.size;
+}
+
+struct key *keys_find(const struct keys *keys, struct slice name)
+{
+    const uint8_t *bytes = name.size ? name.data : (const uint8_t *)"";
+    struct key *key;
+    HASH_FIND(hh, keys->by_name, bytes, name.size, key);
+    return key;
+}
+
+struct key *keys_find_or_add(struct keys *keys, struct slice name)
+{
+    struct key *key = keys_find(keys, name);
+    if (key)
+        return key;
+    key = memory_zeroed(1, sizeof(*key) + name.size);
+    if (name.size)
+        memcpy(key->name, name.data, name.size);
+    HASH_ADD_KEYPTR(hh, keys->by_name, key->name, name.size, key);
+    keys_place(keys, key, KEY_CHANGED, 0);
+    *keys->used_bytes += cost_of(name);
+    return key;
+}
+
+void keys_remove(struct keys *keys, struct key *key)
+{
+    keys->waiting -= key->end - key->head;
+    *keys->used_bytes -= cost_of(key_name(key)) + key->capacity * sizeof(struct waiting);
+    heap_remove(&keys->heaps[key->state], &key->node);
+    HASH_DEL(keys->by_name, key);
+    free(key->line);
+    free(key);
+    for (size_t state = 0; !keys->by_name && state < KEY_STATES; state++)
+        VECTOR_FREE(&keys->heaps[state]);
+}
+
+void keys_clear(struct keys *keys)
+{
+    while (keys->by_name)
+        keys_remove(keys, keys->by_name);
+}
+
+/* Moves the line to the front of an array with half as much again to spare. */
+static void refit(struct keys *keys, struct key *key)
+{
+    uint32_t count = key->end - key->head;
+    uint32_t capacity = count + count / 2 + 1;
+    if (key->head)
+        memmove(key->line, key->line + key->head, count * sizeof(struct waiting));
+    key->line = memory_resize(key->line, capacity * sizeof(struct waiting));
+    *keys->used_bytes -= key->capacity * sizeof(struct waiting);
+    *keys->used_bytes += capacity * sizeof(struct waiting);
+    key->head = 0;
+    key->end = count;
+    key->capacity = capacity;
+}
+
+void keys_push(struct keys *keys, struct key *key, struct waiting waiting)
+{
+    if (key->end == key->capacity)
+        refit(keys, key);
+    key->line[key->end++] = waiting;
+    keys->waiting++;
+}
+
+void keys_pop(struct keys *keys, struct key *key, uint32_t count)
+{
+    key->head += count;
+    keys->waiting -= count;
+    if (key->capacity > SHRINK_ABOVE && key->end - key->head < key->capacity / 4)
+        refit(keys, key);
+}
+
+void keys_place(struct keys *keys, struct key *key, enum key_state state, uint64_t order)
+{
+    if (state != key->state)
+        heap_remove(&keys->heaps[key->state], &key->node);
+    key->state = state;
+    heap_set(&keys->heaps[state], &key->node, order);
+}
+
+void keys_touch(struct keys *keys, struct key *key)
+{
+    if (key->state != KEY_CHANGED)
+        keys_place(keys, key, KEY_CHANGED, 0);
+}
+
+void keys_touch_all(struct keys *keys)
+{
+    for (struct key *key = keys->by_name; key; key = key->hh.next)
+        keys_touch(keys, key);
+}

@@ -1,0 +1,245 @@
+#include "consumer/moves.h"
+
+#include "consumer/changes.h"
+#include "consumer/expiry.h"
+#include "consumer/order.h"
+#include "consumer/seqs.h"
+
+enum {
+    MOVE_MESSAGES = 1024,
+    MOVE_BYTES = 1 << 20,
+    RETRY_MS = 500,
+};
+
+/* The messages of the next move. They all go to one partition, and for one group there. */
+struct plan {
+    Journal__Change__Cause cause;
+    uint64_t target;
+    uint32_t target_group;
+    size_t weight;
+    struct ranges seqs;
+    struct ranges staying; /* they were to be redriven, and cannot be */
+};
+
+static const Wire__Queue *dead_letter_queue(const struct coordinator *self)
+{
+    struct slice name = slice_of_field(self->settings->dead_letter);
+    return name.size ? self->host->queue_named(self->host->context, name) : NULL;
+}
+
+bool moves_can_return(const struct coordinator *self, const struct stored_message *message)
+{
+    if (!message->has_origin)
+        return false;
+    const Wire__Queue *queue = self->host->queue_of(self->host->context, message->origin.partition);
+    return queue && queue_group_with_id(queue, message->origin.group);
+}
+
+bool moves_will_free_a_key(const struct coordinator *self, const struct group *group)
+{
+    return (keys_first(&group->keys, KEY_SPENT) || keys_first(&group->keys, KEY_LEAVING)) &&
+           dead_letter_queue(self);
+}
+
+/* The spent messages at the front of their keys. */
+static struct ranges find_spent(const struct coordinator *self, const struct group *group)
+{
+    struct ranges found = {0};
+    size_t count = 0;
+    uint64_t due_ms;
+    VECTOR_EACH (node, &group->keys.heaps[KEY_SPENT]) {
+        const struct key *key = OWNER_OF(*node, struct key, node);
+        for (uint32_t at = key->head;
+             at < key->end && order_obstacle(self, group, &key->line[at], &due_ms) == KEY_SPENT;
+             at++) {
+            ranges_add(&found, key->line[at].seq, key->line[at].seq);
+            if (++count == MOVE_MESSAGES)
+                return found;
+        }
+    }
+    return found;
+}
+
+static void consider(struct plan *plan, uint64_t seq, const struct stored_message *message,
+                     uint64_t target, uint32_t target_group)
+{
+    if (plan->seqs.count && (target != plan->target || target_group != plan->target_group))
+        return;
+    plan->target = target;
+    plan->target_group = target_group;
+    plan->weight += message->weight;
+    ranges_add(&plan->seqs, seq, seq);
+}
+
+/* Plans with as many of the candidates as can be read now. With no `queue` they go back. */
+static void plan_from(struct coordinator *self, struct group *group, struct plan *plan,
+                      const struct ranges *candidates, const Wire__Queue *queue)
+{
+    struct seq_cursor at = {.set = candidates};
+    struct stored_message message;
+    for (size_t i = 0; i < MOVE_MESSAGES && plan->weight < MOVE_BYTES && seqs_next(&at); i++) {
+        if (state_read(self, at.seq, queue ? LOG_SINGLE : LOG_AHEAD, &message) != READ_DONE)
+            return;
+        if (queue) {
+            uint32_t partitions = queue->settings ? queue->settings->partitions : 1;
+            uint32_t index =
+                key_partition(message.key.data, message.key.size, (uint32_t)greater(partitions, 1));
+            consider(plan, at.seq, &message, queue->id + index, 0);
+        } else if (moves_can_return(self, &message) && !group_has_leased(group, at.seq)) {
+            consider(plan, at.seq, &message, message.origin.partition, message.origin.group);
+        } else {
+            ranges_add(&plan->staying, at.seq, at.seq);
+        }
+    }
+}
+
+static void plan_dead_letters(struct coordinator *self, struct group *group, struct plan *plan)
+{
+    order_refresh(self, group);
+    struct ranges candidates = find_spent(self, group);
+    if (!candidates.count && group->may_have_expired && self->expiry.seq) {
+        plan->cause = JOURNAL__CHANGE__CAUSE__EXPIRED;
+        candidates = expiry_find(self, group, MOVE_MESSAGES);
+        group->may_have_expired = candidates.count;
+    }
+    if (candidates.count) {
+        const Wire__Queue *queue = dead_letter_queue(self);
+        if (queue)
+            plan_from(self, group, plan, &candidates, queue);
+        else
+            state_wake(self, self->now.steady_ms + RETRY_MS);
+    }
+    ranges_free(&candidates);
+}
+
+static void begin_for(struct coordinator *self, struct group *group)
+{
+    struct plan plan = {.cause = JOURNAL__CHANGE__CAUSE__OUT_OF_DELIVERIES};
+    if (self->settings->dead_letter.len)
+        plan_dead_letters(self, group, &plan);
+    if (!plan.seqs.count && group->redrive.count) {
+        plan.cause = JOURNAL__CHANGE__CAUSE__REDRIVEN;
+        plan_from(self, group, &plan, &group->redrive, NULL);
+    }
+    if (plan.staying.count)
+        state_wake(self, self->now.steady_ms);
+    change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
+                       &plan.staying);
+    Journal__Change change = CHANGE(MOVE_BEGUN, .number = self->move.number + 1, .group = group->id,
+                                    .partition = plan.target, .cause = plan.cause);
+    change_record_seqs(self, &change, &plan.seqs);
+    self->move.journal_seq = journal_position(&self->journal);
+    ranges_free(&plan.seqs);
+    ranges_free(&plan.staying);
+}
+
+/* What arrives is a fresh message with the same key, headers and body. */
+static void add_letter(struct coordinator *self, uint64_t seq, struct stored_message *message)
+{
+    struct move *move = &self->move;
+    bool returning = move->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    message->dedup_id = (struct slice){0};
+    message->delay_ms = 0;
+    message->has_trailer = false;
+    message->for_one_group = returning;
+    message->has_origin = !returning;
+    if (returning)
+        message->only_group = message->origin.group;
+    else
+        message->origin = (struct message_origin){
+            .queue = slice_of_field(self->queue->name),
+            .partition = self->partition,
+            .seq = seq,
+            .group = move->group,
+            .reason = move->cause == JOURNAL__CHANGE__CAUSE__EXPIRED
+                          ? WIRE__ORIGIN__REASON__EXPIRED
+                          : WIRE__ORIGIN__REASON__OUT_OF_DELIVERIES,
+        };
+    size_t size = message_size(message);
+    ProtobufCBinaryData letter = {size, memory_resize(NULL, size)};
+    message_write(message, letter.data);
+    VECTOR_PUSH(&move->letters, letter);
+}
+
+/* False until it has them all. A damaged one holds the move up until an operator skips it. */
+static bool gather(struct coordinator *self)
+{
+    struct move *move = &self->move;
+    struct stored_message message;
+    for (struct seq_cursor at = {.set = &move->seqs}; seqs_next(&at);) {
+        if (at.seq <= move->gathered)
+            continue;
+        enum reading reading = state_read(self, at.seq, LOG_SINGLE, &message);
+        if (reading == READ_WAITING ||
+            (reading == READ_DAMAGED && !ranges_has(&self->dropped, at.seq)))
+            return false;
+        if (reading == READ_DONE && message_is_for(&message, move->group))
+            add_letter(self, at.seq, &message);
+        move->gathered = at.seq;
+    }
+    return true;
+}
+
+static void send_letters(struct coordinator *self)
+{
+    struct move *move = &self->move;
+    if (!gather(self) || log_commit(self->journal.log) < move->journal_seq)
+        return;
+    if (!move->letters.count) {
+        moves_end(self, true);
+        state_wake(self, self->now.steady_ms);
+        return;
+    }
+    Wire__Transfer transfer = WIRE__TRANSFER__INIT;
+    transfer.source = self->partition;
+    transfer.number = move->number;
+    transfer.messages = move->letters.items;
+    transfer.n_messages = move->letters.count;
+    self->host->transfer(self->host->context, move->target, &transfer);
+    move->next_try_ms = self->now.steady_ms + RETRY_MS;
+}
+
+void moves_step(struct coordinator *self)
+{
+    struct move *move = &self->move;
+    if (move->next_try_ms <= self->now.steady_ms) {
+        for (size_t i = 0; i < self->groups.count && !move->seqs.count; i++)
+            begin_for(self, self->groups.items[move->turn++ % self->groups.count]);
+        if (move->seqs.count)
+            send_letters(self);
+    }
+    if (move->next_try_ms > self->now.steady_ms)
+        state_wake(self, move->next_try_ms);
+}
+
+void moves_end(struct coordinator *self, bool arrived)
+{
+    struct move *move = &self->move;
+    struct group *group = state_group(self, move->group);
+    bool returning = move->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    if (group && arrived) {
+        uint64_t count = move->letters.count;
+        Journal__Change change =
+            CHANGE(DONE, .group = group->id, .dead_lettered = returning ? 0 : count,
+                   .expired = move->cause == JOURNAL__CHANGE__CAUSE__EXPIRED ? count : 0);
+        change_record_seqs(self, &change, &move->seqs);
+        group->done_out_of_turn = true;
+    } else if (group && returning) {
+        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
+                           &move->seqs);
+    }
+    if (group)
+        group->may_have_expired = true;
+    change_record(self, &(Journal__Change)CHANGE(MOVE_ENDED, .number = move->number));
+    if (arrived)
+        move->next_try_ms = 0;
+}
+
+void moves_clear(struct move *move)
+{
+    VECTOR_EACH (letter, &move->letters)
+        free(letter->data);
+    VECTOR_FREE(&move->letters);
+    ranges_free(&move->seqs);
+    move->gathered = 0;
+}

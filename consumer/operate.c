@@ -1,0 +1,146 @@
+#include "consumer/operate.h"
+
+#include "consumer/changes.h"
+#include "consumer/moves.h"
+#include "consumer/order.h"
+#include "consumer/seqs.h"
+#include "consumer/trimming.h"
+
+/* Gives up those from `first` to `last` that are committed and not done, and adds them to `all`. */
+static void give_up(struct coordinator *self, struct group *group, struct range range,
+                    struct ranges *all)
+{
+    struct ranges seqs = seqs_missing(&group->done, greater(range.first, 1),
+                                      lesser(range.last, self->commit), UINT64_MAX);
+    change_give_up(self, group, &seqs);
+    seqs_add(all, &seqs);
+    ranges_free(&seqs);
+}
+
+void operate_run_purge(struct coordinator *self, struct task *task, struct client_session *session)
+{
+    (void)session;
+    const struct group *only = task->request->group.len ? task_group(self, task) : NULL;
+    if (task->concluded)
+        return;
+    VECTOR_EACH (group, &self->groups)
+        if (!only || *group == only)
+            give_up(self, *group, (struct range){1, self->commit}, &task->found);
+    numbered_conclude_count(self, task, ranges_size(&task->found));
+}
+
+static void skip_damaged(struct coordinator *self, struct task *task)
+{
+    seqs_add(&task->found, state_damaged(self));
+    VECTOR_EACH (group, &self->groups)
+        change_give_up(self, *group, &task->found);
+    change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &task->found);
+    numbered_conclude_count(self, task, ranges_size(&task->found));
+}
+
+/* Gives the seq_id of the key's oldest message, or 0. False if the task cannot go on now. */
+static bool find_oldest_of_key(struct coordinator *self, struct task *task, struct group *group,
+                               uint64_t *seq)
+{
+    if (self->settings->unordered) {
+        task_fail(self, task, WIRE__STATUS__INVALID,
+                  "an unordered queue does not line messages up by key; skip by seq_id");
+        return false;
+    }
+    struct slice name = slice_of_field(task->request->skip->key);
+    struct key *key = keys_find(&group->keys, name);
+    if (key)
+        keys_touch(&group->keys, key);
+    enum finding finding = order_scan_for(self, group, &name);
+    key = keys_find(&group->keys, name);
+    *seq = key ? key_oldest(key) : 0;
+    if (!key && finding == FIND_DAMAGED)
+        task_fail_damaged(self, task, group->scanned + 1);
+    return key || finding == FOUND;
+}
+
+void operate_run_skip(struct coordinator *self, struct task *task, struct client_session *session)
+{
+    (void)session;
+    const Wire__Skip *skip = task->request->skip;
+    if (skip->which_case == WIRE__SKIP__WHICH_DAMAGED && skip->damaged) {
+        skip_damaged(self, task);
+        return;
+    }
+    struct group *group = task_group(self, task);
+    if (!group)
+        return;
+    uint64_t seq = 0;
+    if (skip->which_case == WIRE__SKIP__WHICH_SEQ)
+        seq = skip->seq;
+    else if (skip->which_case != WIRE__SKIP__WHICH_KEY)
+        task_fail(self, task, WIRE__STATUS__INVALID, "say what to skip: a seq_id, a key or damage");
+    else if (!find_oldest_of_key(self, task, group, &seq))
+        return;
+    if (task->concluded)
+        return;
+    give_up(self, group, (struct range){seq, seq}, &task->found);
+    numbered_conclude_count(self, task, ranges_size(&task->found));
+}
+
+void operate_run_seek(struct coordinator *self, struct task *task, struct client_session *session)
+{
+    (void)session;
+    const Wire__Seek *seek = task->request->seek;
+    struct group *group = task_group(self, task);
+    if (!group)
+        return;
+    uint64_t last_done = self->commit;
+    if (seek->to_case == WIRE__SEEK__TO_SEQ) {
+        last_done = lesser(greater(seek->seq, 1) - 1, self->commit);
+    } else if (seek->to_case == WIRE__SEEK__TO_TIME_MS) {
+        if (!horizon_search(self, &task->search, greater(seek->time_ms, 1) - 1))
+            return;
+        last_done = task->search.seq;
+    } else if (seek->to_case != WIRE__SEEK__TO_END || !seek->end) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "say where to: a seq_id, a time or the end");
+        return;
+    }
+    trimming_drop(self);
+    change_record(self, &(Journal__Change)CHANGE(SOUGHT, .group = group->id, .seq = last_done));
+    numbered_conclude_count(self, task, state_depth(self, group));
+}
+
+/* Collects the dead letters that can go back. False while it waits for a read. */
+static bool find_dead_letters(struct coordinator *self, struct task *task,
+                              const struct group *group)
+{
+    for (uint64_t seq; (seq = ranges_gap(&group->done, task->searched + 1).first) <= self->commit;
+         task->searched = seq) {
+        struct stored_message message;
+        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
+        if (reading == READ_WAITING)
+            return false;
+        if (reading == READ_DONE && !group_has_leased(group, seq) &&
+            moves_can_return(self, &message))
+            ranges_add(&task->found, seq, seq);
+    }
+    return true;
+}
+
+void operate_run_redrive(struct coordinator *self, struct task *task,
+                         struct client_session *session)
+{
+    (void)session;
+    struct group *group = task_group(self, task);
+    if (!group)
+        return;
+    if (task->request->redrive->cancel) {
+        seqs_add(&task->found, &group->redrive);
+        seqs_subtract(&task->found, state_moving(self, group));
+        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
+                           &task->found);
+    } else {
+        if (!find_dead_letters(self, task, group))
+            return;
+        seqs_subtract(&task->found, &group->done);
+        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
+                           &task->found);
+    }
+    numbered_conclude_count(self, task, ranges_size(&task->found));
+}

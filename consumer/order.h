@@ -1,0 +1,45 @@
+/* The rule of delivery: messages with one key go out in seq_id order, and none goes out while
+ * another of its key is leased. The log is scanned into a group's index only as far as needed. */
+#ifndef SHARDQ_CONSUMER_ORDER_H
+#define SHARDQ_CONSUMER_ORDER_H
+
+#include "consumer/state.h"
+
+enum finding {
+    FOUND,        /* all that there is, or all that was asked for */
+    FIND_WAITING, /* for a read */
+    FIND_DAMAGED, /* the message after group->scanned is */
+};
+
+struct selection {
+    struct ranges seqs;
+    size_t count;
+    size_t weight;
+    bool more; /* it stopped at a limit */
+};
+
+/* The name under which the index knows a message: in an unordered queue, its own seq_id. */
+struct slice order_key_name(const struct coordinator *self, struct slice key, const uint64_t *seq);
+
+/* Puts every key in the heap where it now belongs. */
+void order_refresh(struct coordinator *self, struct group *group);
+
+/* Scans past every message that has been delivered, so that the index knows what is held up. */
+enum finding order_catch_up(struct coordinator *self, struct group *group);
+
+/* Scans until the index has this key; or with NULL, as far as any key could be waiting. */
+enum finding order_scan_for(struct coordinator *self, struct group *group,
+                            const struct slice *name);
+
+/* The oldest messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
+enum finding order_select(struct coordinator *self, struct group *group, size_t max_count,
+                          struct selection *selection);
+
+/* Whether all that the scan has not met is in the one line of messages without a key. */
+bool order_rest_is_keyless(const struct coordinator *self, const struct group *group);
+
+/* What keeps a message from going out, its key aside: KEY_READY if nothing. */
+enum key_state order_obstacle(const struct coordinator *self, const struct group *group,
+                              const struct waiting *waiting, uint64_t *due_ms);
+
+#endif

@@ -1,0 +1,60 @@
+/* A partition's sessions, and the answers that their clients may still ask for again. */
+#ifndef SHARDQ_CONSUMER_SESSIONS_H
+#define SHARDQ_CONSUMER_SESSIONS_H
+
+#include "base/bytes.h"
+#include "base/vector.h"
+#include "proto/client.pb-c.h"
+#include "proto/limits.h"
+
+#include <uthash.h>
+
+struct kept_answer {
+    uint64_t number;
+    uint8_t *encoded; /* a journal.Answer */
+    uint32_t size;
+    bool journalled;
+};
+
+/* One of a session's two counts. */
+struct answers {
+    uint64_t settled;
+    VECTOR(struct kept_answer) kept; /* by number, all above `settled` */
+};
+
+struct client_session {
+    UT_hash_handle hh;
+    struct client_session *prev, *next;
+    uint64_t id;
+    uint64_t heard_ms;
+    struct answers enqueues;
+    struct answers others;
+    /* Once an enqueue is refused so is every later one, or they would overtake it. */
+    Wire__Status refusal;
+    char *refusal_error;
+    uint8_t client_size;
+    uint8_t client[LIMIT_NAME_BYTES];
+};
+
+struct sessions {
+    struct client_session *by_id;
+    struct client_session *quietest; /* a list, by when they were last heard */
+    uint32_t opened;                 /* in this term */
+    size_t *used_bytes;              /* the budget that they count towards */
+};
+
+void sessions_open(struct sessions *sessions, uint64_t id, struct slice client, uint64_t now_ms);
+void sessions_close(struct sessions *sessions, struct client_session *session);
+struct client_session *sessions_find(const struct sessions *sessions, uint64_t id);
+void sessions_hear(struct sessions *sessions, struct client_session *session, uint64_t now_ms);
+
+/* Keeps a copy, in place of any under that number, unless the number is settled. */
+void answers_keep(struct sessions *sessions, struct answers *answers, uint64_t number,
+                  struct slice encoded, bool journalled);
+void answers_settle(struct sessions *sessions, struct answers *answers, uint64_t settled);
+const struct kept_answer *answers_find(const struct answers *answers, uint64_t number);
+
+/* The highest number that has run or is settled. */
+uint64_t answers_highest(const struct answers *answers);
+
+#endif

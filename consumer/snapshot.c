@@ -1,0 +1,102 @@
+#include "consumer/snapshot.h"
+
+#include "consumer/enqueue.h"
+
+static void write_producers(struct coordinator *self)
+{
+    struct producers *producers = &self->producers;
+    enqueue_write_dedup_ids(self, producers->dedup.oldest);
+    VECTOR_EACH (source, &producers->sources)
+        journal_write(&self->journal,
+                      &(Journal__Change)CHANGE(TRANSFERRED, .partition = source->partition,
+                                               .number = source->saved));
+    journal_write(&self->journal, &(Journal__Change)CHANGE(PRODUCED, .seq = self->produced,
+                                                           .time_ms = producers->last_time_ms,
+                                                           .number = producers->last_keyed_seq));
+}
+
+static void write_answers(struct journal *journal, const struct client_session *session,
+                          const struct answers *answers)
+{
+    Journal__Change change = CHANGE(SETTLED, .session = session->id, .settled = answers->settled,
+                                    .enqueues = answers == &session->enqueues);
+    if (answers->settled)
+        journal_write(journal, &change);
+    change.kind = JOURNAL__CHANGE__KIND__ANSWERED;
+    VECTOR_EACH (kept, &answers->kept) {
+        change.number = kept->number;
+        change.answer = (ProtobufCBinaryData){kept->size, kept->encoded};
+        if (kept->journalled)
+            journal_write(journal, &change);
+    }
+}
+
+static void write_session(struct journal *journal, struct client_session *session)
+{
+    journal_write(journal,
+                  &(Journal__Change)CHANGE(SESSION_OPENED, .session = session->id,
+                                           .client = {session->client_size, session->client}));
+    write_answers(journal, session, &session->enqueues);
+    write_answers(journal, session, &session->others);
+}
+
+static bool alike(const struct delivery *a, const struct delivery *b)
+{
+    return a->token == b->token && a->count == b->count && a->leased == b->leased &&
+           a->duration_ms == b->duration_ms &&
+           (a->leased || a->released_at_ms == b->released_at_ms);
+}
+
+/* Writes `first` with the like deliveries that follow it, and returns the next. */
+static const struct delivery *write_deliveries(struct journal *journal, uint32_t group,
+                                               const struct delivery *first)
+{
+    struct ranges seqs = {0};
+    const struct delivery *next = first;
+    for (; next && alike(first, next); next = next->hh.next)
+        ranges_add(&seqs, next->seq, next->seq);
+    Journal__Change leased = CHANGE(LEASED, .group = group, .delivery = first->token,
+                                    .deliveries = first->count, .duration_ms = first->duration_ms,
+                                    .client = {first->holder->size, first->holder->name});
+    Journal__Change released = CHANGE(RELEASED, .group = group, .duration_ms = first->duration_ms,
+                                      .time_ms = first->released_at_ms);
+    journal_write_seqs(journal, &leased, &seqs);
+    if (!first->leased)
+        journal_write_seqs(journal, &released, &seqs);
+    ranges_free(&seqs);
+    return next;
+}
+
+static void write_group(struct journal *journal, const struct group *group)
+{
+    journal_write(journal,
+                  &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = group->expired,
+                                           .dead_lettered = group->dead_lettered));
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(DONE, .group = group->id), &group->done);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
+                       &group->redrive);
+    for (const struct delivery *delivery = group->deliveries; delivery;)
+        delivery = write_deliveries(journal, group->id, delivery);
+}
+
+void snapshot_write_state(struct coordinator *self)
+{
+    struct journal *journal = &self->journal;
+    const struct move *move = &self->move;
+    enqueue_save(self);
+    journal_begin_snapshot(journal);
+    journal_write(journal, &(Journal__Change)CHANGE(COUNTERS, .delivery = self->last_delivery,
+                                                    .number = move->number));
+    write_producers(self);
+    for (struct client_session *session = self->sessions.quietest; session; session = session->next)
+        write_session(journal, session);
+    VECTOR_EACH (group, &self->groups)
+        write_group(journal, *group);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(DROPPED, .group = 0), &self->dropped);
+    journal_write_seqs(journal,
+                       &(Journal__Change)CHANGE(MOVE_BEGUN, .number = move->number,
+                                                .group = move->group, .partition = move->target,
+                                                .cause = move->cause),
+                       &move->seqs);
+    journal_end_snapshot(journal);
+}

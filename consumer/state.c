@@ -1,0 +1,75 @@
+#include "consumer/state.h"
+
+#include "consumer/seqs.h"
+
+enum {
+    DEFAULT_LEASE_MS = 30 * 1000
+};
+
+const struct ranges *state_damaged(struct coordinator *self)
+{
+    seqs_add(&self->damaged, log_damaged(self->messages));
+    seqs_subtract(&self->damaged, &self->dropped);
+    return &self->damaged;
+}
+
+enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message)
+{
+    const struct ranges *lost = log_damaged(self->messages);
+    if (lost->count && ranges_has(lost, seq)) {
+        seqs_add(&self->damaged, lost);
+        return READ_DAMAGED;
+    }
+    struct log_entry entry;
+    if (!log_read(self->messages, seq, access, &entry))
+        return READ_WAITING;
+    if (message_parse(entry.bytes, message))
+        return READ_DONE;
+    ranges_add(&self->damaged, seq, seq);
+    return READ_DAMAGED;
+}
+
+struct group *state_group(const struct coordinator *self, uint32_t id)
+{
+    VECTOR_EACH (group, &self->groups)
+        if ((*group)->id == id)
+            return *group;
+    return NULL;
+}
+
+struct group *state_group_or_new(struct coordinator *self, uint32_t id)
+{
+    struct group *group = state_group(self, id);
+    if (!group) {
+        group = group_create(id, &self->dropped, &self->host->index_bytes);
+        VECTOR_PUSH(&self->groups, group);
+    }
+    return group;
+}
+
+uint64_t state_depth(const struct coordinator *self, const struct group *group)
+{
+    return seqs_count_missing(&group->done, 1, self->commit);
+}
+
+const struct ranges *state_moving(const struct coordinator *self, const struct group *group)
+{
+    static const struct ranges none;
+    return self->move.group == group->id ? &self->move.seqs : &none;
+}
+
+const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id)
+{
+    for (size_t i = 0; i < queue->n_groups; i++)
+        if (queue->groups[i]->id == id)
+            return queue->groups[i];
+    return NULL;
+}
+
+uint32_t state_lease_ms(const struct coordinator *self, uint32_t asked_ms)
+{
+    if (asked_ms)
+        return asked_ms;
+    return self->settings->lease_ms ? self->settings->lease_ms : DEFAULT_LEASE_MS;
+}

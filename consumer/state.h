@@ -1,0 +1,127 @@
+/* What a coordinator knows, shared by the files of this folder and by nothing else.
+ *
+ * Durable state changes only through changes.h. Requests are tasks (task.h), which each step runs
+ * until they conclude, and which are answered once all that they saw is committed. */
+#ifndef SHARDQ_CONSUMER_STATE_H
+#define SHARDQ_CONSUMER_STATE_H
+
+#include "consumer/coordinator.h"
+#include "consumer/group.h"
+#include "consumer/horizon.h"
+#include "consumer/journal.h"
+#include "consumer/sessions.h"
+#include "sequencer/producers.h"
+
+/* The one transfer to another partition that may be under way. */
+struct move {
+    uint64_t number; /* of this move, or of the last */
+    uint64_t target;
+    uint32_t group;
+    Journal__Change__Cause cause;
+    struct ranges seqs; /* empty when there is none */
+
+    uint64_t journal_seq; /* nothing is sent before this is committed */
+    uint64_t gathered;    /* `letters` has the messages up to here */
+    VECTOR(ProtobufCBinaryData) letters;
+    uint64_t next_try_ms;
+    size_t turn; /* which group is asked first for the next move */
+};
+
+struct trimming {
+    bool wanted;
+    uint64_t due_ms;
+    struct ranges seqs; /* to be trimmed once journal_seq is committed */
+    uint64_t journal_seq;
+};
+
+struct loading {
+    enum {
+        LOADING_LAST_ENTRY,
+        LOADING_JOURNAL,
+        LOADING_MESSAGES,
+        LOADED
+    } stage;
+    uint64_t next;
+    bool met_damage;
+    char *problem;
+};
+
+struct coordinator {
+    struct coordinator_host *host;
+    struct ledger *ledger;
+    struct log *messages;
+    uint64_t partition;
+    const Wire__Queue *queue;
+    const Wire__Settings *settings;
+    bool reconfigured;
+    bool knows_groups; /* also those that the journal has never heard of */
+
+    struct journal journal;
+    struct producers producers;
+    uint64_t produced;   /* the journal has the producers' state up to here */
+    uint64_t save_by_ms; /* when it is to have the rest; 0 if it has all */
+    struct sessions sessions;
+    VECTOR(struct group *) groups;
+    struct ranges dropped; /* done in every group, for good */
+    uint64_t last_delivery;
+    struct move move;
+
+    struct loading loading;
+    struct trimming trimming;
+    struct horizon expiry;
+    struct horizon retention;
+    struct ranges damaged;
+    struct task *running;   /* in order of arrival */
+    struct task *concluded; /* their answers wait for commits */
+
+    /* Of this step. */
+    struct instant now;
+    uint64_t commit; /* of the messages */
+    uint64_t wake_ms;
+    uint64_t moment; /* grows whenever a waiting take may have something new to find */
+    uint32_t scan_allowance;
+};
+
+enum reading {
+    READ_DONE,
+    READ_WAITING,
+    READ_DAMAGED,
+};
+
+/* A committed message that is not trimmed, valid until the step ends. */
+enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message);
+
+/* The damaged messages that are not dropped. */
+const struct ranges *state_damaged(struct coordinator *self);
+
+struct group *state_group(const struct coordinator *self, uint32_t id);
+struct group *state_group_or_new(struct coordinator *self, uint32_t id);
+
+/* Messages that the group is not done with. */
+uint64_t state_depth(const struct coordinator *self, const struct group *group);
+
+/* What the move under way is taking from the group. */
+const struct ranges *state_moving(const struct coordinator *self, const struct group *group);
+
+const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
+
+/* `asked_ms`, or the queue's lease if that is 0. */
+uint32_t state_lease_ms(const struct coordinator *self, uint32_t asked_ms);
+
+static inline void state_wake(struct coordinator *self, uint64_t steady_ms)
+{
+    self->wake_ms = lesser(self->wake_ms, steady_ms);
+}
+
+static inline struct slice slice_of_field(ProtobufCBinaryData field)
+{
+    return (struct slice){field.data, field.len};
+}
+
+static inline ProtobufCBinaryData field_of_slice(struct slice slice)
+{
+    return (ProtobufCBinaryData){slice.size, (uint8_t *)slice.data};
+}
+
+#endif

@@ -1,0 +1,224 @@
+#include "consumer/take.h"
+
+#include "consumer/changes.h"
+#include "consumer/moves.h"
+#include "consumer/numbered.h"
+#include "consumer/order.h"
+#include "consumer/seqs.h"
+
+enum {
+    /* A key is free the moment its dead letter has left, so "empty" waits this long for that. */
+    MOVE_GRACE_MS = 1000
+};
+
+static size_t count_allowed(uint32_t asked)
+{
+    return lesser(greater(asked, 1), LIMIT_ANSWER_MESSAGES);
+}
+
+/* Whether a task that has found nothing waits on. */
+static bool keeps_waiting(struct coordinator *self, const struct task *task,
+                          const struct group *group, uint32_t wait_ms)
+{
+    uint64_t patience_ms = lesser(wait_ms, LIMIT_WAIT_MS);
+    if (patience_ms < MOVE_GRACE_MS && moves_will_free_a_key(self, group))
+        patience_ms = MOVE_GRACE_MS;
+    if (task->arrived_ms + patience_ms <= self->now.steady_ms)
+        return false;
+    state_wake(self, task->arrived_ms + patience_ms);
+    const struct key *delayed = keys_first(&group->keys, KEY_DELAYED);
+    if (delayed)
+        state_wake(self, delayed->node.key);
+    return true;
+}
+
+/* Many may wait on one group. Only the first of them needs to look. */
+static enum finding look(struct coordinator *self, struct group *group, size_t max_count,
+                         struct selection *selection)
+{
+    *selection = (struct selection){0};
+    if (self->settings->paused || group->empty_at == self->moment)
+        return FOUND;
+    if (horizon_searching(&self->expiry))
+        return FIND_WAITING;
+    enum finding finding = order_select(self, group, max_count, selection);
+    if (finding == FOUND && !selection->count) {
+        group->empty_at = self->moment;
+        order_refresh(self, group);
+    }
+    return finding;
+}
+
+static void conclude_empty(struct coordinator *self, struct task *task)
+{
+    task_start_over(self, task);
+    task_set_messages(task);
+    task_looked(self, task);
+}
+
+static bool is_running(const struct coordinator *self, uint64_t session, uint64_t number)
+{
+    for (const struct task *task = self->running; task; task = task->next)
+        if (task->request->session == session && task->request->number == number &&
+            task->request->op_case != WIRE__REQUEST__OP_ENQUEUE)
+            return true;
+    return false;
+}
+
+/* Pipelined takes must get their messages in the order of their numbers. */
+static bool chain_allows(struct coordinator *self, struct task *task,
+                         const struct client_session *session)
+{
+    uint64_t before = task->request->number - 1;
+    if (answers_highest(&session->others) > before)
+        conclude_empty(self, task);
+    else if (answers_highest(&session->others) == before)
+        return true;
+    else if (!is_running(self, session->id, before))
+        task_fail(self, task, WIRE__STATUS__BUSY, "an earlier take of this session comes first");
+    return false;
+}
+
+static void choose(struct coordinator *self, struct task *task, struct group *group)
+{
+    const Wire__Take *take = task->request->take;
+    struct selection selection;
+    enum finding finding = look(self, group, count_allowed(take->max_count), &selection);
+    group->taker = finding == FIND_WAITING || selection.count ? task : NULL;
+    if (finding == FIND_DAMAGED) {
+        task_fail_damaged(self, task, group->scanned + 1);
+    } else if (finding == FOUND && !selection.count) {
+        if (!keeps_waiting(self, task, group, take->wait_ms))
+            conclude_empty(self, task);
+    } else if (finding == FOUND && reply_may_begin(self)) {
+        task->reply = reply_create(group->id, selection.seqs, selection.weight);
+        task->stopped_at_limit = selection.more;
+        return;
+    }
+    ranges_free(&selection.seqs);
+}
+
+/* While its reads were on their way, its messages may have been purged, acked late or moved. */
+static bool choice_stands(const struct coordinator *self, const struct task *task,
+                          const struct group *group)
+{
+    return group->taker == task && !self->settings->paused &&
+           !seqs_overlap(&task->reply->seqs, &group->done) &&
+           !seqs_overlap(state_moving(self, group), &task->reply->seqs);
+}
+
+static void attach_keys(struct coordinator *self, struct group *group, const struct reply *reply)
+{
+    uint64_t seq = 0;
+    size_t key_at = 0;
+    for (size_t i = 0; i < reply->seq_steps.count; i++) {
+        seq += reply->seq_steps.items[i];
+        struct slice key = {0};
+        if (i < reply->key_sizes.count && reply->key_sizes.items[i])
+            key = (struct slice){reply->keys.data + key_at, reply->key_sizes.items[i]};
+        key_at += key.size;
+        group_attach(group, seq, keys_find(&group->keys, order_key_name(self, key, &seq)));
+    }
+}
+
+static void hand_out(struct coordinator *self, struct task *task, struct client_session *session,
+                     struct group *group)
+{
+    struct reply *reply = task->reply;
+    reply_count_deliveries(reply, group);
+    Journal__Answer answer = JOURNAL__ANSWER__INIT;
+    if (task->request->take->lease) {
+        answer.delivery = self->last_delivery + 1;
+        answer.lease_ms = state_lease_ms(self, task->request->take->lease_ms);
+        Journal__Change change = CHANGE(LEASED, .group = group->id, .delivery = answer.delivery,
+                                        .duration_ms = answer.lease_ms,
+                                        .client = {session->client_size, session->client});
+        change_record_seqs(self, &change, &reply->seqs);
+        attach_keys(self, group, reply);
+    } else {
+        change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &reply->seqs);
+    }
+    answer.group = group->id;
+    answer.more = task->stopped_at_limit;
+    answer.seqs = seqs_encode(reply->seqs.items, reply->seqs.count);
+    answer.n_seqs = 2 * reply->seqs.count;
+    answer.earlier_deliveries = reply->earlier_deliveries.items;
+    answer.n_earlier_deliveries = reply->earlier_deliveries.count;
+    numbered_conclude(self, task, &answer);
+    numbered_set_messages(task, &answer);
+    free(answer.seqs);
+}
+
+void take_run(struct coordinator *self, struct task *task, struct client_session *session)
+{
+    const Wire__Take *take = task->request->take;
+    if (take->lease_ms > LIMIT_LEASE_MS) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "a lease may be at most 12 hours");
+        return;
+    }
+    struct group *group = task_group(self, task);
+    if (!group || (take->chained && !chain_allows(self, task, session)))
+        return;
+    if (task->reply && !choice_stands(self, task, group))
+        task_start_over(self, task);
+    if (group->taker && group->taker != task)
+        return;
+    if (!task->reply)
+        choose(self, task, group);
+    if (task->concluded || !task->reply || reply_fill(self, task->reply) == FILL_WAITING)
+        return;
+    if (task->reply->seqs.count)
+        hand_out(self, task, session, group);
+    else
+        task_fail_damaged(self, task, task->reply->passed + 1);
+}
+
+void take_run_await(struct coordinator *self, struct task *task)
+{
+    struct group *group = task_group(self, task);
+    if (!group)
+        return;
+    struct selection selection;
+    enum finding finding = look(self, group, 1, &selection);
+    ranges_free(&selection.seqs);
+    /* Damage counts as something, so that the caller's take reports it. */
+    bool something = selection.count || finding == FIND_DAMAGED;
+    if (finding == FIND_WAITING ||
+        (!something && keeps_waiting(self, task, group, task->request->await->wait_ms)))
+        return;
+    task_set_count(task, something);
+    task_looked(self, task);
+}
+
+static void begin_peek(struct coordinator *self, struct task *task, const struct group *group)
+{
+    const Wire__Peek *peek = task->request->peek;
+    uint64_t first = lesser(peek->after_seq, self->commit) + 1;
+    task->reply = reply_create(
+        group->id, seqs_missing(&group->done, first, self->commit, count_allowed(peek->max_count)),
+        0);
+}
+
+void take_run_peek(struct coordinator *self, struct task *task)
+{
+    const struct group *group = task_group(self, task);
+    if (!group || (!task->reply && (horizon_searching(&self->expiry) || !reply_may_begin(self))))
+        return;
+    enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
+    if (filling == FILL_TRIMMED) {
+        task_start_over(self, task);
+        begin_peek(self, task, group);
+        filling = reply_fill(self, task->reply);
+    }
+    struct reply *reply = task->reply;
+    if (filling == FILL_WAITING)
+        return;
+    if (filling == FILL_DAMAGED && !reply->body_sizes.count) {
+        task_fail_damaged(self, task, reply->passed + 1);
+        return;
+    }
+    uint64_t next = ranges_gap(&group->done, reply->passed + 1).first;
+    reply_count_deliveries(reply, group);
+    task_set_messages(task)->more = reply->passed && next <= self->commit;
+    task_looked(self, task);
+}

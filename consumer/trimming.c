@@ -1,0 +1,85 @@
+#include "consumer/trimming.h"
+
+#include "consumer/changes.h"
+#include "consumer/numbered.h"
+#include "consumer/seqs.h"
+
+enum {
+    TRIM_AFTER_MS = 250
+};
+
+void trimming_drop(struct coordinator *self)
+{
+    /* An owner that lags behind the queue's settings may not know of a group, or of retention. */
+    if (!self->groups.count || self->queue->version < self->journal.queue_version)
+        return;
+    uint64_t last = self->settings->retain_ms ? self->retention.seq : self->commit;
+    struct ranges seqs = seqs_missing(&self->dropped, 1, last, UINT64_MAX);
+    VECTOR_EACH (group, &self->groups)
+        seqs_intersect(&seqs, &(*group)->done);
+    change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &seqs);
+    ranges_free(&seqs);
+}
+
+static void add_answered(struct ranges *needed, const struct kept_answer *kept)
+{
+    struct arena arena = {0};
+    const Journal__Answer *answer = answer_decode(&arena, kept);
+    struct ranges seqs = seqs_decode(answer->seqs, answer->n_seqs);
+    seqs_add(needed, &seqs);
+    ranges_free(&seqs);
+    arena_free(&arena);
+}
+
+static void choose(struct coordinator *self)
+{
+    struct ranges *seqs = &self->trimming.seqs;
+    seqs_add(seqs, &self->dropped);
+    seqs_subtract(seqs, log_trimmed(self->messages));
+    if (!seqs->count)
+        return;
+    struct ranges needed = {0};
+    seqs_add(&needed, &self->move.seqs);
+    for (struct client_session *session = self->sessions.quietest; session; session = session->next)
+        VECTOR_EACH (kept, &session->others.kept)
+            if (kept->journalled)
+                add_answered(&needed, kept);
+    seqs_subtract(seqs, &needed);
+    ranges_free(&needed);
+    self->trimming.journal_seq = journal_position(&self->journal);
+}
+
+static void trim_if_durable(struct coordinator *self)
+{
+    struct trimming *trimming = &self->trimming;
+    if (log_commit(self->journal.log) < trimming->journal_seq)
+        return;
+    VECTOR_EACH (range, &trimming->seqs)
+        log_trim(self->messages, range->first, range->last);
+    ranges_free(&trimming->seqs);
+}
+
+void trimming_resume(struct coordinator *self)
+{
+    choose(self);
+    trim_if_durable(self);
+}
+
+void trimming_step(struct coordinator *self)
+{
+    struct trimming *trimming = &self->trimming;
+    trim_if_durable(self);
+    if (!trimming->wanted || trimming->seqs.count)
+        return;
+    if (!trimming->due_ms)
+        trimming->due_ms = self->now.steady_ms + TRIM_AFTER_MS;
+    if (trimming->due_ms > self->now.steady_ms) {
+        state_wake(self, trimming->due_ms);
+        return;
+    }
+    trimming->wanted = false;
+    trimming->due_ms = 0;
+    trimming_drop(self);
+    choose(self);
+    trim_if_durable(self);
+}

@@ -1,0 +1,72 @@
+/* A message as the log stores it. Integers are little-endian, and a flag announces each part in
+ * brackets, so a plain message costs seven bytes more than its body.
+ *
+ *   flags:1 time:6
+ *   [trailer: transfer:1 sender:8 number:8 count:4 size:4 (index:4 seq:8)...]
+ *   [key: size:2 bytes]  [dedup id: size:2 bytes]  [delay:4]  [only group:4]
+ *   [headers: count:1 (name size:4 value size:4)... bytes]
+ *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
+ *   body
+ */
+#ifndef SHARDQ_SEQUENCER_MESSAGE_H
+#define SHARDQ_SEQUENCER_MESSAGE_H
+
+#include "base/bytes.h"
+
+enum {
+    HEADER_SIZE_BYTES = 4,
+    DUPLICATE_INDEX_BYTES = 4,
+    DUPLICATE_SEQ_BYTES = 8,
+    DUPLICATE_BYTES = DUPLICATE_INDEX_BYTES + DUPLICATE_SEQ_BYTES,
+};
+
+/* Where a dead letter came from. */
+struct message_origin {
+    struct slice queue;
+    uint64_t partition;
+    uint64_t seq;
+    uint32_t group;
+    uint8_t reason;
+};
+
+/* On the last message of a batch: what a later owner needs to recognise a repeat of it. */
+struct message_trailer {
+    uint64_t sender; /* a session, or for a transfer a partition */
+    uint64_t number;
+    struct slice duplicates;
+    uint32_t count; /* of the messages stored */
+    bool transfer;
+};
+
+/* It borrows all its bytes. The fields after the flags mean something only when theirs is set. */
+struct stored_message {
+    uint64_t time_ms;
+    struct slice body;
+    struct slice key;
+    struct slice dedup_id;
+    uint32_t delay_ms;
+    uint32_t weight; /* set by message_parse(): the stored size without the trailer */
+    uint8_t header_count;
+    bool for_one_group;
+    bool has_origin;
+    bool has_trailer;
+
+    uint32_t only_group;
+    const uint8_t *header_sizes;
+    struct slice headers;
+    struct message_origin origin;
+    struct message_trailer trailer;
+};
+
+size_t message_size(const struct stored_message *message);
+void message_write(const struct stored_message *message, uint8_t *out);
+
+/* False if the bytes are not a message within the limits. */
+bool message_parse(struct slice bytes, struct stored_message *message);
+
+static inline bool message_is_for(const struct stored_message *message, uint32_t group)
+{
+    return !message->for_one_group || message->only_group == group;
+}
+
+#endif

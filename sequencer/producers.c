@@ -1,0 +1,185 @@
+#include "sequencer/producers.h"
+
+#include "proto/batch.h"
+#include "proto/limits.h"
+
+void producers_free(struct producers *producers)
+{
+    dedup_expire(&producers->dedup, UINT64_MAX);
+    VECTOR_EACH (batch, &producers->unsaved)
+        buffer_free(&batch->duplicates);
+    VECTOR_FREE(&producers->unsaved);
+    VECTOR_FREE(&producers->sources);
+}
+
+struct transfer_source *producers_source(struct producers *producers, uint64_t partition)
+{
+    VECTOR_EACH (source, &producers->sources)
+        if (source->partition == partition)
+            return source;
+    VECTOR_PUSH(&producers->sources, (struct transfer_source){.partition = partition});
+    return &VECTOR_LAST(&producers->sources);
+}
+
+static void note_batch(struct producers *producers, uint64_t last,
+                       const struct stored_message *message)
+{
+    const struct message_trailer *trailer = &message->trailer;
+    struct produced_batch batch = {
+        .sender = trailer->sender,
+        .number = trailer->number,
+        .seqs = {last + 1 - lesser(trailer->count, last), last},
+        .only_group = message->for_one_group ? message->only_group : 0,
+        .for_one_group = message->for_one_group,
+        .transfer = trailer->transfer,
+    };
+    buffer_append(&batch.duplicates, trailer->duplicates.data, trailer->duplicates.size);
+    VECTOR_PUSH(&producers->unsaved, batch);
+    if (batch.transfer)
+        producers_source(producers, batch.sender)->appended = batch.number;
+}
+
+static void note_message(struct producers *producers, uint64_t seq,
+                         const struct stored_message *message)
+{
+    producers->last_time_ms = greater(producers->last_time_ms, message->time_ms);
+    if (message->key.size)
+        producers->last_keyed_seq = greater(producers->last_keyed_seq, seq);
+    if (message->has_trailer)
+        note_batch(producers, seq, message);
+}
+
+void producers_replay(struct producers *producers, uint64_t seq,
+                      const struct stored_message *message)
+{
+    dedup_add(&producers->dedup, message->dedup_id, seq, message->time_ms);
+    note_message(producers, seq, message);
+}
+
+static void append(struct producers *producers, uint64_t seq, const struct stored_message *message)
+{
+    message_write(message, log_append(producers->log, message_size(message), message->has_trailer));
+    note_message(producers, seq, message);
+}
+
+static void add_duplicate(struct buffer *duplicates, size_t index, uint64_t seq)
+{
+    uint8_t *at = buffer_extend(duplicates, DUPLICATE_BYTES);
+    store_le(at, DUPLICATE_INDEX_BYTES, index);
+    store_le(at + DUPLICATE_INDEX_BYTES, DUPLICATE_SEQ_BYTES, seq);
+}
+
+size_t producers_dedup_cost(const struct producers *producers, const Wire__Batch *batch)
+{
+    size_t cost = 0;
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; batch->dedup_ids.len && batch_next(&cursor, &row);)
+        if (row.dedup_id.size && !dedup_find(&producers->dedup, row.dedup_id))
+            cost += dedup_cost(row.dedup_id);
+    return cost;
+}
+
+bool producers_all_duplicates(const struct producers *producers, const Wire__Batch *batch,
+                              struct buffer *duplicates)
+{
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; batch_next(&cursor, &row);) {
+        uint64_t seq = dedup_find(&producers->dedup, row.dedup_id);
+        if (!seq)
+            return false;
+        add_duplicate(duplicates, cursor.index - 1, seq);
+    }
+    return true;
+}
+
+/* Enters the new ids under the seq_ids that their messages are about to get, and lists the rest. */
+static struct buffer claim_dedup_ids(struct producers *producers, const Wire__Batch *batch,
+                                     uint64_t time_ms)
+{
+    struct buffer duplicates = {0};
+    uint64_t seq = log_tail(producers->log);
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; batch->dedup_ids.len && batch_next(&cursor, &row);) {
+        uint64_t first = dedup_find(&producers->dedup, row.dedup_id);
+        if (first)
+            add_duplicate(&duplicates, cursor.index - 1, first);
+        else
+            dedup_add(&producers->dedup, row.dedup_id, ++seq, time_ms);
+    }
+    return duplicates;
+}
+
+static void fill_from_row(struct stored_message *message, const struct batch_row *row,
+                          uint8_t *header_sizes)
+{
+    message->body = row->body;
+    message->key = row->key;
+    message->dedup_id = row->dedup_id;
+    message->header_count = (uint8_t)row->header_count;
+    message->headers = row->headers;
+    message->header_sizes = header_sizes;
+    for (size_t i = 0; i < 2 * (size_t)row->header_count; i++)
+        store_le(header_sizes + i * HEADER_SIZE_BYTES, HEADER_SIZE_BYTES, row->header_sizes[i]);
+}
+
+const struct produced_batch *producers_enqueue(struct producers *producers,
+                                               const Wire__Request *request, uint64_t wall_ms,
+                                               uint32_t default_delay_ms)
+{
+    const Wire__Batch *batch = request->enqueue;
+    struct stored_message message = {.time_ms = greater(wall_ms, producers->last_time_ms)};
+    struct buffer duplicates = claim_dedup_ids(producers, batch, message.time_ms);
+    message.trailer = (struct message_trailer){
+        .sender = request->session,
+        .number = request->number,
+        .duplicates = buffer_slice(&duplicates),
+        .count = (uint32_t)(batch->n_body_sizes - duplicates.size / DUPLICATE_BYTES),
+    };
+    uint64_t seq = log_tail(producers->log);
+    uint64_t last = seq + message.trailer.count;
+    uint8_t header_sizes[2 * LIMIT_HEADERS * HEADER_SIZE_BYTES];
+    size_t passed = 0;
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; batch_next(&cursor, &row);) {
+        if (passed < duplicates.size &&
+            load_le(duplicates.data + passed, DUPLICATE_INDEX_BYTES) == cursor.index - 1) {
+            passed += DUPLICATE_BYTES;
+            continue;
+        }
+        fill_from_row(&message, &row, header_sizes);
+        message.delay_ms = row.delay_ms ? row.delay_ms : default_delay_ms;
+        message.has_trailer = ++seq == last;
+        append(producers, seq, &message);
+    }
+    buffer_free(&duplicates);
+    return &VECTOR_LAST(&producers->unsaved);
+}
+
+static bool parse_transferred(const Wire__Transfer *transfer, size_t index,
+                              struct stored_message *message)
+{
+    ProtobufCBinaryData bytes = transfer->messages[index];
+    return message_parse((struct slice){bytes.data, bytes.len}, message) && !message->dedup_id.size;
+}
+
+bool producers_transfer(struct producers *producers, const Wire__Transfer *transfer,
+                        uint64_t wall_ms)
+{
+    struct stored_message message = {0};
+    for (size_t i = 0; i < transfer->n_messages; i++)
+        if (!parse_transferred(transfer, i, &message))
+            return false;
+    if (transfer->number <= producers_source(producers, transfer->source)->appended)
+        return true;
+    for (size_t i = 0; i < transfer->n_messages; i++) {
+        parse_transferred(transfer, i, &message);
+        message.time_ms = greater(wall_ms, producers->last_time_ms);
+        message.has_trailer = i + 1 == transfer->n_messages;
+        message.trailer = (struct message_trailer){.sender = transfer->source,
+                                                   .number = transfer->number,
+                                                   .count = (uint32_t)transfer->n_messages,
+                                                   .transfer = true};
+        append(producers, log_tail(producers->log) + 1, &message);
+    }
+    return true;
+}

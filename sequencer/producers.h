@@ -1,0 +1,68 @@
+/* Writing batches to a partition's message log, and what must be remembered so that none is written
+ * twice. All of it can be learned again from the messages themselves, so the journal may lag. */
+#ifndef SHARDQ_SEQUENCER_PRODUCERS_H
+#define SHARDQ_SEQUENCER_PRODUCERS_H
+
+#include "base/vector.h"
+#include "proto/client.pb-c.h"
+#include "sequencer/dedup.h"
+#include "sequencer/log.h"
+#include "sequencer/message.h"
+
+enum {
+    /* So that a batch's list of duplicates fits in one entry. */
+    LIMIT_DEDUP_BATCH_MESSAGES = 1 << 18
+};
+
+struct produced_batch {
+    uint64_t sender; /* a session, or for a transfer a partition */
+    uint64_t number;
+    struct range seqs;
+    struct buffer duplicates;
+    uint32_t only_group;
+    bool for_one_group;
+    bool transfer;
+};
+
+/* The last transfer from another partition. */
+struct transfer_source {
+    uint64_t partition;
+    uint64_t appended;
+    uint64_t saved;
+};
+
+struct producers {
+    struct log *log;
+    struct dedup dedup;
+    VECTOR(struct produced_batch) unsaved; /* in the log, but not yet in the journal */
+    VECTOR(struct transfer_source) sources;
+    uint64_t last_time_ms; /* enqueue times never fall, so they can be searched */
+    uint64_t last_keyed_seq;
+};
+
+void producers_free(struct producers *producers);
+
+/* What the batch's new dedup ids would add to the table. */
+size_t producers_dedup_cost(const struct producers *producers, const Wire__Batch *batch);
+
+/* Whether every message repeats a dedup id. If so, it adds them to `duplicates`. */
+bool producers_all_duplicates(const struct producers *producers, const Wire__Batch *batch,
+                              struct buffer *duplicates);
+
+/* Appends a checked batch that has a new message. The result lasts until `unsaved` changes. */
+const struct produced_batch *producers_enqueue(struct producers *producers,
+                                               const Wire__Request *request, uint64_t wall_ms,
+                                               uint32_t default_delay_ms);
+
+/* Appends a transfer unless it has been appended before. False if it is malformed. */
+bool producers_transfer(struct producers *producers, const Wire__Transfer *transfer,
+                        uint64_t wall_ms);
+
+/* Learns from a message that an earlier owner wrote. */
+void producers_replay(struct producers *producers, uint64_t seq,
+                      const struct stored_message *message);
+
+/* It is added if it is new. */
+struct transfer_source *producers_source(struct producers *producers, uint64_t partition);
+
+#endif
