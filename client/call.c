@@ -6,6 +6,7 @@
 #include "client/core.h"
 
 #include "proto/batch.h"
+#include "proto/binary.h"
 
 static Wire__Request__OpCase op_of(const struct client_call *call)
 {
@@ -147,8 +148,7 @@ static void look_up(struct client_call *call)
     struct listing *listing = call->listing;
     struct exchange *exchange = &call->exchange;
     exchange_prepare(exchange, &session->anywhere, WIRE__REQUEST__OP_LOOKUP, call->progress_at);
-    exchange->op.lookup.name =
-        (ProtobufCBinaryData){strlen(listing->name), (uint8_t *)listing->name};
+    exchange->op.lookup.name = binary_of(slice_of_text(listing->name));
     exchange->op.lookup.create = op_of(call) == WIRE__REQUEST__OP_ENQUEUE;
     /* A node that lags may go on naming a queue that its owner knows to be gone. */
     if (call->lookups++)
@@ -159,13 +159,18 @@ static void look_up(struct client_call *call)
     call->state = CALL_LOOKING_UP;
 }
 
-/* The enqueues that were started after one that failed must not overtake it. */
+/* The enqueues that were started after one that failed, and have yet to reach its lane, must not
+ * overtake it. */
 static void fail_later_enqueues(const struct client_call *failed)
 {
+    shardq_status status = failed->result.status;
+    if (status == SHARDQ_OK || op_of(failed) != WIRE__REQUEST__OP_ENQUEUE)
+        return;
     for (struct client_call *call = failed->next; call; call = call->next)
-        if (call->listing == failed->listing && call->state == CALL_RESOLVING &&
+        if (call->listing == failed->listing && call->state <= CALL_LOOKING_UP &&
             op_of(call) == WIRE__REQUEST__OP_ENQUEUE)
-            call_note_failure(call, failed->result.status, failed->error);
+            call_note_failure(call, status == SHARDQ_OUTCOME_UNKNOWN ? SHARDQ_UNAVAILABLE : status,
+                              failed->error);
 }
 
 static void looked_up(struct client_call *call)
@@ -176,8 +181,7 @@ static void looked_up(struct client_call *call)
     else if (exchange->status != SHARDQ_NO_QUEUE || !call->changed)
         call_note_failure(call, exchange->status, exchange->error);
     call->listing->gone |= exchange->status == SHARDQ_NO_QUEUE;
-    if (call->result.status != SHARDQ_OK && op_of(call) == WIRE__REQUEST__OP_ENQUEUE)
-        fail_later_enqueues(call);
+    fail_later_enqueues(call);
     if (exchange->status != SHARDQ_OK) {
         finish(call);
         return;
@@ -223,6 +227,7 @@ static void resolve(struct client_call *call)
 static void legs_ended(struct client_call *call)
 {
     if (call->result.status != SHARDQ_NO_QUEUE) {
+        fail_later_enqueues(call);
         finish(call);
         return;
     }
@@ -266,29 +271,24 @@ void calls_step(struct client_session *session)
 
 /* ---- Starting and freeing */
 
-static struct slice bytes_of(ProtobufCBinaryData data)
-{
-    return (struct slice){data.data, data.len};
-}
-
 /* False for a request that is about no one queue. */
 static bool queue_named(const struct client_request *asked, struct slice *name)
 {
     const Wire__Request *request = asked->request;
     switch (request->op_case) {
     case WIRE__REQUEST__OP_LOOKUP:
-        *name = bytes_of(request->lookup->name);
+        *name = binary_slice(request->lookup->name);
         return true;
     case WIRE__REQUEST__OP_CREATE_QUEUE:
     case WIRE__REQUEST__OP_UPDATE_QUEUE:
-        *name = bytes_of(request->create_queue->name);
+        *name = binary_slice(request->create_queue->name);
         return true;
     case WIRE__REQUEST__OP_DELETE_QUEUE:
-        *name = bytes_of(request->delete_queue->name);
+        *name = binary_slice(request->delete_queue->name);
         return true;
     case WIRE__REQUEST__OP_CREATE_GROUP:
     case WIRE__REQUEST__OP_DELETE_GROUP:
-        *name = bytes_of(request->create_group->queue);
+        *name = binary_slice(request->create_group->queue);
         return true;
     default:
         *name = slice_of_text(asked->queue ? asked->queue : "");

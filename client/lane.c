@@ -6,6 +6,8 @@
  * is opened once every number in the old one has its answer. */
 #include "client/core.h"
 
+#include "proto/binary.h"
+
 enum {
     MOST_IN_FLIGHT = LIMIT_UNSETTLED / 2,
 };
@@ -58,8 +60,7 @@ static bool open_session(struct client_session *session, struct lane *lane)
         return true;
     if (opener->state == EXCHANGE_UNUSED) {
         exchange_prepare(opener, lane->path, WIRE__REQUEST__OP_OPEN_SESSION, session->now);
-        opener->op.open_session.client =
-            (ProtobufCBinaryData){strlen(session->name), (uint8_t *)session->name};
+        opener->op.open_session.client = binary_of(slice_of_text(session->name));
         exchange_start(session, opener);
     } else if (opener->state == EXCHANGE_DONE) {
         if (opener->status == SHARDQ_OK)

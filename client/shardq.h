@@ -196,7 +196,8 @@ typedef struct shardq_take {
 } shardq_take;
 
 /* Each returns what is there, up to max_count; nothing is SHARDQ_OK with a count of 0. All of it is
- * held in memory, so drain a backlog with a reader. */
+ * held in memory, so drain a backlog with a reader. SHARDQ_OUTCOME_UNKNOWN may come with messages:
+ * those were taken, and more may have been. */
 
 /* Removes messages for good. */
 shardq_status shardq_dequeue(shardq_client *client, const char *queue, const shardq_take *take,

@@ -1,0 +1,37 @@
+/* From "HOST:PORT" to socket addresses, without blocking. A name that does not resolve, such as a
+ * container's from outside its network, can take many seconds to say so. */
+#ifndef SHARDQ_CLIENT_RESOLVER_H
+#define SHARDQ_CLIENT_RESOLVER_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+enum {
+    HOST_BYTES = 256,
+    RESOLVED_MOST = 8,
+};
+
+struct host_and_port {
+    char host[HOST_BYTES];
+    char port[6];
+};
+
+struct resolved {
+    int error; /* getaddrinfo()'s */
+    unsigned count;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } addresses[RESOLVED_MOST];
+};
+
+/* An IPv6 host is written in brackets. */
+bool host_and_port_parse(const char *address, struct host_and_port *parsed);
+
+/* False if the host is a name. */
+bool resolve_number(const struct host_and_port *target, struct resolved *resolved);
+/* A socket from which one struct resolved can be read, or -1 with errno. It may be closed early. */
+int resolve_name(const struct host_and_port *target);
+
+#endif
