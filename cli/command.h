@@ -45,7 +45,8 @@ struct invocation {
     size_t argument_count;
     struct option_value *values;
     size_t value_count;
-    char *const *command_line; /* as main() got it */
+    char *const *command_line;    /* as main() got it */
+    struct shardq_client *client; /* for --server, if the command has that */
 };
 
 /* Every command also has --json, --yes and --help. */

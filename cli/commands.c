@@ -1,16 +1,25 @@
 #include "cli/commands.h"
 
+#include "cli/connection.h"
 #include "cli/help.h"
 #include "cli/options.h"
 #include "cli/output.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
-    &ring_simulate_command,
-    &version_command,
-    NULL,
+    &serve_command,         &enqueue_command,       &dequeue_command,      &peek_command,
+    &receive_command,       &ack_command,           &nack_command,         &extend_command,
+    &consume_command,       &queue_create_command,  &queue_list_command,   &queue_show_command,
+    &queue_update_command,  &queue_purge_command,   &queue_delete_command, &queue_pause_command,
+    &queue_resume_command,  &queue_blocked_command, &queue_skip_command,   &queue_redrive_command,
+    &group_create_command,  &group_list_command,    &group_seek_command,   &group_delete_command,
+    &status_command,        &node_list_command,     &node_drain_command,   &node_remove_command,
+    &node_reweight_command, &node_cancel_command,   &ring_show_command,    &ring_locate_command,
+    &ring_reseed_command,   &ring_simulate_command, &version_command,      NULL,
 };
 
 /* A command line, from which the command's name is taken a word at a time. */
@@ -60,6 +69,17 @@ static bool has_flag(const struct words *words, const char *flag)
     return false;
 }
 
+static enum exit_status run_with_client(struct invocation *call)
+{
+    call->client = connection_open(call);
+    if (!call->client)
+        return EXIT_USAGE;
+    enum exit_status status = call->command->run(call);
+    interrupt_detach();
+    shardq_close(call->client);
+    return status;
+}
+
 static enum exit_status run_command(const struct command *command, bool help, struct words *words)
 {
     struct invocation call;
@@ -71,7 +91,7 @@ static enum exit_status run_command(const struct command *command, bool help, st
     else if (help || option_switch(&call, "help"))
         help_for_command(&call);
     else
-        status = command->run(&call);
+        status = command->client ? run_with_client(&call) : command->run(&call);
     if (status == EXIT_USAGE)
         fprintf(stderr, "Try 'shardq %s --help'.\n", command->name);
     invocation_free(&call);
@@ -103,8 +123,17 @@ static enum exit_status dispatch(struct words *words)
     return EXIT_USAGE;
 }
 
+/* Otherwise a socket or the store could get a closed stream's number, and with it the output. */
+static void plug_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
 int commands_run(int argc, char **argv)
 {
+    plug_closed_streams();
     struct words words = {argv, memory_copy(argv, ((size_t)argc + 1) * sizeof *argv), argc};
     enum exit_status status = dispatch(&words);
     free(words.left);

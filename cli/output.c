@@ -10,20 +10,36 @@
 #include <wchar.h>
 #include <wctype.h>
 
-void report(const char *format, ...)
+static void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
 {
     char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int size = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (size < 0)
+    if (vasprintf(&text, format, arguments) < 0)
         return;
     struct buffer line = {0};
-    append_printable(&line, slice_of_text(text), false);
-    fprintf(stderr, "shardq: %.*s\n", (int)line.size, (const char *)line.data);
+    fprintf(stream, "%s%s\n", prefix, printable(&line, slice_of_text(text)));
     buffer_free(&line);
     free(text);
+}
+
+void report(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stderr, "shardq: ", format, arguments);
+    va_end(arguments);
+}
+
+void print_result(const struct invocation *call, json_t *object, const char *format, ...)
+{
+    if (option_switch(call, "json")) {
+        print_json(object);
+        return;
+    }
+    json_decref(object);
+    va_list arguments;
+    va_start(arguments, format);
+    print_line(stdout, "", format, arguments);
+    va_end(arguments);
 }
 
 bool confirm(const struct invocation *call, const char *question)
@@ -40,7 +56,7 @@ bool confirm(const struct invocation *call, const char *question)
     return false;
 }
 
-void append_printable(struct buffer *out, struct slice text, bool keep_layout)
+static void append_escaping(struct buffer *out, struct slice text, bool keep_layout)
 {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     locale_t before = uselocale(utf8);
@@ -59,6 +75,26 @@ void append_printable(struct buffer *out, struct slice text, bool keep_layout)
     uselocale(before);
     if (utf8)
         freelocale(utf8);
+}
+
+void append_printable(struct buffer *out, struct slice text, bool keep_layout)
+{
+    /* Most text is plain ASCII, and does not need a locale loaded. */
+    size_t plain = 0;
+    while (plain < text.size && text.data[plain] >= ' ' && text.data[plain] <= '~')
+        plain++;
+    if (plain == text.size)
+        buffer_append(out, text.data, text.size);
+    else
+        append_escaping(out, text, keep_layout);
+}
+
+const char *printable(struct buffer *scratch, struct slice text)
+{
+    scratch->size = 0;
+    append_printable(scratch, text, false);
+    *buffer_extend(scratch, 1) = 0;
+    return (const char *)scratch->data;
 }
 
 static int append_piece(const char *piece, size_t size, void *out)
@@ -109,9 +145,30 @@ void json_set_bytes(json_t *object, const char *name, struct slice bytes)
 
 json_t *json_printable(struct slice text)
 {
-    struct buffer printable = {0};
-    append_printable(&printable, text, false);
-    json_t *string = json_stringn(text.size ? (const char *)printable.data : "", printable.size);
-    buffer_free(&printable);
+    struct buffer scratch = {0};
+    json_t *string = json_string(printable(&scratch, text));
+    buffer_free(&scratch);
     return string;
+}
+
+void json_set_text(json_t *object, const char *name, const char *text)
+{
+    json_object_set_new(object, name, json_printable(slice_of_text(text)));
+}
+
+void json_set_number(json_t *object, const char *name, uint64_t number)
+{
+    json_object_set_new(object, name, json_integer((json_int_t)number));
+}
+
+void json_set_flag(json_t *object, const char *name, bool flag)
+{
+    json_object_set_new(object, name, json_boolean(flag));
+}
+
+json_t *json_set_array(json_t *object, const char *name)
+{
+    json_t *array = memory_must(json_array());
+    json_object_set_new(object, name, array);
+    return array;
 }

@@ -13,12 +13,18 @@
 /* One line on standard error, after "shardq: ", with control codes escaped. */
 __attribute__((format(printf, 1, 2))) void report(const char *format, ...);
 
+/* What a command has done: with --json `object`, whose reference it takes, and else a sentence. */
+__attribute__((format(printf, 3, 4))) void print_result(const struct invocation *call,
+                                                        json_t *object, const char *format, ...);
+
 /* Asks on a terminal, unless --yes was given. A script is never asked. */
 bool confirm(const struct invocation *call, const char *question);
 
 /* Appends text with control codes, and bytes that are not UTF-8, as \xNN. With `keep_layout`,
  * tabs and line feeds stay. */
 void append_printable(struct buffer *out, struct slice text, bool keep_layout);
+/* The same as a C string, which lasts until `scratch` is used again. */
+const char *printable(struct buffer *scratch, struct slice text);
 
 /* These take the reference to `object`, and make one line of it. */
 void append_json(struct buffer *out, json_t *object);
@@ -29,5 +35,10 @@ void json_set_bytes(json_t *object, const char *name, struct slice bytes);
 json_t *json_base64(struct slice bytes);
 /* For labels and sentences: a string of the text as append_printable() has it. */
 json_t *json_printable(struct slice text);
+void json_set_text(json_t *object, const char *name, const char *text);
+void json_set_number(json_t *object, const char *name, uint64_t number);
+void json_set_flag(json_t *object, const char *name, bool flag);
+/* Returns the new, empty array, which belongs to `object`. */
+json_t *json_set_array(json_t *object, const char *name);
 
 #endif

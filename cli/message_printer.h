@@ -1,0 +1,28 @@
+/* Printing messages as they come. A dequeued message exists nowhere else, so if standard output
+ * fails, those not yet printed go to a file from which they can be enqueued again. */
+#ifndef SHARDQ_CLI_MESSAGE_PRINTER_H
+#define SHARDQ_CLI_MESSAGE_PRINTER_H
+
+#include "base/bytes.h"
+#include "cli/units.h"
+#include "client/shardq.h"
+
+#include <stdio.h>
+
+/* Start it as {.mode, .json}. */
+struct printer {
+    shardq_read_mode mode;
+    bool json;
+    uint64_t printed;
+    uint64_t unprinted;
+    int write_error; /* once set, nothing more is printed */
+    struct buffer text;
+    FILE *rescue;
+    struct phrase rescue_path;
+};
+
+void printer_print(struct printer *printer, shardq_messages messages);
+/* False after reporting a failure, and what became of the messages. */
+bool printer_finish(struct printer *printer, const char *queue);
+
+#endif

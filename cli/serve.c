@@ -1,0 +1,114 @@
+/* shardq serve: from options to the server's settings. */
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "ring/snapshot.h"
+#include "server/server.h"
+
+#include <errno.h>
+
+static bool read_roles(const char *text, struct server_config *config)
+{
+    char *roles = memory_must(strdup(text));
+    char *rest = NULL;
+    bool known = true;
+    for (char *role = strtok_r(roles, ", ", &rest); role; role = strtok_r(NULL, ", ", &rest)) {
+        if (strcasecmp(role, "broker") == 0)
+            config->broker = true;
+        else if (strcasecmp(role, "sequencer") == 0)
+            config->sequencer = true;
+        else
+            known = false;
+    }
+    free(roles);
+    if (known && (config->broker || config->sequencer))
+        return true;
+    report("--roles must be broker, sequencer or broker,sequencer, not '%s'", text);
+    return false;
+}
+
+static void suggest_commands(const struct server_config *config)
+{
+    const char *address = config->advertise ? config->advertise : config->listen;
+    bool usual = strcmp(address, SERVER_DEFAULT_LISTEN) == 0;
+    struct buffer safe = {0};
+    struct phrase server = phrase(" --server %s", printable(&safe, slice_of_text(address)));
+    const char *flag = usual ? "" : server.text;
+    const char *program = program_invocation_name;
+    fprintf(stderr,
+            "Starting shardq " SHARDQ_VERSION "; Ctrl-C stops it. In another terminal, try:\n"
+            "  %s enqueue orders first second%s\n"
+            "  %s dequeue orders --all%s\n"
+            "  %s status%s\n",
+            program, flag, program, flag, program, flag);
+    buffer_free(&safe);
+}
+
+static enum exit_status run_serve(const struct invocation *call)
+{
+    struct server_config config = {
+        .data = option_text(call, "data"),
+        .listen = option_text(call, "listen"),
+        .http = option_text(call, "http"),
+        .advertise = option_text(call, "advertise"),
+        .etcd = option_text(call, "etcd"),
+        .cluster = option_text(call, "cluster"),
+        .node_id = option_text(call, "node-id"),
+        .zone = option_text(call, "zone"),
+        .weight = (uint32_t)option_number(call, "weight"),
+        .shards = (uint32_t)option_number(call, "shards"),
+        .replicas = (uint32_t)option_number(call, "replicas"),
+        .vnodes = (uint32_t)option_number(call, "vnodes"),
+        .max_disk_bytes = option_number(call, "max-disk"),
+        .max_memory_bytes = option_number(call, "max-memory"),
+        .replace_after_ms = option_number(call, "replace-after"),
+        .move_bytes_per_second = option_number(call, "move-rate"),
+        .scrub_interval_ms = option_number(call, "scrub-interval"),
+    };
+    if (!read_roles(option_text(call, "roles"), &config))
+        return EXIT_USAGE;
+    suggest_commands(&config);
+    return server_run(&config, call->command_line) == 0 ? EXIT_DONE : EXIT_FAILED;
+}
+
+static const struct option_spec serve_options[] = {
+    {"config", OPTION_CONFIG, .help = "an INI file with any of these options"},
+    {"data", OPTION_TEXT, "DIR", .help = "the data folder", .fallback = SERVER_DEFAULT_DATA},
+    {"listen", OPTION_TEXT, "HOST:PORT", .help = "for clients and nodes",
+     .fallback = SERVER_DEFAULT_LISTEN},
+    {"http", OPTION_TEXT, "HOST:PORT", .help = "for health checks",
+     .fallback = SERVER_DEFAULT_HTTP},
+    {"advertise", OPTION_TEXT, "HOST:PORT", .help = "where others reach --listen, if elsewhere"},
+    {"etcd", OPTION_TEXT, "URL,...", .help = "join the cluster that this etcd describes"},
+    {"cluster", OPTION_NAME, .help = "its name within etcd", .fallback = SERVER_DEFAULT_CLUSTER},
+    {"node-id", OPTION_NAME, "ID", .help = "this node's name; the data folder remembers it"},
+    {"zone", OPTION_NAME, "ZONE", .help = "replicas are spread over different zones"},
+    {"weight", OPTION_NUMBER, .help = "this node's share of the data (default 1)", .least = 1,
+     .most = SNAPSHOT_MAX_WEIGHT},
+    {"roles", OPTION_TEXT, "ROLE,...", .help = "what this node does",
+     .fallback = "broker,sequencer"},
+    {"shards", OPTION_NUMBER, .help = "of a new cluster (default 4096)", .least = 1,
+     .most = SNAPSHOT_MAX_SHARDS},
+    {"replicas", OPTION_NUMBER, .help = "of a new cluster (default 3; standalone 1)", .least = 1,
+     .most = SNAPSHOT_MAX_REPLICAS},
+    {"vnodes", OPTION_NUMBER, .help = "tokens for each unit of weight, likewise (default 256)",
+     .least = 1, .most = SNAPSHOT_MAX_VNODES},
+    {"max-disk", OPTION_SIZE, .help = "refuse enqueues once this much is stored", .least = 1},
+    {"max-memory", OPTION_SIZE, .help = "the node's budget for caches and buffers", .least = 1},
+    {"replace-after", OPTION_DURATION,
+     .help = "replace a broker that is dead this long (default 10m)", .least = 1},
+    {"move-rate", OPTION_SIZE, .help = "copy at most this much a second in a ring change",
+     .least = 1},
+    {"scrub-interval", OPTION_DURATION, .help = "check all stored data this often (default 1d)",
+     .least = 1},
+    {0},
+};
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "Run a node: standalone, or with --etcd as part of a cluster",
+    .details = "A flag wins over the environment, and that over --config.",
+    .example = "shardq serve --data ./shardq-data",
+    .options = serve_options,
+    .run = run_serve,
+};
