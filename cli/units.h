@@ -5,7 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Short text by value, so that it can be used as an argument: format_size(n).text. */
+/* Short text by value, so that it can be used as an argument: format_size(n).text. Such a pointer
+ * lasts only to the end of its statement. */
 struct phrase {
     char text[512];
 };
