@@ -92,7 +92,7 @@ static const struct option_spec serve_options[] = {
     {"etcd-user", OPTION_TEXT, "NAME", .help = "a user of etcd"},
     {"etcd-password", OPTION_TEXT, .help = "its password; keep it off the command line"},
     {"node-id", OPTION_NAME, "ID", .help = "this node's name; the data folder remembers it"},
-    {"zone", OPTION_NAME, "ZONE", .help = "replicas are spread over different zones"},
+    {"zone", OPTION_TEXT, "ZONE", .help = "replicas are spread over different zones"},
     {"weight", OPTION_NUMBER, .help = "this node's share of the data (default 1)", .least = 1,
      .most = SNAPSHOT_MAX_WEIGHT},
     {"roles", OPTION_TEXT, "ROLE,...", .help = "what this node does",

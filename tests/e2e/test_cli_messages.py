@@ -119,7 +119,11 @@ def test_json_lines_override_the_flags(node):
     )
     flags = ["--key=flag", "--header=trace=a=b", "--header=via=test", "--json"]
     acks = node.run("enqueue", "q", "--jsonl", *flags, stdin=lines).objects
-    assert [(ack["seq"], ack["duplicate"]) for ack in acks[:3]] == [(1, False), (1, True), (2, False)]
+    assert [(ack["seq"], ack["duplicate"]) for ack in acks[:3]] == [
+        (1, False),
+        (1, True),
+        (2, False),
+    ]
     first, second = node.run("dequeue", "q", "--all", "--json").objects
     assert datetime.fromisoformat(first.pop("enqueued_at")).tzinfo
     assert first == {

@@ -57,7 +57,10 @@ def test_settings_are_created_shown_and_updated(node):
     assert show(node)["settings"] == settings
     assert len(show(node)["partitions"]) == 3
     node.run("queue", "update", "q", "--ttl", 0, "--dead-letter", "")
-    assert node.json("queue", "list", "q")["settings"] == settings | {"ttl_ms": 0, "dead_letter": ""}
+    assert node.json("queue", "list", "q")["settings"] == settings | {
+        "ttl_ms": 0,
+        "dead_letter": "",
+    }
 
 
 def test_show_counts_for_one_group(node):

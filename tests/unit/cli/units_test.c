@@ -8,8 +8,8 @@ struct reading {
 };
 
 static const struct reading durations[] = {
-    {"500ms", 500}, {"2s", 2000},  {"5m", 300000}, {"1h", 3600000}, {"4d", 345600000}, {"7", 7000},
-    {"0", 0},       {"1.5s", 1500}, {"0.001", 1},   {"10 MIN", 600000},
+    {"500ms", 500}, {"2s", 2000}, {"5m", 300000}, {"1h", 3600000}, {"4d", 345600000},
+    {"7", 7000},    {"0", 0},     {"1.5s", 1500}, {"0.001", 1},    {"10 MIN", 600000},
 };
 
 START_TEST(a_duration_is_read_in_milliseconds)
@@ -20,7 +20,7 @@ START_TEST(a_duration_is_read_in_milliseconds)
 }
 
 static const struct reading sizes[] = {
-    {"4096", 4096},        {"64KiB", 65536},        {"64 kib", 65536},
+    {"4096", 4096},        {"64KiB", 65536},    {"64 kib", 65536},
     {"10GB", 10000000000}, {"1.5MiB", 3 << 19}, {"2TiB", 2ULL << 40},
 };
 
@@ -32,8 +32,9 @@ START_TEST(a_size_is_read_in_bytes)
 }
 
 static const char *const nonsense[] = {
-    "",    "-1",  "s",     ".",   "1e3",   "0x10", "1,5",
-    "inf", "10G", "1h30m", "1w", "1.2.3", " 1",   "0.00001", "99999999999999999999999",
+    "",     "-1",    "s",   ".",       "1e3",
+    "0x10", "1,5",   "inf", "10G",     "1h30m",
+    "1w",   "1.2.3", " 1",  "0.00001", "99999999999999999999999",
 };
 
 START_TEST(nonsense_is_no_quantity)
