@@ -11,7 +11,6 @@
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
-    &serve_command,         &enqueue_command,       &dequeue_command,      &peek_command,
     &receive_command,       &ack_command,           &nack_command,         &extend_command,
     &consume_command,       &queue_create_command,  &queue_list_command,   &queue_show_command,
     &queue_update_command,  &queue_purge_command,   &queue_delete_command, &queue_pause_command,

@@ -76,8 +76,7 @@ static enum exit_status run_receive(const struct invocation *call)
         interrupt_catch(call->client);
         shardq_messages messages = {0};
         status = shardq_receive(call->client, queue, &take, &messages);
-        if (status == SHARDQ_OK)
-            printer_print(&printer, messages);
+        printer_print(&printer, messages);
     }
     return conclude(call, &printer, status);
 }
