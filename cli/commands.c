@@ -11,14 +11,44 @@
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
-    &receive_command,       &ack_command,           &nack_command,         &extend_command,
-    &consume_command,       &queue_create_command,  &queue_list_command,   &queue_show_command,
-    &queue_update_command,  &queue_purge_command,   &queue_delete_command, &queue_pause_command,
-    &queue_resume_command,  &queue_blocked_command, &queue_skip_command,   &queue_redrive_command,
-    &group_create_command,  &group_list_command,    &group_seek_command,   &group_delete_command,
-    &status_command,        &node_list_command,     &node_drain_command,   &node_remove_command,
-    &node_reweight_command, &node_cancel_command,   &ring_show_command,    &ring_locate_command,
-    &ring_reseed_command,   &ring_simulate_command, &version_command,      NULL,
+    /* messages */
+    &enqueue_command,
+    &dequeue_command,
+    &peek_command,
+    &receive_command,
+    &ack_command,
+    &nack_command,
+    &extend_command,
+    &consume_command,
+    /* queues */
+    &queue_create_command,
+    &queue_list_command,
+    &queue_show_command,
+    &queue_update_command,
+    &queue_purge_command,
+    &queue_delete_command,
+    &queue_pause_command,
+    &queue_resume_command,
+    &queue_blocked_command,
+    &queue_skip_command,
+    &queue_redrive_command,
+    &group_create_command,
+    &group_list_command,
+    &group_seek_command,
+    &group_delete_command,
+    /* the cluster */
+    &status_command,
+    &node_list_command,
+    &node_drain_command,
+    &node_remove_command,
+    &node_reweight_command,
+    &node_cancel_command,
+    &ring_show_command,
+    &ring_locate_command,
+    &ring_reseed_command,
+    &ring_simulate_command,
+    &version_command,
+    NULL,
 };
 
 /* A command line, from which the command's name is taken a word at a time. */

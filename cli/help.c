@@ -28,7 +28,7 @@ void help_for_command(const struct invocation *call)
     for (size_t i = 0; i < call->value_count; i++) {
         const struct option_spec *spec = call->values[i].spec;
         if (spec->fallback)
-            table_row(&table, "  --%s %s\t%s (default %s)", spec->name, value_name(spec),
+            table_row(&table, "  --%s %s\t%s (default: %s)", spec->name, value_name(spec),
                       spec->help, spec->fallback);
         else
             table_row(&table, "  --%s %s\t%s", spec->name, value_name(spec), spec->help);
