@@ -1,2 +1,10 @@
 add_library(shardq_memory_store STATIC memory_store.c)
 target_link_libraries(shardq_memory_store PUBLIC shardq_base)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "memory_store\\.c$")
+add_executable(shardq_sim ${sources})
+target_link_libraries(shardq_sim shardq_memory_store shardq_cluster shardq_client PkgConfig::xxhash)
+
+add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 300)
+add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 30 --twice)

@@ -1,0 +1,148 @@
+#include "tests/sim/client.h"
+
+#include "base/random.h"
+#include "tests/sim/machine.h"
+#include "tests/sim/network.h"
+
+#include <stdio.h>
+
+enum {
+    TIMEOUT_MS = 25000, /* far beyond the end of any run's faults */
+};
+
+struct client {
+    struct world *world;
+    int host;
+    struct client_session *session;
+    uint64_t step_due_us;
+    struct client_call *awaited;
+};
+
+static uint64_t now_ms(const struct client *client)
+{
+    return 1 + client->world->now_us / MS;
+}
+
+static void step_due(struct world *world, const struct event *event);
+
+static void step_at(struct client *client, uint64_t due_us)
+{
+    struct world *world = client->world;
+    if (due_us >= client->step_due_us)
+        return;
+    client->step_due_us = due_us;
+    world_send(world, HOST_NONE, client->host, due_us > world->now_us ? due_us - world->now_us : 0,
+               (struct event){.run = step_due, .subject = client, .number = due_us});
+}
+
+static void step_due(struct world *world, const struct event *event)
+{
+    struct client *client = event->subject;
+    if (event->number != client->step_due_us)
+        return;
+    client->step_due_us = NEVER;
+    uint64_t deadline_ms = client_session_step(client->session, now_ms(client));
+    if (deadline_ms != NEVER)
+        step_at(client, (deadline_ms - 1) * MS);
+    for (struct client_call *call; (call = client_session_finished(client->session));) {
+        const struct client_result *result = client_call_result(call);
+        struct caller *caller = result->tag;
+        if (result->status != SHARDQ_OK)
+            TRACE(world, "%s has a call end as \"%s\": %s", world->hosts[client->host].name,
+                  shardq_status_text(result->status), result->error);
+        if (caller) {
+            caller->finished(world, caller, result);
+            client_call_free(call);
+        }
+    }
+}
+
+static void frame_received(void *context, uint64_t connection, struct slice message)
+{
+    struct client *client = context;
+    client_session_frame(client->session, now_ms(client), connection, message);
+    step_at(client, client->world->now_us);
+}
+
+static void connection_closed(void *context, uint64_t connection)
+{
+    struct client *client = context;
+    client_session_closed(client->session, now_ms(client), connection, "Connection reset");
+    step_at(client, client->world->now_us);
+}
+
+static uint64_t io_dial(void *context, const char *address)
+{
+    const struct client *client = context;
+    return network_dial(client->world, client->host, address);
+}
+
+static void io_send(void *context, uint64_t connection, struct frame *frame)
+{
+    const struct client *client = context;
+    network_send(client->world, connection, frame);
+}
+
+static void io_close(void *context, uint64_t connection)
+{
+    const struct client *client = context;
+    network_close(client->world, connection);
+}
+
+struct client *client_create(struct world *world, const char *role)
+{
+    struct client *client = NEW(struct client);
+    *client = (struct client){.world = world, .host = HOST_FIRST_CLIENT, .step_due_us = NEVER};
+    while (world->hosts[client->host].name[0])
+        client->host++;
+    char *name = world->hosts[client->host].name;
+    snprintf(name, sizeof(world->hosts->name), "%s%d", role, client->host - HOST_FIRST_CLIENT);
+
+    /* Every address, since all the first nodes may be drained. One that runs comes first. */
+    const char *addresses[MAX_MACHINES];
+    size_t count = world->shape.standalone ? 1 : MAX_MACHINES;
+    size_t first = world_between(world, 0, world->shape.nodes - 1);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = world->machines[(first + i) % count]->address;
+    struct client_config config = {addresses, count, name, TIMEOUT_MS, random_next(&world->random)};
+    struct client_io io = {client, io_dial, io_send, io_close};
+    network_attach(world, client->host,
+                   (struct receiver){client, frame_received, connection_closed});
+    client->session = memory_must(client_session_create(&config, &io));
+    return client;
+}
+
+void client_destroy(struct client *client)
+{
+    client_session_destroy(client->session);
+    client->world->hosts[client->host].life++;
+    free(client);
+}
+
+static struct client_call *start(struct client *client, struct client_request request)
+{
+    step_at(client, client->world->now_us);
+    return memory_must(client_call_start(client->session, now_ms(client), &request));
+}
+
+void client_start(struct client *client, struct caller *caller, const Wire__Request *request,
+                  const char *queue, uint32_t partition)
+{
+    /* With one answer, a take ends as soon as it has messages: the model hears of them at once. */
+    start(client, (struct client_request){.request = request,
+                                          .queue = queue,
+                                          .tag = caller,
+                                          .pinned = partition != ANY_PARTITION,
+                                          .partition = partition,
+                                          .one_answer = true});
+}
+
+const struct client_result *client_await(struct client *client, const Wire__Request *request,
+                                         const char *queue)
+{
+    client_call_free(client->awaited);
+    client->awaited = start(client, (struct client_request){.request = request, .queue = queue});
+    while (!client_call_result(client->awaited))
+        world_run_next(client->world);
+    return client_call_result(client->awaited);
+}

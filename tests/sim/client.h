@@ -1,0 +1,42 @@
+/* A host that runs the real client session. */
+#ifndef SHARDQ_TESTS_SIM_CLIENT_H
+#define SHARDQ_TESTS_SIM_CLIENT_H
+
+#include "client/session.h"
+#include "tests/sim/world.h"
+
+struct client;
+
+/* The first member of whatever makes a call. The result lasts until `finished` returns. */
+struct caller {
+    void (*finished)(struct world *world, struct caller *caller,
+                     const struct client_result *result);
+};
+
+struct client *client_create(struct world *world, const char *role);
+void client_destroy(struct client *client);
+
+/* `request` is copied. A NULL `queue` is for requests that any node answers, and ANY_PARTITION
+ * leaves the choice to the session. */
+#define ANY_PARTITION UINT32_MAX
+void client_start(struct client *client, struct caller *caller, const Wire__Request *request,
+                  const char *queue, uint32_t partition);
+/* Runs the world until the call has finished. The result lasts until the next such call. */
+const struct client_result *client_await(struct client *client, const Wire__Request *request,
+                                         const char *queue);
+
+/* A request with one op, as REQUEST(TAKE, take, &take). */
+#define REQUEST(OP, field, value)                                         \
+    ((Wire__Request){PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
+                     .op_case = WIRE__REQUEST__OP_##OP, .field = (value)})
+
+static inline ProtobufCBinaryData binary_of(const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+#define REQUIRE_OK(world, result, what)                                          \
+    REQUIRE(world, (result)->status == SHARDQ_OK, "%s ends as \"%s\": %s", what, \
+            shardq_status_text((result)->status), (result)->error)
+
+#endif

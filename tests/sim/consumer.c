@@ -1,0 +1,265 @@
+#include "tests/sim/consumer.h"
+
+enum {
+    MOST_TAKEN = 16,
+    PIPELINE_DEPTH = 3,
+    POISON_EVERY = 5, /* where deliveries are limited, these messages are never acked */
+};
+
+struct consumer {
+    struct client *client;
+    struct queue_model *queue;
+    struct consumer_style style;
+    uint32_t pause_ms;
+    uint32_t in_flight; /* takes and peeks */
+    uint64_t turn;      /* only the latest timer counts */
+};
+
+/* A take or a peek. */
+struct fetch {
+    struct caller caller;
+    struct consumer *consumer;
+    uint32_t partition;
+    uint32_t max_count;
+    uint32_t lease_ms;
+    struct asking askings[MODEL_PARTITIONS];
+};
+
+struct settlement {
+    struct caller caller;
+    struct consumer *consumer;
+    Wire__Settle__Action action;
+    uint32_t lease_ms;
+    uint64_t sent_us;
+    size_t count;
+    struct delivery *deliveries[MOST_TAKEN];
+};
+
+static bool draining(const struct world *world)
+{
+    return world->workload->phase != WORKLOAD_MIXED;
+}
+
+/* ---- Settling */
+
+static void plan_settlement(struct world *world, const struct settlement *held);
+
+static void settlement_finished(struct world *world, struct caller *caller,
+                                const struct client_result *result)
+{
+    struct settlement *settlement = (struct settlement *)caller;
+    if (!workload_excuses(settlement->consumer->queue, result)) {
+        REQUIRE_OK(world, result, "a settle");
+        const Wire__Settled *settled = result->answers->response->settled;
+        bool stale[MOST_TAKEN] = {0};
+        for (size_t i = 0; i < settled->n_stale_indexes; i++)
+            stale[settled->stale_indexes[i] % MOST_TAKEN] = true;
+        world->counters->stale_receipts += settled->n_stale_indexes;
+        for (size_t i = 0; i < settlement->count; i++)
+            if (!stale[i])
+                model_settled(world, settlement->deliveries[i], settlement->action,
+                              settlement->sent_us + settlement->lease_ms * MS);
+        if (settlement->action == WIRE__SETTLE__ACTION__EXTEND)
+            plan_settlement(world, settlement);
+    }
+    world->workload->open_calls--;
+    free(settlement);
+}
+
+static void settlement_due(struct world *world, const struct event *event)
+{
+    struct settlement *settlement = event->payload;
+    const struct partition_model *partition = settlement->deliveries[0]->partition;
+    uint64_t seqs[MOST_TAKEN], ids[MOST_TAKEN];
+    for (size_t i = 0; i < settlement->count; i++) {
+        seqs[i] = settlement->deliveries[i]->seq;
+        ids[i] = settlement->deliveries[i]->id;
+        model_settling(world, settlement->deliveries[i], settlement->action);
+    }
+    Wire__Settle settle = WIRE__SETTLE__INIT;
+    settle.action = settlement->action;
+    if (settle.action == WIRE__SETTLE__ACTION__EXTEND)
+        settle.duration_ms = settlement->lease_ms;
+    if (settle.action == WIRE__SETTLE__ACTION__NACK)
+        settle.duration_ms = ONE_OF(world, 0, 0, 100);
+    settle.group_id = settlement->deliveries[0]->group_id;
+    settle.n_seqs = settle.n_deliveries = settlement->count;
+    settle.seqs = seqs;
+    settle.deliveries = ids;
+    Wire__Request request = REQUEST(SETTLE, settle, &settle);
+    request.partition = partition->queue->id + partition->index;
+    settlement->sent_us = world->now_us;
+    client_start(settlement->consumer->client, &settlement->caller, &request,
+                 partition->queue->name, ANY_PARTITION);
+}
+
+static bool poisonous(const struct delivery *delivery)
+{
+    const struct partition_model *partition = delivery->partition;
+    return partition->queue->settings.max_deliveries &&
+           partition->slots.items[delivery->seq - 1].message->index % POISON_EVERY == 0;
+}
+
+/* Decides what to do with each leased message, and when. */
+static void plan_settlement(struct world *world, const struct settlement *held)
+{
+    enum {
+        ACK,
+        NACK,
+        EXTEND,
+        LAPSE
+    };
+    struct settlement plans[LAPSE + 1] = {0};
+    uint32_t choice = ACK;
+    for (size_t i = 0; i < held->count; i++) {
+        if (!draining(world) && (i == 0 || world_chance(world, 200)))
+            choice = ONE_OF(world, ACK, ACK, ACK, ACK, ACK, NACK, EXTEND, LAPSE);
+        struct settlement *plan =
+            &plans[choice == ACK && poisonous(held->deliveries[i]) ? NACK : choice];
+        plan->deliveries[plan->count++] = held->deliveries[i];
+    }
+    for (int action = ACK; action < LAPSE; action++) {
+        if (!plans[action].count)
+            continue;
+        struct settlement *plan = memory_copy(&plans[action], sizeof(*plan));
+        plan->caller.finished = settlement_finished;
+        plan->consumer = held->consumer;
+        plan->action = (Wire__Settle__Action)action;
+        plan->lease_ms = held->lease_ms;
+        uint64_t longest_ms = draining(world) ? 0 : ONE_OF(world, 1, 1, 30, 3 * held->lease_ms);
+        world->workload->open_calls++;
+        workload_after(world, world_between(world, 0, longest_ms * MS),
+                       (struct event){.run = settlement_due, .payload = plan});
+    }
+}
+
+/* ---- Taking and peeking */
+
+static void turn_due(struct world *world, const struct event *event);
+
+static void pause_for(struct world *world, struct consumer *consumer, uint64_t pause_us)
+{
+    workload_after(
+        world, pause_us,
+        (struct event){.run = turn_due, .subject = consumer, .number = ++consumer->turn});
+}
+
+static void end_fetch(struct world *world, struct fetch *fetch, bool fruitful)
+{
+    struct consumer *consumer = fetch->consumer;
+    uint64_t pause_ms = consumer->pause_ms * (fruitful ? 1 : 4);
+    if (draining(world))
+        pause_ms = fruitful ? 0 : 100;
+    if (--consumer->in_flight == 0)
+        pause_for(world, consumer, world_between(world, 0, pause_ms * MS));
+    world->workload->open_calls--;
+    free(fetch);
+}
+
+static struct asking answered(struct world *world, const struct fetch *fetch, uint32_t partition,
+                              const struct client_result *result)
+{
+    struct asking asking = fetch->askings[partition];
+    struct queue_model *queue =
+        workload_answering(world, fetch->consumer->queue, result, asking.tick);
+    asking.partition = &queue->partitions[partition];
+    return asking;
+}
+
+static void take_finished(struct world *world, struct caller *caller,
+                          const struct client_result *result)
+{
+    struct fetch *fetch = (struct fetch *)caller;
+    struct consumer *consumer = fetch->consumer;
+    if (!workload_excuses(consumer->queue, result))
+        REQUIRE_OK(world, result, "a take");
+    if (result->answers) {
+        const Wire__Messages *messages = result->answers->response->messages;
+        struct settlement held = {
+            .consumer = consumer, .lease_ms = fetch->lease_ms, .count = messages->n_seq_steps};
+        model_taken(world, answered(world, fetch, result->answers->partition, result),
+                    fetch->lease_ms, messages, held.deliveries);
+        if (fetch->lease_ms)
+            plan_settlement(world, &held);
+    } else if (result->status == SHARDQ_OK && !consumer->style.chained) {
+        for (uint32_t i = 0; i < consumer->queue->settings.partitions; i++)
+            if (fetch->partition == i || fetch->partition == ANY_PARTITION)
+                model_found_empty(world, answered(world, fetch, i, result));
+    }
+    end_fetch(world, fetch, result->answers);
+}
+
+static void peek_finished(struct world *world, struct caller *caller,
+                          const struct client_result *result)
+{
+    struct fetch *fetch = (struct fetch *)caller;
+    if (!workload_excuses(fetch->consumer->queue, result)) {
+        REQUIRE_OK(world, result, "a peek");
+        for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
+            model_peeked(world, answered(world, fetch, answer->partition, result), fetch->max_count,
+                         answer->response->messages);
+    }
+    end_fetch(world, fetch, false);
+}
+
+static void start_fetch(struct world *world, struct consumer *consumer, bool peeking)
+{
+    struct queue_model *queue = consumer->queue;
+    struct fetch *fetch = NEW(struct fetch);
+    fetch->caller.finished = peeking ? peek_finished : take_finished;
+    fetch->consumer = consumer;
+    fetch->partition = ONE_OF(world, 0, queue->settings.partitions - 1, ANY_PARTITION);
+    fetch->max_count = draining(world) ? MOST_TAKEN : ONE_OF(world, 1, 3, 6, MOST_TAKEN);
+    if (world_chance(world, consumer->style.lease_permille))
+        fetch->lease_ms = ONE_OF(world, 150, 400);
+    for (uint32_t i = 0; i < queue->settings.partitions; i++)
+        fetch->askings[i] = model_ask(world, &queue->partitions[i], consumer->style.group);
+
+    Wire__Peek peek = WIRE__PEEK__INIT;
+    peek.max_count = fetch->max_count;
+    Wire__Take take = WIRE__TAKE__INIT;
+    take.max_count = fetch->max_count;
+    take.wait_ms = consumer->style.chained ? 0 : ONE_OF(world, 0, 50, 300);
+    take.lease = fetch->lease_ms > 0;
+    take.lease_ms = fetch->lease_ms;
+    take.chained = consumer->style.chained;
+    Wire__Request request = peeking ? REQUEST(PEEK, peek, &peek) : REQUEST(TAKE, take, &take);
+    request.group = binary_of(consumer->style.group ? SECOND_GROUP : "");
+    consumer->in_flight++;
+    world->workload->open_calls++;
+    client_start(consumer->client, &fetch->caller, &request, queue->name, fetch->partition);
+}
+
+static void turn_due(struct world *world, const struct event *event)
+{
+    struct consumer *consumer = event->subject;
+    if (event->number != consumer->turn || world->workload->phase == WORKLOAD_ENDING)
+        return;
+    if (!draining(world) && (consumer->style.lazy || world_chance(world, 150))) {
+        start_fetch(world, consumer, true);
+        return;
+    }
+    for (int i = 0; i < (consumer->style.chained ? PIPELINE_DEPTH : 1); i++)
+        start_fetch(world, consumer, false);
+}
+
+void consumer_wake(struct world *world, struct consumer *consumer)
+{
+    if (!consumer->in_flight)
+        pause_for(world, consumer, world_between(world, 0, world->shape.disk_us));
+}
+
+struct consumer *consumer_create(struct world *world, struct client *client,
+                                 struct queue_model *queue, struct consumer_style style)
+{
+    struct consumer *consumer = NEW(struct consumer);
+    *consumer = (struct consumer){.client = client, .queue = queue, .style = style};
+    consumer->pause_ms = style.lazy || style.chained ? 400 : ONE_OF(world, 60, 150, 400);
+    consumer_wake(world, consumer);
+    return consumer;
+}
+
+void consumer_destroy(struct consumer *consumer)
+{
+    free(consumer);
+}

@@ -1,0 +1,24 @@
+/* A consumer of one group. It peeks, dequeues or receives; and until the workload drains it nacks,
+ * extends, lets leases lapse and acks too late. */
+#ifndef SHARDQ_TESTS_SIM_CONSUMER_H
+#define SHARDQ_TESTS_SIM_CONSUMER_H
+
+#include "tests/sim/workload.h"
+
+#define SECOND_GROUP "second"
+
+struct consumer_style {
+    uint32_t group;
+    uint32_t lease_permille; /* of its takes */
+    bool chained;            /* it pipelines its takes */
+    bool lazy;               /* it only peeks until the workload drains, so a backlog builds up */
+};
+
+struct consumer *consumer_create(struct world *world, struct client *client,
+                                 struct queue_model *queue, struct consumer_style style);
+void consumer_destroy(struct consumer *consumer);
+
+/* Cuts its pause short. */
+void consumer_wake(struct world *world, struct consumer *consumer);
+
+#endif

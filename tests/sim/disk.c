@@ -1,0 +1,341 @@
+#include "tests/sim/disk.h"
+
+#include "base/invariant.h"
+#include "base/random.h"
+#include "tests/sim/copies.h"
+#include "tests/sim/memory_store.h"
+#include "tests/sim/observer.h"
+
+enum {
+    SCRUB_STEP_BYTES = 2048,
+    SCRUB_PAUSE_US = 700000,
+};
+
+typedef VECTOR(struct broker_job *) jobs;
+
+struct disk {
+    struct store_txn txn; /* the store's, but it keeps count of the messages' copies */
+    struct machine *machine;
+    struct world *world;
+    struct memory_store *store;
+    uint64_t store_id;
+
+    jobs waiting, committing;
+    uint64_t last_return_us;
+
+    struct node_disk report;
+    bool damaged;
+    bool ever_damaged;
+    bool scrubbing;
+    bool scrub_met_damage;
+    struct broker_scrub scrub;
+};
+
+static struct store_txn *store_under(struct store_txn *txn)
+{
+    return &((struct disk *)txn)->store->txn;
+}
+
+static void count_copies(const struct disk *disk, struct slice value, int change)
+{
+    copies_count(disk->world, disk->machine->host, value, change);
+}
+
+static enum store_result find_ceiling(struct store_txn *txn, struct slice key,
+                                      struct store_item *item)
+{
+    return store_under(txn)->ceiling(store_under(txn), key, item);
+}
+
+static enum store_result find_floor(struct store_txn *txn, struct slice key,
+                                    struct store_item *item)
+{
+    return store_under(txn)->floor(store_under(txn), key, item);
+}
+
+static void uncount_item(struct store_txn *txn, struct slice key)
+{
+    struct store_item old;
+    if (find_ceiling(txn, key, &old) == STORE_OK && slice_equal(old.key, key))
+        count_copies((struct disk *)txn, old.value, -1);
+}
+
+static enum store_result put_item(struct store_txn *txn, struct slice key, struct slice value)
+{
+    count_copies((struct disk *)txn, value, 1);
+    uncount_item(txn, key);
+    return store_under(txn)->put(store_under(txn), key, value);
+}
+
+static enum store_result remove_item(struct store_txn *txn, struct slice key)
+{
+    uncount_item(txn, key);
+    return store_under(txn)->remove(store_under(txn), key);
+}
+
+static void format(struct disk *disk)
+{
+    disk->store = memory_store_create();
+    disk->store_id = random_next(&disk->world->random) | 1;
+    disk->damaged = disk->ever_damaged = disk->report.verifying = false;
+    INVARIANT(broker_format(&disk->txn, disk->store_id));
+}
+
+struct disk *disk_create(struct machine *machine)
+{
+    struct disk *disk = NEW(struct disk);
+    disk->txn = (struct store_txn){find_ceiling, find_floor, put_item, remove_item};
+    disk->machine = machine;
+    disk->world = machine->world;
+    format(disk);
+    return disk;
+}
+
+static void drop_jobs(jobs *list)
+{
+    VECTOR_EACH (job, list)
+        broker_job_free(*job);
+    VECTOR_FREE(list);
+}
+
+void disk_destroy(struct disk *disk)
+{
+    drop_jobs(&disk->waiting);
+    drop_jobs(&disk->committing);
+    memory_store_destroy(disk->store);
+    free(disk);
+}
+
+void disk_replace(struct disk *disk)
+{
+    copies_forget_store(disk->world, disk->machine->host);
+    memory_store_destroy(disk->store);
+    format(disk);
+}
+
+static void report(struct disk *disk)
+{
+    disk->report.stored_bytes = disk->store->bytes;
+    if (disk->machine->node)
+        machine_disk_changed(disk->machine, disk->report);
+}
+
+static void set_aside(struct disk *disk)
+{
+    struct world *world = disk->world;
+    REQUIRE(world, disk->ever_damaged, "%s calls a sound store damaged",
+            machine_name(disk->machine));
+    TRACE(world, "%s sets its store aside", machine_name(disk->machine));
+    world->counters->stores_set_aside++;
+    machine_crash(disk->machine, false, world_between(world, MS, 50 * MS));
+    disk_replace(disk);
+}
+
+static void schedule(struct disk *disk, uint64_t delay_us, struct event event)
+{
+    event.subject = disk;
+    world_send(disk->world, HOST_NONE, disk->machine->host, delay_us, event);
+}
+
+static void discard_job(void *job)
+{
+    broker_job_free(job);
+}
+
+static void job_returns(struct world *world, const struct event *event)
+{
+    (void)world;
+    struct disk *disk = event->subject;
+    struct broker_job *job = event->payload;
+    if (job->store_damaged) {
+        broker_job_free(job);
+        set_aside(disk);
+    } else {
+        machine_disk_done(disk->machine, job);
+    }
+}
+
+static void return_job(struct disk *disk, struct broker_job *job, uint64_t delay_us)
+{
+    schedule(disk, delay_us,
+             (struct event){.run = job_returns, .payload = job, .discard = discard_job});
+}
+
+static void run_job(struct disk *disk, struct broker_job *job)
+{
+    uint64_t writes = disk->store->writes;
+    broker_run(job, &disk->txn);
+    REQUIRE(disk->world, job->writes || writes == disk->store->writes, "a reading job wrote");
+    observer_job_ran(disk->world, disk->machine->host, job);
+}
+
+static void read_due(struct world *world, const struct event *event)
+{
+    run_job(event->subject, event->payload);
+    return_job(event->subject, event->payload, world_latency(world, world->shape.disk_us / 8));
+}
+
+static void commit(struct disk *disk)
+{
+    VECTOR_EACH (job, &disk->committing)
+        run_job(disk, *job);
+    disk->world->counters->commits++;
+    copies_check_none_lost(disk->world);
+}
+
+static void commit_due(struct world *world, const struct event *event);
+
+static void begin_commit(struct disk *disk)
+{
+    if (disk->committing.count || !disk->waiting.count)
+        return;
+    jobs emptied = disk->committing;
+    disk->committing = disk->waiting;
+    disk->waiting = emptied;
+    schedule(disk, world_latency(disk->world, disk->world->shape.disk_us),
+             (struct event){.run = commit_due});
+}
+
+static void commit_due(struct world *world, const struct event *event)
+{
+    struct disk *disk = event->subject;
+    commit(disk);
+    uint64_t return_us = world->now_us + world_latency(world, world->shape.disk_us / 8);
+    if (disk->last_return_us < return_us)
+        disk->last_return_us = return_us;
+    VECTOR_EACH (job, &disk->committing)
+        return_job(disk, *job, disk->last_return_us - world->now_us);
+    disk->committing.count = 0;
+    disk->report.stored_bytes = disk->store->bytes;
+    node_disk_changed(disk->machine->node, disk->report);
+    begin_commit(disk);
+}
+
+void disk_submit(struct disk *disk, struct broker_job *job)
+{
+    if (job->writes) {
+        VECTOR_PUSH(&disk->waiting, job);
+        begin_commit(disk);
+    } else {
+        schedule(disk, world_latency(disk->world, disk->world->shape.disk_us / 8),
+                 (struct event){.run = read_due, .payload = job, .discard = discard_job});
+    }
+}
+
+static void scrub_due(struct world *world, const struct event *event);
+
+static void begin_scrub(struct disk *disk, uint64_t delay_us)
+{
+    disk->scrub = (struct broker_scrub){0};
+    disk->scrub_met_damage = false;
+    if (!disk->scrubbing)
+        schedule(disk, delay_us, (struct event){.run = scrub_due});
+    disk->scrubbing = true;
+}
+
+static void scrub_due(struct world *world, const struct event *event)
+{
+    struct disk *disk = event->subject;
+    broker_scrub_step(&disk->scrub, &disk->txn, SCRUB_STEP_BYTES);
+    if (disk->scrub.store_damaged) {
+        set_aside(disk);
+        return;
+    }
+    if (disk->scrub.block_damaged) {
+        REQUIRE(world, disk->damaged, "%s calls a sound block damaged",
+                machine_name(disk->machine));
+        TRACE(world, "%s finds a damaged block: log %lx, seq %lu", machine_name(disk->machine),
+              disk->scrub.log_id, disk->scrub.first_seq);
+        world->counters->damaged_blocks_found++;
+        disk->report.damage_found++;
+        disk->scrub_met_damage = true;
+        report(disk);
+    }
+    if (!disk->scrub.finished) {
+        schedule(disk, world_latency(world, world->shape.disk_us), *event);
+        return;
+    }
+    disk->scrubbing = disk->report.verifying = false;
+    disk->damaged = disk->scrub_met_damage;
+    report(disk);
+    if (disk->damaged)
+        begin_scrub(disk, SCRUB_PAUSE_US);
+}
+
+static void identify_due(struct world *world, const struct event *event)
+{
+    struct disk *disk = event->subject;
+    uint64_t store_id = 0;
+    if (broker_identify(&disk->txn, &store_id) != BROKER_KNOWN)
+        set_aside(disk);
+    else
+        REQUIRE(world, store_id == disk->store_id, "a store has changed its id");
+}
+
+void disk_open(struct disk *disk)
+{
+    disk->report.damage_found = 0;
+    schedule(disk, 0, (struct event){.run = identify_due});
+    if (disk->report.verifying || disk->damaged)
+        begin_scrub(disk, world_between(disk->world, 0, 100 * MS));
+    report(disk);
+}
+
+void disk_close(struct disk *disk, bool clean)
+{
+    struct counters *counters = disk->world->counters;
+    if (disk->committing.count && (clean || world_chance(disk->world, 500))) {
+        counters->commits_kept_in_crash += !clean;
+        commit(disk);
+    } else if (disk->committing.count) {
+        counters->commits_lost_in_crash++;
+    }
+    drop_jobs(&disk->waiting);
+    drop_jobs(&disk->committing);
+    disk->report.verifying |= !clean;
+    disk->scrubbing = false;
+}
+
+void disk_flip_bit(struct disk *disk)
+{
+    struct world *world = disk->world;
+    size_t index = world_between(world, 0, disk->store->items.count - 1);
+    struct memory_item *item = &disk->store->items.items[index];
+    struct slice value = {item->value, item->value_size};
+    bool in_key = world_chance(world, 300);
+    size_t bit = world_between(world, 0, 8 * (in_key ? item->key_size : item->value_size) - 1);
+    TRACE(world, "%s has bit %zu flipped in the %s of item %zu", machine_name(disk->machine), bit,
+          in_key ? "key" : "value", index);
+    ++*(in_key ? &world->counters->flipped_keys : &world->counters->flipped_values);
+
+    count_copies(disk, value, -1);
+    (in_key ? item->key : item->value)[bit / 8] ^= 1U << bit % 8;
+    count_copies(disk, value, 1);
+    copies_check_none_lost(world);
+
+    disk->damaged = disk->ever_damaged = true;
+    if (disk->machine->node)
+        begin_scrub(disk, world_between(world, 0, SCRUB_PAUSE_US));
+}
+
+void disk_set_full(struct disk *disk, bool full)
+{
+    TRACE(disk->world, "%s has %s", machine_name(disk->machine), full ? "a full disk" : "room");
+    disk->report.full = full;
+    report(disk);
+}
+
+uint64_t disk_store_id(const struct disk *disk)
+{
+    return disk->store_id;
+}
+
+size_t disk_stored_bytes(const struct disk *disk)
+{
+    return disk->store->bytes;
+}
+
+bool disk_damaged(const struct disk *disk)
+{
+    return disk->damaged;
+}

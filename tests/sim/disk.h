@@ -1,0 +1,26 @@
+/* A machine's disk, and the threads that work on it: a writer that commits all that waits at once,
+ * readers that overtake it, and a scrub. A store with a damaged structure is set aside. */
+#ifndef SHARDQ_TESTS_SIM_DISK_H
+#define SHARDQ_TESTS_SIM_DISK_H
+
+#include "tests/sim/machine.h"
+
+struct disk *disk_create(struct machine *machine);
+void disk_destroy(struct disk *disk);
+
+/* The process starts and ends. An unclean end keeps the commit in flight or loses it. */
+void disk_open(struct disk *disk);
+void disk_close(struct disk *disk, bool clean);
+void disk_submit(struct disk *disk, struct broker_job *job);
+
+/* While closed: an empty store with a new id takes the old one's place. */
+void disk_replace(struct disk *disk);
+void disk_flip_bit(struct disk *disk);
+void disk_set_full(struct disk *disk, bool full);
+
+uint64_t disk_store_id(const struct disk *disk);
+size_t disk_stored_bytes(const struct disk *disk);
+/* Whether a bit was flipped, and no scrub since has found the store whole. */
+bool disk_damaged(const struct disk *disk);
+
+#endif

@@ -1,0 +1,21 @@
+/* The faults of a run. Each ends by world->faults_end_us. They stay within what shardq promises to
+ * survive: after a disk is lost or damaged, no other is until the cluster has been healthy. */
+#ifndef SHARDQ_TESTS_SIM_FAULTS_H
+#define SHARDQ_TESTS_SIM_FAULTS_H
+
+#include "tests/sim/world.h"
+
+void faults_create(struct world *world);
+void faults_destroy(struct world *world);
+
+void faults_begin(struct world *world);
+/* The host's swap has just been applied: a good moment to strike. */
+void faults_ambush(struct world *world, int host);
+/* A status that was asked for at `asked_us` says "healthy". */
+void faults_cluster_healthy(struct world *world, uint64_t asked_us);
+
+/* After their end, again and again: brings back a lost machine, unless the cluster has agreed to do
+ * without it. */
+void faults_heal(struct world *world);
+
+#endif

@@ -1,0 +1,21 @@
+/* Watches what nodes write to the metadata store and ask of brokers: to trace it, to count the
+ * paths that a run reaches, and to check that terms and rings never go back. */
+#ifndef SHARDQ_TESTS_SIM_OBSERVER_H
+#define SHARDQ_TESTS_SIM_OBSERVER_H
+
+#include "broker/broker.h"
+#include "proto/metadata_request.h"
+#include "tests/sim/world.h"
+
+void observer_create(struct world *world);
+void observer_destroy(struct world *world);
+
+/* `old` is the value that it replaces, if any. */
+void observer_metadata_written(struct world *world, int host, const struct metadata_item *item,
+                               struct slice old);
+void observer_job_ran(struct world *world, int host, const struct broker_job *job);
+
+/* Whether the newest ring is yet to settle. */
+bool observer_ring_changing(const struct world *world);
+
+#endif

@@ -1,0 +1,12 @@
+/* Protobuf messages as one line of text, for traces. */
+#ifndef SHARDQ_TESTS_SIM_PRINTER_H
+#define SHARDQ_TESTS_SIM_PRINTER_H
+
+#include "base/bytes.h"
+
+#include <protobuf-c/protobuf-c.h>
+
+/* Decodes `bytes`, and prints its fields and a newline on standard output. */
+void printer_line(const ProtobufCMessageDescriptor *type, struct slice bytes);
+
+#endif

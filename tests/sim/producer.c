@@ -1,0 +1,218 @@
+#include "tests/sim/producer.h"
+
+#include "proto/limits.h"
+
+#include <stdio.h>
+
+enum {
+    MOST_IN_BATCH = 12,
+    MOST_IN_FLIGHT = 6,
+    DEDUP_IDS = 12,
+    AMPLE_MEMORY_BYTES = 1 << 20,
+    RETRY_PAUSE_US = 200000,
+};
+
+struct batch {
+    struct caller caller;
+    struct producer *producer;
+    uint32_t partition;
+    uint32_t first, count; /* its messages in the model */
+    uint64_t sent_tick, answered_tick;
+    bool after_faults;
+    bool refused;
+    uint64_t first_seq; /* 0 unless it has stored a message */
+};
+
+struct producer {
+    struct client *client;
+    struct queue_model *queue;
+    struct producer_style style;
+    VECTOR(struct batch *) batches;
+    uint32_t in_flight;
+    bool done;
+};
+
+static void check_pair(struct world *world, const struct batch *earlier, const struct batch *later)
+{
+    if (earlier->partition != later->partition || !later->first_seq)
+        return;
+    REQUIRE(world, earlier->first_seq < later->first_seq,
+            "message %u is stored after %u, which its producer sent later", earlier->first,
+            later->first);
+    REQUIRE(world, !earlier->refused || earlier->answered_tick < later->sent_tick,
+            "message %u slipped past %u, which was refused", later->first, earlier->first);
+}
+
+static void check_pipeline(struct world *world, const struct batch *batch)
+{
+    VECTOR_EACH (other, &batch->producer->batches) {
+        if ((*other)->first < batch->first)
+            check_pair(world, *other, batch);
+        else if ((*other)->first > batch->first)
+            check_pair(world, batch, *other);
+    }
+}
+
+static void batch_stored(struct world *world, struct batch *batch,
+                         const struct client_result *result)
+{
+    const Wire__Enqueued *enqueued = result->answers->response->enqueued;
+    struct queue_model *queue =
+        workload_answering(world, batch->producer->queue, result, batch->sent_tick);
+    model_enqueued(world, &queue->partitions[batch->partition], batch->first, batch->count,
+                   enqueued);
+    if (enqueued->n_duplicate_indexes < batch->count)
+        batch->first_seq = enqueued->first_seq;
+    batch->producer->done |= batch->after_faults;
+}
+
+static void batch_finished(struct world *world, struct caller *caller,
+                           const struct client_result *result)
+{
+    struct batch *batch = (struct batch *)caller;
+    struct producer *producer = batch->producer;
+    const struct shape *shape = &world->shape;
+    batch->answered_tick = ++world->tick;
+    producer->in_flight--;
+    world->workload->open_calls--;
+    bool may_be_full = shape->fault_weights[FAULT_FULL_DISK] ||
+                       (producer->style.dedup_ids && shape->max_memory_bytes < AMPLE_MEMORY_BYTES);
+    if (result->status == SHARDQ_FULL && may_be_full) {
+        batch->refused = true;
+        model_refused(world, batch->first, batch->count);
+    } else if (!workload_excuses(producer->queue, result)) {
+        REQUIRE_OK(world, result, "an enqueue");
+        batch_stored(world, batch, result);
+    }
+    if (!producer->queue->by_name)
+        check_pipeline(world, batch);
+}
+
+static void choose_key(struct world *world, const struct producer *producer,
+                       struct message *message)
+{
+    uint32_t partitions = producer->queue->settings.partitions;
+    if (!producer->style.keys || world_chance(world, 100))
+        return;
+    uint32_t number = (uint32_t)world_between(world, 1, producer->style.keys) * 10;
+    do
+        snprintf(message->key, sizeof(message->key), "k%u", number++ % 1000);
+    while (key_partition((const uint8_t *)message->key, strlen(message->key), partitions) !=
+           message->partition->index);
+}
+
+struct column {
+    uint32_t sizes[MOST_IN_BATCH];
+    struct buffer bytes;
+};
+
+static void add_value(struct column *column, uint32_t row, struct slice value)
+{
+    column->sizes[row] = (uint32_t)value.size;
+    buffer_append(&column->bytes, value.data, value.size);
+}
+
+static void start_call(struct world *world, struct batch *batch)
+{
+    struct column bodies = {0}, keys = {0}, dedup_ids = {0};
+    for (uint32_t i = 0; i < batch->count; i++) {
+        const struct message *message = world->model->messages.items[batch->first + i];
+        add_value(&bodies, i, message->body);
+        add_value(&keys, i, slice_of_text(message->key));
+        add_value(&dedup_ids, i, slice_of_text(message->dedup_id));
+    }
+    Wire__Batch columns = WIRE__BATCH__INIT;
+    columns.n_body_sizes = batch->count;
+    columns.body_sizes = bodies.sizes;
+    columns.bodies = (ProtobufCBinaryData){bodies.bytes.size, bodies.bytes.data};
+    columns.n_key_sizes = keys.bytes.size ? batch->count : 0;
+    columns.key_sizes = keys.sizes;
+    columns.keys = (ProtobufCBinaryData){keys.bytes.size, keys.bytes.data};
+    columns.n_dedup_id_sizes = dedup_ids.bytes.size ? batch->count : 0;
+    columns.dedup_id_sizes = dedup_ids.sizes;
+    columns.dedup_ids = (ProtobufCBinaryData){dedup_ids.bytes.size, dedup_ids.bytes.data};
+    client_start(batch->producer->client, &batch->caller, &REQUEST(ENQUEUE, enqueue, &columns),
+                 batch->producer->queue->name, batch->partition);
+    buffer_free(&bodies.bytes);
+    buffer_free(&keys.bytes);
+    buffer_free(&dedup_ids.bytes);
+}
+
+static void send_batch(struct world *world, struct producer *producer)
+{
+    struct batch *batch = NEW(struct batch);
+    *batch = (struct batch){.caller = {batch_finished},
+                            .producer = producer,
+                            .first = (uint32_t)world->model->messages.count,
+                            .sent_tick = ++world->tick,
+                            .after_faults = !world_faulty(world)};
+    batch->partition = (uint32_t)world_between(world, 0, producer->queue->settings.partitions - 1);
+    batch->count = ONE_OF(world, 1, 1, 1, 2, 3, 5, MOST_IN_BATCH);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        struct message *message =
+            model_add_message(world, &producer->queue->partitions[batch->partition],
+                              ONE_OF(world, 12, 12, 12, 40, 40, 200));
+        choose_key(world, producer, message);
+        if (producer->style.dedup_ids && !batch->after_faults && world_chance(world, 400))
+            snprintf(message->dedup_id, sizeof(message->dedup_id), "d%u",
+                     (uint8_t)world_between(world, 1, DEDUP_IDS));
+    }
+    VECTOR_PUSH(&producer->batches, batch);
+    producer->in_flight++;
+    world->workload->open_calls++;
+    start_call(world, batch);
+}
+
+static void batch_due(struct world *world, const struct event *event)
+{
+    struct producer *producer = event->subject;
+    if (world_faulty(world) && producer->in_flight < MOST_IN_FLIGHT)
+        send_batch(world, producer);
+}
+
+void producer_burst(struct world *world, struct producer *producer)
+{
+    if (producer->batches.count > 2 * (size_t)producer->style.batches)
+        return;
+    for (uint32_t left = ONE_OF(world, 1, 2, 3); left > 0; left--)
+        workload_after(world, world_between(world, 0, world->shape.disk_us),
+                       (struct event){.run = batch_due, .subject = producer});
+}
+
+static void turn_due(struct world *world, const struct event *event)
+{
+    struct producer *producer = event->subject;
+    if (world_faulty(world)) {
+        producer_burst(world, producer);
+        uint64_t gap_us = 4 * MS * world->shape.faults_ms / producer->style.batches;
+        uint64_t left_us = world->faults_end_us - world->now_us;
+        uint64_t pause_us = world_between(world, 0, 2 * gap_us);
+        workload_after(world, pause_us < left_us ? pause_us : left_us, *event);
+    } else if (!producer->done) {
+        if (!producer->in_flight)
+            send_batch(world, producer);
+        workload_after(world, RETRY_PAUSE_US, *event);
+    }
+}
+
+struct producer *producer_create(struct world *world, struct client *client,
+                                 struct queue_model *queue, struct producer_style style)
+{
+    struct producer *producer = NEW(struct producer);
+    *producer = (struct producer){.client = client, .queue = queue, .style = style};
+    workload_after(world, 0, (struct event){.run = turn_due, .subject = producer});
+    return producer;
+}
+
+void producer_destroy(struct producer *producer)
+{
+    VECTOR_EACH (batch, &producer->batches)
+        free(*batch);
+    VECTOR_FREE(&producer->batches);
+    free(producer);
+}
+
+bool producer_done(const struct producer *producer)
+{
+    return producer->done && !producer->in_flight;
+}

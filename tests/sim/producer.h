@@ -1,0 +1,21 @@
+/* A producer: it pipelines atomic batches, and checks that they are stored in the order it sent
+ * them and that none slips past one that was refused. */
+#ifndef SHARDQ_TESTS_SIM_PRODUCER_H
+#define SHARDQ_TESTS_SIM_PRODUCER_H
+
+#include "tests/sim/workload.h"
+
+struct producer_style {
+    uint32_t keys; /* how many different ones; 0 for none */
+    bool dedup_ids;
+    uint32_t batches; /* about how many it sends */
+};
+
+struct producer *producer_create(struct world *world, struct client *client,
+                                 struct queue_model *queue, struct producer_style style);
+void producer_destroy(struct producer *producer);
+
+void producer_burst(struct world *world, struct producer *producer);
+bool producer_done(const struct producer *producer);
+
+#endif

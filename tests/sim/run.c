@@ -1,0 +1,174 @@
+#include "tests/sim/run.h"
+
+#include "tests/sim/admin.h"
+#include "tests/sim/copies.h"
+#include "tests/sim/disk.h"
+#include "tests/sim/faults.h"
+#include "tests/sim/metadata_store.h"
+#include "tests/sim/network.h"
+#include "tests/sim/observer.h"
+#include "tests/sim/workload.h"
+
+#include <stdio.h>
+
+enum {
+    PATIENCE_US = 30000000, /* for each thing that is demanded */
+    POLL_US = 200000,
+    EMPTY_STORE_BYTES = 16384, /* with a few rounds of each journal on top */
+    JOURNAL_ROUNDS = 8,
+};
+
+/* Why the run cannot go on yet. */
+struct obstacle {
+    char text[256];
+};
+
+#define NOT_YET(obstacle, ...) \
+    ((void)snprintf((obstacle)->text, sizeof((obstacle)->text), __VA_ARGS__), false)
+
+static void demand(struct world *world, const char *what,
+                   bool (*reached)(struct world *, struct obstacle *))
+{
+    TRACE(world, "==== demanding that %s", what);
+    uint64_t limit_us = world->now_us + PATIENCE_US;
+    for (struct obstacle obstacle; !reached(world, &obstacle); world_run_for(world, POLL_US))
+        REQUIRE(world, world->now_us < limit_us, "waited in vain until %s: %s", what,
+                obstacle.text);
+}
+
+static bool is_member(const Wire__Cluster *cluster, const struct machine *machine)
+{
+    for (size_t i = 0; i < cluster->n_nodes; i++)
+        if (strcmp(cluster->nodes[i]->id, machine_name(machine)) == 0)
+            return true;
+    return false;
+}
+
+static bool healthy(struct world *world, struct obstacle *obstacle)
+{
+    const Wire__Cluster *cluster = admin_status(world);
+    if (!cluster->healthy || cluster->changing)
+        return NOT_YET(obstacle, "%s",
+                       cluster->n_problems ? cluster->problems[0] : "it is changing");
+    for (int host = 0; host < MAX_MACHINES; host++) {
+        struct machine *machine = world->machines[host];
+        if (!machine->installed)
+            continue;
+        if (!machine->node || machine->leaving || !is_member(cluster, machine))
+            return NOT_YET(obstacle, "%s neither serves nor has left", machine_name(machine));
+        if (node_problem(machine->node))
+            return NOT_YET(obstacle, "%s: %s", machine_name(machine), node_problem(machine->node));
+    }
+    return true;
+}
+
+static bool healed(struct world *world, struct obstacle *obstacle)
+{
+    faults_heal(world);
+    if (!admin_idle(world) || !workload_produced(world))
+        return NOT_YET(obstacle, "an enqueue or an operator's call does not succeed");
+    if (!healthy(world, obstacle))
+        return false;
+    const struct message *message = copies_find_short(world);
+    return !message || NOT_YET(obstacle, "it says so, but " SEQ_FORMAT " is short of replicas",
+                               SEQ_OF(message->partition, message->seq));
+}
+
+static bool drained(struct world *world, struct obstacle *obstacle)
+{
+    const char *queue = workload_find_backlog(world);
+    return !queue || NOT_YET(obstacle, "%s has messages", queue);
+}
+
+static bool calls_finished(struct world *world, struct obstacle *obstacle)
+{
+    return !world->workload->open_calls || NOT_YET(obstacle, "some are open");
+}
+
+static bool shrunk(struct world *world, struct obstacle *obstacle)
+{
+    for (int host = 0; host < MAX_MACHINES; host++) {
+        const struct machine *machine = world->machines[host];
+        const struct message *message = copies_find_on(world, host);
+        size_t bytes = disk_stored_bytes(machine->disk);
+        if (message)
+            return NOT_YET(obstacle, "%s keeps message %u, " SEQ_FORMAT, machine_name(machine),
+                           message->index, SEQ_OF(message->partition, message->seq));
+        if (bytes > EMPTY_STORE_BYTES + (size_t)JOURNAL_ROUNDS * world->shape.round_bytes)
+            return NOT_YET(obstacle, "%s keeps %zu bytes", machine_name(machine), bytes);
+        if (disk_damaged(machine->disk))
+            return NOT_YET(obstacle, "%s keeps a damaged block", machine_name(machine));
+    }
+    return healthy(world, obstacle);
+}
+
+static void build(struct world *world)
+{
+    shape_choose(world);
+    network_create(world);
+    metadata_store_create(world);
+    model_create(world);
+    copies_create(world);
+    observer_create(world);
+    faults_create(world);
+    for (int host = 0; host < MAX_MACHINES; host++)
+        world->machines[host] = machine_create(world, host);
+    for (uint32_t host = 0; host < world->shape.nodes; host++)
+        machine_start(world->machines[host]);
+    admin_create(world);
+}
+
+static void dismantle(struct world *world)
+{
+    admin_destroy(world);
+    for (int host = 0; host < MAX_MACHINES; host++)
+        machine_destroy(world->machines[host]);
+    world_discard_events(world);
+    faults_destroy(world);
+    observer_destroy(world);
+    copies_destroy(world);
+    model_destroy(world);
+    metadata_store_destroy(world);
+    network_destroy(world);
+    free(world);
+}
+
+static void endure_faults(struct world *world)
+{
+    TRACE(world, "==== faults begin");
+    faults_begin(world);
+    while (world_faulty(world)) {
+        world_run_for(world, 2 * (uint64_t)POLL_US);
+        uint64_t asked_us = world->now_us;
+        if (admin_status(world)->healthy)
+            faults_cluster_healthy(world, asked_us);
+    }
+}
+
+uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
+{
+    struct world *world = NEW(struct world);
+    world->seed = world->random = seed;
+    world->tracing = tracing;
+    world->counters = counters;
+    counters->seeds++;
+    build(world);
+    counters->standalone_seeds += world->shape.standalone;
+
+    demand(world, "the cluster forms", healthy);
+    workload_create(world);
+    endure_faults(world);
+    demand(world, "the cluster is healthy", healed);
+    workload_drain(world);
+    demand(world, "the queues drain", drained);
+    world->workload->phase = WORKLOAD_ENDING;
+    demand(world, "all calls finish", calls_finished);
+    workload_audit(world);
+    workload_destroy(world);
+    demand(world, "the stores shrink", shrunk);
+
+    counters->virtual_ms += world->now_us / MS;
+    uint64_t hash = world->trace_hash;
+    dismantle(world);
+    return hash;
+}

@@ -1,0 +1,60 @@
+#include "tests/sim/shape.h"
+
+#include "tests/sim/world.h"
+
+static void choose_cluster(struct world *world, struct shape *shape)
+{
+    shape->standalone = world_chance(world, 120);
+    shape->nodes = shape->standalone ? 1 : ONE_OF(world, 3, 3, 3, 4, 4, 5, 6);
+    shape->zones = shape->standalone ? 0 : ONE_OF(world, 0, 0, 2, 3, 3);
+    shape->split_roles = shape->nodes > 3 && world_chance(world, 400);
+    shape->shards = ONE_OF(world, 1, 2, 5, 8, 16);
+    shape->vnodes = ONE_OF(world, 1, 4, 8);
+    shape->replicas = shape->standalone ? 1 : 3;
+    shape->quorum = shape->standalone ? 1 : 2;
+
+    shape->round_bytes = ONE_OF(world, 128, 256, 1024, 65536);
+    shape->max_memory_bytes = ONE_OF(world, 64 << 10, 256 << 10, 64 << 20);
+    shape->replace_after_ms = ONE_OF(world, 500, 1500, 600000);
+    shape->move_bytes_per_second = ONE_OF(world, 20000, 200000, 100000000);
+
+    shape->network_us = ONE_OF(world, 200, 1000, 5000);
+    shape->disk_us = ONE_OF(world, 500, 3000, 15000);
+    shape->metadata_us = ONE_OF(world, 1000, 5000, 20000);
+}
+
+static void choose_faults(struct world *world, struct shape *shape)
+{
+    static const uint32_t usual_weights[FAULT_KINDS] = {
+        [FAULT_RESET] = 6,      [FAULT_PARTITION] = 4, [FAULT_FREEZE] = 3,
+        [FAULT_CRASH] = 6,      [FAULT_CRASH_ALL] = 1, [FAULT_CLEAN_STOP] = 3,
+        [FAULT_CLOCK_JUMP] = 1, [FAULT_FULL_DISK] = 1, [FAULT_METADATA_OUTAGE] = 1,
+        [FAULT_WIPE] = 2,       [FAULT_DAMAGE] = 3,    [FAULT_LOSE_MACHINE] = 1,
+        [FAULT_JOIN] = 2,       [FAULT_DRAIN] = 2,     [FAULT_REWEIGHT] = 2,
+        [FAULT_RESEED] = 2,
+    };
+    int kinds = shape->standalone ? FAULT_WIPE : FAULT_KINDS;
+    for (int kind = 0; kind < kinds; kind++)
+        shape->fault_weights[kind] = usual_weights[kind] * ONE_OF(world, 0, 0, 1, 3);
+
+    bool long_run = world_chance(world, 80);
+    shape->faults_ms = long_run ? 10000 : world_between(world, 1000, 4000);
+    shape->fault_gap_ms = long_run ? ONE_OF(world, 500, 1000) : ONE_OF(world, 100, 250, 600);
+    shape->stall_permille = ONE_OF(world, 0, 3, 20);
+    shape->unknown_swap_permille = ONE_OF(world, 0, 0, 100, 400);
+    shape->lost_watch_permille = ONE_OF(world, 0, 100, 900);
+    shape->ambush_permille = ONE_OF(world, 0, 50, 200);
+    shape->cancel_permille = ONE_OF(world, 0, 300, 800);
+}
+
+void shape_choose(struct world *world)
+{
+    struct shape *shape = &world->shape;
+    choose_cluster(world, shape);
+    choose_faults(world, shape);
+    TRACE(world, "shape: %u nodes in %u zones, %u shards, rounds of %u B, %lu KiB of memory",
+          shape->nodes, shape->zones, shape->shards, shape->round_bytes,
+          shape->max_memory_bytes >> 10);
+    TRACE(world, "shape: replace after %lu ms, faults for %u ms", shape->replace_after_ms,
+          shape->faults_ms);
+}

@@ -1,0 +1,64 @@
+/* What a seed decides before its run begins: the cluster, and which faults it will meet. Each seed
+ * leaves many faults out, since those that remain then reach deeper than an even mix does. */
+#ifndef SHARDQ_TESTS_SIM_SHAPE_H
+#define SHARDQ_TESTS_SIM_SHAPE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct world;
+
+enum fault {
+    FAULT_RESET,
+    FAULT_PARTITION,
+    FAULT_FREEZE,
+    FAULT_CRASH,
+    FAULT_CRASH_ALL,
+    FAULT_CLEAN_STOP,
+    FAULT_CLOCK_JUMP,
+    FAULT_FULL_DISK,
+    FAULT_METADATA_OUTAGE,
+    /* Those from here on need a cluster. */
+    FAULT_WIPE,
+    FAULT_DAMAGE,
+    FAULT_LOSE_MACHINE,
+    FAULT_JOIN,
+    FAULT_DRAIN,
+    FAULT_REWEIGHT,
+    FAULT_RESEED,
+    FAULT_KINDS,
+};
+
+struct shape {
+    bool standalone;
+    uint32_t nodes; /* at the start */
+    uint32_t zones; /* 0: no node names one */
+    bool split_roles;
+    uint32_t shards;
+    uint32_t vnodes;
+    uint32_t replicas;
+    uint32_t quorum;
+
+    uint32_t round_bytes;
+    uint64_t max_memory_bytes;
+    uint64_t replace_after_ms;
+    uint64_t move_bytes_per_second;
+
+    /* Usual latencies. While faults last, `stall_permille` of operations take far longer. */
+    uint32_t network_us;
+    uint32_t disk_us;
+    uint32_t metadata_us;
+    uint32_t stall_permille;
+
+    uint32_t faults_ms;    /* how long faults go on */
+    uint32_t fault_gap_ms; /* between two, on average */
+    uint32_t fault_weights[FAULT_KINDS];
+    uint32_t unknown_swap_permille;
+    uint32_t lost_watch_permille;
+    uint32_t ambush_permille; /* of swaps, that are followed at once by a fault */
+    uint32_t cancel_permille; /* of ring changes */
+};
+
+void shape_choose(struct world *world);
+
+#endif

@@ -1,0 +1,335 @@
+#include "tests/sim/workload.h"
+
+#include "proto/limits.h"
+#include "tests/sim/admin.h"
+#include "tests/sim/consumer.h"
+#include "tests/sim/producer.h"
+
+#define DEAD_LETTERS "dead"
+
+enum {
+    BATCHES = 24, /* of all producers together */
+};
+
+/* Deletes the queue that comes and goes, or redrives the dead letters, now and then. */
+struct queue_operator {
+    struct caller caller;
+    struct queue_model *queue;
+    bool busy;
+};
+
+/* ---- Queues */
+
+static void learn(struct world *world, struct queue_model *queue, const Wire__Request *request)
+{
+    const struct client_result *result = client_await(admin_client(world), request, NULL);
+    REQUIRE_OK(world, result, "making a queue");
+    const Wire__Queue *made = result->answers->response->queue;
+    queue->id = made->id;
+    for (size_t i = 0; i < made->n_groups && i < MODEL_GROUPS; i++)
+        queue->group_ids[i] = made->groups[i]->id;
+}
+
+static void create_queue(struct world *world, struct queue_model *queue)
+{
+    static const char *const names[] = {"partitions",     "unordered",   "stripe",
+                                        "max_deliveries", "dead_letter", "dedup_window_ms"};
+    uint32_t fields[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        fields[i] =
+            protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, names[i])
+                ->id;
+    queue->settings.dedup_window_ms = LIMIT_DEDUP_WINDOW_MS;
+    queue->settings.stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
+    Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
+    put.name = binary_of(queue->name);
+    put.settings = &queue->settings;
+    put.n_fields = COUNT_OF(fields);
+    put.fields = fields;
+    learn(world, queue, &REQUEST(CREATE_QUEUE, create_queue, &put));
+    if (queue->group_count > 1) {
+        Wire__ChangeGroup group = WIRE__CHANGE_GROUP__INIT;
+        group.queue = put.name;
+        group.group = binary_of(SECOND_GROUP);
+        learn(world, queue, &REQUEST(CREATE_GROUP, create_group, &group));
+    }
+}
+
+static struct queue_model *add_queue(struct world *world, const char *name)
+{
+    struct queue_model *queue = model_add_queue(world, name);
+    VECTOR_PUSH(&world->workload->queues, queue);
+    return queue;
+}
+
+static void choose_queues(struct world *world)
+{
+    enum {
+        PLAIN = 1,
+        KEYED = 2,
+        MORTAL = 4,
+        PASSING = 8
+    };
+    uint32_t kinds = ONE_OF(world, PLAIN, PLAIN, KEYED, KEYED, MORTAL, MORTAL, PLAIN | KEYED,
+                            PLAIN | PASSING, KEYED | PASSING);
+    if (kinds & PLAIN)
+        add_queue(world, "plain")->settings.partitions = ONE_OF(world, 1, 1, 2);
+    if (kinds & (KEYED | MORTAL)) {
+        struct queue_model *dead = kinds & MORTAL ? add_queue(world, DEAD_LETTERS) : NULL;
+        struct queue_model *jobs = add_queue(world, "jobs");
+        jobs->leased = true;
+        jobs->settings.partitions = ONE_OF(world, 1, 1, 2);
+        jobs->settings.unordered = world_chance(world, 200);
+        jobs->group_count = ONE_OF(world, 1, 1, 2);
+        if (dead) {
+            dead->source = jobs;
+            jobs->settings.max_deliveries = ONE_OF(world, 1, 2, 3);
+            jobs->settings.dead_letter = binary_of(DEAD_LETTERS);
+            jobs->redriven = world_chance(world, 500);
+        }
+    }
+    VECTOR_EACH (queue, &world->workload->queues)
+        create_queue(world, *queue);
+    if (kinds & PASSING)
+        add_queue(world, "passing")->by_name = true;
+}
+
+/* The queue of that id, among those that have had the name. */
+static struct queue_model *incarnation(struct world *world, const struct queue_model *name,
+                                       uint64_t id)
+{
+    VECTOR_EACH (queue, &world->model->queues)
+        if ((*queue)->id == id)
+            return *queue;
+    struct queue_model *queue = model_add_queue(world, name->name);
+    queue->id = id;
+    queue->deleting = name->deleting;
+    return queue;
+}
+
+struct queue_model *workload_answering(struct world *world, struct queue_model *queue,
+                                       const struct client_result *result, uint64_t asked_tick)
+{
+    if (queue->by_name)
+        queue = incarnation(world, queue, result->queue_id);
+    REQUIRE(world, queue->id == result->queue_id, "%s has changed its id", queue->name);
+    REQUIRE(world, !queue->deleted_tick || queue->deleted_tick > asked_tick,
+            "%s answers after its deletion", queue->name);
+    return queue;
+}
+
+bool workload_excuses(const struct queue_model *queue, const struct client_result *result)
+{
+    return queue->by_name &&
+           (result->status == SHARDQ_NO_QUEUE || result->status == SHARDQ_OUTCOME_UNKNOWN ||
+            result->status == SHARDQ_STALE || result->status == SHARDQ_UNAVAILABLE) &&
+           (result->status == SHARDQ_NO_QUEUE || queue->ever_deleted);
+}
+
+/* ---- Deleting and redriving */
+
+/* Until a deletion is answered, it may hit any queue of that name. */
+static void mark_deleting(struct world *world, const char *name, bool deleting)
+{
+    VECTOR_EACH (queue, &world->model->queues)
+        if ((*queue)->name == name)
+            (*queue)->deleting = deleting || (*queue)->deleted_tick;
+}
+
+static void operation_due(struct world *world, const struct event *event)
+{
+    struct queue_operator *queue_operator = event->subject;
+    struct queue_model *queue = queue_operator->queue;
+    if (!world_faulty(world))
+        return;
+    Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
+    deletion.name = binary_of(queue->name);
+    Wire__Request request = REQUEST(REDRIVE, redrive, &redrive);
+    if (queue->by_name) {
+        request = REQUEST(DELETE_QUEUE, delete_queue, &deletion);
+        queue->ever_deleted = true;
+        mark_deleting(world, queue->name, true);
+    }
+    world->workload->open_calls++;
+    queue_operator->busy = true;
+    client_start(admin_client(world), &queue_operator->caller, &request, queue->name,
+                 ANY_PARTITION);
+}
+
+static void plan_operation(struct world *world, struct queue_operator *queue_operator)
+{
+    workload_after(world, world_between(world, 0, world->shape.faults_ms * MS * 2 / 3),
+                   (struct event){.run = operation_due, .subject = queue_operator});
+}
+
+static void operation_finished(struct world *world, struct caller *caller,
+                               const struct client_result *result)
+{
+    struct queue_operator *queue_operator = (struct queue_operator *)caller;
+    struct queue_model *queue = queue_operator->queue;
+    if (!queue->by_name || result->status != SHARDQ_NO_QUEUE)
+        REQUIRE_OK(world, result, queue->by_name ? "a deletion" : "a redrive");
+    if (queue->by_name && result->queue_id) {
+        incarnation(world, queue, result->queue_id)->deleted_tick = ++world->tick;
+        world->counters->queues_deleted++;
+    }
+    mark_deleting(world, queue->name, false);
+    world->workload->open_calls--;
+    queue_operator->busy = false;
+    plan_operation(world, queue_operator);
+}
+
+/* ---- Applications */
+
+/* Some share a session. */
+static struct client *any_client(struct world *world)
+{
+    struct workload *workload = world->workload;
+    if (!workload->clients.count || world_chance(world, 600))
+        VECTOR_PUSH(&workload->clients, client_create(world, "app"));
+    return VECTOR_LAST(&workload->clients);
+}
+
+static void add_producers(struct world *world, struct queue_model *queue)
+{
+    struct workload *workload = world->workload;
+    uint32_t count = ONE_OF(world, 1, 2);
+    struct producer_style style = {.batches = BATCHES / count / (uint32_t)workload->queues.count};
+    style.keys = queue->leased ? ONE_OF(world, 0, 2, 6) : 0;
+    style.dedup_ids = !queue->by_name && world_chance(world, 400);
+    while (count--) {
+        struct producer *producer = producer_create(world, any_client(world), queue, style);
+        VECTOR_PUSH(&workload->producers, producer);
+    }
+}
+
+static void add_consumers(struct world *world, struct queue_model *queue, uint32_t group)
+{
+    bool lazy = world_chance(world, queue->source ? 600 : 250);
+    for (uint32_t count = lazy ? 1 : ONE_OF(world, 1, 2); count > 0; count--) {
+        struct consumer_style style = {.group = group, .lazy = lazy};
+        if (!queue->source)
+            style.lease_permille = queue->leased ? 900 : ONE_OF(world, 0, 0, 300);
+        style.chained = !style.lease_permille && world_chance(world, 300);
+        struct consumer *consumer = consumer_create(world, any_client(world), queue, style);
+        VECTOR_PUSH(&world->workload->consumers, consumer);
+    }
+}
+
+void workload_create(struct world *world)
+{
+    struct workload *workload = world->workload = NEW(struct workload);
+    choose_queues(world);
+    VECTOR_EACH (each, &workload->queues) {
+        struct queue_model *queue = *each;
+        if (!queue->source)
+            add_producers(world, queue);
+        for (uint32_t group = 0; group < queue->group_count; group++)
+            add_consumers(world, queue, group);
+        if (queue->by_name || (queue->source && queue->source->redriven)) {
+            workload->queue_operator = NEW(struct queue_operator);
+            *workload->queue_operator = (struct queue_operator){{operation_finished}, queue, false};
+            plan_operation(world, workload->queue_operator);
+        }
+    }
+}
+
+void workload_destroy(struct world *world)
+{
+    struct workload *workload = world->workload;
+    VECTOR_EACH (client, &workload->clients)
+        client_destroy(*client);
+    VECTOR_EACH (producer, &workload->producers)
+        producer_destroy(*producer);
+    VECTOR_EACH (consumer, &workload->consumers)
+        consumer_destroy(*consumer);
+    VECTOR_FREE(&workload->clients);
+    VECTOR_FREE(&workload->producers);
+    VECTOR_FREE(&workload->consumers);
+    VECTOR_FREE(&workload->queues);
+    free(workload->queue_operator);
+    free(workload);
+    world->hosts[HOST_WORKLOAD].life++;
+}
+
+void workload_burst(struct world *world)
+{
+    struct workload *workload = world->workload;
+    size_t producer = world_between(world, 0, workload->producers.count - 1);
+    size_t consumer = world_between(world, 0, workload->consumers.count - 1);
+    producer_burst(world, workload->producers.items[producer]);
+    consumer_wake(world, workload->consumers.items[consumer]);
+}
+
+bool workload_produced(const struct world *world)
+{
+    const struct workload *workload = world->workload;
+    VECTOR_EACH (producer, &workload->producers)
+        if (!producer_done(*producer))
+            return false;
+    return !workload->queue_operator || !workload->queue_operator->busy;
+}
+
+void workload_drain(struct world *world)
+{
+    world->workload->phase = WORKLOAD_DRAINING;
+    VECTOR_EACH (consumer, &world->workload->consumers)
+        consumer_wake(world, *consumer);
+}
+
+/* ---- The end */
+
+static const struct client_result *describe(struct world *world, const struct queue_model *queue)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    const struct client_result *result =
+        client_await(admin_client(world), &REQUEST(DESCRIBE, describe, &empty), queue->name);
+    if (!queue->by_name || result->status != SHARDQ_NO_QUEUE)
+        REQUIRE_OK(world, result, "describing a queue");
+    return result;
+}
+
+static bool is_empty(struct world *world, const struct queue_model *queue)
+{
+    const struct client_answer *answer = describe(world, queue)->answers;
+    for (; answer; answer = answer->next) {
+        const Wire__PartitionState *state = answer->response->partition;
+        REQUIRE(world, !state->n_damaged, "%s reports messages with no intact copy", queue->name);
+        for (size_t i = 0; i < state->n_groups; i++)
+            if (state->groups[i]->depth || state->groups[i]->redriving)
+                return false;
+    }
+    return true;
+}
+
+const char *workload_find_backlog(struct world *world)
+{
+    /* Dead letters flow both ways, so their queue is asked before and after the others. */
+    VECTOR_EACH (queue, &world->workload->queues)
+        if (!is_empty(world, *queue))
+            return (*queue)->name;
+    VECTOR_EACH (queue, &world->workload->queues)
+        if ((*queue)->source && !is_empty(world, *queue))
+            return (*queue)->name;
+    return NULL;
+}
+
+void workload_audit(struct world *world)
+{
+    VECTOR_EACH (each, &world->workload->queues) {
+        if ((*each)->source)
+            continue;
+        uint64_t asked_tick = ++world->tick;
+        const struct client_result *result = describe(world, *each);
+        for (const struct client_answer *answer = result->answers; answer; answer = answer->next) {
+            struct queue_model *queue = workload_answering(world, *each, result, asked_tick);
+            model_audit(world, &queue->partitions[answer->partition],
+                        answer->response->partition->tail);
+            queue->audited = true;
+        }
+    }
+    VECTOR_EACH (queue, &world->model->queues)
+        REQUIRE(world, (*queue)->audited || (*queue)->deleting || (*queue)->source || !(*queue)->id,
+                "%s is gone, though nobody deleted it", (*queue)->name);
+}
