@@ -25,8 +25,9 @@ enum exit_status connection_outcome(const shardq_client *client, shardq_status s
 {
     if (status == SHARDQ_OK)
         return EXIT_DONE;
-    report("%s", shardq_error(client));
-    return status == SHARDQ_OUTCOME_UNKNOWN ? EXIT_UNKNOWN : EXIT_FAILED;
+    bool unknown = status == SHARDQ_OUTCOME_UNKNOWN;
+    report("%s%s", unknown ? "the outcome is unknown: " : "", shardq_error(client));
+    return unknown ? EXIT_UNKNOWN : EXIT_FAILED;
 }
 
 /* A signal handler can reach nothing but static storage. */
