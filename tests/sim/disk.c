@@ -164,6 +164,7 @@ static void return_job(struct disk *disk, struct broker_job *job, uint64_t delay
 static void run_job(struct disk *disk, struct broker_job *job)
 {
     uint64_t writes = disk->store->writes;
+    observer_job_begins(disk->world, disk->machine->host, job);
     broker_run(job, &disk->txn);
     REQUIRE(disk->world, job->writes || writes == disk->store->writes, "a reading job wrote");
     observer_job_ran(disk->world, disk->machine->host, job);

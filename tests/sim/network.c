@@ -67,7 +67,7 @@ static void frame_arrives(struct world *world, const struct event *event)
     struct frame *frame = event->payload;
     struct end *end = end_of(world, event->number);
     if (end->open && !end->dropping) {
-        struct slice message = {frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
+        struct slice message = network_message_of(frame);
         if (world->tracing)
             trace_frame(world, event->number, message);
         world_record(world, message);

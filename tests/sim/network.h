@@ -30,4 +30,9 @@ void network_close(struct world *world, uint64_t connection);
 /* Breaks each of the host's connections with that chance. */
 void network_reset(struct world *world, int host, uint32_t permille);
 
+static inline struct slice network_message_of(const struct frame *frame)
+{
+    return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
+}
+
 #endif

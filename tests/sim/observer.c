@@ -3,6 +3,7 @@
 #include "proto/metadata.pb-c.h"
 #include "proto/peer.pb-c.h"
 #include "proto/ring.pb-c.h"
+#include "tests/sim/network.h"
 #include "tests/sim/printer.h"
 
 enum {
@@ -125,47 +126,49 @@ static void seal_answered(struct watched_partition *partition, const Wire__Broke
     }
 }
 
-static void count_job(struct world *world, const Wire__BrokerRequest *request,
-                      const Wire__BrokerReply *reply)
+static void count_job(struct world *world, const Wire__BrokerReply *reply)
 {
     struct counters *counters = world->counters;
-    struct watched_partition *partition = watched(world->observer, request->partition);
+    struct watched_partition *partition = watched(world->observer, reply->partition);
     counters->refusals_by_seal += reply->result == WIRE__BROKER_REPLY__RESULT__SEALED;
     counters->refusals_by_store_id += reply->result == WIRE__BROKER_REPLY__RESULT__WRONG_STORE;
     counters->broker_failures += reply->result == WIRE__BROKER_REPLY__RESULT__FAILED;
     if (reply->result != WIRE__BROKER_REPLY__RESULT__OK)
         return;
-    if (request->op == WIRE__BROKER_REQUEST__OP__SEAL)
+    if (reply->op == WIRE__BROKER_REQUEST__OP__SEAL)
         seal_answered(partition, reply);
-    else if (request->op == WIRE__BROKER_REQUEST__OP__COPY)
-        *(request->term > partition->serving_term ? &counters->blocks_recovered
-                                                  : &counters->blocks_copied) += request->n_blocks;
-    counters->trims += request->op == WIRE__BROKER_REQUEST__OP__TRIM;
-    counters->sheds += request->op == WIRE__BROKER_REQUEST__OP__SHED;
-    counters->drops += request->op == WIRE__BROKER_REQUEST__OP__DROP;
-    counters->reads += request->op == WIRE__BROKER_REQUEST__OP__READ;
-    counters->confirms += request->op == WIRE__BROKER_REQUEST__OP__CONFIRM;
-    counters->audits += request->op == WIRE__BROKER_REQUEST__OP__AUDIT;
+    if (reply->op == WIRE__BROKER_REQUEST__OP__APPEND)
+        counters->recovery_writes += reply->term > partition->serving_term;
+    counters->copies += reply->op == WIRE__BROKER_REQUEST__OP__COPY;
+    counters->trims += reply->op == WIRE__BROKER_REQUEST__OP__TRIM;
+    counters->sheds += reply->op == WIRE__BROKER_REQUEST__OP__SHED;
+    counters->drops += reply->op == WIRE__BROKER_REQUEST__OP__DROP;
+    counters->reads += reply->op == WIRE__BROKER_REQUEST__OP__READ;
+    counters->confirms += reply->op == WIRE__BROKER_REQUEST__OP__CONFIRM;
+    counters->audits += reply->op == WIRE__BROKER_REQUEST__OP__AUDIT;
+}
+
+void observer_job_begins(struct world *world, int host, const struct broker_job *job)
+{
+    if (!world->tracing)
+        return;
+    struct frame *request = memory_must(frame_encode(&job->request->base));
+    world_trace(world, "%s runs:", world->hosts[host].name);
+    printer_line(&wire__broker_request__descriptor, network_message_of(request));
+    free(request);
 }
 
 void observer_job_ran(struct world *world, int host, const struct broker_job *job)
 {
-    struct slice reply = {job->reply->data + FRAME_PREFIX_BYTES,
-                          job->reply->size - FRAME_PREFIX_BYTES};
+    struct slice reply = network_message_of(job->reply);
     if (world->tracing) {
-        struct frame *request = memory_must(frame_encode((const ProtobufCMessage *)job->request));
-        world_trace(world, "%s runs:", world->hosts[host].name);
-        printer_line(
-            &wire__broker_request__descriptor,
-            (struct slice){request->data + FRAME_PREFIX_BYTES, request->size - FRAME_PREFIX_BYTES});
         world_trace(world, "%s gives:", world->hosts[host].name);
         printer_line(&wire__peer_frame__descriptor, reply);
-        free(request);
     }
     struct arena arena = {0};
     const Wire__PeerFrame *frame =
         arena_decode(&arena, &wire__peer_frame__descriptor, reply.data, reply.size);
-    count_job(world, job->request, frame->broker_reply);
+    count_job(world, frame->broker_reply);
     arena_free(&arena);
 }
 

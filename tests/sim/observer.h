@@ -13,6 +13,7 @@ void observer_destroy(struct world *world);
 /* `old` is the value that it replaces, if any. */
 void observer_metadata_written(struct world *world, int host, const struct metadata_item *item,
                                struct slice old);
+void observer_job_begins(struct world *world, int host, const struct broker_job *job);
 void observer_job_ran(struct world *world, int host, const struct broker_job *job);
 
 /* Whether the newest ring is yet to settle. */
