@@ -43,8 +43,10 @@ json_t *etcd_json_range(const char *prefix, const char *after_key)
 {
     struct buffer first = full_key(prefix, after_key ? after_key : "");
     buffer_append(&first, "", 1);
-    struct buffer end = full_key(prefix, "");
-    end.data[end.size - 1]++;
+    struct buffer end = {0};
+    size_t last = strlen(prefix) - 1;
+    buffer_append(&end, prefix, last);
+    *buffer_extend(&end, 1) = (uint8_t)(prefix[last] + 1);
     return JSON("{s:o, s:o}", "key", take_bytes(first), "range_end", take_bytes(end));
 }
 

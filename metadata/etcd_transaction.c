@@ -53,21 +53,23 @@ struct inquiry *etcd_transaction_gather(struct inquiry **waiting)
 {
     json_t *keys = JSON("{}");
     struct load load = {0};
-    size_t passed_over = 0;
-    struct inquiry *gathered = NULL, *inquiry, *next;
-    DL_FOREACH_SAFE (*waiting, inquiry, next) {
+    struct inquiry *gathered = NULL, *passed_over = NULL;
+    for (size_t passed_count = 0; *waiting && passed_count < MAX_PASSED_OVER;) {
+        struct inquiry *inquiry = *waiting;
+        DL_DELETE(*waiting, inquiry);
         struct load grown = load_with(load, &inquiry->request);
         bool fits = grown.count + grown.widest <= MAX_OPERATIONS && grown.bytes <= MAX_BYTES;
         if (gathered && (!fits || collides(keys, &inquiry->request))) {
-            if (++passed_over == MAX_PASSED_OVER)
-                break;
-            continue;
+            DL_APPEND(passed_over, inquiry);
+            passed_count++;
+        } else {
+            load = grown;
+            claim(keys, &inquiry->request);
+            DL_APPEND(gathered, inquiry);
         }
-        load = grown;
-        claim(keys, &inquiry->request);
-        DL_DELETE(*waiting, inquiry);
-        DL_APPEND(gathered, inquiry);
     }
+    DL_CONCAT(passed_over, *waiting);
+    *waiting = passed_over;
     json_decref(keys);
     return gathered;
 }
