@@ -47,6 +47,7 @@ static const struct command *const commands[] = {
     &ring_locate_command,
     &ring_reseed_command,
     &ring_simulate_command,
+    &dev_cluster_command,
     &version_command,
     NULL,
 };

@@ -6,6 +6,7 @@
 #include "proto/limits.h"
 
 extern const struct command serve_command;
+extern const struct command dev_cluster_command;
 extern const struct command enqueue_command;
 extern const struct command dequeue_command;
 extern const struct command peek_command;

@@ -1,0 +1,39 @@
+/* One of dev-cluster's children. It is in a process group of its own, so that Ctrl-C reaches only
+ * the parent, which stops the children in order; and it never outlives that parent. */
+#ifndef SHARDQ_CLI_DEV_CLUSTER_PROCESS_H
+#define SHARDQ_CLI_DEV_CLUSTER_PROCESS_H
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* All zero is a process with no command yet. */
+struct dev_process {
+    char *name;
+    char *log;            /* the path that its output is appended to */
+    VECTOR(char *) words; /* its command line */
+    pid_t pid;            /* 0 while it is down */
+};
+
+/* The text is the caller's to free. */
+__attribute__((format(printf, 1, 2))) char *dev_text(const char *format, ...);
+
+/* Adds a word to the command line, or a flag with the value, which it takes. */
+void dev_process_word(struct dev_process *process, const char *word);
+void dev_process_flag(struct dev_process *process, const char *flag, char *value);
+void dev_process_free(struct dev_process *process);
+
+/* Returns 0, or the errno of why the program could not be run. */
+int dev_process_start(struct dev_process *process);
+
+/* Whether it has ended since the last call, and then with what wait status. It does not wait. */
+bool dev_process_reap(struct dev_process *process, int *status);
+
+/* Does nothing to one that is down. A frozen one is thawed, to take the signal. */
+void dev_process_signal(const struct dev_process *process, int number);
+
+/* Reports the last lines of its log. */
+void dev_process_report_log(const struct dev_process *process);
+
+#endif
