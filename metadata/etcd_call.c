@@ -95,7 +95,9 @@ static void on_deadline(evutil_socket_t unused, short what, void *context)
     struct etcd_call *call = context;
     struct etcd_gateway *gateway = call->gateway;
     struct metadata_error error;
-    metadata_fail(&error, "etcd is unavailable (%s): check that a majority of its members is up",
+    metadata_fail(&error,
+                  "etcd is unavailable (%s): check that most of its members are up, and "
+                  "the endpoints and any TLS files",
                   call->failure.text);
     gateway->preferred = etcd_gateway_after(gateway, gateway->preferred);
     end(call, (struct etcd_reply){.ending = ETCD_UNREACHABLE, .error = error.text});
