@@ -1,0 +1,42 @@
+/* A ledger whose commits, reads and fences happen when a test says so. It stands in for the
+ * sequencer's at link time, and fails the test if the coordinator breaks the log's contract. */
+#ifndef SHARDQ_TESTS_UNIT_CONSUMER_SCRIPTED_LEDGER_H
+#define SHARDQ_TESTS_UNIT_CONSUMER_SCRIPTED_LEDGER_H
+
+#include "base/vector.h"
+#include "sequencer/ledger.h"
+
+struct log {
+    VECTOR(struct log_entry) entries;
+    uint64_t commit;
+    struct ranges trimmed; /* as this term's owner has said */
+    struct ranges deleted; /* as any owner has */
+    struct ranges damaged;
+    struct ranges wanted;
+    struct ranges fetched;
+    bool cold; /* only what was fetched last is in memory */
+    uint64_t reads;
+};
+
+struct ledger {
+    struct log messages;
+    struct log journal;
+    uint64_t term;
+    uint64_t fences;
+    uint64_t confirmed;
+    bool crowded;
+    const char *full_broker;
+};
+
+/* Each says whether anything happened. */
+bool log_commit_all(struct log *log);
+bool log_fetch_all(struct log *log);
+bool ledger_confirm_all(struct ledger *ledger);
+
+/* Begins a new term, without what was not committed. */
+void ledger_depose(struct ledger *ledger);
+void ledger_erase(struct ledger *ledger);
+
+size_t log_stored_bytes(const struct log *log);
+
+#endif
