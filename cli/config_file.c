@@ -15,29 +15,50 @@ struct config_file {
     bool failed;
 };
 
-/* Indentation is dropped, or inih would take the line as a continuation of the one before. */
+/* Any of LF, CRLF and CR comes back as LF. */
+static int read_byte(FILE *stream)
+{
+    int byte = getc(stream);
+    if (byte != '\r')
+        return byte;
+    int next = getc(stream);
+    if (next != '\n')
+        ungetc(next, stream);
+    return '\n';
+}
+
+static char *refuse_line(struct config_file *file, const char *problem)
+{
+    report("%s line %d %s", file->path, file->line, problem);
+    file->failed = true;
+    return NULL;
+}
+
+/* Indentation is dropped, or inih would take the line as a continuation of the one before. So is a
+ * comment's text, which may be longer than inih's lines. */
 static char *read_line(char *line, int room, void *context)
 {
     struct config_file *file = context;
     int size = 0;
     int byte = 0;
     file->line++;
-    while (!file->failed && byte != '\n' && (byte = getc(file->stream)) != EOF) {
+    while (!file->failed && byte != '\n' && (byte = read_byte(file->stream)) != EOF) {
         bool comment = size > 0 && (line[0] == '#' || line[0] == ';');
-        if (comment || (size == 0 && (byte == ' ' || byte == '\t')))
+        if (comment || (size == 0 && isblank(byte)))
             continue;
         if (byte == 0)
-            report("%s line %d has a NUL byte: save the file as UTF-8", file->path, file->line);
-        else if (size == room - 1)
-            report("%s line %d is over %d bytes: give that setting as a flag or in the environment",
-                   file->path, file->line, room - 2);
-        file->failed = byte == 0 || size == room - 1;
+            return refuse_line(file, "has a NUL byte: save the file as UTF-8");
+        if (size == room - 1)
+            return refuse_line(file, phrase("is over %d bytes: give that setting as a flag or in "
+                                            "the environment",
+                                            room - 2)
+                                         .text);
         line[size++] = (char)byte;
     }
-    if (file->failed || size == 0)
-        return NULL;
     line[size] = 0;
-    return line;
+    if (strstr(line, "\u00a0"))
+        return refuse_line(file, "has a no-break space: type a plain one in its place");
+    return size ? line : NULL;
 }
 
 /* Without a trailing "# comment" and without quotes around it. The caller frees it. */

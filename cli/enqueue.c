@@ -97,11 +97,9 @@ static enum exit_status enqueue_streaming(const struct invocation *call, struct 
     }
     if (result == INPUT_END)
         return EXIT_DONE;
-    if (result == INPUT_REFUSED)
-        report("%s", input->problem.text);
-    else
-        report("stopped after line %" PRIu64, input->lines.number);
-    report("messages enqueued before that: %" PRIu64 "; the rest were not", acks->count);
+    struct phrase stopped = phrase("stopped after line %" PRIu64, input->lines.number);
+    report("%s (enqueued before that: %" PRIu64 "; nothing after)",
+           result == INPUT_REFUSED ? input->problem.text : stopped.text, acks->count);
     return EXIT_FAILED;
 }
 

@@ -121,6 +121,9 @@ static enum input_result next_from_lines(struct input *input, shardq_outgoing *m
     case LINES_UTF16:
         return input_refuse(input, "the input is UTF-16: save it as UTF-8, or send it whole and "
                                    "unchanged with --file");
+    case LINES_ONLY_CR:
+        return input_refuse(input, "the input's lines end in CR alone: save it with LF or CRLF, or "
+                                   "send it whole and unchanged with --file");
     }
     if (!input->jsonl) {
         message->body = input->keep ? bytes_keep(&input->arena, line.data, line.size)

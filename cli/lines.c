@@ -55,6 +55,8 @@ enum lines_result lines_next(struct lines *lines, struct slice *line)
         }
         if (line->size && line->data[line->size - 1] == '\r')
             line->size--;
+        if (lines->number == 1 && lines->ended && memchr(line->data, '\r', line->size))
+            return LINES_ONLY_CR;
         if (line->size > lines->most_bytes)
             return LINES_TOO_LONG;
         if (!is_blank(*line))

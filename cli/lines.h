@@ -22,6 +22,7 @@ enum lines_result {
     LINES_END,
     LINES_TOO_LONG, /* known without reading to the line's end */
     LINES_UTF16,
+    LINES_ONLY_CR, /* the stream has no LF, but CRs where lines seem to end */
 };
 
 /* Never blocks. The line is valid until lines_read(). */

@@ -105,11 +105,13 @@ def test_the_configuration_file_is_weakest_and_may_be_untidy(lab):
         (b"zone = a\nzoen = b\n", "line 2: zoen is not a setting"),
         (b"\n\nweight = heavy\n", "line 3: weight must be a whole number"),
         (b"zone = a\nzone = b\n", "line 2: zone is set twice"),
+        (b"[server]\rzoen = b\r", "line 2: zoen"),
+        ("data = \u00a0folder\n".encode(), "no-break space"),
         (b"zone a\n", "line 1 is not 'name = value'"),
         (b"data = " + b"x" * 100_000, "line 1 is over"),
         ("zone = a\n".encode("utf-16"), "save the file as UTF-8"),
     ],
-    ids=["unknown", "value", "twice", "syntax", "long", "utf-16"],
+    ids=["unknown", "value", "twice", "cr", "no-break", "syntax", "long", "utf-16"],
 )
 def test_a_mistake_in_the_configuration_file_is_named(tmp_path, text, cause):
     (tmp_path / "node.ini").write_bytes(text)

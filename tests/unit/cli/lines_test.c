@@ -58,11 +58,13 @@ START_TEST(a_long_line_is_refused_before_its_end)
     ck_assert(!lines.ended);
 }
 
-START_TEST(utf16_is_named)
+START_TEST(other_encodings_and_line_ends_are_named)
 {
     struct lines lines;
     char found[64];
     ck_assert_int_eq(cut(&lines, "\xff\xfex\n", 1, found), LINES_UTF16);
+    ck_assert_int_eq(cut(&lines, "a\rb\r", 1, found), LINES_ONLY_CR);
+    ck_assert_int_eq(cut(&lines, "a\rb\n", 1, found), LINES_END);
 }
 
 void suite_fill(TCase *tests)
@@ -70,5 +72,5 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, lines_are_the_same_wherever_reads_end, 1, 40);
     tcase_add_loop_test(tests, a_long_line_is_refused_by_its_number, 1, 18);
     tcase_add_test(tests, a_long_line_is_refused_before_its_end);
-    tcase_add_test(tests, utf16_is_named);
+    tcase_add_test(tests, other_encodings_and_line_ends_are_named);
 }
