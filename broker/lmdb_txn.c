@@ -183,7 +183,7 @@ bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem)
     if (txn->wrote && !error)
         error = lmdb_store_committed(txn->store);
     lmdb_activity_set(LMDB_IDLE);
-    if ((txn->store->touched_bytes += txn->touched_bytes) > RELEASE_AFTER_BYTES)
+    if (atomic_fetch_add(&txn->store->touched_bytes, txn->touched_bytes) > RELEASE_AFTER_BYTES)
         lmdb_store_release_pages(txn->store);
     return !error || lmdb_problem_error(problem, "a commit", error);
 }

@@ -157,8 +157,8 @@ static void read_findings(struct disk *disk)
 static void judge_space(struct disk *disk, struct lmdb_usage usage, struct instant now)
 {
     struct statvfs system;
-    if ((usage.file_bytes != disk->measured_file_bytes ||
-         now.steady_ms >= disk->measured_ms + MEASURE_EVERY_MS)) {
+    if (usage.file_bytes != disk->measured_file_bytes ||
+        now.steady_ms >= disk->measured_ms + MEASURE_EVERY_MS) {
         if (fstatvfs(disk->folder->directory, &system) == 0) {
             disk->capacity.system_bytes = system.f_blocks * system.f_frsize;
             disk->capacity.system_free_bytes = system.f_bavail * system.f_frsize;

@@ -160,10 +160,10 @@ static struct salvage open_standalone(const struct folder *folder, enum restart_
 static struct salvage open_replica(const struct folder *folder, enum restart_cause cause)
 {
     struct lmdb_problem problem = {true, "LMDB crashes on it"};
-    if (cause == RESTART_DAMAGED || (cause == RESTART_SUSPECT && proves_damaged(folder))) {
-        salvage_explain(folder, cause == RESTART_DAMAGED
-                                    ? &(struct lmdb_problem){true, "the node could not go on"}
-                                    : &problem);
+    if (cause == RESTART_DAMAGED) {
+        log_event(NODE_WARNING, "started over, because the store is damaged");
+    } else if (cause == RESTART_SUSPECT && proves_damaged(folder)) {
+        salvage_explain(folder, &problem);
     } else {
         if (cause == RESTART_NONE)
             restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
