@@ -1,0 +1,98 @@
+#include "sequencer/cache.h"
+
+#include "sequencer/state.h"
+
+#include <utlist.h>
+
+enum {
+    UNUSED_MS = 10000,
+    ROUNDS_PER_FULL_ROUND = 32, /* a tiny round is charged this much, to keep their number low */
+};
+
+size_t cache_search(const struct log *log, uint64_t seq)
+{
+    size_t low = 0;
+    size_t high = log->cached.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (log->cached.items[middle]->last < seq)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void enlist(struct round *round)
+{
+    struct ledger_host *host = round->log->host;
+    size_t size = sizeof(*round) + round->bytes.capacity + round->count * sizeof(uint32_t);
+    round->charged_bytes = greater(size, host->round_bytes / ROUNDS_PER_FULL_ROUND);
+    round->used_at_ms = host->now_ms;
+    host->cache.used_bytes += round->charged_bytes;
+    DL_APPEND(host->cache.rounds, round);
+}
+
+static void delist(struct round *round)
+{
+    struct cache *cache = &round->log->host->cache;
+    cache->used_bytes -= round->charged_bytes;
+    DL_DELETE(cache->rounds, round);
+}
+
+void cache_insert(struct log *log, struct round *round)
+{
+    size_t index = cache_search(log, round->first);
+    VECTOR_INSERT(&log->cached, index, round);
+    round->log = log;
+    enlist(round);
+}
+
+void cache_touch(struct round *round)
+{
+    delist(round);
+    enlist(round);
+}
+
+static void discard(struct round *round)
+{
+    if (round->log->current == round)
+        round->log->current = NULL;
+    delist(round);
+    round_free(round);
+}
+
+void cache_drop_trimmed(struct log *log)
+{
+    size_t kept = 0;
+    VECTOR_EACH (round, &log->cached)
+        if (ranges_cover(&log->trimmed, (*round)->first, (*round)->last))
+            discard(*round);
+        else
+            log->cached.items[kept++] = *round;
+    log->cached.count = kept;
+}
+
+void cache_drop_all(struct log *log)
+{
+    VECTOR_EACH (round, &log->cached)
+        discard(*round);
+    VECTOR_FREE(&log->cached);
+}
+
+uint64_t cache_evict(struct cache *cache, uint64_t now_ms)
+{
+    struct round *round;
+    struct round *next;
+    DL_FOREACH_SAFE (cache->rounds, round, next) {
+        if (cache->used_bytes <= cache->limit_bytes && round->used_at_ms + UNUSED_MS > now_ms)
+            return round->used_at_ms + UNUSED_MS;
+        struct log *log = round->log;
+        if (reader_filling(log, round))
+            continue;
+        size_t index = cache_search(log, round->last);
+        VECTOR_REMOVE(&log->cached, index, 1);
+        discard(round);
+    }
+    return NEVER;
+}

@@ -1,0 +1,27 @@
+/* Committed rounds in memory, for all of a node's logs under one budget: fresh ones, so that a
+ * consumer that keeps up reads no disk, and those read back for a backlog. */
+#ifndef SHARDQ_SEQUENCER_CACHE_H
+#define SHARDQ_SEQUENCER_CACHE_H
+
+#include "sequencer/round.h"
+
+struct cache {
+    size_t limit_bytes;
+    size_t used_bytes;
+    struct round *rounds; /* the least recently used first */
+};
+
+/* Evicts what is over the budget or long unused, and gives the time to call it again. Call it only
+ * after stepping, so that what was just read is used at least once. */
+uint64_t cache_evict(struct cache *cache, uint64_t now_ms);
+
+/* The index in log->cached of the first round that ends at or after `seq`. */
+size_t cache_search(const struct log *log, uint64_t seq);
+/* Takes the round. */
+void cache_insert(struct log *log, struct round *round);
+/* Marks a round as just used, and charges for what it has gained. */
+void cache_touch(struct round *round);
+void cache_drop_trimmed(struct log *log);
+void cache_drop_all(struct log *log);
+
+#endif

@@ -1,0 +1,111 @@
+/* Numbering entries, and cutting them into rounds. A round's bounds never change after its cut. */
+#include "base/invariant.h"
+#include "base/random.h"
+#include "sequencer/state.h"
+
+void log_init(struct log *log, struct ledger *ledger, enum log_kind kind)
+{
+    struct ledger_host *host = ledger->host;
+    uint32_t shards = host->placement(host->context, host->epoch)->ring->plan.shards;
+    uint32_t width = kind == LOG_JOURNAL ? 1 : ledger->stripe;
+    *log = (struct log){
+        .ledger = ledger,
+        .host = host,
+        .kind = kind,
+        .id = log_id_of(ledger->partition, kind),
+        .width = shards,
+        .shards = shards,
+    };
+    if (width && width < shards) {
+        uint64_t scrambled = log->id;
+        log->width = width;
+        log->first_shard = (uint32_t)random_below(&scrambled, shards);
+    }
+}
+
+void log_free(struct log *log)
+{
+    recovery_free(log);
+    reader_free(log);
+    cache_drop_all(log);
+    replicas_free(log);
+    VECTOR_EACH (round, &log->pending)
+        round_free(*round);
+    log->host->uncommitted_bytes -= log->pending_bytes;
+    VECTOR_FREE(&log->pending);
+    VECTOR_FREE(&log->segments);
+    VECTOR_FREE(&log->open_offsets);
+    buffer_free(&log->open_round);
+    ranges_free(&log->damaged);
+    ranges_free(&log->trimmed);
+}
+
+uint64_t log_tail(const struct log *log)
+{
+    return log->tail;
+}
+
+uint64_t log_commit(const struct log *log)
+{
+    return log->commit;
+}
+
+struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last)
+{
+    size_t index = log->segments.count - 1;
+    *last = INT64_MAX;
+    for (; index > 0 && log->segments.items[index].first > seq; index--)
+        *last = log->segments.items[index].first - 1;
+    return log->segments.items[index];
+}
+
+void log_cut_round(struct log *log)
+{
+    uint32_t count = (uint32_t)log->open_offsets.count;
+    if (!count)
+        return;
+    struct round *round = NEW(struct round);
+    *round = (struct round){
+        .term = log->ledger->term,
+        .first = log->tail - count + 1,
+        .count = count,
+        .held = count,
+        .last = log->tail,
+        .whole = true,
+        .bytes = log->open_round,
+        .offsets = log->open_offsets.items,
+    };
+    struct block header = {.log_id = log->id,
+                           .term = round->term,
+                           .first = round->first,
+                           .count = count,
+                           .held = count};
+    block_sign(round->bytes.data, round->bytes.size, &header);
+    log->entry_bytes = round->bytes.size / count;
+    log->open_round = (struct buffer){0};
+    log->open_offsets.items = NULL;
+    log->open_offsets.count = 0;
+    replicate_add(log, round);
+}
+
+uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
+{
+    INVARIANT(log->ledger->phase >= LEDGER_OPEN && size <= ENTRY_MAX_BYTES);
+    size_t whole_size = ENTRY_HEADER_BYTES + size;
+    size_t round_bytes = log->host->round_bytes;
+    struct buffer *bytes = &log->open_round;
+    bool full =
+        bytes->size + whole_size > round_bytes || log->open_offsets.count == ROUND_MAX_ENTRIES;
+    if (full)
+        log_cut_round(log);
+    if (!bytes->size) {
+        buffer_reserve(bytes, greater(BLOCK_HEADER_BYTES + whole_size, full ? round_bytes : 0));
+        bytes->size = BLOCK_HEADER_BYTES;
+    }
+    uint32_t index = (uint32_t)log->open_offsets.count;
+    VECTOR_PUSH(&log->open_offsets, (uint32_t)bytes->size);
+    uint8_t *entry = buffer_extend(bytes, whole_size);
+    block_write_entry_header(entry, index, size, ends_batch);
+    log->tail++;
+    return entry + ENTRY_HEADER_BYTES;
+}

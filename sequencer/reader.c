@@ -1,0 +1,342 @@
+/* Reading committed entries back from the brokers into the cache, checking each one.
+ *
+ * A fetch first asks one replica for each shard. If that leaves its entry missing it asks every
+ * broker that might have it, and only if all of those answer is the entry called damaged. */
+#include "base/invariant.h"
+#include "proto/binary.h"
+#include "sequencer/state.h"
+
+enum {
+    MAX_FETCHES = 8,
+    FRAMES_AHEAD = 3,
+    CROWDED_RETRY_MS = 5,
+};
+
+struct source {
+    const struct link *link;
+    uint64_t generation;
+    uint64_t ticket;
+};
+
+struct fetch {
+    struct range range; /* its end comes down to where the first source stopped */
+    size_t charged_bytes;
+    enum {
+        FETCH_NARROW,
+        FETCH_WIDE,
+        FETCH_RESTING
+    } stage;
+    bool unheard; /* some broker that might have the entries has not said */
+    uint64_t retry_at_ms;
+    VECTOR(struct source) waiting;
+};
+
+static struct round *cached_round(const struct log *log, uint64_t seq)
+{
+    size_t index = cache_search(log, seq);
+    if (index == log->cached.count || log->cached.items[index]->first > seq)
+        return NULL;
+    return log->cached.items[index];
+}
+
+static bool cached(const struct log *log, uint64_t seq)
+{
+    const struct round *round = cached_round(log, seq);
+    return round && round_has(round, seq);
+}
+
+static void ask(struct log *log, struct fetch *fetch, const struct placement *placement,
+                size_t member, struct slice shard_bits)
+{
+    const struct snapshot_plan *plan = &placement->ring->plan;
+    uint64_t end;
+    Wire__Selection selection =
+        log_selection(log, log_segment(log, fetch->range.first, &end).term, fetch->range);
+    selection.shard_bits = binary_of(shard_bits);
+    Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__READ);
+    request.store_id = plan->members[member].store_id;
+    request.selection = &selection;
+    request.budget_bytes /=
+        (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
+    struct link *link = placement->links[member];
+    VECTOR_PUSH(&fetch->waiting, (struct source){link, link->generation, request.ticket});
+    log->host->send(log->host->context, link, &request);
+}
+
+/* This node's own copy if it has one, else the live replica of the lowest index, so that few
+ * brokers are asked. -1 if none is up. */
+static int nearest(const struct placement *placement, uint32_t shard)
+{
+    const uint16_t *members = snapshot_replicas(placement->ring, shard);
+    int best = -1;
+    for (uint32_t i = 0; i < placement->ring->plan.replicas; i++) {
+        const struct link *link = placement->links[members[i]];
+        if (link->up && link->local)
+            return members[i];
+        if (link->up && (best < 0 || members[i] < best))
+            best = members[i];
+    }
+    return best;
+}
+
+static void ask_narrow(struct log *log, struct fetch *fetch, const struct placement *placement)
+{
+    uint64_t seqs = lesser(log->width, fetch->range.last - fetch->range.first + 1);
+    if (placement_mirrors(placement) || log->width == 1) {
+        int member = nearest(placement, log_shard(log, fetch->range.first));
+        if (member >= 0)
+            ask(log, fetch, placement, (size_t)member, (struct slice){0});
+        return;
+    }
+    size_t members = placement->ring->plan.member_count;
+    size_t size = (log->shards + 7) / 8;
+    uint8_t *bits = memory_zeroed(members, size);
+    bool *chosen = memory_zeroed(members, sizeof(bool));
+    for (uint64_t i = 0; i < seqs; i++) {
+        uint32_t shard = log_shard(log, fetch->range.first + i);
+        int member = nearest(placement, shard);
+        if (member < 0)
+            continue;
+        chosen[member] = true;
+        bits[(size_t)member * size + shard / 8] |= (uint8_t)(1 << shard % 8);
+    }
+    for (size_t member = 0; member < members; member++)
+        if (chosen[member])
+            ask(log, fetch, placement, member, (struct slice){bits + member * size, size});
+    free(bits);
+    free(chosen);
+}
+
+static void ask_all(struct log *log, struct fetch *fetch, const struct placement *placement)
+{
+    for (size_t member = 0; member < placement->ring->plan.member_count; member++)
+        if (placement->links[member]->up)
+            ask(log, fetch, placement, member, (struct slice){0});
+        else
+            fetch->unheard = true;
+}
+
+static void send_fetch(struct log *log, struct fetch *fetch)
+{
+    uint64_t end;
+    uint64_t epoch = log_segment(log, fetch->range.first, &end).epoch;
+    const struct placement *placement = log->host->placement(log->host->context, epoch);
+    fetch->unheard = !placement;
+    if (placement && fetch->stage == FETCH_NARROW)
+        ask_narrow(log, fetch, placement);
+    else if (placement)
+        ask_all(log, fetch, placement);
+    /* The mover may already have put the only good copy on the newer ring. */
+    if (fetch->stage == FETCH_WIDE && placement != log->placement)
+        ask_all(log, fetch, log->placement);
+    if (!fetch->waiting.count)
+        ledger_wake_at(log->ledger, log->host->now_ms);
+}
+
+static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
+{
+    struct ledger_host *host = log->host;
+    struct range range = {seq, seq};
+    if (access == LOG_AHEAD) {
+        log_segment(log, seq, &range.last);
+        range.last = lesser(range.last, log->commit);
+        for (size_t i = cache_search(log, seq); i < log->cached.count; i++) {
+            const struct round *round = log->cached.items[i];
+            if (round->first > seq && round->held == round->count) {
+                range.last = lesser(range.last, round->first - 1);
+                break;
+            }
+        }
+    }
+    VECTOR_EACH (other, &log->fetches) {
+        struct range taken = (*other)->range;
+        if (seq >= taken.first && seq <= taken.last)
+            return;
+        if (taken.first > seq)
+            range.last = lesser(range.last, taken.first - 1);
+    }
+    if (log->fetches.count == MAX_FETCHES)
+        return;
+    if (host->fetch_bytes >= host->fetch_limit_bytes) {
+        ledger_wake_at(log->ledger, host->now_ms + CROWDED_RETRY_MS);
+        return;
+    }
+    struct fetch *fetch = NEW(struct fetch);
+    fetch->range = range;
+    fetch->charged_bytes = lesser(range.last - seq + 1, ROUNDS_PER_FRAME) * host->round_bytes;
+    host->fetch_bytes += fetch->charged_bytes;
+    VECTOR_PUSH(&log->fetches, fetch);
+    send_fetch(log, fetch);
+}
+
+static void read_ahead(struct log *log, const struct round *from)
+{
+    size_t ahead_bytes = lesser((size_t)FRAMES_AHEAD * ROUNDS_PER_FRAME * log->host->round_bytes,
+                                log->host->cache.limit_bytes / 4);
+    uint64_t seq = from->last + 1;
+    size_t index = cache_search(log, seq);
+    for (size_t seen = 0; seen < ahead_bytes && seq <= log->commit; index++) {
+        const struct round *round = index < log->cached.count ? log->cached.items[index] : NULL;
+        if (!round || round->first > seq || round->held < round->count) {
+            seq = ranges_gap(&log->trimmed, seq).first;
+            if (seq <= log->commit && !cached(log, seq) && !ranges_has(&log->damaged, seq))
+                start_fetch(log, seq, LOG_AHEAD);
+            return;
+        }
+        seen += round->charged_bytes;
+        seq = round->last + 1;
+    }
+}
+
+const struct round *reader_round(struct log *log, uint64_t seq, enum log_access access)
+{
+    if (log->current && round_has(log->current, seq))
+        return log->current;
+    INVARIANT(seq >= 1 && seq <= log->commit);
+    struct round *round = cached_round(log, seq);
+    if (!round || !round_has(round, seq)) {
+        INVARIANT(!ranges_has(&log->trimmed, seq));
+        start_fetch(log, seq, access);
+        return NULL;
+    }
+    cache_touch(round);
+    log->current = round;
+    if (access == LOG_AHEAD)
+        read_ahead(log, round);
+    return round;
+}
+
+bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry)
+{
+    const struct round *round = reader_round(log, seq, access);
+    if (!round)
+        return false;
+    struct block_entry stored = round_entry(round, seq);
+    entry->bytes.data = stored.whole.data + ENTRY_HEADER_BYTES;
+    entry->bytes.size = stored.whole.size - ENTRY_HEADER_BYTES;
+    entry->ends_batch = stored.ends_batch;
+    return true;
+}
+
+const struct ranges *log_damaged(const struct log *log)
+{
+    return &log->damaged;
+}
+
+static void absorb(struct log *log, struct slice bytes)
+{
+    struct block block;
+    uint64_t end;
+    if (!block_open(bytes, &block) || block.log_id != log->id || block.first > log->commit ||
+        log_segment(log, block.first, &end).term != block.term)
+        return;
+    struct round *round = cached_round(log, block.first);
+    if (!round) {
+        round = round_create(&block);
+        round->last = lesser(round->last, end);
+        cache_insert(log, round);
+    }
+    round_absorb(round, block);
+    cache_touch(round);
+    log->entry_bytes = round->bytes.size / greater(1, round->held);
+}
+
+void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply)
+{
+    VECTOR_EACH (each, &log->fetches) {
+        struct fetch *fetch = *each;
+        for (size_t i = 0; i < fetch->waiting.count; i++) {
+            if (fetch->waiting.items[i].ticket != reply->ticket ||
+                fetch->waiting.items[i].link != link)
+                continue;
+            VECTOR_REMOVE(&fetch->waiting, i, 1);
+            if (reply->result == WIRE__BROKER_REPLY__RESULT__OK)
+                fetch->range.last =
+                    greater(fetch->range.first, lesser(fetch->range.last, reply->through));
+            else if (reply->result != WIRE__BROKER_REPLY__RESULT__WRONG_STORE)
+                fetch->unheard = true;
+            for (size_t b = 0; b < reply->n_blocks; b++)
+                absorb(log, binary_slice(reply->blocks[b]));
+            return;
+        }
+    }
+}
+
+bool reader_filling(const struct log *log, const struct round *round)
+{
+    VECTOR_EACH (fetch, &log->fetches)
+        if ((*fetch)->stage != FETCH_RESTING && round->last >= (*fetch)->range.first &&
+            round->first <= (*fetch)->range.last)
+            return true;
+    return false;
+}
+
+/* Notes the run of lost entries that the fetch starts with, and lets it cover only those. */
+static void note_damage(struct log *log, struct fetch *fetch)
+{
+    uint64_t seq = fetch->range.first;
+    uint64_t last = lesser(fetch->range.last, ranges_gap(&log->trimmed, seq).last);
+    while (seq < last && !cached(log, seq + 1))
+        seq++;
+    fetch->range.last = seq;
+    ranges_add(&log->damaged, fetch->range.first, seq);
+}
+
+/* Whether the fetch is over. */
+static bool advance(struct log *log, struct fetch *fetch)
+{
+    if (fetch->stage == FETCH_RESTING)
+        return ledger_reached(log->ledger, fetch->retry_at_ms);
+    for (size_t i = fetch->waiting.count; i-- > 0;) {
+        if (fetch->waiting.items[i].generation != fetch->waiting.items[i].link->generation) {
+            VECTOR_REMOVE(&fetch->waiting, i, 1);
+            fetch->unheard = true;
+        }
+    }
+    if (fetch->waiting.count)
+        return false;
+    uint64_t seq = fetch->range.first;
+    if (cached(log, seq) || ranges_has(&log->trimmed, seq)) {
+        ranges_remove(&log->damaged, seq, fetch->range.last);
+        log->unreachable_until_ms = 0;
+        return true;
+    }
+    if (fetch->stage == FETCH_NARROW) {
+        fetch->stage = FETCH_WIDE;
+        send_fetch(log, fetch);
+        return false;
+    }
+    if (fetch->unheard)
+        log->unreachable_until_ms = log->host->now_ms + 2 * (uint64_t)RETRY_MS;
+    else
+        note_damage(log, fetch);
+    fetch->stage = FETCH_RESTING;
+    fetch->retry_at_ms = log->host->now_ms + RETRY_MS;
+    ledger_wake_at(log->ledger, fetch->retry_at_ms);
+    return false;
+}
+
+static void fetch_free(struct log *log, struct fetch *fetch)
+{
+    log->host->fetch_bytes -= fetch->charged_bytes;
+    VECTOR_FREE(&fetch->waiting);
+    free(fetch);
+}
+
+void reader_advance(struct log *log)
+{
+    size_t kept = 0;
+    VECTOR_EACH (fetch, &log->fetches)
+        if (advance(log, *fetch))
+            fetch_free(log, *fetch);
+        else
+            log->fetches.items[kept++] = *fetch;
+    log->fetches.count = kept;
+}
+
+void reader_free(struct log *log)
+{
+    VECTOR_EACH (fetch, &log->fetches)
+        fetch_free(log, *fetch);
+    VECTOR_FREE(&log->fetches);
+}

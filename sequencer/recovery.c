@@ -1,0 +1,180 @@
+/* Finding where a dead term's log ends.
+ *
+ * Each broker of the open segment is sealed, says what it holds above its commit point, and is
+ * read. The walk then goes up from the highest commit point. An entry is present if any sealed
+ * replica has it, and absent if R - W + 1 never had it, for then it was never acknowledged.
+ * Otherwise it is unknown, and the takeover waits. */
+#include "proto/binary.h"
+#include "sequencer/state.h"
+
+struct witness {
+    struct errand errand;
+    bool sealed;
+    struct ranges has;
+    struct ranges unclear; /* held rounds that it has not shown intact */
+    uint64_t read_through;
+    bool doubted;
+};
+
+struct recovery {
+    uint64_t term;
+    uint64_t commit;
+    struct witness *witnesses;     /* by member */
+    VECTOR(struct round *) rounds; /* by seq_id */
+};
+
+void recovery_begin(struct log *log)
+{
+    struct recovery *recovery = log->recovery = NEW(struct recovery);
+    recovery->term = VECTOR_LAST(&log->segments).term;
+    recovery->commit = VECTOR_LAST(&log->segments).first - 1;
+    recovery->witnesses = memory_zeroed(log->replicas.count, sizeof(struct witness));
+}
+
+void recovery_free(struct log *log)
+{
+    struct recovery *recovery = log->recovery;
+    if (!recovery)
+        return;
+    for (size_t i = 0; i < log->replicas.count; i++) {
+        ranges_free(&recovery->witnesses[i].has);
+        ranges_free(&recovery->witnesses[i].unclear);
+    }
+    VECTOR_EACH (round, &recovery->rounds)
+        if (*round)
+            round_free(*round);
+    VECTOR_FREE(&recovery->rounds);
+    free(recovery->witnesses);
+    free(recovery);
+    log->recovery = NULL;
+}
+
+static void read_unclear(struct log *log, struct replica *replica, struct witness *witness)
+{
+    struct range range = {greater(witness->unclear.items[0].first, witness->read_through + 1),
+                          VECTOR_LAST(&witness->unclear).last};
+    Wire__Selection selection = log_selection(log, log->recovery->term, range);
+    Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__READ);
+    request.selection = &selection;
+    errand_send(log, replica, &witness->errand, &request);
+}
+
+void recovery_send(struct log *log)
+{
+    VECTOR_EACH (replica, &log->replicas) {
+        struct witness *witness = &log->recovery->witnesses[replica->member];
+        if (!replica->in_stripe || !errand_ready(log, replica, &witness->errand))
+            continue;
+        if (!witness->sealed) {
+            Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__SEAL);
+            errand_send(log, replica, &witness->errand, &request);
+        } else if (witness->unclear.count) {
+            read_unclear(log, replica, witness);
+        }
+    }
+}
+
+static void take_seal(struct recovery *recovery, struct witness *witness, const Wire__LogEnd *end)
+{
+    witness->sealed = true;
+    recovery->commit = greater(recovery->commit, end->commit);
+    for (size_t i = 0; end->segment_term == recovery->term && i < end->n_held; i++)
+        ranges_add(&witness->unclear, end->held[i]->first,
+                   end->held[i]->first + end->held[i]->count - 1);
+}
+
+static struct round *round_for(struct recovery *recovery, const struct block *block)
+{
+    size_t index = recovery->rounds.count;
+    while (index > 0 && recovery->rounds.items[index - 1]->first >= block->first)
+        index--;
+    if (index == recovery->rounds.count || recovery->rounds.items[index]->first != block->first)
+        VECTOR_INSERT(&recovery->rounds, index, round_create(block));
+    return recovery->rounds.items[index];
+}
+
+static void take_block(struct log *log, struct witness *witness, struct slice bytes)
+{
+    struct block block;
+    if (!block_open(bytes, &block) || block.log_id != log->id || block.term != log->recovery->term)
+        return;
+    round_absorb(round_for(log->recovery, &block), block);
+    if (!block_intact(&block))
+        return;
+    ranges_remove(&witness->unclear, block.first, block_last(&block));
+    for (struct block_entry entry; block_next(&block, &entry);)
+        ranges_add(&witness->has, block.first + entry.index, block.first + entry.index);
+}
+
+void recovery_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
+{
+    struct witness *witness = &log->recovery->witnesses[replica->member];
+    if (reply->ticket == witness->errand.ticket)
+        replica->failing = reply->result != WIRE__BROKER_REPLY__RESULT__OK;
+    if (!errand_done(log, &witness->errand, reply))
+        return;
+    if (reply->op == WIRE__BROKER_REQUEST__OP__SEAL) {
+        if (reply->n_logs == LOG_KINDS)
+            take_seal(log->recovery, witness, reply->logs[log->kind]);
+        return;
+    }
+    for (size_t i = 0; i < reply->n_blocks; i++)
+        take_block(log, witness, binary_slice(reply->blocks[i]));
+    witness->read_through = reply->through;
+    if (witness->unclear.count && VECTOR_LAST(&witness->unclear).last <= reply->through) {
+        witness->doubted = true;
+        witness->read_through = 0;
+        witness->errand.retry_at_ms = log->host->now_ms + RETRY_MS;
+    }
+}
+
+bool recovery_doubts(const struct log *log, const struct replica *replica)
+{
+    return log->recovery && log->recovery->witnesses[replica->member].doubted;
+}
+
+static bool absent(const struct log *log, uint64_t seq)
+{
+    const struct snapshot *ring = log->placement->ring;
+    const uint16_t *members = snapshot_replicas(ring, log_shard(log, seq));
+    uint32_t never_had = 0;
+    for (uint32_t i = 0; i < ring->plan.replicas; i++) {
+        const struct witness *witness = &log->recovery->witnesses[members[i]];
+        never_had += witness->sealed && !ranges_has(&witness->has, seq) &&
+                     !ranges_has(&witness->unclear, seq);
+    }
+    return never_had > ring->plan.replicas - placement_quorum(log->placement);
+}
+
+/* False while an entry is unknown. Otherwise `*end` is the last whole batch before an absent one.
+ */
+static bool walk(const struct log *log, uint64_t *end)
+{
+    const struct recovery *recovery = log->recovery;
+    uint64_t seq = recovery->commit + 1;
+    *end = recovery->commit;
+    VECTOR_EACH (round, &recovery->rounds)
+        for (; round_has(*round, seq); seq++)
+            if (round_entry(*round, seq).ends_batch)
+                *end = seq;
+    return absent(log, seq);
+}
+
+void recovery_conclude(struct log *log)
+{
+    struct recovery *recovery = log->recovery;
+    uint64_t end;
+    if (!walk(log, &end))
+        return;
+    log->commit = recovery->commit;
+    log->tail = end;
+    VECTOR_EACH (round, &recovery->rounds) {
+        (*round)->last = lesser((*round)->last, end);
+        if ((*round)->last > log->commit && (*round)->first <= end) {
+            replicate_add(log, *round);
+            *round = NULL;
+        }
+    }
+    recovery_free(log);
+    replicas_place(log, log->placement);
+}

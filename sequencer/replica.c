@@ -1,0 +1,116 @@
+/* A log's replicas, and the requests that go to them. */
+#include "sequencer/state.h"
+
+static void mark_stripe(struct log *log)
+{
+    const struct snapshot *ring = log->placement->ring;
+    size_t marked = 0;
+    for (uint32_t i = 0; i < log->width && marked < log->replicas.count; i++) {
+        const uint16_t *members = snapshot_replicas(ring, log_shard(log, i));
+        for (uint32_t r = 0; r < ring->plan.replicas; r++) {
+            marked += !log->replicas.items[members[r]].in_stripe;
+            log->replicas.items[members[r]].in_stripe = true;
+        }
+    }
+}
+
+void replicas_place(struct log *log, const struct placement *placement)
+{
+    replicas_free(log);
+    log->placement = placement;
+    for (size_t i = 0; i < placement->ring->plan.member_count; i++) {
+        struct link *link = placement->links[i];
+        struct replica replica = {
+            .link = link,
+            .store_id = placement->ring->plan.members[i].store_id,
+            .member = (uint16_t)i,
+            .sent = log->commit,
+            .stored = log->commit,
+            .generation = link->generation,
+            .suspicions = link->suspicions,
+            .verify = link->suspicions > 0 || !mover_switched(log),
+        };
+        ranges_add(&replica.unaudited, 1, log->commit);
+        trim_tell_all(log, &replica);
+        VECTOR_PUSH(&log->replicas, replica);
+    }
+    mark_stripe(log);
+}
+
+void replicas_free(struct log *log)
+{
+    VECTOR_EACH (replica, &log->replicas) {
+        VECTOR_FREE(&replica->appends);
+        ranges_free(&replica->untold);
+        ranges_free(&replica->telling);
+        ranges_free(&replica->unaudited);
+        ranges_free(&replica->missing);
+        ranges_free(&replica->copied);
+        ranges_free(&replica->surplus);
+    }
+    VECTOR_FREE(&log->replicas);
+}
+
+struct replica *replica_on(struct log *log, const struct link *link)
+{
+    VECTOR_EACH (replica, &log->replicas)
+        if (replica->link == link)
+            return replica;
+    return NULL;
+}
+
+Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op)
+{
+    Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;
+    request.op = op;
+    request.ticket = ++log->ledger->tickets;
+    request.partition = log->ledger->partition;
+    request.term = log->ledger->term;
+    request.epoch = log->ledger->epoch;
+    request.log = log->kind;
+    request.commit = log->commit;
+    request.budget_bytes = ROUNDS_PER_FRAME * log->host->round_bytes;
+    return request;
+}
+
+Wire__Selection log_selection(const struct log *log, uint64_t term, struct range range)
+{
+    Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.segment_term = term;
+    selection.first = range.first;
+    selection.last = range.last;
+    selection.first_shard = log->first_shard;
+    selection.width = log->width;
+    selection.shards = log->shards;
+    return selection;
+}
+
+uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request)
+{
+    request->store_id = replica->store_id;
+    log->host->send(log->host->context, replica->link, request);
+    return request->ticket;
+}
+
+bool errand_ready(struct log *log, const struct replica *replica, struct errand *errand)
+{
+    if (errand->generation != replica->link->generation)
+        *errand = (struct errand){.generation = replica->link->generation};
+    return !errand->ticket && replica->link->up && ledger_reached(log->ledger, errand->retry_at_ms);
+}
+
+void errand_send(struct log *log, struct replica *replica, struct errand *errand,
+                 Wire__BrokerRequest *request)
+{
+    errand->ticket = replica_send(log, replica, request);
+}
+
+bool errand_done(struct log *log, struct errand *errand, const Wire__BrokerReply *reply)
+{
+    if (errand->ticket != reply->ticket)
+        return false;
+    errand->ticket = 0;
+    if (reply->result != WIRE__BROKER_REPLY__RESULT__OK)
+        errand->retry_at_ms = log->host->now_ms + RETRY_MS;
+    return reply->result == WIRE__BROKER_REPLY__RESULT__OK;
+}

@@ -1,0 +1,155 @@
+/* Sending rounds to their replicas, and moving the commit point over whole batches.
+ *
+ * A broker gets its shares in order and answers in order, so its progress is two cursors. Nothing
+ * waits for the slowest: what commits without it is left to the mover. */
+#include "base/invariant.h"
+#include "sequencer/parcel.h"
+#include "sequencer/state.h"
+
+enum {
+    CONGESTED_RETRY_MS = 5
+};
+
+void replicate_add(struct log *log, struct round *round)
+{
+    if (!log->pending.count)
+        log->moved_at_ms = log->host->now_ms;
+    VECTOR_PUSH(&log->pending, round);
+    log->pending_bytes += round->bytes.size;
+    log->host->uncommitted_bytes += round->bytes.size;
+}
+
+/* What was sent and not answered may or may not be there. */
+static void rewind_replica(struct log *log, struct replica *replica)
+{
+    if (replica->appends.count || replica->stored < replica->sent)
+        ranges_add(&replica->unaudited, replica->stored + 1, log->commit);
+    replica->appends.count = 0;
+    replica->sent = replica->stored;
+    replica->generation = replica->link->generation;
+}
+
+static void skip_committed(struct log *log, struct replica *replica)
+{
+    if (replica->sent >= log->commit)
+        return;
+    if (replica->in_stripe)
+        ranges_add(&replica->unaudited, replica->sent + 1, log->commit);
+    replica->sent = log->commit;
+    if (!replica->appends.count)
+        replica->stored = replica->sent;
+}
+
+static void add_share(struct log *log, const struct replica *replica, struct parcel *parcel,
+                      const struct round *round)
+{
+    if (round->whole && placement_mirrors(log->placement)) {
+        parcel_add_round(parcel, round);
+        return;
+    }
+    for (uint64_t seq = round->first; seq <= round->last; seq++)
+        if (round_has(round, seq) && replica_holds(log, replica, seq))
+            parcel_add_entry(parcel, round, seq);
+}
+
+/* Sends one frame's worth from pending[*next] on. */
+static void send_frame(struct log *log, struct replica *replica, size_t *next)
+{
+    Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__APPEND);
+    struct parcel parcel = {.log_id = log->id};
+    for (; *next < log->pending.count && parcel.size < request.budget_bytes; ++*next) {
+        add_share(log, replica, &parcel, log->pending.items[*next]);
+        replica->sent = log->pending.items[*next]->last;
+    }
+    parcel_attach(&parcel, &request);
+    if (request.n_blocks) {
+        struct append_in_flight append = {replica_send(log, replica, &request), replica->sent};
+        VECTOR_PUSH(&replica->appends, append);
+    } else if (replica->appends.count) {
+        VECTOR_LAST(&replica->appends).through = replica->sent;
+    } else {
+        replica->stored = replica->sent;
+    }
+    parcel_free(&parcel);
+}
+
+static void send_to(struct log *log, struct replica *replica)
+{
+    if (replica->generation != replica->link->generation)
+        rewind_replica(log, replica);
+    skip_committed(log, replica);
+    size_t next = log->pending.count;
+    while (next > 0 && log->pending.items[next - 1]->last > replica->sent)
+        next--;
+    if (next == log->pending.count || !replica->link->up ||
+        !ledger_reached(log->ledger, replica->resend_at_ms))
+        return;
+    while (next < log->pending.count &&
+           replica->link->unanswered_bytes < log->host->lag_limit_bytes)
+        send_frame(log, replica, &next);
+    if (next < log->pending.count)
+        ledger_wake_at(log->ledger, log->host->now_ms + CONGESTED_RETRY_MS);
+}
+
+void replicate_send(struct log *log)
+{
+    VECTOR_EACH (replica, &log->replicas)
+        if (replica->in_stripe)
+            send_to(log, replica);
+}
+
+void replicate_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
+{
+    if (!replica->appends.count || replica->appends.items[0].ticket != reply->ticket)
+        return;
+    replica->failing = reply->result != WIRE__BROKER_REPLY__RESULT__OK;
+    if (replica->failing) {
+        rewind_replica(log, replica);
+        replica->resend_at_ms = log->host->now_ms + RETRY_MS;
+        return;
+    }
+    replica->stored = replica->appends.items[0].through;
+    VECTOR_REMOVE(&replica->appends, 0, 1);
+    if (!replica->appends.count)
+        replica->stored = replica->sent;
+}
+
+static bool on_quorum(const struct log *log, const struct round *round)
+{
+    const struct snapshot *ring = log->placement->ring;
+    uint32_t may_lack = ring->plan.replicas - placement_quorum(log->placement);
+    uint32_t lacking = 0;
+    VECTOR_EACH (replica, &log->replicas)
+        lacking += replica->in_stripe && replica->stored < round->last;
+    if (lacking <= may_lack)
+        return true;
+
+    for (uint64_t seq = greater(round->first, log->commit + 1); seq <= round->last; seq++) {
+        const uint16_t *members = snapshot_replicas(ring, log_shard(log, seq));
+        lacking = 0;
+        for (uint32_t i = 0; i < ring->plan.replicas; i++)
+            lacking += log->replicas.items[members[i]].stored < round->last;
+        if (lacking > may_lack)
+            return false;
+    }
+    return true;
+}
+
+void replicate_commit(struct log *log)
+{
+    size_t committed = 0;
+    for (size_t i = 0; i < log->pending.count && on_quorum(log, log->pending.items[i]); i++)
+        if (round_entry(log->pending.items[i], log->pending.items[i]->last).ends_batch)
+            committed = i + 1;
+
+    for (size_t i = 0; i < committed; i++) {
+        struct round *round = log->pending.items[i];
+        INVARIANT(round->first <= log->commit + 1 && round->last > log->commit);
+        log->commit = round->last;
+        log->moved_at_ms = log->host->now_ms;
+        log->pending_bytes -= round->bytes.size;
+        log->host->uncommitted_bytes -= round->bytes.size;
+        cache_insert(log, round);
+    }
+    VECTOR_REMOVE(&log->pending, 0, committed);
+}

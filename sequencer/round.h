@@ -1,0 +1,41 @@
+/* A round in the owner's memory: one that it is replicating, or as much of one as it has read. */
+#ifndef SHARDQ_SEQUENCER_ROUND_H
+#define SHARDQ_SEQUENCER_ROUND_H
+
+#include "proto/block.h"
+
+struct round {
+    uint64_t term;
+    uint64_t first;
+    uint32_t count;
+    uint32_t held;
+    uint64_t last;       /* before first + count - 1 if a takeover cut the round */
+    bool whole;          /* made here, so `bytes` is a block of all of it */
+    struct buffer bytes; /* room for a block header, then entries in the order they came */
+    uint32_t *offsets;   /* into `bytes`, for each index; 0 where the entry is not held */
+
+    /* In the cache. */
+    struct log *log;
+    struct round *prev, *next;
+    size_t charged_bytes;
+    uint64_t used_at_ms;
+};
+
+/* An empty round with the block's bounds. */
+struct round *round_create(const struct block *block);
+void round_free(struct round *round);
+
+/* Copies in those of the block's entries that are intact and not held yet. */
+void round_absorb(struct round *round, struct block block);
+
+static inline bool round_has(const struct round *round, uint64_t seq)
+{
+    return seq >= round->first && seq <= round->last && round->offsets[seq - round->first];
+}
+
+static inline struct block_entry round_entry(const struct round *round, uint64_t seq)
+{
+    return block_entry_at(round->bytes.data + round->offsets[seq - round->first]);
+}
+
+#endif

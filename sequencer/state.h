@@ -1,0 +1,262 @@
+/* The insides of a ledger and its logs, for the files of this folder alone.
+ *
+ *   ledger.c     the term's life: claim, open, roll, switch; each a compare-and-swap
+ *   recovery.c   sealing, and finding where a dead term's log ends
+ *   log.c        numbering entries and cutting rounds
+ *   replica.c    a log's replicas, and requests to them
+ *   replicate.c  sending rounds, and moving the commit point
+ *   fence.c      confirming the term for reads
+ *   reader.c     reading committed entries back
+ *   trim.c       telling brokers what they may delete
+ *   mover.c      auditing brokers, and filling or emptying them
+ *   stall.c      saying what a ledger is waiting for
+ */
+#ifndef SHARDQ_SEQUENCER_STATE_H
+#define SHARDQ_SEQUENCER_STATE_H
+
+#include "base/vector.h"
+#include "sequencer/host.h"
+
+enum {
+    RETRY_MS = 200,        /* after a broker has refused or failed */
+    ROUNDS_PER_FRAME = 16, /* in a read, an append or a copy */
+};
+
+struct segment {
+    uint64_t first;
+    uint64_t term;
+    uint64_t epoch;
+};
+
+struct segments {
+    struct segment *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* A request that is out, or with ticket 0 one that is not. */
+struct errand {
+    uint64_t ticket;
+    uint64_t generation;
+    uint64_t retry_at_ms;
+};
+
+struct append_in_flight {
+    uint64_t ticket;
+    uint64_t through;
+};
+
+/* A member of the open segment's ring, as one log sees it. */
+struct replica {
+    struct link *link;
+    uint64_t store_id;
+    uint16_t member;
+    bool in_stripe; /* it holds some shard of this log */
+
+    /* It has been sent, and has stored, its share of the uncommitted rounds up to here. */
+    uint64_t sent;
+    uint64_t stored;
+    uint64_t generation;
+    uint64_t resend_at_ms;
+    bool failing;
+    VECTOR(struct append_in_flight) appends;
+
+    bool fenced; /* it refuses all before this term and epoch */
+    uint64_t commit_told;
+    struct errand trim;
+    struct ranges untold; /* trims */
+    struct ranges telling;
+
+    /* A committed entry is in none of the first three only if the broker is known to hold it. */
+    struct ranges unaudited;
+    struct ranges missing;
+    struct ranges copied;  /* to be audited again */
+    struct ranges surplus; /* where it holds shards that are no longer its own */
+    bool verify;
+    bool second_pass;
+    uint64_t suspicions;
+    struct errand move;
+    struct range moving;
+
+    struct errand confirm;
+    uint64_t confirming;
+    uint64_t confirmed;
+};
+
+struct log {
+    struct ledger *ledger;
+    struct ledger_host *host;
+    enum log_kind kind;
+    uint64_t id;
+    uint32_t first_shard, width, shards;
+    struct segments segments;
+
+    uint64_t tail;
+    uint64_t commit;
+    uint64_t moved_at_ms; /* when the commit point last did, or the wait for it began */
+    struct buffer open_round;
+    VECTOR(uint32_t) open_offsets;
+    VECTOR(struct round *) pending;
+    size_t pending_bytes;
+    size_t entry_bytes; /* a recent average */
+
+    const struct placement *placement; /* the open segment's */
+    VECTOR(struct replica) replicas;   /* by member */
+    struct recovery *recovery;
+
+    VECTOR(struct round *) cached; /* by seq_id */
+    struct round *current;
+    VECTOR(struct fetch *) fetches;
+    uint64_t unreachable_until_ms; /* a read has failed for want of brokers */
+    struct ranges damaged;
+
+    struct ranges trimmed;
+    bool newly_trimmed;
+};
+
+struct ledger {
+    struct ledger_host *host;
+    uint64_t partition;
+    struct buffer queue;
+    uint32_t stripe;
+    uint64_t term;
+    uint64_t epoch; /* of the open segments */
+    uint64_t revision;
+    enum ledger_phase phase;
+    uint64_t phase_at_ms;
+    bool loaded;
+    struct log logs[LOG_KINDS];
+
+    /* The compare-and-swap under way, if `record` is not empty. */
+    struct {
+        struct buffer record;
+        struct segments segments[LOG_KINDS];
+        uint64_t epoch; /* if it opens segments */
+        bool sent;
+        uint64_t began_at_ms;
+        uint64_t retry_at_ms;
+    } swap;
+    uint64_t switched_at_ms;
+
+    uint64_t fences_taken, fences_confirmed;
+    uint64_t fence_at_ms;
+
+    uint64_t tickets;
+    uint64_t wake_at_ms;
+};
+
+static inline uint32_t log_shard(const struct log *log, uint64_t seq)
+{
+    return (log->first_shard + (uint32_t)(seq % log->width)) % log->shards;
+}
+
+static inline uint32_t placement_quorum(const struct placement *placement)
+{
+    return placement->ring->plan.replicas / 2 + 1;
+}
+
+static inline bool placement_has(const struct placement *placement, uint32_t shard, size_t member)
+{
+    const uint16_t *members = snapshot_replicas(placement->ring, shard);
+    for (uint32_t i = 0; i < placement->ring->plan.replicas; i++)
+        if (members[i] == member)
+            return true;
+    return false;
+}
+
+/* With no more brokers than replicas, every broker holds every entry. */
+static inline bool placement_mirrors(const struct placement *placement)
+{
+    return placement->ring->plan.member_count == placement->ring->plan.replicas;
+}
+
+static inline bool replica_holds(const struct log *log, const struct replica *replica, uint64_t seq)
+{
+    return placement_mirrors(log->placement) ||
+           placement_has(log->placement, log_shard(log, seq), replica->member);
+}
+
+static inline void ledger_wake_at(struct ledger *ledger, uint64_t at_ms)
+{
+    ledger->wake_at_ms = lesser(ledger->wake_at_ms, at_ms);
+}
+
+/* Whether that time has come; if not, the ledger steps again then. */
+static inline bool ledger_reached(struct ledger *ledger, uint64_t at_ms)
+{
+    if (at_ms > ledger->host->now_ms)
+        ledger_wake_at(ledger, at_ms);
+    return at_ms <= ledger->host->now_ms;
+}
+
+/* While a roll may or may not have happened, nobody knows whose answers count. */
+static inline bool ledger_held(const struct ledger *ledger)
+{
+    return ledger->swap.record.size && ledger->swap.epoch;
+}
+
+/* log.c */
+void log_init(struct log *log, struct ledger *ledger, enum log_kind kind);
+void log_free(struct log *log);
+void log_cut_round(struct log *log);
+/* The segment that holds `seq`, and the last seq_id that it can hold. */
+struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last);
+
+/* replica.c */
+/* Starts afresh with the members of a ring, knowing nothing of what they hold. */
+void replicas_place(struct log *log, const struct placement *placement);
+void replicas_free(struct log *log);
+struct replica *replica_on(struct log *log, const struct link *link);
+Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op);
+Wire__Selection log_selection(const struct log *log, uint64_t term, struct range range);
+/* Gives the ticket. */
+uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request);
+/* Whether a request may go out now. One whose link has broken is forgotten. */
+bool errand_ready(struct log *log, const struct replica *replica, struct errand *errand);
+void errand_send(struct log *log, struct replica *replica, struct errand *errand,
+                 Wire__BrokerRequest *request);
+/* Whether this is the errand's reply, and says OK. After any other the errand pauses. */
+bool errand_done(struct log *log, struct errand *errand, const Wire__BrokerReply *reply);
+
+/* replicate.c */
+void replicate_add(struct log *log, struct round *round);
+void replicate_send(struct log *log);
+void replicate_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+void replicate_commit(struct log *log);
+
+/* recovery.c */
+void recovery_begin(struct log *log);
+void recovery_send(struct log *log);
+void recovery_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+/* Once the end is certain: sets the tail, queues what must be written again, and frees itself. */
+void recovery_conclude(struct log *log);
+/* Whether the replica answers, but cannot show a round that it should hold. */
+bool recovery_doubts(const struct log *log, const struct replica *replica);
+void recovery_free(struct log *log);
+
+/* fence.c */
+void fence_send(struct ledger *ledger);
+void fence_replied(struct ledger *ledger, struct replica *replica, const Wire__BrokerReply *reply);
+void fence_confirm(struct ledger *ledger);
+
+/* reader.c */
+/* The cached round that has the entry; or NULL, and it is fetched. */
+const struct round *reader_round(struct log *log, uint64_t seq, enum log_access access);
+void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply);
+void reader_advance(struct log *log);
+bool reader_filling(const struct log *log, const struct round *round);
+void reader_free(struct log *log);
+
+/* trim.c */
+void trim_tell_all(struct log *log, struct replica *replica);
+void trim_send(struct log *log);
+void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+
+/* mover.c */
+void mover_send(struct log *log);
+void mover_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+/* Whether every closed segment is on the open one's epoch, and whether they all could be. */
+bool mover_switched(const struct log *log);
+bool mover_verified(const struct log *log);
+
+#endif

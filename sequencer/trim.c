@@ -1,0 +1,83 @@
+/* Telling brokers what they may delete. The same request, with nothing to delete, brings a broker
+ * this term and epoch, and the commit point of a log that has gone quiet. */
+#include "base/invariant.h"
+#include "sequencer/state.h"
+
+enum {
+    MAX_RANGES = 1024,
+    QUIET_MS = 500,
+};
+
+void log_trim(struct log *log, uint64_t first, uint64_t last)
+{
+    if (first > last || ranges_cover(&log->trimmed, first, last))
+        return;
+    INVARIANT(last <= log->commit);
+    ranges_add(&log->trimmed, first, last);
+    ranges_remove(&log->damaged, first, last);
+    log->newly_trimmed = true;
+    VECTOR_EACH (replica, &log->replicas)
+        ranges_add(&replica->untold, first, last);
+}
+
+const struct ranges *log_trimmed(const struct log *log)
+{
+    return &log->trimmed;
+}
+
+static void add_all(struct ranges *to, const struct ranges *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        ranges_add(to, from->items[i].first, from->items[i].last);
+}
+
+void trim_tell_all(struct log *log, struct replica *replica)
+{
+    add_all(&replica->untold, &log->trimmed);
+}
+
+static void send_to(struct log *log, struct replica *replica)
+{
+    /* A round goes only when one range covers it, so send the whole range around each change. */
+    uint64_t bounds[2 * MAX_RANGES];
+    Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
+    request.bounds = bounds;
+    while (replica->untold.count && request.n_bounds < COUNT_OF(bounds)) {
+        struct range range =
+            log->trimmed.items[ranges_search(&log->trimmed, replica->untold.items[0].first)];
+        bounds[request.n_bounds++] = range.first;
+        bounds[request.n_bounds++] = range.last;
+        ranges_remove(&replica->untold, range.first, range.last);
+        ranges_add(&replica->telling, range.first, range.last);
+    }
+    replica->commit_told = log->commit;
+    errand_send(log, replica, &replica->trim, &request);
+}
+
+void trim_send(struct log *log)
+{
+    if (log->newly_trimmed)
+        cache_drop_trimmed(log);
+    log->newly_trimmed = false;
+
+    VECTOR_EACH (replica, &log->replicas) {
+        if (!errand_ready(log, replica, &replica->trim))
+            continue;
+        add_all(&replica->untold, &replica->telling);
+        ranges_free(&replica->telling);
+        bool wanted = replica->in_stripe || replica->unaudited.count || replica->surplus.count;
+        if (wanted && (replica->untold.count || (!replica->fenced && log->commit) ||
+                       (replica->commit_told < log->commit &&
+                        ledger_reached(log->ledger, log->moved_at_ms + QUIET_MS))))
+            send_to(log, replica);
+    }
+}
+
+void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
+{
+    if (!errand_done(log, &replica->trim, reply))
+        return;
+    replica->fenced = true;
+    if (!reply->more)
+        ranges_free(&replica->telling);
+}
