@@ -16,6 +16,7 @@ struct frame {
 
 /* NULL when out of memory. */
 struct frame *frame_encode(const ProtobufCMessage *message);
+struct frame *frame_wrap(const uint8_t *encoded, size_t size);
 
 /* The length of the message that follows these FRAME_PREFIX_BYTES. */
 size_t frame_message_size(const uint8_t *prefix);

@@ -1,0 +1,189 @@
+/* A node's start: list the metadata, make the cluster if there is none, check that this node fits
+ * it, and register as a new incarnation. Each step is decided afresh from the catalog, so a write
+ * with an unknown outcome is simply looked for. */
+#include "base/random.h"
+#include "cluster/state.h"
+
+#include <inttypes.h>
+
+enum {
+    DEFAULT_SHARDS = 4096,
+    DEFAULT_REPLICAS = 3,
+    DEFAULT_VNODES = 256,
+    RETRY_MS = 200,
+    PROBE_MS = 1000,
+};
+
+static void send_query(struct node *node, struct query *query)
+{
+    node->join.waiting = true;
+    query_send(node, query);
+}
+
+void join_done(struct node *node, const struct query *query, enum metadata_outcome outcome)
+{
+    node->join.waiting = false;
+    node->join.listed |= query->op == METADATA_LIST && outcome == METADATA_DONE;
+    if (outcome == METADATA_UNKNOWN)
+        node->join.retry_at_ms = node->now.steady_ms + RETRY_MS;
+}
+
+static void create_cluster(struct node *node)
+{
+    const struct node_config *config = &node->config;
+    if (config->cluster_id) {
+        node_refuse(
+            node,
+            "this data folder belongs to cluster %016" PRIx64 ", which the metadata "
+            "store does not have; check --etcd and --cluster, or use an empty --data folder",
+            config->cluster_id);
+        return;
+    }
+    Wire__ClusterRecord record = WIRE__CLUSTER_RECORD__INIT;
+    record.format = METADATA_FORMAT;
+    record.id = random_next(&node->random) | 1;
+    record.shards = config->shards ? config->shards : DEFAULT_SHARDS;
+    record.vnodes = config->vnodes ? config->vnodes : DEFAULT_VNODES;
+    record.replicas = config->replicas ? config->replicas : DEFAULT_REPLICAS;
+    if (config->standalone)
+        record.replicas = 1;
+    struct query *query = query_create(QUERY_JOIN, METADATA_SWAP);
+    query_check(query, KEY_OF_CLUSTER, 0);
+    query_write(query, KEY_OF_CLUSTER, &record.base);
+    send_query(node, query);
+}
+
+static bool agrees(struct node *node, const char *flag, uint32_t ours, uint32_t theirs)
+{
+    if (ours && ours != theirs)
+        node_refuse(node,
+                    "--%s %u contradicts the cluster's %u, which was fixed when it was made; "
+                    "leave the setting out",
+                    flag, ours, theirs);
+    return !ours || ours == theirs;
+}
+
+static bool fits_cluster(struct node *node)
+{
+    const struct node_config *config = &node->config;
+    const Wire__ClusterRecord *cluster = node->cluster;
+    if (cluster->format > METADATA_FORMAT)
+        node_refuse(node, "the metadata has format %u and this shardq knows format %d; upgrade it",
+                    cluster->format, METADATA_FORMAT);
+    else if (config->cluster_id && config->cluster_id != cluster->id)
+        node_refuse(node,
+                    "this data folder belongs to another cluster (%016" PRIx64 ", not %016" PRIx64
+                    "); check --etcd and --cluster, or use an empty --data folder",
+                    config->cluster_id, cluster->id);
+    else if (*node->unreadable)
+        node_refuse(node, "%.400s", node->unreadable);
+    else if (!config->broker && node->ring && snapshot_member(node_ring(node), config->id))
+        node_refuse(node,
+                    "node %s holds shards, so it needs the broker role; to change its roles, "
+                    "drain it first",
+                    config->id);
+    return node->phase != NODE_REFUSED && agrees(node, "shards", config->shards, cluster->shards) &&
+           agrees(node, "replicas", config->replicas, cluster->replicas) &&
+           agrees(node, "vnodes", config->vnodes, cluster->vnodes);
+}
+
+void join_probed(struct node *node, struct slice message)
+{
+    struct arena arena = {0};
+    const Wire__Response *response =
+        arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
+    if (response && response->result_case == WIRE__RESPONSE__RESULT_WELCOME &&
+        strcmp(response->welcome->node_id, node->config.id) == 0)
+        node_refuse(node, "node %s is already running at %s; give this one another --node-id",
+                    node->config.id, node->self->record->address);
+    arena_free(&arena);
+    if (node->join.probe)
+        node->io.close(node->io.context, node->join.probe);
+    node->join.probe = 0;
+    node->join.retry_at_ms = 0;
+}
+
+/* A mistyped --node-id must not push a healthy node out, as if its disk had been wiped. */
+static void probe_namesake(struct node *node)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_HELLO;
+    request.hello = &hello;
+    node->join.probed = true;
+    node->join.probe = node->io.dial(node->io.context, node->self->record->address);
+    node->join.retry_at_ms = node->now.steady_ms + PROBE_MS;
+    node_send(node, node->join.probe, &request.base);
+    node_reached(node, node->join.retry_at_ms);
+}
+
+static void register_node(struct node *node)
+{
+    const struct node_config *config = &node->config;
+    const Wire__NodeRecord *old = node->self->record;
+    Wire__NodeRecord record = WIRE__NODE_RECORD__INIT;
+    record.address = (char *)config->address;
+    record.zone = (char *)config->zone;
+    record.weight = record.started_weight = config->weight;
+    record.broker = config->broker;
+    record.sequencer = config->sequencer;
+    record.store_id = config->store_id;
+    record.nonce = node->join.nonce;
+    record.incarnation = old ? old->incarnation + 1 : 1;
+    if (old && !old->removed) {
+        record.wish = old->wish;
+        if (old->started_weight == config->weight)
+            record.weight = old->weight;
+    }
+    struct query *query = query_create(QUERY_JOIN, METADATA_SWAP);
+    planner_write_node(query, node->self, &record);
+    send_query(node, query);
+}
+
+static void start_running(struct node *node)
+{
+    node->phase = NODE_RUNNING;
+    node->ledger_host.incarnation = node->self->record->incarnation;
+    node->polled_at_ms = node->links_changed_at_ms = node->now.steady_ms;
+    VECTOR_EACH (peer, &node->peers)
+        (*peer)->changed_at_ms = node->now.steady_ms;
+    EACH_PARTITION (partition, node)
+        partition_record_changed(node, partition);
+}
+
+static void enrol(struct node *node)
+{
+    struct node_config *config = &node->config;
+    const Wire__NodeRecord *record = node->self->record;
+    if (!config->cluster_id) {
+        config->cluster_id = node->cluster->id;
+        node->io.bind(node->io.context, config->cluster_id);
+    }
+    if (!node->join.nonce)
+        node->join.nonce = random_next(&node->random) | 1;
+    bool same_store = record && record->store_id == config->store_id;
+    if (same_store && record->removed && record->wish != WIRE__NODE_RECORD__WISH__REPLACE)
+        node->phase = NODE_REMOVED;
+    else if (record && record->nonce == node->join.nonce)
+        start_running(node);
+    else if (record && !record->removed && !same_store && !node->join.probed &&
+             strcmp(record->address, config->address) != 0)
+        probe_namesake(node);
+    else
+        register_node(node);
+}
+
+void join_step(struct node *node)
+{
+    if (node->join.waiting || !node_reached(node, node->join.retry_at_ms))
+        return;
+    if (node->join.probe)
+        join_probed(node, (struct slice){0});
+    if (!node->join.listed)
+        send_query(node, query_create(QUERY_JOIN, METADATA_LIST));
+    else if (!node->cluster)
+        create_cluster(node);
+    else if (fits_cluster(node))
+        enrol(node);
+}

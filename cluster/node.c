@@ -1,0 +1,280 @@
+#include "cluster/state.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    DEFAULT_MEMORY_BYTES = 512 << 20,
+    DEFAULT_MOVE_BYTES_PER_SECOND = 64 << 20,
+    DEFAULT_REPLACE_AFTER_MS = 10 * 60 * 1000,
+    DEFAULT_ROUND_BYTES = 65536 - 16, /* with LMDB's page header, sixteen whole pages */
+    LEAVE_MS = 5000,
+    DAMAGE_NEWS_MS = 5 * HEARTBEAT_MS,
+};
+
+void node_log(struct node *node, enum node_log_level level, const char *format, ...)
+{
+    char text[2 * SENTENCE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    node->io.log(node->io.context, level, text);
+}
+
+void node_refuse(struct node *node, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(node->problem, sizeof(node->problem), format, arguments);
+    va_end(arguments);
+    node->phase = NODE_REFUSED;
+}
+
+void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message)
+{
+    struct frame *frame = memory_must(frame_encode(message));
+    if (connection == LOOPBACK)
+        VECTOR_PUSH(&node->loopback_frames, frame);
+    else
+        node->io.send(node->io.context, connection, frame);
+}
+
+static void set_time(struct node *node, struct instant now)
+{
+    node->now = now;
+    node->ledger_host.now_ms = now.steady_ms;
+}
+
+static uint64_t or_default(uint64_t value, uint64_t otherwise)
+{
+    return value ? value : otherwise;
+}
+
+struct node *node_create(const struct node_config *config, const struct node_io *io,
+                         struct instant now)
+{
+    struct node *node = NEW(struct node);
+    struct node_config *own = &node->config;
+    *own = *config;
+    own->id = memory_must(strdup(config->id));
+    own->address = memory_must(strdup(config->address));
+    own->zone = memory_must(strdup(config->zone ? config->zone : ""));
+    own->weight = (uint32_t)or_default(own->weight, 1);
+    own->max_memory_bytes = or_default(own->max_memory_bytes, DEFAULT_MEMORY_BYTES);
+    own->replace_after_ms = or_default(own->replace_after_ms, DEFAULT_REPLACE_AFTER_MS);
+    own->move_bytes_per_second =
+        or_default(own->move_bytes_per_second, DEFAULT_MOVE_BYTES_PER_SECOND);
+    own->round_bytes = (uint32_t)or_default(own->round_bytes, DEFAULT_ROUND_BYTES);
+    node->io = *io;
+    node->random = config->seed;
+    node->stepped_at_ms = now.steady_ms;
+    node->succession_at_ms = NEVER;
+    partitions_init_hosts(node);
+    set_time(node, now);
+
+    node->self = peer_ensure(node, own->id);
+    node->self->link.local = node->self->link.up = node->self->tried = true;
+    node->loopback = (struct connection){.id = LOOPBACK, .greeted = true, .peer = node->self};
+    return node;
+}
+
+static void drop_frame(void *context, uint64_t connection, struct frame *frame)
+{
+    (void)context;
+    (void)connection;
+    free(frame);
+}
+
+void node_destroy(struct node *node)
+{
+    node->io.send = drop_frame;
+    while (node->connections)
+        connection_closed(node, node->connections);
+    EACH_PARTITION (partition, node)
+        partition_stop(node, partition);
+    queries_free(node);
+    catalog_free(node);
+    peers_free(node);
+    VECTOR_EACH (frame, &node->loopback_frames)
+        free(*frame);
+    VECTOR_FREE(&node->loopback_frames);
+    VECTOR_FREE(&node->summary.silent);
+    VECTOR_FREE(&node->summary.behind);
+    VECTOR_FREE(&node->awake);
+    VECTOR_FREE(&node->timers);
+    free((char *)node->config.id);
+    free((char *)node->config.address);
+    free((char *)node->config.zone);
+    free(node);
+}
+
+void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message)
+{
+    set_time(node, now);
+    struct connection *inbound = connection_find(node, connection);
+    struct peer *dialled = inbound ? NULL : peer_on(node, connection);
+    if (dialled)
+        peer_answered(node, dialled, message);
+    else if (connection == node->join.probe)
+        join_probed(node, message);
+    else if (inbound && inbound->peer)
+        peer_called(node, inbound, message);
+    else
+        request_arrived(node, connection_ensure(node, connection), 0, message);
+}
+
+void node_closed(struct node *node, struct instant now, uint64_t connection)
+{
+    set_time(node, now);
+    struct connection *inbound = connection_find(node, connection);
+    struct peer *dialled = inbound ? NULL : peer_on(node, connection);
+    if (inbound) {
+        connection_closed(node, inbound);
+    } else if (dialled) {
+        dialled->connection = 0;
+        peer_disconnect(node, dialled, "its connection closed");
+    } else if (connection == node->join.probe) {
+        node->join.probe = 0;
+        join_probed(node, (struct slice){0});
+    }
+}
+
+bool node_is_peer(const struct node *node, uint64_t connection)
+{
+    const struct connection *inbound = connection_find(node, connection);
+    return inbound ? inbound->peer != NULL : peer_on(node, connection) != NULL;
+}
+
+static struct slice message_of(const struct frame *frame)
+{
+    return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
+}
+
+void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
+{
+    set_time(node, now);
+    if (job->connection == LOOPBACK) {
+        peer_answered(node, node->self, message_of(job->reply));
+    } else {
+        node->io.send(node->io.context, job->connection, job->reply);
+        job->reply = NULL;
+    }
+    broker_job_free(job);
+}
+
+void node_metadata_done(struct node *node, struct instant now, const struct metadata_result *result)
+{
+    set_time(node, now);
+    queries_done(node, result);
+}
+
+void node_metadata_changed(struct node *node, struct instant now, const struct metadata_item *item)
+{
+    set_time(node, now);
+    catalog_apply(node, item);
+}
+
+void node_disk_changed(struct node *node, struct node_disk disk)
+{
+    if (disk.damage_found != node->disk.damage_found) {
+        node->self->link.suspicions++;
+        node->links_changed = true;
+        /* Until the owners report what they are repairing, the cluster must not look healthy. */
+        node->damage_news_until_ms = node->now.steady_ms + DAMAGE_NEWS_MS;
+    }
+    node->report_urgent |= disk.full != node->disk.full;
+    node->self->link.full = disk.full;
+    node->disk = disk;
+}
+
+static void take_loopback(struct node *node)
+{
+    for (size_t i = 0; i < node->loopback_frames.count; i++) {
+        struct frame *frame = node->loopback_frames.items[i];
+        peer_called(node, &node->loopback, message_of(frame));
+        free(frame);
+    }
+    node->loopback_frames.count = 0;
+}
+
+static bool has_successor(const struct node *node)
+{
+    VECTOR_EACH (peer, &node->peers)
+        if (succession_fit(*peer))
+            return !node->ledger_host.metadata_down;
+    return false;
+}
+
+static void step_member(struct node *node)
+{
+    queries_step(node);
+    peers_step(node);
+    report_step(node);
+    succession_step(node);
+    planner_step(node);
+    requests_step(node);
+    do {
+        take_loopback(node);
+        partitions_step(node);
+    } while (node->loopback_frames.count);
+    peers_send_heartbeats(node);
+    node->wake_at_ms =
+        lesser(node->wake_at_ms, cache_evict(&node->ledger_host.cache, node->now.steady_ms));
+    if (node->phase == NODE_LEAVING &&
+        (!node->owned || !has_successor(node) || node_reached(node, node->leave_by_ms)))
+        node->phase = NODE_STOPPED;
+}
+
+uint64_t node_step(struct node *node, struct instant now)
+{
+    set_time(node, now);
+    node->wake_at_ms = NEVER;
+    if (node->phase == NODE_STARTING)
+        join_step(node);
+    if (node->phase == NODE_RUNNING || node->phase == NODE_LEAVING)
+        step_member(node);
+    node->stepped_at_ms = now.steady_ms;
+    return node->wake_at_ms;
+}
+
+void node_leave(struct node *node, struct instant now)
+{
+    set_time(node, now);
+    if (node->phase == NODE_STARTING)
+        node->phase = NODE_STOPPED;
+    if (node->phase != NODE_RUNNING)
+        return;
+    node->phase = NODE_LEAVING;
+    node->leave_by_ms = now.steady_ms + LEAVE_MS;
+}
+
+enum node_phase node_phase(const struct node *node)
+{
+    return node->phase;
+}
+
+const char *node_problem(struct node *node)
+{
+    char *text = node->problem;
+    char missing[SENTENCE_BYTES / 2];
+    if (node->phase == NODE_REFUSED)
+        return text;
+    if (*node->unreadable)
+        return node->unreadable;
+    if (node->phase == NODE_STARTING && node->ledger_host.metadata_down) {
+        snprintf(text, SENTENCE_BYTES, "waiting for etcd: %s", node->metadata_error);
+    } else if (node->phase != NODE_RUNNING) {
+        return node->phase == NODE_STARTING ? "starting" : "stopping";
+    } else if (!node->ring) {
+        snprintf(text, SENTENCE_BYTES, "the cluster needs %u brokers to start, and has %zu",
+                 node->cluster->replicas, planner_serving_brokers(node, NULL));
+    } else if (node->self->report.cut_off) {
+        peers_name_missing(node, missing, sizeof(missing));
+        snprintf(text, SENTENCE_BYTES, "no quorum, as these nodes are missing: %s; bring them back",
+                 missing);
+    } else {
+        return NULL;
+    }
+    return text;
+}

@@ -1,0 +1,264 @@
+/* Connections to the other nodes. A peer is up while it answers on the connection that this node
+ * dialled, which proves both directions. Being down only ever decides when to act. */
+#include "cluster/state.h"
+
+#include <stdio.h>
+
+enum {
+    SILENCE_MS = 800,
+    REDIAL_MIN_MS = 20,
+    REDIAL_MAX_MS = 500,
+};
+
+struct peer *peer_find(const struct node *node, const char *id)
+{
+    VECTOR_EACH (peer, &node->peers)
+        if (strcmp((*peer)->link.id, id) == 0)
+            return *peer;
+    return NULL;
+}
+
+struct peer *peer_ensure(struct node *node, const char *id)
+{
+    struct peer *peer = peer_find(node, id);
+    if (peer)
+        return peer;
+    peer = NEW(struct peer);
+    snprintf(peer->link.id, sizeof(peer->link.id), "%s", id);
+    peer->link.generation = 1;
+    peer->changed_at_ms = node->now.steady_ms;
+    wire__report__init(&peer->report);
+    size_t index = 0;
+    while (index < node->peers.count && strcmp(node->peers.items[index]->link.id, id) < 0)
+        index++;
+    VECTOR_INSERT(&node->peers, index, peer);
+    return peer;
+}
+
+struct peer *peer_on(const struct node *node, uint64_t connection)
+{
+    VECTOR_EACH (peer, &node->peers)
+        if ((*peer)->connection == connection)
+            return *peer;
+    return NULL;
+}
+
+void peers_free(struct node *node)
+{
+    VECTOR_EACH (peer, &node->peers) {
+        protobuf_c_message_free_unpacked((ProtobufCMessage *)(*peer)->record, NULL);
+        arena_free(&(*peer)->report_arena);
+        free(*peer);
+    }
+    VECTOR_FREE(&node->peers);
+}
+
+void peers_name_missing(const struct node *node, char *names, size_t size)
+{
+    size_t used = 0;
+    *names = '\0';
+    VECTOR_EACH (peer, &node->peers)
+        if (peer_is_member(*peer) && !(*peer)->link.up && used < size)
+            used += (size_t)snprintf(names + used, size - used, "%s%s", used ? ", " : "",
+                                     (*peer)->link.id);
+}
+
+void peer_send(struct node *node, const struct peer *peer, const Wire__PeerFrame *frame)
+{
+    if (peer->link.local || peer->connection)
+        node_send(node, peer->connection, &frame->base);
+}
+
+void peer_ask_broker(struct node *node, struct peer *peer, Wire__BrokerRequest *request)
+{
+    for (size_t i = 0; i < request->n_blocks; i++)
+        peer->link.unanswered_bytes += request->blocks[i].len;
+    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
+    frame.kind_case = WIRE__PEER_FRAME__KIND_BROKER_REQUEST;
+    frame.broker_request = request;
+    peer_send(node, peer, &frame);
+}
+
+static void send_report(struct node *node, uint64_t connection, Wire__PeerFrame__KindCase kind)
+{
+    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
+    frame.kind_case = kind;
+    frame.heartbeat = &node->self->report; /* a union with heartbeat_reply */
+    node->self->report.number++;
+    node_send(node, connection, &frame.base);
+}
+
+static void set_up(struct node *node, struct peer *peer, bool up)
+{
+    if (peer->link.up != up) {
+        peer->changed_at_ms = node->links_changed_at_ms = node->now.steady_ms;
+        node->links_changed = true;
+    }
+    if (peer->link.up != up || !peer->tried)
+        node->view_changed = node->report_urgent = true;
+    peer->link.up = up;
+    peer->tried = true;
+}
+
+void peer_disconnect(struct node *node, struct peer *peer, const char *why)
+{
+    if (peer->connection)
+        node->io.close(node->io.context, peer->connection);
+    if (peer->link.up) {
+        bool expected = peer->report.leaving || !peer_serves(peer);
+        node_log(node, expected ? NODE_INFO : NODE_WARNING, "node %s is down: %s", peer->link.id,
+                 why);
+        peer->backoff_ms = 0;
+        routing_peer_lost(node, peer);
+    }
+    peer->connection = 0;
+    peer->greeted = false;
+    peer->link.generation++;
+    peer->link.unanswered_bytes = 0;
+    peer->dial_at_ms = node->now.steady_ms + peer->backoff_ms;
+    peer->backoff_ms = lesser(REDIAL_MAX_MS, greater(REDIAL_MIN_MS, 2 * peer->backoff_ms));
+    set_up(node, peer, false);
+}
+
+static void dial(struct node *node, struct peer *peer)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_VERSION;
+    hello.peer_id = node->self->link.id;
+    hello.cluster_id = node->config.cluster_id;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_HELLO;
+    request.hello = &hello;
+    peer->connection = node->io.dial(node->io.context, peer->record->address);
+    peer->heard_at_ms = node->now.steady_ms;
+    node_send(node, peer->connection, &request.base);
+}
+
+static void take_welcome(struct node *node, struct peer *peer, struct slice message)
+{
+    struct arena arena = {0};
+    const Wire__Response *response =
+        arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
+    peer->greeted = response && response->result_case == WIRE__RESPONSE__RESULT_WELCOME &&
+                    strcmp(response->welcome->node_id, peer->link.id) == 0;
+    arena_free(&arena);
+    if (peer->greeted)
+        send_report(node, peer->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
+    else
+        peer_disconnect(node, peer, "it refused the connection");
+}
+
+static Wire__PeerFrame *decode(struct arena *arena, struct slice message)
+{
+    return arena_decode(arena, &wire__peer_frame__descriptor, message.data, message.size);
+}
+
+void peer_answered(struct node *node, struct peer *peer, struct slice message)
+{
+    peer->heard_at_ms = node->now.steady_ms;
+    if (!peer->greeted && !peer->link.local) {
+        take_welcome(node, peer, message);
+        return;
+    }
+    struct arena arena = {0};
+    const Wire__PeerFrame *frame = decode(&arena, message);
+    if (!frame) {
+        peer_disconnect(node, peer, "it sent a malformed frame");
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
+        if (!peer->link.up)
+            node_log(node, NODE_INFO, "node %s is up", peer->link.id);
+        set_up(node, peer, true);
+        report_take(node, peer, frame->heartbeat_reply, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
+        peer->link.unanswered_bytes -=
+            lesser(peer->link.unanswered_bytes, frame->broker_reply->block_bytes);
+        partition_replied(node, peer, frame->broker_reply);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE) {
+        routing_forwarded_response(node, frame->response);
+    }
+    arena_free(&arena);
+}
+
+static void start_job(struct node *node, uint64_t connection, const Wire__BrokerRequest *request,
+                      struct arena *arena)
+{
+    struct broker_job *job = NEW(struct broker_job);
+    job->writes = request->op <= WIRE__BROKER_REQUEST__OP__DROP;
+    job->size = arena->used_bytes;
+    job->connection = connection;
+    job->request = request;
+    job->arena = *arena;
+    *arena = (struct arena){0};
+    node->self->report.requests++;
+    node->io.disk(node->io.context, job);
+}
+
+void peer_called(struct node *node, struct connection *connection, struct slice message)
+{
+    struct arena arena = {0};
+    const Wire__PeerFrame *frame = decode(&arena, message);
+    if (!frame) {
+        connection_close(node, connection);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
+        start_job(node, connection->id, frame->broker_request, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT) {
+        report_take(node, connection->peer, frame->heartbeat, &arena);
+        send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
+        request_arrived(node, connection, frame->request->client,
+                        binary_slice(frame->request->message));
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
+        requests_hung_up(node, connection, frame->hung_up);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {
+        routing_forwarded_response(node, frame->response);
+    }
+    arena_free(&arena);
+}
+
+void peer_greeted(struct node *node, struct peer *peer, struct connection *connection)
+{
+    /* It has given up its last connection, though a partition may have kept that from us. */
+    struct connection *last = connection_find(node, peer->inbound);
+    if (last)
+        connection_close(node, last);
+    connection->peer = peer;
+    peer->inbound = connection->id;
+    if (peer->backoff_ms > REDIAL_MIN_MS)
+        peer->dial_at_ms = lesser(peer->dial_at_ms, node->now.steady_ms + REDIAL_MIN_MS);
+    if (!peer->record)
+        queries_poll_soon(node);
+}
+
+static bool worth_dialling(const struct peer *peer)
+{
+    return !peer->link.local && peer->record &&
+           (!peer->record->removed || peer->record->wish == WIRE__NODE_RECORD__WISH__REPLACE);
+}
+
+void peers_step(struct node *node)
+{
+    /* Time in which this node did not run says nothing about the others. */
+    uint64_t gap_ms = node->now.steady_ms - node->stepped_at_ms;
+    uint64_t paused_ms = gap_ms > 2 * (uint64_t)HEARTBEAT_MS ? gap_ms - HEARTBEAT_MS : 0;
+    VECTOR_EACH (each, &node->peers) {
+        struct peer *peer = *each;
+        peer->heard_at_ms = lesser(node->now.steady_ms, peer->heard_at_ms + paused_ms);
+        if (peer->connection && node_reached(node, peer->heard_at_ms + SILENCE_MS))
+            peer_disconnect(node, peer, "it is silent");
+        if (!peer->connection && worth_dialling(peer) && node_reached(node, peer->dial_at_ms))
+            dial(node, peer);
+    }
+}
+
+void peers_send_heartbeats(struct node *node)
+{
+    if (node->config.standalone ||
+        (!node_reached(node, node->heartbeat_at_ms) && !node->report_urgent))
+        return;
+    node->report_urgent = false;
+    node->heartbeat_at_ms = node->now.steady_ms + HEARTBEAT_MS;
+    node_reached(node, node->heartbeat_at_ms);
+    VECTOR_EACH (peer, &node->peers)
+        if ((*peer)->greeted)
+            send_report(node, (*peer)->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
+}

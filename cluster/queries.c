@@ -1,0 +1,170 @@
+/* Requests to the metadata store that are under way, and the poll that repairs what a watch lost.
+ * Whatever a result shows goes into the catalog before its asker hears of it. */
+#include "cluster/state.h"
+
+#include <stdio.h>
+
+enum {
+    POLL_MS = 1000,
+    POLL_AGAIN_MS = 100,
+    POLL_OVERDUE_MS = 1500,
+};
+
+struct query *query_create(enum query_purpose purpose, enum metadata_op op)
+{
+    struct query *query = NEW(struct query);
+    query->purpose = purpose;
+    query->op = op;
+    return query;
+}
+
+static void *keep(struct query *query, const void *data, size_t size)
+{
+    return memcpy(memory_must(arena_allocate(&query->arena, size)), data, size);
+}
+
+void query_check(struct query *query, struct metadata_key key, uint64_t revision)
+{
+    struct metadata_item check = {keep(query, key.text, strlen(key.text) + 1), {0}, revision};
+    VECTOR_PUSH(&query->checks, check);
+}
+
+void query_write_bytes(struct query *query, struct metadata_key key, struct slice value)
+{
+    struct metadata_item write = {keep(query, key.text, strlen(key.text) + 1),
+                                  {keep(query, value.data, value.size), value.size},
+                                  0};
+    VECTOR_PUSH(&query->writes, write);
+}
+
+void query_write(struct query *query, struct metadata_key key, const ProtobufCMessage *record)
+{
+    struct buffer value = {0};
+    binary_encode(&value, record);
+    query_write_bytes(query, key, buffer_slice(&value));
+    buffer_free(&value);
+}
+
+void query_send(struct node *node, struct query *query)
+{
+    query->ticket = ++node->tickets;
+    HASH_ADD(hh, node->queries, ticket, sizeof(query->ticket), query);
+    struct metadata_request request = {
+        .ticket = query->ticket,
+        .op = query->op,
+        .after_revision = node->listed_revision,
+        .checks = query->checks.items,
+        .check_count = query->checks.count,
+        .writes = query->writes.items,
+        .write_count = query->writes.count,
+    };
+    node->io.metadata(node->io.context, &request);
+}
+
+void query_free(struct query *query)
+{
+    arena_free(&query->arena);
+    VECTOR_FREE(&query->checks);
+    VECTOR_FREE(&query->writes);
+    free(query);
+}
+
+void queries_free(struct node *node)
+{
+    struct query *query = node->queries;
+    HASH_CLEAR(hh, node->queries);
+    for (struct query *next; query; query = next) {
+        next = query->hh.next;
+        if (query->request)
+            request_free(node, query->request);
+        query_free(query);
+    }
+}
+
+static void set_down(struct node *node, const char *error)
+{
+    if (error)
+        snprintf(node->metadata_error, sizeof(node->metadata_error), "%s", error);
+    if (node->ledger_host.metadata_down == (error != NULL))
+        return;
+    node->ledger_host.metadata_down = error != NULL;
+    if (error) {
+        node_log(node, NODE_WARNING, "the metadata store does not answer: %s", error);
+    } else {
+        node_log(node, NODE_INFO, "the metadata store answers again");
+        partitions_wake_owned(node);
+    }
+}
+
+static void poll_after(struct node *node, uint64_t interval_ms)
+{
+    if (node->polling || !node_reached(node, node->polled_at_ms + interval_ms))
+        return;
+    node->polling = true;
+    node->polled_at_ms = node->now.steady_ms;
+    query_send(node, query_create(QUERY_POLL, METADATA_LIST));
+}
+
+void queries_poll_soon(struct node *node)
+{
+    poll_after(node, POLL_AGAIN_MS / 5);
+}
+
+void queries_step(struct node *node)
+{
+    poll_after(node, node->ledger_host.metadata_down ? POLL_AGAIN_MS : POLL_MS);
+    if (node->polling && !node->config.standalone &&
+        node_reached(node, node->polled_at_ms + POLL_OVERDUE_MS) &&
+        !node->ledger_host.metadata_down)
+        set_down(node, "it is silent");
+}
+
+static void learn(struct node *node, struct query *query, const struct metadata_result *result)
+{
+    bool unknown = result->outcome == METADATA_UNKNOWN;
+    set_down(node, !unknown ? NULL : result->error ? result->error : "no answer");
+    for (size_t i = 0; i < result->item_count; i++)
+        catalog_apply(node, &result->items[i]);
+    if (result->outcome != METADATA_DONE)
+        return;
+    VECTOR_EACH (write, &query->writes) {
+        write->revision = result->revision;
+        catalog_apply(node, write);
+    }
+    if (query->op == METADATA_LIST) {
+        node->listed_revision = greater(node->listed_revision, result->revision);
+        node->plan_at_ms = 0;
+    }
+}
+
+void queries_done(struct node *node, const struct metadata_result *result)
+{
+    struct query *query;
+    HASH_FIND(hh, node->queries, &result->ticket, sizeof(result->ticket), query);
+    if (!query)
+        return;
+    HASH_DEL(node->queries, query);
+    learn(node, query, result);
+    switch (query->purpose) {
+    case QUERY_POLL:
+        node->polling = false;
+        break;
+    case QUERY_REFRESH:
+        break;
+    case QUERY_JOIN:
+        join_done(node, query, result->outcome);
+        break;
+    case QUERY_PLAN:
+        node->planning = false;
+        break;
+    case QUERY_LEDGER:
+    case QUERY_SETTINGS:
+        partition_query_done(node, query, result);
+        break;
+    case QUERY_READ:
+    case QUERY_WRITE:
+        request_query_done(node, query, result->outcome);
+        break;
+    }
+    query_free(query);
+}

@@ -1,0 +1,293 @@
+/* Making, changing and deleting queues and their groups.
+ *
+ * Each operation says how the catalog should look. If it does, that is the answer; if not, the
+ * difference is written with a compare-and-swap and the operation is decided again. So a conflict,
+ * and a client's retry, need no handling of their own. */
+#include "base/random.h"
+#include "cluster/state.h"
+
+enum {
+    MAX_LISTED = 1000,
+    MAX_LISTED_BYTES = 2 << 20,
+};
+
+static struct slice queue_name(const Wire__Request *message)
+{
+    switch (message->op_case) {
+    case WIRE__REQUEST__OP_LOOKUP:
+        return binary_slice(message->lookup->name);
+    case WIRE__REQUEST__OP_CREATE_QUEUE:
+    case WIRE__REQUEST__OP_UPDATE_QUEUE:
+        return binary_slice(message->create_queue->name);
+    case WIRE__REQUEST__OP_DELETE_QUEUE:
+        return binary_slice(message->delete_queue->name);
+    default:
+        return binary_slice(message->create_group->queue);
+    }
+}
+
+struct query *queues_read_for(struct node *node, struct request *request)
+{
+    const Wire__Request *message = request->call.request;
+    if (message->op_case == WIRE__REQUEST__OP_LIST_QUEUES)
+        return query_create(QUERY_READ, METADATA_LIST);
+    struct slice name = queue_name(message);
+    if (!name_valid(name.data, name.size)) {
+        request_fail(node, request, WIRE__STATUS__INVALID, "a queue's name is " NAME_RULE);
+        return NULL;
+    }
+    struct query *query = query_create(QUERY_READ, METADATA_GET);
+    query_check(query, key_of_queue(name), 0);
+    return query;
+}
+
+static void *allocate(struct request *request, size_t size)
+{
+    return memory_must(arena_allocate(&request->arena, size));
+}
+
+static Wire__Queue *with_routes(struct node *node, struct request *request,
+                                const Wire__Queue *stored)
+{
+    Wire__Queue *queue = allocate(request, sizeof(*queue));
+    *queue = *stored;
+    queue->n_routes = stored->settings->partitions;
+    queue->routes = allocate(request, queue->n_routes * sizeof(void *));
+    for (size_t i = 0; i < queue->n_routes; i++) {
+        queue->routes[i] = allocate(request, sizeof(Wire__Route));
+        *queue->routes[i] = routing_route(node, stored->id + i);
+    }
+    return queue;
+}
+
+static void respond_queue(struct node *node, struct request *request, const Wire__Queue *queue)
+{
+    Wire__Response response = WIRE__RESPONSE__INIT;
+    response.result_case = WIRE__RESPONSE__RESULT_QUEUE;
+    response.queue = with_routes(node, request, queue);
+    request_respond(node, request, &response);
+}
+
+static void answer_queue(struct node *node, struct request *request, const Wire__Queue *queue)
+{
+    respond_queue(node, request, queue);
+    request_free(node, request);
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp((*(struct queue *const *)a)->name, (*(struct queue *const *)b)->name);
+}
+
+static bool listed(const struct queue *queue, const Wire__ListQueues *list)
+{
+    struct slice name = slice_of_text(queue->name);
+    struct slice start = {name.data, lesser(name.size, list->prefix.len)};
+    size_t shared = lesser(name.size, list->after.len);
+    int order = shared ? memcmp(name.data, list->after.data, shared) : 0;
+    return !queue->record->deleted && slice_equal(start, binary_slice(list->prefix)) &&
+           (order > 0 || (order == 0 && name.size > list->after.len));
+}
+
+static void respond_list(struct node *node, struct request *request)
+{
+    const Wire__ListQueues *list = request->call.request->list_queues;
+    VECTOR(struct queue *) found = {0};
+    for (struct queue *queue = node->queues; queue; queue = queue->hh.next)
+        if (listed(queue, list))
+            VECTOR_PUSH(&found, queue);
+    if (found.count)
+        qsort(found.items, found.count, sizeof(void *), by_name);
+
+    size_t count =
+        lesser(found.count, list->max_count ? lesser(list->max_count, MAX_LISTED) : MAX_LISTED);
+    Wire__Queues queues = WIRE__QUEUES__INIT;
+    queues.queues = allocate(request, count * sizeof(void *));
+    for (size_t size = 0; queues.n_queues < count && size < MAX_LISTED_BYTES;) {
+        Wire__Queue *queue =
+            with_routes(node, request, found.items[queues.n_queues]->record->queue);
+        queues.queues[queues.n_queues++] = queue;
+        size += wire__queue__get_packed_size(queue);
+    }
+    queues.more = queues.n_queues < found.count;
+    Wire__Response response = WIRE__RESPONSE__INIT;
+    response.result_case = WIRE__RESPONSE__RESULT_QUEUES;
+    response.queues = &queues;
+    request_respond(node, request, &response);
+    VECTOR_FREE(&found);
+}
+
+bool queues_respond_from_catalog(struct node *node, struct request *request)
+{
+    const Wire__Request *message = request->call.request;
+    if (message->op_case == WIRE__REQUEST__OP_LIST_QUEUES) {
+        respond_list(node, request);
+        return true;
+    }
+    if (message->op_case != WIRE__REQUEST__OP_LOOKUP)
+        return false;
+    const Wire__Queue *queue = catalog_live_queue(node, queue_name(message));
+    if (queue)
+        respond_queue(node, request, queue);
+    return queue != NULL;
+}
+
+/* The swap of a queue's record. Partitions' records may be added to it. */
+static struct query *swap_queue(struct node *node, struct request *request, struct slice name,
+                                const Wire__QueueRecord *record)
+{
+    const struct queue *stored = catalog_queue(node, name);
+    struct query *query = query_create(QUERY_WRITE, METADATA_SWAP);
+    query->request = request;
+    query_check(query, key_of_queue(name), stored ? stored->revision : 0);
+    query_write(query, key_of_queue(name), &record->base);
+    return query;
+}
+
+static void write_new_queue(struct node *node, struct request *request, struct slice name,
+                            Wire__Settings settings)
+{
+    if (!node->ring) {
+        request_fail(node, request, WIRE__STATUS__UNAVAILABLE, "%s", node_problem(node));
+        return;
+    }
+    Wire__Group group = WIRE__GROUP__INIT;
+    Wire__Group *groups[] = {&group};
+    group.id = 1;
+    group.name = binary_of(slice_of_text(DEFAULT_GROUP));
+    Wire__Queue queue = WIRE__QUEUE__INIT;
+    queue.name = binary_of(name);
+    queue.id = PARTITION_ID_BIT |
+               random_below(&node->random, PARTITION_ID_BIT / LIMIT_PARTITIONS) * LIMIT_PARTITIONS;
+    queue.version = 1;
+    queue.settings = &settings;
+    queue.n_groups = 1;
+    queue.groups = groups;
+    queue.created_at_ms = queue.updated_at_ms = node->now.wall_ms;
+    Wire__QueueRecord record = WIRE__QUEUE_RECORD__INIT;
+    record.queue = &queue;
+    record.last_group_id = group.id;
+
+    struct query *query = swap_queue(node, request, name, &record);
+    Wire__PartitionRecord partition = WIRE__PARTITION_RECORD__INIT;
+    partition.queue = queue.name;
+    partition.stripe = settings.stripe;
+    for (uint32_t i = 0; i < settings.partitions; i++) {
+        /* The records of deleted partitions stay, so this keeps an id from being used twice. */
+        query_check(query, key_of_partition(queue.id + i), 0);
+        query_write(query, key_of_partition(queue.id + i), &partition.base);
+    }
+    query_send(node, query);
+}
+
+static void write_changed_queue(struct node *node, struct request *request, Wire__Queue queue,
+                                uint32_t new_groups)
+{
+    Wire__QueueRecord record = *catalog_queue(node, binary_slice(queue.name))->record;
+    queue.version++;
+    queue.updated_at_ms = node->now.wall_ms;
+    record.queue = &queue;
+    record.last_group_id += new_groups;
+    query_send(node, swap_queue(node, request, binary_slice(queue.name), &record));
+}
+
+static void put_queue(struct node *node, struct request *request, const Wire__Queue *queue,
+                      bool update)
+{
+    const Wire__PutQueue *put = request->call.request->create_queue;
+    Wire__Settings settings = queue ? *queue->settings : settings_default();
+    const char *error = settings_change(&settings, put, update, node->cluster->shards);
+    struct slice dead_letter = binary_slice(settings.dead_letter);
+    if (error) {
+        request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);
+    } else if (queue && settings_equal(&settings, queue->settings)) {
+        answer_queue(node, request, queue);
+    } else if (queue && !update) {
+        request_fail(
+            node, request, WIRE__STATUS__EXISTS,
+            "queue %.*s exists with other settings; change them with `shardq queue update`",
+            (int)put->name.len, (char *)put->name.data);
+    } else if (dead_letter.size && !catalog_live_queue(node, dead_letter)) {
+        Wire__Settings defaults = settings_default();
+        defaults.unordered = settings.unordered;
+        write_new_queue(node, request, dead_letter, defaults);
+    } else if (queue) {
+        Wire__Queue changed = *queue;
+        changed.settings = &settings;
+        write_changed_queue(node, request, changed, 0);
+    } else {
+        write_new_queue(node, request, binary_slice(put->name), settings);
+    }
+}
+
+static void delete_queue(struct node *node, struct request *request, const Wire__Queue *queue)
+{
+    uint64_t id = request->call.request->delete_queue->id;
+    if (!queue || queue->id != id) {
+        Wire__Response done = WIRE__RESPONSE__INIT;
+        request_answer(node, request, &done);
+        return;
+    }
+    Wire__QueueRecord record = WIRE__QUEUE_RECORD__INIT;
+    Wire__PartitionRecord partition = WIRE__PARTITION_RECORD__INIT;
+    record.deleted = partition.deleted = true;
+    struct query *query = swap_queue(node, request, binary_slice(queue->name), &record);
+    for (uint32_t i = 0; i < queue->settings->partitions; i++)
+        query_write(query, key_of_partition(id + i), &partition.base);
+    query_send(node, query);
+}
+
+static void change_group(struct node *node, struct request *request, const Wire__Queue *queue,
+                         bool wanted)
+{
+    Wire__Group group = WIRE__GROUP__INIT;
+    group.id = catalog_queue(node, binary_slice(queue->name))->record->last_group_id + 1;
+    group.name = request->call.request->create_group->group;
+    Wire__Group *groups[LIMIT_GROUPS + 1];
+    Wire__Queue changed = *queue;
+    changed.groups = groups;
+    changed.n_groups = 0;
+    for (size_t i = 0; i < queue->n_groups && i < LIMIT_GROUPS; i++)
+        if (!slice_equal(binary_slice(queue->groups[i]->name), binary_slice(group.name)))
+            groups[changed.n_groups++] = queue->groups[i];
+    bool exists = changed.n_groups < queue->n_groups;
+    if (wanted)
+        groups[changed.n_groups++] = &group;
+
+    if (!name_valid(group.name.data, group.name.len))
+        request_fail(node, request, WIRE__STATUS__INVALID, "a group's name is " NAME_RULE);
+    else if (exists == wanted)
+        answer_queue(node, request, queue);
+    else if (changed.n_groups > LIMIT_GROUPS)
+        request_fail(node, request, WIRE__STATUS__FULL, "a queue may have at most 64 groups");
+    else if (!changed.n_groups)
+        request_fail(node, request, WIRE__STATUS__INVALID,
+                     "a queue keeps at least one group; create another first, or delete the queue");
+    else
+        write_changed_queue(node, request, changed, wanted);
+}
+
+void queues_decide(struct node *node, struct request *request)
+{
+    const Wire__Request *message = request->call.request;
+    Wire__Request__OpCase op = message->op_case;
+    if (queues_respond_from_catalog(node, request)) {
+        request_free(node, request);
+        return;
+    }
+    struct slice name = queue_name(message);
+    const Wire__Queue *queue = catalog_live_queue(node, name);
+    if (op == WIRE__REQUEST__OP_DELETE_QUEUE)
+        delete_queue(node, request, queue);
+    else if (op == WIRE__REQUEST__OP_CREATE_QUEUE ||
+             (op == WIRE__REQUEST__OP_UPDATE_QUEUE && queue))
+        put_queue(node, request, queue, op == WIRE__REQUEST__OP_UPDATE_QUEUE);
+    else if (op == WIRE__REQUEST__OP_LOOKUP && message->lookup->create)
+        write_new_queue(node, request, name, settings_default());
+    else if (queue)
+        change_group(node, request, queue, op == WIRE__REQUEST__OP_CREATE_GROUP);
+    else
+        request_fail(node, request, WIRE__STATUS__NO_QUEUE,
+                     "there is no queue %.*s; `shardq queue list` shows those there are",
+                     (int)name.size, (const char *)name.data);
+}

@@ -1,0 +1,395 @@
+/* The insides of a node, for the files of this folder alone.
+ *
+ *   node.c        events in, and the step
+ *   catalog.c     the node's copy of the metadata
+ *   queries.c     requests to the metadata store that are under way
+ *   join.c        registering at the start
+ *   peers.c       connections to other nodes, and who is up
+ *   report.c      what a heartbeat says
+ *   succession.c  which partitions this node should take over
+ *   partition.c   running those that it owns
+ *   requests.c    clients' requests: holding, answering, abandoning
+ *   routing.c     getting a request to its partition's owner
+ *   queues.c      making, changing and deleting queues; settings.c has their rules
+ *   planner.c     proposing epochs; wishes.c takes the operator's commands for it
+ *   status.c      the cluster as this node sees it
+ */
+#ifndef SHARDQ_CLUSTER_STATE_H
+#define SHARDQ_CLUSTER_STATE_H
+
+#include "base/heap.h"
+#include "cluster/node.h"
+#include "consumer/coordinator.h"
+#include "proto/binary.h"
+#include "sequencer/host.h"
+
+#include <uthash.h>
+
+enum {
+    METADATA_FORMAT = 1,
+    LOOPBACK = 0, /* the connection on which a node talks to itself */
+    HEARTBEAT_MS = 100,
+    SENTENCE_BYTES = 512,
+};
+
+/* Partition ids have this bit and none above it, which tells them from connection ids. */
+#define PARTITION_ID_BIT ((uint64_t)1 << 61)
+
+#define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Another node, or this one. Peers are never freed, as rings point at their links. */
+struct peer {
+    struct link link;
+    Wire__NodeRecord *record; /* NULL if only a ring names it so far */
+    uint64_t revision;
+
+    uint64_t connection; /* the one that this node dialled */
+    uint64_t inbound;
+    bool greeted;
+    bool tried; /* it has been up, or a try to reach it has failed */
+    uint64_t heard_at_ms;
+    uint64_t changed_at_ms; /* when it last went up or down */
+    uint64_t dial_at_ms;
+    uint64_t backoff_ms;
+
+    Wire__Report report;
+    struct arena report_arena;
+    bool behind; /* on some partition of this node */
+};
+
+struct ring_epoch {
+    struct placement placement;
+    uint64_t revision;
+};
+
+struct queue {
+    char name[LIMIT_NAME_BYTES + 1];
+    Wire__QueueRecord *record;
+    uint64_t revision;
+    UT_hash_handle hh;
+};
+
+struct partition {
+    uint64_t id;
+    Wire__PartitionRecord *record;
+    uint64_t revision;
+
+    /* While this node owns it, or is taking it over. */
+    struct ledger *ledger;
+    struct coordinator *coordinator;
+    uint64_t run; /* tells this ledger's queries from an earlier one's */
+    enum {
+        SETTINGS_STALE,
+        SETTINGS_ASKED,
+        SETTINGS_FRESH
+    } settings;
+
+    uint64_t rest_until_ms; /* after losing it, so that two nodes do not fight over it */
+    uint64_t refresh_at_ms;
+    struct heap_node timer;
+    bool awake;
+    UT_hash_handle hh;
+};
+
+/* One that this node did not dial. */
+struct connection {
+    uint64_t id;
+    bool greeted;
+    struct peer *peer; /* NULL for a client */
+    struct request *requests;
+    VECTOR(struct peer *) forwarded_to;
+    UT_hash_handle hh;
+};
+
+struct request {
+    struct call call;
+    struct arena arena;
+    struct connection *connection; /* NULL once it is abandoned */
+    uint64_t client;               /* if it was forwarded */
+    uint64_t arrived_at_ms;
+    struct request *prev, *next;
+};
+
+enum query_purpose {
+    QUERY_POLL,
+    QUERY_REFRESH, /* for the catalog alone */
+    QUERY_JOIN,
+    QUERY_PLAN,
+    QUERY_LEDGER,   /* its swap */
+    QUERY_SETTINGS, /* of a partition that is being taken over */
+    QUERY_READ,     /* before `request` is decided */
+    QUERY_WRITE,    /* which carries `request` out */
+};
+
+/* A request to the metadata store. Build it, then query_send() it. */
+struct query {
+    uint64_t ticket;
+    enum query_purpose purpose;
+    enum metadata_op op;
+    struct request *request;
+    uint64_t partition;
+    uint64_t run;
+    struct arena arena;
+    VECTOR(struct metadata_item) checks;
+    VECTOR(struct metadata_item) writes;
+    UT_hash_handle hh;
+};
+
+struct metadata_key {
+    char text[METADATA_MAX_KEY_BYTES + 1];
+};
+
+struct node {
+    struct node_config config;
+    struct node_io io;
+    struct instant now;
+    uint64_t wake_at_ms;
+    uint64_t random;
+    enum node_phase phase;
+    uint64_t leave_by_ms;
+    char problem[SENTENCE_BYTES];
+
+    /* The catalog. Each record is the newest seen of its key; all are complete to listed_revision.
+     */
+    Wire__ClusterRecord *cluster;
+    uint64_t cluster_revision;
+    uint64_t listed_revision;
+    VECTOR(struct ring_epoch *) rings;
+    const struct ring_epoch *ring; /* the latest, or NULL before the first */
+    char unreadable[SENTENCE_BYTES];
+    VECTOR(struct peer *) peers; /* by id */
+    struct peer *self;
+    struct queue *queues;
+    struct partition *partitions;
+
+    struct query *queries;
+    uint64_t tickets;
+    bool polling;
+    uint64_t polled_at_ms;
+    char metadata_error[SENTENCE_BYTES / 2];
+
+    struct {
+        bool waiting;
+        bool listed;
+        bool probed;
+        uint64_t probe;
+        uint64_t retry_at_ms;
+        uint64_t nonce;
+    } join;
+
+    uint64_t heartbeat_at_ms;
+    uint64_t stepped_at_ms;
+    bool report_urgent;
+    bool links_changed;
+    uint64_t links_changed_at_ms;
+    struct node_disk disk;
+    uint64_t damage_news_until_ms;
+    struct {
+        bool stale;
+        uint64_t at_ms;
+        uint64_t moved_bytes;
+        uint64_t moved_at_ms;
+        char trouble[SENTENCE_BYTES];
+        VECTOR(char *) silent;
+        VECTOR(char *) behind;
+    } summary;
+
+    bool view_changed; /* of who is fit to own what */
+    uint64_t succession_at_ms;
+    struct ledger_host ledger_host;
+    struct coordinator_host coordinator_host;
+    size_t owned;
+    VECTOR(struct partition *) awake;
+    struct heap timers;
+
+    struct connection *connections;
+    struct connection loopback;
+    VECTOR(struct frame *) loopback_frames;
+    size_t requests;
+    uint64_t sweep_at_ms;
+
+    bool planning;
+    uint64_t plan_at_ms;
+};
+
+#define EACH_PARTITION(partition, node)                               \
+    for (struct partition *partition = (node)->partitions; partition; \
+         (partition) = (partition)->hh.next)
+
+/* Whether that time has come; if not, the node steps again then. */
+static inline bool node_reached(struct node *node, uint64_t at_ms)
+{
+    if (at_ms > node->now.steady_ms)
+        node->wake_at_ms = lesser(node->wake_at_ms, at_ms);
+    return at_ms <= node->now.steady_ms;
+}
+
+static inline const struct snapshot *node_ring(const struct node *node)
+{
+    return node->ring ? node->ring->placement.ring : NULL;
+}
+
+static inline bool peer_is_member(const struct peer *peer)
+{
+    return peer->record && !peer->record->removed;
+}
+
+static inline bool peer_serves(const struct peer *peer)
+{
+    return peer_is_member(peer) && peer->record->wish == WIRE__NODE_RECORD__WISH__SERVE;
+}
+
+/* node.c */
+PRINTF(3) void node_log(struct node *node, enum node_log_level level, const char *format, ...);
+PRINTF(2) void node_refuse(struct node *node, const char *format, ...);
+void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message);
+
+/* catalog.c */
+struct metadata_key key_of_node(const char *id);
+struct metadata_key key_of_ring(uint64_t epoch);
+struct metadata_key key_of_queue(struct slice name);
+struct metadata_key key_of_partition(uint64_t id);
+#define KEY_OF_CLUSTER ((struct metadata_key){"cluster"})
+void catalog_apply(struct node *node, const struct metadata_item *item);
+void catalog_free(struct node *node);
+const struct placement *catalog_placement(const struct node *node, uint64_t epoch);
+struct partition *catalog_partition(const struct node *node, uint64_t id);
+/* Deleted ones too. */
+struct queue *catalog_queue(const struct node *node, struct slice name);
+const Wire__Queue *catalog_live_queue(const struct node *node, struct slice name);
+const Wire__Queue *catalog_queue_of(const struct node *node, const struct partition *partition);
+
+/* queries.c */
+struct query *query_create(enum query_purpose purpose, enum metadata_op op);
+void query_check(struct query *query, struct metadata_key key, uint64_t revision);
+void query_write_bytes(struct query *query, struct metadata_key key, struct slice value);
+void query_write(struct query *query, struct metadata_key key, const ProtobufCMessage *record);
+void query_send(struct node *node, struct query *query);
+void query_free(struct query *query);
+void queries_poll_soon(struct node *node);
+void queries_step(struct node *node);
+void queries_done(struct node *node, const struct metadata_result *result);
+void queries_free(struct node *node);
+
+/* join.c */
+void join_step(struct node *node);
+void join_done(struct node *node, const struct query *query, enum metadata_outcome outcome);
+/* With the frame that the probe got, or an empty one if it closed. */
+void join_probed(struct node *node, struct slice message);
+
+/* peers.c */
+struct peer *peer_find(const struct node *node, const char *id);
+struct peer *peer_ensure(struct node *node, const char *id);
+struct peer *peer_on(const struct node *node, uint64_t connection);
+void peer_send(struct node *node, const struct peer *peer, const Wire__PeerFrame *frame);
+void peer_ask_broker(struct node *node, struct peer *peer, Wire__BrokerRequest *request);
+/* A frame on the connection that this node dialled, and one on a connection that the peer did. */
+void peer_answered(struct node *node, struct peer *peer, struct slice message);
+void peer_called(struct node *node, struct connection *connection, struct slice message);
+void peer_greeted(struct node *node, struct peer *peer, struct connection *connection);
+void peer_disconnect(struct node *node, struct peer *peer, const char *why);
+void peers_step(struct node *node);
+void peers_send_heartbeats(struct node *node);
+void peers_free(struct node *node);
+/* The ids of the members that are down, for a sentence. */
+void peers_name_missing(const struct node *node, char *names, size_t size);
+
+/* report.c */
+void report_step(struct node *node);
+void report_summarise(struct node *node);
+void report_take(struct node *node, struct peer *peer, const Wire__Report *report,
+                 struct arena *arena);
+bool report_lists(char *const *ids, size_t count, const struct peer *peer);
+/* Whether most brokers that this node hears, itself included, do not hear the peer either. */
+bool report_agree_down(const struct node *node, const struct peer *peer);
+
+/* succession.c */
+bool succession_fit(const struct peer *peer);
+void succession_consider(struct node *node, struct partition *partition);
+void succession_step(struct node *node);
+/* The owner that the record names, if that very process is up. */
+struct peer *succession_live_owner(const struct node *node, const struct partition *partition);
+
+/* partition.c */
+void partitions_init_hosts(struct node *node);
+void partition_take_over(struct node *node, struct partition *partition);
+void partition_stop(struct node *node, struct partition *partition);
+void partition_wake(struct node *node, struct partition *partition);
+void partition_record_changed(struct node *node, struct partition *partition);
+void partition_queue_changed(struct node *node, struct partition *partition);
+/* Reads its record and its queue's again, but not too often. */
+void partition_refresh(struct node *node, struct partition *partition);
+void partition_query_done(struct node *node, const struct query *query,
+                          const struct metadata_result *result);
+void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply);
+bool partition_ready(const struct partition *partition);
+bool partition_stalled(const struct partition *partition, unsigned needs, char *why, size_t size);
+void partitions_wake_owned(struct node *node);
+void partitions_step(struct node *node);
+
+/* requests.c */
+struct connection *connection_find(const struct node *node, uint64_t id);
+struct connection *connection_ensure(struct node *node, uint64_t id);
+/* Forgets it, and abandons its requests. */
+void connection_closed(struct node *node, struct connection *connection);
+void connection_close(struct node *node, struct connection *connection);
+void request_arrived(struct node *node, struct connection *connection, uint64_t client,
+                     struct slice message);
+void requests_hung_up(struct node *node, struct connection *connection, uint64_t client);
+/* Answers, and leaves the request abandoned for whoever holds it to free. */
+void request_respond(struct node *node, struct request *request, Wire__Response *response);
+void request_free(struct node *node, struct request *request);
+/* These answer and free. */
+void request_answer(struct node *node, struct request *request, Wire__Response *response);
+PRINTF(4)
+void request_fail(struct node *node, struct request *request, Wire__Status status,
+                  const char *format, ...);
+void request_query_done(struct node *node, const struct query *query,
+                        enum metadata_outcome outcome);
+void requests_step(struct node *node);
+
+/* routing.c */
+Wire__Route routing_route(const struct node *node, uint64_t partition_id);
+void routing_request(struct node *node, struct request *request, struct slice message);
+void routing_answer(struct node *node, struct request *request, Wire__Response *response);
+void routing_forwarded_response(struct node *node, const Wire__Forwarded *forwarded);
+void routing_transfer(struct node *node, uint64_t target, const Wire__Transfer *transfer);
+void routing_peer_lost(struct node *node, const struct peer *peer);
+/* Answers a request whose partition has stalled. */
+void routing_sweep(struct node *node, struct request *request);
+
+/* queues.c */
+/* The read that must come before the decision; NULL, with the request answered, if it is bad. */
+struct query *queues_read_for(struct node *node, struct request *request);
+/* Answers from the catalog, or sends the write after which it will. */
+void queues_decide(struct node *node, struct request *request);
+/* Answers a look-up or a listing from the catalog as it is, if that can, without freeing it. */
+bool queues_respond_from_catalog(struct node *node, struct request *request);
+
+/* settings.c */
+Wire__Settings settings_default(void);
+/* NULL, or why the change is refused. `created` says that the queue exists already. */
+const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool created,
+                            uint32_t shards);
+bool settings_equal(const Wire__Settings *a, const Wire__Settings *b);
+
+/* planner.c */
+/* A swap that happens only if the membership is still as the catalog has it. */
+struct query *planner_swap(struct node *node, enum query_purpose purpose,
+                           const Wire__ClusterRecord *cluster);
+void planner_write_node(struct query *query, const struct peer *peer,
+                        const Wire__NodeRecord *record);
+bool planner_view_complete(const struct node *node);
+bool planner_settled(const struct node *node);
+/* Whether the wishes differ from the ring, or the ring has yet to settle. */
+bool planner_changing(const struct node *node);
+size_t planner_serving_brokers(const struct node *node, const struct peer *but);
+void planner_step(struct node *node);
+
+/* wishes.c */
+void wishes_decide(struct node *node, struct request *request);
+
+/* status.c */
+void status_respond(struct node *node, struct request *request);
+
+#endif
