@@ -11,6 +11,9 @@
 
 /* In the order of the help. */
 static const struct command *const commands[] = {
+    /* servers */
+    &serve_command,
+    &dev_cluster_command,
     /* messages */
     &enqueue_command,
     &dequeue_command,
@@ -47,7 +50,6 @@ static const struct command *const commands[] = {
     &ring_locate_command,
     &ring_reseed_command,
     &ring_simulate_command,
-    &dev_cluster_command,
     &version_command,
     NULL,
 };
