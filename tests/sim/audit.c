@@ -82,12 +82,12 @@ static uint64_t audit_ending(struct world *world, const struct partition_model *
             SEQ_FORMAT " was delivered %u times, and counts %u", SEQ_OF(partition, last->seq),
             count, last->earlier + 1);
     VECTOR_EACH (delivery, &standing->deliveries)
-        REQUIRE(world, *delivery == last || !(*delivery)->dequeued,
-                SEQ_FORMAT " was delivered after its dequeue", SEQ_OF(partition, last->seq));
+        REQUIRE(world, *delivery == last || !((*delivery)->dequeued || (*delivery)->acked_in_time),
+                SEQ_FORMAT " was delivered after its dequeue or ack", SEQ_OF(partition, last->seq));
 
     uint32_t deaths = standing->dead_letter_taken + comes_again(partition, slot, group);
     if (deaths) {
-        REQUIRE(world, deaths == 1 && count == limit && !standing->done_tick,
+        REQUIRE(world, deaths == 1 && count == limit && !last->dequeued && !last->acked_in_time,
                 SEQ_FORMAT " was dead-lettered twice, too early or after its ack",
                 SEQ_OF(partition, last->seq));
         return last->asked_tick;

@@ -54,11 +54,9 @@ static void settlement_finished(struct world *world, struct caller *caller,
         bool stale[MOST_TAKEN] = {0};
         for (size_t i = 0; i < settled->n_stale_indexes; i++)
             stale[settled->stale_indexes[i] % MOST_TAKEN] = true;
-        world->counters->stale_receipts += settled->n_stale_indexes;
         for (size_t i = 0; i < settlement->count; i++)
-            if (!stale[i])
-                model_settled(world, settlement->deliveries[i], settlement->action,
-                              settlement->sent_us + settlement->lease_ms * MS);
+            model_settled(world, settlement->deliveries[i], settlement->action, stale[i],
+                          settlement->sent_us + settlement->lease_ms * MS);
         if (settlement->action == WIRE__SETTLE__ACTION__EXTEND)
             plan_settlement(world, settlement);
     }

@@ -249,7 +249,7 @@ static void check_exclusive(struct world *world, const struct delivery *delivery
     const struct message *message = slot_at(partition, delivery->seq)->message;
     for (size_t i = partition->leases.count; i-- > 0;) {
         const struct delivery *lease = partition->leases.items[i];
-        if (lease->held_until_us <= world->now_us) {
+        if (lease->given_up || lease->held_until_us <= world->now_us) {
             VECTOR_REMOVE(&partition->leases, i, 1);
             continue;
         }
@@ -349,9 +349,8 @@ void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
 
 void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action)
 {
-    if (action != WIRE__SETTLE__ACTION__EXTEND)
-        delivery->held_until_us = 0;
-    if (action == WIRE__SETTLE__ACTION__ACK && !delivery->ack_tick) {
+    delivery->given_up = action != WIRE__SETTLE__ACTION__EXTEND;
+    if (action == WIRE__SETTLE__ACTION__ACK) {
         delivery->ack_tick = ++world->tick;
         slot_at(delivery->partition, delivery->seq)->message->released_groups |= 1U
                                                                                  << delivery->group;
@@ -368,8 +367,6 @@ static void acked(struct world *world, struct delivery *delivery)
 
 static void extended(struct delivery *delivery, uint64_t until_us)
 {
-    if (!delivery->held_until_us)
-        return;
     delivery->held_until_us = surely_before(until_us);
     VECTOR_EACH (lease, &delivery->partition->leases)
         if (*lease == delivery)
@@ -378,9 +375,16 @@ static void extended(struct delivery *delivery, uint64_t until_us)
 }
 
 void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   uint64_t extended_until_us)
+                   bool stale, uint64_t extended_until_us)
 {
-    if (action == WIRE__SETTLE__ACTION__ACK) {
+    bool in_time = world->now_us < delivery->held_until_us;
+    if (stale) {
+        REQUIRE(world, !in_time || action == WIRE__SETTLE__ACTION__NACK,
+                "the receipt of " SEQ_FORMAT " is stale within its lease",
+                SEQ_OF(delivery->partition, delivery->seq));
+        world->counters->stale_receipts++;
+    } else if (action == WIRE__SETTLE__ACTION__ACK) {
+        delivery->acked_in_time = in_time;
         acked(world, delivery);
         world->counters->acks++;
     } else if (action == WIRE__SETTLE__ACTION__EXTEND) {

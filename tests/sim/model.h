@@ -50,7 +50,9 @@ struct delivery {
     bool dequeued;
     uint64_t asked_tick, answered_tick;
     uint64_t held_until_us; /* the least that its lease lasts */
-    uint64_t ack_tick;      /* when an ack was first sent; 0 if never */
+    bool given_up;          /* an ack or a nack is on its way */
+    uint64_t ack_tick;      /* when an ack was sent; 0 if never */
+    bool acked_in_time;     /* it was answered while the lease lasted */
 };
 
 /* One message at one seq_id, as one group has it. A tick of 0 is never. */
@@ -134,10 +136,10 @@ void model_found_empty(struct world *world, struct asking asking);
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages);
 
-/* Before a settle is sent, and once it is known to have been done. */
+/* Before a settle is sent, and once it is answered. */
 void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action);
 void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   uint64_t extended_until_us);
+                   bool stale, uint64_t extended_until_us);
 
 /* Once the partition is empty and no call is open. `tail` is what its owner says. */
 void model_audit(struct world *world, const struct partition_model *partition, uint64_t tail);
