@@ -1,9 +1,6 @@
 add_library(shardq_memory_store STATIC memory_store.c)
 target_link_libraries(shardq_memory_store PUBLIC shardq_base)
 
-if(NOT TARGET shardq_cluster)
-  return()
-endif()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "memory_store\\.c$")
 add_executable(shardq_sim ${sources})
