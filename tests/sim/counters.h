@@ -11,14 +11,15 @@
     X(commits_kept_in_crash) X(commits_lost_in_crash) X(clean_stops) X(clock_jumps) \
     X(full_disks) X(wiped_disks) X(lost_machines) X(flipped_keys) X(flipped_values) \
     X(later_disk_losses) X(stores_set_aside) X(damaged_blocks_found) X(metadata_outages) \
-    X(swaps) X(swap_conflicts) X(unknown_swaps_applied) X(unknown_swaps_dropped) X(joins) \
-    X(drains) X(removes) X(reweights) X(reseeds) X(cancels) X(changes_refused) X(epochs) \
-    X(replacements) X(nodes_removed) X(crashes_during_change) X(takeovers) X(rolls) X(segment_switches) \
-    X(recovery_writes) X(takeovers_that_cut) X(trims) X(sheds) X(drops) X(reads) X(confirms) \
-    X(audits) X(refusals_by_seal) X(refusals_by_store_id) X(broker_failures) \
-    X(messages_enqueued) X(messages_refused) X(dedup_hits) X(messages_dequeued) \
-    X(messages_leased) X(redeliveries) X(acks) X(nacks) X(extends) X(stale_receipts) \
-    X(empty_answers) X(peeks) X(dead_letters) X(messages_redriven) X(queues_deleted)
+    X(swaps) X(swap_conflicts) X(unknown_swaps_applied) X(unknown_swaps_dropped) \
+    X(unknown_swaps_applied_late) X(joins) X(drains) X(removes) X(reweights) X(reseeds) \
+    X(cancels) X(changes_refused) X(epochs) X(replacements) X(nodes_removed) \
+    X(crashes_during_change) X(takeovers) X(rolls) X(segment_switches) X(recovery_writes) \
+    X(takeovers_that_cut) X(copies) X(trims) X(sheds) X(drops) X(reads) X(confirms) X(audits) \
+    X(refusals_by_seal) X(refusals_by_store_id) X(broker_failures) X(messages_enqueued) \
+    X(messages_refused) X(dedup_hits) X(messages_dequeued) X(messages_leased) X(redeliveries) \
+    X(acks) X(nacks) X(extends) X(stale_receipts) X(empty_answers) X(peeks) X(dead_letters) \
+    X(messages_redriven) X(queues_deleted)
 // clang-format on
 
 struct counters {
