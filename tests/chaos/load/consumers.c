@@ -1,0 +1,104 @@
+/* The roles that read: dequeue, peek, and a worker that is as unreliable as real ones. */
+#include "base/random.h"
+#include "tests/chaos/load/record.h"
+
+enum {
+    LEASE_MS = 1000,
+    NACK_DELAY_MS = 300,
+    LONG_POLL_MS = 200,
+    POISON_ONE_IN = 50, /* these always fail, and so become dead letters */
+};
+
+enum settlement {
+    ACK,
+    NACK,
+    NACK_WITH_DELAY,
+    EXTEND,
+};
+
+typedef shardq_status take_call(shardq_client *, const char *, const shardq_take *,
+                                shardq_messages *);
+
+static bool take(struct load *load, const char *kind, take_call *call, shardq_messages *messages)
+{
+    shardq_take request = {
+        .group = load->group,
+        .max_count = 1 + random_below(&load->random, load->max_count),
+        .wait_ms = random_below(&load->random, 4) == 0 ? LONG_POLL_MS : 0,
+    };
+    if (call == shardq_receive) {
+        request.lease_ms = LEASE_MS;
+        if (request.max_count > LOAD_MAX_LEASED)
+            request.max_count = LOAD_MAX_LEASED;
+    }
+    struct record record = record_begin(kind);
+    record.max_count = request.max_count;
+    record.duration_ms = request.lease_ms;
+    shardq_status status = call(load->client, load->queue, &request, messages);
+    if (status == SHARDQ_OK)
+        record_taken(&record, messages);
+    return record_end(&record, load, status);
+}
+
+bool load_dequeue(struct load *load)
+{
+    shardq_messages messages;
+    return take(load, "dequeue", shardq_dequeue, &messages);
+}
+
+bool load_peek(struct load *load)
+{
+    shardq_messages messages;
+    return take(load, "peek", shardq_peek, &messages);
+}
+
+static bool settle(struct load *load, enum settlement how, const struct leases *leases)
+{
+    if (leases->count == 0)
+        return true;
+    bool stale[LOAD_MAX_LEASED] = {false};
+    struct record record = record_begin(how == ACK ? "ack" : how == EXTEND ? "extend" : "nack");
+    shardq_status status;
+    if (how == ACK) {
+        status = shardq_ack(load->client, load->queue, leases->receipts, leases->count, stale);
+    } else if (how == EXTEND) {
+        record.duration_ms = 2 * LEASE_MS;
+        status = shardq_extend(load->client, load->queue, leases->receipts, leases->count,
+                               record.duration_ms, stale);
+    } else {
+        record.duration_ms = how == NACK_WITH_DELAY ? NACK_DELAY_MS : 0;
+        status = shardq_nack(load->client, load->queue, leases->receipts, leases->count,
+                             record.duration_ms, stale);
+    }
+    for (size_t i = 0; i < leases->count; i++)
+        record_settled(&record, &leases->receipts[i], stale[i]);
+    return record_end(&record, load, status);
+}
+
+/* Leaves the leases to lapse, and acks those that were abandoned before. */
+static bool abandon(struct load *load, const struct leases *leases)
+{
+    struct leases late = load->abandoned;
+    load->abandoned = *leases;
+    return settle(load, ACK, &late);
+}
+
+bool load_work(struct load *load)
+{
+    shardq_messages messages;
+    if (!take(load, "receive", shardq_receive, &messages))
+        return false;
+    struct leases done = {0};
+    struct leases failed = {0};
+    for (size_t i = 0; i < messages.count; i++) {
+        const shardq_message *message = &messages.items[i];
+        bool fails = message->seq % POISON_ONE_IN == 0 || random_below(&load->random, 20) == 0;
+        struct leases *leases = fails ? &failed : &done;
+        leases->receipts[leases->count++] = message->receipt;
+    }
+    if (!settle(load, random_below(&load->random, 4) ? NACK : NACK_WITH_DELAY, &failed))
+        return false;
+    if (random_below(&load->random, 10) == 0 && !settle(load, EXTEND, &done))
+        return false;
+    return random_below(&load->random, 20) == 0 ? abandon(load, &done) : settle(load, ACK, &done);
+}

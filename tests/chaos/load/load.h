@@ -1,0 +1,35 @@
+/* One client of a chaos run: it repeats one role on one queue, and records every call it makes. */
+#ifndef SHARDQ_TESTS_CHAOS_LOAD_H
+#define SHARDQ_TESTS_CHAOS_LOAD_H
+
+#include "client/shardq.h"
+
+enum {
+    LOAD_MAX_LEASED = 8
+};
+
+struct leases {
+    shardq_receipt receipts[LOAD_MAX_LEASED];
+    size_t count;
+};
+
+struct load {
+    shardq_client *client;
+    const char *queue;
+    const char *group;
+    uint64_t max_count; /* of messages in one call */
+    uint64_t random;
+    shardq_producer *producer;
+    shardq_enqueued *next_result; /* where the producer's next acknowledgement goes */
+    struct leases abandoned;      /* kept in order to be acked too late */
+};
+
+/* The roles. Each does one turn, and returns false once a call has failed. */
+bool load_enqueue(struct load *load);
+bool load_enqueue_keyed(struct load *load);
+bool load_pipeline(struct load *load);
+bool load_dequeue(struct load *load);
+bool load_peek(struct load *load);
+bool load_work(struct load *load);
+
+#endif

@@ -1,0 +1,28 @@
+/* Writes a call to standard output as one line of JSON, in the form that history.py reads. */
+#ifndef SHARDQ_TESTS_CHAOS_RECORD_H
+#define SHARDQ_TESTS_CHAOS_RECORD_H
+
+#include "tests/chaos/load/load.h"
+
+#include <jansson.h>
+
+struct record {
+    const char *kind;
+    uint64_t start_us;
+    uint64_t max_count;
+    uint32_t duration_ms; /* of a lease or a delay */
+    json_t *messages;
+};
+
+/* CLOCK_MONOTONIC, which all processes of a machine share. */
+uint64_t record_now_us(void);
+
+/* Call it just before the call that it describes. */
+struct record record_begin(const char *kind);
+void record_sent(struct record *record, const shardq_outgoing *message, shardq_enqueued result);
+void record_taken(struct record *record, const shardq_messages *messages);
+void record_settled(struct record *record, const shardq_receipt *receipt, bool stale);
+/* Writes the line. Returns whether `status` is a success. */
+bool record_end(struct record *record, const struct load *load, shardq_status status);
+
+#endif
