@@ -1,0 +1,67 @@
+"""Runs a cluster under faults and load, and checks what its clients saw."""
+
+import argparse
+import random
+import shutil
+import signal
+import sys
+import tempfile
+from collections import Counter
+
+from harness import Lab
+
+from chaos import network
+from chaos.faults import NETWORK_FAULTS
+from chaos.run import KINDS, Run
+
+
+def duration(text):
+    units = {"s": 1, "m": 60, "h": 3600}
+    return float(text[:-1]) * units[text[-1]] if text[-1:] in units else float(text)
+
+
+def parse():
+    parser = argparse.ArgumentParser(
+        prog="scripts/chaos",
+        description=__doc__,
+        epilog="Example: scripts/chaos --nodes 5 --duration 20m --seed 7",
+    )
+    parser.add_argument("--nodes", type=int, default=3, help="at least 3 (default 3)")
+    parser.add_argument("--duration", type=duration, default="1m", help="such as 90s or 20m")
+    parser.add_argument("--seed", type=int, default=random.getrandbits(32))
+    parser.add_argument(
+        "--faults", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS)
+    )
+    parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
+    options = parser.parse_args()
+    if options.nodes < 3:
+        parser.error("--nodes must be at least 3")
+    if NETWORK_FAULTS.keys() & options.faults and not network.available():
+        parser.error("network faults need namespaces: run as root, or name others with --faults")
+    return options
+
+
+def main():
+    options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    folder = tempfile.mkdtemp(prefix="shardq-chaos-")
+    print(f"seed {options.seed}, {options.nodes} nodes; logs and histories in {folder}", flush=True)
+    try:
+        with Lab(folder, keep_data=True) as lab:
+            run = Run(lab, options.nodes, options.seed, options.faults, echo=True)
+            calls = run.play(options.duration)
+    except AssertionError as failure:
+        sys.exit(f"FAILED with seed {options.seed}; see {folder}\n{failure}")
+    except KeyboardInterrupt:
+        sys.exit(f"interrupted; see {folder}")
+    messages = Counter()
+    for call in calls:
+        messages[call.kind] += len(call.messages)
+    print("faults:", ", ".join(f"{count} {kind}" for kind, count in sorted(run.dealt.items())))
+    print("messages:", ", ".join(f"{count} {kind}" for kind, count in sorted(messages.items())))
+    print(f"no violation in {len(calls)} calls")
+    if not options.keep:
+        shutil.rmtree(folder)
+
+
+main()
