@@ -7,7 +7,7 @@ build_packages=(
     libjansson-dev libinih-dev libssl-dev zlib1g-dev uthash-dev
 )
 cluster_packages=(etcd-server)
-test_packages=(check clang-format clang-tidy shellcheck python3 python3-venv curl)
+test_packages=(check clang-format clang-tidy shellcheck python3 python3-venv curl iproute2 nftables)
 
 say() {
     echo "$*" >&2

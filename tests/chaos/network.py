@@ -44,7 +44,9 @@ class Network:
         host, pid = self._namespace(f"10.77.{number // 250}.{number % 250 + 1}")
         cable = f"link add name port{number} up master switch type veth peer name eth0 netns {pid}"
         configure(self.switch, "ip", cable)
-        configure(host, "ip", f"address add {host.ip}/16 dev eth0\nlink set eth0 up\nlink set lo up")
+        configure(
+            host, "ip", f"address add {host.ip}/16 dev eth0\nlink set eth0 up\nlink set lo up"
+        )
         configure(host, "nft", RULES)
         self.hosts.append(host)
         return host

@@ -19,6 +19,7 @@ from chaos.workload import Workload
 FAULTS = PROCESS_FAULTS | NETWORK_FAULTS
 KINDS = [*FAULTS, *CHANGES]
 SETTLE_S = 180
+MOVE_RATE = "2MiB"  # slow enough for a fault to meet a move
 
 
 class Run:
@@ -31,7 +32,7 @@ class Run:
         self.dealt = Counter()
         self.network = Network(lab) if NETWORK_FAULTS.keys() & self.kinds else None
         self.etcd = Etcd(lab, [self._host() for _ in range(3)]).start()
-        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host())
+        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE)
         self.client_hosts = [self._host(), self._host()]
         self.members = []
         for _ in range(size):

@@ -38,7 +38,10 @@ class Delivery:
     @property
     def lapses(self):
         """The earliest time at which the lease can have run out."""
-        return max(call.start + call.duration for call in [self.call, *self.accepted("extend")]) - SLACK
+        return (
+            max(call.start + call.duration for call in [self.call, *self.accepted("extend")])
+            - SLACK
+        )
 
     @property
     def released(self):

@@ -114,13 +114,32 @@ LAPSED = [*ONE, lease(12, 1, nth=2)]
 
 GOOD_WORK = {
     "in turn": [*TWO, lease(2), ack(3, 1), lease(4, 2), ack(5, 2), lease(6)],
-    "a run": [put(0, 1, 2), lease(1, 1, 2), ack(2, 2), nack(3, 1), lease(4, 1, nth=2), ack(5, 1, nth=2)],
+    "a run": [
+        put(0, 1, 2),
+        lease(1, 1, 2),
+        ack(2, 2),
+        nack(3, 1),
+        lease(4, 1, nth=2),
+        ack(5, 1, nth=2),
+    ],
     "keys in parallel": [put(0, 1, m(2, key=5)), lease(1, 2, key=5), lease(2, 1), ack(3, 1, 2)],
     "a late ack is stale": [*LAPSED, ack(13, 1, stale=True), ack(14, 1, nth=2)],
     "a late ack finds it done": [*LAPSED, ack(13, 1, nth=2), ack(14, 1)],
     "a repeated ack": [*ONE, ack(2, 1, stale=True)],
-    "a dead letter frees its key": [*TWO, lease(12, 1, nth=2), lease(23, 2), ack(24, 2), dead(25, 1)],
-    "a delay passes": [*ONE, nack(2, 1, duration=3), lease(3), lease(5, 1, nth=2), ack(6, 1, nth=2)],
+    "a dead letter frees its key": [
+        *TWO,
+        lease(12, 1, nth=2),
+        lease(23, 2),
+        ack(24, 2),
+        dead(25, 1),
+    ],
+    "a delay passes": [
+        *ONE,
+        nack(2, 1, duration=3),
+        lease(3),
+        lease(5, 1, nth=2),
+        ack(6, 1, nth=2),
+    ],
 }
 
 BAD_WORK = [

@@ -73,15 +73,14 @@ void record_settled(struct record *record, const shardq_receipt *receipt, bool s
 bool record_end(struct record *record, const struct load *load, shardq_status status)
 {
     bool succeeded = status == SHARDQ_OK || status == SHARDQ_STALE;
-    json_t *error = succeeded ? json_string("")
-                              : json_sprintf("%s: %s", shardq_status_text(status),
-                                             shardq_error(load->client));
-    json_t *line = json_pack("{ss ss ss sI sI sI sI so so}", "kind", record->kind, "queue",
-                             load->queue, "group", load->group, "start",
-                             (json_int_t)record->start_us, "end", (json_int_t)record_now_us(),
-                             "max_count", (json_int_t)record->max_count, "duration",
-                             (json_int_t)record->duration_ms * 1000, "error", error, "messages",
-                             record->messages);
+    json_t *error =
+        succeeded ? json_string("")
+                  : json_sprintf("%s: %s", shardq_status_text(status), shardq_error(load->client));
+    json_t *line = json_pack(
+        "{ss ss ss sI sI sI sI so so}", "kind", record->kind, "queue", load->queue, "group",
+        load->group, "start", (json_int_t)record->start_us, "end", (json_int_t)record_now_us(),
+        "max_count", (json_int_t)record->max_count, "duration",
+        (json_int_t)record->duration_ms * 1000, "error", error, "messages", record->messages);
     bool written =
         json_dumpf(line, stdout, JSON_COMPACT) == 0 && putchar('\n') != EOF && fflush(stdout) == 0;
     json_decref(line);

@@ -12,6 +12,7 @@ cluster.add(zone="b"); cluster.wait_healthy()
 wait_for(lambda: cluster.json("status")["epoch"] > 1, "a new epoch")
 """
 
+from harness.backlog import Backlog
 from harness.cluster import Cluster
 from harness.commands import BINARY, ROOT, Client, Result, shardq
 from harness.etcd import Etcd
@@ -24,6 +25,7 @@ __all__ = [
     "BINARY",
     "LOOPBACK",
     "ROOT",
+    "Backlog",
     "Client",
     "Cluster",
     "Etcd",

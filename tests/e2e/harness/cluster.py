@@ -65,9 +65,17 @@ class Cluster(Client):
         def healthy(status):
             nodes = members or [node for node in self.nodes if node.running]
             present = {member["id"] for member in status["nodes"]}
-            return status["healthy"] and present == {node.name for node in nodes}
+            settled = status["healthy"] and not status["changing"]
+            return settled and present == {node.name for node in nodes}
 
         return self.wait_status(healthy, "a healthy cluster", timeout)
+
+    def stored_bytes(self):
+        return {member["id"]: member["stored_bytes"] for member in self.json("status")["nodes"]}
+
+    def placement(self):
+        """For each shard, the set of its replicas' names."""
+        return [set(replicas) for replicas in self.json("ring", "show")["shards"]]
 
     def partition(self, queue, index=0):
         return self.json("queue", "show", queue)["partitions"][index]

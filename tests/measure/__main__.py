@@ -1,0 +1,55 @@
+"""Measures shardq on this machine, with nodes and etcd on loopback."""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+
+from harness import Lab
+
+from measure import capacity, pauses
+
+MEASUREMENTS = {
+    "failover": pauses.failover,
+    "grow": pauses.grow,
+    "full-load": pauses.full_load,
+    "backlog": capacity.backlog,
+    "blocked-key": capacity.blocked_key,
+    "queues": capacity.queues,
+}
+
+
+def parse():
+    names = "\n".join(f"  {name:<12} {each.__doc__}" for name, each in MEASUREMENTS.items())
+    parser = argparse.ArgumentParser(
+        prog="scripts/measure",
+        description=f"{__doc__}\n\n{names}",
+        epilog="Example: scripts/measure failover --backlog-mb 2000",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("name", choices=MEASUREMENTS, metavar="NAME")
+    parser.add_argument("--nodes", type=int, default=3, help="of a cluster (default 3)")
+    parser.add_argument("--backlog-mb", type=int, default=0, help="for failover, grow and backlog")
+    parser.add_argument("--rounds", type=int, default=3, help="of each fault (default 3)")
+    parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
+    parser.add_argument("--count", type=int, help="for blocked-key and queues")
+    return parser.parse_args()
+
+
+def main():
+    options = parse()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(line_buffering=True)
+    folder = tempfile.mkdtemp(prefix="shardq-measure-")
+    try:
+        with Lab(folder) as lab:
+            MEASUREMENTS[options.name](lab, options)
+    except AssertionError as failure:
+        sys.exit(f"FAILED; the logs are in {folder}\n{failure}")
+    except KeyboardInterrupt:
+        sys.exit(f"interrupted; the logs are in {folder}")
+    shutil.rmtree(folder)
+
+
+main()

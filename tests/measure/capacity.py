@@ -1,0 +1,107 @@
+"""What a large backlog, a blocked key and many queues cost. Heap is a process's anonymous memory."""
+
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from harness import Cluster, wait_for
+
+from measure.bulk import fill, mebibytes
+
+IDLE_S = 20
+
+
+@contextmanager
+def watching(what, node):
+    """Prints how long the context took, and the node's greatest heap meanwhile."""
+    done = threading.Event()
+
+    def sample():
+        peak = 0
+        while not done.wait(0.01):
+            peak = max(peak, node.memory())
+        return max(peak, node.memory())
+
+    with ThreadPoolExecutor() as pool:
+        peak, start = pool.submit(sample), time.monotonic()
+        try:
+            yield
+        finally:
+            done.set()
+        print(f"{what}: {time.monotonic() - start:.3f} s, heap at most {mebibytes(peak.result())}")
+
+
+def backlog(lab, options):
+    """a standalone node's heap and restart time with a backlog (default 2000 MB)"""
+    node = lab.standalone()
+    count = (options.backlog_mb or 2000) * 10_000
+    with watching(f"enqueue {count} messages of 100 B", node):
+        fill(node, "q", count)
+    print(f"on disk: {mebibytes(node.disk_bytes())}")
+    for what, end in (("SIGTERM", node.stop), ("kill -9", node.kill)):
+        end()
+        node.launch()
+        with watching(f"from the start after {what} to a first message", node):
+            assert node.json("peek", "q")["seq"] == 1
+    with watching("dequeue them", node):
+        consumer = node.spawn("dequeue", "q", "--all")
+        assert consumer.wait(timeout=3600) == 0, consumer.log
+    assert consumer.output_path.stat().st_size == count * 101
+
+
+def blocked_key(lab, options):
+    """how other keys fare behind a blocked one with --count (default 1,000,000) waiting"""
+    node = lab.standalone()
+    count = options.count or 1_000_000
+    node.run("enqueue", "q", "stuck", "--key", "bad")
+    node.run("receive", "q", "--lease", "1h")
+    with watching(f"enqueue {count} behind the blocked key", node):
+        fill(node, "q", count, "--key", "bad")
+
+    def pass_others(what, wave):
+        keys = [f"{wave}-{index}" for index in range(100)]
+        lines = "\n".join(json.dumps({"body": "fine", "key": key}) for key in keys)
+        with watching(f"100 other keys enqueued and received, {what}", node):
+            node.run("enqueue", "q", "--jsonl", stdin=lines)
+            received = node.run("receive", "q", "--count", 100, "--wait", "1m", "--lease", "1h")
+        assert [message["key"] for message in received.objects] == keys
+
+    pass_others("at once", 1)
+    pass_others("again", 2)
+    node.restart()
+    pass_others("after kill -9", 3)
+    print(node.run("queue", "blocked", "q").stdout, end="")
+
+
+def queues(lab, options):
+    """idle CPU, memory and the time to own them all again, with --count queues (default 10,000)"""
+    cluster = Cluster(lab).form(options.nodes)
+    count = options.count or 10_000
+    start = time.monotonic()
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda index: cluster.run("enqueue", f"q{index}", "one"), range(count)))
+    print(f"{count} queues made, with a message each, in {time.monotonic() - start:.1f} s")
+    cluster.wait_healthy(timeout=600)
+
+    time.sleep(IDLE_S / 2)
+    before = {node: node.cpu_seconds() for node in cluster.nodes}
+    time.sleep(IDLE_S)
+    for node, spent in before.items():
+        heap, resident = mebibytes(node.memory()), mebibytes(node.memory("VmRSS"))
+        busy = (node.cpu_seconds() - spent) / IDLE_S
+        print(f"{node} idle: {busy:.1%} of a core, heap {heap}, resident {resident}")
+
+    def owned_by_survivors():
+        members = cluster.json("status")["nodes"]
+        return sum(member["partitions"] for member in members if member["id"] != "n1") >= count
+
+    start = time.monotonic()
+    cluster["n1"].kill()
+    wait_for(owned_by_survivors, "every queue to have an owner", timeout=600)
+    print(f"all have an owner again {time.monotonic() - start:.1f} s after kill -9 of n1")
+    sample = range(0, count, max(1, count // 50))
+    for index in sample:
+        assert cluster.run("dequeue", f"q{index}").lines == ["one"]
+    print(f"{len(sample)} of them had given their message by {time.monotonic() - start:.1f} s")

@@ -1,0 +1,111 @@
+"""How long a producer waits when something happens to the cluster.
+
+The probe sends one message at a time, about every millisecond, on the queue that has the backlog.
+A gap is the time between two of its acknowledgements.
+"""
+
+import statistics
+import time
+from contextlib import contextmanager
+
+from harness import Cluster, Node, wait_for
+
+from chaos import history
+from chaos.workload import Role, Workload, start_client, stop_clients
+from measure.bulk import fill
+
+QUEUE = "probed"
+AFTERMATH_S = 3
+
+
+@contextmanager
+def probing(cluster, gaps):
+    """Adds to `gaps` the longest one while the context is entered."""
+    probe = start_client(cluster, Role("enqueue", QUEUE, max_count=1, pause_ms=1))
+    wait_for(lambda: len(probe.lines) > 100, "the probe to warm up")
+    since = time.monotonic() * 1e6
+    yield
+    stop_clients([probe])
+    calls = history.read([probe.output_path])
+    assert not calls[-1].error, calls[-1].error
+    seqs = [call.messages[0].seq for call in calls]
+    assert seqs == list(range(seqs[0], seqs[0] + len(seqs))), f"see {probe.output_path}"
+    gaps.append(history.longest_gap(calls, since))
+
+
+def prepared(lab, options):
+    cluster = Cluster(lab).form(options.nodes)
+    cluster.run("queue", "create", QUEUE)
+    fill(cluster, QUEUE, options.backlog_mb * 10_000)
+    cluster.wait_healthy(timeout=600)
+    return cluster
+
+
+def report(what, gaps):
+    median, longest = statistics.median(gaps) * 1000, max(gaps) * 1000
+    print(f"{what}: longest gap {longest:.0f} ms (median of {len(gaps)}: {median:.0f} ms)")
+
+
+def failover(lab, options):
+    """gaps when a broker is killed, and when the owner is killed, frozen or stopped"""
+    cluster = prepared(lab, options)
+    cases = {
+        "no fault": (cluster.owner, lambda _: None),
+        "another broker killed": (lambda queue: cluster.others(cluster.owner(queue))[0], Node.kill),
+        "owner killed": (cluster.owner, Node.kill),
+        "owner frozen": (cluster.owner, Node.freeze),
+        "owner given SIGTERM": (cluster.owner, Node.stop),
+    }
+    for what, (choose, fault) in cases.items():
+        gaps = []
+        for _ in range(options.rounds):
+            victim = choose(QUEUE)
+            with probing(cluster, gaps):
+                fault(victim)
+                time.sleep(AFTERMATH_S)
+            if victim.running:
+                victim.thaw()
+            else:
+                victim.start()
+            cluster.wait_healthy(timeout=600)
+        report(what, gaps)
+
+
+def grow(lab, options):
+    """gaps under load while the cluster doubles, and while its first nodes are drained"""
+    cluster = prepared(lab, options)
+    old = list(cluster.nodes)
+    load = Workload(cluster).start()
+
+    def double():
+        for _ in old:
+            cluster.add()
+        cluster.wait_healthy(timeout=3600)
+
+    def drain():
+        for node in old:
+            cluster.run("node", "drain", node.name, "--yes", timeout=3600)
+        for node in old:
+            node.finish(timeout=600)
+
+    for step in (double, drain):
+        gaps, start = [], time.monotonic()
+        with probing(cluster, gaps):
+            step()
+        report(f"{step.__name__}, in {time.monotonic() - start:.1f} s", gaps)
+    print(f"no violation in {len(load.finish())} calls")
+
+
+def full_load(lab, options):
+    """takeovers while `shardq bench` saturates the cluster"""
+    cluster = Cluster(lab).form(options.nodes)
+    cluster.run("queue", "create", QUEUE, "--partitions", 4 * options.nodes)
+    cluster.wait_healthy()
+
+    def terms():
+        return sum(each["term"] for each in cluster.json("queue", "show", QUEUE)["partitions"])
+
+    before, deadline = terms(), time.monotonic() + options.seconds
+    while time.monotonic() < deadline:
+        print(cluster.run("bench", timeout=600).stdout, end="")
+    print(f"{terms() - before} takeovers of {4 * options.nodes} partitions on all the nodes")
