@@ -4,7 +4,7 @@ from chaos import faults
 
 
 def disturb(run, subject):
-    """Kills the changing node, a partition's owner or another replica, at some stage of the move."""
+    """Kills the changing node, a partition's owner or another node, at any stage of the move."""
     for _ in range(run.random.randint(1, 2)):
         run.pause(0, run.random.choice([0.1, 0.5, 2]))
         victim = run.random.choice([subject, run.owner(), run.node_but(subject)])

@@ -5,6 +5,7 @@ Times here are in seconds. Message n has the body n, and a lease lasts 10 s.
 
 import pytest
 
+from chaos import model
 from chaos.checker import Queue, check
 from chaos.history import Call, Message
 
@@ -191,3 +192,8 @@ def test_every_group_must_get_every_message():
     calls = [*ONE, ack(2, 1)]
     assert broken_rules(queue, calls) == {"lost"}
     assert check([queue], [*calls, lease(1, 1, group="audit"), ack(2, 1, group="audit")]) == []
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whatever_a_correct_queue_does_passes(seed):
+    assert check(model.QUEUES, model.Model(seed).play(turns=3000)) == []

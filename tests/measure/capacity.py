@@ -1,4 +1,4 @@
-"""What a large backlog, a blocked key and many queues cost. Heap is a process's anonymous memory."""
+"""What a large backlog, a blocked key and many queues cost. Heap means anonymous memory."""
 
 import json
 import threading

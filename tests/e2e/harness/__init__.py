@@ -1,4 +1,4 @@
-"""Runs real shardq and etcd processes for the end-to-end tests, the chaos runs and the measurements.
+"""Runs real shardq and etcd processes for end-to-end tests, chaos runs and measurements.
 
 node = lab.standalone(max_disk="64MiB")            # keywords become flags
 node.run("enqueue", "q", stdin="a\\nb\\n").lines     # fails unless it exits with `status` (0)
