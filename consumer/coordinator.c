@@ -188,7 +188,8 @@ static bool run_tasks(struct coordinator *self)
     struct task *next;
     self->moment++;
     DL_FOREACH_SAFE (self->running, task, next) {
-        if (!task->call->abandoned)
+        /* A client hangs up right after it closes its sessions. */
+        if (!task->call->abandoned || task->request->op_case == WIRE__REQUEST__OP_CLOSE_SESSION)
             run(self, task);
         if (!task->concluded && !task->call->abandoned)
             continue;

@@ -119,6 +119,20 @@ START_TEST(a_dequeue_can_be_repeated_until_it_is_settled_and_is_then_trimmed)
     rig_destroy(rig);
 }
 
+START_TEST(a_session_closes_though_its_client_has_hung_up)
+{
+    struct rig *rig = plain_rig();
+    rig_enqueue(rig, "a");
+    rig_dequeue(rig, 1);
+    Wire__Request request = rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL);
+    struct exchange closing = {.call = {.request = &request, .abandoned = true}};
+    coordinator_call(rig->coordinator, rig->now, &closing.call);
+    rig_settle(rig);
+    rig_pass(rig, 1000);
+    ck_assert(ranges_has(&rig->ledger.messages.trimmed, 1));
+    rig_destroy(rig);
+}
+
 START_TEST(an_expired_session_is_unknown_to_every_later_owner)
 {
     struct rig *rig = plain_rig();
@@ -260,6 +274,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_batch_of_duplicates_is_answered_again_after_a_later_one);
     tcase_add_test(tests, enqueues_run_in_order_and_none_overtakes_a_refusal);
     tcase_add_test(tests, a_dequeue_can_be_repeated_until_it_is_settled_and_is_then_trimmed);
+    tcase_add_test(tests, a_session_closes_though_its_client_has_hung_up);
     tcase_add_test(tests, an_expired_session_is_unknown_to_every_later_owner);
     tcase_add_test(tests, a_wait_that_was_cut_short_or_abandoned_takes_nothing);
     tcase_add_test(tests, chained_takes_get_messages_in_the_order_of_their_numbers);
