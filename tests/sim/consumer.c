@@ -200,13 +200,14 @@ static void peek_finished(struct world *world, struct caller *caller,
     end_fetch(world, fetch, false);
 }
 
-static void start_fetch(struct world *world, struct consumer *consumer, bool peeking)
+static void start_fetch(struct world *world, struct consumer *consumer, bool peeking,
+                        uint32_t partition)
 {
     struct queue_model *queue = consumer->queue;
     struct fetch *fetch = NEW(struct fetch);
     fetch->caller.finished = peeking ? peek_finished : take_finished;
     fetch->consumer = consumer;
-    fetch->partition = ONE_OF(world, 0, queue->settings.partitions - 1, ANY_PARTITION);
+    fetch->partition = partition;
     fetch->max_count = draining(world) ? MOST_TAKEN : ONE_OF(world, 1, 3, 6, MOST_TAKEN);
     if (world_chance(world, consumer->style.lease_permille))
         fetch->lease_ms = ONE_OF(world, 150, 400);
@@ -217,7 +218,7 @@ static void start_fetch(struct world *world, struct consumer *consumer, bool pee
     peek.max_count = fetch->max_count;
     Wire__Take take = WIRE__TAKE__INIT;
     take.max_count = fetch->max_count;
-    take.wait_ms = consumer->style.chained ? 0 : ONE_OF(world, 0, 50, 300);
+    take.wait_ms = consumer->style.chained || draining(world) ? 0 : ONE_OF(world, 0, 50, 300);
     take.lease = fetch->lease_ms > 0;
     take.lease_ms = fetch->lease_ms;
     take.chained = consumer->style.chained;
@@ -233,12 +234,19 @@ static void turn_due(struct world *world, const struct event *event)
     struct consumer *consumer = event->subject;
     if (event->number != consumer->turn || world->workload->phase == WORKLOAD_ENDING)
         return;
+    uint32_t partition = ONE_OF(world, 0, consumer->queue->settings.partitions - 1, ANY_PARTITION);
     if (!draining(world) && (consumer->style.lazy || world_chance(world, 150))) {
-        start_fetch(world, consumer, true);
+        start_fetch(world, consumer, true, partition);
         return;
     }
     for (int i = 0; i < (consumer->style.chained ? PIPELINE_DEPTH : 1); i++)
-        start_fetch(world, consumer, false);
+        start_fetch(world, consumer, false, partition);
+}
+
+void consumer_take_last(struct world *world, struct consumer *consumer)
+{
+    for (uint32_t i = 0; i < consumer->queue->settings.partitions; i++)
+        start_fetch(world, consumer, false, i);
 }
 
 void consumer_wake(struct world *world, struct consumer *consumer)

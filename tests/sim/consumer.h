@@ -20,5 +20,8 @@ void consumer_destroy(struct consumer *consumer);
 
 /* Cuts its pause short. */
 void consumer_wake(struct world *world, struct consumer *consumer);
+/* One take from each partition, which also tells its owner that all earlier answers have arrived.
+ */
+void consumer_take_last(struct world *world, struct consumer *consumer);
 
 #endif

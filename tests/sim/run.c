@@ -163,6 +163,8 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     demand(world, "the queues drain", drained);
     world->workload->phase = WORKLOAD_ENDING;
     demand(world, "all calls finish", calls_finished);
+    workload_take_last(world);
+    demand(world, "the last takes finish", calls_finished);
     workload_audit(world);
     workload_destroy(world);
     demand(world, "the stores shrink", shrunk);

@@ -315,6 +315,12 @@ const char *workload_find_backlog(struct world *world)
     return NULL;
 }
 
+void workload_take_last(struct world *world)
+{
+    VECTOR_EACH (consumer, &world->workload->consumers)
+        consumer_take_last(world, *consumer);
+}
+
 void workload_audit(struct world *world)
 {
     VECTOR_EACH (each, &world->workload->queues) {

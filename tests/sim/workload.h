@@ -38,7 +38,8 @@ bool workload_produced(const struct world *world);
 void workload_drain(struct world *world);
 /* Asks the owners whether all queues are empty. If not, gives the name of one that is not. */
 const char *workload_find_backlog(struct world *world);
-/* Once no call is open. */
+/* These two once no call is open. */
+void workload_take_last(struct world *world);
 void workload_audit(struct world *world);
 
 /* The model of the queue that has answered a call on `queue`'s name. */
