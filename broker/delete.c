@@ -21,8 +21,8 @@ static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bou
             continue;
         }
         place.first = found.place.first + 1;
-        uint32_t count = found.opened ? found.block.count : ROUND_MAX_ENTRIES;
-        if (found.place.first + count - 1 > bounds[1])
+        /* A block with a damaged header has no known end, and no entry that could be read. */
+        if (found.opened && block_last(&found.block) > bounds[1])
             continue;
         task->reply.more = ++*deletes > MAX_DELETES;
         if (task->reply.more)

@@ -146,7 +146,7 @@ void mover_send(struct log *log)
         drop_trimmed_start(log, &replica->unaudited);
         drop_trimmed_start(log, &replica->missing);
         drop_trimmed_start(log, &replica->copied);
-        if (!errand_ready(log, replica, &replica->move) || !replica->fenced)
+        if (!errand_ready(log, replica, &replica->move))
             continue;
         if (replica->suspicions != replica->link->suspicions) {
             replica->suspicions = replica->link->suspicions;
@@ -154,7 +154,8 @@ void mover_send(struct log *log)
             ranges_add(&replica->unaudited, 1, log->commit);
             drop_trimmed_start(log, &replica->unaudited);
         }
-        move(log, replica);
+        if (replica->fenced)
+            move(log, replica);
     }
 }
 
