@@ -98,7 +98,7 @@ static enum exit_status enqueue_streaming(const struct invocation *call, struct 
     if (result == INPUT_END)
         return EXIT_DONE;
     struct phrase stopped = phrase("stopped after line %" PRIu64, input->lines.number);
-    report("%s (enqueued before that: %" PRIu64 "; nothing after)",
+    report("%s (messages enqueued: %" PRIu64 "; the rest were not)",
            result == INPUT_REFUSED ? input->problem.text : stopped.text, acks->count);
     return EXIT_FAILED;
 }
@@ -154,7 +154,7 @@ static enum exit_status run_enqueue(const struct invocation *call)
         outcome = input.keep ? enqueue_atomically(call, &input, &acks)
                              : enqueue_streaming(call, &input, &acks);
     if (acks.write_error) {
-        report("cannot print the seq_ids (%s); messages enqueued: %" PRIu64,
+        report("cannot print the seq_ids (%s); messages acknowledged: %" PRIu64,
                strerror(acks.write_error), acks.count);
         outcome = outcome == EXIT_DONE ? EXIT_FAILED : outcome;
     }

@@ -99,6 +99,21 @@ static bool read_target(const struct invocation *call, struct target *target)
     return false;
 }
 
+/* Each partition has seq_ids of its own, so one number would land anywhere in the others. */
+static enum exit_status check_partition(const struct invocation *call, struct target target)
+{
+    bool ambiguous = target.to == SHARDQ_SEEK_SEQ && target.position > 1 &&
+                     target.partition == SHARDQ_EVERY_PARTITION;
+    if (!ambiguous)
+        return EXIT_DONE;
+    const shardq_queue *queue = NULL;
+    shardq_status status = shardq_queue_describe(call->client, call->arguments[0], &queue, NULL);
+    if (status != SHARDQ_OK || queue->settings.partitions == 1)
+        return connection_outcome(call->client, status);
+    report("the queue has several partitions, each with its own seq_ids; add --partition");
+    return EXIT_FAILED;
+}
+
 static enum exit_status run_seek(const struct invocation *call)
 {
     const char *queue = call->arguments[0];
@@ -106,6 +121,8 @@ static enum exit_status run_seek(const struct invocation *call)
     struct target target;
     if (!read_target(call, &target))
         return EXIT_USAGE;
+    if (check_partition(call, target) != EXIT_DONE)
+        return EXIT_FAILED;
     struct phrase question =
         phrase("Move the group %s of %s, so that it repeats or misses messages?", group, queue);
     if (!confirm(call, question.text))

@@ -5,8 +5,6 @@
 #include "ring/snapshot.h"
 #include "server/server.h"
 
-#include <errno.h>
-
 static bool read_roles(const char *text, struct server_config *config)
 {
     char *roles = memory_must(strdup(text));
@@ -25,23 +23,6 @@ static bool read_roles(const char *text, struct server_config *config)
         return true;
     report("--roles must be broker, sequencer or broker,sequencer, not '%s'", text);
     return false;
-}
-
-static void suggest_commands(const struct server_config *config)
-{
-    const char *address = config->advertise ? config->advertise : config->listen;
-    bool usual = strcmp(address, SERVER_DEFAULT_LISTEN) == 0;
-    struct buffer safe = {0};
-    struct phrase server = phrase(" --server %s", printable(&safe, slice_of_text(address)));
-    const char *flag = usual ? "" : server.text;
-    const char *program = program_invocation_name;
-    fprintf(stderr,
-            "Starting shardq " SHARDQ_VERSION "; Ctrl-C stops it. In another terminal, try:\n"
-            "  %s enqueue orders first second%s\n"
-            "  %s dequeue orders --all%s\n"
-            "  %s status%s\n",
-            program, flag, program, flag, program, flag);
-    buffer_free(&safe);
 }
 
 static enum exit_status run_serve(const struct invocation *call)
@@ -72,7 +53,6 @@ static enum exit_status run_serve(const struct invocation *call)
     };
     if (!read_roles(option_text(call, "roles"), &config))
         return EXIT_USAGE;
-    suggest_commands(&config);
     return server_run(&config, call->command_line) == 0 ? EXIT_DONE : EXIT_FAILED;
 }
 

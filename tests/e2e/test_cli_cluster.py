@@ -19,7 +19,7 @@ def test_a_standalone_node_describes_itself(lab):
 
 def test_status_names_a_dead_node_and_a_refused_change_says_why(cluster):
     assert "replica" in cluster.run("node", "drain", "n3", status=1).stderr
-    assert "n9" in cluster.run("node", "reweight", "n9", 2, status=1).stderr
+    assert "node list" in cluster.run("node", "reweight", "n9", 2, status=1).stderr
     cluster["n3"].kill()
     cluster.wait_status(lambda status: not status["nodes"][2]["up"], "n3 to be down")
     lines = cluster.run("status").lines

@@ -168,3 +168,12 @@ def test_a_group_seeks_by_seq_time_start_and_end(node):
     assert {group["name"]: group["depth"] for group in groups} == {"default": 3, "audit": 0}
     node.run("group", "delete", "q", "audit")
     node.run("dequeue", "q", "--group", "audit", status=1)
+
+
+def test_a_seq_id_needs_its_partition_when_there_are_several(node):
+    node.run("queue", "create", "q", "--partitions", 3)
+    acks = node.run("enqueue", "q", "--key", "k", "--json", *"abcd").objects
+    for words in (["queue", "skip", "q", 4], ["group", "seek", "q", "--seq", 2]):
+        assert "several partitions" in node.run(*words, status=1).stderr
+        node.run(*words, "--partition", acks[0]["partition"])
+        assert show(node)["depth"] == 3

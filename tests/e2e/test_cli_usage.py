@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from harness import Node, shardq
+from harness import Node, shardq, wait_for
 
 COMMANDS = re.findall(r"^  ([a-z -]+?)  +[A-Z]", shardq("--help").stdout, re.MULTILINE)
 
@@ -119,7 +119,9 @@ def test_a_mistake_in_the_configuration_file_is_named(tmp_path, text, cause):
 
 
 def test_the_commands_that_serve_suggests_work(node):
-    suggestions = [shlex.split(line)[1:] for line in node.log.splitlines()[1:4]]
-    outputs = [shardq(*words).lines for words in suggestions]
-    assert outputs[:2] == [["1", "2"], ["first", "second"]]
-    assert outputs[2][0].split() == ["standalone", "healthy"]
+    def suggestions():
+        found = re.findall(r"shardq ((?:en|de)queue .*)", node.log)
+        return len(found) == 2 and found
+
+    outputs = [shardq(*shlex.split(line)).lines for line in wait_for(suggestions, "suggestions")]
+    assert outputs == [["1"], ["hello"]]
