@@ -173,7 +173,7 @@ def test_a_group_seeks_by_seq_time_start_and_end(node):
 def test_a_seq_id_needs_its_partition_when_there_are_several(node):
     node.run("queue", "create", "q", "--partitions", 3)
     acks = node.run("enqueue", "q", "--key", "k", "--json", *"abcd").objects
-    for words in (["queue", "skip", "q", 4], ["group", "seek", "q", "--seq", 2]):
+    for words, left in [(["queue", "skip", "q", 1], 3), (["group", "seek", "q", "--seq", 4], 1)]:
         assert "several partitions" in node.run(*words, status=1).stderr
         node.run(*words, "--partition", acks[0]["partition"])
-        assert show(node)["depth"] == 3
+        assert show(node)["depth"] == left
