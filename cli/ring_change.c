@@ -44,10 +44,11 @@ static struct phrase describe_progress(const struct wish *wish, const shardq_clu
     const shardq_node *node = find_node(cluster, wish->node);
     struct phrase subject =
         node ? phrase("%s is %s", node->id, node->state) : phrase("the ring is changing");
-    /* A move that stands still usually waits for what the first problem names. */
-    bool stalled = cluster->move_bytes_per_second == 0 && cluster->problem_count;
-    return phrase("%s: %s%s%s", subject.text, cluster_move_text(cluster).text, stalled ? "; " : "",
-                  stalled ? cluster->problems[0] : "");
+    struct phrase move = cluster_move_text(cluster);
+    for (size_t i = 0; i < cluster->node_count; i++)
+        if (!cluster->nodes[i].up && &cluster->nodes[i] != node)
+            return phrase("%s: %s; %s is down", subject.text, move.text, cluster->nodes[i].id);
+    return phrase("%s: %s", subject.text, move.text);
 }
 
 static enum exit_status follow(const struct invocation *call, const struct wish *wish)

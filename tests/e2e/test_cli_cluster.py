@@ -1,5 +1,7 @@
 """status, and the node and ring commands."""
 
+import re
+
 from harness import Cluster, wait_for
 
 
@@ -49,13 +51,16 @@ def test_a_ring_change_is_done_when_its_command_returns(lab):
     assert cluster.run("dequeue", "q", "--all").lines == bodies
 
 
-def test_a_slow_drain_shows_progress_and_can_be_cancelled(lab):
-    cluster = Cluster(lab, shards=64, move_rate="64KiB").form(4)
-    cluster.run("enqueue", "q", stdin=("x" * 1000 + "\n") * 20_000)
-    assert not cluster.json("node", "reweight", "n1", 1, "--no-wait")["done"]
-    drain = cluster.spawn("node", "drain", "n4")
-    wait_for(lambda: "/s, about" in drain.log, lambda: f"a rate and a time left: {drain.log}")
-    cluster.run("node", "cancel")
+def test_a_drain_shows_what_it_waits_for_and_can_be_cancelled(lab):
+    cluster = Cluster(lab, shards=64).form(5)
+    cluster.run("enqueue", "q", stdin="x\n" * 1000)
+    cluster["n1"].kill()
+    cluster.wait_status(lambda status: not status["nodes"][0]["up"], "n1 to be down")
+    drain = cluster.spawn("node", "drain", "n5")
+    progress = re.compile(r"n5 is draining: \S+B left.*; n1 is down")
+    wait_for(lambda: progress.search(drain.log), lambda: f"progress: {drain.log}")
+    assert not cluster.json("node", "cancel", "--no-wait")["done"]
+    cluster["n1"].start()
     drain.finish(status=1)
     assert "cancelled" in drain.log
     cluster.wait_healthy()
