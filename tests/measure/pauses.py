@@ -4,6 +4,7 @@ The probe sends one message at a time, about every millisecond, on the queue tha
 A gap is the time between two of its acknowledgements.
 """
 
+import itertools
 import statistics
 import time
 from contextlib import contextmanager
@@ -99,13 +100,11 @@ def grow(lab, options):
 def full_load(lab, options):
     """takeovers while `shardq bench` saturates the cluster"""
     cluster = Cluster(lab).form(options.nodes)
-    cluster.run("queue", "create", QUEUE, "--partitions", 4 * options.nodes)
-    cluster.wait_healthy()
-
-    def terms():
-        return sum(each["term"] for each in cluster.json("queue", "show", QUEUE)["partitions"])
-
-    before, deadline = terms(), time.monotonic() + options.seconds
+    workloads = itertools.cycle(["fill-drain", "together", "connections", "keyed"])
+    runs, deadline = 0, time.monotonic() + options.seconds
     while time.monotonic() < deadline:
-        print(cluster.run("bench", timeout=600).stdout, end="")
-    print(f"{terms() - before} takeovers of {4 * options.nodes} partitions on all the nodes")
+        print(cluster.run("bench", "--workload", next(workloads), timeout=600).stdout, end="")
+        runs += 1
+    logs = "".join(node.log for node in cluster.nodes)
+    takeovers, suspicions = logs.count("took over"), logs.count("is down")
+    print(f"in {runs} runs: {takeovers} takeovers; a node was thought down {suspicions} times")

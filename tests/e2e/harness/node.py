@@ -62,4 +62,5 @@ class Node(Process, Client):
         shutil.rmtree(self.data, ignore_errors=True)
 
     def disk_bytes(self):
-        return sum(path.stat().st_blocks * 512 for path in self.data.rglob("*") if path.is_file())
+        """The sizes of its files, without the room that is reserved past their ends."""
+        return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
