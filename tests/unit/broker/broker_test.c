@@ -1,0 +1,257 @@
+/* The broker's promises, one request at a time, on a store in memory. */
+#include "broker/broker.h"
+#include "broker/keys.h"
+#include "broker/record.h"
+#include "proto/binary.h"
+#include "tests/sim/memory_store.h"
+#include "tests/unit/suite.h"
+
+#define OP(name) WIRE__BROKER_REQUEST__OP__##name
+#define EXPECT(reply, name) ck_assert_int_eq((reply)->result, WIRE__BROKER_REPLY__RESULT__##name)
+
+enum {
+    STORE_ID = 77,
+    PARTITION = 0x500,
+    ROUND = 8, /* entries in each round here; a share is a mask of them */
+    ALL = 0xff,
+};
+
+static struct memory_store *store;
+static struct arena replies;
+
+static void set_up(void)
+{
+    store = memory_store_create();
+    ck_assert(broker_format(&store->txn, STORE_ID));
+}
+
+static void tear_down(void)
+{
+    memory_store_destroy(store);
+    arena_free(&replies);
+}
+
+static Wire__BrokerRequest request_for(Wire__BrokerRequest__Op op, uint64_t term, uint64_t epoch)
+{
+    Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;
+    request.op = op;
+    request.store_id = STORE_ID;
+    request.partition = PARTITION;
+    request.term = term;
+    request.epoch = epoch;
+    request.budget_bytes = 1 << 20;
+    return request;
+}
+
+static const Wire__BrokerReply *run(Wire__BrokerRequest request)
+{
+    struct broker_job *job = NEW(struct broker_job);
+    job->writes = request.op <= OP(DROP);
+    job->request = &request;
+    broker_run(job, &store->txn);
+    const Wire__PeerFrame *frame =
+        arena_decode(&replies, &wire__peer_frame__descriptor, job->reply->data + FRAME_PREFIX_BYTES,
+                     job->reply->size - FRAME_PREFIX_BYTES);
+    broker_job_free(job);
+    return frame->broker_reply;
+}
+
+/* A share of the round of term 1 that starts at `first`. */
+static const Wire__BrokerReply *append(uint64_t writer_term, uint64_t first, unsigned share)
+{
+    uint8_t bytes[BLOCK_HEADER_BYTES + ROUND * (ENTRY_HEADER_BYTES + 1)];
+    struct block block = {
+        .log_id = log_id_of(PARTITION, LOG_MESSAGES), .term = 1, .first = first, .count = ROUND};
+    size_t size = BLOCK_HEADER_BYTES;
+    for (uint32_t index = 0; index < ROUND; index++) {
+        if (!(share >> index & 1))
+            continue;
+        block_write_entry_header(bytes + size, index, 1, true);
+        bytes[size + ENTRY_HEADER_BYTES] = (uint8_t)(first + index);
+        size += ENTRY_HEADER_BYTES + 1;
+        block.held++;
+    }
+    block_sign(bytes, size, &block);
+    Wire__BrokerRequest request = request_for(OP(APPEND), writer_term, 1);
+    request.n_blocks = 1;
+    request.blocks = &(ProtobufCBinaryData){size, bytes};
+    return run(request);
+}
+
+/* On first..last of term 1, in those of eight shards that `shards` has bits for. */
+static const Wire__BrokerReply *on_range(Wire__BrokerRequest request, uint64_t first, uint64_t last,
+                                         uint8_t shards)
+{
+    Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.segment_term = 1;
+    selection.first = first;
+    selection.last = last;
+    selection.width = selection.shards = ROUND;
+    selection.shard_bits = (ProtobufCBinaryData){1, &shards};
+    request.selection = &selection;
+    request.commit = last;
+    request.verify = true;
+    return run(request);
+}
+
+static unsigned stored_share(uint64_t first)
+{
+    const Wire__BrokerReply *reply = on_range(request_for(OP(READ), 99, 1), first, first, ALL);
+    struct block block;
+    unsigned share = 0;
+    if (reply->n_blocks && block_open(binary_slice(reply->blocks[0]), &block))
+        for (struct block_entry entry; block_next(&block, &entry);)
+            share |= (unsigned)block_entry_intact(&block, &entry) << entry.index;
+    return share;
+}
+
+static void damage_last_entry(void)
+{
+    struct memory_item *block = &VECTOR_LAST(&store->items);
+    block->value[block->value_size - 1] ^= 1;
+}
+
+static struct broker_scrub scrub(void)
+{
+    struct broker_scrub walk = {0};
+    broker_scrub_step(&walk, &store->txn, SIZE_MAX);
+    return walk;
+}
+
+START_TEST(a_seal_refuses_every_earlier_term)
+{
+    EXPECT(append(1, 8, ALL), OK);
+    const Wire__BrokerReply *sealed = run(request_for(OP(SEAL), 2, 1));
+    ck_assert_uint_eq(sealed->logs[LOG_MESSAGES]->n_held, 1);
+    ck_assert_uint_eq(sealed->logs[LOG_MESSAGES]->held[0]->first, 8);
+    EXPECT(append(1, 16, ALL), SEALED);
+    EXPECT(run(request_for(OP(CONFIRM), 1, 1)), SEALED);
+    ck_assert_uint_eq(stored_share(16), 0);
+}
+END_TEST
+
+START_TEST(a_seal_outlives_a_deleted_queue)
+{
+    EXPECT(append(1, 8, ALL), OK);
+    EXPECT(run(request_for(OP(DROP), UINT64_MAX, 0)), OK);
+    ck_assert(!key_is_block(
+        (struct slice){VECTOR_LAST(&store->items).key, VECTOR_LAST(&store->items).key_size}));
+    EXPECT(append(1, 16, ALL), SEALED);
+}
+END_TEST
+
+START_TEST(another_store_answers_nothing_about_a_log)
+{
+    Wire__BrokerRequest request = request_for(OP(SEAL), 1, 1);
+    request.store_id++;
+    const Wire__BrokerReply *reply = run(request);
+    EXPECT(reply, WRONG_STORE);
+    ck_assert_uint_eq(reply->n_logs, 0);
+}
+END_TEST
+
+START_TEST(a_write_merges_into_its_round)
+{
+    EXPECT(append(1, 8, 0x35), OK);
+    EXPECT(append(2, 8, 0x83), OK);
+    ck_assert_uint_eq(stored_share(8), 0xb7);
+}
+END_TEST
+
+START_TEST(a_trim_stores_the_commit_point_and_takes_whole_rounds_only)
+{
+    append(1, 8, ALL);
+    append(1, 16, ALL);
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = 23;
+    trim.n_bounds = 2;
+    trim.bounds = (uint64_t[]){1, 22};
+    EXPECT(run(trim), OK);
+    ck_assert_uint_eq(stored_share(8), 0);
+    ck_assert_uint_eq(stored_share(16), ALL);
+    ck_assert_uint_eq(run(request_for(OP(SEAL), 2, 1))->logs[LOG_MESSAGES]->commit, 23);
+}
+END_TEST
+
+START_TEST(no_flipped_bit_in_a_record_makes_a_held_round_look_never_had)
+{
+    append(1, 8, ALL);
+    for (size_t bit = 0; bit < 8 * (RECORD_KEY_BYTES + store->items.items[1].value_size); bit++) {
+        struct memory_item *record = &store->items.items[1];
+        size_t at = bit / 8;
+        uint8_t *byte =
+            at < RECORD_KEY_BYTES ? record->key + at : record->value + at - RECORD_KEY_BYTES;
+        *byte ^= (uint8_t)(1 << bit % 8);
+        EXPECT(run(request_for(OP(SEAL), 2, 1)), FAILED);
+        ck_assert(scrub().store_damaged);
+        *byte ^= (uint8_t)(1 << bit % 8);
+    }
+    ck_assert(!scrub().store_damaged);
+}
+END_TEST
+
+START_TEST(a_part_of_a_round_cannot_hide_damage_above_the_commit_point)
+{
+    append(1, 8, 0xf0);
+    damage_last_entry();
+    EXPECT(append(2, 8, 0x01), FAILED);
+    EXPECT(append(2, 8, ALL), OK);
+    ck_assert_uint_eq(stored_share(8), ALL);
+}
+END_TEST
+
+START_TEST(a_late_delete_cannot_hit_a_shard_that_has_come_back)
+{
+    append(1, 8, ALL);
+    EXPECT(on_range(request_for(OP(AUDIT), 1, 3), 8, 15, ALL), FAILED);
+    EXPECT(run(request_for(OP(TRIM), 1, 3)), OK);
+    ck_assert_uint_eq(on_range(request_for(OP(AUDIT), 1, 3), 8, 15, ALL)->n_bounds, 0);
+    EXPECT(on_range(request_for(OP(SHED), 1, 2), 8, 15, 0x0f), SEALED);
+    ck_assert_uint_eq(stored_share(8), ALL);
+    EXPECT(on_range(request_for(OP(SHED), 1, 3), 8, 15, 0x0f), OK);
+    ck_assert_uint_eq(stored_share(8), 0x0f);
+}
+END_TEST
+
+START_TEST(an_audit_names_what_is_missing_damaged_or_surplus)
+{
+    append(1, 8, 0x8e);
+    append(1, 24, 0x0f);
+    damage_last_entry();
+    const Wire__BrokerReply *reply = on_range(request_for(OP(AUDIT), 1, 1), 8, 31, 0x0f);
+    ck_assert_uint_eq(reply->n_bounds, 4);
+    ck_assert_mem_eq(reply->bounds, ((uint64_t[]){8, 8, 16, 31}), 4 * sizeof(uint64_t));
+    ck_assert(reply->more);
+    ck_assert(scrub().block_damaged);
+    ck_assert_uint_eq(scrub().first_seq, 24);
+}
+END_TEST
+
+START_TEST(a_newer_format_is_told_from_damage)
+{
+    uint64_t id = 0;
+    ck_assert_int_eq(broker_identify(&store->txn, &id), BROKER_KNOWN);
+    ck_assert_uint_eq(id, STORE_ID);
+    Wire__BrokerRecord head = WIRE__BROKER_RECORD__INIT;
+    head.format = STORE_FORMAT + 1;
+    record_put(&store->txn, 0, &head);
+    ck_assert_int_eq(broker_identify(&store->txn, &id), BROKER_NEWER);
+    damage_last_entry();
+    ck_assert_int_eq(broker_identify(&store->txn, &id), BROKER_DAMAGED);
+}
+END_TEST
+
+void suite_fill(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, a_seal_refuses_every_earlier_term);
+    tcase_add_test(tests, a_seal_outlives_a_deleted_queue);
+    tcase_add_test(tests, another_store_answers_nothing_about_a_log);
+    tcase_add_test(tests, a_write_merges_into_its_round);
+    tcase_add_test(tests, a_trim_stores_the_commit_point_and_takes_whole_rounds_only);
+    tcase_add_test(tests, no_flipped_bit_in_a_record_makes_a_held_round_look_never_had);
+    tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
+    tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);
+    tcase_add_test(tests, an_audit_names_what_is_missing_damaged_or_surplus);
+    tcase_add_test(tests, a_newer_format_is_told_from_damage);
+}
