@@ -35,6 +35,36 @@ static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct
     }
 }
 
+/* A search passes over a key that a flipped bit has put out of order, but a step back from the next
+ * item lands on it. `next` is NULL at the end of the store. Unless the store may have changed since
+ * the item before `from` was checked, that step must land on that very item. */
+static bool nothing_skipped(struct store_txn *txn, struct slice from, const struct slice *next,
+                            bool may_have_changed)
+{
+    uint8_t below[BLOCK_KEY_BYTES + 1];
+    memset(below, UINT8_MAX, sizeof(below));
+    if (next) {
+        memcpy(below, next->data, next->size);
+        size_t at = next->size;
+        while (at > 0 && below[at - 1]-- == 0)
+            at--;
+        if (at == 0)
+            return true;
+    }
+    struct store_item before;
+    enum store_result result = txn->floor(txn, (struct slice){below, sizeof(below)}, &before);
+    if (result != STORE_OK)
+        return result == STORE_NONE;
+    if (!may_have_changed)
+        return slice_equal(before.key, (struct slice){from.data, from.size - 1});
+    struct arena arena = {0};
+    struct stored_block block;
+    bool in_place = key_compare(before.key, from) < 0 &&
+                    (record_decode(&arena, before) || stored_block_open(before, &block));
+    arena_free(&arena);
+    return in_place;
+}
+
 void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t budget_bytes)
 {
     if (!scrub->next_key_size)
@@ -45,11 +75,11 @@ void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t
         struct store_item item;
         enum store_result result = txn->ceiling(txn, from, &item);
         if (result == STORE_OK && item.key.size <= BLOCK_KEY_BYTES &&
-            key_compare(item.key, from) >= 0) {
+            key_compare(item.key, from) >= 0 && nothing_skipped(txn, from, &item.key, !seen)) {
             seen += item.value.size + item.key.size;
             check_item(scrub, txn, item);
         } else {
-            scrub->store_damaged = result != STORE_NONE;
+            scrub->store_damaged = result != STORE_NONE || !nothing_skipped(txn, from, NULL, !seen);
             scrub->finished = true;
         }
         scrub->finished |= scrub->store_damaged;

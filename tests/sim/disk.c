@@ -6,6 +6,8 @@
 #include "tests/sim/memory_store.h"
 #include "tests/sim/observer.h"
 
+#include <xxhash.h>
+
 enum {
     SCRUB_STEP_BYTES = 2048,
     SCRUB_PAUSE_US = 700000,
@@ -25,7 +27,7 @@ struct disk {
 
     struct node_disk report;
     bool damaged;
-    bool ever_damaged;
+    VECTOR(uint64_t) flipped; /* a hash of each item just after a bit was flipped in it */
     bool scrubbing;
     bool scrub_met_damage;
     struct broker_scrub scrub;
@@ -77,7 +79,8 @@ static void format(struct disk *disk)
 {
     disk->store = memory_store_create();
     disk->store_id = random_next(&disk->world->random) | 1;
-    disk->damaged = disk->ever_damaged = disk->report.verifying = false;
+    disk->damaged = disk->report.verifying = false;
+    disk->flipped.count = 0;
     INVARIANT(broker_format(&disk->txn, disk->store_id));
 }
 
@@ -103,6 +106,7 @@ void disk_destroy(struct disk *disk)
     drop_jobs(&disk->waiting);
     drop_jobs(&disk->committing);
     memory_store_destroy(disk->store);
+    VECTOR_FREE(&disk->flipped);
     free(disk);
 }
 
@@ -123,7 +127,7 @@ static void report(struct disk *disk)
 static void set_aside(struct disk *disk)
 {
     struct world *world = disk->world;
-    REQUIRE(world, disk->ever_damaged, "%s calls a sound store damaged",
+    REQUIRE(world, disk->flipped.count, "%s calls a sound store damaged",
             machine_name(disk->machine));
     TRACE(world, "%s sets its store aside", machine_name(disk->machine));
     world->counters->stores_set_aside++;
@@ -223,6 +227,20 @@ void disk_submit(struct disk *disk, struct broker_job *job)
     }
 }
 
+static uint64_t hash_of(const struct memory_item *item)
+{
+    return XXH3_64bits_withSeed(item->value, item->value_size,
+                                XXH3_64bits(item->key, item->key_size));
+}
+
+static bool is_flipped(const struct disk *disk, const struct memory_item *item)
+{
+    VECTOR_EACH (hash, &disk->flipped)
+        if (*hash == hash_of(item))
+            return true;
+    return false;
+}
+
 static void scrub_due(struct world *world, const struct event *event);
 
 static void begin_scrub(struct disk *disk, uint64_t delay_us)
@@ -258,6 +276,9 @@ static void scrub_due(struct world *world, const struct event *event)
     }
     disk->scrubbing = disk->report.verifying = false;
     disk->damaged = disk->scrub_met_damage;
+    VECTOR_EACH (item, &disk->store->items)
+        REQUIRE(world, disk->damaged || !is_flipped(disk, item), "%s's scrub misses a flipped bit",
+                machine_name(disk->machine));
     report(disk);
     if (disk->damaged)
         begin_scrub(disk, SCRUB_PAUSE_US);
@@ -302,6 +323,8 @@ void disk_flip_bit(struct disk *disk)
     struct world *world = disk->world;
     size_t index = world_between(world, 0, disk->store->items.count - 1);
     struct memory_item *item = &disk->store->items.items[index];
+    if (is_flipped(disk, item))
+        return;
     struct slice value = {item->value, item->value_size};
     bool in_key = world_chance(world, 300);
     size_t bit = world_between(world, 0, 8 * (in_key ? item->key_size : item->value_size) - 1);
@@ -314,7 +337,8 @@ void disk_flip_bit(struct disk *disk)
     count_copies(disk, value, 1);
     copies_check_none_lost(world);
 
-    disk->damaged = disk->ever_damaged = true;
+    disk->damaged = true;
+    VECTOR_PUSH(&disk->flipped, hash_of(item));
     if (disk->machine->node)
         begin_scrub(disk, world_between(world, 0, SCRUB_PAUSE_US));
 }

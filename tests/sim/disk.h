@@ -15,6 +15,7 @@ void disk_submit(struct disk *disk, struct broker_job *job);
 
 /* While closed: an empty store with a new id takes the old one's place. */
 void disk_replace(struct disk *disk);
+/* In an item that has had no bit flipped yet. */
 void disk_flip_bit(struct disk *disk);
 void disk_set_full(struct disk *disk, bool full);
 
