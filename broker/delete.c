@@ -16,13 +16,16 @@ static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bou
         place.first = bounds[0];
         if (found.place.first < bounds[0])
             continue;
-        if (found.place.first > bounds[1]) {
+        /* Only an open term trims, so what earlier ones left above its commit point is dead. */
+        bool to_the_end = place.term < task->request->term && bounds[1] == task->request->commit;
+        uint64_t last = to_the_end ? UINT64_MAX : bounds[1];
+        if (found.place.first > last) {
             place.term++;
             continue;
         }
         place.first = found.place.first + 1;
         /* A block with a damaged header has no known end, and no entry that could be read. */
-        if (found.opened && block_last(&found.block) > bounds[1])
+        if (found.opened && block_last(&found.block) > last)
             continue;
         task->reply.more = ++*deletes > MAX_DELETES;
         if (task->reply.more)
@@ -60,7 +63,6 @@ bool task_shed(struct task *task)
     if (!selection_valid(selection) || selection->last > task->request->commit)
         return false;
     task->reply.through = selection->last;
-    size_t seen_bytes = 0;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
         struct slice kept = blocks_filter(task, &found);
@@ -68,8 +70,8 @@ bool task_shed(struct task *task)
             !(kept.size == BLOCK_HEADER_BYTES ? blocks_remove(task, found.place)
                                               : blocks_put(task, found.place, kept)))
             return false;
-        seen_bytes += found.bytes.size;
-        if (seen_bytes >= task->request->budget_bytes &&
+        task->reply.seen_bytes += found.bytes.size;
+        if (task->reply.seen_bytes >= task->request->budget_bytes &&
             block_last(&found.block) < selection->last) {
             task->reply.through = block_last(&found.block);
             break;

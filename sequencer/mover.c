@@ -184,7 +184,7 @@ void mover_replied(struct log *log, struct replica *replica, const Wire__BrokerR
         log->host->moved_bytes += reply->block_bytes;
     } else {
         ranges_remove(&replica->surplus, moved.first, lesser(moved.last, reply->through));
-        pace_charge(log->host, (uint64_t)ROUNDS_PER_FRAME * log->host->round_bytes / 2);
+        pace_charge(log->host, reply->seen_bytes / 2);
     }
 }
 

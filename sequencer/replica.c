@@ -26,6 +26,7 @@ void replicas_place(struct log *log, const struct placement *placement)
             .member = (uint16_t)i,
             .sent = log->commit,
             .stored = log->commit,
+            .leftovers_through = log->tail,
             .generation = link->generation,
             .suspicions = link->suspicions,
             .verify = link->suspicions > 0 || !mover_switched(log),

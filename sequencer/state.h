@@ -66,6 +66,7 @@ struct replica {
     struct errand trim;
     struct ranges untold; /* trims */
     struct ranges telling;
+    uint64_t leftovers_through; /* it may hold entries up to here from before this ring */
 
     /* A committed entry is in none of the first three only if the broker is known to hold it. */
     struct ranges unaudited;

@@ -54,6 +54,15 @@ static void send_to(struct log *log, struct replica *replica)
     errand_send(log, replica, &replica->trim, &request);
 }
 
+/* A broker outside the stripe may hold entries from an earlier ring, which audits no longer look
+ * for once they are trimmed. So it is told as well, once, when they all are. */
+static bool concerned(const struct log *log, const struct replica *replica)
+{
+    return replica->in_stripe || replica->unaudited.count || replica->surplus.count ||
+           (replica->leftovers_through &&
+            ranges_cover(&log->trimmed, 1, replica->leftovers_through));
+}
+
 void trim_send(struct log *log)
 {
     if (log->newly_trimmed)
@@ -65,10 +74,10 @@ void trim_send(struct log *log)
             continue;
         add_all(&replica->untold, &replica->telling);
         ranges_free(&replica->telling);
-        bool wanted = replica->in_stripe || replica->unaudited.count || replica->surplus.count;
-        if (wanted && (replica->untold.count || (!replica->fenced && log->commit) ||
-                       (replica->commit_told < log->commit &&
-                        ledger_reached(log->ledger, log->moved_at_ms + QUIET_MS))))
+        if (concerned(log, replica) &&
+            (replica->untold.count || (!replica->fenced && log->commit) ||
+             (replica->commit_told < log->commit &&
+              ledger_reached(log->ledger, log->moved_at_ms + QUIET_MS))))
             send_to(log, replica);
     }
 }
@@ -78,6 +87,10 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
     if (!errand_done(log, &replica->trim, reply))
         return;
     replica->fenced = true;
-    if (!reply->more)
-        ranges_free(&replica->telling);
+    if (reply->more)
+        return;
+    if (replica->leftovers_through &&
+        ranges_cover(&replica->telling, 1, replica->leftovers_through))
+        replica->leftovers_through = 0;
+    ranges_free(&replica->telling);
 }
