@@ -4,9 +4,14 @@
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "cli/timing.h"
 
 #include <inttypes.h>
 #include <pthread.h>
+
+enum {
+    FIRST_LINE_MS = 1000 /* a log has no use for "0%" */
+};
 
 struct runner {
     struct worker worker;
@@ -92,7 +97,7 @@ static struct phrase progress_of(const struct stage *stage)
 
 static void supervise(struct stage *stage, size_t started)
 {
-    struct progress progress = {0};
+    struct progress progress = {.next_line_ms = clock_ms(CLOCK_MONOTONIC) + FIRST_LINE_MS};
     do {
         progress_show(&progress, progress_of(stage).text);
         if (interrupt_count())
