@@ -1,0 +1,276 @@
+/* A network on loopback whose listener echoes, and plain sockets as its clients. */
+#include "base/memory.h"
+#include "proto/client.pb-c.h"
+#include "server/address.h"
+#include "server/network.h"
+#include "tests/unit/suite.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <event2/listener.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    MIB = 1 << 20,
+    LONG_MS = 100000,
+};
+
+static struct event_base *base;
+static struct network *network;
+static struct address address;
+static struct {
+    size_t frames;
+    size_t closes;
+    uint64_t last_id;
+    size_t last_size;
+} heard;
+static uint64_t dialled;
+static bool all_are_peers;
+static bool close_on_frame;
+
+static struct frame *make_frame(size_t size)
+{
+    struct frame *frame = memory_zeroed(1, sizeof(*frame) + FRAME_PREFIX_BYTES + size);
+    frame->size = FRAME_PREFIX_BYTES + size;
+    memcpy(frame->data, &(uint32_t){htobe32((uint32_t)size)}, FRAME_PREFIX_BYTES);
+    for (size_t i = 0; i < size; i++)
+        frame->data[FRAME_PREFIX_BYTES + i] = (uint8_t)(i % 251);
+    return frame;
+}
+
+static void on_frame(void *unused, uint64_t id, struct slice message)
+{
+    (void)unused;
+    heard.frames++;
+    heard.last_id = id;
+    heard.last_size = message.size;
+    struct frame *echo = make_frame(message.size);
+    ck_assert_int_eq(memcmp(echo->data + FRAME_PREFIX_BYTES, message.data, message.size), 0);
+    if (id == dialled)
+        free(echo);
+    else
+        network_send(network, id, echo);
+    if (close_on_frame)
+        network_close(network, id);
+}
+
+static void on_closed(void *unused, uint64_t id)
+{
+    (void)unused;
+    heard.closes++;
+    heard.last_id = id;
+}
+
+static bool is_peer(void *unused, uint64_t id)
+{
+    (void)unused, (void)id;
+    return all_are_peers;
+}
+
+static void start(size_t accepted, size_t arrival_bytes, uint64_t patience_ms)
+{
+    base = event_base_new();
+    ck_assert(address_parse(&address, "127.0.0.1:0"));
+    network = network_create(address_listen(&address, base, "--listen"),
+                             &(struct network_limits){accepted, arrival_bytes, patience_ms},
+                             &(struct network_listener){NULL, on_frame, on_closed, is_peer});
+}
+
+static void stop(void)
+{
+    network_destroy(network);
+    event_base_free(base);
+}
+
+static void turn(void)
+{
+    network_flush(network);
+    event_base_loopexit(base, &(struct timeval){0, 1000});
+    event_base_dispatch(base);
+    network_flush(network);
+}
+
+#define TURN_UNTIL(condition) \
+    while (!(condition))      \
+    turn()
+
+static int connect_client(void)
+{
+    struct endpoints endpoints;
+    ck_assert(address_resolve_numeric(&address, &endpoints));
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    ck_assert_int_eq(
+        connect(client, (struct sockaddr *)&endpoints.items[0].socket, endpoints.items[0].size), 0);
+    return client;
+}
+
+/* Sends bytes [from, to) of a frame. False if the other end stops taking them. */
+static bool send_part(int client, size_t frame_bytes, size_t from, size_t to)
+{
+    struct frame *frame = make_frame(frame_bytes - FRAME_PREFIX_BYTES);
+    for (int idle_turns = 0; from < to && idle_turns < 100; turn()) {
+        ssize_t sent = send(client, frame->data + from, to - from, MSG_DONTWAIT | MSG_NOSIGNAL);
+        idle_turns = sent > 0 ? 0 : idle_turns + 1;
+        from += sent > 0 ? (size_t)sent : 0;
+    }
+    free(frame);
+    return from == to;
+}
+
+static bool send_frame(int client, size_t frame_bytes)
+{
+    return send_part(client, frame_bytes, 0, frame_bytes);
+}
+
+static uint8_t received[1 << 16];
+
+/* Reads until the connection closes. Returns the count; a short answer is left in `received`. */
+static size_t read_to_end(int client)
+{
+    for (size_t total = 0;; turn()) {
+        ssize_t count = recv(client, received, sizeof(received), MSG_DONTWAIT);
+        if (count == 0 || (count < 0 && errno != EAGAIN))
+            return total;
+        total += count > 0 ? (size_t)count : 0;
+    }
+}
+
+static void assert_refused(int client, Wire__Status status)
+{
+    size_t size = read_to_end(client);
+    ck_assert_uint_gt(size, FRAME_PREFIX_BYTES);
+    Wire__Response *response =
+        wire__response__unpack(NULL, size - FRAME_PREFIX_BYTES, received + FRAME_PREFIX_BYTES);
+    ck_assert(response && response->status == status && *response->error);
+    wire__response__free_unpacked(response, NULL);
+}
+
+START_TEST(frames_sent_while_dialling_arrive_in_order)
+{
+    start(10, MIB, LONG_MS);
+    char text[32];
+    snprintf(text, sizeof(text), "%s:%u", _i ? "localhost" : "127.0.0.1", address.port);
+    dialled = network_dial(network, text);
+    for (size_t size = 0; size < 1000; size++)
+        network_send(network, dialled, make_frame(size));
+    network_send(network, dialled, make_frame((size_t)20 * MIB));
+    TURN_UNTIL(heard.frames == 2002);
+    ck_assert_uint_eq(heard.last_id, dialled);
+    ck_assert_uint_eq(heard.last_size, (size_t)20 * MIB);
+    ck_assert_uint_eq(heard.closes, 0);
+}
+
+START_TEST(a_dial_that_fails_is_reported_later_and_once)
+{
+    start(10, MIB, LONG_MS);
+    struct address closed = {"127.0.0.1", 0};
+    evconnlistener_free(address_listen(&closed, base, "--listen"));
+    char text[ADDRESS_TEXT_BYTES];
+    address_format(&closed, text);
+    network_close(network, network_dial(network, text));
+    uint64_t id = network_dial(network, _i ? "no address" : text);
+    network_send(network, id, make_frame(1));
+    ck_assert_uint_eq(heard.closes, 0);
+    TURN_UNTIL(heard.closes);
+    network_send(network, id, make_frame(1));
+    turn();
+    ck_assert(heard.closes == 1 && heard.last_id == id);
+}
+
+START_TEST(closing_writes_what_was_sent_and_no_event_follows)
+{
+    start(10, MIB, LONG_MS);
+    close_on_frame = true;
+    int client = connect_client();
+    ck_assert_int_eq(send(client, "\0\0\0\0\0\0\0\0", 8, 0), 8);
+    ck_assert_uint_eq(read_to_end(client), FRAME_PREFIX_BYTES);
+    ck_assert(heard.frames == 1 && heard.closes == 0);
+}
+
+START_TEST(silence_is_allowed_only_after_a_greeting_and_between_frames)
+{
+    start(10, MIB, 500);
+    int idle = connect_client();
+    int halfway = connect_client();
+    ck_assert(send_frame(idle, 10) && send_frame(halfway, 10) && send_part(halfway, 10, 0, 5));
+    ck_assert_uint_eq(read_to_end(connect_client()), 0);
+    ck_assert_uint_eq(read_to_end(halfway), 10);
+    ck_assert_uint_eq(heard.closes, 1);
+    ck_assert(send_frame(idle, 10));
+    TURN_UNTIL(heard.frames == 3);
+}
+
+START_TEST(a_client_that_does_not_read_is_not_read_but_a_peer_is)
+{
+    start(10, MIB, LONG_MS);
+    all_are_peers = _i;
+    int client = connect_client();
+    size_t sent = 0;
+    while (sent < 100 && send_frame(client, MIB))
+        sent++;
+    ck_assert_int_eq(sent == 100, all_are_peers);
+    while (heard.frames < sent) {
+        while (recv(client, received, sizeof(received), MSG_DONTWAIT) > 0)
+            continue;
+        turn();
+    }
+    ck_assert_uint_eq(heard.closes, 0);
+}
+
+START_TEST(large_frames_take_turns_and_small_ones_pass)
+{
+    start(10, MIB, LONG_MS);
+    int first = connect_client();
+    int second = connect_client();
+    ck_assert(send_part(first, MIB, 0, MIB / 2));
+    ck_assert(send_frame(second, MIB - 1));
+    ck_assert(send_frame(connect_client(), 10));
+    TURN_UNTIL(heard.frames);
+    ck_assert(heard.frames == 1 && heard.last_size == 10 - FRAME_PREFIX_BYTES);
+
+    if (_i)
+        close(first);
+    else
+        ck_assert(send_part(first, MIB, MIB / 2, MIB));
+    TURN_UNTIL(heard.last_size == MIB - 1 - FRAME_PREFIX_BYTES);
+}
+
+START_TEST(another_protocol_and_one_connection_too_many_are_told_why)
+{
+    start(1, MIB, LONG_MS);
+    int client = connect_client();
+    assert_refused(connect_client(), WIRE__STATUS__UNAVAILABLE);
+    ck_assert_int_eq(send(client, "GET / HTTP/1.1\r\n", 16, 0), 16);
+    assert_refused(client, WIRE__STATUS__TOO_LARGE);
+    ck_assert(heard.frames == 0 && heard.closes == 0);
+}
+
+START_TEST(accepting_resumes_after_descriptors_ran_out)
+{
+    start(10, MIB, LONG_MS);
+    int client = connect_client();
+    int next_free = dup(client);
+    close(next_free);
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)next_free, usual.rlim_max});
+    bool sent = send_frame(client, 10);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    ck_assert(sent && heard.frames == 0);
+    TURN_UNTIL(heard.frames);
+}
+
+void suite_fill(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, stop);
+    tcase_add_loop_test(tests, frames_sent_while_dialling_arrive_in_order, 0, 2);
+    tcase_add_loop_test(tests, a_dial_that_fails_is_reported_later_and_once, 0, 2);
+    tcase_add_test(tests, closing_writes_what_was_sent_and_no_event_follows);
+    tcase_add_test(tests, silence_is_allowed_only_after_a_greeting_and_between_frames);
+    tcase_add_loop_test(tests, a_client_that_does_not_read_is_not_read_but_a_peer_is, 0, 2);
+    tcase_add_loop_test(tests, large_frames_take_turns_and_small_ones_pass, 0, 2);
+    tcase_add_test(tests, another_protocol_and_one_connection_too_many_are_told_why);
+    tcase_add_test(tests, accepting_resumes_after_descriptors_ran_out);
+}
