@@ -248,6 +248,7 @@ void catalog_free(struct node *node)
     for (struct partition *next; partition; partition = next) {
         next = partition->hh.next;
         discard(partition->record);
+        VECTOR_FREE(&partition->dropped_on);
         free(partition);
     }
     struct queue *queue = node->queues;

@@ -138,18 +138,6 @@ void partition_stop(struct node *node, struct partition *partition)
     node->summary.stale = true;
 }
 
-static void drop_blocks(struct node *node, const struct partition *partition)
-{
-    if (!node->config.broker || node->phase == NODE_STARTING)
-        return;
-    Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;
-    request.op = WIRE__BROKER_REQUEST__OP__DROP;
-    request.store_id = node->config.store_id;
-    request.partition = partition->id;
-    request.term = UINT64_MAX;
-    peer_ask_broker(node, node->self, &request);
-}
-
 void partition_record_changed(struct node *node, struct partition *partition)
 {
     const Wire__PartitionRecord *record = partition->record;
@@ -159,7 +147,7 @@ void partition_record_changed(struct node *node, struct partition *partition)
                               (record->term == ledger_term(partition->ledger) && !ours)))
         partition_stop(node, partition);
     if (record->deleted)
-        drop_blocks(node, partition);
+        deletion_begin(node, partition);
     else
         succession_consider(node, partition);
 }
@@ -216,8 +204,8 @@ void partition_query_done(struct node *node, const struct query *query,
 void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
 {
     struct partition *partition = catalog_partition(node, reply->partition);
-    if (partition && reply->op == WIRE__BROKER_REQUEST__OP__DROP && reply->more)
-        drop_blocks(node, partition);
+    if (partition && reply->op == WIRE__BROKER_REQUEST__OP__DROP)
+        deletion_replied(node, partition, peer, reply);
     if (!partition || !partition->ledger)
         return;
     ledger_replied(partition->ledger, &peer->link, reply);

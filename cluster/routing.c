@@ -148,6 +148,11 @@ void routing_request(struct node *node, struct request *request, struct slice me
     } else if (!partition) {
         queries_poll_soon(node);
         turn_away(node, request, WIRE__STATUS__MOVED, "this node does not know the partition");
+    } else if (partition->record->deleted && decoded->op_case == WIRE__REQUEST__OP_DESCRIBE &&
+               !deletion_enforce(node, partition)) {
+        request_fail(node, request, WIRE__STATUS__UNAVAILABLE,
+                     "the queue is deleted, but too few brokers have said that they know; "
+                     "`shardq status` shows any that are down");
     } else if (partition->record->deleted) {
         request_fail(node, request, WIRE__STATUS__NO_QUEUE, "the queue has been deleted");
     } else if (partition->ledger) {

@@ -8,6 +8,7 @@
  *   report.c      what a heartbeat says
  *   succession.c  which partitions this node should take over
  *   partition.c   running those that it owns
+ *   deletion.c    dropping the partitions of a deleted queue
  *   requests.c    clients' requests: holding, answering, abandoning
  *   routing.c     getting a request to its partition's owner
  *   queues.c      making, changing and deleting queues; settings.c has their rules
@@ -83,6 +84,8 @@ struct partition {
         SETTINGS_ASKED,
         SETTINGS_FRESH
     } settings;
+
+    VECTOR(struct peer *) dropped_on; /* once it is deleted */
 
     uint64_t rest_until_ms; /* after losing it, so that two nodes do not fight over it */
     uint64_t refresh_at_ms;
@@ -326,6 +329,13 @@ bool partition_ready(const struct partition *partition);
 bool partition_stalled(const struct partition *partition, unsigned needs, char *why, size_t size);
 void partitions_wake_owned(struct node *node);
 void partitions_step(struct node *node);
+
+/* deletion.c */
+void deletion_begin(struct node *node, const struct partition *partition);
+void deletion_replied(struct node *node, struct partition *partition, struct peer *peer,
+                      const Wire__BrokerReply *reply);
+/* Whether no owner can answer for it any more. If one might, this asks the brokers to seal it. */
+bool deletion_enforce(struct node *node, const struct partition *partition);
 
 /* requests.c */
 struct connection *connection_find(const struct node *node, uint64_t id);
