@@ -55,6 +55,7 @@ static void audit_gap(struct task *task, uint64_t first, uint64_t last)
 static void audit_block(struct task *task, struct block block, struct range part)
 {
     const Wire__Selection *selection = task->request->selection;
+    task->reply.entry_bytes = (uint32_t)(block.entries.size / greater(1, block.held));
     bool header_suffices = block.held == block.count && !task->request->verify;
     task->reply.seen_bytes +=
         BLOCK_HEADER_BYTES +

@@ -11,7 +11,8 @@
 enum {
     SHED_GRACE_MS = 1000,
     AUDIT_FRAMES = 4,
-    AUDIT_DISCOUNT = 8, /* reading in place costs this much less than copying */
+    AUDIT_DISCOUNT = 8,
+    AUDIT_ROUNDS_PER_SECOND = 1024,
     BURST_US = 20000,
 };
 
@@ -20,11 +21,18 @@ static bool pace_allows(struct log *log)
     return ledger_reached(log->ledger, log->host->move_paid_until_us / 1000);
 }
 
-static void pace_charge(struct ledger_host *host, uint64_t bytes)
+/* An audit reads in place and sends nothing, so a slow rate for copies need not hold it up. */
+static uint64_t audit_rate(const struct ledger_host *host)
+{
+    return greater(AUDIT_DISCOUNT * host->move_bytes_per_second,
+                   (uint64_t)AUDIT_ROUNDS_PER_SECOND * host->round_bytes);
+}
+
+static void pace_charge(struct ledger_host *host, uint64_t bytes, uint64_t bytes_per_second)
 {
     uint64_t earliest_us = greater(host->now_ms * 1000, BURST_US) - BURST_US;
-    host->move_paid_until_us = greater(host->move_paid_until_us, earliest_us) +
-                               bytes * 1000000 / host->move_bytes_per_second;
+    host->move_paid_until_us =
+        greater(host->move_paid_until_us, earliest_us) + bytes * 1000000 / bytes_per_second;
 }
 
 static void drop_trimmed_start(const struct log *log, struct ranges *set)
@@ -102,7 +110,7 @@ static bool copy_missing(struct log *log, struct replica *replica)
         Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__COPY);
         parcel_attach(&parcel, &request);
         errand_send(log, replica, &replica->move, &request);
-        pace_charge(log->host, parcel.size);
+        pace_charge(log->host, parcel.size, log->host->move_bytes_per_second);
     } else {
         ranges_remove(&replica->missing, replica->moving.first, replica->moving.last);
     }
@@ -168,7 +176,9 @@ static void take_audit(struct log *log, struct replica *replica, const Wire__Bro
                    lesser(seen.last, reply->bounds[i + 1]));
     if (reply->more)
         ranges_add(&replica->surplus, seen.first, seen.last);
-    pace_charge(log->host, reply->seen_bytes / AUDIT_DISCOUNT);
+    if (reply->entry_bytes)
+        log->entry_bytes = reply->entry_bytes;
+    pace_charge(log->host, reply->seen_bytes, audit_rate(log->host));
 }
 
 void mover_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
@@ -184,7 +194,7 @@ void mover_replied(struct log *log, struct replica *replica, const Wire__BrokerR
         log->host->moved_bytes += reply->block_bytes;
     } else {
         ranges_remove(&replica->surplus, moved.first, lesser(moved.last, reply->through));
-        pace_charge(log->host, reply->seen_bytes / 2);
+        pace_charge(log->host, reply->seen_bytes, audit_rate(log->host) / 2);
     }
 }
 
