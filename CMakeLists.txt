@@ -31,5 +31,6 @@ endforeach()
 
 if(SHARDQ_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

@@ -9,3 +9,5 @@ set_target_properties(shardq_shared PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS shardq_shared)
+install(FILES shardq.h TYPE INCLUDE)

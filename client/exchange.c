@@ -193,9 +193,7 @@ static bool answer_fits(const Wire__Request *request, const Wire__Response *resp
 static void defer(struct client_session *session, struct exchange *exchange,
                   const Wire__Response *response)
 {
-    /* An owner that is deposed answers MOVED to what it holds, and its successor may recover that.
-     */
-    exchange->may_have_run |= response->status != WIRE__STATUS__BUSY;
+    exchange->may_have_run |= response->status == WIRE__STATUS__UNAVAILABLE;
     if (exchange->generation != exchange->path->generation)
         return;
     path_deferred(session, exchange->path, response);

@@ -16,3 +16,6 @@ foreach(source ${unit_tests})
   target_link_libraries(${folder}_${name} shardq_${folder} shardq_memory_store PkgConfig::check)
   add_test(NAME ${folder}_${name} COMMAND ${folder}_${name})
 endforeach()
+
+target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+add_dependencies(client_library_test shardq_program example_produce example_work)

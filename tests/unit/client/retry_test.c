@@ -187,10 +187,15 @@ START_TEST(a_refusal_fails_later_enqueues_and_ends_the_session)
 }
 END_TEST
 
-START_TEST(no_session_on_a_first_attempt_opens_another)
+START_TEST(no_session_opens_another_if_no_attempt_can_have_run)
 {
     struct script *script = script_start(1);
     struct pipeline pipeline = start_pipeline(script);
+    if (_i) {
+        script->term++;
+        reply_status(script, pipeline.sent[0], WIRE__STATUS__MOVED, "");
+        expect_all(script, &pipeline, 0, 1, 0);
+    }
     reply_status(script, pipeline.sent[0], WIRE__STATUS__NO_SESSION, "");
     expect_all(script, &pipeline, 0, 2, 0);
     acknowledge_all(script, &pipeline);
@@ -302,7 +307,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, an_owner_out_of_reach_is_forwarded_to_until_it_can_be_reached, 0, 2);
     tcase_add_test(tests, busy_resends_in_order_starting_slowly);
     tcase_add_test(tests, a_refusal_fails_later_enqueues_and_ends_the_session);
-    tcase_add_test(tests, no_session_on_a_first_attempt_opens_another);
+    tcase_add_loop_test(tests, no_session_opens_another_if_no_attempt_can_have_run, 0, 2);
     tcase_add_loop_test(tests, a_lost_session_or_queue_after_a_lost_answer_is_an_unknown_outcome, 0,
                         2);
     tcase_add_test(tests, a_queue_made_again_is_looked_up_afresh_and_order_is_kept);
