@@ -139,6 +139,15 @@ static void serve(struct node *node, struct request *request, struct partition *
     }
 }
 
+/* A claim can wait long for etcd, and until it lands the old owner serves. */
+static bool serves_here(const struct node *node, const struct partition *partition)
+{
+    if (!partition->ledger || ledger_phase(partition->ledger) != LEDGER_CLAIMING)
+        return partition->ledger != NULL;
+    const struct peer *owner = succession_live_owner(node, partition);
+    return !owner || owner == node->self;
+}
+
 void routing_request(struct node *node, struct request *request, struct slice message)
 {
     const Wire__Request *decoded = request->call.request;
@@ -155,7 +164,7 @@ void routing_request(struct node *node, struct request *request, struct slice me
                      "`shardq status` shows any that are down");
     } else if (partition->record->deleted) {
         request_fail(node, request, WIRE__STATUS__NO_QUEUE, "the queue has been deleted");
-    } else if (partition->ledger) {
+    } else if (serves_here(node, partition)) {
         serve(node, request, partition);
     } else {
         if (decoded->term > partition->record->term)
