@@ -122,6 +122,7 @@ static void *scrub_for_ever(void *argument)
     /* A random first wait keeps replicas apart, and reaches a node that is often restarted. */
     uint64_t wait_ms = findings.verifying ? 0 : system_random() % scrubber->interval_ms;
     while (rest(scrubber, wait_ms) && run_pass(scrubber, &findings)) {
+        lmdb_store_release_pages(scrubber->store);
         findings.verifying = false;
         publish(scrubber, &findings);
         wait_ms = scrubber->interval_ms;
