@@ -17,7 +17,7 @@ enum {
     STALL_MS = 50,
     CATCH_UP_POLLS = 3,
     LEAVE_MS = 8000, /* within the ten seconds that a container is given */
-    IDLE_WINDOW_MS = 1000,
+    FIRST_IDLE_WINDOW_MS = 1000,
     BUSY_BYTES = 256 << 10, /* more than heartbeats come to, in a window */
 };
 
@@ -27,6 +27,7 @@ struct loop {
     uint64_t timer_ms; /* what it is set to */
     struct event *signals[2];
     uint64_t leave_by_ms;
+    uint64_t idle_window_ms;
     uint64_t idle_check_ms;
     bool announced;
 };
@@ -78,19 +79,23 @@ static struct instant await_events(struct loop *loop, uint64_t deadline_ms)
     return now;
 }
 
-/* Memory is kept while it is in demand, and given back after the first quiet window. */
+/* Memory is kept while it is in demand, and given back after each quiet window. The windows double,
+ * and go on for some minutes, because the node's caches and sessions expire in their own time. */
 static void release_memory_if_idle(struct loop *loop, struct instant now)
 {
     struct server *server = loop->server;
     bool busy = server->moved_bytes >= BUSY_BYTES;
-    if (loop->idle_check_ms == NEVER ? !busy : now.steady_ms < loop->idle_check_ms)
+    bool woke_up = busy && loop->idle_window_ms != FIRST_IDLE_WINDOW_MS;
+    if (!woke_up && now.steady_ms < loop->idle_check_ms)
         return;
     server->moved_bytes = 0;
-    loop->idle_check_ms = busy ? now.steady_ms + IDLE_WINDOW_MS : NEVER;
     if (!busy) {
         disk_release_memory(server->disk);
         process_release_memory();
     }
+    loop->idle_window_ms = busy ? FIRST_IDLE_WINDOW_MS : 2 * loop->idle_window_ms;
+    loop->idle_check_ms =
+        loop->idle_window_ms > SESSION_IDLE_MS ? NEVER : now.steady_ms + loop->idle_window_ms;
 }
 
 static void announce_once_ready(struct loop *loop)

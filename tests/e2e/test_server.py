@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from harness import Cluster, Node, wait_for
+from harness import BINARY, Cluster, Node, wait_for
 
 MIB = 1 << 20
 LINE = "x" * 1023 + "\n"
@@ -127,6 +127,12 @@ def test_announced_frames_take_no_memory(node):
     assert node.memory("VmData") < before + 64 * MIB
     for connection in connections:
         connection.close()
+
+
+@pytest.mark.skipif(b"__asan_init" in BINARY.read_bytes(), reason="ASan keeps freed memory")
+def test_an_idle_node_gives_its_memory_back_though_it_has_a_backlog(node):
+    node.run("enqueue", "q", stdin=LINE * 48 * 1024)
+    wait_for(lambda: node.memory("VmRSS") < 16 * MIB, lambda: f"less than {node.memory('VmRSS')}")
 
 
 def test_a_full_store_refuses_enqueues_until_it_is_drained(lab):
