@@ -160,10 +160,36 @@ static bool walk(const struct log *log, uint64_t *end)
     return absent(log, seq);
 }
 
+/* A sole broker holds whole rounds, and nobody else can be asked about one that is damaged. Its
+ * entries may have been acknowledged, so they keep their seq_ids, and readers are told of the loss.
+ * Only a batch that is provably unfinished is cut. */
+static void accept_sole_damage(const struct log *log)
+{
+    struct recovery *recovery = log->recovery;
+    struct witness *witness = recovery->witnesses;
+    if (log->replicas.count > 1 || !witness->doubted || !witness->unclear.count)
+        return;
+    uint64_t end = VECTOR_LAST(&witness->unclear).last;
+    if (witness->has.count)
+        end = greater(end, VECTOR_LAST(&witness->has).last);
+    for (size_t i = recovery->rounds.count; i-- > 0;) {
+        const struct round *round = recovery->rounds.items[i];
+        if (round->last == end && round_has(round, end) && !round_entry(round, end).ends_batch)
+            end = round->first - 1;
+    }
+    recovery->commit = greater(recovery->commit, end);
+    ranges_free(&witness->unclear);
+    VECTOR_EACH (round, &recovery->rounds)
+        round_free(*round);
+    recovery->rounds.count = 0;
+    ranges_free(&witness->has);
+}
+
 void recovery_conclude(struct log *log)
 {
     struct recovery *recovery = log->recovery;
     uint64_t end;
+    accept_sole_damage(log);
     if (!walk(log, &end))
         return;
     log->commit = recovery->commit;

@@ -168,3 +168,17 @@ def test_a_standalone_node_names_a_damaged_block_and_serves_no_wrong_byte(node):
     node.run("queue", "skip", "q", "--damaged", "--yes")
     rest = node.run("dequeue", "q", "--all").lines
     assert len(rest) > 400 and rest == [*BODIES, "last"][-len(rest) :]
+
+
+def test_a_standalone_node_can_give_up_damage_in_its_very_last_round(node):
+    node.run("enqueue", "q", "first")
+    node.run("enqueue", "q", "before", BODIES[500], "after", "--atomic")
+    node.kill()
+    damage(node, flip_in_a_block)
+    node.start()
+    result = node.run("dequeue", "q", "--all", status=1)
+    assert result.lines == ["first", "before"] and "damaged" in result.stderr
+
+    node.run("queue", "skip", "q", "--damaged", "--yes")
+    assert node.run("enqueue", "q", "next").lines == ["5"]
+    assert node.run("dequeue", "q", "--all").lines == ["after", "next"]
