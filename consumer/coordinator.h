@@ -37,22 +37,22 @@ struct coordinator_host {
 struct coordinator *coordinator_create(struct coordinator_host *host, struct ledger *ledger,
                                        uint64_t partition, const Wire__Queue *queue);
 /* Answers MOVED to the calls that it holds. The ledger is still there. */
-void coordinator_destroy(struct coordinator *coordinator);
+void coordinator_destroy(struct coordinator *self);
 
-void coordinator_configure(struct coordinator *coordinator, const Wire__Queue *queue);
+void coordinator_configure(struct coordinator *self, const Wire__Queue *queue);
 
 /* Whether the journal is loaded; and why it cannot be, or NULL. */
-bool coordinator_ready(const struct coordinator *coordinator);
-const char *coordinator_problem(const struct coordinator *coordinator);
+bool coordinator_ready(const struct coordinator *self);
+const char *coordinator_problem(const struct coordinator *self);
 
 /* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
-void coordinator_call(struct coordinator *coordinator, struct instant now, struct call *call);
+void coordinator_call(struct coordinator *self, struct instant now, struct call *call);
 
 /* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else: try again. */
-void coordinator_transferred(struct coordinator *coordinator, uint64_t number, Wire__Status status);
+void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status);
 
 /* Follows every other call here, every change in the ledger and every abandoned call. The ledger
  * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */
-uint64_t coordinator_step(struct coordinator *coordinator, struct instant now);
+uint64_t coordinator_step(struct coordinator *self, struct instant now);
 
 #endif

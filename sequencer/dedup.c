@@ -52,6 +52,8 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 void dedup_expire(struct dedup *dedup, uint64_t time_ms)
 {
-    while (dedup->oldest && dedup->oldest->time_ms <= time_ms)
-        forget(dedup, dedup->oldest);
+    for (struct dedup_id *id = dedup->oldest, *next; id && id->time_ms <= time_ms; id = next) {
+        next = id->hh.next;
+        forget(dedup, id);
+    }
 }
