@@ -19,3 +19,6 @@ endforeach()
 
 target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(client_library_test shardq_program example_produce example_work)
+
+target_link_libraries(sequencer_takeover_test shardq_broker)
+target_link_libraries(sequencer_ring_change_test shardq_broker)
