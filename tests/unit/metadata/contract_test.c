@@ -53,15 +53,28 @@ static struct metadata_request swap_of(const struct metadata_item *checks, size_
                                      .write_count = write_count};
 }
 
-/* Submits one swap, as wide as is allowed, that makes the keys from number `first` on. */
-static const struct answer *submit_widest(struct probe *probe, size_t first)
+/* With one swap, as wide as is allowed. A busy etcd may leave its outcome unknown. */
+static void make_keys(struct probe *probe, size_t first)
 {
     char keys[METADATA_MAX_ITEMS][512];
     struct metadata_item items[METADATA_MAX_ITEMS];
     for (size_t i = 0; i < METADATA_MAX_ITEMS; i++)
         items[i] = (struct metadata_item){text_into(keys[i], "key/%05zu", first + i),
                                           slice_of_text("value"), 0};
-    return probe_submit(probe, swap_of(items, METADATA_MAX_ITEMS, items, METADATA_MAX_ITEMS));
+    struct metadata_request swap = swap_of(items, METADATA_MAX_ITEMS, items, METADATA_MAX_ITEMS);
+    while (probe_ask(probe, swap)->outcome == METADATA_UNKNOWN)
+        probe_run(probe);
+}
+
+static const struct answer *list_amid_writes(struct probe *probe, uint64_t after_revision)
+{
+    struct metadata_request request = {.op = METADATA_LIST, .after_revision = after_revision};
+    const struct answer *listing;
+    do {
+        for (listing = probe_submit(probe, request); !listing->heard; probe_run(probe))
+            probe_submit_swap(probe, TEXT("later/%zu", probe->answers.count), 0, "value");
+    } while (listing->outcome == METADATA_UNKNOWN);
+    return listing;
 }
 
 START_TEST(a_stale_swap_writes_nothing_and_shows_the_present)
@@ -209,21 +222,14 @@ START_TEST(a_long_listing_is_of_one_revision_though_writes_go_on)
     struct probe *probe = subject_start(&subject, _i);
     uint64_t start = probe_insist(probe, "before", 0, "all");
     for (size_t first = 0; first < KEYS; first += METADATA_MAX_ITEMS)
-        submit_widest(probe, first);
-    probe_settle(probe);
+        make_keys(probe, first);
 
-    const struct answer *listings[] = {
-        probe_submit(probe, (struct metadata_request){.op = METADATA_LIST}),
-        probe_submit(probe,
-                     (struct metadata_request){.op = METADATA_LIST, .after_revision = start})};
-    for (size_t i = 0; !listings[0]->heard || !listings[1]->heard; i++) {
-        probe_submit_swap(probe, TEXT("later/%zu", i), 0, "value");
-        probe_run(probe);
-    }
-    for (size_t i = 0; i < COUNT_OF(listings); i++) {
+    const uint64_t after_revisions[] = {0, start};
+    for (size_t i = 0; i < COUNT_OF(after_revisions); i++) {
+        const struct answer *listing = list_amid_writes(probe, after_revisions[i]);
         size_t count = 0;
-        VECTOR_EACH (item, &listings[i]->items.list) {
-            ck_assert_uint_le(item->revision, listings[i]->revision);
+        VECTOR_EACH (item, &listing->items.list) {
+            ck_assert_uint_le(item->revision, listing->revision);
             if (item->key[0] == 'k')
                 ck_assert_msg(strcmp(item->key, TEXT("key/%05zu", count++)) == 0, "%s", item->key);
         }
