@@ -40,8 +40,9 @@ static pid_t spawn(char *const *arguments)
 
 static void start_server(void)
 {
-    server.pid = spawn((char *[]){BUILD_FOLDER "/shardq", "serve", "--data", server.folder,
-                                  "--listen", server.address, "--http", "127.0.0.1:0", NULL});
+    char program[] = BUILD_FOLDER "/shardq";
+    server.pid = spawn((char *[]){program, "serve", "--data", server.folder, "--listen",
+                                  server.address, "--http", "127.0.0.1:0", NULL});
 }
 
 static void kill_server(void)
