@@ -1,5 +1,6 @@
 #include "sequencer/dedup.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 enum {
@@ -52,8 +53,8 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 void dedup_expire(struct dedup *dedup, uint64_t time_ms)
 {
-    for (struct dedup_id *id = dedup->oldest, *next; id && id->time_ms <= time_ms; id = next) {
-        next = id->hh.next;
-        forget(dedup, id);
+    while (dedup->oldest && dedup->oldest->time_ms <= time_ms) {
+        INVARIANT(!dedup->oldest->hh.prev); /* so forgetting it moves `oldest` on */
+        forget(dedup, dedup->oldest);
     }
 }

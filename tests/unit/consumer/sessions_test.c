@@ -215,15 +215,19 @@ START_TEST(a_snapshot_holds_nothing_of_an_uncommitted_enqueue)
     rig_destroy(rig);
 }
 
-START_TEST(the_journal_is_trimmed_only_below_a_committed_snapshot)
+START_TEST(a_snapshot_counts_only_once_it_is_whole)
 {
     struct rig *rig = plain_rig();
     rig_enqueue(rig, "a b");
     rig_dequeue(rig, 1);
     Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
-    for (int i = 0; i < 50; i++)
+    for (int i = 0; i < 40; i++)
+        rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
+    for (int i = 0; i < 60; i++)
         rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
-    ck_assert_uint_eq(rig->ledger.journal.trimmed.count, 0);
+    struct log *journal = &rig->ledger.journal;
+    for (int batches = 0; batches < _i;)
+        batches += journal->entries.items[journal->commit++].ends_batch;
     rig_take_over(rig);
     ck_assert_str_eq(rig_peek(rig), "b");
     rig_destroy(rig);
@@ -294,7 +298,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, chained_takes_get_messages_in_the_order_of_their_numbers);
     tcase_add_test(tests, a_dedup_id_outlives_its_message_but_not_its_window);
     tcase_add_test(tests, a_snapshot_holds_nothing_of_an_uncommitted_enqueue);
-    tcase_add_test(tests, the_journal_is_trimmed_only_below_a_committed_snapshot);
+    tcase_add_loop_test(tests, a_snapshot_counts_only_once_it_is_whole, 0, 60);
     tcase_add_test(tests, a_full_dedup_table_refuses_rather_than_forgets);
     tcase_add_test(tests, damage_is_named_and_never_skipped_unasked);
     tcase_add_test(tests, an_enqueue_whose_record_is_damaged_has_an_unknown_outcome);
