@@ -136,6 +136,7 @@ static void apply_node(struct node *node, const char *id, const struct metadata_
     peer->record = record;
     peer->revision = item->revision;
     peer->dial_at_ms = 0;
+    peer->link.given_up = record->wish == WIRE__NODE_RECORD__WISH__REMOVE;
     node->view_changed = true;
     node->plan_at_ms = 0;
     if (peer == node->self)

@@ -183,7 +183,8 @@ void node_disk_changed(struct node *node, struct node_disk disk)
         /* Until the owners report what they are repairing, the cluster must not look healthy. */
         node->damage_news_until_ms = node->now.steady_ms + DAMAGE_NEWS_MS;
     }
-    node->report_urgent |= disk.full != node->disk.full;
+    if (disk.full != node->disk.full)
+        node->report_urgent = node->links_changed = true;
     node->self->link.full = disk.full;
     node->disk = disk;
 }

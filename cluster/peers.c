@@ -63,6 +63,19 @@ void peers_name_missing(const struct node *node, char *names, size_t size)
                                      (*peer)->link.id);
 }
 
+bool peers_short_of_quorum(const struct node *node)
+{
+    const struct snapshot *ring = node_ring(node);
+    for (uint32_t shard = 0; shard < ring->plan.shards; shard++) {
+        uint32_t up = 0;
+        for (uint32_t i = 0; i < ring->plan.replicas; i++)
+            up += node->ring->placement.links[snapshot_replicas(ring, shard)[i]]->up;
+        if (up <= ring->plan.replicas / 2)
+            return true;
+    }
+    return false;
+}
+
 void peer_send(struct node *node, const struct peer *peer, const Wire__PeerFrame *frame)
 {
     if (peer->link.local || peer->connection)
@@ -86,6 +99,12 @@ static void send_report(struct node *node, uint64_t connection, Wire__PeerFrame_
     frame.heartbeat = &node->self->report; /* a union with heartbeat_reply */
     node->self->report.number++;
     node_send(node, connection, &frame.base);
+}
+
+static void send_heartbeat(struct node *node, struct peer *peer)
+{
+    peer->unanswered_heartbeats++;
+    send_report(node, peer->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
 }
 
 static void set_up(struct node *node, struct peer *peer, bool up)
@@ -113,6 +132,7 @@ void peer_disconnect(struct node *node, struct peer *peer, const char *why)
     }
     peer->connection = 0;
     peer->greeted = false;
+    peer->unanswered_heartbeats = 0;
     peer->link.generation++;
     peer->link.unanswered_bytes = 0;
     peer->dial_at_ms = node->now.steady_ms + peer->backoff_ms;
@@ -143,7 +163,7 @@ static void take_welcome(struct node *node, struct peer *peer, struct slice mess
                     strcmp(response->welcome->node_id, peer->link.id) == 0;
     arena_free(&arena);
     if (peer->greeted)
-        send_report(node, peer->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
+        send_heartbeat(node, peer);
     else
         peer_disconnect(node, peer, "it refused the connection");
 }
@@ -168,6 +188,7 @@ void peer_answered(struct node *node, struct peer *peer, struct slice message)
         if (!peer->link.up)
             node_log(node, NODE_INFO, "node %s is up", peer->link.id);
         set_up(node, peer, true);
+        peer->unanswered_heartbeats -= peer->unanswered_heartbeats > 0;
         report_take(node, peer, frame->heartbeat_reply, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
         peer->link.unanswered_bytes -=
@@ -260,5 +281,5 @@ void peers_send_heartbeats(struct node *node)
     node_reached(node, node->heartbeat_at_ms);
     VECTOR_EACH (peer, &node->peers)
         if ((*peer)->greeted)
-            send_report(node, (*peer)->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
+            send_heartbeat(node, *peer);
 }

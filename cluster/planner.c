@@ -193,19 +193,6 @@ static bool owns_any(const struct node *node, const struct peer *peer)
     return false;
 }
 
-static bool shard_without_quorum(const struct node *node)
-{
-    const struct snapshot *ring = node_ring(node);
-    for (uint32_t shard = 0; shard < ring->plan.shards; shard++) {
-        uint32_t up = 0;
-        for (uint32_t i = 0; i < ring->plan.replicas; i++)
-            up += node->ring->placement.links[snapshot_replicas(ring, shard)[i]]->up;
-        if (up <= ring->plan.replicas / 2)
-            return true;
-    }
-    return false;
-}
-
 static bool should_replace(const struct node *node, const struct peer *peer)
 {
     if (!node->ring || !report_agree_down(node, peer))
@@ -216,7 +203,7 @@ static bool should_replace(const struct node *node, const struct peer *peer)
     uint64_t silent_ms = node->now.steady_ms - peer->changed_at_ms;
     return spares >= node->cluster->replicas &&
            (silent_ms >= node->config.replace_after_ms ||
-            (silent_ms >= NO_QUORUM_REPLACE_MS && shard_without_quorum(node)));
+            (silent_ms >= NO_QUORUM_REPLACE_MS && peers_short_of_quorum(node)));
 }
 
 static struct query *review_node(struct node *node, const struct peer *peer)
@@ -226,6 +213,10 @@ static struct query *review_node(struct node *node, const struct peer *peer)
     if (peer_serves(peer) && should_replace(node, peer)) {
         record.wish = WIRE__NODE_RECORD__WISH__REPLACE;
         news = "has been silent too long: replacing it";
+    } else if (record.wish == WIRE__NODE_RECORD__WISH__DRAIN && in_ring(node, peer) &&
+               should_replace(node, peer)) {
+        record.wish = WIRE__NODE_RECORD__WISH__REMOVE;
+        news = "has been silent too long to be drained: doing without it";
     } else if (record.wish == WIRE__NODE_RECORD__WISH__REPLACE && peer->link.up &&
                peer->changed_at_ms + RETURNED_MS <= node->now.steady_ms) {
         record.wish = WIRE__NODE_RECORD__WISH__SERVE;

@@ -114,7 +114,7 @@ void queries_step(struct node *node)
 {
     poll_after(node, node->ledger_host.metadata_down ? POLL_AGAIN_MS : POLL_MS);
     if (node->polling && !node->config.standalone &&
-        node_reached(node, node->polled_at_ms + POLL_OVERDUE_MS) &&
+        node_reached(node, greater(node->polled_at_ms, node->answered_at_ms) + POLL_OVERDUE_MS) &&
         !node->ledger_host.metadata_down)
         set_down(node, "it is silent");
 }
@@ -122,6 +122,8 @@ void queries_step(struct node *node)
 static void learn(struct node *node, struct query *query, const struct metadata_result *result)
 {
     bool unknown = result->outcome == METADATA_UNKNOWN;
+    if (!unknown)
+        node->answered_at_ms = node->now.steady_ms;
     set_down(node, !unknown ? NULL : result->error ? result->error : "no answer");
     for (size_t i = 0; i < result->item_count; i++)
         catalog_apply(node, &result->items[i]);

@@ -42,7 +42,7 @@ static bool heard_by_another(const struct node *node, const struct peer *peer)
     return false;
 }
 
-/* From most brokers; or from enough to lose a quorum, and the fault is this node's own. */
+/* A quorum is lost, and this node is on the smaller side, or the fault is its own. */
 static bool cut_off(const struct node *node)
 {
     if (!node->ring)
@@ -57,7 +57,8 @@ static bool cut_off(const struct node *node)
         missed_alone += !peer->link.up && peer->changed_at_ms + LONELY_MS <= node->now.steady_ms &&
                         heard_by_another(node, peer);
     }
-    return up < quorum || 2 * up < plan->member_count || missed_alone > plan->replicas - quorum;
+    return up < quorum || (2 * up < plan->member_count && peers_short_of_quorum(node)) ||
+           missed_alone > plan->replicas - quorum;
 }
 
 static void mark_behind(struct link *link)
@@ -172,7 +173,9 @@ void report_take(struct node *node, struct peer *peer, const Wire__Report *repor
         peer->link.suspicions++;
         node->links_changed = true;
     }
-    node->view_changed |= !same_fitness(report, last) || !same_silence(report, last);
+    node->links_changed |= report->full != peer->link.full;
+    node->view_changed |= (report->metadata_down && report->unready != last->unready) ||
+                          !same_fitness(report, last) || !same_silence(report, last);
     peer->link.full = report->full;
     arena_free(&peer->report_arena);
     peer->report = *report;

@@ -4,6 +4,10 @@
 
 #include <stdio.h>
 
+enum {
+    CONGESTED_HEARTBEATS = 4
+};
+
 Wire__Route routing_route(const struct node *node, uint64_t partition_id)
 {
     Wire__Route route = WIRE__ROUTE__INIT;
@@ -90,7 +94,12 @@ static void send_elsewhere(struct node *node, struct request *request,
 {
     struct peer *owner = succession_live_owner(node, partition);
     struct connection *connection = request->connection;
-    if (owner && owner != node->self && request->call.request->forward && !request->client) {
+    bool forward =
+        owner && owner != node->self && request->call.request->forward && !request->client;
+    if (forward && owner->unanswered_heartbeats > CONGESTED_HEARTBEATS &&
+        request->call.request->op_case == WIRE__REQUEST__OP_ENQUEUE) {
+        request_fail(node, request, WIRE__STATUS__BUSY, "the way to the owner is congested");
+    } else if (forward) {
         if (!has_forwarded_to(connection, owner))
             VECTOR_PUSH(&connection->forwarded_to, owner);
         send_forwarded(node, owner, connection->id, message);

@@ -47,7 +47,8 @@ struct peer {
     uint64_t connection; /* the one that this node dialled */
     uint64_t inbound;
     bool greeted;
-    bool tried; /* it has been up, or a try to reach it has failed */
+    bool tried;                     /* it has been up, or a try to reach it has failed */
+    uint32_t unanswered_heartbeats; /* how far it is behind on that connection */
     uint64_t heard_at_ms;
     uint64_t changed_at_ms; /* when it last went up or down */
     uint64_t dial_at_ms;
@@ -169,6 +170,7 @@ struct node {
     uint64_t tickets;
     bool polling;
     uint64_t polled_at_ms;
+    uint64_t answered_at_ms;
     char metadata_error[SENTENCE_BYTES / 2];
 
     struct {
@@ -294,6 +296,8 @@ void peer_disconnect(struct node *node, struct peer *peer, const char *why);
 void peers_step(struct node *node);
 void peers_send_heartbeats(struct node *node);
 void peers_free(struct node *node);
+/* Whether some shard of the ring has too few replicas up. */
+bool peers_short_of_quorum(const struct node *node);
 /* The ids of the members that are down, for a sentence. */
 void peers_name_missing(const struct node *node, char *names, size_t size);
 

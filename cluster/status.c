@@ -96,7 +96,8 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
         say(status, &status->problems, "node %s is taking over %u partitions", state->id,
             peer->report.unready);
     if (state->full)
-        say(status, &status->warnings, "node %s has a full disk, so enqueues are refused",
+        say(status, &status->warnings,
+            "node %s has a full disk, so enqueues are refused and no shards are copied to it",
             state->id);
     if (peer->report.metadata_down)
         say(status, &status->warnings, "node %s cannot reach etcd: no takeovers or new queues",

@@ -83,7 +83,10 @@ static bool owner_should_go(struct node *node, const struct partition *partition
         return true;
     if (!owner->link.up)
         return report_agree_down(node, owner);
-    if (!may_keep(owner))
+    /* One that has lost etcd serves on, but can finish no takeover and no roll. */
+    bool stuck = owner->report.metadata_down &&
+                 (owner->report.unready || owner->report.epoch < node->ledger_host.epoch);
+    if (!may_keep(owner) || stuck)
         return true;
     return rank(node, node->self, partition->id) < rank(node, owner, partition->id) &&
            node->self->report.n_silent <= owner->report.n_silent &&

@@ -18,6 +18,7 @@ struct link {
     uint64_t generation;
     size_t unanswered_bytes; /* of blocks */
     bool full;
+    bool given_up;       /* by the operator: its copies will not come back */
     uint64_t suspicions; /* grows whenever its store may hold damage that owners have not seen */
 };
 

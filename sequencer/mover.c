@@ -90,7 +90,10 @@ static void pack_missing(struct log *log, struct replica *replica, struct parcel
     for (; run.first <= run.last && run.last <= limit;
          run = next_missing(log, replica, run.last + 1)) {
         for (uint64_t seq = run.first; seq <= run.last; seq++) {
-            if (replica_holds(log, replica, seq) && !ranges_has(&log->trimmed, seq)) {
+            uint64_t untrimmed = ranges_gap(&log->trimmed, seq).first;
+            if (untrimmed > seq) {
+                seq = lesser(untrimmed - 1, run.last);
+            } else if (replica_holds(log, replica, seq)) {
                 const struct round *round = reader_round(log, seq, LOG_AHEAD);
                 if (!round || (parcel->size >= budget && round->first != parcel->share.first))
                     return;
@@ -111,8 +114,9 @@ static bool copy_missing(struct log *log, struct replica *replica)
         parcel_attach(&parcel, &request);
         errand_send(log, replica, &replica->move, &request);
         pace_charge(log->host, parcel.size, log->host->move_bytes_per_second);
-    } else {
+    } else if (replica->moving.first <= replica->moving.last) {
         ranges_remove(&replica->missing, replica->moving.first, replica->moving.last);
+        ledger_wake_at(log->ledger, log->host->now_ms);
     }
     parcel_free(&parcel);
     struct range left = next_missing(log, replica, 1);
@@ -132,7 +136,8 @@ static void begin_second_pass(struct log *log, struct replica *replica)
 
 static void move(struct log *log, struct replica *replica)
 {
-    if (replica->missing.count && (!pace_allows(log) || copy_missing(log, replica)))
+    bool no_room = replica->link->full && log->kind == LOG_MESSAGES;
+    if (replica->missing.count && !no_room && (!pace_allows(log) || copy_missing(log, replica)))
         return;
     if (!replica->unaudited.count && replica->copied.count)
         begin_second_pass(log, replica);

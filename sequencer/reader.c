@@ -10,6 +10,7 @@ enum {
     MAX_FETCHES = 8,
     FRAMES_AHEAD = 3,
     CROWDED_RETRY_MS = 5,
+    SLOW_BROKER_MS = 1000,
 };
 
 struct source {
@@ -26,8 +27,9 @@ struct fetch {
         FETCH_WIDE,
         FETCH_RESTING
     } stage;
-    bool unheard; /* some broker that might have the entries has not said */
-    uint64_t retry_at_ms;
+    bool unheard;         /* some broker that might have the first entry has not said */
+    bool partial;         /* one is down that might have others than the first */
+    uint64_t retry_at_ms; /* or, while it waits, when it stops waiting for slow brokers */
     VECTOR(struct source) waiting;
 };
 
@@ -109,11 +111,15 @@ static void ask_narrow(struct log *log, struct fetch *fetch, const struct placem
 
 static void ask_all(struct log *log, struct fetch *fetch, const struct placement *placement)
 {
-    for (size_t member = 0; member < placement->ring->plan.member_count; member++)
-        if (placement->links[member]->up)
+    for (size_t member = 0; member < placement->ring->plan.member_count; member++) {
+        const struct link *link = placement->links[member];
+        if (link->up) {
             ask(log, fetch, placement, member, (struct slice){0});
-        else
-            fetch->unheard = true;
+        } else if (!link->given_up) {
+            fetch->unheard |= placement_has(placement, log_shard(log, fetch->range.first), member);
+            fetch->partial = true;
+        }
+    }
 }
 
 static void send_fetch(struct log *log, struct fetch *fetch)
@@ -122,6 +128,7 @@ static void send_fetch(struct log *log, struct fetch *fetch)
     uint64_t epoch = log_segment(log, fetch->range.first, &end).epoch;
     const struct placement *placement = log->host->placement(log->host->context, epoch);
     fetch->unheard = !placement;
+    fetch->retry_at_ms = log->host->now_ms + SLOW_BROKER_MS;
     if (placement && fetch->stage == FETCH_NARROW)
         ask_narrow(log, fetch, placement);
     else if (placement)
@@ -129,8 +136,7 @@ static void send_fetch(struct log *log, struct fetch *fetch)
     /* The mover may already have put the only good copy on the newer ring. */
     if (fetch->stage == FETCH_WIDE && placement != log->placement)
         ask_all(log, fetch, log->placement);
-    if (!fetch->waiting.count)
-        ledger_wake_at(log->ledger, log->host->now_ms);
+    ledger_wake_at(log->ledger, fetch->waiting.count ? fetch->retry_at_ms : log->host->now_ms);
 }
 
 static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
@@ -276,7 +282,7 @@ static void note_damage(struct log *log, struct fetch *fetch)
 {
     uint64_t seq = fetch->range.first;
     uint64_t last = lesser(fetch->range.last, ranges_gap(&log->trimmed, seq).last);
-    while (seq < last && !cached(log, seq + 1))
+    while (!fetch->partial && seq < last && !cached(log, seq + 1))
         seq++;
     fetch->range.last = seq;
     ranges_add(&log->damaged, fetch->range.first, seq);
@@ -293,7 +299,7 @@ static bool advance(struct log *log, struct fetch *fetch)
             fetch->unheard = true;
         }
     }
-    if (fetch->waiting.count)
+    if (fetch->waiting.count && !ledger_reached(log->ledger, fetch->retry_at_ms))
         return false;
     uint64_t seq = fetch->range.first;
     if (cached(log, seq) || ranges_has(&log->trimmed, seq)) {
@@ -306,6 +312,8 @@ static bool advance(struct log *log, struct fetch *fetch)
         send_fetch(log, fetch);
         return false;
     }
+    if (fetch->waiting.count)
+        return false;
     if (fetch->unheard)
         log->unreachable_until_ms = log->host->now_ms + 2 * (uint64_t)RETRY_MS;
     else

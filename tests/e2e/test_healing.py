@@ -1,5 +1,7 @@
 """What a cluster mends with no operator, and what it leaves alone."""
 
+import json
+
 from harness import Backlog, Cluster
 
 from chaos.workload import Workload
@@ -81,3 +83,52 @@ def test_losing_a_zone_loses_nothing_and_stops_nothing(lab):
     load.wait_progress()
     load.finish()
     backlog.drain(cluster)
+
+
+def test_losing_the_largest_zone_stops_nothing(lab):
+    cluster = Cluster(lab)
+    lost = [cluster.add(zone="a") for _ in range(3)]
+    cluster.add(zone="b")
+    cluster.form(1, zone="c")
+    cluster.run("queue", "create", "spread", "--partitions", "5")
+    cluster.wait_healthy()
+    for node in lost:
+        node.kill()
+    bodies = [str(number) for number in range(40)]
+    rows = "\n".join(json.dumps({"body": body, "key": body}) for body in bodies)
+    cluster.run("enqueue", "spread", "--jsonl", stdin=rows)
+    assert sorted(cluster.run("dequeue", "spread", "--all").lines, key=int) == bodies
+
+
+def test_a_node_that_dies_while_its_drain_is_queued_holds_nothing_up(lab):
+    cluster = Cluster(lab, replace_after="2s", move_rate="1MiB").form(5)
+    backlog = Backlog(cluster, count=4000, size=1000)
+    cluster.run("node", "drain", "n1", "--yes", "--no-wait")
+    cluster.wait_status(lambda status: status["move_bytes_left"], "the first move")
+    cluster.run("node", "drain", "n2", "--yes", "--no-wait")
+    cluster["n2"].kill()
+    cluster.wait_healthy(cluster.nodes[2:])
+    backlog.drain(cluster)
+
+
+def test_an_owner_that_alone_has_lost_etcd_holds_no_change_up(lab):
+    cluster = Cluster(lab, etcd_members=3)
+    member = cluster.etcd.members[0]
+    cluster.add(etcd=member.url)
+    cluster.form(2)
+    cluster.run("queue", "create", "spread", "--partitions", "3")
+    cluster.wait_healthy()
+    member.kill()
+    cluster["n2"].run("node", "reweight", "n2", "2", "--yes")
+    owners = [row["owner"] for row in cluster["n2"].json("queue", "show", "spread")["partitions"]]
+    assert "n1" not in owners
+
+
+def test_the_mover_waits_at_a_full_disk(cluster):
+    backlog = Backlog(cluster, count=40000, size=1000)
+    small = cluster.add(max_disk="8MiB", move_rate="8MiB")
+    cluster.wait_status(lambda status: "full disk" in str(status["warnings"]), "a full disk")
+    cluster.wait_status(lambda status: not status["move_bytes_per_second"], "the mover to stop")
+    assert small.disk_bytes() < backlog.bytes / 2
+    backlog.drain(cluster)
+    cluster.wait_healthy()
