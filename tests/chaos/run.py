@@ -53,7 +53,7 @@ class Run:
             self._episode(deck.pop())
         self.settle()
         self.note("draining the queues")
-        return self.workload.finish(timeout=SETTLE_S + seconds)
+        return self.workload.finish()
 
     def _episode(self, kind):
         self.owners = [self.cluster.owner(queue.name) for queue in self.workload.queues]

@@ -123,21 +123,21 @@ class Workload:
 
         wait_for(lambda: not waiting(), lambda: f"an answer to {waiting()}")
 
-    def finish(self, timeout=60):
+    def finish(self):
         """Returns the history."""
         stop_clients([client for client in self.clients if client.role.name in PRODUCERS])
         for queue in self.queues:
             if not queue.max_deliveries:
                 self._add(Role("dequeue", queue.name, 2000, 5))
         for queue in self.queues:
-            self._wait_drained(queue, timeout)
+            self._wait_drained(queue)
         stop_clients(self.clients)
         calls = history.read(client.output_path for client in self.clients)
         violations = checker.check(self.queues, calls)
         assert not violations, f"in {self.target.lab.folder}:\n{checker.summary(violations)}"
         return calls
 
-    def _wait_drained(self, queue, timeout):
+    def _wait_drained(self, queue):
         def groups():
             return self.target.run("group", "list", queue.name, "--json").objects
 
@@ -145,10 +145,11 @@ class Workload:
             (partition,) = self.target.json("queue", "show", queue.dead_letter)["partitions"]
             return partition["pointer"] >= sum(group["dead_lettered"] for group in groups())
 
-        wait_for(
-            lambda: not any(group["depth"] for group in groups()),
-            lambda: f"{queue.name} to drain: {groups()}",
-            timeout,
-        )
+        def depth():
+            return sum(group["depth"] for group in groups())
+
+        # A slow machine may take any time over it, as long as it gets on.
+        while left := depth():
+            wait_for(lambda left=left: depth() < left, lambda: f"{groups()} to drain")
         if queue.dead_letter:
-            wait_for(letters_read, lambda: f"the dead letters of {groups()}", timeout)
+            wait_for(letters_read, lambda: f"the dead letters of {groups()}")

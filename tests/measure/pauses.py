@@ -50,17 +50,18 @@ def report(what, gaps):
 def failover(lab, options):
     """gaps when a broker is killed, and when the owner is killed, frozen or stopped"""
     cluster = prepared(lab, options)
+    owner = cluster.owner(QUEUE)
     cases = {
-        "no fault": (cluster.owner, lambda _: None),
-        "another broker killed": (lambda queue: cluster.others(cluster.owner(queue))[0], Node.kill),
-        "owner killed": (cluster.owner, Node.kill),
-        "owner frozen": (cluster.owner, Node.freeze),
-        "owner given SIGTERM": (cluster.owner, Node.stop),
+        "no fault": (owner, lambda _: None),
+        "another broker killed": (cluster.others(owner)[0], Node.kill),
+        "owner killed": (owner, Node.kill),
+        "owner frozen": (owner, Node.freeze),
+        "owner given SIGTERM": (owner, Node.stop),
     }
-    for what, (choose, fault) in cases.items():
+    for what, (victim, fault) in cases.items():
         gaps = []
         for _ in range(options.rounds):
-            victim = choose(QUEUE)
+            wait_for(lambda: cluster.owner(QUEUE) is owner, "the preferred owner to be back")
             with probing(cluster, gaps):
                 fault(victim)
                 time.sleep(AFTERMATH_S)
