@@ -49,7 +49,8 @@ def main():
     try:
         with Lab(folder, keep_data=True) as lab:
             run = Run(lab, options.nodes, options.seed, options.faults, echo=True)
-            calls = run.play(options.duration)
+            run.play(options.duration)
+            calls = run.finish()
     except AssertionError as failure:
         sys.exit(f"FAILED with seed {options.seed}; see {folder}\n{failure}")
     except KeyboardInterrupt:

@@ -45,17 +45,19 @@ class Run:
         return self.network.add_host() if self.network else LOOPBACK
 
     def play(self, seconds):
-        """Returns the history, or fails with what was wrong with it."""
         deadline = time.monotonic() + seconds
         deck = []
         while time.monotonic() < deadline:
             deck = deck or self.random.sample(self.kinds, len(self.kinds))
-            self._episode(deck.pop())
+            self.deal(deck.pop())
+
+    def finish(self):
+        """Returns the history, or fails with what was wrong with it."""
         self.settle()
         self.note("draining the queues")
         return self.workload.finish()
 
-    def _episode(self, kind):
+    def deal(self, kind):
         self.owners = [self.cluster.owner(queue.name) for queue in self.workload.queues]
         self.dealt[kind] += 1
         self.note(f"-- {kind}; the owners are", self.owners)
