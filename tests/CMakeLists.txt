@@ -22,3 +22,5 @@ add_dependencies(client_library_test shardq_program example_produce example_work
 
 target_link_libraries(sequencer_takeover_test shardq_broker)
 target_link_libraries(sequencer_ring_change_test shardq_broker)
+
+add_test(NAME every_mutation_still_applies COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --list)
