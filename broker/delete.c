@@ -6,12 +6,13 @@ enum {
     MAX_DELETES = 512
 };
 
-/* Deletes the rounds that lie within first..last, with what dead terms left there. */
+/* Deletes the rounds that lie within first..last, of every term below `below_term`. */
 static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bounds[2],
-                          size_t *deletes)
+                          uint64_t below_term, size_t *deletes)
 {
     struct block_place place = {log_id, 0, bounds[0]};
-    for (struct stored_block found; blocks_from(task, place, &found);) {
+    for (struct stored_block found;
+         blocks_from(task, place, &found) && found.place.term < below_term;) {
         place.term = found.place.term;
         place.first = bounds[0];
         if (found.place.first < bounds[0])
@@ -40,9 +41,14 @@ bool task_trim(struct task *task)
 {
     const Wire__BrokerRequest *request = task->request;
     size_t deletes = 0;
+    for (size_t i = 0; i + 1 < request->n_segment_starts && !task->reply.more; i += 2) {
+        const uint64_t onward[2] = {request->segment_starts[i + 1], UINT64_MAX};
+        if (!delete_within(task, task->log_id, onward, request->segment_starts[i], &deletes))
+            return false;
+    }
     for (size_t i = 0; i + 1 < request->n_bounds && !task->reply.more; i += 2)
         if (request->bounds[i + 1] > request->commit ||
-            !delete_within(task, task->log_id, request->bounds + i, &deletes))
+            !delete_within(task, task->log_id, request->bounds + i, UINT64_MAX, &deletes))
             return false;
     return true;
 }
@@ -52,7 +58,8 @@ bool task_drop(struct task *task)
     const uint64_t everything[2] = {0, UINT64_MAX};
     size_t deletes = 0;
     for (uint32_t kind = 0; kind < LOG_KINDS && !task->reply.more; kind++)
-        if (!delete_within(task, log_id_of(task->request->partition, kind), everything, &deletes))
+        if (!delete_within(task, log_id_of(task->request->partition, kind), everything, UINT64_MAX,
+                           &deletes))
             return false;
     return true;
 }

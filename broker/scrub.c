@@ -36,10 +36,8 @@ static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct
 }
 
 /* A search passes over a key that a flipped bit has put out of order, but a step back from the next
- * item lands on it. `next` is NULL at the end of the store. Unless the store may have changed since
- * the item before `from` was checked, that step must land on that very item. */
-static bool nothing_skipped(struct store_txn *txn, struct slice from, const struct slice *next,
-                            bool may_have_changed)
+ * item lands on it. `next` is NULL at the end of the store. */
+static bool nothing_skipped(struct store_txn *txn, struct slice from, const struct slice *next)
 {
     uint8_t below[BLOCK_KEY_BYTES + 1];
     memset(below, UINT8_MAX, sizeof(below));
@@ -55,14 +53,19 @@ static bool nothing_skipped(struct store_txn *txn, struct slice from, const stru
     enum store_result result = txn->floor(txn, (struct slice){below, sizeof(below)}, &before);
     if (result != STORE_OK)
         return result == STORE_NONE;
-    if (!may_have_changed)
-        return slice_equal(before.key, (struct slice){from.data, from.size - 1});
+    /* It must be the item that was checked last, unless that has been deleted since. */
+    struct slice checked = {from.data, from.size - 1};
+    struct store_item still;
+    if (!slice_equal(before.key, checked) &&
+        (key_compare(before.key, checked) > 0 ||
+         (txn->ceiling(txn, checked, &still) == STORE_OK && slice_equal(still.key, checked))))
+        return false;
+    /* A flipped bit may also have made it that item's twin. */
     struct arena arena = {0};
     struct stored_block block;
-    bool in_place = key_compare(before.key, from) < 0 &&
-                    (record_decode(&arena, before) || stored_block_open(before, &block));
+    bool sound = record_decode(&arena, before) || stored_block_open(before, &block);
     arena_free(&arena);
-    return in_place;
+    return sound;
 }
 
 void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t budget_bytes)
@@ -75,11 +78,11 @@ void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t
         struct store_item item;
         enum store_result result = txn->ceiling(txn, from, &item);
         if (result == STORE_OK && item.key.size <= BLOCK_KEY_BYTES &&
-            key_compare(item.key, from) >= 0 && nothing_skipped(txn, from, &item.key, !seen)) {
+            key_compare(item.key, from) >= 0 && nothing_skipped(txn, from, &item.key)) {
             seen += item.value.size + item.key.size;
             check_item(scrub, txn, item);
         } else {
-            scrub->store_damaged = result != STORE_NONE || !nothing_skipped(txn, from, NULL, !seen);
+            scrub->store_damaged = result != STORE_NONE || !nothing_skipped(txn, from, NULL);
             scrub->finished = true;
         }
         scrub->finished |= scrub->store_damaged;

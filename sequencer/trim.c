@@ -50,8 +50,16 @@ static void send_to(struct log *log, struct replica *replica)
         ranges_remove(&replica->untold, range.first, range.last);
         ranges_add(&replica->telling, range.first, range.last);
     }
+    VECTOR(uint64_t) starts = {0};
+    for (size_t i = 0; !replica->fenced && i < log->segments.count; i++) {
+        VECTOR_PUSH(&starts, log->segments.items[i].term);
+        VECTOR_PUSH(&starts, log->segments.items[i].first);
+    }
+    request.segment_starts = starts.items;
+    request.n_segment_starts = starts.count;
     replica->commit_told = log->commit;
     errand_send(log, replica, &replica->trim, &request);
+    VECTOR_FREE(&starts);
 }
 
 /* A broker outside the stripe may hold entries from an earlier ring, which audits no longer look

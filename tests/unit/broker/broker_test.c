@@ -190,6 +190,51 @@ START_TEST(no_flipped_bit_in_a_record_makes_a_held_round_look_never_had)
 }
 END_TEST
 
+START_TEST(a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps)
+{
+    for (uint64_t round = 1; round <= 12; round++)
+        append(1, round * ROUND, ALL);
+    VECTOR_EACH (item, &store->items) {
+        for (size_t bit = 0; bit < 8 * item->key_size; bit++) {
+            item->key[bit / 8] ^= (uint8_t)(1 << bit % 8);
+            struct broker_scrub stepwise = {0};
+            while (!stepwise.finished)
+                broker_scrub_step(&stepwise, &store->txn, 1);
+            ck_assert(stepwise.store_damaged && scrub().store_damaged);
+            item->key[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        }
+    }
+    ck_assert(!scrub().store_damaged);
+}
+END_TEST
+
+START_TEST(a_trim_takes_a_block_whose_header_is_damaged)
+{
+    append(1, 8, ALL);
+    VECTOR_LAST(&store->items).value[0] ^= 1;
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = 15;
+    trim.n_bounds = 2;
+    trim.bounds = (uint64_t[]){1, 15};
+    EXPECT(run(trim), OK);
+    ck_assert(!scrub().block_damaged);
+}
+END_TEST
+
+START_TEST(a_trim_takes_what_a_takeover_cut_and_nothing_before_it)
+{
+    append(1, 8, ALL);
+    append(1, 16, ALL);
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 2, 1);
+    trim.commit = 15;
+    trim.n_segment_starts = 4;
+    trim.segment_starts = (uint64_t[]){1, 1, 2, 16};
+    EXPECT(run(trim), OK);
+    ck_assert_uint_eq(stored_share(8), ALL);
+    ck_assert_uint_eq(stored_share(16), 0);
+}
+END_TEST
+
 START_TEST(a_part_of_a_round_cannot_hide_damage_above_the_commit_point)
 {
     append(1, 8, 0xf0);
@@ -250,6 +295,9 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_write_merges_into_its_round);
     tcase_add_test(tests, a_trim_stores_the_commit_point_and_takes_whole_rounds_only);
     tcase_add_test(tests, no_flipped_bit_in_a_record_makes_a_held_round_look_never_had);
+    tcase_add_test(tests, a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps);
+    tcase_add_test(tests, a_trim_takes_a_block_whose_header_is_damaged);
+    tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
     tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);
     tcase_add_test(tests, an_audit_names_what_is_missing_damaged_or_surplus);
