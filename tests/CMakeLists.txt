@@ -20,7 +20,8 @@ endforeach()
 target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(client_library_test shardq_program example_produce example_work)
 
-target_link_libraries(sequencer_takeover_test shardq_broker)
-target_link_libraries(sequencer_ring_change_test shardq_broker)
+foreach(name reading ring_change takeover)
+  target_link_libraries(sequencer_${name}_test shardq_broker)
+endforeach()
 
 add_test(NAME every_mutation_still_applies COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --list)

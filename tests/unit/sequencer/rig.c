@@ -105,6 +105,12 @@ void rig_wipe(struct rig *rig, unsigned broker)
     format(rig, index_of(broker), WIPED_STORE_ID);
 }
 
+void rig_damage(struct rig *rig, unsigned broker)
+{
+    struct memory_item *block = &VECTOR_LAST(&rig_store(rig, broker)->items);
+    block->value[block->value_size - 1] ^= 1;
+}
+
 const char *rig_held(struct rig *rig, unsigned broker)
 {
     char *text = new_text(rig);

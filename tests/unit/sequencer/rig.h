@@ -69,6 +69,8 @@ const Wire__PartitionRecord *rig_record(struct rig *rig);
 struct memory_store *rig_store(struct rig *rig, unsigned broker);
 /* Gives the broker an empty disk, and so another store id. */
 void rig_wipe(struct rig *rig, unsigned broker);
+/* Flips a bit in the last entry that the broker holds. */
+void rig_damage(struct rig *rig, unsigned broker);
 /* The intact entries in a broker's store, of live and dead terms alike. */
 const char *rig_held(struct rig *rig, unsigned broker);
 

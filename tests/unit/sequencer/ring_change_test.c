@@ -90,8 +90,7 @@ START_TEST(a_copy_is_read_back_before_the_switch)
     owner_run(owner, A | B | C | METADATA);
     while (!copies_on(D))
         ck_assert(owner_carry(owner, D));
-    struct memory_item *copy = &VECTOR_LAST(&rig_store(rig, D)->items);
-    copy->value[copy->value_size - 1] ^= 1;
+    rig_damage(rig, D);
     ck_assert_str_eq(rig_held(rig, D), "a");
     owner_run(owner, EVERYONE);
     ck_assert_uint_eq(epoch_of_oldest_segment(), 2);

@@ -92,8 +92,7 @@ START_TEST(one_replica_cannot_call_an_entry_absent)
 START_TEST(a_damaged_entry_is_unknown_not_absent)
 {
     store_on(A | B, first, "a");
-    struct memory_item *block = &VECTOR_LAST(&rig_store(rig, A)->items);
-    block->value[block->value_size - 1] ^= 1;
+    rig_damage(rig, A);
     expect_takeover_to_wait_for_b();
 }
 
