@@ -41,7 +41,6 @@ static void take(struct client_call *call, struct leg *leg)
     exchange->op.take = *call->asked.request->take;
     exchange->op.take.max_count = (uint32_t)wanted(call);
     exchange->lane = &partition_of(call, leg)->others;
-    exchange->op.take.chained &= exchange->lane->exchanges != NULL;
     exchange_start(call->session, exchange);
     leg->state = LEG_TAKING;
 }

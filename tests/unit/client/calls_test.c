@@ -90,6 +90,37 @@ START_TEST(more_is_followed_up_without_a_wait_or_going_past_the_count)
 }
 END_TEST
 
+/* Unchained, the repeat of a take whose empty answer was lost would get later messages than the
+ * take behind it did. `settled` lets it run, whatever became of the number before it. */
+START_TEST(the_first_take_of_a_pipeline_is_chained_too)
+{
+    struct script *script = script_start(1);
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    if (_i == 1) {
+        start_take(script, 1, 0);
+        reply_status(script, EXPECT(script, TAKE, 0), WIRE__STATUS__NO_GROUP, "");
+    } else if (_i == 2) {
+        start_request(script, REQUEST(PURGE, purge, &empty));
+        reply_count(script, EXPECT(script, PURGE, 0), 0);
+    }
+    Wire__Take take = WIRE__TAKE__INIT;
+    take.chained = true;
+    start_request(script, REQUEST(TAKE, take, &take));
+    start_request(script, REQUEST(TAKE, take, &take));
+    const Wire__Request *first = EXPECT(script, TAKE, 0)->request;
+    ck_assert(first->take->chained && first->settled == first->number - 1);
+    ck_assert(EXPECT(script, TAKE, 0)->request->take->chained);
+
+    script->owner = 1;
+    script->term++;
+    script_kill(script, 0);
+    const Wire__Request *repeat = EXPECT(script, TAKE, 600)->request;
+    ck_assert(repeat->take->chained && repeat->number == first->number &&
+              repeat->settled == first->settled);
+    script_end(script);
+}
+END_TEST
+
 /* Plays partitions that have messages if their bit is in `stocked`, and are silent if it is in
  * `silent`. Returns the partition that served a take of one. */
 static uint32_t draw_one(struct script *script, unsigned stocked, unsigned silent)
@@ -262,6 +293,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_wait_goes_on_at_the_next_owner);
     tcase_add_test(tests, a_long_wait_does_not_hold_back_the_sessions_numbers);
     tcase_add_test(tests, more_is_followed_up_without_a_wait_or_going_past_the_count);
+    tcase_add_loop_test(tests, the_first_take_of_a_pipeline_is_chained_too, 0, 3);
     tcase_add_loop_test(tests, partitions_with_messages_are_served_in_turn, 0, 2);
     tcase_add_test(tests, empty_needs_the_word_of_every_partition);
     tcase_add_test(tests, a_wait_on_several_partitions_takes_from_the_one_that_wakes);
