@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 struct acknowledgements {
+    shardq_client *client;
     bool json;
     uint64_t count;
     int write_error;
@@ -47,7 +48,7 @@ static void print_acknowledgements(void *context, const shardq_enqueued *results
         else
             append_seq(&acks->text, result->seq);
     }
-    if (stream_write(STDOUT_FILENO, buffer_slice(&acks->text)) < acks->text.size)
+    if (stream_print(acks->client, buffer_slice(&acks->text)) < acks->text.size)
         acks->write_error = errno;
 }
 
@@ -147,7 +148,7 @@ static enum exit_status enqueue_atomically(const struct invocation *call, struct
 
 static enum exit_status run_enqueue(const struct invocation *call)
 {
-    struct acknowledgements acks = {.json = option_switch(call, "json")};
+    struct acknowledgements acks = {.client = call->client, .json = option_switch(call, "json")};
     struct input input;
     enum exit_status outcome = EXIT_USAGE;
     if (input_open(&input, call))

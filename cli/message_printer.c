@@ -32,7 +32,7 @@ static size_t write_messages(struct printer *printer, shardq_messages messages)
     printer->text.size = 0;
     for (size_t i = 0; i < messages.count; i++)
         append_message(printer, &messages.items[i], terminal);
-    size_t written = stream_write(STDOUT_FILENO, buffer_slice(&printer->text));
+    size_t written = stream_print(printer->client, buffer_slice(&printer->text));
     if (written == printer->text.size)
         return messages.count;
 
@@ -66,7 +66,8 @@ static void rescue_message(struct printer *printer, const shardq_message *messag
 
 void printer_print(struct printer *printer, shardq_messages messages)
 {
-    size_t printed = printer->write_error ? 0 : write_messages(printer, messages);
+    size_t printed =
+        printer->write_error || printer->past_gap ? 0 : write_messages(printer, messages);
     printer->printed += printed;
     for (size_t i = printed; i < messages.count; i++, printer->unprinted++)
         if (printer->mode == SHARDQ_DEQUEUE)
@@ -86,22 +87,26 @@ static void report_rescue(struct printer *printer, const char *queue)
     else
         report("dequeued but not printed: %" PRIu64 ". They could not be saved in %s, and are lost",
                printer->unprinted, printer->rescue_path.text);
-    report("what the reader was sent and did not use is lost; take only what you need with "
-           "--count, or use receive and ack");
+    if (printer->write_error)
+        report("what the reader was sent and did not use is lost; take only what you need with "
+               "--count, or use receive and ack");
 }
 
 bool printer_finish(struct printer *printer, const char *queue)
 {
     buffer_free(&printer->text);
     /* Cutting a peek short, as `| head` does, harms nothing. */
-    if (!printer->write_error || (printer->mode == SHARDQ_PEEK && printer->write_error == EPIPE))
+    if (printer->mode == SHARDQ_PEEK && printer->write_error == EPIPE)
         return true;
-    report("cannot write to standard output (%s); messages printed: %" PRIu64,
-           strerror(printer->write_error), printer->printed);
+    if (printer->write_error)
+        report("cannot write to standard output (%s); messages printed: %" PRIu64,
+               strerror(printer->write_error), printer->printed);
+    else if (printer->past_gap)
+        report("messages printed: %" PRIu64 "; the next ones may be lost", printer->printed);
     if (printer->unprinted && printer->mode == SHARDQ_DEQUEUE)
         report_rescue(printer, queue);
     else if (printer->unprinted && printer->mode == SHARDQ_RECEIVE)
         report("leased but not printed: %" PRIu64 ". They come back when their leases end",
                printer->unprinted);
-    return false;
+    return !printer->write_error && !printer->past_gap;
 }

@@ -1,5 +1,6 @@
 /* Printing messages as they come. A dequeued message exists nowhere else, so if standard output
- * fails, those not yet printed go to a file from which they can be enqueued again. */
+ * fails or the stream has a gap, those not yet printed go to a file from which they can be enqueued
+ * again. */
 #ifndef SHARDQ_CLI_MESSAGE_PRINTER_H
 #define SHARDQ_CLI_MESSAGE_PRINTER_H
 
@@ -9,13 +10,15 @@
 
 #include <stdio.h>
 
-/* Start it as {.mode, .json}. */
+/* Start it as {.client, .mode, .json}. */
 struct printer {
+    shardq_client *client;
     shardq_read_mode mode;
     bool json;
     uint64_t printed;
     uint64_t unprinted;
     int write_error; /* once set, nothing more is printed */
+    bool past_gap;   /* likewise: messages before these may be missing */
     struct buffer text;
     FILE *rescue;
     struct phrase rescue_path;

@@ -5,7 +5,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/time.h>
 #include <unistd.h>
+
+enum {
+    STALL_MICROSECONDS = 250 * 1000
+};
 
 int stream_probe(void)
 {
@@ -15,21 +20,50 @@ int stream_probe(void)
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0 ? EPIPE : 0;
 }
 
-size_t stream_write(int fd, struct slice bytes)
+/* Goes on from `done`, and returns how far it got. */
+static size_t write_rest(struct slice bytes, size_t done)
 {
-    size_t done = 0;
     while (done < bytes.size) {
-        ssize_t size = write(fd, bytes.data + done, bytes.size - done);
-        if (size >= 0)
-            done += (size_t)size;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1);
-        else if (errno != EINTR)
-            break;
         if (interrupt_count() > 1) {
             errno = EINTR;
             break;
         }
+        ssize_t size = write(STDOUT_FILENO, bytes.data + done, bytes.size - done);
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+        else if (errno != EINTR)
+            break;
     }
     return done;
+}
+
+static void on_stall(int number)
+{
+    (void)number;
+}
+
+/* A timer ends the write, because poll() promises room for only a few KiB, and O_NONBLOCK would
+ * reach every process that shares the output. It repeats in case it fires before the write. */
+static size_t write_until_stalled(struct slice bytes)
+{
+    sigset_t timer_signal;
+    sigemptyset(&timer_signal);
+    sigaddset(&timer_signal, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_stall}, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &timer_signal, NULL);
+    struct timeval stall = {.tv_usec = STALL_MICROSECONDS};
+    setitimer(ITIMER_REAL, &(struct itimerval){stall, stall}, NULL);
+    ssize_t size = write(STDOUT_FILENO, bytes.data, bytes.size);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    return size > 0 ? (size_t)size : 0;
+}
+
+size_t stream_print(shardq_client *client, struct slice bytes)
+{
+    size_t done = bytes.size ? write_until_stalled(bytes) : 0;
+    if (done < bytes.size)
+        shardq_collect(client);
+    return write_rest(bytes, done);
 }

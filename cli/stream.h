@@ -3,12 +3,14 @@
 #define SHARDQ_CLI_STREAM_H
 
 #include "base/bytes.h"
+#include "client/shardq.h"
 
 /* 0, or the error that a write is already known to meet. */
 int stream_probe(void);
 
 /* Returns how much was written. If that is not all, errno says why: it is EINTR once the user has
- * asked twice to stop. */
-size_t stream_write(int fd, struct slice bytes);
+ * asked twice to stop. If the output stalls, it collects the answers that `client` has in flight
+ * before it waits on, since the server would not keep them for ever. */
+size_t stream_print(shardq_client *client, struct slice bytes);
 
 #endif

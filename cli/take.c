@@ -17,6 +17,19 @@ static enum exit_status conclude(const struct invocation *call, struct printer *
     return printer->printed || printer->write_error ? EXIT_DONE : EXIT_NOTHING;
 }
 
+static shardq_status pass_on(shardq_reader *reader, struct printer *printer)
+{
+    for (;;) {
+        shardq_messages messages = {0};
+        shardq_status status = shardq_reader_next(reader, &messages);
+        if (messages.count == 0)
+            return status;
+        printer_print(printer, messages);
+        if (printer->write_error)
+            shardq_reader_stop(reader);
+    }
+}
+
 static enum exit_status take_and_print(const struct invocation *call, shardq_read_mode mode,
                                        shardq_take take)
 {
@@ -27,22 +40,19 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
     take.max_count = all ? SHARDQ_ALL : option_number(call, "count");
     take.group = option_text(call, "group");
 
-    struct printer printer = {mode, option_switch(call, "json"), .write_error = stream_probe()};
+    struct printer printer = {call->client, mode, option_switch(call, "json"),
+                              .write_error = stream_probe()};
     if (printer.write_error)
         return conclude(call, &printer, SHARDQ_OK);
     interrupt_catch(call->client);
     shardq_reader *reader = NULL;
     shardq_status status =
         shardq_reader_open(call->client, call->arguments[0], mode, &take, &reader);
-    while (status == SHARDQ_OK) {
-        shardq_messages messages = {0};
-        status = shardq_reader_next(reader, &messages);
-        if (messages.count == 0)
-            break;
-        printer_print(&printer, messages);
-        if (printer.write_error)
-            shardq_reader_stop(reader);
-    }
+    if (status == SHARDQ_OK)
+        status = pass_on(reader, &printer);
+    printer.past_gap = status == SHARDQ_OUTCOME_UNKNOWN;
+    if (printer.past_gap)
+        status = pass_on(reader, &printer);
     enum exit_status outcome = conclude(call, &printer, status);
     shardq_reader_close(reader);
     return outcome;
@@ -70,7 +80,8 @@ static enum exit_status run_receive(const struct invocation *call)
         .wait_ms = option_number(call, "wait"),
         .lease_ms = (uint32_t)option_number(call, "lease"),
     };
-    struct printer printer = {.mode = SHARDQ_RECEIVE, .json = true, .write_error = stream_probe()};
+    struct printer printer = {call->client, SHARDQ_RECEIVE, .json = true,
+                              .write_error = stream_probe()};
     shardq_status status = SHARDQ_OK;
     if (!printer.write_error) {
         interrupt_catch(call->client);

@@ -378,6 +378,11 @@ const struct client_result *client_call_result(const struct client_call *call)
     return call->state >= CALL_FINISHED ? &call->result : NULL;
 }
 
+struct client_call *client_session_unfinished(const struct client_session *session)
+{
+    return session->calls;
+}
+
 struct client_call *client_session_finished(struct client_session *session)
 {
     struct client_call *call = session->finished;

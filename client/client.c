@@ -223,6 +223,12 @@ const struct client_result *client_finish(shardq_client *client, struct client_c
     return client_call_result(call);
 }
 
+void shardq_collect(shardq_client *client)
+{
+    for (struct client_call *call; (call = client_session_unfinished(client->session));)
+        client_finish(client, call);
+}
+
 shardq_status client_run(shardq_client *client, struct client_request request,
                          struct holding *holding, const struct client_result **result)
 {

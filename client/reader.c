@@ -3,7 +3,10 @@
  * A reader starts with one take, which draws from every partition and may wait. While answers come
  * back full it keeps a few more in flight, chained, going round the partitions. Only a lone take
  * that comes back empty is the end. What is asked for is counted against max_count beforehand, so
- * the reader never takes more than that. */
+ * the reader never takes more than that.
+ *
+ * An answer that nobody reads is lost with its session, so takes stay in flight between calls only
+ * for a caller that has shown that it comes back promptly. */
 #include "client/client.h"
 
 #include "proto/batch.h"
@@ -13,6 +16,7 @@
 enum {
     PAGE_MESSAGES = 8192,
     PIPELINE_DEPTH = 4,
+    PROMPT_MS = 1000,
 };
 
 /* ---- From answers to shardq_messages */
@@ -132,6 +136,8 @@ struct shardq_reader {
 
     uint64_t unasked; /* of max_count */
     bool ended;       /* nothing more is asked for */
+    bool gap_reported;
+    uint64_t prompt_until_ms; /* a caller that is back by then is prompt */
     uint32_t next_partition;
     uint64_t peeked_seq;
     struct pending_take pending[PIPELINE_DEPTH]; /* oldest first */
@@ -248,12 +254,15 @@ static void peek_page(shardq_reader *reader)
     }
 }
 
-static void take_page(shardq_reader *reader)
+static void take_page(shardq_reader *reader, bool prompt)
 {
     if (!reader->pending_count)
         ask(reader, PAGE_MESSAGES,
             (struct client_request){.wait_ms = reader->wait_ms, .one_answer = true});
-    if (!reader->pending_count || !collect(reader) || reader->client->interrupted)
+    bool more = reader->pending_count && collect(reader);
+    if (!prompt)
+        shardq_collect(reader->client);
+    if (!more || !prompt || reader->client->interrupted)
         return;
     while (may_ask(reader) && reader->pending_count < PIPELINE_DEPTH)
         ask(reader, PAGE_MESSAGES,
@@ -265,20 +274,24 @@ static void take_page(shardq_reader *reader)
 
 shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *messages)
 {
+    bool prompt = sockets_now_ms() < reader->prompt_until_ms;
     do {
         holding_clear(&reader->holding);
         if (reader->client->interrupted && may_ask(reader))
             client_failure_note(&reader->failure, SHARDQ_INTERRUPTED, "interrupted");
-        if (!reader->pending_count && !may_ask(reader)) {
+        bool at_gap = reader->failure.status == SHARDQ_OUTCOME_UNKNOWN && !reader->gap_reported;
+        reader->gap_reported |= at_gap;
+        if (at_gap || (!reader->pending_count && !may_ask(reader))) {
             *messages = (shardq_messages){0};
             return client_fail(reader->client, reader->failure.status, reader->failure.error);
         }
         if (reader->mode == SHARDQ_PEEK)
             peek_page(reader);
         else
-            take_page(reader);
+            take_page(reader, prompt);
         *messages = messages_of(&reader->holding);
     } while (messages->count == 0);
+    reader->prompt_until_ms = sockets_now_ms() + PROMPT_MS;
     return SHARDQ_OK;
 }
 

@@ -114,6 +114,8 @@ struct client_call *client_call_start(struct client_session *session, uint64_t n
 void client_call_cut_short(struct client_call *call);
 /* NULL until the call has finished. */
 const struct client_result *client_call_result(const struct client_call *call);
+/* The oldest call that has not finished, or NULL. */
+struct client_call *client_session_unfinished(const struct client_session *session);
 /* Each call that has finished and is not yet freed, once and in that order; then NULL. */
 struct client_call *client_session_finished(struct client_session *session);
 /* Freeing an unfinished call leaves its outcome unknown, and fails the enqueues behind an enqueue.

@@ -82,6 +82,12 @@ void shardq_close(shardq_client *client);
 /* The cause and remedy of the last failure of this client or of a handle made from it. */
 const char *shardq_error(const shardq_client *client);
 
+/* Waits for the answer to all that its producers, readers and settlers have in flight, and keeps
+ * it for their next calls. A server forgets an answer that is left unread for five minutes, so call
+ * this before anything that may block that long. It may be called from a producer's callback, and
+ * leaves earlier results valid. */
+void shardq_collect(shardq_client *client);
+
 /* Safe in a signal handler or another thread. From now until shardq_resume(), nothing waits for
  * messages or for input: dequeues, receives and readers hand over what they have taken, and then
  * return SHARDQ_INTERRUPTED. Other calls, such as an ack or a flush, still run, but give up after
@@ -210,7 +216,8 @@ shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq
                           shardq_messages *messages);
 
 /* A reader streams messages, with several requests in flight. It never takes more than max_count
- * in all, and ends there or once wait_ms have passed without a message. */
+ * in all, and ends there or once wait_ms have passed without a message. It asks ahead only if the
+ * caller came back within a second the last time; see shardq_collect() for a sudden long pause. */
 typedef struct shardq_reader shardq_reader;
 
 typedef enum shardq_read_mode {
@@ -222,7 +229,9 @@ typedef enum shardq_read_mode {
 shardq_status shardq_reader_open(shardq_client *client, const char *queue, shardq_read_mode mode,
                                  const shardq_take *take, shardq_reader **reader);
 /* The next messages, in each partition's order. SHARDQ_OK with a count of 0 is the end. A failure
- * or SHARDQ_INTERRUPTED comes only after all that was taken has been handed over. */
+ * or SHARDQ_INTERRUPTED comes only after all that was taken has been handed over, except that
+ * SHARDQ_OUTCOME_UNKNOWN comes where messages may be missing. Further calls then hand over what was
+ * taken beyond that gap, and end with the same status. */
 shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *messages);
 /* Asks for nothing more. Go on calling shardq_reader_next() until the end. */
 void shardq_reader_stop(shardq_reader *reader);

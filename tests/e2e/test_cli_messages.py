@@ -7,6 +7,7 @@ import pty
 import signal
 import subprocess
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from harness import BINARY, wait_for
@@ -180,6 +181,43 @@ def test_ctrl_c_prints_all_that_was_taken(node):
         output += dequeue.communicate(timeout=PATIENCE_S)[0]
     assert dequeue.returncode == 0
     assert output.decode().split() + node.run("dequeue", "q", "--all").lines == bodies
+
+
+def unread_bytes(node):
+    """What waits in the kernel on the connections to a node."""
+    port = f":{int(node.address.rpartition(':')[2]):04X}"
+    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+    queues = [row[4] for row in rows if row[1].endswith(port) or row[2].endswith(port)]
+    return sum(int(size, 16) for pair in queues for size in pair.split(":"))
+
+
+def wait_until_all_is_read(node):
+    def all_is_read():
+        before = depth(node)
+        return not unread_bytes(node) and depth(node) == before and not unread_bytes(node)
+
+    wait_for(all_is_read, lambda: f"{unread_bytes(node)} unread bytes to be read")
+
+
+def test_a_stalled_dequeue_leaves_no_answer_unread(node):
+    bodies = fill(node, 100_000)
+    with piped(node, "dequeue", "q", "--all", bufsize=-1) as dequeue:
+        output = dequeue.stdout.read(2_000_000)
+        wait_until_all_is_read(node)
+        output += dequeue.stdout.read()
+    assert dequeue.returncode == 0
+    assert output.decode().split() == bodies
+
+
+def test_a_stalled_enqueue_leaves_no_answer_unread(node, tmp_path):
+    path = tmp_path / "bodies"
+    path.write_text("\n".join(numbered(300_000)))
+    with path.open() as bodies, piped(node, "enqueue", "q", stdin=bodies, bufsize=-1) as enqueue:
+        output = enqueue.stdout.read(100_000)
+        wait_until_all_is_read(node)
+        output += enqueue.stdout.read()
+    assert enqueue.returncode == 0
+    assert output.split() == [b"%d" % seq for seq in range(1, 300_001)]
 
 
 def test_what_a_closed_pipe_did_not_get_is_saved(node):

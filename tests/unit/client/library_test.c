@@ -1,6 +1,6 @@
 /* The public interface, on sockets, against a real `shardq serve`. */
-#include "client/shardq.h"
-#include "proto/limits.h"
+#include "client/client.h"
+#include "client/core.h"
 #include "tests/unit/suite.h"
 
 #include <arpa/inet.h>
@@ -239,12 +239,18 @@ START_TEST(partitions_are_all_peeked_received_and_acked)
 }
 END_TEST
 
-START_TEST(an_interrupted_reader_hands_over_all_it_took)
+static shardq_reader *read_backlog(uint32_t count)
 {
-    produce(100000, false, 0);
+    produce(count, false, 0);
     shardq_reader *reader;
     DONE(shardq_reader_open(client, "q", SHARDQ_DEQUEUE, &(shardq_take){.max_count = SHARDQ_ALL},
                             &reader));
+    return reader;
+}
+
+START_TEST(an_interrupted_reader_hands_over_all_it_took)
+{
+    shardq_reader *reader = read_backlog(100000);
     shardq_messages got;
     shardq_status status;
     uint64_t read = 0;
@@ -254,6 +260,56 @@ START_TEST(an_interrupted_reader_hands_over_all_it_took)
     ck_assert_int_eq(status, SHARDQ_INTERRUPTED);
     shardq_resume(client);
     ck_assert_uint_eq(read + depth_of("q"), 100000);
+}
+END_TEST
+
+/* Reads `pages`, or up to the end or a failure. Returns the count of messages. */
+static uint64_t read_pages(shardq_reader *reader, int pages, shardq_status expected)
+{
+    uint64_t read = 0;
+    shardq_status status;
+    shardq_messages got;
+    do {
+        status = shardq_reader_next(reader, &got);
+        read += got.count;
+    } while (--pages && got.count);
+    ck_assert_int_eq(status, expected);
+    return read;
+}
+
+START_TEST(a_caller_that_is_new_or_slow_or_has_collected_needs_no_server_for_what_was_taken)
+{
+    shardq_reader *reader = read_backlog(100000);
+    uint64_t read = read_pages(reader, _i ? 2 : 1, SHARDQ_OK);
+    if (_i == 1) {
+        usleep(1100 * 1000);
+        read += read_pages(reader, 1, SHARDQ_OK);
+    } else if (_i == 2) {
+        shardq_collect(client);
+    }
+    ck_assert_ptr_null(client_session_unfinished(client->session));
+    kill_server();
+    shardq_reader_stop(reader);
+    read += read_pages(reader, INT_MAX, SHARDQ_OK);
+    shardq_reader_close(reader);
+    start_server();
+    ck_assert_uint_eq(read + depth_of("q"), 100000);
+}
+END_TEST
+
+START_TEST(a_gap_is_reported_before_the_messages_beyond_it)
+{
+    shardq_reader *reader = read_backlog(100000);
+    uint64_t page = read_pages(reader, 2, SHARDQ_OK) / 2;
+    shardq_collect(client);
+    struct client_call *last_but_one = client->session->finished->prev->prev;
+    client_answer_free(last_but_one->result.answers);
+    last_but_one->result.answers = NULL;
+    call_note_failure(last_but_one, SHARDQ_OUTCOME_UNKNOWN, "the session expired");
+    shardq_reader_stop(reader);
+    ck_assert_uint_eq(read_pages(reader, INT_MAX, SHARDQ_OUTCOME_UNKNOWN), 2 * page);
+    ck_assert_uint_eq(read_pages(reader, INT_MAX, SHARDQ_OUTCOME_UNKNOWN), page);
+    shardq_reader_close(reader);
 }
 END_TEST
 
@@ -408,6 +464,10 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_stream_is_exact_through_crashes_and_a_reader_keeps_to_its_count);
     tcase_add_test(tests, partitions_are_all_peeked_received_and_acked);
     tcase_add_test(tests, an_interrupted_reader_hands_over_all_it_took);
+    tcase_add_loop_test(
+        tests, a_caller_that_is_new_or_slow_or_has_collected_needs_no_server_for_what_was_taken, 0,
+        3);
+    tcase_add_test(tests, a_gap_is_reported_before_the_messages_beyond_it);
     tcase_add_test(tests, a_signal_ends_an_endless_wait);
     tcase_add_test(tests, a_producer_reports_while_it_waits_for_input_and_outlives_a_refusal);
     tcase_add_test(tests, receipts_hold_only_their_own_delivery);
