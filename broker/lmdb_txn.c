@@ -8,6 +8,7 @@
 #include "base/memory.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 enum {
     FREE_LIST_DBI = 0,
@@ -42,22 +43,35 @@ static struct slice slice_of(MDB_val value)
     return (struct slice){value.mv_data, value.mv_size};
 }
 
-static int seek(MDB_cursor *cursor, struct slice wanted, MDB_cursor_op toward, MDB_val *key,
-                MDB_val *value)
+static int step(MDB_cursor *cursor, MDB_cursor_op op, MDB_val *key, MDB_val *value)
 {
-    *key = value_of(wanted);
-    int error = mdb_cursor_get(cursor, key, value, wanted.size ? MDB_SET_RANGE : MDB_FIRST);
-    if (toward == MDB_PREV && error == MDB_NOTFOUND)
-        error = mdb_cursor_get(cursor, key, value, MDB_LAST);
-    else if (toward == MDB_PREV && !error && !slice_equal(slice_of(*key), wanted))
-        error = mdb_cursor_get(cursor, key, value, MDB_PREV);
+    int error = mdb_cursor_get(cursor, key, value, op);
     if (!error && slice_equal(slice_of(*key), stamp_key))
-        error = mdb_cursor_get(cursor, key, value, toward);
+        error = mdb_cursor_get(cursor, key, value,
+                               op == MDB_PREV || op == MDB_LAST ? MDB_PREV : MDB_NEXT);
     return error;
 }
 
-static enum store_result find(struct store_txn *items, struct slice wanted, MDB_cursor_op toward,
-                              struct store_item *item)
+/* Goes `places` from the first item at or after `wanted`; with `unless_exact`, not from that key.
+ */
+static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless_exact,
+                MDB_val *key, MDB_val *value)
+{
+    *key = value_of(wanted);
+    int error = step(cursor, wanted.size ? MDB_SET_RANGE : MDB_FIRST, key, value);
+    if (!error && unless_exact && slice_equal(slice_of(*key), wanted))
+        return 0;
+    if (error == MDB_NOTFOUND && places < 0) {
+        error = step(cursor, MDB_LAST, key, value);
+        places++;
+    }
+    for (int i = 0; !error && i < abs(places); i++)
+        error = step(cursor, places < 0 ? MDB_PREV : MDB_NEXT, key, value);
+    return error;
+}
+
+static enum store_result find(struct store_txn *items, struct slice wanted, int places,
+                              bool unless_exact, struct store_item *item)
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
     MDB_cursor *cursor;
@@ -65,7 +79,7 @@ static enum store_result find(struct store_txn *items, struct slice wanted, MDB_
         return STORE_FAILED;
     MDB_val key;
     MDB_val value;
-    int error = seek(cursor, wanted, toward, &key, &value);
+    int error = seek(cursor, wanted, places, unless_exact, &key, &value);
     mdb_cursor_close(cursor);
     if (error)
         return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
@@ -80,13 +94,19 @@ static enum store_result find(struct store_txn *items, struct slice wanted, MDB_
 static enum store_result find_ceiling(struct store_txn *items, struct slice key,
                                       struct store_item *item)
 {
-    return find(items, key, MDB_NEXT, item);
+    return find(items, key, 0, false, item);
 }
 
 static enum store_result find_floor(struct store_txn *items, struct slice key,
                                     struct store_item *item)
 {
-    return find(items, key, MDB_PREV, item);
+    return find(items, key, -1, true, item);
+}
+
+static enum store_result find_beside(struct store_txn *items, struct slice key, int places,
+                                     struct store_item *item)
+{
+    return find(items, key, places, false, item);
 }
 
 static enum store_result finish_write(struct lmdb_txn *txn, int error)
@@ -122,7 +142,7 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
                             struct lmdb_problem *problem)
 {
     *txn = (struct lmdb_txn){
-        .items = {find_ceiling, find_floor, put_item, remove_item},
+        .items = {find_ceiling, find_floor, find_beside, put_item, remove_item},
         .store = store,
         .touched_bytes = FAULT_BYTES,
     };

@@ -2,6 +2,10 @@
 #include "broker/blocks.h"
 #include "broker/broker.h"
 
+enum {
+    PAGE_ITEMS = 128
+};
+
 /* Whether the record is intact, and is followed by the one that it names. */
 static bool record_sound(struct store_txn *txn, struct store_item item, struct slice after)
 {
@@ -35,37 +39,46 @@ static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct
     }
 }
 
-/* A search passes over a key that a flipped bit has put out of order, but a step back from the next
- * item lands on it. `next` is NULL at the end of the store. */
-static bool nothing_skipped(struct store_txn *txn, struct slice from, const struct slice *next)
+static bool finds(struct store_txn *txn, struct slice key)
 {
-    uint8_t below[BLOCK_KEY_BYTES + 1];
-    memset(below, UINT8_MAX, sizeof(below));
-    if (next) {
-        memcpy(below, next->data, next->size);
-        size_t at = next->size;
-        while (at > 0 && below[at - 1]-- == 0)
-            at--;
-        if (at == 0)
-            return true;
+    struct store_item item;
+    return txn->ceiling(txn, key, &item) == STORE_OK && slice_equal(item.key, key);
+}
+
+/* A key that a flipped bit has put out of order can send a search past it and its neighbours, but
+ * not out of their page. */
+static bool sound_behind(struct store_txn *txn, struct slice key)
+{
+    for (int places = 1; places <= PAGE_ITEMS; places++) {
+        struct store_item item;
+        enum store_result result = txn->beside(txn, key, -places, &item);
+        if (result != STORE_OK)
+            return result == STORE_NONE;
+        struct arena arena = {0};
+        struct stored_block block;
+        bool sound = record_decode(&arena, item) || stored_block_open(item, &block);
+        arena_free(&arena);
+        if (!sound)
+            return false;
     }
-    struct store_item before;
-    enum store_result result = txn->floor(txn, (struct slice){below, sizeof(below)}, &before);
-    if (result != STORE_OK)
-        return result == STORE_NONE;
-    /* It must be the item that was checked last, unless that has been deleted since. */
-    struct slice checked = {from.data, from.size - 1};
-    struct store_item still;
-    if (!slice_equal(before.key, checked) &&
-        (key_compare(before.key, checked) > 0 ||
-         (txn->ceiling(txn, checked, &still) == STORE_OK && slice_equal(still.key, checked))))
-        return false;
-    /* A flipped bit may also have made it that item's twin. */
-    struct arena arena = {0};
-    struct stored_block block;
-    bool sound = record_decode(&arena, before) || stored_block_open(before, &block);
-    arena_free(&arena);
-    return sound;
+    return true;
+}
+
+/* The item that lies next to the one checked last, since a search could pass over it. */
+static enum store_result next_item(const struct broker_scrub *scrub, struct store_txn *txn,
+                                   struct store_item *item)
+{
+    struct slice checked = {scrub->next_key, scrub->next_key_size - 1};
+    struct slice after = {scrub->next_key, scrub->next_key_size};
+    enum store_result result = STORE_FAILED;
+    if (checked.size && finds(txn, checked))
+        result = txn->beside(txn, checked, 1, item);
+    else if (sound_behind(txn, after))
+        result = txn->ceiling(txn, after, item);
+    if (result == STORE_OK && (item->key.size > BLOCK_KEY_BYTES ||
+                               key_compare(item->key, after) < 0 || !finds(txn, item->key)))
+        return STORE_FAILED;
+    return result;
 }
 
 void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t budget_bytes)
@@ -74,15 +87,13 @@ void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t
         scrub->next_key_size = 1; /* one zero byte: LMDB has no empty keys */
     scrub->block_damaged = false;
     for (size_t seen = 0; seen < budget_bytes && !scrub->finished && !scrub->block_damaged;) {
-        struct slice from = {scrub->next_key, scrub->next_key_size};
         struct store_item item;
-        enum store_result result = txn->ceiling(txn, from, &item);
-        if (result == STORE_OK && item.key.size <= BLOCK_KEY_BYTES &&
-            key_compare(item.key, from) >= 0 && nothing_skipped(txn, from, &item.key)) {
+        enum store_result result = next_item(scrub, txn, &item);
+        if (result == STORE_OK) {
             seen += item.value.size + item.key.size;
             check_item(scrub, txn, item);
         } else {
-            scrub->store_damaged = result != STORE_NONE || !nothing_skipped(txn, from, NULL);
+            scrub->store_damaged = result != STORE_NONE;
             scrub->finished = true;
         }
         scrub->finished |= scrub->store_damaged;

@@ -22,6 +22,9 @@ struct store_txn {
     /* The first item at or after `key`, and the last at or before it. */
     enum store_result (*ceiling)(struct store_txn *, struct slice key, struct store_item *);
     enum store_result (*floor)(struct store_txn *, struct slice key, struct store_item *);
+    /* The item that lies `places` from where a search for `key` ends, whatever its own key. */
+    enum store_result (*beside)(struct store_txn *, struct slice key, int places,
+                                struct store_item *);
     /* In a write transaction only. After STORE_FAILED from either, it must not be committed. */
     enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
     enum store_result (*remove)(struct store_txn *, struct slice key);

@@ -8,6 +8,7 @@ enum {
     POLL_MS = 1000,
     POLL_AGAIN_MS = 100,
     POLL_OVERDUE_MS = 1500,
+    LIST_MS_PER_QUEUE = 5,
 };
 
 struct query *query_create(enum query_purpose purpose, enum metadata_op op)
@@ -96,23 +97,39 @@ static void set_down(struct node *node, const char *error)
     }
 }
 
-static void poll_after(struct node *node, uint64_t interval_ms)
+static void poll_after(struct node *node, uint64_t interval_ms, bool must_list)
 {
     if (node->polling || !node_reached(node, node->polled_at_ms + interval_ms))
         return;
     node->polling = true;
     node->polled_at_ms = node->now.steady_ms;
-    query_send(node, query_create(QUERY_POLL, METADATA_LIST));
+    bool lists = must_list || node->list_at_ms <= node->now.steady_ms;
+    struct query *query = query_create(QUERY_POLL, lists ? METADATA_LIST : METADATA_GET);
+    if (!lists) {
+        query_check(query, KEY_OF_CLUSTER, 0);
+        query_check(query, key_of_ring(node->ledger_host.epoch + 1), 0);
+    }
+    query_send(node, query);
+}
+
+/* A listing costs etcd time in proportion to all keys, however few have changed. With many queues
+ * most polls therefore read only the two keys that a ring change touches. */
+static void poll_done(struct node *node, const struct query *query, enum metadata_outcome outcome)
+{
+    node->polling = false;
+    if (query->op == METADATA_LIST && outcome == METADATA_DONE)
+        node->list_at_ms =
+            node->polled_at_ms + LIST_MS_PER_QUEUE * (uint64_t)HASH_COUNT(node->queues);
 }
 
 void queries_poll_soon(struct node *node)
 {
-    poll_after(node, POLL_AGAIN_MS / 5);
+    poll_after(node, POLL_AGAIN_MS / 5, true);
 }
 
 void queries_step(struct node *node)
 {
-    poll_after(node, node->ledger_host.metadata_down ? POLL_AGAIN_MS : POLL_MS);
+    poll_after(node, node->ledger_host.metadata_down ? POLL_AGAIN_MS : POLL_MS, false);
     if (node->polling && !node->config.standalone &&
         node_reached(node, greater(node->polled_at_ms, node->answered_at_ms) + POLL_OVERDUE_MS) &&
         !node->ledger_host.metadata_down)
@@ -149,7 +166,7 @@ void queries_done(struct node *node, const struct metadata_result *result)
     learn(node, query, result);
     switch (query->purpose) {
     case QUERY_POLL:
-        node->polling = false;
+        poll_done(node, query, result->outcome);
         break;
     case QUERY_REFRESH:
         break;

@@ -164,7 +164,12 @@ void routing_request(struct node *node, struct request *request, struct slice me
     if (decoded->op_case == WIRE__REQUEST__OP_TRANSFER && !(request->client & PARTITION_ID_BIT)) {
         request_fail(node, request, WIRE__STATUS__DENIED, "only a partition may send a transfer");
     } else if (!partition) {
-        queries_poll_soon(node);
+        struct query *query = query_create(QUERY_REFRESH, METADATA_GET);
+        query_check(query, key_of_partition(decoded->partition), 0);
+        if (node->ledger_host.metadata_down)
+            query_free(query);
+        else
+            query_send(node, query);
         turn_away(node, request, WIRE__STATUS__MOVED, "this node does not know the partition");
     } else if (partition->record->deleted && decoded->op_case == WIRE__REQUEST__OP_DESCRIBE &&
                !deletion_enforce(node, partition)) {
@@ -176,7 +181,7 @@ void routing_request(struct node *node, struct request *request, struct slice me
     } else if (serves_here(node, partition)) {
         serve(node, request, partition);
     } else {
-        if (decoded->term > partition->record->term)
+        if (decoded->term > partition->record->term || !succession_live_owner(node, partition))
             partition_refresh(node, partition);
         send_elsewhere(node, request, partition, message);
     }

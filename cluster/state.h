@@ -170,6 +170,7 @@ struct node {
     uint64_t tickets;
     bool polling;
     uint64_t polled_at_ms;
+    uint64_t list_at_ms;
     uint64_t answered_at_ms;
     char metadata_error[SENTENCE_BYTES / 2];
 

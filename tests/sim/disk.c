@@ -55,6 +55,12 @@ static enum store_result find_floor(struct store_txn *txn, struct slice key,
     return store_under(txn)->floor(store_under(txn), key, item);
 }
 
+static enum store_result find_beside(struct store_txn *txn, struct slice key, int places,
+                                     struct store_item *item)
+{
+    return store_under(txn)->beside(store_under(txn), key, places, item);
+}
+
 static void uncount_item(struct store_txn *txn, struct slice key)
 {
     struct store_item old;
@@ -87,7 +93,7 @@ static void format(struct disk *disk)
 struct disk *disk_create(struct machine *machine)
 {
     struct disk *disk = NEW(struct disk);
-    disk->txn = (struct store_txn){find_ceiling, find_floor, put_item, remove_item};
+    disk->txn = (struct store_txn){find_ceiling, find_floor, find_beside, put_item, remove_item};
     disk->machine = machine;
     disk->world = machine->world;
     format(disk);

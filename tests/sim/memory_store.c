@@ -55,6 +55,13 @@ static enum store_result find_floor(struct store_txn *txn, struct slice key,
     return fetch(store_of(txn), exact ? index : index - 1, found);
 }
 
+static enum store_result find_beside(struct store_txn *txn, struct slice key, int places,
+                                     struct store_item *found)
+{
+    bool exact;
+    return fetch(store_of(txn), search(store_of(txn), key, &exact) + (size_t)places, found);
+}
+
 static void release(struct memory_store *store, struct memory_item *item)
 {
     store->bytes -= item->key_size + item->value_size;
@@ -100,7 +107,7 @@ static enum store_result remove_item(struct store_txn *txn, struct slice key)
 struct memory_store *memory_store_create(void)
 {
     struct memory_store *store = NEW(struct memory_store);
-    store->txn = (struct store_txn){find_ceiling, find_floor, put_item, remove_item};
+    store->txn = (struct store_txn){find_ceiling, find_floor, find_beside, put_item, remove_item};
     return store;
 }
 
