@@ -1,8 +1,9 @@
 /* A connection is dialling, then open, then ended. Ending only marks it: it is freed, and a failure
  * is reported, by the next flush. So no callback ever loses the connection under its feet.
  *
- * A client is not read while its answers pile up, nor while its large frame waits for room. A peer
- * is always read, or two nodes could wait for each other. */
+ * A client is not read while its answers pile up, nor while its large frame waits for room. Once
+ * all clients' answers together are over their limit, any unsent byte counts as a pile. A peer is
+ * always read, or two nodes could wait for each other. */
 #include "server/network.h"
 
 #include "proto/client.pb-c.h"
@@ -55,6 +56,7 @@ struct connection {
     struct event *stalled;
     struct inbox inbox;
     struct outbox outbox;
+    size_t counted_bytes;    /* of the network's output_bytes */
     size_t unrewarded_bytes; /* read since `stalled` was last put off */
 
     size_t granted_bytes; /* of the network's arrival_bytes, for the frame that is arriving */
@@ -71,6 +73,7 @@ struct network {
     VECTOR(struct connection *) changed;
     struct connection *awaiting_grant;
     size_t granted_bytes;
+    size_t output_bytes; /* what clients' sockets would not take */
     uint64_t next_complaint_ms;
     uint8_t scratch[INBOX_SCRATCH_BYTES];
 };
@@ -139,6 +142,30 @@ static void give_grants(struct network *network)
         network->granted_bytes += bytes;
         mark_changed(connection);
     }
+}
+
+static bool output_is_over_limit(const struct network *network)
+{
+    return network->output_bytes > network->limits.output_bytes;
+}
+
+static void count_output(struct connection *connection, size_t bytes)
+{
+    struct network *network = connection->network;
+    bool was_over = output_is_over_limit(network);
+    network->output_bytes += bytes - connection->counted_bytes;
+    connection->counted_bytes = bytes;
+    if (was_over == output_is_over_limit(network))
+        return;
+    for (struct connection *other = network->connections; other; other = other->hh.next)
+        if (other->counted_bytes)
+            mark_changed(other);
+}
+
+static bool is_piled_up(const struct connection *connection)
+{
+    return connection->counted_bytes >=
+           (output_is_over_limit(connection->network) ? 1 : PILED_UP_BYTES);
 }
 
 static void deliver_frames(struct connection *connection)
@@ -351,8 +378,8 @@ static void choose_events(struct connection *connection)
     const struct network *network = connection->network;
     if (connection->known && !connection->peer)
         connection->peer = network->listener.is_peer(network->listener.context, connection->id);
-    bool reading = !connection->prev &&
-                   (connection->peer || connection->outbox.waiting_bytes < PILED_UP_BYTES);
+    count_output(connection, connection->peer ? 0 : connection->outbox.waiting_bytes);
+    bool reading = !connection->prev && !is_piled_up(connection);
     bool owes_bytes = !connection->known || connection->inbox.unfinished.size;
     if (connection->unrewarded_bytes >= PROGRESS_BYTES) {
         connection->unrewarded_bytes = 0;
@@ -381,6 +408,7 @@ bool network_flush(struct network *network)
         }
         uint64_t id = connection->id;
         bool report = connection->state == CONNECTION_FAILED && connection->known;
+        count_output(connection, 0);
         connection_destroy(connection);
         give_grants(network);
         if (report)

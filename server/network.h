@@ -23,6 +23,7 @@ struct network_limits {
     size_t accepted;      /* connections; one more is closed at once */
     size_t arrival_bytes; /* for all the large frames that clients are sending; others wait */
     uint64_t patience_ms; /* for a greeting, and for more of a frame that has begun */
+    size_t output_bytes;  /* unsent, to all clients; above it, none that has any is read */
 };
 
 /* Takes `socket`, and accepts connections on it. */

@@ -15,9 +15,11 @@
 enum {
     MIB = 1 << 20,
     LONG_MS = 100000,
+    OUTPUT_BYTES = 16 * MIB,
 };
 
 static struct event_base *base;
+static struct evconnlistener *listening;
 static struct network *network;
 static struct address address;
 static struct {
@@ -73,9 +75,10 @@ static void start(size_t accepted, size_t arrival_bytes, uint64_t patience_ms)
 {
     base = event_base_new();
     ck_assert(address_parse(&address, "127.0.0.1:0"));
-    network = network_create(address_listen(&address, base, "--listen"),
-                             &(struct network_limits){accepted, arrival_bytes, patience_ms},
-                             &(struct network_listener){NULL, on_frame, on_closed, is_peer});
+    listening = address_listen(&address, base, "--listen");
+    network = network_create(
+        listening, &(struct network_limits){accepted, arrival_bytes, patience_ms, OUTPUT_BYTES},
+        &(struct network_listener){NULL, on_frame, on_closed, is_peer});
 }
 
 static void stop(void)
@@ -219,6 +222,34 @@ START_TEST(a_client_that_does_not_read_is_not_read_but_a_peer_is)
     ck_assert_uint_eq(heard.closes, 0);
 }
 
+/* Sends to the client that was heard last. */
+static void pile_up(size_t bytes)
+{
+    network_send(network, heard.last_id, make_frame(bytes));
+    turn();
+}
+
+START_TEST(while_all_output_is_over_its_limit_only_clients_that_have_none_are_read)
+{
+    start(10, MIB, LONG_MS);
+    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
+    int behind = connect_client();
+    ck_assert(send_frame(behind, 10));
+    TURN_UNTIL(heard.frames == 1);
+    pile_up(3 * (size_t)MIB);
+
+    int stalled = connect_client();
+    ck_assert(send_frame(stalled, 10));
+    TURN_UNTIL(heard.frames == 2);
+    pile_up(2 * (size_t)OUTPUT_BYTES);
+
+    ck_assert(send_frame(behind, 20) && send_frame(connect_client(), 30));
+    TURN_UNTIL(heard.frames >= 3);
+    ck_assert(heard.frames == 3 && heard.last_size == 30 - FRAME_PREFIX_BYTES);
+    close(stalled);
+    TURN_UNTIL(heard.frames == 4);
+}
+
 START_TEST(large_frames_take_turns_and_small_ones_pass)
 {
     start(10, MIB, LONG_MS);
@@ -270,6 +301,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, closing_writes_what_was_sent_and_no_event_follows);
     tcase_add_test(tests, silence_is_allowed_only_after_a_greeting_and_between_frames);
     tcase_add_loop_test(tests, a_client_that_does_not_read_is_not_read_but_a_peer_is, 0, 2);
+    tcase_add_test(tests, while_all_output_is_over_its_limit_only_clients_that_have_none_are_read);
     tcase_add_loop_test(tests, large_frames_take_turns_and_small_ones_pass, 0, 2);
     tcase_add_test(tests, another_protocol_and_one_connection_too_many_are_told_why);
     tcase_add_test(tests, accepting_resumes_after_descriptors_ran_out);
