@@ -39,10 +39,11 @@ static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct
     }
 }
 
-static bool finds(struct store_txn *txn, struct slice key)
+/* Whether a search for the item's key ends at that very item, and not at a twin. */
+static bool findable(struct store_txn *txn, const struct store_item *item)
 {
-    struct store_item item;
-    return txn->ceiling(txn, key, &item) == STORE_OK && slice_equal(item.key, key);
+    struct store_item found;
+    return txn->ceiling(txn, item->key, &found) == STORE_OK && found.key.data == item->key.data;
 }
 
 /* A key that a flipped bit has put out of order can send a search past it and its neighbours, but
@@ -64,19 +65,19 @@ static bool sound_behind(struct store_txn *txn, struct slice key)
     return true;
 }
 
-/* The item that lies next to the one checked last, since a search could pass over it. */
+/* Within a step the walk goes from neighbour to neighbour. Only its start is found by a search. */
 static enum store_result next_item(const struct broker_scrub *scrub, struct store_txn *txn,
-                                   struct store_item *item)
+                                   bool resuming, struct store_item *item)
 {
     struct slice checked = {scrub->next_key, scrub->next_key_size - 1};
     struct slice after = {scrub->next_key, scrub->next_key_size};
     enum store_result result = STORE_FAILED;
-    if (checked.size && finds(txn, checked))
+    if (!resuming)
         result = txn->beside(txn, checked, 1, item);
     else if (sound_behind(txn, after))
         result = txn->ceiling(txn, after, item);
     if (result == STORE_OK && (item->key.size > BLOCK_KEY_BYTES ||
-                               key_compare(item->key, after) < 0 || !finds(txn, item->key)))
+                               key_compare(item->key, after) < 0 || !findable(txn, item)))
         return STORE_FAILED;
     return result;
 }
@@ -88,7 +89,7 @@ void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t
     scrub->block_damaged = false;
     for (size_t seen = 0; seen < budget_bytes && !scrub->finished && !scrub->block_damaged;) {
         struct store_item item;
-        enum store_result result = next_item(scrub, txn, &item);
+        enum store_result result = next_item(scrub, txn, seen == 0, &item);
         if (result == STORE_OK) {
             seen += item.value.size + item.key.size;
             check_item(scrub, txn, item);
