@@ -4,14 +4,27 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/timing.h"
+#include "cli/units.h"
 
 #include <stdatomic.h>
+
+/* Once for the process, however many clients and threads it has. */
+static void report_unreachable(void *context, const char *problem)
+{
+    static atomic_flag reported = ATOMIC_FLAG_INIT;
+    const struct invocation *call = context;
+    if (!atomic_flag_test_and_set(&reported))
+        report("%s. Still trying, for up to %s (--timeout)", problem,
+               format_duration(option_number(call, "timeout")).text);
+}
 
 shardq_client *connection_open(const struct invocation *call)
 {
     shardq_options options = {
         .servers = option_text(call, "server"),
         .timeout_ms = (uint32_t)option_number(call, "timeout"),
+        .unreachable = report_unreachable,
+        .context = (void *)call,
     };
     shardq_client *client = NULL;
     if (shardq_open(&options, &client) == SHARDQ_OK)

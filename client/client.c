@@ -12,6 +12,7 @@
 enum {
     DEFAULT_TIMEOUT_MS = 30 * 1000,
     INTERRUPTED_TIMEOUT_MS = 2 * 1000,
+    NOTICE_MS = 1000,
 };
 
 /* ---- Results and failures */
@@ -137,6 +138,8 @@ shardq_status shardq_open(const shardq_options *options, shardq_client **opened)
     if (!client)
         return SHARDQ_NO_MEMORY;
     client->timeout_ms = given.timeout_ms ? given.timeout_ms : DEFAULT_TIMEOUT_MS;
+    client->unreachable = given.unreachable;
+    client->context = given.context;
     client->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (client->wake_fd < 0)
         return client_fail(client, SHARDQ_UNAVAILABLE, strerror(errno));
@@ -195,6 +198,23 @@ void client_cut_short(shardq_client *client, struct client_call *call)
     client_call_cut_short(call);
 }
 
+static void notice_outage(shardq_client *client)
+{
+    char problem[sizeof(client->last.error)];
+    if (!client_session_unreachable(client->session, problem, sizeof(problem))) {
+        client->notice_at_ms = 0;
+        return;
+    }
+    uint64_t now_ms = sockets_now_ms();
+    if (!client->notice_at_ms)
+        client->notice_at_ms = now_ms + NOTICE_MS;
+    if (now_ms >= client->notice_at_ms) {
+        client->notice_at_ms = NEVER;
+        client->unreachable(client->context, problem);
+    }
+    client->deadline_ms = MIN(client->deadline_ms, client->notice_at_ms);
+}
+
 /* It polls before it steps, so a request is not entrusted to a connection that closed while the
  * client was idle. */
 bool client_turn(shardq_client *client, bool block, int fd)
@@ -209,6 +229,8 @@ bool client_turn(shardq_client *client, bool block, int fd)
                                                    : client->timeout_ms);
     client->deadline_ms = client_session_step(client->session, sockets_now_ms());
     sockets_flush(&client->sockets);
+    if (client->unreachable)
+        notice_outage(client);
     return others[1].revents != 0;
 }
 

@@ -36,6 +36,9 @@ struct shardq_client {
     struct sockets sockets;
     uint64_t deadline_ms; /* of the next step */
     uint32_t timeout_ms;
+    void (*unreachable)(void *context, const char *problem);
+    void *context;
+    uint64_t notice_at_ms; /* of an outage: 0 if there is none, and NEVER once it is told */
     atomic_bool interrupted;
     int wake_fd;
     struct holding messages;

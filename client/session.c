@@ -110,6 +110,11 @@ void client_session_closed(struct client_session *session, uint64_t now_ms, uint
         endpoint_lost(session, endpoint, reason ? reason : "the connection closed");
 }
 
+bool client_session_unreachable(const struct client_session *session, char *text, size_t size)
+{
+    return session->calls && endpoints_explain(session, text, size);
+}
+
 uint64_t client_session_step(struct client_session *session, uint64_t now_ms)
 {
     client_session_set_time(session, now_ms);

@@ -56,6 +56,9 @@ void client_session_heard(struct client_session *session, uint64_t now_ms, uint6
 void client_session_closed(struct client_session *session, uint64_t now_ms, uint64_t connection,
                            const char *reason);
 
+/* Whether calls are waiting while no node answers. If so, `text` has the cause and the remedy. */
+bool client_session_unreachable(const struct client_session *session, char *text, size_t size);
+
 /* Does all that can be done, and returns the time by which to call it again, or NEVER. Time by
  * which the driver is late does not count towards timeouts. */
 uint64_t client_session_step(struct client_session *session, uint64_t now_ms);

@@ -71,6 +71,10 @@ typedef struct shardq_options {
         *servers; /* "HOST:PORT[,HOST:PORT...]"; default 127.0.0.1:7470. One live is enough. */
     uint32_t timeout_ms; /* how long to retry without progress; default 30 s */
     const char *name;    /* shown as a lease's holder; default "host:pid" */
+    /* Told the cause and the remedy, once in each outage, when no server has answered for a
+     * second. The call goes on trying. It must not use the client. */
+    void (*unreachable)(void *context, const char *problem);
+    void *context;
 } shardq_options;
 
 /* Connects only when first used. `options` may be NULL. Unless the status is SHARDQ_NO_MEMORY,

@@ -71,6 +71,19 @@ def test_an_unreachable_server_is_named(lab):
     assert address in result.stderr
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_command_says_once_that_it_is_waiting_for_a_server(node, frozen):
+    stop, resume = (node.freeze, node.thaw) if frozen else (node.kill, node.start)
+    stop()
+    enqueue = node.spawn("enqueue", "q", "a", "--timeout", "1h")
+    wait_for(lambda: "--timeout" in enqueue.log, "a notice")
+    resume()
+    enqueue.finish()
+    (notice,) = enqueue.log.splitlines()
+    assert node.address in notice and "shardq serve" in notice and "1h" in notice
+    assert enqueue.lines == ["1"]
+
+
 def test_a_flag_wins_over_the_environment(node):
     node.run("enqueue", "q", *"abcde")
     assert node.run("peek", "q", env={"SHARDQ_COUNT": "2"}).lines == ["a", "b"]
