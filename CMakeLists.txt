@@ -31,6 +31,7 @@ endforeach()
 
 if(SHARDQ_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

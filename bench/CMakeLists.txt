@@ -1,0 +1,23 @@
+# The load programs of scripts/bench. A peer's is built only if its client library is installed.
+add_library(bench_plan STATIC load/plan.c ../cli/bench_histogram.c ../cli/bench_messages.c)
+target_link_libraries(bench_plan PUBLIC shardq_base Threads::Threads PkgConfig::jansson)
+
+add_executable(bench_ceiling load/ceiling.c)
+target_link_libraries(bench_ceiling bench_plan PkgConfig::lmdb)
+
+add_library(bench_driver STATIC load/driver.c)
+target_link_libraries(bench_driver PUBLIC bench_plan)
+add_custom_target(bench_programs DEPENDS bench_ceiling)
+
+function(bench_peer name library)
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${library})
+  if(${name}_FOUND)
+    add_executable(bench_${name} load/${name}.c)
+    target_link_libraries(bench_${name} bench_driver PkgConfig::${name})
+    add_dependencies(bench_programs bench_${name})
+  endif()
+endfunction()
+
+bench_peer(nats libnats)
+bench_peer(rabbitmq librabbitmq)
+bench_peer(redis hiredis)

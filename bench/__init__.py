@@ -1,0 +1,1 @@
+"""Measures shardq beside its peers on this machine. scripts/bench runs it."""

@@ -1,0 +1,156 @@
+"""The runs of shardq alone. Each gives the rows of one table. Heap means anonymous memory."""
+
+import os
+import random
+import threading
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from bench.lab import Lab, wait_for
+from bench.lines import LineQueue
+from bench.race import say
+from bench.servers import addresses_of, form_shardq
+
+MIB = 1 << 20
+PAGES_PER_COMMAND = 512
+SOAK_PERIODS = 10
+SOAK_PAGES = 16
+
+Table = list[dict[str, Any]]
+
+
+def idle(lab: Lab, options: Namespace) -> Table:
+    """each node's memory after --seconds (default 10) of nothing"""
+    nodes = form_shardq(lab, options.nodes[0])
+    time.sleep(options.seconds or 10)
+    kinds = {"resident MiB": "VmRSS", "heap MiB": "RssAnon"}
+    return [
+        {"node": node.name} | {name: node.memory(kind) / MIB for name, kind in kinds.items()}
+        for node in nodes
+    ]
+
+
+@contextmanager
+def sampling_heap(nodes: list[Any]) -> Iterator[list[float]]:
+    """Gives a list that gathers the largest node's heap, in MiB."""
+    samples: list[float] = []
+    done = threading.Event()
+
+    def sample() -> None:
+        while not samples or not done.wait(0.05):
+            samples.append(max(node.memory() for node in nodes) / MIB)
+
+    with ThreadPoolExecutor() as pool:
+        sampler = pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            done.set()
+        sampler.result()
+
+
+def files_of(node: Any) -> list[Path]:
+    return [path for path in node.data.rglob("*") if path.is_file()]
+
+
+def evict(nodes: list[Any]) -> None:
+    """Drops their files from the page cache, which keeps pages that are dirty or mapped."""
+    os.sync()
+    for path in (path for node in nodes for path in files_of(node)):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def plain_read_rate(node: Any) -> float:
+    """MiB a second, reading the node's files from start to end."""
+    buffer, total, started = bytearray(MIB), 0, time.monotonic()
+    for path in files_of(node):
+        with path.open("rb", buffering=0) as file:
+            while read := file.readinto(buffer):
+                total += read
+    return total / MIB / (time.monotonic() - started)
+
+
+def restart_cold(nodes: list[Any]) -> float:
+    """Returns the disk's own rate, measured while they were down."""
+    for node in nodes:
+        node.stop()
+    evict(nodes)
+    disk_rate = plain_read_rate(nodes[0])
+    evict(nodes)
+    for node in nodes:
+        node.start()
+    wait_for(lambda: healthy(nodes[0]), "health after the restart")
+    return disk_rate
+
+
+def healthy(node: Any) -> bool:
+    return any(status["healthy"] for status in node.run("status", "--json", status=None).objects)
+
+
+def backlog(lab: Lab, options: Namespace) -> Table:
+    """heap, and a drain from a cold cache, with a tenth and all of --backlog-mb"""
+    nodes = form_shardq(lab, options.nodes[0])
+    queue = LineQueue(addresses_of(nodes), "backlog", [1024] * 1024)
+    rows = []
+    for megabytes in (options.backlog_mb / 10, options.backlog_mb):
+        pages = max(1, round(megabytes * 1e6 / MIB))
+        steps = [min(PAGES_PER_COMMAND, left) for left in range(pages, 0, -PAGES_PER_COMMAND)]
+        say(f"filling and draining {pages} MiB in messages of 1 KiB")
+        with sampling_heap(nodes) as filling:
+            fill_seconds = sum(map(queue.enqueue, steps))
+        disk_rate = restart_cold(nodes)
+        with sampling_heap(nodes) as draining:
+            drain_seconds = sum(map(queue.dequeue, steps))
+        rows.append(
+            {
+                "backlog MiB": pages,
+                "fill MiB/s": pages / fill_seconds,
+                "most heap filling, MiB": max(filling),
+                "cold drain MiB/s": pages / drain_seconds,
+                "plain cold read MiB/s": disk_rate,
+                "most heap draining, MiB": max(draining),
+            }
+        )
+    return rows
+
+
+def soak(lab: Lab, options: Namespace) -> Table:
+    """rates and file sizes over --seconds (default 600) of messages from 16 B to 256 KiB"""
+    nodes = form_shardq(lab, options.nodes[0])
+    generator = random.Random(0)
+    sizes = [int(2 ** generator.uniform(4, 18)) for _ in range(150)]
+    queue = LineQueue(addresses_of(nodes), "soak", sizes)
+    queue.enqueue(SOAK_PAGES)  # the queue is never empty, so freed pages lie among live ones
+    rows: Table = []
+    started = time.monotonic()
+    for period in range(1, SOAK_PERIODS + 1):
+        ends = started + (options.seconds or 600) * period / SOAK_PERIODS
+        if rows and time.monotonic() >= ends:
+            continue
+        moved, seconds_in, seconds_out = 0.0, 0.0, 0.0
+        while not moved or time.monotonic() < ends:
+            pages = generator.randint(SOAK_PAGES // 2, SOAK_PAGES)
+            seconds_in += queue.enqueue(pages)
+            seconds_out += queue.dequeue(pages)
+            moved += pages * queue.bytes_per_page / MIB
+        rows.append(
+            {
+                "after seconds": round(time.monotonic() - started),
+                "enqueue MiB/s": moved / seconds_in,
+                "dequeue MiB/s": moved / seconds_out,
+                "largest node's files, MiB": max(node.disk_bytes() for node in nodes) / MIB,
+                "largest heap, MiB": max(node.memory() for node in nodes) / MIB,
+            }
+        )
+        say(", ".join(f"{name} {value:.0f}" for name, value in rows[-1].items()))
+    queue.dequeue(SOAK_PAGES)
+    return rows
+
+
+RUNS = {"idle": idle, "backlog": backlog, "soak": soak}
