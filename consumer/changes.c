@@ -2,6 +2,7 @@
 
 #include "consumer/moves.h"
 #include "consumer/seqs.h"
+#include "consumer/trimming.h"
 
 static void apply_produced(struct coordinator *self, const Journal__Change *change)
 {
@@ -64,7 +65,7 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
         group_finish(group, seqs);
         group->expired += change->expired;
         group->dead_lettered += change->dead_lettered;
-        self->trimming.wanted = true;
+        trimming_note_done(&self->trimming, seqs);
         break;
     case JOURNAL__CHANGE__KIND__LEASED:
         group_lease(group, seqs, terms, self->now);
@@ -78,7 +79,7 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
         break;
     case JOURNAL__CHANGE__KIND__SOUGHT:
         group_seek(group, change->seq, &self->dropped);
-        self->trimming.wanted = true;
+        trimming_sweep_again(&self->trimming);
         break;
     case JOURNAL__CHANGE__KIND__REDRIVE:
         seqs_add(&group->redrive, seqs);
@@ -88,7 +89,7 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
         break;
     default:
         delete_group(self, group);
-        self->trimming.wanted = true;
+        trimming_sweep_again(&self->trimming);
     }
 }
 
@@ -142,6 +143,7 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
         return true;
     case JOURNAL__CHANGE__KIND__DROPPED:
         seqs_add(&self->dropped, seqs);
+        seqs_add(&self->trimming.untrimmed, seqs);
         return true;
     case JOURNAL__CHANGE__KIND__COUNTERS:
         self->last_delivery = change->delivery;

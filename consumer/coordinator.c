@@ -56,7 +56,7 @@ void coordinator_destroy(struct coordinator *self)
     buffer_free(&self->journal.changes);
     ranges_free(&self->dropped);
     ranges_free(&self->damaged);
-    ranges_free(&self->trimming.seqs);
+    trimming_free(&self->trimming);
     free(self->loading.problem);
     free(self);
 }

@@ -159,8 +159,8 @@ static void forget_range(struct group *group, struct range range)
 
 void group_finish(struct group *group, const struct ranges *seqs)
 {
+    seqs_add(&group->done, seqs);
     VECTOR_EACH (range, seqs) {
-        ranges_add(&group->done, range->first, range->last);
         ranges_remove(&group->redrive, range->first, range->last);
         forget_range(group, *range);
     }

@@ -1,5 +1,9 @@
 #include "consumer/seqs.h"
 
+enum {
+    SHIFTS_PER_REBUILT_RANGE = 8 /* shifting a range in memory is about this much cheaper */
+};
+
 bool seqs_next(struct seq_cursor *cursor)
 {
     const struct ranges *set = cursor->set;
@@ -11,17 +15,41 @@ bool seqs_next(struct seq_cursor *cursor)
     return true;
 }
 
-static void add_missing(struct ranges *missing, const struct ranges *set, struct range within,
-                        uint64_t max_count)
+/* Adds a range that begins no earlier than any in the set, mostly without a search. */
+static void append(struct ranges *set, uint64_t first, uint64_t last)
+{
+    if (set->count && set->room_after && first > set->items[set->count - 1].last + 1) {
+        set->items[set->count++] = (struct range){first, last};
+        set->room_after--;
+    } else {
+        ranges_add(set, first, last);
+    }
+}
+
+/* As ranges_search(), for rising values. It searches only if the answer is not at hand. */
+static size_t search_on(const struct ranges *set, size_t index, uint64_t value)
+{
+    for (size_t near = index + 3; index < near; index++)
+        if (index == set->count || set->items[index].last >= value)
+            return index;
+    return ranges_search(set, value);
+}
+
+static void add_missing(struct ranges *missing, const struct ranges *set, size_t *index,
+                        struct range within, uint64_t max_count)
 {
     while (within.first <= within.last && max_count) {
-        struct range gap = ranges_gap(set, within.first);
-        if (gap.first > within.last)
-            return;
-        uint64_t count = lesser(lesser(gap.last, within.last) - gap.first + 1, max_count);
-        ranges_add(missing, gap.first, gap.first + count - 1);
+        *index = search_on(set, *index, within.first);
+        const struct range *next = *index < set->count ? &set->items[*index] : NULL;
+        if (next && next->first <= within.first) {
+            within.first = next->last + 1;
+            continue;
+        }
+        uint64_t last = next ? lesser(next->first - 1, within.last) : within.last;
+        uint64_t count = lesser(last - within.first + 1, max_count);
+        append(missing, within.first, within.first + count - 1);
         max_count -= count;
-        within.first = gap.first + count;
+        within.first += count;
     }
 }
 
@@ -29,7 +57,8 @@ struct ranges seqs_missing(const struct ranges *set, uint64_t first, uint64_t la
                            uint64_t max_count)
 {
     struct ranges missing = {0};
-    add_missing(&missing, set, (struct range){first, last}, max_count);
+    size_t index = 0;
+    add_missing(&missing, set, &index, (struct range){first, last}, max_count);
     return missing;
 }
 
@@ -43,8 +72,43 @@ uint64_t seqs_count_missing(const struct ranges *set, uint64_t first, uint64_t l
     return count;
 }
 
+/* How many of the set's ranges would shift if the others were added one at a time. */
+static uint64_t count_shifts(const struct ranges *set, const struct ranges *other)
+{
+    uint64_t shifts = 0;
+    size_t index = 0;
+    VECTOR_EACH (range, other) {
+        index = search_on(set, index, greater(range->first, 1) - 1);
+        size_t after = set->count - index;
+        if (after && set->items[index].first > range->last + 1)
+            shifts += after;
+        else if (after > 1 && set->items[index + 1].first <= range->last + 1)
+            shifts += lesser(index, after);
+    }
+    return shifts;
+}
+
+static struct ranges merged(const struct ranges *set, const struct ranges *other)
+{
+    struct ranges both = {0};
+    for (size_t i = 0, j = 0; i < set->count || j < other->count;) {
+        bool ours =
+            j == other->count || (i < set->count && set->items[i].first < other->items[j].first);
+        struct range range = ours ? set->items[i++] : other->items[j++];
+        append(&both, range.first, range.last);
+    }
+    return both;
+}
+
 void seqs_add(struct ranges *set, const struct ranges *other)
 {
+    if (other->count > set->count ||
+        count_shifts(set, other) > SHIFTS_PER_REBUILT_RANGE * (set->count + other->count)) {
+        struct ranges both = merged(set, other);
+        ranges_free(set);
+        *set = both;
+        return;
+    }
     VECTOR_EACH (range, other)
         ranges_add(set, range->first, range->last);
 }
@@ -52,8 +116,9 @@ void seqs_add(struct ranges *set, const struct ranges *other)
 static struct ranges difference(const struct ranges *set, const struct ranges *other)
 {
     struct ranges rest = {0};
+    size_t index = 0;
     VECTOR_EACH (range, set)
-        add_missing(&rest, other, *range, UINT64_MAX);
+        add_missing(&rest, other, &index, *range, UINT64_MAX);
     return rest;
 }
 

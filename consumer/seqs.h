@@ -21,6 +21,7 @@ struct ranges seqs_missing(const struct ranges *set, uint64_t first, uint64_t la
                            uint64_t max_count);
 uint64_t seqs_count_missing(const struct ranges *set, uint64_t first, uint64_t last);
 
+/* Subtracting and intersecting rebuild `set`, but visit only the part of `other` that it meets. */
 void seqs_add(struct ranges *set, const struct ranges *other);
 void seqs_subtract(struct ranges *set, const struct ranges *other);
 void seqs_intersect(struct ranges *set, const struct ranges *other);

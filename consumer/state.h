@@ -30,7 +30,10 @@ struct move {
 struct trimming {
     bool wanted;
     uint64_t due_ms;
-    struct ranges seqs; /* to be trimmed once journal_seq is committed */
+    uint64_t swept;           /* up to here, only `newly_done` may have become fit to drop */
+    struct ranges newly_done; /* in some group, since the last pass */
+    struct ranges untrimmed;  /* dropped, and not yet in `seqs` */
+    struct ranges seqs;       /* to be trimmed once journal_seq is committed */
     uint64_t journal_seq;
 };
 

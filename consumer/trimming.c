@@ -8,13 +8,39 @@ enum {
     TRIM_AFTER_MS = 250
 };
 
+void trimming_note_done(struct trimming *trimming, const struct ranges *seqs)
+{
+    if (trimming->swept)
+        seqs_add(&trimming->newly_done, seqs);
+    trimming->wanted = true;
+}
+
+void trimming_sweep_again(struct trimming *trimming)
+{
+    trimming->swept = 0;
+    trimming->wanted = true;
+}
+
+void trimming_free(struct trimming *trimming)
+{
+    ranges_free(&trimming->newly_done);
+    ranges_free(&trimming->untrimmed);
+    ranges_free(&trimming->seqs);
+}
+
 void trimming_drop(struct coordinator *self)
 {
     /* An owner that lags behind the queue's settings may not know of a group, or of retention. */
     if (!self->groups.count || self->queue->version < self->journal.queue_version)
         return;
     uint64_t last = self->settings->retain_ms ? self->retention.seq : self->commit;
-    struct ranges seqs = seqs_missing(&self->dropped, 1, last, UINT64_MAX);
+    struct trimming *trimming = &self->trimming;
+    struct ranges seqs = seqs_missing(&self->dropped, trimming->swept + 1, last, UINT64_MAX);
+    ranges_remove(&trimming->newly_done, last + 1, UINT64_MAX - 1);
+    seqs_subtract(&trimming->newly_done, &self->dropped);
+    seqs_add(&seqs, &trimming->newly_done);
+    ranges_free(&trimming->newly_done);
+    trimming->swept = last;
     VECTOR_EACH (group, &self->groups)
         seqs_intersect(&seqs, &(*group)->done);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &seqs);
@@ -34,8 +60,7 @@ static void add_answered(struct ranges *needed, const struct kept_answer *kept)
 static void choose(struct coordinator *self)
 {
     struct ranges *seqs = &self->trimming.seqs;
-    seqs_add(seqs, &self->dropped);
-    seqs_subtract(seqs, log_trimmed(self->messages));
+    seqs_add(seqs, &self->trimming.untrimmed);
     if (!seqs->count)
         return;
     struct ranges needed = {0};
@@ -45,6 +70,7 @@ static void choose(struct coordinator *self)
             if (kept->journalled)
                 add_answered(&needed, kept);
     seqs_subtract(seqs, &needed);
+    seqs_intersect(&self->trimming.untrimmed, &needed);
     ranges_free(&needed);
     self->trimming.journal_seq = journal_position(&self->journal);
 }
