@@ -3,19 +3,20 @@
 #include "consumer/changes.h"
 #include "consumer/seqs.h"
 
-struct ranges expiry_find(const struct coordinator *self, const struct group *group,
+struct ranges expiry_find(const struct coordinator *self, const struct group *group, uint64_t after,
                           uint64_t max_count)
 {
     struct ranges found = {0};
     uint64_t one_by_one = lesser(group->highest_delivered, self->expiry.seq);
-    for (uint64_t seq = 0;
+    for (uint64_t seq = after;
          max_count && (seq = ranges_gap(&group->done, seq + 1).first) <= one_by_one;) {
         if (!group_has_leased(group, seq)) {
             ranges_add(&found, seq, seq);
             max_count--;
         }
     }
-    struct ranges rest = seqs_missing(&group->done, one_by_one + 1, self->expiry.seq, max_count);
+    struct ranges rest =
+        seqs_missing(&group->done, greater(one_by_one, after) + 1, self->expiry.seq, max_count);
     seqs_add(&found, &rest);
     ranges_free(&rest);
     seqs_subtract(&found, state_moving(self, group));
@@ -24,7 +25,7 @@ struct ranges expiry_find(const struct coordinator *self, const struct group *gr
 
 static void give_up_expired(struct coordinator *self, struct group *group)
 {
-    struct ranges seqs = expiry_find(self, group, UINT64_MAX);
+    struct ranges seqs = expiry_find(self, group, 0, UINT64_MAX);
     change_record_seqs(
         self, &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = ranges_size(&seqs)),
         &seqs);

@@ -9,8 +9,8 @@ void expiry_step(struct coordinator *self);
 /* The second part alone, for after a nack or a seek. */
 void expiry_give_up(struct coordinator *self);
 
-/* The group's oldest expired messages that are neither leased nor moving. */
-struct ranges expiry_find(const struct coordinator *self, const struct group *group,
+/* The group's oldest expired messages above `after` that are neither leased nor moving. */
+struct ranges expiry_find(const struct coordinator *self, const struct group *group, uint64_t after,
                           uint64_t max_count);
 
 #endif

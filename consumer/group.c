@@ -39,6 +39,10 @@ static void set_leased(struct group *group, struct delivery *delivery, bool leas
     if (delivery->key) {
         delivery->key->leased += (uint32_t)leased - (uint32_t)delivery->leased;
         keys_touch(&group->keys, delivery->key);
+        if (!delivery->key->leased && key_oldest(delivery->key) <= group->expired_held) {
+            group->expired_held = key_oldest(delivery->key) - 1;
+            group->may_have_expired = true;
+        }
     }
     delivery->leased = leased;
     if (!leased)
@@ -180,7 +184,7 @@ void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped)
     clear(group);
     seqs_add(&group->done, dropped);
     ranges_add(&group->done, 1, seq);
-    group->scanned = 0;
+    group->scanned = group->expired_held = 0;
     group->taker = NULL;
     group->may_have_expired = true;
 }

@@ -44,6 +44,7 @@ struct group {
     uint64_t latest_due_ms; /* no delay ends after it */
     bool done_out_of_turn;  /* a delayed key may have lost its oldest message */
     bool may_have_expired;
+    uint64_t expired_held;    /* up to here, every expired message waits for a lease on its key */
     const struct task *taker; /* the take that waits for reads; others queue behind it */
     uint64_t empty_at;        /* the coordinator's moment at which a take last found nothing */
     uint64_t oldest_seq, oldest_time_ms; /* the last look at its oldest message */

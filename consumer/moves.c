@@ -71,6 +71,13 @@ static void consider(struct plan *plan, uint64_t seq, const struct stored_messag
     ranges_add(&plan->seqs, seq, seq);
 }
 
+static bool key_is_leased(const struct coordinator *self, const struct group *group, uint64_t seq,
+                          const struct stored_message *message)
+{
+    const struct key *key = keys_find(&group->keys, order_key_name(self, message->key, &seq));
+    return key && key->leased;
+}
+
 /* Plans with as many of the candidates as can be read now. With no `queue` they go back. */
 static void plan_from(struct coordinator *self, struct group *group, struct plan *plan,
                       const struct ranges *candidates, const Wire__Queue *queue)
@@ -80,7 +87,13 @@ static void plan_from(struct coordinator *self, struct group *group, struct plan
     for (size_t i = 0; i < MOVE_MESSAGES && plan->weight < MOVE_BYTES && seqs_next(&at); i++) {
         if (state_read(self, at.seq, queue ? LOG_SINGLE : LOG_AHEAD, &message) != READ_DONE)
             return;
-        if (queue) {
+        if (queue && key_is_leased(self, group, at.seq, &message)) {
+            /* It would overtake the leased message, which may follow it later. */
+            if (!plan->seqs.count) {
+                group->expired_held = at.seq;
+                state_wake(self, self->now.steady_ms);
+            }
+        } else if (queue) {
             uint32_t partitions = queue->settings ? queue->settings->partitions : 1;
             uint32_t index =
                 key_partition(message.key.data, message.key.size, (uint32_t)greater(partitions, 1));
@@ -97,9 +110,10 @@ static void plan_dead_letters(struct coordinator *self, struct group *group, str
 {
     order_refresh(self, group);
     struct ranges candidates = find_spent(self, group);
-    if (!candidates.count && group->may_have_expired && self->expiry.seq) {
+    bool knows_leased_keys = group->scanned >= group->highest_delivered;
+    if (!candidates.count && group->may_have_expired && self->expiry.seq && knows_leased_keys) {
         plan->cause = JOURNAL__CHANGE__CAUSE__EXPIRED;
-        candidates = expiry_find(self, group, MOVE_MESSAGES);
+        candidates = expiry_find(self, group, group->expired_held, MOVE_MESSAGES);
         group->may_have_expired = candidates.count;
     }
     if (candidates.count) {
