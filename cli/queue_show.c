@@ -179,6 +179,8 @@ static const char *reason_name(shardq_blocked_reason reason)
 {
     if (reason == SHARDQ_BLOCKED_LEASED)
         return "leased";
+    if (reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING)
+        return "dead_letter_queue_missing";
     return reason == SHARDQ_BLOCKED_DELAYED ? "delayed" : "out_of_deliveries";
 }
 
@@ -203,7 +205,8 @@ static void print_blocked(const shardq_blocked_key *keys, size_t count)
     struct buffer holder = {0};
     table_row(&table, "KEY\tPARTITION\tSEQ\tDELIVERIES\tWAITING\tREASON\tFREE IN\tHOLDER");
     for (const shardq_blocked_key *key = keys; key < keys + count; key++) {
-        bool stuck = key->reason == SHARDQ_BLOCKED_OUT_OF_DELIVERIES;
+        bool stuck = key->reason == SHARDQ_BLOCKED_OUT_OF_DELIVERIES ||
+                     key->reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING;
         table_row(&table, "%s\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%s",
                   key->key.size ? printable(&name, slice_of_bytes(key->key)) : "(no key)",
                   key->partition, key->seq, key->deliveries, key->waiting, reason_name(key->reason),

@@ -370,6 +370,7 @@ typedef enum shardq_blocked_reason {
     SHARDQ_BLOCKED_LEASED,
     SHARDQ_BLOCKED_DELAYED,
     SHARDQ_BLOCKED_OUT_OF_DELIVERIES,
+    SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING,
 } shardq_blocked_reason;
 
 typedef struct shardq_blocked_key {

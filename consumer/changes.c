@@ -172,7 +172,7 @@ void change_record_seqs(struct coordinator *self, const Journal__Change *change,
 void change_give_up(struct coordinator *self, struct group *group, const struct ranges *seqs)
 {
     change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), seqs);
-    group->done_out_of_turn = true;
+    group->done_out_of_turn = group->given_up = true;
 }
 
 bool change_replay(struct coordinator *self, const Journal__Change *change)

@@ -1,4 +1,5 @@
 /* A coordinator's life, and the order of one step. */
+#include "consumer/blocked.h"
 #include "consumer/changes.h"
 #include "consumer/enqueue.h"
 #include "consumer/expiry.h"
@@ -161,7 +162,7 @@ static void run(struct coordinator *self, struct task *task)
         inspect_run_describe(self, task);
         break;
     case WIRE__REQUEST__OP_LIST_BLOCKED:
-        inspect_run_list_blocked(self, task);
+        blocked_run_list(self, task);
         break;
     case WIRE__REQUEST__OP_PURGE:
         numbered_run(self, task, operate_run_purge);

@@ -185,6 +185,7 @@ void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped)
     seqs_add(&group->done, dropped);
     ranges_add(&group->done, 1, seq);
     group->scanned = group->expired_held = 0;
+    group->seeks++;
     group->taker = NULL;
     group->may_have_expired = true;
 }

@@ -37,12 +37,14 @@ struct group {
     uint64_t expired;
     uint64_t dead_lettered;
 
+    uint64_t seeks; /* a search that spans one begins again */
     struct heap leases;
     uint64_t highest_delivered; /* no delivery is above it */
     struct keys keys;
     uint64_t scanned;       /* the index has everything up to here */
     uint64_t latest_due_ms; /* no delay ends after it */
     bool done_out_of_turn;  /* a delayed key may have lost its oldest message */
+    bool given_up;          /* and so may one that waits to leave */
     bool may_have_expired;
     uint64_t expired_held;    /* up to here, every expired message waits for a lease on its key */
     const struct task *taker; /* the take that waits for reads; others queue behind it */

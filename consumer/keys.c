@@ -10,6 +10,12 @@ static size_t cost_of(struct slice name)
     return sizeof(struct key) + KEY_OVERHEAD_BYTES + name.size;
 }
 
+static void charge(struct keys *keys, size_t before, size_t after)
+{
+    keys->bytes += after - before;
+    *keys->used_bytes += after - before;
+}
+
 struct key *keys_find(const struct keys *keys, struct slice name)
 {
     const uint8_t *bytes = name.size ? name.data : (const uint8_t *)"";
@@ -28,14 +34,14 @@ struct key *keys_find_or_add(struct keys *keys, struct slice name)
         memcpy(key->name, name.data, name.size);
     HASH_ADD_KEYPTR(hh, keys->by_name, key->name, name.size, key);
     keys_place(keys, key, KEY_CHANGED, 0);
-    *keys->used_bytes += cost_of(name);
+    charge(keys, 0, cost_of(name));
     return key;
 }
 
 void keys_remove(struct keys *keys, struct key *key)
 {
     keys->waiting -= key->end - key->head;
-    *keys->used_bytes -= cost_of(key_name(key)) + key->capacity * sizeof(struct waiting);
+    charge(keys, cost_of(key_name(key)) + key->capacity * sizeof(struct waiting), 0);
     heap_remove(&keys->heaps[key->state], &key->node);
     HASH_DEL(keys->by_name, key);
     free(key->line);
@@ -58,8 +64,7 @@ static void refit(struct keys *keys, struct key *key)
     if (key->head)
         memmove(key->line, key->line + key->head, count * sizeof(struct waiting));
     key->line = memory_resize(key->line, capacity * sizeof(struct waiting));
-    *keys->used_bytes -= key->capacity * sizeof(struct waiting);
-    *keys->used_bytes += capacity * sizeof(struct waiting);
+    charge(keys, key->capacity * sizeof(struct waiting), capacity * sizeof(struct waiting));
     key->head = 0;
     key->end = count;
     key->capacity = capacity;

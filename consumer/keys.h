@@ -42,6 +42,7 @@ struct keys {
     struct key *by_name;
     struct heap heaps[KEY_STATES];
     size_t waiting;
+    size_t bytes;
     size_t *used_bytes; /* the budget that they count towards */
 };
 

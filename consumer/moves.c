@@ -35,6 +35,11 @@ bool moves_can_return(const struct coordinator *self, const struct stored_messag
     return queue && queue_group_with_id(queue, message->origin.group);
 }
 
+bool moves_lack_their_queue(const struct coordinator *self)
+{
+    return self->settings->dead_letter.len && !dead_letter_queue(self);
+}
+
 bool moves_will_free_a_key(const struct coordinator *self, const struct group *group)
 {
     return (keys_first(&group->keys, KEY_SPENT) || keys_first(&group->keys, KEY_LEAVING)) &&
@@ -226,6 +231,19 @@ void moves_step(struct coordinator *self)
         state_wake(self, move->next_try_ms);
 }
 
+/* So that they are free at once, whatever becomes of the other keys that wait to leave. */
+static void touch_keys_of_letters(const struct move *move, struct group *group)
+{
+    struct stored_message message;
+    VECTOR_EACH (letter, &move->letters) {
+        struct key *key = message_parse(slice_of_field(*letter), &message)
+                              ? keys_find(&group->keys, message.key)
+                              : NULL;
+        if (key)
+            keys_touch(&group->keys, key);
+    }
+}
+
 void moves_end(struct coordinator *self, bool arrived)
 {
     struct move *move = &self->move;
@@ -238,6 +256,7 @@ void moves_end(struct coordinator *self, bool arrived)
                    .expired = move->cause == JOURNAL__CHANGE__CAUSE__EXPIRED ? count : 0);
         change_record_seqs(self, &change, &move->seqs);
         group->done_out_of_turn = true;
+        touch_keys_of_letters(move, group);
     } else if (group && returning) {
         change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
                            &move->seqs);

@@ -18,6 +18,7 @@ void moves_clear(struct move *move);
 /* Whether a message is a dead letter whose queue and group still exist. */
 bool moves_can_return(const struct coordinator *self, const struct stored_message *message);
 
+bool moves_lack_their_queue(const struct coordinator *self);
 bool moves_will_free_a_key(const struct coordinator *self, const struct group *group);
 
 #endif

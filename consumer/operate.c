@@ -38,6 +38,24 @@ static void skip_damaged(struct coordinator *self, struct task *task)
     numbered_conclude_count(self, task, ranges_size(&task->found));
 }
 
+static bool find_past_index(struct coordinator *self, struct task *task, const struct group *group,
+                            uint64_t *seq)
+{
+    struct slice name = slice_of_field(task->request->skip->key);
+    uint64_t last = name.size ? lesser(self->producers.last_keyed_seq, self->commit) : self->commit;
+    task->searched = greater(task->seeks == group->seeks ? task->searched : 0, group->scanned);
+    task->seeks = group->seeks;
+    struct stored_message message;
+    enum finding finding;
+    do
+        finding = order_read_on(self, group, &task->searched, last, &message);
+    while (finding == FOUND && !slice_equal(message.key, name));
+    if (finding == FIND_DAMAGED)
+        task_fail_damaged(self, task, task->searched + 1);
+    *seq = finding == FOUND ? task->searched : 0;
+    return finding == FOUND || finding == FIND_ENDED;
+}
+
 /* Gives the seq_id of the key's oldest message, or 0. False if the task cannot go on now. */
 static bool find_oldest_of_key(struct coordinator *self, struct task *task, struct group *group,
                                uint64_t *seq)
@@ -51,12 +69,13 @@ static bool find_oldest_of_key(struct coordinator *self, struct task *task, stru
     struct key *key = keys_find(&group->keys, name);
     if (key)
         keys_touch(&group->keys, key);
-    enum finding finding = order_scan_for(self, group, &name);
+    if (order_catch_up(self, group) == FIND_WAITING)
+        return false;
     key = keys_find(&group->keys, name);
-    *seq = key ? key_oldest(key) : 0;
-    if (!key && finding == FIND_DAMAGED)
-        task_fail_damaged(self, task, group->scanned + 1);
-    return key || finding == FOUND;
+    if (!key)
+        return find_past_index(self, task, group, seq);
+    *seq = key_oldest(key);
+    return true;
 }
 
 void operate_run_skip(struct coordinator *self, struct task *task, struct client_session *session)

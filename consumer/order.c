@@ -3,8 +3,10 @@
 #include "consumer/changes.h"
 
 enum {
-    /* What a group may index when the node's budget is spent, so that none is starved. */
-    GUARANTEED_MESSAGES = 256
+    /* The last quarter of the node's budget is for groups that have less than a share of it. */
+    RESERVE_DIVISOR = 4,
+    SHARE_DIVISOR = 64,
+    GUARANTEED_MESSAGES = 256, /* what a group may index when even that is spent */
 };
 
 struct slice order_key_name(const struct coordinator *self, struct slice key, const uint64_t *seq)
@@ -65,10 +67,10 @@ static bool oldest_is_done(const struct group *group, const struct key *key)
     return ranges_has(&group->done, key_oldest(key));
 }
 
-static void touch_delayed_that_are_done(struct group *group)
+static void touch_those_done(struct group *group, enum key_state state)
 {
     VECTOR(struct key *) found = {0};
-    VECTOR_EACH (node, &group->keys.heaps[KEY_DELAYED])
+    VECTOR_EACH (node, &group->keys.heaps[state])
         if (oldest_is_done(group, OWNER_OF(*node, struct key, node)))
             VECTOR_PUSH(&found, OWNER_OF(*node, struct key, node));
     VECTOR_EACH (key, &found)
@@ -97,8 +99,10 @@ static struct key *next_misplaced(const struct coordinator *self, const struct g
 void order_refresh(struct coordinator *self, struct group *group)
 {
     if (group->done_out_of_turn)
-        touch_delayed_that_are_done(group);
-    group->done_out_of_turn = false;
+        touch_those_done(group, KEY_DELAYED);
+    if (group->given_up)
+        touch_those_done(group, KEY_LEAVING);
+    group->done_out_of_turn = group->given_up = false;
     for (struct key *key; (key = next_misplaced(self, group));)
         place(self, group, key);
 }
@@ -137,12 +141,19 @@ static void add_to_index(struct coordinator *self, struct group *group, struct s
     }
 }
 
+static bool may_index_more(const struct coordinator_host *host, const struct keys *keys)
+{
+    size_t limit = host->index_limit_bytes;
+    if (keys->bytes >= limit / SHARE_DIVISOR)
+        limit -= limit / RESERVE_DIVISOR;
+    return host->index_bytes <= limit || keys->waiting < GUARANTEED_MESSAGES;
+}
+
 static bool scan_is_pointless(const struct coordinator *self, const struct group *group,
                               const struct scan *scan)
 {
     return (scan->keyless_blocked && order_rest_is_keyless(self, group)) ||
-           (self->host->index_bytes > self->host->index_limit_bytes &&
-            group->keys.waiting >= GUARANTEED_MESSAGES);
+           !may_index_more(self->host, &group->keys);
 }
 
 static enum finding scan_messages(struct coordinator *self, struct group *group, struct scan *scan)
@@ -195,16 +206,25 @@ enum finding order_catch_up(struct coordinator *self, struct group *group)
     return FOUND;
 }
 
-enum finding order_scan_for(struct coordinator *self, struct group *group, const struct slice *name)
+enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,
+                           uint64_t last, struct stored_message *message)
 {
-    enum finding finding = order_catch_up(self, group);
-    struct scan scan = {0};
-    while (finding == FOUND && !scan.ended && !(name && keys_find(&group->keys, *name))) {
-        const struct key *keyless = keys_find(&group->keys, (struct slice){0});
-        scan = (struct scan){.wanted = GUARANTEED_MESSAGES, .keyless_blocked = keyless};
-        finding = run_scan(self, group, &scan);
+    for (uint64_t next; (next = ranges_gap(&group->done, *seq + 1).first) <= last;) {
+        if (!self->scan_allowance) {
+            state_wake(self, self->now.steady_ms);
+            return FIND_WAITING;
+        }
+        enum reading reading = state_read(self, next, LOG_AHEAD, message);
+        if (reading != READ_DONE) {
+            *seq = next - 1;
+            return reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;
+        }
+        self->scan_allowance--;
+        *seq = next;
+        if (message_is_for(message, group->id))
+            return FOUND;
     }
-    return finding;
+    return FIND_ENDED;
 }
 
 struct picking {

@@ -9,6 +9,7 @@ enum finding {
     FOUND,        /* all that there is, or all that was asked for */
     FIND_WAITING, /* for a read */
     FIND_DAMAGED, /* the message after group->scanned is */
+    FIND_ENDED,   /* only from order_read_on() */
 };
 
 struct selection {
@@ -27,9 +28,10 @@ void order_refresh(struct coordinator *self, struct group *group);
 /* Scans past every message that has been delivered, so that the index knows what is held up. */
 enum finding order_catch_up(struct coordinator *self, struct group *group);
 
-/* Scans until the index has this key; or with NULL, as far as any key could be waiting. */
-enum finding order_scan_for(struct coordinator *self, struct group *group,
-                            const struct slice *name);
+/* Moves `seq` to the group's next message up to `last` and reads it, without indexing it. On
+ * FIND_DAMAGED, the message after `seq` is. */
+enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,
+                           uint64_t last, struct stored_message *message);
 
 /* The oldest messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
 enum finding order_select(struct coordinator *self, struct group *group, size_t max_count,

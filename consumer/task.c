@@ -1,5 +1,7 @@
 #include "consumer/task.h"
 
+#include "consumer/blocked.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -147,6 +149,7 @@ void task_answer(struct coordinator *self, struct task *task)
 {
     self->host->answer(self->host->context, task->call, &task->response);
     task_start_over(self, task);
+    blocked_forget(task);
     ranges_free(&task->found);
     arena_free(&task->arena);
     free(task);

@@ -20,6 +20,8 @@ struct task {
     struct horizon search;
     struct ranges found;
     uint64_t searched;
+    uint64_t seeks; /* the group's, when the search began */
+    struct census *census;
 
     /* The answer, and what it waits for. */
     bool concluded;

@@ -20,6 +20,8 @@ endforeach()
 target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(client_library_test shardq_program example_produce example_work)
 
+target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
+
 foreach(name reading ring_change takeover)
   target_link_libraries(sequencer_${name}_test shardq_broker)
 endforeach()

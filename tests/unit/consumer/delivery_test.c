@@ -280,12 +280,70 @@ START_TEST(dead_letters_stay_while_their_queue_is_deleted)
     rig_pass(rig, 5000);
     ck_assert(!rig->transfer);
     ck_assert_int_eq(list_blocked(rig)->keys[0]->reason,
-                     WIRE__BLOCKED_KEY__REASON__OUT_OF_DELIVERIES);
+                     WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING);
     rig->peer = dead;
     rig_pass(rig, 1000);
     rig_deliver(rig, true);
     ck_assert_str_eq(rig_peek(dead), "a");
     rig_destroy(dead);
+    rig_destroy(rig);
+}
+
+START_TEST(expired_messages_do_not_leave_before_a_leased_one_of_their_key)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.ttl_ms = 1000, TO_DEAD));
+    struct rig *dead = add_dead_letter_queue(rig);
+    bool acked = _i & 1;
+    rig_enqueue(rig, "k:a k:b other:x k:c");
+    const Wire__Messages *held = rig_receive(rig, 1);
+    if (_i & 2)
+        rig_take_over(rig);
+    rig_pass(rig, 2000);
+    rig_deliver(rig, true);
+    ck_assert_str_eq(rig_peek(dead), "x");
+    ck_assert(!rig->transfer);
+    uint64_t reads = rig->ledger.messages.reads;
+    rig_pass(rig, 2000);
+    rig_settle(rig);
+    ck_assert_uint_eq(rig->ledger.messages.reads, reads);
+    rig_settle_all(rig, held, acked ? ACK : NACK, 0);
+    rig_deliver(rig, true);
+    ck_assert_str_eq(rig_peek(dead), acked ? "x b c" : "x a b c");
+    rig_destroy(dead);
+    rig_destroy(rig);
+}
+
+START_TEST(a_key_that_waits_for_a_missing_dead_letter_queue_is_listed_and_can_be_freed)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.ttl_ms = 1000, TO_DEAD));
+    rig_enqueue(rig, "j:old k:old");
+    rig_pass(rig, 1000);
+    rig_enqueue(rig, "k:new");
+    for (int indexed = 0; indexed < 2; indexed++) {
+        const Wire__BlockedKeys *blocked = list_blocked(rig);
+        ck_assert_uint_eq(blocked->n_keys, 2);
+        ck_assert_int_eq(blocked->keys[0]->reason,
+                         WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING);
+        ck_assert(blocked->keys[1]->seq == 2 && blocked->keys[1]->waiting == 1);
+        ck_assert_str_eq(receive_text(rig, 9), "");
+    }
+    Wire__Skip skips[] = {
+        WIRE(skip, .which_case = WIRE__SKIP__WHICH_SEQ, .seq = 2),
+        WIRE(skip, .which_case = WIRE__SKIP__WHICH_KEY, .key = {1, (uint8_t *)"k"})};
+    if (_i < 2) {
+        rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP, &skips[_i]));
+    } else if (_i == 2) {
+        add_dead_letter_queue(rig);
+        rig_pass(rig, 500);
+        rig_deliver(rig, true);
+        rig_destroy(rig->peer);
+        rig->peer = NULL;
+    } else {
+        rig->settings.dead_letter.len = 0;
+        rig_reconfigure(rig);
+    }
+    ck_assert_str_eq(receive_text(rig, 9), "new");
+    ck_assert_uint_eq(list_blocked(rig)->n_keys, _i < 2);
     rig_destroy(rig);
 }
 
@@ -334,5 +392,9 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_dead_letter_moves_once_though_both_owners_change);
     tcase_add_test(tests, a_move_is_not_sent_before_it_is_durable);
     tcase_add_test(tests, dead_letters_stay_while_their_queue_is_deleted);
+    tcase_add_loop_test(tests, expired_messages_do_not_leave_before_a_leased_one_of_their_key, 0,
+                        4);
+    tcase_add_loop_test(
+        tests, a_key_that_waits_for_a_missing_dead_letter_queue_is_listed_and_can_be_freed, 0, 4);
     tcase_add_test(tests, a_redrive_is_fresh_and_only_for_the_group_that_failed);
 }
