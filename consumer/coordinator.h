@@ -29,6 +29,7 @@ struct coordinator_host {
     uint32_t round_bytes; /* the scale of journal entries and snapshots */
     /* The node's budgets, and what all its coordinators together use of them. */
     size_t index_limit_bytes, index_bytes; /* waiting messages, keys and leases */
+    size_t index_share_bytes;              /* the groups' indexes, each counted up to its share */
     size_t table_limit_bytes, table_bytes; /* sessions, their answers, and dedup ids */
     size_t reply_limit_bytes, reply_bytes; /* answers that are being put together */
 };

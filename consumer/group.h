@@ -52,7 +52,8 @@ struct group {
     uint64_t oldest_seq, oldest_time_ms; /* the last look at its oldest message */
 };
 
-struct group *group_create(uint32_t id, const struct ranges *dropped, size_t *used_bytes);
+struct group *group_create(uint32_t id, const struct ranges *dropped,
+                           struct coordinator_host *host);
 void group_destroy(struct group *group);
 
 /* Everything at or below it is done. */

@@ -3,6 +3,10 @@
 enum {
     KEY_OVERHEAD_BYTES = 64, /* the allocator's, and a share of the buckets and heaps */
     SHRINK_ABOVE = 64,
+    /* A quarter of the node's budget is kept for groups that have less than a share of it. */
+    RESERVE_DIVISOR = 4,
+    SHARE_DIVISOR = 64,
+    GUARANTEED_MESSAGES = 256, /* what a group may index when even that is spent */
 };
 
 static size_t cost_of(struct slice name)
@@ -12,8 +16,22 @@ static size_t cost_of(struct slice name)
 
 static void charge(struct keys *keys, size_t before, size_t after)
 {
+    struct coordinator_host *host = keys->host;
+    size_t share = host->index_limit_bytes / SHARE_DIVISOR;
+    host->index_share_bytes -= lesser(keys->bytes, share);
     keys->bytes += after - before;
-    *keys->used_bytes += after - before;
+    host->index_share_bytes += lesser(keys->bytes, share);
+    host->index_bytes += after - before;
+}
+
+bool keys_have_room(const struct keys *keys)
+{
+    const struct coordinator_host *host = keys->host;
+    size_t reserve = host->index_limit_bytes / RESERVE_DIVISOR;
+    return host->index_bytes < host->index_limit_bytes - reserve ||
+           (keys->bytes < host->index_limit_bytes / SHARE_DIVISOR &&
+            host->index_share_bytes < reserve) ||
+           keys->waiting < GUARANTEED_MESSAGES;
 }
 
 struct key *keys_find(const struct keys *keys, struct slice name)

@@ -6,6 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/heap.h"
+#include "consumer/coordinator.h"
 
 #include <uthash.h>
 
@@ -43,8 +44,11 @@ struct keys {
     struct heap heaps[KEY_STATES];
     size_t waiting;
     size_t bytes;
-    size_t *used_bytes; /* the budget that they count towards */
+    struct coordinator_host *host; /* has the budget that they count towards */
 };
+
+/* Whether the budget lets this index grow. No use of it by one group takes another's share. */
+bool keys_have_room(const struct keys *keys);
 
 struct key *keys_find(const struct keys *keys, struct slice name);
 /* A new key is KEY_CHANGED. */

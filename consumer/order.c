@@ -2,13 +2,6 @@
 
 #include "consumer/changes.h"
 
-enum {
-    /* The last quarter of the node's budget is for groups that have less than a share of it. */
-    RESERVE_DIVISOR = 4,
-    SHARE_DIVISOR = 64,
-    GUARANTEED_MESSAGES = 256, /* what a group may index when even that is spent */
-};
-
 struct slice order_key_name(const struct coordinator *self, struct slice key, const uint64_t *seq)
 {
     return self->settings->unordered ? (struct slice){(const uint8_t *)seq, sizeof(*seq)} : key;
@@ -141,19 +134,11 @@ static void add_to_index(struct coordinator *self, struct group *group, struct s
     }
 }
 
-static bool may_index_more(const struct coordinator_host *host, const struct keys *keys)
-{
-    size_t limit = host->index_limit_bytes;
-    if (keys->bytes >= limit / SHARE_DIVISOR)
-        limit -= limit / RESERVE_DIVISOR;
-    return host->index_bytes <= limit || keys->waiting < GUARANTEED_MESSAGES;
-}
-
 static bool scan_is_pointless(const struct coordinator *self, const struct group *group,
                               const struct scan *scan)
 {
     return (scan->keyless_blocked && order_rest_is_keyless(self, group)) ||
-           !may_index_more(self->host, &group->keys);
+           !keys_have_room(&group->keys);
 }
 
 static enum finding scan_messages(struct coordinator *self, struct group *group, struct scan *scan)

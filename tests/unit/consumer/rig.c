@@ -96,6 +96,7 @@ void rig_destroy(struct rig *rig)
 {
     coordinator_destroy(rig->coordinator);
     ck_assert_uint_eq(rig->host.index_bytes + rig->host.table_bytes + rig->host.reply_bytes, 0);
+    ck_assert_uint_eq(rig->host.index_share_bytes, 0);
     ledger_erase(&rig->ledger);
     arena_free(&rig->arena);
     free(rig);

@@ -54,6 +54,8 @@ START_TEST(a_trim_pass_does_not_rebuild_what_is_done)
         if (round > 1)
             ck_assert_uint_lt(bytes_built, 20000);
     }
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
+    rig_pass(rig, 1000);
     ck_assert_uint_eq(ranges_size(&rig->ledger.messages.trimmed), 20006);
     rig_destroy(rig);
 }
