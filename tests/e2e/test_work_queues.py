@@ -293,15 +293,15 @@ def test_a_key_keeps_to_one_partition_and_partitions_spread_over_nodes(cluster):
     [
         ("create", "dead"),
         ("update", "q", "--dead-letter", ""),
+        ("update", "q", "--lease", "1m"),
         ("update", "q", "--dead-letter", "other"),
         ("skip", "q", "--key", "k"),
     ],
 )
 def test_a_key_held_up_by_a_deleted_dead_letter_queue_is_listed_and_freed(node, remedy):
-    node.run("queue", "create", "q", "--ttl", "1h", "--dead-letter", "dead")
+    node.run("queue", "create", "q", "--ttl", "1ms", "--dead-letter", "dead")
     node.run("queue", "delete", "dead", "--yes")
     node.run("enqueue", "q", "--key", "k", "old")
-    node.run("queue", "update", "q", "--ttl", "1ms")
     wait_for(lambda: node.run("queue", "blocked", "q", "--json").lines, "a blocked key")
     assert node.json("queue", "blocked", "q")["reason"] == "dead_letter_queue_missing"
     node.run("queue", *remedy)
