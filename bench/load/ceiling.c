@@ -13,6 +13,7 @@
 enum {
     BLOCK_BYTES = 64 << 10,
     MAP_BYTES = 1 << 30,
+    GROWING_COMMITS = 5, /* after these, the file has its size and freed pages are reused */
 };
 
 struct writer {
@@ -20,6 +21,7 @@ struct writer {
     MDB_env *environment;
     pthread_t thread;
     uint64_t oldest_block;
+    uint64_t last_commit_block; /* the first that it wrote */
     uint64_t next_block;
 };
 
@@ -29,8 +31,10 @@ static void must(int status)
         plan_fail("LMDB: %s", mdb_strerror(status));
 }
 
-static void commit(struct writer *writer, uint64_t bytes, uint64_t delete_below)
+static void commit(struct writer *writer, uint64_t bytes)
 {
+    uint64_t delete_below = writer->last_commit_block;
+    writer->last_commit_block = writer->next_block;
     MDB_txn *transaction = NULL;
     MDB_dbi blocks = 0;
     uint64_t number = 0;
@@ -55,12 +59,9 @@ static void *write_all(void *argument)
 {
     struct writer *writer = argument;
     const struct plan *plan = writer->plan;
-    uint64_t previous_start = 0;
     for (uint64_t left = plan->messages.count; left;) {
         uint64_t count = left < plan->window ? left : plan->window;
-        uint64_t start = writer->next_block;
-        commit(writer, count * plan->messages.size, previous_start);
-        previous_start = start;
+        commit(writer, count * plan->messages.size);
         left -= count;
     }
     return NULL;
@@ -77,6 +78,8 @@ int main(int argc, char **argv)
         must(mdb_env_create(&writers[i].environment));
         must(mdb_env_set_mapsize(writers[i].environment, MAP_BYTES));
         must(mdb_env_open(writers[i].environment, path, MDB_NOSUBDIR, 0600));
+        for (int grown = 0; grown < GROWING_COMMITS; grown++)
+            commit(&writers[i], plan.window * plan.messages.size);
     }
     uint64_t started_ns = plan_now_ns();
     for (unsigned i = 0; i < plan.replicas; i++)
