@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 from harness import Cluster, wait_for
 
+from chaos.workload import Role, start_client, stop_clients
 from measure.bulk import fill, mebibytes
 
 IDLE_S = 20
+MAKERS = 50
 
 
 @contextmanager
@@ -80,8 +82,12 @@ def queues(lab, options):
     cluster = Cluster(lab).form(options.nodes)
     count = options.count or 10_000
     start = time.monotonic()
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda index: cluster.run("enqueue", f"q{index}", "one"), range(count)))
+    share = count // MAKERS
+    count = share * MAKERS
+    roles = [Role("scatter", f"q{n}-", max_count=share, pause_ms=1000) for n in range(MAKERS)]
+    makers = [start_client(cluster, role) for role in roles]
+    wait_for(lambda: all(maker.lines for maker in makers), "the queues", timeout=1200)
+    stop_clients(makers)
     print(f"{count} queues made, with a message each, in {time.monotonic() - start:.1f} s")
     cluster.wait_healthy(timeout=600)
 
@@ -101,7 +107,6 @@ def queues(lab, options):
     cluster["n1"].kill()
     wait_for(owned_by_survivors, "every queue to have an owner", timeout=600)
     print(f"all have an owner again {time.monotonic() - start:.1f} s after kill -9 of n1")
-    sample = range(0, count, max(1, count // 50))
-    for index in sample:
-        assert cluster.run("dequeue", f"q{index}").lines == ["one"]
-    print(f"{len(sample)} of them had given their message by {time.monotonic() - start:.1f} s")
+    for role in roles:
+        assert cluster.run("dequeue", f"{role.queue}0").lines == ["one"]
+    print(f"{len(roles)} of them had given their message by {time.monotonic() - start:.1f} s")

@@ -28,6 +28,8 @@ struct load {
 bool load_enqueue(struct load *load);
 bool load_enqueue_keyed(struct load *load);
 bool load_pipeline(struct load *load);
+/* Puts "one" into each of the queues QUEUE0 to QUEUE<max_count - 1>, once, and prints "done". */
+bool load_scatter(struct load *load);
 bool load_dequeue(struct load *load);
 bool load_peek(struct load *load);
 bool load_work(struct load *load);

@@ -23,6 +23,7 @@ static role *find_role(const char *name)
         {"enqueue", load_enqueue},   {"enqueue-keyed", load_enqueue_keyed},
         {"pipeline", load_pipeline}, {"dequeue", load_dequeue},
         {"peek", load_peek},         {"work", load_work},
+        {"scatter", load_scatter},
     };
     for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
         if (strcmp(roles[i].name, name) == 0)

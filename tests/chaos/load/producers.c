@@ -127,3 +127,16 @@ bool load_pipeline(struct load *load)
     draft_record(&draft, &record);
     return record_end(&record, load, status);
 }
+
+bool load_scatter(struct load *load)
+{
+    const shardq_outgoing message = {.body = {"one", 3}};
+    while (load->max_count) {
+        char queue[128];
+        snprintf(queue, sizeof queue, "%s%zu", load->queue, --load->max_count);
+        shardq_enqueued result;
+        if (shardq_enqueue(load->client, queue, &message, 1, &result) != SHARDQ_OK)
+            return false;
+    }
+    return puts("done") >= 0 && fflush(stdout) == 0;
+}
