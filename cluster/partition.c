@@ -167,7 +167,8 @@ void partition_queue_changed(struct node *node, struct partition *partition)
 static void read_records(struct node *node, struct partition *partition, enum query_purpose purpose)
 {
     struct query *query = query_for(partition, purpose, METADATA_GET);
-    query_check(query, key_of_partition(partition->id), 0);
+    if (purpose == QUERY_REFRESH)
+        query_check(query, key_of_partition(partition->id), 0);
     if (partition->record->queue.len)
         query_check(query, key_of_queue(binary_slice(partition->record->queue)), 0);
     query_send(node, query);

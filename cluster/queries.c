@@ -8,6 +8,7 @@ enum {
     POLL_MS = 1000,
     POLL_AGAIN_MS = 100,
     POLL_OVERDUE_MS = 1500,
+    FEW_QUEUES = 200,
     LIST_MS_PER_QUEUE = 5,
 };
 
@@ -97,29 +98,29 @@ static void set_down(struct node *node, const char *error)
     }
 }
 
+/* A listing costs etcd time in proportion to all keys, however few have changed. So with many
+ * queues the watch is relied on for longer, and only the two keys that a ring change touches are
+ * read. */
+struct query *query_for_news(struct node *node, enum query_purpose purpose, bool must_list)
+{
+    uint64_t queues = HASH_COUNT(node->queues);
+    if (must_list || queues <= FEW_QUEUES || node->list_at_ms <= node->now.steady_ms) {
+        node->list_at_ms = node->now.steady_ms + LIST_MS_PER_QUEUE * queues;
+        return query_create(purpose, METADATA_LIST);
+    }
+    struct query *query = query_create(purpose, METADATA_GET);
+    query_check(query, KEY_OF_CLUSTER, 0);
+    query_check(query, key_of_ring(node->ledger_host.epoch + 1), 0);
+    return query;
+}
+
 static void poll_after(struct node *node, uint64_t interval_ms, bool must_list)
 {
     if (node->polling || !node_reached(node, node->polled_at_ms + interval_ms))
         return;
     node->polling = true;
     node->polled_at_ms = node->now.steady_ms;
-    bool lists = must_list || node->list_at_ms <= node->now.steady_ms;
-    struct query *query = query_create(QUERY_POLL, lists ? METADATA_LIST : METADATA_GET);
-    if (!lists) {
-        query_check(query, KEY_OF_CLUSTER, 0);
-        query_check(query, key_of_ring(node->ledger_host.epoch + 1), 0);
-    }
-    query_send(node, query);
-}
-
-/* A listing costs etcd time in proportion to all keys, however few have changed. With many queues
- * most polls therefore read only the two keys that a ring change touches. */
-static void poll_done(struct node *node, const struct query *query, enum metadata_outcome outcome)
-{
-    node->polling = false;
-    if (query->op == METADATA_LIST && outcome == METADATA_DONE)
-        node->list_at_ms =
-            node->polled_at_ms + LIST_MS_PER_QUEUE * (uint64_t)HASH_COUNT(node->queues);
+    query_send(node, query_for_news(node, QUERY_POLL, must_list));
 }
 
 void queries_poll_soon(struct node *node)
@@ -166,7 +167,7 @@ void queries_done(struct node *node, const struct metadata_result *result)
     learn(node, query, result);
     switch (query->purpose) {
     case QUERY_POLL:
-        poll_done(node, query, result->outcome);
+        node->polling = false;
         break;
     case QUERY_REFRESH:
         break;

@@ -223,9 +223,10 @@ static bool about_cluster(Wire__Request__OpCase op)
 
 static void read_then_decide(struct node *node, struct request *request)
 {
-    struct query *query = about_cluster(request->call.request->op_case)
-                              ? query_create(QUERY_READ, METADATA_LIST)
-                              : queues_read_for(node, request);
+    Wire__Request__OpCase op = request->call.request->op_case;
+    struct query *query =
+        about_cluster(op) ? query_for_news(node, QUERY_READ, op == WIRE__REQUEST__OP_CHANGE_CLUSTER)
+                          : queues_read_for(node, request);
     if (!query)
         return;
     if (node->ledger_host.metadata_down) {

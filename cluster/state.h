@@ -267,6 +267,7 @@ const Wire__Queue *catalog_queue_of(const struct node *node, const struct partit
 
 /* queries.c */
 struct query *query_create(enum query_purpose purpose, enum metadata_op op);
+struct query *query_for_news(struct node *node, enum query_purpose purpose, bool must_list);
 void query_check(struct query *query, struct metadata_key key, uint64_t revision);
 void query_write_bytes(struct query *query, struct metadata_key key, struct slice value);
 void query_write(struct query *query, struct metadata_key key, const ProtobufCMessage *record);
