@@ -64,7 +64,7 @@ bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_blo
     while (blocks_from(task, place, found) && found->place.term == place.term &&
            found->place.first <= selection->last) {
         *cursor = place.first = found->place.first + 1;
-        if (found->opened && block_last(&found->block) >= selection->first)
+        if ((found->opened ? block_last(&found->block) : found->place.first) >= selection->first)
             return true;
     }
     return false;

@@ -21,7 +21,7 @@ bool blocks_from(struct task *task, struct block_place place, struct stored_bloc
 bool blocks_put(struct task *task, struct block_place place, struct slice bytes);
 bool blocks_remove(struct task *task, struct block_place place);
 
-/* The next block that opens and overlaps the request's selection. Start `*cursor` at 0. */
+/* The next block, opened or not, that overlaps the request's selection. Start `*cursor` at 0. */
 bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_block *found);
 
 bool selection_valid(const Wire__Selection *selection);

@@ -72,6 +72,10 @@ bool task_shed(struct task *task)
     task->reply.through = selection->last;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        if (!found.opened && !blocks_remove(task, found.place))
+            return false;
+        if (!found.opened)
+            continue;
         struct slice kept = blocks_filter(task, &found);
         if (kept.size < found.bytes.size &&
             !(kept.size == BLOCK_HEADER_BYTES ? blocks_remove(task, found.place)

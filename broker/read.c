@@ -16,6 +16,8 @@ bool task_read(struct task *task)
     size_t size = 0;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        if (!found.opened)
+            continue;
         struct slice bytes = selection->shard_bits.len ? blocks_filter(task, &found) : found.bytes;
         VECTOR_PUSH(&task->blocks, binary_of(bytes));
         size += found.bytes.size;
@@ -89,6 +91,10 @@ bool task_audit(struct task *task)
     uint64_t expected = selection->first;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
+        /* If it is needed, its gap has it copied again. If not, only a shed takes it away. */
+        task->reply.more |= !found.opened && selection->shard_bits.len;
+        if (!found.opened)
+            continue;
         struct range part = {greater(expected, found.block.first),
                              lesser(selection->last, block_last(&found.block))};
         audit_gap(task, expected, part.first - 1);

@@ -272,6 +272,16 @@ START_TEST(an_audit_names_what_is_missing_damaged_or_surplus)
 }
 END_TEST
 
+START_TEST(a_block_with_a_damaged_header_is_shed_with_its_shards)
+{
+    append(1, 8, ALL);
+    VECTOR_LAST(&store->items).value[0] ^= 1;
+    ck_assert(on_range(request_for(OP(AUDIT), 1, 1), 8, 15, 0)->more);
+    EXPECT(on_range(request_for(OP(SHED), 1, 1), 8, 15, 0), OK);
+    ck_assert(!scrub().block_damaged);
+}
+END_TEST
+
 START_TEST(a_newer_format_is_told_from_damage)
 {
     uint64_t id = 0;
@@ -301,5 +311,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
     tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);
     tcase_add_test(tests, an_audit_names_what_is_missing_damaged_or_surplus);
+    tcase_add_test(tests, a_block_with_a_damaged_header_is_shed_with_its_shards);
     tcase_add_test(tests, a_newer_format_is_told_from_damage);
 }
