@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 enum {
-    DEFAULT_MEMORY_BYTES = 512 << 20,
     DEFAULT_MOVE_BYTES_PER_SECOND = 64 << 20,
     DEFAULT_REPLACE_AFTER_MS = 10 * 60 * 1000,
     DEFAULT_ROUND_BYTES = 65536 - 16, /* with LMDB's page header, sixteen whole pages */
@@ -61,7 +60,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     own->address = memory_must(strdup(config->address));
     own->zone = memory_must(strdup(config->zone ? config->zone : ""));
     own->weight = (uint32_t)or_default(own->weight, 1);
-    own->max_memory_bytes = or_default(own->max_memory_bytes, DEFAULT_MEMORY_BYTES);
+    own->max_memory_bytes = or_default(own->max_memory_bytes, NODE_DEFAULT_MEMORY_BYTES);
     own->replace_after_ms = or_default(own->replace_after_ms, DEFAULT_REPLACE_AFTER_MS);
     own->move_bytes_per_second =
         or_default(own->move_bytes_per_second, DEFAULT_MOVE_BYTES_PER_SECOND);

@@ -13,6 +13,10 @@
 
 struct node;
 
+enum {
+    NODE_DEFAULT_MEMORY_BYTES = 512 << 20
+};
+
 /* Text is copied. A number left 0 takes its default, or the cluster's. */
 struct node_config {
     const char *id;

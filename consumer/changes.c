@@ -16,7 +16,7 @@ static void apply_dedup_ids(struct dedup *dedup, const Journal__Change *change)
 {
     for (size_t i = 0; i < change->n_dedup_ids; i++) {
         const Journal__DedupId *id = change->dedup_ids[i];
-        dedup_add(dedup, slice_of_field(id->id), id->seq, id->time_ms);
+        dedup_add(dedup, binary_slice(id->id), id->seq, id->time_ms);
     }
     dedup->unsaved = NULL;
 }
@@ -41,8 +41,7 @@ static void apply_to_session(struct coordinator *self, const Journal__Change *ch
     struct answers *answers = change->enqueues ? &session->enqueues : &session->others;
     answers_settle(&self->sessions, answers, change->settled);
     if (change->kind == JOURNAL__CHANGE__KIND__ANSWERED)
-        answers_keep(&self->sessions, answers, change->number, slice_of_field(change->answer),
-                     true);
+        answers_keep(&self->sessions, answers, change->number, binary_slice(change->answer), true);
 }
 
 static void delete_group(struct coordinator *self, struct group *group)
@@ -59,7 +58,7 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
 {
     struct group *group = state_group_or_new(self, change->group);
     struct lease_terms terms = {change->delivery, change->deliveries, change->duration_ms,
-                                slice_of_field(change->client)};
+                                binary_slice(change->client)};
     switch (change->kind) {
     case JOURNAL__CHANGE__KIND__DONE:
         group_finish(group, seqs);
@@ -116,7 +115,7 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
         apply_transferred(&self->producers, change);
         return true;
     case JOURNAL__CHANGE__KIND__SESSION_OPENED:
-        sessions_open(&self->sessions, change->session, slice_of_field(change->client),
+        sessions_open(&self->sessions, change->session, binary_slice(change->client),
                       self->now.steady_ms);
         return true;
     case JOURNAL__CHANGE__KIND__SESSION_CLOSED:

@@ -15,7 +15,7 @@ static Journal__Answer answer_of(const struct produced_batch *batch)
 {
     Journal__Answer answer = JOURNAL__ANSWER__INIT;
     answer.first_seq = batch->seqs.first;
-    answer.duplicates = field_of_slice(buffer_slice(&batch->duplicates));
+    answer.duplicates = binary_of(buffer_slice(&batch->duplicates));
     return answer;
 }
 
@@ -28,8 +28,7 @@ void enqueue_remember(struct coordinator *self, const struct produced_batch *bat
     ProtobufCBinaryData encoded = answer_encode(&answer);
     if (batch->number > LIMIT_UNSETTLED)
         answers_settle(&self->sessions, &session->enqueues, batch->number - LIMIT_UNSETTLED);
-    answers_keep(&self->sessions, &session->enqueues, batch->number, slice_of_field(encoded),
-                 false);
+    answers_keep(&self->sessions, &session->enqueues, batch->number, binary_slice(encoded), false);
     free(encoded.data);
 }
 

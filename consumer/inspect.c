@@ -39,7 +39,7 @@ static Wire__GroupState *describe_group(struct coordinator *self, struct task *t
 {
     const struct group *group = state_group_or_new(self, named->id);
     Wire__GroupState *state = task_message(task, &wire__group_state__descriptor);
-    state->name = task_copy(task, slice_of_field(named->name));
+    state->name = task_copy(task, binary_slice(named->name));
     state->pointer = group_pointer(group);
     state->depth = state_depth(self, group);
     state->leased = group->leases.count;

@@ -23,7 +23,7 @@ struct plan {
 
 static const Wire__Queue *dead_letter_queue(const struct coordinator *self)
 {
-    struct slice name = slice_of_field(self->settings->dead_letter);
+    struct slice name = binary_slice(self->settings->dead_letter);
     return name.size ? self->host->queue_named(self->host->context, name) : NULL;
 }
 
@@ -166,7 +166,7 @@ static void add_letter(struct coordinator *self, uint64_t seq, struct stored_mes
         message->only_group = message->origin.group;
     else
         message->origin = (struct message_origin){
-            .queue = slice_of_field(self->queue->name),
+            .queue = binary_slice(self->queue->name),
             .partition = self->partition,
             .seq = seq,
             .group = move->group,
@@ -236,7 +236,7 @@ static void touch_keys_of_letters(const struct move *move, struct group *group)
 {
     struct stored_message message;
     VECTOR_EACH (letter, &move->letters) {
-        struct key *key = message_parse(slice_of_field(*letter), &message)
+        struct key *key = message_parse(binary_slice(*letter), &message)
                               ? keys_find(&group->keys, message.key)
                               : NULL;
         if (key)

@@ -35,11 +35,11 @@ void numbered_open_session(struct coordinator *self, struct task *task)
                   "for abandoned ones to expire, or raise --max-memory");
         return;
     }
-    struct slice client = slice_of_field(task->request->open_session->client);
+    struct slice client = binary_slice(task->request->open_session->client);
     client.size = lesser(client.size, LIMIT_NAME_BYTES);
     uint64_t id = ledger_term(self->ledger) << SESSION_COUNTER_BITS | ++self->sessions.opened;
-    change_record(self, &(Journal__Change)CHANGE(SESSION_OPENED, .session = id,
-                                                 .client = field_of_slice(client)));
+    change_record(
+        self, &(Journal__Change)CHANGE(SESSION_OPENED, .session = id, .client = binary_of(client)));
     task->response.result_case = WIRE__RESPONSE__RESULT_SESSION;
     task->response.session = id;
     task_wrote(self, task);
@@ -171,7 +171,7 @@ static void remember_in_memory(struct coordinator *self, const struct task *task
     answer.refusal = task->response.status;
     answer.error = task->response.error;
     ProtobufCBinaryData encoded = answer_encode(&answer);
-    answers_keep(&self->sessions, answers, task->request->number, slice_of_field(encoded), false);
+    answers_keep(&self->sessions, answers, task->request->number, binary_slice(encoded), false);
     free(encoded.data);
 }
 

@@ -41,7 +41,7 @@ static void skip_damaged(struct coordinator *self, struct task *task)
 static bool find_past_index(struct coordinator *self, struct task *task, const struct group *group,
                             uint64_t *seq)
 {
-    struct slice name = slice_of_field(task->request->skip->key);
+    struct slice name = binary_slice(task->request->skip->key);
     uint64_t last = name.size ? lesser(self->producers.last_keyed_seq, self->commit) : self->commit;
     task->searched = greater(task->seeks == group->seeks ? task->searched : 0, group->scanned);
     task->seeks = group->seeks;
@@ -65,7 +65,7 @@ static bool find_oldest_of_key(struct coordinator *self, struct task *task, stru
                   "an unordered queue does not line messages up by key; skip by seq_id");
         return false;
     }
-    struct slice name = slice_of_field(task->request->skip->key);
+    struct slice name = binary_slice(task->request->skip->key);
     struct key *key = keys_find(&group->keys, name);
     if (key)
         keys_touch(&group->keys, key);

@@ -181,10 +181,10 @@ Wire__Messages *reply_messages(struct reply *reply)
     batch->header_counts = whole_column(reply, &reply->header_counts, &batch->n_header_counts);
     batch->header_sizes = reply->header_sizes.items;
     batch->n_header_sizes = reply->header_sizes.count;
-    batch->bodies = field_of_slice(buffer_slice(&reply->bodies));
-    batch->keys = field_of_slice(buffer_slice(&reply->keys));
-    batch->dedup_ids = field_of_slice(buffer_slice(&reply->dedup_ids));
-    batch->headers = field_of_slice(buffer_slice(&reply->headers));
+    batch->bodies = binary_of(buffer_slice(&reply->bodies));
+    batch->keys = binary_of(buffer_slice(&reply->keys));
+    batch->dedup_ids = binary_of(buffer_slice(&reply->dedup_ids));
+    batch->headers = binary_of(buffer_slice(&reply->headers));
 
     Wire__Messages *messages = &reply->messages;
     wire__messages__init(messages);

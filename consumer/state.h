@@ -10,6 +10,7 @@
 #include "consumer/horizon.h"
 #include "consumer/journal.h"
 #include "consumer/sessions.h"
+#include "proto/binary.h"
 #include "sequencer/producers.h"
 
 /* The one transfer to another partition that may be under way. */
@@ -115,16 +116,6 @@ uint32_t state_lease_ms(const struct coordinator *self, uint32_t asked_ms);
 static inline void state_wake(struct coordinator *self, uint64_t steady_ms)
 {
     self->wake_ms = lesser(self->wake_ms, steady_ms);
-}
-
-static inline struct slice slice_of_field(ProtobufCBinaryData field)
-{
-    return (struct slice){field.data, field.len};
-}
-
-static inline ProtobufCBinaryData field_of_slice(struct slice slice)
-{
-    return (ProtobufCBinaryData){slice.size, (uint8_t *)slice.data};
 }
 
 #endif

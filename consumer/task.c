@@ -108,11 +108,11 @@ Wire__Messages *task_set_messages(struct task *task)
 struct group *task_group(struct coordinator *self, struct task *task)
 {
     const Wire__Queue *queue = self->queue;
-    struct slice name = slice_of_field(task->request->group);
+    struct slice name = binary_slice(task->request->group);
     if (!name.size)
         name = slice_of_text(DEFAULT_GROUP);
     for (size_t i = 0; i < queue->n_groups; i++)
-        if (slice_equal(name, slice_of_field(queue->groups[i]->name)))
+        if (slice_equal(name, binary_slice(queue->groups[i]->name)))
             return state_group_or_new(self, queue->groups[i]->id);
     if (!name_valid(name.data, name.size))
         task_fail(self, task, WIRE__STATUS__INVALID, "a group's name is " NAME_RULE);

@@ -19,7 +19,6 @@ enum {
     PATIENCE_MS = 10000,
     ARRIVAL_BYTES = 2 * LIMIT_FRAME_BYTES,
     OUTPUT_SHARE = 8, /* of --max-memory */
-    DEFAULT_OUTPUT_BYTES = 64 << 20,
 };
 
 static uint64_t io_dial(void *context, const char *address)
@@ -187,7 +186,8 @@ static bool start(struct server *server, enum restart_cause cause)
 {
     const struct server_config *config = &server->settings.config;
     size_t output_bytes =
-        config->max_memory_bytes ? config->max_memory_bytes / OUTPUT_SHARE : DEFAULT_OUTPUT_BYTES;
+        (config->max_memory_bytes ? config->max_memory_bytes : NODE_DEFAULT_MEMORY_BYTES) /
+        OUTPUT_SHARE;
     struct network_limits limits = {process_prepare(), ARRIVAL_BYTES, PATIENCE_MS, output_bytes};
     if (!folder_open(&server->folder, config->data) || !open_sockets(server) ||
         !folder_claim(&server->folder, config->node_id, server->settings.default_node_id,
