@@ -1,57 +1,118 @@
 #include "server/http.h"
 
-#include "base/memory.h"
+#include "base/vector.h"
 #include "cluster/node.h"
 
 #include <event2/buffer.h>
-#include <event2/http.h>
 #include <event2/listener.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 
 enum {
     HEADER_BYTES = 16 << 10,
-    BODY_BYTES = 4 << 10,
+    /* SQS's megabyte of messages, each byte escaped to three, with room for the names around. */
+    BODY_BYTES = 4 << 20,
     TIMEOUT_SECONDS = 10,
 };
 
-static void reply(struct evhttp_request *request, int status, const char *text)
+struct route {
+    const char *path;
+    unsigned methods;
+    http_handler *handler;
+    void *context;
+};
+
+struct http {
+    struct evhttp *server;
+    VECTOR(struct route) routes;
+};
+
+void http_reply(struct evhttp_request *request, int status, const char *content_type,
+                struct slice body)
 {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
-    evhttp_add_header(headers, "Content-Type", "text/plain; charset=utf-8");
+    evhttp_add_header(headers, "Content-Type", content_type);
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_add_header(headers, "Cache-Control", "no-store");
-    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-        evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD && body.size)
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
     evhttp_send_reply(request, status, NULL, NULL);
+}
+
+void http_reply_text(struct evhttp_request *request, int status, const char *line)
+{
+    struct buffer body = {0};
+    buffer_append(&body, line, strlen(line));
+    buffer_append(&body, "\n", 1);
+    http_reply(request, status, "text/plain; charset=utf-8", buffer_slice(&body));
+    buffer_free(&body);
 }
 
 static void on_health(struct evhttp_request *request, void *unused)
 {
     (void)unused;
-    reply(request, HTTP_OK, "ok");
+    http_reply_text(request, HTTP_OK, "ok");
 }
 
 static void on_ready(struct evhttp_request *request, void *node)
 {
     const char *problem = node_problem(node);
-    reply(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "ready");
+    http_reply_text(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "ready");
 }
 
-static void on_other(struct evhttp_request *request, void *unused)
+static const struct route *find_route(const struct http *http, const char *path)
 {
-    (void)unused;
-    reply(request, HTTP_NOTFOUND, "not found: this port serves /healthz and /readyz");
+    const struct route *found = NULL;
+    VECTOR_EACH (route, &http->routes) {
+        size_t size = strlen(route->path);
+        if (strncmp(path, route->path, size) == 0 && (!path[size] || path[size - 1] == '/') &&
+            (!found || size > strlen(found->path)))
+            found = route;
+    }
+    return found;
 }
 
-struct evhttp *http_serve(struct evconnlistener *socket, struct node *node)
+static void on_request(struct evhttp_request *request, void *http)
 {
-    struct evhttp *http = memory_must(evhttp_new(evconnlistener_get_base(socket)));
-    evhttp_set_max_headers_size(http, HEADER_BYTES);
-    evhttp_set_max_body_size(http, BODY_BYTES);
-    evhttp_set_timeout(http, TIMEOUT_SECONDS);
-    evhttp_set_allowed_methods(http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_cb(http, "/healthz", on_health, NULL);
-    evhttp_set_cb(http, "/readyz", on_ready, node);
-    evhttp_set_gencb(http, on_other, NULL);
-    memory_must(evhttp_bind_listener(http, socket));
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    const struct route *route = find_route(http, path && *path ? path : "/");
+    if (!route) {
+        http_reply_text(request, HTTP_NOTFOUND, "not found");
+    } else if (route->methods & evhttp_request_get_command(request)) {
+        route->handler(request, route->context);
+    } else {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow",
+                          route->methods & HTTP_READS ? "GET, HEAD" : "POST");
+        http_reply_text(request, HTTP_BADMETHOD, "this path does not take that method");
+    }
+}
+
+void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
+                void *context)
+{
+    VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
+}
+
+struct http *http_create(struct evconnlistener *socket, struct node *node)
+{
+    struct http *http = NEW(struct http);
+    http->server = memory_must(evhttp_new(evconnlistener_get_base(socket)));
+    evhttp_set_max_headers_size(http->server, HEADER_BYTES);
+    evhttp_set_max_body_size(http->server, BODY_BYTES);
+    evhttp_set_timeout(http->server, TIMEOUT_SECONDS);
+    evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
+    evhttp_set_gencb(http->server, on_request, http);
+    /* Accepted sockets inherit it. Without it, the end of a long reply waits for an ACK. */
+    setsockopt(evconnlistener_get_fd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    memory_must(evhttp_bind_listener(http->server, socket));
+    http_route(http, "/healthz", HTTP_READS, on_health, NULL);
+    http_route(http, "/readyz", HTTP_READS, on_ready, node);
     return http;
+}
+
+void http_destroy(struct http *http)
+{
+    evhttp_free(http->server);
+    VECTOR_FREE(&http->routes);
+    free(http);
 }

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "server/disk.h"
+#include "server/local.h"
 #include "server/log.h"
 #include "server/network.h"
 #include "server/process.h"
@@ -124,10 +125,13 @@ static enum loop_end turn_until_done(struct loop *loop)
         if (state != DISK_WORKING)
             return LOOP_FAILED;
 
+        local_step(server->local, now);
         deadline_ms = node_step(server->node, now);
         disk_flush(server->disk);
         if (network_flush(server->network))
             deadline_ms = 0;
+        uint64_t local_deadline_ms = local_step(server->local, now);
+        deadline_ms = MIN(deadline_ms, local_deadline_ms);
 
         enum node_phase phase = node_phase(server->node);
         if (phase == NODE_REFUSED) {

@@ -17,7 +17,8 @@ struct server {
     struct metadata *metadata;
     struct network *network;
     struct node *node;
-    struct evhttp *http;
+    struct local *local;
+    struct http *http;
 
     size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */
 };

@@ -5,13 +5,13 @@
 #include "metadata/metadata.h"
 #include "server/disk.h"
 #include "server/http.h"
+#include "server/local.h"
 #include "server/log.h"
 #include "server/network.h"
 #include "server/process.h"
 #include "server/system.h"
 
 #include <event2/event.h>
-#include <event2/http.h>
 #include <event2/listener.h>
 #include <unistd.h>
 
@@ -31,13 +31,19 @@ static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
     struct server *server = context;
     server->moved_bytes += frame->size;
-    network_send(server->network, connection, frame);
+    if (connection & LOCAL_CONNECTION_BIT)
+        local_send(server->local, connection, frame);
+    else
+        network_send(server->network, connection, frame);
 }
 
 static void io_close(void *context, uint64_t connection)
 {
     struct server *server = context;
-    network_close(server->network, connection);
+    if (connection & LOCAL_CONNECTION_BIT)
+        local_close(server->local, connection);
+    else
+        network_close(server->network, connection);
 }
 
 static void io_disk(void *context, struct broker_job *job)
@@ -201,7 +207,8 @@ static bool start(struct server *server, enum restart_cause cause)
     struct network_listener listener = {server, on_frame, on_closed, is_peer};
     server->network = network_create(server->client_socket, &limits, &listener);
     create_node(server);
-    server->http = http_serve(server->http_socket, server->node);
+    server->local = local_create(server->node, server->settings.advertised);
+    server->http = http_create(server->http_socket, server->node);
     server->client_socket = server->http_socket = NULL;
     return true;
 }
@@ -210,8 +217,9 @@ static bool start(struct server *server, enum restart_cause cause)
 static void take_apart(struct server *server)
 {
     if (server->node) {
-        evhttp_free(server->http);
+        http_destroy(server->http);
         node_destroy(server->node);
+        local_destroy(server->local);
         network_destroy(server->network);
     }
     if (server->client_socket)
