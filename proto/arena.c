@@ -4,7 +4,11 @@
 #include <stdlib.h>
 
 enum {
+#ifdef SHARDQ_FUZZ
+    CHUNK_BYTES = 0, /* an allocation for each field, so that ASan sees a read past its end */
+#else
     CHUNK_BYTES = 960,
+#endif
     DECODED_GROWTH = 9, /* a packed one-byte varint becomes eight bytes */
     DECODED_SLACK_BYTES = 4 << 20,
 };

@@ -1,0 +1,35 @@
+/* Real nodes and a real client session in one thread, on virtual time and without faults. What they
+ * say and store passes a tap, which may put other bytes in its place. */
+#ifndef SHARDQ_TESTS_FUZZ_RIG_H
+#define SHARDQ_TESTS_FUZZ_RIG_H
+
+#include "client/session.h"
+
+enum channel {
+    CHANNEL_REQUESTS,  /* frames from the client */
+    CHANNEL_RESPONSES, /* frames to it */
+    CHANNEL_PEERS,     /* frames between nodes */
+    CHANNEL_METADATA,  /* records, as they are written */
+    CHANNEL_ENTRIES,   /* stored messages and journal entries, at a restart */
+};
+
+struct tap {
+    enum channel channel;
+    void *context;
+    /* What it returns must last until the rig is destroyed, or be `bytes`. */
+    struct slice (*pass)(void *context, struct slice bytes);
+};
+
+struct rig;
+
+/* One node is a standalone node, and three are a cluster. */
+struct rig *rig_create(size_t nodes, struct tap tap);
+void rig_destroy(struct rig *rig);
+
+/* Runs the call to its end. The result is valid until the next call. */
+const struct client_result *rig_call(struct rig *rig, const char *queue, Wire__Request request);
+void rig_wait(struct rig *rig, uint64_t duration_ms);
+/* Kills every node, and starts it again. */
+void rig_restart(struct rig *rig);
+
+#endif
