@@ -14,7 +14,8 @@ drive() {
             install_for_tests
             CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$root/build" --log-level=WARNING \
                 -DSHARDQ_TESTS=ON
-            cmake --build "$root/build" --parallel "$(nproc)" --target shardq_program chaos_load
+            cmake --build "$root/build" --parallel "$(nproc)" \
+                --target shardq_program chaos_load bench_sqs
         ) 9>"$root/build/run.lock" >&2
     fi
     PYTHONPATH=$root/tests:$root/tests/e2e exec python3 -P -m "$@"

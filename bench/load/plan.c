@@ -22,7 +22,7 @@ static const struct option options[] = {
     {"batched", no_argument, NULL, 'b'},        {0},
 };
 
-static uint64_t number_within(uint64_t least, uint64_t most)
+uint64_t plan_number(uint64_t least, uint64_t most)
 {
     char *end = NULL;
     unsigned long long number = strtoull(optarg, &end, 10);
@@ -36,19 +36,19 @@ static void set_option(struct plan *plan, int option)
     if (option == 'h')
         plan->host = optarg;
     else if (option == 'p')
-        plan->port = number_within(1, UINT16_MAX);
+        plan->port = plan_number(1, UINT16_MAX);
     else if (option == 'w')
         plan->workload = optarg;
     else if (option == 's')
-        plan->messages.size = number_within(BENCH_NUMBER_BYTES, LARGEST_MESSAGE_BYTES);
+        plan->messages.size = plan_number(BENCH_NUMBER_BYTES, LARGEST_MESSAGE_BYTES);
     else if (option == 'n')
-        plan->messages.count = number_within(1, UINT32_MAX);
+        plan->messages.count = plan_number(1, UINT32_MAX);
     else if (option == 'c')
-        plan->messages.lanes = number_within(1, 4096);
+        plan->messages.lanes = plan_number(1, 4096);
     else if (option == 'r')
-        plan->rate = number_within(1, NS_PER_SECOND);
+        plan->rate = plan_number(1, NS_PER_SECOND);
     else if (option == 'R')
-        plan->replicas = number_within(1, 5);
+        plan->replicas = plan_number(1, 5);
     else if (option == 'b')
         plan->batched = true;
     else

@@ -26,6 +26,9 @@ struct plan {
 /* Exits if the options make no plan. */
 struct plan plan_parse(int argc, char **argv);
 
+/* getopt's current argument. Exits unless it is a number within these. */
+uint64_t plan_number(uint64_t least, uint64_t most);
+
 uint64_t plan_now_ns(void);
 
 /* `latency_ns` may be NULL or empty. */

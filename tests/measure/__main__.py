@@ -8,7 +8,7 @@ import tempfile
 
 from harness import Lab
 
-from measure import capacity, pauses
+from measure import capacity, pauses, sqs
 
 MEASUREMENTS = {
     "failover": pauses.failover,
@@ -17,6 +17,7 @@ MEASUREMENTS = {
     "backlog": capacity.backlog,
     "blocked-key": capacity.blocked_key,
     "queues": capacity.queues,
+    "sqs": sqs.fifo_rate,
 }
 
 
@@ -31,9 +32,9 @@ def parse():
     parser.add_argument("name", choices=MEASUREMENTS, metavar="NAME")
     parser.add_argument("--nodes", type=int, default=3, help="of a cluster (default 3)")
     parser.add_argument("--backlog-mb", type=int, default=0, help="for failover, grow and backlog")
-    parser.add_argument("--rounds", type=int, default=3, help="of each fault (default 3)")
+    parser.add_argument("--rounds", type=int, default=3, help="of each fault or run (default 3)")
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
-    parser.add_argument("--count", type=int, help="for blocked-key and queues")
+    parser.add_argument("--count", type=int, help="for blocked-key, queues and sqs")
     return parser.parse_args()
 
 

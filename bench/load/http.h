@@ -1,0 +1,26 @@
+/* Keep-alive HTTP connections on one thread, with one request in flight on each, as an SDK has.
+ * It reads only what shardq writes: answers with a Content-Length. Any error ends in plan_fail().
+ */
+#ifndef SHARDQ_BENCH_LOAD_HTTP_H
+#define SHARDQ_BENCH_LOAD_HTTP_H
+
+#include "base/bytes.h"
+
+struct http_connection {
+    const char *address;
+    int socket;
+    struct buffer input;
+};
+
+/* `address` is HOST:PORT, and outlives the connection. */
+void http_connect(struct http_connection *connection, const char *address);
+void http_close(struct http_connection *connection);
+
+/* Posts an action of the SQS API in its JSON encoding. */
+void http_post(struct http_connection *connection, const char *action, struct slice json);
+
+/* Reads once, which blocks unless there is input. Returns the body of an answer that is whole,
+ * as text that lasts until the next read, or else NULL. An answer other than 200 is an error. */
+const char *http_read(struct http_connection *connection);
+
+#endif

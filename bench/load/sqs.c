@@ -1,0 +1,261 @@
+/* Sends, receives and deletes messages on one FIFO queue through the SQS API, in batches of 10,
+ * and prints the rate as a line of JSON. It shares the machine with the servers, so it is one
+ * thread that builds no JSON tree.
+ *
+ * A group has one sender, which waits for each answer. A message's body names its group and its
+ * place in it, so a run that ends has had every message exactly once, intact and in order. */
+#include "base/memory.h"
+#include "bench/load/http.h"
+#include "bench/load/plan.h"
+
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+enum {
+    BATCH = 10,
+    DIGITS = 8,               /* of a group, and of a place in it, in hexadecimal */
+    LABEL_BYTES = 2 * DIGITS, /* the start of a body, and the dedup id */
+    BACKLOG_BATCHES = 8,      /* for each sender, so that consuming keeps pace with sending */
+};
+
+enum step {
+    RESTING,
+    SENDING,
+    RECEIVING,
+    DELETING,
+};
+
+struct worker {
+    struct http_connection http;
+    enum step step;
+    uint64_t sent;  /* by this one, if it is a sender */
+    unsigned count; /* messages in its request */
+};
+
+struct run {
+    uint64_t count, size, groups, senders, receivers;
+    char *opening; /* of every request's JSON, up to the queue's URL */
+    char *body;    /* scratch for one message */
+    struct buffer json;
+    struct worker *workers; /* the senders first */
+    uint32_t *expected;     /* for each group, the place of its next message */
+    uint64_t offered, sent, deleted, empty_receives;
+};
+
+static void append(struct buffer *json, const char *text)
+{
+    buffer_append(json, text, strlen(text));
+}
+
+static void write_digits(char *at, uint32_t number)
+{
+    for (int i = DIGITS - 1; i >= 0; i--, number >>= 4)
+        at[i] = "0123456789abcdef"[number & 15];
+}
+
+static void label_body(struct run *run, uint32_t group, uint32_t place)
+{
+    write_digits(run->body, group);
+    write_digits(run->body + DIGITS, place);
+}
+
+/* The next string value of `key`, as it is written, from `*at` on. */
+static bool next_value(const char **at, const char *key, struct slice *value)
+{
+    const char *start = strstr(*at, key);
+    start = start ? strchr(start + strlen(key), '"') : NULL;
+    const char *end = start ? strchr(start + 1, '"') : NULL;
+    if (!end)
+        return false;
+    *value = (struct slice){(const uint8_t *)start + 1, (size_t)(end - start - 1)};
+    *at = end + 1;
+    return true;
+}
+
+static void begin(struct run *run, const char *fields)
+{
+    run->json.size = 0;
+    append(&run->json, run->opening);
+    append(&run->json, fields);
+}
+
+static void begin_entry(struct run *run, unsigned index, const char *key)
+{
+    append(&run->json, index ? "\"},{\"Id\":\"" : "\"Entries\":[{\"Id\":\"");
+    buffer_append(&run->json, &"0123456789"[index], 1);
+    append(&run->json, key);
+}
+
+static void post_entries(struct run *run, struct worker *worker, const char *action, enum step step)
+{
+    append(&run->json, "\"}]}");
+    http_post(&worker->http, action, buffer_slice(&run->json));
+    worker->step = step;
+}
+
+/* Sender s has the groups s, s + senders, ..., and gives each a message in turn. */
+static void send_batch(struct run *run, struct worker *worker)
+{
+    uint64_t sender = (uint64_t)(worker - run->workers);
+    uint64_t own = (run->groups - sender + run->senders - 1) / run->senders;
+    begin(run, "");
+    for (worker->count = 0; worker->count < BATCH && run->offered < run->count; worker->count++) {
+        label_body(run, sender + worker->sent % own * run->senders, worker->sent / own);
+        begin_entry(run, worker->count, "\",\"MessageGroupId\":\"");
+        buffer_append(&run->json, run->body, DIGITS);
+        append(&run->json, "\",\"MessageDeduplicationId\":\"");
+        buffer_append(&run->json, run->body, LABEL_BYTES);
+        append(&run->json, "\",\"MessageBody\":\"");
+        buffer_append(&run->json, run->body, run->size);
+        worker->sent++;
+        run->offered++;
+    }
+    post_entries(run, worker, "SendMessageBatch", SENDING);
+}
+
+static void receive_batch(struct run *run, struct worker *worker)
+{
+    begin(run, "\"MaxNumberOfMessages\":10,\"WaitTimeSeconds\":1}");
+    http_post(&worker->http, "ReceiveMessage", buffer_slice(&run->json));
+    worker->step = RECEIVING;
+}
+
+static void check_body(struct run *run, struct slice body)
+{
+    char digits[DIGITS + 1] = "";
+    memcpy(digits, body.data, body.size < DIGITS ? body.size : DIGITS);
+    uint64_t group = strtoul(digits, NULL, 16) % run->groups;
+    label_body(run, group, run->expected[group]++);
+    if (!slice_equal(body, (struct slice){(const uint8_t *)run->body, run->size}))
+        plan_fail("got %.*s where %s was due", (int)body.size, body.data, run->body);
+}
+
+static void delete_batch(struct run *run, struct worker *worker, const char *answer)
+{
+    const char *bodies = answer, *receipts = answer;
+    struct slice body, receipt;
+    begin(run, "");
+    for (worker->count = 0; next_value(&bodies, "\"Body\"", &body); worker->count++) {
+        if (worker->count == BATCH || !next_value(&receipts, "\"ReceiptHandle\"", &receipt))
+            plan_fail("this is no answer to ReceiveMessage: %s", answer);
+        check_body(run, body);
+        begin_entry(run, worker->count, "\",\"ReceiptHandle\":\"");
+        buffer_append(&run->json, receipt.data, receipt.size);
+    }
+    run->empty_receives += !worker->count;
+    if (worker->count)
+        post_entries(run, worker, "DeleteMessageBatch", DELETING);
+    else
+        receive_batch(run, worker);
+}
+
+static unsigned count_successes(const struct worker *worker, const char *answer)
+{
+    unsigned count = 0;
+    struct slice id;
+    for (const char *at = answer; next_value(&at, "\"Id\"", &id);)
+        count++;
+    if (count != worker->count || strstr(answer, "\"SenderFault\""))
+        plan_fail("not all of a batch of %u succeeded: %s", worker->count, answer);
+    return count;
+}
+
+static void take_answer(struct run *run, struct worker *worker, const char *answer)
+{
+    if (worker->step == SENDING) {
+        run->sent += count_successes(worker, answer);
+        worker->step = RESTING;
+    } else if (worker->step == RECEIVING) {
+        delete_batch(run, worker, answer);
+    } else {
+        run->deleted += count_successes(worker, answer);
+        receive_batch(run, worker);
+    }
+}
+
+static void wake_senders(struct run *run)
+{
+    for (struct worker *worker = run->workers; worker < run->workers + run->senders; worker++)
+        if (worker->step == RESTING && run->offered < run->count &&
+            run->offered - run->deleted < run->senders * BATCH * BACKLOG_BATCHES)
+            send_batch(run, worker);
+}
+
+static void drive(struct run *run)
+{
+    int poller = epoll_create1(0);
+    for (uint64_t i = 0; i < run->senders + run->receivers; i++) {
+        struct epoll_event event = {EPOLLIN, {.ptr = &run->workers[i]}};
+        epoll_ctl(poller, EPOLL_CTL_ADD, run->workers[i].http.socket, &event);
+        if (i >= run->senders)
+            receive_batch(run, &run->workers[i]);
+    }
+    uint64_t progress_ns = plan_now_ns();
+    while (run->deleted < run->count || run->sent < run->count) {
+        wake_senders(run);
+        uint64_t deleted = run->deleted;
+        struct epoll_event events[256];
+        int ready = epoll_wait(poller, events, COUNT_OF(events), 1000);
+        for (int i = 0; i < ready; i++) {
+            struct worker *worker = events[i].data.ptr;
+            const char *answer = http_read(&worker->http);
+            if (answer)
+                take_answer(run, worker, answer);
+        }
+        if (run->deleted > deleted)
+            progress_ns = plan_now_ns();
+        else if (plan_now_ns() - progress_ns > (uint64_t)PLAN_PATIENCE_SECONDS * NS_PER_SECOND)
+            plan_fail("%" PRIu64 " were sent, but only %" PRIu64 " came back", run->sent, deleted);
+    }
+    close(poller);
+}
+
+static struct run parse(int argc, char **argv)
+{
+    struct run run = {
+        .count = 300000, .size = 100, .groups = 10000, .senders = 48, .receivers = 96};
+    static const struct option options[] = {
+        {"count", required_argument, NULL, 0},     {"size", required_argument, NULL, 0},
+        {"groups", required_argument, NULL, 0},    {"senders", required_argument, NULL, 0},
+        {"receivers", required_argument, NULL, 0}, {0},
+    };
+    uint64_t *values[] = {&run.count, &run.size, &run.groups, &run.senders, &run.receivers};
+    int index = 0, option;
+    while ((option = getopt_long(argc, argv, "", options, &index)) == 0)
+        *values[index] = plan_number(1, UINT32_MAX);
+    if (option != -1 || argc - optind < 2 || run.size < LABEL_BYTES || run.groups < run.senders)
+        plan_fail("Usage: bench_sqs [--count N] [--size BYTES] [--groups N] [--senders N] "
+                  "[--receivers N] QUEUE_URL HOST:PORT...\nThe queue is FIFO, and new. A size is "
+                  "at least 16, and there is a group for each sender.");
+    if (asprintf(&run.opening, "{\"QueueUrl\":\"%s\",", argv[optind++]) < 0)
+        plan_fail("out of memory");
+    return run;
+}
+
+int main(int argc, char **argv)
+{
+    struct run run = parse(argc, argv);
+    run.body = memset(memory_zeroed(run.size + 1, 1), 'x', run.size);
+    run.expected = memory_zeroed(run.groups, sizeof(*run.expected));
+    uint64_t workers = run.senders + run.receivers;
+    run.workers = memory_zeroed(workers, sizeof(*run.workers));
+    for (uint64_t i = 0; i < workers; i++)
+        http_connect(&run.workers[i].http, argv[optind + i % (argc - optind)]);
+
+    uint64_t start_ns = plan_now_ns();
+    drive(&run);
+    printf("{\"messages\":%" PRIu64 ",\"seconds\":%.3f,\"empty_receives\":%" PRIu64 "}\n",
+           run.deleted, (double)(plan_now_ns() - start_ns) / NS_PER_SECOND, run.empty_receives);
+
+    for (uint64_t i = 0; i < workers; i++)
+        http_close(&run.workers[i].http);
+    buffer_free(&run.json);
+    free(run.workers);
+    free(run.expected);
+    free(run.body);
+    free(run.opening);
+    return 0;
+}
