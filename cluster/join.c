@@ -92,8 +92,7 @@ void join_probed(struct node *node, struct slice message)
     struct arena arena = {0};
     const Wire__Response *response =
         arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
-    if (response && response->result_case == WIRE__RESPONSE__RESULT_WELCOME &&
-        strcmp(response->welcome->node_id, node->config.id) == 0)
+    if (response && strcmp(greeting_name_in(response), node->config.id) == 0)
         node_refuse(node, "node %s is already running at %s; give this one another --node-id",
                     node->config.id, node->self->record->address);
     arena_free(&arena);
@@ -106,15 +105,10 @@ void join_probed(struct node *node, struct slice message)
 /* A mistyped --node-id must not push a healthy node out, as if its disk had been wiped. */
 static void probe_namesake(struct node *node)
 {
-    Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.version = PROTOCOL_VERSION;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_HELLO;
-    request.hello = &hello;
     node->join.probed = true;
     node->join.probe = node->io.dial(node->io.context, node->self->record->address);
     node->join.retry_at_ms = node->now.steady_ms + PROBE_MS;
-    node_send(node, node->join.probe, &request.base);
+    greeting_ask_name(node, node->join.probe);
     node_reached(node, node->join.retry_at_ms);
 }
 

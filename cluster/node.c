@@ -120,7 +120,7 @@ void node_frame(struct node *node, struct instant now, uint64_t connection, stru
     else if (inbound && inbound->peer)
         peer_called(node, inbound, message);
     else
-        request_arrived(node, connection_ensure(node, connection), 0, message);
+        request_arrived(node, connection_ensure(node, connection), NULL, message);
 }
 
 void node_closed(struct node *node, struct instant now, uint64_t connection)

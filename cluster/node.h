@@ -7,6 +7,7 @@
 #ifndef SHARDQ_CLUSTER_NODE_H
 #define SHARDQ_CLUSTER_NODE_H
 
+#include "access/access.h"
 #include "base/clock.h"
 #include "broker/broker.h"
 #include "proto/metadata_request.h"
@@ -76,6 +77,16 @@ void node_destroy(struct node *node);
  * node did not dial makes that connection known. */
 void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message);
 void node_closed(struct node *node, struct instant now, uint64_t connection);
+
+/* From now on callers need one of these keys, which are borrowed until the next such call has
+ * returned. Connections whose key has gone or changed are closed. Before this, anyone may do all.
+ */
+void node_set_keys(struct node *node, struct instant now, const struct access_keys *keys);
+/* NULL if there are none. */
+const struct access_keys *node_keys(const struct node *node);
+/* The driver vouches that a connection which has yet to send Hello is that key's, so it is not
+ * challenged. False if there is no such key. Otherwise node_closed() must follow in the end. */
+bool node_admit(struct node *node, uint64_t connection, const char *key_id);
 
 /* After the job's transaction has ended well. If a commit fails, stop the node instead. */
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job);

@@ -88,6 +88,7 @@ void partitions_init_hosts(struct node *node)
         .queue_named = host_queue_named,
         .queue_of = host_queue_of,
         .transfer = host_transfer,
+        .may_return = rights_to_return,
         .round_bytes = node->config.round_bytes,
         .index_limit_bytes = 10 * share,
         .table_limit_bytes = 8 * share,

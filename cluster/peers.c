@@ -43,11 +43,24 @@ struct peer *peer_on(const struct node *node, uint64_t connection)
     return NULL;
 }
 
+/* Sends them, or drops them if there is no connection. */
+static void release_withheld(struct node *node, struct peer *peer)
+{
+    VECTOR_EACH (frame, &peer->withheld) {
+        if (peer->connection)
+            node->io.send(node->io.context, peer->connection, *frame);
+        else
+            free(*frame);
+    }
+    VECTOR_FREE(&peer->withheld);
+}
+
 void peers_free(struct node *node)
 {
     VECTOR_EACH (peer, &node->peers) {
         protobuf_c_message_free_unpacked((ProtobufCMessage *)(*peer)->record, NULL);
         arena_free(&(*peer)->report_arena);
+        release_withheld(node, *peer);
         free(*peer);
     }
     VECTOR_FREE(&node->peers);
@@ -76,9 +89,11 @@ bool peers_short_of_quorum(const struct node *node)
     return false;
 }
 
-void peer_send(struct node *node, const struct peer *peer, const Wire__PeerFrame *frame)
+void peer_send(struct node *node, struct peer *peer, const Wire__PeerFrame *frame)
 {
-    if (peer->link.local || peer->connection)
+    if (node->keys && peer->connection && !peer->greeted)
+        VECTOR_PUSH(&peer->withheld, memory_must(frame_encode(&frame->base)));
+    else if (peer->link.local || peer->connection)
         node_send(node, peer->connection, &frame->base);
 }
 
@@ -132,6 +147,8 @@ void peer_disconnect(struct node *node, struct peer *peer, const char *why)
     }
     peer->connection = 0;
     peer->greeted = false;
+    peer->key = NULL;
+    release_withheld(node, peer);
     peer->unanswered_heartbeats = 0;
     peer->link.generation++;
     peer->link.unanswered_bytes = 0;
@@ -142,30 +159,18 @@ void peer_disconnect(struct node *node, struct peer *peer, const char *why)
 
 static void dial(struct node *node, struct peer *peer)
 {
-    Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.version = PROTOCOL_VERSION;
-    hello.peer_id = node->self->link.id;
-    hello.cluster_id = node->config.cluster_id;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_HELLO;
-    request.hello = &hello;
     peer->connection = node->io.dial(node->io.context, peer->record->address);
     peer->heard_at_ms = node->now.steady_ms;
-    node_send(node, peer->connection, &request.base);
+    greeting_call(node, peer);
 }
 
-static void take_welcome(struct node *node, struct peer *peer, struct slice message)
+static void take_greeting(struct node *node, struct peer *peer, struct slice message)
 {
-    struct arena arena = {0};
-    const Wire__Response *response =
-        arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
-    peer->greeted = response && response->result_case == WIRE__RESPONSE__RESULT_WELCOME &&
-                    strcmp(response->welcome->node_id, peer->link.id) == 0;
-    arena_free(&arena);
-    if (peer->greeted)
-        send_heartbeat(node, peer);
-    else
-        peer_disconnect(node, peer, "it refused the connection");
+    peer->greeted = greeting_answered(node, peer, message);
+    if (!peer->greeted)
+        return;
+    release_withheld(node, peer);
+    send_heartbeat(node, peer);
 }
 
 static Wire__PeerFrame *decode(struct arena *arena, struct slice message)
@@ -177,7 +182,7 @@ void peer_answered(struct node *node, struct peer *peer, struct slice message)
 {
     peer->heard_at_ms = node->now.steady_ms;
     if (!peer->greeted && !peer->link.local) {
-        take_welcome(node, peer, message);
+        take_greeting(node, peer, message);
         return;
     }
     struct arena arena = {0};
@@ -226,8 +231,7 @@ void peer_called(struct node *node, struct connection *connection, struct slice 
         report_take(node, connection->peer, frame->heartbeat, &arena);
         send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
-        request_arrived(node, connection, frame->request->client,
-                        binary_slice(frame->request->message));
+        request_arrived(node, connection, frame->request, binary_slice(frame->request->message));
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
         requests_hung_up(node, connection, frame->hung_up);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {

@@ -11,7 +11,7 @@ enum {
     MAX_LISTED_BYTES = 2 << 20,
 };
 
-static struct slice queue_name(const Wire__Request *message)
+struct slice queue_name(const Wire__Request *message)
 {
     switch (message->op_case) {
     case WIRE__REQUEST__OP_LOOKUP:
@@ -94,7 +94,7 @@ static void respond_list(struct node *node, struct request *request)
     const Wire__ListQueues *list = request->call.request->list_queues;
     VECTOR(struct queue *) found = {0};
     for (struct queue *queue = node->queues; queue; queue = queue->hh.next)
-        if (listed(queue, list))
+        if (listed(queue, list) && rights_to_see(node, &request->call, slice_of_text(queue->name)))
             VECTOR_PUSH(&found, queue);
     if (found.count)
         qsort(found.items, found.count, sizeof(void *), by_name);

@@ -68,6 +68,7 @@ void connection_closed(struct node *node, struct connection *connection)
         peer_send(node, *peer, &frame);
     VECTOR_FREE(&connection->forwarded_to);
     HASH_DEL(node->connections, connection);
+    free(connection->claim);
     free(connection);
 }
 
@@ -127,56 +128,6 @@ void request_fail(struct node *node, struct request *request, Wire__Status statu
     response.error = error;
     response.retry_after_ms = status == WIRE__STATUS__BUSY ? CROWDED_RETRY_MS : 0;
     request_answer(node, request, &response);
-}
-
-static void welcome(struct node *node, struct request *request)
-{
-    VECTOR(char *) addresses = {0};
-    VECTOR_EACH (peer, &node->peers)
-        if (peer_is_member(*peer) && *peer != node->self)
-            VECTOR_PUSH(&addresses, (*peer)->record->address);
-    Wire__Welcome result = WIRE__WELCOME__INIT;
-    result.version = PROTOCOL_VERSION;
-    result.node_id = node->self->link.id;
-    result.software = "shardq " SHARDQ_VERSION;
-    result.addresses = addresses.items;
-    result.n_addresses = addresses.count;
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.result_case = WIRE__RESPONSE__RESULT_WELCOME;
-    response.welcome = &result;
-    request->connection->greeted = true;
-    request_answer(node, request, &response);
-    VECTOR_FREE(&addresses);
-}
-
-static bool may_be_peer(const struct node *node, const Wire__Hello *hello)
-{
-    return (node->phase == NODE_RUNNING || node->phase == NODE_LEAVING) &&
-           hello->cluster_id == node->config.cluster_id &&
-           name_valid((const uint8_t *)hello->peer_id, strlen(hello->peer_id)) &&
-           strcmp(hello->peer_id, node->config.id) != 0;
-}
-
-static void greet(struct node *node, struct request *request)
-{
-    struct connection *connection = request->connection;
-    const Wire__Request *message = request->call.request;
-    if (message->op_case != WIRE__REQUEST__OP_HELLO) {
-        request_fail(node, request, WIRE__STATUS__INVALID, "a connection must start with Hello");
-    } else if (message->hello->version != PROTOCOL_VERSION) {
-        request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
-                     "protocol version %u is not spoken here: shardq %s speaks version %d",
-                     message->hello->version, SHARDQ_VERSION, PROTOCOL_VERSION);
-    } else if (*message->hello->peer_id && !may_be_peer(node, message->hello)) {
-        request_fail(node, request, WIRE__STATUS__DENIED,
-                     "this node is not a member of that cluster");
-    } else {
-        if (*message->hello->peer_id)
-            peer_greeted(node, peer_ensure(node, message->hello->peer_id), connection);
-        welcome(node, request);
-        return;
-    }
-    connection_close(node, connection);
 }
 
 static void respond_ring(struct node *node, struct request *request)
@@ -271,12 +222,15 @@ static void dispatch(struct node *node, struct request *request, struct slice me
     Wire__Request__OpCase op = request->call.request->op_case;
     Wire__Response pong = WIRE__RESPONSE__INIT;
     if (!request->connection->greeted)
-        greet(node, request);
+        greeting_take(node, request);
     else if (op == WIRE__REQUEST__OP_PING)
         request_answer(node, request, &pong);
-    else if (op == WIRE__REQUEST__OP__NOT_SET || op == WIRE__REQUEST__OP_HELLO)
+    else if (op == WIRE__REQUEST__OP__NOT_SET || op == WIRE__REQUEST__OP_HELLO ||
+             op == WIRE__REQUEST__OP_PROVE)
         request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
                      "shardq %s has no such operation; upgrade the server", SHARDQ_VERSION);
+    else if (!rights_admit(node, request))
+        return;
     else if (node->phase != NODE_RUNNING && node->phase != NODE_LEAVING)
         request_fail(node, request, WIRE__STATUS__UNAVAILABLE, "node %s is not ready: %s",
                      node->config.id, node_problem(node));
@@ -289,7 +243,7 @@ static void dispatch(struct node *node, struct request *request, struct slice me
         read_then_decide(node, request);
 }
 
-void request_arrived(struct node *node, struct connection *connection, uint64_t client,
+void request_arrived(struct node *node, struct connection *connection, const Wire__Forwarded *via,
                      struct slice message)
 {
     struct request *request = NEW(struct request);
@@ -302,7 +256,12 @@ void request_arrived(struct node *node, struct connection *connection, uint64_t 
         return;
     }
     request->connection = connection;
-    request->client = client;
+    if (via) {
+        request->client = via->client;
+        request->call.access_key = via->access_key;
+    } else if (connection->key) {
+        request->call.access_key = connection->key->mark;
+    }
     request->arrived_at_ms = node->now.steady_ms;
     DL_APPEND(connection->requests, request);
     dispatch(node, request, message);

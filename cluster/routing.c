@@ -59,11 +59,12 @@ void routing_answer(struct node *node, struct request *request, Wire__Response *
     request_free(node, request);
 }
 
-static void send_forwarded(struct node *node, const struct peer *owner, uint64_t client,
-                           struct slice message)
+static void send_forwarded(struct node *node, struct peer *owner, uint64_t client,
+                           uint64_t access_key, struct slice message)
 {
     Wire__Forwarded forwarded = WIRE__FORWARDED__INIT;
     forwarded.client = client;
+    forwarded.access_key = access_key;
     forwarded.message = binary_of(message);
     Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
     frame.kind_case = WIRE__PEER_FRAME__KIND_REQUEST;
@@ -102,7 +103,7 @@ static void send_elsewhere(struct node *node, struct request *request,
     } else if (forward) {
         if (!has_forwarded_to(connection, owner))
             VECTOR_PUSH(&connection->forwarded_to, owner);
-        send_forwarded(node, owner, connection->id, message);
+        send_forwarded(node, owner, connection->id, request->call.access_key, message);
         request_free(node, request);
     } else if (!owner && node->self->report.cut_off) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, node_problem(node));
@@ -203,7 +204,7 @@ void routing_sweep(struct node *node, struct request *request)
 void routing_transfer(struct node *node, uint64_t target, const Wire__Transfer *transfer)
 {
     const struct partition *partition = catalog_partition(node, target);
-    const struct peer *owner = partition ? succession_live_owner(node, partition) : NULL;
+    struct peer *owner = partition ? succession_live_owner(node, partition) : NULL;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.id = transfer->number;
     request.partition = target;
@@ -211,7 +212,7 @@ void routing_transfer(struct node *node, uint64_t target, const Wire__Transfer *
     request.transfer = (Wire__Transfer *)transfer;
     struct buffer message = {0};
     binary_encode(&message, &request.base);
-    send_forwarded(node, owner ? owner : node->self, transfer->source, buffer_slice(&message));
+    send_forwarded(node, owner ? owner : node->self, transfer->source, 0, buffer_slice(&message));
     buffer_free(&message);
 }
 

@@ -4,6 +4,8 @@
  *   catalog.c     the node's copy of the metadata
  *   queries.c     requests to the metadata store that are under way
  *   join.c        registering at the start
+ *   greeting.c    how a connection opens, and who is on it
+ *   rights.c      what an access key may ask for
  *   peers.c       connections to other nodes, and who is up
  *   report.c      what a heartbeat says
  *   succession.c  which partitions this node should take over
@@ -38,6 +40,11 @@ enum {
 
 #define PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+struct nonces {
+    uint8_t caller[NONCE_BYTES];
+    uint8_t callee[NONCE_BYTES];
+};
+
 /* Another node, or this one. Peers are never freed, as rings point at their links. */
 struct peer {
     struct link link;
@@ -53,6 +60,13 @@ struct peer {
     uint64_t changed_at_ms; /* when it last went up or down */
     uint64_t dial_at_ms;
     uint64_t backoff_ms;
+
+    /* Of the greeting on that connection. */
+    const struct access_key *key;
+    struct nonces nonces;
+    bool challenged;
+    bool refusal_logged;
+    VECTOR(struct frame *) withheld; /* until it has proved itself */
 
     Wire__Report report;
     struct arena report_arena;
@@ -99,7 +113,9 @@ struct partition {
 struct connection {
     uint64_t id;
     bool greeted;
-    struct peer *peer; /* NULL for a client */
+    struct peer *peer;            /* NULL for a client */
+    const struct access_key *key; /* once it is greeted, unless the node has no keys */
+    struct claim *claim;          /* while it is challenged */
     struct request *requests;
     VECTOR(struct peer *) forwarded_to;
     UT_hash_handle hh;
@@ -208,6 +224,8 @@ struct node {
     VECTOR(struct partition *) awake;
     struct heap timers;
 
+    const struct access_keys *keys;
+    uint64_t complain_at_ms;
     struct connection *connections;
     struct connection loopback;
     VECTOR(struct frame *) loopback_frames;
@@ -284,11 +302,28 @@ void join_done(struct node *node, const struct query *query, enum metadata_outco
 /* With the frame that the probe got, or an empty one if it closed. */
 void join_probed(struct node *node, struct slice message);
 
+/* greeting.c */
+/* A request on a connection that is not yet greeted. */
+void greeting_take(struct node *node, struct request *request);
+void greeting_call(struct node *node, struct peer *peer);
+/* Whether that was the welcome. If not, the peer has been answered or disconnected. */
+bool greeting_answered(struct node *node, struct peer *peer, struct slice message);
+/* Sends what makes any node say its id, and finds that in the answer; empty if it is not there. */
+void greeting_ask_name(struct node *node, uint64_t connection);
+const char *greeting_name_in(const Wire__Response *response);
+
+/* rights.c */
+/* If false, the request has been refused and freed. */
+bool rights_admit(struct node *node, struct request *request);
+/* Whether a listing may show the queue, and whether a redrive may send dead letters back to it. */
+bool rights_to_see(const struct node *node, const struct call *call, struct slice queue);
+bool rights_to_return(void *node, const struct call *call, const Wire__Queue *origin);
+
 /* peers.c */
 struct peer *peer_find(const struct node *node, const char *id);
 struct peer *peer_ensure(struct node *node, const char *id);
 struct peer *peer_on(const struct node *node, uint64_t connection);
-void peer_send(struct node *node, const struct peer *peer, const Wire__PeerFrame *frame);
+void peer_send(struct node *node, struct peer *peer, const Wire__PeerFrame *frame);
 void peer_ask_broker(struct node *node, struct peer *peer, Wire__BrokerRequest *request);
 /* A frame on the connection that this node dialled, and one on a connection that the peer did. */
 void peer_answered(struct node *node, struct peer *peer, struct slice message);
@@ -349,7 +384,8 @@ struct connection *connection_ensure(struct node *node, uint64_t id);
 /* Forgets it, and abandons its requests. */
 void connection_closed(struct node *node, struct connection *connection);
 void connection_close(struct node *node, struct connection *connection);
-void request_arrived(struct node *node, struct connection *connection, uint64_t client,
+/* `via` is NULL unless another node has forwarded it. */
+void request_arrived(struct node *node, struct connection *connection, const Wire__Forwarded *via,
                      struct slice message);
 void requests_hung_up(struct node *node, struct connection *connection, uint64_t client);
 /* Answers, and leaves the request abandoned for whoever holds it to free. */
@@ -375,6 +411,8 @@ void routing_peer_lost(struct node *node, const struct peer *peer);
 void routing_sweep(struct node *node, struct request *request);
 
 /* queues.c */
+/* Of an operation that names its queue. */
+struct slice queue_name(const Wire__Request *message);
 /* The read that must come before the decision; NULL, with the request answered, if it is bad. */
 struct query *queues_read_for(struct node *node, struct request *request);
 /* Answers from the catalog, or sends the write after which it will. */

@@ -115,8 +115,8 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
         apply_transferred(&self->producers, change);
         return true;
     case JOURNAL__CHANGE__KIND__SESSION_OPENED:
-        sessions_open(&self->sessions, change->session, binary_slice(change->client),
-                      self->now.steady_ms);
+        sessions_open(&self->sessions, change->session, change->access_key,
+                      binary_slice(change->client), self->now.steady_ms);
         return true;
     case JOURNAL__CHANGE__KIND__SESSION_CLOSED:
     case JOURNAL__CHANGE__KIND__SETTLED:

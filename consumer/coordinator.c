@@ -82,7 +82,7 @@ const char *coordinator_problem(const struct coordinator *self)
 
 void coordinator_call(struct coordinator *self, struct instant now, struct call *call)
 {
-    struct client_session *session = sessions_find(&self->sessions, call->request->session);
+    struct client_session *session = numbered_session_of(self, call);
     if (session)
         sessions_hear(&self->sessions, session, now.steady_ms);
     struct task *task = task_create(call, now);

@@ -12,6 +12,7 @@ struct coordinator;
 /* A request that the node holds until it is answered. */
 struct call {
     const Wire__Request *request;
+    uint64_t access_key; /* the mark of the key that sent it, or 0 */
     bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
 };
 
@@ -23,6 +24,8 @@ struct coordinator_host {
     /* The live queue of that name, or with that partition; else NULL. Borrowed for the step. */
     const Wire__Queue *(*queue_named)(void *context, struct slice name);
     const Wire__Queue *(*queue_of)(void *context, uint64_t partition);
+    /* Whether a call that has an access key may send dead letters back to that queue. */
+    bool (*may_return)(void *context, const struct call *call, const Wire__Queue *origin);
     /* One attempt to send dead letters. coordinator_transferred() may follow, or nothing. */
     void (*transfer)(void *context, uint64_t target, const Wire__Transfer *transfer);
 

@@ -27,6 +27,12 @@ static bool table_is_full(const struct coordinator *self)
     return self->host->table_bytes > self->host->table_limit_bytes;
 }
 
+struct client_session *numbered_session_of(const struct coordinator *self, const struct call *call)
+{
+    struct client_session *session = sessions_find(&self->sessions, call->request->session);
+    return session && session->access_key == call->access_key ? session : NULL;
+}
+
 void numbered_open_session(struct coordinator *self, struct task *task)
 {
     if (table_is_full(self) || self->sessions.opened == UINT32_MAX) {
@@ -38,8 +44,9 @@ void numbered_open_session(struct coordinator *self, struct task *task)
     struct slice client = binary_slice(task->request->open_session->client);
     client.size = lesser(client.size, LIMIT_NAME_BYTES);
     uint64_t id = ledger_term(self->ledger) << SESSION_COUNTER_BITS | ++self->sessions.opened;
-    change_record(
-        self, &(Journal__Change)CHANGE(SESSION_OPENED, .session = id, .client = binary_of(client)));
+    change_record(self, &(Journal__Change)CHANGE(SESSION_OPENED, .session = id,
+                                                 .client = binary_of(client),
+                                                 .access_key = task->call->access_key));
     task->response.result_case = WIRE__RESPONSE__RESULT_SESSION;
     task->response.session = id;
     task_wrote(self, task);
@@ -48,7 +55,7 @@ void numbered_open_session(struct coordinator *self, struct task *task)
 void numbered_close_session(struct coordinator *self, struct task *task)
 {
     uint64_t id = task->request->session;
-    if (!sessions_find(&self->sessions, id)) {
+    if (!numbered_session_of(self, task->call)) {
         task_looked(self, task);
         return;
     }
@@ -92,7 +99,7 @@ static void settle(struct coordinator *self, const Wire__Request *request, struc
 struct client_session *numbered_admit(struct coordinator *self, struct task *task)
 {
     const Wire__Request *request = task->request;
-    struct client_session *session = sessions_find(&self->sessions, request->session);
+    struct client_session *session = numbered_session_of(self, task->call);
     if (!session) {
         numbered_forgotten(self, task);
         return NULL;

@@ -9,6 +9,8 @@
 typedef void numbered_operation(struct coordinator *self, struct task *task,
                                 struct client_session *session);
 
+/* NULL if it is unknown or another key's: its answers would show what that key has taken. */
+struct client_session *numbered_session_of(const struct coordinator *self, const struct call *call);
 void numbered_open_session(struct coordinator *self, struct task *task);
 void numbered_close_session(struct coordinator *self, struct task *task);
 void numbered_expire_sessions(struct coordinator *self);

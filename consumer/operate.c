@@ -125,7 +125,16 @@ void operate_run_seek(struct coordinator *self, struct task *task, struct client
     numbered_conclude_count(self, task, state_depth(self, group));
 }
 
-/* Collects the dead letters that can go back. False while it waits for a read. */
+static bool may_return(const struct coordinator *self, const struct task *task,
+                       const struct stored_message *message)
+{
+    const struct coordinator_host *host = self->host;
+    return !task->call->access_key ||
+           host->may_return(host->context, task->call,
+                            host->queue_of(host->context, message->origin.partition));
+}
+
+/* Collects the dead letters that can go back. False while it waits for a read, or if it fails. */
 static bool find_dead_letters(struct coordinator *self, struct task *task,
                               const struct group *group)
 {
@@ -135,9 +144,17 @@ static bool find_dead_letters(struct coordinator *self, struct task *task,
         enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
-        if (reading == READ_DONE && !group_has_leased(group, seq) &&
-            moves_can_return(self, &message))
-            ranges_add(&task->found, seq, seq);
+        if (reading != READ_DONE || group_has_leased(group, seq) ||
+            !moves_can_return(self, &message))
+            continue;
+        if (!may_return(self, task, &message)) {
+            task_fail(self, task, WIRE__STATUS__DENIED,
+                      "some dead letters came from queue %.*s, and the access key lacks the right "
+                      "to produce to it; none was sent back",
+                      (int)message.origin.queue.size, (const char *)message.origin.queue.data);
+            return false;
+        }
+        ranges_add(&task->found, seq, seq);
     }
     return true;
 }

@@ -15,10 +15,12 @@ struct client_session *sessions_find(const struct sessions *sessions, uint64_t i
     return session;
 }
 
-void sessions_open(struct sessions *sessions, uint64_t id, struct slice client, uint64_t now_ms)
+void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, struct slice client,
+                   uint64_t now_ms)
 {
     struct client_session *session = NEW(struct client_session);
     session->id = id;
+    session->access_key = access_key;
     session->heard_ms = now_ms;
     session->client_size = (uint8_t)lesser(client.size, sizeof(session->client));
     if (client.size)

@@ -26,6 +26,7 @@ struct client_session {
     UT_hash_handle hh;
     struct client_session *prev, *next;
     uint64_t id;
+    uint64_t access_key; /* the mark of the key that opened it, or 0 */
     uint64_t heard_ms;
     struct answers enqueues;
     struct answers others;
@@ -43,7 +44,8 @@ struct sessions {
     size_t *used_bytes;              /* the budget that they count towards */
 };
 
-void sessions_open(struct sessions *sessions, uint64_t id, struct slice client, uint64_t now_ms);
+void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, struct slice client,
+                   uint64_t now_ms);
 void sessions_close(struct sessions *sessions, struct client_session *session);
 struct client_session *sessions_find(const struct sessions *sessions, uint64_t id);
 void sessions_hear(struct sessions *sessions, struct client_session *session, uint64_t now_ms);

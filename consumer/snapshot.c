@@ -35,6 +35,7 @@ static void write_session(struct journal *journal, struct client_session *sessio
 {
     journal_write(journal,
                   &(Journal__Change)CHANGE(SESSION_OPENED, .session = session->id,
+                                           .access_key = session->access_key,
                                            .client = {session->client_size, session->client}));
     write_answers(journal, session, &session->enqueues);
     write_answers(journal, session, &session->others);

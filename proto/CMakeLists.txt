@@ -1,4 +1,4 @@
-shardq_folder(proto PkgConfig::protobuf_c PkgConfig::zlib)
+shardq_folder(proto PkgConfig::protobuf_c PkgConfig::zlib PkgConfig::crypto)
 
 file(GLOB schemas CONFIGURE_DEPENDS *.proto)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)

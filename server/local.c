@@ -16,6 +16,7 @@ struct pipe {
     UT_hash_handle hh;
     struct local_client *client; /* NULL once that has no more use for it */
     bool closed_by_node;
+    char *key_id; /* until the node has been told */
     frame_queue to_node, to_client;
 };
 
@@ -54,6 +55,7 @@ static void pipe_destroy(struct local *local, struct pipe *pipe)
     HASH_DEL(local->pipes, pipe);
     frames_free(&pipe->to_node);
     frames_free(&pipe->to_client);
+    free(pipe->key_id);
     free(pipe);
 }
 
@@ -102,6 +104,8 @@ static uint64_t io_dial(void *context, const char *address)
     pipe->id = ++local->last_id;
     pipe->client = client;
     pipe->closed_by_node = strcmp(address, local->address) != 0;
+    if (client->config.key_id && !pipe->closed_by_node)
+        pipe->key_id = memory_must(strdup(client->config.key_id));
     HASH_ADD(hh, local->pipes, id, sizeof(pipe->id), pipe);
     return pipe->id;
 }
@@ -193,6 +197,11 @@ static void step_client(struct local_client *client, uint64_t now_ms)
 static bool tell_node(struct local *local, struct pipe *pipe, struct instant now)
 {
     bool news = pipe->to_node.count || pipe->closed_by_node || !pipe->client;
+    /* If the key has been removed, the node refuses the Hello. */
+    if (pipe->key_id)
+        node_admit(local->node, pipe->id, pipe->key_id);
+    free(pipe->key_id);
+    pipe->key_id = NULL;
     VECTOR_EACH (frame, &pipe->to_node) {
         if (!pipe->closed_by_node)
             node_frame(local->node, now, pipe->id, message_of(*frame));

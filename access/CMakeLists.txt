@@ -1,0 +1,1 @@
+shardq_folder(access shardq_proto shardq_base PkgConfig::crypto)

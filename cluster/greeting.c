@@ -1,0 +1,291 @@
+/* How a connection opens, from both ends. Without keys, Hello gets Welcome. With them:
+ *
+ *     caller                           callee
+ *     Hello (key id, a node's nonce) ->
+ *                                    <- Challenge (nonce)
+ *     Proof                          ->
+ *                                    <- Welcome (to a node: a proof in return)
+ *
+ * Proofs between nodes name both, so that one cannot be passed on to a third. */
+#include "base/invariant.h"
+#include "cluster/state.h"
+
+#include <openssl/rand.h>
+#include <stdio.h>
+
+enum {
+    COMPLAIN_EVERY_MS = 1000
+};
+
+/* What a caller has claimed, until it has proved that. */
+struct claim {
+    char key_id[LIMIT_NAME_BYTES + 1];
+    char peer_id[LIMIT_NAME_BYTES + 1]; /* empty for a client */
+    struct nonces nonces;
+};
+
+static struct proof prove_between(const struct access_key *key, const char *role,
+                                  const char *caller, const char *callee,
+                                  const struct nonces *nonces)
+{
+    char heading[SENTENCE_BYTES];
+    snprintf(heading, sizeof(heading), "shardq %s\n%s\n%s\n", role, caller, callee);
+    struct proof proof;
+    INVARIANT(proof_make(&proof, key->secret, heading,
+                         (struct slice){(const uint8_t *)nonces, sizeof(*nonces)}));
+    return proof;
+}
+
+/* ---- Being called */
+
+static void turn_away(struct node *node, struct request *request, Wire__Status status,
+                      const char *why)
+{
+    struct connection *connection = request->connection;
+    request_fail(node, request, status, "%s", why);
+    connection_close(node, connection);
+}
+
+static void welcome(struct node *node, struct request *request, const char *peer_id,
+                    struct slice proof)
+{
+    if (*peer_id)
+        peer_greeted(node, peer_ensure(node, peer_id), request->connection);
+    VECTOR(char *) addresses = {0};
+    VECTOR_EACH (peer, &node->peers)
+        if (peer_is_member(*peer) && *peer != node->self)
+            VECTOR_PUSH(&addresses, (*peer)->record->address);
+    Wire__Welcome result = WIRE__WELCOME__INIT;
+    result.version = PROTOCOL_VERSION;
+    result.node_id = node->self->link.id;
+    result.software = "shardq " SHARDQ_VERSION;
+    result.addresses = addresses.items;
+    result.n_addresses = addresses.count;
+    result.proof = binary_of(proof);
+    Wire__Response response = WIRE__RESPONSE__INIT;
+    response.result_case = WIRE__RESPONSE__RESULT_WELCOME;
+    response.welcome = &result;
+    request->connection->greeted = true;
+    request_answer(node, request, &response);
+    VECTOR_FREE(&addresses);
+}
+
+/* An unknown id is challenged like any other, so that ids cannot be found by trying. */
+static void challenge(struct node *node, struct request *request, const Wire__Hello *hello)
+{
+    struct claim *claim = request->connection->claim = NEW(struct claim);
+    snprintf(claim->key_id, sizeof(claim->key_id), "%s", hello->key_id);
+    snprintf(claim->peer_id, sizeof(claim->peer_id), "%s", hello->peer_id);
+    if (hello->nonce.len == NONCE_BYTES)
+        memcpy(claim->nonces.caller, hello->nonce.data, NONCE_BYTES);
+    INVARIANT(RAND_bytes(claim->nonces.callee, NONCE_BYTES) == 1);
+    Wire__Challenge result = WIRE__CHALLENGE__INIT;
+    result.nonce = (ProtobufCBinaryData){NONCE_BYTES, claim->nonces.callee};
+    result.node_id = node->self->link.id;
+    Wire__Response response = WIRE__RESPONSE__INIT;
+    response.result_case = WIRE__RESPONSE__RESULT_CHALLENGE;
+    response.challenge = &result;
+    request_answer(node, request, &response);
+}
+
+static bool may_be_peer(const struct node *node, const Wire__Hello *hello)
+{
+    return hello->cluster_id == node->config.cluster_id &&
+           name_valid((const uint8_t *)hello->peer_id, strlen(hello->peer_id)) &&
+           strcmp(hello->peer_id, node->config.id) != 0;
+}
+
+static void take_hello(struct node *node, struct request *request, const Wire__Hello *hello)
+{
+    bool admitted = !node->keys || (request->connection->key && !*hello->peer_id);
+    if (hello->version != PROTOCOL_VERSION) {
+        char why[SENTENCE_BYTES];
+        snprintf(why, sizeof(why),
+                 "protocol version %u is not spoken here: shardq %s speaks version %d",
+                 hello->version, SHARDQ_VERSION, PROTOCOL_VERSION);
+        turn_away(node, request, WIRE__STATUS__UNSUPPORTED, why);
+    } else if (*hello->peer_id && node->phase != NODE_RUNNING && node->phase != NODE_LEAVING) {
+        turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node is not running yet");
+    } else if (*hello->peer_id && !may_be_peer(node, hello)) {
+        turn_away(node, request, WIRE__STATUS__DENIED, "this node is not a member of that cluster");
+    } else if (admitted) {
+        welcome(node, request, hello->peer_id, (struct slice){0});
+    } else if (*hello->key_id) {
+        challenge(node, request, hello);
+    } else {
+        turn_away(node, request, WIRE__STATUS__DENIED,
+                  *hello->peer_id ? "it takes only members that have a key; give every node the "
+                                    "same --auth-file"
+                                  : "it needs an access key; give --access-key-file, or set "
+                                    "SHARDQ_ACCESS_KEY");
+    }
+}
+
+static bool claim_holds(const struct node *node, const struct claim *claim,
+                        const struct access_key *key, struct slice mac)
+{
+    static const struct access_key nobody = {.secret = "takes as long as a real one"};
+    const struct access_key *tried = key ? key : &nobody;
+    struct proof proof;
+    if (*claim->peer_id)
+        proof = prove_between(tried, "caller", claim->peer_id, node->config.id, &claim->nonces);
+    else
+        INVARIANT(proof_make(&proof, tried->secret, CLIENT_HEADING,
+                             (struct slice){claim->nonces.callee, NONCE_BYTES}));
+    return proof_matches(&proof, mac) && key;
+}
+
+/* Anyone who can connect can cause this, so the log gets only a sample. An unknown id is not
+ * logged: it may be a secret in the wrong place. */
+static void complain(struct node *node, const struct access_key *key)
+{
+    if (node->now.steady_ms < node->complain_at_ms)
+        return;
+    node->complain_at_ms = node->now.steady_ms + COMPLAIN_EVERY_MS;
+    if (key)
+        node_log(node, NODE_WARNING, "refused a wrong secret for access key %s", key->id);
+    else
+        node_log(node, NODE_WARNING, "refused an access key that is not in --auth-file");
+}
+
+static void take_proof(struct node *node, struct request *request, struct slice mac)
+{
+    struct connection *connection = request->connection;
+    struct claim claim = *connection->claim;
+    free(connection->claim);
+    connection->claim = NULL;
+    const struct access_key *key = access_find(node->keys, slice_of_text(claim.key_id));
+    if (!claim_holds(node, &claim, key, mac)) {
+        complain(node, key);
+        turn_away(node, request, WIRE__STATUS__DENIED,
+                  "the access key is unknown, or its secret is wrong; check it against the "
+                  "node's --auth-file");
+    } else if (*claim.peer_id && !key->member) {
+        turn_away(node, request, WIRE__STATUS__DENIED, "that access key is not a member key");
+    } else {
+        struct proof proof =
+            prove_between(key, "callee", claim.peer_id, node->config.id, &claim.nonces);
+        connection->key = key;
+        welcome(node, request, claim.peer_id,
+                (struct slice){proof.mac, *claim.peer_id ? PROOF_BYTES : 0});
+    }
+}
+
+void greeting_take(struct node *node, struct request *request)
+{
+    const Wire__Request *message = request->call.request;
+    bool challenged = request->connection->claim;
+    if (!challenged && message->op_case == WIRE__REQUEST__OP_HELLO)
+        take_hello(node, request, message->hello);
+    else if (challenged && message->op_case == WIRE__REQUEST__OP_PROVE)
+        take_proof(node, request, binary_slice(message->prove->mac));
+    else
+        turn_away(node, request, node->keys ? WIRE__STATUS__DENIED : WIRE__STATUS__INVALID,
+                  challenged ? "a challenge must be answered with a proof"
+                             : "a connection must start with Hello");
+}
+
+/* ---- Calling */
+
+static void send_hello(struct node *node, uint64_t connection, Wire__Hello hello)
+{
+    hello.version = PROTOCOL_VERSION;
+    if (node->keys && node->keys->member)
+        hello.key_id = (char *)node->keys->member->id;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_HELLO;
+    request.hello = &hello;
+    node_send(node, connection, &request.base);
+}
+
+void greeting_ask_name(struct node *node, uint64_t connection)
+{
+    send_hello(node, connection, (Wire__Hello)WIRE__HELLO__INIT);
+}
+
+const char *greeting_name_in(const Wire__Response *response)
+{
+    if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE)
+        return response->challenge->node_id;
+    return response->result_case == WIRE__RESPONSE__RESULT_WELCOME ? response->welcome->node_id
+                                                                   : "";
+}
+
+void greeting_call(struct node *node, struct peer *peer)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.peer_id = node->self->link.id;
+    hello.cluster_id = node->config.cluster_id;
+    peer->key = node->keys ? node->keys->member : NULL;
+    peer->challenged = false;
+    if (peer->key) {
+        INVARIANT(RAND_bytes(peer->nonces.caller, NONCE_BYTES) == 1);
+        hello.nonce = (ProtobufCBinaryData){NONCE_BYTES, peer->nonces.caller};
+    }
+    send_hello(node, peer->connection, hello);
+}
+
+static void answer_challenge(struct node *node, struct peer *peer, const uint8_t *nonce)
+{
+    peer->challenged = true;
+    memcpy(peer->nonces.callee, nonce, NONCE_BYTES);
+    struct proof proof =
+        prove_between(peer->key, "caller", node->config.id, peer->link.id, &peer->nonces);
+    Wire__Proof prove = WIRE__PROOF__INIT;
+    prove.mac = (ProtobufCBinaryData){PROOF_BYTES, proof.mac};
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_PROVE;
+    request.prove = &prove;
+    node_send(node, peer->connection, &request.base);
+}
+
+static bool proves_itself(const struct node *node, const struct peer *peer,
+                          const Wire__Welcome *result)
+{
+    if (!peer->key)
+        return !node->keys;
+    struct proof proof =
+        prove_between(peer->key, "callee", node->config.id, peer->link.id, &peer->nonces);
+    return peer->challenged && proof_matches(&proof, binary_slice(result->proof));
+}
+
+/* Calls are repeated twice a second, and the log hears of the first that fails. */
+static void give_up(struct node *node, struct peer *peer, const char *why)
+{
+    if (!peer->refusal_logged)
+        node_log(node, NODE_WARNING, "cannot work with node %s at %s: %s", peer->link.id,
+                 peer->record->address, why);
+    peer->refusal_logged = true;
+    peer_disconnect(node, peer, why);
+}
+
+static bool take_answer(struct node *node, struct peer *peer, const Wire__Response *response)
+{
+    if (response && response->status == WIRE__STATUS__DENIED) {
+        give_up(node, peer, response->error);
+    } else if (!response || strcmp(greeting_name_in(response), peer->link.id) != 0) {
+        peer_disconnect(node, peer, "it refused the connection");
+    } else if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE) {
+        if (peer->key && !peer->challenged && response->challenge->nonce.len == NONCE_BYTES)
+            answer_challenge(node, peer, response->challenge->nonce.data);
+        else
+            give_up(node, peer, "its challenge makes no sense");
+    } else if (!proves_itself(node, peer, response->welcome)) {
+        give_up(node, peer,
+                "it did not prove that it has the member key; give every node the same "
+                "--auth-file");
+    } else {
+        peer->refusal_logged = false;
+        return true;
+    }
+    return false;
+}
+
+bool greeting_answered(struct node *node, struct peer *peer, struct slice message)
+{
+    struct arena arena = {0};
+    bool welcomed = take_answer(
+        node, peer, arena_decode(&arena, &wire__response__descriptor, message.data, message.size));
+    arena_free(&arena);
+    return welcomed;
+}

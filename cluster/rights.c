@@ -1,0 +1,186 @@
+/* Which right each operation needs. A request is checked where it enters the cluster: what another
+ * node forwards has been checked there, and that node has proved itself a member. */
+#include "cluster/state.h"
+
+enum scope {
+    SCOPE_NOBODY, /* of an operation that has no row */
+    SCOPE_ANY_KEY,
+    SCOPE_CLUSTER,
+    SCOPE_NAMED_QUEUE,
+    SCOPE_PARTITION,
+};
+
+struct rule {
+    enum scope scope;
+    unsigned rights; /* any one of them */
+};
+
+static const struct rule rules[] = {
+    [WIRE__REQUEST__OP_PING] = {SCOPE_ANY_KEY, 0},
+    [WIRE__REQUEST__OP_LIST_QUEUES] = {SCOPE_ANY_KEY, 0}, /* see rights_to_see() */
+    [WIRE__REQUEST__OP_LOOKUP] = {SCOPE_NAMED_QUEUE, ACCESS_MONITOR},
+    [WIRE__REQUEST__OP_CREATE_QUEUE] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_UPDATE_QUEUE] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_DELETE_QUEUE] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_CREATE_GROUP] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_DELETE_GROUP] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_GET_CLUSTER] = {SCOPE_CLUSTER, ACCESS_MONITOR},
+    [WIRE__REQUEST__OP_GET_RING] = {SCOPE_CLUSTER, ACCESS_MONITOR},
+    [WIRE__REQUEST__OP_CHANGE_CLUSTER] = {SCOPE_CLUSTER, ACCESS_ADMIN},
+
+    [WIRE__REQUEST__OP_OPEN_SESSION] = {SCOPE_PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_CLOSE_SESSION] = {SCOPE_PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_ENQUEUE] = {SCOPE_PARTITION, ACCESS_PRODUCE},
+    [WIRE__REQUEST__OP_TAKE] = {SCOPE_PARTITION, ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_AWAIT] = {SCOPE_PARTITION, ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_PEEK] = {SCOPE_PARTITION, ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_SETTLE] = {SCOPE_PARTITION, ACCESS_CONSUME},
+    [WIRE__REQUEST__OP_DESCRIBE] = {SCOPE_PARTITION, ACCESS_MONITOR},
+    [WIRE__REQUEST__OP_LIST_BLOCKED] = {SCOPE_PARTITION, ACCESS_CONSUME}, /* it shows keys */
+    [WIRE__REQUEST__OP_PURGE] = {SCOPE_PARTITION, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_SKIP] = {SCOPE_PARTITION, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_SEEK] = {SCOPE_PARTITION, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_REDRIVE] = {SCOPE_PARTITION, ACCESS_ADMIN}, /* see rights_to_return() */
+    [WIRE__REQUEST__OP_TRANSFER] = {SCOPE_NOBODY, 0},
+};
+
+/* Each of these refuses the request, and frees it, if the answer is false. */
+
+static bool require_on_queue(struct node *node, struct request *request, unsigned rights,
+                             struct slice queue)
+{
+    const struct access_key *key = request->connection->key;
+    if (access_allows(key, rights, queue))
+        return true;
+    if (!name_valid(queue.data, queue.size))
+        request_fail(node, request, WIRE__STATUS__INVALID, "a queue's name is " NAME_RULE);
+    else
+        request_fail(node, request, WIRE__STATUS__DENIED,
+                     "access key %s lacks the right %s=%.*s; use another key, or add that to its "
+                     "line in --auth-file",
+                     key->id, access_right_name(rights), (int)queue.size, (const char *)queue.data);
+    return false;
+}
+
+static bool require_on_cluster(struct node *node, struct request *request, unsigned rights)
+{
+    const struct access_key *key = request->connection->key;
+    if (access_allows_everywhere(key, rights))
+        return true;
+    request_fail(node, request, WIRE__STATUS__DENIED,
+                 "access key %s lacks the right %s=*; use another key, or add that to its line in "
+                 "--auth-file",
+                 key->id, access_right_name(rights));
+    return false;
+}
+
+/* A partition that is unknown or deleted has no queue, and routing says just that. */
+static bool require_on_partition(struct node *node, struct request *request, unsigned rights)
+{
+    const struct access_key *key = request->connection->key;
+    const struct partition *partition = catalog_partition(node, request->call.request->partition);
+    if (!partition || partition->record->deleted)
+        return true;
+    struct slice queue = binary_slice(partition->record->queue);
+    if (access_allows(key, rights, queue))
+        return true;
+    if (access_allows(key, ACCESS_MONITOR, queue))
+        return require_on_queue(node, request, rights, queue);
+    request_fail(node, request, WIRE__STATUS__DENIED, "access key %s has no right to that queue",
+                 key->id);
+    return false;
+}
+
+/* Whoever names a dead-letter queue has messages written to it. */
+static bool require_on_named_queue(struct node *node, struct request *request, unsigned rights)
+{
+    const Wire__Request *message = request->call.request;
+    if (message->op_case == WIRE__REQUEST__OP_LOOKUP && message->lookup->create)
+        rights = ACCESS_PRODUCE;
+    if (!require_on_queue(node, request, rights, queue_name(message)))
+        return false;
+    bool puts = message->op_case == WIRE__REQUEST__OP_CREATE_QUEUE ||
+                message->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE;
+    const Wire__Settings *settings = puts ? message->create_queue->settings : NULL;
+    return !settings || !settings->dead_letter.len ||
+           require_on_queue(node, request, ACCESS_PRODUCE, binary_slice(settings->dead_letter));
+}
+
+bool rights_admit(struct node *node, struct request *request)
+{
+    if (!node->keys || request->connection->peer)
+        return true;
+    size_t op = request->call.request->op_case;
+    struct rule rule = op < COUNT_OF(rules) ? rules[op] : (struct rule){SCOPE_NOBODY, 0};
+    switch (rule.scope) {
+    case SCOPE_ANY_KEY:
+        return true;
+    case SCOPE_CLUSTER:
+        return require_on_cluster(node, request, rule.rights);
+    case SCOPE_NAMED_QUEUE:
+        return require_on_named_queue(node, request, rule.rights);
+    case SCOPE_PARTITION:
+        return require_on_partition(node, request, rule.rights);
+    case SCOPE_NOBODY:
+        break;
+    }
+    request_fail(node, request, WIRE__STATUS__DENIED, "no access key may ask for that");
+    return false;
+}
+
+static bool sender_has(const struct node *node, const struct call *call, unsigned rights,
+                       struct slice queue)
+{
+    if (!node->keys)
+        return true;
+    const struct access_key *key = access_find_mark(node->keys, call->access_key);
+    return key && access_allows(key, rights, queue);
+}
+
+bool rights_to_see(const struct node *node, const struct call *call, struct slice queue)
+{
+    return sender_has(node, call, ACCESS_MONITOR, queue);
+}
+
+bool rights_to_return(void *node, const struct call *call, const Wire__Queue *origin)
+{
+    return sender_has(node, call, ACCESS_PRODUCE, binary_slice(origin->name));
+}
+
+/* ---- The keys themselves */
+
+const struct access_keys *node_keys(const struct node *node)
+{
+    return node->keys;
+}
+
+bool node_admit(struct node *node, uint64_t connection, const char *key_id)
+{
+    const struct access_key *key =
+        node->keys ? access_find(node->keys, slice_of_text(key_id)) : NULL;
+    if (key)
+        connection_ensure(node, connection)->key = key;
+    return key != NULL;
+}
+
+/* Moves on to the same key in the new set. False if it has gone or changed. */
+static bool follow_key(const struct node *node, const struct access_key **key)
+{
+    const struct access_key *old = *key;
+    *key = old ? access_find_mark(node->keys, old->mark) : NULL;
+    return !old || (*key && access_same(old, *key));
+}
+
+void node_set_keys(struct node *node, struct instant now, const struct access_keys *keys)
+{
+    node->now = now;
+    node->keys = keys;
+    struct connection *connection;
+    struct connection *next;
+    HASH_ITER (hh, node->connections, connection, next)
+        if (!follow_key(node, &connection->key) || (connection->greeted && !connection->key))
+            connection_close(node, connection);
+    VECTOR_EACH (peer, &node->peers)
+        if (!follow_key(node, &(*peer)->key))
+            peer_disconnect(node, *peer, "the member key has changed");
+}
