@@ -24,6 +24,11 @@ uint64_t log_commit(const struct log *log);
  * the log. A batch must be ended before the ledger steps. */
 uint8_t *log_append(struct log *log, size_t size, bool ends_batch);
 
+/* Moves the tail to `last` with nothing to read on the way, at a cost that does not follow the
+ * distance. The caller has made it durable that no owner reads those seq_ids, and trims them once
+ * they are committed. No entry of the caller's own may begin with the byte 0xff. */
+void log_skip(struct log *log, uint64_t last, bool ends_batch);
+
 enum log_access {
     LOG_SINGLE, /* this entry alone is wanted */
     LOG_AHEAD,  /* those after it will be too */

@@ -109,8 +109,8 @@ static struct buffer claim_dedup_ids(struct producers *producers, const Wire__Ba
     return duplicates;
 }
 
-static void fill_from_row(struct stored_message *message, const struct batch_row *row,
-                          uint8_t *header_sizes)
+void producers_fill_message(struct stored_message *message, const struct batch_row *row,
+                            uint8_t *header_sizes)
 {
     message->body = row->body;
     message->key = row->key;
@@ -146,7 +146,7 @@ const struct produced_batch *producers_enqueue(struct producers *producers,
             passed += DUPLICATE_BYTES;
             continue;
         }
-        fill_from_row(&message, &row, header_sizes);
+        producers_fill_message(&message, &row, header_sizes);
         message.delay_ms = row.delay_ms ? row.delay_ms : default_delay_ms;
         message.has_trailer = ++seq == last;
         append(producers, seq, &message);

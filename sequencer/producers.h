@@ -4,7 +4,7 @@
 #define SHARDQ_SEQUENCER_PRODUCERS_H
 
 #include "base/vector.h"
-#include "proto/client.pb-c.h"
+#include "proto/batch.h"
 #include "sequencer/dedup.h"
 #include "sequencer/log.h"
 #include "sequencer/message.h"
@@ -48,6 +48,10 @@ size_t producers_dedup_cost(const struct producers *producers, const Wire__Batch
 /* Whether every message repeats a dedup id. If so, it adds them to `duplicates`. */
 bool producers_all_duplicates(const struct producers *producers, const Wire__Batch *batch,
                               struct buffer *duplicates);
+
+/* Sets a row's body, key, dedup id and headers. `header_sizes` is room that the message borrows. */
+void producers_fill_message(struct stored_message *message, const struct batch_row *row,
+                            uint8_t *header_sizes);
 
 /* Appends a checked batch that has a new message. The result lasts until `unsaved` changes. */
 const struct produced_batch *producers_enqueue(struct producers *producers,

@@ -5,6 +5,7 @@
  * replica has it, and absent if R - W + 1 never had it, for then it was never acknowledged.
  * Otherwise it is unknown, and the takeover waits. */
 #include "proto/binary.h"
+#include "sequencer/skip.h"
 #include "sequencer/state.h"
 
 struct witness {
@@ -154,7 +155,7 @@ static bool walk(const struct log *log, uint64_t *end)
     uint64_t seq = recovery->commit + 1;
     *end = recovery->commit;
     VECTOR_EACH (round, &recovery->rounds)
-        for (; round_has(*round, seq); seq++)
+        for (; round_has(*round, seq); seq = skip_successor(*round, seq))
             if (round_entry(*round, seq).ends_batch)
                 *end = seq;
     return absent(log, seq);

@@ -4,6 +4,7 @@
  * waits for the slowest: what commits without it is left to the mover. */
 #include "base/invariant.h"
 #include "sequencer/parcel.h"
+#include "sequencer/skip.h"
 #include "sequencer/state.h"
 
 enum {
@@ -142,9 +143,11 @@ void replicate_commit(struct log *log)
         if (round_entry(log->pending.items[i], log->pending.items[i]->last).ends_batch)
             committed = i + 1;
 
+    uint64_t next = log->commit + 1;
     for (size_t i = 0; i < committed; i++) {
         struct round *round = log->pending.items[i];
-        INVARIANT(round->first <= log->commit + 1 && round->last > log->commit);
+        INVARIANT(round->first <= next && round->last >= next);
+        next = skip_successor(round, round->last);
         log->commit = round->last;
         log->moved_at_ms = log->host->now_ms;
         log->pending_bytes -= round->bytes.size;

@@ -3,6 +3,7 @@
  *   ledger.c     the term's life: claim, open, roll, switch; each a compare-and-swap
  *   recovery.c   sealing, and finding where a dead term's log ends
  *   log.c        numbering entries and cutting rounds
+ *   skip.c       passing over seq_ids, for an import
  *   replica.c    a log's replicas, and requests to them
  *   replicate.c  sending rounds, and moving the commit point
  *   fence.c      confirming the term for reads

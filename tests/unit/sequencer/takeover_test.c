@@ -200,6 +200,54 @@ START_TEST(a_confirmation_counts_only_for_reads_that_came_before_it_left)
     ck_assert(!ledger_confirmed(first->ledger, late));
 }
 
+#define FAR (UINT64_C(1) << 40)
+
+static char letter_at(struct owner *owner, uint64_t seq)
+{
+    struct log_entry entry;
+    if (!log_read(owner->log, seq, LOG_SINGLE, &entry))
+        owner_run(owner, EVERYONE);
+    ck_assert(log_read(owner->log, seq, LOG_SINGLE, &entry));
+    return (char)entry.bytes.data[0];
+}
+
+/* No broker has been told the commit point, so the walk itself must find the far side. */
+START_TEST(a_takeover_follows_a_skip)
+{
+    uint64_t last = _i ? FAR : 5;
+    log_skip(first->log, last, false);
+    owner_append(first, "a");
+    owner_deliver(first, A);
+    owner_deliver(first, B);
+    struct owner *second = owner_open(rig, B | C);
+    EXPECT_COMMIT(second, last + 1);
+    ck_assert_int_eq(letter_at(second, last + 1), 'a');
+}
+
+START_TEST(a_skip_can_end_the_log)
+{
+    log_skip(first->log, FAR, true);
+    owner_run(first, A | B);
+    EXPECT_COMMIT(first, FAR);
+    log_trim(first->log, 1, FAR);
+    owner_run(first, A | B);
+    struct owner *second = owner_open(rig, B | C);
+    store_on(B | C, second, "a");
+    ck_assert_int_eq(letter_at(second, FAR + 1), 'a');
+}
+
+START_TEST(a_skip_in_an_unfinished_batch_is_undone)
+{
+    store_on(EVERYONE, first, "a");
+    log_skip(first->log, FAR, false);
+    owner_append(first, LONG_BATCH);
+    owner_deliver(first, A);
+    owner_deliver(first, B);
+    struct owner *second = owner_open(rig, A | B);
+    store_on(EVERYONE, second, "x");
+    ck_assert_str_eq(owner_read(second), "ax");
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -219,6 +267,9 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, what_is_recovered_is_on_a_quorum_before_the_term_opens);
     tcase_add_test(tests, what_a_dead_term_left_is_never_read);
     tcase_add_test(tests, a_takeover_cuts_back_to_a_whole_batch_even_within_a_round);
+    tcase_add_loop_test(tests, a_takeover_follows_a_skip, 0, 2);
+    tcase_add_test(tests, a_skip_can_end_the_log);
+    tcase_add_test(tests, a_skip_in_an_unfinished_batch_is_undone);
     tcase_add_test(tests, a_deposed_owner_confirms_no_read);
     tcase_add_test(tests, a_confirmation_counts_only_for_reads_that_came_before_it_left);
 }
