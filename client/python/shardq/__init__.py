@@ -1,0 +1,64 @@
+"""The client of shardq, a replicated and strictly ordered message queue.
+
+    with shardq.Client("127.0.0.1:7470") as client:
+        jobs = client.queue("jobs")
+        jobs.enqueue("ship it", key="order-7")
+        for job in jobs.receive(wait=5):
+            print(job.body)
+            jobs.ack(job)
+
+Calls find a queue's owner, reconnect and retry by themselves, and a retry is never a duplicate.
+Durations are seconds. docs/clients.md is the guide.
+"""
+
+from shardq._client import Client
+from shardq._errors import (
+    Damaged,
+    Denied,
+    Error,
+    Exists,
+    Full,
+    Invalid,
+    NoGroup,
+    NoQueue,
+    OutcomeUnknown,
+    Refused,
+    Stale,
+    TooLarge,
+    Unavailable,
+    Unsupported,
+)
+from shardq._messages import Enqueued, Message, Origin, Outgoing
+from shardq._producer import Producer, Ticket
+from shardq._queue import Queue
+from shardq._settings import PartitionState, QueueState, Settings
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Client",
+    "Damaged",
+    "Denied",
+    "Enqueued",
+    "Error",
+    "Exists",
+    "Full",
+    "Invalid",
+    "Message",
+    "NoGroup",
+    "NoQueue",
+    "Origin",
+    "OutcomeUnknown",
+    "Outgoing",
+    "PartitionState",
+    "Producer",
+    "Queue",
+    "QueueState",
+    "Refused",
+    "Settings",
+    "Stale",
+    "Ticket",
+    "TooLarge",
+    "Unavailable",
+    "Unsupported",
+]

@@ -1,0 +1,146 @@
+"""One connection to a node, from the dial to its end, and the watch on whether the node lives."""
+
+import asyncio
+import contextlib
+import hmac
+import itertools
+import ssl
+import time
+from dataclasses import dataclass, field, replace
+from typing import cast
+from urllib.parse import urlsplit
+
+from shardq import _wire as wire
+from shardq._errors import Denied, Invalid, Refused, Unsupported
+from shardq._protobuf import decode, encode
+
+QUIET_S = 0.25  # a node that owes answers is pinged after this, and doubted after as much again
+PATIENCE_S = 10
+FRAME_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Credentials:
+    tls: ssl.SSLContext | None
+    key_id: str
+    secret: str = field(repr=False)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and parts.netloc == address:
+            return parts.hostname, parts.port
+    raise Invalid(f"{address!r} is not an address; write HOST:PORT")
+
+
+class Link(asyncio.Protocol):
+    """It is healthy only once it is welcomed: a frozen node's kernel still accepts connections."""
+
+    def __init__(self, address: str, credentials: Credentials, failures: int) -> None:
+        self.failures = failures  # of dials to this address in a row
+        self.welcome: wire.Welcome | None = None
+        self.problem = "no answer"
+        self.refusal: type[Refused] | None = None
+        self.dialed_at = self._heard_at = time.monotonic()
+        self.closed_at: float | None = None
+        self._pinged_at: float | None = None
+        self._transport: asyncio.Transport | None = None
+        self._input = bytearray()
+        self._ids = itertools.count(1)
+        self._owed: dict[int, asyncio.Future[wire.Response | None]] = {}
+        self.dial = asyncio.create_task(self._dial(address, credentials))
+
+    @property
+    def healthy(self) -> bool:
+        silent = self._pinged_at is not None and time.monotonic() > self._pinged_at + QUIET_S
+        return self.welcome is not None and self.closed_at is None and not silent
+
+    def send(self, request: wire.Request) -> asyncio.Future[wire.Response | None]:
+        """The answer, or None if the connection closes first."""
+        answer = asyncio.get_running_loop().create_future()
+        if self._transport is None or self._transport.is_closing():
+            answer.set_result(None)
+            return answer
+        request = replace(request, id=next(self._ids))
+        message = encode(request)
+        if not self._owed:
+            self._heard_at = time.monotonic()
+        self._owed[request.id] = answer
+        self._transport.write(len(message).to_bytes(4) + message)
+        return answer
+
+    def watch(self) -> None:
+        """Whoever waits for an answer calls this every QUIET_S."""
+        now = time.monotonic()
+        if self._pinged_at is None and now >= self._heard_at + QUIET_S:
+            self._pinged_at = now
+            self.send(wire.Request(ping=wire.Empty()))
+        elif self._pinged_at is not None and now > self._pinged_at + PATIENCE_S:
+            self.close("no answer")
+
+    def close(self, problem: str) -> None:
+        if self.closed_at is not None:
+            return
+        self.closed_at, self.problem = time.monotonic(), problem
+        self.failures += 1
+        if self._transport:
+            self._transport.abort()
+        while self._owed:
+            self._deliver(next(iter(self._owed)), None)
+
+    async def _dial(self, address: str, credentials: Credentials) -> None:
+        try:
+            async with asyncio.timeout(PATIENCE_S):
+                await asyncio.get_running_loop().create_connection(
+                    lambda: self, *host_and_port(address), ssl=credentials.tls
+                )
+                await self._greet(credentials)
+        except ssl.SSLCertVerificationError as error:
+            self.refusal = Denied
+            self.close(f"its certificate is not trusted: {error.verify_message}")
+        except (OSError, UnicodeError, Invalid) as error:
+            self.close(str(error) or "no answer")
+
+    async def _greet(self, credentials: Credentials) -> None:
+        answer = await self.send(wire.Request(hello=wire.Hello(wire.VERSION, credentials.key_id)))
+        if answer and answer.challenge.nonce:
+            signed = b"shardq client\n" + answer.challenge.nonce
+            mac = hmac.digest(credentials.secret.encode(), signed, "sha256")
+            answer = await self.send(wire.Request(prove=wire.Proof(mac)))
+        if answer and answer.welcome.node_id:
+            self.welcome, self.failures = answer.welcome, 0
+        elif answer:
+            refusals = {wire.Status.DENIED.value: Denied, wire.Status.UNSUPPORTED: Unsupported}
+            self.refusal = refusals.get(answer.status)
+            self.close(answer.error or "it is not a shardq node")
+            self.problem = answer.error or self.problem  # even if the node hung up first
+
+    def _deliver(self, request_id: int, response: wire.Response | None) -> None:
+        answer = self._owed.pop(request_id, None)
+        if answer and not answer.cancelled():
+            answer.set_result(response)
+
+    # asyncio calls these.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close(str(exc or "it closed the connection"))
+
+    def data_received(self, data: bytes) -> None:
+        self._heard_at, self._pinged_at = time.monotonic(), None
+        self._input += data
+        try:
+            while len(self._input) >= 4:
+                end = 4 + int.from_bytes(self._input[:4])
+                if end - 4 > FRAME_BYTES:
+                    raise ValueError("a frame is too long")
+                if end > len(self._input):
+                    return
+                response = decode(wire.Response, memoryview(self._input[4:end]))
+                del self._input[:end]
+                self._deliver(response.id, response)
+        except ValueError:
+            self.close("it does not speak shardq's protocol; give the address of --listen")

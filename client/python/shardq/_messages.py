@@ -1,0 +1,206 @@
+"""Messages as programs see them, and their way into and out of a batch's columns."""
+
+import itertools
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+from shardq import _wire as wire
+from shardq._errors import Invalid, TooLarge
+
+MESSAGE_BYTES = 1 << 20
+BATCH_BYTES = 16 << 20
+BATCH_MESSAGES = 1 << 20
+HEADERS = 64
+KEY_CHARACTERS = 128
+DELAY_S = 12 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    """A message of a batch, with the arguments of Queue.enqueue()."""
+
+    body: bytes | str
+    _: KW_ONLY
+    key: str = ""
+    dedup_id: str = ""
+    delay: float = 0
+    headers: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Enqueued:
+    seq: int
+    partition: int
+    duplicate: bool  # its dedup id was known: `seq` is that of the first message with it
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a dead letter came from."""
+
+    queue: str
+    seq: int
+    expired: bool  # else it was out of deliveries
+
+
+@dataclass(slots=True)
+class Message:
+    body: bytes
+    seq: int
+    partition: int
+    key: str
+    dedup_id: str
+    headers: dict[str, str]
+    enqueued_at: float  # seconds since 1970
+    deliveries: int  # with this one; for a peek, those so far
+    origin: Origin | None
+    receipt: str  # empty unless it was received. It is good in any client.
+    lease: float
+
+
+class Receipt(NamedTuple):
+    partition_id: int
+    group_id: int
+    seq: int
+    delivery: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Receipt":
+        if not re.fullmatch(r"[0-9a-f]{1,16}-[0-9a-f]{1,8}(-[0-9a-f]{1,16}){2}", text):
+            raise Invalid(f"{text!r:.80} is not a receipt; only receive() gives those")
+        return cls(*(int(part, 16) for part in text.split("-")))
+
+
+def to_bytes(text: str) -> bytes:
+    """With to_text(), this carries any bytes that another client wrote there and back."""
+    return text.encode(errors="surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def milliseconds(seconds: float) -> int:
+    """Rounds up, because 0 would mean the queue's default."""
+    if not 0 <= seconds < math.inf:
+        raise Invalid(f"{seconds} is not a duration; give seconds, from 0 up")
+    return math.ceil(round(seconds * 1000, 6))
+
+
+class Row:
+    """One message, checked against the limits: in a batch it would take the others with it."""
+
+    __slots__ = ("body", "dedup_id", "delay_ms", "headers", "key", "size")
+
+    def __init__(
+        self,
+        body: bytes | str,
+        key: str = "",
+        dedup_id: str = "",
+        delay: float = 0,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(body, bytes):
+            body = body.encode() if isinstance(body, str) else bytes(memoryview(body))
+        self.body = body
+        self.key = to_bytes(key) if key else b""
+        self.dedup_id = to_bytes(dedup_id) if dedup_id else b""
+        self.delay_ms = milliseconds(delay) if delay else 0
+        self.headers = [to_bytes(s) for pair in headers.items() for s in pair] if headers else []
+        size = len(body) + sum(map(len, self.headers))
+        self.size = size + len(self.key) + len(self.dedup_id)
+        if size > MESSAGE_BYTES:
+            raise TooLarge(
+                "a message with its headers may be at most 1 MiB; split it, or store it elsewhere "
+                "and enqueue a reference"
+            )
+        if len(self.headers) > 2 * HEADERS:
+            raise TooLarge(f"a message may have at most {HEADERS} headers")
+        if len(key) > KEY_CHARACTERS or len(dedup_id) > KEY_CHARACTERS:
+            raise TooLarge(f"a key or dedup id may be at most {KEY_CHARACTERS} characters")
+        if delay > DELAY_S:
+            raise Invalid("a delay may be at most 12 hours")
+
+    def partition(self, partitions: int) -> int | None:
+        """None if it may go anywhere."""
+        placer = self.key or self.dedup_id
+        return zlib.crc32(placer) % partitions if placer else None
+
+
+def _column(values: list[int]) -> list[int]:
+    return values if any(values) else []
+
+
+def pack(rows: Sequence[Row]) -> wire.Batch:
+    if len(rows) > BATCH_MESSAGES or sum(row.size for row in rows) > BATCH_BYTES:
+        raise TooLarge(f"an atomic batch may be at most 16 MiB and {BATCH_MESSAGES} messages")
+    headers = [text for row in rows for text in row.headers]
+    return wire.Batch(
+        body_sizes=[len(row.body) for row in rows],
+        bodies=b"".join([row.body for row in rows]),
+        key_sizes=_column([len(row.key) for row in rows]),
+        keys=b"".join([row.key for row in rows]),
+        dedup_id_sizes=_column([len(row.dedup_id) for row in rows]),
+        dedup_ids=b"".join([row.dedup_id for row in rows]),
+        header_counts=_column([len(row.headers) // 2 for row in rows]),
+        header_sizes=[len(text) for text in headers],
+        headers=b"".join(headers),
+        delays_ms=_column([row.delay_ms for row in rows]),
+    )
+
+
+def results(answer: wire.Enqueued, partition: int, count: int) -> list[Enqueued]:
+    repeats = dict(zip(answer.duplicate_indexes, answer.duplicate_seqs, strict=True))
+    fresh = itertools.count(answer.first_seq)
+    return [Enqueued(repeats.get(i) or next(fresh), partition, i in repeats) for i in range(count)]
+
+
+def _cut(data: bytes, sizes: Sequence[int]) -> Iterator[bytes]:
+    """An empty column yields nothing but empty values, without end."""
+    if not sizes:
+        return itertools.repeat(b"")
+    bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return (data[start:end] for start, end in bounds)
+
+
+def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool) -> list[Message]:
+    batch = answer.batch
+    bodies = _cut(batch.bodies, batch.body_sizes)
+    keys = _cut(batch.keys, batch.key_sizes)
+    dedup_ids = _cut(batch.dedup_ids, batch.dedup_id_sizes)
+    texts = map(to_text, _cut(batch.headers, batch.header_sizes))
+    headers = zip(texts, texts, strict=False)
+    origins = {
+        origin.index: Origin(
+            to_text(origin.queue), origin.seq, origin.reason == wire.Reason.EXPIRED
+        )
+        for origin in answer.origins
+    }
+    rows = zip(
+        itertools.accumulate(answer.seq_steps),
+        itertools.accumulate(answer.time_steps),
+        batch.header_counts or itertools.repeat(0),
+        answer.earlier_deliveries or itertools.repeat(0),
+        strict=False,
+    )
+    group = f"{partition_id:x}-{answer.group_id:x}"
+    return [
+        Message(
+            body=next(bodies),
+            seq=seq,
+            partition=partition,
+            key=to_text(next(keys)),
+            dedup_id=to_text(next(dedup_ids)),
+            headers=dict(itertools.islice(headers, header_count)) if header_count else {},
+            enqueued_at=time_ms / 1000,
+            deliveries=earlier + taken,
+            origin=origins.get(index),
+            receipt=f"{group}-{seq:x}-{answer.delivery:x}" if answer.delivery else "",
+            lease=answer.lease_ms / 1000,
+        )
+        for index, (seq, time_ms, header_count, earlier) in enumerate(rows)
+    ]

@@ -1,0 +1,283 @@
+"""The Python package's calls, against a standalone node."""
+
+import dataclasses
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from signal import SIGINT
+
+import pytest
+import shardq
+from harness import ROOT, Lab, wait_for
+from shardq import _wire
+from shardq._protobuf import decode, fields_of
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("python")) as lab:
+        yield lab.standalone()
+
+
+@pytest.fixture
+def client(node):
+    with shardq.Client(node.address) as client:
+        yield client
+
+
+@pytest.fixture
+def queue(client, node):
+    return client.queue(node.lab.name("q"))
+
+
+def bodies(messages):
+    return [message.body.decode() for message in messages]
+
+
+def drain(queue):
+    return [message for taken in iter(lambda: queue.dequeue(10**9), []) for message in taken]
+
+
+def test_its_schema_is_that_of_the_protocol():
+    proto = re.sub(r"//.*", "", (ROOT / "proto" / "client.proto").read_text())
+    for name, kind in vars(_wire).items():
+        if dataclasses.is_dataclass(kind):
+            body = re.search(rf"^message {name} \{{(\}}|.*?^\}})", proto, re.S | re.M)[1]
+            body = re.sub(r"\b(Status|Action|Reason) (?=\w+ =)", "uint32 ", body)
+            theirs = re.findall(r"(repeated |)(\w+) (\w+) = (\d+);", body)
+            for number, (field, of, repeated) in fields_of(kind).items():
+                of = getattr(of, "__name__", of)
+                assert ("repeated " * repeated, of, field.rstrip("_"), str(number)) in theirs
+    for value in (*_wire.Status, *_wire.Action, *_wire.Reason):
+        assert f" {value.name} = {value.value};" in proto
+
+
+def test_unknown_fields_are_skipped_and_broken_ones_refused():
+    unknown = b"\xf8\x07\x01" + b"\xfa\x07\x02hi" + b"\xf9\x07" + bytes(8) + b"\xfd\x07" + bytes(4)
+    assert decode(_wire.Response, memoryview(unknown + b"\x08\x07")) == _wire.Response(id=7)
+    for broken in (b"\x08", b"\x08\x80", b"\x1a\x05hi", b"\x0a\x01x", b"\x18\x01", b"\x0b"):
+        with pytest.raises(ValueError):
+            decode(_wire.Response, memoryview(broken))
+
+
+def test_it_installs_with_pip_and_runs_the_examples(node, tmp_path):
+    pip = ["pip", "install", "--no-index", "--no-build-isolation", "--target", tmp_path]
+    subprocess.run([sys.executable, "-m", *pip, ROOT / "client" / "python"], check=True)
+    assert (tmp_path / "shardq" / "py.typed").exists()
+    assert shardq.__version__ in node.run("version").stdout.split()
+
+    def run(example):
+        command = [sys.executable, "-S", "-W", "error", ROOT / "examples" / example, node.address]
+        process = node.lab.spawn(*command, env={"PYTHONPATH": str(tmp_path)})
+        lines = process.finish()
+        assert not process.log
+        return lines
+
+    assert run("produce.py") == ["on disk up to seq_id 1000"]
+    node.run("dequeue", "jobs", "--count", 990)
+    assert run("work.py") == [f"job {job}" for job in range(991, 1001)]
+    assert node.json("queue", "show", "jobs")["depth"] == 0
+
+
+def test_a_message_comes_back_as_it_went_in(queue):
+    before = time.time()
+    sent = [
+        shardq.Outgoing(bytes(range(256)), key="é" * 128, headers={"a": "", "b": "\udcff😀"}),
+        shardq.Outgoing(""),
+        shardq.Outgoing("x" * (2**20 - 2), dedup_id="once", headers={"c": "d"}),
+    ]
+    assert [each.seq for each in queue.enqueue_batch(sent)] == [1, 2, 3]
+    peeked, taken = queue.peek(9), queue.dequeue(9)
+    for messages, deliveries in (peeked, 0), (taken, 1):
+        assert [(m.seq, m.deliveries, m.receipt) for m in messages] == [
+            (seq, deliveries, "") for seq in (1, 2, 3)
+        ]
+        assert [m.body for m in messages] == [sent[0].body, b"", sent[2].body.encode()]
+        assert [(m.key, m.dedup_id, m.headers) for m in messages] == [
+            (each.key, each.dedup_id, each.headers or {}) for each in sent
+        ]
+        assert all(before - 1 < m.enqueued_at < time.time() + 1 for m in messages)
+    assert queue.dequeue() == []
+
+
+def test_a_repeated_dedup_id_has_the_first_seq_id(queue):
+    queue.enqueue("first", dedup_id="p1")
+    batch = [shardq.Outgoing(name, dedup_id=name) for name in ("p1", "p2", "p2", "p3")]
+    results = [(each.seq, each.duplicate) for each in queue.enqueue_batch(batch)]
+    assert results == [(1, True), (2, False), (2, True), (3, False)]
+
+
+def test_leases_are_acked_nacked_and_extended(queue, node):
+    queue.create(max_deliveries=2, dead_letter=f"{queue.name}-dead", unordered=True)
+    queue.enqueue_batch(["a", "b", "c"])
+    a, b, c = queue.receive(3, lease=600)
+    assert (a.lease, queue.show().leased) == (600, 3)
+    queue.extend(a, lease=3600)
+    queue.nack(b)
+    (again,) = queue.receive(3)
+    assert (again.body, again.deliveries) == (b"b", 2)
+    with pytest.raises(shardq.Stale) as stale:
+        queue.ack(a, b)
+    assert stale.value.receipts == [b.receipt]
+    node.run("ack", queue.name, c.receipt)
+    queue.nack(again.receipt)
+    with shardq.Client([node.address]) as other:
+        (dead,) = other.queue(f"{queue.name}-dead").dequeue(wait=60)
+    assert dead.origin == shardq.Origin(queue.name, seq=2, expired=False)
+    wait_for(lambda: queue.show().depth == 0, "the dead letter to leave")
+
+
+def test_queues_are_created_changed_and_deleted(client, queue, node):
+    with pytest.raises(shardq.NoQueue):
+        queue.dequeue()
+    queue.create(partitions=2, lease=1.5)
+    queue.create(partitions=2)
+    with pytest.raises(shardq.Exists):
+        queue.create(partitions=3)
+    queue.update(ttl=86400, paused=True)
+    queue.enqueue("old")
+    assert queue.dequeue() == []
+    state = queue.show()
+    assert {"partitions": 2, "lease": 1.5, "ttl": 86400}.items() <= state.settings.items()
+    assert (state.depth, sorted(each.tail for each in state.partitions)) == (1, [0, 1])
+    with pytest.raises(shardq.NoGroup):
+        client.queue(queue.name, group="audit").show()
+
+    node.run("queue", "delete", queue.name, "--yes")
+    assert queue.enqueue("new").seq == 1
+    node.run("group", "create", queue.name, "audit")
+    assert bodies(queue.dequeue()) == bodies(client.queue(queue.name, "audit").dequeue()) == ["new"]
+    queue.delete()
+    with pytest.raises(shardq.NoQueue):
+        queue.delete()
+
+
+def test_a_key_goes_to_the_same_partition_as_from_c(queue, node):
+    queue.create(partitions=8)
+    keys = [f"clé {number}" for number in range(20)]
+    lines = [f'{{"body": "c", "key": "{key}"}}' for key in keys]
+    node.run("enqueue", queue.name, "--jsonl", stdin="\n".join(lines))
+    placed = {key: queue.enqueue("python", key=key).partition for key in keys}
+    assert len(queue.peek(100)) == 40
+    assert {(m.key, m.partition) for m in drain(queue)} == set(placed.items())
+    with pytest.raises(shardq.Invalid, match="one partition"):
+        queue.enqueue_batch([shardq.Outgoing("x", key=key) for key in keys])
+
+
+def test_a_busy_partition_does_not_starve_another(queue):
+    queue.create(partitions=3)
+    for _ in range(3):
+        queue.enqueue_batch(["x"] * 500)
+    served = set()
+    wait_for(lambda: served.update(m.partition for m in queue.dequeue()) or len(served) == 3, "all")
+
+
+@pytest.mark.parametrize("partitions", [1, 4])
+def test_a_wait_ends_with_a_message_and_outlasts_the_timeout(queue, node, partitions):
+    queue.create(partitions=partitions)
+    queue.enqueue("late", delay=2.5)
+    with shardq.Client(node.address, timeout=2) as hasty:
+        assert bodies(hasty.queue(queue.name).dequeue(wait=60)) == ["late"]
+
+
+def test_bad_input_is_refused_and_costs_a_producer_nothing(client, queue):
+    with queue.producer() as producer:
+        producer.send("before")
+        for error, arguments in [
+            (shardq.TooLarge, {"body": bytes(2**20 + 1)}),
+            (shardq.TooLarge, {"body": "x", "key": "k" * 129}),
+            (shardq.TooLarge, {"body": "x", "headers": dict.fromkeys(map(str, range(65)), "")}),
+            (shardq.Invalid, {"body": "x", "delay": -1}),
+            (shardq.Invalid, {"body": "x", "delay": 13 * 3600}),
+            (TypeError, {"body": 7}),
+        ]:
+            for call in queue.enqueue, producer.send:
+                with pytest.raises(error):
+                    call(**arguments)
+        producer.send("after")
+    for error, call in [
+        (shardq.TooLarge, lambda: queue.enqueue_batch([bytes(2**20)] * 17)),
+        (shardq.Invalid, lambda: queue.receive(lease=2**32 / 1000 + 1)),
+        (shardq.Invalid, lambda: queue.dequeue(0)),
+        (shardq.Invalid, lambda: queue.ack(queue.peek()[0])),
+        (shardq.Invalid, lambda: client.queue("a/b").enqueue("x")),
+        (shardq.Invalid, lambda: shardq.Client("http://localhost:7470")),
+        (TypeError, lambda: queue.create(lease_ms=5)),
+    ]:
+        with pytest.raises(error):
+            call()
+    assert bodies(drain(queue)) == ["before", "after"]
+
+
+def test_threads_share_a_client(queue):
+    with ThreadPoolExecutor(8) as pool:
+        seqs = list(pool.map(lambda n: queue.enqueue(str(n)).seq, range(200)))
+        taken = list(pool.map(lambda _: queue.dequeue()[0], range(200)))
+    assert sorted(seqs) == list(range(1, 201))
+    assert {m.seq: int(m.body) for m in taken} == {seq: n for n, seq in enumerate(seqs)}
+
+
+def test_a_forked_child_has_its_own_connections(queue, node):
+    program = f"""
+import os, shardq
+queue = shardq.Client({node.address!r}).queue({queue.name!r})
+queue.enqueue("parent")
+if os.fork():
+    os.wait()
+    queue.enqueue("parent again")
+else:
+    queue.enqueue("child")
+"""
+    node.lab.spawn(sys.executable, "-c", program).finish()
+    assert bodies(drain(queue)) == ["parent", "child", "parent again"]
+
+
+def test_a_worker_keeps_its_lease_and_retries_what_fails(queue, caplog):
+    queue.enqueue_batch(["slow", "flaky"])
+    seen, stop = [], threading.Event()
+
+    def handle(message):
+        seen.append((message.body, message.deliveries))
+        if message.body == b"slow":
+            assert queue.receive(wait=1.5 * message.lease) == []
+        elif message.deliveries == 1:
+            raise RuntimeError("try again")
+        else:
+            stop.set()
+
+    queue.consume(handle, stop=stop, lease=2, backoff=0.01)
+    assert seen == [(b"slow", 1), (b"flaky", 1), (b"flaky", 2)]
+    assert queue.show().depth == 0
+    assert "try again" in caplog.text
+
+
+def test_ctrl_c_gives_a_workers_message_back(queue, node):
+    queue.enqueue("job")
+    program = f"""
+import shardq, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with shardq.Client({node.address!r}) as client:
+    client.queue({queue.name!r}).consume(lambda _: (print(flush=True), time.sleep(600)), lease=600)
+"""
+    worker = node.lab.spawn(sys.executable, "-c", program)
+    wait_for(lambda: worker.lines, "the job to start")
+    worker.signal(SIGINT)
+    worker.finish(-SIGINT)
+    assert bodies(queue.receive()) == ["job"]
+
+
+def test_closing_ends_calls_and_leaves_no_thread_or_socket(queue, node):
+    queue.create()
+    before = threading.active_count(), len(os.listdir("/proc/self/fd"))
+    with ThreadPoolExecutor(1) as pool:
+        with shardq.Client(node.address) as client:
+            waiting = pool.submit(client.queue(queue.name).dequeue, wait=600)
+            client.queue(queue.name).show()
+        assert isinstance(waiting.exception(), shardq.Error)
+    assert (threading.active_count(), len(os.listdir("/proc/self/fd"))) == before
+    queue.enqueue("nobody is left to take this")
+    assert len(queue.dequeue()) == 1

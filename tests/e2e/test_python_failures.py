@@ -1,0 +1,123 @@
+"""The Python package while nodes die, freeze and refuse."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import shardq
+from harness import LOOPBACK, Node, wait_for
+
+
+def test_nothing_is_lost_or_repeated_when_owners_are_killed_or_frozen(cluster):
+    stop, taken = threading.Event(), []
+
+    def produce():
+        tickets = []
+        with queue.producer() as producer:
+            while not stop.is_set():
+                # Large enough to keep several batches in flight.
+                tickets += [producer.send(f"{len(tickets) + n:<20000}") for n in range(50)]
+                tickets[max(len(tickets) - 100, 0)].result()
+        return [ticket.result().seq for ticket in tickets]
+
+    def consume():
+        while not producing.done() or len(taken) < len(producing.result()):
+            taken.extend((each.seq, int(each.body)) for each in queue.dequeue(60, wait=0.1))
+
+    def wait_progress():
+        goal = len(taken) + 300
+        wait_for(lambda: len(taken) > goal or consuming.done(), "messages to flow")
+
+    cluster.run("queue", "create", "q")
+    with shardq.Client(cluster.owner("q").address) as client, ThreadPoolExecutor() as pool:
+        queue = client.queue("q")
+        producing = pool.submit(produce)
+        consuming = pool.submit(consume)
+        try:
+            for fault, cure in (Node.kill, Node.start), (Node.freeze, Node.thaw):
+                wait_progress()
+                fault(owner := cluster.owner("q"))
+                wait_progress()
+                assert queue.show().partitions[0].owner != owner.name
+                cure(owner)
+                cluster.wait_healthy()
+        finally:
+            stop.set()
+        seqs = producing.result()
+        consuming.result()
+        assert seqs == list(range(1, len(seqs) + 1))
+        assert taken == [(seq, seq - 1) for seq in seqs]
+        assert queue.dequeue() == []
+
+
+def test_a_worker_finishes_each_job_once_though_the_owner_dies_under_it(cluster):
+    done = []
+
+    def handle(job):
+        done.append((job.key, int(job.body)))
+        if len(done) == 10:
+            cluster.owner("q", job.partition).kill()
+
+    with shardq.Client(cluster.servers) as client:
+        queue = client.queue("q")
+        queue.create(partitions=3)
+        with queue.producer() as producer:
+            for job in range(40):
+                producer.send(str(job), key=f"key {job % 8}")
+        queue.consume(handle, wait=0)
+        assert queue.show().depth == 0
+    by_key = sorted(done, key=lambda job: job[0])
+    assert by_key == sorted((f"key {job % 8}", job) for job in range(40))
+
+
+def test_a_refusal_is_told_from_an_unknown_outcome(node, lab):
+    with shardq.Client(node.address, timeout=2) as client, ThreadPoolExecutor() as pool:
+        queue = client.queue("q")
+        producer = queue.producer()
+        producer.send("stored").result()
+        node.freeze()
+        ticket = producer.send("in doubt")
+        peek = pool.submit(queue.peek)
+        with pytest.raises(shardq.OutcomeUnknown):
+            ticket.result()
+        for call in producer.flush, lambda: producer.send("too late"):
+            with pytest.raises(shardq.OutcomeUnknown):
+                call()
+        assert isinstance(peek.exception(), shardq.Unavailable)
+
+    for address in f"{LOOPBACK.ip}:{lab.port()}", node.address:
+        with shardq.Client(address, timeout=0.3) as client, pytest.raises(shardq.Unavailable):
+            client.queue("q").enqueue("never sent")
+    node.thaw()
+    assert node.run("dequeue", "q", "--all").lines in (["stored"], ["stored", "in doubt"])
+
+
+def test_a_producers_tickets_say_exactly_what_a_full_disk_took(lab):
+    node = lab.standalone(max_disk="16MiB")
+    with shardq.Client(node.address) as client:
+        queue, tickets = client.queue("q"), []
+        with pytest.raises(shardq.Full), queue.producer() as producer:
+            for _ in range(1000):
+                tickets.append(producer.send(bytes(100_000)))
+        stored = queue.show().depth
+    assert [ticket.result().seq for ticket in tickets[:stored]] == list(range(1, stored + 1))
+    assert 0 < stored < len(tickets)
+    for ticket in tickets[stored:]:
+        with pytest.raises(shardq.Full):
+            ticket.result()
+
+
+def test_a_session_that_the_owner_has_forgotten_is_replaced(node):
+    with shardq.Client(node.address) as client:
+        queue = client.queue("q")
+        producer = queue.producer()
+
+        async def forget():
+            partition = producer._lanes[0].partition
+            session = await partition.borrow()
+            await partition.retire(session)
+            partition.give_back(session)
+
+        for seq, send in enumerate([queue.enqueue, lambda body: producer.send(body).result()], 1):
+            producer._engine.run(forget())
+            assert send("x").seq == seq
