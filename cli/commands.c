@@ -50,6 +50,7 @@ static const struct command *const commands[] = {
     &ring_locate_command,
     &ring_reseed_command,
     &ring_simulate_command,
+    &rebuild_etcd_command,
     &bench_command,
     &version_command,
     NULL,

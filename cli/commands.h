@@ -40,6 +40,7 @@ extern const struct command ring_show_command;
 extern const struct command ring_locate_command;
 extern const struct command ring_reseed_command;
 extern const struct command ring_simulate_command;
+extern const struct command rebuild_etcd_command;
 extern const struct command bench_command;
 extern const struct command version_command;
 

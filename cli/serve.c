@@ -1,6 +1,6 @@
 /* shardq serve: from options to the server's settings. */
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/etcd_options.h"
 #include "cli/output.h"
 #include "ring/snapshot.h"
 #include "server/server.h"
@@ -32,13 +32,7 @@ static enum exit_status run_serve(const struct invocation *call)
         .listen = option_text(call, "listen"),
         .http = option_text(call, "http"),
         .advertise = option_text(call, "advertise"),
-        .etcd = option_text(call, "etcd"),
-        .cluster = option_text(call, "cluster"),
-        .etcd_ca = option_text(call, "etcd-ca"),
-        .etcd_cert = option_text(call, "etcd-cert"),
-        .etcd_key = option_text(call, "etcd-key"),
-        .etcd_user = option_text(call, "etcd-user"),
-        .etcd_password = option_text(call, "etcd-password"),
+        .etcd = etcd_options_read(call),
         .node_id = option_text(call, "node-id"),
         .zone = option_text(call, "zone"),
         .weight = (uint32_t)option_number(call, "weight"),
@@ -64,13 +58,7 @@ static const struct option_spec serve_options[] = {
     {"http", OPTION_TEXT, "HOST:PORT", .help = "for health checks",
      .fallback = SERVER_DEFAULT_HTTP},
     {"advertise", OPTION_TEXT, "HOST:PORT", .help = "where others reach --listen, if elsewhere"},
-    {"etcd", OPTION_TEXT, "URL,...", .help = "join the cluster that this etcd describes"},
-    {"cluster", OPTION_NAME, .help = "its name within etcd", .fallback = SERVER_DEFAULT_CLUSTER},
-    {"etcd-ca", OPTION_TEXT, "FILE", .help = "the authority that signs etcd's certificates"},
-    {"etcd-cert", OPTION_TEXT, "FILE", .help = "a client certificate for etcd"},
-    {"etcd-key", OPTION_TEXT, "FILE", .help = "its private key"},
-    {"etcd-user", OPTION_TEXT, "NAME", .help = "a user of etcd"},
-    {"etcd-password", OPTION_TEXT, .help = "its password; keep it off the command line"},
+    ETCD_OPTIONS("join the cluster that this etcd describes"),
     {"node-id", OPTION_NAME, "ID", .help = "this node's name; the data folder remembers it"},
     {"zone", OPTION_TEXT, "ZONE", .help = "replicas are spread over different zones"},
     {"weight", OPTION_NUMBER, .help = "this node's share of the data (default: 1)", .least = 1,

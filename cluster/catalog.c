@@ -3,37 +3,6 @@
  * rests on a compare-and-swap or on a fresh read. */
 #include "cluster/state.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-struct metadata_key key_of_node(const char *id)
-{
-    struct metadata_key key;
-    snprintf(key.text, sizeof(key.text), "nodes/%s", id);
-    return key;
-}
-
-struct metadata_key key_of_ring(uint64_t epoch)
-{
-    struct metadata_key key;
-    snprintf(key.text, sizeof(key.text), "rings/%012" PRIu64, epoch);
-    return key;
-}
-
-struct metadata_key key_of_queue(struct slice name)
-{
-    struct metadata_key key;
-    snprintf(key.text, sizeof(key.text), "queues/%.*s", (int)name.size, (const char *)name.data);
-    return key;
-}
-
-struct metadata_key key_of_partition(uint64_t id)
-{
-    struct metadata_key key;
-    snprintf(key.text, sizeof(key.text), "partitions/%016" PRIx64, id);
-    return key;
-}
-
 static const struct ring_epoch *find_ring(const struct node *node, uint64_t epoch)
 {
     for (size_t i = node->rings.count; i-- > 0;)
@@ -222,22 +191,17 @@ static void apply_partition(struct node *node, uint64_t id, const struct metadat
     partition_record_changed(node, partition);
 }
 
-static const char *after(const char *key, const char *prefix)
-{
-    return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
-}
-
 void catalog_apply(struct node *node, const struct metadata_item *item)
 {
     const char *key = item->key;
-    if (after(key, "partitions/"))
-        apply_partition(node, strtoull(after(key, "partitions/"), NULL, 16), item);
-    else if (after(key, "queues/"))
-        apply_queue(node, slice_of_text(after(key, "queues/")), item);
-    else if (after(key, "nodes/"))
-        apply_node(node, after(key, "nodes/"), item);
-    else if (after(key, "rings/"))
-        apply_ring(node, strtoull(after(key, "rings/"), NULL, 10), item);
+    if (key_after(key, PARTITION_KEYS))
+        apply_partition(node, strtoull(key_after(key, PARTITION_KEYS), NULL, 16), item);
+    else if (key_after(key, QUEUE_KEYS))
+        apply_queue(node, slice_of_text(key_after(key, QUEUE_KEYS)), item);
+    else if (key_after(key, NODE_KEYS))
+        apply_node(node, key_after(key, NODE_KEYS), item);
+    else if (key_after(key, RING_KEYS))
+        apply_ring(node, strtoull(key_after(key, RING_KEYS), NULL, 10), item);
     else if (strcmp(key, KEY_OF_CLUSTER.text) == 0)
         apply_cluster(node, item);
 }

@@ -35,7 +35,8 @@ static void create_cluster(struct node *node)
         node_refuse(
             node,
             "this data folder belongs to cluster %016" PRIx64 ", which the metadata "
-            "store does not have; check --etcd and --cluster, or use an empty --data folder",
+            "store does not have; check --etcd and --cluster, or if etcd has lost its data, run "
+            "`shardq rebuild-etcd`",
             config->cluster_id);
         return;
     }

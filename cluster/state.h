@@ -24,12 +24,12 @@
 #include "cluster/node.h"
 #include "consumer/coordinator.h"
 #include "proto/binary.h"
+#include "proto/metadata_keys.h"
 #include "sequencer/host.h"
 
 #include <uthash.h>
 
 enum {
-    METADATA_FORMAT = 1,
     LOOPBACK = 0, /* the connection on which a node talks to itself */
     HEARTBEAT_MS = 100,
     SENTENCE_BYTES = 512,
@@ -155,10 +155,6 @@ struct query {
     UT_hash_handle hh;
 };
 
-struct metadata_key {
-    char text[METADATA_MAX_KEY_BYTES + 1];
-};
-
 struct node {
     struct node_config config;
     struct node_io io;
@@ -269,11 +265,6 @@ PRINTF(2) void node_refuse(struct node *node, const char *format, ...);
 void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message);
 
 /* catalog.c */
-struct metadata_key key_of_node(const char *id);
-struct metadata_key key_of_ring(uint64_t epoch);
-struct metadata_key key_of_queue(struct slice name);
-struct metadata_key key_of_partition(uint64_t id);
-#define KEY_OF_CLUSTER ((struct metadata_key){"cluster"})
 void catalog_apply(struct node *node, const struct metadata_item *item);
 void catalog_free(struct node *node);
 const struct placement *catalog_placement(const struct node *node, uint64_t epoch);

@@ -25,6 +25,7 @@ struct inquiry {
     enum metadata_outcome outcome;
     uint64_t revision;
     struct item_list found;
+    uint64_t mark; /* for the store that holds it */
 };
 
 /* The first member of each kind of store. */

@@ -40,6 +40,21 @@ struct metadata *metadata_open_etcd(struct event_base *base,
                                     const struct metadata_listener *listener,
                                     struct metadata_error *error);
 
+struct metadata_copy_config {
+    const char *directory;
+    uint64_t cluster_id; /* the data folder's, or 0 if it has joined none */
+    /* Deletes the directory. With a reason, there is no copy from now on. */
+    void (*discard)(void *context, const char *reason);
+};
+
+/* etcd, with a copy of all that the listener hears kept in a directory, from which etcd's data can
+ * be rebuilt. */
+struct metadata *metadata_open_kept(struct event_base *base,
+                                    const struct metadata_etcd_config *etcd,
+                                    const struct metadata_copy_config *copy,
+                                    const struct metadata_listener *listener,
+                                    struct metadata_error *error);
+
 /* Opens or makes the store in `directory`, a folder of its own whose parent exists. Returns NULL if
  * it is in use, damaged or of another format. After a commit has failed, every request comes back
  * METADATA_UNKNOWN with the reason. */

@@ -23,7 +23,7 @@ enum metadata_op {
 };
 
 struct metadata_request {
-    uint64_t ticket;
+    uint64_t ticket; /* not 0 */
     enum metadata_op op;
     uint64_t after_revision;
     const struct metadata_item *checks;

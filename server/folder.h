@@ -8,6 +8,7 @@
 #define FOLDER_STORE "store"
 #define FOLDER_DAMAGED_STORE "store.damaged"
 #define FOLDER_METADATA "metadata"
+#define FOLDER_METADATA_COPY "metadata-copy"
 
 struct folder {
     char *path; /* absolute; NULL while the folder is not open */

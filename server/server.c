@@ -119,27 +119,26 @@ static bool open_sockets(struct server *server)
     return server->http_socket;
 }
 
+static void discard_metadata_copy(void *context, const char *reason)
+{
+    struct server *server = context;
+    if (reason)
+        log_event(NODE_WARNING, "no copy of etcd's data is kept until the next start: %s", reason);
+    folder_delete(&server->folder, FOLDER_METADATA_COPY);
+}
+
 static bool open_metadata(struct server *server)
 {
     const struct server_config *config = &server->settings.config;
     struct metadata_listener listener = {server, on_metadata_done, on_metadata_changed};
     struct metadata_error error;
-    if (config->etcd) {
-        struct metadata_etcd_config etcd = {
-            .endpoints = config->etcd,
-            .cluster = config->cluster,
-            .ca_file = config->etcd_ca,
-            .cert_file = config->etcd_cert,
-            .key_file = config->etcd_key,
-            .user = config->etcd_user,
-            .password = config->etcd_password,
-        };
-        server->metadata = metadata_open_etcd(server->base, &etcd, &listener, &error);
-    } else {
-        char *path = folder_path(&server->folder, FOLDER_METADATA);
-        server->metadata = metadata_open_local(server->base, path, &listener, &error);
-        free(path);
-    }
+    bool standalone = server->folder.standalone;
+    char *path = folder_path(&server->folder, standalone ? FOLDER_METADATA : FOLDER_METADATA_COPY);
+    struct metadata_copy_config copy = {path, server->folder.cluster_id, discard_metadata_copy};
+    server->metadata =
+        standalone ? metadata_open_local(server->base, path, &listener, &error)
+                   : metadata_open_kept(server->base, &config->etcd, &copy, &listener, &error);
+    free(path);
     return server->metadata || LOG_FAILURE("%s", error.text);
 }
 
@@ -153,9 +152,9 @@ static void create_node(struct server *server)
         .weight = config->weight,
         .broker = config->broker,
         .sequencer = config->sequencer,
-        .standalone = !config->etcd,
+        .standalone = !config->etcd.endpoints,
         .shards = config->shards,
-        .replicas = config->etcd ? config->replicas : 1,
+        .replicas = config->etcd.endpoints ? config->replicas : 1,
         .vnodes = config->vnodes,
         .cluster_id = server->folder.cluster_id,
         .store_id = disk_store_id(server->disk),
@@ -197,7 +196,7 @@ static bool start(struct server *server, enum restart_cause cause)
     struct network_limits limits = {process_prepare(), ARRIVAL_BYTES, PATIENCE_MS, output_bytes};
     if (!folder_open(&server->folder, config->data) || !open_sockets(server) ||
         !folder_claim(&server->folder, config->node_id, server->settings.default_node_id,
-                      !config->etcd))
+                      !config->etcd.endpoints))
         return false;
     log_start(server);
     server->disk = disk_open(server->base, &server->folder, config, cause);

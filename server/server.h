@@ -2,8 +2,7 @@
 #ifndef SHARDQ_SERVER_SERVER_H
 #define SHARDQ_SERVER_SERVER_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "metadata/metadata.h"
 
 #define SERVER_DEFAULT_DATA "./shardq-data"
 #define SERVER_DEFAULT_LISTEN "127.0.0.1:7470"
@@ -18,13 +17,7 @@ struct server_config {
     const char *http;      /* HOST:PORT */
     const char *advertise; /* HOST:PORT at which others reach `listen` */
 
-    const char *etcd; /* URL[,URL...]; NULL for a standalone node */
-    const char *cluster;
-    const char *etcd_ca; /* files, for https */
-    const char *etcd_cert;
-    const char *etcd_key;
-    const char *etcd_user;
-    const char *etcd_password;
+    struct metadata_etcd_config etcd; /* a standalone node has no endpoints */
 
     const char *node_id; /* default: the data folder's, or the host's name and the port */
     const char *zone;

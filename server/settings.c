@@ -53,9 +53,9 @@ bool settings_read(struct settings *settings, const struct server_config *config
     *settings = (struct settings){.config = *config};
     struct server_config *own = &settings->config;
     own->data = text_or(own->data, SERVER_DEFAULT_DATA);
-    own->cluster = text_or(own->cluster, SERVER_DEFAULT_CLUSTER);
+    own->etcd.cluster = text_or(own->etcd.cluster, SERVER_DEFAULT_CLUSTER);
     own->advertise = text_or(own->advertise, NULL);
-    own->etcd = text_or(own->etcd, NULL);
+    own->etcd.endpoints = text_or(own->etcd.endpoints, NULL);
     own->node_id = text_or(own->node_id, NULL);
     own->zone = text_or(own->zone, NULL);
     if (!own->broker && !own->sequencer)
@@ -66,7 +66,7 @@ bool settings_read(struct settings *settings, const struct server_config *config
                         text_or(own->listen, SERVER_DEFAULT_LISTEN)) &&
            read_address(&settings->http, "--http", text_or(own->http, SERVER_DEFAULT_HTTP)) &&
            check_advertise(own->advertise) && check_name("--node-id", own->node_id) &&
-           check_name("--zone", own->zone) && (own->etcd || check_standalone(own));
+           check_name("--zone", own->zone) && (own->etcd.endpoints || check_standalone(own));
 }
 
 void settings_name(struct settings *settings)
@@ -80,7 +80,7 @@ void settings_name(struct settings *settings)
 
     /* An address is one node's alone, and is the same after the node's disk was wiped. */
     char *id = settings->default_node_id;
-    if (settings->config.etcd)
+    if (settings->config.etcd.endpoints)
         snprintf(id, sizeof(settings->default_node_id), "%.74s-%u", address.host, address.port);
     else
         snprintf(id, sizeof(settings->default_node_id), "standalone");
