@@ -5,6 +5,7 @@ A gap is the time between two of its acknowledgements.
 """
 
 import itertools
+import os
 import statistics
 import time
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ from measure.bulk import fill
 
 QUEUE = "probed"
 AFTERMATH_S = 3
+CALM_S = 5
+STALL_S = 0.025
 
 
 @contextmanager
@@ -34,11 +37,29 @@ def probing(cluster, gaps):
     gaps.append(history.longest_gap(calls, since))
 
 
+def await_calm_disk(folder):
+    """A disk that has just taken gigabytes stalls every program's fsync for a while afterwards."""
+    calm_since = time.monotonic()
+    with open(folder / "fsync-probe", "wb", buffering=0) as probe:
+
+        def calm():
+            nonlocal calm_since
+            began = time.monotonic()
+            probe.write(b".")
+            os.fdatasync(probe.fileno())
+            if time.monotonic() - began > STALL_S:
+                calm_since = time.monotonic()
+            return time.monotonic() - calm_since > CALM_S
+
+        wait_for(calm, "the disk to stop stalling", timeout=300)
+
+
 def prepared(lab, options):
     cluster = Cluster(lab).form(options.nodes)
     cluster.run("queue", "create", QUEUE)
     fill(cluster, QUEUE, options.backlog_mb * 10_000)
     cluster.wait_healthy(timeout=600)
+    await_calm_disk(lab.folder)
     return cluster
 
 
