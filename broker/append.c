@@ -47,6 +47,10 @@ static bool write_block(struct task *task, struct slice bytes)
         block.term > task->request->term || !block_intact(&block))
         return false;
 
+    /* What a takeover has recovered cannot wait: until it is written, nobody can drain. */
+    if (task->lacks_room && block.term == task->request->term)
+        return false;
+
     struct block_place place = {block.log_id, block.term, block.first};
     struct stored_block stored;
     bool exists = blocks_from(task, place, &stored) && stored.place.term == place.term &&

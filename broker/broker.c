@@ -114,6 +114,7 @@ void broker_run(struct broker_job *job, struct store_txn *txn)
         .arena = &job->arena,
         .request = request,
         .log_id = log_id_of(request->partition, request->log),
+        .lacks_room = job->lacks_room,
         .reply = WIRE__BROKER_REPLY__INIT,
     };
     Wire__BrokerReply *reply = &task.reply;

@@ -14,6 +14,8 @@ struct broker_job {
     struct broker_job *next; /* for whoever holds the job */
     bool writes;             /* it needs a write transaction, committed before it is taken back */
     size_t size;             /* roughly what it writes, in bytes */
+    bool adds_messages;      /* which can wait for room, as no other write can */
+    bool lacks_room;         /* set by whoever runs it: it is to fail at the first new one */
 
     uint64_t connection;
     struct arena arena;

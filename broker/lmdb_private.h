@@ -16,7 +16,7 @@ struct lmdb_store {
     uint64_t map_bytes;
     void *map; /* NULL if its place is not known */
 
-    uint64_t reserved_bytes; /* how far the file system has promised room for the file */
+    _Atomic uint64_t reserved_bytes; /* how far the file system has promised room for the file */
     _Atomic uint64_t used_bytes;
     _Atomic uint64_t file_bytes;
     _Atomic uint64_t touched_bytes; /* of the map, roughly, since its pages were released */

@@ -20,7 +20,8 @@
 #define MAX_MAP_BYTES (32768 * GIB)
 
 enum {
-    RESERVE_AHEAD_BYTES = 4 << 20
+    DRAIN_ROOM_BYTES = 4 << 20, /* kept past the file's end, for the journal, seals and trims */
+    RESERVE_STEP_BYTES = 256 << 10,
 };
 
 bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error)
@@ -208,12 +209,39 @@ void lmdb_store_close(struct lmdb_store *store)
     free(store);
 }
 
-/* Should another program fill the file system, consumers can still record their progress here. */
-static void reserve_ahead(struct lmdb_store *store, uint64_t file_bytes)
+/* Has the file system set aside this much past the file's end. False if it has no room. */
+static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
 {
-    if (file_bytes + RESERVE_AHEAD_BYTES / 2 > store->reserved_bytes &&
-        !fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)file_bytes, RESERVE_AHEAD_BYTES))
-        store->reserved_bytes = file_bytes + RESERVE_AHEAD_BYTES;
+    uint64_t start = MAX(store->file_bytes, store->reserved_bytes);
+    uint64_t end = roundup(store->file_bytes + bytes, RESERVE_STEP_BYTES);
+    if (end <= start)
+        return true;
+    if (fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)(end - start)))
+        return errno != ENOSPC && errno != EDQUOT;
+    store->reserved_bytes = end;
+    return true;
+}
+
+/* Free pages may be too scattered for a block, unless most of the file is free. Short of that they
+ * are tried a little at a time, so that a miss takes no more than half of the room for draining. */
+bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes)
+{
+    uint64_t used_bytes = store->used_bytes + bytes;
+    return used_bytes <= store->file_bytes / 2 || reserve_ahead(store, bytes + DRAIN_ROOM_BYTES) ||
+           (used_bytes <= store->file_bytes && reserve_ahead(store, bytes + DRAIN_ROOM_BYTES / 2));
+}
+
+struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
+                                   struct lmdb_problem *problem)
+{
+    /* On a full file system, what lies past the file's end may be all the room there is. */
+    int error = ftruncate(store->data_file, (off_t)store->file_bytes) || mkdir(directory, 0700)
+                    ? errno
+                    : mdb_env_copy2(store->env, directory, MDB_CP_COMPACT);
+    if (!error)
+        return lmdb_store_open(directory, problem); /* which stamps, syncs and witnesses it */
+    lmdb_problem_error(problem, "copying " LMDB_DATA_FILE, error);
+    return NULL;
 }
 
 int lmdb_store_committed(struct lmdb_store *store)
@@ -227,14 +255,17 @@ int lmdb_store_committed(struct lmdb_store *store)
     store->used_bytes =
         (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * store->page_bytes;
     store->file_bytes = witness.file_bytes;
-    reserve_ahead(store, witness.file_bytes);
+    reserve_ahead(store, DRAIN_ROOM_BYTES);
     errno = EIO; /* for a short write, which sets none */
     return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;
 }
 
 struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)
 {
-    return (struct lmdb_usage){store->used_bytes, store->file_bytes, store->map_bytes};
+    struct lmdb_usage usage = {store->used_bytes, store->file_bytes, store->map_bytes,
+                               store->reserved_bytes};
+    usage.ahead_bytes -= MIN(usage.ahead_bytes, usage.file_bytes);
+    return usage;
 }
 
 void lmdb_store_release_pages(struct lmdb_store *store)

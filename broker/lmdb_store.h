@@ -28,9 +28,19 @@ struct lmdb_usage {
     uint64_t used_bytes; /* pages that hold something */
     uint64_t file_bytes; /* the rest of the file is reused before it grows; it never shrinks */
     uint64_t limit_bytes;
+    uint64_t ahead_bytes; /* set aside by the file system, past the file's end */
 };
 
 struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store);
+
+/* Whether the next commit can add this much and still leave room for consumers to drain the store,
+ * whatever else fills the file system meanwhile. For the writing thread. */
+bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes);
+
+/* Makes a store in the new folder `directory` that has the same items and no free pages, and that
+ * is on disk. `store` gives up the room that was set aside for it, so close it afterwards. */
+struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
+                                   struct lmdb_problem *problem);
 
 /* Takes the file's pages out of the process's resident memory, and leaves them in the kernel's
  * cache. A store that is in use does this by itself. */

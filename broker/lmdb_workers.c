@@ -39,6 +39,8 @@ struct lmdb_workers {
     bool stopping;
     bool failed;
     struct lmdb_problem problem;
+    struct lmdb_usage usage;           /* with the finished jobs */
+    struct lmdb_usage collected_usage; /* the caller's alone */
 };
 
 static void list_move(struct job_list *to, struct job_list *from)
@@ -70,8 +72,12 @@ static bool run_transaction(const struct lane *lane, struct job_list jobs,
     struct lmdb_txn txn;
     if (!lmdb_txn_begin(&txn, lane->workers->store, lane->writes, problem))
         return false;
-    for (struct broker_job *job = jobs.first; job; job = job->next)
+    size_t bytes = 0;
+    for (struct broker_job *job = jobs.first; job; job = job->next) {
+        bytes += job->size;
+        job->lacks_room = job->adds_messages && !lmdb_store_make_room(lane->workers->store, bytes);
         lane->workers->run(job, &txn.items);
+    }
     return lmdb_txn_end(&txn, problem);
 }
 
@@ -97,6 +103,8 @@ static void *work(void *argument)
             workers->problem = problem;
         workers->failed |= !succeeded;
         list_move(&workers->finished, &jobs);
+        if (lane->writes)
+            workers->usage = lmdb_store_usage(workers->store);
         pthread_mutex_unlock(&workers->lock);
         eventfd_write(workers->wake, 1);
     }
@@ -111,6 +119,8 @@ struct lmdb_workers *lmdb_workers_start(struct lmdb_store *store,
         .store = store,
         .run = run,
         .wake = wake,
+        .usage = lmdb_store_usage(store),
+        .collected_usage = lmdb_store_usage(store),
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .writing = {.workers = workers, .writes = true, .has_work = PTHREAD_COND_INITIALIZER},
         .reading = {.workers = workers, .has_work = PTHREAD_COND_INITIALIZER},
@@ -174,6 +184,7 @@ bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **fini
     struct job_list taken = {0};
     pthread_mutex_lock(&workers->lock);
     bool failed = workers->failed;
+    workers->collected_usage = workers->usage;
     if (failed)
         *problem = workers->problem;
     else
@@ -181,4 +192,9 @@ bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **fini
     pthread_mutex_unlock(&workers->lock);
     *finished = taken.first;
     return !failed;
+}
+
+struct lmdb_usage lmdb_workers_usage(const struct lmdb_workers *workers)
+{
+    return workers->collected_usage;
 }

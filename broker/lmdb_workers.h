@@ -27,4 +27,7 @@ void lmdb_workers_flush(struct lmdb_workers *workers);
 bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **finished,
                           struct lmdb_problem *problem);
 
+/* The store's usage with the jobs that have been collected, and no others. */
+struct lmdb_usage lmdb_workers_usage(const struct lmdb_workers *workers);
+
 #endif

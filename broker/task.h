@@ -11,6 +11,7 @@ struct task {
     const Wire__BrokerRequest *request;
     uint64_t log_id;
     struct record record;
+    bool lacks_room;
     bool store_damaged;
 
     Wire__BrokerReply reply;

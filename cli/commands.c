@@ -14,6 +14,7 @@ static const struct command *const commands[] = {
     /* servers */
     &serve_command,
     &dev_cluster_command,
+    &compact_command,
     /* messages */
     &enqueue_command,
     &dequeue_command,

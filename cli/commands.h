@@ -7,6 +7,7 @@
 
 extern const struct command serve_command;
 extern const struct command dev_cluster_command;
+extern const struct command compact_command;
 extern const struct command enqueue_command;
 extern const struct command dequeue_command;
 extern const struct command peek_command;

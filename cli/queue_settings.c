@@ -28,6 +28,8 @@ static const struct option_spec setting_options[] = {
     {"retain", OPTION_DURATION, .help = "keep consumed messages until this age, for 'group seek'"},
     {"delay", OPTION_DURATION, .help = "the delay of messages that name none",
      .most = LIMIT_DELAY_MS},
+    {"rate", OPTION_NUMBER, .help = "slow producers to this many messages a second; 0 is no limit",
+     .most = UINT32_MAX},
     {0},
 };
 
@@ -59,6 +61,7 @@ static struct change read_change(const struct invocation *call)
     settings->ttl_ms = take_setting(&change, "ttl", SHARDQ_SET_TTL);
     settings->retain_ms = take_setting(&change, "retain", SHARDQ_SET_RETAIN);
     settings->delay_ms = take_setting(&change, "delay", SHARDQ_SET_DELAY);
+    settings->rate = take_setting(&change, "rate", SHARDQ_SET_RATE);
     settings->dead_letter = option_text(call, "dead-letter");
     change.fields |= settings->dead_letter ? SHARDQ_SET_DEAD_LETTER : 0;
     return change;

@@ -23,6 +23,7 @@ static json_t *queue_json(const shardq_queue *queue)
     json_set_number(fields, "ttl_ms", settings->ttl_ms);
     json_set_number(fields, "retain_ms", settings->retain_ms);
     json_set_number(fields, "delay_ms", settings->delay_ms);
+    json_set_number(fields, "rate", settings->rate);
 
     json_t *object = json_object();
     json_set_text(object, "name", queue->name);
@@ -111,6 +112,8 @@ static void print_summary(struct queue_view view, const char *group)
     table_row(&table, "ttl\t%s", duration_or_none(settings->ttl_ms).text);
     table_row(&table, "retain\t%s", duration_or_none(settings->retain_ms).text);
     table_row(&table, "delay\t%s", duration_or_none(settings->delay_ms).text);
+    if (settings->rate)
+        table_row(&table, "rate limit\t%" PRIu32 " messages a second", settings->rate);
     if (settings->stripe)
         table_row(&table, "stripe\t%" PRIu32 " shards", settings->stripe);
     table_print(&table);

@@ -102,6 +102,7 @@ struct exchange {
     struct lane *lane;      /* if it is numbered */
     struct endpoint *probe; /* makes it one attempt at this endpoint, for the route alone */
     bool until_gone;        /* OK means "ask again" */
+    bool patient;           /* being throttled counts as progress */
     uint64_t wait_until;    /* of a take or an await */
     uint64_t progress_at;   /* the timeout runs from here */
     uint64_t retry_at;

@@ -200,8 +200,11 @@ static void defer(struct client_session *session, struct exchange *exchange,
     uint32_t pause_ms = retry_pause_ms(exchange->failures++);
     exchange->retry_at =
         session->now + (response->retry_after_ms ? response->retry_after_ms : pause_ms);
-    if (exchange->lane)
-        exchange->lane->window = 1;
+    if (!exchange->lane)
+        return;
+    exchange->lane->window = 1;
+    if (response->throttled && exchange->patient)
+        exchange->lane->progress_at = exchange->retry_at;
 }
 
 static void refuse(struct client_session *session, struct exchange *exchange,

@@ -88,6 +88,7 @@ static void start_leg(struct client_call *call, struct leg *leg)
         exchange->until_gone = request->op_case == WIRE__REQUEST__OP_DELETE_QUEUE;
     } else {
         *exchange = (struct exchange){.request = *request,
+                                      .patient = call->asked.patient,
                                       .path = &partition->path,
                                       .lane = lane_for(partition, request->op_case),
                                       .progress_at = call->progress_at};

@@ -13,6 +13,7 @@ enum {
     LOAD_BYTES = 256 << 10,
     WINDOW_BYTES = 8 << 20,
     WINDOW_LOADS = 64,
+    LOADS_A_SECOND = 10, /* at a queue's rate limit, which lets a batch of any size through whole */
     MESSAGE_OVERHEAD_BYTES = 8,
     RESULTS_AT_ONCE = 1024,
 };
@@ -76,7 +77,8 @@ struct shardq_producer {
     shardq_client *client;
     char queue[LIMIT_NAME_BYTES + 1];
     uint32_t partitions;
-    uint32_t spread; /* modulo `partitions`, where the open load's keyless messages go */
+    size_t load_count; /* the most messages in a load */
+    uint32_t spread;   /* modulo `partitions`, where the open load's keyless messages go */
     shardq_acknowledged *acknowledged;
     void *context;
 
@@ -94,8 +96,12 @@ shardq_status shardq_producer_open(shardq_client *client, const char *queue,
                                    shardq_producer **opened)
 {
     *opened = NULL;
-    uint32_t partitions;
-    shardq_status status = client_count_partitions(client, queue, true, &partitions);
+    struct holding holding = {0};
+    const Wire__Queue *found;
+    shardq_status status = client_look_up(client, queue, true, &holding, &found);
+    uint32_t partitions = status == SHARDQ_OK ? found->settings->partitions : 0;
+    uint32_t rate = status == SHARDQ_OK ? found->settings->rate : 0;
+    holding_free(&holding);
     if (status != SHARDQ_OK)
         return status;
     shardq_producer *producer = *opened = malloc(sizeof(*producer));
@@ -103,6 +109,7 @@ shardq_status shardq_producer_open(shardq_client *client, const char *queue,
         return client_out_of_memory(client);
     *producer = (shardq_producer){.client = client,
                                   .partitions = partitions,
+                                  .load_count = rate ? rate / LOADS_A_SECOND + 1 : SIZE_MAX,
                                   .spread = (uint32_t)sockets_now_ms(),
                                   .acknowledged = acknowledged,
                                   .context = context};
@@ -240,6 +247,7 @@ static void launch(shardq_producer *producer)
                                    &(struct client_request){.request = &share->request,
                                                             .queue = producer->queue,
                                                             .borrowed = true,
+                                                            .patient = true,
                                                             .pinned = true,
                                                             .partition = i,
                                                             .partitions = producer->partitions});
@@ -314,7 +322,8 @@ shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgo
     }
     if (new_tick(producer) && producer->flying)
         turn(producer, false, -1);
-    if (producer->flying && producer->open->bytes < LOAD_BYTES)
+    if (producer->flying && producer->open->bytes < LOAD_BYTES &&
+        producer->open->count < producer->load_count)
         return conclude(producer);
     for (launch(producer); producer->open && healthy(producer); launch(producer))
         turn(producer, true, -1);

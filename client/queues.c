@@ -2,7 +2,7 @@
 #include "client/client.h"
 
 enum {
-    SETTINGS_FIELDS = 12, /* SHARDQ_SET_x is 1 shifted by the field's number in Settings */
+    SETTINGS_FIELDS = 13, /* SHARDQ_SET_x is 1 shifted by the field's number in Settings */
 };
 
 static ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
@@ -41,6 +41,7 @@ static shardq_status put_queue(shardq_client *client, Wire__Request__OpCase op, 
     settings.retain_ms = from.retain_ms;
     settings.paused = from.paused;
     settings.delay_ms = from.delay_ms;
+    settings.rate = from.rate;
 
     uint32_t numbers[SETTINGS_FIELDS];
     Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
@@ -129,6 +130,7 @@ static bool unpack_settings(struct holding *holding, const Wire__Settings *from,
                             .retain_ms = from->retain_ms,
                             .paused = from->paused,
                             .delay_ms = from->delay_ms,
+                            .rate = from->rate,
                             .labels = labels,
                             .label_count = from->n_labels};
     return labels && to->dead_letter;

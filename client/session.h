@@ -91,6 +91,7 @@ struct client_request {
     uint32_t partitions; /* unless 0, fail if the queue was made again with another number */
 
     uint64_t wait_ms; /* for a take, if it is more than Take.wait_ms */
+    bool patient;     /* an enqueue's wait for the rate limit does not count as a timeout */
     bool one_answer;  /* a take ends with the first messages it gets */
 };
 

@@ -281,6 +281,7 @@ typedef struct shardq_settings {
     uint32_t delay_ms;
     const shardq_header *labels;
     size_t label_count;
+    uint32_t rate; /* messages a second that may be enqueued; 0 for no limit */
 } shardq_settings;
 
 /* Which settings a call sets. The others keep their value, or take the default. */
@@ -297,6 +298,7 @@ enum {
     SHARDQ_SET_PAUSED = 1 << 10,
     SHARDQ_SET_DELAY = 1 << 11,
     SHARDQ_SET_LABELS = 1 << 12,
+    SHARDQ_SET_RATE = 1 << 13,
 };
 
 typedef struct shardq_route {

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "broker/broker.h"
 #include "proto/metadata_request.h"
+#include "proto/peer.pb-c.h"
 
 struct node;
 
@@ -99,7 +100,7 @@ void node_metadata_changed(struct node *node, struct instant now, const struct m
 /* What the driver knows of the store. Report it at the start, and whenever it changes. */
 struct node_disk {
     uint64_t stored_bytes;
-    bool full;             /* enqueues are to be refused; all other writes still have room */
+    Wire__Fullness full;   /* enqueues are to be refused; all other writes still have room */
     bool verifying;        /* the store was not closed cleanly, and no scrub has finished since */
     uint32_t damage_found; /* damaged blocks that scrubs have met since the start */
 };

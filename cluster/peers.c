@@ -210,6 +210,8 @@ static void start_job(struct node *node, uint64_t connection, const Wire__Broker
 {
     struct broker_job *job = NEW(struct broker_job);
     job->writes = request->op <= WIRE__BROKER_REQUEST__OP__DROP;
+    job->adds_messages =
+        request->op == WIRE__BROKER_REQUEST__OP__APPEND && request->log == LOG_MESSAGES;
     job->size = arena->used_bytes;
     job->connection = connection;
     job->request = request;

@@ -76,7 +76,7 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
     state->epoch = peer->report.epoch;
     state->stored_bytes = peer->report.stored_bytes;
     state->requests = peer->report.requests;
-    state->full = peer->report.full;
+    state->full = peer->report.full != WIRE__FULLNESS__ROOMY;
     state->verifying = peer->report.verifying;
 
     if (!state->up || peer->report.incarnation != peer->record->incarnation)
@@ -95,10 +95,12 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
     else if (peer->report.unready)
         say(status, &status->problems, "node %s is taking over %u partitions", state->id,
             peer->report.unready);
-    if (state->full)
-        say(status, &status->warnings,
-            "node %s has a full disk, so enqueues are refused and no shards are copied to it",
-            state->id);
+    if (state->full) {
+        char why[SENTENCE_BYTES / 2];
+        link_explain_full(&peer->link, why, sizeof(why));
+        say(status, &status->warnings, "a full disk refuses enqueues and copies of shards: %s",
+            why);
+    }
     if (peer->report.metadata_down)
         say(status, &status->warnings, "node %s cannot reach etcd: no takeovers or new queues",
             state->id);

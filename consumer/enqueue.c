@@ -86,15 +86,12 @@ static bool check_batch(struct coordinator *self, struct task *task)
 
 static bool check_room(struct coordinator *self, struct task *task)
 {
-    const char *full_broker = ledger_full_broker(self->ledger);
+    char why[256];
     size_t dedup_bytes = producers_dedup_cost(&self->producers, task->request->enqueue);
     /* The last quarter of the table is kept for sessions, so that consumers can still connect. */
     size_t dedup_limit = self->host->table_limit_bytes - self->host->table_limit_bytes / 4;
-    if (full_broker)
-        task_fail(self, task, WIRE__STATUS__FULL,
-                  "the disk of node %s is full; consume or purge messages, or give it more room "
-                  "(--max-disk)",
-                  full_broker);
+    if (ledger_is_full(self->ledger, why, sizeof(why)))
+        task_fail(self, task, WIRE__STATUS__FULL, "%s", why);
     else if (dedup_bytes && self->host->table_bytes + dedup_bytes > dedup_limit)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the table of dedup ids is full; wait for ids to expire, shorten the queue's "
@@ -102,13 +99,29 @@ static bool check_room(struct coordinator *self, struct task *task)
     return !task->concluded;
 }
 
+static bool check_rate(struct coordinator *self, struct task *task)
+{
+    uint32_t wait_ms = throttle_admit(&self->throttle, self->settings,
+                                      task->request->enqueue->n_body_sizes, self->now.steady_ms);
+    if (!wait_ms)
+        return true;
+    task_fail(self, task, WIRE__STATUS__BUSY,
+              "the queue is at its rate limit of %u messages a second; wait, or raise it with "
+              "`shardq queue update --rate`",
+              self->settings->rate);
+    task->response.retry_after_ms = wait_ms;
+    task->response.throttled = true;
+    return false;
+}
+
 static void run_next(struct coordinator *self, struct task *task, struct client_session *session)
 {
-    if (check_batch(self, task) && !accept_if_all_duplicates(self, task) && check_room(self, task))
+    if (check_batch(self, task) && !accept_if_all_duplicates(self, task) &&
+        check_room(self, task) && check_rate(self, task))
         accept_batch(self, task,
                      producers_enqueue(&self->producers, task->request, self->now.wall_ms,
                                        self->settings->delay_ms));
-    if (task->response.status != WIRE__STATUS__OK) {
+    if (task->response.status != WIRE__STATUS__OK && !task->response.throttled) {
         session->refusal = task->response.status;
         session->refusal_error = memory_must(strdup(task->response.error));
     }

@@ -10,6 +10,7 @@
 #include "consumer/horizon.h"
 #include "consumer/journal.h"
 #include "consumer/sessions.h"
+#include "consumer/throttle.h"
 #include "proto/binary.h"
 #include "sequencer/producers.h"
 
@@ -64,6 +65,7 @@ struct coordinator {
     struct producers producers;
     uint64_t produced;   /* the journal has the producers' state up to here */
     uint64_t save_by_ms; /* when it is to have the rest; 0 if it has all */
+    struct throttle throttle;
     struct sessions sessions;
     VECTOR(struct group *) groups;
     struct ranges dropped; /* done in every group, for good */

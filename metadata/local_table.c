@@ -18,6 +18,7 @@ enum {
     FORMAT = 1,
     STAMP_BYTES = 16, /* checksum and revision */
     HEAD_BYTES = 16,  /* format and sum */
+    RESERVE_AHEAD_BYTES = 256 << 10,
 };
 
 /* Statuses beside LMDB's and errno's. */
@@ -195,6 +196,15 @@ static int carry_out(struct local_table *table, struct inquiry *inquiry)
     return status;
 }
 
+/* Should the file system fill up, the node can still start, and queues can still be deleted. */
+static void reserve_ahead(const struct local_table *table)
+{
+    int file;
+    struct stat status;
+    if (!mdb_env_get_fd(table->environment, &file) && !fstat(file, &status))
+        (void)fallocate(file, FALLOC_FL_KEEP_SIZE, status.st_size, RESERVE_AHEAD_BYTES);
+}
+
 static int commit(struct local_table *table)
 {
     uint8_t head[HEAD_BYTES], witness[STAMP_BYTES];
@@ -209,6 +219,7 @@ static int commit(struct local_table *table)
     if (status)
         return status;
 
+    reserve_ahead(table);
     store_le(witness + 8, 8, table->revision);
     store_le(witness, 8, XXH3_64bits(witness + 8, 8));
     return pwrite(table->witness, witness, sizeof witness, 0) < 0 ? errno : 0;

@@ -17,10 +17,13 @@ struct link {
     bool up;
     uint64_t generation;
     size_t unanswered_bytes; /* of blocks */
-    bool full;
+    Wire__Fullness full;
     bool given_up;       /* by the operator: its copies will not come back */
     uint64_t suspicions; /* grows whenever its store may hold damage that owners have not seen */
 };
+
+/* Says why the broker is full, and what to do about it. */
+void link_explain_full(const struct link *link, char *why, size_t why_size);
 
 /* A ring, with the link to each of its members. */
 struct placement {

@@ -352,11 +352,3 @@ bool ledger_has_room(const struct ledger *ledger)
     return ledger->logs[LOG_MESSAGES].pending_bytes < (size_t)WINDOW_ROUNDS * host->round_bytes &&
            host->uncommitted_bytes < host->uncommitted_limit_bytes;
 }
-
-const char *ledger_full_broker(const struct ledger *ledger)
-{
-    VECTOR_EACH (replica, &ledger->logs[LOG_MESSAGES].replicas)
-        if (replica->in_stripe && replica->link->up && replica->link->full)
-            return replica->link->id;
-    return NULL;
-}

@@ -22,7 +22,7 @@ bool ledger_confirmed(const struct ledger *ledger, uint64_t ticket);
 /* Whether to take another enqueue: false while too much is uncommitted, here or on the node. */
 bool ledger_has_room(const struct ledger *ledger);
 
-/* The id of a broker whose disk is too full for more messages, or NULL. */
-const char *ledger_full_broker(const struct ledger *ledger);
+/* Whether some broker's disk is too full for more messages. If so, says which and why. */
+bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size);
 
 #endif

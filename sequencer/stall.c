@@ -13,15 +13,43 @@ static void add_name(char *names, size_t size, const char *id)
     snprintf(names + used, size - used, "%s%s", used ? ", " : "", id);
 }
 
+void link_explain_full(const struct link *link, char *why, size_t why_size)
+{
+    if (link->full == WIRE__FULLNESS__AT_MAX_DISK)
+        snprintf(why, why_size,
+                 "the store of node %s is full, at its --max-disk; consume or purge messages, or "
+                 "raise that limit",
+                 link->id);
+    else
+        snprintf(why, why_size,
+                 "the file system of node %s is full; consume or purge messages, or make room on "
+                 "the disk that holds its data folder",
+                 link->id);
+}
+
+bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
+{
+    VECTOR_EACH (replica, &ledger->logs[LOG_MESSAGES].replicas) {
+        if (replica->in_stripe && replica->link->up && replica->link->full) {
+            link_explain_full(replica->link, why, why_size);
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool blame_brokers(const struct log *log, char *why, size_t why_size)
 {
     char missing[256] = "";
     char damaged[256] = "";
+    const struct link *full = NULL;
     uint32_t lost = 0;
     VECTOR_EACH (replica, &log->replicas) {
         if (!replica->in_stripe)
             continue;
-        if (!replica->link->up || replica->failing)
+        if (replica->link->up && replica->failing && replica->link->full)
+            full = replica->link;
+        else if (!replica->link->up || replica->failing)
             add_name(missing, sizeof(missing), replica->link->id);
         else if (recovery_doubts(log, replica))
             add_name(damaged, sizeof(damaged), replica->link->id);
@@ -31,7 +59,9 @@ static bool blame_brokers(const struct log *log, char *why, size_t why_size)
     }
     if (!lost || lost <= log->placement->ring->plan.replicas - placement_quorum(log->placement))
         return false;
-    if (*damaged)
+    if (full)
+        link_explain_full(full, why, why_size);
+    else if (*damaged)
         snprintf(why, why_size, "the end of the log is damaged on %s%s%s", damaged,
                  *missing ? ", and these nodes are missing: " : "", missing);
     else

@@ -4,20 +4,16 @@
 #define SHARDQ_SERVER_CAPACITY_H
 
 #include "broker/lmdb_store.h"
+#include "proto/peer.pb-c.h"
 
 struct capacity {
     uint64_t max_disk_bytes; /* 0 for no limit */
     uint64_t system_bytes;   /* the file system's size; 0 if that is not known */
     uint64_t system_free_bytes;
-};
-
-enum fullness {
-    FULLNESS_NONE,
-    FULLNESS_LIMIT, /* --max-disk */
-    FULLNESS_SYSTEM,
+    uint64_t waiting_bytes; /* of messages on their way into the store */
 };
 
 /* A store that `was_full` needs a little more room than it had then, so that it does not flap. */
-enum fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage, bool was_full);
+Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage, bool was_full);
 
 #endif

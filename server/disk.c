@@ -35,7 +35,7 @@ struct disk {
     struct capacity capacity;
     uint64_t measured_ms;
     uint64_t measured_file_bytes;
-    enum fullness fullness;
+    Wire__Fullness fullness;
 
     bool has_reported;
     struct node_disk reported;
@@ -109,6 +109,7 @@ uint64_t disk_store_id(const struct disk *disk)
 
 void disk_add(struct disk *disk, struct broker_job *job)
 {
+    disk->capacity.waiting_bytes += job->adds_messages ? job->size : 0;
     lmdb_workers_add(disk->workers, job);
 }
 
@@ -140,6 +141,7 @@ static void return_jobs(struct disk *disk, struct node *node, struct instant now
         meet_problem(disk, &problem, false);
     for (struct broker_job *job = jobs, *next; job; job = next) {
         next = job->next;
+        disk->capacity.waiting_bytes -= job->adds_messages ? job->size : 0;
         if (job->store_damaged)
             meet_problem(disk, &in_job, true);
         node_disk_done(node, now, job);
@@ -157,28 +159,28 @@ static void read_findings(struct disk *disk)
 static void judge_space(struct disk *disk, struct lmdb_usage usage, struct instant now)
 {
     struct statvfs system;
-    if (usage.file_bytes != disk->measured_file_bytes ||
+    if (usage.file_bytes + usage.ahead_bytes != disk->measured_file_bytes ||
         now.steady_ms >= disk->measured_ms + MEASURE_EVERY_MS) {
         if (fstatvfs(disk->folder->directory, &system) == 0) {
             disk->capacity.system_bytes = system.f_blocks * system.f_frsize;
             disk->capacity.system_free_bytes = system.f_bavail * system.f_frsize;
         }
         disk->measured_ms = now.steady_ms;
-        disk->measured_file_bytes = usage.file_bytes;
+        disk->measured_file_bytes = usage.file_bytes + usage.ahead_bytes;
     }
-    enum fullness before = disk->fullness;
-    disk->fullness = capacity_judge(disk->capacity, usage, before != FULLNESS_NONE);
+    Wire__Fullness before = disk->fullness;
+    disk->fullness = capacity_judge(disk->capacity, usage, before != WIRE__FULLNESS__ROOMY);
     if (disk->fullness == before)
         return;
-    if (disk->fullness == FULLNESS_NONE)
+    if (disk->fullness == WIRE__FULLNESS__ROOMY)
         log_event(NODE_INFO, "the store has room again");
     else
         log_event(NODE_WARNING,
                   "the store is full at %" PRIu64 " MiB, and enqueues are refused. Dequeue or "
                   "purge messages, or %s.",
                   usage.used_bytes >> 20,
-                  disk->fullness == FULLNESS_LIMIT ? "raise --max-disk"
-                                                   : "make room on its file system");
+                  disk->fullness == WIRE__FULLNESS__AT_MAX_DISK ? "raise --max-disk"
+                                                                : "make room on its file system");
 }
 
 enum disk_state disk_report(struct disk *disk, struct node *node, struct instant now)
@@ -189,11 +191,11 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
         if (disk->scrubber)
             read_findings(disk);
     }
-    struct lmdb_usage usage = lmdb_store_usage(disk->opened.store);
+    struct lmdb_usage usage = lmdb_workers_usage(disk->workers);
     judge_space(disk, usage, now);
     struct node_disk current = {
         .stored_bytes = usage.used_bytes,
-        .full = disk->fullness != FULLNESS_NONE,
+        .full = disk->fullness,
         .verifying = disk->findings.verifying,
         .damage_found = disk->findings.damaged_blocks + disk->damaged,
     };
@@ -209,7 +211,9 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
 
 uint64_t disk_deadline_ms(const struct disk *disk)
 {
-    return disk->fullness == FULLNESS_SYSTEM ? disk->measured_ms + WATCH_FULL_SYSTEM_MS : NEVER;
+    return disk->fullness == WIRE__FULLNESS__FILE_SYSTEM_FULL
+               ? disk->measured_ms + WATCH_FULL_SYSTEM_MS
+               : NEVER;
 }
 
 void disk_release_memory(struct disk *disk)

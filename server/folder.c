@@ -184,7 +184,10 @@ bool folder_open(struct folder *folder, const char *path)
     if (folder->directory < 0)
         return LOG_FAILURE(
             "cannot use '%s' as the data folder: %m. Choose another with --data DIR.", path);
-    return take_lock(folder) && read_identity(folder);
+    /* Whenever a compaction was cut short, the store in its place is whole and the other is spare.
+     */
+    return take_lock(folder) && read_identity(folder) &&
+           (!folder_has(folder, FOLDER_COMPACTING) || folder_delete(folder, FOLDER_COMPACTING));
 }
 
 void folder_close(struct folder *folder)

@@ -7,6 +7,7 @@
 
 #define FOLDER_STORE "store"
 #define FOLDER_DAMAGED_STORE "store.damaged"
+#define FOLDER_COMPACTING "store.compacting"
 #define FOLDER_METADATA "metadata"
 #define FOLDER_METADATA_COPY "metadata-copy"
 

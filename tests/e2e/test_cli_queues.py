@@ -38,7 +38,7 @@ def test_an_illegal_name_is_refused_and_leaves_nothing(node, name):
 
 def test_settings_are_created_shown_and_updated(node):
     flags = "--partitions 3 --unordered --lease 1m --max-deliveries 4 --dead-letter dead"
-    flags += " --dedup-window 1h --ttl 4d --retain 2s --stripe 8 --delay 500ms"
+    flags += " --dedup-window 1h --ttl 4d --retain 2s --stripe 8 --delay 500ms --rate 70"
     settings = {
         "partitions": 3,
         "unordered": True,
@@ -50,6 +50,7 @@ def test_settings_are_created_shown_and_updated(node):
         "retain_ms": 2000,
         "stripe": 8,
         "delay_ms": 500,
+        "rate": 70,
     }
     for _ in range(2):
         node.run("queue", "create", "q", *flags.split())

@@ -352,7 +352,7 @@ void disk_flip_bit(struct disk *disk)
 void disk_set_full(struct disk *disk, bool full)
 {
     TRACE(disk->world, "%s has %s", machine_name(disk->machine), full ? "a full disk" : "room");
-    disk->report.full = full;
+    disk->report.full = full ? WIRE__FULLNESS__AT_MAX_DISK : WIRE__FULLNESS__ROOMY;
     report(disk);
 }
 

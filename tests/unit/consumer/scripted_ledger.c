@@ -1,5 +1,7 @@
 #include "tests/unit/consumer/scripted_ledger.h"
 
+#include <stdio.h>
+
 #include "base/invariant.h"
 
 enum {
@@ -90,8 +92,10 @@ bool ledger_has_room(const struct ledger *ledger)
     return !ledger->crowded;
 }
 
-const char *ledger_full_broker(const struct ledger *ledger)
+bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
 {
+    if (ledger->full_broker)
+        snprintf(why, why_size, "%s is full", ledger->full_broker);
     return ledger->full_broker;
 }
 
