@@ -67,6 +67,8 @@ struct node_io {
     /* The data folder is this cluster's from now on: store that durably before returning. */
     void (*bind)(void *context, uint64_t cluster_id);
     void (*log)(void *context, enum node_log_level level, const char *text);
+    /* What waits to be written to clients, kept up to date at each send. May be NULL. */
+    const _Atomic size_t *unsent_bytes;
 };
 
 struct node *node_create(const struct node_config *config, const struct node_io *io,

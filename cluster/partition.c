@@ -1,5 +1,6 @@
 /* Running the partitions that this node owns: a ledger from the takeover on, and a coordinator on
  * it once it is open. A partition steps only when something has woken it, so idle ones are free. */
+#include "cluster/budget.h"
 #include "cluster/state.h"
 
 #include <inttypes.h>
@@ -68,7 +69,7 @@ static void host_transfer(void *node, uint64_t target, const Wire__Transfer *tra
 
 void partitions_init_hosts(struct node *node)
 {
-    size_t share = node->config.max_memory_bytes / 32;
+    uint64_t memory = node->config.max_memory_bytes;
     node->ledger_host = (struct ledger_host){
         .context = node,
         .send = host_send,
@@ -76,10 +77,10 @@ void partitions_init_hosts(struct node *node)
         .swap = host_swap,
         .node_id = node->config.id,
         .round_bytes = node->config.round_bytes,
-        .uncommitted_limit_bytes = 3 * share,
-        .lag_limit_bytes = share,
-        .fetch_limit_bytes = share,
-        .cache.limit_bytes = 2 * share,
+        .uncommitted_limit_bytes = budget_bytes(memory, BUDGET_UNCOMMITTED),
+        .lag_limit_bytes = budget_bytes(memory, BUDGET_LAG),
+        .fetch_limit_bytes = budget_bytes(memory, BUDGET_FETCHES),
+        .cache.limit_bytes = budget_bytes(memory, BUDGET_CACHE),
         .move_bytes_per_second = node->config.move_bytes_per_second,
     };
     node->coordinator_host = (struct coordinator_host){
@@ -90,9 +91,10 @@ void partitions_init_hosts(struct node *node)
         .transfer = host_transfer,
         .may_return = rights_to_return,
         .round_bytes = node->config.round_bytes,
-        .index_limit_bytes = 10 * share,
-        .table_limit_bytes = 8 * share,
-        .reply_limit_bytes = 2 * share,
+        .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),
+        .table_limit_bytes = budget_bytes(memory, BUDGET_TABLE),
+        .reply_limit_bytes = budget_bytes(memory, BUDGET_ANSWERS) / 2,
+        .unsent_bytes = node->io.unsent_bytes,
     };
 }
 

@@ -11,7 +11,6 @@
 
 enum {
     SWEEP_MS = 200,
-    MAX_REQUESTS = 1 << 17, /* in progress on the node */
     CROWDED_RETRY_MS = 100,
 };
 
@@ -35,8 +34,10 @@ struct connection *connection_ensure(struct node *node, uint64_t id)
 
 static void detach(struct request *request)
 {
-    if (request->connection)
+    if (request->connection) {
         DL_DELETE(request->connection->requests, request);
+        request->connection->request_bytes -= request->charged_bytes;
+    }
     request->connection = NULL;
     request->call.abandoned = true;
 }
@@ -104,6 +105,7 @@ void request_respond(struct node *node, struct request *request, Wire__Response 
 void request_free(struct node *node, struct request *request)
 {
     detach(request);
+    node->request_bytes -= request->charged_bytes;
     arena_free(&request->arena);
     free(request);
     node->requests--;
@@ -229,14 +231,11 @@ static void dispatch(struct node *node, struct request *request, struct slice me
              op == WIRE__REQUEST__OP_PROVE)
         request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
                      "shardq %s has no such operation; upgrade the server", SHARDQ_VERSION);
-    else if (!rights_admit(node, request))
+    else if (!rights_admit(node, request) || !admission_admit(node, request))
         return;
     else if (node->phase != NODE_RUNNING && node->phase != NODE_LEAVING)
         request_fail(node, request, WIRE__STATUS__UNAVAILABLE, "node %s is not ready: %s",
                      node->config.id, node_problem(node));
-    else if (node->requests > MAX_REQUESTS)
-        request_fail(node, request, WIRE__STATUS__BUSY,
-                     "the node has too many requests in progress");
     else if (for_partition(request))
         routing_request(node, request, message);
     else
@@ -248,6 +247,7 @@ void request_arrived(struct node *node, struct connection *connection, const Wir
 {
     struct request *request = NEW(struct request);
     node->requests++;
+    request->arena.cap_bytes = message.size + LIMIT_DECODED_GROWTH_BYTES;
     request->call.request =
         arena_decode(&request->arena, &wire__request__descriptor, message.data, message.size);
     if (!request->call.request) {

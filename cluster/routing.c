@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 enum {
-    CONGESTED_HEARTBEATS = 4
+    CONGESTED_HEARTBEATS = 4,
+    MOST_QUERIES = 256, /* beyond these, a partition that a client names is left to the watch */
 };
 
 Wire__Route routing_route(const struct node *node, uint64_t partition_id)
@@ -167,7 +168,7 @@ void routing_request(struct node *node, struct request *request, struct slice me
     } else if (!partition) {
         struct query *query = query_create(QUERY_REFRESH, METADATA_GET);
         query_check(query, key_of_partition(decoded->partition), 0);
-        if (node->ledger_host.metadata_down)
+        if (node->ledger_host.metadata_down || HASH_COUNT(node->queries) > MOST_QUERIES)
             query_free(query);
         else
             query_send(node, query);

@@ -12,6 +12,7 @@
  *   partition.c   running those that it owns
  *   deletion.c    dropping the partitions of a deleted queue
  *   requests.c    clients' requests: holding, answering, abandoning
+ *   admission.c   how many may be in progress
  *   routing.c     getting a request to its partition's owner
  *   queues.c      making, changing and deleting queues; settings.c has their rules
  *   planner.c     proposing epochs; wishes.c takes the operator's commands for it
@@ -117,6 +118,7 @@ struct connection {
     const struct access_key *key; /* once it is greeted, unless the node has no keys */
     struct claim *claim;          /* while it is challenged */
     struct request *requests;
+    size_t request_bytes;
     VECTOR(struct peer *) forwarded_to;
     UT_hash_handle hh;
 };
@@ -127,6 +129,7 @@ struct request {
     struct connection *connection; /* NULL once it is abandoned */
     uint64_t client;               /* if it was forwarded */
     uint64_t arrived_at_ms;
+    size_t charged_bytes; /* to the request_bytes of the node and of its connection */
     struct request *prev, *next;
 };
 
@@ -226,6 +229,7 @@ struct node {
     struct connection loopback;
     VECTOR(struct frame *) loopback_frames;
     size_t requests;
+    size_t request_bytes;
     uint64_t sweep_at_ms;
 
     bool planning;
@@ -390,6 +394,10 @@ void request_fail(struct node *node, struct request *request, Wire__Status statu
 void request_query_done(struct node *node, const struct query *query,
                         enum metadata_outcome outcome);
 void requests_step(struct node *node);
+
+/* admission.c */
+/* If false, the request has been refused and freed. */
+bool admission_admit(struct node *node, struct request *request);
 
 /* routing.c */
 Wire__Route routing_route(const struct node *node, uint64_t partition_id);

@@ -35,6 +35,8 @@ struct coordinator_host {
     size_t index_share_bytes;              /* the groups' indexes, each counted up to its share */
     size_t table_limit_bytes, table_bytes; /* sessions, their answers, and dedup ids */
     size_t reply_limit_bytes, reply_bytes; /* answers that are being put together */
+    const _Atomic size_t
+        *unsent_bytes; /* those that clients have yet to read count too; may be NULL */
 };
 
 /* `queue` stays valid until the next coordinator_configure(). */

@@ -10,7 +10,9 @@ enum {
 
 bool reply_may_begin(struct coordinator *self)
 {
-    if (self->host->reply_bytes <= self->host->reply_limit_bytes)
+    const struct coordinator_host *host = self->host;
+    size_t unsent_bytes = host->unsent_bytes ? *host->unsent_bytes : 0;
+    if (host->reply_bytes + unsent_bytes <= host->reply_limit_bytes)
         return true;
     state_wake(self, self->now.steady_ms + BUDGET_RETRY_MS);
     return false;
@@ -135,6 +137,9 @@ static void prefetch(struct coordinator *self, const struct ranges *seqs, size_t
 
 enum filling reply_fill(struct coordinator *self, struct reply *reply)
 {
+    /* Any number may have begun while their reads were on their way, and they took nothing. */
+    if (!reply->charged_bytes && reply->seqs.count && !reply_may_begin(self))
+        return FILL_WAITING;
     enum filling filling = FILLED;
     size_t index = ranges_search(&reply->seqs, reply->passed + 1);
     while (filling == FILLED && index < reply->seqs.count && reply->weight < LIMIT_ANSWER_BYTES) {

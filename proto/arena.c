@@ -64,7 +64,9 @@ void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, 
                    size_t size)
 {
     ProtobufCAllocator allocator = {allocate_field, keep_field, arena};
-    arena->cap_bytes = arena->used_bytes + size * DECODED_GROWTH + DECODED_SLACK_BYTES;
+    size_t cap_bytes = arena->used_bytes + size * DECODED_GROWTH + DECODED_SLACK_BYTES;
+    if (!arena->cap_bytes || cap_bytes < arena->cap_bytes)
+        arena->cap_bytes = cap_bytes;
     void *message = protobuf_c_message_unpack(type, &allocator, size, data);
     arena->cap_bytes = 0;
     return message;

@@ -16,7 +16,8 @@ struct arena {
 void *arena_allocate(struct arena *arena, size_t size);
 void arena_free(struct arena *arena);
 
-/* Decodes into `arena`, capped in proportion to `size`. NULL if the bytes are malformed. */
+/* Decodes into `arena`, capped in proportion to `size` or by its own cap, which ends with that.
+ * NULL if the bytes are malformed. */
 void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
                    size_t size);
 

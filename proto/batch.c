@@ -66,6 +66,9 @@ Wire__Status batch_check(const Wire__Batch *batch, const char **error)
         return refuse(WIRE__STATUS__TOO_LARGE,
                       "an atomic batch may be at most 16 MiB and 1048576 messages; split it",
                       error);
+    if (batch->n_header_sizes / 2 > LIMIT_BATCH_HEADERS)
+        return refuse(WIRE__STATUS__TOO_LARGE,
+                      "an atomic batch may have at most 2097152 headers; split it", error);
     Wire__Status status = WIRE__STATUS__OK;
     struct batch_cursor cursor = {.batch = batch};
     for (struct batch_row row; status == WIRE__STATUS__OK && batch_next(&cursor, &row);)

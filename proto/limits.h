@@ -12,7 +12,9 @@ enum {
     LIMIT_MESSAGE_BYTES = 1 << 20, /* body, header names and header values */
     LIMIT_BATCH_BYTES = 16 << 20,  /* the same with keys and dedup ids, over one batch */
     LIMIT_BATCH_MESSAGES = 1 << 20,
+    LIMIT_BATCH_HEADERS = 1 << 21,
     LIMIT_FRAME_BYTES = 32 << 20,
+    LIMIT_DECODED_GROWTH_BYTES = 32 << 20, /* more than the columns of any legal batch need */
     LIMIT_ANSWER_BYTES = 2 << 20, /* a take or peek stops at the message that passes this */
     LIMIT_ANSWER_MESSAGES = 1 << 16,
     LIMIT_HEADERS = 64,

@@ -212,8 +212,8 @@ void machine_start(struct machine *machine)
     if (machine->node)
         return;
     struct node_config config = configure(machine);
-    struct node_io io = {machine, io_dial,     io_send, io_close,
-                         io_disk, io_metadata, io_bind, io_log};
+    struct node_io io = {machine,     io_dial, io_send, io_close, io_disk,
+                         io_metadata, io_bind, io_log,  NULL};
     TRACE(world, "%s starts on store %lx", config.id, config.store_id);
     world->hosts[machine->host].life++;
     machine->installed = true;
