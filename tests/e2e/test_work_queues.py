@@ -5,7 +5,7 @@ import time
 from datetime import datetime
 
 import pytest
-from harness import wait_for
+from harness import wait_for, wire
 
 NOTHING = 3
 MIB = 1 << 20
@@ -128,8 +128,9 @@ def test_without_a_dead_letter_queue_a_key_waits_for_an_operator(node):
 
 
 def test_leased_messages_come_back_in_order_after_their_owner_is_cut_off(cluster):
-    expected = [str(i) for i in range(40)]
-    cluster.run("enqueue", "q", *expected)
+    expected = [str(i).ljust(50_000, "x") for i in range(40)]
+    cluster.run("enqueue", "q", stdin="\n".join(expected))
+    assert stored_bytes(cluster) > 4 * MIB
     dropped = receive(cluster, "q", "--lease", "2s")
     assert bodies(dropped) == expected
     owner = cluster.owner("q")
@@ -142,6 +143,7 @@ def test_leased_messages_come_back_in_order_after_their_owner_is_cut_off(cluster
     settle(cluster, "ack", "q", again)
     state = show(cluster, "q")
     assert (state["depth"], state["leased"], state["partitions"][0]["pointer"]) == (0, 0, 40)
+    wait_for(lambda: stored_bytes(cluster) < MIB // 2, "every replica to give the space back")
 
 
 def test_a_dedup_id_outlives_its_message_and_a_restart_but_not_its_window(node):
@@ -199,13 +201,26 @@ def test_a_receipt_from_a_deleted_queue_cannot_harm_its_namesake(node):
     assert show(node, "q")["leased"] == 1
 
 
-def test_delivery_counts_survive_many_nacks_and_a_restart(node):
+def test_endless_nacks_leave_no_more_to_store_or_to_replay(node):
+    """A restart replays the journal that is stored, so its time levels off with the store."""
     node.run("queue", "create", "q", "--unordered")
     node.run("enqueue", "q", stdin="x\n" * 1000)
-    for _ in range(10):
-        settle(node, "nack", "q", receive(node, "q", count=1000))
+    stored = []
+    with wire.Wire(node.address) as worker:
+        session = worker.open_session("q")
+        for number in range(1, 501):
+            take = {wire.NUMBER: number, wire.SETTLED: number - 1, wire.TAKE: {1: 1000, 3: 1}}
+            taken = wire.decode(worker.ask(session | take)[23])
+            # Apart, so that the journal cannot write them as one range.
+            for first in (1, 2):
+                seqs = b"".join(map(wire.varint, range(first, 1001, 2)))
+                nack = {1: 1, 3: taken[6], 4: seqs, 5: wire.varint(taken[7]) * 500}
+                assert worker.ask(session | {wire.SETTLE: nack})[24] == b""
+            if number % 10 == 0:
+                stored.append(stored_bytes(node))
+    assert max(stored[25:]) < 1.5 * max(stored[:25]) < MIB, stored
     node.restart()
-    assert {each["deliveries"] for each in receive(node, "q", count=1000)} == {11}
+    assert {each["deliveries"] for each in receive(node, "q", count=1000)} == {501}
 
 
 def test_space_is_reused_around_messages_that_are_never_acked(lab):
@@ -216,6 +231,8 @@ def test_space_is_reused_around_messages_that_are_never_acked(lab):
         assert len(receive(node, "q", "--lease", "1h", count=1)) == 1
         assert len(node.run("dequeue", "q", "--all").lines) == 9_999
         wait_for(lambda: stored_bytes(node) < 16 * MIB, "the consumed messages to be trimmed")
+    wait_for(lambda: stored_bytes(node) < 2 * MIB, "only the ten live blocks to be left")
+    assert node.disk_bytes() < 48 * MIB
     node.restart()
     assert [each["seq"] for each in node.run("peek", "q", "--all", "--json").objects] == list(
         range(1, 100_000, 10_000)
