@@ -130,7 +130,7 @@ def test_without_a_dead_letter_queue_a_key_waits_for_an_operator(node):
 def test_leased_messages_come_back_in_order_after_their_owner_is_cut_off(cluster):
     expected = [str(i).ljust(50_000, "x") for i in range(40)]
     cluster.run("enqueue", "q", stdin="\n".join(expected))
-    assert stored_bytes(cluster) > 4 * MIB
+    wait_for(lambda: stored_bytes(cluster) > 5 * MIB, "every replica to report its share")
     dropped = receive(cluster, "q", "--lease", "2s")
     assert bodies(dropped) == expected
     owner = cluster.owner("q")
