@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from harness import BINARY, Cluster, Node, wait_for
+from harness import Cluster, Node, wait_for
 
 MIB = 1 << 20
 LINE = "x" * 1023 + "\n"
@@ -129,7 +129,7 @@ def test_announced_frames_take_no_memory(node):
         connection.close()
 
 
-@pytest.mark.skipif(b"__asan_init" in BINARY.read_bytes(), reason="ASan keeps freed memory")
+@pytest.mark.release  # ASan keeps freed memory
 def test_an_idle_node_gives_its_memory_back_though_it_has_a_backlog(node):
     node.run("enqueue", "q", stdin=LINE * 48 * 1024)
     wait_for(lambda: node.memory("VmRSS") < 16 * MIB, lambda: f"less than {node.memory('VmRSS')}")

@@ -8,3 +8,4 @@ target_link_libraries(shardq_sim shardq_memory_store shardq_cluster shardq_clien
 
 add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 300)
 add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 30 --twice)
+set_tests_properties(sim_survives_faults sim_gives_one_trace_for_one_seed PROPERTIES LABELS sim)

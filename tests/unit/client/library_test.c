@@ -51,20 +51,22 @@ static void kill_server(void)
     waitpid(server.pid, NULL, 0);
 }
 
-static unsigned free_port(void)
+/* A bound port is given to nobody else, yet a server with SO_REUSEADDR may listen on it. The
+ * reservation ends with the test's process. */
+static unsigned reserve_port(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof(address);
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert(bind(fd, (struct sockaddr *)&address, size) == 0 &&
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    ck_assert(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+              bind(fd, (struct sockaddr *)&address, size) == 0 &&
               getsockname(fd, (struct sockaddr *)&address, &size) == 0);
-    close(fd);
     return ntohs(address.sin_port);
 }
 
 static void set_up(void)
 {
-    unsigned port = free_port();
+    unsigned port = reserve_port();
     snprintf(server.folder, sizeof(server.folder), "/tmp/shardq-client-XXXXXX");
     ck_assert_ptr_nonnull(mkdtemp(server.folder));
     snprintf(server.address, sizeof(server.address), "127.0.0.1:%u", port);
