@@ -28,3 +28,5 @@ foreach(name reading ring_change takeover)
 endforeach()
 
 add_test(NAME every_mutation_still_applies COMMAND ${PROJECT_SOURCE_DIR}/scripts/mutate --list)
+add_test(NAME folders_and_cores_keep_their_rules
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/structure ${PROJECT_BINARY_DIR})
