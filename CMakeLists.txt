@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
-project(shardq VERSION 0.1.0 LANGUAGES C)
+project(shardq VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A sharded, replicated, strictly ordered message queue")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -32,6 +33,7 @@ include(cmake/folders.cmake)
 foreach(folder base proto access ring broker sequencer consumer cluster metadata client server cli)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(packaging)
 
 if(SHARDQ_TESTS)
   enable_testing()

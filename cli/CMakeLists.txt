@@ -5,4 +5,3 @@ add_executable(shardq_program program/main.c)
 target_link_libraries(shardq_program shardq_cli)
 set_target_properties(shardq_program PROPERTIES OUTPUT_NAME shardq
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-install(TARGETS shardq_program)

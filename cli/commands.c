@@ -9,8 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* In the order of the help. */
-static const struct command *const commands[] = {
+const struct command *const commands[] = {
     /* servers */
     &serve_command,
     &dev_cluster_command,

@@ -57,6 +57,9 @@ extern const struct command version_command;
 #define SEQ_ID_ARGUMENT ((struct option_spec){.kind = OPTION_NUMBER, .least = 1, .most = INT64_MAX})
 // clang-format on
 
+/* In the order of the help, and ending in NULL. */
+extern const struct command *const commands[];
+
 /* Returns the exit status. */
 int commands_run(int argc, char **argv);
 

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-static const char *value_name(const struct option_spec *spec)
+const char *help_value_name(const struct option_spec *spec)
 {
     static const char *const by_kind[] = {
         [OPTION_SWITCH] = "",   [OPTION_TEXT] = "TEXT",   [OPTION_LIST] = "TEXT",
@@ -28,10 +28,10 @@ void help_for_command(const struct invocation *call)
     for (size_t i = 0; i < call->value_count; i++) {
         const struct option_spec *spec = call->values[i].spec;
         if (spec->fallback)
-            table_row(&table, "  --%s %s\t%s (default: %s)", spec->name, value_name(spec),
+            table_row(&table, "  --%s %s\t%s (default: %s)", spec->name, help_value_name(spec),
                       spec->help, spec->fallback);
         else
-            table_row(&table, "  --%s %s\t%s", spec->name, value_name(spec), spec->help);
+            table_row(&table, "  --%s %s\t%s", spec->name, help_value_name(spec), spec->help);
     }
     table_print(&table);
     printf("\nExample:\n  %s\n", command->example);

@@ -10,7 +10,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-static const struct option_spec client_options[] = {
+const struct option_spec client_options[] = {
     {"server", OPTION_TEXT, "HOST:PORT,...", .help = "nodes to ask; any one live node is enough",
      .fallback = "127.0.0.1:7470"},
     {"timeout", OPTION_DURATION, .help = "how long to retry without progress", .fallback = "30s",
@@ -18,7 +18,7 @@ static const struct option_spec client_options[] = {
     {0},
 };
 
-static const struct option_spec common_options[] = {
+const struct option_spec common_options[] = {
     {"json", OPTION_SWITCH, .help = "print one JSON object a line"},
     {"yes", OPTION_SWITCH, .help = "never ask for confirmation"},
     {"help", OPTION_SWITCH, .help = "show this help"},

@@ -21,6 +21,10 @@ struct option_value {
     uint64_t number;
 };
 
+/* What client commands, and all commands, have beside their own. Each ends in {0}. */
+extern const struct option_spec client_options[];
+extern const struct option_spec common_options[];
+
 /* Lists the options of `command`, all unset. */
 void invocation_begin(struct invocation *call, const struct command *command);
 /* Reads flags and arguments from argv[1] on, then the other sources unless --help is among the
