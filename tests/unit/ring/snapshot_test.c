@@ -63,7 +63,7 @@ START_TEST(a_decoded_snapshot_is_the_one_that_was_built)
 static uint64_t position(const char *name, uint32_t number)
 {
     char text[128];
-    snprintf(text, sizeof(text), "%s#%u", name, number);
+    snprintf(text, sizeof(text), "%.*s#%u", LIMIT_NAME_BYTES, name, number);
     return XXH3_64bits_withSeed(text, strlen(text), small_plan.seed);
 }
 
