@@ -1,6 +1,7 @@
 """The Python package while nodes die, freeze and refuse."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -121,3 +122,28 @@ def test_a_session_that_the_owner_has_forgotten_is_replaced(node):
         for seq, send in enumerate([queue.enqueue, lambda body: producer.send(body).result()], 1):
             producer._engine.run(forget())
             assert send("x").seq == seq
+
+
+def test_a_producer_outwaits_a_rate_limit_and_a_single_call_does_not(node):
+    with shardq.Client(node.address, timeout=2) as client:
+        queue = client.queue("q")
+        queue.create(rate=1)
+        queue.enqueue_batch(["x"] * 1000)
+        with queue.producer() as producer:
+            tickets = [producer.send(str(number)) for number in range(20)]
+            with pytest.raises(shardq.Unavailable, match="rate limit of 1 "):
+                queue.enqueue("late")
+            assert not any(ticket.done() for ticket in tickets)
+            queue.update(rate=0)
+    assert [ticket.result().seq for ticket in tickets] == list(range(1001, 1021))
+
+
+def test_a_producer_cuts_its_batches_to_the_rate(node):
+    with shardq.Client(node.address) as client:
+        queue = client.queue("q")
+        queue.create(rate=200)
+        began = time.monotonic()
+        with queue.producer() as producer:
+            for _ in range(400):
+                producer.send("x")
+        assert time.monotonic() - began > (400 - 200 - 21) / 200

@@ -5,7 +5,9 @@ unknown outcome.
 """
 
 import asyncio
+import contextlib
 import time
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 
 from shardq import _errors as errors
@@ -35,6 +37,28 @@ REFUSALS: dict[int, type[errors.Refused]] = {
 }
 
 
+class Pipeline:
+    """Enqueues that wait for each other, so that progress for one is progress for all."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._timers: set[asyncio.Timeout] = set()
+
+    @contextlib.asynccontextmanager
+    async def timeout(self) -> AsyncIterator[None]:
+        async with asyncio.timeout(self._timeout) as timer:
+            self._timers.add(timer)
+            try:
+                yield
+            finally:
+                self._timers.remove(timer)
+
+    def note_progress(self, in_seconds: float = 0) -> None:
+        for timer in self._timers:
+            if not timer.expired():
+                timer.reschedule(asyncio.get_running_loop().time() + in_seconds + self._timeout)
+
+
 @dataclass
 class Path:
     """The way to a partition's owner, or with no partition to any node."""
@@ -57,13 +81,14 @@ class Path:
             request, partition=partition, term=self.route.term, version=self.version, forward=True
         )
 
-    async def ask(self, request: wire.Request) -> wire.Response:
-        return await Exchange(self, request).run()
+    async def ask(self, request: wire.Request, pipeline: Pipeline | None = None) -> wire.Response:
+        return await Exchange(self, request, pipeline).run()
 
 
 class Exchange:
-    def __init__(self, path: Path, request: wire.Request) -> None:
+    def __init__(self, path: Path, request: wire.Request, pipeline: Pipeline | None) -> None:
         self._path = path
+        self._pipeline = pipeline
         self._request = request
         self._wait = request.await_.wait_ms / 1000 if request.await_ else 0
         self._may_have_run = False
@@ -71,8 +96,9 @@ class Exchange:
         self._problem: errors.Refused = errors.Unavailable("no answer in time; see `shardq status`")
 
     async def run(self) -> wire.Response:
+        seconds = self._path.nodes.timeout + self._wait
         try:
-            async with asyncio.timeout(self._path.nodes.timeout + self._wait):
+            async with self._pipeline.timeout() if self._pipeline else asyncio.timeout(seconds):
                 response = await self._persist()
         except TimeoutError:
             raise self._doubted(self._problem) from None
@@ -110,6 +136,8 @@ class Exchange:
                     raise self._doubted(self._problem)
             if response:
                 path.learn(response.route)
+                if self._pipeline and (response.status == Status.OK or response.throttled):
+                    self._pipeline.note_progress(response.retry_after_ms / 1000)
                 if response.status not in (Status.MOVED, Status.BUSY, Status.UNAVAILABLE):
                     path.link = link
                     return response

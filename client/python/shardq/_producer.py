@@ -5,6 +5,7 @@ batches in flight may each retry by themselves, and none can be stored behind on
 """
 
 import asyncio
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from typing import Self
 from shardq import _wire as wire
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, OutcomeUnknown, Unavailable
-from shardq._exchange import SessionLost
+from shardq._exchange import Pipeline, SessionLost
 from shardq._listing import abandon
 from shardq._messages import Enqueued, Row, pack, results
 from shardq._partition import Partition, Session
@@ -23,6 +24,7 @@ BATCH_BYTES = 256 << 10
 WINDOW_BYTES = 8 << 20
 ROW_BYTES = 64  # what a message weighs beyond its bytes
 BATCHES_IN_FLIGHT = 4
+BATCHES_A_SECOND = 10  # at a queue's rate limit, which lets a batch of any size through whole
 
 
 @dataclass
@@ -39,6 +41,7 @@ class Batch:
 @dataclass
 class Lane:
     partition: Partition
+    pipeline: Pipeline
     held: deque[Batch] = field(default_factory=deque)  # under the producer's lock, as is `running`
     running: bool = False
     flying: deque[tuple[Batch, asyncio.Task[wire.Response]]] = field(default_factory=deque)
@@ -77,8 +80,10 @@ class Producer:
     def __init__(self, engine: Callable[[], Engine], queue: bytes) -> None:
         self._current_engine = engine
         self._engine = engine()
-        _, listing = self._engine.run(self._engine.look_up(queue, create=True))
-        self._lanes = [Lane(partition) for partition in listing.partitions]
+        found, listing = self._engine.run(self._engine.look_up(queue, create=True))
+        self._lanes = [Lane(each, Pipeline(each.path.nodes.timeout)) for each in listing.partitions]
+        share = found.settings.rate // len(self._lanes) // BATCHES_A_SECOND + 1
+        self._batch_messages = share if found.settings.rate else math.inf
         self._lock = threading.Condition()
         self._unanswered_bytes = 0
         self._turn = 0  # the partition for messages that may go anywhere
@@ -106,7 +111,7 @@ class Producer:
             if not lane.running:
                 self._engine.start(self._serve(lane))
                 lane.running = True
-            if not lane.held or lane.held[-1].size >= BATCH_BYTES:
+            if not lane.held or self._is_full(lane.held[-1]):
                 lane.held.append(Batch(lane.partition.index))
             batch = lane.held[-1]
             batch.rows.append(row)
@@ -130,6 +135,9 @@ class Producer:
         """Ctrl-C does not wait, and leaves unknown what was not acknowledged."""
         if kind is None or issubclass(kind, Exception):
             self.flush()
+
+    def _is_full(self, batch: Batch) -> bool:
+        return batch.size >= BATCH_BYTES or batch.count >= self._batch_messages
 
     def _check_process(self) -> None:
         if self._current_engine() is not self._engine:
@@ -163,14 +171,15 @@ class Producer:
         """Sends what is held, but a batch that can still grow only if nothing is in flight."""
         while len(lane.flying) < BATCHES_IN_FLIGHT:
             with self._lock:
-                if not lane.held or (lane.flying and lane.held[0].size < BATCH_BYTES):
+                if not lane.held or (lane.flying and not self._is_full(lane.held[0])):
                     lane.running = bool(lane.flying)
                     break
                 batch = lane.held.popleft()
                 if self._turn == batch.partition:
                     self._turn = (self._turn + 1) % len(self._lanes)
             request = session.number(wire.Request(enqueue=pack(batch.rows)), len(lane.flying))
-            lane.flying.append((batch, asyncio.create_task(lane.partition.path.ask(request))))
+            asking = lane.partition.path.ask(request, lane.pipeline)
+            lane.flying.append((batch, asyncio.create_task(asking)))
         return bool(lane.flying)
 
     def _recall(self, lane: Lane) -> None:

@@ -22,6 +22,7 @@ class Settings(TypedDict, total=False):
     retain: float
     paused: bool
     delay: float
+    rate: int  # messages a second that may be enqueued; 0 for no limit
 
 
 @dataclass(frozen=True)

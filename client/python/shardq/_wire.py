@@ -78,6 +78,7 @@ class Settings:
     retain_ms: Annotated[Uint64, 9] = 0
     paused: Annotated[bool, 10] = False
     delay_ms: Annotated[Uint32, 11] = 0
+    rate: Annotated[Uint32, 13] = 0
 
 
 @dataclass(frozen=True)
@@ -244,6 +245,7 @@ class Response:
     error: Annotated[str, 3] = ""
     route: Annotated[Route, 4] = Route()
     retry_after_ms: Annotated[Uint32, 5] = 0
+    throttled: Annotated[bool, 6] = False
     welcome: Annotated[Welcome, 16] = Welcome()
     queue: Annotated[Queue, 17] = Queue()
     session: Annotated[Uint64, 21] = 0
