@@ -3,12 +3,9 @@
 #include "base/memory.h"
 #include "cli/options.h"
 
-#include <locale.h>
 #include <openssl/evp.h>
 #include <stdarg.h>
 #include <unistd.h>
-#include <wchar.h>
-#include <wctype.h>
 
 static void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments)
 {
@@ -54,47 +51,6 @@ bool confirm(const struct invocation *call, const char *question)
         return true;
     report("nothing was changed");
     return false;
-}
-
-static void append_escaping(struct buffer *out, struct slice text, bool keep_layout)
-{
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
-    locale_t before = uselocale(utf8);
-    for (size_t at = 0; at < text.size;) {
-        wchar_t character = 0;
-        size_t size =
-            mbrtowc(&character, (const char *)text.data + at, text.size - at, &(mbstate_t){0});
-        bool layout = keep_layout && (character == '\n' || character == '\t');
-        if (size <= text.size - at && (iswprint((wint_t)character) || layout)) {
-            buffer_append(out, text.data + at, size);
-            at += size;
-        } else {
-            buffer_append(out, phrase("\\x%02x", text.data[at++]).text, 4);
-        }
-    }
-    uselocale(before);
-    if (utf8)
-        freelocale(utf8);
-}
-
-void append_printable(struct buffer *out, struct slice text, bool keep_layout)
-{
-    /* Most text is plain ASCII, and does not need a locale loaded. */
-    size_t plain = 0;
-    while (plain < text.size && text.data[plain] >= ' ' && text.data[plain] <= '~')
-        plain++;
-    if (plain == text.size)
-        buffer_append(out, text.data, text.size);
-    else
-        append_escaping(out, text, keep_layout);
-}
-
-const char *printable(struct buffer *scratch, struct slice text)
-{
-    scratch->size = 0;
-    append_printable(scratch, text, false);
-    *buffer_extend(scratch, 1) = 0;
-    return (const char *)scratch->data;
 }
 
 static int append_piece(const char *piece, size_t size, void *out)

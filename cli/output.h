@@ -4,7 +4,7 @@
 #ifndef SHARDQ_CLI_OUTPUT_H
 #define SHARDQ_CLI_OUTPUT_H
 
-#include "base/bytes.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/units.h"
 
@@ -19,12 +19,6 @@ __attribute__((format(printf, 3, 4))) void print_result(const struct invocation 
 
 /* Asks on a terminal, unless --yes was given. A script is never asked. */
 bool confirm(const struct invocation *call, const char *question);
-
-/* Appends text with control codes, and bytes that are not UTF-8, as \xNN. With `keep_layout`,
- * tabs and line feeds stay. */
-void append_printable(struct buffer *out, struct slice text, bool keep_layout);
-/* The same as a C string, which lasts until `scratch` is used again. */
-const char *printable(struct buffer *scratch, struct slice text);
 
 /* These take the reference to `object`, and make one line of it. */
 void append_json(struct buffer *out, json_t *object);

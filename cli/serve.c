@@ -3,6 +3,7 @@
 #include "cli/etcd_options.h"
 #include "cli/output.h"
 #include "ring/snapshot.h"
+#include "server/log.h"
 #include "server/server.h"
 
 static bool read_roles(const char *text, struct server_config *config)
@@ -22,6 +23,16 @@ static bool read_roles(const char *text, struct server_config *config)
     if (known && (config->broker || config->sequencer))
         return true;
     report("--roles must be broker, sequencer or broker,sequencer, not '%s'", text);
+    return false;
+}
+
+static bool choose_log_format(const char *text)
+{
+    bool json = strcasecmp(text, "json") == 0;
+    log_begin(json);
+    if (json || strcasecmp(text, "text") == 0)
+        return true;
+    report("--log-format must be text or json, not '%s'", text);
     return false;
 }
 
@@ -45,7 +56,8 @@ static enum exit_status run_serve(const struct invocation *call)
         .move_bytes_per_second = option_number(call, "move-rate"),
         .scrub_interval_ms = option_number(call, "scrub-interval"),
     };
-    if (!read_roles(option_text(call, "roles"), &config))
+    if (!read_roles(option_text(call, "roles"), &config) ||
+        !choose_log_format(option_text(call, "log-format")))
         return EXIT_USAGE;
     return server_run(&config, call->command_line) == 0 ? EXIT_DONE : EXIT_FAILED;
 }
@@ -79,6 +91,7 @@ static const struct option_spec serve_options[] = {
      .least = 1},
     {"scrub-interval", OPTION_DURATION, .help = "check all stored data this often (default: 1d)",
      .least = 1},
+    {"log-format", OPTION_TEXT, "FORMAT", .help = "text or json", .fallback = "text"},
     {0},
 };
 

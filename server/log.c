@@ -1,13 +1,39 @@
 #include "server/log.h"
 
+#include "base/text.h"
+
+#include <event2/event.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 
 enum {
-    TEXT_BYTES = 2048,
-    PREFIX_BYTES = 64,
+    TEXT_BYTES = 2048
 };
+
+/* It belongs to standard error, of which a process has one. */
+static bool as_json;
+
+static void log_for_libevent(int severity, const char *text)
+{
+    log_event(severity == EVENT_LOG_ERR ? NODE_ERROR : NODE_WARNING, "libevent: %s", text);
+}
+
+void log_begin(bool json)
+{
+    as_json = json;
+    event_set_log_callback(log_for_libevent);
+}
+
+static void append_time(struct buffer *line)
+{
+    struct timespec now;
+    struct tm utc;
+    char seconds[32];
+    clock_gettime(CLOCK_REALTIME, &now);
+    strftime(seconds, sizeof(seconds), "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    append_format(line, "%s.%03ldZ", seconds, now.tv_nsec / 1000000);
+}
 
 void log_event(enum node_log_level level, const char *format, ...)
 {
@@ -19,19 +45,19 @@ void log_event(enum node_log_level level, const char *format, ...)
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
 
-    struct timespec now;
-    struct tm utc;
-    clock_gettime(CLOCK_REALTIME, &now);
-    char line[PREFIX_BYTES + 4 * TEXT_BYTES];
-    size_t size = strftime(line, PREFIX_BYTES, "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    size += (size_t)snprintf(line + size, PREFIX_BYTES - size, ".%03ldZ %s ", now.tv_nsec / 1000000,
-                             levels[level]);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        if (*at < ' ' || *at == 0x7f)
-            size += (size_t)snprintf(line + size, sizeof(line) - size, "\\x%02x", *at);
-        else
-            line[size++] = (char)*at;
+    struct buffer line = {0};
+    if (as_json) {
+        append_text(&line, "{\"time\":\"");
+        append_time(&line);
+        append_format(&line, "\",\"level\":\"%s\",\"message\":", levels[level]);
+        append_quoted(&line, slice_of_text(text), false);
+        append_text(&line, "}");
+    } else {
+        append_time(&line);
+        append_format(&line, " %s ", levels[level]);
+        append_printable(&line, slice_of_text(text), false);
     }
-    line[size++] = '\n';
-    fwrite(line, 1, size, stderr);
+    append_text(&line, "\n");
+    fwrite(line.data, 1, line.size, stderr);
+    buffer_free(&line);
 }

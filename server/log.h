@@ -4,7 +4,11 @@
 
 #include "cluster/node.h"
 
-/* Control characters are escaped, so that no text can pass for another line. */
+/* With `json`, each line is an object. Call it before any thread starts. */
+void log_begin(bool json);
+
+/* Control codes and bytes that are not UTF-8 are escaped, so that no text can pass for another
+ * line. */
 __attribute__((format(printf, 2, 3))) void log_event(enum node_log_level level, const char *format,
                                                      ...);
 
