@@ -216,18 +216,23 @@ static void notice_outage(shardq_client *client)
 }
 
 /* It polls before it steps, so a request is not entrusted to a connection that closed while the
- * client was idle. */
+ * client was idle. Between calls that follow each other at once, that system call is saved. */
 bool client_turn(shardq_client *client, bool block, int fd)
 {
     struct pollfd others[] = {{.fd = client->wake_fd, .events = POLLIN},
                               {.fd = fd, .events = POLLIN}};
-    sockets_poll(&client->sockets, client->session, block ? client->deadline_ms : 0, others, 2);
+    bool just_polled =
+        block && fd < 0 && !client->deadline_ms && client->polled_at_ms == sockets_now_ms();
+    if (!just_polled)
+        sockets_poll(&client->sockets, client->session, block ? client->deadline_ms : 0, others, 2);
+    uint64_t now_ms = sockets_now_ms();
+    client->polled_at_ms = just_polled ? 0 : now_ms;
     if (others[0].revents)
         eventfd_read(client->wake_fd, &(eventfd_t){0});
     client_session_set_timeout(client->session,
                                client->interrupted ? MIN(client->timeout_ms, INTERRUPTED_TIMEOUT_MS)
                                                    : client->timeout_ms);
-    client->deadline_ms = client_session_step(client->session, sockets_now_ms());
+    client->deadline_ms = client_session_step(client->session, now_ms);
     sockets_flush(&client->sockets);
     if (client->unreachable)
         notice_outage(client);

@@ -35,6 +35,7 @@ struct shardq_client {
     struct client_session *session;
     struct sockets sockets;
     uint64_t deadline_ms; /* of the next step */
+    uint64_t polled_at_ms;
     uint32_t timeout_ms;
     void (*unreachable)(void *context, const char *problem);
     void *context;

@@ -32,7 +32,12 @@ void node_refuse(struct node *node, const char *format, ...)
 
 void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message)
 {
+    /* Encoding copies the payload, for which the other partitions need not wait. */
+    if (node->spreading)
+        lock_release(&node->lock);
     struct frame *frame = memory_must(frame_encode(message));
+    if (node->spreading)
+        lock_take(&node->lock);
     if (connection == LOOPBACK)
         VECTOR_PUSH(&node->loopback_frames, frame);
     else
@@ -69,7 +74,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     node->random = config->seed;
     node->stepped_at_ms = now.steady_ms;
     node->succession_at_ms = NEVER;
-    partitions_init_hosts(node);
+    hosts_init(node);
     set_time(node, now);
 
     node->self = peer_ensure(node, own->id);

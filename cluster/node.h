@@ -67,6 +67,10 @@ struct node_io {
     /* The data folder is this cluster's from now on: store that durably before returning. */
     void (*bind)(void *context, uint64_t cluster_id);
     void (*log)(void *context, enum node_log_level level, const char *text);
+    /* Calls `work` for each index below `count`, on any threads, and returns when all have. Those
+     * threads may make the calls above, one at a time. May be NULL. */
+    void (*spread)(void *context, void (*work)(void *argument, size_t index), void *argument,
+                   size_t count);
     /* What waits to be written to clients, kept up to date at each send. May be NULL. */
     const _Atomic size_t *unsent_bytes;
 };

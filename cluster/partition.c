@@ -1,6 +1,6 @@
 /* Running the partitions that this node owns: a ledger from the takeover on, and a coordinator on
  * it once it is open. A partition steps only when something has woken it, so idle ones are free. */
-#include "cluster/budget.h"
+#include "base/invariant.h"
 #include "cluster/state.h"
 
 #include <inttypes.h>
@@ -12,21 +12,8 @@ enum {
     DUEL_REST_MS = 1000,
 };
 
-static void host_send(void *node, struct link *link, Wire__BrokerRequest *request)
-{
-    peer_ask_broker(node, OWNER_OF(link, struct peer, link), request);
-}
-
-static const struct placement *host_placement(void *node, uint64_t epoch)
-{
-    const struct placement *placement = catalog_placement(node, epoch);
-    if (!placement)
-        queries_poll_soon(node);
-    return placement;
-}
-
-static struct query *query_for(const struct partition *partition, enum query_purpose purpose,
-                               enum metadata_op op)
+struct query *partition_query(const struct partition *partition, enum query_purpose purpose,
+                              enum metadata_op op)
 {
     struct query *query = query_create(purpose, op);
     query->partition = partition->id;
@@ -34,72 +21,9 @@ static struct query *query_for(const struct partition *partition, enum query_pur
     return query;
 }
 
-static void host_swap(void *node, uint64_t id, struct slice record, uint64_t revision,
-                      uint64_t epoch)
-{
-    struct query *query = query_for(catalog_partition(node, id), QUERY_LEDGER, METADATA_SWAP);
-    query_check(query, key_of_partition(id), revision);
-    /* No segment may open on a ring that the planner might already count as unused. */
-    if (epoch)
-        query_check(query, key_of_ring(epoch + 1), 0);
-    query_write_bytes(query, key_of_partition(id), record);
-    query_send(node, query);
-}
-
-static void host_answer(void *node, struct call *call, Wire__Response *response)
-{
-    routing_answer(node, OWNER_OF(call, struct request, call), response);
-}
-
-static const Wire__Queue *host_queue_named(void *node, struct slice name)
-{
-    return catalog_live_queue(node, name);
-}
-
-static const Wire__Queue *host_queue_of(void *node, uint64_t id)
-{
-    const struct partition *partition = catalog_partition(node, id);
-    return partition ? catalog_queue_of(node, partition) : NULL;
-}
-
-static void host_transfer(void *node, uint64_t target, const Wire__Transfer *transfer)
-{
-    routing_transfer(node, target, transfer);
-}
-
-void partitions_init_hosts(struct node *node)
-{
-    uint64_t memory = node->config.max_memory_bytes;
-    node->ledger_host = (struct ledger_host){
-        .context = node,
-        .send = host_send,
-        .placement = host_placement,
-        .swap = host_swap,
-        .node_id = node->config.id,
-        .round_bytes = node->config.round_bytes,
-        .uncommitted_limit_bytes = budget_bytes(memory, BUDGET_UNCOMMITTED),
-        .lag_limit_bytes = budget_bytes(memory, BUDGET_LAG),
-        .fetch_limit_bytes = budget_bytes(memory, BUDGET_FETCHES),
-        .cache.limit_bytes = budget_bytes(memory, BUDGET_CACHE),
-        .move_bytes_per_second = node->config.move_bytes_per_second,
-    };
-    node->coordinator_host = (struct coordinator_host){
-        .context = node,
-        .answer = host_answer,
-        .queue_named = host_queue_named,
-        .queue_of = host_queue_of,
-        .transfer = host_transfer,
-        .may_return = rights_to_return,
-        .round_bytes = node->config.round_bytes,
-        .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),
-        .table_limit_bytes = budget_bytes(memory, BUDGET_TABLE),
-        .reply_limit_bytes = budget_bytes(memory, BUDGET_ANSWERS) / 2,
-        .unsent_bytes = node->io.unsent_bytes,
-    };
-}
-
 void partition_wake(struct node *node, struct partition *partition)
 {
+    INVARIANT(!node->spreading);
     if (partition->awake)
         return;
     partition->awake = true;
@@ -169,7 +93,7 @@ void partition_queue_changed(struct node *node, struct partition *partition)
 
 static void read_records(struct node *node, struct partition *partition, enum query_purpose purpose)
 {
-    struct query *query = query_for(partition, purpose, METADATA_GET);
+    struct query *query = partition_query(partition, purpose, METADATA_GET);
     if (purpose == QUERY_REFRESH)
         query_check(query, key_of_partition(partition->id), 0);
     if (partition->record->queue.len)
@@ -251,25 +175,66 @@ static void start_coordinator(struct node *node, struct partition *partition)
                  ledger_term(partition->ledger));
 }
 
-static void step(struct node *node, struct partition *partition)
+/* The part of a step that may start or stop something. False if the partition has no more to do. */
+static bool begin_step(struct node *node, struct partition *partition)
 {
+    if (!partition->ledger) {
+        partition->awake = false;
+        return false;
+    }
     ledger_advance(partition->ledger);
     if (ledger_phase(partition->ledger) == LEDGER_DEPOSED) {
+        partition->awake = false;
         partition_stop(node, partition);
         partition_refresh(node, partition);
         succession_consider(node, partition);
-        return;
+        return false;
     }
     if (!partition->coordinator)
         start_coordinator(node, partition);
+    return true;
+}
+
+/* The part that handles messages. It reaches beyond its partition only through the hosts. */
+static void work(void *context, size_t index)
+{
+    const struct node *node = context;
+    struct partition *partition = node->awake.items[index];
     uint64_t at_ms =
         partition->coordinator ? coordinator_step(partition->coordinator, node->now) : NEVER;
-    at_ms = lesser(at_ms, ledger_flush(partition->ledger));
-    if (at_ms == NEVER)
+    partition->step_at_ms = lesser(at_ms, ledger_flush(partition->ledger));
+}
+
+static void end_step(struct node *node, struct partition *partition)
+{
+    partition->awake = false;
+    if (partition->step_at_ms == NEVER)
         heap_remove(&node->timers, &partition->timer);
     else
-        heap_set(&node->timers, &partition->timer, at_ms);
+        heap_set(&node->timers, &partition->timer, partition->step_at_ms);
     node->summary.stale = true;
+}
+
+static void step_awake(struct node *node)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < node->awake.count; i++) {
+        struct partition *partition = node->awake.items[i];
+        if (begin_step(node, partition))
+            node->awake.items[count++] = partition;
+    }
+    node->awake.count = count;
+    if (count > 1 && node->io.spread) {
+        node->spreading = true;
+        node->io.spread(node->io.context, work, node, count);
+        node->spreading = false;
+    } else {
+        for (size_t i = 0; i < count; i++)
+            work(node, i);
+    }
+    VECTOR_EACH (partition, &node->awake)
+        end_step(node, *partition);
+    node->awake.count = 0;
 }
 
 void partitions_step(struct node *node)
@@ -286,13 +251,7 @@ void partitions_step(struct node *node)
         heap_remove(&node->timers, due);
         partition_wake(node, OWNER_OF(due, struct partition, timer));
     }
-    for (size_t i = 0; i < node->awake.count; i++) {
-        struct partition *partition = node->awake.items[i];
-        partition->awake = false;
-        if (partition->ledger)
-            step(node, partition);
-    }
-    node->awake.count = 0;
+    step_awake(node);
     if (node->timers.count)
         node->wake_at_ms = lesser(node->wake_at_ms, heap_top(&node->timers)->key);
 }

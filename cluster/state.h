@@ -10,6 +10,7 @@
  *   report.c      what a heartbeat says
  *   succession.c  which partitions this node should take over
  *   partition.c   running those that it owns
+ *   hosts.c       what it lends them
  *   deletion.c    dropping the partitions of a deleted queue
  *   requests.c    clients' requests: holding, answering, abandoning
  *   admission.c   how many may be in progress
@@ -22,6 +23,7 @@
 #define SHARDQ_CLUSTER_STATE_H
 
 #include "base/heap.h"
+#include "base/lock.h"
 #include "cluster/node.h"
 #include "consumer/coordinator.h"
 #include "proto/binary.h"
@@ -105,6 +107,7 @@ struct partition {
 
     uint64_t rest_until_ms; /* after losing it, so that two nodes do not fight over it */
     uint64_t refresh_at_ms;
+    uint64_t step_at_ms;
     struct heap_node timer;
     bool awake;
     UT_hash_handle hh;
@@ -222,6 +225,8 @@ struct node {
     size_t owned;
     VECTOR(struct partition *) awake;
     struct heap timers;
+    bool spreading;   /* partitions are stepping side by side */
+    struct lock lock; /* held by the one that is calling back into the node */
 
     const struct access_keys *keys;
     uint64_t complain_at_ms;
@@ -349,8 +354,12 @@ void succession_step(struct node *node);
 /* The owner that the record names, if that very process is up. */
 struct peer *succession_live_owner(const struct node *node, const struct partition *partition);
 
+/* hosts.c */
+void hosts_init(struct node *node);
+
 /* partition.c */
-void partitions_init_hosts(struct node *node);
+struct query *partition_query(const struct partition *partition, enum query_purpose purpose,
+                              enum metadata_op op);
 void partition_take_over(struct node *node, struct partition *partition);
 void partition_stop(struct node *node, struct partition *partition);
 void partition_wake(struct node *node, struct partition *partition);

@@ -16,7 +16,8 @@ struct call {
     bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
 };
 
-/* What the node gives all its coordinators. No callback calls back into one. */
+/* What the node gives all its coordinators. No callback calls back into one. Coordinators may
+ * step on several threads at once, so what they change here is atomic. */
 struct coordinator_host {
     void *context;
     /* Exactly once for each call, which it frees. It fills in the id and any route. */
@@ -31,12 +32,13 @@ struct coordinator_host {
 
     uint32_t round_bytes; /* the scale of journal entries and snapshots */
     /* The node's budgets, and what all its coordinators together use of them. */
-    size_t index_limit_bytes, index_bytes; /* waiting messages, keys and leases */
-    size_t index_share_bytes;              /* the groups' indexes, each counted up to its share */
-    size_t table_limit_bytes, table_bytes; /* sessions, their answers, and dedup ids */
-    size_t reply_limit_bytes, reply_bytes; /* answers that are being put together */
-    const _Atomic size_t
-        *unsent_bytes; /* those that clients have yet to read count too; may be NULL */
+    size_t index_limit_bytes, table_limit_bytes, reply_limit_bytes;
+    _Atomic size_t index_bytes;       /* waiting messages, keys and leases */
+    _Atomic size_t index_share_bytes; /* the groups' indexes, each counted up to its share */
+    _Atomic size_t table_bytes;       /* sessions, their answers, and dedup ids */
+    _Atomic size_t reply_bytes;       /* answers that are being put together */
+    /* Answers that clients have yet to read count with those. May be NULL. */
+    const _Atomic size_t *unsent_bytes;
 };
 
 /* `queue` stays valid until the next coordinator_configure(). */

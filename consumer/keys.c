@@ -18,9 +18,9 @@ static void charge(struct keys *keys, size_t before, size_t after)
 {
     struct coordinator_host *host = keys->host;
     size_t share = host->index_limit_bytes / SHARE_DIVISOR;
-    host->index_share_bytes -= lesser(keys->bytes, share);
+    size_t counted = lesser(keys->bytes, share);
     keys->bytes += after - before;
-    host->index_share_bytes += lesser(keys->bytes, share);
+    host->index_share_bytes += lesser(keys->bytes, share) - counted;
     host->index_bytes += after - before;
 }
 

@@ -41,7 +41,7 @@ struct sessions {
     struct client_session *by_id;
     struct client_session *quietest; /* a list, by when they were last heard */
     uint32_t opened;                 /* in this term */
-    size_t *used_bytes;              /* the budget that they count towards */
+    _Atomic size_t *used_bytes;      /* the budget that they count towards */
 };
 
 void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, struct slice client,

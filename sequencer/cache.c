@@ -29,15 +29,19 @@ static void enlist(struct round *round)
     size_t size = sizeof(*round) + round->bytes.capacity + round->count * sizeof(uint32_t);
     round->charged_bytes = greater(size, host->round_bytes / ROUNDS_PER_FULL_ROUND);
     round->used_at_ms = host->now_ms;
+    lock_take(&host->cache.lock);
     host->cache.used_bytes += round->charged_bytes;
     DL_APPEND(host->cache.rounds, round);
+    lock_release(&host->cache.lock);
 }
 
 static void delist(struct round *round)
 {
     struct cache *cache = &round->log->host->cache;
+    lock_take(&cache->lock);
     cache->used_bytes -= round->charged_bytes;
     DL_DELETE(cache->rounds, round);
+    lock_release(&cache->lock);
 }
 
 void cache_insert(struct log *log, struct round *round)

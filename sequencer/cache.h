@@ -3,12 +3,14 @@
 #ifndef SHARDQ_SEQUENCER_CACHE_H
 #define SHARDQ_SEQUENCER_CACHE_H
 
+#include "base/lock.h"
 #include "sequencer/round.h"
 
 struct cache {
     size_t limit_bytes;
     size_t used_bytes;
     struct round *rounds; /* the least recently used first */
+    struct lock lock;     /* of these two; a round itself is its log's alone */
 };
 
 /* Evicts what is over the budget or long unused, and gives the time to call it again. Call it only

@@ -15,8 +15,8 @@ struct dedup_id {
 
 struct dedup {
     struct dedup_id *oldest;
-    struct dedup_id *unsaved; /* the oldest that the journal does not have */
-    size_t *used_bytes;       /* the budget that it counts towards */
+    struct dedup_id *unsaved;   /* the oldest that the journal does not have */
+    _Atomic size_t *used_bytes; /* the budget that it counts towards */
 };
 
 /* What remembering an id adds to `used_bytes`. */

@@ -1,4 +1,5 @@
-/* Between a node and the ledgers that it owns: what it lends them, and how it drives them. */
+/* Between a node and the ledgers that it owns: what it lends them, and how it drives them.
+ * Ledgers may flush on several threads at once, so what they change here is atomic. */
 #ifndef SHARDQ_SEQUENCER_HOST_H
 #define SHARDQ_SEQUENCER_HOST_H
 
@@ -16,7 +17,7 @@ struct link {
     bool local;
     bool up;
     uint64_t generation;
-    size_t unanswered_bytes; /* of blocks */
+    _Atomic size_t unanswered_bytes; /* of blocks */
     Wire__Fullness full;
     bool given_up;       /* by the operator: its copies will not come back */
     uint64_t suspicions; /* grows whenever its store may hold damage that owners have not seen */
@@ -43,19 +44,21 @@ struct ledger_host {
 
     const char *node_id;
     uint64_t incarnation;
-    uint64_t changes; /* to partition records, so that no two writes look alike */
+    _Atomic uint64_t changes; /* to partition records, so that no two writes look alike */
     uint64_t now_ms;
     uint64_t epoch;
     bool metadata_down;
 
     uint32_t round_bytes;
-    size_t uncommitted_limit_bytes, uncommitted_bytes;
+    size_t uncommitted_limit_bytes;
+    _Atomic size_t uncommitted_bytes;
     size_t lag_limit_bytes; /* of a link's unanswered_bytes */
-    size_t fetch_limit_bytes, fetch_bytes;
+    size_t fetch_limit_bytes;
+    _Atomic size_t fetch_bytes;
     struct cache cache;
 
     uint64_t move_bytes_per_second;
-    uint64_t move_paid_until_us; /* no mover starts anything before this */
+    _Atomic uint64_t move_paid_until_us; /* no mover starts anything before this */
     uint64_t moved_bytes;
 };
 

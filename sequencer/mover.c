@@ -8,6 +8,8 @@
 #include "sequencer/parcel.h"
 #include "sequencer/state.h"
 
+#include <stdatomic.h>
+
 enum {
     SHED_GRACE_MS = 1000,
     AUDIT_FRAMES = 4,
@@ -31,8 +33,11 @@ static uint64_t audit_rate(const struct ledger_host *host)
 static void pace_charge(struct ledger_host *host, uint64_t bytes, uint64_t bytes_per_second)
 {
     uint64_t earliest_us = greater(host->now_ms * 1000, BURST_US) - BURST_US;
-    host->move_paid_until_us =
-        greater(host->move_paid_until_us, earliest_us) + bytes * 1000000 / bytes_per_second;
+    uint64_t cost_us = bytes * 1000000 / bytes_per_second;
+    uint64_t paid_us = host->move_paid_until_us;
+    while (!atomic_compare_exchange_weak(&host->move_paid_until_us, &paid_us,
+                                         greater(paid_us, earliest_us) + cost_us))
+        continue;
 }
 
 static void drop_trimmed_start(const struct log *log, struct ranges *set)

@@ -9,11 +9,16 @@
 #include <sys/time.h>
 #include <time.h>
 
-static inline uint64_t system_clock_ms(clockid_t clock)
+static inline uint64_t system_clock_us(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static inline uint64_t system_clock_ms(clockid_t clock)
+{
+    return system_clock_us(clock) / 1000;
 }
 
 static inline struct instant system_now(void)

@@ -182,6 +182,16 @@ static void io_log(void *context, enum node_log_level level, const char *text)
     TRACE(machine->world, "%s logs %s: %s", machine_name(machine), levels[level], text);
 }
 
+/* Threads would reach the partitions in any order. */
+static void io_spread(void *context, void (*work)(void *argument, size_t index), void *argument,
+                      size_t count)
+{
+    const struct machine *machine = context;
+    size_t first = random_below(&machine->world->random, count);
+    for (size_t i = 0; i < count; i++)
+        work(argument, (first + i) % count);
+}
+
 static struct node_config configure(struct machine *machine)
 {
     const struct shape *shape = &machine->world->shape;
@@ -212,8 +222,17 @@ void machine_start(struct machine *machine)
     if (machine->node)
         return;
     struct node_config config = configure(machine);
-    struct node_io io = {machine,     io_dial, io_send, io_close, io_disk,
-                         io_metadata, io_bind, io_log,  NULL};
+    struct node_io io = {
+        .context = machine,
+        .dial = io_dial,
+        .send = io_send,
+        .close = io_close,
+        .disk = io_disk,
+        .metadata = io_metadata,
+        .bind = io_bind,
+        .log = io_log,
+        .spread = io_spread,
+    };
     TRACE(world, "%s starts on store %lx", config.id, config.store_id);
     world->hosts[machine->host].life++;
     machine->installed = true;

@@ -1,0 +1,21 @@
+/* Guards the little that partitions share while they step side by side. All zero is unlocked. */
+#ifndef SHARDQ_BASE_LOCK_H
+#define SHARDQ_BASE_LOCK_H
+
+#include <pthread.h>
+
+struct lock {
+    pthread_mutex_t mutex;
+};
+
+static inline void lock_take(struct lock *lock)
+{
+    pthread_mutex_lock(&lock->mutex);
+}
+
+static inline void lock_release(struct lock *lock)
+{
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+#endif
