@@ -28,6 +28,7 @@ static json_t *queue_json(const shardq_queue *queue)
     json_t *object = json_object();
     json_set_text(object, "name", queue->name);
     json_set_flag(object, "paused", settings->paused);
+    json_set_flag(object, "importing", queue->importing);
     json_set_text(object, "created_at", format_time(queue->created_at_ms).text);
     json_object_set_new(object, "settings", fields);
     return object;
@@ -95,7 +96,8 @@ static void print_summary(struct queue_view view, const char *group)
     const shardq_settings *settings = &view.queue->settings;
     shardq_group_state state = group_in_queue(view, group);
     struct table table = {0};
-    table_row(&table, "queue\t%s%s", view.queue->name, settings->paused ? " (paused)" : "");
+    table_row(&table, "queue\t%s%s%s", view.queue->name, settings->paused ? " (paused)" : "",
+              view.queue->importing ? " (not wholly imported)" : "");
     table_row(&table, "depth\t%" PRIu64 " in the group %s", state.depth, group);
     table_row(&table, "leased\t%" PRIu64, state.leased);
     table_row(&table, "oldest\t%s", state.depth ? format_duration(state.oldest_age_ms).text : "-");

@@ -30,6 +30,7 @@ bool request_has_effect(const Wire__Request *request)
     case WIRE__REQUEST__OP_PEEK:
     case WIRE__REQUEST__OP_DESCRIBE:
     case WIRE__REQUEST__OP_LIST_BLOCKED:
+    case WIRE__REQUEST__OP_EXPORT_PARTITION: /* what it leaves behind ends by itself */
         return false;
     default:
         return true;
@@ -143,6 +144,14 @@ static bool messages_fit(const Wire__Messages *messages, size_t max_count)
            (messages->n_earlier_deliveries == 0 || messages->n_earlier_deliveries == count);
 }
 
+static bool export_fits(Wire__Export__Step step, const Wire__Response *response)
+{
+    if (step == WIRE__EXPORT__STEP__READ)
+        return response->result_case == WIRE__RESPONSE__RESULT_EXPORTED &&
+               response->exported->part && response->exported->next;
+    return step != WIRE__EXPORT__STEP__CUT || response->result_case == WIRE__RESPONSE__RESULT_COUNT;
+}
+
 /* Whether an OK holds what its request calls for, so that no reader of it need check. */
 static bool answer_fits(const Wire__Request *request, const Wire__Response *response)
 {
@@ -153,6 +162,7 @@ static bool answer_fits(const Wire__Request *request, const Wire__Response *resp
     case WIRE__REQUEST__OP_UPDATE_QUEUE:
     case WIRE__REQUEST__OP_CREATE_GROUP:
     case WIRE__REQUEST__OP_DELETE_GROUP:
+    case WIRE__REQUEST__OP_IMPORT_QUEUE:
         return result == WIRE__RESPONSE__RESULT_QUEUE && response->queue->settings &&
                response->queue->settings->partitions >= 1 &&
                response->queue->settings->partitions <= LIMIT_PARTITIONS;
@@ -179,11 +189,14 @@ static bool answer_fits(const Wire__Request *request, const Wire__Response *resp
         return result == WIRE__RESPONSE__RESULT_PARTITION;
     case WIRE__REQUEST__OP_LIST_BLOCKED:
         return result == WIRE__RESPONSE__RESULT_BLOCKED;
+    case WIRE__REQUEST__OP_EXPORT_PARTITION:
+        return export_fits(request->export_partition->step, response);
     case WIRE__REQUEST__OP_AWAIT:
     case WIRE__REQUEST__OP_PURGE:
     case WIRE__REQUEST__OP_SKIP:
     case WIRE__REQUEST__OP_SEEK:
     case WIRE__REQUEST__OP_REDRIVE:
+    case WIRE__REQUEST__OP_IMPORT_PARTITION:
         return result == WIRE__RESPONSE__RESULT_COUNT;
     default:
         return true;

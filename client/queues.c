@@ -144,7 +144,8 @@ static bool unpack_queue(struct holding *holding, const Wire__Queue *from)
                           .id = from->id,
                           .group_count = from->n_groups,
                           .created_at_ms = from->created_at_ms,
-                          .updated_at_ms = from->updated_at_ms};
+                          .updated_at_ms = from->updated_at_ms,
+                          .importing = from->importing};
     if (!unpack_settings(holding, from->settings ? from->settings : &no_settings, &queue.settings))
         return false;
     const char **groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));

@@ -74,7 +74,7 @@ uint64_t client_session_step(struct client_session *session, uint64_t now_ms);
  *   settle       Also set request->partition, from the receipts. SHARDQ_STALE if that is not one of
  *                this queue's.
  *   skip by key  Goes to the key's partition.
- *   peek, await, describe, list_blocked, purge, skip, seek, redrive
+ *   peek, await, describe, list_blocked, purge, skip, seek, redrive, export_partition
  *                Go to every partition, and have their answers in that order.
  *   update_queue, create_group, delete_group, delete_queue
  *                Finish once every partition's owner knows. The id to delete is filled in.

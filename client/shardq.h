@@ -316,6 +316,7 @@ typedef struct shardq_queue {
     const shardq_route *routes; /* settings.partitions of them */
     uint64_t created_at_ms;
     uint64_t updated_at_ms;
+    bool importing; /* `shardq import` has not finished it, so it serves nobody */
 } shardq_queue;
 
 typedef struct shardq_group_state {

@@ -3,8 +3,10 @@
  * Each operation says how the catalog should look. If it does, that is the answer; if not, the
  * difference is written with a compare-and-swap and the operation is decided again. So a conflict,
  * and a client's retry, need no handling of their own. */
+#include "cluster/queues.h"
+
 #include "base/random.h"
-#include "cluster/state.h"
+#include "proto/part.h"
 
 enum {
     MAX_LISTED = 1000,
@@ -21,6 +23,9 @@ struct slice queue_name(const Wire__Request *message)
         return binary_slice(message->create_queue->name);
     case WIRE__REQUEST__OP_DELETE_QUEUE:
         return binary_slice(message->delete_queue->name);
+    case WIRE__REQUEST__OP_IMPORT_QUEUE:
+        return message->import_queue->queue ? binary_slice(message->import_queue->queue->name)
+                                            : (struct slice){0};
     default:
         return binary_slice(message->create_group->queue);
     }
@@ -68,7 +73,7 @@ static void respond_queue(struct node *node, struct request *request, const Wire
     request_respond(node, request, &response);
 }
 
-static void answer_queue(struct node *node, struct request *request, const Wire__Queue *queue)
+void queues_answer(struct node *node, struct request *request, const Wire__Queue *queue)
 {
     respond_queue(node, request, queue);
     request_free(node, request);
@@ -144,35 +149,24 @@ static struct query *swap_queue(struct node *node, struct request *request, stru
     return query;
 }
 
-static void write_new_queue(struct node *node, struct request *request, struct slice name,
-                            Wire__Settings settings)
+void queues_write_new(struct node *node, struct request *request, Wire__Queue queue)
 {
     if (!node->ring) {
         request_fail(node, request, WIRE__STATUS__UNAVAILABLE, "%s", node_problem(node));
         return;
     }
-    Wire__Group group = WIRE__GROUP__INIT;
-    Wire__Group *groups[] = {&group};
-    group.id = 1;
-    group.name = binary_of(slice_of_text(DEFAULT_GROUP));
-    Wire__Queue queue = WIRE__QUEUE__INIT;
-    queue.name = binary_of(name);
     queue.id = PARTITION_ID_BIT |
                random_below(&node->random, PARTITION_ID_BIT / LIMIT_PARTITIONS) * LIMIT_PARTITIONS;
-    queue.version = 1;
-    queue.settings = &settings;
-    queue.n_groups = 1;
-    queue.groups = groups;
-    queue.created_at_ms = queue.updated_at_ms = node->now.wall_ms;
+    queue.updated_at_ms = node->now.wall_ms;
     Wire__QueueRecord record = WIRE__QUEUE_RECORD__INIT;
     record.queue = &queue;
-    record.last_group_id = group.id;
+    record.last_group_id = (uint32_t)queue.version; /* each group ever made has raised it by one */
 
-    struct query *query = swap_queue(node, request, name, &record);
+    struct query *query = swap_queue(node, request, binary_slice(queue.name), &record);
     Wire__PartitionRecord partition = WIRE__PARTITION_RECORD__INIT;
     partition.queue = queue.name;
-    partition.stripe = settings.stripe;
-    for (uint32_t i = 0; i < settings.partitions; i++) {
+    partition.stripe = queue.settings->stripe;
+    for (uint32_t i = 0; i < queue.settings->partitions; i++) {
         /* The records of deleted partitions stay, so this keeps an id from being used twice. */
         query_check(query, key_of_partition(queue.id + i), 0);
         query_write(query, key_of_partition(queue.id + i), &partition.base);
@@ -180,8 +174,25 @@ static void write_new_queue(struct node *node, struct request *request, struct s
     query_send(node, query);
 }
 
-static void write_changed_queue(struct node *node, struct request *request, Wire__Queue queue,
-                                uint32_t new_groups)
+static void write_new_queue(struct node *node, struct request *request, struct slice name,
+                            Wire__Settings settings)
+{
+    Wire__Group group = WIRE__GROUP__INIT;
+    Wire__Group *groups[] = {&group};
+    group.id = 1;
+    group.name = binary_of(slice_of_text(DEFAULT_GROUP));
+    Wire__Queue queue = WIRE__QUEUE__INIT;
+    queue.name = binary_of(name);
+    queue.version = 1;
+    queue.settings = &settings;
+    queue.n_groups = 1;
+    queue.groups = groups;
+    queue.created_at_ms = node->now.wall_ms;
+    queues_write_new(node, request, queue);
+}
+
+void queues_write_changed(struct node *node, struct request *request, Wire__Queue queue,
+                          uint32_t new_groups)
 {
     Wire__QueueRecord record = *catalog_queue(node, binary_slice(queue.name))->record;
     queue.version++;
@@ -201,7 +212,7 @@ static void put_queue(struct node *node, struct request *request, const Wire__Qu
     if (error) {
         request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);
     } else if (queue && settings_equal(&settings, queue->settings)) {
-        answer_queue(node, request, queue);
+        queues_answer(node, request, queue);
     } else if (queue && !update) {
         request_fail(
             node, request, WIRE__STATUS__EXISTS,
@@ -214,7 +225,7 @@ static void put_queue(struct node *node, struct request *request, const Wire__Qu
     } else if (queue) {
         Wire__Queue changed = *queue;
         changed.settings = &settings;
-        write_changed_queue(node, request, changed, 0);
+        queues_write_changed(node, request, changed, 0);
     } else {
         write_new_queue(node, request, binary_slice(put->name), settings);
     }
@@ -257,14 +268,14 @@ static void change_group(struct node *node, struct request *request, const Wire_
     if (!name_valid(group.name.data, group.name.len))
         request_fail(node, request, WIRE__STATUS__INVALID, "a group's name is " NAME_RULE);
     else if (exists == wanted)
-        answer_queue(node, request, queue);
+        queues_answer(node, request, queue);
     else if (changed.n_groups > LIMIT_GROUPS)
         request_fail(node, request, WIRE__STATUS__FULL, "a queue may have at most 64 groups");
     else if (!changed.n_groups)
         request_fail(node, request, WIRE__STATUS__INVALID,
                      "a queue keeps at least one group; create another first, or delete the queue");
     else
-        write_changed_queue(node, request, changed, wanted);
+        queues_write_changed(node, request, changed, wanted);
 }
 
 void queues_decide(struct node *node, struct request *request)
@@ -279,6 +290,11 @@ void queues_decide(struct node *node, struct request *request)
     const Wire__Queue *queue = catalog_live_queue(node, name);
     if (op == WIRE__REQUEST__OP_DELETE_QUEUE)
         delete_queue(node, request, queue);
+    else if (op == WIRE__REQUEST__OP_IMPORT_QUEUE)
+        imports_decide(node, request, queue);
+    else if (queue && queue->importing)
+        request_fail(node, request, WIRE__STATUS__BUSY, STILL_IMPORTING, (int)name.size,
+                     (const char *)name.data);
     else if (op == WIRE__REQUEST__OP_CREATE_QUEUE ||
              (op == WIRE__REQUEST__OP_UPDATE_QUEUE && queue))
         put_queue(node, request, queue, op == WIRE__REQUEST__OP_UPDATE_QUEUE);

@@ -24,6 +24,7 @@ static const struct rule rules[] = {
     [WIRE__REQUEST__OP_DELETE_QUEUE] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_CREATE_GROUP] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_DELETE_GROUP] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_IMPORT_QUEUE] = {SCOPE_NAMED_QUEUE, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_GET_CLUSTER] = {SCOPE_CLUSTER, ACCESS_MONITOR},
     [WIRE__REQUEST__OP_GET_RING] = {SCOPE_CLUSTER, ACCESS_MONITOR},
     [WIRE__REQUEST__OP_CHANGE_CLUSTER] = {SCOPE_CLUSTER, ACCESS_ADMIN},
@@ -41,6 +42,8 @@ static const struct rule rules[] = {
     [WIRE__REQUEST__OP_SKIP] = {SCOPE_PARTITION, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_SEEK] = {SCOPE_PARTITION, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_REDRIVE] = {SCOPE_PARTITION, ACCESS_ADMIN}, /* see rights_to_return() */
+    [WIRE__REQUEST__OP_EXPORT_PARTITION] = {SCOPE_PARTITION, ACCESS_ADMIN},
+    [WIRE__REQUEST__OP_IMPORT_PARTITION] = {SCOPE_PARTITION, ACCESS_ADMIN},
     [WIRE__REQUEST__OP_TRANSFER] = {SCOPE_NOBODY, 0},
 };
 
@@ -91,6 +94,19 @@ static bool require_on_partition(struct node *node, struct request *request, uns
     return false;
 }
 
+static const Wire__Settings *settings_given(const Wire__Request *message)
+{
+    switch (message->op_case) {
+    case WIRE__REQUEST__OP_CREATE_QUEUE:
+    case WIRE__REQUEST__OP_UPDATE_QUEUE:
+        return message->create_queue->settings;
+    case WIRE__REQUEST__OP_IMPORT_QUEUE:
+        return message->import_queue->queue ? message->import_queue->queue->settings : NULL;
+    default:
+        return NULL;
+    }
+}
+
 /* Whoever names a dead-letter queue has messages written to it. */
 static bool require_on_named_queue(struct node *node, struct request *request, unsigned rights)
 {
@@ -99,9 +115,7 @@ static bool require_on_named_queue(struct node *node, struct request *request, u
         rights = ACCESS_PRODUCE;
     if (!require_on_queue(node, request, rights, queue_name(message)))
         return false;
-    bool puts = message->op_case == WIRE__REQUEST__OP_CREATE_QUEUE ||
-                message->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE;
-    const Wire__Settings *settings = puts ? message->create_queue->settings : NULL;
+    const Wire__Settings *settings = settings_given(message);
     return !settings || !settings->dead_letter.len ||
            require_on_queue(node, request, ACCESS_PRODUCE, binary_slice(settings->dead_letter));
 }

@@ -121,7 +121,8 @@ static void send_elsewhere(struct node *node, struct request *request,
 static unsigned needs_of(const Wire__Request *message)
 {
     bool appends = message->op_case == WIRE__REQUEST__OP_ENQUEUE ||
-                   message->op_case == WIRE__REQUEST__OP_TRANSFER;
+                   message->op_case == WIRE__REQUEST__OP_TRANSFER ||
+                   message->op_case == WIRE__REQUEST__OP_IMPORT_PARTITION;
     return LEDGER_NEED_JOURNAL | (appends ? LEDGER_NEED_APPENDS : LEDGER_NEED_READS);
 }
 

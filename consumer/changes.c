@@ -101,6 +101,13 @@ static void begin_move(struct move *move, const Journal__Change *change, const s
     seqs_add(&move->seqs, seqs);
 }
 
+static void apply_imported(struct coordinator *self, const Journal__Change *change)
+{
+    self->imported = (struct imported){change->number, change->seq,
+                                       change->kind == JOURNAL__CHANGE__KIND__IMPORT_ENDED};
+    self->trimming.wanted = true;
+}
+
 static bool apply(struct coordinator *self, const Journal__Change *change,
                   const struct ranges *seqs)
 {
@@ -147,6 +154,17 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__COUNTERS:
         self->last_delivery = change->delivery;
         self->move.number = change->number;
+        return true;
+    case JOURNAL__CHANGE__KIND__EXPORT_BEGUN:
+    case JOURNAL__CHANGE__KIND__EXPORT_CUT:
+    case JOURNAL__CHANGE__KIND__EXPORT_GROUP:
+    case JOURNAL__CHANGE__KIND__EXPORT_PASSED:
+    case JOURNAL__CHANGE__KIND__EXPORT_ENDED:
+        exports_apply(self, change, seqs);
+        return true;
+    case JOURNAL__CHANGE__KIND__IMPORTED:
+    case JOURNAL__CHANGE__KIND__IMPORT_ENDED:
+        apply_imported(self, change);
         return true;
     default:
         return false;

@@ -3,6 +3,8 @@
 #include "consumer/changes.h"
 #include "consumer/enqueue.h"
 #include "consumer/expiry.h"
+#include "consumer/exporting.h"
+#include "consumer/importing.h"
 #include "consumer/inspect.h"
 #include "consumer/leases.h"
 #include "consumer/loading.h"
@@ -54,6 +56,7 @@ void coordinator_destroy(struct coordinator *self)
         sessions_close(&self->sessions, self->sessions.quietest);
     producers_free(&self->producers);
     moves_clear(&self->move);
+    exports_free(self);
     buffer_free(&self->journal.changes);
     ranges_free(&self->dropped);
     ranges_free(&self->damaged);
@@ -123,6 +126,9 @@ static void follow_queue(struct coordinator *self)
 static void follow_clock(struct coordinator *self)
 {
     enqueue_prepare(self);
+    exports_step(self);
+    if (importing_under_way(self))
+        return;
     VECTOR_EACH (group, &self->groups) {
         leases_lapse(self, *group);
         order_catch_up(self, *group);
@@ -133,6 +139,8 @@ static void follow_clock(struct coordinator *self)
 
 static void run(struct coordinator *self, struct task *task)
 {
+    if (!importing_admits(self, task))
+        return;
     switch (task->request->op_case) {
     case WIRE__REQUEST__OP_OPEN_SESSION:
         numbered_open_session(self, task);
@@ -175,6 +183,12 @@ static void run(struct coordinator *self, struct task *task)
         break;
     case WIRE__REQUEST__OP_REDRIVE:
         numbered_run(self, task, operate_run_redrive);
+        break;
+    case WIRE__REQUEST__OP_EXPORT_PARTITION:
+        exporting_run(self, task);
+        break;
+    case WIRE__REQUEST__OP_IMPORT_PARTITION:
+        importing_run(self, task);
         break;
     default:
         task_fail(self, task, WIRE__STATUS__UNSUPPORTED, "a partition has no such operation");
@@ -245,7 +259,8 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     while (run_tasks(self))
         continue;
     numbered_expire_sessions(self);
-    moves_step(self);
+    if (!importing_under_way(self))
+        moves_step(self);
     trimming_step(self);
     write_journal(self);
     answer_tasks(self);

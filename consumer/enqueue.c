@@ -84,10 +84,9 @@ static bool check_batch(struct coordinator *self, struct task *task)
     return !task->concluded;
 }
 
-static bool check_room(struct coordinator *self, struct task *task)
+bool enqueue_check_room(struct coordinator *self, struct task *task, size_t dedup_bytes)
 {
     char why[256];
-    size_t dedup_bytes = producers_dedup_cost(&self->producers, task->request->enqueue);
     /* The last quarter of the table is kept for sessions, so that consumers can still connect. */
     size_t dedup_limit = self->host->table_limit_bytes - self->host->table_limit_bytes / 4;
     if (ledger_is_full(self->ledger, why, sizeof(why)))
@@ -117,7 +116,9 @@ static bool check_rate(struct coordinator *self, struct task *task)
 static void run_next(struct coordinator *self, struct task *task, struct client_session *session)
 {
     if (check_batch(self, task) && !accept_if_all_duplicates(self, task) &&
-        check_room(self, task) && check_rate(self, task))
+        enqueue_check_room(self, task,
+                           producers_dedup_cost(&self->producers, task->request->enqueue)) &&
+        check_rate(self, task))
         accept_batch(self, task,
                      producers_enqueue(&self->producers, task->request, self->now.wall_ms,
                                        self->settings->delay_ms));

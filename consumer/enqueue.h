@@ -8,6 +8,9 @@
 void enqueue_run(struct coordinator *self, struct task *task);
 void enqueue_run_transfer(struct coordinator *self, struct task *task);
 
+/* Whether the disks have room, and the table for so many bytes of dedup ids. If not, it fails. */
+bool enqueue_check_room(struct coordinator *self, struct task *task, size_t dedup_bytes);
+
 /* Remembers a batch's answer for its session. */
 void enqueue_remember(struct coordinator *self, const struct produced_batch *batch);
 

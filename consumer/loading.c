@@ -78,7 +78,10 @@ static bool replay_journal(struct coordinator *self)
 static bool replay_messages(struct coordinator *self)
 {
     struct loading *loading = &self->loading;
-    for (struct stored_message message; loading->next <= self->commit; loading->next++) {
+    /* Only an import drops seq_ids this high: those that it has no messages for. */
+    for (struct stored_message message;
+         (loading->next = ranges_gap(&self->dropped, loading->next).first) <= self->commit;
+         loading->next++) {
         enum reading reading = state_read(self, loading->next, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;

@@ -222,7 +222,8 @@ void moves_step(struct coordinator *self)
 {
     struct move *move = &self->move;
     if (move->next_try_ms <= self->now.steady_ms) {
-        for (size_t i = 0; i < self->groups.count && !move->seqs.count; i++)
+        bool may_begin = !exports_hold_moves(self);
+        for (size_t i = 0; may_begin && i < self->groups.count && !move->seqs.count; i++)
             begin_for(self, self->groups.items[move->turn++ % self->groups.count]);
         if (move->seqs.count)
             send_letters(self);

@@ -40,7 +40,7 @@ void reply_destroy(struct coordinator *self, struct reply *reply)
         reply->header_counts.items, reply->header_sizes.items, reply->earlier_deliveries.items,
         reply->bodies.data,         reply->keys.data,          reply->dedup_ids.data,
         reply->headers.data,        reply->seq_steps.items,    reply->time_steps.items,
-        reply->origins.items};
+        reply->origins.items,       reply->delays_ms.items,    reply->only_groups.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     ranges_free(&reply->seqs);
@@ -104,6 +104,10 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
         add_headers(reply, index, message);
     if (message->has_origin)
         add_origin(reply, index, &message->origin);
+    if (reply->for_export) {
+        set_cell(&reply->delays_ms, index, message->delay_ms);
+        set_cell(&reply->only_groups, index, message->for_one_group ? message->only_group : 0);
+    }
 }
 
 static enum filling fill_range(struct coordinator *self, struct reply *reply, struct range range)
@@ -119,7 +123,7 @@ static enum filling fill_range(struct coordinator *self, struct reply *reply, st
         enum reading reading = state_read(self, seq, access, &message);
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
-        if (message_is_for(&message, reply->group))
+        if (reply->for_export || message_is_for(&message, reply->group))
             add(reply, seq, &message);
         reply->passed = seq;
     }
@@ -168,7 +172,7 @@ void reply_count_deliveries(struct reply *reply, const struct group *group)
     }
 }
 
-static uint32_t *whole_column(const struct reply *reply, struct column *column, size_t *count)
+uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count)
 {
     if (column->count)
         pad(column, reply->body_sizes.count);
@@ -180,10 +184,11 @@ Wire__Messages *reply_messages(struct reply *reply)
 {
     Wire__Batch *batch = &reply->batch;
     wire__batch__init(batch);
-    batch->body_sizes = whole_column(reply, &reply->body_sizes, &batch->n_body_sizes);
-    batch->key_sizes = whole_column(reply, &reply->key_sizes, &batch->n_key_sizes);
-    batch->dedup_id_sizes = whole_column(reply, &reply->dedup_id_sizes, &batch->n_dedup_id_sizes);
-    batch->header_counts = whole_column(reply, &reply->header_counts, &batch->n_header_counts);
+    batch->body_sizes = reply_column(reply, &reply->body_sizes, &batch->n_body_sizes);
+    batch->key_sizes = reply_column(reply, &reply->key_sizes, &batch->n_key_sizes);
+    batch->dedup_id_sizes = reply_column(reply, &reply->dedup_id_sizes, &batch->n_dedup_id_sizes);
+    batch->header_counts = reply_column(reply, &reply->header_counts, &batch->n_header_counts);
+    batch->delays_ms = reply_column(reply, &reply->delays_ms, &batch->n_delays_ms);
     batch->header_sizes = reply->header_sizes.items;
     batch->n_header_sizes = reply->header_sizes.count;
     batch->bodies = binary_of(buffer_slice(&reply->bodies));
@@ -201,6 +206,6 @@ Wire__Messages *reply_messages(struct reply *reply)
     messages->origins = reply->origins.items;
     messages->n_origins = reply->origins.count;
     messages->earlier_deliveries =
-        whole_column(reply, &reply->earlier_deliveries, &messages->n_earlier_deliveries);
+        reply_column(reply, &reply->earlier_deliveries, &messages->n_earlier_deliveries);
     return messages;
 }

@@ -14,13 +14,14 @@ struct column {
 struct reply {
     struct ranges seqs; /* what it is to hold; once it is filled, what it holds */
     uint32_t group;
+    bool for_export; /* it has every group's messages, with their delays and only_groups */
     uint64_t passed; /* the last seq_id dealt with */
     size_t weight;
     size_t charged_bytes;
     uint64_t last_seq, last_time_ms;
 
     struct column body_sizes, key_sizes, dedup_id_sizes, header_counts, header_sizes;
-    struct column earlier_deliveries;
+    struct column earlier_deliveries, delays_ms, only_groups;
     struct buffer bodies, keys, dedup_ids, headers;
     VECTOR(uint64_t) seq_steps, time_steps;
     VECTOR(Wire__Origin *) origins;
@@ -47,7 +48,8 @@ enum filling reply_fill(struct coordinator *self, struct reply *reply);
 /* Notes how often the group has been handed each message so far. */
 void reply_count_deliveries(struct reply *reply, const struct group *group);
 
-/* It points into the reply. */
+/* Both point into the reply. */
+uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count);
 Wire__Messages *reply_messages(struct reply *reply);
 
 #endif

@@ -80,6 +80,15 @@ static void write_group(struct journal *journal, const struct group *group)
         delivery = write_deliveries(journal, group->id, delivery);
 }
 
+static void write_imported(struct journal *journal, struct imported imported)
+{
+    Journal__Change change = CHANGE(IMPORTED, .number = imported.parts, .seq = imported.through);
+    if (imported.whole)
+        change.kind = JOURNAL__CHANGE__KIND__IMPORT_ENDED;
+    if (imported.parts)
+        journal_write(journal, &change);
+}
+
 void snapshot_write_state(struct coordinator *self)
 {
     struct journal *journal = &self->journal;
@@ -99,5 +108,7 @@ void snapshot_write_state(struct coordinator *self)
                                                 .group = move->group, .partition = move->target,
                                                 .cause = move->cause),
                        &move->seqs);
+    exports_write_snapshot(self);
+    write_imported(journal, self->imported);
     journal_end_snapshot(journal);
 }

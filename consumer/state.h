@@ -6,6 +6,7 @@
 #define SHARDQ_CONSUMER_STATE_H
 
 #include "consumer/coordinator.h"
+#include "consumer/exports.h"
 #include "consumer/group.h"
 #include "consumer/horizon.h"
 #include "consumer/journal.h"
@@ -27,6 +28,13 @@ struct move {
     VECTOR(ProtobufCBinaryData) letters;
     uint64_t next_try_ms;
     size_t turn; /* which group is asked first for the next move */
+};
+
+/* How far an import has filled the partition. */
+struct imported {
+    uint64_t parts;
+    uint64_t through; /* their messages reach up to here */
+    bool whole;
 };
 
 struct trimming {
@@ -71,6 +79,8 @@ struct coordinator {
     struct ranges dropped; /* done in every group, for good */
     uint64_t last_delivery;
     struct move move;
+    VECTOR(struct export_state) exports;
+    struct imported imported;
 
     struct loading loading;
     struct trimming trimming;
@@ -114,6 +124,12 @@ const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
 
 /* `asked_ms`, or the queue's lease if that is 0. */
 uint32_t state_lease_ms(const struct coordinator *self, uint32_t asked_ms);
+
+/* Whether the partition is from a backup, and lacks some of its parts. */
+static inline bool state_lacks_parts(const struct coordinator *self)
+{
+    return self->queue->archive && !self->imported.whole;
+}
 
 static inline void state_wake(struct coordinator *self, uint64_t steady_ms)
 {

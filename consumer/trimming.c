@@ -31,7 +31,8 @@ void trimming_free(struct trimming *trimming)
 void trimming_drop(struct coordinator *self)
 {
     /* An owner that lags behind the queue's settings may not know of a group, or of retention. */
-    if (!self->groups.count || self->queue->version < self->journal.queue_version)
+    if (!self->groups.count || self->queue->version < self->journal.queue_version ||
+        state_lacks_parts(self))
         return;
     uint64_t last = self->settings->retain_ms ? self->retention.seq : self->commit;
     struct trimming *trimming = &self->trimming;
@@ -65,6 +66,8 @@ static void choose(struct coordinator *self)
         return;
     struct ranges needed = {0};
     seqs_add(&needed, &self->move.seqs);
+    VECTOR_EACH (state, &self->exports)
+        seqs_add(&needed, &state->pinned);
     for (struct client_session *session = self->sessions.quietest; session; session = session->next)
         VECTOR_EACH (kept, &session->others.kept)
             if (kept->journalled)
@@ -85,8 +88,23 @@ static void trim_if_durable(struct coordinator *self)
     ranges_free(&trimming->seqs);
 }
 
+/* An import's holes are durably dropped before the log passes over them. They go as soon as it has,
+ * or the mover would look for their entries. */
+static void trim_holes(struct coordinator *self)
+{
+    struct ranges *holes = &self->trimming.untrimmed;
+    VECTOR_EACH (range, holes)
+        if (range->first <= self->commit)
+            log_trim(self->messages, range->first, lesser(range->last, self->commit));
+    ranges_remove(holes, 1, self->commit);
+}
+
 void trimming_resume(struct coordinator *self)
 {
+    if (state_lacks_parts(self)) {
+        trim_holes(self);
+        return;
+    }
     choose(self);
     trim_if_durable(self);
 }
@@ -94,6 +112,10 @@ void trimming_resume(struct coordinator *self)
 void trimming_step(struct coordinator *self)
 {
     struct trimming *trimming = &self->trimming;
+    if (state_lacks_parts(self)) {
+        trim_holes(self);
+        return;
+    }
     trim_if_durable(self);
     if (!trimming->wanted || trimming->seqs.count)
         return;

@@ -1,6 +1,6 @@
 /* Giving space back. A message is dropped once every group is done with it and retention has
- * passed. It is trimmed once the journal durably says so, and that no answer or move needs it any
- * more. A pass works on what has changed since the last, however much is done or dropped. */
+ * passed. It is trimmed once the journal durably says so, and that no answer, move or export needs
+ * it any more. A pass works on what has changed since the last, however much is done or dropped. */
 #ifndef SHARDQ_CONSUMER_TRIMMING_H
 #define SHARDQ_CONSUMER_TRIMMING_H
 

@@ -25,6 +25,12 @@ uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
     return data;
 }
 
+void log_skip(struct log *log, uint64_t last, bool ends_batch)
+{
+    while (log_tail(log) < last)
+        log_append(log, 1, ends_batch && log_tail(log) + 1 == last);
+}
+
 bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry)
 {
     INVARIANT(seq >= 1 && seq <= log->commit && !ranges_has(&log->deleted, seq));

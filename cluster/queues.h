@@ -1,0 +1,16 @@
+/* What queues.c and imports.c, which both write queues' records, have of each other. */
+#ifndef SHARDQ_CLUSTER_QUEUES_H
+#define SHARDQ_CLUSTER_QUEUES_H
+
+#include "cluster/state.h"
+
+/* After either write the request is decided again. A new queue is given its id. */
+void queues_write_new(struct node *node, struct request *request, Wire__Queue queue);
+void queues_write_changed(struct node *node, struct request *request, Wire__Queue queue,
+                          uint32_t new_groups);
+void queues_answer(struct node *node, struct request *request, const Wire__Queue *queue);
+
+/* `queue` is the live one of that name, or NULL. */
+void imports_decide(struct node *node, struct request *request, const Wire__Queue *queue);
+
+#endif
