@@ -30,7 +30,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
-foreach(folder base proto access ring broker sequencer consumer cluster metadata client server cli)
+foreach(folder base proto access tls ring broker sequencer consumer cluster metadata client server cli)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(packaging)

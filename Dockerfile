@@ -1,5 +1,6 @@
-# A shardq node; with no settings, a standalone one:
-#   docker build -t shardq . && docker run -p 127.0.0.1:7470-7471:7470-7471 -v shardq:/data shardq
+# A shardq node; without --etcd, a standalone one. It needs --auth-file, or else --allow-anonymous:
+#   docker build -t shardq .
+#   docker run -p 127.0.0.1:7470-7471:7470-7471 -v shardq:/data shardq serve --allow-anonymous
 # The target "etcd" is the etcd member of docker-compose.yml.
 
 # Any image of Debian 12.
@@ -40,7 +41,11 @@ USER 7470:7470
 VOLUME /data
 ENV SHARDQ_DATA=/data SHARDQ_LISTEN=0.0.0.0:7470 SHARDQ_HTTP=0.0.0.0:7471
 EXPOSE 7470 7471
+# It sends nothing secret, and the certificate need not name 127.0.0.1.
 HEALTHCHECK --interval=5s --timeout=3s --start-period=30s \
-    CMD curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:${SHARDQ_HTTP##*:}/readyz"
+    CMD for scheme in http https; do \
+            curl --fail --silent --show-error --insecure --noproxy '*' \
+                "$scheme://127.0.0.1:${SHARDQ_HTTP##*:}/readyz" && exit; \
+        done; exit 1
 ENTRYPOINT ["shardq"]
 CMD ["serve"]

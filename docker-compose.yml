@@ -6,6 +6,7 @@
 #
 # The nodes know each other by names that the host cannot resolve, so the node that a client on the
 # host reaches forwards for it. Nothing asks for a password: the ports are on loopback only.
+# docs/security.md shows how to add keys and TLS before you publish them further.
 # BASE_IMAGE, NODE1_PORT, NODE1_HTTP_PORT and so on override the defaults below.
 
 x-build: &build
@@ -44,6 +45,7 @@ x-node: &node
   stop_grace_period: 30s
   environment:
     SHARDQ_ETCD: http://etcd-1:2379,http://etcd-2:2379,http://etcd-3:2379
+    SHARDQ_ALLOW_ANONYMOUS: "true"
 
 services:
   etcd-1:

@@ -65,6 +65,7 @@ bool access_allows_everywhere(const struct access_key *key, unsigned rights);
 /* Whether they have the same secret and the same rights. */
 bool access_same(const struct access_key *a, const struct access_key *b);
 
+bool access_pattern_valid(struct slice pattern);
 /* As the file spells the lowest of these rights. */
 const char *access_right_name(unsigned rights);
 uint64_t access_mark_of(struct slice id);

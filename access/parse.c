@@ -64,7 +64,7 @@ static unsigned rights_named(struct slice word)
     return 0;
 }
 
-static bool pattern_valid(struct slice pattern)
+bool access_pattern_valid(struct slice pattern)
 {
     for (size_t i = 0; i < pattern.size; i++)
         if (pattern.data[i] != '*' && !name_valid(pattern.data + i, 1))
@@ -76,7 +76,7 @@ static const char *read_patterns(struct access_key *key, unsigned rights, struct
 {
     do {
         struct slice pattern = take_word(line, " \t,");
-        if (!pattern_valid(pattern))
+        if (!access_pattern_valid(pattern))
             return "a pattern is a queue's name, unquoted, in which * stands for any text; put a "
                    "comma between two";
         struct access_grant grant = {.rights = rights};

@@ -14,6 +14,8 @@ const struct command *const commands[] = {
     &serve_command,
     &dev_cluster_command,
     &compact_command,
+    &key_create_command,
+    &key_list_command,
     /* messages */
     &enqueue_command,
     &dequeue_command,

@@ -42,6 +42,8 @@ extern const struct command ring_locate_command;
 extern const struct command ring_reseed_command;
 extern const struct command ring_simulate_command;
 extern const struct command rebuild_etcd_command;
+extern const struct command key_create_command;
+extern const struct command key_list_command;
 extern const struct command bench_command;
 extern const struct command version_command;
 

@@ -1,2 +1,3 @@
 shardq_folder(server shardq_cluster shardq_broker shardq_metadata shardq_client shardq_proto shardq_base
-              PkgConfig::event PkgConfig::inih Threads::Threads)
+              shardq_access shardq_tls PkgConfig::event PkgConfig::event_openssl
+              PkgConfig::inih Threads::Threads)

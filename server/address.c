@@ -48,6 +48,14 @@ bool address_is_wildcard(const struct address *address)
     return !address->host[strspn(address->host, "0.:")];
 }
 
+bool address_is_loopback(const struct sockaddr *socket)
+{
+    if (socket->sa_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)socket)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return socket->sa_family == AF_INET6 &&
+           IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)socket)->sin6_addr);
+}
+
 struct address address_of_socket(const struct sockaddr *socket, socklen_t size)
 {
     struct address address = {0};

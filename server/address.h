@@ -22,6 +22,7 @@ struct address {
 bool address_parse(struct address *address, const char *text);
 void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
 bool address_is_wildcard(const struct address *address);
+bool address_is_loopback(const struct sockaddr *socket);
 /* The host and port of a socket's address, as numbers. */
 struct address address_of_socket(const struct sockaddr *socket, socklen_t size);
 

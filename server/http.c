@@ -2,8 +2,11 @@
 
 #include "base/vector.h"
 #include "cluster/node.h"
+#include "tls/tls.h"
 
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -108,6 +111,21 @@ struct http *http_create(struct evconnlistener *socket, struct node *node)
     http_route(http, "/healthz", HTTP_READS, on_health, NULL);
     http_route(http, "/readyz", HTTP_READS, on_ready, node);
     return http;
+}
+
+/* It must never return NULL, or evhttp would serve the connection in plaintext. */
+static struct bufferevent *accept_with_tls(struct event_base *base, void *tls)
+{
+    struct bufferevent *connection = memory_must(
+        bufferevent_openssl_socket_new(base, -1, memory_must(tls_begin(tls, NULL)),
+                                       BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
+    bufferevent_openssl_set_allow_dirty_shutdown(connection, 1);
+    return connection;
+}
+
+void http_secure(struct http *http, const struct tls *tls)
+{
+    evhttp_set_bevcb(http->server, accept_with_tls, (void *)tls);
 }
 
 void http_destroy(struct http *http)

@@ -12,6 +12,7 @@
 struct evconnlistener;
 struct http;
 struct node;
+struct tls;
 
 enum http_methods {
     HTTP_READS = EVHTTP_REQ_GET | EVHTTP_REQ_HEAD,
@@ -23,6 +24,8 @@ typedef void http_handler(struct evhttp_request *request, void *context);
 
 /* Takes `socket`. */
 struct http *http_create(struct evconnlistener *socket, struct node *node);
+/* From now on it serves HTTPS alone. `tls` is borrowed for good. */
+void http_secure(struct http *http, const struct tls *tls);
 /* Frees the requests that have no reply yet, so whatever holds any must go first. */
 void http_destroy(struct http *http);
 

@@ -4,7 +4,6 @@
 #include "proto/limits.h"
 
 #include <sys/param.h>
-#include <sys/uio.h>
 
 static size_t expected_bytes(struct slice start)
 {
@@ -17,7 +16,8 @@ size_t inbox_expected_bytes(const struct inbox *inbox)
     return expected_bytes(buffer_slice(&inbox->unfinished));
 }
 
-long inbox_read(struct inbox *inbox, int socket, uint8_t scratch[INBOX_SCRATCH_BYTES], bool *more)
+long inbox_read(struct inbox *inbox, struct channel *channel, uint8_t scratch[INBOX_SCRATCH_BYTES],
+                bool *more)
 {
     struct buffer *unfinished = &inbox->unfinished;
     struct iovec parts[2] = {{scratch, 0}, {scratch, INBOX_SCRATCH_BYTES}};
@@ -26,7 +26,7 @@ long inbox_read(struct inbox *inbox, int socket, uint8_t scratch[INBOX_SCRATCH_B
         buffer_reserve(unfinished, room);
         parts[0] = (struct iovec){unfinished->data + unfinished->size, room};
     }
-    long count = readv(socket, parts, 2);
+    long count = channel_readv(channel, parts, 2);
     size_t size = count > 0 ? (size_t)count : 0;
     size_t direct = MIN(size, parts[0].iov_len);
     unfinished->size += direct;

@@ -5,6 +5,7 @@
 #define SHARDQ_SERVER_INBOX_H
 
 #include "base/bytes.h"
+#include "tls/channel.h"
 
 enum {
     INBOX_SCRATCH_BYTES = 256 << 10
@@ -19,7 +20,8 @@ struct inbox {
 
 /* One read, with readv()'s result. `more` is set if it filled all the room that it had. Then call
  * inbox_next() until it returns something other than a frame. */
-long inbox_read(struct inbox *inbox, int socket, uint8_t scratch[INBOX_SCRATCH_BYTES], bool *more);
+long inbox_read(struct inbox *inbox, struct channel *channel, uint8_t scratch[INBOX_SCRATCH_BYTES],
+                bool *more);
 
 enum inbox_result {
     INBOX_FRAME, /* `message` is valid until the next call */

@@ -6,6 +6,7 @@
  * always read, or two nodes could wait for each other. */
 #include "server/network.h"
 
+#include "base/invariant.h"
 #include "proto/client.pb-c.h"
 #include "server/address.h"
 #include "server/dial.h"
@@ -18,7 +19,6 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <netinet/tcp.h>
-#include <unistd.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -50,7 +50,8 @@ struct connection {
     bool changed; /* it is in the network's list for the next flush */
 
     struct dial *dial; /* until there is a socket */
-    int socket;
+    char *host;        /* that was dialled, which its certificate must name */
+    struct channel channel;
     struct event *readable;
     struct event *writable;
     struct event *stalled;
@@ -68,6 +69,7 @@ struct network {
     struct evconnlistener *socket;
     struct network_limits limits;
     struct network_listener listener;
+    const struct tls *tls;
     struct connection *connections;
     uint64_t last_id;
     VECTOR(struct connection *) changed;
@@ -102,7 +104,7 @@ static void drop(struct connection *connection, const char *reason)
     connection->network->next_complaint_ms = now_ms + COMPLAIN_EVERY_MS;
     struct sockaddr_storage far = {0};
     socklen_t size = sizeof(far);
-    getpeername(connection->socket, (struct sockaddr *)&far, &size);
+    getpeername(connection->channel.socket, (struct sockaddr *)&far, &size);
     struct address address = address_of_socket((struct sockaddr *)&far, size);
     log_event(NODE_WARNING, "closed a connection with %s port %u: %s", address.host, address.port,
               reason);
@@ -116,6 +118,19 @@ static void refuse(struct connection *connection, Wire__Status status, const cha
     if (!connection->peer)
         outbox_add(&connection->outbox, memory_must(frame_encode(&response.base)));
     drop(connection, reason);
+}
+
+/* After a read or a write has failed. */
+static void lose(struct connection *connection)
+{
+    char reason[256];
+    if (connection->channel.fault == CHANNEL_PLAINTEXT && !connection->host)
+        refuse(connection, WIRE__STATUS__DENIED,
+               "this node takes only TLS; give --tls-ca, or --tls for a public authority");
+    else if (channel_explain(&connection->channel, reason, sizeof(reason)))
+        drop(connection, reason);
+    else
+        fail(connection);
 }
 
 static void release_grant(struct connection *connection)
@@ -194,9 +209,9 @@ static void read_socket(struct connection *connection)
     for (int reads = 0; more && reads < READS_PER_TURN && !connection->prev; reads++) {
         if (connection->state != CONNECTION_LIVE)
             break;
-        long count = inbox_read(&connection->inbox, connection->socket, network->scratch, &more);
+        long count = inbox_read(&connection->inbox, &connection->channel, network->scratch, &more);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
-            fail(connection);
+            lose(connection);
         if (count <= 0)
             break;
         connection->unrewarded_bytes += (size_t)count;
@@ -228,10 +243,11 @@ static void on_stalled(evutil_socket_t socket, short what, void *context)
 
 static void on_writable(evutil_socket_t socket, short what, void *context)
 {
+    (void)socket;
     struct connection *connection = context;
     size_t before = connection->outbox.waiting_bytes;
     mark_changed(connection);
-    if (!(what & EV_WRITE) && outbox_write(&connection->outbox, socket) &&
+    if (!(what & EV_WRITE) && outbox_write(&connection->outbox, &connection->channel) &&
         connection->outbox.waiting_bytes == before)
         drop(connection, "it has read nothing for a minute");
 }
@@ -243,7 +259,9 @@ static void attach_socket(struct connection *connection, int socket)
     setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
     setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS / 3}, sizeof(int));
-    connection->socket = socket;
+    connection->channel.socket = socket;
+    const struct tls *tls = connection->network->tls;
+    INVARIANT(!tls || channel_secure(&connection->channel, tls, connection->host));
     connection->readable =
         memory_must(event_new(base, socket, EV_READ | EV_PERSIST, on_readable, connection));
     connection->writable =
@@ -255,7 +273,8 @@ static void attach_socket(struct connection *connection, int socket)
 static struct connection *connection_create(struct network *network)
 {
     struct connection *connection = NEW(struct connection);
-    *connection = (struct connection){.id = ++network->last_id, .network = network, .socket = -1};
+    *connection =
+        (struct connection){.id = ++network->last_id, .network = network, .channel.socket = -1};
     HASH_ADD(hh, network->connections, id, sizeof(connection->id), connection);
     return connection;
 }
@@ -266,13 +285,14 @@ static void connection_destroy(struct connection *connection)
     HASH_DEL(connection->network->connections, connection);
     if (connection->dial)
         dial_cancel(connection->dial);
-    if (connection->socket >= 0) {
-        outbox_write(&connection->outbox, connection->socket);
+    if (connection->channel.socket >= 0) {
+        outbox_write(&connection->outbox, &connection->channel);
         event_free(connection->readable);
         event_free(connection->writable);
         event_free(connection->stalled);
-        close(connection->socket);
+        channel_close(&connection->channel);
     }
+    free(connection->host);
     inbox_free(&connection->inbox);
     outbox_free(&connection->outbox);
     free(connection);
@@ -314,6 +334,11 @@ struct network *network_create(struct evconnlistener *socket, const struct netwo
     return network;
 }
 
+void network_secure(struct network *network, const struct tls *tls)
+{
+    network->tls = tls;
+}
+
 void network_destroy(struct network *network)
 {
     struct connection *connection;
@@ -329,6 +354,9 @@ uint64_t network_dial(struct network *network, const char *address)
 {
     struct connection *connection = connection_create(network);
     connection->known = connection->peer = true;
+    struct address parsed = {0};
+    address_parse(&parsed, address); /* or else the dial fails */
+    connection->host = memory_must(strdup(parsed.host));
     connection->dial = dial_start(network->base, address, on_dialled, connection);
     return connection->id;
 }
@@ -387,7 +415,8 @@ static void choose_events(struct connection *connection)
     }
     watch(connection->readable, reading, 0);
     watch(connection->stalled, reading && owes_bytes, network->limits.patience_ms);
-    watch(connection->writable, connection->outbox.waiting_bytes, WRITE_TIMEOUT_MS);
+    bool writing = channel_awaits_room(&connection->channel, connection->outbox.waiting_bytes);
+    watch(connection->writable, writing, WRITE_TIMEOUT_MS);
 }
 
 bool network_flush(struct network *network)
@@ -398,8 +427,8 @@ bool network_flush(struct network *network)
     for (size_t i = 0; i < network->changed.count; i++) {
         struct connection *connection = network->changed.items[i];
         bool open = connection->state == CONNECTION_LIVE && !connection->dial;
-        if (open && !outbox_write(&connection->outbox, connection->socket))
-            fail(connection);
+        if (open && !outbox_write(&connection->outbox, &connection->channel))
+            lose(connection);
         if (connection->state == CONNECTION_LIVE) {
             connection->changed = false;
             if (open)

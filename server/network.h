@@ -10,6 +10,7 @@
 
 struct evconnlistener;
 struct network;
+struct tls;
 
 /* As node_frame(), node_closed() and node_is_peer(). The first two may send, dial and close. */
 struct network_listener {
@@ -29,6 +30,8 @@ struct network_limits {
 /* Takes `socket`, and accepts connections on it. */
 struct network *network_create(struct evconnlistener *socket, const struct network_limits *limits,
                                const struct network_listener *listener);
+/* From now on every new connection, accepted or dialled, has TLS. `tls` is borrowed for good. */
+void network_secure(struct network *network, const struct tls *tls);
 /* Closes every connection as network_close() does. */
 void network_destroy(struct network *network);
 

@@ -1,7 +1,6 @@
 #include "server/outbox.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 
 enum {
     FRAMES_PER_WRITE = 256
@@ -13,7 +12,7 @@ void outbox_add(struct outbox *outbox, struct frame *frame)
     outbox->waiting_bytes += frame->size;
 }
 
-static ssize_t write_from(const struct outbox *outbox, size_t first, int socket)
+static ssize_t write_from(const struct outbox *outbox, size_t first, struct channel *channel)
 {
     struct iovec parts[FRAMES_PER_WRITE];
     size_t count = 0;
@@ -22,15 +21,15 @@ static ssize_t write_from(const struct outbox *outbox, size_t first, int socket)
         size_t skip = count == 0 ? outbox->written_bytes : 0;
         parts[count] = (struct iovec){frame->data + skip, frame->size - skip};
     }
-    return sendmsg(socket, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count}, MSG_NOSIGNAL);
+    return channel_writev(channel, parts, count);
 }
 
-bool outbox_write(struct outbox *outbox, int socket)
+bool outbox_write(struct outbox *outbox, struct channel *channel)
 {
     size_t done = 0;
     bool broken = false;
     while (done < outbox->frames.count) {
-        ssize_t written = write_from(outbox, done, socket);
+        ssize_t written = write_from(outbox, done, channel);
         if (written < 0) {
             broken = errno != EAGAIN && errno != EINTR;
             break;

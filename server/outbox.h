@@ -4,6 +4,7 @@
 
 #include "base/vector.h"
 #include "proto/frame.h"
+#include "tls/channel.h"
 
 #include <stdbool.h>
 
@@ -18,7 +19,7 @@ struct outbox {
 void outbox_add(struct outbox *outbox, struct frame *frame);
 
 /* Writes as much as the socket takes without waiting. False if the connection is broken. */
-bool outbox_write(struct outbox *outbox, int socket);
+bool outbox_write(struct outbox *outbox, struct channel *channel);
 
 void outbox_free(struct outbox *outbox);
 

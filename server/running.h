@@ -4,6 +4,7 @@
 
 #include "cluster/node.h"
 #include "server/folder.h"
+#include "server/security.h"
 #include "server/settings.h"
 
 struct server {
@@ -11,6 +12,7 @@ struct server {
     const char *program; /* as it was called */
     struct folder folder;
     struct event_base *base;
+    struct security security;
     struct evconnlistener *client_socket; /* until the network has it */
     struct evconnlistener *http_socket;   /* until the HTTP server has it */
     struct disk *disk;

@@ -112,11 +112,13 @@ static bool open_sockets(struct server *server)
     event_config_free(options);
 
     struct settings *settings = &server->settings;
-    server->client_socket = address_listen(&settings->listen, server->base, "--listen");
-    if (server->client_socket)
+    struct security *security = &server->security;
+    if (security_open(security, &settings->config, server->base))
+        server->client_socket = address_listen(&settings->listen, server->base, "--listen");
+    if (server->client_socket && security_permits(security, server->client_socket, "--listen"))
         server->http_socket = address_listen(&settings->http, server->base, "--http");
     settings_name(settings);
-    return server->http_socket;
+    return server->http_socket && security_permits(security, server->http_socket, "--http");
 }
 
 static void discard_metadata_copy(void *context, const char *reason)
@@ -206,9 +208,14 @@ static bool start(struct server *server, enum restart_cause cause)
     struct network_listener listener = {server, on_frame, on_closed, is_peer};
     server->network = network_create(server->client_socket, &limits, &listener);
     create_node(server);
+    security_guard_node(&server->security, server->node);
     server->local = local_create(server->node, server->settings.advertised);
     server->http = http_create(server->http_socket, server->node);
     server->client_socket = server->http_socket = NULL;
+    if (server->security.tls) {
+        network_secure(server->network, server->security.tls);
+        http_secure(server->http, server->security.tls);
+    }
     return true;
 }
 
@@ -229,6 +236,7 @@ static void take_apart(struct server *server)
         metadata_close(server->metadata);
     if (server->disk)
         disk_close(server->disk);
+    security_close(&server->security);
     if (server->base)
         event_base_free(server->base);
 }

@@ -19,6 +19,12 @@ struct server_config {
 
     struct metadata_etcd_config etcd; /* a standalone node has no endpoints */
 
+    const char *auth_file;
+    bool allow_anonymous; /* to listen beyond loopback without one */
+    const char *tls_cert; /* PEM files, as in struct tls_files */
+    const char *tls_key;
+    const char *tls_ca;
+
     const char *node_id; /* default: the data folder's, or the host's name and the port */
     const char *zone;
     uint32_t weight;

@@ -32,7 +32,9 @@ class Run:
         self.dealt = Counter()
         self.network = Network(lab) if NETWORK_FAULTS.keys() & self.kinds else None
         self.etcd = Etcd(lab, [self._host() for _ in range(3)]).start()
-        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE)
+        self.cluster = Cluster(
+            lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE, allow_anonymous=True
+        )
         self.client_hosts = [self._host(), self._host()]
         self.members = []
         for _ in range(size):

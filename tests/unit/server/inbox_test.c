@@ -21,7 +21,8 @@ static void arrive(const void *data, size_t size)
 {
     bool more;
     ck_assert_int_eq(send(sockets[0], data, size, 0), size);
-    ck_assert_int_eq(inbox_read(&inbox, sockets[1], scratch, &more), size);
+    ck_assert_int_eq(inbox_read(&inbox, &(struct channel){.socket = sockets[1]}, scratch, &more),
+                     size);
 }
 
 START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)

@@ -1,0 +1,39 @@
+/* A server's access keys and certificates: read at the start, and again on SIGHUP. A file that is
+ * bad by then changes nothing, and the log says why. */
+#ifndef SHARDQ_SERVER_SECURITY_H
+#define SHARDQ_SERVER_SECURITY_H
+
+#include "access/access.h"
+#include "server/server.h"
+#include "tls/tls.h"
+
+struct evconnlistener;
+struct event_base;
+struct node;
+
+/* All zero is a server with neither. */
+struct security {
+    const struct server_config *config;
+    struct access_keys *keys;
+    struct tls *tls;
+    struct node *node;
+    struct event *hang_up;
+};
+
+/* Each of these logs why it fails. `config` is borrowed for the whole run. */
+bool security_open(struct security *security, const struct server_config *config,
+                   struct event_base *base);
+/* Whether the server may listen where that socket does. */
+bool security_permits(const struct security *security, struct evconnlistener *socket,
+                      const char *flag);
+
+void security_guard_node(struct security *security, struct node *node);
+/* After the node and all connections have gone, and before the event base does. */
+void security_close(struct security *security);
+
+/* Appends a file that holds keys, or just over ACCESS_FILE_BYTES of it. If false, see errno. */
+bool security_read_file(const char *path, struct buffer *text);
+/* As access_parse(), from a file. */
+struct access_keys *security_read_keys(const char *path, struct access_error *error);
+
+#endif

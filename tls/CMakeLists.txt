@@ -1,0 +1,1 @@
+shardq_folder(tls PkgConfig::ssl PkgConfig::crypto)
