@@ -14,11 +14,11 @@ static struct settings named(struct server_config config)
 
 START_TEST(a_default_node_id_follows_the_advertised_address)
 {
-    struct settings settings = named((struct server_config){.etcd = "e", .node_id = ""});
+    struct settings settings = named((struct server_config){.etcd.endpoints = "e", .node_id = ""});
     ck_assert_str_eq(settings.default_node_id, "127.0.0.1-7470");
     ck_assert_ptr_null(settings.config.node_id);
 
-    settings = named((struct server_config){.etcd = "e", .advertise = "[fd00::1]:80"});
+    settings = named((struct server_config){.etcd.endpoints = "e", .advertise = "[fd00::1]:80"});
     ck_assert_str_eq(settings.advertised, "[fd00::1]:80");
     ck_assert_str_eq(settings.default_node_id, "fd00__1-80");
 }
