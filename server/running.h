@@ -18,6 +18,7 @@ struct server {
     struct disk *disk;
     struct metadata *metadata;
     struct network *network;
+    struct crew *crew;
     struct node *node;
     struct local *local;
     struct http *http;

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "metadata/metadata.h"
+#include "server/crew.h"
 #include "server/disk.h"
 #include "server/http.h"
 #include "server/local.h"
@@ -70,6 +71,13 @@ static void io_log(void *context, enum node_log_level level, const char *text)
 {
     (void)context;
     log_event(level, "%s", text);
+}
+
+static void io_spread(void *context, void (*work)(void *argument, size_t index), void *argument,
+                      size_t count)
+{
+    struct server *server = context;
+    crew_spread(server->crew, work, argument, count);
 }
 
 static void on_frame(void *context, uint64_t connection, struct slice message)
@@ -174,6 +182,7 @@ static void create_node(struct server *server)
         .metadata = io_metadata,
         .bind = io_bind,
         .log = io_log,
+        .spread = io_spread,
     };
     server->node = node_create(&node, &io, system_now());
 }
@@ -207,6 +216,7 @@ static bool start(struct server *server, enum restart_cause cause)
 
     struct network_listener listener = {server, on_frame, on_closed, is_peer};
     server->network = network_create(server->client_socket, &limits, &listener);
+    server->crew = crew_create(crew_usual_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->local = local_create(server->node, server->settings.advertised);
@@ -225,6 +235,7 @@ static void take_apart(struct server *server)
     if (server->node) {
         http_destroy(server->http);
         node_destroy(server->node);
+        crew_destroy(server->crew);
         local_destroy(server->local);
         network_destroy(server->network);
     }
