@@ -37,6 +37,12 @@ def test_a_workload_brings_everything_back_and_leaves_no_queue(
     assert queues(node) == []
 
 
+def test_partitions_that_step_side_by_side_each_keep_their_order(node):
+    flags = [["--keys", 100], ["--workload", "together"]] * 2
+    for bench in [node.spawn("bench", *each, "--count", 30000, "--json") for each in flags]:
+        assert [json.loads(score)["messages"] for score in bench.finish()] == [30000, 30000]
+
+
 def test_a_stall_shows_in_every_message_that_was_due_during_it(node):
     bench = node.spawn("bench", "--rate", 100, "--count", 500, "--json")
     wait_for(lambda: re.search(r"dequeue [1-9]", bench.log), "progress")
