@@ -35,4 +35,9 @@ int lmdb_store_committed(struct lmdb_store *store);
 /* Commits a new stamp, whatever the old one says. */
 bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem);
 
+static inline size_t lmdb_tree_pages(const MDB_stat *tree)
+{
+    return tree->ms_branch_pages + tree->ms_leaf_pages + tree->ms_overflow_pages;
+}
+
 #endif

@@ -18,6 +18,7 @@
 #define GIB (UINT64_C(1) << 30)
 #define MIN_MAP_BYTES (64 * GIB)
 #define MAX_MAP_BYTES (32768 * GIB)
+#define LMDB_HEADERS_BYTES (2L * MIN(getpagesize(), 32 << 10))
 
 enum {
     DRAIN_ROOM_BYTES = 4 << 20, /* kept past the file's end, for the journal, seals and trims */
@@ -71,6 +72,9 @@ static bool open_environment(struct lmdb_store *store, const char *directory,
         error = mdb_env_set_mapsize(store->env, store->map_bytes);
     if (!error)
         error = mdb_env_open(store->env, directory, MDB_NOTLS, 0600);
+    /* A crash may have left the last commit in the kernel's cache alone. */
+    if (!error)
+        error = mdb_env_sync(store->env, true);
     if (!error)
         error = open_database(store);
     if (error)
@@ -116,10 +120,18 @@ static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_prob
     if (!lmdb_store_restamp(store, problem))
         return false;
     store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file) ||
-        fsync(folder))
+    if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file))
         return lmdb_problem_error(problem, "making the witness", errno);
     return true;
+}
+
+/* LMDB writes a new file's two headers in place, and a power cut can tear them. A file with no
+ * page beyond them has never had a commit. */
+static void discard_unused_file(int folder)
+{
+    struct stat file;
+    if (!fstatat(folder, LMDB_DATA_FILE, &file, 0) && file.st_size <= LMDB_HEADERS_BYTES)
+        unlinkat(folder, LMDB_DATA_FILE, 0);
 }
 
 static bool open_files(struct lmdb_store *store, const char *directory, int folder,
@@ -131,16 +143,18 @@ static bool open_files(struct lmdb_store *store, const char *directory, int fold
     store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CLOEXEC);
 
     bool opened;
-    if (store->witness_file < 0 && errno == ENOENT)
+    if (store->witness_file < 0 && errno == ENOENT) {
+        discard_unused_file(folder);
         opened =
             open_environment(store, directory, problem) && start_witness(store, folder, problem);
-    else if (store->witness_file < 0 || data_file < 0)
+    } else if (store->witness_file < 0 || data_file < 0) {
         opened = lmdb_problem_error(problem, "opening its files", errno);
-    else
+    } else {
         opened = open_against_witness(store, directory, data_file, problem);
+    }
     if (data_file >= 0)
         close(data_file);
-    return opened;
+    return opened && (!fsync(folder) || lmdb_problem_error(problem, "syncing its folder", errno));
 }
 
 /* LMDB does not say where it has mapped the file, but the kernel does. */
@@ -252,8 +266,8 @@ int lmdb_store_committed(struct lmdb_store *store)
     mdb_env_stat(store->env, &tree);
     struct lmdb_witness witness =
         lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
-    store->used_bytes =
-        (tree.ms_branch_pages + tree.ms_leaf_pages + tree.ms_overflow_pages) * store->page_bytes;
+    /* A damaged count, until the scrub finds it, must not have the store refuse everything. */
+    store->used_bytes = MIN(lmdb_tree_pages(&tree), info.me_last_pgno) * store->page_bytes;
     store->file_bytes = witness.file_bytes;
     reserve_ahead(store, DRAIN_ROOM_BYTES);
     errno = EIO; /* for a short write, which sets none */

@@ -64,7 +64,8 @@ bool lmdb_txn_begin(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
  * be written again, since a later commit could succeed over the hole. */
 bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem);
 
-/* Checks LMDB's list of free pages, which no walk over the items meets. Read transactions only. */
+/* Checks LMDB's list of free pages and its count of the others, which no walk over the items
+ * meets. Read transactions only. */
 bool lmdb_txn_free_list_sound(struct lmdb_txn *txn);
 
 enum lmdb_activity {

@@ -241,7 +241,12 @@ bool lmdb_txn_free_list_sound(struct lmdb_txn *txn)
     while (!error && key.mv_size == sizeof(size_t) &&
            mark_free_pages(record, seen, info.me_last_pgno))
         error = mdb_cursor_get(cursor, &key, &record, MDB_NEXT);
+    size_t unfree_pages = info.me_last_pgno;
+    for (size_t i = 0; i <= info.me_last_pgno / 8; i++)
+        unfree_pages -= __builtin_popcount(seen[i]);
     free(seen);
     mdb_cursor_close(cursor);
-    return error == MDB_NOTFOUND;
+    MDB_stat tree;
+    return error == MDB_NOTFOUND && !mdb_stat(txn->handle, txn->store->database, &tree) &&
+           lmdb_tree_pages(&tree) <= unfree_pages;
 }

@@ -5,6 +5,7 @@
 #include <lmdb.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -12,6 +13,7 @@
 #include <xxhash.h>
 
 #define MAP_BYTES ((size_t)4 << 30)
+#define LMDB_HEADERS_BYTES (2L * MIN(getpagesize(), 32 << 10))
 #define HEAD_KEY "\x01"
 
 enum {
@@ -325,9 +327,16 @@ static int open_files(struct local_table *table, int directory)
         return errno;
     if (flock(table->witness, LOCK_EX | LOCK_NB))
         return errno == EWOULDBLOCK ? IN_USE : errno;
+    /* A power cut can tear a new file's headers. With no page beyond them it has had no commit. */
+    struct stat file;
+    if (!witnessed_revision(table) && !fstatat(directory, "data.mdb", &file, 0) &&
+        file.st_size <= LMDB_HEADERS_BYTES)
+        unlinkat(directory, "data.mdb", 0);
     int status = rehearse_load(table);
     if (!status)
         status = load(table);
+    if (!status) /* a crash may have left the last commit in the kernel's cache alone */
+        status = mdb_env_sync(table->environment, true);
     if (!status)
         status = sync_directory(directory, ".");
     return status ? status : sync_directory(directory, "..");

@@ -77,7 +77,7 @@ static bool write_file(const struct folder *folder, const char *name, const char
     return written;
 }
 
-/* As mkdir -p, and durably: what is committed below a new folder must not vanish with its name. */
+/* As mkdir -p. */
 static bool make_directories(const char *path)
 {
     if (access(path, F_OK) == 0 || errno != ENOENT)
@@ -86,13 +86,26 @@ static bool make_directories(const char *path)
     const char *parent = dirname(copy);
     bool made = strcmp(parent, path) != 0 && make_directories(parent) &&
                 (mkdir(path, 0700) == 0 || errno == EEXIST);
-    int directory = made ? open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (directory >= 0) {
-        made = fsync(directory) == 0;
+    free(copy);
+    return made;
+}
+
+/* What is committed below a new folder must not vanish with its name, or that of one above it. Any
+ * that we may write to can be the work of this start, or of one that crashed. */
+static bool sync_ancestors(const struct folder *folder)
+{
+    char *copy = memory_must(strdup(folder->path));
+    bool synced = true;
+    for (char *path = copy; synced && strcmp(path, "/") != 0;) {
+        path = dirname(path);
+        int directory = access(path, W_OK) ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (directory < 0)
+            break;
+        synced = fsync(directory) == 0 || errno == EINVAL || failed(folder, "sync", "..");
         close(directory);
     }
     free(copy);
-    return made;
+    return synced;
 }
 
 static bool take_lock(struct folder *folder)
@@ -181,13 +194,16 @@ bool folder_open(struct folder *folder, const char *path)
         folder->path = realpath(path, NULL);
     if (folder->path)
         folder->directory = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->directory < 0)
+    if (!folder->path || folder->directory < 0)
         return LOG_FAILURE(
             "cannot use '%s' as the data folder: %m. Choose another with --data DIR.", path);
+    if (!take_lock(folder) || !read_identity(folder) ||
+        (!folder->node_id[0] && !sync_ancestors(folder)))
+        return false;
     /* Whenever a compaction was cut short, the store in its place is whole and the other is spare.
-     */
-    return take_lock(folder) && read_identity(folder) &&
-           (!folder_has(folder, FOLDER_COMPACTING) || folder_delete(folder, FOLDER_COMPACTING));
+     * A crash may also have come between any change here and its sync. */
+    return folder_has(folder, FOLDER_COMPACTING) ? folder_delete(folder, FOLDER_COMPACTING)
+                                                 : folder_sync(folder);
 }
 
 void folder_close(struct folder *folder)

@@ -40,7 +40,7 @@ static bool step(struct lmdb_store *store, struct broker_scrub *scrub, struct lm
     if (scrub->store_damaged)
         *problem = (struct lmdb_problem){true, "a scrub met a damaged key or partition record"};
     else if (!sound)
-        *problem = (struct lmdb_problem){true, "a scrub met damage in the list of free pages"};
+        *problem = (struct lmdb_problem){true, "a scrub met damage in the accounts of pages"};
     return sound;
 }
 

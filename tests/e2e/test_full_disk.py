@@ -124,7 +124,8 @@ def test_compact_gives_free_pages_back_and_keeps_all_else(sparse):
 @pytest.mark.parametrize("call", ["fdatasync", "renameat2", "rmdir"])
 def test_compact_can_be_killed_at_any_stage(sparse, call):
     node, kept = sparse
-    killer = ["strace", "-f", f"--trace={call}", f"--inject={call}:signal=KILL"]
+    first = 2 if call == "fdatasync" else 1  # opening the old store syncs it too
+    killer = ["strace", "-f", f"--trace={call}", f"--inject={call}:signal=KILL:when={first}"]
     subprocess.run([*killer, BINARY, "compact", "--data", node.data], capture_output=True)
     assert (node.data / "store.compacting").exists()
     kept.drain(node.start())

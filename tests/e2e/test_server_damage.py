@@ -7,13 +7,11 @@ import struct
 import pytest
 from harness import Cluster, wait_for
 
+from disks.damage import data_file, tree_pages
+
 PAGE = mmap.PAGESIZE
 BODIES = [f"message-{number:05}-" + "x" * 500 for number in range(1000)]
 MARKED = BODIES[500].encode()
-
-
-def data_file(node):
-    return node.data / "store" / "data.mdb"
 
 
 def fill(target):
@@ -26,13 +24,6 @@ def holds_everything(node):
     path = data_file(node)
     content = path.read_bytes() if path.exists() else b""
     return all(body.encode() in content for body in BODIES[::50] + BODIES[-1:])
-
-
-def tree_pages(content):
-    """The offsets of LMDB's branch and leaf pages, which begin with their own number."""
-    for number in range(2, len(content) // PAGE):
-        if struct.unpack_from("<Q2xH", content, number * PAGE) in ((number, 1), (number, 2)):
-            yield number * PAGE
 
 
 def flip_in_a_block(content):
@@ -182,3 +173,22 @@ def test_a_standalone_node_can_give_up_damage_in_its_very_last_round(node):
     node.run("queue", "skip", "q", "--damaged", "--yes")
     assert node.run("enqueue", "q", "next").lines == ["5"]
     assert node.run("dequeue", "q", "--all").lines == ["after", "next"]
+
+
+def miscount_the_leaves(content):
+    for header in (0, PAGE):
+        content[header + 107] ^= 0x40
+
+
+def test_a_damaged_count_of_pages_is_found_and_does_not_fill_the_store(node):
+    fill(node)
+    node.stop()
+    damage(node, miscount_the_leaves)
+    (node.data / "store" / "witness").unlink()  # it misses damage that a commit has carried on
+    node.start()
+    for body in "abc":
+        node.run("enqueue", "q", body)
+    assert "full" not in node.log
+    node.restart()
+    wait_for(lambda: "is damaged" in node.log, lambda: node.log)
+    assert node.run("dequeue", "q", "--all").lines == [*BODIES, *"abc"]

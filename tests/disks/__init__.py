@@ -1,0 +1,1 @@
+"""Power cuts, I/O errors and damage, under real servers and real LMDB."""
