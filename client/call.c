@@ -149,7 +149,7 @@ static void look_up(struct client_call *call)
     struct exchange *exchange = &call->exchange;
     exchange_prepare(exchange, &session->anywhere, WIRE__REQUEST__OP_LOOKUP, call->progress_at);
     exchange->op.lookup.name = binary_of(slice_of_text(listing->name));
-    exchange->op.lookup.create = op_of(call) == WIRE__REQUEST__OP_ENQUEUE;
+    exchange->op.lookup.create = op_of(call) == WIRE__REQUEST__OP_ENQUEUE && !call->asked.existing;
     /* A node that lags may go on naming a queue that its owner knows to be gone. */
     if (call->lookups++)
         exchange->retry_at = session->now + retry_pause_ms(call->lookups);

@@ -92,6 +92,7 @@ struct client_request {
 
     uint64_t wait_ms; /* for a take, if it is more than Take.wait_ms */
     bool patient;     /* an enqueue's wait for the rate limit does not count as a timeout */
+    bool existing;    /* an enqueue does not create a missing queue */
     bool one_answer;  /* a take ends with the first messages it gets */
 };
 

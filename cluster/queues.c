@@ -208,6 +208,7 @@ static void put_queue(struct node *node, struct request *request, const Wire__Qu
     const Wire__PutQueue *put = request->call.request->create_queue;
     Wire__Settings settings = queue ? *queue->settings : settings_default();
     const char *error = settings_change(&settings, put, update, node->cluster->shards);
+    error = error ? error : settings_relabel(&settings, put, &request->arena);
     struct slice dead_letter = binary_slice(settings.dead_letter);
     if (error) {
         request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);

@@ -238,6 +238,9 @@ static void dispatch(struct node *node, struct request *request, struct slice me
                      node->config.id, node_problem(node));
     else if (for_partition(request))
         routing_request(node, request, message);
+    else if (op == WIRE__REQUEST__OP_LOOKUP && request->call.request->lookup->cached &&
+             queues_respond_from_catalog(node, request))
+        request_free(node, request);
     else
         read_then_decide(node, request);
 }

@@ -5,6 +5,7 @@ enum {
     DEFAULT_LEASE_MS = 30 * 1000,
     DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
     MAX_LABEL_BYTES = 16 << 10,
+    MAX_LABEL_CHANGES = 1024,
 };
 
 #define MAX_AGE_MS ((uint64_t)3650 * 24 * 3600 * 1000)
@@ -38,6 +39,14 @@ static bool copy_field(Wire__Settings *to, const Wire__Settings *from, uint32_t 
     return true;
 }
 
+static const char *check_labels(const Wire__Settings *settings)
+{
+    size_t label_bytes = 0;
+    for (size_t i = 0; i < settings->n_labels; i++)
+        label_bytes += wire__label__get_packed_size(settings->labels[i]) + 1;
+    return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 16 KiB in all" : NULL;
+}
+
 static const char *check(const Wire__Settings *settings, struct slice name, uint32_t shards)
 {
     struct slice dead_letter = binary_slice(settings->dead_letter);
@@ -57,10 +66,7 @@ static const char *check(const Wire__Settings *settings, struct slice name, uint
         return "a dead-letter queue's name is " NAME_RULE;
     if (slice_equal(dead_letter, name))
         return "a queue cannot be its own dead-letter queue";
-    size_t label_bytes = 0;
-    for (size_t i = 0; i < settings->n_labels; i++)
-        label_bytes += wire__label__get_packed_size(settings->labels[i]) + 1;
-    return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 16 KiB in all" : NULL;
+    return check_labels(settings);
 }
 
 const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool created,
@@ -75,6 +81,43 @@ const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put,
                     settings->unordered != before.unordered || settings->stripe != before.stripe))
         return "partitions, stripe and order are fixed when a queue is created; make a new queue";
     return check(settings, binary_slice(put->name), shards);
+}
+
+/* Its index, or n_labels. */
+static size_t find_label(const Wire__Settings *settings, ProtobufCBinaryData name)
+{
+    size_t at = 0;
+    while (at < settings->n_labels &&
+           !slice_equal(binary_slice(settings->labels[at]->name), binary_slice(name)))
+        at++;
+    return at;
+}
+
+const char *settings_relabel(Wire__Settings *settings, const Wire__PutQueue *put,
+                             struct arena *arena)
+{
+    if (!put->n_set_labels && !put->n_remove_labels)
+        return NULL;
+    if (put->n_set_labels + put->n_remove_labels > MAX_LABEL_CHANGES)
+        return "one request may set and remove at most 1024 labels";
+    const Wire__Settings before = *settings;
+    settings->labels = memory_must(
+        arena_allocate(arena, (before.n_labels + put->n_set_labels + 1) * sizeof(Wire__Label *)));
+    settings->n_labels = 0;
+    for (size_t i = 0; i < before.n_labels; i++) {
+        bool removed = false;
+        for (size_t j = 0; j < put->n_remove_labels && !removed; j++)
+            removed = slice_equal(binary_slice(before.labels[i]->name),
+                                  binary_slice(put->remove_labels[j]));
+        if (!removed)
+            settings->labels[settings->n_labels++] = before.labels[i];
+    }
+    for (size_t i = 0; i < put->n_set_labels; i++) {
+        size_t at = find_label(settings, put->set_labels[i]->name);
+        settings->n_labels += at == settings->n_labels;
+        settings->labels[at] = put->set_labels[i];
+    }
+    return check_labels(settings);
 }
 
 bool settings_equal(const Wire__Settings *a, const Wire__Settings *b)

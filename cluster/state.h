@@ -433,6 +433,9 @@ Wire__Settings settings_default(void);
 /* NULL, or why the change is refused. `created` says that the queue exists already. */
 const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool created,
                             uint32_t shards);
+/* The same, for the labels that `put` names singly. The new list lies in `arena`. */
+const char *settings_relabel(Wire__Settings *settings, const Wire__PutQueue *put,
+                             struct arena *arena);
 bool settings_equal(const Wire__Settings *a, const Wire__Settings *b);
 
 /* planner.c */

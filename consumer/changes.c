@@ -1,6 +1,7 @@
 #include "consumer/changes.h"
 
 #include "consumer/moves.h"
+#include "consumer/redrive.h"
 #include "consumer/seqs.h"
 #include "consumer/trimming.h"
 
@@ -57,8 +58,9 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
                            const struct ranges *seqs)
 {
     struct group *group = state_group_or_new(self, change->group);
-    struct lease_terms terms = {change->delivery, change->deliveries, change->duration_ms,
-                                binary_slice(change->client)};
+    struct lease_terms terms = {change->delivery,    change->deliveries,
+                                change->duration_ms, binary_slice(change->client),
+                                change->time_ms,     change->attempt};
     switch (change->kind) {
     case JOURNAL__CHANGE__KIND__DONE:
         group_finish(group, seqs);
@@ -85,6 +87,9 @@ static void apply_to_group(struct coordinator *self, const Journal__Change *chan
         break;
     case JOURNAL__CHANGE__KIND__REDRIVE_ENDED:
         seqs_subtract(&group->redrive, seqs);
+        break;
+    case JOURNAL__CHANGE__KIND__REDRIVE_NOTED:
+        redrive_apply(group, change->redrive);
         break;
     default:
         delete_group(self, group);
@@ -137,6 +142,7 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__SOUGHT:
     case JOURNAL__CHANGE__KIND__REDRIVE:
     case JOURNAL__CHANGE__KIND__REDRIVE_ENDED:
+    case JOURNAL__CHANGE__KIND__REDRIVE_NOTED:
     case JOURNAL__CHANGE__KIND__GROUP_DELETED:
         apply_to_group(self, change, seqs);
         return true;

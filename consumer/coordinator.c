@@ -11,6 +11,7 @@
 #include "consumer/moves.h"
 #include "consumer/operate.h"
 #include "consumer/order.h"
+#include "consumer/redrive.h"
 #include "consumer/snapshot.h"
 #include "consumer/take.h"
 #include "consumer/trimming.h"
@@ -182,7 +183,7 @@ static void run(struct coordinator *self, struct task *task)
         numbered_run(self, task, operate_run_seek);
         break;
     case WIRE__REQUEST__OP_REDRIVE:
-        numbered_run(self, task, operate_run_redrive);
+        numbered_run(self, task, redrive_run);
         break;
     case WIRE__REQUEST__OP_EXPORT_PARTITION:
         exporting_run(self, task);

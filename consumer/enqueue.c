@@ -54,6 +54,8 @@ static void accept_batch(struct coordinator *self, struct task *task,
                          const struct produced_batch *batch)
 {
     enqueue_remember(self, batch);
+    if (task->request->enqueue->n_delays_ms)
+        self->last_delayed_seq = greater(self->last_delayed_seq, batch->seqs.last);
     Journal__Answer answer = answer_of(batch);
     conclude(self, task, &answer);
 }

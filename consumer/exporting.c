@@ -98,7 +98,7 @@ static void copy_deliveries(struct coordinator *self, uint64_t id, const struct 
         for (; delivery && count < LIMIT_PART_ROWS; delivery = delivery->hh.next, count++) {
             columns->seqs[count] = delivery->seq;
             columns->counts[count] = delivery->count;
-            columns->first_delivered_at_ms[count] = 0;
+            columns->first_delivered_at_ms[count] = delivery->first_at_ms;
             columns->released_at_ms[count] = delivery->leased ? 0 : delivery->released_at_ms;
             columns->delays_ms[count] = delivery->leased ? 0 : delivery->duration_ms;
         }

@@ -18,6 +18,7 @@ struct group *group_create(uint32_t id, const struct ranges *dropped, struct coo
     struct group *group = NEW(struct group);
     group->id = id;
     group->keys.host = host;
+    group->attempts.used_bytes = &host->index_bytes;
     group_seek(group, 0, dropped);
     return group;
 }
@@ -49,16 +50,18 @@ static void set_leased(struct group *group, struct delivery *delivery, bool leas
         heap_remove(&group->leases, &delivery->timer);
 }
 
-static void let_go(struct holder *holder)
+static void let_go(struct group *group, struct holder *holder, uint64_t token)
 {
-    if (holder && !--holder->references)
-        free(holder);
+    if (!holder || --holder->references)
+        return;
+    attempts_remove(&group->attempts, holder->attempt, token);
+    free(holder);
 }
 
 static void forget(struct group *group, struct delivery *delivery)
 {
     set_leased(group, delivery, false);
-    let_go(delivery->holder);
+    let_go(group, delivery->holder, delivery->token);
     HASH_DEL(group->deliveries, delivery);
     free(delivery);
     group->keys.host->index_bytes -= DELIVERY_COST_BYTES;
@@ -93,20 +96,24 @@ void group_lease(struct group *group, const struct ranges *seqs, struct lease_te
 {
     struct holder *holder = memory_zeroed(1, sizeof(*holder) + terms.holder.size);
     holder->references = 1;
+    holder->attempt = terms.attempt;
+    attempts_add(&group->attempts, terms.attempt, terms.token, seqs);
     holder->size = (uint32_t)terms.holder.size;
     if (holder->size)
         memcpy(holder->name, terms.holder.data, holder->size);
     for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
         struct delivery *delivery = find_or_add(group, at.seq);
+        if (!delivery->holder)
+            delivery->first_at_ms = terms.first_at_ms;
+        let_go(group, delivery->holder, delivery->token);
         delivery->token = terms.token;
         delivery->count = terms.count ? terms.count : delivery->count + 1;
-        let_go(delivery->holder);
         delivery->holder = holder;
         holder->references++;
         set_leased(group, delivery, true);
         start_lease(group, delivery, terms.lease_ms, now);
     }
-    let_go(holder);
+    let_go(group, holder, terms.token);
 }
 
 void group_extend(struct group *group, const struct ranges *seqs, uint32_t lease_ms,
@@ -193,6 +200,7 @@ void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped)
 void group_destroy(struct group *group)
 {
     clear(group);
+    VECTOR_FREE(&group->redrives);
     free(group);
 }
 

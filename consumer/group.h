@@ -5,10 +5,13 @@
 
 #include "base/clock.h"
 #include "base/ranges.h"
+#include "consumer/attempts.h"
 #include "consumer/keys.h"
+#include "proto/limits.h"
 
 /* Who took a lease. The deliveries of one take share it. */
 struct holder {
+    uint64_t attempt;
     uint32_t references;
     uint32_t size;
     uint8_t name[];
@@ -24,20 +27,34 @@ struct delivery {
     bool leased;
     uint32_t duration_ms;    /* of the lease, or else of the delay */
     uint64_t released_at_ms; /* wall */
+    uint64_t first_at_ms;    /* wall: of its first lease */
 
     struct heap_node timer; /* its key is the steady_ms at which that duration ends */
     struct key *key;        /* NULL until the scan has met the message */
 };
 
+struct redrive_record {
+    uint64_t number;
+    uint64_t id;
+    uint64_t started_at_ms;
+    char destination[LIMIT_NAME_BYTES + 1];
+    uint32_t rate;
+    uint64_t count, moved;
+    bool cancelled, failed;
+};
+
 struct group {
     uint32_t id;
     struct ranges done;
-    struct ranges redrive; /* dead letters that are to be sent back */
+    struct ranges redrive;                  /* dead letters that are to be sent back */
+    VECTOR(struct redrive_record) redrives; /* the last is that of `redrive` */
     struct delivery *deliveries;
+    struct attempts attempts;
     uint64_t expired;
     uint64_t dead_lettered;
 
-    uint64_t seeks; /* a search that spans one begins again */
+    uint64_t seeks;          /* a search that spans one begins again */
+    uint64_t redrive_due_ms; /* when its rate lets the redrive go on */
     struct heap leases;
     uint64_t highest_delivered; /* no delivery is above it */
     struct keys keys;
@@ -77,6 +94,8 @@ struct lease_terms {
     uint32_t count; /* 0 for one more than before */
     uint32_t lease_ms;
     struct slice holder;
+    uint64_t first_at_ms; /* for those that have had no lease */
+    uint64_t attempt;
 };
 
 void group_lease(struct group *group, const struct ranges *seqs, struct lease_terms terms,

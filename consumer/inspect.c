@@ -1,9 +1,10 @@
 #include "consumer/inspect.h"
 
 #include "consumer/order.h"
+#include "consumer/redrive.h"
 
 enum {
-    AGE_PATIENCE_MS = 2000, /* after this, a description does without the oldest message's age */
+    AGE_PATIENCE_MS = 2000, /* after this, a description does without what it has to read */
 };
 
 /* False while it waits for the read. */
@@ -19,6 +20,13 @@ static bool learn_oldest(struct coordinator *self, struct group *group)
         group->oldest_time_ms = message.time_ms;
     }
     return reading != READ_WAITING;
+}
+
+/* Only indexed messages can be counted as delayed. False while it waits for a read. */
+static bool learn_delayed(struct coordinator *self, struct group *group)
+{
+    uint64_t last = self->settings->delay_ms ? self->commit : self->last_delayed_seq;
+    return order_scan_to(self, group, lesser(last, self->commit)) != FIND_WAITING;
 }
 
 static uint64_t count_delayed(const struct coordinator *self, const struct group *group)
@@ -49,6 +57,7 @@ static Wire__GroupState *describe_group(struct coordinator *self, struct task *t
     state->dead_lettered = group->dead_lettered;
     state->redriving = ranges_size(&group->redrive);
     state->delayed = count_delayed(self, group);
+    redrive_describe(task, group, state);
     return state;
 }
 
@@ -68,8 +77,10 @@ static void describe_damage(struct coordinator *self, struct task *task,
 void inspect_run_describe(struct coordinator *self, struct task *task)
 {
     bool known = !horizon_searching(&self->expiry);
-    VECTOR_EACH (group, &self->groups)
+    VECTOR_EACH (group, &self->groups) {
         known &= learn_oldest(self, *group);
+        known &= learn_delayed(self, *group);
+    }
     if (!known && task->arrived_ms + AGE_PATIENCE_MS > self->now.steady_ms) {
         state_wake(self, task->arrived_ms + AGE_PATIENCE_MS);
         return;

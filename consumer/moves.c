@@ -3,6 +3,7 @@
 #include "consumer/changes.h"
 #include "consumer/expiry.h"
 #include "consumer/order.h"
+#include "consumer/redrive.h"
 #include "consumer/seqs.h"
 
 enum {
@@ -76,6 +77,13 @@ static void consider(struct plan *plan, uint64_t seq, const struct stored_messag
     ranges_add(&plan->seqs, seq, seq);
 }
 
+static uint64_t partition_for(const Wire__Queue *queue, const struct stored_message *message)
+{
+    uint32_t partitions = queue->settings ? queue->settings->partitions : 1;
+    return queue->id +
+           key_partition(message->key.data, message->key.size, (uint32_t)greater(partitions, 1));
+}
+
 static bool key_is_leased(const struct coordinator *self, const struct group *group, uint64_t seq,
                           const struct stored_message *message)
 {
@@ -83,32 +91,50 @@ static bool key_is_leased(const struct coordinator *self, const struct group *gr
     return key && key->leased;
 }
 
-/* Plans with as many of the candidates as can be read now. With no `queue` they go back. */
+/* Plans with as many of the candidates as can be read now. */
 static void plan_from(struct coordinator *self, struct group *group, struct plan *plan,
                       const struct ranges *candidates, const Wire__Queue *queue)
 {
     struct seq_cursor at = {.set = candidates};
     struct stored_message message;
     for (size_t i = 0; i < MOVE_MESSAGES && plan->weight < MOVE_BYTES && seqs_next(&at); i++) {
-        if (state_read(self, at.seq, queue ? LOG_SINGLE : LOG_AHEAD, &message) != READ_DONE)
+        if (state_read(self, at.seq, LOG_SINGLE, &message) != READ_DONE)
             return;
-        if (queue && key_is_leased(self, group, at.seq, &message)) {
+        if (!key_is_leased(self, group, at.seq, &message)) {
+            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+        } else if (!plan->seqs.count) {
             /* It would overtake the leased message, which may follow it later. */
-            if (!plan->seqs.count) {
-                group->expired_held = at.seq;
-                state_wake(self, self->now.steady_ms);
-            }
-        } else if (queue) {
-            uint32_t partitions = queue->settings ? queue->settings->partitions : 1;
-            uint32_t index =
-                key_partition(message.key.data, message.key.size, (uint32_t)greater(partitions, 1));
-            consider(plan, at.seq, &message, queue->id + index, 0);
-        } else if (moves_can_return(self, &message) && !group_has_leased(group, at.seq)) {
-            consider(plan, at.seq, &message, message.origin.partition, message.origin.group);
-        } else {
-            ranges_add(&plan->staying, at.seq, at.seq);
+            group->expired_held = at.seq;
+            state_wake(self, self->now.steady_ms);
         }
     }
+}
+
+static void plan_redrive(struct coordinator *self, struct group *group, struct plan *plan)
+{
+    struct slice name = redrive_destination(group);
+    const Wire__Queue *queue =
+        name.size ? self->host->queue_named(self->host->context, name) : NULL;
+    plan->cause = name.size ? JOURNAL__CHANGE__CAUSE__REDIRECTED : JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    size_t most = lesser(redrive_allowance(self, group), MOVE_MESSAGES);
+    bool failed = false;
+    struct seq_cursor at = {.set = &group->redrive};
+    struct stored_message message;
+    for (size_t i = 0; i < most && plan->weight < MOVE_BYTES && seqs_next(&at) &&
+                       state_read(self, at.seq, LOG_AHEAD, &message) == READ_DONE;
+         i++) {
+        bool has_way = name.size ? queue != NULL : moves_can_return(self, &message);
+        failed |= !has_way;
+        if (!has_way || group_has_leased(group, at.seq))
+            ranges_add(&plan->staying, at.seq, at.seq);
+        else if (queue)
+            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+        else
+            consider(plan, at.seq, &message, message.origin.partition, message.origin.group);
+    }
+    redrive_note_sent(self, group, ranges_size(&plan->seqs));
+    if (failed)
+        redrive_note_failure(self, group);
 }
 
 static void plan_dead_letters(struct coordinator *self, struct group *group, struct plan *plan)
@@ -136,10 +162,8 @@ static void begin_for(struct coordinator *self, struct group *group)
     struct plan plan = {.cause = JOURNAL__CHANGE__CAUSE__OUT_OF_DELIVERIES};
     if (self->settings->dead_letter.len)
         plan_dead_letters(self, group, &plan);
-    if (!plan.seqs.count && group->redrive.count) {
-        plan.cause = JOURNAL__CHANGE__CAUSE__REDRIVEN;
-        plan_from(self, group, &plan, &group->redrive, NULL);
-    }
+    if (!plan.seqs.count && group->redrive.count)
+        plan_redrive(self, group, &plan);
     if (plan.staying.count)
         state_wake(self, self->now.steady_ms);
     change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
@@ -152,6 +176,12 @@ static void begin_for(struct coordinator *self, struct group *group)
     ranges_free(&plan.staying);
 }
 
+static bool is_redrive(const struct move *move)
+{
+    return move->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN ||
+           move->cause == JOURNAL__CHANGE__CAUSE__REDIRECTED;
+}
+
 /* What arrives is a fresh message with the same key, headers and body. */
 static void add_letter(struct coordinator *self, uint64_t seq, struct stored_message *message)
 {
@@ -161,10 +191,10 @@ static void add_letter(struct coordinator *self, uint64_t seq, struct stored_mes
     message->delay_ms = 0;
     message->has_trailer = false;
     message->for_one_group = returning;
-    message->has_origin = !returning;
+    message->has_origin = !is_redrive(move);
     if (returning)
         message->only_group = message->origin.group;
-    else
+    else if (message->has_origin)
         message->origin = (struct message_origin){
             .queue = binary_slice(self->queue->name),
             .partition = self->partition,
@@ -249,7 +279,7 @@ void moves_end(struct coordinator *self, bool arrived)
 {
     struct move *move = &self->move;
     struct group *group = state_group(self, move->group);
-    bool returning = move->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    bool returning = is_redrive(move);
     if (group && arrived) {
         uint64_t count = move->letters.count;
         Journal__Change change =
@@ -258,9 +288,12 @@ void moves_end(struct coordinator *self, bool arrived)
         change_record_seqs(self, &change, &move->seqs);
         group->done_out_of_turn = true;
         touch_keys_of_letters(move, group);
+        if (returning)
+            redrive_note_moved(self, group, count);
     } else if (group && returning) {
         change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
                            &move->seqs);
+        redrive_note_failure(self, group);
     }
     if (group)
         group->may_have_expired = true;

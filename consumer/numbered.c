@@ -122,12 +122,29 @@ struct client_session *numbered_admit(struct coordinator *self, struct task *tas
     return task->concluded ? NULL : session;
 }
 
-void numbered_set_messages(struct task *task, const Journal__Answer *answer)
+static void set_first_deliveries(struct task *task, const struct group *group,
+                                 Wire__Messages *messages)
+{
+    messages->n_first_deliveries_ms = messages->n_seq_steps;
+    messages->first_deliveries_ms = task_allocate(task, messages->n_seq_steps, sizeof(uint64_t));
+    uint64_t seq = 0;
+    for (size_t i = 0; i < messages->n_seq_steps; i++) {
+        seq += messages->seq_steps[i];
+        const struct delivery *delivery = group_delivery(group, seq);
+        messages->first_deliveries_ms[i] = delivery ? delivery->first_at_ms : 0;
+    }
+}
+
+void numbered_set_messages(const struct coordinator *self, struct task *task,
+                           const Journal__Answer *answer)
 {
     Wire__Messages *messages = task_set_messages(task);
     messages->delivery = answer->delivery;
     messages->lease_ms = answer->lease_ms;
     messages->more = answer->more;
+    const struct group *group = state_group(self, answer->group);
+    if (group && task->request->take->first_deliveries)
+        set_first_deliveries(task, group, messages);
 }
 
 static void repeat_take(struct coordinator *self, struct task *task, const Journal__Answer *answer)
@@ -140,7 +157,7 @@ static void repeat_take(struct coordinator *self, struct task *task, const Journ
     case FILLED:
         for (size_t i = 0; i < answer->n_earlier_deliveries; i++)
             VECTOR_PUSH(&task->reply->earlier_deliveries, answer->earlier_deliveries[i]);
-        numbered_set_messages(task, answer);
+        numbered_set_messages(self, task, answer);
         task_looked(self, task);
         break;
     case FILL_DAMAGED:

@@ -26,7 +26,8 @@ void numbered_conclude(struct coordinator *self, struct task *task, const Journa
 void numbered_conclude_count(struct coordinator *self, struct task *task, uint64_t count);
 
 /* Sets the task's response to its reply, as `answer` describes it. */
-void numbered_set_messages(struct task *task, const Journal__Answer *answer);
+void numbered_set_messages(const struct coordinator *self, struct task *task,
+                           const Journal__Answer *answer);
 
 void numbered_forgotten(struct coordinator *self, struct task *task);
 

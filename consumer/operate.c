@@ -1,7 +1,6 @@
 #include "consumer/operate.h"
 
 #include "consumer/changes.h"
-#include "consumer/moves.h"
 #include "consumer/order.h"
 #include "consumer/seqs.h"
 #include "consumer/trimming.h"
@@ -123,60 +122,4 @@ void operate_run_seek(struct coordinator *self, struct task *task, struct client
     trimming_drop(self);
     change_record(self, &(Journal__Change)CHANGE(SOUGHT, .group = group->id, .seq = last_done));
     numbered_conclude_count(self, task, state_depth(self, group));
-}
-
-static bool may_return(const struct coordinator *self, const struct task *task,
-                       const struct stored_message *message)
-{
-    const struct coordinator_host *host = self->host;
-    return !task->call->access_key ||
-           host->may_return(host->context, task->call,
-                            host->queue_of(host->context, message->origin.partition));
-}
-
-/* Collects the dead letters that can go back. False while it waits for a read, or if it fails. */
-static bool find_dead_letters(struct coordinator *self, struct task *task,
-                              const struct group *group)
-{
-    for (uint64_t seq; (seq = ranges_gap(&group->done, task->searched + 1).first) <= self->commit;
-         task->searched = seq) {
-        struct stored_message message;
-        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
-        if (reading == READ_WAITING)
-            return false;
-        if (reading != READ_DONE || group_has_leased(group, seq) ||
-            !moves_can_return(self, &message))
-            continue;
-        if (!may_return(self, task, &message)) {
-            task_fail(self, task, WIRE__STATUS__DENIED,
-                      "some dead letters came from queue %.*s, and the access key lacks the right "
-                      "to produce to it; none was sent back",
-                      (int)message.origin.queue.size, (const char *)message.origin.queue.data);
-            return false;
-        }
-        ranges_add(&task->found, seq, seq);
-    }
-    return true;
-}
-
-void operate_run_redrive(struct coordinator *self, struct task *task,
-                         struct client_session *session)
-{
-    (void)session;
-    struct group *group = task_group(self, task);
-    if (!group)
-        return;
-    if (task->request->redrive->cancel) {
-        seqs_add(&task->found, &group->redrive);
-        seqs_subtract(&task->found, state_moving(self, group));
-        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
-                           &task->found);
-    } else {
-        if (!find_dead_letters(self, task, group))
-            return;
-        seqs_subtract(&task->found, &group->done);
-        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
-                           &task->found);
-    }
-    numbered_conclude_count(self, task, ranges_size(&task->found));
 }

@@ -7,6 +7,5 @@
 numbered_operation operate_run_purge;
 numbered_operation operate_run_skip;
 numbered_operation operate_run_seek;
-numbered_operation operate_run_redrive;
 
 #endif

@@ -191,6 +191,16 @@ enum finding order_catch_up(struct coordinator *self, struct group *group)
     return FOUND;
 }
 
+enum finding order_scan_to(struct coordinator *self, struct group *group, uint64_t last)
+{
+    enum finding finding = FOUND;
+    for (struct scan scan = {0}; finding == FOUND && !scan.ended && group->scanned < last;) {
+        scan = (struct scan){.wanted = last - group->scanned};
+        finding = run_scan(self, group, &scan);
+    }
+    return finding;
+}
+
 enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,
                            uint64_t last, struct stored_message *message)
 {

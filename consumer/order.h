@@ -28,6 +28,9 @@ void order_refresh(struct coordinator *self, struct group *group);
 /* Scans past every message that has been delivered, so that the index knows what is held up. */
 enum finding order_catch_up(struct coordinator *self, struct group *group);
 
+/* Scans up to `last`, or as far as the index has room or need for. */
+enum finding order_scan_to(struct coordinator *self, struct group *group, uint64_t last);
+
 /* Moves `seq` to the group's next message up to `last` and reads it, without indexing it. On
  * FIND_DAMAGED, the message after `seq` is. */
 enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,

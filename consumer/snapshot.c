@@ -1,6 +1,7 @@
 #include "consumer/snapshot.h"
 
 #include "consumer/enqueue.h"
+#include "consumer/redrive.h"
 
 static void write_producers(struct coordinator *self)
 {
@@ -44,7 +45,7 @@ static void write_session(struct journal *journal, struct client_session *sessio
 static bool alike(const struct delivery *a, const struct delivery *b)
 {
     return a->token == b->token && a->count == b->count && a->leased == b->leased &&
-           a->duration_ms == b->duration_ms &&
+           a->duration_ms == b->duration_ms && a->first_at_ms == b->first_at_ms &&
            (a->leased || a->released_at_ms == b->released_at_ms);
 }
 
@@ -56,9 +57,10 @@ static const struct delivery *write_deliveries(struct journal *journal, uint32_t
     const struct delivery *next = first;
     for (; next && alike(first, next); next = next->hh.next)
         ranges_add(&seqs, next->seq, next->seq);
-    Journal__Change leased = CHANGE(LEASED, .group = group, .delivery = first->token,
-                                    .deliveries = first->count, .duration_ms = first->duration_ms,
-                                    .client = {first->holder->size, first->holder->name});
+    Journal__Change leased = CHANGE(
+        LEASED, .group = group, .delivery = first->token, .deliveries = first->count,
+        .duration_ms = first->duration_ms, .time_ms = first->first_at_ms,
+        .attempt = first->holder->attempt, .client = {first->holder->size, first->holder->name});
     Journal__Change released = CHANGE(RELEASED, .group = group, .duration_ms = first->duration_ms,
                                       .time_ms = first->released_at_ms);
     journal_write_seqs(journal, &leased, &seqs);
@@ -76,6 +78,7 @@ static void write_group(struct journal *journal, const struct group *group)
     journal_write_seqs(journal, &(Journal__Change)CHANGE(DONE, .group = group->id), &group->done);
     journal_write_seqs(journal, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
                        &group->redrive);
+    redrive_write_records(journal, group);
     for (const struct delivery *delivery = group->deliveries; delivery;)
         delivery = write_deliveries(journal, group->id, delivery);
 }

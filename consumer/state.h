@@ -71,8 +71,9 @@ struct coordinator {
 
     struct journal journal;
     struct producers producers;
-    uint64_t produced;   /* the journal has the producers' state up to here */
-    uint64_t save_by_ms; /* when it is to have the rest; 0 if it has all */
+    uint64_t produced;         /* the journal has the producers' state up to here */
+    uint64_t save_by_ms;       /* when it is to have the rest; 0 if it has all */
+    uint64_t last_delayed_seq; /* enqueued in this term with a delay of its own */
     struct throttle throttle;
     struct sessions sessions;
     VECTOR(struct group *) groups;

@@ -121,6 +121,20 @@ static void attach_keys(struct coordinator *self, struct group *group, const str
     }
 }
 
+static void conclude_with_reply(struct coordinator *self, struct task *task, Journal__Answer answer)
+{
+    const struct reply *reply = task->reply;
+    answer.group = reply->group;
+    answer.more = task->stopped_at_limit;
+    answer.seqs = seqs_encode(reply->seqs.items, reply->seqs.count);
+    answer.n_seqs = 2 * reply->seqs.count;
+    answer.earlier_deliveries = reply->earlier_deliveries.items;
+    answer.n_earlier_deliveries = reply->earlier_deliveries.count;
+    numbered_conclude(self, task, &answer);
+    numbered_set_messages(self, task, &answer);
+    free(answer.seqs);
+}
+
 static void hand_out(struct coordinator *self, struct task *task, struct client_session *session,
                      struct group *group)
 {
@@ -130,23 +144,80 @@ static void hand_out(struct coordinator *self, struct task *task, struct client_
     if (task->request->take->lease) {
         answer.delivery = self->last_delivery + 1;
         answer.lease_ms = state_lease_ms(self, task->request->take->lease_ms);
-        Journal__Change change = CHANGE(LEASED, .group = group->id, .delivery = answer.delivery,
-                                        .duration_ms = answer.lease_ms,
-                                        .client = {session->client_size, session->client});
+        Journal__Change change = CHANGE(
+            LEASED, .group = group->id, .delivery = answer.delivery, .duration_ms = answer.lease_ms,
+            .time_ms = self->now.wall_ms, .attempt = task->request->take->attempt,
+            .client = {session->client_size, session->client});
         change_record_seqs(self, &change, &reply->seqs);
         attach_keys(self, group, reply);
     } else {
         change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &reply->seqs);
     }
-    answer.group = group->id;
-    answer.more = task->stopped_at_limit;
-    answer.seqs = seqs_encode(reply->seqs.items, reply->seqs.count);
-    answer.n_seqs = 2 * reply->seqs.count;
-    answer.earlier_deliveries = reply->earlier_deliveries.items;
-    answer.n_earlier_deliveries = reply->earlier_deliveries.count;
-    numbered_conclude(self, task, &answer);
-    numbered_set_messages(task, &answer);
-    free(answer.seqs);
+    conclude_with_reply(self, task, answer);
+}
+
+/* Those of the attempt's messages that are still under its lease, up to `max_count`. */
+static struct ranges still_leased(const struct group *group, const struct attempt *attempt,
+                                  size_t max_count)
+{
+    struct ranges held = {0};
+    for (struct seq_cursor at = {.set = &attempt->seqs}; max_count && seqs_next(&at);) {
+        const struct delivery *delivery = group_delivery(group, at.seq);
+        if (delivery && delivery->leased && delivery->token == attempt->token) {
+            ranges_add(&held, at.seq, at.seq);
+            max_count--;
+        }
+    }
+    return held;
+}
+
+static bool covers(const struct ranges *set, const struct ranges *other)
+{
+    VECTOR_EACH (range, other)
+        if (!ranges_cover(set, range->first, range->last))
+            return false;
+    return true;
+}
+
+static void hand_out_again(struct coordinator *self, struct task *task, struct group *group)
+{
+    struct reply *reply = task->reply;
+    reply_count_deliveries(reply, group);
+    VECTOR_EACH (count, &reply->earlier_deliveries)
+        --*count;
+    Journal__Answer answer = JOURNAL__ANSWER__INIT;
+    answer.delivery = task->retried_token;
+    answer.lease_ms = state_lease_ms(self, task->request->take->lease_ms);
+    Journal__Change change = CHANGE(EXTENDED, .group = group->id, .duration_ms = answer.lease_ms);
+    change_record_seqs(self, &change, &reply->seqs);
+    conclude_with_reply(self, task, answer);
+}
+
+/* False unless the take retries an attempt that still holds messages. */
+static bool retry_attempt(struct coordinator *self, struct task *task, struct group *group)
+{
+    const Wire__Take *take = task->request->take;
+    const struct attempt *attempt =
+        take->lease ? attempts_find(&group->attempts, take->attempt) : NULL;
+    struct ranges held =
+        attempt ? still_leased(group, attempt, count_allowed(take->max_count)) : (struct ranges){0};
+    uint64_t token = held.count ? attempt->token : 0;
+    /* While its reads were on their way, some may have been settled. */
+    if (token != task->retried_token ||
+        (token && task->reply && !covers(&held, &task->reply->seqs)))
+        task_start_over(self, task);
+    task->retried_token = token;
+    if (token && !task->reply && reply_may_begin(self))
+        task->reply = reply_create(group->id, held, 0);
+    else
+        ranges_free(&held);
+    if (!token || !task->reply || reply_fill(self, task->reply) == FILL_WAITING)
+        return token != 0;
+    if (task->reply->seqs.count)
+        hand_out_again(self, task, group);
+    else
+        task_fail_damaged(self, task, task->reply->passed + 1);
+    return true;
 }
 
 void take_run(struct coordinator *self, struct task *task, struct client_session *session)
@@ -157,7 +228,8 @@ void take_run(struct coordinator *self, struct task *task, struct client_session
         return;
     }
     struct group *group = task_group(self, task);
-    if (!group || (take->chained && !chain_allows(self, task, session)))
+    if (!group || (take->chained && !chain_allows(self, task, session)) ||
+        retry_attempt(self, task, group))
         return;
     if (task->reply && !choice_stands(self, task, group))
         task_start_over(self, task);

@@ -16,6 +16,7 @@ struct task {
     /* Work in progress. */
     struct reply *reply;
     bool stopped_at_limit;
+    uint64_t retried_token; /* unless 0, `reply` is of messages that are under this lease already */
     const Journal__Answer *first_answer; /* of a repeated number */
     struct horizon search;
     struct ranges found;
