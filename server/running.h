@@ -22,6 +22,7 @@ struct server {
     struct node *node;
     struct local *local;
     struct http *http;
+    struct sqs_port *sqs;
 
     size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */
 };

@@ -10,6 +10,7 @@
 #include "server/log.h"
 #include "server/network.h"
 #include "server/process.h"
+#include "server/sqs_port.h"
 #include "server/system.h"
 
 #include <event2/event.h>
@@ -221,6 +222,7 @@ static bool start(struct server *server, enum restart_cause cause)
     security_guard_node(&server->security, server->node);
     server->local = local_create(server->node, server->settings.advertised);
     server->http = http_create(server->http_socket, server->node);
+    server->sqs = sqs_port_create(server);
     server->client_socket = server->http_socket = NULL;
     if (server->security.tls) {
         network_secure(server->network, server->security.tls);
@@ -233,6 +235,7 @@ static bool start(struct server *server, enum restart_cause cause)
 static void take_apart(struct server *server)
 {
     if (server->node) {
+        sqs_port_destroy(server->sqs);
         http_destroy(server->http);
         node_destroy(server->node);
         crew_destroy(server->crew);

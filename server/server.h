@@ -7,15 +7,17 @@
 #define SERVER_DEFAULT_DATA "./shardq-data"
 #define SERVER_DEFAULT_LISTEN "127.0.0.1:7470"
 #define SERVER_DEFAULT_HTTP "127.0.0.1:7471"
+#define SERVER_DEFAULT_SQS_ACCOUNT "000000000000"
 #define SERVER_DEFAULT_CLUSTER "shardq"
 #define SERVER_DEFAULT_SCRUB_INTERVAL_MS (24ULL * 60 * 60 * 1000)
 
 /* Text is borrowed for the whole run. A setting left NULL or 0 takes its default. */
 struct server_config {
-    const char *data;      /* the data folder; made if it is missing */
-    const char *listen;    /* HOST:PORT for clients and other nodes */
-    const char *http;      /* HOST:PORT */
-    const char *advertise; /* HOST:PORT at which others reach `listen` */
+    const char *data;        /* the data folder; made if it is missing */
+    const char *listen;      /* HOST:PORT for clients and other nodes */
+    const char *http;        /* HOST:PORT */
+    const char *advertise;   /* HOST:PORT at which others reach `listen` */
+    const char *sqs_account; /* the 12 digits in SQS's queue URLs and ARNs */
 
     struct metadata_etcd_config etcd; /* a standalone node has no endpoints */
 

@@ -32,6 +32,13 @@ static bool check_name(const char *flag, const char *name)
            LOG_FAILURE("%s '%s' is not a valid name. Use " NAME_RULE, flag, name);
 }
 
+static bool check_account(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+    return (digits == strlen(SERVER_DEFAULT_SQS_ACCOUNT) && !text[digits]) ||
+           LOG_FAILURE("--sqs-account '%s' is not an account's id. Write 12 digits.", text);
+}
+
 static bool check_standalone(const struct server_config *config)
 {
     if (config->replicas > 1)
@@ -54,6 +61,7 @@ bool settings_read(struct settings *settings, const struct server_config *config
     struct server_config *own = &settings->config;
     own->data = text_or(own->data, SERVER_DEFAULT_DATA);
     own->etcd.cluster = text_or(own->etcd.cluster, SERVER_DEFAULT_CLUSTER);
+    own->sqs_account = text_or(own->sqs_account, SERVER_DEFAULT_SQS_ACCOUNT);
     own->advertise = text_or(own->advertise, NULL);
     own->etcd.endpoints = text_or(own->etcd.endpoints, NULL);
     own->node_id = text_or(own->node_id, NULL);
@@ -65,8 +73,9 @@ bool settings_read(struct settings *settings, const struct server_config *config
     return read_address(&settings->listen, "--listen",
                         text_or(own->listen, SERVER_DEFAULT_LISTEN)) &&
            read_address(&settings->http, "--http", text_or(own->http, SERVER_DEFAULT_HTTP)) &&
-           check_advertise(own->advertise) && check_name("--node-id", own->node_id) &&
-           check_name("--zone", own->zone) && (own->etcd.endpoints || check_standalone(own));
+           check_advertise(own->advertise) && check_account(own->sqs_account) &&
+           check_name("--node-id", own->node_id) && check_name("--zone", own->zone) &&
+           (own->etcd.endpoints || check_standalone(own));
 }
 
 void settings_name(struct settings *settings)
