@@ -23,6 +23,7 @@ enum option_kind {
     OPTION_NUMBER,
     OPTION_DURATION, /* read as milliseconds */
     OPTION_SIZE,     /* read as bytes */
+    OPTION_SECRET,   /* see secrets.h; it needs a companion, NAME-file */
     OPTION_CONFIG,   /* the path of an INI file with more options */
 };
 

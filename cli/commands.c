@@ -76,7 +76,8 @@ static const char *take_word(struct words *words)
             words->count--;
             return word;
         }
-        i += strcmp(word, "--server") == 0 || strcmp(word, "--timeout") == 0;
+        i += strcmp(word, "--server") == 0 || strcmp(word, "--timeout") == 0 ||
+             strcmp(word, "--access-key-file") == 0 || strcmp(word, "--tls-ca") == 0;
     }
     return NULL;
 }

@@ -23,13 +23,16 @@ shardq_client *connection_open(const struct invocation *call)
     shardq_options options = {
         .servers = option_text(call, "server"),
         .timeout_ms = (uint32_t)option_number(call, "timeout"),
+        .access_key = option_text(call, "access-key"),
+        .tls = option_switch(call, "tls"),
+        .tls_ca = option_text(call, "tls-ca"),
         .unreachable = report_unreachable,
         .context = (void *)call,
     };
     shardq_client *client = NULL;
     if (shardq_open(&options, &client) == SHARDQ_OK)
         return client;
-    report("--server: %s", shardq_error(memory_must(client)));
+    report("%s", shardq_error(memory_must(client)));
     shardq_close(client);
     return NULL;
 }

@@ -9,7 +9,7 @@
 
 #include <signal.h>
 
-/* A client for --server and --timeout, or NULL after a report. A command with `.client` is given
+/* A client for --server and its like, or NULL after a report. A command with `.client` is given
  * one as call->client, and needs this only for more. */
 shardq_client *connection_open(const struct invocation *call);
 

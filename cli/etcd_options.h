@@ -13,7 +13,8 @@
     {"etcd-cert", OPTION_TEXT, "FILE", .help = "a client certificate for etcd"}, \
     {"etcd-key", OPTION_TEXT, "FILE", .help = "its private key"}, \
     {"etcd-user", OPTION_TEXT, "NAME", .help = "a user of etcd"}, \
-    {"etcd-password", OPTION_TEXT, .help = "its password; keep it off the command line"}
+    {"etcd-password", OPTION_SECRET, "TEXT", .help = "its password; refused as a flag"}, \
+    {"etcd-password-file", OPTION_TEXT, "FILE", .help = "a file that holds that password"}
 // clang-format on
 
 static inline struct metadata_etcd_config etcd_options_read(const struct invocation *call)

@@ -3,6 +3,7 @@
 #include "base/invariant.h"
 #include "cli/config_file.h"
 #include "cli/output.h"
+#include "cli/secrets.h"
 #include "cli/units.h"
 #include "proto/limits.h"
 
@@ -15,6 +16,10 @@ const struct option_spec client_options[] = {
      .fallback = "127.0.0.1:7470"},
     {"timeout", OPTION_DURATION, .help = "how long to retry without progress", .fallback = "30s",
      .least = 1, .most = UINT32_MAX},
+    {"access-key", OPTION_SECRET, "ID:SECRET", .help = "only as SHARDQ_ACCESS_KEY, not as a flag"},
+    {"access-key-file", OPTION_TEXT, "FILE", .help = "a file that holds the access key"},
+    {"tls-ca", OPTION_TEXT, "FILE", .help = "use TLS, and trust this authority"},
+    {"tls", OPTION_SWITCH, .help = "use TLS, and trust the system's authorities"},
     {0},
 };
 
@@ -161,12 +166,18 @@ static bool read_flags(struct invocation *call, int argc, char **argv)
     return good;
 }
 
+struct phrase option_variable(const struct option_spec *spec)
+{
+    struct phrase variable = phrase("SHARDQ_%s", spec->name);
+    for (char *at = variable.text; *at; at++)
+        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+    return variable;
+}
+
 /* An empty variable counts as unset, which is how compose files and unit files leave one out. */
 static bool read_environment(struct option_value *value)
 {
-    struct phrase variable = phrase("SHARDQ_%s", value->spec->name);
-    for (char *at = variable.text; *at; at++)
-        *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
+    struct phrase variable = option_variable(value->spec);
     const char *text = getenv(variable.text);
     return !text || !*text || option_set(value, SOURCE_ENVIRONMENT, variable.text, text);
 }
@@ -201,7 +212,7 @@ bool invocation_parse(struct invocation *call, int argc, char **argv)
     for (struct option_value *value = call->values; value < end; value++)
         if (value->spec->fallback)
             INVARIANT(option_set(value, SOURCE_DEFAULT, "a default", value->spec->fallback));
-    return check_argument_count(call);
+    return secrets_read(call) && check_argument_count(call);
 }
 
 /* ---- Looking values up */

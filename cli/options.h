@@ -5,6 +5,7 @@
 
 #include "base/vector.h"
 #include "cli/command.h"
+#include "cli/units.h"
 
 /* From the weakest to the strongest. */
 enum option_source {
@@ -32,6 +33,8 @@ void invocation_begin(struct invocation *call, const struct command *command);
 bool invocation_parse(struct invocation *call, int argc, char **argv);
 void invocation_free(struct invocation *call);
 
+/* Its name in the environment. */
+struct phrase option_variable(const struct option_spec *spec);
 /* The option of that name, or NULL. */
 struct option_value *option_find(const struct invocation *call, const char *name);
 /* Checks `text` and keeps it, unless a stronger source has spoken. `origin` names it in a report.

@@ -1,6 +1,8 @@
 #include "client/client.h"
 
+#include "client/admission.h"
 #include "client/resolver.h"
+#include "tls/tls.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -131,6 +133,18 @@ static shardq_status create_session(shardq_client *client, const struct buffer *
     return client->session ? SHARDQ_OK : client_out_of_memory(client);
 }
 
+static shardq_status secure(shardq_client *client, const shardq_options *given)
+{
+    const char *problem =
+        given->access_key ? client_session_set_key(client->session, given->access_key) : NULL;
+    struct tls_error error;
+    if (!problem && (given->tls || given->tls_ca)) {
+        client->sockets.tls = tls_create(&(struct tls_files){.ca = given->tls_ca}, &error);
+        problem = client->sockets.tls ? NULL : error.text;
+    }
+    return problem ? client_fail(client, SHARDQ_INVALID, problem) : SHARDQ_OK;
+}
+
 shardq_status shardq_open(const shardq_options *options, shardq_client **opened)
 {
     shardq_options given = options ? *options : (shardq_options){0};
@@ -149,6 +163,8 @@ shardq_status shardq_open(const shardq_options *options, shardq_client **opened)
     shardq_status status = list ? split_servers(client, list, &addresses) : SHARDQ_NO_MEMORY;
     if (status == SHARDQ_OK)
         status = create_session(client, &addresses, given.name);
+    if (status == SHARDQ_OK)
+        status = secure(client, &given);
     free(addresses.data);
     free(list);
     if (status == SHARDQ_NO_MEMORY) {

@@ -10,7 +10,9 @@
 #define SHARDQ_CLIENT_CORE_H
 
 #include "client/session.h"
+#include "proto/binary.h"
 #include "proto/limits.h"
+#include "proto/proof.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -305,6 +307,8 @@ bool draw_step(struct client_call *call);
 struct client_session {
     struct client_io io;
     char name[LIMIT_NAME_BYTES + 1];
+    char key_id[LIMIT_NAME_BYTES + 1]; /* empty without an access key */
+    char secret[SECRET_MOST_BYTES + 1];
     uint32_t timeout_ms;
     uint64_t random;
 

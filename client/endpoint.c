@@ -80,6 +80,7 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
         return;
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.version = PROTOCOL_VERSION;
+    hello.key_id = session->key_id;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.op_case = WIRE__REQUEST__OP_HELLO;
     request.hello = &hello;
@@ -93,9 +94,29 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
         endpoint_hang_up(session, endpoint, "out of memory");
 }
 
+static void answer_challenge(struct client_session *session, struct endpoint *endpoint,
+                             ProtobufCBinaryData nonce)
+{
+    struct proof proof;
+    Wire__Proof prove = WIRE__PROOF__INIT;
+    prove.mac = (ProtobufCBinaryData){PROOF_BYTES, proof.mac};
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_PROVE;
+    request.prove = &prove;
+    if (nonce.len != NONCE_BYTES)
+        endpoint_hang_up(session, endpoint, "its challenge makes no sense");
+    else if (!proof_make(&proof, session->secret, CLIENT_HEADING, binary_slice(nonce)) ||
+             !endpoint_send(session, endpoint, &request))
+        endpoint_hang_up(session, endpoint, "out of memory");
+}
+
 void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
                       const Wire__Response *response)
 {
+    if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE && *session->key_id) {
+        answer_challenge(session, endpoint, response->challenge->nonce);
+        return;
+    }
     if (response->status != WIRE__STATUS__OK ||
         response->result_case != WIRE__RESPONSE__RESULT_WELCOME) {
         endpoint_hang_up(session, endpoint,

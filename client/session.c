@@ -44,6 +44,7 @@ void client_session_destroy(struct client_session *session)
             session->io.close(session->io.context, endpoint->connection);
         free(endpoint);
     }
+    explicit_bzero(session->secret, sizeof(session->secret));
     free(session);
 }
 

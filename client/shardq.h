@@ -75,6 +75,9 @@ typedef struct shardq_options {
      * second. The call goes on trying. It must not use the client. */
     void (*unreachable)(void *context, const char *problem);
     void *context;
+    const char *access_key; /* "ID:SECRET", for servers that have --auth-file */
+    bool tls;               /* use TLS, and trust the system's authorities */
+    const char *tls_ca;     /* use TLS, and trust only the authorities in this PEM file */
 } shardq_options;
 
 /* Connects only when first used. `options` may be NULL. Unless the status is SHARDQ_NO_MEMORY,

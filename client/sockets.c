@@ -1,8 +1,10 @@
 #include "client/sockets.h"
 
+#include "client/admission.h"
 #include "client/growth.h"
 #include "client/resolver.h"
 #include "proto/limits.h"
+#include "tls/channel.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -22,7 +24,9 @@ enum {
 struct client_socket {
     struct client_socket *next;
     uint64_t id;
-    int fd; /* the resolver's while resolving; -1 if there is none */
+    struct channel channel; /* its socket is the resolver's while resolving; -1 if there is none */
+    const struct tls *tls;
+    struct host_and_port target;
     enum {
         SOCKET_RESOLVING,
         SOCKET_CONNECTING,
@@ -36,7 +40,8 @@ struct client_socket {
     struct buffer output; /* of struct frame pointers */
     size_t written;       /* of the first frame */
     bool write_blocked;
-    char failure[128];
+    bool refused; /* the failure is one of TLS */
+    char failure[256];
 };
 
 uint64_t sockets_now_ms(void)
@@ -46,18 +51,20 @@ uint64_t sockets_now_ms(void)
     return 1 + (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-static void release_fd(struct client_socket *self)
-{
-    if (self->fd >= 0)
-        close(self->fd);
-    self->fd = -1;
-}
-
 static void fail(struct client_socket *self, const char *reason)
 {
-    release_fd(self);
+    channel_close(&self->channel);
     self->state = SOCKET_FAILED;
     (void)snprintf(self->failure, sizeof(self->failure), "%s", reason);
+}
+
+/* After a read or a write has failed. */
+static void lose(struct client_socket *self, const char *reason)
+{
+    char explained[sizeof(self->failure)];
+    enum channel_fault fault = self->channel.fault;
+    self->refused = fault == CHANNEL_UNTRUSTED || fault == CHANNEL_PLAINTEXT;
+    fail(self, channel_explain(&self->channel, explained, sizeof(explained)) ? explained : reason);
 }
 
 /* ---- Connecting */
@@ -69,9 +76,11 @@ static void connect_next(struct client_socket *self, int error)
         const struct sockaddr *address = &self->resolved.addresses[self->tried++].any;
         socklen_t size = address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
                                                        : sizeof(struct sockaddr_in6);
-        release_fd(self);
-        self->fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (self->fd >= 0 && (connect(self->fd, address, size) == 0 || errno == EINPROGRESS)) {
+        channel_close(&self->channel);
+        self->channel.socket =
+            socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (self->channel.socket >= 0 &&
+            (connect(self->channel.socket, address, size) == 0 || errno == EINPROGRESS)) {
             self->state = SOCKET_CONNECTING;
             return;
         }
@@ -82,7 +91,8 @@ static void connect_next(struct client_socket *self, int error)
 
 static void finish_resolving(struct client_socket *self)
 {
-    if (recv(self->fd, &self->resolved, sizeof(self->resolved), 0) != sizeof(self->resolved))
+    if (recv(self->channel.socket, &self->resolved, sizeof(self->resolved), 0) !=
+        sizeof(self->resolved))
         fail(self, "the name could not be looked up");
     else if (self->resolved.error)
         fail(self, gai_strerror(self->resolved.error));
@@ -93,14 +103,17 @@ static void finish_resolving(struct client_socket *self)
 static void finish_connecting(struct client_socket *self)
 {
     int error = 0;
-    if (getsockopt(self->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)}) != 0)
+    if (getsockopt(self->channel.socket, SOL_SOCKET, SO_ERROR, &error,
+                   &(socklen_t){sizeof(error)}) != 0)
         error = errno;
     if (error) {
         connect_next(self, error);
         return;
     }
-    setsockopt(self->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    setsockopt(self->channel.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     self->state = SOCKET_OPEN;
+    if (self->tls && !channel_secure(&self->channel, self->tls, self->target.host))
+        fail(self, "out of memory");
 }
 
 static uint64_t dial(void *context, const char *address)
@@ -110,14 +123,14 @@ static uint64_t dial(void *context, const char *address)
     if (!self)
         return 0;
     self->id = ++sockets->last_id;
-    self->fd = -1;
+    self->channel.socket = -1;
     LL_APPEND(sockets->list, self);
-    struct host_and_port target = {0};
-    if (!host_and_port_parse(address, &target))
+    self->tls = sockets->tls;
+    if (!host_and_port_parse(address, &self->target))
         fail(self, "it is not HOST:PORT");
-    else if (resolve_number(&target, &self->resolved))
+    else if (resolve_number(&self->target, &self->resolved))
         connect_next(self, EADDRNOTAVAIL);
-    else if ((self->fd = resolve_name(&target)) < 0)
+    else if ((self->channel.socket = resolve_name(&self->target)) < 0)
         fail(self, strerror(errno));
     return self->id;
 }
@@ -148,18 +161,18 @@ static void write_output(struct client_socket *self)
         size_t count;
         struct frame **frames = queued_frames(self, &count);
         struct iovec pieces[FRAMES_PER_WRITE];
-        struct msghdr message = {.msg_iov = pieces, .msg_iovlen = MIN(count, FRAMES_PER_WRITE)};
-        for (size_t i = 0; i < message.msg_iovlen; i++) {
+        count = MIN(count, FRAMES_PER_WRITE);
+        for (size_t i = 0; i < count; i++) {
             size_t skip = i == 0 ? self->written : 0;
             pieces[i] = (struct iovec){frames[i]->data + skip, frames[i]->size - skip};
         }
-        ssize_t sent = sendmsg(self->fd, &message, MSG_NOSIGNAL);
+        ssize_t sent = channel_writev(&self->channel, pieces, count);
         if (sent >= 0)
             forget_written(self, (size_t)sent);
         else if (errno == EAGAIN)
             self->write_blocked = true;
         else if (errno != EINTR)
-            fail(self, strerror(errno));
+            lose(self, strerror(errno));
     }
 }
 
@@ -195,7 +208,7 @@ static void hang_up(void *context, uint64_t connection)
         return;
     self->write_blocked = false;
     write_output(self);
-    release_fd(self);
+    channel_close(&self->channel);
     self->state = SOCKET_CLOSED;
 }
 
@@ -243,9 +256,10 @@ static void read_input(struct client_socket *self, struct client_session *sessio
             fail(self, "out of memory");
             return;
         }
-        ssize_t got = recv(self->fd, input->data + input->size, room, 0);
+        ssize_t got =
+            channel_readv(&self->channel, &(struct iovec){input->data + input->size, room}, 1);
         if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-            fail(self, got ? strerror(errno) : "it closed the connection");
+            lose(self, got ? strerror(errno) : "it closed the connection");
         if (got <= 0)
             return;
         input->size += (size_t)got;
@@ -265,7 +279,7 @@ static void destroy(struct sockets *sockets, struct client_socket *self)
     for (size_t i = 0; i < count; i++)
         free(frames[i]);
     LL_DELETE(sockets->list, self);
-    release_fd(self);
+    channel_close(&self->channel);
     free(self->output.data);
     free(self->input.data);
     free(self);
@@ -276,6 +290,7 @@ void sockets_free(struct sockets *sockets)
     while (sockets->list)
         destroy(sockets, sockets->list);
     free(sockets->polled.data);
+    tls_free(sockets->tls);
 }
 
 /* Returns whether the session has heard of a failure. */
@@ -285,10 +300,11 @@ static bool reap(struct sockets *sockets, struct client_session *session)
     struct client_socket *self, *next;
     LL_FOREACH_SAFE(sockets->list, self, next)
     {
-        if (self->state == SOCKET_FAILED) {
+        if (self->state == SOCKET_FAILED && self->refused)
+            client_session_refused(session, sockets_now_ms(), self->id, self->failure);
+        else if (self->state == SOCKET_FAILED)
             client_session_closed(session, sockets_now_ms(), self->id, self->failure);
-            reported = true;
-        }
+        reported |= self->state == SOCKET_FAILED;
         if (self->state >= SOCKET_FAILED)
             destroy(sockets, self);
     }
@@ -318,8 +334,10 @@ static bool list_polled(struct sockets *sockets, const struct pollfd *others, si
     sockets->polled.size = 0;
     bool listed = buffer_try_append(&sockets->polled, others, other_count * sizeof(*others));
     for (struct client_socket *self = sockets->list; self && listed; self = self->next) {
-        bool writing = self->state == SOCKET_CONNECTING || self->write_blocked;
-        struct pollfd entry = {.fd = self->fd, .events = POLLIN | (writing ? POLLOUT : 0)};
+        bool writing = self->state == SOCKET_CONNECTING ||
+                       channel_awaits_room(&self->channel, self->write_blocked);
+        struct pollfd entry = {.fd = self->channel.socket,
+                               .events = POLLIN | (writing ? POLLOUT : 0)};
         listed = buffer_try_append(&sockets->polled, &entry, sizeof(entry));
     }
     return listed;

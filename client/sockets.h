@@ -10,6 +10,7 @@
 struct sockets {
     struct client_socket *list;
     uint64_t last_id;
+    struct tls *tls;      /* its own; NULL for plaintext */
     struct buffer polled; /* of struct pollfd */
 };
 

@@ -62,6 +62,16 @@ static bool check_files(const struct metadata_etcd_config *config, struct metada
     return true;
 }
 
+/* Whoever names a certificate believes that the connection is protected. */
+static bool check_schemes(const struct etcd_gateway *gateway,
+                          const struct metadata_etcd_config *config, struct metadata_error *error)
+{
+    VECTOR_EACH (origin, &gateway->endpoints)
+        if ((config->ca_file || config->cert_file) && strncmp(*origin, "https:", 6) != 0)
+            return metadata_fail(error, "%s would not use the TLS files: write https://", *origin);
+    return true;
+}
+
 static bool prepare_login(struct etcd_gateway *gateway, const struct metadata_etcd_config *config,
                           struct metadata_error *error)
 {
@@ -84,7 +94,7 @@ bool etcd_gateway_open(struct etcd_gateway *gateway, struct event_base *base,
 
     gateway->http = http_client_create(base, config);
     if (parse_endpoints(gateway, config->endpoints, error) && check_files(config, error) &&
-        prepare_login(gateway, config, error))
+        check_schemes(gateway, config, error) && prepare_login(gateway, config, error))
         return true;
     etcd_gateway_close(gateway);
     return false;

@@ -102,6 +102,8 @@ static CURL *make_model(const struct metadata_etcd_config *config)
     curl_easy_setopt(model, CURLOPT_WRITEFUNCTION, receive);
     curl_easy_setopt(model, CURLOPT_SSLCERT, config->cert_file);
     curl_easy_setopt(model, CURLOPT_SSLKEY, config->key_file);
+    /* Each new connection reads the files, so that renewed ones need no restart. */
+    curl_easy_setopt(model, CURLOPT_CA_CACHE_TIMEOUT, 0L);
     if (config->ca_file) {
         curl_easy_setopt(model, CURLOPT_CAINFO, config->ca_file);
         curl_easy_setopt(model, CURLOPT_CAPATH, NULL);

@@ -32,6 +32,7 @@ def parse():
     parser.add_argument(
         "--faults", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS)
     )
+    parser.add_argument("--secure", action="store_true", help="use TLS and access keys")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     options = parser.parse_args()
     if options.nodes < 3:
@@ -48,7 +49,9 @@ def main():
     print(f"seed {options.seed}, {options.nodes} nodes; logs and histories in {folder}", flush=True)
     try:
         with Lab(folder, keep_data=True) as lab:
-            run = Run(lab, options.nodes, options.seed, options.faults, echo=True)
+            run = Run(
+                lab, options.nodes, options.seed, options.faults, echo=True, secure=options.secure
+            )
             run.play(options.duration)
             calls = run.finish()
     except AssertionError as failure:

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from harness import LOOPBACK, Cluster, Etcd
+from harness import LOOPBACK, Cluster, Etcd, Security
 
 from chaos.changes import CHANGES
 from chaos.faults import NETWORK_FAULTS, PROCESS_FAULTS
@@ -23,7 +23,7 @@ MOVE_RATE = "2MiB"  # slow enough for a fault to meet a move
 
 
 class Run:
-    def __init__(self, lab, size, seed, kinds=KINDS, echo=False):
+    def __init__(self, lab, size, seed, kinds=KINDS, echo=False, secure=False):
         self.lab = lab
         self.size = size
         self.kinds = list(kinds)
@@ -31,10 +31,10 @@ class Run:
         self.random = random.Random(seed)
         self.dealt = Counter()
         self.network = Network(lab) if NETWORK_FAULTS.keys() & self.kinds else None
-        self.etcd = Etcd(lab, [self._host() for _ in range(3)]).start()
-        self.cluster = Cluster(
-            lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE, allow_anonymous=True
-        )
+        security = Security(lab) if secure else None
+        guard = {"security": security} if secure else {"allow_anonymous": True}
+        self.etcd = Etcd(lab, [self._host() for _ in range(3)], security).start()
+        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE, **guard)
         self.client_hosts = [self._host(), self._host()]
         self.members = []
         for _ in range(size):

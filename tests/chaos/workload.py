@@ -57,9 +57,8 @@ def start_client(target, role, seed=1, host=None):
     assert PROGRAM.exists(), f"{PROGRAM} is missing: build with -DSHARDQ_TESTS=ON"
     arguments = [role.name, role.queue, role.group, role.max_count, role.pause_ms, seed]
     name = f"{role.queue}-{role.name}"
-    client = target.lab.spawn(
-        PROGRAM, target.servers, *arguments, name=name, host=host or target.host
-    )
+    options = {"name": name, "host": host or target.host, "env": target.credentials}
+    client = target.lab.spawn(PROGRAM, target.servers, *arguments, **options)
     client.role = role
     return client
 

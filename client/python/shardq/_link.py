@@ -17,6 +17,7 @@ from shardq._protobuf import decode, encode
 QUIET_S = 0.25  # a node that owes answers is pinged after this, and doubted after as much again
 PATIENCE_S = 10
 FRAME_BYTES = 32 << 20
+HELLO_ID = 1
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Link(asyncio.Protocol):
         self._pinged_at: float | None = None
         self._transport: asyncio.Transport | None = None
         self._input = bytearray()
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(HELLO_ID)
         self._owed: dict[int, asyncio.Future[wire.Response | None]] = {}
         self.dial = asyncio.create_task(self._dial(address, credentials))
 
@@ -141,6 +142,7 @@ class Link(asyncio.Protocol):
                     return
                 response = decode(wire.Response, memoryview(self._input[4:end]))
                 del self._input[:end]
-                self._deliver(response.id, response)
+                # A connection that is turned away hears why before its Hello is read.
+                self._deliver(response.id or (0 if self.welcome else HELLO_ID), response)
         except ValueError:
             self.close("it does not speak shardq's protocol; give the address of --listen")

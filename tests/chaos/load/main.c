@@ -57,7 +57,10 @@ int main(int argc, char **argv)
                         .group = argv[4],
                         .max_count = strtoull(argv[5], NULL, 10),
                         .random = strtoull(argv[7], NULL, 10)};
-    shardq_options options = {.servers = argv[1], .timeout_ms = TIMEOUT_MS};
+    shardq_options options = {.servers = argv[1],
+                              .timeout_ms = TIMEOUT_MS,
+                              .access_key = getenv("SHARDQ_ACCESS_KEY"),
+                              .tls_ca = getenv("SHARDQ_TLS_CA")};
     bool succeeded = shardq_open(&options, &load.client) == SHARDQ_OK &&
                      play(&load, turn, strtoull(argv[6], NULL, 10));
     if (!succeeded && load.client)

@@ -19,12 +19,14 @@ from harness.etcd import Etcd
 from harness.lab import Lab
 from harness.node import Node
 from harness.process import LOOPBACK, Host, Process
+from harness.security import Authority, Security
 from harness.waiting import wait_for
 
 __all__ = [
     "BINARY",
     "LOOPBACK",
     "ROOT",
+    "Authority",
     "Backlog",
     "Client",
     "Cluster",
@@ -34,6 +36,7 @@ __all__ = [
     "Node",
     "Process",
     "Result",
+    "Security",
     "shardq",
     "wait_for",
 ]

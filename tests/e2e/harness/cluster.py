@@ -10,11 +10,12 @@ from harness.waiting import PATIENCE_S, wait_for
 class Cluster(Client):
     """`settings` are flags for every node. `host` is where its commands run."""
 
-    def __init__(self, lab, etcd_members=1, etcd=None, host=LOOPBACK, **settings):
+    def __init__(self, lab, etcd_members=1, etcd=None, host=LOOPBACK, security=None, **settings):
         self.lab = lab
         self.host = host
-        self.etcd = etcd or Etcd(lab, [LOOPBACK] * etcd_members).start()
-        self.settings = settings
+        self.security = security
+        self.etcd = etcd or Etcd(lab, [LOOPBACK] * etcd_members, security).start()
+        self.settings = {"security": security} | self.etcd.client_settings | settings
         self.nodes = []
 
     def __getitem__(self, name):

@@ -64,6 +64,13 @@ def shardq(*arguments, stdin=b"", status=0, env=None, cwd=None, host=LOOPBACK, t
 class Client:
     """Commands aimed at `self.servers`, from `self.host`."""
 
+    security = None
+
+    @property
+    def credentials(self):
+        """The environment that admits a client."""
+        return self.security.env(self.security.root) if self.security else {}
+
     def run(self, *arguments, env=None, **options):
         return shardq(*arguments, env=self._aimed(env), host=self.host, **options)
 
@@ -77,4 +84,4 @@ class Client:
         return self.lab.spawn(BINARY, *arguments, env=self._aimed(env), host=self.host, **options)
 
     def _aimed(self, env):
-        return {"SHARDQ_SERVER": self.servers} | (env or {})
+        return {"SHARDQ_SERVER": self.servers} | self.credentials | (env or {})

@@ -8,10 +8,12 @@ from harness.waiting import wait_for
 
 
 class EtcdMember(Process):
-    def __init__(self, lab, host):
+    def __init__(self, lab, host, security=None):
         super().__init__(lab, lab.name("etcd"), host=host)
         self.data = lab.folder / f"{self.name}.data"
-        self.url = f"http://{host.ip}:{lab.port()}"
+        self.security = security
+        self.url = f"http{'s' if security else ''}://{host.ip}:{lab.port()}"
+        self.curl_options = []
         self.peer_url = f"http://{host.ip}:{lab.port()}"
 
     def configure(self, members):
@@ -27,20 +29,37 @@ class EtcdMember(Process):
         if len(members) == 1:
             # A lone member has nobody to lose an election to, so it need not wait long for one.
             settings |= {"heartbeat_interval": 20, "election_timeout": 100}
+        if self.security:
+            authority = self.security.authority
+            # Its JSON gateway calls the member itself, and shows this certificate as a client's.
+            cert, key = authority.issue(self.host.ip)
+            settings |= {"cert_file": cert, "key_file": key, "trusted_ca_file": authority.cert}
+            settings |= {"client_cert_auth": True}
+            self.curl_options = ["--cacert", authority.cert, "--cert", cert, "--key", key]
         self.command = ["etcd", *flags(settings)]
 
     def healthy(self):
         """Whether it is part of a quorum."""
         probe = ["curl", "--fail", "--silent", "--max-time", "2", f"{self.url}/health"]
         answer = subprocess.run(
-            [*self.host.enter, *probe], capture_output=True, env=environment(), check=False
+            [*self.host.enter, *probe, *self.curl_options],
+            capture_output=True,
+            env=environment(),
+            check=False,
         )
         return answer.returncode == 0
 
 
 class Etcd:
-    def __init__(self, lab, hosts=(LOOPBACK,)):
-        self.members = [EtcdMember(lab, host) for host in hosts]
+    """With `security` it speaks TLS to its clients, and asks them for a certificate."""
+
+    def __init__(self, lab, hosts=(LOOPBACK,), security=None):
+        self.members = [EtcdMember(lab, host, security) for host in hosts]
+        self.client_settings = {}
+        if security:
+            cert, key = security.authority.issue("node")
+            ca = security.authority.cert
+            self.client_settings = {"etcd_ca": ca, "etcd_cert": cert, "etcd_key": key}
         self.urls = ",".join(member.url for member in self.members)
         for member in self.members:
             member.configure(self.members)

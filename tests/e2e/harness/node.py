@@ -2,6 +2,7 @@
 
 import http.client
 import shutil
+import signal
 
 from harness.commands import BINARY, Client, flags
 from harness.process import LOOPBACK, Process
@@ -11,9 +12,11 @@ from harness.waiting import wait_for
 class Node(Process, Client):
     """`settings` are its flags, and may be changed between starts."""
 
-    def __init__(self, lab, name, host=LOOPBACK, env=None, **settings):
+    def __init__(self, lab, name, host=LOOPBACK, env=None, security=None, **settings):
         super().__init__(lab, name, host=host, env=env)
         self.lab = lab
+        self.security = security
+        settings = (security.settings(host) if security else {}) | settings
         self.settings = {
             "data": lab.folder / f"{name}.data",
             "listen": f"{host.ip}:{lab.port()}",
@@ -45,9 +48,23 @@ class Node(Process, Client):
         wait_for(answers, lambda: f"{path} of {self}: {self.get(path)}")
         return self
 
+    def connect_http(self, timeout=5):
+        if not self.settings.get("tls_cert"):
+            return http.client.HTTPConnection(self.http, timeout=timeout)
+        context = self.security.authority.context()
+        return http.client.HTTPSConnection(self.http, timeout=timeout, context=context)
+
+    def reload(self):
+        """Sends SIGHUP, and returns what it has logged once it has dealt with every file."""
+        before = len(self.log)
+        self.signal(signal.SIGHUP)
+        last = "certificates" if self.settings.get("tls_cert") else "--auth-file"
+        wait_for(lambda: last in self.log[before:], f"{self} to reload")
+        return self.log[before:]
+
     def get(self, path):
         """The status and text from its HTTP port. The status is None if there is no answer."""
-        connection = http.client.HTTPConnection(self.http, timeout=5)
+        connection = self.connect_http()
         try:
             connection.request("GET", path)
             response = connection.getresponse()
