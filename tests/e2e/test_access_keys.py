@@ -128,6 +128,18 @@ def test_a_node_without_the_member_key_gets_no_messages(lab, security):
         assert not [secret for secret in secrets if secret in visible]
 
 
+def test_the_member_key_changes_a_node_at_a_time(lab, security):
+    cluster = Cluster(lab, security=security, replicas=2).form(2)
+    old, root = f"{security.member} member", f"{security.root} admin=*"
+    new = f"next:{SECRET} member"
+    for lines in ([old, new], [new, old], [new]):
+        security.auth_file.write_text("\n".join([root, *lines]))
+        for node in cluster.nodes:
+            node.reload()
+            cluster.run("enqueue", "q", "a")
+    assert not [node for node in cluster.nodes if "cannot work with" in node.log]
+
+
 def test_a_node_names_what_is_wrong_with_its_secrets(lab):
     file = lab.folder / "keys"
     assert "No such file" in refusal(lab, auth_file=file)
