@@ -8,8 +8,8 @@
 
 enum budget_share {
     BUDGET_CONNECTIONS = 2, /* what they cost when they are idle */
-    BUDGET_ARRIVALS = 2,    /* frames that have partly arrived */
-    BUDGET_HTTP = 1,
+    BUDGET_ARRIVALS = 1,    /* frames that have partly arrived */
+    BUDGET_HTTP = 2,
     BUDGET_REQUESTS = 3, /* decoded, and not yet answered */
     BUDGET_UNCOMMITTED = 3,
     BUDGET_LAG = 1,

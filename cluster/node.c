@@ -144,10 +144,14 @@ void node_closed(struct node *node, struct instant now, uint64_t connection)
     }
 }
 
-bool node_is_peer(const struct node *node, uint64_t connection)
+enum node_standing node_standing(const struct node *node, uint64_t connection)
 {
     const struct connection *inbound = connection_find(node, connection);
-    return inbound ? inbound->peer != NULL : peer_on(node, connection) != NULL;
+    if (!inbound)
+        return peer_on(node, connection) ? NODE_PEER : NODE_STRANGER;
+    if (inbound->peer)
+        return NODE_PEER;
+    return inbound->greeted ? NODE_CLIENT : NODE_STRANGER;
 }
 
 static struct slice message_of(const struct frame *frame)

@@ -71,7 +71,8 @@ struct node_io {
      * threads may make the calls above, one at a time. May be NULL. */
     void (*spread)(void *context, void (*work)(void *argument, size_t index), void *argument,
                    size_t count);
-    /* What waits to be written to clients, kept up to date at each send. May be NULL. */
+    /* What waits to be written to clients, beyond the driver's own half of BUDGET_ANSWERS. It is
+     * kept up to date at each send. May be NULL. */
     const _Atomic size_t *unsent_bytes;
 };
 
@@ -133,7 +134,13 @@ enum node_phase node_phase(const struct node *node);
 /* Why the node cannot serve, or NULL when it is ready. Valid until the next call on the node. */
 const char *node_problem(struct node *node);
 
-/* Whether another node is on this connection. Those must be read even when output has piled up. */
-bool node_is_peer(const struct node *node, uint64_t connection);
+/* Who is on a connection. It changes only once, with the frame that ends the greeting. */
+enum node_standing {
+    NODE_STRANGER,
+    NODE_CLIENT,
+    NODE_PEER, /* another node, which must be read even when output has piled up */
+};
+
+enum node_standing node_standing(const struct node *node, uint64_t connection);
 
 #endif

@@ -15,7 +15,7 @@ enum {
     HEADER_BYTES = 16 << 10,
     /* SQS's megabyte of messages, each byte escaped to three, with room for the names around. */
     BODY_BYTES = 4 << 20,
-    TIMEOUT_SECONDS = 10,
+    IDLE_SECONDS = 60,
 };
 
 struct route {
@@ -27,6 +27,8 @@ struct route {
 
 struct http {
     struct evhttp *server;
+    struct http_guard *guard;
+    const struct tls *tls;
     VECTOR(struct route) routes;
 };
 
@@ -63,8 +65,11 @@ static void on_ready(struct evhttp_request *request, void *node)
     http_reply_text(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "ready");
 }
 
-static const struct route *find_route(const struct http *http, const char *path)
+static const struct route *find_route(const struct http *http, struct evhttp_request *request)
 {
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    if (!path || !*path)
+        path = "/";
     const struct route *found = NULL;
     VECTOR_EACH (route, &http->routes) {
         size_t size = strlen(route->path);
@@ -75,10 +80,9 @@ static const struct route *find_route(const struct http *http, const char *path)
     return found;
 }
 
-static void on_request(struct evhttp_request *request, void *http)
+static void serve(struct evhttp_request *request, void *http)
 {
-    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    const struct route *route = find_route(http, path && *path ? path : "/");
+    const struct route *route = find_route(http, request);
     if (!route) {
         http_reply_text(request, HTTP_NOTFOUND, "not found");
     } else if (route->methods & evhttp_request_get_command(request)) {
@@ -90,20 +94,51 @@ static void on_request(struct evhttp_request *request, void *http)
     }
 }
 
+static void on_request(struct evhttp_request *request, void *context)
+{
+    struct http *http = context;
+    const struct route *route = find_route(http, request);
+    bool probe = route && (route->handler == on_health || route->handler == on_ready);
+    if (http_guard_submit(http->guard, request, probe))
+        return;
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
+    http_reply_text(request, HTTP_SERVUNAVAIL,
+                    "the node has too many HTTP requests in progress; use fewer at once, or raise "
+                    "its --max-memory");
+}
+
+/* It must never return NULL, or evhttp would serve the connection unguarded and in plaintext. */
+static struct bufferevent *on_accepted(struct event_base *base, void *context)
+{
+    struct http *http = context;
+    struct bufferevent *stream = memory_must(
+        http->tls
+            ? bufferevent_openssl_socket_new(base, -1, memory_must(tls_begin(http->tls, NULL)),
+                                             BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
+            : bufferevent_socket_new(base, -1, 0));
+    if (http->tls)
+        bufferevent_openssl_set_allow_dirty_shutdown(stream, 1);
+    http_guard_watch(http->guard, stream);
+    return stream;
+}
+
 void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
                 void *context)
 {
     VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
 }
 
-struct http *http_create(struct evconnlistener *socket, struct node *node)
+struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+                         struct node *node)
 {
     struct http *http = NEW(struct http);
     http->server = memory_must(evhttp_new(evconnlistener_get_base(socket)));
+    http->guard = http_guard_create(evconnlistener_get_base(socket), limits, serve, http);
     evhttp_set_max_headers_size(http->server, HEADER_BYTES);
     evhttp_set_max_body_size(http->server, BODY_BYTES);
-    evhttp_set_timeout(http->server, TIMEOUT_SECONDS);
+    evhttp_set_timeout(http->server, IDLE_SECONDS);
     evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
+    evhttp_set_bevcb(http->server, on_accepted, http);
     evhttp_set_gencb(http->server, on_request, http);
     /* Accepted sockets inherit it. Without it, the end of a long reply waits for an ACK. */
     setsockopt(evconnlistener_get_fd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
@@ -113,24 +148,15 @@ struct http *http_create(struct evconnlistener *socket, struct node *node)
     return http;
 }
 
-/* It must never return NULL, or evhttp would serve the connection in plaintext. */
-static struct bufferevent *accept_with_tls(struct event_base *base, void *tls)
-{
-    struct bufferevent *connection = memory_must(
-        bufferevent_openssl_socket_new(base, -1, memory_must(tls_begin(tls, NULL)),
-                                       BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE));
-    bufferevent_openssl_set_allow_dirty_shutdown(connection, 1);
-    return connection;
-}
-
 void http_secure(struct http *http, const struct tls *tls)
 {
-    evhttp_set_bevcb(http->server, accept_with_tls, (void *)tls);
+    http->tls = tls;
 }
 
 void http_destroy(struct http *http)
 {
     evhttp_free(http->server);
+    http_guard_destroy(http->guard);
     VECTOR_FREE(&http->routes);
     free(http);
 }

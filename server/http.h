@@ -6,6 +6,7 @@
 #define SHARDQ_SERVER_HTTP_H
 
 #include "base/bytes.h"
+#include "server/http_guard.h"
 
 #include <event2/http.h>
 
@@ -23,7 +24,8 @@ enum http_methods {
 typedef void http_handler(struct evhttp_request *request, void *context);
 
 /* Takes `socket`. */
-struct http *http_create(struct evconnlistener *socket, struct node *node);
+struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+                         struct node *node);
 /* From now on it serves HTTPS alone. `tls` is borrowed for good. */
 void http_secure(struct http *http, const struct tls *tls);
 /* Frees the requests that have no reply yet, so whatever holds any must go first. */

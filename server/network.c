@@ -1,83 +1,32 @@
 /* A connection is dialling, then open, then ended. Ending only marks it: it is freed, and a failure
  * is reported, by the next flush. So no callback ever loses the connection under its feet.
  *
- * A client is not read while its answers pile up, nor while its large frame waits for room. Once
- * all clients' answers together are over their limit, any unsent byte counts as a pile. A peer is
+ * A client is not read while its answers pile up, nor while its frame waits for room. A peer is
  * always read, or two nodes could wait for each other. */
-#include "server/network.h"
+#include "server/connection.h"
 
 #include "base/invariant.h"
-#include "proto/client.pb-c.h"
+#include "proto/limits.h"
 #include "server/address.h"
 #include "server/dial.h"
-#include "server/inbox.h"
 #include "server/log.h"
-#include "server/outbox.h"
 #include "server/system.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <netinet/tcp.h>
-#include <uthash.h>
 #include <utlist.h>
 
 enum {
     READS_PER_TURN = 8,
-    LARGE_FRAME_BYTES = 128 << 10,
+    GREETING_BYTES = 4 << 10,
     PROGRESS_BYTES = 16 << 10, /* less than this, within the patience, is a stall */
-    PILED_UP_BYTES = 4 << 20,
-    CLIENT_OUTPUT_BYTES = 64 << 20,
+    HURRY = 10,                /* what divides the patience while others wait for room */
     PEER_OUTPUT_BYTES = 256 << 20,
     WRITE_TIMEOUT_MS = 60000,
     KEEPALIVE_SECONDS = 30,
     COMPLAIN_EVERY_MS = 1000,
-};
-
-enum connection_state {
-    CONNECTION_LIVE,
-    CONNECTION_CLOSED, /* by the listener, who hears no more of it */
-    CONNECTION_FAILED,
-};
-
-struct connection {
-    uint64_t id;
-    UT_hash_handle hh;
-    struct network *network;
-    enum connection_state state;
-    bool known; /* to the listener: it was dialled, or has delivered a frame */
-    bool peer;
-    bool changed; /* it is in the network's list for the next flush */
-
-    struct dial *dial; /* until there is a socket */
-    char *host;        /* that was dialled, which its certificate must name */
-    struct channel channel;
-    struct event *readable;
-    struct event *writable;
-    struct event *stalled;
-    struct inbox inbox;
-    struct outbox outbox;
-    size_t counted_bytes;    /* of the network's output_bytes */
-    size_t unrewarded_bytes; /* read since `stalled` was last put off */
-
-    size_t granted_bytes; /* of the network's arrival_bytes, for the frame that is arriving */
-    struct connection *prev, *next; /* while it waits for a grant */
-};
-
-struct network {
-    struct event_base *base;
-    struct evconnlistener *socket;
-    struct network_limits limits;
-    struct network_listener listener;
-    const struct tls *tls;
-    struct connection *connections;
-    uint64_t last_id;
-    VECTOR(struct connection *) changed;
-    struct connection *awaiting_grant;
-    size_t granted_bytes;
-    size_t output_bytes; /* what clients' sockets would not take */
-    uint64_t next_complaint_ms;
-    uint8_t scratch[INBOX_SCRATCH_BYTES];
 };
 
 static void mark_changed(struct connection *connection)
@@ -87,11 +36,18 @@ static void mark_changed(struct connection *connection)
     connection->changed = true;
 }
 
+static void end(struct connection *connection, enum connection_state state)
+{
+    connection->state = state;
+    crowding_rank(connection);
+    crowding_count_output(connection);
+    mark_changed(connection);
+}
+
 static void fail(struct connection *connection)
 {
     if (connection->state == CONNECTION_LIVE)
-        connection->state = CONNECTION_FAILED;
-    mark_changed(connection);
+        end(connection, CONNECTION_FAILED);
 }
 
 /* Anyone who can connect can cause this, so the log gets only a sample. */
@@ -110,12 +66,20 @@ static void drop(struct connection *connection, const char *reason)
               reason);
 }
 
-static void refuse(struct connection *connection, Wire__Status status, const char *reason)
+void connection_reset(struct connection *connection, const char *reason)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(connection->channel.socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+    outbox_free(&connection->outbox);
+    drop(connection, reason);
+}
+
+void connection_refuse(struct connection *connection, Wire__Status status, const char *reason)
 {
     Wire__Response response = WIRE__RESPONSE__INIT;
     response.status = status;
     response.error = (char *)reason;
-    if (!connection->peer)
+    if (connection->standing != NODE_PEER)
         outbox_add(&connection->outbox, memory_must(frame_encode(&response.base)));
     drop(connection, reason);
 }
@@ -125,62 +89,46 @@ static void lose(struct connection *connection)
 {
     char reason[256];
     if (connection->channel.fault == CHANNEL_PLAINTEXT && !connection->host)
-        refuse(connection, WIRE__STATUS__DENIED,
-               "this node takes only TLS; give --tls-ca, or --tls for a public authority");
+        connection_refuse(
+            connection, WIRE__STATUS__DENIED,
+            "this node takes only TLS; give --tls-ca, or --tls for a public authority");
     else if (channel_explain(&connection->channel, reason, sizeof(reason)))
         drop(connection, reason);
     else
         fail(connection);
 }
 
-static void release_grant(struct connection *connection)
+void connection_write(struct connection *connection)
 {
-    struct network *network = connection->network;
-    network->granted_bytes -= connection->granted_bytes;
-    connection->granted_bytes = 0;
+    if (!outbox_write(&connection->outbox, &connection->channel))
+        lose(connection);
+    crowding_count_output(connection);
+    mark_changed(connection);
+}
+
+static void set_standing(struct connection *connection, enum node_standing standing)
+{
+    connection->standing = standing;
+    connection->inbox.most_bytes = standing == NODE_STRANGER ? GREETING_BYTES : LIMIT_FRAME_BYTES;
+    connection->inbox.exempt = standing == NODE_PEER;
+    crowding_rank(connection);
+}
+
+static void stop_awaiting_room(struct connection *connection)
+{
     if (connection->prev)
-        DL_DELETE(network->awaiting_grant, connection);
+        DL_DELETE(connection->network->awaiting_room, connection);
     connection->prev = NULL;
 }
 
-/* A grant covers its whole frame, so whoever has one can finish. */
-static void give_grants(struct network *network)
+static void give_room(struct network *network)
 {
-    while (network->awaiting_grant) {
-        struct connection *connection = network->awaiting_grant;
-        size_t bytes = inbox_expected_bytes(&connection->inbox);
-        if (network->granted_bytes &&
-            network->granted_bytes + bytes > network->limits.arrival_bytes)
+    for (struct connection *first; (first = network->awaiting_room);) {
+        if (!inbox_make_room(&first->inbox, &first->channel))
             return;
-        release_grant(connection);
-        connection->granted_bytes = bytes;
-        network->granted_bytes += bytes;
-        mark_changed(connection);
+        stop_awaiting_room(first);
+        mark_changed(first);
     }
-}
-
-static bool output_is_over_limit(const struct network *network)
-{
-    return network->output_bytes > network->limits.output_bytes;
-}
-
-static void count_output(struct connection *connection, size_t bytes)
-{
-    struct network *network = connection->network;
-    bool was_over = output_is_over_limit(network);
-    network->output_bytes += bytes - connection->counted_bytes;
-    connection->counted_bytes = bytes;
-    if (was_over == output_is_over_limit(network))
-        return;
-    for (struct connection *other = network->connections; other; other = other->hh.next)
-        if (other->counted_bytes)
-            mark_changed(other);
-}
-
-static bool is_piled_up(const struct connection *connection)
-{
-    return connection->counted_bytes >=
-           (output_is_over_limit(connection->network) ? 1 : PILED_UP_BYTES);
 }
 
 static void deliver_frames(struct connection *connection)
@@ -190,45 +138,49 @@ static void deliver_frames(struct connection *connection)
         struct slice message;
         enum inbox_result result = inbox_next(&connection->inbox, &message);
         if (result == INBOX_TOO_LARGE)
-            refuse(connection, WIRE__STATUS__TOO_LARGE,
-                   "a frame may be 32 MiB at most. This port speaks the shardq protocol, and not "
-                   "HTTP or TLS.");
+            connection_refuse(connection, WIRE__STATUS__TOO_LARGE,
+                              "a frame may be 32 MiB at most, and 4 KiB before the welcome. This "
+                              "port speaks the shardq protocol, and not HTTP or TLS.");
         if (result != INBOX_FRAME)
             return;
-        release_grant(connection);
         connection->known = true;
         connection->unrewarded_bytes = PROGRESS_BYTES;
         listener->frame(listener->context, connection->id, message);
+        if (connection->standing == NODE_STRANGER)
+            set_standing(connection, listener->standing(listener->context, connection->id));
     }
 }
 
 static void read_socket(struct connection *connection)
 {
-    struct network *network = connection->network;
     bool more = true;
     for (int reads = 0; more && reads < READS_PER_TURN && !connection->prev; reads++) {
         if (connection->state != CONNECTION_LIVE)
             break;
-        long count = inbox_read(&connection->inbox, &connection->channel, network->scratch, &more);
+        if (!inbox_make_room(&connection->inbox, &connection->channel)) {
+            DL_APPEND(connection->network->awaiting_room, connection);
+            break;
+        }
+        long count = inbox_read(&connection->inbox, &connection->channel, &more);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
             lose(connection);
         if (count <= 0)
             break;
         connection->unrewarded_bytes += (size_t)count;
         deliver_frames(connection);
-        if (connection->state == CONNECTION_LIVE && !connection->peer &&
-            !connection->granted_bytes && connection->inbox.unfinished.size > LARGE_FRAME_BYTES) {
-            DL_APPEND(network->awaiting_grant, connection);
-            give_grants(network);
-        }
+        crowding_rank(connection);
     }
     mark_changed(connection);
 }
 
+/* The time runs out on a client that has long been silent. It connects again when it needs to. */
 static void on_readable(evutil_socket_t socket, short what, void *connection)
 {
-    (void)socket, (void)what;
-    read_socket(connection);
+    (void)socket;
+    if (what & EV_READ)
+        read_socket(connection);
+    else
+        fail(connection);
 }
 
 static void on_stalled(evutil_socket_t socket, short what, void *context)
@@ -237,8 +189,13 @@ static void on_stalled(evutil_socket_t socket, short what, void *context)
     struct connection *connection = context;
     /* It may be this process that stood still. */
     read_socket(connection);
-    if (connection->state == CONNECTION_LIVE && connection->unrewarded_bytes < PROGRESS_BYTES)
-        drop(connection, connection->known ? "it stopped within a frame" : "it sent no greeting");
+    if (connection->state != CONNECTION_LIVE)
+        return;
+    if (connection->standing == NODE_STRANGER)
+        drop(connection, "it did not finish its greeting");
+    else if (connection->unrewarded_bytes < PROGRESS_BYTES)
+        drop(connection, connection->prev ? "its frame found no room; raise --max-memory"
+                                          : "it stopped within a frame");
 }
 
 static void on_writable(evutil_socket_t socket, short what, void *context)
@@ -247,9 +204,11 @@ static void on_writable(evutil_socket_t socket, short what, void *context)
     struct connection *connection = context;
     size_t before = connection->outbox.waiting_bytes;
     mark_changed(connection);
-    if (!(what & EV_WRITE) && outbox_write(&connection->outbox, &connection->channel) &&
-        connection->outbox.waiting_bytes == before)
-        drop(connection, "it has read nothing for a minute");
+    if (what & EV_WRITE || connection->state != CONNECTION_LIVE)
+        return;
+    connection_write(connection);
+    if (connection->outbox.waiting_bytes == before)
+        connection_reset(connection, "it has read nothing for a minute");
 }
 
 static void attach_socket(struct connection *connection, int socket)
@@ -270,18 +229,20 @@ static void attach_socket(struct connection *connection, int socket)
     mark_changed(connection);
 }
 
-static struct connection *connection_create(struct network *network)
+static struct connection *connection_create(struct network *network, enum node_standing standing)
 {
     struct connection *connection = NEW(struct connection);
     *connection =
         (struct connection){.id = ++network->last_id, .network = network, .channel.socket = -1};
+    connection->inbox.pool = &network->pool;
+    set_standing(connection, standing);
     HASH_ADD(hh, network->connections, id, sizeof(connection->id), connection);
     return connection;
 }
 
 static void connection_destroy(struct connection *connection)
 {
-    release_grant(connection);
+    stop_awaiting_room(connection);
     HASH_DEL(connection->network->connections, connection);
     if (connection->dial)
         dial_cancel(connection->dial);
@@ -301,15 +262,15 @@ static void connection_destroy(struct connection *connection)
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t socket,
                         struct sockaddr *address, int address_size, void *context)
 {
-    (void)listener, (void)address, (void)address_size;
+    (void)address, (void)address_size;
     struct network *network = context;
-    struct connection *connection = connection_create(network);
+    struct connection *connection = connection_create(network, NODE_STRANGER);
     attach_socket(connection, socket);
-    if (HASH_COUNT(network->connections) > network->limits.accepted)
-        refuse(connection, WIRE__STATUS__UNAVAILABLE,
-               "the node has too many connections. Close some, or raise its ulimit -n.");
-    else
-        read_socket(connection);
+    if (crowding_make_way(network)) {
+        evconnlistener_disable(listener);
+        network->accepting_paused = true;
+    }
+    read_socket(connection);
 }
 
 static void on_dialled(void *context, int socket)
@@ -330,6 +291,8 @@ struct network *network_create(struct evconnlistener *socket, const struct netwo
     network->socket = socket;
     network->limits = *limits;
     network->listener = *listener;
+    network->pool.limit_bytes = limits->arrival_bytes;
+    crowding_init(network);
     evconnlistener_set_cb(socket, on_accepted, network);
     return network;
 }
@@ -346,14 +309,15 @@ void network_destroy(struct network *network)
     evconnlistener_free(network->socket);
     HASH_ITER (hh, network->connections, connection, next)
         connection_destroy(connection);
+    event_free(network->review);
     VECTOR_FREE(&network->changed);
     free(network);
 }
 
 uint64_t network_dial(struct network *network, const char *address)
 {
-    struct connection *connection = connection_create(network);
-    connection->known = connection->peer = true;
+    struct connection *connection = connection_create(network, NODE_PEER);
+    connection->known = true;
     struct address parsed = {0};
     address_parse(&parsed, address); /* or else the dial fails */
     connection->host = memory_must(strdup(parsed.host));
@@ -375,20 +339,25 @@ void network_send(struct network *network, uint64_t id, struct frame *frame)
         free(frame);
         return;
     }
+    connection->sent_bytes += frame->size;
     outbox_add(&connection->outbox, frame);
     mark_changed(connection);
-    if (connection->outbox.waiting_bytes >
-        (connection->peer ? PEER_OUTPUT_BYTES : CLIENT_OUTPUT_BYTES))
+    crowding_count_output(connection);
+    crowding_cap_output(network);
+    if (connection->outbox.waiting_bytes > PEER_OUTPUT_BYTES && connection->standing == NODE_PEER)
         drop(connection, "too much is waiting for it to read");
+}
+
+const _Atomic size_t *network_excess_bytes(const struct network *network)
+{
+    return &network->excess_bytes;
 }
 
 void network_close(struct network *network, uint64_t id)
 {
     struct connection *connection = find(network, id);
-    if (!connection)
-        return;
-    connection->state = CONNECTION_CLOSED;
-    mark_changed(connection);
+    if (connection)
+        end(connection, CONNECTION_CLOSED);
 }
 
 static void watch(struct event *event, bool wanted, uint64_t timeout_ms)
@@ -403,18 +372,20 @@ static void watch(struct event *event, bool wanted, uint64_t timeout_ms)
 
 static void choose_events(struct connection *connection)
 {
-    const struct network *network = connection->network;
-    if (connection->known && !connection->peer)
-        connection->peer = network->listener.is_peer(network->listener.context, connection->id);
-    count_output(connection, connection->peer ? 0 : connection->outbox.waiting_bytes);
-    bool reading = !connection->prev && !is_piled_up(connection);
-    bool owes_bytes = !connection->known || connection->inbox.unfinished.size;
-    if (connection->unrewarded_bytes >= PROGRESS_BYTES) {
+    const struct network_limits *limits = &connection->network->limits;
+    bool greeted = connection->standing != NODE_STRANGER;
+    bool hurried = connection->standing == NODE_CLIENT && !connection->prev &&
+                   connection->network->awaiting_room;
+    if (greeted &&
+        (connection->unrewarded_bytes >= PROGRESS_BYTES || hurried != connection->hurried)) {
         connection->unrewarded_bytes = 0;
+        connection->hurried = hurried;
         watch(connection->stalled, false, 0);
     }
-    watch(connection->readable, reading, 0);
-    watch(connection->stalled, reading && owes_bytes, network->limits.patience_ms);
+    watch(connection->readable, !connection->prev && !crowding_is_piled_up(connection),
+          connection->standing == NODE_PEER ? 0 : limits->idle_ms);
+    watch(connection->stalled, !greeted || connection->inbox.unfinished.size,
+          limits->patience_ms / (hurried ? HURRY : 1));
     bool writing = channel_awaits_room(&connection->channel, connection->outbox.waiting_bytes);
     watch(connection->writable, writing, WRITE_TIMEOUT_MS);
 }
@@ -422,13 +393,13 @@ static void choose_events(struct connection *connection)
 bool network_flush(struct network *network)
 {
     bool reported = false;
-    give_grants(network);
+    give_room(network);
     /* The list may grow meanwhile. */
     for (size_t i = 0; i < network->changed.count; i++) {
         struct connection *connection = network->changed.items[i];
         bool open = connection->state == CONNECTION_LIVE && !connection->dial;
-        if (open && !outbox_write(&connection->outbox, &connection->channel))
-            lose(connection);
+        if (open)
+            connection_write(connection);
         if (connection->state == CONNECTION_LIVE) {
             connection->changed = false;
             if (open)
@@ -437,13 +408,16 @@ bool network_flush(struct network *network)
         }
         uint64_t id = connection->id;
         bool report = connection->state == CONNECTION_FAILED && connection->known;
-        count_output(connection, 0);
         connection_destroy(connection);
-        give_grants(network);
+        give_room(network);
         if (report)
             network->listener.closed(network->listener.context, id);
         reported |= report;
     }
     network->changed.count = 0;
+    crowding_review_if_needed(network);
+    if (network->accepting_paused)
+        evconnlistener_enable(network->socket);
+    network->accepting_paused = false;
     return reported;
 }

@@ -7,7 +7,7 @@
 
 enum {
     MAX_DESCRIPTORS = 1 << 20,
-    SPARE_DESCRIPTORS = 256, /* for etcd, HTTP, files and connections to peers */
+    SPARE_DESCRIPTORS = 256, /* for etcd, files and connections to peers */
     MAPPED_FROM_BYTES = 4 << 20,
     KEPT_FREE_BYTES = 32 << 20,
 };

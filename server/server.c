@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "metadata/metadata.h"
+#include "server/allowance.h"
 #include "server/crew.h"
 #include "server/disk.h"
 #include "server/http.h"
@@ -16,12 +17,6 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <unistd.h>
-
-enum {
-    PATIENCE_MS = 10000,
-    ARRIVAL_BYTES = 2 * LIMIT_FRAME_BYTES,
-    OUTPUT_SHARE = 8, /* of --max-memory */
-};
 
 static uint64_t io_dial(void *context, const char *address)
 {
@@ -94,10 +89,10 @@ static void on_closed(void *context, uint64_t connection)
     node_closed(server->node, system_now(), connection);
 }
 
-static bool is_peer(void *context, uint64_t connection)
+static enum node_standing standing_of(void *context, uint64_t connection)
 {
     struct server *server = context;
-    return node_is_peer(server->node, connection);
+    return node_standing(server->node, connection);
 }
 
 static void on_metadata_done(void *context, const struct metadata_result *result)
@@ -183,6 +178,7 @@ static void create_node(struct server *server)
         .metadata = io_metadata,
         .bind = io_bind,
         .log = io_log,
+        .unsent_bytes = network_excess_bytes(server->network),
         .spread = io_spread,
     };
     server->node = node_create(&node, &io, system_now());
@@ -202,10 +198,7 @@ static void log_start(const struct server *server)
 static bool start(struct server *server, enum restart_cause cause)
 {
     const struct server_config *config = &server->settings.config;
-    size_t output_bytes =
-        (config->max_memory_bytes ? config->max_memory_bytes : NODE_DEFAULT_MEMORY_BYTES) /
-        OUTPUT_SHARE;
-    struct network_limits limits = {process_prepare(), ARRIVAL_BYTES, PATIENCE_MS, output_bytes};
+    size_t descriptors = process_prepare();
     if (!folder_open(&server->folder, config->data) || !open_sockets(server) ||
         !folder_claim(&server->folder, config->node_id, server->settings.default_node_id,
                       !config->etcd.endpoints))
@@ -215,13 +208,15 @@ static bool start(struct server *server, enum restart_cause cause)
     if (!server->disk || !open_metadata(server))
         return false;
 
-    struct network_listener listener = {server, on_frame, on_closed, is_peer};
-    server->network = network_create(server->client_socket, &limits, &listener);
+    struct allowance allowance =
+        allowance_of(config->max_memory_bytes, descriptors, server->security.tls);
+    struct network_listener listener = {server, on_frame, on_closed, standing_of};
+    server->network = network_create(server->client_socket, &allowance.network, &listener);
     server->crew = crew_create(crew_usual_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->local = local_create(server->node, server->settings.advertised);
-    server->http = http_create(server->http_socket, server->node);
+    server->http = http_create(server->http_socket, &allowance.http, server->node);
     server->sqs = sqs_port_create(server);
     server->client_socket = server->http_socket = NULL;
     if (server->security.tls) {

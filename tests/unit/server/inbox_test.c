@@ -7,9 +7,14 @@
 
 #include <sys/param.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-static uint8_t scratch[INBOX_SCRATCH_BYTES];
-static struct inbox inbox;
+enum {
+    POOL_BYTES = 2 << 20
+};
+
+static struct inbox_pool pool = {.limit_bytes = POOL_BYTES};
+static struct inbox inbox = {.pool = &pool, .most_bytes = LIMIT_FRAME_BYTES};
 static int sockets[2];
 
 static void connect_sockets(void)
@@ -21,8 +26,9 @@ static void arrive(const void *data, size_t size)
 {
     bool more;
     ck_assert_int_eq(send(sockets[0], data, size, 0), size);
-    ck_assert_int_eq(inbox_read(&inbox, &(struct channel){.socket = sockets[1]}, scratch, &more),
-                     size);
+    struct channel channel = {.socket = sockets[1]};
+    ck_assert(inbox_make_room(&inbox, &channel));
+    ck_assert_int_eq(inbox_read(&inbox, &channel, &more), size);
 }
 
 START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
@@ -48,7 +54,7 @@ START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
         }
     }
     ck_assert_uint_eq(checked, stream.size);
-    ck_assert_uint_eq(inbox.unfinished.capacity, 0);
+    ck_assert(!inbox.unfinished.capacity && !pool.held_bytes);
     buffer_free(&stream);
 }
 
@@ -57,10 +63,10 @@ START_TEST(a_whole_frame_is_not_copied)
     struct slice message;
     arrive("\0\0\0\2hi", 6);
     ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_FRAME);
-    ck_assert_ptr_eq(message.data, scratch + FRAME_PREFIX_BYTES);
+    ck_assert_ptr_eq(message.data, pool.scratch + FRAME_PREFIX_BYTES);
 }
 
-START_TEST(an_announced_size_takes_no_memory_until_the_bytes_arrive)
+START_TEST(a_size_past_half_the_pool_takes_no_memory_until_the_bytes_arrive)
 {
     static const uint8_t piece[1000];
     struct slice message;
@@ -71,6 +77,59 @@ START_TEST(an_announced_size_takes_no_memory_until_the_bytes_arrive)
         arrive(piece, sizeof(piece));
     }
     inbox_free(&inbox);
+}
+
+START_TEST(a_frame_that_has_room_is_allocated_once)
+{
+    static const uint8_t piece[1000];
+    struct slice message;
+    arrive(&(uint32_t){htobe32(1000 * sizeof(piece))}, FRAME_PREFIX_BYTES);
+    for (int pieces = 0; pieces < 1000; pieces++) {
+        ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_EMPTY);
+        arrive(piece, sizeof(piece));
+        ck_assert(!inbox.unread.size &&
+                  pool.held_bytes == FRAME_PREFIX_BYTES + 1000 * sizeof(piece));
+    }
+    ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_FRAME);
+    inbox_free(&inbox);
+}
+
+/* Sends the start of a frame, and reads for as long as there is room. */
+static enum inbox_result arrive_at(struct inbox *own, uint32_t announced, size_t size)
+{
+    static const uint8_t zeros[100000];
+    *own = (struct inbox){.pool = &pool, .most_bytes = LIMIT_FRAME_BYTES};
+    connect_sockets();
+    send(sockets[0], &(uint32_t){htobe32(announced)}, FRAME_PREFIX_BYTES, 0);
+    ck_assert_int_eq(send(sockets[0], zeros, size, 0), size);
+    close(sockets[0]);
+    struct channel channel = {.socket = sockets[1]};
+    enum inbox_result result = INBOX_EMPTY;
+    bool more;
+    while (result == INBOX_EMPTY && inbox_make_room(own, &channel) &&
+           inbox_read(own, &channel, &more) > 0)
+        result = inbox_next(own, &(struct slice){0});
+    close(sockets[1]);
+    return result;
+}
+
+START_TEST(half_sent_frames_keep_to_the_pool_and_one_that_has_arrived_passes_them)
+{
+    static struct inbox halves[500];
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+        ck_assert_int_eq(arrive_at(&halves[i], 300000, 100000), INBOX_EMPTY);
+    size_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+        bytes += halves[i].unfinished.capacity;
+    ck_assert_uint_le(bytes, POOL_BYTES + INBOX_SCRATCH_BYTES + 300004 +
+                                 COUNT_OF(halves) * INBOX_SIP_BYTES);
+    for (int i = 0; i < 2; i++) {
+        ck_assert_int_eq(arrive_at(&inbox, 50000, 50000), INBOX_FRAME);
+        inbox_free(&inbox);
+    }
+    for (size_t i = 0; i < COUNT_OF(halves); i++)
+        inbox_free(&halves[i]);
+    ck_assert(!pool.held_bytes && !pool.finisher && !pool.sprinter);
 }
 
 START_TEST(a_frame_above_the_limit_is_refused_on_its_prefix)
@@ -86,6 +145,8 @@ void suite_fill(TCase *tests)
     tcase_add_checked_fixture(tests, connect_sockets, NULL);
     tcase_add_test(tests, frames_come_out_whole_wherever_the_stream_is_cut);
     tcase_add_test(tests, a_whole_frame_is_not_copied);
-    tcase_add_test(tests, an_announced_size_takes_no_memory_until_the_bytes_arrive);
+    tcase_add_test(tests, a_size_past_half_the_pool_takes_no_memory_until_the_bytes_arrive);
+    tcase_add_test(tests, a_frame_that_has_room_is_allocated_once);
+    tcase_add_test(tests, half_sent_frames_keep_to_the_pool_and_one_that_has_arrived_passes_them);
     tcase_add_loop_test(tests, a_frame_above_the_limit_is_refused_on_its_prefix, 0, 2);
 }

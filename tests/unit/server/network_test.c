@@ -14,7 +14,7 @@
 
 enum {
     MIB = 1 << 20,
-    LONG_MS = 100000,
+    LONG_MS = 10000000,
     OUTPUT_BYTES = 16 * MIB,
 };
 
@@ -29,7 +29,8 @@ static struct {
     size_t last_size;
 } heard;
 static uint64_t dialled;
-static bool all_are_peers;
+static enum node_standing standing = NODE_CLIENT; /* of all that have sent a frame */
+static uint64_t idle_ms = LONG_MS;
 static bool close_on_frame;
 
 static struct frame *make_frame(size_t size)
@@ -65,10 +66,10 @@ static void on_closed(void *unused, uint64_t id)
     heard.last_id = id;
 }
 
-static bool is_peer(void *unused, uint64_t id)
+static enum node_standing standing_of(void *unused, uint64_t id)
 {
     (void)unused, (void)id;
-    return all_are_peers;
+    return standing;
 }
 
 static void start(size_t accepted, size_t arrival_bytes, uint64_t patience_ms)
@@ -77,8 +78,9 @@ static void start(size_t accepted, size_t arrival_bytes, uint64_t patience_ms)
     ck_assert(address_parse(&address, "127.0.0.1:0"));
     listening = address_listen(&address, base, "--listen");
     network = network_create(
-        listening, &(struct network_limits){accepted, arrival_bytes, patience_ms, OUTPUT_BYTES},
-        &(struct network_listener){NULL, on_frame, on_closed, is_peer});
+        listening,
+        &(struct network_limits){accepted, arrival_bytes, OUTPUT_BYTES, patience_ms, idle_ms},
+        &(struct network_listener){NULL, on_frame, on_closed, standing_of});
 }
 
 static void stop(void)
@@ -125,6 +127,16 @@ static bool send_part(int client, size_t frame_bytes, size_t from, size_t to)
 static bool send_frame(int client, size_t frame_bytes)
 {
     return send_part(client, frame_bytes, 0, frame_bytes);
+}
+
+static int greeted_client(void)
+{
+    size_t before = heard.frames;
+    int client = connect_client();
+    ck_assert(send_frame(client, 10));
+    TURN_UNTIL(heard.frames > before);
+    ck_assert_int_eq(recv(client, (uint8_t[10]){0}, 10, MSG_WAITALL), 10);
+    return client;
 }
 
 static uint8_t received[1 << 16];
@@ -208,13 +220,13 @@ START_TEST(silence_is_allowed_only_after_a_greeting_and_between_frames)
 START_TEST(a_client_that_does_not_read_is_not_read_but_a_peer_is)
 {
     start(10, MIB, LONG_MS);
-    all_are_peers = _i;
-    int client = connect_client();
+    standing = _i ? NODE_PEER : NODE_CLIENT;
+    int client = greeted_client();
     size_t sent = 0;
     while (sent < 100 && send_frame(client, MIB))
         sent++;
-    ck_assert_int_eq(sent == 100, all_are_peers);
-    while (heard.frames < sent) {
+    ck_assert_int_eq(sent == 100, _i);
+    while (heard.frames <= sent) {
         while (recv(client, received, sizeof(received), MSG_DONTWAIT) > 0)
             continue;
         turn();
@@ -229,37 +241,53 @@ static void pile_up(size_t bytes)
     turn();
 }
 
+static void start_with_small_sockets(uint64_t patience_ms)
+{
+    start(10, MIB, patience_ms);
+    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
+}
+
 START_TEST(while_all_output_is_over_its_limit_only_clients_that_have_none_are_read)
 {
-    start(10, MIB, LONG_MS);
-    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
-    int behind = connect_client();
-    ck_assert(send_frame(behind, 10));
-    TURN_UNTIL(heard.frames == 1);
+    start_with_small_sockets(LONG_MS);
+    greeted_client();
+    pile_up(OUTPUT_BYTES);
+    int behind = greeted_client();
     pile_up(3 * (size_t)MIB);
-
-    int stalled = connect_client();
-    ck_assert(send_frame(stalled, 10));
-    TURN_UNTIL(heard.frames == 2);
-    pile_up(2 * (size_t)OUTPUT_BYTES);
+    ck_assert_uint_gt(*network_excess_bytes(network), MIB);
 
     ck_assert(send_frame(behind, 20) && send_frame(connect_client(), 30));
     TURN_UNTIL(heard.frames >= 3);
     ck_assert(heard.frames == 3 && heard.last_size == 30 - FRAME_PREFIX_BYTES);
-    close(stalled);
-    TURN_UNTIL(heard.frames == 4);
+    TURN_UNTIL(recv(behind, received, sizeof(received), MSG_DONTWAIT) && heard.frames == 4);
+}
+
+/* At a review, or at once if it is far over. */
+START_TEST(the_client_with_the_most_unread_is_closed_when_all_output_is_over_its_limit)
+{
+    start_with_small_sockets(_i ? LONG_MS : 200);
+    greeted_client();
+    uint64_t fullest = heard.last_id;
+    pile_up(_i ? 2 * OUTPUT_BYTES : OUTPUT_BYTES - MIB);
+    greeted_client();
+    ck_assert_uint_eq(heard.closes, 0);
+    network_send(network, heard.last_id, make_frame(10 * (size_t)MIB));
+    ck_assert_int_eq(*network_excess_bytes(network) == 0, _i);
+    TURN_UNTIL(heard.closes);
+    ck_assert(heard.closes == 1 && heard.last_id == fullest && !*network_excess_bytes(network));
 }
 
 START_TEST(large_frames_take_turns_and_small_ones_pass)
 {
-    start(10, MIB, LONG_MS);
-    int first = connect_client();
-    int second = connect_client();
+    start(10, MIB / 4, LONG_MS);
+    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_RCVBUF, &(int){65536}, sizeof(int));
+    int first = greeted_client();
+    int second = greeted_client();
     ck_assert(send_part(first, MIB, 0, MIB / 2));
     ck_assert(send_frame(second, MIB - 1));
     ck_assert(send_frame(connect_client(), 10));
-    TURN_UNTIL(heard.frames);
-    ck_assert(heard.frames == 1 && heard.last_size == 10 - FRAME_PREFIX_BYTES);
+    TURN_UNTIL(heard.frames > 2);
+    ck_assert(heard.frames == 3 && heard.last_size == 10 - FRAME_PREFIX_BYTES);
 
     if (_i)
         close(first);
@@ -268,14 +296,47 @@ START_TEST(large_frames_take_turns_and_small_ones_pass)
     TURN_UNTIL(heard.last_size == MIB - 1 - FRAME_PREFIX_BYTES);
 }
 
-START_TEST(another_protocol_and_one_connection_too_many_are_told_why)
+START_TEST(another_protocol_or_a_large_frame_before_the_greeting_is_told_why)
 {
     start(1, MIB, LONG_MS);
     int client = connect_client();
-    assert_refused(connect_client(), WIRE__STATUS__UNAVAILABLE);
-    ck_assert_int_eq(send(client, "GET / HTTP/1.1\r\n", 16, 0), 16);
+    ck_assert_int_eq(send(client, _i ? "\0\0\x10\1" : "GET ", 4, 0), 4);
     assert_refused(client, WIRE__STATUS__TOO_LARGE);
     ck_assert(heard.frames == 0 && heard.closes == 0);
+}
+
+START_TEST(one_connection_too_many_closes_the_quietest_client_but_never_a_peer)
+{
+    start(2, MIB, LONG_MS);
+    standing = NODE_PEER;
+    greeted_client();
+    standing = NODE_CLIENT;
+    int oldest = greeted_client();
+    int quietest = greeted_client();
+    ck_assert(send_frame(oldest, 10));
+    TURN_UNTIL(heard.frames == 4);
+    int stranger = connect_client();
+    assert_refused(quietest, WIRE__STATUS__UNAVAILABLE);
+    for (int i = 0; i < 5; i++) {
+        int next = connect_client();
+        assert_refused(stranger, WIRE__STATUS__UNAVAILABLE);
+        stranger = next;
+    }
+    ck_assert_uint_eq(heard.closes, 1);
+}
+
+START_TEST(a_greeting_that_never_ends_and_a_client_that_is_long_idle_are_closed)
+{
+    idle_ms = _i ? LONG_MS : 50;
+    standing = _i ? NODE_STRANGER : NODE_CLIENT;
+    start(10, MIB, _i ? 500 : LONG_MS);
+    int client = greeted_client();
+    while (!heard.closes) {
+        if (_i)
+            send_frame(client, 10);
+        turn();
+    }
+    read_to_end(client);
 }
 
 START_TEST(accepting_resumes_after_descriptors_ran_out)
@@ -303,6 +364,12 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_client_that_does_not_read_is_not_read_but_a_peer_is, 0, 2);
     tcase_add_test(tests, while_all_output_is_over_its_limit_only_clients_that_have_none_are_read);
     tcase_add_loop_test(tests, large_frames_take_turns_and_small_ones_pass, 0, 2);
-    tcase_add_test(tests, another_protocol_and_one_connection_too_many_are_told_why);
+    tcase_add_loop_test(
+        tests, the_client_with_the_most_unread_is_closed_when_all_output_is_over_its_limit, 0, 2);
+    tcase_add_loop_test(tests, another_protocol_or_a_large_frame_before_the_greeting_is_told_why, 0,
+                        2);
+    tcase_add_test(tests, one_connection_too_many_closes_the_quietest_client_but_never_a_peer);
+    tcase_add_loop_test(tests, a_greeting_that_never_ends_and_a_client_that_is_long_idle_are_closed,
+                        0, 2);
     tcase_add_test(tests, accepting_resumes_after_descriptors_ran_out);
 }
