@@ -257,6 +257,21 @@ void rig_wait(struct rig *rig, uint64_t duration_ms)
         turn(rig, until_ms);
 }
 
+struct client_session *rig_session(const struct rig *rig)
+{
+    return rig->session;
+}
+
+struct instant rig_now(const struct rig *rig)
+{
+    return now(rig);
+}
+
+void rig_turn(struct rig *rig, uint64_t most_ms)
+{
+    turn(rig, rig->now_ms + most_ms);
+}
+
 /* With new checksums, or no parser behind them would see the change. */
 static void tap_block(const struct tap *tap, struct memory_item *item)
 {

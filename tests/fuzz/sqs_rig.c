@@ -1,0 +1,113 @@
+#include "tests/fuzz/sqs_rig.h"
+
+#include "base/invariant.h"
+
+enum {
+    TURN_MS = 50,
+    REPLY_MS = 60 * 1000,
+};
+
+static struct slice leave_alone(void *context, struct slice bytes)
+{
+    (void)context;
+    return bytes;
+}
+
+static void *open_client(void *cluster, const char *key_id)
+{
+    (void)key_id;
+    return cluster;
+}
+
+static struct client_call *start_call(void *cluster, const struct client_request *request)
+{
+    return memory_must(
+        client_call_start(rig_session(cluster), rig_now(cluster).steady_ms, request));
+}
+
+static void cut_short(void *cluster, struct client_call *call)
+{
+    (void)cluster;
+    client_call_cut_short(call);
+}
+
+static void watch(void *tag, struct sqs_job *job)
+{
+    ((struct sqs_exchange *)tag)->watched = job;
+}
+
+static void take_reply(void *tag, const struct sqs_reply *reply)
+{
+    struct sqs_exchange *exchange = tag;
+    INVARIANT(!exchange->status && !memchr(reply->body.data, '\0', reply->body.size));
+    exchange->watched = NULL;
+    exchange->status = reply->status;
+    exchange->reply = memory_must(strndup((const char *)reply->body.data, reply->body.size));
+}
+
+struct sqs_rig *sqs_rig_create(void)
+{
+    struct sqs_rig *rig = NEW(struct sqs_rig);
+    rig->cluster = rig_create(1, (struct tap){.pass = leave_alone});
+    struct sqs_host host = {.context = rig->cluster,
+                            .open_client = open_client,
+                            .call = start_call,
+                            .cut_short = cut_short,
+                            .watch = watch,
+                            .reply = take_reply};
+    rig->gateway = sqs_gateway_create(&host, "000000000000", 1);
+    return rig;
+}
+
+void sqs_rig_destroy(struct sqs_rig *rig)
+{
+    rig_destroy(rig->cluster);
+    sqs_gateway_destroy(rig->gateway);
+    VECTOR_EACH (exchange, &rig->exchanges) {
+        free((*exchange)->request);
+        free((*exchange)->reply);
+        free(*exchange);
+    }
+    VECTOR_FREE(&rig->exchanges);
+    free(rig);
+}
+
+struct sqs_exchange *sqs_rig_send(struct sqs_rig *rig, const char *action, struct slice body)
+{
+    struct sqs_exchange *exchange = NEW(struct sqs_exchange);
+    exchange->request = memory_copy(body.data, body.size);
+    VECTOR_PUSH(&rig->exchanges, exchange);
+    struct sqs_header headers[] = {{"Host", "here"}, {"X-Amz-Target", action}};
+    struct sqs_request request = {.method = "POST",
+                                  .path = "/",
+                                  .query = "",
+                                  .headers = headers,
+                                  .header_count = action ? 2 : 1,
+                                  .body = exchange->request,
+                                  .body_size = body.size,
+                                  .tag = exchange};
+    sqs_gateway_serve(rig->gateway, rig_now(rig->cluster), &request);
+    return exchange;
+}
+
+void sqs_rig_turn(struct sqs_rig *rig, uint64_t most_ms)
+{
+    rig_turn(rig->cluster, most_ms);
+    for (struct client_call *call; (call = client_session_finished(rig_session(rig->cluster)));)
+        sqs_gateway_finished(rig->gateway, rig_now(rig->cluster), call);
+}
+
+void sqs_rig_await(struct sqs_rig *rig, const struct sqs_exchange *exchange)
+{
+    for (uint64_t until_ms = rig_now(rig->cluster).steady_ms + REPLY_MS; !exchange->status;) {
+        INVARIANT(rig_now(rig->cluster).steady_ms < until_ms);
+        sqs_rig_turn(rig, TURN_MS);
+    }
+}
+
+void sqs_rig_pass(struct sqs_rig *rig, uint64_t duration_ms)
+{
+    uint64_t until_ms = rig_now(rig->cluster).steady_ms + duration_ms;
+    while (rig_now(rig->cluster).steady_ms < until_ms)
+        sqs_rig_turn(rig, TURN_MS);
+}
