@@ -1,5 +1,5 @@
-shardq_folder(cli shardq_base shardq_proto shardq_ring shardq_client shardq_server Threads::Threads
-              PkgConfig::jansson PkgConfig::inih PkgConfig::crypto PkgConfig::curl m)
+shardq_folder(cli shardq_base shardq_proto shardq_ring shardq_client shardq_backup shardq_server
+              Threads::Threads PkgConfig::jansson PkgConfig::inih PkgConfig::crypto PkgConfig::curl m)
 
 add_executable(shardq_program program/main.c)
 target_link_libraries(shardq_program shardq_cli)

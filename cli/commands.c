@@ -52,6 +52,8 @@ const struct command *const commands[] = {
     &ring_locate_command,
     &ring_reseed_command,
     &ring_simulate_command,
+    &export_command,
+    &import_command,
     &rebuild_etcd_command,
     &bench_command,
     &version_command,

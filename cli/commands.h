@@ -41,6 +41,8 @@ extern const struct command ring_show_command;
 extern const struct command ring_locate_command;
 extern const struct command ring_reseed_command;
 extern const struct command ring_simulate_command;
+extern const struct command export_command;
+extern const struct command import_command;
 extern const struct command rebuild_etcd_command;
 extern const struct command key_create_command;
 extern const struct command key_list_command;

@@ -1,5 +1,6 @@
 #include "cli/stream.h"
 
+#include "base/memory.h"
 #include "cli/connection.h"
 
 #include <errno.h>
@@ -46,7 +47,7 @@ static void on_stall(int number)
 
 /* A timer ends the write, because poll() promises room for only a few KiB, and O_NONBLOCK would
  * reach every process that shares the output. It repeats in case it fires before the write. */
-static size_t write_until_stalled(struct slice bytes)
+static ssize_t write_until_stalled(int fd, struct slice bytes)
 {
     sigset_t timer_signal;
     sigemptyset(&timer_signal);
@@ -55,15 +56,45 @@ static size_t write_until_stalled(struct slice bytes)
     pthread_sigmask(SIG_UNBLOCK, &timer_signal, NULL);
     struct timeval stall = {.tv_usec = STALL_MICROSECONDS};
     setitimer(ITIMER_REAL, &(struct itimerval){stall, stall}, NULL);
-    ssize_t size = write(STDOUT_FILENO, bytes.data, bytes.size);
+    ssize_t size = write(fd, bytes.data, bytes.size);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-    return size > 0 ? (size_t)size : 0;
+    return size;
 }
 
 size_t stream_print(shardq_client *client, struct slice bytes)
 {
-    size_t done = bytes.size ? write_until_stalled(bytes) : 0;
+    ssize_t size = bytes.size ? write_until_stalled(STDOUT_FILENO, bytes) : 0;
+    size_t done = size > 0 ? (size_t)size : 0;
     if (done < bytes.size)
         shardq_collect(client);
     return write_rest(bytes, done);
+}
+
+static ssize_t write_unless_interrupted(void *cookie, const char *data, size_t size)
+{
+    int fd = *(const int *)cookie;
+    size_t done = 0;
+    while (done < size) {
+        if (interrupt_count()) {
+            errno = EINTR;
+            break;
+        }
+        ssize_t written =
+            write_until_stalled(fd, (struct slice){(const uint8_t *)data + done, size - done});
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, STALL_MICROSECONDS / 1000);
+        else if (errno != EINTR)
+            break;
+    }
+    return (ssize_t)done;
+}
+
+FILE *stream_interruptible(int *fd)
+{
+    FILE *file = memory_must(
+        fopencookie(fd, "w", (cookie_io_functions_t){.write = write_unless_interrupted}));
+    setbuf(file, NULL);
+    return file;
 }

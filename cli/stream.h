@@ -5,6 +5,8 @@
 #include "base/bytes.h"
 #include "client/shardq.h"
 
+#include <stdio.h>
+
 /* 0, or the error that a write is already known to meet. */
 int stream_probe(void);
 
@@ -12,5 +14,9 @@ int stream_probe(void);
  * asked twice to stop. If the output stalls, it collects the answers that `client` has in flight
  * before it waits on, since the server would not keep them for ever. */
 size_t stream_print(shardq_client *client, struct slice bytes);
+
+/* An unbuffered stream to `*fd` whose writes fail with EINTR once the user has asked to stop, even
+ * if the reader has stalled. Closing it leaves the descriptor open. */
+FILE *stream_interruptible(int *fd);
 
 #endif

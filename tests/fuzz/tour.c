@@ -141,6 +141,13 @@ static void work(struct tour *tour)
     enqueue(tour);
 }
 
+/* The cut is made before the restart, so that it is loaded from the journal. */
+static void export_step(struct tour *tour, Wire__Export__Step step, Wire__ExportCursor *cursor)
+{
+    CALL(tour, "q", EXPORT_PARTITION, export_partition,
+         (Wire__Export)WIRE(export, .step = step, .id = 7, .patience_ms = 60000, .cursor = cursor));
+}
+
 static void operate(struct tour *tour)
 {
     CALL(tour, "q", PEEK, peek, (Wire__Peek)WIRE(peek, .max_count = 9));
@@ -176,8 +183,12 @@ static void go(struct tour *tour, size_t nodes, enum channel channel)
     tour->rig = rig_create(nodes, (struct tap){channel, tour, pass});
     set_up(tour);
     work(tour);
+    export_step(tour, WIRE__EXPORT__STEP__BEGIN, NULL);
+    export_step(tour, WIRE__EXPORT__STEP__CUT, NULL);
     if (!over(tour))
         rig_restart(tour->rig);
+    export_step(tour, WIRE__EXPORT__STEP__READ,
+                &(Wire__ExportCursor)WIRE(export_cursor, .through = 0));
     operate(tour);
     administer(tour, nodes > 1);
     rig_destroy(tour->rig);

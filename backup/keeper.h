@@ -1,0 +1,33 @@
+/* A thread that tells the owners that an export's client lives. The export itself reads one
+ * partition at a time, and may wait on its file for any length of time. */
+#ifndef SHARDQ_BACKUP_KEEPER_H
+#define SHARDQ_BACKUP_KEEPER_H
+
+#include "client/shardq.h"
+#include "proto/limits.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+struct queue_name {
+    char text[LIMIT_NAME_BYTES + 1];
+};
+
+struct keeper {
+    shardq_client *client; /* the thread's alone */
+    uint64_t export_id;
+    uint32_t patience_ms;
+    const struct queue_name *names;
+    size_t count;
+    atomic_size_t finished; /* so many of the queues need it no more */
+
+    pthread_t thread;
+    sem_t stop;
+};
+
+/* Fill in the first part of the struct. Gives 0, or an errno. */
+int keeper_start(struct keeper *keeper);
+void keeper_stop(struct keeper *keeper);
+
+#endif
