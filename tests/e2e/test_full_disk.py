@@ -41,7 +41,7 @@ def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, 
     result = client.run("enqueue", "q", stdin="\n".join(BODIES), status=None)
     assert_refused(result, kind)
     count = len(result.lines)
-    assert 8 * MIB < count * len(BODIES[0])
+    assert count * len(BODIES[0]) > 8 * MIB
     assert CAUSES[kind] in str(client.json("status")["warnings"])
 
     assert full.running

@@ -13,6 +13,7 @@ TREE = {
 | `cluster/` | decisions | base |
 | `server/` | sockets | all above |
 """,
+    ".dockerignore": "*\n!base/\n!proto/\n!cluster/\n!server/\n!new/",
     "base/one.h": "int one(void);",
     "base/one.c": "int one(void) { return 1; }",
     "base/now.c": "#include <time.h>\nlong now(void) { return time(0); }",
@@ -49,6 +50,7 @@ def test_a_tree_that_keeps_the_rules_passes(tmp_path):
     [
         ("cluster/x.h", '#include "proto/two.h"', "cluster/x.h includes a header of proto/"),
         ("proto/x.c", "int one(void); int x(void) { return one(); }", "links one of base/one.c"),
+        (".dockerignore", "*\n!base/\n!proto/\n!cluster/", "keeps server/ from the image"),
         ("new/x.c", "int x;", "new/ has no row"),
         ("cluster/x.c", "int close(int); int x(void) { return close(0); }", "x.c uses close"),
         ("cluster/x.c", "long now(void); long x(void) { return now(); }", "base/now.c uses time"),

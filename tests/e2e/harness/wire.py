@@ -19,9 +19,7 @@ class Fixed64(bytes):
 
 
 def varint(number):
-    return (
-        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
-    )
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
 
 
 def encode(message):
