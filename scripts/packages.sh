@@ -9,6 +9,7 @@ build_packages=(
 cluster_packages=(etcd-server)
 test_packages=(check clang-format clang-tidy shellcheck python3 python3-venv curl iproute2 nftables)
 test_packages+=(openssl) # for certificates
+test_packages+=(python3-boto3 awscli) # SQS clients that are old enough to speak Query and XML
 test_packages+=(libnats-dev librabbitmq-dev libhiredis-dev) # for the load programs in bench/
 test_packages+=(groff-base)                                # to read the man page
 

@@ -1,7 +1,10 @@
 """Fixtures for tests on real processes. $SHARDQ_BIN names the program (default build/shardq)."""
 
+from functools import partial
+
 import pytest
 from harness import Cluster, Lab
+from harness.sdk import Boto, DebianBoto, debian_python
 
 
 @pytest.fixture
@@ -21,3 +24,22 @@ def node(lab):
 def cluster(lab):
     """A healthy cluster of the nodes n1, n2 and n3, on one etcd member."""
     return Cluster(lab).form(3)
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    """A cluster for those of a file's tests that do it no harm."""
+    with Lab(tmp_path_factory.mktemp("shared")) as lab:
+        yield Cluster(lab).form(3)
+
+
+@pytest.fixture(scope="session")
+def debian_boto():
+    with debian_python() as process:
+        yield partial(DebianBoto, process)
+
+
+@pytest.fixture(params=["json", "query"])
+def boto(request):
+    """Makes SQS clients: those of the current boto3, and in a second run those of Debian's."""
+    return Boto if request.param == "json" else request.getfixturevalue("debian_boto")
