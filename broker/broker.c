@@ -28,6 +28,15 @@ enum broker_identity broker_identify(struct store_txn *txn, uint64_t *store_id)
     return identity;
 }
 
+uint32_t broker_stored_format(struct store_txn *txn)
+{
+    struct arena arena = {0};
+    const Wire__BrokerRecord *head = record_head(txn, &arena);
+    uint32_t format = head ? head->format : 0;
+    arena_free(&arena);
+    return format;
+}
+
 /* Holds the request against the seal, which a request that writes also raises. */
 static Wire__BrokerReply__Result pass_seal(struct task *task, bool writes)
 {

@@ -38,6 +38,8 @@ enum broker_identity {
 };
 
 enum broker_identity broker_identify(struct store_txn *txn, uint64_t *store_id);
+/* 0 if the store is empty or damaged. */
+uint32_t broker_stored_format(struct store_txn *txn);
 
 /* A walk over the whole store that checks every byte. Start it all zero. */
 struct broker_scrub {

@@ -72,6 +72,10 @@ static void apply_cluster(struct node *node, const struct metadata_item *item)
     Wire__ClusterRecord *record = decode(node, &wire__cluster_record__descriptor, item);
     if (!record)
         return;
+    /* A running node stops too: it would misread the others' records, and write over them. */
+    if (record->format > METADATA_FORMAT)
+        node_refuse(node, "the metadata has format %u and this shardq knows format %d; upgrade it",
+                    record->format, METADATA_FORMAT);
     discard(node->cluster);
     node->cluster = record;
     node->cluster_revision = item->revision;

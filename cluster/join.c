@@ -68,10 +68,7 @@ static bool fits_cluster(struct node *node)
 {
     const struct node_config *config = &node->config;
     const Wire__ClusterRecord *cluster = node->cluster;
-    if (cluster->format > METADATA_FORMAT)
-        node_refuse(node, "the metadata has format %u and this shardq knows format %d; upgrade it",
-                    cluster->format, METADATA_FORMAT);
-    else if (config->cluster_id && config->cluster_id != cluster->id)
+    if (config->cluster_id && config->cluster_id != cluster->id)
         node_refuse(node,
                     "this data folder belongs to another cluster (%016" PRIx64 ", not %016" PRIx64
                     "); check --etcd and --cluster, or use an empty --data folder",

@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    JOURNAL_FORMAT = 1
+};
+
 static bool give_up(struct coordinator *self, uint64_t seq, const char *why)
 {
     char problem[200];
@@ -30,6 +34,14 @@ static bool read_entry(struct coordinator *self, uint64_t seq, enum log_access a
 static bool decode_entry(struct coordinator *self, uint64_t seq, struct slice bytes, bool replay)
 {
     Journal__Entry *entry = journal__entry__unpack(NULL, bytes.size, bytes.data);
+    if (entry && entry->format > JOURNAL_FORMAT) {
+        char why[100];
+        (void)snprintf(why, sizeof(why),
+                       "has format %u and this shardq knows format %d; upgrade it", entry->format,
+                       JOURNAL_FORMAT);
+        journal__entry__free_unpacked(entry, NULL);
+        return give_up(self, seq, why);
+    }
     bool understood = entry && entry->snapshot >= 1 && entry->snapshot <= seq;
     for (size_t i = 0; replay && understood && i < entry->n_changes; i++)
         understood = change_replay(self, entry->changes[i]);

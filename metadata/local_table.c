@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <lmdb.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -36,6 +37,7 @@ struct local_table {
     MDB_env *environment;
     MDB_dbi database;
     MDB_txn *transaction;
+    uint64_t format; /* as found */
     uint64_t revision;
     uint64_t checksum_sum;
 };
@@ -55,9 +57,9 @@ static bool explain(const struct local_table *table, int status, struct metadata
                              table->directory);
     case OTHER_FORMAT:
         return metadata_fail(error,
-                             "the metadata in %s is not of format %d: run the version of shardq "
-                             "that wrote it",
-                             table->directory, FORMAT);
+                             "the metadata in %s has format %" PRIu64 ", and this shardq knows "
+                             "format %d: run the version of shardq that wrote it",
+                             table->directory, table->format, FORMAT);
     case DAMAGED:
     case MDB_CORRUPTED:
     case MDB_INVALID:
@@ -263,7 +265,8 @@ static int read_head(struct local_table *table)
     if (status)
         return status;
     if (head.revision) {
-        if (head.value.size != HEAD_BYTES || load_le(head.value.data, 8) != FORMAT)
+        table->format = head.value.size < 8 ? 0 : load_le(head.value.data, 8);
+        if (table->format != FORMAT || head.value.size != HEAD_BYTES)
             return OTHER_FORMAT;
         table->revision = head.revision;
         table->checksum_sum = load_le(head.value.data + 8, 8);

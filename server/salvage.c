@@ -1,6 +1,7 @@
 #include "server/salvage.h"
 
 #include "broker/broker.h"
+#include "broker/record.h"
 #include "server/log.h"
 #include "server/scrubber.h"
 #include "server/system.h"
@@ -38,6 +39,12 @@ void salvage_explain(const struct folder *folder, const struct lmdb_problem *pro
                   "it, delete " FOLDER_STORE "/" LMDB_WITNESS_FILE " to accept the store as it is, "
                   "and move what can still be read to a new node.",
                   folder->path, problem->text);
+}
+
+static bool explained(const struct folder *folder, const struct lmdb_problem *problem)
+{
+    salvage_explain(folder, problem);
+    return false;
 }
 
 static struct lmdb_store *open_store(const struct folder *folder, struct lmdb_problem *problem)
@@ -94,12 +101,14 @@ static bool may_be_new(const struct folder *folder)
     return !folder->standalone || !folder_has(folder, FOLDER_METADATA);
 }
 
+/* Each failure is logged, and `problem` says whether it is damage. */
 static bool identify(const struct folder *folder, struct salvage *found,
                      struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
-    if (!lmdb_txn_begin(&txn, found->store, true, problem))
-        return false;
+    if (!found->store || !lmdb_txn_begin(&txn, found->store, true, problem))
+        return explained(folder, problem);
+    uint32_t format = broker_stored_format(&txn.items);
     enum broker_identity identity = broker_identify(&txn.items, &found->store_id);
     found->is_new = identity == BROKER_EMPTY && may_be_new(folder);
     if (found->is_new) {
@@ -107,26 +116,28 @@ static bool identify(const struct folder *folder, struct salvage *found,
         broker_format(&txn.items, found->store_id);
     }
     if (!lmdb_txn_end(&txn, problem))
-        return false;
+        return explained(folder, problem);
+    problem->damage = false;
+    if (found->is_new)
+        return folder_sync(folder);
+    if (identity == BROKER_KNOWN)
+        return true;
     if (identity == BROKER_NEWER)
-        *problem = (struct lmdb_problem){false, "it has a newer format, and needs a newer shardq"};
-    else if (identity == BROKER_EMPTY)
+        return LOG_FAILURE("the store in %s/" FOLDER_STORE " has format %u, and this shardq knows "
+                           "format %d. Run a newer shardq.",
+                           folder->path, format, STORE_FORMAT);
+    if (identity == BROKER_EMPTY)
         *problem = (struct lmdb_problem){true, "it is empty, though the node has run on it"};
     else
         *problem = (struct lmdb_problem){true, "its first record, with its id, cannot be read"};
-    return found->is_new || identity == BROKER_KNOWN;
+    return explained(folder, problem);
 }
 
 static struct salvage open_and_identify(const struct folder *folder, struct lmdb_problem *problem)
 {
     struct salvage found = {.store = open_store(folder, problem)};
-    if (!found.store || !identify(folder, &found, problem)) {
-        salvage_explain(folder, problem);
-    } else if (!found.is_new || folder_sync(folder)) {
+    if (identify(folder, &found, problem))
         return found;
-    } else {
-        problem->damage = false;
-    }
     lmdb_store_close(found.store);
     return (struct salvage){0};
 }

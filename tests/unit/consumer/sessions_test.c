@@ -1,4 +1,5 @@
 /* Retries, and what an answer waits for. */
+#include "proto/journal.pb-c.h"
 #include "proto/limits.h"
 #include "tests/unit/consumer/rig.h"
 
@@ -284,6 +285,22 @@ START_TEST(a_damaged_journal_stops_the_partition)
     rig_destroy(rig);
 }
 
+START_TEST(a_journal_of_a_newer_format_stops_the_partition)
+{
+    struct rig *rig = plain_rig();
+    Journal__Entry entry = JOURNAL__ENTRY__INIT;
+    entry.snapshot = 1;
+    entry.format = 2;
+    struct log *journal = &rig->ledger.journal;
+    journal__entry__pack(&entry,
+                         log_append(journal, journal__entry__get_packed_size(&entry), true));
+    log_commit_all(journal);
+    rig_take_over(rig);
+    ck_assert(!coordinator_ready(rig->coordinator));
+    ck_assert_ptr_nonnull(strstr(coordinator_problem(rig->coordinator), "has format 2"));
+    rig_destroy(rig);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, nothing_is_answered_or_shown_before_it_is_committed);
@@ -303,4 +320,5 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, damage_is_named_and_never_skipped_unasked);
     tcase_add_test(tests, an_enqueue_whose_record_is_damaged_has_an_unknown_outcome);
     tcase_add_test(tests, a_damaged_journal_stops_the_partition);
+    tcase_add_test(tests, a_journal_of_a_newer_format_stops_the_partition);
 }
