@@ -29,8 +29,13 @@ def test_a_rolling_restart_shows_clients_no_error(cluster):
     load = Workload(cluster).start()
     for node in cluster.nodes:
         node.stop()
+        load.wait_progress()
         node.start()
         cluster.wait_healthy()
+    # As an orchestrator does it, which goes on once a node says that it is ready.
+    for node in cluster.nodes:
+        node.stop()
+        node.start().wait_until("/readyz")
     load.finish()
 
 
