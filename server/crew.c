@@ -72,6 +72,7 @@ static void work_off(struct shift *shift)
 static void *help(void *context)
 {
     struct crew *crew = context;
+    pthread_setname_np(pthread_self(), "helper");
     pthread_mutex_lock(&crew->mutex);
     while (!crew->dismissed) {
         if (!crew->vacancies) {
