@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <time.h>
 
 enum {
     READERS = 2,
@@ -39,6 +40,7 @@ struct lmdb_workers {
     bool stopping;
     bool failed;
     struct lmdb_problem problem;
+    struct durations commits;
     struct lmdb_usage usage;           /* with the finished jobs */
     struct lmdb_usage collected_usage; /* the caller's alone */
 };
@@ -66,6 +68,25 @@ static struct job_list lane_take(struct lane *lane)
     return taken;
 }
 
+static uint64_t steady_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static bool commit_timed(struct lmdb_workers *workers, struct lmdb_txn *txn,
+                         struct lmdb_problem *problem)
+{
+    uint64_t began_us = steady_us();
+    bool committed = lmdb_txn_end(txn, problem);
+    uint64_t took_us = steady_us() - began_us;
+    pthread_mutex_lock(&workers->lock);
+    durations_add(&workers->commits, took_us);
+    pthread_mutex_unlock(&workers->lock);
+    return committed;
+}
+
 static bool run_transaction(const struct lane *lane, struct job_list jobs,
                             struct lmdb_problem *problem)
 {
@@ -78,7 +99,7 @@ static bool run_transaction(const struct lane *lane, struct job_list jobs,
         job->lacks_room = job->adds_messages && !lmdb_store_make_room(lane->workers->store, bytes);
         lane->workers->run(job, &txn.items);
     }
-    return lmdb_txn_end(&txn, problem);
+    return txn.wrote ? commit_timed(lane->workers, &txn, problem) : lmdb_txn_end(&txn, problem);
 }
 
 static void *work(void *argument)
@@ -197,4 +218,12 @@ bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **fini
 struct lmdb_usage lmdb_workers_usage(const struct lmdb_workers *workers)
 {
     return workers->collected_usage;
+}
+
+struct durations lmdb_workers_commits(struct lmdb_workers *workers)
+{
+    pthread_mutex_lock(&workers->lock);
+    struct durations commits = workers->commits;
+    pthread_mutex_unlock(&workers->lock);
+    return commits;
 }

@@ -6,6 +6,7 @@
 #ifndef SHARDQ_BROKER_LMDB_WORKERS_H
 #define SHARDQ_BROKER_LMDB_WORKERS_H
 
+#include "base/durations.h"
 #include "broker/broker.h"
 #include "broker/lmdb_store.h"
 
@@ -29,5 +30,8 @@ bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **fini
 
 /* The store's usage with the jobs that have been collected, and no others. */
 struct lmdb_usage lmdb_workers_usage(const struct lmdb_workers *workers);
+
+/* How long the commits have taken: writing their pages, and the fsyncs. */
+struct durations lmdb_workers_commits(struct lmdb_workers *workers);
 
 #endif

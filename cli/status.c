@@ -6,43 +6,24 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/table.h"
+#include "ring/skew.h"
 
 #include <inttypes.h>
-#include <math.h>
-
-struct load {
-    double sum;
-    double greatest; /* per unit of weight */
-};
-
-static void load_add(struct load *load, uint64_t amount, uint32_t weight)
-{
-    load->sum += (double)amount;
-    load->greatest = fmax(load->greatest, (double)amount / weight);
-}
-
-static double load_skew(struct load load, double weight)
-{
-    return load.sum > 0 ? load.greatest * weight / load.sum : 1;
-}
 
 struct skew cluster_skew(const shardq_cluster *cluster)
 {
     struct load shards = {0};
     struct load bytes = {0};
     struct load requests = {0};
-    double weight = 0;
     for (size_t i = 0; i < cluster->node_count; i++) {
         const shardq_node *node = &cluster->nodes[i];
         if (!node->up || !node->shards || !node->weight)
             continue;
-        weight += node->weight;
         load_add(&shards, node->shards, node->weight);
         load_add(&bytes, node->stored_bytes, node->weight);
         load_add(&requests, node->requests, node->weight);
     }
-    return (struct skew){load_skew(shards, weight), load_skew(bytes, weight),
-                         load_skew(requests, weight)};
+    return (struct skew){load_skew(shards), load_skew(bytes), load_skew(requests)};
 }
 
 struct phrase cluster_move_text(const shardq_cluster *cluster)

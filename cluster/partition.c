@@ -169,10 +169,12 @@ static void start_coordinator(struct node *node, struct partition *partition)
         return;
     partition->coordinator =
         coordinator_create(&node->coordinator_host, partition->ledger, partition->id, queue);
-    if (ledger_term(partition->ledger) > 1 && !node->config.standalone)
+    if (ledger_term(partition->ledger) > 1 && !node->config.standalone) {
+        node->counters.takeovers++;
         node_log(node, NODE_INFO, "took over partition %" PRIu64 " of queue %.*s, in term %" PRIu64,
                  partition->id - queue->id, (int)queue->name.len, (char *)queue->name.data,
                  ledger_term(partition->ledger));
+    }
 }
 
 /* The part of a step that may start or stop something. False if the partition has no more to do. */

@@ -60,6 +60,7 @@ void peers_free(struct node *node)
     VECTOR_EACH (peer, &node->peers) {
         protobuf_c_message_free_unpacked((ProtobufCMessage *)(*peer)->record, NULL);
         arena_free(&(*peer)->report_arena);
+        arena_free(&(*peer)->figures_arena);
         release_withheld(node, *peer);
         free(*peer);
     }
@@ -198,7 +199,10 @@ void peer_answered(struct node *node, struct peer *peer, struct slice message)
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
         peer->link.unanswered_bytes -=
             lesser(peer->link.unanswered_bytes, frame->broker_reply->block_bytes);
+        figures_count_reply(node, frame->broker_reply);
         partition_replied(node, peer, frame->broker_reply);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_FIGURES) {
+        survey_take(node, peer, frame->figures, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE) {
         routing_forwarded_response(node, frame->response);
     }
@@ -217,7 +221,7 @@ static void start_job(struct node *node, uint64_t connection, const Wire__Broker
     job->request = request;
     job->arena = *arena;
     *arena = (struct arena){0};
-    node->self->report.requests++;
+    figures_count_job(node, request);
     node->io.disk(node->io.context, job);
 }
 
@@ -234,6 +238,8 @@ void peer_called(struct node *node, struct connection *connection, struct slice 
         send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
         request_arrived(node, connection, frame->request, binary_slice(frame->request->message));
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
+        survey_answer(node, connection->id);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
         requests_hung_up(node, connection, frame->hung_up);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {
@@ -275,6 +281,7 @@ void peers_step(struct node *node)
         if (!peer->connection && worth_dialling(peer) && node_reached(node, peer->dial_at_ms))
             dial(node, peer);
     }
+    survey_expire(node);
 }
 
 void peers_send_heartbeats(struct node *node)

@@ -85,6 +85,8 @@ void request_respond(struct node *node, struct request *request, Wire__Response 
 {
     const struct connection *connection = request->connection;
     response->id = request->call.request->id;
+    if (connection)
+        figures_count_answer(node, request, response->status);
     if (connection && request->client) {
         struct buffer message = {0};
         binary_encode(&message, &response->base);

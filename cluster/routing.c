@@ -104,6 +104,7 @@ static void send_elsewhere(struct node *node, struct request *request,
     } else if (forward) {
         if (!has_forwarded_to(connection, owner))
             VECTOR_PUSH(&connection->forwarded_to, owner);
+        node->counters.forwarded++;
         send_forwarded(node, owner, connection->id, request->call.access_key, message);
         request_free(node, request);
     } else if (!owner && node->self->report.cut_off) {

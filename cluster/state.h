@@ -18,12 +18,14 @@
  *   queues.c      making, changing and deleting queues; settings.c has their rules
  *   planner.c     proposing epochs; wishes.c takes the operator's commands for it
  *   status.c      the cluster as this node sees it
+ *   figures.c     what it counts, for monitoring; survey.c gets the other nodes' figures
  */
 #ifndef SHARDQ_CLUSTER_STATE_H
 #define SHARDQ_CLUSTER_STATE_H
 
 #include "base/heap.h"
 #include "base/lock.h"
+#include "cluster/figures.h"
 #include "cluster/node.h"
 #include "consumer/coordinator.h"
 #include "proto/binary.h"
@@ -74,6 +76,9 @@ struct peer {
     Wire__Report report;
     struct arena report_arena;
     bool behind; /* on some partition of this node */
+
+    const Wire__Figures *figures; /* its answer to the latest survey, or NULL */
+    struct arena figures_arena;
 };
 
 struct ring_epoch {
@@ -239,6 +244,9 @@ struct node {
 
     bool planning;
     uint64_t plan_at_ms;
+
+    struct node_counters counters;
+    uint64_t surveyed_at_ms; /* 0 while nobody asks */
 };
 
 #define EACH_PARTITION(partition, node)                               \
@@ -455,6 +463,20 @@ void planner_step(struct node *node);
 void wishes_decide(struct node *node, struct request *request);
 
 /* status.c */
+/* It lasts as long as `arena`, but borrows the peers' records. */
+Wire__Cluster *status_describe(struct node *node, struct arena *arena);
 void status_respond(struct node *node, struct request *request);
+
+/* figures.c */
+void figures_count_answer(struct node *node, const struct request *request, Wire__Status status);
+void figures_count_job(struct node *node, const Wire__BrokerRequest *request);
+void figures_count_reply(struct node *node, const Wire__BrokerReply *reply);
+
+/* survey.c */
+void survey_answer(struct node *node, uint64_t connection);
+/* Takes over `arena`, in which the figures are, if they are still wanted. */
+void survey_take(struct node *node, struct peer *peer, const Wire__Figures *figures,
+                 struct arena *arena);
+void survey_expire(struct node *node);
 
 #endif

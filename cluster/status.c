@@ -63,6 +63,17 @@ static char *state_name(const struct status *status, const struct peer *peer)
     return "active";
 }
 
+/* A node that the peer does not hear, unless this one misses it too and so calls it down. */
+static const char *missed_by(const struct node *node, const struct peer *peer)
+{
+    for (size_t i = 0; i < peer->report.n_silent; i++) {
+        const struct peer *other = peer_find(node, peer->report.silent[i]);
+        if (!other || !peer_is_member(other) || other->link.up)
+            return peer->report.silent[i];
+    }
+    return NULL;
+}
+
 static void describe_node(struct status *status, struct peer *peer, Wire__NodeState *state)
 {
     state->id = peer->link.id;
@@ -85,9 +96,9 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
         say(status, &status->problems, "node %s is %s", state->id, state->state);
     else if (state->verifying)
         say(status, &status->problems, "node %s is verifying its store", state->id);
-    else if (peer->report.n_silent && peer != status->node->self)
+    else if (missed_by(status->node, peer))
         say(status, &status->problems, "node %s cannot reach node %s", state->id,
-            peer->report.silent[0]);
+            missed_by(status->node, peer));
     if (!state->up)
         return;
     if (*peer->report.trouble)
@@ -202,12 +213,25 @@ static void describe_ring(struct status *status)
     warn_of_zones(status);
 }
 
-void status_respond(struct node *node, struct request *request)
+static void *allocate(struct arena *arena, size_t count, size_t size)
 {
-    struct status status = {.node = node, .arena = &request->arena, .cluster = WIRE__CLUSTER__INIT};
+    return memory_must(arena_allocate(arena, count * size));
+}
+
+/* Moves the list into the arena. */
+static char **keep(struct arena *arena, struct sentences *list)
+{
+    char **items = memory_must(arena_copy(arena, list->items, list->count * sizeof(char *)));
+    VECTOR_FREE(list);
+    return items;
+}
+
+Wire__Cluster *status_describe(struct node *node, struct arena *arena)
+{
+    struct status status = {.node = node, .arena = arena, .cluster = WIRE__CLUSTER__INIT};
     Wire__Cluster *cluster = &status.cluster;
-    status.states = memory_zeroed(node->peers.count, sizeof(Wire__NodeState));
-    cluster->nodes = memory_zeroed(node->peers.count, sizeof(void *));
+    status.states = allocate(arena, node->peers.count, sizeof(Wire__NodeState));
+    cluster->nodes = allocate(arena, node->peers.count, sizeof(void *));
     report_step(node);
     report_summarise(node);
     VECTOR_EACH (peer, &node->peers) {
@@ -228,17 +252,17 @@ void status_respond(struct node *node, struct request *request)
     describe_ring(&status);
     count_partitions(&status);
     cluster->healthy = !status.problems.count;
-    cluster->problems = status.problems.items;
     cluster->n_problems = status.problems.count;
-    cluster->warnings = status.warnings.items;
+    cluster->problems = keep(arena, &status.problems);
     cluster->n_warnings = status.warnings.count;
+    cluster->warnings = keep(arena, &status.warnings);
+    return memory_must(arena_copy(arena, cluster, sizeof(*cluster)));
+}
 
+void status_respond(struct node *node, struct request *request)
+{
     Wire__Response response = WIRE__RESPONSE__INIT;
     response.result_case = WIRE__RESPONSE__RESULT_CLUSTER;
-    response.cluster = cluster;
+    response.cluster = status_describe(node, &request->arena);
     request_respond(node, request, &response);
-    VECTOR_FREE(&status.problems);
-    VECTOR_FREE(&status.warnings);
-    free(cluster->nodes);
-    free(status.states);
 }

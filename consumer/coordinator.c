@@ -4,6 +4,7 @@
 #include "consumer/enqueue.h"
 #include "consumer/expiry.h"
 #include "consumer/exporting.h"
+#include "consumer/figures.h"
 #include "consumer/importing.h"
 #include "consumer/inspect.h"
 #include "consumer/leases.h"
@@ -252,8 +253,11 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     self->commit = log_commit(self->messages);
     self->wake_ms = NEVER;
     self->scan_allowance = SCAN_PER_STEP;
-    if (!coordinator_ready(self) && !loading_step(self))
-        return NEVER;
+    if (!coordinator_ready(self)) {
+        self->loading.commit = self->commit;
+        if (!loading_step(self))
+            return NEVER;
+    }
     if (self->reconfigured)
         follow_queue(self);
     follow_clock(self);
@@ -263,6 +267,7 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     if (!importing_under_way(self))
         moves_step(self);
     trimming_step(self);
+    figures_step(self);
     write_journal(self);
     answer_tasks(self);
     VECTOR_EACH (group, &self->groups)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "proto/client.pb-c.h"
+#include "proto/figures.pb-c.h"
 #include "sequencer/ledger.h"
 
 struct coordinator;
@@ -58,6 +59,10 @@ void coordinator_call(struct coordinator *self, struct instant now, struct call 
 
 /* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else: try again. */
 void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status);
+
+/* Only when ready. Fills in a group's figures as of the last step, and needs no step after it. */
+void coordinator_figures(const struct coordinator *self, uint32_t group_id, struct instant now,
+                         Wire__GroupFigures *figures);
 
 /* Follows every other call here, every change in the ledger and every abandoned call. The ledger
  * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */

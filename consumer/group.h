@@ -67,6 +67,11 @@ struct group {
     const struct task *taker; /* the take that waits for reads; others queue behind it */
     uint64_t empty_at;        /* the coordinator's moment at which a take last found nothing */
     uint64_t oldest_seq, oldest_time_ms; /* the last look at its oldest message */
+    uint64_t oldest_sought;              /* what the next look is reading, or 0 */
+    uint64_t oldest_look_ms;             /* no other begins before this */
+    struct {
+        uint64_t received, released, done, expired, dead_lettered;
+    } counted; /* in this term */
 };
 
 struct group *group_create(uint32_t id, const struct ranges *dropped,

@@ -55,6 +55,7 @@ struct loading {
         LOADED
     } stage;
     uint64_t next;
+    uint64_t commit; /* of the messages, when it was loaded */
     bool met_damage;
     char *problem;
 };

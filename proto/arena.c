@@ -2,6 +2,7 @@
 
 #include <stdalign.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
 #ifdef SHARDQ_FUZZ
@@ -37,6 +38,12 @@ void *arena_allocate(struct arena *arena, size_t size)
     arena->used_bytes += size;
     chunk->free_bytes -= size;
     return chunk->data + chunk->free_bytes;
+}
+
+void *arena_copy(struct arena *arena, const void *data, size_t size)
+{
+    void *copy = arena_allocate(arena, size);
+    return copy && size ? memcpy(copy, data, size) : copy;
 }
 
 void arena_free(struct arena *arena)

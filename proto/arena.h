@@ -14,6 +14,8 @@ struct arena {
 
 /* Not zeroed. NULL past the cap, or when out of memory. */
 void *arena_allocate(struct arena *arena, size_t size);
+/* NULL in the same cases. */
+void *arena_copy(struct arena *arena, const void *data, size_t size);
 void arena_free(struct arena *arena);
 
 /* Decodes into `arena`, capped in proportion to `size` or by its own cap, which ends with that.

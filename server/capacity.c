@@ -45,3 +45,16 @@ Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage,
         return WIRE__FULLNESS__FILE_SYSTEM_FULL;
     return WIRE__FULLNESS__ROOMY;
 }
+
+/* A search, so that the rules above stand in one place. */
+uint64_t capacity_available(struct capacity capacity, struct lmdb_usage usage)
+{
+    uint64_t available = 0;
+    for (uint64_t step = (uint64_t)1 << 60; step; step /= 2) {
+        struct capacity fuller = capacity;
+        fuller.waiting_bytes += available + step;
+        if (capacity_judge(fuller, usage, false) == WIRE__FULLNESS__ROOMY)
+            available += step;
+    }
+    return available;
+}

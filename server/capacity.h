@@ -16,4 +16,7 @@ struct capacity {
 /* A store that `was_full` needs a little more room than it had then, so that it does not flap. */
 Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage, bool was_full);
 
+/* How much more could be waiting before it is full. */
+uint64_t capacity_available(struct capacity capacity, struct lmdb_usage usage);
+
 #endif

@@ -216,6 +216,17 @@ uint64_t disk_deadline_ms(const struct disk *disk)
                : NEVER;
 }
 
+struct disk_figures disk_figures(const struct disk *disk)
+{
+    struct lmdb_usage usage = lmdb_workers_usage(disk->workers);
+    bool roomy = disk->fullness == WIRE__FULLNESS__ROOMY;
+    return (struct disk_figures){
+        .commits = lmdb_workers_commits(disk->workers),
+        .file_bytes = usage.file_bytes,
+        .available_bytes = roomy ? capacity_available(disk->capacity, usage) : 0,
+    };
+}
+
 void disk_release_memory(struct disk *disk)
 {
     lmdb_store_release_pages(disk->opened.store);

@@ -3,6 +3,7 @@
 #ifndef SHARDQ_SERVER_DISK_H
 #define SHARDQ_SERVER_DISK_H
 
+#include "base/durations.h"
 #include "cluster/node.h"
 #include "server/folder.h"
 #include "server/restart.h"
@@ -34,6 +35,14 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
 
 /* When to report again, even if nothing wakes the event loop. */
 uint64_t disk_deadline_ms(const struct disk *disk);
+
+struct disk_figures {
+    struct durations commits;
+    uint64_t file_bytes;
+    uint64_t available_bytes; /* before enqueues are refused */
+};
+
+struct disk_figures disk_figures(const struct disk *disk);
 
 void disk_release_memory(struct disk *disk);
 

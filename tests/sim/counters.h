@@ -19,7 +19,8 @@
     X(refusals_by_seal) X(refusals_by_store_id) X(broker_failures) X(messages_enqueued) \
     X(messages_refused) X(dedup_hits) X(messages_dequeued) X(messages_leased) X(redeliveries) \
     X(acks) X(nacks) X(extends) X(stale_receipts) X(empty_answers) X(peeks) X(dead_letters) \
-    X(messages_redriven) X(queues_deleted)
+    X(messages_redriven) X(queues_deleted) X(surveys_answered) \
+    X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms)
 // clang-format on
 
 struct counters {

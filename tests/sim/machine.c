@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/metadata_store.h"
+#include "tests/sim/monitor.h"
 #include "tests/sim/network.h"
 
 #include <stdio.h>
@@ -86,6 +87,7 @@ static void step_due(struct world *world, const struct event *event)
         return;
     machine->step_due_us = NEVER;
     struct instant now = clock_of(machine);
+    monitor_look(machine, now);
     uint64_t deadline_ms = node_step(machine->node, now);
     if (deadline_ms <= now.steady_ms)
         step_at(machine, world->now_us + SHORTEST_SLEEP_US);

@@ -19,6 +19,7 @@ struct machine {
     struct node *node; /* NULL while no process runs */
     uint64_t started_us;
     uint64_t step_due_us;
+    uint64_t steps;
     uint64_t downtime_us; /* after the clean stop that is under way */
     bool leaving;
 
