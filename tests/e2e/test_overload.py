@@ -1,14 +1,14 @@
 """Clients that misbehave, by the thousand, on a node with little memory."""
 
 import contextlib
-import http.client
 import random
 import resource
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import LOOPBACK, Backlog, Host, wait_for, wire
+from harness import LOOPBACK, Backlog, Host, sqs, wait_for, wire
 
 MIB = 1 << 20
 MEMORY = 128 * MIB
@@ -154,21 +154,12 @@ def test_long_polls_past_their_share_are_told_to_wait_and_others_are_served(lab)
         Backlog(node).drain(node)
 
 
-def test_large_http_requests_take_turns(lab):
-    node = lab.standalone(max_memory="16MiB")
-    statuses = []
-
-    def post():
-        with contextlib.closing(http.client.HTTPConnection(node.http, timeout=60)) as connection:
-            for _ in range(2):
-                connection.request("POST", "/healthz", bytes(3 * MIB))
-                response = connection.getresponse()
-                response.read()
-                statuses.append(response.status)
-
-    threads = [threading.Thread(target=post) for _ in range(12)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert statuses == [405] * 24
+def test_many_sqs_senders_of_a_megabyte_each_take_turns(lab):
+    node = lab.standalone(max_memory="32MiB")
+    queue = sqs.post(node, "CreateQueue", {"QueueName": "q"})
+    entries = [{"Id": str(i), "MessageBody": "x" * 100_000} for i in range(10)]
+    batch = queue | {"Entries": entries}
+    with ThreadPoolExecutor(24) as pool:
+        answers = list(pool.map(lambda _: sqs.post(node, "SendMessageBatch", batch), range(48)))
+    assert [len(answer["Successful"]) for answer in answers] == [10] * 48
+    assert node.json("queue", "show", "q")["depth"] == 480
