@@ -19,6 +19,7 @@ enum {
     SIZE_BYTES = 4,
     CHECKSUM_BYTES = 8,
     MAX_RECORD_BYTES = 16 << 20,
+    MAX_QUEUE_BYTES = 64 << 10, /* these records stay in memory */
 };
 
 /* ---- Writing */
@@ -145,8 +146,9 @@ static bool read_queue(struct archive_reader *reader)
     if (record->kind_case != WIRE__ARCHIVE_RECORD__KIND_QUEUE)
         return refuse_record(reader, "a queue is missing");
     Wire__Queue *queue = record->queue;
-    if (!name_valid(queue->name.data, queue->name.len) || !queue->settings ||
-        queue->settings->partitions < 1 || queue->settings->partitions > LIMIT_PARTITIONS)
+    if (reader->encoded.size > MAX_QUEUE_BYTES || !name_valid(queue->name.data, queue->name.len) ||
+        !queue->settings || queue->settings->partitions < 1 ||
+        queue->settings->partitions > LIMIT_PARTITIONS)
         return refuse_record(reader, "a queue's name or settings are out of range");
     if (reader->queues.count && compare_names(binary_slice(VECTOR_LAST(&reader->queues)->name),
                                               binary_slice(queue->name)) >= 0)

@@ -145,6 +145,13 @@ static void answer_part(struct task *task, Wire__Part__KindCase kind, void *cont
     task->concluded = true;
 }
 
+/* For a journal that is intact, and yet contradicts itself or the log. */
+static void fail_unsound(struct coordinator *self, struct task *task)
+{
+    task_fail(self, task, WIRE__STATUS__DAMAGED,
+              "the export's record does not fit the partition; run the export again");
+}
+
 static struct ranges first_pinned(const struct export_state *state)
 {
     struct ranges seqs = {0};
@@ -173,6 +180,10 @@ static void read_messages(struct coordinator *self, struct task *task,
         task_fail_damaged(self, task, reply->passed + 1);
         return;
     }
+    if (filling == FILL_TRIMMED) {
+        fail_unsound(self, task);
+        return;
+    }
     bool overdue = task->arrived_ms + PART_WAIT_MS <= self->now.steady_ms;
     if (filling == FILL_WAITING && !(overdue && reply->last_seq))
         return;
@@ -184,14 +195,16 @@ static void read_messages(struct coordinator *self, struct task *task,
     answer_part(task, WIRE__PART__KIND_MESSAGES, stored, cursor);
 }
 
-static void read_group(struct task *task, const struct export_state *state,
-                       Wire__ExportCursor cursor)
+static void read_group(struct coordinator *self, struct task *task,
+                       const struct export_state *state, Wire__ExportCursor cursor)
 {
     ProtobufCBinaryData part = state->group_parts.items[cursor.group_parts++];
-    answer_part(task, WIRE__PART__KIND_GROUP,
-                memory_must(arena_decode(&task->arena, &wire__group_progress__descriptor, part.data,
-                                         part.len)),
-                cursor);
+    Wire__GroupProgress *progress =
+        arena_decode(&task->arena, &wire__group_progress__descriptor, part.data, part.len);
+    if (progress)
+        answer_part(task, WIRE__PART__KIND_GROUP, progress, cursor);
+    else
+        fail_unsound(self, task);
 }
 
 /* The table needs no copy: an id leaves it only once it is of no use, and oldest first. */
@@ -253,10 +266,13 @@ static void read_part(struct coordinator *self, struct task *task, const struct 
     }
     pass(self, state, cursor.through);
     task->journal_seq = state->journal_seq;
-    if (cursor.through < state->tail)
+    if (state->tail > self->commit ||
+        ranges_search(&state->pinned, state->tail + 1) < state->pinned.count)
+        fail_unsound(self, task);
+    else if (cursor.through < state->tail)
         read_messages(self, task, state, cursor);
     else if (cursor.group_parts < state->group_parts.count)
-        read_group(task, state, cursor);
+        read_group(self, task, state, cursor);
     else
         read_dedup_ids(self, task, state, cursor);
 }

@@ -9,7 +9,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 import pytest
-from harness import Backlog, shardq, wait_for
+from harness import Backlog, Security, shardq, wait_for
 from harness.wire import Fixed64, encode, varint
 
 MIB = 1 << 20
@@ -347,6 +347,22 @@ def test_a_half_imported_queue_serves_nobody_until_a_second_run_finishes_it(lab,
     backlog.drain(target)
 
 
+def test_an_admin_of_one_queue_backs_that_up_over_tls(lab):
+    security = Security(lab)
+    env = security.env(security.key("owner", admin="mine"))
+    node = lab.standalone(security=security)
+    node.run("enqueue", "mine", "one")
+    node.run("enqueue", "theirs", "two")
+    own, everything = node.run("export", env=env).raw, node.run("export").raw
+    assert b"theirs" in everything and b"theirs" not in own
+    node.run("queue", "delete", "mine")
+    node.run("queue", "delete", "theirs")
+    assert "lacks the right" in node.run("import", stdin=everything, env=env, status=1).stderr
+    node.run("import", "--queue", "mine", stdin=everything, env=env)
+    assert node.run("queue", "list").lines == ["mine"]
+    assert node.run("dequeue", "mine").lines == ["one"]
+
+
 def test_an_import_carries_on_when_its_owner_dies(lab, node, cluster):
     """The broker that was away is then sent what it missed, and asked for none of the holes."""
     node.run("queue", "create", "kept", "--unordered", "--lease", "1h")
@@ -375,7 +391,7 @@ def test_an_import_carries_on_when_its_owner_dies(lab, node, cluster):
 def test_memory_does_not_follow_the_backlog(lab):
     source, target = (lab.standalone(max_memory="32MiB") for _ in range(2))
     lines = lab.folder / "lines"
-    lines.write_bytes((b"m" * 50_000 + b"\n") * 4000)
+    lines.write_bytes((b"m" * 50_000 + b"\n") * 2000)
     with lines.open("rb") as stdin:
         source.spawn("enqueue", "big", stdin=stdin).finish()
     pipe = lab.folder / "pipe"
@@ -395,8 +411,8 @@ def test_memory_does_not_follow_the_backlog(lab):
         return not any(process.running for process in processes[2:])
 
     wait_for(measured_to_the_end, "the copy")
-    assert target.json("queue", "show", "big")["depth"] == 4000
-    assert all(0 < peak < 64 * MIB for peak in peaks.values()), peaks
+    assert target.json("queue", "show", "big")["depth"] == 2000
+    assert all(0 < peak < 40 * MIB for peak in peaks.values()), peaks
 
 
 def file_of(*records):

@@ -168,6 +168,19 @@ START_TEST(a_pin_ends_with_its_client_s_silence)
                      WIRE__STATUS__INVALID);
 }
 
+/* A deposed owner may hold a cut that is not the one that the client was told of. */
+START_TEST(nothing_is_read_of_a_cut_that_is_not_committed)
+{
+    rig_enqueue(source, "a b");
+    EXPORT_STEP(BEGIN);
+    rig_send(source, export_request(WIRE__EXPORT__STEP__CUT, NULL));
+    struct exchange *read = rig_send(source, export_request(WIRE__EXPORT__STEP__READ, NULL));
+    rig_step(source);
+    ck_assert_ptr_null(read->response);
+    rig_settle(source);
+    ck_assert_str_eq(rig_text(source, read->response->exported->part->messages->messages), "a b");
+}
+
 START_TEST(what_an_export_has_read_is_trimmed)
 {
     rig_enqueue(source, "a b");
@@ -245,6 +258,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, an_import_is_the_partition_as_it_was_cut, 0, 4);
     tcase_add_test(tests, state_too_large_for_one_part_arrives_whole);
     tcase_add_test(tests, a_pin_ends_with_its_client_s_silence);
+    tcase_add_test(tests, nothing_is_read_of_a_cut_that_is_not_committed);
     tcase_add_test(tests, what_an_export_has_read_is_trimmed);
     tcase_add_test(tests, dead_letters_stand_still_around_a_cut);
     tcase_add_test(tests, a_partition_without_its_last_part_serves_nobody);
