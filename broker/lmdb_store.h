@@ -53,6 +53,7 @@ struct lmdb_txn {
     struct lmdb_store *store;
     struct MDB_txn *handle;
     size_t touched_bytes;
+    bool writes;
     bool wrote;
     int error;
 };

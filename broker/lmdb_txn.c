@@ -13,6 +13,7 @@
 enum {
     FREE_LIST_DBI = 0,
     FIRST_DATA_PAGE = 2,
+    OVERFLOW_PAGE = 4,
     FAULT_BYTES = 64 << 10, /* what the kernel maps around a page that is touched */
     RELEASE_AFTER_BYTES = 16 << 20,
 };
@@ -70,6 +71,24 @@ static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless
     return error;
 }
 
+/* A large value has pages of its own. To replace or remove it, LMDB frees whichever pages the first
+ * one's header names. */
+static bool safe_to_free(const struct lmdb_store *store, MDB_val value)
+{
+    struct {
+        size_t number;
+        uint16_t unused, flags;
+        uint32_t count;
+    } header;
+    uintptr_t offset = (uintptr_t)value.mv_data - (uintptr_t)store->map;
+    if (!store->map || offset >= store->file_bytes || offset % store->page_bytes != sizeof(header))
+        return true;
+    memcpy(&header, (const uint8_t *)value.mv_data - sizeof(header), sizeof(header));
+    uint64_t bytes = header.count * store->page_bytes;
+    return header.number == offset / store->page_bytes && header.flags == OVERFLOW_PAGE &&
+           bytes >= sizeof(header) + value.mv_size && bytes <= store->file_bytes;
+}
+
 static enum store_result find(struct store_txn *items, struct slice wanted, int places,
                               bool unless_exact, struct store_item *item)
 {
@@ -85,6 +104,8 @@ static enum store_result find(struct store_txn *items, struct slice wanted, int 
         return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
     if (!txn->wrote && value.mv_size > txn->store->file_bytes)
+        return STORE_FAILED;
+    if (txn->writes && !safe_to_free(txn->store, value))
         return STORE_FAILED;
     txn->touched_bytes += value.mv_size;
     *item = (struct store_item){slice_of(key), slice_of(value)};
@@ -144,6 +165,7 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
     *txn = (struct lmdb_txn){
         .items = {find_ceiling, find_floor, find_beside, put_item, remove_item},
         .store = store,
+        .writes = writes,
         .touched_bytes = FAULT_BYTES,
     };
     lmdb_activity_set(LMDB_READING);

@@ -7,7 +7,7 @@ import struct
 import pytest
 from harness import Cluster, wait_for
 
-from disks.damage import data_file, tree_pages
+from disks.damage import PAGE_HEADER, blocks, data_file, tree_pages
 
 PAGE = mmap.PAGESIZE
 BODIES = [f"message-{number:05}-" + "x" * 500 for number in range(1000)]
@@ -192,3 +192,21 @@ def test_a_damaged_count_of_pages_is_found_and_does_not_fill_the_store(node):
     node.restart()
     wait_for(lambda: "is damaged" in node.log, lambda: node.log)
     assert node.run("dequeue", "q", "--all").lines == [*BODIES, *"abc"]
+
+
+def overstate_large_values(content):
+    for at, _ in list(blocks(content)):
+        if at % PAGE == PAGE_HEADER:
+            content[at - 1] |= 0x80
+
+
+def test_a_block_that_names_pages_beyond_the_file_is_not_freed(lab):
+    cluster = filled_cluster(lab)
+    victim = cluster["n2"]
+    victim.stop()
+    damage(victim, overstate_large_values)
+    victim.start()
+    assert cluster.run("dequeue", "q", "--all").lines == BODIES
+    wait_for(lambda: "store aside" in victim.log or not victim.running, "a trim")
+    assert victim.running, victim.log
+    cluster.wait_healthy()
