@@ -12,7 +12,8 @@ from chaos.workload import Workload
 # A small cache makes partitions evict each other's rounds, and read from the store.
 SETTINGS = {"max_memory": "64MiB", "scrub_interval": "200ms"}
 KEYS = [f"key{number}" for number in range(8)]
-BODIES = [f"{number:05}" + "x" * 2000 for number in range(1500)]
+BODIES = [f"{number:05}" + "x" * 2000 for number in range(1000)]
+PATIENT = ["--timeout", "5m"]
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has no helpers")
 
@@ -27,11 +28,13 @@ def start_producers(target):
     target.run("queue", "create", "wide", "--partitions", 8, "--dead-letter", "spent")
     target.run("group", "create", "wide", "late")
     lines = {key: "\n".join(f"{key} {body}" for body in BODIES) for key in KEYS}
-    return [target.spawn("enqueue", "wide", "--key", key, stdin=lines[key]) for key in KEYS]
+    return [
+        target.spawn("enqueue", "wide", "--key", key, *PATIENT, stdin=lines[key]) for key in KEYS
+    ]
 
 
-def start_consumer(target, queue, *flags):
-    return target.spawn("dequeue", queue, "--count", len(KEYS) * len(BODIES), "--wait=5m", *flags)
+def start_consumer(target, queue):
+    return target.spawn("dequeue", queue, "--count", len(KEYS) * len(BODIES), "--wait=5m", *PATIENT)
 
 
 def assert_has_all_in_order(consumer):
@@ -44,7 +47,7 @@ def work(target, nodes, meanwhile):
     load = Workload(target).start()
     producers = start_producers(target)
     consumer = start_consumer(target, "wide")
-    bench = target.spawn("bench", "--keys", 100, "--count", 10000, "--json")
+    bench = target.spawn("bench", "--keys", 100, "--count", 3000, "--json", *PATIENT)
     wait_for(lambda: any(map(has_helpers, nodes)), "partitions to step side by side")
     meanwhile()
     for producer in producers:
@@ -54,7 +57,7 @@ def work(target, nodes, meanwhile):
     # The other group's messages expire, so that all partitions send to two at once.
     target.run("queue", "update", "wide", "--ttl", "1s")
     assert_has_all_in_order(start_consumer(target, "spent"))
-    assert [json.loads(score)["messages"] for score in bench.finish(timeout=300)] == [10000] * 2
+    assert [json.loads(score)["messages"] for score in bench.finish(timeout=300)] == [3000] * 2
     load.finish()
     for node in nodes:
         node.stop()

@@ -3,10 +3,7 @@
 The journal's and the ring's formats have unit tests, and a backup's is tested with `import`.
 """
 
-import base64
 import ctypes
-import http.client
-import json
 import re
 import socket
 import struct
@@ -74,12 +71,6 @@ def test_a_standalone_node_refuses_newer_data(node, make_newer):
     assert_refuses(node, make_newer(node))
 
 
-def ask_etcd(etcd, path, request):
-    connection = http.client.HTTPConnection(etcd.members[0].url.removeprefix("http://"))
-    connection.request("POST", f"/v3/kv/{path}", json.dumps(request))
-    return json.load(connection.getresponse())
-
-
 def test_a_cluster_node_refuses_newer_data_and_newer_records(lab):
     cluster = Cluster(lab).form(3)
     cluster.run("enqueue", "q", "kept")
@@ -87,10 +78,9 @@ def test_a_cluster_node_refuses_newer_data_and_newer_records(lab):
     first.stop()
     assert_refuses(first, newer_store(first))
 
-    records = ask_etcd(cluster.etcd, "range", {"key": "AA==", "range_end": "AA=="})["kvs"]
-    (record,) = [each for each in records if base64.b64decode(each["key"]).endswith(b"/cluster")]
-    newer = base64.b64encode(base64.b64decode(record["value"]) + wire.encode({1: 2})).decode()
-    ask_etcd(cluster.etcd, "put", {"key": record["key"], "value": newer})
+    _, records = cluster.etcd.records()
+    (key,) = [key for key in records if key.endswith("/cluster")]
+    cluster.etcd.put(key, bytes.fromhex(records[key]) + wire.encode({1: 2}))
     for node in (second, third, cluster.add()):
         node.finish(status=1)
         assert "the metadata has format 2 and this shardq knows format 1" in node.log

@@ -1,10 +1,14 @@
 """A real etcd cluster of its own, with a member on each of the given hosts."""
 
+import http.client
+import json
 import subprocess
+from base64 import b64decode, b64encode
+from contextlib import closing
 
 from harness.commands import flags
 from harness.process import LOOPBACK, Process, environment
-from harness.waiting import wait_for
+from harness.waiting import PATIENCE_S, wait_for
 
 
 class EtcdMember(Process):
@@ -76,3 +80,20 @@ class Etcd:
     def kill(self):
         for member in self.members:
             member.kill()
+
+    def records(self):
+        """Its revision, and each key's value in hexadecimal."""
+        answer = self._ask("range", key=b"\0", range_end=b"\0")
+        pairs = [(b64decode(each["key"]), b64decode(each["value"])) for each in answer["kvs"]]
+        return int(answer["header"]["revision"]), {key.decode(): data.hex() for key, data in pairs}
+
+    def put(self, key, value):
+        """Returns the new revision."""
+        return int(self._ask("put", key=key.encode(), value=value)["header"]["revision"])
+
+    def _ask(self, operation, **fields):
+        address = self.members[0].url.removeprefix("http://")
+        body = json.dumps({name: b64encode(value).decode() for name, value in fields.items()})
+        with closing(http.client.HTTPConnection(address, timeout=PATIENCE_S)) as connection:
+            connection.request("POST", f"/v3/kv/{operation}", body)
+            return json.load(connection.getresponse())
