@@ -4,7 +4,7 @@
 enum {
     DEFAULT_LEASE_MS = 30 * 1000,
     DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
-    MAX_LABEL_BYTES = 16 << 10,
+    MAX_LABEL_BYTES = 32 << 10,
     MAX_LABEL_CHANGES = 1024,
 };
 
@@ -44,7 +44,7 @@ static const char *check_labels(const Wire__Settings *settings)
     size_t label_bytes = 0;
     for (size_t i = 0; i < settings->n_labels; i++)
         label_bytes += wire__label__get_packed_size(settings->labels[i]) + 1;
-    return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 16 KiB in all" : NULL;
+    return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 32 KiB in all" : NULL;
 }
 
 static const char *check(const Wire__Settings *settings, struct slice name, uint32_t shards)

@@ -8,6 +8,9 @@ from harness.commands import flags
 from harness.sqs import post
 
 PROGRAM = BINARY.parent / "bench" / "bench_sqs"
+# Each of the program's dedup ids takes 112 bytes of a table that has 3/16 of --max-memory.
+MEMORY_PER_MESSAGE = 640
+DEFAULT_MEMORY = 512 << 20
 
 
 def load(cluster, queue, **settings):
@@ -23,7 +26,10 @@ def load(cluster, queue, **settings):
 
 def fifo_rate(lab, options):
     """--count (default 600,000) messages sent, received and deleted through the SQS API"""
-    cluster = Cluster(lab).form(options.nodes)
+    count = options.count or 600_000
+    memory = max(DEFAULT_MEMORY, count * MEMORY_PER_MESSAGE)
+    print(f"--max-memory {memory >> 20}MiB, which has room for {count:,} dedup ids")
+    cluster = Cluster(lab, max_memory=memory).form(options.nodes)
 
     def cpu_seconds():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -31,7 +37,7 @@ def fifo_rate(lab, options):
 
     for number in range(options.rounds):
         before = cpu_seconds()
-        report = load(cluster, f"load{number}.fifo", count=options.count or 600_000)
+        report = load(cluster, f"load{number}.fifo", count=count)
         nodes, tool = (after - start for start, after in zip(before, cpu_seconds(), strict=True))
         print(
             f"{report['messages'] / report['seconds']:,.0f} messages/s, in order, over "

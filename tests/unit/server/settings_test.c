@@ -36,10 +36,20 @@ START_TEST(a_node_on_every_interface_advertises_its_host_name)
 }
 
 static const struct server_config wrong[] = {
-    {.listen = "7470"},         {.listen = "host:"},     {.listen = "host:65536"},
-    {.listen = "host:-1"},      {.listen = "::1:7470"},  {.http = "http://host:80"},
-    {.advertise = "0.0.0.0:1"}, {.advertise = "host:0"}, {.node_id = "a b"},
-    {.zone = "eu/west"},        {.replicas = 3},         {.broker = true},
+    {.listen = "7470"},
+    {.listen = "host:"},
+    {.listen = "host:65536"},
+    {.listen = "host:-1"},
+    {.listen = "::1:7470"},
+    {.http = "http://host:80"},
+    {.advertise = "0.0.0.0:1"},
+    {.advertise = "host:0"},
+    {.node_id = "a b"},
+    {.zone = "eu/west"},
+    {.replicas = 3},
+    {.broker = true},
+    {.sqs_account = "12345678901"},
+    {.sqs_account = "123456789012x"},
 };
 
 START_TEST(a_wrong_setting_is_refused)

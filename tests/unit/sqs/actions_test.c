@@ -163,6 +163,15 @@ START_TEST(changes_at_the_same_moment_do_not_undo_each_other)
            "#InvalidParameterValue");
 }
 
+START_TEST(fifty_of_the_longest_tags_fit_and_no_more)
+{
+    const char *tag = "{'QueueUrl':'q','Tags':{'%0128d':'%0256d'}}";
+    for (int i = 0; i < 50; i++)
+        ck_assert_str_eq(CALL("TagQueue", tag, i, 0), "{}");
+    EXPECT(CALL("TagQueue", tag, 50, 0), "at most 50 tags");
+    ck_assert_str_eq(CALL("TagQueue", tag, 49, 1), "{}");
+}
+
 START_TEST(a_dead_letter_queue_chooses_its_sources)
 {
     create("dead", "'RedriveAllowPolicy':'{\\'redrivePermission\\':\\'byQueue\\',"
@@ -239,6 +248,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, delayed_messages_are_counted_before_anyone_receives);
     tcase_add_test(tests, messages_expire_after_the_retention_period);
     tcase_add_test(tests, changes_at_the_same_moment_do_not_undo_each_other);
+    tcase_add_test(tests, fifty_of_the_longest_tags_fit_and_no_more);
     tcase_add_test(tests, a_dead_letter_queue_chooses_its_sources);
     tcase_add_test(tests, a_move_task_keeps_its_pace_through_a_restart_and_can_be_cancelled);
     tcase_add_test(tests, a_move_task_fails_and_keeps_the_rest_if_its_destination_is_deleted);
