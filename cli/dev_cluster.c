@@ -157,8 +157,10 @@ static void suggest_commands(const struct dev_plan *plan, const char *program)
                   "  %s dequeue jobs --all\n"
                   "  kill -USR1 %d    # start again whatever is down\n"
                   "  %s status\n"
+                  "The dashboard is at http://" DEV_HOST ":%u/ui/, and on every other node.\n"
                   "Ctrl-C stops the cluster and keeps its data.\n",
-                  program, plan->members[1].process.pid, program, getpid(), program);
+                  program, plan->members[1].process.pid, program, getpid(), program,
+                  plan->members[plan->member_count - 1].port + 1);
 }
 
 static void supervise(struct dev_plan *plan, bool json)

@@ -12,6 +12,7 @@ test_packages+=(openssl) # for certificates
 test_packages+=(python3-boto3 awscli) # SQS clients that are old enough to speak Query and XML
 test_packages+=(libnats-dev librabbitmq-dev libhiredis-dev) # for the load programs in bench/
 test_packages+=(groff-base)                                # to read the man page
+test_packages+=(chromium-headless-shell) # to open the dashboard
 
 say() {
     echo "$*" >&2
@@ -46,6 +47,16 @@ install_missing() {
     "${apt_get[@]}" update </dev/null >&2 || true
     "${apt_get[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2
 }
+
+# unpack_promtool FOLDER. Installing its package would also start a Prometheus server.
+unpack_promtool() (
+    cd "$1" || exit
+    [[ -x promtool ]] || command -v promtool >/dev/null && exit
+    say "Unpacking promtool from Debian's prometheus package"
+    apt-get --quiet --quiet -o APT::Sandbox::User="$(id -un)" download prometheus
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+)
 
 install_for_build() {
     install_missing "${build_packages[@]}"

@@ -112,6 +112,10 @@ static void announce_once_ready(struct loop *loop)
     log_event(NODE_INFO, "ready. Try these in another terminal:");
     log_event(NODE_INFO, "  %s enqueue jobs hello%s%s", server->program, flag, address);
     log_event(NODE_INFO, "  %s dequeue jobs%s%s", server->program, flag, address);
+    char http[ADDRESS_TEXT_BYTES];
+    address_format(&settings->http, http);
+    log_event(NODE_INFO, "the dashboard is at %s://%s/ui/", server->security.tls ? "https" : "http",
+              http);
 }
 
 static enum loop_end turn_until_done(struct loop *loop)

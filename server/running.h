@@ -22,6 +22,8 @@ struct server {
     struct node *node;
     struct local *local;
     struct http *http;
+    struct dashboard *dashboard;
+    uint64_t started_at_ms; /* wall */
     struct sqs_port *sqs;
 
     size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */

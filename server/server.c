@@ -5,10 +5,12 @@
 #include "metadata/metadata.h"
 #include "server/allowance.h"
 #include "server/crew.h"
+#include "server/dashboard.h"
 #include "server/disk.h"
 #include "server/http.h"
 #include "server/local.h"
 #include "server/log.h"
+#include "server/metrics.h"
 #include "server/network.h"
 #include "server/process.h"
 #include "server/sqs_port.h"
@@ -218,6 +220,8 @@ static bool start(struct server *server, enum restart_cause cause)
     server->local = local_create(server->node, server->settings.advertised);
     server->http = http_create(server->http_socket, &allowance.http, server->node);
     server->sqs = sqs_port_create(server);
+    http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
+    server->dashboard = dashboard_create(server);
     server->client_socket = server->http_socket = NULL;
     if (server->security.tls) {
         network_secure(server->network, server->security.tls);
@@ -231,6 +235,7 @@ static void take_apart(struct server *server)
 {
     if (server->node) {
         sqs_port_destroy(server->sqs);
+        dashboard_destroy(server->dashboard);
         http_destroy(server->http);
         node_destroy(server->node);
         crew_destroy(server->crew);
@@ -252,7 +257,7 @@ static void take_apart(struct server *server)
 
 int server_run(const struct server_config *config, char *const argv[])
 {
-    struct server server = {.program = argv[0]};
+    struct server server = {.program = argv[0], .started_at_ms = system_now().wall_ms};
     enum restart_cause cause = restart_prepare(argv);
     bool started = settings_read(&server.settings, config) && start(&server, cause);
     enum loop_end end = started ? loop_run(&server) : LOOP_FAILED;

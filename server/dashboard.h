@@ -1,0 +1,25 @@
+/* The dashboard at /ui/: the page's files, from server/ui/, and what it asks for under /ui/api/.
+ * It only reads, and with the rights of the key that the browser logs in with. */
+#ifndef SHARDQ_SERVER_DASHBOARD_H
+#define SHARDQ_SERVER_DASHBOARD_H
+
+#include <stddef.h>
+
+struct dashboard;
+struct server;
+
+/* Adds its routes. The server has its node, its HTTP port and its local clients. */
+struct dashboard *dashboard_create(struct server *server);
+/* Before any of those. */
+void dashboard_destroy(struct dashboard *dashboard);
+
+/* The build makes this table from server/ui/. It ends in a row of zeros. */
+struct dashboard_file {
+    const char *name;
+    const char *data;
+    size_t size;
+};
+
+extern const struct dashboard_file dashboard_files[];
+
+#endif

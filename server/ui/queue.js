@@ -1,0 +1,139 @@
+// One queue, for one of its groups: figures, head messages, blocked keys, partitions and settings.
+
+import { badge, card, html, note, table } from "./dom.js";
+import { count, duration, oldest, plural, size } from "./format.js";
+import { plots } from "./plot.js";
+import { figureTiles, queueAddress, queueBadges } from "./queues.js";
+
+const REASONS = {
+  leased: ["plain", "leased"],
+  delayed: ["plain", "delayed"],
+  out_of_deliveries: ["bad", "out of deliveries"],
+  dead_letter_queue_missing: ["bad", "dead-letter queue missing"],
+};
+
+// What a user chose. It is isolated, so that right-to-left marks in it cannot reorder its neighbours.
+const given = (text) => html("bdi.given", null, text);
+const linkTo = (queue) => html("a", { href: queueAddress(queue) }, queue);
+
+// Shows an answer by `view`, or else why there is none.
+function answered(answer, view) {
+  if (!answer) return note("Loading…");
+  return answer.error ? html("p.note.refused", null, answer.error) : view(answer.value);
+}
+
+function chooser(name, label, options, chosen) {
+  const option = (value) => html("option", { value, selected: value === chosen }, value);
+  const select = html("select", { name, "data-value": chosen }, options.map(option));
+  return options.length > 1 && html("label", null, `${label} `, select);
+}
+
+function message(each, now) {
+  const { seq, key, body, headers, origin, deliveries } = each;
+  const facts = [
+    html("b", null, `#${seq}`),
+    key !== "" && html("span", null, "key ", given(key)),
+    html("span", { title: new Date(each.enqueued_at_ms).toISOString() },
+      `${duration(Math.max(0, now - each.enqueued_at_ms))} old`),
+    html("span", null, size(each.size), each.cut && ", of which this is the start"),
+    deliveries > 0 && badge("plain", deliveries > 1 ? `delivered ${deliveries} times` : "delivered once"),
+    origin && html("span", null, `${origin.reason.replaceAll("_", " ")} in `, linkTo(origin.queue)),
+  ];
+  const header = (name, i) => i % 2 === 0 && html("span", null, given(name), ": ", given(headers[i + 1]));
+  return html(
+    "li",
+    null,
+    html("div.facts", null, facts),
+    headers.length > 0 && html("div.facts", null, headers.map(header)),
+    html("pre", null, body),
+  );
+}
+
+function messagesCard({ answers, nodeTime }, tools) {
+  const view = ([messages]) =>
+    messages.length
+      ? html("ol.messages", null, messages.map((each) => message(each, nodeTime)))
+      : note("There are no messages.");
+  return card("messages", "Head messages", tools, answered(answers.peek, view));
+}
+
+function blockedCard({ answers }, tools) {
+  const why = (key) => [
+    badge(...(REASONS[key.reason] ?? ["plain", key.reason])),
+    key.free_in_ms > 0 && html("small", null, ` for ${duration(key.free_in_ms)}`),
+    key.reason === "leased" && key.holder !== "" && html("small", null, " by ", given(key.holder)),
+  ];
+  const columns = [
+    ["Key", ".name", (key) => (key.key ? given(key.key) : html("i", null, "no key"))],
+    ["Seq", ".number", (key) => `${key.seq}`],
+    ["Tries", ".number", (key) => count(key.deliveries)],
+    ["Waiting", ".number", (key) => count(key.waiting)],
+    ["Why", ".why", why],
+  ];
+  const view = ([{ keys, more }]) => [
+    keys.length ? table(columns, keys) : note("No key is blocked."),
+    keys.some((key) => key.reason === "out_of_deliveries") &&
+      note(html("code", null, "shardq queue skip"), " gives up a message that is out of deliveries."),
+    more && note("These are the oldest. ", html("code", null, "shardq queue blocked"), " lists all."),
+  ];
+  return card("blocked", "Blocked keys", tools, answered(answers.list_blocked, view));
+}
+
+function partitionsCard({ answers }, group) {
+  const columns = [
+    ["#", "", (partition) => `${partition.index}`],
+    ["Owner", ".name", (partition) => partition.route.owner],
+    ["Term", ".number", (partition) => count(partition.route.term)],
+    ["Tail", ".number", (partition) => count(partition.tail)],
+    ["Depth", ".number", (partition) => count(partition.depth)],
+    ["Oldest", ".number", oldest],
+  ];
+  const damage = ({ index, damaged }) =>
+    damaged.map(({ first, last }) =>
+      html("p.note.refused", null, `Messages ${first} to ${last} of partition ${index} have no intact copy.`));
+  const view = (partitions) => {
+    const rows = partitions.map((partition, index) => ({
+      ...partition.groups.find(({ name }) => name === group), ...partition, index }));
+    return [table(columns, rows), rows.map(damage)];
+  };
+  return card("partitions", "Partitions", null, answered(answers.describe, view));
+}
+
+function settingsCard({ answers }) {
+  const span = (ms) => (ms ? duration(ms) : "none");
+  const row = ([name, value]) => [html("dt", null, name), html("dd", null, value)];
+  const view = ([{ settings }]) =>
+    html("dl.settings", null, [
+      ["Order", settings.unordered ? "none" : "per key"],
+      ["Lease", span(settings.lease_ms)],
+      ["Deliveries", settings.max_deliveries ? `at most ${settings.max_deliveries}` : "no limit"],
+      ["Dead letters to", settings.dead_letter ? linkTo(settings.dead_letter) : "none"],
+      ["Dedup window", span(settings.dedup_window_ms)],
+      ["Time to live", span(settings.ttl_ms)],
+      ["Retain", span(settings.retain_ms)],
+      ["Delay", span(settings.delay_ms)],
+      ["Rate limit", settings.rate ? `${count(settings.rate)} per second` : "none"],
+      ["Stripe", settings.stripe ? plural(settings.stripe, "shard") : "all shards"],
+    ].map(row));
+  return card("settings", "Settings", null, answered(answers.lookup, view));
+}
+
+export function queuePage(state) {
+  const { queue: name, group, partition } = state.place;
+  const queue = state.history.queues.get(name);
+  const title = [html("a", { href: "#" }, "Queues"), " / ", given(name), queue && queueBadges(queue)];
+  if (!queue)
+    return html("main", null, card("queue", title, null, note("There is no such queue to show.")));
+  const figures = queue.groups.get(group) ?? { points: [] };
+  const indexes = Array.from({ length: queue.partitions }, (_, index) => `${index}`);
+  const partitions = () => chooser("partition", "Partition", indexes, partition);
+  return html(
+    "main",
+    null,
+    card("queue", title, chooser("group", "Group", [...queue.groups.keys()], group),
+      figureTiles(figures), plots(figures.points, state)),
+    html("div.columns", null,
+      html("div", null, messagesCard(state, partitions())),
+      html("div", null, blockedCard(state, partitions()), partitionsCard(state, group), settingsCard(state))),
+  );
+}

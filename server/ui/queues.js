@@ -1,0 +1,90 @@
+// All queues: their totals, and a list that shows one page of them, however many there are.
+
+import { badge, card, html, note, table, tiles } from "./dom.js";
+import { compact, count, oldest, plural } from "./format.js";
+import { plots, spanOf, sparkline } from "./plot.js";
+
+const PAGE_ROWS = 15;
+
+export const queueAddress = (queue) => `#${new URLSearchParams({ queue })}`;
+
+export function queueBadges(queue) {
+  return [
+    queue.unheard > 0 && badge("bad", queue.unheard < queue.partitions ? "partly unknown" : "no word from owner"),
+    queue.stuck > 0 && badge("bad", plural(queue.stuck, "stuck key")),
+    queue.paused > 0 && badge("warning", "paused"),
+    queue.holdsDeadLetters && badge(queue.depth ? "warning" : "plain", "dead letters"),
+    queue.groups.size > 1 && badge("plain", plural(queue.groups.size, "group")),
+  ];
+}
+
+export function figureTiles(figures) {
+  return tiles(
+    ["Depth", count(figures.depth)],
+    ["In per second", compact(figures.in)],
+    ["Out per second", compact(figures.out)],
+    ["Leased", count(figures.leased)],
+    ["Oldest", oldest(figures)],
+  );
+}
+
+export function trafficCard(state) {
+  const { total } = state.history;
+  return card("traffic", "All queues", null, figureTiles(total), plots(total.points, state));
+}
+
+function listed({ history, filter, sort }) {
+  const wanted = filter.trim().toLowerCase();
+  const queues = [...history.queues.values()].filter((q) => q.name.toLowerCase().includes(wanted));
+  const byName = (a, b) => (a.name < b.name ? -1 : 1);
+  const byFigure = (a, b) => (b[sort] ?? 0) - (a[sort] ?? 0) || byName(a, b);
+  return queues.sort(sort === "name" ? byName : byFigure);
+}
+
+function columns(state) {
+  const span = spanOf(state.history);
+  const by = (field, label) =>
+    html("button.sort", { name: "sort", value: field, "aria-pressed": `${state.sort === field}` }, label);
+  const link = (queue) => html("a", { href: queueAddress(queue.name) }, queue.name);
+  return [
+    [by("name", "Queue"), ".name", (queue) => [link(queue), queueBadges(queue)]],
+    [by("depth", "Depth"), ".number", (queue) => count(queue.depth)],
+    ["", ".trend.wide", (queue) => sparkline(queue.points, ["depth"], span)],
+    [by("in", "In/s"), ".number", (queue) => compact(queue.in)],
+    [by("out", "Out/s"), ".number", (queue) => compact(queue.out)],
+    ["", ".trend.wide", (queue) => sparkline(queue.points, ["in", "out"], span)],
+    [by("leased", "Leased"), ".number.wide", (queue) => count(queue.leased)],
+    [by("oldest_age_ms", "Oldest"), ".number", oldest],
+  ];
+}
+
+function pager(page, total) {
+  const last = Math.min(total, (page + 1) * PAGE_ROWS);
+  const turn = (label, to, possible) =>
+    html("button", { name: "page", value: to, disabled: !possible }, label);
+  return html(
+    "div.pager",
+    null,
+    html("span", null, `${count(page * PAGE_ROWS + 1)}–${count(last)} of ${count(total)}`),
+    turn("Previous", page - 1, page > 0),
+    turn("Next", page + 1, last < total),
+  );
+}
+
+export function queuesCard(state) {
+  const all = state.history.queues.size;
+  if (!all)
+    return card("queues", "Queues", null,
+      note("There are none to show. ", html("code", null, "shardq enqueue jobs hello"), " makes one."));
+  const queues = listed(state);
+  const page = Math.max(0, Math.min(state.page, Math.ceil(queues.length / PAGE_ROWS) - 1));
+  const search = { type: "search", name: "filter", value: state.filter };
+  return card(
+    "queues",
+    plural(all, "queue"),
+    html("input", { ...search, placeholder: "Filter by name", "aria-label": "Filter by name" }),
+    table(columns(state), queues.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)),
+    !queues.length && note(`No queue's name contains “${state.filter}”.`),
+    queues.length > PAGE_ROWS && pager(page, queues.length),
+  );
+}
