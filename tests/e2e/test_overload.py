@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import LOOPBACK, Backlog, Host, sqs, wait_for, wire
+from harness.security import Security
 
 MIB = 1 << 20
 MEMORY = 128 * MIB
@@ -163,3 +164,30 @@ def test_many_sqs_senders_of_a_megabyte_each_take_turns(lab):
         answers = list(pool.map(lambda _: sqs.post(node, "SendMessageBatch", batch), range(48)))
     assert [len(answer["Successful"]) for answer in answers] == [10] * 48
     assert node.json("queue", "show", "q")["depth"] == 480
+
+
+@pytest.mark.release
+@pytest.mark.parametrize("secured", [False, True])
+def test_producers_of_more_than_the_memory_holds_take_turns(lab, secured):
+    node = lab.standalone(max_memory="32MiB", security=Security(lab) if secured else None)
+    node.run("queue", "create", "q")
+    lines = ("x" * 900_000 + "\n") * 4
+    producers = [node.spawn("enqueue", "q", "--atomic", stdin=lines) for _ in range(12)]
+    seqs = [int(seq) for producer in producers for seq in producer.finish()]
+    assert sorted(seqs) == list(range(1, 49))
+
+
+def test_https_has_the_same_limits(lab, sockets):
+    node = lab.standalone(max_memory="32MiB", security=Security(lab))
+    greeted = node.connect_http()
+    greeted.connect()
+    sockets += [greeted.sock] + [offer(node.http, b"\x16\x03") for _ in range(300)]
+    wait_for(lambda: not is_open(greeted.sock), "the quietest connection's closing")
+
+    def post(_):
+        with contextlib.closing(node.connect_http(timeout=60)) as connection:
+            connection.request("POST", "/healthz", bytes(2 * MIB))
+            return connection.getresponse().status
+
+    with ThreadPoolExecutor(12) as pool:
+        assert list(pool.map(post, range(12))) == [405] * 12
