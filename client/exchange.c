@@ -220,6 +220,12 @@ static void defer(struct client_session *session, struct exchange *exchange,
         exchange->lane->progress_at = exchange->retry_at;
 }
 
+/* Such a request leaves nothing that outlasts its queue. */
+static bool only_leases(const Wire__Request *request)
+{
+    return request->op_case == WIRE__REQUEST__OP_TAKE && request->take->lease;
+}
+
 static void refuse(struct client_session *session, struct exchange *exchange,
                    const Wire__Response *response)
 {
@@ -240,7 +246,8 @@ static void refuse(struct client_session *session, struct exchange *exchange,
         exchange_give_up(session, exchange, SHARDQ_UNSUPPORTED,
                          "the server's answer makes no sense to this client; check that their "
                          "versions match");
-    } else if (code == WIRE__STATUS__NO_QUEUE && exchange->lane && exchange->may_have_run) {
+    } else if (code == WIRE__STATUS__NO_QUEUE && exchange->lane && exchange->may_have_run &&
+               !only_leases(&exchange->request)) {
         /* The queue took its sessions with it, so nobody can say what the earlier attempt did. */
         exchange_fail(session, exchange, SHARDQ_OUTCOME_UNKNOWN,
                       "the queue was deleted before the answer came");

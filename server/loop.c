@@ -8,6 +8,7 @@
 #include "server/log.h"
 #include "server/network.h"
 #include "server/process.h"
+#include "server/sqs_port.h"
 #include "server/system.h"
 
 #include <event2/event.h>
@@ -18,6 +19,7 @@ enum {
     STALL_MS = 50,
     CATCH_UP_POLLS = 3,
     LEAVE_MS = 8000, /* within the ten seconds that a container is given */
+    DRAIN_MS = 2000, /* of those, for the SQS requests in progress */
     FIRST_IDLE_WINDOW_MS = 1000,
     BUSY_BYTES = 256 << 10, /* more than heartbeats come to, in a window */
 };
@@ -27,6 +29,7 @@ struct loop {
     struct event *timer;
     uint64_t timer_ms; /* what it is set to */
     struct event *signals[2];
+    uint64_t drain_by_ms;
     uint64_t leave_by_ms;
     uint64_t idle_window_ms;
     uint64_t idle_check_ms;
@@ -51,6 +54,18 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     log_event(NODE_INFO, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     restart_on_crash(RESTART_NONE, RESTART_NONE);
     loop->leave_by_ms = now.steady_ms + LEAVE_MS;
+    loop->drain_by_ms = now.steady_ms + DRAIN_MS;
+    sqs_port_wind_down(loop->server->sqs);
+}
+
+/* An SDK repeats a request that got no reply, and a repeated send may be a duplicate. This follows
+ * a poll, in which the last replies were written. */
+static void leave_once_drained(struct loop *loop, struct instant now)
+{
+    if (loop->drain_by_ms == NEVER ||
+        (now.steady_ms < loop->drain_by_ms && !sqs_port_is_idle(loop->server->sqs)))
+        return;
+    loop->drain_by_ms = NEVER;
     node_leave(loop->server->node, now);
 }
 
@@ -129,6 +144,7 @@ static enum loop_end turn_until_done(struct loop *loop)
         if (state != DISK_WORKING)
             return LOOP_FAILED;
 
+        leave_once_drained(loop, now);
         local_step(server->local, now);
         deadline_ms = node_step(server->node, now);
         disk_flush(server->disk);
@@ -148,7 +164,7 @@ static enum loop_end turn_until_done(struct loop *loop)
             return LOOP_STOPPED;
         announce_once_ready(loop);
         release_memory_if_idle(loop, now);
-        deadline_ms = MIN(deadline_ms, disk_deadline_ms(server->disk));
+        deadline_ms = MIN(deadline_ms, MIN(disk_deadline_ms(server->disk), loop->drain_by_ms));
         deadline_ms = MIN(deadline_ms, MIN(loop->leave_by_ms, loop->idle_check_ms));
     }
 }
@@ -161,6 +177,7 @@ enum loop_end loop_run(struct server *server)
         .timer_ms = NEVER,
         .signals = {evsignal_new(server->base, SIGTERM, on_signal, &loop),
                     evsignal_new(server->base, SIGINT, on_signal, &loop)},
+        .drain_by_ms = NEVER,
         .leave_by_ms = NEVER,
         .idle_check_ms = NEVER,
     };

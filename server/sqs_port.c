@@ -33,6 +33,7 @@ struct sqs_port {
     struct server *server;
     struct sqs_gateway *gateway;
     struct pending *pending;
+    bool winding_down;
     VECTOR(struct local_client *) clients;
     VECTOR(struct sqs_header) headers; /* of the request that is being read */
 };
@@ -116,6 +117,8 @@ static void pending_free(struct pending *pending)
 static void send_reply(void *tag, const struct sqs_reply *reply)
 {
     struct evhttp_request *request = ((struct pending *)tag)->request;
+    if (((struct pending *)tag)->port->winding_down)
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Connection", "close");
     pending_free(tag);
     for (size_t i = 0; i < reply->header_count; i++)
         evhttp_add_header(evhttp_request_get_output_headers(request), reply->headers[i].name,
@@ -176,6 +179,17 @@ struct sqs_port *sqs_port_create(struct server *server)
     port->gateway = sqs_gateway_create(&host, server->settings.config.sqs_account, system_random());
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, on_request, port);
     return port;
+}
+
+void sqs_port_wind_down(struct sqs_port *port)
+{
+    port->winding_down = true;
+    sqs_gateway_wind_down(port->gateway);
+}
+
+bool sqs_port_is_idle(const struct sqs_port *port)
+{
+    return !port->pending;
 }
 
 void sqs_port_destroy(struct sqs_port *port)

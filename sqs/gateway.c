@@ -188,7 +188,10 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
     job->changes = gateway->changes;
     gateway->now = now;
     DL_APPEND(gateway->jobs, job);
-    if (admit(job, request) && read_address(job, request) && read_params(job, request))
+    if (gateway->winding_down)
+        JOB_FAIL(job, FAULT_SERVICE_UNAVAILABLE,
+                 "this node is stopping, and did not carry out the request; send it to another");
+    else if (admit(job, request) && read_address(job, request) && read_params(job, request))
         find_action(job, target);
     job_advance(job);
 }
@@ -201,10 +204,23 @@ void sqs_gateway_finished(struct sqs_gateway *gateway, struct instant now, struc
     job_advance(job);
 }
 
+static void end_poll(struct sqs_job *job)
+{
+    if (job->polling && !job_last_result(job))
+        job->gateway->host.cut_short(job->caller->client, VECTOR_LAST(&job->calls));
+    job->polling = false;
+}
+
+void sqs_gateway_wind_down(struct sqs_gateway *gateway)
+{
+    gateway->winding_down = true;
+    struct sqs_job *job;
+    DL_FOREACH (gateway->jobs, job)
+        end_poll(job);
+}
+
 void sqs_job_hung_up(struct sqs_job *job)
 {
     job->hung_up = true;
-    struct client_call *call = VECTOR_LAST(&job->calls);
-    if (!client_call_result(call))
-        job->gateway->host.cut_short(job->caller->client, call);
+    end_poll(job);
 }

@@ -65,6 +65,10 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
 void sqs_gateway_finished(struct sqs_gateway *gateway, struct instant now,
                           struct client_call *call);
 
+/* For a node that is about to stop: long polls end now, other requests in progress go on, and new
+ * ones are refused as not carried out. */
+void sqs_gateway_wind_down(struct sqs_gateway *gateway);
+
 /* Ends a long poll, which is then given no message. */
 void sqs_job_hung_up(struct sqs_job *job);
 

@@ -81,6 +81,7 @@ struct sqs_gateway {
     struct instant now;
     struct caller *callers;
     struct sqs_job *jobs;
+    bool winding_down;
 
     /* Each is in use only within one step. */
     struct digest md5, sha256;
@@ -102,6 +103,7 @@ struct sqs_job {
     struct slice host;
     struct slice region;
     struct slice path;
+    bool polling; /* its last call waits for messages, and has not been cut short */
     bool hung_up;
 
     size_t next_step;

@@ -84,7 +84,7 @@ static void take(struct sqs_job *job)
 
     Wire__Take take = WIRE__TAKE__INIT;
     take.max_count = (uint32_t)count;
-    take.wait_ms = (uint32_t)wait * 1000;
+    take.wait_ms = job->gateway->winding_down ? 0 : (uint32_t)wait * 1000;
     take.lease = true;
     take.lease_ms = visibility == NEVER ? 0 : lease_ms_of(visibility);
     if (receiving->attempt.size)
@@ -95,7 +95,8 @@ static void take(struct sqs_job *job)
     request.take = &take;
     job_call(job, &request);
     job_tolerate_failures(job);
-    if (wait)
+    job->polling = take.wait_ms != 0;
+    if (job->polling)
         job->gateway->host.watch(job->tag, job);
 }
 

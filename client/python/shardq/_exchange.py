@@ -108,7 +108,8 @@ class Exchange:
             self._may_have_run = True
             raise self._doubted(errors.Unsupported("the server is newer than this package"))
         refusal = REFUSALS[response.status](response.error)
-        if isinstance(refusal, errors.NoQueue) and not self._request.number:
+        only_leases = self._request.take and self._request.take.lease  # they end with the queue
+        if isinstance(refusal, errors.NoQueue) and (only_leases or not self._request.number):
             raise refusal
         # These say nothing of what an earlier attempt did. Any other holds for all attempts.
         if isinstance(refusal, SessionLost | errors.NoQueue | errors.Denied):
