@@ -73,7 +73,7 @@ static const struct option_spec serve_options[] = {
     {"data", OPTION_TEXT, "DIR", .help = "the data folder", .fallback = SERVER_DEFAULT_DATA},
     {"listen", OPTION_TEXT, "HOST:PORT", .help = "for clients and nodes",
      .fallback = SERVER_DEFAULT_LISTEN},
-    {"http", OPTION_TEXT, "HOST:PORT", .help = "for health checks and the SQS API",
+    {"http", OPTION_TEXT, "HOST:PORT", .help = "for SQS, the dashboard, metrics and health checks",
      .fallback = SERVER_DEFAULT_HTTP},
     {"advertise", OPTION_TEXT, "HOST:PORT", .help = "where others reach --listen, if elsewhere"},
     {"sqs-account", OPTION_TEXT, "ID", .help = "the 12 digits in SQS's queue URLs and ARNs",

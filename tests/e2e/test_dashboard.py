@@ -109,6 +109,14 @@ def test_a_key_sees_what_it_would_natively(lab):
     listing = fetch(node, "/ui/api/queues", logins[-1])[1]
     assert '"mine"' in listing and "theirs" not in listing
 
+    with Browser(lab.folder) as browser:
+        browser.call("Security.setIgnoreCertificateErrors", ignore=True)
+        browser.open(f"https://{logins[-2]}@{node.http}/ui/")
+        assert browser.wait_text("#queues .name a") == ["mine"]
+        browser.wait_text("#nodes", "lacks the right monitor=*")
+        browser.click("#queues .name a")
+        browser.wait_text("#messages", "lacks the right consume=mine")
+
 
 @pytest.mark.skipif(not network.available(), reason="network namespaces need root")
 def test_no_login_is_taken_from_afar_without_tls(lab):
