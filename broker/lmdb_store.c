@@ -134,6 +134,27 @@ static void discard_unused_file(int folder)
         unlinkat(folder, LMDB_DATA_FILE, 0);
 }
 
+/* What LMDB takes a file's size from. It maps that much, and a failure would pass for a lack of
+ * memory. */
+struct header {
+    uint8_t before[40];
+    uint32_t page_bytes;
+    uint8_t trees[92];
+    uint64_t last_page;
+    uint64_t commit;
+};
+
+static bool outgrows_map(const struct lmdb_store *store, int data_file)
+{
+    struct header first;
+    struct header second;
+    if (pread(data_file, &first, sizeof(first), 0) != sizeof(first) ||
+        pread(data_file, &second, sizeof(second), first.page_bytes) != sizeof(second))
+        return false;
+    const struct header *newer = second.commit > first.commit ? &second : &first;
+    return newer->page_bytes && newer->last_page >= store->map_bytes / newer->page_bytes;
+}
+
 static bool open_files(struct lmdb_store *store, const char *directory, int folder,
                        struct lmdb_problem *problem)
 {
@@ -149,6 +170,9 @@ static bool open_files(struct lmdb_store *store, const char *directory, int fold
             open_environment(store, directory, problem) && start_witness(store, folder, problem);
     } else if (store->witness_file < 0 || data_file < 0) {
         opened = lmdb_problem_error(problem, "opening its files", errno);
+    } else if (outgrows_map(store, data_file)) {
+        opened =
+            lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " overstates its size");
     } else {
         opened = open_against_witness(store, directory, data_file, problem);
     }

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -300,6 +301,7 @@ static int rehearse_load(struct local_table *table)
     if (child < 0)
         return errno;
     if (child == 0) {
+        (void)prctl(PR_SET_PDEATHSIG, SIGKILL); /* it shares the locks */
         (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
         static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
         for (size_t i = 0; i < COUNT_OF(crashes); i++)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from harness import Cluster
 
 from chaos.workload import Workload
+from disks.killing import kill
 
 PAGE = mmap.PAGESIZE
 PAGE_HEADER = 16
@@ -146,7 +147,7 @@ class Damage:
             victim.launch()
         self.workload.wait_progress()
         # It has served from the damaged store. Now it verifies all of it, as after any crash.
-        victim.kill()
+        kill(victim)
         with suppress(FileNotFoundError):
             (victim.data / "clean").unlink()
         victim.start()

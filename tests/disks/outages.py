@@ -10,6 +10,7 @@ import re
 from harness import Cluster, Node, wait_for
 
 from chaos.workload import Workload
+from disks.killing import kill
 from disks.power import Fault, Switch, VolatileDisk
 
 FAULTS = {
@@ -55,7 +56,7 @@ class Outages:
             (victim,) = [node for node in self.nodes if node.pid == self.switch.struck]
             self._await_reaction(victim)
         for node in self.nodes:
-            node.kill()
+            kill(node)
         self.switch.arm(Fault.NONE)
         if kind == "cut":
             self._lose_power()

@@ -9,6 +9,7 @@ from harness import Node, wait_for
 
 from chaos.workload import Role, start_client
 from disks.damage import Damage
+from disks.killing import kill
 from disks.outages import Outages
 from disks.power import Fault, Switch, VolatileDisk
 
@@ -26,7 +27,7 @@ class Machine:
     def await_stop(self, done=lambda: False):
         """Whether the node came to the step that was armed before it was done."""
         wait_for(lambda: self.switch.struck or done(), lambda: f"a stop: {self.node.log}")
-        self.node.kill()
+        kill(self.node)
         struck = self.switch.struck
         self.switch.arm(Fault.NONE)
         return struck

@@ -210,3 +210,16 @@ def test_a_block_that_names_pages_beyond_the_file_is_not_freed(lab):
     wait_for(lambda: "store aside" in victim.log or not victim.running, "a trim")
     assert victim.running, victim.log
     cluster.wait_healthy()
+
+
+def overstate_the_size(content):
+    for header in (0, PAGE):
+        content[header + 141] ^= 1
+
+
+def test_a_header_too_large_to_map_is_damage_though_the_witness_has_missed_it(node):
+    node.stop()
+    damage(node, overstate_the_size)
+    (node.data / "store" / "witness").write_bytes(b"")
+    node.launch().finish(status=1)
+    assert "is damaged" in node.log
