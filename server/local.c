@@ -50,9 +50,8 @@ static void frames_free(frame_queue *frames)
     VECTOR_FREE(frames);
 }
 
-static void pipe_destroy(struct local *local, struct pipe *pipe)
+static void pipe_free(struct pipe *pipe)
 {
-    HASH_DEL(local->pipes, pipe);
     frames_free(&pipe->to_node);
     frames_free(&pipe->to_client);
     free(pipe->key_id);
@@ -71,9 +70,12 @@ struct local *local_create(struct node *node, const char *address)
 void local_destroy(struct local *local)
 {
     INVARIANT(!local->clients);
-    struct pipe *pipe, *next;
-    HASH_ITER (hh, local->pipes, pipe, next)
-        pipe_destroy(local, pipe);
+    struct pipe *pipe = local->pipes;
+    HASH_CLEAR(hh, local->pipes);
+    for (struct pipe *next; pipe; pipe = next) {
+        next = pipe->hh.next;
+        pipe_free(pipe);
+    }
     free(local);
 }
 
@@ -212,7 +214,8 @@ static bool tell_node(struct local *local, struct pipe *pipe, struct instant now
         return news;
     if (!pipe->closed_by_node)
         node_closed(local->node, now, pipe->id);
-    pipe_destroy(local, pipe);
+    HASH_DEL(local->pipes, pipe);
+    pipe_free(pipe);
     return news;
 }
 

@@ -1,5 +1,10 @@
 """A numbered backlog, for tests that put messages in, do harm, and want the same ones out."""
 
+from harness.waiting import PATIENCE_S
+
+# A large backlog takes long on a busy machine. This only decides when a test gives up.
+SLOWEST_BYTES_PER_S = 250_000
+
 
 class Backlog:
     def __init__(self, target, queue="kept", count=5000, size=100):
@@ -12,13 +17,18 @@ class Backlog:
     def bytes(self):
         return len(self.bodies) * self.size
 
+    @property
+    def patience(self):
+        return PATIENCE_S + self.bytes / SLOWEST_BYTES_PER_S
+
     def extend(self, target, count):
         seqs = range(len(self.bodies) + 1, len(self.bodies) + count + 1)
         bodies = [f"{seq} ".ljust(self.size, "x") for seq in seqs]
-        acknowledged = target.run("enqueue", self.queue, stdin="\n".join(bodies)).lines
-        assert acknowledged == [str(seq) for seq in seqs]
         self.bodies += bodies
+        done = target.run("enqueue", self.queue, stdin="\n".join(bodies), timeout=self.patience)
+        assert done.lines == [str(seq) for seq in seqs]
 
     def drain(self, target):
         """Dequeues everything, which must be exactly what went in."""
-        assert target.run("dequeue", self.queue, "--all").lines == self.bodies
+        done = target.run("dequeue", self.queue, "--all", timeout=self.patience)
+        assert done.lines == self.bodies
