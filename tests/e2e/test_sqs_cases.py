@@ -215,6 +215,7 @@ def test_a_body_that_sqs_forbids_is_read_as_base64_and_frees_its_group(shared_cl
     for body in forbidden:
         (message,) = queue.receive(1)
         assert base64.b64decode(message["Body"], validate=True) == body
+        assert message["MessageAttributes"]["shardq.encoding"]["StringValue"] == "base64"
         assert message["MD5OfBody"] == hashlib.md5(message["Body"].encode()).hexdigest()
         queue.delete(message)
     assert bodies(queue.receive()) == ["text"]

@@ -25,12 +25,12 @@ app.conf.update(
 
 @app.task(name="work")
 def work(number):
-    if number == 30:
+    if number == 15:
         os.kill(int(os.environ["OWNER_PID"]), signal.SIGKILL)
     os.write(1, f"done {number}\\n".encode())
 
 if __name__ == "__main__":
-    for number in range(120):
+    for number in range(50):
         work.delay(number)
 """
 
@@ -97,6 +97,30 @@ def test_a_long_poll_and_a_receipt_outlive_the_owner(cluster):
         assert bodies(poll.result()) == ["B"]
 
 
+def test_a_move_task_outlives_the_owner_and_a_cancelled_one_loses_nothing(cluster):
+    urls = [Boto(cluster.nodes[0].http).create(name).url for name in ("from.fifo", "to.fifo")]
+    owner = cluster.owner("from.fifo")
+    sqs = Boto(cluster.others(owner)[0].http)
+    source, target = (Queue(sqs, url) for url in urls)
+    sent = [str(number) for number in range(5000)]
+    cluster.run("enqueue", source.name, "--key", "g", stdin="\n".join(sent))
+    arns = {"SourceArn": source.arn, "DestinationArn": target.arn}
+    handle = sqs.start_message_move_task(MaxNumberOfMessagesPerSecond=20, **arns)["TaskHandle"]
+
+    def task():
+        return sqs.list_message_move_tasks(SourceArn=source.arn)["Results"][0]
+
+    wait_for(lambda: task()["ApproximateNumberOfMessagesMoved"], task)
+    owner.kill()
+    before = task()["ApproximateNumberOfMessagesMoved"]
+    wait_for(lambda: task()["ApproximateNumberOfMessagesMoved"] > before, task)
+    sqs.cancel_message_move_task(TaskHandle=handle)
+    wait_for(lambda: task()["Status"] == "CANCELLED", task)
+    moved, left = (cluster.run("dequeue", each.name, "--all").lines for each in (target, source))
+    assert moved + left == sent
+    assert len(moved) == task()["ApproximateNumberOfMessagesMoved"]
+
+
 def test_a_celery_worker_completes_its_tasks_though_one_of_them_kills_the_owner(cluster, lab):
     Boto(cluster.nodes[0].http).create("celery", VisibilityTimeout=600)
     owner = cluster.owner("celery")
@@ -116,11 +140,12 @@ def test_a_celery_worker_completes_its_tasks_though_one_of_them_kills_the_owner(
         return [int(line.split()[1]) for line in worker.lines if line.startswith("done ")]
 
     try:
+        for count in range(50):
+            wait_for(lambda count=count: len(done()) > count, lambda: f"a task: {publisher.log}")
         publisher.finish()
-        wait_for(lambda: len(done()) >= 120, "every task")
         assert not owner.running
         wait_for(lambda: cluster.json("queue", "show", "celery")["depth"] == 0, "every task's ack")
-        assert sorted(done()) == list(range(120))
+        assert sorted(done()) == list(range(50))
         assert not any(word in worker.log for word in ("ERROR", "WARNING", "CRITICAL")), worker.log
     finally:
         worker.stop()

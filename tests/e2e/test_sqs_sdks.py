@@ -130,6 +130,12 @@ def test_the_largest_message_fits_however_it_is_escaped(sqs, name):
     assert failure(queue.send_message_batch, Entries=halves).name == "BatchRequestTooLong"
 
 
+def test_fifty_of_the_longest_tags_fit(sqs, name):
+    queue, tags = sqs.create(name), {f"{number:0128}": "v" * 256 for number in range(50)}
+    queue.tag_queue(Tags=tags)
+    assert queue.list_queue_tags()["Tags"] == tags
+
+
 def test_what_is_left_out_is_refused_rather_than_pretended(sqs, name):
     queue = sqs.create(name)
     grant = {"Label": "x", "AWSAccountIds": ["111111111111"], "Actions": ["SendMessage"]}
