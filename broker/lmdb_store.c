@@ -291,7 +291,8 @@ int lmdb_store_committed(struct lmdb_store *store)
     struct lmdb_witness witness =
         lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
     /* A damaged count, until the scrub finds it, must not have the store refuse everything. */
-    store->used_bytes = MIN(lmdb_tree_pages(&tree), info.me_last_pgno) * store->page_bytes;
+    store->used_bytes =
+        MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
     store->file_bytes = witness.file_bytes;
     reserve_ahead(store, DRAIN_ROOM_BYTES);
     errno = EIO; /* for a short write, which sets none */
