@@ -1,6 +1,8 @@
 /* The session's life, its clock, and the events that a driver reports. */
 #include "client/core.h"
 
+#include <openssl/crypto.h>
+
 enum {
     LATENESS_ALLOWED_MS = 100,
     LISTING_IDLE_MS = SESSION_IDLE_MS / 5,
@@ -44,7 +46,7 @@ void client_session_destroy(struct client_session *session)
             session->io.close(session->io.context, endpoint->connection);
         free(endpoint);
     }
-    explicit_bzero(session->secret, sizeof(session->secret));
+    OPENSSL_cleanse(session->secret, sizeof(session->secret));
     free(session);
 }
 
