@@ -79,6 +79,9 @@ static int take_setting(void *context, const char *section, const char *name, co
 {
     (void)section;
     struct config_file *file = context;
+    /* The = is missing, and inih has split the value instead. That may be a secret. */
+    if (strpbrk(name, " \t"))
+        return 0;
     struct phrase flag = phrase("%s", name);
     for (char *at = flag.text; *at; at++)
         *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));

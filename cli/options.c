@@ -135,8 +135,10 @@ static bool take_flag(struct invocation *call, int flag, const char *word)
         return false;
     }
     if (flag < FLAG_FIRST) {
-        report("'%s' is not an option of 'shardq %s'; put -- before an argument that starts with -",
-               word, call->command->name);
+        /* The value is left out: it may be a secret. */
+        report("'%.*s' is not an option of 'shardq %s'; put -- before an argument that starts "
+               "with -",
+               (int)strcspn(word, "="), word, call->command->name);
         return false;
     }
     struct option_value *value = &call->values[flag - FLAG_FIRST];

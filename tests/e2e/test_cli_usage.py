@@ -131,6 +131,17 @@ def test_a_mistake_in_the_configuration_file_is_named(tmp_path, text, cause):
     assert cause in shardq("serve", "--config", "node.ini", status=2, cwd=tmp_path).stderr
 
 
+def test_a_mistyped_setting_does_not_show_its_secret(tmp_path):
+    secret = "c2VjcmV0cGFzc3dvcmQ"
+    for flag in ("--etcd-pasword", "--etcd-pass", "--access-key"):
+        said = shardq("serve", f"{flag}={secret}", status=2, cwd=tmp_path).stderr
+        assert f"'{flag}' is not an option" in said and secret not in said
+    for line in (f"etcd-password {secret}==", f"etcd-password\t{secret}:more"):
+        (tmp_path / "node.ini").write_text(line)
+        said = shardq("serve", "--config", "node.ini", status=2, cwd=tmp_path).stderr
+        assert "line 1 is not 'name = value'" in said and secret not in said
+
+
 def test_the_commands_that_serve_suggests_work(node):
     def suggestions():
         found = re.findall(r"shardq ((?:en|de)queue .*)", node.log)
