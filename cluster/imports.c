@@ -22,6 +22,15 @@ static const char *check_groups(const Wire__Queue *given)
     return NULL;
 }
 
+/* Decoding keeps such fields, so they would be stored, ignored, and counted towards no limit. */
+static bool has_unknown_fields(const Wire__Queue *given)
+{
+    bool found = given->settings->base.n_unknown_fields;
+    for (size_t i = 0; i < given->n_groups; i++)
+        found |= given->groups[i]->base.n_unknown_fields > 0;
+    return found;
+}
+
 static void begin(struct node *node, struct request *request, const Wire__Queue *given)
 {
     Wire__Settings settings = *given->settings;
@@ -31,6 +40,8 @@ static void begin(struct node *node, struct request *request, const Wire__Queue 
     unchanged.name = given->name;
     const char *error = settings_change(&settings, &unchanged, false, node->cluster->shards);
     error = error ? error : check_groups(given);
+    if (has_unknown_fields(given))
+        error = "this server does not know one of the queue's settings; upgrade it";
     if (error) {
         request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);
         return;

@@ -11,6 +11,9 @@
 enum {
     MAX_LISTED = 1000,
     MAX_LISTED_BYTES = 2 << 20,
+    /* Of a label, group or route, however short. A client refuses what grows too much in decoding.
+     */
+    DECODED_ROW_BYTES = 160,
 };
 
 struct slice queue_name(const Wire__Request *message)
@@ -112,7 +115,8 @@ static void respond_list(struct node *node, struct request *request)
         Wire__Queue *queue =
             with_routes(node, request, found.items[queues.n_queues]->record->queue);
         queues.queues[queues.n_queues++] = queue;
-        size += wire__queue__get_packed_size(queue);
+        size_t rows = queue->settings->n_labels + queue->n_groups + queue->n_routes;
+        size += wire__queue__get_packed_size(queue) + rows * DECODED_ROW_BYTES;
     }
     queues.more = queues.n_queues < found.count;
     Wire__Response response = WIRE__RESPONSE__INIT;

@@ -4,6 +4,7 @@
 enum {
     DEFAULT_LEASE_MS = 30 * 1000,
     DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
+    MAX_LABELS = 1024,
     MAX_LABEL_BYTES = 32 << 10,
     MAX_LABEL_CHANGES = 1024,
 };
@@ -41,9 +42,14 @@ static bool copy_field(Wire__Settings *to, const Wire__Settings *from, uint32_t 
 
 static const char *check_labels(const Wire__Settings *settings)
 {
+    if (settings->n_labels > MAX_LABELS)
+        return "a queue may have at most 1024 labels";
     size_t label_bytes = 0;
-    for (size_t i = 0; i < settings->n_labels; i++)
+    for (size_t i = 0; i < settings->n_labels; i++) {
+        if (settings->labels[i]->base.n_unknown_fields)
+            return "this server knows only a label's name and value; upgrade it";
         label_bytes += wire__label__get_packed_size(settings->labels[i]) + 1;
+    }
     return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 32 KiB in all" : NULL;
 }
 

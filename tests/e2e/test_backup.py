@@ -10,9 +10,10 @@ from contextlib import contextmanager, suppress
 
 import pytest
 from harness import Backlog, Security, shardq, wait_for
-from harness.wire import Fixed64, encode, varint
+from harness.wire import OK, STATUS, Fixed64, Wire, encode, varint
 
 MIB = 1 << 20
+CREATE_QUEUE = 19
 
 
 class SlowExport:
@@ -363,14 +364,42 @@ def test_an_admin_of_one_queue_backs_that_up_over_tls(lab):
     assert node.run("dequeue", "mine").lines == ["one"]
 
 
-def test_an_import_carries_on_when_its_owner_dies(lab, node, cluster):
-    """The broker that was away is then sent what it missed, and asked for none of the holes."""
+def backlog_with_holes(node):
     node.run("queue", "create", "kept", "--unordered", "--lease", "1h")
     backlog = Backlog(node, count=9000, size=1000)
     for _ in range(3):
         receive(node, "kept", 1)
         node.run("dequeue", "kept", "--count", 499)
     backlog.bodies[:1500] = backlog.bodies[:1500:500]
+    return backlog
+
+
+def test_an_import_and_an_export_carry_on_while_the_ring_changes(lab, node, cluster):
+    backlog = backlog_with_holes(node)
+    backup = node.run("export").raw
+    importer = cluster.spawn("import", stdin=subprocess.PIPE)
+    importer.stdin.write(backup[: 5 * MIB])
+    importer.stdin.flush()
+    cluster.add()
+    cluster.wait_healthy()
+    importer.stdin.write(backup[5 * MIB :])
+    importer.stdin.close()
+    importer.finish()
+
+    # Only the export keeps these messages while they move.
+    export = SlowExport(cluster)
+    backlog.drain(cluster)
+    cluster.add()
+    cluster.wait_healthy()
+    cluster.nodes[0].kill()
+    target = lab.standalone()
+    target.run("import", stdin=export.finish())
+    backlog.drain(target)
+
+
+def test_an_import_carries_on_when_its_owner_dies(lab, node, cluster):
+    """The broker that was away is then sent what it missed, and asked for none of the holes."""
+    backlog = backlog_with_holes(node)
     backup = node.run("export").raw
     importer = cluster.spawn("import", stdin=subprocess.PIPE)
     importer.stdin.write(backup[: 5 * MIB])
@@ -448,3 +477,33 @@ def test_a_file_of_format_1_imports_however_high_its_seq_ids(lab):
     assert node.run("enqueue", "old", "next").lines == [str(tail + 1)]
     seqs = [message["seq"] for message in node.run("dequeue", "old", "--all", "--json").objects]
     assert seqs == [*range(2 * step, tail, step), tail + 1]
+
+
+@pytest.mark.parametrize("where", ["settings", "group"])
+def test_a_queue_with_a_field_that_the_server_does_not_know_is_refused(node, where):
+    """Kept, it would be ignored, and would count towards no limit."""
+    given = {"settings": {1: 1, 4: 30000, 7: 300000}, "group": {1: 1, 2: b"default"}}
+    given[where][99] = b"of a later version"
+    backup = file_of(
+        {1: {1: Fixed64(b"identity"), 4: 1}},
+        {2: {1: b"later", 3: 1, 4: given["settings"], 5: given["group"]}},
+        {3: {4: {}}},
+        {5: {}},
+    )
+    assert "upgrade" in node.run("import", stdin=backup, status=1).stderr
+    assert node.run("queue", "list").lines == []
+
+
+def test_no_labels_keep_the_queues_from_being_listed_and_backed_up(node):
+    """An empty label takes the most memory for its size."""
+    with Wire(node.address) as wire:
+
+        def create(name, labels, label=b""):
+            put = {1: name, 2: encode({12: label}) * labels, 3: varint(12)}
+            return wire.ask({CREATE_QUEUE: put}).get(STATUS, OK)
+
+        assert [create(b"q%d" % n, 1024) for n in range(80)] == [OK] * 80
+        backup = node.run("export").raw
+        assert shardq("import", "--check", "--json", stdin=backup).objects[0]["queues"] == 80
+        assert create(b"too-many", 1025) != OK
+        assert create(b"stuffed", 1, encode({9: 0}) * 16000) != OK
