@@ -7,6 +7,7 @@ was left unmended would add up over the replicas, and lose messages there.
 import mmap
 import random
 import struct
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from harness import Cluster
@@ -134,8 +135,20 @@ class Damage:
 
     def finish(self):
         """Returns the history, or fails with what was wrong with it."""
-        self.random.choice(self.nodes).kill()
-        return self.workload.finish()
+        absent = self.random.choice(self.nodes)
+        absent.kill()
+        before = self._stores_set_aside()
+        with ThreadPoolExecutor() as pool:
+            verdict = pool.submit(self.workload.finish)
+            # Some damage to LMDB's pages shows only at a write. That is a second fault, under which
+            # the queues rightly stop until the node is back.
+            while wait([verdict], timeout=0.2).not_done:
+                if not absent.running and self._stores_set_aside() > before:
+                    absent.launch()
+        return verdict.result()
+
+    def _stores_set_aside(self):
+        return sum(node.log.count("store aside") for node in self.nodes)
 
     def _edit(self, victim, edit):
         # Blocks can be found only in a file that stands still.
