@@ -7,12 +7,15 @@ build_packages=(
     libjansson-dev libinih-dev libssl-dev zlib1g-dev uthash-dev
 )
 cluster_packages=(etcd-server)
-test_packages=(check clang-format clang-tidy shellcheck python3 python3-venv curl iproute2 nftables)
-test_packages+=(openssl) # for certificates
-test_packages+=(python3-boto3 awscli) # SQS clients that are old enough to speak Query and XML
-test_packages+=(libnats-dev librabbitmq-dev libhiredis-dev) # for the load programs in bench/
-test_packages+=(groff-base)                                # to read the man page
-test_packages+=(chromium-headless-shell) # to open the dashboard
+test_packages=(
+    check clang-format clang-tidy shellcheck git python3 python3-venv curl
+    iproute2 nftables strace                    # to cut networks and fail system calls
+    openssl                                     # for certificates
+    python3-boto3 awscli                        # SQS clients old enough to speak Query and XML
+    libnats-dev librabbitmq-dev libhiredis-dev  # for the load programs in bench/
+    groff-base                                  # to read the man page
+    chromium-headless-shell                     # to open the dashboard
+)
 
 say() {
     echo "$*" >&2

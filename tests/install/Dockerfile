@@ -16,7 +16,9 @@ CMD ["bash", "-c", "shardq serve & /checks/tests/install/use.sh"]
 FROM ${BASE_IMAGE} AS from-deb
 COPY --from=from-git /shardq_*.deb /
 # It must run before anything else is installed, which could stand in for a missing dependency.
-RUN apt-get update && apt-get install --yes --no-install-recommends /shardq_*.deb && shardq version
+# service.sh installs it again: fuse-overlayfs does not reliably remove the files of a lower layer.
+RUN apt-get update && apt-get install --yes --no-install-recommends /shardq_*.deb \
+    && shardq version && dpkg --purge shardq
 RUN apt-get install --yes --no-install-recommends systemd gcc libc6-dev cmake ninja-build pkgconf \
         libprotobuf-c-dev libssl-dev zlib1g-dev
 COPY checks /checks

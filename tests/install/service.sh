@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# In a container with the Debian package: runs the unit's command as the unit's user and uses that
-# node, then reinstalls and purges the package.
+# In a container with the Debian package: installs it, runs the unit's command as the unit's user and
+# uses that node, then reinstalls and purges the package.
 set -euo pipefail
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 setting() { sed --quiet "s/^$1=//p" /usr/lib/systemd/system/shardq.service; }
 
+dpkg --install /shardq_*.deb
 complaints=$(systemd-analyze verify --man=no shardq.service 2>&1)
 [[ -z $complaints ]] || { echo "$complaints" && exit 1; }
 user=$(setting User)
@@ -19,5 +20,6 @@ echo 'zone = edited' >>/etc/shardq/shardq.conf
 dpkg --install /shardq_*.deb
 grep --quiet edited /etc/shardq/shardq.conf
 dpkg --purge shardq
-[[ ! -e /usr/bin/shardq && ! -e /etc/shardq && -e /var/lib/shardq/identity ]]
+diff <(find /etc /usr -name '*shardq*') /dev/null
+ls /var/lib/shardq/identity
 echo "The package keeps its settings when reinstalled, and its messages when purged."
