@@ -94,14 +94,27 @@ static bool check_signature(struct sqs_job *job, const struct sqs_request *reque
     return signature_verify(signature, &check, &job->fault);
 }
 
-/* Without keys, nothing else keeps a page on any site from posting a form to this port. */
+static bool names_loopback(struct slice host)
+{
+    if (text_begins(host, "[::1]"))
+        return true;
+    struct slice name = text_cut(&host, ':');
+    return text_is(name, "localhost") || text_is(name, "127.0.0.1");
+}
+
+/* Without keys, nothing else keeps a page on any site from using this port. A browser marks every
+ * POST as its own, but a plain GET only if that goes to loopback by such a name. */
 static bool check_not_a_browser(struct sqs_job *job, const struct sqs_request *request)
 {
-    if (!sqs_request_header(request, "Origin").size &&
-        !sqs_request_header(request, "Sec-Fetch-Site").size)
-        return true;
-    return JOB_FAIL(job, FAULT_ACCESS_DENIED,
-                    "a server without access keys takes no SQS request from a web browser");
+    if (sqs_request_header(request, "Origin").size ||
+        sqs_request_header(request, "Sec-Fetch-Site").size)
+        return JOB_FAIL(job, FAULT_ACCESS_DENIED,
+                        "a server without access keys takes no SQS request from a web browser");
+    return strcmp(request->method, "POST") == 0 ||
+           names_loopback(sqs_request_header(request, "Host")) ||
+           JOB_FAIL(job, FAULT_ACCESS_DENIED,
+                    "a server without access keys takes a GET only at localhost, as any other may "
+                    "be from a web browser; use POST");
 }
 
 static bool admit(struct sqs_job *job, const struct sqs_request *request)
