@@ -248,7 +248,7 @@ static void on_file(struct evhttp_request *request, void *server)
                (struct slice){(const uint8_t *)file->data, file->size});
 }
 
-static void on_missing_slash(struct evhttp_request *request, void *unused)
+void dashboard_point_there(struct evhttp_request *request, void *unused)
 {
     (void)unused;
     evhttp_add_header(evhttp_request_get_output_headers(request), "Location", "ui/");
@@ -259,7 +259,7 @@ struct dashboard *dashboard_create(struct server *server)
 {
     struct dashboard *dashboard = NEW(struct dashboard);
     dashboard->server = server;
-    http_route(server->http, "/ui", HTTP_READS, on_missing_slash, NULL);
+    http_route(server->http, "/ui", HTTP_READS, dashboard_point_there, NULL);
     http_route(server->http, PAGE_PATH, HTTP_READS, on_file, server);
     http_route(server->http, API_PATH, HTTP_READS, on_api, dashboard);
     return dashboard;

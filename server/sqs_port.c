@@ -1,6 +1,7 @@
 #include "server/sqs_port.h"
 
 #include "access/access.h"
+#include "server/dashboard.h"
 #include "server/http.h"
 #include "server/local.h"
 #include "server/running.h"
@@ -159,6 +160,8 @@ static void on_request(struct evhttp_request *request, void *port)
     bool has_action = method == EVHTTP_REQ_POST || (method == EVHTTP_REQ_GET && *asked.query);
     if (has_action && (!asked.path[1] || isdigit((unsigned char)asked.path[1])))
         serve(port, request, &asked);
+    else if (!asked.path[1] && !*asked.query)
+        dashboard_point_there(request, NULL);
     else
         http_reply_text(request, HTTP_NOTFOUND, "not found");
 }

@@ -131,6 +131,12 @@ def test_no_login_is_taken_from_afar_without_tls(lab):
         assert answer.startswith("HTTP/1.1 403") and "--tls-cert" in answer
 
 
+def test_the_bare_address_leads_to_the_page(node):
+    for path in "/", "/ui":
+        status, _, headers = fetch(node, path)
+        assert (status, headers["Location"]) == (301, "ui/")
+
+
 def test_the_routes_refuse_what_the_page_never_asks(node):
     node.run("enqueue", "q", "a")
     expected = {
