@@ -27,6 +27,7 @@ static sigset_t awaited_signals(void)
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGUSR1);
+    sigaddset(&signals, SIGUSR2);
     return signals;
 }
 
@@ -156,10 +157,11 @@ static void suggest_commands(const struct dev_plan *plan, const char *program)
                   "  kill -9 %d    # lose n1\n"
                   "  %s dequeue jobs --all\n"
                   "  kill -USR1 %d    # start again whatever is down\n"
+                  "  kill -USR2 %d    # add a node\n"
                   "  %s status\n"
                   "The dashboard is at http://" DEV_HOST ":%u/ui/, and on every other node.\n"
                   "Ctrl-C stops the cluster and keeps its data.\n",
-                  program, plan->members[1].process.pid, program, getpid(), program,
+                  program, plan->members[1].process.pid, program, getpid(), getpid(), program,
                   plan->members[plan->member_count - 1].port + 1);
 }
 
@@ -168,7 +170,9 @@ static void supervise(struct dev_plan *plan, bool json)
     sigset_t signals = awaited_signals();
     for (int number = 0; !means_stop(number); number = sigwaitinfo(&signals, NULL)) {
         bool died = report_deaths(plan);
-        if (number == SIGUSR1) {
+        if (number == SIGUSR2)
+            dev_plan_grow(plan);
+        if (number == SIGUSR1 || number == SIGUSR2) {
             start_those_down(plan);
             print_members(plan, json);
         } else if (died) {
@@ -242,6 +246,7 @@ const struct command dev_cluster_command = {
     .summary = "Run etcd and several nodes on this machine, until Ctrl-C",
     .details = "Run again on the same folder, it starts the same cluster, or a larger one.\n"
                "A node that is killed stays down until this command gets SIGUSR1.\n"
+               "SIGUSR2 does that too, and adds a node.\n"
                "The nodes take further settings from the environment, such as SHARDQ_MAX_MEMORY.",
     .example = "shardq dev-cluster --nodes 5 --data /tmp/cluster",
     .options = options,

@@ -46,8 +46,8 @@ static bool port_is_free(unsigned port, const char *flag)
                  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
                  bind(probe, (struct sockaddr *)&address, sizeof address) == 0;
     if (!bound)
-        report("cannot listen on " DEV_HOST ":%u: %s; choose another %s", port, strerror(errno),
-               flag);
+        report("cannot listen on " DEV_HOST ":%u: %s; %schoose another %s", port, strerror(errno),
+               errno == EADDRINUSE ? "stop the server that runs there, or " : "", flag);
     if (probe >= 0)
         close(probe);
     return bound;
@@ -143,6 +143,18 @@ enum exit_status dev_plan_make(struct dev_plan *plan, const struct invocation *c
 
     add_etcd(plan, etcd_port);
     return add_nodes(plan, count, port, earlier == 0) ? EXIT_DONE : EXIT_FAILED;
+}
+
+void dev_plan_grow(struct dev_plan *plan)
+{
+    const struct dev_member *last = &plan->members[plan->member_count - 1];
+    unsigned port = last->port + 2;
+    if (plan->member_count > DEV_MAX_NODES)
+        report("a dev-cluster has %d nodes at most", DEV_MAX_NODES);
+    else if (port >= UINT16_MAX)
+        report("no ports are left for another node; choose a lower --port");
+    else if (port_is_free(port, "--port") && port_is_free(port + 1, "--port"))
+        add_node(plan, last->process.words.items[0], port);
 }
 
 void dev_plan_free(struct dev_plan *plan)

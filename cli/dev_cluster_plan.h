@@ -30,6 +30,8 @@ struct dev_plan {
 /* Takes the data folder and sees that the ports are free, or reports why not. Free the plan either
  * way. */
 enum exit_status dev_plan_make(struct dev_plan *plan, const struct invocation *call);
+/* Adds a node, which is down, on the next two ports; or reports why not. */
+void dev_plan_grow(struct dev_plan *plan);
 void dev_plan_free(struct dev_plan *plan);
 
 #endif

@@ -101,6 +101,20 @@ def test_it_restarts_on_the_same_data_and_grows_but_does_not_shrink(lab, command
     cluster.interrupt()
 
 
+def test_it_adds_a_node_while_it_serves_if_the_ports_are_free(lab, command, port):
+    cluster = DevCluster(lab, [*command, "--nodes", 1])
+    assert f"kill -USR2 {cluster.process.pid}" in cluster.process.log
+    cluster.run("enqueue", "jobs", "kept")
+    with socket.create_server(("127.0.0.1", port + 3)):
+        cluster.process.signal(signal.SIGUSR2)
+        wait_for(lambda: f":{port + 3}: Address already" in cluster.process.log, "the refusal")
+    cluster.process.signal(signal.SIGUSR2)
+    wait_for(lambda: "n2" in cluster.members, "the new node")
+    cluster.wait_healthy(2)
+    assert cluster.run("dequeue", "jobs").lines == ["kept"]
+    cluster.interrupt()
+
+
 def test_one_node_is_enough_and_nothing_outlives_the_command(lab, command):
     cluster = DevCluster(lab, [*command, "--nodes", 1])
     assert cluster.run("enqueue", "jobs", "one").lines == ["1"]
