@@ -2,6 +2,7 @@
 
 #include "consumer/changes.h"
 #include "consumer/enqueue.h"
+#include "consumer/seqs.h"
 #include "consumer/trimming.h"
 
 #include <inttypes.h>
@@ -30,6 +31,19 @@ static bool read_entry(struct coordinator *self, uint64_t seq, enum log_access a
     return log_read(self->journal.log, seq, access, entry);
 }
 
+/* The journal names only committed messages, but for the holes that an import announces. */
+static bool fits_log(const struct coordinator *self, const Journal__Entry *entry)
+{
+    for (size_t i = 0; i < entry->n_changes; i++) {
+        const Journal__Change *change = entry->changes[i];
+        bool holes = self->queue->archive && (change->kind == JOURNAL__CHANGE__KIND__DONE ||
+                                              change->kind == JOURNAL__CHANGE__KIND__DROPPED);
+        if (!seqs_within(change->seqs, change->n_seqs, holes ? INT64_MAX : self->commit))
+            return false;
+    }
+    return true;
+}
+
 /* Takes an entry's heading, and its changes if `replay` is set. */
 static bool decode_entry(struct coordinator *self, uint64_t seq, struct slice bytes, bool replay)
 {
@@ -41,6 +55,12 @@ static bool decode_entry(struct coordinator *self, uint64_t seq, struct slice by
                        JOURNAL_FORMAT);
         journal__entry__free_unpacked(entry, NULL);
         return give_up(self, seq, why);
+    }
+    if (entry && !fits_log(self, entry)) {
+        journal__entry__free_unpacked(entry, NULL);
+        return give_up(self, seq,
+                       "names messages that the partition's log does not have; restore the queue "
+                       "from a backup");
     }
     bool understood = entry && entry->snapshot >= 1 && entry->snapshot <= seq;
     for (size_t i = 0; replay && understood && i < entry->n_changes; i++)

@@ -167,3 +167,11 @@ struct ranges seqs_decode(const uint64_t *steps, size_t count)
     }
     return set;
 }
+
+bool seqs_within(const uint64_t *steps, size_t count, uint64_t last)
+{
+    for (size_t i = 0; i < count; last -= steps[i++])
+        if (steps[i] > last)
+            return false;
+    return !count || steps[0];
+}

@@ -30,5 +30,7 @@ bool seqs_overlap(const struct ranges *few, const struct ranges *many);
 /* Two steps for each range. */
 uint64_t *seqs_encode(const struct range *ranges, size_t count);
 struct ranges seqs_decode(const uint64_t *steps, size_t count);
+/* Whether the steps name only seq_ids from 1 to `last`. */
+bool seqs_within(const uint64_t *steps, size_t count, uint64_t last);
 
 #endif

@@ -285,20 +285,51 @@ START_TEST(a_damaged_journal_stops_the_partition)
     rig_destroy(rig);
 }
 
-START_TEST(a_journal_of_a_newer_format_stops_the_partition)
+static void expect_entry_to_stop_partition(struct rig *rig, Journal__Entry entry, const char *why)
 {
-    struct rig *rig = plain_rig();
-    Journal__Entry entry = JOURNAL__ENTRY__INIT;
-    entry.snapshot = 1;
-    entry.format = 2;
     struct log *journal = &rig->ledger.journal;
+    entry.snapshot = 1;
     journal__entry__pack(&entry,
                          log_append(journal, journal__entry__get_packed_size(&entry), true));
     log_commit_all(journal);
     rig_take_over(rig);
     ck_assert(!coordinator_ready(rig->coordinator));
-    ck_assert_ptr_nonnull(strstr(coordinator_problem(rig->coordinator), "has format 2"));
+    ck_assert_ptr_nonnull(strstr(coordinator_problem(rig->coordinator), why));
     rig_destroy(rig);
+}
+
+START_TEST(a_journal_of_a_newer_format_stops_the_partition)
+{
+    Journal__Entry entry = JOURNAL__ENTRY__INIT;
+    entry.format = 2;
+    expect_entry_to_stop_partition(plain_rig(), entry, "has format 2");
+}
+
+/* For a log of two messages. */
+static const struct {
+    Journal__Change__Kind kind;
+    uint64_t steps[4];
+} misfits[] = {
+    {JOURNAL__CHANGE__KIND__LEASED, {2, 0, 98, 0}},
+    {JOURNAL__CHANGE__KIND__LEASED, {0, 0, 2, 0}},
+    {JOURNAL__CHANGE__KIND__DONE, {1, 0, 2, 0}},
+    {JOURNAL__CHANGE__KIND__DROPPED, {1, 0, 2, UINT64_MAX - 1}},
+    {JOURNAL__CHANGE__KIND__MOVE_BEGUN, {1, 0, 2, 0}},
+};
+
+START_TEST(a_journal_that_names_messages_outside_the_log_stops_the_partition)
+{
+    struct rig *rig = plain_rig();
+    rig_enqueue(rig, "a b");
+    Journal__Change change = JOURNAL__CHANGE__INIT;
+    change.kind = misfits[_i].kind;
+    change.group = rig->groups[0].id;
+    change.seqs = (uint64_t *)misfits[_i].steps;
+    change.n_seqs = COUNT_OF(misfits[_i].steps);
+    Journal__Entry entry = JOURNAL__ENTRY__INIT;
+    entry.changes = &(Journal__Change *){&change};
+    entry.n_changes = 1;
+    expect_entry_to_stop_partition(rig, entry, "does not have");
 }
 
 void suite_fill(TCase *tests)
@@ -321,4 +352,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, an_enqueue_whose_record_is_damaged_has_an_unknown_outcome);
     tcase_add_test(tests, a_damaged_journal_stops_the_partition);
     tcase_add_test(tests, a_journal_of_a_newer_format_stops_the_partition);
+    tcase_add_loop_test(tests, a_journal_that_names_messages_outside_the_log_stops_the_partition, 0,
+                        COUNT_OF(misfits));
 }
