@@ -2,7 +2,7 @@
 # The Debian packages that shardq needs, and their installation. Sourced by the other scripts.
 
 build_packages=(
-    gcc libc6-dev cmake ninja-build pkgconf protobuf-c-compiler
+    gcc libc6-dev cmake make ninja-build pkgconf protobuf-c-compiler
     libprotobuf-c-dev libxxhash-dev liblmdb-dev libevent-dev libcurl4-openssl-dev
     libjansson-dev libinih-dev libssl-dev zlib1g-dev uthash-dev
 )
