@@ -67,6 +67,12 @@ static const Wire__Queue *host_queue_of(void *node, uint64_t id)
     return partition ? catalog_queue_of(node, partition) : NULL;
 }
 
+static size_t host_unsent_bytes(void *context)
+{
+    const struct node *node = context;
+    return node->io.unsent_bytes ? node->io.unsent_bytes(node->io.context) : 0;
+}
+
 void hosts_init(struct node *node)
 {
     uint64_t memory = node->config.max_memory_bytes;
@@ -94,6 +100,6 @@ void hosts_init(struct node *node)
         .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),
         .table_limit_bytes = budget_bytes(memory, BUDGET_TABLE),
         .reply_limit_bytes = budget_bytes(memory, BUDGET_ANSWERS) / 2,
-        .unsent_bytes = node->io.unsent_bytes,
+        .unsent_bytes = host_unsent_bytes,
     };
 }

@@ -71,9 +71,9 @@ struct node_io {
      * threads may make the calls above, one at a time. May be NULL. */
     void (*spread)(void *context, void (*work)(void *argument, size_t index), void *argument,
                    size_t count);
-    /* What waits to be written to clients, beyond the driver's own half of BUDGET_ANSWERS. It is
-     * kept up to date at each send. May be NULL. */
-    const _Atomic size_t *unsent_bytes;
+    /* What waits to be written to clients, beyond the driver's own budgets for that. It may be
+     * called on several threads at once, and may be NULL. */
+    size_t (*unsent_bytes)(void *context);
 };
 
 struct node *node_create(const struct node_config *config, const struct node_io *io,

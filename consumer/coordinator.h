@@ -39,7 +39,7 @@ struct coordinator_host {
     _Atomic size_t table_bytes;       /* sessions, their answers, and dedup ids */
     _Atomic size_t reply_bytes;       /* answers that are being put together */
     /* Answers that clients have yet to read count with those. May be NULL. */
-    const _Atomic size_t *unsent_bytes;
+    size_t (*unsent_bytes)(void *context);
 };
 
 /* `queue` stays valid until the next coordinator_configure(). */

@@ -11,7 +11,7 @@ enum {
 bool reply_may_begin(struct coordinator *self)
 {
     const struct coordinator_host *host = self->host;
-    size_t unsent_bytes = host->unsent_bytes ? *host->unsent_bytes : 0;
+    size_t unsent_bytes = host->unsent_bytes ? host->unsent_bytes(host->context) : 0;
     if (host->reply_bytes + unsent_bytes <= host->reply_limit_bytes)
         return true;
     state_wake(self, self->now.steady_ms + BUDGET_RETRY_MS);

@@ -153,6 +153,11 @@ void http_secure(struct http *http, const struct tls *tls)
     http->tls = tls;
 }
 
+size_t http_excess_bytes(const struct http *http)
+{
+    return http_guard_excess_bytes(http->guard);
+}
+
 void http_destroy(struct http *http)
 {
     evhttp_free(http->server);

@@ -36,6 +36,9 @@ void http_destroy(struct http *http);
 void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
                 void *context);
 
+/* How far the unsent replies are above their limit. */
+size_t http_excess_bytes(const struct http *http);
+
 /* These end the request. Headers that the handler has added are kept. */
 void http_reply(struct evhttp_request *request, int status, const char *content_type,
                 struct slice body);

@@ -275,6 +275,11 @@ static bool replies_fit(const struct http_guard *guard)
     return guard->reply_bytes <= guard->limits.reply_bytes;
 }
 
+size_t http_guard_excess_bytes(const struct http_guard *guard)
+{
+    return replies_fit(guard) ? 0 : guard->reply_bytes - guard->limits.reply_bytes;
+}
+
 static void on_wake(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;

@@ -32,4 +32,7 @@ void http_guard_watch(struct http_guard *guard, struct bufferevent *stream);
  * room for replies. False if handlers hold too many already: the caller must then reply. */
 bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request, bool urgent);
 
+/* How far the unsent replies are above their limit. Requests that handlers hold may add to that. */
+size_t http_guard_excess_bytes(const struct http_guard *guard);
+
 #endif

@@ -348,9 +348,9 @@ void network_send(struct network *network, uint64_t id, struct frame *frame)
         drop(connection, "too much is waiting for it to read");
 }
 
-const _Atomic size_t *network_excess_bytes(const struct network *network)
+size_t network_excess_bytes(const struct network *network)
 {
-    return &network->excess_bytes;
+    return network->excess_bytes;
 }
 
 void network_close(struct network *network, uint64_t id)

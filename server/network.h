@@ -43,7 +43,7 @@ void network_send(struct network *network, uint64_t id, struct frame *frame);
 void network_close(struct network *network, uint64_t id);
 
 /* How far what is unsent is above `output_bytes`, kept up to date at each send. */
-const _Atomic size_t *network_excess_bytes(const struct network *network);
+size_t network_excess_bytes(const struct network *network);
 
 /* Writes what was sent, and reports the connections that have failed. True if there were any. */
 bool network_flush(struct network *network);

@@ -78,6 +78,12 @@ static void io_spread(void *context, void (*work)(void *argument, size_t index),
     crew_spread(server->crew, work, argument, count);
 }
 
+static size_t io_unsent_bytes(void *context)
+{
+    const struct server *server = context;
+    return network_excess_bytes(server->network) + http_excess_bytes(server->http);
+}
+
 static void on_frame(void *context, uint64_t connection, struct slice message)
 {
     struct server *server = context;
@@ -180,7 +186,7 @@ static void create_node(struct server *server)
         .metadata = io_metadata,
         .bind = io_bind,
         .log = io_log,
-        .unsent_bytes = network_excess_bytes(server->network),
+        .unsent_bytes = io_unsent_bytes,
         .spread = io_spread,
     };
     server->node = node_create(&node, &io, system_now());

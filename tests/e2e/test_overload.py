@@ -1,6 +1,8 @@
 """Clients that misbehave, by the thousand, on a node with little memory."""
 
 import contextlib
+import http.client
+import json
 import random
 import resource
 import socket
@@ -86,14 +88,14 @@ def flood(address, at_least):
 
 
 @contextlib.contextmanager
-def memory_cap(node):
+def memory_cap(node, memory=MEMORY, store_pages=0):
     """The kernel refuses the node more than --max-memory above what it started with, which would
     abort it. That counts memory that is only reserved, too."""
-    cap = node.memory("VmData") + MEMORY
+    cap = node.memory("VmData") + memory
     resource.prlimit(node.pid, resource.RLIMIT_DATA, (cap, cap))
     yield
     print(f"peak resident memory: {node.memory('VmHWM') / MIB:.0f} MiB")
-    assert node.running and node.memory("VmHWM") < MEMORY
+    assert node.running and node.memory("VmHWM") < memory + store_pages
 
 
 @pytest.mark.release
@@ -131,6 +133,32 @@ def test_half_sent_frames_and_requests_stay_within_the_memory(lab, sockets):
         Backlog(node, count=20).drain(node)
         assert node.get("/readyz")[0] == 200
         Backlog(node, "large", count=4, size=1_000_000).drain(node)
+
+
+def deaf_sqs_poll(node, queue):
+    """Its window and segments are small, or the kernel would take the reply off the node."""
+    connection = http.client.HTTPConnection(node.http)
+    connection.sock = socket.socket()
+    connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
+    connection.sock.connect((connection.host, connection.port))
+    poll = queue | {"MaxNumberOfMessages": 10, "WaitTimeSeconds": 20}
+    connection.request("POST", "/", json.dumps(poll), sqs.headers("ReceiveMessage"))
+    return connection
+
+
+@pytest.mark.release
+def test_sqs_polls_that_never_read_are_answered_only_as_there_is_room(lab, sockets):
+    node = lab.standalone(max_memory=MEMORY // 2)
+    node.run("queue", "create", "big", "--unordered", "--lease", "1h")
+    node.run("queue", "pause", "big")
+    node.spawn("enqueue", "big", stdin=("m" * 200_000 + "\n") * 1000).finish()
+    queue = sqs.post(node, "GetQueueUrl", {"QueueName": "big"})
+    with memory_cap(node, MEMORY // 2, store_pages=32 * MIB):
+        sockets += [deaf_sqs_poll(node, queue) for _ in range(100)]
+        node.run("queue", "resume", "big")
+        wait_for(lambda: node.json("queue", "show", "big")["leased"] >= 350, "70 MB of replies")
+        Backlog(node, count=20).drain(node)
 
 
 def test_few_descriptors_are_shared_out_and_the_quietest_connections_go(lab, sockets):

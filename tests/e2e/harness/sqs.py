@@ -6,12 +6,15 @@ import json
 from harness.waiting import PATIENCE_S
 
 
+def headers(action):
+    return {"X-Amz-Target": f"AmazonSQS.{action}", "Content-Type": "application/x-amz-json-1.0"}
+
+
 def post(node, action, parameters):
     """Calls an action in the JSON encoding, unsigned. It must succeed."""
-    headers = {"X-Amz-Target": f"AmazonSQS.{action}", "Content-Type": "application/x-amz-json-1.0"}
     connection = http.client.HTTPConnection(node.http, timeout=PATIENCE_S)
     try:
-        connection.request("POST", "/", json.dumps(parameters), headers)
+        connection.request("POST", "/", json.dumps(parameters), headers(action))
         response = connection.getresponse()
         text = response.read()
     finally:

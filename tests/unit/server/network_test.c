@@ -254,7 +254,7 @@ START_TEST(while_all_output_is_over_its_limit_only_clients_that_have_none_are_re
     pile_up(OUTPUT_BYTES);
     int behind = greeted_client();
     pile_up(3 * (size_t)MIB);
-    ck_assert_uint_gt(*network_excess_bytes(network), MIB);
+    ck_assert_uint_gt(network_excess_bytes(network), MIB);
 
     ck_assert(send_frame(behind, 20) && send_frame(connect_client(), 30));
     TURN_UNTIL(heard.frames >= 3);
@@ -272,9 +272,9 @@ START_TEST(the_client_with_the_most_unread_is_closed_when_all_output_is_over_its
     greeted_client();
     ck_assert_uint_eq(heard.closes, 0);
     network_send(network, heard.last_id, make_frame(10 * (size_t)MIB));
-    ck_assert_int_eq(*network_excess_bytes(network) == 0, _i);
+    ck_assert_int_eq(network_excess_bytes(network) == 0, _i);
     TURN_UNTIL(heard.closes);
-    ck_assert(heard.closes == 1 && heard.last_id == fullest && !*network_excess_bytes(network));
+    ck_assert(heard.closes == 1 && heard.last_id == fullest && !network_excess_bytes(network));
 }
 
 START_TEST(large_frames_take_turns_and_small_ones_pass)
