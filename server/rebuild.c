@@ -16,6 +16,7 @@
 enum {
     SWAP_BYTES = 256 << 10,
     ATTEMPTS = 3,
+    UNHEARD_TERMS = 1000,
 };
 
 struct rebuild {
@@ -114,6 +115,23 @@ static size_t complete_queues(struct rebuild *rebuild)
     return count;
 }
 
+/* A lost node may have taken terms that no other heard of. Were one taken again, the entries that
+ * brokers hold from its first use could pass for new ones. */
+static void pass_unheard_terms(struct rebuild *rebuild)
+{
+    for (struct copied *row = rebuild->records; row; row = row->hh.next) {
+        Wire__PartitionRecord *record =
+            key_after(row->key, PARTITION_KEYS)
+                ? decode(rebuild, &wire__partition_record__descriptor, row)
+                : NULL;
+        if (!record || record->deleted)
+            continue;
+        record->term += UNHEARD_TERMS;
+        row->value.size = 0;
+        binary_encode(&row->value, &record->base);
+    }
+}
+
 static void on_done(void *context, const struct metadata_result *result)
 {
     struct rebuild *rebuild = context;
@@ -196,6 +214,8 @@ static bool carry_out(struct rebuild *rebuild, struct rebuilt *rebuilt)
     if (!cluster || !check_members(rebuild, &rebuilt->nodes))
         return false;
     rebuilt->queues = complete_queues(rebuild);
+    if (rebuild->plan->absent_count)
+        pass_unheard_terms(rebuild);
     struct metadata_listener listener = {rebuild, on_done, on_changed};
     rebuild->etcd =
         metadata_open_etcd(rebuild->base, &rebuild->plan->etcd, &listener, &rebuild->error);

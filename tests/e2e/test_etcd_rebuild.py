@@ -64,12 +64,15 @@ def test_a_cluster_comes_back_whole_after_its_etcd_data_is_deleted_twice(lab):
 
     # The new etcd's revisions are lower than the old one's, and must win all the same.
     cluster.run("enqueue", "orders", "6")
+    last_known_term = cluster.partition("orders")["term"]
     kill_all(cluster)
     empty(cluster.etcd)
     first.wipe()
     rebuild(cluster, cluster.nodes[1:], "--without", first.name)
     start_all(cluster)
     assert cluster.run("dequeue", "orders", "--all").lines == ["4", "5", "6"]
+    # The lost node may have gone some terms further than the others heard.
+    assert cluster.partition("orders")["term"] > last_known_term + 100
     assert cluster.run("dequeue", "orders", "--all", "--group", "audit").lines == list("123456")
     assert [queue["name"] for queue in cluster.run("queue", "list", "--json").objects] == ["orders"]
 
