@@ -8,15 +8,16 @@ from harness.commands import flags
 from harness.sqs import post
 
 PROGRAM = BINARY.parent / "bench" / "bench_sqs"
-# Each of the program's dedup ids takes 112 bytes of a table that has 3/16 of --max-memory.
-MEMORY_PER_MESSAGE = 640
-DEFAULT_MEMORY = 512 << 20
+# A run whose dedup ids would not all fit in the default table gets a shorter window.
+IDS_THAT_FIT = 800_000
+SHORT_WINDOW = "10s"
 
 
-def load(cluster, queue, **settings):
+def load(cluster, queue, dedup_window="5m", **settings):
     """Spreads the load over all nodes, and returns what the program reports."""
     created = {"QueueName": queue, "Attributes": {"FifoQueue": "true"}}
     url = post(cluster.nodes[0], "CreateQueue", created)["QueueUrl"]
+    cluster.run("queue", "update", queue, "--dedup-window", dedup_window)
     addresses = [node.http for node in cluster.nodes]
     (line,) = cluster.lab.spawn(PROGRAM, *flags(settings), url, *addresses).finish(timeout=3600)
     report, state = json.loads(line), cluster.json("queue", "show", queue)
@@ -27,9 +28,9 @@ def load(cluster, queue, **settings):
 def fifo_rate(lab, options):
     """--count (default 600,000) messages sent, received and deleted through the SQS API"""
     count = options.count or 600_000
-    memory = max(DEFAULT_MEMORY, count * MEMORY_PER_MESSAGE)
-    print(f"--max-memory {memory >> 20}MiB, which has room for {count:,} dedup ids")
-    cluster = Cluster(lab, max_memory=memory).form(options.nodes)
+    window = SHORT_WINDOW if count > IDS_THAT_FIT else "5m"
+    print(f"dedup window: {window}")
+    cluster = Cluster(lab).form(options.nodes)
 
     def cpu_seconds():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -37,7 +38,7 @@ def fifo_rate(lab, options):
 
     for number in range(options.rounds):
         before = cpu_seconds()
-        report = load(cluster, f"load{number}.fifo", count=count)
+        report = load(cluster, f"load{number}.fifo", window, count=count)
         nodes, tool = (after - start for start, after in zip(before, cpu_seconds(), strict=True))
         print(
             f"{report['messages'] / report['seconds']:,.0f} messages/s, in order, over "
