@@ -6,6 +6,7 @@
 #include "backup/fanout.h"
 #include "backup/job.h"
 #include "backup/keeper.h"
+#include "base/timing.h"
 #include "proto/part.h"
 
 #include <errno.h>
@@ -169,9 +170,7 @@ static shardq_status cut_all(struct exporter *self)
 {
     self->asked.hold_moves = self->names.count > 1;
     shardq_status status = run_step(self, WIRE__EXPORT__STEP__BEGIN);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    self->job->time_ms = (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    self->job->time_ms = clock_ms(CLOCK_REALTIME);
     if (status == SHARDQ_OK)
         status = run_step(self, WIRE__EXPORT__STEP__CUT);
     if (status == SHARDQ_OK && self->asked.hold_moves)

@@ -2,10 +2,10 @@
 
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/timing.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <time.h>
 
 enum {
     READERS = 2,
@@ -68,19 +68,12 @@ static struct job_list lane_take(struct lane *lane)
     return taken;
 }
 
-static uint64_t steady_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 static bool commit_timed(struct lmdb_workers *workers, struct lmdb_txn *txn,
                          struct lmdb_problem *problem)
 {
-    uint64_t began_us = steady_us();
+    uint64_t began_us = clock_us(CLOCK_MONOTONIC);
     bool committed = lmdb_txn_end(txn, problem);
-    uint64_t took_us = steady_us() - began_us;
+    uint64_t took_us = clock_us(CLOCK_MONOTONIC) - began_us;
     pthread_mutex_lock(&workers->lock);
     durations_add(&workers->commits, took_us);
     pthread_mutex_unlock(&workers->lock);

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/timerfd.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -15,13 +14,6 @@ enum {
     LONGEST_GAP_MS = 1000, /* between messages, at the lowest rate */
     LEASE_MS = 10 * 60 * 1000,
 };
-
-uint64_t bench_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 /* At a fixed rate, latency counts from here, so that a stall shows in every message it delays. */
 static uint64_t due_ns(const struct bench *bench, uint64_t number)
@@ -51,7 +43,7 @@ static void on_acknowledged(void *context, const shardq_enqueued *results, size_
 {
     struct production *production = context;
     struct worker *worker = production->worker;
-    uint64_t now_ns = bench_now_ns();
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     uint64_t first = production->acknowledged;
     uint64_t every = production->sample_every;
     for (size_t i = 0; i < count && !worker->fault.text[0]; i++)
@@ -67,7 +59,7 @@ static void on_acknowledged(void *context, const shardq_enqueued *results, size_
 static shardq_status wait_until(struct production *production, uint64_t moment_ns)
 {
     if (production->clock_ns < moment_ns)
-        production->clock_ns = bench_now_ns();
+        production->clock_ns = clock_ns(CLOCK_MONOTONIC);
     if (production->clock_ns >= moment_ns)
         return SHARDQ_OK;
     struct itimerspec when = {
@@ -85,7 +77,7 @@ static shardq_status send_all(struct production *production)
          number < bench->messages.count && carries_on(production->worker, status); number++) {
         if (number % production->sample_every == 0)
             production->sampled_at_ns[number / production->sample_every] =
-                bench->rate ? due_ns(bench, number) : bench_now_ns();
+                bench->rate ? due_ns(bench, number) : clock_ns(CLOCK_MONOTONIC);
         if (bench->rate)
             status = wait_until(production, due_ns(bench, number));
         shardq_outgoing message = bench_message(&bench->messages, number, body);
@@ -126,9 +118,9 @@ static shardq_status enqueue_each(struct worker *worker)
     for (uint64_t number = worker->lane; number < messages->count && carries_on(worker, status);
          number += messages->lanes) {
         shardq_outgoing message = bench_message(messages, number, body);
-        uint64_t sent_ns = bench_now_ns();
+        uint64_t sent_ns = clock_ns(CLOCK_MONOTONIC);
         status = shardq_enqueue(worker->client, worker->bench->queue, &message, 1, NULL);
-        histogram_add(&worker->tally->latency_ns, bench_now_ns() - sent_ns);
+        histogram_add(&worker->tally->latency_ns, clock_ns(CLOCK_MONOTONIC) - sent_ns);
         worker->tally->messages += status == SHARDQ_OK;
     }
     free(body);
@@ -152,7 +144,7 @@ static bool expects_more(const struct worker *worker, const struct bench_check *
 static void check_arrivals(struct worker *worker, struct bench_check *check, shardq_messages got)
 {
     const struct bench *bench = worker->bench;
-    uint64_t now_ns = bench_now_ns();
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     if (got.count == 0)
         worker->fault = phrase("only %" PRIu64 " of %" PRIu64 " messages came back", check->passed,
                                bench->messages.count);
@@ -217,9 +209,9 @@ static shardq_status dequeue_each(struct worker *worker)
     shardq_status status = SHARDQ_OK;
     while (expects_more(worker, &check, status)) {
         shardq_messages got;
-        uint64_t asked_ns = bench_now_ns();
+        uint64_t asked_ns = clock_ns(CLOCK_MONOTONIC);
         status = shardq_dequeue(worker->client, worker->bench->queue, &take, &got);
-        histogram_add(&worker->tally->latency_ns, bench_now_ns() - asked_ns);
+        histogram_add(&worker->tally->latency_ns, clock_ns(CLOCK_MONOTONIC) - asked_ns);
         if (status == SHARDQ_OK)
             check_arrivals(worker, &check, got);
     }

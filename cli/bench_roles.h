@@ -2,11 +2,10 @@
 #ifndef SHARDQ_CLI_BENCH_ROLES_H
 #define SHARDQ_CLI_BENCH_ROLES_H
 
+#include "base/timing.h"
 #include "cli/bench_histogram.h"
 #include "cli/bench_messages.h"
 #include "cli/units.h"
-
-#define NS_PER_SECOND 1000000000U
 
 /* What all the workers of a benchmark share. */
 struct bench {
@@ -44,7 +43,5 @@ extern const struct role role_enqueue_each; /* waits for each answer */
 extern const struct role role_drain;        /* pipelined */
 extern const struct role role_dequeue_each;
 extern const struct role role_receive_and_ack;
-
-uint64_t bench_now_ns(void);
 
 #endif

@@ -1,10 +1,10 @@
 #include "cli/bench_stage.h"
 
+#include "base/timing.h"
 #include "base/vector.h"
 #include "cli/connection.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "cli/timing.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -56,7 +56,7 @@ static void *runner_main(void *argument)
     pthread_mutex_lock(&runner->stage->gate);
     pthread_mutex_unlock(&runner->stage->gate);
     shardq_status status = runner->score->role->play(worker);
-    runner->finished_ns = bench_now_ns();
+    runner->finished_ns = clock_ns(CLOCK_MONOTONIC);
     if (worker->fault.text[0])
         stage_fail(runner->stage, worker->fault.text);
     else if (status != SHARDQ_OK)
@@ -78,14 +78,14 @@ static size_t start_runners(struct stage *stage)
         else
             started++;
     }
-    stage->bench->started_ns = bench_now_ns();
+    stage->bench->started_ns = clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_unlock(&stage->gate);
     return started;
 }
 
 static struct phrase progress_of(const struct stage *stage)
 {
-    double seconds = (double)(bench_now_ns() - stage->bench->started_ns) / NS_PER_SECOND;
+    double seconds = (double)(clock_ns(CLOCK_MONOTONIC) - stage->bench->started_ns) / NS_PER_SECOND;
     struct phrase line = phrase("%.1fs", seconds);
     for (size_t i = 0; i < STAGE_ROLES && stage->scores[i].role; i++) {
         uint64_t done = stage->scores[i].tally.messages;

@@ -1,9 +1,9 @@
 #include "cli/connection.h"
 
 #include "base/memory.h"
+#include "base/timing.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/timing.h"
 #include "cli/units.h"
 
 #include <stdatomic.h>

@@ -1,13 +1,13 @@
 /* shardq consume. Each worker is a thread with its own client, and holds one lease at a time:
  * receive, run the command while extending the lease, then ack or nack. Order per key follows from
  * the queue, which hands out nothing of a key while one of its messages is leased or delayed. */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/job.h"
 #include "cli/message_json.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/timing.h"
 #include "proto/limits.h"
 
 #include <inttypes.h>

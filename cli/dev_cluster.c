@@ -1,11 +1,11 @@
 /* shardq dev-cluster: starts etcd and the nodes, says when they are ready, and stops them again.
  * A member that dies stays down until it is asked for, since watching that is what this is for. */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/dev_cluster_plan.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/table.h"
-#include "cli/timing.h"
 
 #include <curl/curl.h>
 #include <errno.h>

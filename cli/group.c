@@ -1,10 +1,10 @@
 /* shardq group: consumer groups, each of which reads a queue with a pointer of its own. */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/queue_view.h"
-#include "cli/timing.h"
 #include "proto/limits.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "cli/job.h"
 
 #include "base/invariant.h"
+#include "base/timing.h"
 #include "base/vector.h"
-#include "cli/timing.h"
 #include "proto/limits.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "cli/progress.h"
 
+#include "base/timing.h"
 #include "cli/output.h"
-#include "cli/timing.h"
 
 #include <unistd.h>
 

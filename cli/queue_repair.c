@@ -1,12 +1,12 @@
 /* shardq queue purge, skip and redrive: an operator's ways to give messages up or send them back.
  */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/queue_view.h"
-#include "cli/timing.h"
 #include "proto/limits.h"
 
 #include <inttypes.h>

@@ -1,12 +1,12 @@
 /* shardq node drain, remove, reweight and cancel, and ring reseed. The cluster carries a change out
  * by itself: these commands record the wish and watch, so ending one changes nothing. */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/status.h"
-#include "cli/timing.h"
 #include "ring/snapshot.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 /* shardq ring simulate: reads a scenario, and prints what ring/simulation.h finds for the ring at
  * each number of vnodes, and for each other scheme. */
+#include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -29,9 +30,7 @@ struct study {
 /* Processor time, so that a busy machine does not lower the rates. */
 static double thread_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)clock_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_SECOND;
 }
 
 static bool read_list(const struct invocation *call, const char *name, uint64_t most,

@@ -3,10 +3,10 @@
  * A producer gathers messages into a load, which has a batch for each partition. A load leaves when
  * it is full, or as soon as nothing is in flight, so batching needs no timer. Loads are reported in
  * order, each once all its batches are acknowledged. */
+#include "base/timing.h"
 #include "client/columns.h"
 
 #include <stdio.h>
-#include <time.h>
 #include <utlist.h>
 
 enum {
@@ -87,7 +87,7 @@ struct shardq_producer {
     struct load *spare;
     size_t flying_loads, flying_bytes;
     uint64_t unacknowledged;
-    long turned_in_tick;
+    uint64_t turned_in_tick;
     struct client_failure failure;
 };
 
@@ -301,11 +301,9 @@ static bool add(shardq_producer *producer, const shardq_outgoing *message, size_
  * lets a slow sender learn of its acknowledgements, and a fast one make few system calls. */
 static bool new_tick(shardq_producer *producer)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    long before = producer->turned_in_tick;
-    producer->turned_in_tick = now.tv_nsec;
-    return now.tv_nsec != before;
+    uint64_t before = producer->turned_in_tick;
+    producer->turned_in_tick = clock_ns(CLOCK_MONOTONIC_COARSE);
+    return producer->turned_in_tick != before;
 }
 
 shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgoing *message)

@@ -1,5 +1,6 @@
 #include "client/sockets.h"
 
+#include "base/timing.h"
 #include "client/admission.h"
 #include "client/growth.h"
 #include "client/resolver.h"
@@ -11,7 +12,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -46,9 +46,7 @@ struct client_socket {
 
 uint64_t sockets_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1 + (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return 1 + clock_ms(CLOCK_MONOTONIC);
 }
 
 static void fail(struct client_socket *self, const char *reason)

@@ -154,16 +154,11 @@ enum node_standing node_standing(const struct node *node, uint64_t connection)
     return inbound->greeted ? NODE_CLIENT : NODE_STRANGER;
 }
 
-static struct slice message_of(const struct frame *frame)
-{
-    return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
-}
-
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
 {
     set_time(node, now);
     if (job->connection == LOOPBACK) {
-        peer_answered(node, node->self, message_of(job->reply));
+        peer_answered(node, node->self, frame_message(job->reply));
     } else {
         node->io.send(node->io.context, job->connection, job->reply);
         job->reply = NULL;
@@ -201,7 +196,7 @@ static void take_loopback(struct node *node)
 {
     for (size_t i = 0; i < node->loopback_frames.count; i++) {
         struct frame *frame = node->loopback_frames.items[i];
-        peer_called(node, &node->loopback, message_of(frame));
+        peer_called(node, &node->loopback, frame_message(frame));
         free(frame);
     }
     node->loopback_frames.count = 0;

@@ -2,6 +2,8 @@
 #ifndef SHARDQ_PROTO_FRAME_H
 #define SHARDQ_PROTO_FRAME_H
 
+#include "base/bytes.h"
+
 #include <protobuf-c/protobuf-c.h>
 
 enum {
@@ -17,6 +19,11 @@ struct frame {
 /* NULL when out of memory. */
 struct frame *frame_encode(const ProtobufCMessage *message);
 struct frame *frame_wrap(const uint8_t *encoded, size_t size);
+
+static inline struct slice frame_message(const struct frame *frame)
+{
+    return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
+}
 
 /* The length of the message that follows these FRAME_PREFIX_BYTES. */
 size_t frame_message_size(const uint8_t *prefix);

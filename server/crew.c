@@ -120,10 +120,10 @@ void crew_spread(struct crew *crew, void (*work)(void *argument, size_t index), 
                  size_t count)
 {
     struct shift shift = {.work = work, .argument = argument, .count = count};
-    uint64_t began_us = system_clock_us(CLOCK_MONOTONIC);
+    uint64_t began_us = clock_us(CLOCK_MONOTONIC);
     if (crew->heavy && count > 1)
         work_with_helpers(crew, &shift);
     else
         work_off(&shift);
-    crew->heavy = system_clock_us(CLOCK_MONOTONIC) - began_us >= HEAVY_US;
+    crew->heavy = clock_us(CLOCK_MONOTONIC) - began_us >= HEAVY_US;
 }

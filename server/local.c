@@ -164,11 +164,6 @@ void local_client_cut_short(struct local_client *client, struct client_call *cal
 
 /* ---- Between them */
 
-static struct slice message_of(const struct frame *frame)
-{
-    return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
-}
-
 static void tell_client(struct pipe *pipe, uint64_t now_ms)
 {
     struct local_client *client = pipe->client;
@@ -176,7 +171,7 @@ static void tell_client(struct pipe *pipe, uint64_t now_ms)
         client->step_at_ms = 0;
     VECTOR_EACH (frame, &pipe->to_client) {
         if (pipe->client)
-            client_session_frame(client->session, now_ms, pipe->id, message_of(*frame));
+            client_session_frame(client->session, now_ms, pipe->id, frame_message(*frame));
         free(*frame);
     }
     pipe->to_client.count = 0;
@@ -206,7 +201,7 @@ static bool tell_node(struct local *local, struct pipe *pipe, struct instant now
     pipe->key_id = NULL;
     VECTOR_EACH (frame, &pipe->to_node) {
         if (!pipe->closed_by_node)
-            node_frame(local->node, now, pipe->id, message_of(*frame));
+            node_frame(local->node, now, pipe->id, frame_message(*frame));
         free(*frame);
     }
     pipe->to_node.count = 0;

@@ -146,7 +146,7 @@ static void expose_process(struct exposition *page, const struct server *server)
     expose_family(page, "process_start_time_seconds", "When the node started, since 1970.");
     expose_thousandths(page, server->started_at_ms);
     expose_family(page, "process_cpu_seconds_total", "User and system time.");
-    expose_thousandths(page, system_clock_ms(CLOCK_PROCESS_CPUTIME_ID));
+    expose_thousandths(page, clock_ms(CLOCK_PROCESS_CPUTIME_ID));
     expose(page, "process_resident_memory_bytes", "Resident memory, the store's mapped pages too.",
            resident_bytes());
 }

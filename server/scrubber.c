@@ -56,7 +56,7 @@ bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)
 /* False if the scrubber is to stop. */
 static bool rest(struct scrubber *scrubber, uint64_t ms)
 {
-    uint64_t until_ms = system_clock_ms(CLOCK_MONOTONIC) + ms;
+    uint64_t until_ms = clock_ms(CLOCK_MONOTONIC) + ms;
     struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
     pthread_mutex_lock(&scrubber->lock);
     int timed_out = 0;

@@ -4,26 +4,14 @@
 
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/timing.h"
 
 #include <sys/random.h>
 #include <sys/time.h>
-#include <time.h>
-
-static inline uint64_t system_clock_us(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
-static inline uint64_t system_clock_ms(clockid_t clock)
-{
-    return system_clock_us(clock) / 1000;
-}
 
 static inline struct instant system_now(void)
 {
-    return (struct instant){system_clock_ms(CLOCK_MONOTONIC) + 1, system_clock_ms(CLOCK_REALTIME)};
+    return (struct instant){clock_ms(CLOCK_MONOTONIC) + 1, clock_ms(CLOCK_REALTIME)};
 }
 
 static inline struct timeval timeval_of_ms(uint64_t ms)

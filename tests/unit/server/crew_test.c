@@ -11,8 +11,7 @@ enum {
 
 static void keep_busy(uint64_t us)
 {
-    for (uint64_t until = system_clock_us(CLOCK_MONOTONIC) + us;
-         system_clock_us(CLOCK_MONOTONIC) < until;)
+    for (uint64_t until = clock_us(CLOCK_MONOTONIC) + us; clock_us(CLOCK_MONOTONIC) < until;)
         continue;
 }
 
