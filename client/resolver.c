@@ -33,24 +33,35 @@ bool host_and_port_parse(const char *address, struct host_and_port *parsed)
     return true;
 }
 
-static void resolve(const struct host_and_port *target, int flags, struct resolved *resolved)
+static void add_family(struct resolved *resolved, const struct addrinfo *found, int family)
+{
+    for (; found && resolved->count < RESOLVED_MOST; found = found->ai_next)
+        if (found->ai_family == family)
+            memcpy(&resolved->addresses[resolved->count++], found->ai_addr, found->ai_addrlen);
+}
+
+static bool resolve(const struct host_and_port *target, int flags, struct resolved *resolved)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | flags};
     struct addrinfo *found;
     memset(resolved, 0, sizeof(*resolved));
     resolved->error = getaddrinfo(target->host, target->port, &hints, &found);
     if (resolved->error)
-        return;
-    for (struct addrinfo *at = found; at && resolved->count < RESOLVED_MOST; at = at->ai_next)
-        if (at->ai_addrlen <= sizeof(*resolved->addresses))
-            memcpy(&resolved->addresses[resolved->count++], at->ai_addr, at->ai_addrlen);
+        return false;
+    add_family(resolved, found, AF_INET);
+    add_family(resolved, found, AF_INET6);
     freeaddrinfo(found);
+    return resolved->count > 0;
+}
+
+bool resolve_now(const struct host_and_port *target, struct resolved *resolved)
+{
+    return resolve(target, 0, resolved);
 }
 
 bool resolve_number(const struct host_and_port *target, struct resolved *resolved)
 {
-    resolve(target, AI_NUMERICHOST, resolved);
-    return resolved->error == 0;
+    return resolve(target, AI_NUMERICHOST, resolved);
 }
 
 /* The thread shares nothing with its client but a socket, so neither waits for the other to end. */
@@ -60,7 +71,7 @@ static void *answer_question(void *socket_number)
     struct host_and_port target;
     if (recv(fd, &target, sizeof(target), 0) == sizeof(target)) {
         struct resolved resolved;
-        resolve(&target, 0, &resolved);
+        resolve_now(&target, &resolved);
         send(fd, &resolved, sizeof(resolved), MSG_NOSIGNAL);
     }
     close(fd);

@@ -72,13 +72,12 @@ static void connect_next(struct client_socket *self, int error)
 {
     while (self->tried < self->resolved.count) {
         const struct sockaddr *address = &self->resolved.addresses[self->tried++].any;
-        socklen_t size = address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
-                                                       : sizeof(struct sockaddr_in6);
         channel_close(&self->channel);
         self->channel.socket =
             socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (self->channel.socket >= 0 &&
-            (connect(self->channel.socket, address, size) == 0 || errno == EINPROGRESS)) {
+            (connect(self->channel.socket, address, resolved_size(address)) == 0 ||
+             errno == EINPROGRESS)) {
             self->state = SOCKET_CONNECTING;
             return;
         }

@@ -1,6 +1,5 @@
 #include "server/address.h"
 
-#include "base/memory.h"
 #include "server/log.h"
 #include "server/system.h"
 
@@ -8,9 +7,9 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <netdb.h>
-#include <pthread.h>
 #include <stdio.h>
-#include <unistd.h>
+#include <stdlib.h>
+#include <string.h>
 
 enum {
     ACCEPT_PAUSE_MS = 500
@@ -66,69 +65,12 @@ struct address address_of_socket(const struct sockaddr *socket, socklen_t size)
     return address;
 }
 
-static void add_family(struct endpoints *endpoints, const struct addrinfo *found, int family)
+struct host_and_port address_target(const struct address *address)
 {
-    for (; found && endpoints->count < COUNT_OF(endpoints->items); found = found->ai_next) {
-        if (found->ai_family != family)
-            continue;
-        struct endpoint *endpoint = &endpoints->items[endpoints->count++];
-        endpoint->size = found->ai_addrlen;
-        memcpy(&endpoint->socket, found->ai_addr, found->ai_addrlen);
-    }
-}
-
-static bool resolve(const struct address *address, int flags, struct endpoints *endpoints)
-{
-    char port[8];
-    snprintf(port, sizeof(port), "%u", address->port);
-    struct addrinfo hints = {.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found;
-    *endpoints = (struct endpoints){0};
-    if (getaddrinfo(address->host, port, &hints, &found))
-        return false;
-    add_family(endpoints, found, AF_INET);
-    add_family(endpoints, found, AF_INET6);
-    freeaddrinfo(found);
-    return endpoints->count > 0;
-}
-
-bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints)
-{
-    return resolve(address, AI_NUMERICHOST, endpoints);
-}
-
-struct lookup {
-    struct address address;
-    int answer_socket;
-};
-
-static void *look_up(void *argument)
-{
-    struct lookup *lookup = argument;
-    struct endpoints endpoints;
-    resolve(&lookup->address, 0, &endpoints);
-    send(lookup->answer_socket, &endpoints, sizeof(endpoints), MSG_NOSIGNAL);
-    close(lookup->answer_socket);
-    free(lookup);
-    return NULL;
-}
-
-int address_resolve_later(const struct address *address)
-{
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair))
-        return -1;
-    struct lookup *lookup = NEW(struct lookup);
-    *lookup = (struct lookup){*address, pair[1]};
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, look_up, lookup)) {
-        close(pair[0]);
-        close(pair[1]);
-        free(lookup);
-        return -1;
-    }
-    pthread_detach(thread);
-    return pair[0];
+    struct host_and_port target = {0};
+    snprintf(target.host, sizeof(target.host), "%s", address->host);
+    snprintf(target.port, sizeof(target.port), "%u", address->port);
+    return target;
 }
 
 static void resume_accepting(evutil_socket_t unused, short what, void *listener)
@@ -153,16 +95,17 @@ struct evconnlistener *address_listen(struct address *address, struct event_base
 {
     char text[ADDRESS_TEXT_BYTES];
     address_format(address, text);
-    struct endpoints endpoints;
-    if (!resolve(address, 0, &endpoints)) {
+    struct host_and_port target = address_target(address);
+    struct resolved resolved;
+    if (!resolve_now(&target, &resolved)) {
         log_event(NODE_ERROR, "cannot listen on %s: no such host. Check %s.", text, flag);
         return NULL;
     }
-    struct endpoint *endpoint = &endpoints.items[0];
-    struct sockaddr *socket = (struct sockaddr *)&endpoint->socket;
+    struct sockaddr *socket = &resolved.addresses[0].any;
+    socklen_t size = resolved_size(socket);
     struct evconnlistener *listener = evconnlistener_new_bind(
         base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
-        SOMAXCONN, socket, (int)endpoint->size);
+        SOMAXCONN, socket, (int)size);
     if (!listener) {
         log_event(NODE_ERROR, "cannot listen on %s: %m. %s with %s HOST:PORT.", text,
                   errno == EADDRINUSE ? "Stop the program that has this port, or choose another"
@@ -171,7 +114,7 @@ struct evconnlistener *address_listen(struct address *address, struct event_base
         return NULL;
     }
     evconnlistener_set_error_cb(listener, pause_accepting);
-    getsockname(evconnlistener_get_fd(listener), socket, &endpoint->size);
-    address->port = address_of_socket(socket, endpoint->size).port;
+    getsockname(evconnlistener_get_fd(listener), socket, &size);
+    address->port = address_of_socket(socket, size).port;
     return listener;
 }

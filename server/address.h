@@ -1,9 +1,8 @@
-/* HOST:PORT addresses: their text, their look-up, and listening on one. */
+/* HOST:PORT addresses: their text, and listening on one. */
 #ifndef SHARDQ_SERVER_ADDRESS_H
 #define SHARDQ_SERVER_ADDRESS_H
 
-#include <netinet/in.h>
-#include <stdbool.h>
+#include "client/resolver.h"
 
 struct event_base;
 struct evconnlistener;
@@ -26,21 +25,8 @@ bool address_is_loopback(const struct sockaddr *socket);
 /* The host and port of a socket's address, as numbers. */
 struct address address_of_socket(const struct sockaddr *socket, socklen_t size);
 
-/* What a host stands for, IPv4 first. It has no pointers, so it can be sent to another thread. */
-struct endpoints {
-    size_t count;
-    struct endpoint {
-        struct sockaddr_storage socket;
-        socklen_t size;
-    } items[4];
-};
-
-/* Never waits. False if the host is a name. */
-bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints);
-
-/* Looks a name up on a thread of its own. Returns a socket that will deliver one struct endpoints,
- * and that may be closed at any time; or -1. */
-int address_resolve_later(const struct address *address);
+/* As the resolver takes it. */
+struct host_and_port address_target(const struct address *address);
 
 /* Returns a listener with no callback yet, which rides out a shortage of descriptors. Port 0 is
  * replaced by the one chosen. On failure it logs what to do about `flag`, and returns NULL. */

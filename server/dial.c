@@ -18,7 +18,7 @@ struct dial {
     struct event_base *base;
     struct event *event;
     int socket; /* the look-up's, the one that is connecting, or -1 */
-    struct endpoints endpoints;
+    struct resolved resolved;
     size_t tried;
     void (*done)(void *context, int socket);
     void *context;
@@ -55,13 +55,11 @@ static void on_connected(evutil_socket_t socket, short what, void *context);
 
 static void try_next(struct dial *dial)
 {
-    for (drop_socket(dial); dial->tried < dial->endpoints.count; drop_socket(dial)) {
-        const struct endpoint *endpoint = &dial->endpoints.items[dial->tried++];
-        dial->socket =
-            socket(endpoint->socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    for (drop_socket(dial); dial->tried < dial->resolved.count; drop_socket(dial)) {
+        const struct sockaddr *address = &dial->resolved.addresses[dial->tried++].any;
+        dial->socket = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
         if (dial->socket >= 0 &&
-            (!connect(dial->socket, (const struct sockaddr *)&endpoint->socket, endpoint->size) ||
-             errno == EINPROGRESS)) {
+            (!connect(dial->socket, address, resolved_size(address)) || errno == EINPROGRESS)) {
             await_socket(dial, EV_WRITE, on_connected, CONNECT_TIMEOUT_MS);
             return;
         }
@@ -94,8 +92,9 @@ static void on_resolved(evutil_socket_t socket, short what, void *context)
 {
     (void)what;
     struct dial *dial = context;
-    if (recv(socket, &dial->endpoints, sizeof(dial->endpoints), 0) != sizeof(dial->endpoints))
-        dial->endpoints.count = 0;
+    if (recv(socket, &dial->resolved, sizeof(dial->resolved), MSG_DONTWAIT) !=
+        sizeof(dial->resolved))
+        dial->resolved.count = 0;
     try_next(dial);
 }
 
@@ -105,8 +104,11 @@ struct dial *dial_start(struct event_base *base, const char *address,
     struct dial *dial = NEW(struct dial);
     *dial = (struct dial){.base = base, .socket = -1, .done = done, .context = context};
     struct address parsed;
-    if (address_parse(&parsed, address) && !address_resolve_numeric(&parsed, &dial->endpoints))
-        dial->socket = address_resolve_later(&parsed);
+    if (address_parse(&parsed, address)) {
+        struct host_and_port target = address_target(&parsed);
+        if (!resolve_number(&target, &dial->resolved))
+            dial->socket = resolve_name(&target);
+    }
     if (dial->socket >= 0)
         await_socket(dial, EV_READ, on_resolved, LOOKUP_TIMEOUT_MS);
     else

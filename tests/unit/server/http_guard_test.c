@@ -98,11 +98,11 @@ static size_t offer(int client, const void *data, size_t size)
 
 static int connect_with(const char *text)
 {
-    struct endpoints endpoints;
-    ck_assert(address_resolve_numeric(&address, &endpoints));
+    struct host_and_port target = address_target(&address);
+    struct resolved resolved;
+    ck_assert(resolve_number(&target, &resolved));
     int client = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert_int_eq(
-        connect(client, (struct sockaddr *)&endpoints.items[0].socket, endpoints.items[0].size), 0);
+    ck_assert_int_eq(connect(client, &resolved.addresses[0].any, sizeof(struct sockaddr_in)), 0);
     ck_assert_uint_eq(offer(client, text, strlen(text)), 0);
     turn(2);
     return client;

@@ -103,11 +103,11 @@ static void turn(void)
 
 static int connect_client(void)
 {
-    struct endpoints endpoints;
-    ck_assert(address_resolve_numeric(&address, &endpoints));
+    struct host_and_port target = address_target(&address);
+    struct resolved resolved;
+    ck_assert(resolve_number(&target, &resolved));
     int client = socket(AF_INET, SOCK_STREAM, 0);
-    ck_assert_int_eq(
-        connect(client, (struct sockaddr *)&endpoints.items[0].socket, endpoints.items[0].size), 0);
+    ck_assert_int_eq(connect(client, &resolved.addresses[0].any, sizeof(struct sockaddr_in)), 0);
     return client;
 }
 
