@@ -4,6 +4,7 @@
  * the links stand still and may be read freely. Whatever changes the node takes its lock. */
 #include "cluster/budget.h"
 #include "cluster/state.h"
+#include "sequencer/dedup.h"
 
 static void host_send(void *context, struct link *link, Wire__BrokerRequest *request)
 {
@@ -98,7 +99,7 @@ void hosts_init(struct node *node)
         .may_return = rights_to_return,
         .round_bytes = node->config.round_bytes,
         .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),
-        .table_limit_bytes = budget_bytes(memory, BUDGET_TABLE),
+        .table_limit_bytes = lesser(budget_bytes(memory, BUDGET_TABLE), DEDUP_MAX_BYTES),
         .reply_limit_bytes = budget_bytes(memory, BUDGET_ANSWERS) / 2,
         .unsent_bytes = host_unsent_bytes,
     };

@@ -20,7 +20,7 @@ static void apply_dedup_ids(struct dedup *dedup, const Journal__Change *change)
         const Journal__DedupId *id = change->dedup_ids[i];
         dedup_add(dedup, binary_slice(id->id), id->seq, id->time_ms);
     }
-    dedup->unsaved = NULL;
+    dedup->unsaved = dedup->end;
 }
 
 static void apply_transferred(struct producers *producers, const Journal__Change *change)
@@ -122,6 +122,7 @@ static bool apply(struct coordinator *self, const Journal__Change *change,
         apply_produced(self, change);
         return true;
     case JOURNAL__CHANGE__KIND__DEDUP_IDS:
+    case JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD:
         apply_dedup_ids(&self->producers.dedup, change);
         return true;
     case JOURNAL__CHANGE__KIND__TRANSFERRED:

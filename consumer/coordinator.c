@@ -242,8 +242,7 @@ static void write_journal(struct coordinator *self)
     /* Saving in the same batch keeps every dropped message below where a new owner reads from. */
     enqueue_save_if_due(self);
     journal_trim(&self->journal);
-    if (self->journal.changes.size && journal_wants_snapshot(&self->journal))
-        snapshot_write_state(self);
+    snapshot_step(self);
     journal_flush(&self->journal);
 }
 

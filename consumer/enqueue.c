@@ -165,24 +165,32 @@ void enqueue_run_transfer(struct coordinator *self, struct task *task)
         task_appended(self, task);
 }
 
-struct dedup_id *enqueue_write_dedup_ids(struct coordinator *self, struct dedup_id *id)
+bool enqueue_write_dedup_ids(struct coordinator *self, Journal__Change__Kind kind, uint64_t *place,
+                             uint64_t most_bytes)
 {
-    while (id && id->seq <= self->commit) {
-        Journal__DedupId rows[DEDUP_IDS_PER_CHANGE];
-        Journal__DedupId *pointers[DEDUP_IDS_PER_CHANGE];
+    Journal__DedupId rows[DEDUP_IDS_PER_CHANGE];
+    Journal__DedupId *pointers[DEDUP_IDS_PER_CHANGE];
+    Journal__Change change = CHANGE(DEDUP_IDS, .dedup_ids = pointers);
+    change.kind = kind;
+    for (uint64_t bytes = 0; bytes < most_bytes;) {
         size_t count = 0;
-        for (; id && id->seq <= self->commit && count < COUNT_OF(rows); id = id->hh.next) {
+        for (const struct dedup_id *id;
+             count < COUNT_OF(rows) && bytes < most_bytes &&
+             (id = dedup_next(&self->producers.dedup, place, self->commit));
+             count++) {
             Journal__DedupId *row = pointers[count] = &rows[count];
             journal__dedup_id__init(row);
-            row->id = (ProtobufCBinaryData){id->hh.keylen, id->bytes};
+            row->id = binary_of((struct slice){id->bytes, id->size});
             row->seq = id->seq;
             row->time_ms = id->time_ms;
-            count++;
+            bytes += journal__dedup_id__get_packed_size(row);
         }
-        journal_write(&self->journal, &(Journal__Change)CHANGE(DEDUP_IDS, .n_dedup_ids = count,
-                                                               .dedup_ids = pointers));
+        if (!count)
+            return true;
+        change.n_dedup_ids = count;
+        journal_write(&self->journal, &change);
     }
-    return id;
+    return false;
 }
 
 static void save_transfer(struct coordinator *self, struct produced_batch *batch)
@@ -227,7 +235,8 @@ void enqueue_save(struct coordinator *self)
     VECTOR_REMOVE(&producers->unsaved, 0, saved);
     if (!producers->unsaved.count)
         VECTOR_FREE(&producers->unsaved);
-    producers->dedup.unsaved = enqueue_write_dedup_ids(self, producers->dedup.unsaved);
+    enqueue_write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS, &producers->dedup.unsaved,
+                            UINT64_MAX);
     change_record(self, &(Journal__Change)CHANGE(PRODUCED, .seq = self->commit,
                                                  .time_ms = producers->last_time_ms,
                                                  .number = producers->last_keyed_seq));
@@ -253,9 +262,10 @@ static void expire_dedup_ids(struct coordinator *self)
     if (self->now.wall_ms >= window_ms)
         dedup_expire(dedup, self->now.wall_ms - window_ms);
     /* Even with none left, the step that adds the next id is followed by one for its commit. */
-    if (dedup->oldest)
+    const struct dedup_id *oldest = dedup_next(dedup, &(uint64_t){0}, UINT64_MAX);
+    if (oldest)
         state_wake(self, self->now.steady_ms + DEDUP_SWEEP_MS +
-                             (dedup->oldest->time_ms + window_ms - self->now.wall_ms));
+                             (oldest->time_ms + window_ms - self->now.wall_ms));
 }
 
 void enqueue_prepare(struct coordinator *self)

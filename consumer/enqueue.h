@@ -23,7 +23,9 @@ void enqueue_save_if_due(struct coordinator *self);
 /* Journals the producers' state up to the commit point. */
 void enqueue_save(struct coordinator *self);
 
-/* Journals the committed dedup ids from `id` on, and returns the first that is not committed. */
-struct dedup_id *enqueue_write_dedup_ids(struct coordinator *self, struct dedup_id *id);
+/* Journals about `most_bytes` of the committed dedup ids from `*place` on, and moves that past
+ * them. True if it ran out of them. */
+bool enqueue_write_dedup_ids(struct coordinator *self, Journal__Change__Kind kind, uint64_t *place,
+                             uint64_t most_bytes);
 
 #endif

@@ -208,24 +208,18 @@ static void read_group(struct coordinator *self, struct task *task,
 }
 
 /* The table needs no copy: an id leaves it only once it is of no use, and oldest first. */
-static const struct dedup_id *dedup_id_after(const struct dedup *dedup, Wire__ExportCursor cursor)
-{
-    const struct dedup_id *id = NULL;
-    if (cursor.dedup_id.len)
-        HASH_FIND(hh, dedup->oldest, cursor.dedup_id.data, cursor.dedup_id.len, id);
-    return id && id->seq == cursor.dedup_seq ? id->hh.next : dedup->oldest;
-}
-
 static void read_dedup_ids(struct coordinator *self, struct task *task,
                            const struct export_state *state, Wire__ExportCursor cursor)
 {
-    const struct dedup_id *first = dedup_id_after(&self->producers.dedup, cursor);
+    const struct dedup *dedup = &self->producers.dedup;
+    uint64_t first = dedup_place_after(dedup, binary_slice(cursor.dedup_id), cursor.dedup_seq);
     size_t count = 0;
     size_t size = 0;
-    for (const struct dedup_id *id = first;
-         id && id->seq <= state->tail && count < LIMIT_PART_ROWS && size < LIMIT_ANSWER_BYTES;
-         id = id->hh.next, count++)
-        size += id->hh.keylen;
+    const struct dedup_id *id;
+    for (uint64_t place = first; count < LIMIT_PART_ROWS && size < LIMIT_ANSWER_BYTES &&
+                                 (id = dedup_next(dedup, &place, state->tail));
+         count++)
+        size += id->size;
     if (!count) {
         answer_part(task, WIRE__PART__KIND_END, task_message(task, &wire__empty__descriptor),
                     cursor);
@@ -237,14 +231,13 @@ static void read_dedup_ids(struct coordinator *self, struct task *task,
     ids->seqs = task_allocate(task, count, sizeof(*ids->seqs));
     ids->times_ms = task_allocate(task, count, sizeof(*ids->times_ms));
     ids->ids.data = task_allocate(task, size, 1);
-    const struct dedup_id *id = first;
-    for (size_t i = 0; id && i < count; i++, id = id->hh.next) {
-        ids->sizes[i] = id->hh.keylen;
+    for (size_t i = 0; i < count && (id = dedup_next(dedup, &first, state->tail)); i++) {
+        ids->sizes[i] = id->size;
         ids->seqs[i] = cursor.dedup_seq = id->seq;
         ids->times_ms[i] = id->time_ms;
-        cursor.dedup_id.data = memcpy(ids->ids.data + ids->ids.len, id->bytes, id->hh.keylen);
-        cursor.dedup_id.len = id->hh.keylen;
-        ids->ids.len += id->hh.keylen;
+        cursor.dedup_id.data = memcpy(ids->ids.data + ids->ids.len, id->bytes, id->size);
+        cursor.dedup_id.len = id->size;
+        ids->ids.len += id->size;
     }
     answer_part(task, WIRE__PART__KIND_DEDUP_IDS, ids, cursor);
 }

@@ -192,8 +192,7 @@ static bool import_group(struct coordinator *self, struct task *task,
 
 static bool import_dedup_ids(struct coordinator *self, struct task *task, const Wire__DedupIds *ids)
 {
-    if (!enqueue_check_room(self, task,
-                            ids->n_sizes * dedup_cost((struct slice){0}) + ids->ids.len))
+    if (!enqueue_check_room(self, task, ids->n_sizes * dedup_most_overhead() + ids->ids.len))
         return false;
     /* Or a new owner would learn some of them again from the messages, and out of order. */
     enqueue_save(self);

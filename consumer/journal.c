@@ -18,6 +18,7 @@ static void append_entry(struct journal *journal, bool ends_batch)
 {
     Journal__Entry heading = JOURNAL__ENTRY__INIT;
     heading.snapshot = journal->snapshot;
+    heading.prelude = journal->prelude;
     heading.queue_version = journal->queue_version;
     struct buffer *entry = &journal->changes;
     pack_onto(entry, &heading);
@@ -75,11 +76,12 @@ bool journal_wants_snapshot(const struct journal *journal)
                        2 * journal->snapshot_cost);
 }
 
-void journal_begin_snapshot(struct journal *journal)
+void journal_begin_snapshot(struct journal *journal, uint64_t prelude, uint64_t prelude_cost)
 {
     journal_flush(journal);
     journal->snapshot = log_tail(journal->log) + 1;
-    journal->cost_since_snapshot = 0;
+    journal->prelude = prelude;
+    journal->cost_since_snapshot = prelude_cost;
 }
 
 void journal_end_snapshot(struct journal *journal)
@@ -90,11 +92,16 @@ void journal_end_snapshot(struct journal *journal)
     journal->cost_since_snapshot = 0;
 }
 
+uint64_t journal_start(const struct journal *journal)
+{
+    return journal->prelude ? journal->prelude : journal->snapshot;
+}
+
 void journal_trim(struct journal *journal)
 {
     if (!journal->snapshot_end || log_commit(journal->log) < journal->snapshot_end)
         return;
-    if (journal->snapshot > 1)
-        log_trim(journal->log, 1, journal->snapshot - 1);
+    if (journal_start(journal) > 1)
+        log_trim(journal->log, 1, journal_start(journal) - 1);
     journal->snapshot_end = 0;
 }

@@ -19,6 +19,7 @@ struct journal {
     struct buffer changes; /* of the next entry */
     uint64_t queue_version;
     uint64_t snapshot;     /* the first entry of the last one */
+    uint64_t prelude;      /* from where its dedup ids went ahead of it, or 0 */
     uint64_t snapshot_end; /* its last entry, until what came before it is trimmed */
     uint64_t snapshot_cost;
     uint64_t cost_since_snapshot;
@@ -39,9 +40,12 @@ void journal_flush(struct journal *journal);
 void journal_count(struct journal *journal, size_t entry_bytes);
 bool journal_wants_snapshot(const struct journal *journal);
 
-/* What is written between these two is a snapshot. */
-void journal_begin_snapshot(struct journal *journal);
+/* What is written between these two is a snapshot, with what went ahead of it from `prelude` on. */
+void journal_begin_snapshot(struct journal *journal, uint64_t prelude, uint64_t prelude_cost);
 void journal_end_snapshot(struct journal *journal);
+
+/* The entry at which loading starts. */
+uint64_t journal_start(const struct journal *journal);
 
 void journal_trim(struct journal *journal);
 

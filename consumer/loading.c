@@ -44,34 +44,44 @@ static bool fits_log(const struct coordinator *self, const Journal__Entry *entry
     return true;
 }
 
-/* Takes an entry's heading, and its changes if `replay` is set. */
+/* Before the snapshot, only the dedup ids that went ahead of it count. After it, any that went
+ * ahead are for a snapshot that never came. */
+static bool replay_changes(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
+{
+    for (size_t i = 0; i < entry->n_changes; i++) {
+        bool ahead = entry->changes[i]->kind == JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD;
+        if (ahead == (seq < self->journal.snapshot) && !change_replay(self, entry->changes[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool take_heading(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
+{
+    self->journal.snapshot = entry->snapshot;
+    self->journal.prelude = entry->prelude;
+    self->journal.queue_version = entry->queue_version;
+    return entry->snapshot >= 1 && entry->snapshot <= seq && entry->prelude <= entry->snapshot;
+}
+
+/* Takes an entry's changes if `replay` is set, and otherwise its heading. */
 static bool decode_entry(struct coordinator *self, uint64_t seq, struct slice bytes, bool replay)
 {
     Journal__Entry *entry = journal__entry__unpack(NULL, bytes.size, bytes.data);
-    if (entry && entry->format > JOURNAL_FORMAT) {
-        char why[100];
+    char why[100] = "";
+    if (entry && entry->format > JOURNAL_FORMAT)
         (void)snprintf(why, sizeof(why),
                        "has format %u and this shardq knows format %d; upgrade it", entry->format,
                        JOURNAL_FORMAT);
-        journal__entry__free_unpacked(entry, NULL);
-        return give_up(self, seq, why);
-    }
-    if (entry && !fits_log(self, entry)) {
-        journal__entry__free_unpacked(entry, NULL);
-        return give_up(self, seq,
+    else if (entry && !fits_log(self, entry))
+        (void)snprintf(why, sizeof(why),
                        "names messages that the partition's log does not have; restore the queue "
                        "from a backup");
-    }
-    bool understood = entry && entry->snapshot >= 1 && entry->snapshot <= seq;
-    for (size_t i = 0; replay && understood && i < entry->n_changes; i++)
-        understood = change_replay(self, entry->changes[i]);
-    if (understood) {
-        self->journal.snapshot = entry->snapshot;
-        self->journal.queue_version = entry->queue_version;
-    }
+    else if (!entry || !(replay ? replay_changes : take_heading)(self, seq, entry))
+        (void)snprintf(why, sizeof(why), "is not in a form that this version knows; upgrade it");
     if (entry)
         journal__entry__free_unpacked(entry, NULL);
-    return understood || give_up(self, seq, "is not in a form that this version knows; upgrade it");
+    return !*why || give_up(self, seq, why);
 }
 
 static bool find_snapshot(struct coordinator *self)
@@ -82,7 +92,7 @@ static bool find_snapshot(struct coordinator *self)
     if (last && !(read_entry(self, last, LOG_SINGLE, &entry) &&
                   decode_entry(self, last, entry.bytes, false)))
         return false;
-    self->loading.next = self->journal.snapshot;
+    self->loading.next = journal_start(&self->journal);
     self->loading.stage = LOADING_JOURNAL;
     return true;
 }
@@ -96,7 +106,7 @@ static bool replay_journal(struct coordinator *self)
             !decode_entry(self, loading->next, entry.bytes, true))
             return false;
         journal_count(journal, entry.bytes.size);
-        if (entry.ends_batch && !journal->snapshot_end) {
+        if (entry.ends_batch && loading->next >= journal->snapshot && !journal->snapshot_end) {
             journal->snapshot_end = loading->next;
             journal->snapshot_cost = journal->cost_since_snapshot;
             journal->cost_since_snapshot = 0;

@@ -3,10 +3,20 @@
 #include "consumer/enqueue.h"
 #include "consumer/redrive.h"
 
+enum {
+    ROUNDS_PER_PIECE = 4
+};
+
+static bool write_dedup_ids(struct coordinator *self, Journal__Change__Kind kind,
+                            uint64_t most_bytes)
+{
+    return enqueue_write_dedup_ids(self, kind, &self->prelude.place, most_bytes);
+}
+
 static void write_producers(struct coordinator *self)
 {
     struct producers *producers = &self->producers;
-    enqueue_write_dedup_ids(self, producers->dedup.oldest);
+    write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS, UINT64_MAX);
     VECTOR_EACH (source, &producers->sources)
         journal_write(&self->journal,
                       &(Journal__Change)CHANGE(TRANSFERRED, .partition = source->partition,
@@ -92,12 +102,12 @@ static void write_imported(struct journal *journal, struct imported imported)
         journal_write(journal, &change);
 }
 
-void snapshot_write_state(struct coordinator *self)
+static void write_state(struct coordinator *self)
 {
     struct journal *journal = &self->journal;
     const struct move *move = &self->move;
     enqueue_save(self);
-    journal_begin_snapshot(journal);
+    journal_begin_snapshot(journal, self->prelude.first, self->prelude.cost);
     journal_write(journal, &(Journal__Change)CHANGE(COUNTERS, .delivery = self->last_delivery,
                                                     .number = move->number));
     write_producers(self);
@@ -114,4 +124,37 @@ void snapshot_write_state(struct coordinator *self)
     exports_write_snapshot(self);
     write_imported(journal, self->imported);
     journal_end_snapshot(journal);
+    self->prelude = (struct prelude){0};
+}
+
+/* True if it has caught up with the committed ids. A piece outweighs all that was journalled since
+ * the one before, so that it does catch up. */
+static bool write_piece(struct coordinator *self, uint64_t piece_bytes)
+{
+    struct journal *journal = &self->journal;
+    struct prelude *prelude = &self->prelude;
+    journal_flush(journal);
+    uint64_t before = journal->cost_since_snapshot;
+    if (prelude->first)
+        piece_bytes += 2 * (before - prelude->journal_cost);
+    else
+        prelude->first = log_tail(journal->log) + 1;
+    bool caught_up = write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD, piece_bytes);
+    journal_flush(journal);
+    prelude->last = log_tail(journal->log);
+    prelude->journal_cost = journal->cost_since_snapshot;
+    prelude->cost += prelude->journal_cost - before;
+    return caught_up;
+}
+
+/* The dedup ids may be more than a step has time for, or than answers should wait behind. */
+void snapshot_step(struct coordinator *self)
+{
+    const struct journal *journal = &self->journal;
+    bool due = self->prelude.first ? log_commit(journal->log) >= self->prelude.last
+                                   : journal->changes.size && journal_wants_snapshot(journal);
+    uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
+    if (due &&
+        (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
+        write_state(self);
 }

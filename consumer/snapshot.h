@@ -5,6 +5,7 @@
 
 #include "consumer/state.h"
 
-void snapshot_write_state(struct coordinator *self);
+/* After the step's changes: writes a snapshot, or the next piece of one, if that is due. */
+void snapshot_step(struct coordinator *self);
 
 #endif

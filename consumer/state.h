@@ -37,6 +37,15 @@ struct imported {
     bool whole;
 };
 
+/* The dedup ids that go ahead of the next snapshot. */
+struct prelude {
+    uint64_t first; /* its first entry, or 0 if none is under way */
+    uint64_t last;  /* of the last piece */
+    uint64_t place; /* in the table */
+    uint64_t cost;
+    uint64_t journal_cost; /* since the last snapshot, after the last piece */
+};
+
 struct trimming {
     bool wanted;
     uint64_t due_ms;
@@ -71,6 +80,7 @@ struct coordinator {
     bool knows_groups; /* also those that the journal has never heard of */
 
     struct journal journal;
+    struct prelude prelude;
     struct producers producers;
     uint64_t produced;         /* the journal has the producers' state up to here */
     uint64_t save_by_ms;       /* when it is to have the rest; 0 if it has all */

@@ -1,26 +1,41 @@
-/* A partition's dedup ids, oldest first. An id leaves only when its window has passed. */
+/* A partition's dedup ids, oldest first. An id leaves only when its window has passed.
+ *
+ * There may be many millions, so they lie packed in a line of chunks, and the index over them grows
+ * without visiting them. A place in the line counts 8-byte units from its start, and is never
+ * reused: one that has expired stands for the oldest id. */
 #ifndef SHARDQ_SEQUENCER_DEDUP_H
 #define SHARDQ_SEQUENCER_DEDUP_H
 
 #include "base/bytes.h"
+#include "base/vector.h"
 
-#include <uthash.h>
+#define DEDUP_MAX_BYTES ((uint64_t)32 << 30) /* the index keeps 32 bits of a place */
 
 struct dedup_id {
-    UT_hash_handle hh; /* hh.next is the next newer */
     uint64_t seq;
     uint64_t time_ms;
+    uint16_t size;
+    bool replaced;
     uint8_t bytes[];
 };
 
 struct dedup {
-    struct dedup_id *oldest;
-    struct dedup_id *unsaved;   /* the oldest that the journal does not have */
+    uint64_t first, end; /* places */
+    uint64_t unsaved;    /* the journal has the ids before this place */
+    uint64_t newest_ms;
+    VECTOR(uint64_t *) chunks;
+    uint64_t first_chunk; /* the number of chunks.items[0], which may have been freed */
+
+    struct dedup_slot *slots;
+    size_t slot_count; /* a power of two, or 0 */
+    size_t count;
+    size_t charged_bytes;
     _Atomic size_t *used_bytes; /* the budget that it counts towards */
 };
 
-/* What remembering an id adds to `used_bytes`. */
+/* What remembering an id adds to `used_bytes`, and the most that it adds beyond the id's size. */
 size_t dedup_cost(struct slice id);
+size_t dedup_most_overhead(void);
 
 /* The seq_id of the message with this id, or 0. */
 uint64_t dedup_find(const struct dedup *dedup, struct slice id);
@@ -30,5 +45,10 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 /* Forgets the ids of messages enqueued at or before `time_ms`. */
 void dedup_expire(struct dedup *dedup, uint64_t time_ms);
+
+/* The first id from `*place` on, which it moves past it. NULL if none is left up to `last_seq`. */
+const struct dedup_id *dedup_next(const struct dedup *dedup, uint64_t *place, uint64_t last_seq);
+/* The place after this use of the id, or 0 if it is not remembered. */
+uint64_t dedup_place_after(const struct dedup *dedup, struct slice id, uint64_t seq);
 
 #endif

@@ -26,7 +26,7 @@ target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
 
 target_link_libraries(sqs_actions_test shardq_fuzzing)
 
-foreach(name reading ring_change takeover)
+foreach(name dedup reading ring_change takeover)
   target_link_libraries(sequencer_${name}_test shardq_broker)
 endforeach()
 

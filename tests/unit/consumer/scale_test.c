@@ -133,8 +133,60 @@ START_TEST(a_group_that_indexes_all_it_may_leaves_a_share_for_another)
     rig_destroy(rig);
 }
 
+static const Wire__Enqueued *enqueue_ids(struct rig *rig, int first, int count)
+{
+    struct buffer words = {0};
+    for (int i = first; i < first + count; i++) {
+        char word[40];
+        buffer_append(&words, word, (size_t)snprintf(word, sizeof(word), "x#id-%d ", i));
+    }
+    words.data[words.size - 1] = 0;
+    const Wire__Enqueued *enqueued = rig_enqueue(rig, (const char *)words.data);
+    buffer_free(&words);
+    return enqueued;
+}
+
+/* The journal commits once for each step, and the owner changes after `_i` steps of a snapshot. */
+START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
+{
+    const int ids = 3000;
+    struct rig *rig = rig_create("q", SETTINGS(.dedup_window_ms = 60000));
+    struct log *journal = &rig->ledger.journal;
+    for (int first = 0; first < ids; first += 100) {
+        enqueue_ids(rig, first, 100);
+        rig_dequeue(rig, 100);
+    }
+    Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
+    uint64_t saved_by = journal->commit;
+    for (int pieces = 0; pieces < _i * _i && !ranges_has(&journal->trimmed, saved_by);) {
+        size_t before = journal->entries.count;
+        if (pieces)
+            rig_step(rig);
+        else
+            rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
+        size_t bytes = 0;
+        for (size_t i = before; i < journal->entries.count; i++)
+            bytes += journal->entries.items[i].bytes.size;
+        ck_assert_uint_lt(bytes, 10 * (size_t)ids);
+        pieces += pieces || bytes > rig->host.round_bytes;
+        log_commit_all(journal);
+    }
+    for (int takeovers = 0; takeovers < 2; takeovers++) {
+        rig_take_over(rig);
+        const Wire__Enqueued *again = enqueue_ids(rig, 0, ids);
+        ck_assert_uint_eq(again->n_duplicate_seqs, ids);
+        for (int i = 0; i < ids; i++)
+            ck_assert_uint_eq(again->duplicate_seqs[i], i + 1);
+        rig_open_session(rig);
+    }
+    ck_assert(_i == 0 || ranges_has(&journal->trimmed, saved_by));
+    rig_destroy(rig);
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_loop_test(tests, many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any, 0,
+                        12);
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, a_trim_pass_does_not_rebuild_what_is_done, 0, 2);
     tcase_add_loop_test(tests, set_arithmetic_agrees_with_one_member_at_a_time, 0, 20);
