@@ -75,7 +75,7 @@ void coordinator_figures(const struct coordinator *self, uint32_t group_id, stru
         return;
     figures->depth = state_depth(self, group);
     figures->leased = group->leases.count;
-    if (group->oldest_seq && group->oldest_time_ms < now.wall_ms)
+    if (figures->depth && group->oldest_seq && group->oldest_time_ms < now.wall_ms)
         figures->oldest_age_ms = now.wall_ms - group->oldest_time_ms;
     figures->blocked_keys = figures->stuck_keys = count_stuck(self, group);
     if (!self->settings->unordered && figures->depth > figures->leased)

@@ -226,6 +226,22 @@ START_TEST(expiry_counts_messages_and_lets_a_lease_run)
     rig_destroy(rig);
 }
 
+START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.max_deliveries = 1, TO_DEAD));
+    struct rig *dead = add_dead_letter_queue(rig);
+    rig_enqueue(rig, "a");
+    rig_pass(rig, 2000);
+    rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
+    coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__OK);
+    Wire__GroupFigures figures = WIRE__GROUP_FIGURES__INIT;
+    coordinator_figures(rig->coordinator, rig->groups[0].id, rig->now, &figures);
+    ck_assert_uint_eq(figures.depth, 0);
+    ck_assert_uint_eq(figures.oldest_age_ms, 0);
+    rig_destroy(rig);
+    rig_destroy(dead);
+}
+
 START_TEST(a_dead_letter_moves_once_though_both_owners_change)
 {
     struct rig *rig = rig_create("q", SETTINGS(.max_deliveries = 1, TO_DEAD));
@@ -376,6 +392,7 @@ START_TEST(a_redrive_is_fresh_and_only_for_the_group_that_failed)
 
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, a_group_has_no_oldest_message_once_its_last_has_left);
     tcase_set_timeout(tests, 120);
     tcase_add_test(tests, a_receipt_cannot_touch_a_later_delivery);
     tcase_add_test(tests, a_lease_restarts_at_full_length_on_takeover);
