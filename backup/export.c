@@ -5,7 +5,7 @@
 #include "backup/archive.h"
 #include "backup/fanout.h"
 #include "backup/job.h"
-#include "backup/keeper.h"
+#include "backup/keepalive.h"
 #include "base/timing.h"
 #include "proto/part.h"
 
@@ -28,7 +28,7 @@ struct exported_queue {
 struct exporter {
     struct backup_job *job;
     struct archive_writer writer;
-    struct keeper keeper;
+    struct keepalive keepalive;
     Wire__Export asked;
     VECTOR(struct queue_name) names;
     struct exported_queue *queues; /* one for each name */
@@ -192,9 +192,9 @@ static shardq_status finish_end(void *context, size_t index, const struct client
 static void let_go(struct exporter *self, size_t end)
 {
     self->asked.step = WIRE__EXPORT__STEP__END;
-    fanout_run((struct fanout){self->job->client, self, self->keeper.finished, end, start_step,
+    fanout_run((struct fanout){self->job->client, self, self->keepalive.finished, end, start_step,
                                finish_end});
-    self->keeper.finished = end;
+    self->keepalive.finished = end;
 }
 
 /* ---- The file */
@@ -314,17 +314,17 @@ static shardq_status write_all(struct exporter *self)
 
 static shardq_status run_kept(struct exporter *self)
 {
-    struct keeper *keeper = &self->keeper;
-    keeper->export_id = self->asked.id;
-    keeper->patience_ms = self->asked.patience_ms;
-    keeper->names = self->names.items;
-    keeper->count = self->names.count;
-    int error = keeper_start(keeper);
+    struct keepalive *keepalive = &self->keepalive;
+    keepalive->export_id = self->asked.id;
+    keepalive->patience_ms = self->asked.patience_ms;
+    keepalive->names = self->names.items;
+    keepalive->count = self->names.count;
+    int error = keepalive_start(keepalive);
     if (error)
         return backup_fail(self->job, SHARDQ_UNAVAILABLE, "cannot start a thread: %s",
                            strerror(error));
     shardq_status status = write_all(self);
-    keeper_stop(keeper);
+    keepalive_stop(keepalive);
     if (status != SHARDQ_OK) {
         shardq_interrupt(self->job->client); /* which shortens its timeout */
         let_go(self, self->names.count);
@@ -332,10 +332,12 @@ static shardq_status run_kept(struct exporter *self)
     return status;
 }
 
-shardq_status backup_export(struct backup_job *job, shardq_client *keeper)
+shardq_status backup_export(struct backup_job *job, shardq_client *keepalive)
 {
-    struct exporter self = {
-        .job = job, .writer.file = job->file, .keeper.client = keeper, .asked = WIRE__EXPORT__INIT};
+    struct exporter self = {.job = job,
+                            .writer.file = job->file,
+                            .keepalive.client = keepalive,
+                            .asked = WIRE__EXPORT__INIT};
     if (getentropy(&self.asked.id, sizeof(self.asked.id)) != 0)
         return backup_fail(job, SHARDQ_UNAVAILABLE, "no random numbers: %s", strerror(errno));
     self.asked.id |= 1;

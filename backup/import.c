@@ -6,7 +6,7 @@
 #include "backup/archive.h"
 #include "backup/fanout.h"
 #include "backup/job.h"
-#include "backup/keeper.h"
+#include "backup/keepalive.h"
 #include "proto/part.h"
 
 struct imported_queue {

@@ -36,9 +36,9 @@ __attribute__((format(printf, 2, 3))) void backup_warn(const struct backup_job *
 /* Shows the progress. SHARDQ_INTERRUPTED if the job is to stop. */
 shardq_status backup_go_on(const struct backup_job *job);
 
-/* Writes a whole backup, or fails and has written no end mark. `keeper` is a second client, with
+/* Writes a whole backup, or fails and has written no end mark. `keepalive` is a second client, with
  * which a thread keeps the export alive however slowly the file is written. */
-shardq_status backup_export(struct backup_job *job, shardq_client *keeper);
+shardq_status backup_export(struct backup_job *job, shardq_client *keepalive);
 
 /* Reads the file to its end and checks it, without a server. */
 shardq_status backup_check(struct backup_job *job);

@@ -122,8 +122,8 @@ static void output_close(struct output *output)
 static enum exit_status export_to(const struct invocation *call, struct output *output,
                                   const char *file_name)
 {
-    shardq_client *keeper = connection_open(call);
-    if (!keeper)
+    shardq_client *keepalive = connection_open(call);
+    if (!keepalive)
         return EXIT_USAGE;
     struct display display = {.verb = "exporting"};
     struct backup_job job = job_for(call, &display);
@@ -131,8 +131,8 @@ static enum exit_status export_to(const struct invocation *call, struct output *
     job.file_name = file_name;
     job.names = call->arguments;
     job.name_count = call->argument_count;
-    shardq_status status = backup_export(&job, keeper);
-    shardq_close(keeper);
+    shardq_status status = backup_export(&job, keepalive);
+    shardq_close(keepalive);
     fclose(job.file);
     if (status == SHARDQ_OK && !output_keep(output))
         status = backup_fail(&job, SHARDQ_UNAVAILABLE, "cannot write to %s: %s", file_name,

@@ -10,7 +10,6 @@
 #include "base/invariant.h"
 #include "cluster/state.h"
 
-#include <openssl/rand.h>
 #include <stdio.h>
 
 enum {
@@ -78,7 +77,7 @@ static void challenge(struct node *node, struct request *request, const Wire__He
     snprintf(claim->peer_id, sizeof(claim->peer_id), "%s", hello->peer_id);
     if (hello->nonce.len == NONCE_BYTES)
         memcpy(claim->nonces.caller, hello->nonce.data, NONCE_BYTES);
-    INVARIANT(RAND_bytes(claim->nonces.callee, NONCE_BYTES) == 1);
+    node->io.random(claim->nonces.callee, NONCE_BYTES);
     Wire__Challenge result = WIRE__CHALLENGE__INIT;
     result.nonce = (ProtobufCBinaryData){NONCE_BYTES, claim->nonces.callee};
     result.node_id = node->self->link.id;
@@ -219,7 +218,7 @@ void greeting_call(struct node *node, struct peer *peer)
     peer->key = node->keys ? node->keys->member : NULL;
     peer->challenged = false;
     if (peer->key) {
-        INVARIANT(RAND_bytes(peer->nonces.caller, NONCE_BYTES) == 1);
+        node->io.random(peer->nonces.caller, NONCE_BYTES);
         hello.nonce = (ProtobufCBinaryData){NONCE_BYTES, peer->nonces.caller};
     }
     send_hello(node, peer->connection, hello);

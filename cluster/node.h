@@ -67,6 +67,8 @@ struct node_io {
     /* The data folder is this cluster's from now on: store that durably before returning. */
     void (*bind)(void *context, uint64_t cluster_id);
     void (*log)(void *context, enum node_log_level level, const char *text);
+    /* Bytes that nobody can predict. Only a node with keys asks for them. */
+    void (*random)(void *bytes, size_t size);
     /* Calls `work` for each index below `count`, on any threads, and returns when all have. Those
      * threads may make the calls above, one at a time. May be NULL. */
     void (*spread)(void *context, void (*work)(void *argument, size_t index), void *argument,

@@ -5,6 +5,7 @@
  *   queries.c     requests to the metadata store that are under way
  *   join.c        registering at the start
  *   greeting.c    how a connection opens, and who is on it
+ *   keys.c        the access keys that it holds
  *   rights.c      what an access key may ask for
  *   peers.c       connections to other nodes, and who is up
  *   report.c      what a heartbeat says

@@ -187,6 +187,7 @@ static void create_node(struct server *server)
         .bind = io_bind,
         .log = io_log,
         .unsent_bytes = io_unsent_bytes,
+        .random = system_fill_random,
         .spread = io_spread,
     };
     server->node = node_create(&node, &io, system_now());

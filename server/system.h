@@ -19,12 +19,18 @@ static inline struct timeval timeval_of_ms(uint64_t ms)
     return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 }
 
+/* Up to 256 bytes. */
+static inline void system_fill_random(void *bytes, size_t size)
+{
+    INVARIANT(getrandom(bytes, size, 0) == (ssize_t)size);
+}
+
 /* Never 0. */
 static inline uint64_t system_random(void)
 {
     uint64_t value = 0;
     while (!value)
-        INVARIANT(getrandom(&value, sizeof(value), 0) == sizeof(value));
+        system_fill_random(&value, sizeof(value));
     return value;
 }
 

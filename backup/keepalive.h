@@ -1,7 +1,7 @@
 /* A thread that tells the owners that an export's client lives. The export itself reads one
  * partition at a time, and may wait on its file for any length of time. */
-#ifndef SHARDQ_BACKUP_KEEPER_H
-#define SHARDQ_BACKUP_KEEPER_H
+#ifndef SHARDQ_BACKUP_KEEPALIVE_H
+#define SHARDQ_BACKUP_KEEPALIVE_H
 
 #include "client/shardq.h"
 #include "proto/limits.h"
@@ -14,7 +14,7 @@ struct queue_name {
     char text[LIMIT_NAME_BYTES + 1];
 };
 
-struct keeper {
+struct keepalive {
     shardq_client *client; /* the thread's alone */
     uint64_t export_id;
     uint32_t patience_ms;
@@ -27,7 +27,7 @@ struct keeper {
 };
 
 /* Fill in the first part of the struct. Gives 0, or an errno. */
-int keeper_start(struct keeper *keeper);
-void keeper_stop(struct keeper *keeper);
+int keepalive_start(struct keepalive *keepalive);
+void keepalive_stop(struct keepalive *keepalive);
 
 #endif
