@@ -68,7 +68,7 @@ class Terminal:
         if "until Ctrl-C" in comment:
             assert lines, f"{command}: its comment must say what it prints"
             printed = process.output_path.read_text
-            wait_for(lambda: printed().replace("\n", "") == "".join(lines), printed)
+            wait_for(lambda: printed().splitlines() == lines, printed)
             interrupt(process)
         else:
             assert lines in (None, process.finish()), command

@@ -8,29 +8,28 @@ from harness.commands import flags
 from harness.sqs import post
 
 PROGRAM = BINARY.parent / "bench" / "bench_sqs"
-# A run whose dedup ids would not all fit in the default table gets a shorter window.
-IDS_THAT_FIT = 800_000
-SHORT_WINDOW = "10s"
+# The table of dedup ids has 3/16 of --max-memory, and an id as long as a UUID takes 80 bytes.
+MEMORY_PER_ID = 80 * 16 // 3 + 1
+DEFAULT_MEMORY = 512 << 20
 
 
-def load(cluster, queue, dedup_window="5m", **settings):
+def load(cluster, queue, **settings):
     """Spreads the load over all nodes, and returns what the program reports."""
     created = {"QueueName": queue, "Attributes": {"FifoQueue": "true"}}
     url = post(cluster.nodes[0], "CreateQueue", created)["QueueUrl"]
-    cluster.run("queue", "update", queue, "--dedup-window", dedup_window)
     addresses = [node.http for node in cluster.nodes]
     (line,) = cluster.lab.spawn(PROGRAM, *flags(settings), url, *addresses).finish(timeout=3600)
     report, state = json.loads(line), cluster.json("queue", "show", queue)
     assert (state["depth"], state["partitions"][0]["tail"]) == (0, report["messages"]), state
-    return report
+    return report | {"takeovers": state["partitions"][0]["term"] - 1}
 
 
 def fifo_rate(lab, options):
     """--count (default 600,000) messages sent, received and deleted through the SQS API"""
     count = options.count or 600_000
-    window = SHORT_WINDOW if count > IDS_THAT_FIT else "5m"
-    print(f"dedup window: {window}")
-    cluster = Cluster(lab).form(options.nodes)
+    memory = max(DEFAULT_MEMORY, count * MEMORY_PER_ID)
+    print(f"--max-memory: {memory >> 20} MiB")
+    cluster = Cluster(lab, max_memory=memory).form(options.nodes)
 
     def cpu_seconds():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -38,10 +37,11 @@ def fifo_rate(lab, options):
 
     for number in range(options.rounds):
         before = cpu_seconds()
-        report = load(cluster, f"load{number}.fifo", window, count=count)
+        report = load(cluster, f"load{number}.fifo", count=count)
         nodes, tool = (after - start for start, after in zip(before, cpu_seconds(), strict=True))
         print(
             f"{report['messages'] / report['seconds']:,.0f} messages/s, in order, over "
-            f"{report['seconds']:.1f} s; CPU: nodes {nodes:.1f} s, load program {tool:.1f} s"
+            f"{report['seconds']:.1f} s, with {report['takeovers']} takeovers; "
+            f"CPU: nodes {nodes:.1f} s, load program {tool:.1f} s"
         )
         cluster.run("queue", "delete", f"load{number}.fifo", "--yes")
