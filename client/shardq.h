@@ -218,7 +218,8 @@ shardq_status shardq_dequeue(shardq_client *client, const char *queue, const sha
 /* Leases messages. They come back unless they are acked in time. */
 shardq_status shardq_receive(shardq_client *client, const char *queue, const shardq_take *take,
                              shardq_messages *messages);
-/* The oldest messages that the group is not done with, partition by partition. Does not wait. */
+/* The oldest messages that the group is not done with, partition by partition. Does not wait. Up to
+ * 8,192 messages and 2 MiB of a partition are seen at one moment; more are read page by page. */
 shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq_take *take,
                           shardq_messages *messages);
 

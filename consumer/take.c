@@ -266,6 +266,7 @@ static void begin_peek(struct coordinator *self, struct task *task, const struct
 {
     const Wire__Peek *peek = task->request->peek;
     uint64_t first = lesser(peek->after_seq, self->commit) + 1;
+    task->searched = self->commit;
     task->reply = reply_create(
         group->id, seqs_missing(&group->done, first, self->commit, count_allowed(peek->max_count)),
         0);
@@ -291,6 +292,7 @@ void take_run_peek(struct coordinator *self, struct task *task)
     }
     uint64_t next = ranges_gap(&group->done, reply->passed + 1).first;
     reply_count_deliveries(reply, group);
-    task_set_messages(task)->more = reply->passed && next <= self->commit;
+    /* Not what came during its reads: a client would add a page from another moment. */
+    task_set_messages(task)->more = reply->passed && next <= task->searched;
     task_looked(self, task);
 }

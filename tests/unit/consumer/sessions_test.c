@@ -167,6 +167,24 @@ START_TEST(a_wait_that_was_cut_short_or_abandoned_takes_nothing)
     rig_destroy(rig);
 }
 
+START_TEST(a_peek_that_waited_for_its_reads_does_not_invite_a_second_page)
+{
+    struct rig *rig = plain_rig();
+    rig_enqueue(rig, "a b");
+    rig_pass(rig, 1000);
+    rig->ledger.messages.cold = true;
+    Wire__Peek peek = WIRE(peek, .max_count = 9);
+    struct exchange *waiting = rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
+    rig_send(rig, rig_enqueue_request(rig, "c"));
+    log_commit_all(&rig->ledger.messages);
+    rig_settle(rig);
+    ck_assert_str_eq(rig_text(rig, waiting->response->messages), "a b");
+    ck_assert(!waiting->response->messages->more);
+    peek.max_count = 2;
+    ck_assert(rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek))->messages->more);
+    rig_destroy(rig);
+}
+
 START_TEST(chained_takes_get_messages_in_the_order_of_their_numbers)
 {
     struct rig *rig = plain_rig();
@@ -334,6 +352,7 @@ START_TEST(a_journal_that_names_messages_outside_the_log_stops_the_partition)
 
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, a_peek_that_waited_for_its_reads_does_not_invite_a_second_page);
     tcase_add_test(tests, nothing_is_answered_or_shown_before_it_is_committed);
     tcase_add_test(tests, an_empty_answer_waits_for_the_journal_it_saw_and_for_a_fence);
     tcase_add_test(tests, a_repeated_enqueue_gets_its_first_answer_from_any_owner);
