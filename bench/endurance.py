@@ -76,6 +76,12 @@ def plain_read_rate(node: Any) -> float:
     return total / MIB / (time.monotonic() - started)
 
 
+def read_from_disk(nodes: list[Any]) -> float:
+    """The MiB that these processes have had the disk read."""
+    texts = (Path(f"/proc/{node.pid}/io").read_text() for node in nodes)
+    return sum(int(text.partition("read_bytes:")[2].split()[0]) for text in texts) / MIB
+
+
 def restart_cold(nodes: list[Any]) -> float:
     """Returns the disk's own rate, measured while they were down."""
     for node in nodes:
@@ -105,6 +111,7 @@ def backlog(lab: Lab, options: Namespace) -> Table:
         with sampling_heap(nodes) as filling:
             fill_seconds = sum(map(queue.enqueue, steps))
         disk_rate = restart_cold(nodes)
+        read_before = read_from_disk(nodes)
         with sampling_heap(nodes) as draining:
             drain_seconds = sum(map(queue.dequeue, steps))
         rows.append(
@@ -113,6 +120,7 @@ def backlog(lab: Lab, options: Namespace) -> Table:
                 "fill MiB/s": pages / fill_seconds,
                 "most heap filling, MiB": max(filling),
                 "cold drain MiB/s": pages / drain_seconds,
+                "all nodes' reads, MiB/s": (read_from_disk(nodes) - read_before) / drain_seconds,
                 "plain cold read MiB/s": disk_rate,
                 "most heap draining, MiB": max(draining),
             }
