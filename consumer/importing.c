@@ -192,7 +192,10 @@ static bool import_group(struct coordinator *self, struct task *task,
 
 static bool import_dedup_ids(struct coordinator *self, struct task *task, const Wire__DedupIds *ids)
 {
-    if (!enqueue_check_room(self, task, ids->n_sizes * dedup_most_overhead() + ids->ids.len))
+    size_t cost = 0;
+    for (size_t i = 0; i < ids->n_sizes; i++)
+        cost += dedup_cost((struct slice){.size = ids->sizes[i]});
+    if (!enqueue_check_room(self, task, cost))
         return false;
     /* Or a new owner would learn some of them again from the messages, and out of order. */
     enqueue_save(self);

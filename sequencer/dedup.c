@@ -12,7 +12,7 @@ enum {
     UNIT_BYTES = 8,
     CHUNK_UNITS = 128,
     HEADER_BYTES = offsetof(struct dedup_id, bytes),
-    OVERHEAD_BYTES = 24, /* a share of the slots, and of the chunks' unused ends */
+    OVERHEAD_BYTES = 24, /* a share of the slots */
     FEWEST_SLOTS = 8,
 };
 
@@ -27,14 +27,11 @@ static size_t units_of(size_t id_size)
     return (HEADER_BYTES + id_size + UNIT_BYTES - 1) / UNIT_BYTES;
 }
 
+/* Its share of a chunk that is full of its like, which for a long id is far more than its size. */
 size_t dedup_cost(struct slice id)
 {
-    return units_of(id.size) * UNIT_BYTES + OVERHEAD_BYTES;
-}
-
-size_t dedup_most_overhead(void)
-{
-    return HEADER_BYTES + UNIT_BYTES - 1 + OVERHEAD_BYTES;
+    size_t in_a_chunk = CHUNK_UNITS / units_of(lesser(id.size, LIMIT_KEY_BYTES));
+    return (size_t)CHUNK_UNITS * UNIT_BYTES / in_a_chunk + OVERHEAD_BYTES;
 }
 
 /* ---- The line. No id spans chunks, so a chunk may end in zeros. */

@@ -9,7 +9,8 @@
 #include "base/bytes.h"
 #include "base/vector.h"
 
-#define DEDUP_MAX_BYTES ((uint64_t)32 << 30) /* the index keeps 32 bits of a place */
+/* The index keeps 32 bits of a place, and a chunk may be half empty. */
+#define DEDUP_MAX_BYTES ((uint64_t)16 << 30)
 
 struct dedup_id {
     uint64_t seq;
@@ -33,9 +34,8 @@ struct dedup {
     _Atomic size_t *used_bytes; /* the budget that it counts towards */
 };
 
-/* What remembering an id adds to `used_bytes`, and the most that it adds beyond the id's size. */
+/* What remembering an id adds to `used_bytes`. */
 size_t dedup_cost(struct slice id);
-size_t dedup_most_overhead(void);
 
 /* The seq_id of the message with this id, or 0. */
 uint64_t dedup_find(const struct dedup *dedup, struct slice id);

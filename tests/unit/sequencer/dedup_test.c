@@ -72,7 +72,23 @@ START_TEST(it_holds_each_id_s_last_use_in_order_until_that_expires)
     ck_assert_uint_eq(used_bytes, 0);
 }
 
+START_TEST(ids_of_any_size_are_charged_for_the_room_that_they_take)
+{
+    for (size_t size = 2; size <= LIMIT_KEY_BYTES; size++) {
+        _Atomic size_t used_bytes = 0;
+        struct dedup dedup = {.used_bytes = &used_bytes};
+        uint8_t bytes[LIMIT_KEY_BYTES] = {0};
+        for (uint64_t seq = 1; seq <= 100; seq++) {
+            store_le(bytes, 2, seq);
+            dedup_add(&dedup, (struct slice){bytes, size}, seq, seq);
+        }
+        ck_assert_uint_ge(used_bytes, 8 * (dedup.end - dedup.first));
+        dedup_expire(&dedup, UINT64_MAX);
+    }
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, ids_of_any_size_are_charged_for_the_room_that_they_take);
     tcase_add_loop_test(tests, it_holds_each_id_s_last_use_in_order_until_that_expires, 0, 3);
 }
