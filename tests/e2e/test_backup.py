@@ -180,7 +180,7 @@ def test_an_export_under_load_imports_to_the_same_messages_and_pointers(lab, nod
             taken[group] += source.run("dequeue", queue, *options, status=None).lines
 
         def counts(backlog=backlog, taken=taken):
-            return len(backlog.bodies), len(taken["default"]), len(taken["slow"])
+            return backlog.acknowledged, len(taken["default"]), len(taken["slow"])
 
         def produce(backlog=backlog, source=source):
             backlog.extend(source, 100)

@@ -11,6 +11,7 @@ class Backlog:
         self.queue = queue
         self.size = size
         self.bodies = []
+        self.acknowledged = 0
         self.extend(target, count)
 
     @property
@@ -27,6 +28,7 @@ class Backlog:
         self.bodies += bodies
         done = target.run("enqueue", self.queue, stdin="\n".join(bodies), timeout=self.patience)
         assert done.lines == [str(seq) for seq in seqs]
+        self.acknowledged = len(self.bodies)
 
     def drain(self, target):
         """Dequeues everything, which must be exactly what went in."""
