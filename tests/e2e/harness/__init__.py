@@ -9,6 +9,7 @@ node.kill(); node.wipe(); node.start()             # also stop, restart, freeze,
 cluster = Cluster(lab, etcd_members=3, replace_after="2s").form(5)
 cluster.owner("q").freeze()
 cluster.add(zone="b"); cluster.wait_healthy()
+cluster.add(program=other_build)                   # also for Cluster, standalone, run and spawn
 wait_for(lambda: cluster.json("status")["epoch"] > 1, "a new epoch")
 """
 

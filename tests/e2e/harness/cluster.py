@@ -1,6 +1,6 @@
 """Nodes named n1, n2, ... on one etcd. Commands run on a cluster are given every node's address."""
 
-from harness.commands import Client
+from harness.commands import BINARY, Client
 from harness.etcd import Etcd
 from harness.node import Node
 from harness.process import LOOPBACK
@@ -8,12 +8,25 @@ from harness.waiting import PATIENCE_S, wait_for
 
 
 class Cluster(Client):
-    """`settings` are flags for every node. `host` is where its commands run."""
+    """`settings` are flags for every node. `host` is where its commands run.
 
-    def __init__(self, lab, etcd_members=1, etcd=None, host=LOOPBACK, security=None, **settings):
+    `program` runs its commands, and each node that is not given another.
+    """
+
+    def __init__(
+        self,
+        lab,
+        etcd_members=1,
+        etcd=None,
+        host=LOOPBACK,
+        security=None,
+        program=BINARY,
+        **settings,
+    ):
         self.lab = lab
         self.host = host
         self.security = security
+        self.program = program
         self.etcd = etcd or Etcd(lab, [LOOPBACK] * etcd_members, security).start()
         self.settings = {"security": security} | self.etcd.client_settings | settings
         self.nodes = []
@@ -30,7 +43,7 @@ class Cluster(Client):
     def define(self, **settings):
         """A further node, not yet started."""
         name = self.lab.name("n")
-        common = {"etcd": self.etcd.urls, "node_id": name} | self.settings
+        common = {"etcd": self.etcd.urls, "node_id": name, "program": self.program} | self.settings
         self.nodes.append(Node(self.lab, name, **(common | settings)))
         return self.nodes[-1]
 

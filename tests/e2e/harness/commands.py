@@ -42,11 +42,20 @@ def flags(settings):
     return words
 
 
-def shardq(*arguments, stdin=b"", status=0, env=None, cwd=None, host=LOOPBACK, timeout=PATIENCE_S):
+def shardq(
+    *arguments,
+    stdin=b"",
+    status=0,
+    env=None,
+    cwd=None,
+    host=LOOPBACK,
+    timeout=PATIENCE_S,
+    program=BINARY,
+):
     """Runs a command to its end. It must exit with `status`, unless that is None."""
     words = [word if isinstance(word, bytes) else str(word) for word in arguments]
     done = subprocess.run(
-        [*host.enter, BINARY, *words],
+        [*host.enter, program, *words],
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         capture_output=True,
         env=environment(env),
@@ -62,26 +71,29 @@ def shardq(*arguments, stdin=b"", status=0, env=None, cwd=None, host=LOOPBACK, t
 
 
 class Client:
-    """Commands aimed at `self.servers`, from `self.host`."""
+    """Commands aimed at `self.servers`, from `self.host`, with `self.program` or the one given."""
 
     security = None
+    program = BINARY
 
     @property
     def credentials(self):
         """The environment that admits a client."""
         return self.security.env(self.security.root) if self.security else {}
 
-    def run(self, *arguments, env=None, **options):
-        return shardq(*arguments, env=self._aimed(env), host=self.host, **options)
+    def run(self, *arguments, env=None, program=None, **options):
+        program = program or self.program
+        return shardq(*arguments, env=self._aimed(env), host=self.host, program=program, **options)
 
     def json(self, *arguments, **options):
         """The one object that the command prints with --json."""
         (value,) = self.run(*arguments, "--json", **options).objects
         return value
 
-    def spawn(self, *arguments, env=None, **options):
+    def spawn(self, *arguments, env=None, program=None, **options):
         """Starts a command in the background, and returns its Process."""
-        return self.lab.spawn(BINARY, *arguments, env=self._aimed(env), host=self.host, **options)
+        program = program or self.program
+        return self.lab.spawn(program, *arguments, env=self._aimed(env), host=self.host, **options)
 
     def _aimed(self, env):
         return {"SHARDQ_SERVER": self.servers} | self.credentials | (env or {})

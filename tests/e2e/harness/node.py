@@ -10,12 +10,15 @@ from harness.waiting import wait_for
 
 
 class Node(Process, Client):
-    """`settings` are its flags, and may be changed between starts."""
+    """`settings` are its flags. They and `program` may be changed between starts."""
 
-    def __init__(self, lab, name, host=LOOPBACK, env=None, security=None, **settings):
+    def __init__(
+        self, lab, name, host=LOOPBACK, env=None, security=None, program=BINARY, **settings
+    ):
         super().__init__(lab, name, host=host, env=env)
         self.lab = lab
         self.security = security
+        self.program = program
         settings = (security.settings(host) if security else {}) | settings
         self.settings = {
             "data": lab.folder / f"{name}.data",
@@ -27,7 +30,7 @@ class Node(Process, Client):
         self.http = self.settings["http"]
 
     def launch(self):
-        self.command = [BINARY, "serve", *flags(self.settings)]
+        self.command = [self.program, "serve", *flags(self.settings)]
         return super().launch()
 
     def start(self):
