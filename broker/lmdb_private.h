@@ -19,6 +19,8 @@ struct lmdb_store {
     _Atomic uint64_t reserved_bytes; /* how far the file system has promised room for the file */
     _Atomic uint64_t used_bytes;
     _Atomic uint64_t file_bytes;
+    _Atomic size_t last_page;
+    _Atomic uint64_t commits_begun; /* since the store was opened */
     _Atomic uint64_t touched_bytes; /* of the map, roughly, since its pages were released */
 };
 

@@ -294,6 +294,7 @@ int lmdb_store_committed(struct lmdb_store *store)
     store->used_bytes =
         MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
     store->file_bytes = witness.file_bytes;
+    store->last_page = info.me_last_pgno;
     reserve_ahead(store, DRAIN_ROOM_BYTES);
     errno = EIO; /* for a short write, which sets none */
     return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;

@@ -2,13 +2,19 @@
  *
  * Every commit writes its own id under a key that the broker never sees: the stamp. A header that
  * has come to point at an older tree, which LMDB would serve without a word, finds another stamp
- * there. Each transaction checks it first. */
+ * there. Each transaction checks it first.
+ *
+ * Readers run beside the writer, so a check that a reader makes must hold wherever either thread is
+ * descheduled. LMDB's two headers are overwritten in place, and the sizes in struct lmdb_store are
+ * brought up to date only after a commit has become visible. */
 #include "broker/lmdb_private.h"
 
 #include "base/memory.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 enum {
     FREE_LIST_DBI = 0,
@@ -89,6 +95,14 @@ static bool safe_to_free(const struct lmdb_store *store, MDB_val value)
            bytes >= sizeof(header) + value.mv_size && bytes <= store->file_bytes;
 }
 
+/* A reader can see a commit before the writer has noted how far it grew the file. */
+static bool fits_in_file(const struct lmdb_store *store, size_t bytes)
+{
+    struct stat file;
+    return bytes <= store->file_bytes ||
+           (!fstat(store->data_file, &file) && bytes <= (uint64_t)file.st_size);
+}
+
 static enum store_result find(struct store_txn *items, struct slice wanted, int places,
                               bool unless_exact, struct store_item *item)
 {
@@ -103,7 +117,7 @@ static enum store_result find(struct store_txn *items, struct slice wanted, int 
     if (error)
         return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
-    if (!txn->wrote && value.mv_size > txn->store->file_bytes)
+    if (!txn->wrote && !fits_in_file(txn->store, value.mv_size))
         return STORE_FAILED;
     if (txn->writes && !safe_to_free(txn->store, value))
         return STORE_FAILED;
@@ -159,6 +173,22 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
     return error == MDB_NOTFOUND ? STORE_NONE : finish_write(txn, error);
 }
 
+/* LMDB gives a reader the id of the last commit, and then copies the roots from that commit's
+ * header without a lock. The commit after next overwrites the same header, so a reader that is
+ * descheduled in between gets a newer tree than its id says, or parts of two. That commit must have
+ * begun during the call, so a reader starts again if any did. */
+static int begin_reading(struct lmdb_store *store, MDB_txn **handle)
+{
+    for (;;) {
+        uint64_t commits_begun = store->commits_begun;
+        int error = mdb_txn_begin(store->env, NULL, MDB_RDONLY, handle);
+        /* Unlike a plain load, the addition cannot be ordered before LMDB's reads. */
+        if (error || atomic_fetch_add(&store->commits_begun, 0) == commits_begun)
+            return error;
+        mdb_txn_abort(*handle);
+    }
+}
+
 static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
                             struct lmdb_problem *problem)
 {
@@ -169,7 +199,8 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
         .touched_bytes = FAULT_BYTES,
     };
     lmdb_activity_set(LMDB_READING);
-    int error = mdb_txn_begin(store->env, NULL, writes ? 0 : MDB_RDONLY, &txn->handle);
+    int error = writes ? mdb_txn_begin(store->env, NULL, 0, &txn->handle)
+                       : begin_reading(store, &txn->handle);
     if (!error)
         return true;
     lmdb_activity_set(LMDB_IDLE);
@@ -202,6 +233,7 @@ static int stamp_and_commit(struct lmdb_txn *txn)
         return txn->error;
     }
     lmdb_activity_set(LMDB_WRITING);
+    txn->store->commits_begun++;
     return mdb_txn_commit(txn->handle);
 }
 
@@ -249,22 +281,31 @@ static bool mark_free_pages(MDB_val record, uint8_t *seen, size_t last_page)
     return true;
 }
 
+/* No page of any open transaction lies beyond this one. LMDB reads the number from a header that a
+ * later commit may be overwriting. By then the writer has noted the number for the commit before,
+ * which is why that is read second. */
+static size_t last_page_in_use(const struct lmdb_store *store)
+{
+    MDB_envinfo info;
+    mdb_env_info(store->env, &info);
+    size_t noted = store->last_page;
+    return MAX(info.me_last_pgno, noted);
+}
+
 bool lmdb_txn_free_list_sound(struct lmdb_txn *txn)
 {
     MDB_cursor *cursor;
     if (mdb_cursor_open(txn->handle, FREE_LIST_DBI, &cursor))
         return false;
-    MDB_envinfo info;
-    mdb_env_info(txn->store->env, &info);
-    uint8_t *seen = memory_zeroed(info.me_last_pgno / 8 + 1, 1);
+    size_t last_page = last_page_in_use(txn->store);
+    uint8_t *seen = memory_zeroed(last_page / 8 + 1, 1);
     MDB_val key;
     MDB_val record;
     int error = mdb_cursor_get(cursor, &key, &record, MDB_FIRST);
-    while (!error && key.mv_size == sizeof(size_t) &&
-           mark_free_pages(record, seen, info.me_last_pgno))
+    while (!error && key.mv_size == sizeof(size_t) && mark_free_pages(record, seen, last_page))
         error = mdb_cursor_get(cursor, &key, &record, MDB_NEXT);
-    size_t unfree_pages = info.me_last_pgno;
-    for (size_t i = 0; i <= info.me_last_pgno / 8; i++)
+    size_t unfree_pages = last_page;
+    for (size_t i = 0; i <= last_page / 8; i++)
         unfree_pages -= __builtin_popcount(seen[i]);
     free(seen);
     mdb_cursor_close(cursor);
