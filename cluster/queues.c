@@ -34,6 +34,15 @@ struct slice queue_name(const Wire__Request *message)
     }
 }
 
+/* The dead-letter queue whose record is read together with that of the request's own queue. */
+static struct slice dead_letter_read(const Wire__Request *message)
+{
+    bool put = message->op_case == WIRE__REQUEST__OP_CREATE_QUEUE ||
+               message->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE;
+    const Wire__Settings *given = put ? message->create_queue->settings : NULL;
+    return given ? binary_slice(given->dead_letter) : (struct slice){0};
+}
+
 struct query *queues_read_for(struct node *node, struct request *request)
 {
     const Wire__Request *message = request->call.request;
@@ -46,6 +55,9 @@ struct query *queues_read_for(struct node *node, struct request *request)
     }
     struct query *query = query_create(QUERY_READ, METADATA_GET);
     query_check(query, key_of_queue(name), 0);
+    struct slice dead_letter = dead_letter_read(message);
+    if (name_valid(dead_letter.data, dead_letter.size))
+        query_check(query, key_of_queue(dead_letter), 0);
     return query;
 }
 
@@ -206,6 +218,35 @@ void queues_write_changed(struct node *node, struct request *request, Wire__Queu
     query_send(node, swap_queue(node, request, binary_slice(queue.name), &record));
 }
 
+/* A dead-letter queue that the request keeps, and does not name, is known only once its queue has
+ * been read. The name is noted in the request's settings, where it changes nothing because `fields`
+ * does not list it. Then both records are read, and the request is decided again. */
+static void read_dead_letter(struct node *node, struct request *request, struct slice name)
+{
+    Wire__PutQueue *put = request->call.request->create_queue;
+    if (!put->settings) {
+        put->settings = allocate(request, sizeof(*put->settings));
+        wire__settings__init(put->settings);
+    }
+    uint8_t *copy = memcpy(allocate(request, name.size), name.data, name.size);
+    put->settings->dead_letter = (ProtobufCBinaryData){name.size, copy};
+    struct query *query = queues_read_for(node, request);
+    query->request = request;
+    query_send(node, query);
+}
+
+static void write_dead_letter(struct node *node, struct request *request,
+                              const Wire__Settings *source)
+{
+    struct slice name = binary_slice(source->dead_letter);
+    Wire__Settings settings = settings_default();
+    settings.unordered = source->unordered;
+    if (rights_admit_dead_letter(node, request, name))
+        write_new_queue(node, request, name, settings);
+}
+
+/* A missing dead-letter queue is created first, even if nothing else is to change. That it exists
+ * is believed only after a fresh read, since the catalog may not have heard of its deletion. */
 static void put_queue(struct node *node, struct request *request, const Wire__Queue *queue,
                       bool update)
 {
@@ -214,19 +255,21 @@ static void put_queue(struct node *node, struct request *request, const Wire__Qu
     const char *error = settings_change(&settings, put, update, node->cluster->shards);
     error = error ? error : settings_relabel(&settings, put, &request->arena);
     struct slice dead_letter = binary_slice(settings.dead_letter);
+    bool unchanged = !error && queue && settings_equal(&settings, queue->settings);
     if (error) {
         request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);
-    } else if (queue && settings_equal(&settings, queue->settings)) {
-        queues_answer(node, request, queue);
-    } else if (queue && !update) {
+    } else if (queue && !update && !unchanged) {
         request_fail(
             node, request, WIRE__STATUS__EXISTS,
             "queue %.*s exists with other settings; change them with `shardq queue update`",
             (int)put->name.len, (char *)put->name.data);
+    } else if (dead_letter.size &&
+               !slice_equal(dead_letter, dead_letter_read(request->call.request))) {
+        read_dead_letter(node, request, dead_letter);
     } else if (dead_letter.size && !catalog_live_queue(node, dead_letter)) {
-        Wire__Settings defaults = settings_default();
-        defaults.unordered = settings.unordered;
-        write_new_queue(node, request, dead_letter, defaults);
+        write_dead_letter(node, request, &settings);
+    } else if (unchanged) {
+        queues_answer(node, request, queue);
     } else if (queue) {
         Wire__Queue changed = *queue;
         changed.settings = &settings;

@@ -1,4 +1,5 @@
-/* What queues.c and imports.c, which both write queues' records, have of each other. */
+/* What queues.c and imports.c, which both write queues' records, have of each other and of
+ * rights.c. */
 #ifndef SHARDQ_CLUSTER_QUEUES_H
 #define SHARDQ_CLUSTER_QUEUES_H
 
@@ -12,5 +13,8 @@ void queues_answer(struct node *node, struct request *request, const Wire__Queue
 
 /* `queue` is the live one of that name, or NULL. */
 void imports_decide(struct node *node, struct request *request, const Wire__Queue *queue);
+
+/* Whether the caller may name that dead-letter queue. If not, the request is refused and freed. */
+bool rights_admit_dead_letter(struct node *node, struct request *request, struct slice name);
 
 #endif

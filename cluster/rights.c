@@ -1,6 +1,6 @@
 /* Which right each operation needs. A request is checked where it enters the cluster: what another
  * node forwards has been checked there, and that node has proved itself a member. */
-#include "cluster/state.h"
+#include "cluster/queues.h"
 
 enum scope {
     SCOPE_NOBODY, /* of an operation that has no row */
@@ -107,7 +107,13 @@ static const Wire__Settings *settings_given(const Wire__Request *message)
     }
 }
 
-/* Whoever names a dead-letter queue has messages written to it. */
+/* Whoever names a dead-letter queue has messages written to it, and may cause it to be created. */
+bool rights_admit_dead_letter(struct node *node, struct request *request, struct slice name)
+{
+    return !node->keys || request->connection->peer ||
+           require_on_queue(node, request, ACCESS_PRODUCE, name);
+}
+
 static bool require_on_named_queue(struct node *node, struct request *request, unsigned rights)
 {
     const Wire__Request *message = request->call.request;
@@ -117,7 +123,7 @@ static bool require_on_named_queue(struct node *node, struct request *request, u
         return false;
     const Wire__Settings *settings = settings_given(message);
     return !settings || !settings->dead_letter.len ||
-           require_on_queue(node, request, ACCESS_PRODUCE, binary_slice(settings->dead_letter));
+           rights_admit_dead_letter(node, request, binary_slice(settings->dead_letter));
 }
 
 bool rights_admit(struct node *node, struct request *request)
