@@ -201,6 +201,15 @@ void change_give_up(struct coordinator *self, struct group *group, const struct 
     group->done_out_of_turn = group->given_up = true;
 }
 
+void change_hide(struct coordinator *self, const struct group *group, const struct ranges *seqs)
+{
+    if (!seqs->count)
+        return;
+    Journal__Change change = CHANGE(DONE, .group = group->id);
+    journal_write_seqs(&self->journal, &change, seqs);
+    apply(self, &change, seqs);
+}
+
 bool change_replay(struct coordinator *self, const Journal__Change *change)
 {
     struct ranges seqs = seqs_decode(change->seqs, change->n_seqs);

@@ -14,6 +14,10 @@ void change_record_seqs(struct coordinator *self, const Journal__Change *change,
 /* Records that a group is done with messages that it was not handed. */
 void change_give_up(struct coordinator *self, struct group *group, const struct ranges *seqs);
 
+/* Records that messages are another group's. They were never this one's, so no figure counts them.
+ */
+void change_hide(struct coordinator *self, const struct group *group, const struct ranges *seqs);
+
 /* False if the change is of a kind that this version does not know. */
 bool change_replay(struct coordinator *self, const Journal__Change *change);
 

@@ -5,6 +5,7 @@
 #include "consumer/expiry.h"
 #include "consumer/exporting.h"
 #include "consumer/figures.h"
+#include "consumer/foreign.h"
 #include "consumer/importing.h"
 #include "consumer/inspect.h"
 #include "consumer/leases.h"
@@ -20,7 +21,8 @@
 #include <utlist.h>
 
 enum {
-    SCAN_PER_STEP = 1 << 17 /* so that a long scan does not hold up the node */
+    FIRST_GROUP_ID = 1,
+    SCAN_PER_STEP = 1 << 17, /* so that a long scan does not hold up the node */
 };
 
 struct coordinator *coordinator_create(struct coordinator_host *host, struct ledger *ledger,
@@ -102,6 +104,14 @@ void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__St
 }
 
 /* A new group needs no journal entry: nothing is dropped until it has made a change of its own. */
+static void add_group(struct coordinator *self, uint32_t id)
+{
+    struct group *group = state_group_or_new(self, id);
+    /* The first group is as old as its queue, so it has seen every redriven message arrive. */
+    if (id != FIRST_GROUP_ID)
+        foreign_begin(self, group, 0);
+}
+
 static void follow_queue(struct coordinator *self)
 {
     const Wire__Queue *queue = self->queue;
@@ -113,7 +123,8 @@ static void follow_queue(struct coordinator *self)
         trimming_drop(self);
     self->knows_groups = true;
     for (size_t i = 0; i < queue->n_groups; i++)
-        state_group_or_new(self, queue->groups[i]->id);
+        if (!state_group(self, queue->groups[i]->id))
+            add_group(self, queue->groups[i]->id);
     for (size_t i = self->groups.count; i-- > 0;) {
         struct group *group = self->groups.items[i];
         keys_touch_all(&group->keys);
@@ -131,6 +142,7 @@ static void follow_clock(struct coordinator *self)
     exports_step(self);
     if (importing_under_way(self))
         return;
+    foreign_step(self);
     VECTOR_EACH (group, &self->groups) {
         leases_lapse(self, *group);
         order_catch_up(self, *group);

@@ -199,7 +199,7 @@ static void save_transfer(struct coordinator *self, struct produced_batch *batch
                                                  .number = batch->number));
     VECTOR_EACH (group, &self->groups)
         if (batch->for_one_group && (*group)->id != batch->only_group)
-            change_give_up(self, *group, &(struct ranges){.items = &batch->seqs, .count = 1});
+            change_hide(self, *group, &(struct ranges){.items = &batch->seqs, .count = 1});
 }
 
 static void save_enqueue(struct coordinator *self, const struct produced_batch *batch)

@@ -70,6 +70,9 @@ struct group {
     uint64_t oldest_sought;              /* what the next look is reading, or 0 */
     uint64_t oldest_look_ms;             /* no other begins before this */
     struct {
+        uint64_t after, last;
+    } unsearched; /* messages that may be another group's: see foreign.h */
+    struct {
         uint64_t received, released, done, expired, dead_lettered;
     } counted; /* in this term */
 };

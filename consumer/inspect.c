@@ -1,5 +1,6 @@
 #include "consumer/inspect.h"
 
+#include "consumer/foreign.h"
 #include "consumer/order.h"
 #include "consumer/redrive.h"
 
@@ -78,6 +79,7 @@ void inspect_run_describe(struct coordinator *self, struct task *task)
 {
     bool known = !horizon_searching(&self->expiry);
     VECTOR_EACH (group, &self->groups) {
+        known &= !foreign_searching(*group);
         known &= learn_oldest(self, *group);
         known &= learn_delayed(self, *group);
     }

@@ -1,9 +1,14 @@
 #include "consumer/operate.h"
 
 #include "consumer/changes.h"
+#include "consumer/foreign.h"
 #include "consumer/order.h"
 #include "consumer/seqs.h"
 #include "consumer/trimming.h"
+
+enum {
+    SEEK_SEARCH_MS = 2000, /* after this, a seek leaves its search to the background */
+};
 
 /* Gives up those from `first` to `last` that are committed and not done, and adds them to `all`. */
 static void give_up(struct coordinator *self, struct group *group, struct range range,
@@ -101,6 +106,21 @@ void operate_run_skip(struct coordinator *self, struct task *task, struct client
     numbered_conclude_count(self, task, ranges_size(&task->found));
 }
 
+/* Finds which of the messages that a seek brings back are another group's, so that the seek and
+ * their hiding are journalled together. False while the seek is to wait for that. */
+static bool find_foreign(struct coordinator *self, struct task *task, const struct group *group,
+                         uint64_t last_done)
+{
+    uint64_t deadline_ms = task->arrived_ms + SEEK_SEARCH_MS;
+    task->searched = greater(task->searched, last_done);
+    if (foreign_search(self, group->id, &self->dropped, &task->searched, self->commit,
+                       &task->found) ||
+        deadline_ms <= self->now.steady_ms)
+        return true;
+    state_wake(self, deadline_ms);
+    return false;
+}
+
 void operate_run_seek(struct coordinator *self, struct task *task, struct client_session *session)
 {
     (void)session;
@@ -119,7 +139,11 @@ void operate_run_seek(struct coordinator *self, struct task *task, struct client
         task_fail(self, task, WIRE__STATUS__INVALID, "say where to: a seq_id, a time or the end");
         return;
     }
+    if (!find_foreign(self, task, group, last_done))
+        return;
     trimming_drop(self);
     change_record(self, &(Journal__Change)CHANGE(SOUGHT, .group = group->id, .seq = last_done));
+    change_hide(self, group, &task->found);
+    foreign_begin(self, group, task->searched);
     numbered_conclude_count(self, task, state_depth(self, group));
 }

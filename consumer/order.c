@@ -178,7 +178,7 @@ static enum finding run_scan(struct coordinator *self, struct group *group, stru
     const struct key *keyless = keys_find(&group->keys, (struct slice){0});
     scan->keyless_blocked |= keyless && keyless->state != KEY_READY;
     enum finding finding = scan_messages(self, group, scan);
-    change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &scan->foreign);
+    change_hide(self, group, &scan->foreign);
     ranges_free(&scan->foreign);
     return finding;
 }
