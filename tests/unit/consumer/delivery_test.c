@@ -295,6 +295,7 @@ START_TEST(dead_letters_stay_while_their_queue_is_deleted)
     rig->transfer = NULL;
     rig_pass(rig, 5000);
     ck_assert(!rig->transfer);
+    ck_assert_uint_eq(rig_describe(rig)->groups[0]->depth, 1);
     ck_assert_int_eq(list_blocked(rig)->keys[0]->reason,
                      WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING);
     rig->peer = dead;
