@@ -7,13 +7,23 @@
 #include <errno.h>
 #include <ini.h>
 
+enum {
+    LINE_BYTES = 64 << 10
+};
+
 struct config_file {
     struct invocation *call;
     const char *path;
     FILE *stream;
     int line;
+    bool value_starts_with_semicolon; /* with no blank before it, so that it starts no comment */
     bool failed;
 };
+
+static bool is_comment_sign(char character)
+{
+    return character == '#' || character == ';';
+}
 
 /* Any of LF, CRLF and CR comes back as LF. */
 static int read_byte(FILE *stream)
@@ -43,7 +53,7 @@ static char *read_line(char *line, int room, void *context)
     int byte = 0;
     file->line++;
     while (!file->failed && byte != '\n' && (byte = read_byte(file->stream)) != EOF) {
-        bool comment = size > 0 && (line[0] == '#' || line[0] == ';');
+        bool comment = size > 0 && is_comment_sign(line[0]);
         if (comment || (size == 0 && isblank(byte)))
             continue;
         if (byte == 0)
@@ -58,20 +68,41 @@ static char *read_line(char *line, int room, void *context)
     line[size] = 0;
     if (strstr(line, "\u00a0"))
         return refuse_line(file, "has a no-break space: type a plain one in its place");
+    const char *separator = strpbrk(line, "=:");
+    file->value_starts_with_semicolon = separator && separator[1] == ';';
     return size ? line : NULL;
 }
 
-/* Without a trailing "# comment" and without quotes around it. The caller frees it. */
-static char *bare_value(const char *text)
+/* Whether `rest` is nothing, or blanks and then a comment. */
+static bool ends_value(const char *rest)
 {
-    const char *closing = *text == '"' || *text == '\'' ? strrchr(text + 1, *text) : NULL;
-    if (closing)
-        return memory_must(strndup(text + 1, (size_t)(closing - text - 1)));
+    size_t blanks = strspn(rest, " \t");
+    return !rest[blanks] || (blanks && is_comment_sign(rest[blanks]));
+}
+
+/* The value's closing quote is the first that only a comment follows, so both the value and the
+ * comment may hold quotes. NULL if other text follows the last one. */
+static const char *closing_quote(const char *text)
+{
+    const char *last = strrchr(text, *text);
+    for (const char *at = text + 1; at < last; at++)
+        if (*at == *text && ends_value(at + 1))
+            return at;
+    return ends_value(last + 1) || is_comment_sign(last[1]) ? last : NULL;
+}
+
+/* The value without its quotes and its trailing comment, which the caller frees. NULL if it goes on
+ * after its closing quote. */
+static char *bare_value(const struct config_file *file, const char *text)
+{
+    if ((*text == '"' || *text == '\'') && strchr(text + 1, *text)) {
+        const char *closing = closing_quote(text);
+        return closing ? memory_must(strndup(text + 1, (size_t)(closing - text - 1))) : NULL;
+    }
     size_t size = 0;
-    while (text[size] && !(text[size] == '#' && (size == 0 || isblank((uint8_t)text[size - 1]))))
-        size++;
-    while (size && isblank((uint8_t)text[size - 1]))
-        size--;
+    if (!is_comment_sign(*text) || file->value_starts_with_semicolon)
+        while (!ends_value(text + size))
+            size++;
     return memory_must(strndup(text, size));
 }
 
@@ -88,11 +119,13 @@ static int take_setting(void *context, const char *section, const char *name, co
 
     struct phrase origin = phrase("%s line %d: %s", file->path, file->line, name);
     struct option_value *value = option_find(file->call, flag.text);
-    char *bare = bare_value(text);
+    char *bare = bare_value(file, text);
     file->failed = true;
     if (!value || value->spec->kind == OPTION_CONFIG)
         report("%s is not a setting; 'shardq %s --help' lists them", origin.text,
                file->call->command->name);
+    else if (!bare)
+        report("%s goes on after its closing quote; put the whole value in quotes", origin.text);
     else if (value->source == SOURCE_FILE && value->spec->kind != OPTION_LIST &&
              strcmp(VECTOR_LAST(&value->texts), bare) != 0)
         report("%s is set twice; keep one", origin.text);
@@ -102,10 +135,25 @@ static int take_setting(void *context, const char *section, const char *name, co
     return 1;
 }
 
+/* Returns the number of the first line that inih cannot read, or 0. inih knows no quotes, so it
+ * must leave trailing comments to bare_value(). Its options belong to the whole process, in which
+ * other files are read too, so they are put back. No other thread runs yet. */
+static int parse(struct config_file *file)
+{
+    bool inline_comments = ini_allow_inline_comments;
+    int max_line = ini_max_line;
+    ini_allow_inline_comments = false;
+    ini_max_line = LINE_BYTES + 2; /* with the line feed and the NUL */
+    int bad_line = ini_parse_stream(read_line, file, take_setting, file);
+    ini_allow_inline_comments = inline_comments;
+    ini_max_line = max_line;
+    return bad_line;
+}
+
 bool config_file_read(struct invocation *call, const char *path)
 {
     struct config_file file = {.call = call, .path = path, .stream = fopen(path, "re")};
-    int bad_line = file.stream ? ini_parse_stream(read_line, &file, take_setting, &file) : 0;
+    int bad_line = file.stream ? parse(&file) : 0;
     bool unreadable = !file.stream || ferror(file.stream);
     if (unreadable)
         report("cannot read the configuration file %s: %s", path, strerror(errno));

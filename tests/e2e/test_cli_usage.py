@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from harness import Node, shardq, wait_for
+from harness import LOOPBACK, Etcd, Node, shardq, wait_for
 
 COMMANDS = re.findall(r"^  ([a-z -]+?)  +[A-Z]", shardq("--help").stdout, re.MULTILINE)
 
@@ -113,6 +113,37 @@ def test_the_configuration_file_is_weakest_and_may_be_untidy(lab):
 
 
 @pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        (' "a ;b"', "a ;b"),
+        (" 'a #b ;c'  ; why", "a #b ;c"),
+        (' "a" # not "b"', "a"),
+        (' " a "# why', " a "),
+        (' "a"#b"', 'a"#b'),
+        (""" 'a" ;b'""", 'a" ;b'),
+        (' "a', '"a'),
+        (r" a;b#c\n=d:e", r"a;b#c\n=d:e"),
+        (" a b\t; why", "a b"),
+        (" a # why", "a"),
+        (";a", ";a"),
+    ],
+)
+def test_a_value_in_the_configuration_file_arrives_as_typed(tmp_path, typed, value):
+    (tmp_path / "node.ini").write_text(f"zone = ; none\netcd = # none\nweight ={typed}\n")
+    said = shardq("serve", "--config", "node.ini", status=2, cwd=tmp_path).stderr
+    assert f"line 3: weight must be a whole number in plain digits, not '{value}'\n" in said
+
+
+def test_a_long_list_of_etcd_members_fits_a_line(lab):
+    etcd = Etcd(lab, [LOOPBACK]).start()
+    # Only the last one answers, so the node has read the line to its end.
+    absent = [f"http://{LOOPBACK.ip}:{lab.port()}" for _ in range(10)]
+    config = lab.folder / "node.ini"
+    config.write_text(f"etcd = {','.join([*absent, etcd.urls])}\nreplicas = 1\n")
+    assert not Node(lab, "configured", config=config).start().json("status")["standalone"]
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         (b"zone = a\nzoen = b\n", "line 2: zoen is not a setting"),
@@ -121,10 +152,11 @@ def test_the_configuration_file_is_weakest_and_may_be_untidy(lab):
         (b"[server]\rzoen = b\r", "line 2: zoen"),
         ("data = \u00a0folder\n".encode(), "no-break space"),
         (b"zone a\n", "line 1 is not 'name = value'"),
-        (b"data = " + b"x" * 100_000, "line 1 is over"),
+        (b"data = " + b"x" * 100_000, "line 1 is over 65536 bytes"),
+        (b'weight = "1"x\nzoen = b\n', "line 1: weight goes on after its closing quote"),
         ("zone = a\n".encode("utf-16"), "save the file as UTF-8"),
     ],
-    ids=["unknown", "value", "twice", "cr", "no-break", "syntax", "long", "utf-16"],
+    ids=["unknown", "value", "twice", "cr", "no-break", "syntax", "long", "quote", "utf-16"],
 )
 def test_a_mistake_in_the_configuration_file_is_named(tmp_path, text, cause):
     (tmp_path / "node.ini").write_bytes(text)
