@@ -37,6 +37,7 @@ void sqs_gateway_destroy(struct sqs_gateway *gateway)
     }
     digest_destroy(&gateway->md5);
     digest_destroy(&gateway->sha256);
+    digest_destroy(&gateway->signing_sha256);
     columns_clear(&gateway->columns, 0);
     buffer_free(&gateway->reply);
     free(gateway);
@@ -81,11 +82,13 @@ static bool check_signature(struct sqs_job *job, const struct sqs_request *reque
         return JOB_FAIL(job, FAULT_INCOMPLETE_SIGNATURE,
                         "the Authorization header must be a Signature Version 4 for the service "
                         "sqs");
+    if (!gateway->signing_sha256.state)
+        gateway->signing_sha256 = digest_create("SHA256");
     struct signature_check check = {
         .request = request,
         .secret = gateway->host.secret_of(gateway->host.context, signature->key_id),
         .now_seconds = gateway->now.wall_ms / 1000,
-        .sha256 = &gateway->sha256,
+        .sha256 = &gateway->signing_sha256,
         .arena = &job->arena,
     };
     if (!check.secret.size)
@@ -185,14 +188,24 @@ static bool find_action(struct sqs_job *job, struct slice target)
                     "parameter");
 }
 
+/* Not before the first request, since it costs a node megabytes of OpenSSL. */
+static bool prepare_checksums(struct sqs_job *job)
+{
+    struct sqs_gateway *gateway = job->gateway;
+    if (!gateway->md5.state)
+        gateway->md5 = digest_create_checksum("MD5");
+    if (!gateway->sha256.state)
+        gateway->sha256 = digest_create_checksum("SHA256");
+    return (gateway->md5.state && gateway->sha256.state) ||
+           JOB_FAIL(job, FAULT_UNSUPPORTED_OPERATION,
+                    "SQS needs %s for its checksums, and this node's OpenSSL is built without it; "
+                    "use a native client, or another build of OpenSSL",
+                    gateway->md5.state ? "SHA-256" : "MD5");
+}
+
 void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
                        const struct sqs_request *request)
 {
-    /* Not sooner, since it costs a node that never serves SQS megabytes of OpenSSL. */
-    if (!gateway->md5.state) {
-        gateway->md5 = digest_create("MD5");
-        gateway->sha256 = digest_create("SHA256");
-    }
     struct slice target = sqs_request_header(request, "X-Amz-Target");
     struct sqs_job *job = NEW(struct sqs_job);
     job->gateway = gateway;
@@ -204,7 +217,8 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
     if (gateway->winding_down)
         JOB_FAIL(job, FAULT_SERVICE_UNAVAILABLE,
                  "this node is stopping, and did not carry out the request; send it to another");
-    else if (admit(job, request) && read_address(job, request) && read_params(job, request))
+    else if (admit(job, request) && prepare_checksums(job) && read_address(job, request) &&
+             read_params(job, request))
         find_action(job, target);
     job_advance(job);
 }

@@ -84,7 +84,8 @@ struct sqs_gateway {
     bool winding_down;
 
     /* Each is in use only within one step. */
-    struct digest md5, sha256;
+    struct digest md5, sha256; /* for checksums and dedup ids */
+    struct digest signing_sha256;
     struct columns columns;
     struct buffer reply;
 };

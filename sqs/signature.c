@@ -1,10 +1,10 @@
 #include "sqs/signature.h"
 
-#include "base/invariant.h"
 #include "base/vector.h"
 #include "sqs/params.h"
 
 #include <openssl/crypto.h>
+#include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdio.h>
@@ -151,17 +151,24 @@ static struct slice hash_request(const struct signature *signature,
 
 /* ---- The signature */
 
-/* `key` may lie in `mac`. */
+/* `key` may lie in `mac`. The result is empty if OpenSSL refuses, or if `key` is. */
 static struct slice sign(struct slice key, struct slice text, uint8_t mac[SHA256_DIGEST_LENGTH])
 {
     uint8_t result[SHA256_DIGEST_LENGTH];
-    INVARIANT(HMAC(EVP_sha256(), key.data, (int)key.size, text.data, text.size, result, NULL));
+    if (!key.size ||
+        !HMAC(EVP_sha256(), key.data, (int)key.size, text.data, text.size, result, NULL)) {
+        ERR_clear_error();
+        return (struct slice){0};
+    }
     return (struct slice){memcpy(mac, result, sizeof(result)), sizeof(result)};
 }
 
-static bool matches(const struct signature *signature, const struct signature_check *check,
-                    struct slice time)
+/* Writes what the signature should be. False if OpenSSL's configuration forbids computing it. */
+static bool compute(const struct signature *signature, const struct signature_check *check,
+                    struct slice time, uint8_t hex[2 * SHA256_DIGEST_LENGTH])
 {
+    if (!check->sha256->state)
+        return false;
     uint8_t mac[SHA256_DIGEST_LENGTH];
     struct slice key = text_format(check->arena, "AWS4%.*s", (int)check->secret.size,
                                    (const char *)check->secret.data);
@@ -171,9 +178,9 @@ static bool matches(const struct signature *signature, const struct signature_ch
     struct slice to_sign =
         text_format(check->arena, ALGORITHM "\n%.*s\n%.*s\n%.*s", QUOTED(time),
                     (int)signature->scope.size, (const char *)signature->scope.data, QUOTED(hash));
-    uint8_t hex[2 * SHA256_DIGEST_LENGTH];
-    text_write_hex(sign(key, to_sign, mac), hex);
-    return CRYPTO_memcmp(hex, signature->hex.data, sizeof(hex)) == 0;
+    struct slice result = sign(key, to_sign, mac);
+    text_write_hex(result, hex);
+    return result.size != 0;
 }
 
 /* Whether it covers all that decides what the request does. */
@@ -208,8 +215,13 @@ bool signature_verify(const struct signature *signature, const struct signature_
                          "a signed request needs an X-Amz-Date such as 20250101T000000Z, and its "
                          "SignedHeaders must name host and any x-amz-target, and at most %d in all",
                          MOST_SIGNED_HEADERS);
+    uint8_t hex[2 * SHA256_DIGEST_LENGTH];
+    if (!compute(signature, check, time, hex))
+        return FAULT_SET(fault, check->arena, FAULT_INTERNAL,
+                         "this node cannot check signatures, since its OpenSSL configuration "
+                         "offers no HMAC-SHA256; activate a provider that has it");
     if (!slice_equal(signature->date, (struct slice){time.data, sizeof("20250101") - 1}) ||
-        !matches(signature, check, time))
+        CRYPTO_memcmp(hex, signature->hex.data, sizeof(hex)) != 0)
         return FAULT_SET(fault, check->arena, FAULT_SIGNATURE_DOES_NOT_MATCH,
                          "the signature is wrong; check the secret access key, and that no proxy "
                          "changes the Host header");
