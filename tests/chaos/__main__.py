@@ -10,9 +10,10 @@ from collections import Counter
 
 from harness import Lab
 
-from chaos import network
-from chaos.faults import NETWORK_FAULTS
+from chaos import network, starvation
+from chaos.faults import CPU_FAULTS, NETWORK_FAULTS
 from chaos.run import KINDS, Run
+from chaos.workload import EVERY_QUEUE
 
 
 def duration(text):
@@ -39,6 +40,8 @@ def parse():
         parser.error("--nodes must be at least 3")
     if NETWORK_FAULTS.keys() & options.faults and not network.available():
         parser.error("network faults need namespaces: run as root, or name others with --faults")
+    if CPU_FAULTS.keys() & options.faults and not starvation.available():
+        parser.error("starvation needs CAP_SYS_NICE: run as root, or name others with --faults")
     return options
 
 
@@ -50,7 +53,14 @@ def main():
     try:
         with Lab(folder, keep_data=True) as lab:
             run = Run(
-                lab, options.nodes, options.seed, options.faults, echo=True, secure=options.secure
+                lab,
+                options.nodes,
+                options.seed,
+                options.faults,
+                echo=True,
+                secure=options.secure,
+                queues=EVERY_QUEUE,
+                failures=True,
             )
             run.play(options.duration)
             calls = run.finish()
@@ -60,9 +70,11 @@ def main():
         sys.exit(f"interrupted; see {folder}")
     messages = Counter()
     for call in calls:
-        messages[call.kind] += len(call.messages)
+        messages[call.kind] += 0 if call.error else len(call.messages)
+    failures = Counter(f"{call.kind} {call.status}" for call in calls if call.error)
     print("faults:", ", ".join(f"{count} {kind}" for kind, count in sorted(run.dealt.items())))
     print("messages:", ", ".join(f"{count} {kind}" for kind, count in sorted(messages.items())))
+    print("failed calls:", ", ".join(f"{count} {kind}" for kind, count in sorted(failures.items())))
     print(f"no violation in {len(calls)} calls")
     if not options.keep:
         shutil.rmtree(folder)

@@ -6,6 +6,8 @@ Any number of them at once may stop the queues, but must lose nothing.
 import signal
 from contextlib import contextmanager
 
+from chaos.starvation import starved
+
 
 @contextmanager
 def killed(run, victims):
@@ -86,6 +88,11 @@ PROCESS_FAULTS = {
     "freeze-owner": lambda run: frozen(run, [run.owner()]),
     "freeze-broker": lambda run: frozen(run, [run.node_but(run.owner())]),
     "freeze-etcd": lambda run: frozen(run, run.some_of(run.etcd.members)),
+}
+
+CPU_FAULTS = {
+    "starve-owner": lambda run: starved(run, [run.owner()]),
+    "starve-all": lambda run: starved(run, run.members + run.etcd.members),
 }
 
 NETWORK_FAULTS = {

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 
 class Message(NamedTuple):
-    seq: int
+    seq: int  # 0 in an enqueue that was not acknowledged
     body: int = 0  # a fingerprint, as are key and dedup_id; 0 is none
     key: int = 0
     dedup_id: int = 0
@@ -20,6 +20,7 @@ class Message(NamedTuple):
     receipt: int = 0
     origin: int = 0  # a dead letter's seq_id in the queue it came from
     ignored: bool = False  # a repeated dedup id, or a stale receipt
+    partition: int = 0
 
 
 class Call(NamedTuple):
@@ -31,16 +32,26 @@ class Call(NamedTuple):
     group: str = "default"
     max_count: int = 0
     duration: int = 0  # of the lease or the delay
-    error: str = ""
+    error: str = ""  # "STATUS: cause", if it failed
+    patient: bool = True  # its timeout outlasts every fault
     source: str = ""  # file and line
 
     def __str__(self):
         return f"{self.kind} at {self.source} ({self.start / 1e6:.3f} to {self.end / 1e6:.3f} s)"
 
     @property
+    def status(self):
+        return self.error.partition(":")[0]
+
+    @property
+    def unknown(self):
+        """Whether it failed and may yet have been done. Any other failure is a refusal."""
+        return self.status == "outcome unknown"
+
+    @property
     def short(self):
         """Whether it claims that there was nothing more to be had."""
-        return len(self.messages) < self.max_count
+        return not self.error and len(self.messages) < self.max_count
 
 
 class Violation(NamedTuple):

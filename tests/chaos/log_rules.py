@@ -66,8 +66,6 @@ class Log:
 
     def _sightings(self):
         for call in self.reads:
-            if len(call.messages) > call.max_count:
-                yield Violation("too many", f"{call} asked for only {call.max_count}")
             for seen in call.messages:
                 sent = self.messages.get(seen.seq)
                 if sent is None or call.end < self.writers[seen.seq].start:

@@ -12,18 +12,23 @@ from contextlib import ExitStack
 from harness import LOOPBACK, Cluster, Etcd, Security
 
 from chaos.changes import CHANGES
-from chaos.faults import NETWORK_FAULTS, PROCESS_FAULTS
+from chaos.faults import CPU_FAULTS, NETWORK_FAULTS, PROCESS_FAULTS
+from chaos.full_disk import full_disk
 from chaos.network import Network
 from chaos.workload import Workload
 
-FAULTS = PROCESS_FAULTS | NETWORK_FAULTS
-KINDS = [*FAULTS, *CHANGES]
+FAULTS = PROCESS_FAULTS | CPU_FAULTS | NETWORK_FAULTS
+# These begin on a healthy cluster, and end when it is healthy again.
+EPISODES = CHANGES | {"full-disk": full_disk}
+KINDS = [*FAULTS, *EPISODES]
 SETTLE_S = 180
 MOVE_RATE = "2MiB"  # slow enough for a fault to meet a move
 
 
 class Run:
-    def __init__(self, lab, size, seed, kinds=KINDS, echo=False, secure=False):
+    """`load` has further options of the Workload."""
+
+    def __init__(self, lab, size, seed, kinds=KINDS, echo=False, secure=False, **load):
         self.lab = lab
         self.size = size
         self.kinds = list(kinds)
@@ -40,7 +45,7 @@ class Run:
         for _ in range(size):
             self.add_node()
         self.cluster.wait_healthy()
-        self.workload = Workload(self.cluster, seed=seed, hosts=self.client_hosts).start()
+        self.workload = Workload(self.cluster, seed=seed, hosts=self.client_hosts, **load).start()
         self.owners = []
 
     def _host(self):
@@ -60,13 +65,17 @@ class Run:
         return self.workload.finish()
 
     def deal(self, kind):
-        self.owners = [self.cluster.owner(queue.name) for queue in self.workload.queues]
+        # A queue's partitions take turns.
+        self.owners = [
+            self.cluster.owner(queue.name, self.dealt.total() % queue.partitions)
+            for queue in self.workload.queues
+        ]
         self.dealt[kind] += 1
         self.note(f"-- {kind}; the owners are", self.owners)
-        if kind in CHANGES:
+        if kind in EPISODES:
             # Two lost disks at once are more than the replicas cover.
             self.settle()
-            CHANGES[kind](self)
+            EPISODES[kind](self)
             self.settle()
         else:
             self._suffer(kind)

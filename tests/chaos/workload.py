@@ -3,11 +3,15 @@
 load = Workload(cluster).start()
 ...                    # faults, with load.wait_progress() between them
 load.finish()          # drains every queue, and fails on any violation
+
+`queues=EVERY_QUEUE` adds queues with several partitions, and `failures=True` clients whose calls
+may fail.
 """
 
 import itertools
 import random
 import signal
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness import BINARY, wait_for
@@ -16,13 +20,20 @@ from chaos import checker, history
 from chaos.checker import Queue
 
 PROGRAM = BINARY.parent / "tests" / "chaos" / "chaos_load"
-PRODUCERS = ("enqueue", "enqueue-keyed", "pipeline")
 
 # `stream` is trimmed as it goes. `backlog` is read only at the end, so that takeovers and ring
 # changes have old messages to keep.
 STREAM = Queue("stream")
 BACKLOG = Queue("backlog")
 WORK = Queue("work", groups=("default", "audit"), max_deliveries=3, dead_letter="dead")
+PLAIN_QUEUES = (STREAM, BACKLOG, WORK)
+
+# A dequeue that fails may lose messages, so those of `split` keep to a group of their own.
+SPLIT = Queue("split", groups=("default", "hasty"), partitions=3)
+SPLIT_WORK = Queue("split-work", max_deliveries=3, dead_letter="split-dead", partitions=3)
+# Its producers exceed its rate, so its owner turns them away until they give up.
+LIMITED = Queue("limited", rate=20)
+EVERY_QUEUE = (*PLAIN_QUEUES, SPLIT, SPLIT_WORK, LIMITED)
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,11 @@ class Role:
     max_count: int
     pause_ms: int
     group: str = "default"
+    timeout_ms: int = 0  # with one, its calls may fail
+
+    @property
+    def produces(self):
+        return self.name.startswith(("enqueue", "pipeline"))
 
 
 ROLES = [
@@ -50,12 +66,33 @@ ROLES = [
     Role("work", "work", 8, 30),
     Role("work", "work", 8, 20, group="audit"),
     Role("dequeue", "dead", 20, 200),
+    Role("enqueue", "split", 8, 80),
+    Role("pipeline-keyed", "split", 30, 250),
+    Role("dequeue", "split", 40, 60),
+    Role("peek", "split", 20, 150),
+    Role("enqueue-one-key", "split-work", 4, 150),
+    Role("work", "split-work", 8, 60),
+    Role("dequeue", "split-dead", 20, 400),
+    Role("dequeue", "limited", 40, 400),
+]
+
+FALLIBLE_ROLES = [
+    Role("enqueue", "stream", 6, 60, timeout_ms=30),
+    Role("pipeline", "stream", 40, 200, timeout_ms=150),
+    Role("enqueue-oversized", "backlog", 4, 500, timeout_ms=400),
+    Role("pipeline-keyed", "split", 30, 200, timeout_ms=100),
+    Role("dequeue", "split", 12, 40, group="hasty", timeout_ms=100),
+    # A batch whose keys belong to several partitions is refused.
+    Role("enqueue-keyed", "split-work", 2, 100, timeout_ms=400),
+    Role("work", "split-work", 8, 60, timeout_ms=100),
+    Role("enqueue", "limited", 20, 100, timeout_ms=100),
 ]
 
 
 def start_client(target, role, seed=1, host=None):
     assert PROGRAM.exists(), f"{PROGRAM} is missing: build with -DSHARDQ_TESTS=ON"
     arguments = [role.name, role.queue, role.group, role.max_count, role.pause_ms, seed]
+    arguments += [role.timeout_ms] if role.timeout_ms else []
     name = f"{role.queue}-{role.name}"
     options = {"name": name, "host": host or target.host, "env": target.credentials}
     client = target.lab.spawn(PROGRAM, target.servers, *arguments, **options)
@@ -79,28 +116,31 @@ def written(client):
 class Workload:
     """The clients take turns over `hosts`."""
 
-    def __init__(self, target, queues=(STREAM, BACKLOG, WORK), seed=1, hosts=None):
+    def __init__(self, target, queues=PLAIN_QUEUES, seed=1, hosts=None, failures=False):
         self.target = target
         self.queues = queues
         self.random = random.Random(seed)
         self.hosts = itertools.cycle(hosts or [target.host])
+        self.roles = ROLES + FALLIBLE_ROLES if failures else ROLES
         self.clients = []
+        self.stopped = []
 
     def start(self):
         names = []
         for queue in self.queues:
             names += [queue.name, queue.dead_letter]
             self._create(queue)
-        for role in ROLES:
+        for role in self.roles:
             if role.queue in names:
                 self._add(role)
         self.wait_progress()
         return self
 
     def _create(self, queue):
-        settings = ["--dedup-window", "1d"]
+        partitions = ["--partitions", queue.partitions]
+        settings = ["--dedup-window", "1d", "--rate", queue.rate, *partitions]
         if queue.max_deliveries:
-            self.target.run("queue", "create", queue.dead_letter)
+            self.target.run("queue", "create", queue.dead_letter, *partitions)
             settings += ["--max-deliveries", queue.max_deliveries]
             settings += ["--dead-letter", queue.dead_letter]
         self.target.run("queue", "create", queue.name, *settings)
@@ -122,16 +162,36 @@ class Workload:
 
         wait_for(lambda: not waiting(), lambda: f"an answer to {waiting()}")
 
+    def _stop(self, chosen):
+        """Stops the clients whose role is chosen, and returns their roles."""
+        clients = [client for client in self.clients if chosen(client.role)]
+        stop_clients(clients)
+        self.clients = [client for client in self.clients if client not in clients]
+        self.stopped += clients
+        return [client.role for client in clients]
+
+    @contextmanager
+    def refusals_allowed(self):
+        """The patient producers rest meanwhile, since no call of theirs may fail."""
+        roles = self._stop(lambda role: role.produces and not role.timeout_ms)
+        yield
+        for role in roles:
+            self._add(role)
+
+    def calls(self):
+        """The history so far."""
+        return history.read(client.output_path for client in self.stopped + self.clients)
+
     def finish(self):
         """Returns the history."""
-        stop_clients([client for client in self.clients if client.role.name in PRODUCERS])
+        self._stop(lambda role: role.produces or role.timeout_ms)
         for queue in self.queues:
-            if not queue.max_deliveries:
-                self._add(Role("dequeue", queue.name, 2000, 5))
+            for group in () if queue.max_deliveries else queue.groups:
+                self._add(Role("dequeue", queue.name, 2000, 5, group))
         for queue in self.queues:
             self._wait_drained(queue)
         stop_clients(self.clients)
-        calls = history.read(client.output_path for client in self.clients)
+        calls = self.calls()
         violations = checker.check(self.queues, calls)
         assert not violations, f"in {self.target.lab.folder}:\n{checker.summary(violations)}"
         return calls
@@ -141,8 +201,9 @@ class Workload:
             return self.target.run("group", "list", queue.name, "--json").objects
 
         def letters_read():
-            (partition,) = self.target.json("queue", "show", queue.dead_letter)["partitions"]
-            return partition["pointer"] >= sum(group["dead_lettered"] for group in groups())
+            partitions = self.target.json("queue", "show", queue.dead_letter)["partitions"]
+            read = sum(partition["pointer"] for partition in partitions)
+            return read >= sum(group["dead_lettered"] for group in groups())
 
         def depth():
             return sum(group["depth"] for group in groups())

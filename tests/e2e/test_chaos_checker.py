@@ -3,6 +3,8 @@
 Times here are in seconds. Message n has the body n, and a lease lasts 10 s.
 """
 
+from dataclasses import replace
+
 import pytest
 
 from chaos import model
@@ -185,6 +187,156 @@ def test_good_work_passes(name):
 @pytest.mark.parametrize(("rule", "calls"), BAD_WORK)
 def test_bad_work_breaks_its_rule(rule, calls):
     assert broken_rules(WORK, calls) == {rule}
+
+
+UNKNOWN = {"error": "outcome unknown: no answer", "patient": False}
+REFUSED = {"error": "full: no room", "patient": False}
+
+
+def unanswered(body, **fields):
+    return m(0, body=body, **fields)
+
+
+def pipe(when, *messages, **fields):
+    return call("pipeline", when, messages, **fields)
+
+
+A, B = unanswered(1), unanswered(2)
+
+GOOD_VERDICTS = {
+    "refused and absent": [put(0, unanswered(9), **REFUSED), put(1, 1), take(2, 1)],
+    "unknown and absent": [put(0, unanswered(9), **UNKNOWN), put(1, 1), take(2, 1)],
+    "unknown and stored": [put(0, A, B, **UNKNOWN), put(1, 3), take(2, 1, 2, 3)],
+    "stored after it was given up": [
+        put(0, B, **UNKNOWN),
+        put(1, 1),
+        take(2, 1),
+        take(3),
+        take(4, 2),
+    ],
+    "a pipeline is refused midway": [pipe(0, 1, B, **REFUSED), take(1, 1)],
+    "a pipeline is cut short": [pipe(0, 1, B, unanswered(3), **UNKNOWN), take(1, 1, 2)],
+    "a retry repeats it": [
+        put(0, unanswered(1, dedup_id=7), **UNKNOWN),
+        put(1, REPEAT),
+        take(2, 1),
+    ],
+    "a part of it was a repeat": [
+        put(0, FIRST),
+        put(1, unanswered(9, dedup_id=7), B, **UNKNOWN),
+        take(2, 1, 2),
+    ],
+    "a refused dequeue is not empty": [put(0, 1), take(1, **REFUSED), take(2, 1)],
+    "an unknown dequeue took nothing": [put(0, 1), take(1, **UNKNOWN), take(2, 1)],
+    "an unknown dequeue took more": [
+        put(0, 1, 2, 3),
+        take(1, 1, max_count=2, **UNKNOWN),
+        peek(2, 3),
+        take(3, 3),
+    ],
+    "an unknown dequeue took the last": [take(0, **UNKNOWN), put(1, 1), take(2)],
+}
+
+BAD_VERDICTS = [
+    ("failed", [put(0, A, error="full: no room")]),
+    ("failed", [put(0, A, error="damaged: a checksum is wrong", patient=False)]),
+    ("refused but stored", [put(0, A, **REFUSED), take(1, 1)]),
+    ("refused but stored", [pipe(0, 1, B, **REFUSED), take(1, 1, 2)]),
+    ("stored twice", [put(0, A, **UNKNOWN), take(1, 1, m(2, body=1))]),
+    ("torn batch", [put(0, A, B, **UNKNOWN), take(1, 1)]),
+    ("torn batch", [put(0, A, unanswered(2, dedup_id=7), **UNKNOWN), take(1, 1)]),
+    ("torn batch", [put(0, A, unanswered(3), **UNKNOWN), put(1, 2), take(2, 1, 2, 3)]),
+    ("gap in pipeline", [pipe(0, unanswered(9), A, **UNKNOWN), take(1, 1)]),
+    ("lost", [pipe(0, 1, B, **UNKNOWN)]),
+    ("phantom", [put(0, unanswered(9), **UNKNOWN), take(1, 1)]),
+    ("phantom", [take(0, 1), put(1, A, **UNKNOWN)]),
+    ("reordered", [put(0, 2), put(1, A, **UNKNOWN), take(2, 1, 2)]),
+    ("dedup", [put(0, unanswered(9, dedup_id=7), **REFUSED), put(1, REPEAT)]),
+    ("lost", [put(0, 1, 2), take(1, **REFUSED), take(2, 2)]),
+    ("lost", [put(0, 1, 2, 3), take(1, max_count=1, **UNKNOWN), take(2, 3)]),
+    ("lost", [put(0, 1, 2), take(1, 2), take(2, **UNKNOWN)]),
+    ("duplicate", [put(0, 1), take(1, 1, **UNKNOWN), take(2, 1)]),
+    ("stale empty", [put(0, 1), take(1), take(2, **UNKNOWN)]),
+]
+
+
+@pytest.mark.parametrize("name", GOOD_VERDICTS)
+def test_true_verdicts_pass(name):
+    assert check([STREAM], GOOD_VERDICTS[name]) == []
+
+
+@pytest.mark.parametrize(("rule", "calls"), BAD_VERDICTS)
+def test_an_untrue_verdict_breaks_its_rule(rule, calls):
+    assert broken_rules(STREAM, calls) == {rule}
+
+
+def test_an_unknown_ack_may_have_acted_and_a_refused_one_has_not():
+    again = [lease(12, 1, nth=2), ack(13, 1, nth=2)]
+    assert check([WORK], [*ONE, ack(2, 1, **UNKNOWN)]) == []
+    assert check([WORK], [*ONE, ack(2, 1, **UNKNOWN), *again]) == []
+    assert check([WORK], [*ONE, ack(2, 1, **REFUSED), *again]) == []
+    assert broken_rules(WORK, [*ONE, ack(2, 1, **REFUSED)]) == {"lost"}
+
+
+SPLIT = Queue("q", partitions=2)
+
+
+def other(seq, **fields):
+    """A message of the second partition."""
+    return m(seq, **{"body": 100 + seq, "partition": 1} | fields)
+
+
+BOTH = [put(0, 1), put(1, other(1))]
+KEYED = [unanswered(9, key=5), unanswered(101, key=6)]
+
+GOOD_PARTITIONS = {
+    "each has its own order": [*BOTH, peek(2, 1, other(1)), take(3, other(1)), take(4, 1), take(5)],
+    "a take passes one over": [*BOTH, take(2, 1, max_count=5), take(3, other(1))],
+    "a pipeline spans them": [pipe(0, 1, other(1), 2), take(1, other(1), 1, 2)],
+    "each has its own dedup ids": [
+        put(0, FIRST),
+        put(1, other(1, dedup_id=7)),
+        take(2, 1, other(1)),
+    ],
+    "a pipeline fails in one": [pipe(0, *KEYED, **UNKNOWN), take(1, other(1, key=6))],
+}
+
+BAD_PARTITIONS = [
+    ("lost", [*BOTH, take(2, 1)]),
+    ("duplicate", [*BOTH, take(2, 1, other(1)), take(3, other(1))]),
+    ("hole", [put(0, 1), put(1, other(2)), take(2, 1, other(2))]),
+    ("reordered", [put(0, other(1), other(2)), take(1, other(2)), take(2, other(1))]),
+    ("stale empty", [*BOTH, take(2, 1), take(3), take(4, other(1))]),
+    ("stale empty", [*BOTH, peek(2, 1, max_count=5), take(3, 1, other(1))]),
+    ("too many", [*BOTH, take(2, 1, other(1), max_count=1)]),
+    ("torn batch", [put(0, 1, other(1)), take(1, 1, other(1))]),
+    ("key moved", [pipe(0, m(1, key=5), other(1, key=5)), take(1, m(1, key=5), other(1, key=5))]),
+    ("phantom", [take(0, m(1, partition=2))]),
+    ("stored twice", [pipe(0, A, **UNKNOWN), take(1, 1, other(1, body=1))]),
+    (
+        "gap in pipeline",
+        [pipe(0, unanswered(9, key=6), KEYED[1], **UNKNOWN), take(1, other(1, key=6))],
+    ),
+]
+
+
+@pytest.mark.parametrize("name", GOOD_PARTITIONS)
+def test_good_partitions_pass(name):
+    assert check([SPLIT], GOOD_PARTITIONS[name]) == []
+
+
+@pytest.mark.parametrize(("rule", "calls"), BAD_PARTITIONS)
+def test_bad_partitions_break_their_rule(rule, calls):
+    assert broken_rules(SPLIT, calls) == {rule}
+
+
+@pytest.mark.parametrize(("rule", "calls"), BAD_WORK)
+def test_bad_work_is_found_in_any_partition(rule, calls):
+    moved = [
+        each._replace(messages=[message._replace(partition=1) for message in each.messages])
+        for each in calls
+    ]
+    assert broken_rules(replace(WORK, partitions=2), moved) == {rule}
 
 
 def test_every_group_must_get_every_message():

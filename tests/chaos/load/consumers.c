@@ -26,16 +26,18 @@ static bool take(struct load *load, const char *kind, take_call *call, shardq_me
         .max_count = 1 + random_below(&load->random, load->max_count),
         .wait_ms = random_below(&load->random, 4) == 0 ? LONG_POLL_MS : 0,
     };
+    shardq_client *client = load_client(load);
     if (call == shardq_receive) {
+        client = load->client;
         request.lease_ms = LEASE_MS;
         if (request.max_count > LOAD_MAX_LEASED)
             request.max_count = LOAD_MAX_LEASED;
     }
-    struct record record = record_begin(kind);
+    struct record record = record_begin(kind, client);
     record.max_count = request.max_count;
     record.duration_ms = request.lease_ms;
-    shardq_status status = call(load->client, load->queue, &request, messages);
-    if (status == SHARDQ_OK)
+    shardq_status status = call(client, load->queue, &request, messages);
+    if (status == SHARDQ_OK || status == SHARDQ_OUTCOME_UNKNOWN)
         record_taken(&record, messages);
     return record_end(&record, load, status);
 }
@@ -57,21 +59,28 @@ static bool settle(struct load *load, enum settlement how, const struct leases *
     if (leases->count == 0)
         return true;
     bool stale[LOAD_MAX_LEASED] = {false};
-    struct record record = record_begin(how == ACK ? "ack" : how == EXTEND ? "extend" : "nack");
+    shardq_receipt receipts[LOAD_MAX_LEASED];
+    for (size_t i = 0; i < leases->count; i++)
+        receipts[i] = leases->items[i].receipt;
+    shardq_client *client = load_client(load);
+    struct record record = record_begin(how == ACK      ? "ack"
+                                        : how == EXTEND ? "extend"
+                                                        : "nack",
+                                        client);
     shardq_status status;
     if (how == ACK) {
-        status = shardq_ack(load->client, load->queue, leases->receipts, leases->count, stale);
+        status = shardq_ack(client, load->queue, receipts, leases->count, stale);
     } else if (how == EXTEND) {
         record.duration_ms = 2 * LEASE_MS;
-        status = shardq_extend(load->client, load->queue, leases->receipts, leases->count,
-                               record.duration_ms, stale);
+        status =
+            shardq_extend(client, load->queue, receipts, leases->count, record.duration_ms, stale);
     } else {
         record.duration_ms = how == NACK_WITH_DELAY ? NACK_DELAY_MS : 0;
-        status = shardq_nack(load->client, load->queue, leases->receipts, leases->count,
-                             record.duration_ms, stale);
+        status =
+            shardq_nack(client, load->queue, receipts, leases->count, record.duration_ms, stale);
     }
     for (size_t i = 0; i < leases->count; i++)
-        record_settled(&record, &leases->receipts[i], stale[i]);
+        record_settled(&record, &leases->items[i], stale[i]);
     return record_end(&record, load, status);
 }
 
@@ -94,7 +103,7 @@ bool load_work(struct load *load)
         const shardq_message *message = &messages.items[i];
         bool fails = message->seq % POISON_ONE_IN == 0 || random_below(&load->random, 20) == 0;
         struct leases *leases = fails ? &failed : &done;
-        leases->receipts[leases->count++] = message->receipt;
+        leases->items[leases->count++] = (struct lease){message->receipt, message->partition};
     }
     if (!settle(load, random_below(&load->random, 4) ? NACK : NACK_WITH_DELAY, &failed))
         return false;

@@ -8,13 +8,19 @@ enum {
     LOAD_MAX_LEASED = 8
 };
 
+struct lease {
+    shardq_receipt receipt;
+    uint32_t partition;
+};
+
 struct leases {
-    shardq_receipt receipts[LOAD_MAX_LEASED];
+    struct lease items[LOAD_MAX_LEASED];
     size_t count;
 };
 
 struct load {
-    shardq_client *client;
+    shardq_client *client;   /* waits for every fault to heal */
+    shardq_client *fallible; /* has a short timeout, and its calls may fail; or NULL */
     const char *queue;
     const char *group;
     uint64_t max_count; /* of messages in one call */
@@ -24,10 +30,21 @@ struct load {
     struct leases abandoned;      /* kept in order to be acked too late */
 };
 
-/* The roles. Each does one turn, and returns false once a call has failed. */
+/* The client for every call but a receive, whose failure the checker could not judge. */
+static inline shardq_client *load_client(const struct load *load)
+{
+    return load->fallible ? load->fallible : load->client;
+}
+
+/* The roles. Each does one turn, and returns false once a patient call has failed. */
 bool load_enqueue(struct load *load);
 bool load_enqueue_keyed(struct load *load);
+/* Each batch has one key, and so belongs to one partition. */
+bool load_enqueue_one_key(struct load *load);
+/* Some batches end in a message that is too large. */
+bool load_enqueue_oversized(struct load *load);
 bool load_pipeline(struct load *load);
+bool load_pipeline_keyed(struct load *load);
 /* Puts "one" into each of the queues QUEUE0 to QUEUE<max_count - 1>, once, and prints "done". */
 bool load_scatter(struct load *load);
 bool load_dequeue(struct load *load);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Every fault heals well within this, so no call has a reason to fail. */
+/* Every fault heals well within this, so no patient call has a reason to fail. */
 enum {
     TIMEOUT_MS = 120000
 };
@@ -20,10 +20,16 @@ static role *find_role(const char *name)
         const char *name;
         role *turn;
     } roles[] = {
-        {"enqueue", load_enqueue},   {"enqueue-keyed", load_enqueue_keyed},
-        {"pipeline", load_pipeline}, {"dequeue", load_dequeue},
-        {"peek", load_peek},         {"work", load_work},
+        {"enqueue", load_enqueue},
+        {"enqueue-keyed", load_enqueue_keyed},
+        {"pipeline", load_pipeline},
+        {"dequeue", load_dequeue},
+        {"peek", load_peek},
+        {"work", load_work},
         {"scatter", load_scatter},
+        {"enqueue-one-key", load_enqueue_one_key},
+        {"enqueue-oversized", load_enqueue_oversized},
+        {"pipeline-keyed", load_pipeline_keyed},
     };
     for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
         if (strcmp(roles[i].name, name) == 0)
@@ -46,26 +52,35 @@ static bool play(struct load *load, role *turn, uint64_t mean_pause_ms)
     return false;
 }
 
+static bool open_client(const char *servers, uint32_t timeout_ms, shardq_client **client)
+{
+    shardq_options options = {.servers = servers,
+                              .timeout_ms = timeout_ms,
+                              .access_key = getenv("SHARDQ_ACCESS_KEY"),
+                              .tls_ca = getenv("SHARDQ_TLS_CA")};
+    return shardq_open(&options, client) == SHARDQ_OK;
+}
+
 int main(int argc, char **argv)
 {
-    role *turn = argc == 8 ? find_role(argv[2]) : NULL;
+    role *turn = argc == 8 || argc == 9 ? find_role(argv[2]) : NULL;
     if (!turn) {
-        fputs("usage: chaos_load SERVERS ROLE QUEUE GROUP MAX_COUNT PAUSE_MS SEED\n", stderr);
+        fputs("usage: chaos_load SERVERS ROLE QUEUE GROUP MAX_COUNT PAUSE_MS SEED [TIMEOUT_MS]\n",
+              stderr);
         return 2;
     }
     struct load load = {.queue = argv[3],
                         .group = argv[4],
                         .max_count = strtoull(argv[5], NULL, 10),
                         .random = strtoull(argv[7], NULL, 10)};
-    shardq_options options = {.servers = argv[1],
-                              .timeout_ms = TIMEOUT_MS,
-                              .access_key = getenv("SHARDQ_ACCESS_KEY"),
-                              .tls_ca = getenv("SHARDQ_TLS_CA")};
-    bool succeeded = shardq_open(&options, &load.client) == SHARDQ_OK &&
-                     play(&load, turn, strtoull(argv[6], NULL, 10));
+    bool succeeded =
+        open_client(argv[1], TIMEOUT_MS, &load.client) &&
+        (argc == 8 || open_client(argv[1], (uint32_t)strtoul(argv[8], NULL, 10), &load.fallible)) &&
+        play(&load, turn, strtoull(argv[6], NULL, 10));
     if (!succeeded && load.client)
         fprintf(stderr, "chaos_load: %s\n", shardq_error(load.client));
     shardq_producer_close(load.producer);
+    shardq_close(load.fallible);
     shardq_close(load.client);
     return succeeded ? 0 : 1;
 }

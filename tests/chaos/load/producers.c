@@ -1,6 +1,7 @@
 /* The roles that enqueue. Bodies are random, so a body's fingerprint names its message. */
 #include "base/memory.h"
 #include "base/random.h"
+#include "proto/limits.h"
 #include "tests/chaos/load/record.h"
 
 #include <inttypes.h>
@@ -66,7 +67,7 @@ static void draft_label(struct draft *draft, struct load *load)
     }
 }
 
-/* Moves the draft into the record. */
+/* Moves the draft into the record. A message that was not acknowledged has the seq_id 0. */
 static void draft_record(struct draft *draft, struct record *record)
 {
     for (size_t i = 0; i < draft->count; i++) {
@@ -80,9 +81,9 @@ static void draft_record(struct draft *draft, struct record *record)
 
 static bool enqueue_atomically(struct load *load, struct draft *draft)
 {
-    struct record record = record_begin("enqueue");
-    shardq_status status =
-        shardq_enqueue(load->client, load->queue, draft->messages, draft->count, draft->results);
+    struct record record = record_begin("enqueue", load_client(load));
+    shardq_status status = shardq_enqueue(load_client(load), load->queue, draft->messages,
+                                          draft->count, draft->results);
     draft_record(draft, &record);
     return record_end(&record, load, status);
 }
@@ -100,6 +101,28 @@ bool load_enqueue_keyed(struct load *load)
     return enqueue_atomically(load, &draft);
 }
 
+bool load_enqueue_one_key(struct load *load)
+{
+    struct draft draft = draft_create(load);
+    draft_label(&draft, load);
+    for (size_t i = 1; i < draft.count; i++)
+        draft.messages[i].key = draft.messages[0].key;
+    return enqueue_atomically(load, &draft);
+}
+
+bool load_enqueue_oversized(struct load *load)
+{
+    struct draft draft = draft_create(load);
+    if (random_below(&load->random, 2)) {
+        shardq_bytes *body = &draft.messages[draft.count - 1].body;
+        void *larger = memory_zeroed(LIMIT_MESSAGE_BYTES + 1, 1);
+        memcpy(larger, body->data, body->size);
+        free((void *)body->data);
+        *body = (shardq_bytes){larger, LIMIT_MESSAGE_BYTES + 1};
+    }
+    return enqueue_atomically(load, &draft);
+}
+
 static void keep_results(void *context, const shardq_enqueued *results, size_t count)
 {
     struct load *load = context;
@@ -107,14 +130,13 @@ static void keep_results(void *context, const shardq_enqueued *results, size_t c
     load->next_result += count;
 }
 
-bool load_pipeline(struct load *load)
+static bool pipeline(struct load *load, struct draft draft)
 {
-    struct draft draft = draft_create(load);
-    struct record record = record_begin("pipeline");
+    struct record record = record_begin("pipeline", load_client(load));
     shardq_status status = SHARDQ_OK;
     if (!load->producer)
-        status =
-            shardq_producer_open(load->client, load->queue, keep_results, load, &load->producer);
+        status = shardq_producer_open(load_client(load), load->queue, keep_results, load,
+                                      &load->producer);
     load->next_result = draft.results;
     for (size_t i = 0; i < draft.count && status == SHARDQ_OK; i++) {
         status = shardq_producer_send(load->producer, &draft.messages[i]);
@@ -124,8 +146,25 @@ bool load_pipeline(struct load *load)
     }
     if (status == SHARDQ_OK)
         status = shardq_producer_flush(load->producer);
+    /* A producer's failure is final. */
+    if (status != SHARDQ_OK) {
+        shardq_producer_close(load->producer);
+        load->producer = NULL;
+    }
     draft_record(&draft, &record);
     return record_end(&record, load, status);
+}
+
+bool load_pipeline(struct load *load)
+{
+    return pipeline(load, draft_create(load));
+}
+
+bool load_pipeline_keyed(struct load *load)
+{
+    struct draft draft = draft_create(load);
+    draft_label(&draft, load);
+    return pipeline(load, draft);
 }
 
 bool load_scatter(struct load *load)

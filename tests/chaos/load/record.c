@@ -14,6 +14,7 @@ struct row {
     uint64_t receipt;
     uint64_t origin;
     bool ignored;
+    uint32_t partition;
 };
 
 static json_int_t fingerprint(shardq_bytes bytes)
@@ -23,11 +24,11 @@ static json_int_t fingerprint(shardq_bytes bytes)
 
 static void add_row(struct record *record, struct row row)
 {
-    json_array_append_new(record->messages,
-                          json_pack("[IIIIIIIb]", (json_int_t)row.seq, fingerprint(row.body),
-                                    fingerprint(row.key), fingerprint(row.dedup_id),
-                                    (json_int_t)row.deliveries, (json_int_t)row.receipt,
-                                    (json_int_t)row.origin, row.ignored));
+    json_array_append_new(
+        record->messages,
+        json_pack("[IIIIIIIbI]", (json_int_t)row.seq, fingerprint(row.body), fingerprint(row.key),
+                  fingerprint(row.dedup_id), (json_int_t)row.deliveries, (json_int_t)row.receipt,
+                  (json_int_t)row.origin, row.ignored, (json_int_t)row.partition));
 }
 
 uint64_t record_now_us(void)
@@ -37,9 +38,10 @@ uint64_t record_now_us(void)
     return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }
 
-struct record record_begin(const char *kind)
+struct record record_begin(const char *kind, const shardq_client *client)
 {
-    return (struct record){.kind = kind, .messages = json_array(), .start_us = record_now_us()};
+    return (struct record){
+        .kind = kind, .client = client, .messages = json_array(), .start_us = record_now_us()};
 }
 
 void record_sent(struct record *record, const shardq_outgoing *message, shardq_enqueued result)
@@ -48,7 +50,8 @@ void record_sent(struct record *record, const shardq_outgoing *message, shardq_e
                                  .body = message->body,
                                  .key = message->key,
                                  .dedup_id = message->dedup_id,
-                                 .ignored = result.duplicate});
+                                 .ignored = result.duplicate,
+                                 .partition = result.partition});
 }
 
 void record_taken(struct record *record, const shardq_messages *messages)
@@ -60,29 +63,34 @@ void record_taken(struct record *record, const shardq_messages *messages)
                                      .key = message->key,
                                      .deliveries = message->deliveries,
                                      .receipt = message->receipt.delivery,
-                                     .origin = message->origin ? message->origin->seq : 0});
+                                     .origin = message->origin ? message->origin->seq : 0,
+                                     .partition = message->partition});
     }
 }
 
-void record_settled(struct record *record, const shardq_receipt *receipt, bool stale)
+void record_settled(struct record *record, const struct lease *lease, bool stale)
 {
-    add_row(record,
-            (struct row){.seq = receipt->seq, .receipt = receipt->delivery, .ignored = stale});
+    add_row(record, (struct row){.seq = lease->receipt.seq,
+                                 .receipt = lease->receipt.delivery,
+                                 .ignored = stale,
+                                 .partition = lease->partition});
 }
 
 bool record_end(struct record *record, const struct load *load, shardq_status status)
 {
     bool succeeded = status == SHARDQ_OK || status == SHARDQ_STALE;
-    json_t *error =
-        succeeded ? json_string("")
-                  : json_sprintf("%s: %s", shardq_status_text(status), shardq_error(load->client));
-    json_t *line = json_pack(
-        "{ss ss ss sI sI sI sI so so}", "kind", record->kind, "queue", load->queue, "group",
-        load->group, "start", (json_int_t)record->start_us, "end", (json_int_t)record_now_us(),
-        "max_count", (json_int_t)record->max_count, "duration",
-        (json_int_t)record->duration_ms * 1000, "error", error, "messages", record->messages);
+    bool patient = record->client == load->client;
+    json_t *error = succeeded ? json_string("")
+                              : json_sprintf("%s: %s", shardq_status_text(status),
+                                             shardq_error(record->client));
+    json_t *line =
+        json_pack("{ss ss ss sI sI sI sI sb so so}", "kind", record->kind, "queue", load->queue,
+                  "group", load->group, "start", (json_int_t)record->start_us, "end",
+                  (json_int_t)record_now_us(), "max_count", (json_int_t)record->max_count,
+                  "duration", (json_int_t)record->duration_ms * 1000, "patient", patient, "error",
+                  error, "messages", record->messages);
     bool written =
         json_dumpf(line, stdout, JSON_COMPACT) == 0 && putchar('\n') != EOF && fflush(stdout) == 0;
     json_decref(line);
-    return succeeded && written;
+    return (succeeded || !patient) && written;
 }

@@ -8,6 +8,7 @@
 
 struct record {
     const char *kind;
+    const shardq_client *client;
     uint64_t start_us;
     uint64_t max_count;
     uint32_t duration_ms; /* of a lease or a delay */
@@ -18,11 +19,11 @@ struct record {
 uint64_t record_now_us(void);
 
 /* Call it just before the call that it describes. */
-struct record record_begin(const char *kind);
+struct record record_begin(const char *kind, const shardq_client *client);
 void record_sent(struct record *record, const shardq_outgoing *message, shardq_enqueued result);
 void record_taken(struct record *record, const shardq_messages *messages);
-void record_settled(struct record *record, const shardq_receipt *receipt, bool stale);
-/* Writes the line. Returns whether `status` is a success. */
+void record_settled(struct record *record, const struct lease *lease, bool stale);
+/* Writes the line. Returns false if that fails, or if a patient call did. */
 bool record_end(struct record *record, const struct load *load, shardq_status status);
 
 #endif
