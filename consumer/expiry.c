@@ -43,8 +43,21 @@ void expiry_give_up(struct coordinator *self)
             give_up_expired(self, *group);
 }
 
+bool expiry_known_since(struct coordinator *self, uint64_t steady_ms)
+{
+    if (horizon_searching(&self->expiry))
+        return false;
+    if (self->expiry_as_of_ms >= steady_ms)
+        return true;
+    /* The search that has just ended began too early. The next step begins one that will do. */
+    state_wake(self, self->now.steady_ms);
+    return false;
+}
+
 void expiry_step(struct coordinator *self)
 {
+    if (!horizon_searching(&self->expiry))
+        self->expiry_as_of_ms = self->now.steady_ms;
     if (horizon_follow(self, &self->expiry, self->settings->ttl_ms))
         VECTOR_EACH (group, &self->groups)
             (*group)->may_have_expired = true;

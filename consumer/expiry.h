@@ -8,6 +8,9 @@
 void expiry_step(struct coordinator *self);
 /* The second part alone, for after a nack or a seek. */
 void expiry_give_up(struct coordinator *self);
+/* Whether all that had expired by then has been found. A search keeps the time that it began with,
+ * however long its reads take, so a request that arrives meanwhile must wait for the next. */
+bool expiry_known_since(struct coordinator *self, uint64_t steady_ms);
 
 /* The group's oldest expired messages above `after` that are neither leased nor moving. */
 struct ranges expiry_find(const struct coordinator *self, const struct group *group, uint64_t after,

@@ -97,6 +97,7 @@ struct coordinator {
     struct loading loading;
     struct trimming trimming;
     struct horizon expiry;
+    uint64_t expiry_as_of_ms; /* when its latest search began, by the steady clock */
     struct horizon retention;
     struct ranges damaged;
     struct task *running;   /* in order of arrival */

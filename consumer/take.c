@@ -1,6 +1,7 @@
 #include "consumer/take.h"
 
 #include "consumer/changes.h"
+#include "consumer/expiry.h"
 #include "consumer/moves.h"
 #include "consumer/numbered.h"
 #include "consumer/order.h"
@@ -33,13 +34,13 @@ static bool keeps_waiting(struct coordinator *self, const struct task *task,
 }
 
 /* Many may wait on one group. Only the first of them needs to look. */
-static enum finding look(struct coordinator *self, struct group *group, size_t max_count,
-                         struct selection *selection)
+static enum finding look(struct coordinator *self, const struct task *task, struct group *group,
+                         size_t max_count, struct selection *selection)
 {
     *selection = (struct selection){0};
     if (self->settings->paused || group->empty_at == self->moment)
         return FOUND;
-    if (horizon_searching(&self->expiry))
+    if (!expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
     enum finding finding = order_select(self, group, max_count, selection);
     if (finding == FOUND && !selection->count) {
@@ -83,7 +84,7 @@ static void choose(struct coordinator *self, struct task *task, struct group *gr
 {
     const Wire__Take *take = task->request->take;
     struct selection selection;
-    enum finding finding = look(self, group, count_allowed(take->max_count), &selection);
+    enum finding finding = look(self, task, group, count_allowed(take->max_count), &selection);
     group->taker = finding == FIND_WAITING || selection.count ? task : NULL;
     if (finding == FIND_DAMAGED) {
         task_fail_damaged(self, task, group->scanned + 1);
@@ -251,7 +252,7 @@ void take_run_await(struct coordinator *self, struct task *task)
     if (!group)
         return;
     struct selection selection;
-    enum finding finding = look(self, group, 1, &selection);
+    enum finding finding = look(self, task, group, 1, &selection);
     ranges_free(&selection.seqs);
     /* Damage counts as something, so that the caller's take reports it. */
     bool something = selection.count || finding == FIND_DAMAGED;
@@ -275,7 +276,8 @@ static void begin_peek(struct coordinator *self, struct task *task, const struct
 void take_run_peek(struct coordinator *self, struct task *task)
 {
     const struct group *group = task_group(self, task);
-    if (!group || (!task->reply && (horizon_searching(&self->expiry) || !reply_may_begin(self))))
+    if (!group ||
+        (!task->reply && (!expiry_known_since(self, task->arrived_ms) || !reply_may_begin(self))))
         return;
     enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
     if (filling == FILL_TRIMMED) {

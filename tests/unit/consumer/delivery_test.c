@@ -226,6 +226,26 @@ START_TEST(expiry_counts_messages_and_lets_a_lease_run)
     rig_destroy(rig);
 }
 
+START_TEST(what_expires_during_a_slow_search_for_expired_messages_is_not_handed_out)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.ttl_ms = 1000));
+    rig_enqueue(rig, "a");
+    rig_pass(rig, 500);
+    rig_enqueue(rig, "b");
+    rig_pass(rig, 499);
+    rig_enqueue(rig, "c");
+    /* The search begins when only "a" has expired, and its read takes until "b" has too. */
+    rig->ledger.messages.cold = true;
+    rig->now.steady_ms += 1;
+    rig->now.wall_ms += 1;
+    rig_step(rig);
+    rig->now.steady_ms += 600;
+    rig->now.wall_ms += 600;
+    rig->ledger.messages.cold = false;
+    ck_assert_str_eq(_i ? rig_peek(rig) : rig_dequeue(rig, 9), "c");
+    rig_destroy(rig);
+}
+
 START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
 {
     struct rig *rig = rig_create("q", SETTINGS(.max_deliveries = 1, TO_DEAD));
@@ -407,6 +427,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, retention_keeps_messages_for_a_seek_by_time);
     tcase_add_test(tests, a_group_that_has_never_read_still_keeps_its_messages);
     tcase_add_test(tests, expiry_counts_messages_and_lets_a_lease_run);
+    tcase_add_loop_test(
+        tests, what_expires_during_a_slow_search_for_expired_messages_is_not_handed_out, 0, 2);
     tcase_add_test(tests, a_dead_letter_moves_once_though_both_owners_change);
     tcase_add_test(tests, a_move_is_not_sent_before_it_is_durable);
     tcase_add_test(tests, dead_letters_stay_while_their_queue_is_deleted);
