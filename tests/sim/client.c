@@ -1,6 +1,7 @@
 #include "tests/sim/client.h"
 
 #include "base/random.h"
+#include "base/ranges.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/network.h"
 
@@ -16,11 +17,18 @@ struct client {
     struct client_session *session;
     uint64_t step_due_us;
     struct client_call *awaited;
+    VECTOR(struct caller *) callers; /* of the open calls, oldest first */
+    bool dying;
+    bool was_suspended;
+    bool counts_updates;
+    uint64_t updates_sent;
 };
 
+/* A call that is given to a frozen client begins when that thaws. */
 static uint64_t now_ms(const struct client *client)
 {
-    return 1 + client->world->now_us / MS;
+    const struct world *world = client->world;
+    return 1 + greater(world->now_us, world->hosts[client->host].frozen_until_us) / MS;
 }
 
 static void step_due(struct world *world, const struct event *event);
@@ -33,6 +41,17 @@ static void step_at(struct client *client, uint64_t due_us)
     client->step_due_us = due_us;
     world_send(world, HOST_NONE, client->host, due_us > world->now_us ? due_us - world->now_us : 0,
                (struct event){.run = step_due, .subject = client, .number = due_us});
+}
+
+static void finish(struct client *client, struct caller *caller, const struct client_result *result)
+{
+    size_t index = 0;
+    while (client->callers.items[index] != caller)
+        index++;
+    VECTOR_REMOVE(&client->callers, index, 1);
+    client->world->counters->calls_outliving_sessions +=
+        client->was_suspended && result->status == SHARDQ_OUTCOME_UNKNOWN;
+    caller->finished(client->world, caller, result);
 }
 
 static void step_due(struct world *world, const struct event *event)
@@ -51,7 +70,7 @@ static void step_due(struct world *world, const struct event *event)
             TRACE(world, "%s has a call end as \"%s\": %s", world->hosts[client->host].name,
                   shardq_status_text(result->status), result->error);
         if (caller) {
-            caller->finished(world, caller, result);
+            finish(client, caller, result);
             client_call_free(call);
         }
     }
@@ -79,7 +98,15 @@ static uint64_t io_dial(void *context, const char *address)
 
 static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
-    const struct client *client = context;
+    struct client *client = context;
+    if (client->counts_updates) {
+        struct arena arena = {0};
+        struct slice message = network_message_of(frame);
+        const Wire__Request *request =
+            arena_decode(&arena, &wire__request__descriptor, message.data, message.size);
+        client->updates_sent += request->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE;
+        arena_free(&arena);
+    }
     network_send(client->world, connection, frame);
 }
 
@@ -89,14 +116,11 @@ static void io_close(void *context, uint64_t connection)
     network_close(client->world, connection);
 }
 
-struct client *client_create(struct world *world, const char *role)
+static void start_process(struct client *client)
 {
-    struct client *client = NEW(struct client);
-    *client = (struct client){.world = world, .host = HOST_FIRST_CLIENT, .step_due_us = NEVER};
-    while (world->hosts[client->host].name[0])
-        client->host++;
-    char *name = world->hosts[client->host].name;
-    snprintf(name, sizeof(world->hosts->name), "%s%d", role, client->host - HOST_FIRST_CLIENT);
+    struct world *world = client->world;
+    const char *name = world->hosts[client->host].name;
+    client->step_due_us = NEVER;
 
     /* Every address, since all the first nodes may be drained. One that runs comes first. */
     const char *addresses[MAX_MACHINES];
@@ -109,6 +133,17 @@ struct client *client_create(struct world *world, const char *role)
     network_attach(world, client->host,
                    (struct receiver){client, frame_received, connection_closed});
     client->session = memory_must(client_session_create(&config, &io));
+}
+
+struct client *client_create(struct world *world, const char *role)
+{
+    struct client *client = NEW(struct client);
+    *client = (struct client){.world = world, .host = HOST_FIRST_CLIENT};
+    while (world->hosts[client->host].name[0])
+        client->host++;
+    char *name = world->hosts[client->host].name;
+    snprintf(name, sizeof(world->hosts->name), "%s%d", role, client->host - HOST_FIRST_CLIENT);
+    start_process(client);
     return client;
 }
 
@@ -116,7 +151,45 @@ void client_destroy(struct client *client)
 {
     client_session_destroy(client->session);
     client->world->hosts[client->host].life++;
+    VECTOR_FREE(&client->callers);
     free(client);
+}
+
+void client_kill(struct client *client)
+{
+    struct world *world = client->world;
+    TRACE(world, "%s is killed", world->hosts[client->host].name);
+    world->counters->clients_killed++;
+    /* With its connections gone first, the session's farewells reach nobody. */
+    network_detach(world, client->host, ONE_OF(world, 0, 0, 500) * MS);
+    client_session_destroy(client->session);
+    world->hosts[client->host].life++;
+    start_process(client);
+    client->dying = true;
+    struct client_result result = {.status = SHARDQ_OUTCOME_UNKNOWN, .error = "it was killed"};
+    for (size_t open = client->callers.count; open > 0; open--)
+        finish(client, client->callers.items[0], &result);
+    client->dying = false;
+}
+
+bool client_excused(const struct client *client)
+{
+    return client->dying || client->was_suspended;
+}
+
+void client_note_suspension(struct client *client)
+{
+    struct world *world = client->world;
+    client->was_suspended = true;
+    /* It wakes with the nodes or after them, and the answers on their way to it may be lost. */
+    world->hosts[client->host].frozen_until_us += ONE_OF(world, 0, 20, 500) * MS;
+    network_reset(world, client->host, ONE_OF(world, 0, 1000, 1000));
+}
+
+uint64_t client_updates_sent(struct client *client)
+{
+    client->counts_updates = true;
+    return client->updates_sent;
 }
 
 static struct client_call *start(struct client *client, struct client_request request)
@@ -128,6 +201,7 @@ static struct client_call *start(struct client *client, struct client_request re
 void client_start(struct client *client, struct caller *caller, const Wire__Request *request,
                   const char *queue, uint32_t partition)
 {
+    VECTOR_PUSH(&client->callers, caller);
     /* With one answer, a take ends as soon as it has messages: the model hears of them at once. */
     start(client, (struct client_request){.request = request,
                                           .queue = queue,

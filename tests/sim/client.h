@@ -15,6 +15,15 @@ struct caller {
 
 struct client *client_create(struct world *world, const char *role);
 void client_destroy(struct client *client);
+/* Ends its process without a word to anyone, and starts another. Each open call finishes with its
+ * outcome unknown. */
+void client_kill(struct client *client);
+/* Whether a call that ends now may be of unknown outcome: its client is being killed, or has been
+ * suspended for longer than a session lasts. */
+bool client_excused(const struct client *client);
+void client_note_suspension(struct client *client);
+/* How many attempts at `update_queue` it has sent, from the first call of this on. */
+uint64_t client_updates_sent(struct client *client);
 
 /* `request` is copied. A NULL `queue` is for requests that any node answers, and ANY_PARTITION
  * leaves the choice to the session. */

@@ -1,5 +1,8 @@
 #include "tests/sim/consumer.h"
 
+#include "tests/sim/era.h"
+#include "tests/sim/removal.h"
+
 enum {
     MOST_TAKEN = 16,
     PIPELINE_DEPTH = 3,
@@ -11,6 +14,7 @@ struct consumer {
     struct queue_model *queue;
     struct consumer_style style;
     uint32_t pause_ms;
+    bool group_gone;
     uint32_t in_flight; /* takes and peeks */
     uint64_t turn;      /* only the latest timer counts */
 };
@@ -30,7 +34,8 @@ struct settlement {
     struct consumer *consumer;
     Wire__Settle__Action action;
     uint32_t lease_ms;
-    uint64_t sent_us;
+    uint64_t sent_tick;
+    uint32_t duration_ms;
     size_t count;
     struct delivery *deliveries[MOST_TAKEN];
 };
@@ -38,6 +43,14 @@ struct settlement {
 static bool draining(const struct world *world)
 {
     return world->workload->phase != WORKLOAD_MIXED;
+}
+
+/* Whether the client's death or sleep, or a loss of disks, explains that a call has failed. */
+static bool outcome_lost(const struct consumer *consumer, const struct client_result *result,
+                         uint64_t asked_tick)
+{
+    return (result->status == SHARDQ_OUTCOME_UNKNOWN && client_excused(consumer->client)) ||
+           (result->status != SHARDQ_OK && asked_tick < consumer->queue->loss_over_tick);
 }
 
 /* ---- Settling */
@@ -48,7 +61,8 @@ static void settlement_finished(struct world *world, struct caller *caller,
                                 const struct client_result *result)
 {
     struct settlement *settlement = (struct settlement *)caller;
-    if (!workload_excuses(settlement->consumer->queue, result)) {
+    if (!workload_excuses(settlement->consumer->queue, result) &&
+        !outcome_lost(settlement->consumer, result, settlement->sent_tick)) {
         REQUIRE_OK(world, result, "a settle");
         const Wire__Settled *settled = result->answers->response->settled;
         bool stale[MOST_TAKEN] = {0};
@@ -56,7 +70,7 @@ static void settlement_finished(struct world *world, struct caller *caller,
             stale[settled->stale_indexes[i] % MOST_TAKEN] = true;
         for (size_t i = 0; i < settlement->count; i++)
             model_settled(world, settlement->deliveries[i], settlement->action, stale[i],
-                          settlement->sent_us + settlement->lease_ms * MS);
+                          tick_us(settlement->sent_tick) + settlement->duration_ms * MS);
         if (settlement->action == WIRE__SETTLE__ACTION__EXTEND)
             plan_settlement(world, settlement);
     }
@@ -79,23 +93,23 @@ static void settlement_due(struct world *world, const struct event *event)
     if (settle.action == WIRE__SETTLE__ACTION__EXTEND)
         settle.duration_ms = settlement->lease_ms;
     if (settle.action == WIRE__SETTLE__ACTION__NACK)
-        settle.duration_ms = ONE_OF(world, 0, 0, 100);
+        settle.duration_ms = ONE_OF(world, 0, 0, world_has(world, FEATURE_DELAYS) ? 600 : 100);
     settle.group_id = settlement->deliveries[0]->group_id;
     settle.n_seqs = settle.n_deliveries = settlement->count;
     settle.seqs = seqs;
     settle.deliveries = ids;
     Wire__Request request = REQUEST(SETTLE, settle, &settle);
     request.partition = partition->queue->id + partition->index;
-    settlement->sent_us = world->now_us;
+    settlement->sent_tick = world_tick(world);
+    settlement->duration_ms = settle.duration_ms;
     client_start(settlement->consumer->client, &settlement->caller, &request,
                  partition->queue->name, ANY_PARTITION);
 }
 
 static bool poisonous(const struct delivery *delivery)
 {
-    const struct partition_model *partition = delivery->partition;
-    return partition->queue->settings.max_deliveries &&
-           partition->slots.items[delivery->seq - 1].message->index % POISON_EVERY == 0;
+    return delivery->partition->queue->settings.max_deliveries &&
+           delivery->message->index % POISON_EVERY == 0;
 }
 
 /* Decides what to do with each leased message, and when. */
@@ -164,13 +178,32 @@ static struct asking answered(struct world *world, const struct fetch *fetch, ui
     return asking;
 }
 
+static bool fetch_excused(const struct fetch *fetch, const struct client_result *result)
+{
+    const struct consumer *consumer = fetch->consumer;
+    return workload_excuses(consumer->queue, result) ||
+           outcome_lost(consumer, result, fetch->askings[0].tick) ||
+           (result->status == SHARDQ_NO_GROUP &&
+            eras_group_deleting(consumer->queue, consumer->style.group));
+}
+
+static void note_unseen_take(struct world *world, const struct fetch *fetch)
+{
+    for (uint32_t i = 0; i < fetch->consumer->queue->settings.partitions; i++)
+        if (fetch->partition == i || fetch->partition == ANY_PARTITION)
+            removal_add_unseen_take(world, &fetch->askings[i], fetch->lease_ms, fetch->max_count);
+    world->counters->takes_unknown++;
+}
+
 static void take_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
     struct fetch *fetch = (struct fetch *)caller;
     struct consumer *consumer = fetch->consumer;
-    if (!workload_excuses(consumer->queue, result))
+    if (!fetch_excused(fetch, result))
         REQUIRE_OK(world, result, "a take");
+    if (outcome_lost(consumer, result, fetch->askings[0].tick))
+        note_unseen_take(world, fetch);
     if (result->answers) {
         const Wire__Messages *messages = result->answers->response->messages;
         struct settlement held = {
@@ -184,6 +217,7 @@ static void take_finished(struct world *world, struct caller *caller,
             if (fetch->partition == i || fetch->partition == ANY_PARTITION)
                 model_found_empty(world, answered(world, fetch, i, result));
     }
+    consumer->group_gone |= result->status == SHARDQ_NO_GROUP;
     end_fetch(world, fetch, result->answers);
 }
 
@@ -191,7 +225,7 @@ static void peek_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
     struct fetch *fetch = (struct fetch *)caller;
-    if (!workload_excuses(fetch->consumer->queue, result)) {
+    if (!fetch_excused(fetch, result)) {
         REQUIRE_OK(world, result, "a peek");
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
             model_peeked(world, answered(world, fetch, answer->partition, result), fetch->max_count,
@@ -232,7 +266,8 @@ static void start_fetch(struct world *world, struct consumer *consumer, bool pee
 static void turn_due(struct world *world, const struct event *event)
 {
     struct consumer *consumer = event->subject;
-    if (event->number != consumer->turn || world->workload->phase == WORKLOAD_ENDING)
+    if (event->number != consumer->turn || world->workload->phase == WORKLOAD_ENDING ||
+        consumer->group_gone)
         return;
     uint32_t partition = ONE_OF(world, 0, consumer->queue->settings.partitions - 1, ANY_PARTITION);
     if (!draining(world) && (consumer->style.lazy || world_chance(world, 150))) {

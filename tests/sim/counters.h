@@ -19,6 +19,12 @@
     X(refusals_by_seal) X(refusals_by_store_id) X(broker_failures) X(messages_enqueued) \
     X(messages_refused) X(dedup_hits) X(messages_dequeued) X(messages_leased) X(redeliveries) \
     X(acks) X(nacks) X(extends) X(stale_receipts) X(empty_answers) X(peeks) X(dead_letters) \
+    X(seeds_with_wrong_clocks) X(delayed_deliveries) X(delayed_nacks) X(messages_expired) \
+    X(expired_dead_letters) X(dedup_ids_reused) X(drops_after_retention) X(purges) \
+    X(messages_purged) X(messages_skipped) X(seeks) X(messages_replayed) X(takes_across_seeks) \
+    X(pauses) X(takes_while_paused) X(changes_repeated) X(groups_deleted) X(clients_killed) \
+    X(suspensions) X(calls_outliving_sessions) X(enqueues_unknown) X(unknown_yet_stored) \
+    X(takes_unknown) X(deliveries_unseen) X(messages_forfeited) \
     X(messages_redriven) X(queues_deleted) X(surveys_answered) \
     X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms)
 // clang-format on

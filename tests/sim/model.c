@@ -2,6 +2,9 @@
 
 #include "proto/batch.h"
 #include "tests/sim/copies.h"
+#include "tests/sim/era.h"
+#include "tests/sim/removal.h"
+#include "tests/sim/times.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -13,16 +16,10 @@ void model_create(struct world *world)
 
 static void free_partition(struct partition_model *partition)
 {
-    VECTOR_EACH (slot, &partition->slots) {
-        for (int group = 0; group < MODEL_GROUPS; group++) {
-            VECTOR_EACH (delivery, &slot->groups[group].deliveries)
-                free(*delivery);
-            VECTOR_FREE(&slot->groups[group].deliveries);
-        }
-    }
+    eras_free(partition);
     VECTOR_FREE(&partition->slots);
     VECTOR_FREE(&partition->leases);
-    VECTOR_FREE(&partition->empty_takes);
+    VECTOR_FREE(&partition->removals);
 }
 
 void model_destroy(struct world *world)
@@ -35,6 +32,9 @@ void model_destroy(struct world *world)
     }
     VECTOR_EACH (message, &model->messages)
         free(*message);
+    VECTOR_EACH (delivery, &model->deliveries)
+        free(*delivery);
+    VECTOR_FREE(&model->deliveries);
     VECTOR_FREE(&model->queues);
     VECTOR_FREE(&model->messages);
     free(model);
@@ -45,10 +45,31 @@ struct queue_model *model_add_queue(struct world *world, const char *name)
     struct queue_model *queue = NEW(struct queue_model);
     *queue = (struct queue_model){.name = name, .settings = WIRE__SETTINGS__INIT, .group_count = 1};
     queue->settings.partitions = 1;
-    for (uint32_t i = 0; i < MODEL_PARTITIONS; i++)
+    for (uint32_t i = 0; i < MODEL_PARTITIONS; i++) {
         queue->partitions[i] = (struct partition_model){.queue = queue, .index = i};
+        eras_begin(&queue->partitions[i]);
+    }
     VECTOR_PUSH(&world->model->queues, queue);
     return queue;
+}
+
+static void release(struct message *message, uint32_t groups)
+{
+    message->released_groups |= groups & ((1U << message->partition->queue->group_count) - 1);
+}
+
+void model_release(struct world *world, struct queue_model *queue, uint32_t groups)
+{
+    queue->released_groups |= groups;
+    VECTOR_EACH (message, &world->model->messages)
+        if ((*message)->partition->queue == queue)
+            release(*message, groups);
+}
+
+static void expiry_due(struct world *world, const struct event *event)
+{
+    (void)world;
+    release(event->subject, UINT32_MAX);
 }
 
 struct message *model_add_message(struct world *world, struct partition_model *partition,
@@ -60,6 +81,15 @@ struct message *model_add_message(struct world *world, struct partition_model *p
     message->partition = partition;
     message->body = (struct slice){(const uint8_t *)body, body_size};
     message->tail_before = partition->slots.count;
+    message->sent_tick = world_tick(world);
+    message->forfeited = partition->queue->loss_over_tick == NEVER;
+    release(message, message->forfeited
+                         ? UINT32_MAX
+                         : partition->queue->released_groups | partition->queue->unseen_dequeues);
+    uint64_t ttl_us = partition->queue->settings.ttl_ms * MS;
+    if (ttl_us)
+        world_after(world, world->shape.wrong_clocks ? 0 : ttl_us - MS,
+                    (struct event){.run = expiry_due, .subject = message});
     size_t size =
         (size_t)snprintf(body, body_size, "%c%0*u", BODY_MARK, BODY_DIGITS, message->index);
     /* The filling follows the index, so that a flipped digit does not give another body. */
@@ -85,11 +115,6 @@ struct message *model_message_at(const struct world *world, struct slice bytes)
     return whole ? message : NULL;
 }
 
-static struct slot *slot_at(const struct partition_model *partition, uint64_t seq)
-{
-    return &partition->slots.items[seq - 1];
-}
-
 /* A client has been told that `seq` holds `message`. */
 static void place(struct world *world, struct partition_model *partition, uint64_t seq,
                   struct message *message)
@@ -97,8 +122,8 @@ static void place(struct world *world, struct partition_model *partition, uint64
     REQUIRE(world, seq > 0 && seq <= 100 * world->model->messages.count, SEQ_FORMAT " cannot exist",
             SEQ_OF(partition, seq));
     while (partition->slots.count < seq)
-        VECTOR_PUSH(&partition->slots, (struct slot){.known_tick = ++world->tick});
-    struct slot *slot = slot_at(partition, seq);
+        VECTOR_PUSH(&partition->slots, (struct slot){.known_tick = world_tick(world)});
+    struct slot *slot = model_slot(partition, seq);
     REQUIRE(world, !slot->message || slot->message == message,
             SEQ_FORMAT " was message %u, and now is %u", SEQ_OF(partition, seq),
             slot->message->index, message->index);
@@ -117,6 +142,17 @@ static void learn_seq(struct world *world, struct message *message, uint64_t seq
             message->index, SEQ_OF(partition, seq), message->tail_before);
     message->seq = seq;
     place(world, partition, seq, message);
+}
+
+/* A dead letter, and a message that may have been redriven, is not at the seq_id that it was given.
+ */
+static void place_delivered(struct world *world, struct partition_model *partition, uint64_t seq,
+                            struct message *message)
+{
+    if (partition->queue->source || partition->queue->redriven)
+        place(world, partition, seq, message);
+    else
+        learn_seq(world, message, seq);
 }
 
 static void decide(struct world *world, struct message *message, enum fate fate)
@@ -139,7 +175,7 @@ static bool belongs(struct message *message, struct partition_model *partition)
 
 void model_refused(struct world *world, uint32_t first, uint32_t count)
 {
-    for (uint32_t i = 0; i < count; i++)
+    for (uint32_t i = 0; i < count && !world->model->messages.items[first]->forfeited; i++)
         decide(world, world->model->messages.items[first + i], FATE_REFUSED);
     world->counters->messages_refused += count;
 }
@@ -147,6 +183,8 @@ void model_refused(struct world *world, uint32_t first, uint32_t count)
 void model_enqueued(struct world *world, struct partition_model *partition, uint32_t first,
                     uint32_t count, const Wire__Enqueued *enqueued)
 {
+    if (world->model->messages.items[first]->forfeited)
+        return;
     size_t duplicates = 0;
     for (uint32_t i = 0; i < count; i++) {
         struct message *message = world->model->messages.items[first + i];
@@ -168,7 +206,7 @@ struct asking model_ask(struct world *world, struct partition_model *partition, 
 {
     return (struct asking){.partition = partition,
                            .group = group,
-                           .tick = ++world->tick,
+                           .tick = world_tick(world),
                            .at_us = world->now_us,
                            .tail = partition->slots.count};
 }
@@ -179,6 +217,7 @@ struct reading {
     struct batch_cursor cursor;
     size_t index;
     uint64_t seq;
+    uint64_t time_ms;
     struct message *message;
 };
 
@@ -187,7 +226,7 @@ static struct reading begin_reading(struct world *world, const Wire__Messages *m
     size_t count = messages->batch ? messages->batch->n_body_sizes : 0;
     REQUIRE(world, count == messages->n_seq_steps && (!count || batch_well_formed(messages->batch)),
             "an answer's columns disagree");
-    return (struct reading){messages, {.batch = messages->batch}, SIZE_MAX, 0, NULL};
+    return (struct reading){messages, {.batch = messages->batch}, SIZE_MAX, 0, 0, NULL};
 }
 
 static bool read_next(struct world *world, const struct asking *asking, struct reading *reading)
@@ -208,17 +247,14 @@ static bool read_next(struct world *world, const struct asking *asking, struct r
             belongs(message, partition) || message->partition->queue == partition->queue->source,
             SEQ_FORMAT " is message %u, which was sent elsewhere", SEQ_OF(partition, seq),
             message->index);
+    reading->time_ms += reading->messages->time_steps[reading->index];
+    if (message->forfeited)
+        return true;
     REQUIRE(world, message->fate == FATE_OPEN || message->fate == FATE_STORED,
             SEQ_FORMAT " is message %u, which was refused or a duplicate", SEQ_OF(partition, seq),
             message->index);
-    if (partition->queue->source || partition->queue->redriven)
-        place(world, partition, seq, message);
-    else
-        learn_seq(world, message, seq);
-
-    uint64_t done_tick = slot_at(partition, seq)->groups[asking->group].done_tick;
-    REQUIRE(world, !done_tick || done_tick > asking->tick,
-            SEQ_FORMAT " is back, though it was dequeued or acked", SEQ_OF(partition, seq));
+    place_delivered(world, partition, seq, message);
+    times_learn(world, partition, seq, reading->time_ms);
     return true;
 }
 
@@ -234,30 +270,41 @@ static void take_dead_letter(struct world *world, const struct reading *reading)
             origin->partition == source->queue->id + source->index &&
                 origin->group_id == source->queue->group_ids[group],
             "the dead letter of message %u names the wrong origin", message->index);
-    place(world, source, origin->seq, message);
-    struct standing *standing = &slot_at(source, origin->seq)->groups[group];
-    REQUIRE(world, !standing->dead_letter_taken, SEQ_FORMAT " is dead-lettered twice",
-            SEQ_OF(source, origin->seq));
-    standing->dead_letter_taken = true;
-    message->released_groups |= 1U << group;
+    place_delivered(world, source, origin->seq, message);
+    struct slot *slot = model_slot(source, origin->seq);
+    REQUIRE(world, ++slot->dead_letters[group] <= eras_count(source, group),
+            SEQ_FORMAT " is dead-lettered twice", SEQ_OF(source, origin->seq));
+    if (origin->reason == WIRE__ORIGIN__REASON__EXPIRED) {
+        REQUIRE(world, times_first_expiry(world, source, origin->seq) < world_tick(world),
+                SEQ_FORMAT " is dead-lettered as expired before its time",
+                SEQ_OF(source, origin->seq));
+        slot->expired_letters[group]++;
+        world->counters->expired_dead_letters++;
+    }
+    release(message, 1U << group);
     world->counters->dead_letters++;
+}
+
+/* Whether nothing but its time running out can have ended the lease. */
+static bool lease_stands(const struct delivery *lease)
+{
+    return lease->era && lease->era->closing_tick == NEVER && !removals_may_void(lease);
 }
 
 static void check_exclusive(struct world *world, const struct delivery *delivery)
 {
     struct partition_model *partition = delivery->partition;
-    const struct message *message = slot_at(partition, delivery->seq)->message;
     for (size_t i = partition->leases.count; i-- > 0;) {
         const struct delivery *lease = partition->leases.items[i];
-        if (lease->given_up || lease->held_until_us <= world->now_us) {
+        if (lease->given_up || lease->held_until_us <= world->now_us || !lease_stands(lease)) {
             VECTOR_REMOVE(&partition->leases, i, 1);
             continue;
         }
         /* That lease holds now. Unless it came first, this one must hold too for a clash. */
         bool clash = lease->group == delivery->group && lease->asked_tick != delivery->asked_tick &&
-                     model_same_key(slot_at(partition, lease->seq)->message, message) &&
+                     model_same_key(lease->message, delivery->message) &&
                      (lease->answered_tick < delivery->asked_tick ||
-                      delivery->held_until_us > world->now_us);
+                      (delivery->held_until_us > world->now_us && lease_stands(delivery)));
         REQUIRE(world, !clash, SEQ_FORMAT " is handed out while seq %lu, of its key, is leased",
                 SEQ_OF(partition, delivery->seq), lease->seq);
     }
@@ -271,21 +318,19 @@ static uint64_t surely_before(uint64_t lease_end_us)
 static void deliver(struct world *world, struct delivery *delivery, struct message *message)
 {
     struct partition_model *partition = delivery->partition;
-    struct standing *standing = &slot_at(partition, delivery->seq)->groups[delivery->group];
-    size_t at = 0;
-    VECTOR_EACH (other, &standing->deliveries) {
-        REQUIRE(world, (*other)->earlier != delivery->earlier,
-                SEQ_FORMAT " has had its delivery number %u twice",
-                SEQ_OF(partition, delivery->seq), delivery->earlier + 1);
-        at += (*other)->earlier < delivery->earlier;
-    }
-    VECTOR_INSERT(&standing->deliveries, at, delivery);
-    check_exclusive(world, delivery);
+    REQUIRE(world,
+            !partition->queue->paused_tick || delivery->asked_tick < partition->queue->paused_tick,
+            SEQ_FORMAT " is handed out while its queue is paused",
+            SEQ_OF(partition, delivery->seq));
+    times_check_delivery(world, delivery);
+    eras_add_delivery(world, delivery);
+    if (delivery->era)
+        check_exclusive(world, delivery);
     world->counters->redeliveries += delivery->earlier > 0;
     if (delivery->dequeued) {
-        standing->done_tick = delivery->answered_tick;
+        era_note_done(delivery, delivery->answered_tick);
         if (!partition->queue->source)
-            message->released_groups |= 1U << delivery->group;
+            release(message, 1U << delivery->group);
         world->counters->messages_dequeued++;
     } else {
         VECTOR_PUSH(&partition->leases, delivery);
@@ -297,11 +342,12 @@ void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
                  const Wire__Messages *messages, struct delivery **deliveries)
 {
     struct reading reading = begin_reading(world, messages);
-    asking.answered_tick = ++world->tick;
+    asking.answered_tick = world_tick(world);
     while (read_next(world, &asking, &reading)) {
         struct delivery *delivery = deliveries[reading.index] = NEW(struct delivery);
         *delivery = (struct delivery){
             .partition = asking.partition,
+            .message = reading.message,
             .group = asking.group,
             .group_id = messages->group_id,
             .seq = reading.seq,
@@ -313,6 +359,9 @@ void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
             .answered_tick = asking.answered_tick,
             .held_until_us = lease_ms ? surely_before(asking.at_us + lease_ms * MS) : 0,
         };
+        VECTOR_PUSH(&world->model->deliveries, delivery);
+        if (reading.message->forfeited)
+            continue;
         deliver(world, delivery, reading.message);
         if (asking.partition->queue->source)
             take_dead_letter(world, &reading);
@@ -321,48 +370,51 @@ void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
 
 void model_found_empty(struct world *world, struct asking asking)
 {
-    asking.answered_tick = ++world->tick;
-    VECTOR_PUSH(&asking.partition->empty_takes, asking);
+    const struct queue_model *queue = asking.partition->queue;
+    asking.answered_tick = world_tick(world);
+    struct era *era = era_of(world, &asking);
+    if (era && asking.tick > queue->resumed_tick)
+        VECTOR_PUSH(&era->empty_takes, asking);
+    world->counters->takes_while_paused += queue->paused_tick && queue->paused_tick < asking.tick;
     world->counters->empty_answers++;
-}
-
-static void omit(struct world *world, const struct asking *asking, uint64_t first, uint64_t last)
-{
-    for (uint64_t seq = first; seq <= last; seq++) {
-        struct standing *standing = &slot_at(asking->partition, seq)->groups[asking->group];
-        if (!standing->omitted_tick)
-            standing->omitted_tick = ++world->tick;
-    }
 }
 
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages)
 {
     struct reading reading = begin_reading(world, messages);
+    asking.answered_tick = world_tick(world);
+    struct era *era = era_of(world, &asking);
     uint64_t next = 1;
-    for (; read_next(world, &asking, &reading); next = reading.seq + 1)
-        omit(world, &asking, next, reading.seq - 1);
-    if (messages->n_seq_steps < max_count && !messages->more)
-        omit(world, &asking, next, asking.tail);
+    for (; read_next(world, &asking, &reading); next = reading.seq + 1) {
+        if (!era || reading.message->forfeited)
+            continue;
+        era_note_omitted(era, (struct range){next, reading.seq - 1}, world_tick(world));
+        era_note_shown(world, era, reading.seq, asking.tick);
+    }
+    if (era && messages->n_seq_steps < max_count && !messages->more)
+        era_note_omitted(era, (struct range){next, asking.tail}, world_tick(world));
     world->counters->peeks++;
+}
+
+void model_described(struct world *world, struct asking asking, const Wire__PartitionState *state)
+{
+    struct partition_model *partition = asking.partition;
+    REQUIRE(world, state->tail >= asking.tail,
+            SEQ_FORMAT " is described as the tail, after seq %lu", SEQ_OF(partition, state->tail),
+            asking.tail);
+    for (uint64_t seq = 1; seq < state->oldest_stored && seq <= partition->slots.count; seq++)
+        if (!model_slot(partition, seq)->dropped_tick)
+            model_slot(partition, seq)->dropped_tick = world_tick(world);
 }
 
 void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action)
 {
     delivery->given_up = action != WIRE__SETTLE__ACTION__EXTEND;
     if (action == WIRE__SETTLE__ACTION__ACK) {
-        delivery->ack_tick = ++world->tick;
-        slot_at(delivery->partition, delivery->seq)->message->released_groups |= 1U
-                                                                                 << delivery->group;
+        delivery->ack_tick = world_tick(world);
+        release(world->model->messages.items[delivery->message->index], 1U << delivery->group);
     }
-}
-
-static void acked(struct world *world, struct delivery *delivery)
-{
-    struct standing *standing =
-        &slot_at(delivery->partition, delivery->seq)->groups[delivery->group];
-    if (!standing->done_tick)
-        standing->done_tick = ++world->tick;
 }
 
 static void extended(struct delivery *delivery, uint64_t until_us)
@@ -375,22 +427,59 @@ static void extended(struct delivery *delivery, uint64_t until_us)
 }
 
 void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   bool stale, uint64_t extended_until_us)
+                   bool stale, uint64_t until_us)
 {
+    if (delivery->message->forfeited)
+        return;
     bool in_time = world->now_us < delivery->held_until_us;
     if (stale) {
-        REQUIRE(world, !in_time || action == WIRE__SETTLE__ACTION__NACK,
+        REQUIRE(world, !in_time || action == WIRE__SETTLE__ACTION__NACK || !lease_stands(delivery),
                 "the receipt of " SEQ_FORMAT " is stale within its lease",
                 SEQ_OF(delivery->partition, delivery->seq));
         world->counters->stale_receipts++;
     } else if (action == WIRE__SETTLE__ACTION__ACK) {
         delivery->acked_in_time = in_time;
-        acked(world, delivery);
+        era_note_done(delivery, world_tick(world));
         world->counters->acks++;
     } else if (action == WIRE__SETTLE__ACTION__EXTEND) {
-        extended(delivery, extended_until_us);
+        extended(delivery, until_us);
         world->counters->extends++;
     } else {
+        delivery->delayed_until_us = surely_before(until_us);
         world->counters->nacks++;
     }
+}
+
+static void set_loss(struct world *world, const struct queue_model *hit, uint64_t over_tick)
+{
+    REQUIRE(world, world->shape.accepts_loss, "a loss is accepted in a seed that expects none");
+    VECTOR_EACH (each, &world->model->queues) {
+        struct queue_model *queue = *each;
+        if ((queue->source ? queue->source : queue) != hit)
+            continue;
+        queue->loss_over_tick = over_tick;
+        for (int i = 0; i < MODEL_PARTITIONS && over_tick == NEVER; i++) {
+            struct partition_model *partition = &queue->partitions[i];
+            partition->slots.count = partition->leases.count = 0;
+            eras_free(partition);
+            eras_begin(partition);
+        }
+    }
+}
+
+void model_accept_loss(struct world *world, struct queue_model *queue)
+{
+    set_loss(world, queue, NEVER);
+    VECTOR_EACH (message, &world->model->messages) {
+        if ((*message)->partition->queue != queue || (*message)->forfeited)
+            continue;
+        (*message)->forfeited = true;
+        release(*message, UINT32_MAX);
+        world->counters->messages_forfeited++;
+    }
+}
+
+void model_loss_over(struct world *world, struct queue_model *queue)
+{
+    set_loss(world, queue, world_tick(world));
 }

@@ -2,11 +2,13 @@
  *
  * Calls overlap, so the model knows each effect only to lie between two ticks: when its call was
  * made, and when it returned. model.c checks what one answer can break as it arrives; audit.c
- * checks the rest once every call has returned. No call may end with its outcome unknown, unless
- * its queue is being deleted, so the model sees every delivery. */
+ * checks the rest once every call has returned. The model sees every delivery, but for those of the
+ * takes whose outcome is unknown, and it knows which takes these are. */
 #ifndef SHARDQ_TESTS_SIM_MODEL_H
 #define SHARDQ_TESTS_SIM_MODEL_H
 
+#include "base/clock.h"
+#include "base/ranges.h"
 #include "proto/client.pb-c.h"
 #include "tests/sim/world.h"
 
@@ -18,7 +20,7 @@ enum {
 };
 
 enum fate {
-    FATE_OPEN,
+    FATE_OPEN, /* for good, if its outcome is unknown */
     FATE_STORED,
     FATE_DUPLICATE,
     FATE_REFUSED,
@@ -30,6 +32,10 @@ struct message {
     struct slice body;
     char key[8];
     char dedup_id[8];
+    uint32_t delay_ms; /* its own, or else its queue's */
+    uint32_t batch;    /* the index of its batch's first message */
+    uint64_t sent_tick;
+    bool forfeited; /* see model_accept_loss() */
 
     enum fate fate;
     uint64_t seq;         /* 0 until a client is told */
@@ -42,6 +48,8 @@ struct message {
 
 struct delivery {
     struct partition_model *partition;
+    const struct message *message;
+    struct era *era; /* NULL if it is not known which */
     uint32_t group;
     uint32_t group_id;
     uint64_t seq;
@@ -49,24 +57,20 @@ struct delivery {
     uint32_t earlier;
     bool dequeued;
     uint64_t asked_tick, answered_tick;
-    uint64_t held_until_us; /* the least that its lease lasts */
-    bool given_up;          /* an ack or a nack is on its way */
-    uint64_t ack_tick;      /* when an ack was sent; 0 if never */
-    bool acked_in_time;     /* it was answered while the lease lasted */
-};
-
-/* One message at one seq_id, as one group has it. A tick of 0 is never. */
-struct standing {
-    VECTOR(struct delivery *) deliveries;
-    uint64_t done_tick;    /* a client heard that it was dequeued or acked */
-    uint64_t omitted_tick; /* a peek first passed over it */
-    bool dead_letter_taken;
+    uint64_t held_until_us;    /* the least that its lease lasts */
+    bool given_up;             /* an ack or a nack is on its way */
+    uint64_t ack_tick;         /* when an ack was sent; 0 if never */
+    bool acked_in_time;        /* it was answered while the lease lasted */
+    uint64_t delayed_until_us; /* the least that its nack holds the message back */
 };
 
 struct slot {
     struct message *message; /* NULL until a client sees it */
     uint64_t known_tick;     /* from when clients knew that the tail had reached it */
-    struct standing groups[MODEL_GROUPS];
+    uint64_t time_ms;        /* its enqueue time; 0 until a client sees that */
+    uint64_t dropped_tick;   /* a client first heard that it is no longer stored; 0 if never */
+    uint32_t dead_letters[MODEL_GROUPS];
+    uint32_t expired_letters[MODEL_GROUPS]; /* those of them that give expiry as the reason */
 };
 
 /* A take or a peek, from when it is made. */
@@ -78,12 +82,28 @@ struct asking {
     uint64_t tail;
 };
 
+/* A call that may have taken messages out of their turn, or without the model's seeing which. */
+struct removal {
+    enum removal_kind {
+        REMOVAL_PURGE,
+        REMOVAL_SKIP_SEQ,
+        REMOVAL_SKIP_KEY,
+        REMOVAL_UNSEEN_DEQUEUE,
+        REMOVAL_UNSEEN_RECEIVE,
+    } kind;
+    uint32_t groups;                    /* a bit for each */
+    const struct message *skipped;      /* or one that has the key */
+    uint64_t asked_tick, answered_tick; /* the second is NEVER without an answer */
+    uint64_t most;                      /* messages in one group */
+};
+
 struct partition_model {
     struct queue_model *queue;
     uint32_t index;
     VECTOR(struct slot) slots; /* seq_id 1 first */
     VECTOR(struct delivery *) leases;
-    VECTOR(struct asking) empty_takes;
+    VECTOR(struct era *) eras; /* of all groups, oldest first */
+    VECTOR(struct removal) removals;
 };
 
 struct queue_model {
@@ -101,6 +121,13 @@ struct queue_model {
     uint64_t deleted_tick;
     bool audited;
 
+    uint32_t released_groups; /* a bit for each group that may be done with whatever is sent */
+    uint32_t unseen_dequeues; /* likewise, for good, since one of its dequeues went unanswered */
+    bool sent_only_dedup_ids; /* some batch has had one on every message */
+    uint64_t paused_tick;     /* a pause has been in force since then; 0 if none surely is */
+    uint64_t resumed_tick;    /* none has been in force since then; NEVER if one may be */
+    uint64_t loss_over_tick;  /* 0 without a loss, and NEVER while it lasts */
+
     /* Known once it is created. */
     uint64_t id;
     uint32_t group_ids[MODEL_GROUPS];
@@ -111,17 +138,22 @@ struct queue_model {
 struct model {
     VECTOR(struct queue_model *) queues;
     VECTOR(struct message *) messages;
+    VECTOR(struct delivery *) deliveries;
 };
 
 void model_create(struct world *world);
 void model_destroy(struct world *world);
 
 struct queue_model *model_add_queue(struct world *world, const char *name);
-/* The caller gives it a key and a dedup id, and sends it at once. */
+/* The caller gives it a key, a dedup id and a delay, and sends it at once. */
 struct message *model_add_message(struct world *world, struct partition_model *partition,
                                   size_t body_size);
 /* The message whose body these bytes start with, or NULL. */
 struct message *model_message_at(const struct world *world, struct slice bytes);
+
+/* From now on these groups may be done with any message of the queue, so copies.c does not demand
+ * copies for them. Clearing `queue->released_groups` ends that for the messages sent later. */
+void model_release(struct world *world, struct queue_model *queue, uint32_t groups);
 
 /* A batch is `count` messages from `first` on. */
 void model_enqueued(struct world *world, struct partition_model *partition, uint32_t first,
@@ -136,13 +168,47 @@ void model_found_empty(struct world *world, struct asking asking);
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages);
 
-/* Before a settle is sent, and once it is answered. */
+void model_described(struct world *world, struct asking asking, const Wire__PartitionState *state);
+
+/* Before a settle is sent, and once it is answered. `until_us` is when it was sent plus its
+ * duration. */
 void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action);
 void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   bool stale, uint64_t extended_until_us);
+                   bool stale, uint64_t until_us);
 
-/* Once the partition is empty and no call is open. `tail` is what its owner says. */
-void model_audit(struct world *world, const struct partition_model *partition, uint64_t tail);
+/* For the loss of more disks than the cluster can stand.
+ *
+ * Only a seed with `shape.accepts_loss` may call these. Set that before shape.c chooses the
+ * features: such a seed has no operator's calls, redrives or deleted queues.
+ *
+ * Call model_accept_loss() while the faults last and before the second disk goes, for each queue of
+ * `world->workload->queues` that may be hit. It covers the queue's dead-letter queue too, and does
+ * nothing when given that one. Call model_loss_over() for the same queues once `queue recover
+ * --accept-loss` is in force on all their partitions, which may be after the faults have ended. The
+ * pair may be called again for another loss.
+ *
+ * Every message that is sent before model_loss_over() is forfeited: it may be missing or come
+ * again, and its seq_id may be given to another. A call that begins before then may fail in any
+ * way. Later messages and calls are held to every rule, each producer must have a later batch
+ * stored, and the queue must drain. */
+void model_accept_loss(struct world *world, struct queue_model *queue);
+void model_loss_over(struct world *world, struct queue_model *queue);
+
+/* Once the partition is empty and no call is open. `state` is what its owner says. */
+void model_audit(struct world *world, struct partition_model *partition,
+                 const Wire__PartitionState *state);
+
+static inline struct slot *model_slot(const struct partition_model *partition, uint64_t seq)
+{
+    return &partition->slots.items[seq - 1];
+}
+
+/* False for a message that was redriven to this seq_id, and for one that no client saw. */
+static inline bool model_is_original(const struct partition_model *partition, uint64_t seq)
+{
+    const struct message *message = model_slot(partition, seq)->message;
+    return message && message->partition == partition && message->seq == seq;
+}
 
 static inline bool model_same_key(const struct message *a, const struct message *b)
 {

@@ -12,7 +12,8 @@ static void check_figures(void *context, const char *node_id, const Wire__Figure
     for (size_t i = 0; i < figures->n_groups; i++) {
         const Wire__GroupFigures *row = figures->groups[i];
         if (row->leased > row->depth || (!row->depth && row->oldest_age_ms) ||
-            row->expired + row->dead_lettered > row->done)
+            row->expired > row->done || row->dead_lettered > row->done ||
+            (!world_has(machine->world, FEATURE_TTL) && row->expired))
             world_fail(machine->world, "the figures of %s contradict each other", node_id);
     }
     machine->world->counters->surveys_answered += strcmp(node_id, machine_name(machine)) != 0;

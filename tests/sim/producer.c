@@ -20,6 +20,7 @@ struct batch {
     uint64_t sent_tick, answered_tick;
     bool after_faults;
     bool refused;
+    const struct message *first_message;
     uint64_t first_seq; /* 0 unless it has stored a message */
 };
 
@@ -34,7 +35,8 @@ struct producer {
 
 static void check_pair(struct world *world, const struct batch *earlier, const struct batch *later)
 {
-    if (earlier->partition != later->partition || !later->first_seq)
+    if (earlier->partition != later->partition || !later->first_seq ||
+        earlier->first_message->forfeited)
         return;
     REQUIRE(world, earlier->first_seq < later->first_seq,
             "message %u is stored after %u, which its producer sent later", earlier->first,
@@ -63,7 +65,16 @@ static void batch_stored(struct world *world, struct batch *batch,
                    enqueued);
     if (enqueued->n_duplicate_indexes < batch->count)
         batch->first_seq = enqueued->first_seq;
-    batch->producer->done |= batch->after_faults;
+    batch->producer->done |= batch->after_faults && !batch->first_message->forfeited;
+}
+
+/* A batch of nothing but duplicates leaves no trace in the log. If its answer is lost and its ids
+ * then leave the window, the next owner cannot say what became of it. */
+static bool may_be_forgotten(const struct world *world, const struct producer *producer)
+{
+    return client_excused(producer->client) ||
+           (producer->queue->sent_only_dedup_ids &&
+            (world->shape.wrong_clocks || world_has(world, FEATURE_SHORT_DEDUP_WINDOW)));
 }
 
 static void batch_finished(struct world *world, struct caller *caller,
@@ -72,12 +83,19 @@ static void batch_finished(struct world *world, struct caller *caller,
     struct batch *batch = (struct batch *)caller;
     struct producer *producer = batch->producer;
     const struct shape *shape = &world->shape;
-    batch->answered_tick = ++world->tick;
+    batch->answered_tick = world_tick(world);
     producer->in_flight--;
     world->workload->open_calls--;
     bool may_be_full = shape->fault_weights[FAULT_FULL_DISK] ||
                        (producer->style.dedup_ids && shape->max_memory_bytes < AMPLE_MEMORY_BYTES);
-    if (result->status == SHARDQ_FULL && may_be_full) {
+    /* Those behind a batch of unknown outcome are refused, if they cannot have run. */
+    bool forgotten = may_be_forgotten(world, producer);
+    if (result->status != SHARDQ_OK && batch->first_message->forfeited) {
+        TRACE(world, "the batch of message %u fails with the lost disks", batch->first);
+    } else if (result->status == SHARDQ_OUTCOME_UNKNOWN && forgotten) {
+        world->counters->enqueues_unknown++;
+    } else if ((result->status == SHARDQ_FULL && may_be_full) ||
+               (result->status == SHARDQ_UNAVAILABLE && forgotten)) {
         batch->refused = true;
         model_refused(world, batch->first, batch->count);
     } else if (!workload_excuses(producer->queue, result)) {
@@ -115,11 +133,16 @@ static void add_value(struct column *column, uint32_t row, struct slice value)
 static void start_call(struct world *world, struct batch *batch)
 {
     struct column bodies = {0}, keys = {0}, dedup_ids = {0};
+    uint32_t delays_ms[MOST_IN_BATCH];
+    bool delayed = false;
     for (uint32_t i = 0; i < batch->count; i++) {
         const struct message *message = world->model->messages.items[batch->first + i];
         add_value(&bodies, i, message->body);
         add_value(&keys, i, slice_of_text(message->key));
         add_value(&dedup_ids, i, slice_of_text(message->dedup_id));
+        bool own_delay = message->delay_ms != batch->producer->queue->settings.delay_ms;
+        delays_ms[i] = own_delay ? message->delay_ms : 0;
+        delayed |= own_delay;
     }
     Wire__Batch columns = WIRE__BATCH__INIT;
     columns.n_body_sizes = batch->count;
@@ -131,6 +154,8 @@ static void start_call(struct world *world, struct batch *batch)
     columns.n_dedup_id_sizes = dedup_ids.bytes.size ? batch->count : 0;
     columns.dedup_id_sizes = dedup_ids.sizes;
     columns.dedup_ids = (ProtobufCBinaryData){dedup_ids.bytes.size, dedup_ids.bytes.data};
+    columns.n_delays_ms = delayed ? batch->count : 0;
+    columns.delays_ms = delays_ms;
     client_start(batch->producer->client, &batch->caller, &REQUEST(ENQUEUE, enqueue, &columns),
                  batch->producer->queue->name, batch->partition);
     buffer_free(&bodies.bytes);
@@ -144,19 +169,27 @@ static void send_batch(struct world *world, struct producer *producer)
     *batch = (struct batch){.caller = {batch_finished},
                             .producer = producer,
                             .first = (uint32_t)world->model->messages.count,
-                            .sent_tick = ++world->tick,
+                            .sent_tick = world_tick(world),
                             .after_faults = !world_faulty(world)};
     batch->partition = (uint32_t)world_between(world, 0, producer->queue->settings.partitions - 1);
     batch->count = ONE_OF(world, 1, 1, 1, 2, 3, 5, MOST_IN_BATCH);
+    bool only_dedup_ids = true;
     for (uint32_t i = 0; i < batch->count; i++) {
         struct message *message =
             model_add_message(world, &producer->queue->partitions[batch->partition],
                               ONE_OF(world, 12, 12, 12, 40, 40, 200));
         choose_key(world, producer, message);
+        message->batch = batch->first;
+        message->delay_ms = producer->queue->settings.delay_ms;
+        if (producer->style.delays && world_chance(world, 200))
+            message->delay_ms = ONE_OF(world, 20, 200, 900);
         if (producer->style.dedup_ids && !batch->after_faults && world_chance(world, 400))
             snprintf(message->dedup_id, sizeof(message->dedup_id), "d%u",
                      (uint8_t)world_between(world, 1, DEDUP_IDS));
+        only_dedup_ids &= message->dedup_id[0] != '\0';
     }
+    producer->queue->sent_only_dedup_ids |= only_dedup_ids;
+    batch->first_message = world->model->messages.items[batch->first];
     VECTOR_PUSH(&producer->batches, batch);
     producer->in_flight++;
     world->workload->open_calls++;

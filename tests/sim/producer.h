@@ -8,6 +8,7 @@
 struct producer_style {
     uint32_t keys; /* how many different ones; 0 for none */
     bool dedup_ids;
+    bool delays;
     uint32_t batches; /* about how many it sends */
 };
 

@@ -1,5 +1,6 @@
 #include "tests/sim/run.h"
 
+#include "tests/sim/absence.h"
 #include "tests/sim/admin.h"
 #include "tests/sim/copies.h"
 #include "tests/sim/disk.h"
@@ -154,6 +155,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     counters->seeds++;
     build(world);
     counters->standalone_seeds += world->shape.standalone;
+    counters->seeds_with_wrong_clocks += world->shape.wrong_clocks;
 
     demand(world, "the cluster forms", healthy);
     workload_create(world);
@@ -167,6 +169,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     demand(world, "the last takes finish", calls_finished);
     workload_audit(world);
     workload_destroy(world);
+    absence_outlast_sessions(world);
     demand(world, "the stores shrink", shrunk);
 
     counters->virtual_ms += world->now_us / MS;

@@ -36,6 +36,8 @@ static void choose_faults(struct world *world, struct shape *shape)
     int kinds = shape->standalone ? FAULT_WIPE : FAULT_KINDS;
     for (int kind = 0; kind < kinds; kind++)
         shape->fault_weights[kind] = usual_weights[kind] * ONE_OF(world, 0, 0, 1, 3);
+    shape->wrong_clocks = world_chance(world, 250);
+    shape->fault_weights[FAULT_CLOCK_JUMP] = shape->wrong_clocks ? ONE_OF(world, 1, 3, 6) : 0;
 
     bool long_run = world_chance(world, 80);
     shape->faults_ms = long_run ? 10000 : world_between(world, 1000, 4000);
@@ -47,11 +49,28 @@ static void choose_faults(struct world *world, struct shape *shape)
     shape->cancel_permille = ONE_OF(world, 0, 300, 800);
 }
 
+static void choose_features(struct world *world, struct shape *shape)
+{
+    for (uint32_t picks = ONE_OF(world, 0, 0, 1, 2, 3, 4); picks > 0; picks--)
+        shape->features |= 1U << world_between(world, 0, __builtin_ctz(FEATURE_LAST));
+    if (world_has(world, FEATURE_SEEK) && world_chance(world, 700))
+        shape->features |= FEATURE_RETENTION;
+    /* The model must learn the outcome of every call that an operator makes. */
+    if (world_has(world, FEATURE_SESSION_EXPIRY))
+        shape->features &= ~(FEATURE_PURGE | FEATURE_SKIP | FEATURE_SEEK);
+    if (shape->accepts_loss)
+        shape->features &= FEATURE_TTL | FEATURE_RETENTION | FEATURE_DELAYS |
+                           FEATURE_SHORT_DEDUP_WINDOW | FEATURE_CLIENT_DEATHS;
+}
+
 void shape_choose(struct world *world)
 {
     struct shape *shape = &world->shape;
     choose_cluster(world, shape);
     choose_faults(world, shape);
+    choose_features(world, shape);
+    TRACE(world, "shape: features %#x, clocks %s", shape->features,
+          shape->wrong_clocks ? "wrong" : "right");
     TRACE(world, "shape: %u nodes in %u zones, %u shards, rounds of %u B, %lu KiB of memory",
           shape->nodes, shape->zones, shape->shards, shape->round_bytes,
           shape->max_memory_bytes >> 10);

@@ -29,6 +29,22 @@ enum fault {
     FAULT_KINDS,
 };
 
+/* What the applications do beyond enqueuing, taking and settling. */
+enum feature {
+    FEATURE_TTL = 1 << 0,
+    FEATURE_RETENTION = 1 << 1,
+    FEATURE_DELAYS = 1 << 2,
+    FEATURE_SHORT_DEDUP_WINDOW = 1 << 3,
+    FEATURE_PURGE = 1 << 4,
+    FEATURE_SKIP = 1 << 5,
+    FEATURE_SEEK = 1 << 6,
+    FEATURE_PAUSE = 1 << 7,
+    FEATURE_GROUP_DELETION = 1 << 8,
+    FEATURE_CLIENT_DEATHS = 1 << 9,
+    FEATURE_SESSION_EXPIRY = 1 << 10,
+    FEATURE_LAST = FEATURE_SESSION_EXPIRY,
+};
+
 struct shape {
     bool standalone;
     uint32_t nodes; /* at the start */
@@ -57,6 +73,10 @@ struct shape {
     uint32_t lost_watch_permille;
     uint32_t ambush_permille; /* of swaps, that are followed at once by a fault */
     uint32_t cancel_permille; /* of ring changes */
+
+    bool wrong_clocks; /* unless this is set, every wall clock is right all the time */
+    bool accepts_loss; /* model_accept_loss() may be called */
+    uint32_t features;
 };
 
 void shape_choose(struct world *world);

@@ -1,9 +1,11 @@
 #include "tests/sim/workload.h"
 
 #include "proto/limits.h"
+#include "tests/sim/absence.h"
 #include "tests/sim/admin.h"
 #include "tests/sim/consumer.h"
 #include "tests/sim/producer.h"
+#include "tests/sim/queue_admin.h"
 
 #define DEAD_LETTERS "dead"
 
@@ -30,16 +32,31 @@ static void learn(struct world *world, struct queue_model *queue, const Wire__Re
         queue->group_ids[i] = made->groups[i]->id;
 }
 
+static void choose_times(struct world *world, Wire__Settings *settings)
+{
+    if (world_has(world, FEATURE_TTL))
+        settings->ttl_ms = ONE_OF(world, 100, 400, 1500);
+    if (world_has(world, FEATURE_RETENTION))
+        settings->retain_ms = ONE_OF(world, 300, 1000, 3000);
+    if (world_has(world, FEATURE_DELAYS))
+        settings->delay_ms = ONE_OF(world, 0, 0, 50, 500);
+    if (world_has(world, FEATURE_SHORT_DEDUP_WINDOW))
+        settings->dedup_window_ms = ONE_OF(world, 100, 500, 1500);
+}
+
 static void create_queue(struct world *world, struct queue_model *queue)
 {
     static const char *const names[] = {"partitions",     "unordered",   "stripe",
-                                        "max_deliveries", "dead_letter", "dedup_window_ms"};
+                                        "max_deliveries", "dead_letter", "dedup_window_ms",
+                                        "ttl_ms",         "retain_ms",   "delay_ms"};
     uint32_t fields[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++)
         fields[i] =
             protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, names[i])
                 ->id;
     queue->settings.dedup_window_ms = LIMIT_DEDUP_WINDOW_MS;
+    if (!queue->source)
+        choose_times(world, &queue->settings);
     queue->settings.stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
     Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
     put.name = binary_of(queue->name);
@@ -72,6 +89,13 @@ static void choose_queues(struct world *world)
     };
     uint32_t kinds = ONE_OF(world, PLAIN, PLAIN, KEYED, KEYED, MORTAL, MORTAL, PLAIN | KEYED,
                             PLAIN | PASSING, KEYED | PASSING);
+    if (world_has(world, FEATURE_GROUP_DELETION) && !(kinds & MORTAL))
+        kinds |= KEYED;
+    /* Dead letters are accounted for only if their consumers hear every answer. */
+    if (world_has(world, FEATURE_SESSION_EXPIRY) && (kinds & MORTAL))
+        kinds = KEYED;
+    if (world_has(world, FEATURE_SESSION_EXPIRY) || world->shape.accepts_loss)
+        kinds &= ~PASSING;
     if (kinds & PLAIN)
         add_queue(world, "plain")->settings.partitions = ONE_OF(world, 1, 1, 2);
     if (kinds & (KEYED | MORTAL)) {
@@ -80,12 +104,15 @@ static void choose_queues(struct world *world)
         jobs->leased = true;
         jobs->settings.partitions = ONE_OF(world, 1, 1, 2);
         jobs->settings.unordered = world_chance(world, 200);
-        jobs->group_count = ONE_OF(world, 1, 1, 2);
+        jobs->group_count = world_has(world, FEATURE_GROUP_DELETION) ? 2 : ONE_OF(world, 1, 1, 2);
         if (dead) {
             dead->source = jobs;
             jobs->settings.max_deliveries = ONE_OF(world, 1, 2, 3);
             jobs->settings.dead_letter = binary_of(DEAD_LETTERS);
-            jobs->redriven = world_chance(world, 500);
+            /* The model learns of a redriven message only by its delivery, so none may be lost. */
+            uint32_t lossless = FEATURE_RETENTION | FEATURE_DELAYS | FEATURE_PAUSE;
+            jobs->redriven = !(world->shape.features & ~lossless) && !world->shape.accepts_loss &&
+                             world_chance(world, 700);
         }
     }
     VECTOR_EACH (queue, &world->workload->queues)
@@ -171,7 +198,7 @@ static void operation_finished(struct world *world, struct caller *caller,
     if (!queue->by_name || result->status != SHARDQ_NO_QUEUE)
         REQUIRE_OK(world, result, queue->by_name ? "a deletion" : "a redrive");
     if (queue->by_name && result->queue_id) {
-        incarnation(world, queue, result->queue_id)->deleted_tick = ++world->tick;
+        incarnation(world, queue, result->queue_id)->deleted_tick = world_tick(world);
         world->counters->queues_deleted++;
     }
     mark_deleting(world, queue->name, false);
@@ -182,12 +209,19 @@ static void operation_finished(struct world *world, struct caller *caller,
 
 /* ---- Applications */
 
-/* Some share a session. */
-static struct client *any_client(struct world *world)
+/* Some share a session. The model needs every answer of a dead-letter queue and of the queue that
+ * comes and goes, so their clients are never killed. */
+static struct client *any_client(struct world *world, const struct queue_model *queue)
 {
     struct workload *workload = world->workload;
-    if (!workload->clients.count || world_chance(world, 600))
+    bool mortal = world_has(world, FEATURE_CLIENT_DEATHS) && !queue->by_name && !queue->source;
+    bool last_is_mortal = workload->mortal_clients.count &&
+                          VECTOR_LAST(&workload->mortal_clients) == VECTOR_LAST(&workload->clients);
+    if (!workload->clients.count || mortal != last_is_mortal || world_chance(world, 600)) {
         VECTOR_PUSH(&workload->clients, client_create(world, "app"));
+        if (mortal)
+            VECTOR_PUSH(&workload->mortal_clients, VECTOR_LAST(&workload->clients));
+    }
     return VECTOR_LAST(&workload->clients);
 }
 
@@ -197,9 +231,11 @@ static void add_producers(struct world *world, struct queue_model *queue)
     uint32_t count = ONE_OF(world, 1, 2);
     struct producer_style style = {.batches = BATCHES / count / (uint32_t)workload->queues.count};
     style.keys = queue->leased ? ONE_OF(world, 0, 2, 6) : 0;
-    style.dedup_ids = !queue->by_name && world_chance(world, 400);
+    style.dedup_ids = !queue->by_name &&
+                      (world_has(world, FEATURE_SHORT_DEDUP_WINDOW) || world_chance(world, 400));
+    style.delays = !queue->by_name && world_has(world, FEATURE_DELAYS);
     while (count--) {
-        struct producer *producer = producer_create(world, any_client(world), queue, style);
+        struct producer *producer = producer_create(world, any_client(world, queue), queue, style);
         VECTOR_PUSH(&workload->producers, producer);
     }
 }
@@ -212,7 +248,7 @@ static void add_consumers(struct world *world, struct queue_model *queue, uint32
         if (!queue->source)
             style.lease_permille = queue->leased ? 900 : ONE_OF(world, 0, 0, 300);
         style.chained = !style.lease_permille && world_chance(world, 300);
-        struct consumer *consumer = consumer_create(world, any_client(world), queue, style);
+        struct consumer *consumer = consumer_create(world, any_client(world, queue), queue, style);
         VECTOR_PUSH(&world->workload->consumers, consumer);
     }
 }
@@ -227,12 +263,15 @@ void workload_create(struct world *world)
             add_producers(world, queue);
         for (uint32_t group = 0; group < queue->group_count; group++)
             add_consumers(world, queue, group);
+        if (!queue->by_name && !queue->source && queue_admin_needed(world))
+            VECTOR_PUSH(&workload->queue_admins, queue_admin_create(world, queue));
         if (queue->by_name || (queue->source && queue->source->redriven)) {
             workload->queue_operator = NEW(struct queue_operator);
             *workload->queue_operator = (struct queue_operator){{operation_finished}, queue, false};
             plan_operation(world, workload->queue_operator);
         }
     }
+    absence_plan(world);
 }
 
 void workload_destroy(struct world *world)
@@ -244,6 +283,10 @@ void workload_destroy(struct world *world)
         producer_destroy(*producer);
     VECTOR_EACH (consumer, &workload->consumers)
         consumer_destroy(*consumer);
+    VECTOR_EACH (admin, &workload->queue_admins)
+        queue_admin_destroy(*admin);
+    VECTOR_FREE(&workload->queue_admins);
+    VECTOR_FREE(&workload->mortal_clients);
     VECTOR_FREE(&workload->clients);
     VECTOR_FREE(&workload->producers);
     VECTOR_FREE(&workload->consumers);
@@ -267,6 +310,9 @@ bool workload_produced(const struct world *world)
     const struct workload *workload = world->workload;
     VECTOR_EACH (producer, &workload->producers)
         if (!producer_done(*producer))
+            return false;
+    VECTOR_EACH (admin, &workload->queue_admins)
+        if (!queue_admin_done(*admin))
             return false;
     return !workload->queue_operator || !workload->queue_operator->busy;
 }
@@ -305,6 +351,8 @@ static bool is_empty(struct world *world, const struct queue_model *queue)
 
 const char *workload_find_backlog(struct world *world)
 {
+    VECTOR_EACH (admin, &world->workload->queue_admins)
+        queue_admin_undo_late_pause(world, *admin);
     /* Dead letters flow both ways, so their queue is asked before and after the others. */
     VECTOR_EACH (queue, &world->workload->queues)
         if (!is_empty(world, *queue))
@@ -326,12 +374,11 @@ void workload_audit(struct world *world)
     VECTOR_EACH (each, &world->workload->queues) {
         if ((*each)->source)
             continue;
-        uint64_t asked_tick = ++world->tick;
+        uint64_t asked_tick = world_tick(world);
         const struct client_result *result = describe(world, *each);
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next) {
             struct queue_model *queue = workload_answering(world, *each, result, asked_tick);
-            model_audit(world, &queue->partitions[answer->partition],
-                        answer->response->partition->tail);
+            model_audit(world, &queue->partitions[answer->partition], answer->response->partition);
             queue->audited = true;
         }
     }

@@ -15,6 +15,8 @@ struct workload {
     enum workload_phase phase;
     uint32_t open_calls; /* with the settles that are yet to be sent */
     VECTOR(struct client *) clients;
+    VECTOR(struct client *) mortal_clients; /* those of them that may be killed */
+    VECTOR(struct queue_admin *) queue_admins;
     VECTOR(struct producer *) producers;
     VECTOR(struct consumer *) consumers;
     VECTOR(struct queue_model *) queues;

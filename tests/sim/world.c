@@ -8,7 +8,6 @@
 #include <xxhash.h>
 
 enum {
-    ORDER_BITS = 32, /* a heap key is the time above these, and the tick of creation in them */
     LONGEST_STALL_US = 300000,
     MOST_TICKS = 2000000,
 };
@@ -26,8 +25,7 @@ void world_send(struct world *world, int from, int to, uint64_t delay_us, struct
     *pending = (struct pending){.event = event, .from = from, .to = to};
     if (to != HOST_NONE)
         pending->life = world->hosts[to].life;
-    uint64_t key = (world->now_us + delay_us) << ORDER_BITS | ++world->tick;
-    heap_set(&world->events, &pending->node, key);
+    heap_set(&world->events, &pending->node, world_tick(world) + tick_at(delay_us));
 }
 
 void world_after(struct world *world, uint64_t delay_us, struct event event)
@@ -51,7 +49,7 @@ static uint64_t held_until_us(const struct host *host, int from)
 void world_run_next(struct world *world)
 {
     struct pending *pending = OWNER_OF(heap_top(&world->events), struct pending, node);
-    world->now_us = pending->node.key >> ORDER_BITS;
+    world->now_us = tick_us(pending->node.key);
     if (pending->to != HOST_NONE) {
         const struct host *host = &world->hosts[pending->to];
         uint64_t until_us = held_until_us(host, pending->from);
@@ -61,7 +59,7 @@ void world_run_next(struct world *world)
         }
         if (until_us > world->now_us) {
             heap_set(&world->events, &pending->node,
-                     until_us << ORDER_BITS | (uint32_t)pending->node.key);
+                     tick_at(until_us) | (uint32_t)pending->node.key);
             return;
         }
     }
@@ -84,6 +82,13 @@ void world_run_for(struct world *world, uint64_t duration_us)
     world_after(world, duration_us, (struct event){.run = ring_alarm, .subject = &rung});
     while (!rung)
         world_run_next(world);
+}
+
+void world_suspend(struct world *world, uint64_t duration_us)
+{
+    TRACE(world, "every host is suspended for %lu ms", duration_us / MS);
+    for (int host = 0; host < MAX_HOSTS; host++)
+        world->hosts[host].frozen_until_us = world->now_us + duration_us;
 }
 
 void world_discard_events(struct world *world)

@@ -21,6 +21,8 @@ enum {
 };
 
 #define MS UINT64_C(1000)
+/* What a wall clock that is right shows when the run begins. */
+#define WALL_START_MS UINT64_C(1800000000000)
 
 struct host {
     char name[16];
@@ -69,7 +71,35 @@ void world_after(struct world *world, uint64_t delay_us, struct event event);
 void world_send(struct world *world, int from, int to, uint64_t delay_us, struct event event);
 void world_run_next(struct world *world);
 void world_run_for(struct world *world, uint64_t duration_us);
+/* Freezes every host. Nothing runs meanwhile, so minutes pass at no cost. */
+void world_suspend(struct world *world, uint64_t duration_us);
 void world_discard_events(struct world *world);
+
+/* A tick is a point in the order of all that happens: the time in its high bits, and a count in the
+ * low ones. So two ticks always differ, and a tick can be compared with a time. */
+enum {
+    TICK_COUNT_BITS = 32
+};
+
+static inline uint64_t tick_at(uint64_t time_us)
+{
+    return time_us >> (64 - TICK_COUNT_BITS) ? UINT64_MAX : time_us << TICK_COUNT_BITS;
+}
+
+static inline uint64_t tick_us(uint64_t tick)
+{
+    return tick >> TICK_COUNT_BITS;
+}
+
+static inline uint64_t world_tick(struct world *world)
+{
+    return tick_at(world->now_us) | ++world->tick;
+}
+
+static inline bool world_has(const struct world *world, enum feature features)
+{
+    return world->shape.features & features;
+}
 
 static inline bool world_faulty(const struct world *world)
 {
