@@ -35,6 +35,7 @@ bool blocks_from(struct task *task, struct block_place place, struct stored_bloc
 bool blocks_put(struct task *task, struct block_place place, struct slice bytes)
 {
     struct key key = block_key(place);
+    task->added_blocks = true;
     return task->txn->put(task->txn, key_slice(&key), bytes) == STORE_OK;
 }
 

@@ -88,9 +88,33 @@ static bool operate(struct task *task)
     }
 }
 
+/* The count only grows, whatever is deleted or compacted, so an old copy of the store has a lower
+ * one than the node has told others of. */
+static bool count_write(struct task *task)
+{
+    Wire__BrokerRecord *head = record_head(task->txn, task->arena);
+    if (!head)
+        return false;
+    task->reply.store_writes = ++head->writes;
+    return record_put(task->txn, 0, head);
+}
+
+/* An old copy is left as it is, so that it cannot catch up by being started again and again. */
+static Wire__BrokerReply__Result start(struct task *task)
+{
+    const Wire__BrokerRecord *head = record_head(task->txn, task->arena);
+    if (head && head->writes < task->request->commit)
+        return WIRE__BROKER_REPLY__RESULT__WRONG_STORE;
+    task->store_damaged = !count_write(task);
+    return task->store_damaged ? WIRE__BROKER_REPLY__RESULT__FAILED
+                               : WIRE__BROKER_REPLY__RESULT__OK;
+}
+
 static Wire__BrokerReply__Result run(struct task *task, bool writes)
 {
     const Wire__BrokerRequest *request = task->request;
+    if (request->op == WIRE__BROKER_REQUEST__OP__START && writes)
+        return start(task);
     if (request->partition == 0 || request->partition > INT64_MAX || request->log >= LOG_KINDS)
         return WIRE__BROKER_REPLY__RESULT__FAILED;
     const Wire__BrokerRecord *head = record_head(task->txn, task->arena);
@@ -108,7 +132,8 @@ static Wire__BrokerReply__Result run(struct task *task, bool writes)
     if (writes)
         record_commit(&task->record, request->log, request->commit);
     bool done = operate(task);
-    if (!record_save(&task->record, task->txn, task->arena)) {
+    if (!record_save(&task->record, task->txn, task->arena) ||
+        ((task->record.changed || task->added_blocks) && !count_write(task))) {
         task->store_damaged = true;
         done = false;
     }
@@ -146,6 +171,7 @@ void broker_run(struct broker_job *job, struct store_txn *txn)
     frame.broker_reply = reply;
     job->reply = memory_must(frame_encode(&frame.base));
     job->store_damaged = task.store_damaged;
+    job->store_writes = reply->store_writes;
 
     record_free(&task.record);
     VECTOR_FREE(&task.blocks);

@@ -21,7 +21,8 @@ struct broker_job {
     struct arena arena;
     const struct Wire__BrokerRequest *request;
     struct frame *reply;
-    bool store_damaged; /* it met damage to the store's structure, beyond any one block */
+    uint64_t store_writes; /* the store's count of writes, if the job added to it */
+    bool store_damaged;    /* it met damage to the store's structure, beyond any one block */
 };
 
 void broker_run(struct broker_job *job, struct store_txn *txn);

@@ -12,6 +12,7 @@ struct task {
     uint64_t log_id;
     struct record record;
     bool lacks_room;
+    bool added_blocks;
     bool store_damaged;
 
     Wire__BrokerReply reply;

@@ -36,8 +36,9 @@ struct phrase cluster_move_text(const shardq_cluster *cluster)
                   format_duration((left + rate - 1) / rate * 1000).text);
 }
 
-static json_t *node_json(const shardq_node *node)
+static json_t *node_json(const shardq_cluster *cluster, size_t index)
 {
+    const shardq_node *node = &cluster->nodes[index];
     json_t *object = json_object();
     json_set_text(object, "id", node->id);
     json_set_text(object, "address", node->address);
@@ -54,6 +55,8 @@ static json_t *node_json(const shardq_node *node)
     json_set_number(object, "partitions", node->partitions);
     json_set_number(object, "stored_bytes", node->stored_bytes);
     json_set_number(object, "requests", node->requests);
+    json_set_text(object, "version", shardq_cluster_node_version(cluster, index));
+    json_set_number(object, "format", shardq_cluster_node_format(cluster, index));
     return object;
 }
 
@@ -69,6 +72,7 @@ static json_t *cluster_json(const shardq_cluster *cluster)
     json_t *object = json_object();
     json_set_flag(object, "healthy", cluster->healthy);
     json_set_flag(object, "standalone", cluster->standalone);
+    json_set_number(object, "format", shardq_cluster_format(cluster));
     json_set_number(object, "epoch", cluster->epoch);
     json_set_number(object, "epoch_age_ms", cluster->epoch_age_ms);
     json_set_number(object, "under_replicated", cluster->under_replicated);
@@ -86,7 +90,7 @@ static json_t *cluster_json(const shardq_cluster *cluster)
     set_sentences(object, "warnings", cluster->warnings, cluster->warning_count);
     json_t *nodes = json_set_array(object, "nodes");
     for (size_t i = 0; i < cluster->node_count; i++)
-        json_array_append_new(nodes, node_json(&cluster->nodes[i]));
+        json_array_append_new(nodes, node_json(cluster, i));
     return object;
 }
 
@@ -94,17 +98,18 @@ static void print_nodes(const shardq_cluster *cluster)
 {
     struct table table = {0};
     table_row(&table, "NODE\tADDRESS\tZONE\tWEIGHT\tROLES\tSTATE\tUP\tEPOCH\tSHARDS\tPARTITIONS\t"
-                      "STORED\tREQUESTS");
+                      "STORED\tREQUESTS\tVERSION\tFORMAT");
     for (size_t i = 0; i < cluster->node_count; i++) {
         const shardq_node *node = &cluster->nodes[i];
         const char *roles = !node->broker ? "sequencer" : node->sequencer ? "both" : "broker";
         table_row(&table,
                   "%s\t%s\t%s\t%" PRIu32 "\t%s\t%s%s%s\t%s\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu32
-                  "\t%s\t%" PRIu64,
+                  "\t%s\t%" PRIu64 "\t%s\t%" PRIu32,
                   node->id, node->address, *node->zone ? node->zone : "-", node->weight, roles,
                   node->state, node->full ? ",full" : "", node->verifying ? ",verifying" : "",
                   node->up ? "yes" : "NO", node->epoch, node->shards, node->partitions,
-                  format_size(node->stored_bytes).text, node->requests);
+                  format_size(node->stored_bytes).text, node->requests,
+                  shardq_cluster_node_version(cluster, i), shardq_cluster_node_format(cluster, i));
     }
     table_print(&table);
 }
@@ -120,6 +125,7 @@ static void print_summary(const shardq_cluster *cluster)
     for (size_t i = 0; i < cluster->warning_count; i++)
         table_row(&table, "warning\t%s", cluster->warnings[i]);
     table_row(&table, "queues\t%" PRIu32, cluster->queues);
+    table_row(&table, "format\t%" PRIu32, shardq_cluster_format(cluster));
     table_row(&table, "ring\tepoch %" PRIu64 ", %s old", cluster->epoch,
               format_duration(cluster->epoch_age_ms).text);
     if (cluster->changing)
@@ -157,7 +163,7 @@ static enum exit_status run_node_list(const struct invocation *call)
         return connection_outcome(call->client, status);
     if (option_switch(call, "json"))
         for (size_t i = 0; i < cluster->node_count; i++)
-            print_json(node_json(&cluster->nodes[i]));
+            print_json(node_json(cluster, i));
     else
         print_nodes(cluster);
     return EXIT_DONE;

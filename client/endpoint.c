@@ -79,7 +79,8 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
     if (endpoint->state != ENDPOINT_DOWN || !time_reached(session, endpoint->redial_at))
         return;
     Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.version = PROTOCOL_VERSION;
+    hello.version = PROTOCOL_OLDEST;
+    hello.newest_version = PROTOCOL_VERSION;
     hello.key_id = session->key_id;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.op_case = WIRE__REQUEST__OP_HELLO;

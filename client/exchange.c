@@ -197,6 +197,7 @@ static bool answer_fits(const Wire__Request *request, const Wire__Response *resp
     case WIRE__REQUEST__OP_SEEK:
     case WIRE__REQUEST__OP_REDRIVE:
     case WIRE__REQUEST__OP_IMPORT_PARTITION:
+    case WIRE__REQUEST__OP_ACCEPT_LOSS:
         return result == WIRE__RESPONSE__RESULT_COUNT;
     default:
         return true;

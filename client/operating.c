@@ -1,6 +1,8 @@
 /* What an operator does to a queue's messages, and to the cluster. */
 #include "client/client.h"
 
+#include "proto/formats.h"
+
 enum {
     BLOCKED_PAGE_KEYS = 10000,
 };
@@ -85,6 +87,14 @@ shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint
                        SHARDQ_EVERY_PARTITION, skipped);
 }
 
+shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
+                                       uint64_t *recovered)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    return run_counted(client, (Wire__Request)REQUEST_OF(ACCEPT_LOSS, accept_loss, &empty), queue,
+                       NULL, SHARDQ_EVERY_PARTITION, recovered);
+}
+
 shardq_status shardq_group_seek(shardq_client *client, const char *queue, const char *group,
                                 uint32_t partition, shardq_seek to, uint64_t position,
                                 uint64_t *depth)
@@ -155,6 +165,33 @@ shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, con
 
 /* ---- The cluster */
 
+/* The public struct keeps its layout, so whatever it has no room for is read from behind it. */
+struct described_cluster {
+    shardq_cluster cluster;
+    const Wire__Cluster *answer;
+};
+
+static const Wire__Cluster *answer_behind(const shardq_cluster *cluster)
+{
+    return ((const struct described_cluster *)cluster)->answer;
+}
+
+uint32_t shardq_cluster_format(const shardq_cluster *cluster)
+{
+    return format_named(answer_behind(cluster)->format);
+}
+
+const char *shardq_cluster_node_version(const shardq_cluster *cluster, size_t index)
+{
+    const char *version = answer_behind(cluster)->nodes[index]->version;
+    return *version ? version : FIRST_VERSION;
+}
+
+uint32_t shardq_cluster_node_format(const shardq_cluster *cluster, size_t index)
+{
+    return format_named(answer_behind(cluster)->nodes[index]->format);
+}
+
 static shardq_node unpack_node(const Wire__NodeState *from)
 {
     return (shardq_node){.id = from->id,
@@ -177,10 +214,12 @@ static shardq_node unpack_node(const Wire__NodeState *from)
 /* NULL when out of memory. */
 static const shardq_cluster *unpack_cluster(struct arena *arena, const Wire__Cluster *from)
 {
-    shardq_cluster *cluster = arena_allocate(arena, sizeof(*cluster));
+    struct described_cluster *described = arena_allocate(arena, sizeof(*described));
     shardq_node *nodes = arena_allocate(arena, from->n_nodes * sizeof(*nodes));
-    if (!cluster || !nodes)
+    if (!described || !nodes)
         return NULL;
+    described->answer = from;
+    shardq_cluster *cluster = &described->cluster;
     for (size_t i = 0; i < from->n_nodes; i++)
         nodes[i] = unpack_node(from->nodes[i]);
     *cluster = (shardq_cluster){.healthy = from->healthy,

@@ -407,6 +407,12 @@ shardq_status shardq_skip_key(shardq_client *client, const char *queue, const ch
                               shardq_bytes key, uint64_t *skipped);
 shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint64_t *skipped);
 
+/* Has each partition that is stopped for good, by the loss of too many replicas, go on from what
+ * the others have. Acknowledged messages may be lost, and acked ones may come back. It returns once
+ * the whole queue serves. `recovered` gets the number of partitions that were stopped. */
+shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
+                                       uint64_t *recovered);
+
 /* ---- Groups. shardq_queue_describe() lists them. */
 
 shardq_status shardq_group_create(shardq_client *client, const char *queue, const char *group);
@@ -466,6 +472,12 @@ typedef struct shardq_cluster {
 } shardq_cluster;
 
 shardq_status shardq_cluster_describe(shardq_client *client, const shardq_cluster **cluster);
+/* Of a cluster that shardq_cluster_describe() gave: the format that it uses; and for the node at
+ * `index`, its version of shardq and the newest format that it can read. */
+uint32_t shardq_cluster_format(const shardq_cluster *cluster);
+const char *shardq_cluster_node_version(const shardq_cluster *cluster, size_t index);
+uint32_t shardq_cluster_node_format(const shardq_cluster *cluster, size_t index);
+
 /* The current ring, as an encoded RingSnapshot of proto/ring.proto. */
 shardq_status shardq_cluster_ring(shardq_client *client, shardq_bytes *snapshot);
 
@@ -474,7 +486,8 @@ typedef enum shardq_change {
     SHARDQ_REMOVE,
     SHARDQ_REWEIGHT, /* to `value` */
     SHARDQ_CANCEL,
-    SHARDQ_RESEED, /* to `value` */
+    SHARDQ_RESEED,           /* to `value` */
+    SHARDQ_FINALIZE_UPGRADE, /* to the newest format; refused unless every member can read it */
 } shardq_change;
 
 /* Records the wish and returns: follow it with shardq_cluster_describe(). `node` may be NULL. */

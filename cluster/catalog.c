@@ -24,6 +24,19 @@ struct partition *catalog_partition(const struct node *node, uint64_t id)
     return partition;
 }
 
+static struct known_store *find_store(const struct node *node, uint64_t id)
+{
+    struct known_store *store;
+    HASH_FIND(hh, node->stores, &id, sizeof(id), store);
+    return store;
+}
+
+struct known_store catalog_store(const struct node *node, uint64_t id)
+{
+    const struct known_store *store = find_store(node, id);
+    return store ? *store : (struct known_store){0};
+}
+
 struct queue *catalog_queue(const struct node *node, struct slice name)
 {
     struct queue *queue = NULL;
@@ -73,11 +86,12 @@ static void apply_cluster(struct node *node, const struct metadata_item *item)
     if (!record)
         return;
     /* A running node stops too: it would misread the others' records, and write over them. */
-    if (record->format > METADATA_FORMAT)
+    if (record->format > FORMAT_NEWEST)
         node_refuse(node, "the metadata has format %u and this shardq knows format %d; upgrade it",
-                    record->format, METADATA_FORMAT);
+                    record->format, FORMAT_NEWEST);
     discard(node->cluster);
     node->cluster = record;
+    node->ledger_host.format = record->format;
     node->cluster_revision = item->revision;
     node->plan_at_ms = 0;
 }
@@ -110,6 +124,7 @@ static void apply_node(struct node *node, const char *id, const struct metadata_
     peer->revision = item->revision;
     peer->dial_at_ms = 0;
     peer->link.given_up = record->wish == WIRE__NODE_RECORD__WISH__REMOVE;
+    peer->link.store_id = record->store_id;
     node->view_changed = true;
     node->plan_at_ms = 0;
     if (peer == node->self)
@@ -195,6 +210,24 @@ static void apply_partition(struct node *node, uint64_t id, const struct metadat
     partition_record_changed(node, partition);
 }
 
+static void apply_store(struct node *node, uint64_t id, const struct metadata_item *item)
+{
+    struct known_store *store = find_store(node, id);
+    if (store && item->revision <= store->revision)
+        return;
+    Wire__StoreRecord *record = decode(node, &wire__store_record__descriptor, item);
+    if (!record)
+        return;
+    if (!store) {
+        store = NEW(struct known_store);
+        store->id = id;
+        HASH_ADD(hh, node->stores, id, sizeof(id), store);
+    }
+    store->writes = record->writes;
+    store->revision = item->revision;
+    discard(record);
+}
+
 void catalog_apply(struct node *node, const struct metadata_item *item)
 {
     const char *key = item->key;
@@ -206,6 +239,8 @@ void catalog_apply(struct node *node, const struct metadata_item *item)
         apply_node(node, key_after(key, NODE_KEYS), item);
     else if (key_after(key, RING_KEYS))
         apply_ring(node, strtoull(key_after(key, RING_KEYS), NULL, 10), item);
+    else if (key_after(key, STORE_KEYS))
+        apply_store(node, strtoull(key_after(key, STORE_KEYS), NULL, 16), item);
     else if (strcmp(key, KEY_OF_CLUSTER.text) == 0)
         apply_cluster(node, item);
 }
@@ -226,6 +261,12 @@ void catalog_free(struct node *node)
         next = queue->hh.next;
         discard(queue->record);
         free(queue);
+    }
+    struct known_store *store = node->stores;
+    HASH_CLEAR(hh, node->stores);
+    for (struct known_store *next; store; store = next) {
+        next = store->hh.next;
+        free(store);
     }
     VECTOR_EACH (ring, &node->rings) {
         snapshot_free((struct snapshot *)(*ring)->placement.ring);

@@ -49,6 +49,7 @@ struct node_figures node_figures(struct node *node, struct instant now, struct a
         .epoch = ledgers->epoch,
         .ready = !node_problem(node),
         .metadata_down = ledgers->metadata_down,
+        .disk_hung = node->self->link.disk_hung,
         .requests = node->requests,
         .partitions = node->owned,
         .unready_partitions = node->self->report.unready,

@@ -29,6 +29,7 @@ struct node_counters {
     uint64_t stale_epoch; /* requests to its store from owners on an earlier ring */
     uint64_t stale_term;  /* its own that a broker refused, having seen a later owner */
     uint64_t takeovers;
+    uint64_t clock_corrections;
 };
 
 enum memory_use {
@@ -47,6 +48,7 @@ struct node_figures {
     uint64_t epoch;
     bool ready;
     bool metadata_down;
+    bool disk_hung;
     size_t clients;  /* connections */
     size_t requests; /* in progress */
     size_t partitions;

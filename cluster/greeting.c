@@ -55,7 +55,7 @@ static void welcome(struct node *node, struct request *request, const char *peer
         if (peer_is_member(*peer) && *peer != node->self)
             VECTOR_PUSH(&addresses, (*peer)->record->address);
     Wire__Welcome result = WIRE__WELCOME__INIT;
-    result.version = PROTOCOL_VERSION;
+    result.version = request->connection->version;
     result.node_id = node->self->link.id;
     result.software = "shardq " SHARDQ_VERSION;
     result.addresses = addresses.items;
@@ -97,12 +97,16 @@ static bool may_be_peer(const struct node *node, const Wire__Hello *hello)
 static void take_hello(struct node *node, struct request *request, const Wire__Hello *hello)
 {
     bool admitted = !node->keys || (request->connection->key && !*hello->peer_id);
-    if (hello->version != PROTOCOL_VERSION) {
+    uint32_t version = lesser(greater(hello->version, hello->newest_version), PROTOCOL_VERSION);
+    request->connection->version = version;
+    if (version < hello->version || version < PROTOCOL_OLDEST) {
         char why[SENTENCE_BYTES];
         snprintf(why, sizeof(why),
                  "protocol version %u is not spoken here: shardq %s speaks version %d",
                  hello->version, SHARDQ_VERSION, PROTOCOL_VERSION);
         turn_away(node, request, WIRE__STATUS__UNSUPPORTED, why);
+    } else if (node->join.probe && request->call.request->id == node->join.nonce) {
+        turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node has called itself");
     } else if (*hello->peer_id && node->phase != NODE_RUNNING && node->phase != NODE_LEAVING) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node is not running yet");
     } else if (*hello->peer_id && !may_be_peer(node, hello)) {
@@ -186,20 +190,23 @@ void greeting_take(struct node *node, struct request *request)
 
 /* ---- Calling */
 
-static void send_hello(struct node *node, uint64_t connection, Wire__Hello hello)
+static void send_hello(struct node *node, uint64_t connection, uint64_t id, Wire__Hello hello)
 {
-    hello.version = PROTOCOL_VERSION;
+    hello.version = PROTOCOL_OLDEST;
+    hello.newest_version = PROTOCOL_VERSION;
     if (node->keys && node->keys->member)
         hello.key_id = (char *)node->keys->member->id;
     Wire__Request request = WIRE__REQUEST__INIT;
+    request.id = id;
     request.op_case = WIRE__REQUEST__OP_HELLO;
     request.hello = &hello;
     node_send(node, connection, &request.base);
 }
 
+/* The address may be another name for this node's own, which knows its call by the id. */
 void greeting_ask_name(struct node *node, uint64_t connection)
 {
-    send_hello(node, connection, (Wire__Hello)WIRE__HELLO__INIT);
+    send_hello(node, connection, node->join.nonce, (Wire__Hello)WIRE__HELLO__INIT);
 }
 
 const char *greeting_name_in(const Wire__Response *response)
@@ -221,7 +228,7 @@ void greeting_call(struct node *node, struct peer *peer)
         node->io.random(peer->nonces.caller, NONCE_BYTES);
         hello.nonce = (ProtobufCBinaryData){NONCE_BYTES, peer->nonces.caller};
     }
-    send_hello(node, peer->connection, hello);
+    send_hello(node, peer->connection, 0, hello);
 }
 
 static void answer_challenge(struct node *node, struct peer *peer, const uint8_t *nonce)
@@ -260,7 +267,8 @@ static void give_up(struct node *node, struct peer *peer, const char *why)
 
 static bool take_answer(struct node *node, struct peer *peer, const Wire__Response *response)
 {
-    if (response && response->status == WIRE__STATUS__DENIED) {
+    if (response && (response->status == WIRE__STATUS__DENIED ||
+                     response->status == WIRE__STATUS__UNSUPPORTED)) {
         give_up(node, peer, response->error);
     } else if (!response || strcmp(greeting_name_in(response), peer->link.id) != 0) {
         peer_disconnect(node, peer, "it refused the connection");

@@ -57,6 +57,18 @@ static void host_transfer(void *context, uint64_t target, const Wire__Transfer *
     lock_release(&node->lock);
 }
 
+static void host_clock_corrected(void *context, const Wire__Queue *queue, uint64_t ahead_ms)
+{
+    struct node *node = context;
+    lock_take(&node->lock);
+    node->counters.clock_corrections++;
+    node_log(node, NODE_WARNING,
+             "queue %.*s has messages that were stamped %" PRIu64 " s ahead of this node's clock; "
+             "their delays, times to live and dedup windows count from now",
+             (int)queue->name.len, (const char *)queue->name.data, (ahead_ms + 500) / 1000);
+    lock_release(&node->lock);
+}
+
 static const Wire__Queue *host_queue_named(void *node, struct slice name)
 {
     return catalog_live_queue(node, name);
@@ -96,6 +108,7 @@ void hosts_init(struct node *node)
         .queue_named = host_queue_named,
         .queue_of = host_queue_of,
         .transfer = host_transfer,
+        .clock_corrected = host_clock_corrected,
         .may_return = rights_to_return,
         .round_bytes = node->config.round_bytes,
         .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),

@@ -1,6 +1,6 @@
 /* A node's start: list the metadata, make the cluster if there is none, check that this node fits
- * it, and register as a new incarnation. Each step is decided afresh from the catalog, so a write
- * with an unknown outcome is simply looked for. */
+ * it and that its store is not an old copy, and register as a new incarnation. Each step is decided
+ * afresh from the catalog, so a write with an unknown outcome is simply looked for. */
 #include "base/random.h"
 #include "cluster/state.h"
 
@@ -41,7 +41,7 @@ static void create_cluster(struct node *node)
         return;
     }
     Wire__ClusterRecord record = WIRE__CLUSTER_RECORD__INIT;
-    record.format = METADATA_FORMAT;
+    record.format = FORMAT_NEWEST;
     record.id = random_next(&node->random) | 1;
     record.shards = config->shards ? config->shards : DEFAULT_SHARDS;
     record.vnodes = config->vnodes ? config->vnodes : DEFAULT_VNODES;
@@ -100,7 +100,7 @@ void join_probed(struct node *node, struct slice message)
     node->join.retry_at_ms = 0;
 }
 
-/* A mistyped --node-id must not push a healthy node out, as if its disk had been wiped. */
+/* Neither a mistyped --node-id nor a copy of its data folder may push a healthy node out. */
 static void probe_namesake(struct node *node)
 {
     node->join.probed = true;
@@ -108,6 +108,36 @@ static void probe_namesake(struct node *node)
     node->join.retry_at_ms = node->now.steady_ms + PROBE_MS;
     greeting_ask_name(node, node->join.probe);
     node_reached(node, node->join.retry_at_ms);
+}
+
+static void start_store(struct node *node)
+{
+    struct arena arena = {0};
+    Wire__BrokerRequest *request = memory_must(arena_allocate(&arena, sizeof(*request)));
+    wire__broker_request__init(request);
+    request->op = WIRE__BROKER_REQUEST__OP__START;
+    request->commit = catalog_store(node, node->config.store_id).writes;
+    node->join.waiting = true;
+    disk_jobs_start(node, LOOPBACK, request, &arena);
+}
+
+/* A store that cannot even count a write is damaged, which the driver hears of from the job. */
+void join_store_started(struct node *node, const Wire__BrokerReply *reply)
+{
+    node->join.waiting = false;
+    node->join.store_started = true;
+    if (reply->result == WIRE__BROKER_REPLY__RESULT__OK)
+        node->self->report.writes_at_start = reply->store_writes - 1;
+    else if (reply->result == WIRE__BROKER_REPLY__RESULT__WRONG_STORE)
+        old_copies_found(node, "etcd");
+    else
+        node->self->store.id = 0;
+}
+
+/* A peer may have recorded more of the store's writes since it was started. */
+static bool store_falls_short(const struct node *node)
+{
+    return catalog_store(node, node->self->store.id).writes > node->self->store.writes;
 }
 
 static void register_node(struct node *node)
@@ -122,6 +152,8 @@ static void register_node(struct node *node)
     record.sequencer = config->sequencer;
     record.store_id = config->store_id;
     record.nonce = node->join.nonce;
+    record.format = FORMAT_NEWEST;
+    record.version = SHARDQ_VERSION;
     record.incarnation = old ? old->incarnation + 1 : 1;
     if (old && !old->removed) {
         record.wish = old->wish;
@@ -130,6 +162,8 @@ static void register_node(struct node *node)
     }
     struct query *query = query_create(QUERY_JOIN, METADATA_SWAP);
     planner_write_node(query, node->self, &record);
+    if (node->join.store_started && node->self->store.id)
+        old_copies_write(node, query, node->self);
     send_query(node, query);
 }
 
@@ -144,26 +178,49 @@ static void start_running(struct node *node)
         partition_record_changed(node, partition);
 }
 
+static void bind_folder(struct node *node)
+{
+    if (node->config.cluster_id)
+        return;
+    node->config.cluster_id = node->cluster->id;
+    node->io.bind(node->io.context, node->config.cluster_id);
+}
+
+/* A retired node's id is free for a new data folder, but its own folder stays retired, although it
+ * has a new store by now. So a new folder that takes such an id is bound only once it has done so.
+ */
 static void enrol(struct node *node)
 {
-    struct node_config *config = &node->config;
+    const struct node_config *config = &node->config;
     const Wire__NodeRecord *record = node->self->record;
-    if (!config->cluster_id) {
-        config->cluster_id = node->cluster->id;
-        node->io.bind(node->io.context, config->cluster_id);
-    }
+    bool retired = record && record->removed && record->wish != WIRE__NODE_RECORD__WISH__REPLACE;
+    if (!retired)
+        bind_folder(node);
     if (!node->join.nonce)
         node->join.nonce = random_next(&node->random) | 1;
-    bool same_store = record && record->store_id == config->store_id;
-    if (same_store && record->removed && record->wish != WIRE__NODE_RECORD__WISH__REPLACE)
+    if (retired && (config->cluster_id || record->store_id == config->store_id))
         node->phase = NODE_REMOVED;
     else if (record && record->nonce == node->join.nonce)
         start_running(node);
-    else if (record && !record->removed && !same_store && !node->join.probed &&
+    else if (config->standalone)
+        register_node(node);
+    else if (record && !record->removed && !node->join.probed &&
              strcmp(record->address, config->address) != 0)
         probe_namesake(node);
+    else if (!node->join.store_started)
+        start_store(node);
+    else if (store_falls_short(node))
+        old_copies_found(node, "etcd");
     else
         register_node(node);
+}
+
+/* A standalone node has no peer to wait for. */
+static void raise_format(struct node *node)
+{
+    Wire__ClusterRecord cluster = *node->cluster;
+    cluster.format = FORMAT_NEWEST;
+    send_query(node, planner_swap(node, QUERY_JOIN, &cluster));
 }
 
 void join_step(struct node *node)
@@ -176,6 +233,10 @@ void join_step(struct node *node)
         send_query(node, query_create(QUERY_JOIN, METADATA_LIST));
     else if (!node->cluster)
         create_cluster(node);
-    else if (fits_cluster(node))
+    else if (!fits_cluster(node))
+        return;
+    else if (node->config.standalone && node->cluster->format < FORMAT_NEWEST)
+        raise_format(node);
+    else
         enrol(node);
 }

@@ -30,6 +30,12 @@ void node_refuse(struct node *node, const char *format, ...)
     node->phase = NODE_REFUSED;
 }
 
+uint64_t node_paused_ms(const struct node *node)
+{
+    uint64_t gap_ms = node->now.steady_ms - node->stepped_at_ms;
+    return gap_ms > 2 * (uint64_t)HEARTBEAT_MS ? gap_ms - HEARTBEAT_MS : 0;
+}
+
 void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message)
 {
     /* Encoding copies the payload, for which the other partitions need not wait. */
@@ -79,6 +85,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
 
     node->self = peer_ensure(node, own->id);
     node->self->link.local = node->self->link.up = node->self->tried = true;
+    node->self->store.id = own->store_id;
     node->loopback = (struct connection){.id = LOOPBACK, .greeted = true, .peer = node->self};
     return node;
 }
@@ -105,6 +112,7 @@ void node_destroy(struct node *node)
     VECTOR_FREE(&node->loopback_frames);
     VECTOR_FREE(&node->summary.silent);
     VECTOR_FREE(&node->summary.behind);
+    VECTOR_FREE(&node->summary.resigned);
     VECTOR_FREE(&node->awake);
     VECTOR_FREE(&node->timers);
     free((char *)node->config.id);
@@ -116,6 +124,8 @@ void node_destroy(struct node *node)
 void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message)
 {
     set_time(node, now);
+    if (node->phase == NODE_OUTDATED)
+        return;
     struct connection *inbound = connection_find(node, connection);
     struct peer *dialled = inbound ? NULL : peer_on(node, connection);
     if (dialled)
@@ -157,6 +167,7 @@ enum node_standing node_standing(const struct node *node, uint64_t connection)
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
 {
     set_time(node, now);
+    disk_jobs_done(node, job);
     if (job->connection == LOOPBACK) {
         peer_answered(node, node->self, frame_message(job->reply));
     } else {
@@ -180,7 +191,7 @@ void node_metadata_changed(struct node *node, struct instant now, const struct m
 
 void node_disk_changed(struct node *node, struct node_disk disk)
 {
-    if (disk.damage_found != node->disk.damage_found) {
+    if (disk.damage_found != node->disk.damage_found || disk.condemned != node->disk.condemned) {
         node->self->link.suspicions++;
         node->links_changed = true;
         /* Until the owners report what they are repairing, the cluster must not look healthy. */
@@ -214,6 +225,9 @@ static void step_member(struct node *node)
 {
     queries_step(node);
     peers_step(node);
+    disk_jobs_step(node);
+    old_copies_step(node);
+    clocks_step(node);
     report_step(node);
     succession_step(node);
     planner_step(node);
@@ -225,8 +239,10 @@ static void step_member(struct node *node)
     peers_send_heartbeats(node);
     node->wake_at_ms =
         lesser(node->wake_at_ms, cache_evict(&node->ledger_host.cache, node->now.steady_ms));
+    bool handed_over = !node->owned || !has_successor(node);
+    bool recorded = !node->old_copies.recording || node->ledger_host.metadata_down;
     if (node->phase == NODE_LEAVING &&
-        (!node->owned || !has_successor(node) || node_reached(node, node->leave_by_ms)))
+        ((handed_over && recorded) || node_reached(node, node->leave_by_ms)))
         node->phase = NODE_STOPPED;
 }
 
@@ -251,6 +267,7 @@ void node_leave(struct node *node, struct instant now)
         return;
     node->phase = NODE_LEAVING;
     node->leave_by_ms = now.steady_ms + LEAVE_MS;
+    node->old_copies.record_own_at_ms = now.steady_ms;
 }
 
 enum node_phase node_phase(const struct node *node)
@@ -262,12 +279,12 @@ const char *node_problem(struct node *node)
 {
     char *text = node->problem;
     char missing[SENTENCE_BYTES / 2];
-    if (node->phase == NODE_REFUSED)
+    if (node->phase == NODE_REFUSED || node->phase == NODE_OUTDATED)
         return text;
     if (*node->unreadable)
         return node->unreadable;
     if (node->phase == NODE_STARTING && node->ledger_host.metadata_down) {
-        snprintf(text, SENTENCE_BYTES, "waiting for etcd: %s", node->metadata_error);
+        snprintf(text, SENTENCE_BYTES, "waiting for etcd: %.490s", node->metadata_error);
     } else if (node->phase != NODE_RUNNING) {
         return node->phase == NODE_STARTING ? "starting" : "stopping";
     } else if (!node->ring) {

@@ -112,9 +112,19 @@ struct node_disk {
     Wire__Fullness full;   /* enqueues are to be refused; all other writes still have room */
     bool verifying;        /* the store was not closed cleanly, and no scrub has finished since */
     uint32_t damage_found; /* damaged blocks that scrubs have met since the start */
+    bool condemned; /* its structure is damaged: it serves what it can until it is replaced */
+    uint32_t stores_set_aside;
 };
 
 void node_disk_changed(struct node *node, struct node_disk disk);
+
+/* Whether the other nodes are up and hold everything, so that an empty store can take the place of
+ * this node's condemned one. Of several nodes that wait for this, one goes at a time. */
+bool node_may_replace_store(struct node *node);
+/* Whether the cluster has been healthy for a while with this node's present store, and so needs
+ * none that the node has set aside. Both are cheap to ask at every step, and must be asked that
+ * often: they judge by what they have seen since they were first asked. */
+bool node_cluster_whole(struct node *node);
 
 /* Does all that can be done, and returns the steady_ms by which to call it again. */
 uint64_t node_step(struct node *node, struct instant now);
@@ -127,8 +137,10 @@ enum node_phase {
     NODE_RUNNING,
     NODE_LEAVING,
     NODE_STOPPED,
-    NODE_REMOVED, /* no longer a member, and nothing needs its store: delete that and stop */
-    NODE_REFUSED, /* it may not be part of this cluster: node_problem() says why */
+    NODE_REMOVED,  /* no longer a member, and nothing needs its store: delete that and stop */
+    NODE_REFUSED,  /* it may not be part of this cluster: node_problem() says why */
+    NODE_OUTDATED, /* its store is an old copy, as node_problem() says: start anew on an empty one
+                    */
 };
 
 enum node_phase node_phase(const struct node *node);

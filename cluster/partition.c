@@ -43,6 +43,7 @@ void partition_take_over(struct node *node, struct partition *partition)
         ledger_create(&node->ledger_host, partition->id, partition->record, partition->revision);
     partition->run++;
     partition->settings = SETTINGS_STALE;
+    partition->version_wanted = 0;
     node->owned++;
     partition_wake(node, partition);
 }
@@ -53,6 +54,7 @@ void partition_stop(struct node *node, struct partition *partition)
     if (!ledger)
         return;
     partition->ledger = NULL;
+    partition->accepts_loss = false;
     if (partition->coordinator)
         coordinator_destroy(partition->coordinator);
     partition->coordinator = NULL;
@@ -155,6 +157,12 @@ bool partition_stalled(const struct partition *partition, unsigned needs, char *
     return problem || ledger_stalled(partition->ledger, needs, why, size);
 }
 
+bool partition_lacks_settings(const struct node *node, const struct partition *partition)
+{
+    const Wire__Queue *queue = catalog_queue_of(node, partition);
+    return queue && partition->version_wanted > queue->version && node->ledger_host.metadata_down;
+}
+
 /* The settings are read after the seal, so they are no older than any that the journal reflects. */
 static void start_coordinator(struct node *node, struct partition *partition)
 {
@@ -169,6 +177,8 @@ static void start_coordinator(struct node *node, struct partition *partition)
         return;
     partition->coordinator =
         coordinator_create(&node->coordinator_host, partition->ledger, partition->id, queue);
+    if (ledger_loss(partition->ledger).accepted)
+        coordinator_salvage(partition->coordinator, ledger_loss(partition->ledger));
     if (ledger_term(partition->ledger) > 1 && !node->config.standalone) {
         node->counters.takeovers++;
         node_log(node, NODE_INFO, "took over partition %" PRIu64 " of queue %.*s, in term %" PRIu64,
@@ -210,6 +220,7 @@ static void work(void *context, size_t index)
 static void end_step(struct node *node, struct partition *partition)
 {
     partition->awake = false;
+    partition->resigned |= partition->coordinator && coordinator_too_old(partition->coordinator);
     if (partition->step_at_ms == NEVER)
         heap_remove(&node->timers, &partition->timer);
     else

@@ -114,12 +114,15 @@ static void send_report(struct node *node, uint64_t connection, Wire__PeerFrame_
     frame.kind_case = kind;
     frame.heartbeat = &node->self->report; /* a union with heartbeat_reply */
     node->self->report.number++;
+    node->self->report.wall_ms = node->now.wall_ms;
+    node->self->report.writes = node->self->store.writes;
     node_send(node, connection, &frame.base);
 }
 
 static void send_heartbeat(struct node *node, struct peer *peer)
 {
-    peer->unanswered_heartbeats++;
+    if (!peer->unanswered_heartbeats++)
+        peer->asked_at_wall_ms = node->now.wall_ms;
     send_report(node, peer->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
 }
 
@@ -179,6 +182,41 @@ static Wire__PeerFrame *decode(struct arena *arena, struct slice message)
     return arena_decode(arena, &wire__peer_frame__descriptor, message.data, message.size);
 }
 
+static void told_outdated(struct node *node, const struct peer *peer)
+{
+    char witness[LIMIT_NAME_BYTES + 8];
+    snprintf(witness, sizeof(witness), "node %s", peer->link.id);
+    old_copies_found(node, witness);
+}
+
+static void take_heartbeat_reply(struct node *node, struct peer *peer, const Wire__Report *report,
+                                 struct arena *arena)
+{
+    if (!old_copies_admit(node, peer, report, peer->connection)) {
+        peer_disconnect(node, peer, "its store is an old copy");
+        return;
+    }
+    if (!peer->link.up)
+        node_log(node, NODE_INFO, "node %s is up", peer->link.id);
+    set_up(node, peer, true);
+    peer->unanswered_heartbeats -= peer->unanswered_heartbeats > 0;
+    old_copies_hear(peer, report);
+    clocks_hear(node, peer, report->wall_ms);
+    report_take(node, peer, report, arena);
+}
+
+static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
+{
+    peer->link.unanswered_bytes -= lesser(peer->link.unanswered_bytes, reply->block_bytes);
+    if (peer->link.up)
+        peer->store.writes = greater(peer->store.writes, reply->store_writes);
+    figures_count_reply(node, reply);
+    if (reply->op == WIRE__BROKER_REQUEST__OP__START && peer == node->self)
+        join_store_started(node, reply);
+    else
+        partition_replied(node, peer, reply);
+}
+
 void peer_answered(struct node *node, struct peer *peer, struct slice message)
 {
     peer->heard_at_ms = node->now.steady_ms;
@@ -191,16 +229,11 @@ void peer_answered(struct node *node, struct peer *peer, struct slice message)
     if (!frame) {
         peer_disconnect(node, peer, "it sent a malformed frame");
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
-        if (!peer->link.up)
-            node_log(node, NODE_INFO, "node %s is up", peer->link.id);
-        set_up(node, peer, true);
-        peer->unanswered_heartbeats -= peer->unanswered_heartbeats > 0;
-        report_take(node, peer, frame->heartbeat_reply, &arena);
+        take_heartbeat_reply(node, peer, frame->heartbeat_reply, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
-        peer->link.unanswered_bytes -=
-            lesser(peer->link.unanswered_bytes, frame->broker_reply->block_bytes);
-        figures_count_reply(node, frame->broker_reply);
-        partition_replied(node, peer, frame->broker_reply);
+        take_broker_reply(node, peer, frame->broker_reply);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
+        told_outdated(node, peer);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_FIGURES) {
         survey_take(node, peer, frame->figures, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE) {
@@ -209,20 +242,19 @@ void peer_answered(struct node *node, struct peer *peer, struct slice message)
     arena_free(&arena);
 }
 
-static void start_job(struct node *node, uint64_t connection, const Wire__BrokerRequest *request,
-                      struct arena *arena)
+/* A process that another has replaced under its id gets no answer, and so cannot go on writing to a
+ * quorum that has the other's twin in it. */
+static void take_heartbeat(struct node *node, struct connection *connection,
+                           const Wire__Report *report, struct arena *arena)
 {
-    struct broker_job *job = NEW(struct broker_job);
-    job->writes = request->op <= WIRE__BROKER_REQUEST__OP__DROP;
-    job->adds_messages =
-        request->op == WIRE__BROKER_REQUEST__OP__APPEND && request->log == LOG_MESSAGES;
-    job->size = arena->used_bytes;
-    job->connection = connection;
-    job->request = request;
-    job->arena = *arena;
-    *arena = (struct arena){0};
-    figures_count_job(node, request);
-    node->io.disk(node->io.context, job);
+    struct peer *peer = connection->peer;
+    if ((peer->record && report->incarnation < peer->record->incarnation) ||
+        !old_copies_admit(node, peer, report, connection->id)) {
+        connection_close(node, connection);
+        return;
+    }
+    report_take(node, peer, report, arena);
+    send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
 }
 
 void peer_called(struct node *node, struct connection *connection, struct slice message)
@@ -232,10 +264,11 @@ void peer_called(struct node *node, struct connection *connection, struct slice 
     if (!frame) {
         connection_close(node, connection);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
-        start_job(node, connection->id, frame->broker_request, &arena);
+        disk_jobs_start(node, connection->id, frame->broker_request, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT) {
-        report_take(node, connection->peer, frame->heartbeat, &arena);
-        send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
+        take_heartbeat(node, connection, frame->heartbeat, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
+        told_outdated(node, connection->peer);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
         request_arrived(node, connection, frame->request, binary_slice(frame->request->message));
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
@@ -271,8 +304,7 @@ static bool worth_dialling(const struct peer *peer)
 void peers_step(struct node *node)
 {
     /* Time in which this node did not run says nothing about the others. */
-    uint64_t gap_ms = node->now.steady_ms - node->stepped_at_ms;
-    uint64_t paused_ms = gap_ms > 2 * (uint64_t)HEARTBEAT_MS ? gap_ms - HEARTBEAT_MS : 0;
+    uint64_t paused_ms = node_paused_ms(node);
     VECTOR_EACH (each, &node->peers) {
         struct peer *peer = *each;
         peer->heard_at_ms = lesser(node->now.steady_ms, peer->heard_at_ms + paused_ms);

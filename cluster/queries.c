@@ -177,6 +177,9 @@ void queries_done(struct node *node, const struct metadata_result *result)
     case QUERY_PLAN:
         node->planning = false;
         break;
+    case QUERY_STORE:
+        node->old_copies.recording = false;
+        break;
     case QUERY_LEDGER:
     case QUERY_SETTINGS:
         partition_query_done(node, query, result);

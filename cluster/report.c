@@ -6,6 +6,7 @@
 enum {
     LONELY_MS = 300, /* by when the others would have said that they miss a broker too */
     RATE_MS = 1000,
+    MAX_RESIGNED = 1024, /* in a report. It keeps any more, and says why they have stopped. */
 };
 
 bool report_lists(char *const *ids, size_t count, const struct peer *peer)
@@ -14,6 +15,18 @@ bool report_lists(char *const *ids, size_t count, const struct peer *peer)
         if (strcmp(ids[i], peer->link.id) == 0)
             return true;
     return false;
+}
+
+bool report_sound(const struct node *node, const struct peer *peer)
+{
+    const struct snapshot_member *member = snapshot_member(node_ring(node), peer->link.id);
+    if (!member || !peer->link.up || !peer->record || peer->record->store_id != member->store_id)
+        return false;
+    VECTOR_EACH (owner, &node->peers)
+        if ((*owner)->link.up &&
+            report_lists((*owner)->report.behind, (*owner)->report.n_behind, peer))
+            return false;
+    return true;
 }
 
 static bool misses(const struct peer *listener, const struct peer *peer)
@@ -77,6 +90,10 @@ static void summarise_partition(struct node *node, const struct partition *parti
                  "some messages have no intact copy; `shardq queue show` names them");
         stalled = true;
     }
+    if (!stalled && partition_lacks_settings(node, partition)) {
+        snprintf(why, sizeof(why), "its settings have changed, and its owner cannot read them");
+        stalled = true;
+    }
     if (stalled)
         snprintf(node->summary.trouble, SENTENCE_BYTES, "queue %.*s: %s",
                  (int)partition->record->queue.len, (char *)partition->record->queue.data, why);
@@ -91,10 +108,19 @@ void report_summarise(struct node *node)
     Wire__Report *report = &node->self->report;
     report->unready = report->copying = 0;
     report->move_bytes_left = 0;
+    bool had_trouble = *node->summary.trouble;
     *node->summary.trouble = '\0';
-    EACH_PARTITION (partition, node)
+    node->summary.resigned.count = 0;
+    EACH_PARTITION (partition, node) {
         if (partition->ledger)
             summarise_partition(node, partition);
+        if (partition->resigned && node->summary.resigned.count < MAX_RESIGNED)
+            VECTOR_PUSH(&node->summary.resigned, partition->id);
+    }
+    if (*node->summary.trouble && !had_trouble)
+        node_log(node, NODE_WARNING, "%s", node->summary.trouble);
+    report->resigned = node->summary.resigned.items;
+    report->n_resigned = node->summary.resigned.count;
     node->summary.behind.count = 0;
     VECTOR_EACH (peer, &node->peers) {
         if ((*peer)->behind)
@@ -123,7 +149,8 @@ static void measure_rate(struct node *node)
 static bool same_fitness(const Wire__Report *a, const Wire__Report *b)
 {
     return a->incarnation == b->incarnation && a->leaving == b->leaving &&
-           a->cut_off == b->cut_off && a->metadata_down == b->metadata_down;
+           a->cut_off == b->cut_off && a->metadata_down == b->metadata_down &&
+           a->disk_hung == b->disk_hung && a->n_resigned == b->n_resigned;
 }
 
 void report_step(struct node *node)
@@ -141,6 +168,13 @@ void report_step(struct node *node)
     report->leaving = node->phase == NODE_LEAVING;
     report->cut_off = cut_off(node);
     report->metadata_down = node->ledger_host.metadata_down;
+    report->metadata_error = node->metadata_error;
+    report->disk_hung = node->self->link.disk_hung;
+    report->condemned = node->disk.condemned;
+    report->stores_set_aside = node->disk.stores_set_aside;
+    report->store_id = node->self->store.id;
+    if (report->metadata_down != before.metadata_down)
+        node->self->metadata_changed_at_ms = node->now.steady_ms;
     report->full = node->disk.full;
     report->verifying = node->disk.verifying || node->now.steady_ms < node->damage_news_until_ms;
     report->damage_found = node->disk.damage_found;
@@ -169,7 +203,8 @@ void report_take(struct node *node, struct peer *peer, const Wire__Report *repor
     bool restarted = report->incarnation > last->incarnation;
     if (!restarted && (report->incarnation < last->incarnation || report->number <= last->number))
         return;
-    if (report->damage_found > (restarted ? 0 : last->damage_found)) {
+    if (report->damage_found > (restarted ? 0 : last->damage_found) ||
+        (report->condemned && (restarted || !last->condemned))) {
         peer->link.suspicions++;
         node->links_changed = true;
     }
@@ -177,6 +212,9 @@ void report_take(struct node *node, struct peer *peer, const Wire__Report *repor
     node->view_changed |= (report->metadata_down && report->unready != last->unready) ||
                           !same_fitness(report, last) || !same_silence(report, last);
     peer->link.full = report->full;
+    peer->link.disk_hung = report->disk_hung;
+    if (report->metadata_down != last->metadata_down)
+        peer->metadata_changed_at_ms = node->now.steady_ms;
     arena_free(&peer->report_arena);
     peer->report = *report;
     peer->report_arena = *arena;

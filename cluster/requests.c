@@ -202,6 +202,8 @@ void request_query_done(struct node *node, const struct query *query, enum metad
         request_free(node, request);
     } else if (outcome == METADATA_UNKNOWN) {
         do_without_metadata(node, request);
+    } else if (op == WIRE__REQUEST__OP_ACCEPT_LOSS) {
+        loss_decide(node, request);
     } else if (!about_cluster(op)) {
         queues_decide(node, request);
     } else if (op != WIRE__REQUEST__OP_CHANGE_CLUSTER) {
@@ -281,7 +283,7 @@ static void sweep(struct node *node, struct connection *connection)
             break;
         if (for_partition(request))
             routing_sweep(node, request);
-        else if (!node->config.standalone)
+        else if (!node->config.standalone || node->self->link.disk_hung)
             respond_from_catalog(node, request);
     }
 }

@@ -140,6 +140,8 @@ static void serve(struct node *node, struct request *request, struct partition *
     } else if (!ready) {
         turn_away(node, request, WIRE__STATUS__MOVED, "the partition is being taken over");
     } else if (message->term > term || message->version > queue->version) {
+        partition->version_wanted = greater(partition->version_wanted, message->version);
+        node->summary.stale = true;
         partition_refresh(node, partition);
         turn_away(node, request, WIRE__STATUS__MOVED,
                   "the owner has yet to hear of a change from etcd");
@@ -182,6 +184,8 @@ void routing_request(struct node *node, struct request *request, struct slice me
                      "`shardq status` shows any that are down");
     } else if (partition->record->deleted) {
         request_fail(node, request, WIRE__STATUS__NO_QUEUE, "the queue has been deleted");
+    } else if (serves_here(node, partition) && decoded->op_case == WIRE__REQUEST__OP_ACCEPT_LOSS) {
+        loss_take_request(node, request);
     } else if (serves_here(node, partition)) {
         serve(node, request, partition);
     } else {
@@ -195,7 +199,8 @@ void routing_sweep(struct node *node, struct request *request)
 {
     struct partition *partition = catalog_partition(node, request->call.request->partition);
     char why[SENTENCE_BYTES];
-    if (!partition_stalled(partition, needs_of(request->call.request), why, sizeof(why)))
+    if (!partition->ledger ||
+        !partition_stalled(partition, needs_of(request->call.request), why, sizeof(why)))
         return;
     Wire__Response response = WIRE__RESPONSE__INIT;
     response.status = WIRE__STATUS__UNAVAILABLE;

@@ -4,6 +4,11 @@
  *   catalog.c     the node's copy of the metadata
  *   queries.c     requests to the metadata store that are under way
  *   join.c        registering at the start
+ *   formats.c     the format in use, and raising it
+ *   old_copies.c  knowing a store that has gone back in time
+ *   healing.c     when a store may be replaced or deleted
+ *   disk_jobs.c   requests to its own store, and whether its disk hangs
+ *   clocks.c      how far the nodes' clocks disagree
  *   greeting.c    how a connection opens, and who is on it
  *   keys.c        the access keys that it holds
  *   rights.c      what an access key may ask for
@@ -13,6 +18,7 @@
  *   partition.c   running those that it owns
  *   hosts.c       what it lends them
  *   deletion.c    dropping the partitions of a deleted queue
+ *   loss.c        going on without replicas that are lost
  *   requests.c    clients' requests: holding, answering, abandoning
  *   admission.c   how many may be in progress
  *   routing.c     getting a request to its partition's owner
@@ -75,8 +81,20 @@ struct peer {
     VECTOR(struct frame *) withheld; /* until it has proved itself */
 
     Wire__Report report;
+    uint64_t metadata_changed_at_ms; /* when it last lost or regained the metadata store */
     struct arena report_arena;
     bool behind; /* on some partition of this node */
+
+    /* The last that this node has heard of its store. Its own is what the store has committed. */
+    struct {
+        uint64_t id;
+        uint64_t writes;
+        uint64_t incarnation;
+    } store;
+    bool outdated_logged;
+
+    uint64_t asked_at_wall_ms; /* when its oldest unanswered heartbeat left, or earlier */
+    int64_t clock_ahead_ms;    /* of this node's; what delays could explain is left out */
 
     const Wire__Figures *figures; /* its answer to the latest survey, or NULL */
     struct arena figures_arena;
@@ -85,6 +103,13 @@ struct peer {
 struct ring_epoch {
     struct placement placement;
     uint64_t revision;
+};
+
+struct known_store {
+    uint64_t id;
+    uint64_t writes;
+    uint64_t revision;
+    UT_hash_handle hh;
 };
 
 struct queue {
@@ -108,10 +133,13 @@ struct partition {
         SETTINGS_ASKED,
         SETTINGS_FRESH
     } settings;
+    uint64_t version_wanted; /* the latest of its queue that a request has named */
+    bool accepts_loss;       /* until the operator has been told that it serves again */
 
     VECTOR(struct peer *) dropped_on; /* once it is deleted */
 
     uint64_t rest_until_ms; /* after losing it, so that two nodes do not fight over it */
+    bool resigned;          /* this process has found it in a form that it cannot read */
     uint64_t refresh_at_ms;
     uint64_t step_at_ms;
     struct heap_node timer;
@@ -123,6 +151,7 @@ struct partition {
 struct connection {
     uint64_t id;
     bool greeted;
+    uint32_t version;             /* of the protocol, as the hello has settled it */
     struct peer *peer;            /* NULL for a client */
     const struct access_key *key; /* once it is greeted, unless the node has no keys */
     struct claim *claim;          /* while it is challenged */
@@ -147,6 +176,7 @@ enum query_purpose {
     QUERY_REFRESH, /* for the catalog alone */
     QUERY_JOIN,
     QUERY_PLAN,
+    QUERY_STORE,    /* the count of a store's writes */
     QUERY_LEDGER,   /* its swap */
     QUERY_SETTINGS, /* of a partition that is being taken over */
     QUERY_READ,     /* before `request` is decided */
@@ -189,6 +219,7 @@ struct node {
     struct peer *self;
     struct queue *queues;
     struct partition *partitions;
+    struct known_store *stores;
 
     struct query *queries;
     uint64_t tickets;
@@ -196,12 +227,17 @@ struct node {
     uint64_t polled_at_ms;
     uint64_t list_at_ms;
     uint64_t answered_at_ms;
-    char metadata_error[SENTENCE_BYTES / 2];
+    char metadata_error[SENTENCE_BYTES];
+    bool metadata_disk_hung; /* results wait for the node's own copy of the metadata */
+    struct {
+        bool refuses_writes;
+    } metadata_state;
 
     struct {
         bool waiting;
         bool listed;
         bool probed;
+        bool store_started;
         uint64_t probe;
         uint64_t retry_at_ms;
         uint64_t nonce;
@@ -214,6 +250,20 @@ struct node {
     uint64_t links_changed_at_ms;
     struct node_disk disk;
     uint64_t damage_news_until_ms;
+    struct disk_lane {
+        size_t jobs;
+        uint64_t moved_at_ms; /* when a job last came back, or the wait for one began */
+    } reading, writing;
+    struct {
+        bool recording;
+        uint64_t record_own_at_ms;
+    } old_copies;
+    struct lasting_condition {
+        uint64_t look_at_ms;
+        uint64_t since_ms; /* 0 if it did not hold at the last look */
+    } store_spare, cluster_whole;
+    int64_t wall_less_steady_ms;
+    bool clocks_disagree;
     struct {
         bool stale;
         uint64_t at_ms;
@@ -222,6 +272,7 @@ struct node {
         char trouble[SENTENCE_BYTES];
         VECTOR(char *) silent;
         VECTOR(char *) behind;
+        VECTOR(uint64_t) resigned;
     } summary;
 
     bool view_changed; /* of who is fit to own what */
@@ -280,6 +331,8 @@ static inline bool peer_serves(const struct peer *peer)
 /* node.c */
 PRINTF(3) void node_log(struct node *node, enum node_log_level level, const char *format, ...);
 PRINTF(2) void node_refuse(struct node *node, const char *format, ...);
+/* How much of the time since the last step the process has stood still. */
+uint64_t node_paused_ms(const struct node *node);
 void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message);
 
 /* catalog.c */
@@ -287,6 +340,8 @@ void catalog_apply(struct node *node, const struct metadata_item *item);
 void catalog_free(struct node *node);
 const struct placement *catalog_placement(const struct node *node, uint64_t epoch);
 struct partition *catalog_partition(const struct node *node, uint64_t id);
+/* All zero if the catalog has no record of it. */
+struct known_store catalog_store(const struct node *node, uint64_t id);
 /* Deleted ones too. */
 struct queue *catalog_queue(const struct node *node, struct slice name);
 const Wire__Queue *catalog_live_queue(const struct node *node, struct slice name);
@@ -310,6 +365,41 @@ void join_step(struct node *node);
 void join_done(struct node *node, const struct query *query, enum metadata_outcome outcome);
 /* With the frame that the probe got, or an empty one if it closed. */
 void join_probed(struct node *node, struct slice message);
+void join_store_started(struct node *node, const Wire__BrokerReply *reply);
+
+/* formats.c */
+/* Whether the cluster's format has what the request needs. If not, it is refused and freed. */
+bool formats_admit(struct node *node, struct request *request, uint32_t needed,
+                   const char *feature);
+void formats_finalize(struct node *node, struct request *request);
+/* The newest format that every member can read. */
+uint32_t formats_common(const struct node *node);
+
+/* old_copies.c */
+/* Adds the record of the peer's store, as this node last heard of it, to a swap. */
+void old_copies_write(const struct node *node, struct query *query, const struct peer *peer);
+/* Whether the peer that sent the report may be worked with. If not, it has been told. */
+bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *report,
+                      uint64_t connection);
+/* From a reply on the connection that this node dialled, on which counts come in order. */
+void old_copies_hear(struct peer *peer, const Wire__Report *report);
+void old_copies_found(struct node *node, const char *witness);
+void old_copies_step(struct node *node);
+
+/* disk_jobs.c */
+/* Takes over `arena`, in which the request is. */
+void disk_jobs_start(struct node *node, uint64_t connection, const Wire__BrokerRequest *request,
+                     struct arena *arena);
+void disk_jobs_done(struct node *node, const struct broker_job *job);
+void disk_jobs_step(struct node *node);
+
+/* clocks.c */
+void clocks_hear(struct node *node, struct peer *peer, uint64_t wall_ms);
+/* How far the peer's clock is ahead of the middle one of those that are up. */
+int64_t clocks_skew_ms(const struct node *node, const struct peer *peer);
+/* Whether that is too far. If so, says it. */
+bool clocks_explain(const struct node *node, const struct peer *peer, char *why, size_t size);
+void clocks_step(struct node *node);
 
 /* greeting.c */
 /* A request on a connection that is not yet greeted. */
@@ -353,6 +443,8 @@ void report_summarise(struct node *node);
 void report_take(struct node *node, struct peer *peer, const Wire__Report *report,
                  struct arena *arena);
 bool report_lists(char *const *ids, size_t count, const struct peer *peer);
+/* Whether the peer is a member of the ring that is known to hold its whole share. */
+bool report_sound(const struct node *node, const struct peer *peer);
 /* Whether most brokers that this node hears, itself included, do not hear the peer either. */
 bool report_agree_down(const struct node *node, const struct peer *peer);
 
@@ -381,6 +473,8 @@ void partition_query_done(struct node *node, const struct query *query,
 void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply);
 bool partition_ready(const struct partition *partition);
 bool partition_stalled(const struct partition *partition, unsigned needs, char *why, size_t size);
+/* Whether requests wait for a version of the queue that the owner has no way to learn. */
+bool partition_lacks_settings(const struct node *node, const struct partition *partition);
 void partitions_wake_owned(struct node *node);
 void partitions_step(struct node *node);
 
@@ -390,6 +484,11 @@ void deletion_replied(struct node *node, struct partition *partition, struct pee
                       const Wire__BrokerReply *reply);
 /* Whether no owner can answer for it any more. If one might, this asks the brokers to seal it. */
 bool deletion_enforce(struct node *node, const struct partition *partition);
+
+/* loss.c */
+/* For a partition that this node owns. The first may read the metadata before the second. */
+void loss_take_request(struct node *node, struct request *request);
+void loss_decide(struct node *node, struct request *request);
 
 /* requests.c */
 struct connection *connection_find(const struct node *node, uint64_t id);

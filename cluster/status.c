@@ -22,10 +22,11 @@ struct status {
 
 PRINTF(3) static void say(struct status *status, struct sentences *list, const char *format, ...)
 {
-    char *text = memory_must(arena_allocate(status->arena, SENTENCE_BYTES));
+    size_t size = 2 * (size_t)SENTENCE_BYTES;
+    char *text = memory_must(arena_allocate(status->arena, size));
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, SENTENCE_BYTES, format, arguments);
+    vsnprintf(text, size, format, arguments);
     va_end(arguments);
     VECTOR_PUSH(list, text);
 }
@@ -36,15 +37,6 @@ static Wire__NodeState *state_of(const struct status *status, const struct link 
     while (&status->node->peers.items[index]->link != link)
         index++;
     return &status->states[index];
-}
-
-static bool behind(const struct node *node, const struct peer *peer)
-{
-    VECTOR_EACH (owner, &node->peers)
-        if ((*owner)->link.up &&
-            report_lists((*owner)->report.behind, (*owner)->report.n_behind, peer))
-            return true;
-    return false;
 }
 
 static char *state_name(const struct status *status, const struct peer *peer)
@@ -74,6 +66,45 @@ static const char *missed_by(const struct node *node, const struct peer *peer)
     return NULL;
 }
 
+static void describe_disk(struct status *status, const struct peer *peer)
+{
+    const char *id = peer->link.id;
+    if (peer->report.disk_hung)
+        say(status, &status->problems,
+            "the disk of node %s hangs; check it, and stop the node if it does not recover", id);
+    if (peer->report.condemned && !status->node->config.standalone)
+        say(status, &status->problems,
+            "the store of node %s is damaged; it serves what it can, and is replaced once the "
+            "other nodes are up and hold everything",
+            id);
+    else if (peer->report.condemned)
+        say(status, &status->problems,
+            "the store of node %s is damaged; export its queues to a new node", id);
+    if (peer->report.stores_set_aside)
+        say(status, &status->warnings,
+            "node %s keeps a store that it has set aside, until the cluster is whole without it",
+            id);
+    if (peer->report.full) {
+        char why[SENTENCE_BYTES / 2];
+        link_explain_full(&peer->link, why, sizeof(why));
+        say(status, &status->warnings, "a full disk refuses enqueues and copies of shards: %s",
+            why);
+    }
+}
+
+/* A hung disk holds the metadata up too, and is then the cause. */
+static void warn_of_node(struct status *status, const struct peer *peer)
+{
+    const Wire__Report *report = &peer->report;
+    char why[SENTENCE_BYTES];
+    if ((report->metadata_down || *report->metadata_error) && !report->disk_hung)
+        say(status, &status->warnings,
+            "node %s cannot use etcd, so takeovers and new queues wait: %s", peer->link.id,
+            *report->metadata_error ? report->metadata_error : "it does not answer");
+    if (clocks_explain(status->node, peer, why, sizeof(why)))
+        say(status, &status->warnings, "%s", why);
+}
+
 static void describe_node(struct status *status, struct peer *peer, Wire__NodeState *state)
 {
     state->id = peer->link.id;
@@ -89,6 +120,9 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
     state->requests = peer->report.requests;
     state->full = peer->report.full != WIRE__FULLNESS__ROOMY;
     state->verifying = peer->report.verifying;
+    state->version = *peer->record->version ? peer->record->version : FIRST_VERSION;
+    state->format = format_named(peer->record->format);
+    state->clock_skew_ms = clocks_skew_ms(status->node, peer);
 
     if (!state->up || peer->report.incarnation != peer->record->incarnation)
         say(status, &status->problems, "node %s is down", state->id);
@@ -101,20 +135,16 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
             missed_by(status->node, peer));
     if (!state->up)
         return;
+    describe_disk(status, peer);
     if (*peer->report.trouble)
         say(status, &status->problems, "%s", peer->report.trouble);
-    else if (peer->report.unready)
+    if (*peer->report.trouble && peer->report.unready > 1)
+        say(status, &status->problems, "%u partitions of node %s do not serve",
+            peer->report.unready, state->id);
+    else if (!*peer->report.trouble && peer->report.unready)
         say(status, &status->problems, "node %s is taking over %u partitions", state->id,
             peer->report.unready);
-    if (state->full) {
-        char why[SENTENCE_BYTES / 2];
-        link_explain_full(&peer->link, why, sizeof(why));
-        say(status, &status->warnings, "a full disk refuses enqueues and copies of shards: %s",
-            why);
-    }
-    if (peer->report.metadata_down)
-        say(status, &status->warnings, "node %s cannot reach etcd: no takeovers or new queues",
-            state->id);
+    warn_of_node(status, peer);
 }
 
 static bool shard_short(const struct placement *placement, const bool *sound, uint32_t shard)
@@ -136,8 +166,7 @@ static void count_shards(struct status *status)
         shards[placement->ring->table[i]]++;
     for (size_t i = 0; i < plan->member_count; i++) {
         const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
-        sound[i] = peer->link.up && peer->record &&
-                   peer->record->store_id == plan->members[i].store_id && !behind(node, peer);
+        sound[i] = report_sound(node, peer);
         state_of(status, &peer->link)->shards = shards[i];
     }
     for (uint32_t shard = 0; shard < plan->shards; shard++)
@@ -200,6 +229,12 @@ static void describe_ring(struct status *status)
     cluster->shards = node->cluster->shards;
     cluster->replicas = node->cluster->replicas;
     cluster->standalone = node->config.standalone;
+    cluster->format = node->cluster->format;
+    if (formats_common(node) > cluster->format)
+        say(status, &status->warnings,
+            "every node can read format %u; `shardq upgrade finalize` turns its features on, and "
+            "ends the way back",
+            formats_common(node));
     cluster->changing = node->ring && planner_changing(node);
     if (!node->ring || *node->unreadable) {
         say(status, &status->problems, "%s", node_problem(node));

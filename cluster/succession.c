@@ -6,7 +6,8 @@
 #include <xxhash.h>
 
 enum {
-    STEADY_MS = 1500 /* before a partition is taken from an owner that is doing well */
+    STEADY_MS = 1500, /* before a partition is taken from an owner that is doing well */
+    BLIND_MS = 2000,  /* before it is taken from one that serves, but alone has lost the metadata */
 };
 
 static bool may_own(const struct peer *peer)
@@ -16,12 +17,21 @@ static bool may_own(const struct peer *peer)
 
 static bool may_keep(const struct peer *peer)
 {
-    return may_own(peer) && !peer->report.leaving && !peer->report.cut_off;
+    return may_own(peer) && !peer->report.leaving && !peer->report.cut_off &&
+           !peer->report.disk_hung;
 }
 
 bool succession_fit(const struct peer *peer)
 {
     return peer->link.up && may_keep(peer) && !peer->report.metadata_down;
+}
+
+static bool has_resigned(const struct peer *peer, uint64_t partition)
+{
+    for (size_t i = 0; i < peer->report.n_resigned; i++)
+        if (peer->report.resigned[i] == partition)
+            return true;
+    return false;
 }
 
 static uint64_t score(const struct peer *peer, uint64_t partition)
@@ -50,7 +60,7 @@ static bool first_in_line(const struct node *node, uint64_t partition)
     size_t own = rank(node, node->self, partition);
     VECTOR_EACH (peer, &node->peers)
         if (own && *peer != node->self && succession_fit(*peer) &&
-            rank(node, *peer, partition) < own)
+            !has_resigned(*peer, partition) && rank(node, *peer, partition) < own)
             return false;
     return true;
 }
@@ -70,6 +80,17 @@ static bool reached(struct node *node, uint64_t at_ms)
     return node_reached(node, at_ms);
 }
 
+/* An owner that has lost the metadata serves on, but it can finish no takeover and no roll, and it
+ * hears of no new settings, groups or owners. If that shows, it goes at once. If not, it gets the
+ * time in which nodes notice, one after the other, that the store is down or up for all. */
+static bool owner_is_blind(struct node *node, const struct peer *owner)
+{
+    uint64_t since_ms = greater(owner->metadata_changed_at_ms, node->self->metadata_changed_at_ms);
+    return owner->report.metadata_down &&
+           (owner->report.unready || owner->report.epoch < node->ledger_host.epoch ||
+            reached(node, since_ms + BLIND_MS));
+}
+
 static bool owner_should_go(struct node *node, const struct partition *partition)
 {
     const Wire__PartitionRecord *record = partition->record;
@@ -83,22 +104,31 @@ static bool owner_should_go(struct node *node, const struct partition *partition
         return true;
     if (!owner->link.up)
         return report_agree_down(node, owner);
-    /* One that has lost etcd serves on, but can finish no takeover and no roll. */
-    bool stuck = owner->report.metadata_down &&
-                 (owner->report.unready || owner->report.epoch < node->ledger_host.epoch);
-    if (!may_keep(owner) || stuck)
+    if (!may_keep(owner) || has_resigned(owner, partition->id) || owner_is_blind(node, owner))
         return true;
     return rank(node, node->self, partition->id) < rank(node, owner, partition->id) &&
            node->self->report.n_silent <= owner->report.n_silent &&
            reached(node, node->links_changed_at_ms + STEADY_MS);
 }
 
+/* A node that cannot read the partition takes it only from the dead, and only if no fit node might
+ * do better, so that clients are still told why it has stopped. */
+static bool should_claim(struct node *node, const struct partition *partition)
+{
+    if (!partition->resigned)
+        return first_in_line(node, partition->id) && owner_should_go(node, partition);
+    VECTOR_EACH (peer, &node->peers)
+        if (*peer != node->self && succession_fit(*peer) && !has_resigned(*peer, partition->id))
+            return false;
+    const struct peer *owner = succession_live_owner(node, partition);
+    return (!owner || owner == node->self) && owner_should_go(node, partition);
+}
+
 void succession_consider(struct node *node, struct partition *partition)
 {
     if (node->phase == NODE_RUNNING && node->ring && !partition->ledger &&
         !partition->record->deleted && succession_fit(node->self) &&
-        first_in_line(node, partition->id) && owner_should_go(node, partition) &&
-        reached(node, partition->rest_until_ms))
+        should_claim(node, partition) && reached(node, partition->rest_until_ms))
         partition_take_over(node, partition);
 }
 

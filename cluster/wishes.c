@@ -117,6 +117,9 @@ void wishes_decide(struct node *node, struct request *request)
         cluster.seed = change->value;
         send_swap(node, request, planner_swap(node, QUERY_WRITE, &cluster));
         break;
+    case WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE:
+        formats_finalize(node, request);
+        break;
     default:
         request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
                      "this server does not know that change");

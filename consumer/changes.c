@@ -4,6 +4,7 @@
 #include "consumer/moves.h"
 #include "consumer/redrive.h"
 #include "consumer/seqs.h"
+#include "consumer/stamps.h"
 #include "consumer/trimming.h"
 
 static void apply_produced(struct coordinator *self, const Journal__Change *change)
@@ -12,6 +13,7 @@ static void apply_produced(struct coordinator *self, const Journal__Change *chan
     self->produced = change->seq;
     producers->last_time_ms = greater(producers->last_time_ms, change->time_ms);
     producers->last_keyed_seq = greater(producers->last_keyed_seq, change->number);
+    stamps_apply(&producers->timeline, change);
 }
 
 static void apply_dedup_ids(struct dedup *dedup, const Journal__Change *change)

@@ -14,7 +14,9 @@
 #include "consumer/operate.h"
 #include "consumer/order.h"
 #include "consumer/redrive.h"
+#include "consumer/salvage.h"
 #include "consumer/snapshot.h"
+#include "consumer/stamps.h"
 #include "consumer/take.h"
 #include "consumer/trimming.h"
 
@@ -87,6 +89,17 @@ const char *coordinator_problem(const struct coordinator *self)
     return self->loading.problem;
 }
 
+bool coordinator_too_old(const struct coordinator *self)
+{
+    return self->loading.too_old;
+}
+
+void coordinator_salvage(struct coordinator *self, struct accepted_loss loss)
+{
+    if (log_commit(self->journal.log) <= loss.journal_end)
+        salvage_begin(self, loss);
+}
+
 void coordinator_call(struct coordinator *self, struct instant now, struct call *call)
 {
     struct client_session *session = numbered_session_of(self, call);
@@ -138,6 +151,7 @@ static void follow_queue(struct coordinator *self)
 
 static void follow_clock(struct coordinator *self)
 {
+    stamps_follow_clock(self);
     enqueue_prepare(self);
     exports_step(self);
     if (importing_under_way(self))

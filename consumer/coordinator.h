@@ -30,6 +30,10 @@ struct coordinator_host {
     bool (*may_return)(void *context, const struct call *call, const Wire__Queue *origin);
     /* One attempt to send dead letters. coordinator_transferred() may follow, or nothing. */
     void (*transfer)(void *context, uint64_t target, const Wire__Transfer *transfer);
+    /* The queue's last stamp was this far in the future, and now counts as the present. May be
+     * NULL.
+     */
+    void (*clock_corrected)(void *context, const Wire__Queue *queue, uint64_t ahead_ms);
 
     uint32_t round_bytes; /* the scale of journal entries and snapshots */
     /* The node's budgets, and what all its coordinators together use of them. */
@@ -45,14 +49,19 @@ struct coordinator_host {
 /* `queue` stays valid until the next coordinator_configure(). */
 struct coordinator *coordinator_create(struct coordinator_host *host, struct ledger *ledger,
                                        uint64_t partition, const Wire__Queue *queue);
+/* Before the first step, if an operator has ever accepted a loss in this partition. */
+void coordinator_salvage(struct coordinator *self, struct accepted_loss loss);
 /* Answers MOVED to the calls that it holds. The ledger is still there. */
 void coordinator_destroy(struct coordinator *self);
 
 void coordinator_configure(struct coordinator *self, const Wire__Queue *queue);
 
-/* Whether the journal is loaded; and why it cannot be, or NULL. */
+/* Whether the journal is loaded; and why the partition cannot be served, or NULL. */
 bool coordinator_ready(const struct coordinator *self);
 const char *coordinator_problem(const struct coordinator *self);
+/* Whether the problem is that a newer shardq has written the partition. Another node may do better.
+ */
+bool coordinator_too_old(const struct coordinator *self);
 
 /* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
 void coordinator_call(struct coordinator *self, struct instant now, struct call *call);

@@ -2,6 +2,7 @@
 
 #include "consumer/changes.h"
 #include "consumer/numbered.h"
+#include "consumer/stamps.h"
 #include "proto/batch.h"
 
 enum {
@@ -237,9 +238,9 @@ void enqueue_save(struct coordinator *self)
         VECTOR_FREE(&producers->unsaved);
     enqueue_write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS, &producers->dedup.unsaved,
                             UINT64_MAX);
-    change_record(self, &(Journal__Change)CHANGE(PRODUCED, .seq = self->commit,
-                                                 .time_ms = producers->last_time_ms,
-                                                 .number = producers->last_keyed_seq));
+    Journal__Change produced =
+        stamps_produced(producers, self->commit, &(struct correction_room){0});
+    change_record(self, &produced);
 }
 
 void enqueue_save_if_due(struct coordinator *self)
@@ -256,16 +257,18 @@ void enqueue_save_if_due(struct coordinator *self)
 
 static void expire_dedup_ids(struct coordinator *self)
 {
+    const struct timeline *timeline = &self->producers.timeline;
     struct dedup *dedup = &self->producers.dedup;
     uint64_t window_ms =
         self->settings->dedup_window_ms ? self->settings->dedup_window_ms : DEFAULT_DEDUP_WINDOW_MS;
     if (self->now.wall_ms >= window_ms)
-        dedup_expire(dedup, self->now.wall_ms - window_ms);
+        dedup_expire(dedup, timeline_stamp_of(timeline, self->now.wall_ms - window_ms));
     /* Even with none left, the step that adds the next id is followed by one for its commit. */
     const struct dedup_id *oldest = dedup_next(dedup, &(uint64_t){0}, UINT64_MAX);
     if (oldest)
         state_wake(self, self->now.steady_ms + DEDUP_SWEEP_MS +
-                             (oldest->time_ms + window_ms - self->now.wall_ms));
+                             (timeline_time_of(timeline, oldest->time_ms) + window_ms -
+                              self->now.wall_ms));
 }
 
 void enqueue_prepare(struct coordinator *self)

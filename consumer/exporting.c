@@ -234,7 +234,7 @@ static void read_dedup_ids(struct coordinator *self, struct task *task,
     for (size_t i = 0; i < count && (id = dedup_next(dedup, &first, state->tail)); i++) {
         ids->sizes[i] = id->size;
         ids->seqs[i] = cursor.dedup_seq = id->seq;
-        ids->times_ms[i] = id->time_ms;
+        ids->times_ms[i] = timeline_time_of(&self->producers.timeline, id->time_ms);
         cursor.dedup_id.data = memcpy(ids->ids.data + ids->ids.len, id->bytes, id->size);
         cursor.dedup_id.len = id->size;
         ids->ids.len += id->size;

@@ -29,6 +29,8 @@ static void append_entry(struct journal *journal, bool ends_batch)
 
 void journal_write(struct journal *journal, const Journal__Change *change)
 {
+    if (journal->muted)
+        return;
     if (journal->changes.size >= journal->round_bytes)
         append_entry(journal, false);
     Journal__Change *changes[] = {(Journal__Change *)change};

@@ -23,6 +23,7 @@ struct journal {
     uint64_t snapshot_end; /* its last entry, until what came before it is trimmed */
     uint64_t snapshot_cost;
     uint64_t cost_since_snapshot;
+    bool muted; /* changes are not written, as a snapshot is to follow */
 };
 
 void journal_write(struct journal *journal, const Journal__Change *change);

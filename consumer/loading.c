@@ -2,86 +2,91 @@
 
 #include "consumer/changes.h"
 #include "consumer/enqueue.h"
+#include "consumer/salvage.h"
 #include "consumer/seqs.h"
+#include "consumer/stamps.h"
 #include "consumer/trimming.h"
+#include "proto/formats.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-enum {
-    JOURNAL_FORMAT = 1
-};
-
-static bool give_up(struct coordinator *self, uint64_t seq, const char *why)
-{
-    char problem[200];
-    (void)snprintf(problem, sizeof(problem), "entry %" PRIu64 " of the partition's journal %s", seq,
-                   why);
-    self->loading.problem = memory_must(strdup(problem));
-    return false;
-}
+#define ENTRY_IS "entry %" PRIu64 " of the partition's journal "
+#define REMEDY                                                                                   \
+    "; restore the queue from a backup, or go on without what is lost by `shardq queue recover " \
+    "--accept-loss`"
 
 static bool read_entry(struct coordinator *self, uint64_t seq, enum log_access access,
                        struct log_entry *entry)
 {
-    if (ranges_has(log_damaged(self->journal.log), seq))
-        return give_up(self, seq,
-                       "is damaged on every replica; restore a data folder from a backup, or "
-                       "delete the queue");
-    return log_read(self->journal.log, seq, access, entry);
+    if (!ranges_has(log_damaged(self->journal.log), seq))
+        return log_read(self->journal.log, seq, access, entry);
+    state_stop(self, ENTRY_IS "is damaged on every replica" REMEDY, seq);
+    return false;
+}
+
+static bool not_known(struct coordinator *self, uint64_t seq)
+{
+    self->loading.too_old = true;
+    state_stop(self, ENTRY_IS "is not in a form that this version knows; upgrade it", seq);
+    return false;
+}
+
+Journal__Entry *loading_decode(struct coordinator *self, uint64_t seq, struct slice bytes)
+{
+    Journal__Entry *entry = journal__entry__unpack(NULL, bytes.size, bytes.data);
+    if (entry && entry->format <= FORMAT_NEWEST)
+        return entry;
+    if (entry)
+        state_stop(self, ENTRY_IS "has format %u and this shardq knows format %d; upgrade it", seq,
+                   entry->format, FORMAT_NEWEST);
+    not_known(self, seq);
+    journal__entry__free_unpacked(entry, NULL);
+    return NULL;
 }
 
 /* The journal names only committed messages, but for the holes that an import announces. */
-static bool fits_log(const struct coordinator *self, const Journal__Entry *entry)
+static bool fits_log(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
 {
     for (size_t i = 0; i < entry->n_changes; i++) {
         const Journal__Change *change = entry->changes[i];
         bool holes = self->queue->archive && (change->kind == JOURNAL__CHANGE__KIND__DONE ||
                                               change->kind == JOURNAL__CHANGE__KIND__DROPPED);
-        if (!seqs_within(change->seqs, change->n_seqs, holes ? INT64_MAX : self->commit))
+        if (!seqs_within(change->seqs, change->n_seqs, holes ? INT64_MAX : self->commit)) {
+            state_stop(
+                self, ENTRY_IS "names messages that the partition's log does not have" REMEDY, seq);
             return false;
+        }
     }
     return true;
 }
 
 /* Before the snapshot, only the dedup ids that went ahead of it count. After it, any that went
  * ahead are for a snapshot that never came. */
-static bool replay_changes(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
+bool loading_replay(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
 {
     for (size_t i = 0; i < entry->n_changes; i++) {
         bool ahead = entry->changes[i]->kind == JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD;
         if (ahead == (seq < self->journal.snapshot) && !change_replay(self, entry->changes[i]))
-            return false;
+            return not_known(self, seq);
     }
     return true;
 }
 
-static bool take_heading(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
+bool loading_take_heading(struct coordinator *self, uint64_t seq, const Journal__Entry *entry)
 {
     self->journal.snapshot = entry->snapshot;
     self->journal.prelude = entry->prelude;
     self->journal.queue_version = entry->queue_version;
-    return entry->snapshot >= 1 && entry->snapshot <= seq && entry->prelude <= entry->snapshot;
+    return (entry->snapshot >= 1 && entry->snapshot <= seq && entry->prelude <= entry->snapshot) ||
+           not_known(self, seq);
 }
 
-/* Takes an entry's changes if `replay` is set, and otherwise its heading. */
-static bool decode_entry(struct coordinator *self, uint64_t seq, struct slice bytes, bool replay)
+static bool take_entry(struct coordinator *self, uint64_t seq, struct slice bytes, loading_use *use)
 {
-    Journal__Entry *entry = journal__entry__unpack(NULL, bytes.size, bytes.data);
-    char why[100] = "";
-    if (entry && entry->format > JOURNAL_FORMAT)
-        (void)snprintf(why, sizeof(why),
-                       "has format %u and this shardq knows format %d; upgrade it", entry->format,
-                       JOURNAL_FORMAT);
-    else if (entry && !fits_log(self, entry))
-        (void)snprintf(why, sizeof(why),
-                       "names messages that the partition's log does not have; restore the queue "
-                       "from a backup");
-    else if (!entry || !(replay ? replay_changes : take_heading)(self, seq, entry))
-        (void)snprintf(why, sizeof(why), "is not in a form that this version knows; upgrade it");
-    if (entry)
-        journal__entry__free_unpacked(entry, NULL);
-    return !*why || give_up(self, seq, why);
+    Journal__Entry *entry = loading_decode(self, seq, bytes);
+    bool taken = entry && fits_log(self, seq, entry) && use(self, seq, entry);
+    journal__entry__free_unpacked(entry, NULL);
+    return taken;
 }
 
 static bool find_snapshot(struct coordinator *self)
@@ -90,11 +95,18 @@ static bool find_snapshot(struct coordinator *self)
     struct log_entry entry;
     self->journal.snapshot = 1;
     if (last && !(read_entry(self, last, LOG_SINGLE, &entry) &&
-                  decode_entry(self, last, entry.bytes, false)))
+                  take_entry(self, last, entry.bytes, loading_take_heading)))
         return false;
     self->loading.next = journal_start(&self->journal);
     self->loading.stage = LOADING_JOURNAL;
     return true;
+}
+
+void loading_turn_to_messages(struct coordinator *self)
+{
+    stamps_loaded(self);
+    self->loading.next = self->produced + 1;
+    self->loading.stage = LOADING_MESSAGES;
 }
 
 static bool replay_journal(struct coordinator *self)
@@ -103,7 +115,7 @@ static bool replay_journal(struct coordinator *self)
     struct loading *loading = &self->loading;
     for (struct log_entry entry; loading->next <= log_commit(journal->log); loading->next++) {
         if (!read_entry(self, loading->next, LOG_AHEAD, &entry) ||
-            !decode_entry(self, loading->next, entry.bytes, true))
+            !take_entry(self, loading->next, entry.bytes, loading_replay))
             return false;
         journal_count(journal, entry.bytes.size);
         if (entry.ends_batch && loading->next >= journal->snapshot && !journal->snapshot_end) {
@@ -112,8 +124,7 @@ static bool replay_journal(struct coordinator *self)
             journal->cost_since_snapshot = 0;
         }
     }
-    loading->next = self->produced + 1;
-    loading->stage = LOADING_MESSAGES;
+    loading_turn_to_messages(self);
     return true;
 }
 
@@ -124,7 +135,7 @@ static bool replay_messages(struct coordinator *self)
     for (struct stored_message message;
          (loading->next = ranges_gap(&self->dropped, loading->next).first) <= self->commit;
          loading->next++) {
-        enum reading reading = state_read(self, loading->next, LOG_AHEAD, &message);
+        enum reading reading = state_read_stamped(self, loading->next, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
         if (reading == READ_DAMAGED) {
@@ -154,12 +165,36 @@ static void finish(struct coordinator *self)
     self->loading.stage = LOADED;
 }
 
+/* False while it waits, or if it has met a problem. */
+static bool run_stage(struct coordinator *self)
+{
+    switch (self->loading.stage) {
+    case LOADING_LAST_ENTRY:
+        return find_snapshot(self);
+    case LOADING_JOURNAL:
+        return replay_journal(self);
+    case LOADING_MESSAGES:
+        if (!replay_messages(self))
+            return false;
+        if (self->loading.loss.accepted)
+            salvage_conclude(self);
+        else
+            finish(self);
+        return true;
+    case SALVAGED:
+        if (log_commit(self->journal.log) < log_tail(self->journal.log))
+            return false;
+        finish(self);
+        return true;
+    default:
+        return salvage_run_stage(self);
+    }
+}
+
 bool loading_step(struct coordinator *self)
 {
-    const struct loading *loading = &self->loading;
-    if (loading->problem || (loading->stage == LOADING_LAST_ENTRY && !find_snapshot(self)) ||
-        (loading->stage == LOADING_JOURNAL && !replay_journal(self)) || !replay_messages(self))
-        return false;
-    finish(self);
+    while (self->loading.stage != LOADED)
+        if (self->loading.problem || !run_stage(self))
+            return false;
     return true;
 }

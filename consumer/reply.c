@@ -92,9 +92,11 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
     VECTOR_PUSH(&reply->body_sizes, (uint32_t)message->body.size);
     buffer_append(&reply->bodies, message->body.data, message->body.size);
     VECTOR_PUSH(&reply->seq_steps, seq - reply->last_seq);
-    VECTOR_PUSH(&reply->time_steps, message->time_ms - reply->last_time_ms);
+    /* The timeline may have been corrected since the message before was read. */
+    uint64_t time_ms = greater(message->time_ms, reply->last_time_ms);
+    VECTOR_PUSH(&reply->time_steps, time_ms - reply->last_time_ms);
     reply->last_seq = seq;
-    reply->last_time_ms = message->time_ms;
+    reply->last_time_ms = time_ms;
     reply->weight += message->weight;
     set_cell(&reply->key_sizes, index, message->key.size);
     buffer_append(&reply->keys, message->key.data, message->key.size);

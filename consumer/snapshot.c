@@ -2,6 +2,7 @@
 
 #include "consumer/enqueue.h"
 #include "consumer/redrive.h"
+#include "consumer/stamps.h"
 
 enum {
     ROUNDS_PER_PIECE = 4
@@ -21,9 +22,9 @@ static void write_producers(struct coordinator *self)
         journal_write(&self->journal,
                       &(Journal__Change)CHANGE(TRANSFERRED, .partition = source->partition,
                                                .number = source->saved));
-    journal_write(&self->journal, &(Journal__Change)CHANGE(PRODUCED, .seq = self->produced,
-                                                           .time_ms = producers->last_time_ms,
-                                                           .number = producers->last_keyed_seq));
+    Journal__Change produced =
+        stamps_produced(producers, self->produced, &(struct correction_room){0});
+    journal_write(&self->journal, &produced);
 }
 
 static void write_answers(struct journal *journal, const struct client_session *session,
@@ -102,7 +103,7 @@ static void write_imported(struct journal *journal, struct imported imported)
         journal_write(journal, &change);
 }
 
-static void write_state(struct coordinator *self)
+void snapshot_write(struct coordinator *self)
 {
     struct journal *journal = &self->journal;
     const struct move *move = &self->move;
@@ -156,5 +157,5 @@ void snapshot_step(struct coordinator *self)
     uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
     if (due &&
         (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
-        write_state(self);
+        snapshot_write(self);
 }

@@ -7,5 +7,7 @@
 
 /* After the step's changes: writes a snapshot, or the next piece of one, if that is due. */
 void snapshot_step(struct coordinator *self);
+/* Writes one now, as a single batch. */
+void snapshot_write(struct coordinator *self);
 
 #endif

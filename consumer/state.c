@@ -2,6 +2,10 @@
 
 #include "consumer/seqs.h"
 
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
 enum {
     DEFAULT_LEASE_MS = 30 * 1000
 };
@@ -13,8 +17,20 @@ const struct ranges *state_damaged(struct coordinator *self)
     return &self->damaged;
 }
 
-enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access access,
-                        struct stored_message *message)
+void state_stop(struct coordinator *self, const char *format, ...)
+{
+    if (self->loading.problem)
+        return;
+    char problem[256];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(problem, sizeof(problem), format, arguments);
+    va_end(arguments);
+    self->loading.problem = memory_must(strdup(problem));
+}
+
+enum reading state_read_stamped(struct coordinator *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message)
 {
     const struct ranges *lost = log_damaged(self->messages);
     if (lost->count && ranges_has(lost, seq)) {
@@ -26,8 +42,24 @@ enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access 
         return READ_WAITING;
     if (message_parse(entry.bytes, message))
         return READ_DONE;
+    if (message_is_newer(entry.bytes)) {
+        self->loading.too_old = true;
+        state_stop(self,
+                   "message %" PRIu64 " is in a form that this version does not know; upgrade it",
+                   seq);
+        return READ_WAITING;
+    }
     ranges_add(&self->damaged, seq, seq);
     return READ_DAMAGED;
+}
+
+enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message)
+{
+    enum reading reading = state_read_stamped(self, seq, access, message);
+    if (reading == READ_DONE && self->producers.timeline.count)
+        message->time_ms = timeline_time_of(&self->producers.timeline, message->time_ms);
+    return reading;
 }
 
 struct group *state_group(const struct coordinator *self, uint32_t id)

@@ -61,12 +61,20 @@ struct loading {
         LOADING_LAST_ENTRY,
         LOADING_JOURNAL,
         LOADING_MESSAGES,
-        LOADED
+        LOADED,
+        /* After an accepted loss, these stand in for the first two... */
+        SALVAGING_SNAPSHOT,
+        SALVAGING_JOURNAL,
+        SALVAGING_SEQS,
+        /* ...and this comes before the last. */
+        SALVAGED,
     } stage;
     uint64_t next;
     uint64_t commit; /* of the messages, when it was loaded */
     bool met_damage;
+    struct accepted_loss loss; /* if it is salvaging */
     char *problem;
+    bool too_old; /* the problem is that a newer shardq has written the partition */
 };
 
 struct coordinator {
@@ -84,6 +92,7 @@ struct coordinator {
     struct producers producers;
     uint64_t produced;         /* the journal has the producers' state up to here */
     uint64_t save_by_ms;       /* when it is to have the rest; 0 if it has all */
+    bool timeline_changed;     /* since the journal last had it */
     uint64_t last_delayed_seq; /* enqueued in this term with a delay of its own */
     struct throttle throttle;
     struct sessions sessions;
@@ -120,6 +129,13 @@ enum reading {
 /* A committed message that is not trimmed, valid until the step ends. */
 enum reading state_read(struct coordinator *self, uint64_t seq, enum log_access access,
                         struct stored_message *message);
+/* The same, with the stamp that is stored in place of the time that it stands for. */
+enum reading state_read_stamped(struct coordinator *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message);
+
+/* Says why this owner cannot serve the partition. The first reason stays. */
+__attribute__((format(printf, 2, 3))) void state_stop(struct coordinator *self, const char *format,
+                                                      ...);
 
 /* The damaged messages that are not dropped. */
 const struct ranges *state_damaged(struct coordinator *self);

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 enum {
+    /* A hello offers this range, and the welcome names the newest that both sides speak. */
+    PROTOCOL_OLDEST = 1,
     PROTOCOL_VERSION = 1,
 
     LIMIT_MESSAGE_BYTES = 1 << 20, /* body, header names and header values */

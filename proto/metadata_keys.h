@@ -2,6 +2,7 @@
 #ifndef SHARDQ_PROTO_METADATA_KEYS_H
 #define SHARDQ_PROTO_METADATA_KEYS_H
 
+#include "proto/formats.h"
 #include "proto/metadata_request.h"
 
 #include <inttypes.h>
@@ -11,10 +12,7 @@
 #define RING_KEYS "rings/"
 #define QUEUE_KEYS "queues/"
 #define PARTITION_KEYS "partitions/"
-
-enum {
-    METADATA_FORMAT = 1
-};
+#define STORE_KEYS "stores/"
 
 struct metadata_key {
     char text[METADATA_MAX_KEY_BYTES + 1];
@@ -48,6 +46,13 @@ static inline struct metadata_key key_of_partition(uint64_t id)
 {
     struct metadata_key key;
     snprintf(key.text, sizeof(key.text), PARTITION_KEYS "%016" PRIx64, id);
+    return key;
+}
+
+static inline struct metadata_key key_of_store(uint64_t id)
+{
+    struct metadata_key key;
+    snprintf(key.text, sizeof(key.text), STORE_KEYS "%016" PRIx64, id);
     return key;
 }
 

@@ -212,6 +212,24 @@ static void forget_all(struct dedup *dedup)
                             .used_bytes = dedup->used_bytes};
 }
 
+/* Returns the bytes that it frees. */
+static size_t forget(struct dedup *dedup, const struct dedup_id *id)
+{
+    index_remove(dedup, name_of(id));
+    dedup->count--;
+    return dedup_cost(name_of(id));
+}
+
+static void shrink(struct dedup *dedup, size_t freed_bytes)
+{
+    dedup->charged_bytes -= freed_bytes;
+    *dedup->used_bytes -= freed_bytes;
+    if (!dedup->count)
+        forget_all(dedup);
+    else if (dedup->slot_count > FEWEST_SLOTS && dedup->count < dedup->slot_count / 4)
+        index_resize(dedup, dedup->slot_count / 2);
+}
+
 void dedup_expire(struct dedup *dedup, uint64_t time_ms)
 {
     if (!dedup->count)
@@ -223,16 +241,22 @@ void dedup_expire(struct dedup *dedup, uint64_t time_ms)
     size_t freed_bytes = 0;
     uint64_t place = dedup->first;
     for (const struct dedup_id *id; (id = seek(dedup, &place)) && id->time_ms <= time_ms;
-         place += units_of(id->size)) {
-        index_remove(dedup, name_of(id));
-        freed_bytes += dedup_cost(name_of(id));
-        dedup->count--;
-    }
+         place += units_of(id->size))
+        freed_bytes += forget(dedup, id);
     line_cut(dedup, place);
-    dedup->charged_bytes -= freed_bytes;
-    *dedup->used_bytes -= freed_bytes;
-    if (!dedup->count)
-        forget_all(dedup);
-    else if (dedup->slot_count > FEWEST_SLOTS && dedup->count < dedup->slot_count / 4)
-        index_resize(dedup, dedup->slot_count / 2);
+    shrink(dedup, freed_bytes);
+}
+
+void dedup_forget_after(struct dedup *dedup, uint64_t seq)
+{
+    size_t freed_bytes = 0;
+    uint64_t place = dedup->first;
+    for (const struct dedup_id *id; (id = seek(dedup, &place)); place += units_of(id->size)) {
+        if (id->seq <= seq)
+            continue;
+        freed_bytes += forget(dedup, id);
+        id_at(dedup, place)->replaced = true;
+    }
+    if (freed_bytes)
+        shrink(dedup, freed_bytes);
 }

@@ -45,6 +45,8 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 /* Forgets the ids of messages enqueued at or before `time_ms`. */
 void dedup_expire(struct dedup *dedup, uint64_t time_ms);
+/* Forgets the ids of the messages after this one. It visits every id. */
+void dedup_forget_after(struct dedup *dedup, uint64_t seq);
 
 /* The first id from `*place` on, which it moves past it. NULL if none is left up to `last_seq`. */
 const struct dedup_id *dedup_next(const struct dedup *dedup, uint64_t *place, uint64_t last_seq);

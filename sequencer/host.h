@@ -17,8 +17,10 @@ struct link {
     bool local;
     bool up;
     uint64_t generation;
+    uint64_t store_id;               /* that it last registered, or 0 if that is not known */
     _Atomic size_t unanswered_bytes; /* of blocks */
     Wire__Fullness full;
+    bool disk_hung;
     bool given_up;       /* by the operator: its copies will not come back */
     uint64_t suspicions; /* grows whenever its store may hold damage that owners have not seen */
 };
@@ -48,6 +50,7 @@ struct ledger_host {
     uint64_t now_ms;
     uint64_t epoch;
     bool metadata_down;
+    uint32_t format; /* the cluster's, or an earlier one */
 
     uint32_t round_bytes;
     size_t uncommitted_limit_bytes;
@@ -66,6 +69,12 @@ struct ledger_host {
 struct ledger *ledger_create(struct ledger_host *host, uint64_t partition,
                              const Wire__PartitionRecord *record, uint64_t revision);
 void ledger_destroy(struct ledger *ledger);
+
+/* Whether a takeover cannot end, as too many replicas are lost or damaged and not merely away. */
+bool ledger_needs_loss(const struct ledger *ledger);
+/* Has a new ledger end both logs where the replicas that are left say, however few they are. */
+void ledger_accept_loss(struct ledger *ledger);
+struct accepted_loss ledger_loss(const struct ledger *ledger);
 
 enum ledger_phase {
     LEDGER_CLAIMING,   /* the next term, in the metadata store */

@@ -8,6 +8,7 @@
  * One is under way at a time, and is repeated until its outcome is known. */
 #include "base/invariant.h"
 #include "proto/binary.h"
+#include "proto/formats.h"
 #include "sequencer/state.h"
 
 enum {
@@ -55,6 +56,10 @@ static void begin_swap(struct ledger *ledger, uint64_t epoch)
     record.messages = encode_segments(&ledger->swap.segments[LOG_MESSAGES]);
     record.n_journal = ledger->swap.segments[LOG_JOURNAL].count;
     record.journal = encode_segments(&ledger->swap.segments[LOG_JOURNAL]);
+    Wire__AcceptedLoss loss = WIRE__ACCEPTED_LOSS__INIT;
+    loss.messages_end = ledger->loss.messages_end;
+    loss.journal_end = ledger->loss.journal_end;
+    record.loss = ledger->loss.accepted ? &loss : NULL;
     binary_encode(&ledger->swap.record, &record.base);
     free(record.messages);
     free(record.journal);
@@ -123,6 +128,9 @@ struct ledger *ledger_create(struct ledger_host *host, uint64_t partition,
     ledger->wake_at_ms = NEVER;
     buffer_append(&ledger->queue, record->queue.data, record->queue.len);
     enter(ledger, LEDGER_CLAIMING);
+    if (record->loss)
+        ledger->loss =
+            (struct accepted_loss){true, record->loss->messages_end, record->loss->journal_end};
 
     Wire__Segment **stored[LOG_KINDS] = {record->messages, record->journal};
     size_t counts[LOG_KINDS] = {record->n_messages, record->n_journal};
@@ -146,6 +154,17 @@ void ledger_destroy(struct ledger *ledger)
     end_swap(ledger);
     buffer_free(&ledger->queue);
     free(ledger);
+}
+
+void ledger_accept_loss(struct ledger *ledger)
+{
+    INVARIANT(ledger->phase == LEDGER_CLAIMING && ledger->host->format >= FORMAT_OF_ACCEPTED_LOSS);
+    ledger->accepts_loss = true;
+}
+
+struct accepted_loss ledger_loss(const struct ledger *ledger)
+{
+    return ledger->loss;
 }
 
 static void apply_swap(struct ledger *ledger)
@@ -243,8 +262,13 @@ static void advance_sealing(struct ledger *ledger)
             recovery_conclude(log);
         concluded &= !log->recovery;
     }
-    if (concluded)
-        enter(ledger, LEDGER_RECOVERING);
+    if (!concluded)
+        return;
+    /* It reaches the record together with the segments that close the logs there. */
+    if (ledger->accepts_loss)
+        ledger->loss = (struct accepted_loss){true, ledger->logs[LOG_MESSAGES].commit,
+                                              ledger->logs[LOG_JOURNAL].commit};
+    enter(ledger, LEDGER_RECOVERING);
 }
 
 void ledger_advance(struct ledger *ledger)

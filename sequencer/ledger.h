@@ -7,6 +7,14 @@
 
 struct ledger;
 
+/* Where both logs were taken to end, when an operator last gave up replicas that a takeover could
+ * not do without. */
+struct accepted_loss {
+    bool accepted;
+    uint64_t messages_end;
+    uint64_t journal_end;
+};
+
 uint64_t ledger_term(const struct ledger *ledger);
 struct log *ledger_messages(struct ledger *ledger);
 struct log *ledger_journal(struct ledger *ledger);

@@ -26,7 +26,7 @@ uint8_t *log_append(struct log *log, size_t size, bool ends_batch);
 
 /* Moves the tail to `last` with nothing to read on the way, at a cost that does not follow the
  * distance. The caller has made it durable that no owner reads those seq_ids, and trims them once
- * they are committed. No entry of the caller's own may begin with the byte 0xff. */
+ * they are committed. No entry of the caller's own may be nine bytes that begin with 0xff. */
 void log_skip(struct log *log, uint64_t last, bool ends_batch);
 
 enum log_access {

@@ -10,10 +10,12 @@ enum {
     HAS_ONLY_GROUP = 1 << 4,
     HAS_HEADERS = 1 << 5,
     HAS_ORIGIN = 1 << 6,
-    KNOWN_FLAGS = (1 << 7) - 1,
+    HAS_MORE_FLAGS = 1 << 7,
+    KNOWN_FLAGS = HAS_MORE_FLAGS - 1,
 
     TIME_BYTES = 6,
     PLAIN_BYTES = 1 + TIME_BYTES,
+    MORE_FLAGS_BYTES = 2,
 };
 
 /* With no `out` it only measures. */
@@ -205,4 +207,10 @@ bool message_parse(struct slice bytes, struct stored_message *message)
         return false;
     message->body = reader.rest;
     return message->body.size <= LIMIT_MESSAGE_BYTES;
+}
+
+bool message_is_newer(struct slice bytes)
+{
+    return bytes.size >= PLAIN_BYTES + MORE_FLAGS_BYTES && (bytes.data[0] & HAS_MORE_FLAGS) &&
+           load_le(bytes.data + PLAIN_BYTES, MORE_FLAGS_BYTES);
 }

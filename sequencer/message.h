@@ -1,13 +1,15 @@
 /* A message as the log stores it. Integers are little-endian, and a flag announces each part in
  * brackets, so a plain message costs seven bytes more than its body.
  *
- *   flags:1 time:6
+ *   flags:1 time:6  [more flags:2]
  *   [trailer: transfer:1 sender:8 number:8 count:4 size:4 (index:4 seq:8)...]
  *   [key: size:2 bytes]  [dedup id: size:2 bytes]  [delay:4]  [only group:4]
  *   [headers: count:1 (name size:4 value size:4)... bytes]
  *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
  *   body
- */
+ *
+ * The first byte's last flag announces sixteen more, for later formats to assign. The time is a
+ * stamp of sequencer/timeline.h. */
 #ifndef SHARDQ_SEQUENCER_MESSAGE_H
 #define SHARDQ_SEQUENCER_MESSAGE_H
 
@@ -63,6 +65,8 @@ void message_write(const struct stored_message *message, uint8_t *out);
 
 /* False if the bytes are not a message within the limits. */
 bool message_parse(struct slice bytes, struct stored_message *message);
+/* Whether that is because they have a flag of a later format, which is no damage. */
+bool message_is_newer(struct slice bytes);
 
 static inline bool message_is_for(const struct stored_message *message, uint32_t group)
 {

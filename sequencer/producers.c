@@ -56,6 +56,11 @@ void producers_replay(struct producers *producers, uint64_t seq,
     note_message(producers, seq, message);
 }
 
+static uint64_t next_stamp(const struct producers *producers, uint64_t wall_ms)
+{
+    return greater(timeline_stamp_of(&producers->timeline, wall_ms), producers->last_time_ms);
+}
+
 static void append(struct producers *producers, uint64_t seq, const struct stored_message *message)
 {
     message_write(message, log_append(producers->log, message_size(message), message->has_trailer));
@@ -127,7 +132,7 @@ const struct produced_batch *producers_enqueue(struct producers *producers,
                                                uint32_t default_delay_ms)
 {
     const Wire__Batch *batch = request->enqueue;
-    struct stored_message message = {.time_ms = greater(wall_ms, producers->last_time_ms)};
+    struct stored_message message = {.time_ms = next_stamp(producers, wall_ms)};
     struct buffer duplicates = claim_dedup_ids(producers, batch, message.time_ms);
     message.trailer = (struct message_trailer){
         .sender = request->session,
@@ -173,7 +178,7 @@ bool producers_transfer(struct producers *producers, const Wire__Transfer *trans
         return true;
     for (size_t i = 0; i < transfer->n_messages; i++) {
         parse_transferred(transfer, i, &message);
-        message.time_ms = greater(wall_ms, producers->last_time_ms);
+        message.time_ms = next_stamp(producers, wall_ms);
         message.has_trailer = i + 1 == transfer->n_messages;
         message.trailer = (struct message_trailer){.sender = transfer->source,
                                                    .number = transfer->number,

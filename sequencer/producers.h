@@ -8,6 +8,7 @@
 #include "sequencer/dedup.h"
 #include "sequencer/log.h"
 #include "sequencer/message.h"
+#include "sequencer/timeline.h"
 
 enum {
     /* So that a batch's list of duplicates fits in one entry. */
@@ -36,7 +37,8 @@ struct producers {
     struct dedup dedup;
     VECTOR(struct produced_batch) unsaved; /* in the log, but not yet in the journal */
     VECTOR(struct transfer_source) sources;
-    uint64_t last_time_ms; /* enqueue times never fall, so they can be searched */
+    uint64_t last_time_ms; /* the last stamp */
+    struct timeline timeline;
     uint64_t last_keyed_seq;
 };
 

@@ -73,9 +73,11 @@ static int nearest(const struct placement *placement, uint32_t shard)
     int best = -1;
     for (uint32_t i = 0; i < placement->ring->plan.replicas; i++) {
         const struct link *link = placement->links[members[i]];
-        if (link->up && link->local)
+        if (!link->up || link->disk_hung)
+            continue;
+        if (link->local)
             return members[i];
-        if (link->up && (best < 0 || members[i] < best))
+        if (best < 0 || members[i] < best)
             best = members[i];
     }
     return best;

@@ -3,7 +3,11 @@
  * Each broker of the open segment is sealed, says what it holds above its commit point, and is
  * read. The walk then goes up from the highest commit point. An entry is present if any sealed
  * replica has it, and absent if R - W + 1 never had it, for then it was never acknowledged.
- * Otherwise it is unknown, and the takeover waits. */
+ * Otherwise it is unknown, and the takeover waits.
+ *
+ * If too many replicas are lost, it would wait for ever. An operator may then accept the loss: once
+ * every replica that is left has said all that it can, an unknown entry counts as absent. No quorum
+ * could store what was found, so that counts as committed, and the mover copies it afterwards. */
 #include "proto/binary.h"
 #include "sequencer/skip.h"
 #include "sequencer/state.h"
@@ -111,7 +115,7 @@ void recovery_replied(struct log *log, struct replica *replica, const Wire__Brok
 {
     struct witness *witness = &log->recovery->witnesses[replica->member];
     if (reply->ticket == witness->errand.ticket)
-        replica->failing = reply->result != WIRE__BROKER_REPLY__RESULT__OK;
+        replica_note_result(replica, reply);
     if (!errand_done(log, &witness->errand, reply))
         return;
     if (reply->op == WIRE__BROKER_REQUEST__OP__SEAL) {
@@ -186,14 +190,27 @@ static void accept_sole_damage(const struct log *log)
     ranges_free(&witness->has);
 }
 
+static bool heard_all_that_is_left(const struct log *log)
+{
+    VECTOR_EACH (replica, &log->replicas) {
+        const struct witness *witness = &log->recovery->witnesses[replica->member];
+        bool told_all = witness->sealed && (!witness->unclear.count || witness->doubted);
+        if (replica->in_stripe && !told_all && !replica_lost(replica) && !replica->broken)
+            return false;
+    }
+    return true;
+}
+
 void recovery_conclude(struct log *log)
 {
     struct recovery *recovery = log->recovery;
     uint64_t end;
     accept_sole_damage(log);
-    if (!walk(log, &end))
+    bool certain = walk(log, &end);
+    bool accepts_loss = log->ledger->accepts_loss;
+    if (accepts_loss ? !heard_all_that_is_left(log) : !certain)
         return;
-    log->commit = recovery->commit;
+    log->commit = accepts_loss ? end : recovery->commit;
     log->tail = end;
     VECTOR_EACH (round, &recovery->rounds) {
         (*round)->last = lesser((*round)->last, end);

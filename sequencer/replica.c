@@ -60,6 +60,12 @@ struct replica *replica_on(struct log *log, const struct link *link)
     return NULL;
 }
 
+void replica_note_result(struct replica *replica, const Wire__BrokerReply *reply)
+{
+    replica->failing = reply->result != WIRE__BROKER_REPLY__RESULT__OK;
+    replica->broken = reply->result == WIRE__BROKER_REPLY__RESULT__FAILED && !replica->link->full;
+}
+
 Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op)
 {
     Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;

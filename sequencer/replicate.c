@@ -103,7 +103,7 @@ void replicate_replied(struct log *log, struct replica *replica, const Wire__Bro
 {
     if (!replica->appends.count || replica->appends.items[0].ticket != reply->ticket)
         return;
-    replica->failing = reply->result != WIRE__BROKER_REPLY__RESULT__OK;
+    replica_note_result(replica, reply);
     if (replica->failing) {
         rewind_replica(log, replica);
         replica->resend_at_ms = log->host->now_ms + RETRY_MS;

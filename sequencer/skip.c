@@ -3,7 +3,7 @@
 #include "sequencer/state.h"
 
 enum {
-    SKIP_MARK = 0xff, /* neither a message nor a journal entry begins with it */
+    SKIP_MARK = 0xff, /* no message or journal entry that is this short begins with it */
     SKIP_BYTES = 1 + sizeof(uint64_t),
     MAX_FILLERS = 64, /* so many empty entries cost less than another round */
 };

@@ -1,6 +1,8 @@
 /* Saying why a ledger is not getting on. Slow is not stalled: something must be missing. */
 #include "sequencer/state.h"
 
+#include "base/text.h"
+
 #include <stdio.h>
 
 enum {
@@ -38,35 +40,92 @@ bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
     return false;
 }
 
+/* Why a replica is of no help. The first three need no operator but to bring it back. */
+enum excuse {
+    EXCUSE_MISSING,
+    EXCUSE_HUNG,
+    EXCUSE_FULL,
+    EXCUSE_LOST,
+    EXCUSE_DAMAGED,
+    EXCUSES,
+    EXCUSE_NONE = EXCUSES,
+};
+
+struct blame {
+    char names[EXCUSES][128];
+    const struct link *full;
+    uint32_t count;
+    uint32_t for_good;
+    uint32_t to_spare;
+};
+
+static enum excuse excuse_of(const struct log *log, const struct replica *replica)
+{
+    const struct link *link = replica->link;
+    if (replica_lost(replica))
+        return EXCUSE_LOST;
+    if (!link->up)
+        return EXCUSE_MISSING;
+    if (link->disk_hung)
+        return EXCUSE_HUNG;
+    if (replica->broken || recovery_doubts(log, replica))
+        return EXCUSE_DAMAGED;
+    if (replica->failing)
+        return link->full ? EXCUSE_FULL : EXCUSE_MISSING;
+    return EXCUSE_NONE;
+}
+
+static struct blame blame_replicas(const struct log *log)
+{
+    struct blame blame = {0};
+    VECTOR_EACH (replica, &log->replicas) {
+        enum excuse excuse = replica->in_stripe ? excuse_of(log, replica) : EXCUSE_NONE;
+        if (excuse == EXCUSE_NONE)
+            continue;
+        add_name(blame.names[excuse], sizeof(blame.names[excuse]), replica->link->id);
+        blame.full = excuse == EXCUSE_FULL ? replica->link : blame.full;
+        blame.count++;
+        blame.for_good += excuse >= EXCUSE_LOST;
+        blame.to_spare = log->placement->ring->plan.replicas - placement_quorum(log->placement);
+    }
+    return blame;
+}
+
+static bool needs_loss(const struct ledger *ledger, const struct blame *blame)
+{
+    return ledger->phase < LEDGER_OPEN && blame->for_good > blame->to_spare;
+}
+
 static bool blame_brokers(const struct log *log, char *why, size_t why_size)
 {
-    char missing[256] = "";
-    char damaged[256] = "";
-    const struct link *full = NULL;
-    uint32_t lost = 0;
-    VECTOR_EACH (replica, &log->replicas) {
-        if (!replica->in_stripe)
-            continue;
-        if (replica->link->up && replica->failing && replica->link->full)
-            full = replica->link;
-        else if (!replica->link->up || replica->failing)
-            add_name(missing, sizeof(missing), replica->link->id);
-        else if (recovery_doubts(log, replica))
-            add_name(damaged, sizeof(damaged), replica->link->id);
-        else
-            continue;
-        lost++;
-    }
-    if (!lost || lost <= log->placement->ring->plan.replicas - placement_quorum(log->placement))
+    static const char *const causes[EXCUSES] = {
+        [EXCUSE_MISSING] = "these nodes are missing",
+        [EXCUSE_HUNG] = "the disks of these nodes hang",
+        [EXCUSE_LOST] = "these nodes have lost their stores",
+        [EXCUSE_DAMAGED] = "the end of the log is damaged on these nodes",
+    };
+    struct blame blame = blame_replicas(log);
+    if (blame.count <= blame.to_spare)
         return false;
-    if (full)
-        link_explain_full(full, why, why_size);
-    else if (*damaged)
-        snprintf(why, why_size, "the end of the log is damaged on %s%s%s", damaged,
-                 *missing ? ", and these nodes are missing: " : "", missing);
-    else
-        snprintf(why, why_size, "no quorum, as these nodes are missing: %s; bring them back",
-                 missing);
+    if (blame.full) {
+        link_explain_full(blame.full, why, why_size);
+        return true;
+    }
+    struct buffer text = {0};
+    for (enum excuse excuse = 0; excuse < EXCUSES; excuse++)
+        if (*blame.names[excuse])
+            append_format(&text, "%s %s: %s", text.size ? ", and" : "no quorum, as", causes[excuse],
+                          blame.names[excuse]);
+    if (*blame.names[EXCUSE_MISSING])
+        append_text(&text,
+                    blame.for_good ? "; bring back those that are missing" : "; bring them back");
+    else if (needs_loss(log->ledger, &blame))
+        append_format(&text,
+                      "; put one of those stores back, or go on from the replicas that are left by "
+                      "`shardq queue recover %.*s --accept-loss`",
+                      (int)log->ledger->queue.size, (const char *)log->ledger->queue.data);
+    snprintf(why, why_size, "%.*s", (int)text.size, (const char *)text.data);
+    buffer_free(&text);
     return true;
 }
 
@@ -114,4 +173,15 @@ bool ledger_stalled(const struct ledger *ledger, unsigned needs, char *why, size
     }
     return log_stalled(&ledger->logs[LOG_JOURNAL], needs, why, why_size) ||
            log_stalled(&ledger->logs[LOG_MESSAGES], needs, why, why_size);
+}
+
+bool ledger_needs_loss(const struct ledger *ledger)
+{
+    for (const struct log *log = ledger->logs; log < ledger->logs + LOG_KINDS; log++) {
+        struct blame blame = blame_replicas(log);
+        if ((log->recovery || log->pending.count) && needs_loss(ledger, &blame) &&
+            long_ago(ledger, ledger->phase_at_ms))
+            return true;
+    }
+    return false;
 }

@@ -60,6 +60,7 @@ struct replica {
     uint64_t generation;
     uint64_t resend_at_ms;
     bool failing;
+    bool broken; /* its store fails requests that it has room for */
     VECTOR(struct append_in_flight) appends;
 
     bool fenced; /* it refuses all before this term and epoch */
@@ -127,6 +128,8 @@ struct ledger {
     enum ledger_phase phase;
     uint64_t phase_at_ms;
     bool loaded;
+    bool accepts_loss; /* in this takeover */
+    struct accepted_loss loss;
     struct log logs[LOG_KINDS];
 
     /* The compare-and-swap under way, if `record` is not empty. */
@@ -178,6 +181,13 @@ static inline bool replica_holds(const struct log *log, const struct replica *re
            placement_has(log->placement, log_shard(log, seq), replica->member);
 }
 
+/* Whether the store that the ring names is gone, as far as anyone knows for good. */
+static inline bool replica_lost(const struct replica *replica)
+{
+    const struct link *link = replica->link;
+    return link->given_up || (link->store_id && link->store_id != replica->store_id);
+}
+
 static inline void ledger_wake_at(struct ledger *ledger, uint64_t at_ms)
 {
     ledger->wake_at_ms = lesser(ledger->wake_at_ms, at_ms);
@@ -209,6 +219,8 @@ struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last);
 void replicas_place(struct log *log, const struct placement *placement);
 void replicas_free(struct log *log);
 struct replica *replica_on(struct log *log, const struct link *link);
+/* Of a request that a takeover or a commit waits for. */
+void replica_note_result(struct replica *replica, const Wire__BrokerReply *reply);
 Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op);
 Wire__Selection log_selection(const struct log *log, uint64_t term, struct range range);
 /* Gives the ticket. */

@@ -154,8 +154,10 @@ static enum loop_end turn_until_done(struct loop *loop)
         deadline_ms = MIN(deadline_ms, local_deadline_ms);
 
         enum node_phase phase = node_phase(server->node);
-        if (phase == NODE_REFUSED) {
+        if (phase == NODE_REFUSED || phase == NODE_OUTDATED) {
             log_event(NODE_ERROR, "%s", node_problem(server->node));
+            if (phase == NODE_OUTDATED && loop->leave_by_ms == NEVER)
+                restart_now(RESTART_DAMAGED);
             return LOOP_FAILED;
         }
         if (phase == NODE_REMOVED)

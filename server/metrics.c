@@ -33,6 +33,9 @@ static void expose_node(struct exposition *page, const struct node_figures *node
            node->unready_partitions);
     expose(page, "shardq_takeovers_total", "Partitions taken over from an earlier owner.",
            node->counters.takeovers);
+    expose(page, "shardq_clock_corrections_total",
+           "Times that a partition's messages were found stamped in the future.",
+           node->counters.clock_corrections);
     expose(page, "shardq_stale_epoch_requests_total",
            "Requests to its store from owners that were still on an earlier epoch.",
            node->counters.stale_epoch);
@@ -108,6 +111,12 @@ static void expose_store(struct exposition *page, const struct node_figures *nod
            node->disk.verifying);
     expose(page, "shardq_store_damaged_blocks_total", "Damaged blocks that scrubs have met.",
            node->disk.damage_found);
+    expose(page, "shardq_store_condemned", "Whether it is damaged, and waits to be replaced.",
+           node->disk.condemned);
+    expose(page, "shardq_stores_set_aside", "Former stores, kept until the cluster is whole.",
+           node->disk.stores_set_aside);
+    expose(page, "shardq_disk_hung", "Whether work on the disk has not finished for seconds.",
+           node->disk_hung);
 }
 
 static void expose_memory(struct exposition *page, const struct node_figures *node)
@@ -170,6 +179,16 @@ static void expose_skew(struct exposition *page, const Wire__Cluster *cluster)
     expose_thousandths(page, (uint64_t)(1000 * load_skew(bytes)));
 }
 
+static void expose_clocks(struct exposition *page, const Wire__Cluster *cluster)
+{
+    expose_family(page, "shardq_cluster_member_clock_skew_seconds",
+                  "How far that member's clock is from the middle one, at least.");
+    for (size_t i = 0; i < cluster->n_nodes; i++) {
+        label(page, "member", cluster->nodes[i]->id);
+        expose_thousandths(page, (uint64_t)llabs(cluster->nodes[i]->clock_skew_ms));
+    }
+}
+
 static void expose_cluster(struct exposition *page, const Wire__Cluster *cluster)
 {
     expose(page, "shardq_cluster_healthy", "Whether `shardq status` says healthy.",
@@ -181,6 +200,8 @@ static void expose_cluster(struct exposition *page, const Wire__Cluster *cluster
     expose(page, "shardq_cluster_ring_changing", "Whether a ring change is under way or queued.",
            cluster->changing);
     expose_skew(page, cluster);
+    expose(page, "shardq_cluster_format", "The format in use.", cluster->format);
+    expose_clocks(page, cluster);
     expose_family(page, "shardq_cluster_member_up", "Whether this node hears that member.");
     for (size_t i = 0; i < cluster->n_nodes; i++) {
         label(page, "member", cluster->nodes[i]->id);

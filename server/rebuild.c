@@ -194,9 +194,9 @@ static const struct copied *next_generation(struct rebuild *rebuild)
 {
     struct copied *row = copy_find(rebuild->records, KEY_OF_CLUSTER.text);
     Wire__ClusterRecord *cluster = decode(rebuild, &wire__cluster_record__descriptor, row);
-    if (!cluster || cluster->format > METADATA_FORMAT) {
+    if (!cluster || cluster->format > FORMAT_NEWEST) {
         log_event(NODE_ERROR, "these folders hold no cluster of format %d, which this shardq knows",
-                  METADATA_FORMAT);
+                  FORMAT_NEWEST);
         return NULL;
     }
     cluster->generation++;

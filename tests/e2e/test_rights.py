@@ -53,6 +53,7 @@ OPERATIONS = {
     "redrive": (ADMIN, {}),
     "export_partition": (ADMIN, {}),
     "import_partition": (ADMIN, {}),
+    "accept_loss": (ADMIN, {}),
     "transfer": (set(), {}),
     "delete_queue": (ADMIN, {1: QUEUE}),
 }

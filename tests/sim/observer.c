@@ -76,6 +76,7 @@ static const ProtobufCMessageDescriptor *type_of(const char *key)
         {"queues/", &wire__queue_record__descriptor},
         {"partitions/", &wire__partition_record__descriptor},
         {"rings/", &wire__ring_snapshot__descriptor},
+        {"stores/", &wire__store_record__descriptor},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strncmp(key, kinds[i].prefix, strlen(kinds[i].prefix)) == 0)

@@ -104,7 +104,8 @@ class Link(asyncio.Protocol):
             self.close(str(error) or "no answer")
 
     async def _greet(self, credentials: Credentials) -> None:
-        answer = await self.send(wire.Request(hello=wire.Hello(wire.VERSION, credentials.key_id)))
+        hello = wire.Hello(wire.OLDEST_VERSION, credentials.key_id, wire.VERSION)
+        answer = await self.send(wire.Request(hello=hello))
         if answer and answer.challenge.nonce:
             signed = b"shardq client\n" + answer.challenge.nonce
             mac = hmac.digest(credentials.secret.encode(), signed, "sha256")

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from shardq._protobuf import Fixed64, Uint32, Uint64
 
+OLDEST_VERSION = 1
 VERSION = 1
 
 
@@ -47,6 +48,7 @@ class Empty:
 class Hello:
     version: Annotated[Uint32, 1] = 0
     key_id: Annotated[str, 4] = ""
+    newest_version: Annotated[Uint32, 6] = 0
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,63 @@
+/* `shardq queue recover --accept-loss`, at a partition's owner.
+ *
+ * The owner begins its takeover again, under the rules for an accepted loss (sequencer/recovery.c
+ * and consumer/salvage.h). The client repeats its request until the partition serves, so an owner
+ * that dies meanwhile need not have stored the operator's word. A partition that can do without it,
+ * because it serves or because the nodes that it waits for may yet return, is left as it is. */
+#include "cluster/state.h"
+
+static bool needs_loss(const struct partition *partition)
+{
+    const struct coordinator *coordinator = partition->coordinator;
+    if (coordinator)
+        return coordinator_problem(coordinator) && !coordinator_too_old(coordinator);
+    return ledger_needs_loss(partition->ledger);
+}
+
+static void take_over_with_loss(struct node *node, struct partition *partition)
+{
+    node_log(node, NODE_WARNING,
+             "accepting the loss in partition %" PRIu64 " of queue %.*s, on an operator's word",
+             partition->id % LIMIT_PARTITIONS, (int)partition->record->queue.len,
+             (const char *)partition->record->queue.data);
+    partition_stop(node, partition);
+    partition_take_over(node, partition);
+    ledger_accept_loss(partition->ledger);
+    partition->accepts_loss = true;
+}
+
+void loss_decide(struct node *node, struct request *request)
+{
+    struct partition *partition = catalog_partition(node, request->call.request->partition);
+    char why[SENTENCE_BYTES] = "the partition is being taken over";
+    if (!formats_admit(node, request, FORMAT_OF_ACCEPTED_LOSS, "`shardq queue recover`"))
+        return;
+    if (partition_ready(partition) && !coordinator_problem(partition->coordinator)) {
+        Wire__Response response = WIRE__RESPONSE__INIT;
+        response.result_case = WIRE__RESPONSE__RESULT_COUNT;
+        response.count = partition->accepts_loss;
+        partition->accepts_loss = false;
+        request_answer(node, request, &response);
+        return;
+    }
+    if (partition->ledger && !partition->accepts_loss && needs_loss(partition))
+        take_over_with_loss(node, partition);
+    if (partition->ledger)
+        partition_stalled(partition, LEDGER_NEED_ALL, why, sizeof(why));
+    request_fail(node, request,
+                 partition->accepts_loss ? WIRE__STATUS__UNAVAILABLE : WIRE__STATUS__BUSY, "%s",
+                 why);
+}
+
+/* The format may have been raised a moment ago, so a refusal rests on a fresh read. */
+void loss_take_request(struct node *node, struct request *request)
+{
+    if (node->cluster->format >= FORMAT_OF_ACCEPTED_LOSS) {
+        loss_decide(node, request);
+        return;
+    }
+    struct query *query = query_create(QUERY_READ, METADATA_GET);
+    query_check(query, KEY_OF_CLUSTER, 0);
+    query->request = request;
+    query_send(node, query);
+}

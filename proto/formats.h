@@ -1,0 +1,29 @@
+/* The cluster's format: one number for all that its nodes store and say to each other.
+ *
+ * A node's record names the newest format that it can read, and the cluster's record names the one
+ * in use. No node writes anything of a later format than that, so every member can read all there
+ * is, and any of them can go back to an earlier shardq. A field that an earlier shardq can ignore
+ * or drop without harm belongs to no format. docs/upgrading.md lists what each format adds. */
+#ifndef SHARDQ_PROTO_FORMATS_H
+#define SHARDQ_PROTO_FORMATS_H
+
+#include <stdint.h>
+
+enum {
+    FORMAT_FIRST = 1,
+    FORMAT_NEWEST = 2,
+
+    /* Each feature's first format. */
+    FORMAT_OF_ACCEPTED_LOSS = 2,
+};
+
+/* The one version of shardq that names neither its version nor its format. */
+#define FIRST_VERSION "0.1.0"
+
+/* Of a field that the first format leaves out. */
+static inline uint32_t format_named(uint32_t field)
+{
+    return field ? field : FORMAT_FIRST;
+}
+
+#endif
