@@ -21,7 +21,8 @@ def full_disk(run):
         run.note("fill the disk of", node)
         restart(run, node, max_disk="4KiB")
         wait_for(lambda: heard_as_full(node, node), f"{node} to be full")
-        run.pause(0.5, 2)
+        run.workload.wait_failure("full")
+        run.pause(0, 2)
         restart(run, node, max_disk=None)
         run.settle()
         # Each owner goes by what it has last heard.

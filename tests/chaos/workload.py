@@ -162,6 +162,17 @@ class Workload:
 
         wait_for(lambda: not waiting(), lambda: f"an answer to {waiting()}")
 
+    def wait_failure(self, status):
+        """Waits until one more enqueue has failed with this status, if any producer's may."""
+        fallible = [each for each in self.clients if each.role.produces and each.role.timeout_ms]
+        mark = f'"error":"{status}:'.encode()
+
+        def count():
+            return sum(client.output_path.read_bytes().count(mark) for client in fallible)
+
+        before = count()
+        wait_for(lambda: not fallible or count() > before, f"an enqueue to fail with '{status}'")
+
     def _stop(self, chosen):
         """Stops the clients whose role is chosen, and returns their roles."""
         clients = [client for client in self.clients if chosen(client.role)]

@@ -1,11 +1,15 @@
 """Short chaos runs, with each of a few faults once. scripts/chaos makes long ones."""
 
+import os
+import random
+from types import SimpleNamespace
+
 import pytest
 from harness import wait_for
 
 from chaos import network, starvation
 from chaos.run import Run
-from chaos.workload import SPLIT, SPLIT_WORK, STREAM, Workload
+from chaos.workload import SPLIT, SPLIT_WORK, STREAM, Role, Workload
 
 
 def survive(lab, *kinds, **options):
@@ -18,8 +22,14 @@ def survive(lab, *kinds, **options):
     return calls
 
 
-def test_kills_freezes_and_ring_changes_break_no_promise(lab):
-    survive(lab, "freeze-owner", "wipe", "kill-everything", "resize")
+def test_kills_freezes_and_ring_changes_break_no_promise_and_no_verdict(lab):
+    kinds = ["freeze-owner", "wipe", "full-disk", "kill-everything", "resize"]
+    kinds += ["starve-owner"] if starvation.available() else []
+    calls = survive(lab, *kinds, queues=[SPLIT, SPLIT_WORK], failures=True)
+    for kind in ("dequeue", "receive"):
+        taken = [message for call in calls if call.kind == kind for message in call.messages]
+        assert {message.partition for message in taken} == {0, 1, 2}
+    assert {"full", "invalid request"} <= {call.status for call in calls}
 
 
 @pytest.mark.skipif(not network.available(), reason="network namespaces need root")
@@ -27,21 +37,11 @@ def test_network_partitions_break_no_promise_with_tls_and_keys(lab):
     survive(lab, "isolate-owner", "mute-owner", "split", secure=True)
 
 
-def test_verdicts_are_true_in_every_partition(lab):
-    kinds = ["full-disk", "starve-owner" if starvation.available() else "freeze-owner"]
-    calls = survive(lab, *kinds, queues=[SPLIT, SPLIT_WORK], failures=True)
-    read = [call for call in calls if call.kind in ("dequeue", "receive")]
-    for queue in (SPLIT, SPLIT_WORK):
-        used = {
-            each.partition for call in read if call.queue == queue.name for each in call.messages
-        }
-        assert used == {0, 1, 2}
-    assert {"full", "invalid request"} <= {call.status for call in calls}
-
-
 def test_an_enqueue_that_was_given_up_is_found_stored(lab):
     node = lab.standalone()
-    load = Workload(node, queues=[STREAM], failures=True).start()
+    load = Workload(node, queues=[STREAM])
+    load.roles = [*load.roles, Role("enqueue", STREAM.name, 4, 10, timeout_ms=700)]
+    load.start()
 
     def bodies(chosen):
         return {each.body for call in load.calls() if chosen(call) for each in call.messages}
@@ -57,3 +57,19 @@ def test_an_enqueue_that_was_given_up_is_found_stored(lab):
 
     wait_for(stored_after_a_freeze, "an unknown outcome that was a success")
     load.finish()
+
+
+@pytest.mark.skipif(not starvation.available(), reason="undoing the idle policy needs root")
+def test_starvation_takes_every_thread_and_ends(lab):
+    node = lab.standalone()
+    run = SimpleNamespace(lab=lab, random=random.Random(1), note=print)
+
+    def scheduling():
+        threads = map(int, os.listdir(f"/proc/{node.pid}/task"))
+        return {(os.sched_getscheduler(each), len(os.sched_getaffinity(each))) for each in threads}
+
+    before = scheduling()
+    with starvation.starved(run, [node]):
+        assert scheduling() == {(os.SCHED_IDLE, 1)}
+    assert scheduling() == before
+    assert [process for process in lab.processes if process.running] == [node]
