@@ -14,6 +14,7 @@ struct lmdb_store {
     int witness_file;
     uint64_t page_bytes;
     uint64_t map_bytes;
+    bool map_is_limited;
     void *map; /* NULL if its place is not known */
 
     _Atomic uint64_t reserved_bytes; /* how far the file system has promised room for the file */

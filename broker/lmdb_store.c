@@ -18,16 +18,19 @@
 #define GIB (UINT64_C(1) << 30)
 #define MIN_MAP_BYTES (64 * GIB)
 #define MAX_MAP_BYTES (32768 * GIB)
-#define LMDB_HEADERS_BYTES (2L * MIN(getpagesize(), 32 << 10))
 
 enum {
     DRAIN_ROOM_BYTES = 4 << 20, /* kept past the file's end, for the journal, seals and trims */
     RESERVE_STEP_BYTES = 256 << 10,
 };
 
+/* The metadata is mapped after the store, and has to fit in what the store spares. */
+static const struct lmdb_map_share map_share = {.parts = 2, .spare_bytes = 256 << 20};
+
 bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error)
 {
     /* LMDB's own codes are negative. All but these mean that it met what it cannot have written. */
+    *problem = (struct lmdb_problem){0};
     problem->damage = error < 0 && error != MDB_MAP_FULL && error != MDB_TXN_FULL &&
                       error != MDB_READERS_FULL && error != MDB_BAD_VALSIZE && error != MDB_PANIC;
     snprintf(problem->text, sizeof(problem->text), "%s failed: %s", action, mdb_strerror(error));
@@ -36,21 +39,59 @@ bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int er
 
 bool lmdb_problem_damage(struct lmdb_problem *problem, const char *format, ...)
 {
+    *problem = (struct lmdb_problem){.damage = true};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(problem->text, sizeof(problem->text), format, arguments);
     va_end(arguments);
-    problem->damage = true;
     return false;
 }
 
-/* Resizing a map stops every reader, so it is made larger than the file can become. */
-static uint64_t choose_map_bytes(int folder)
+/* Without a lock and without writing, LMDB leaves the folder as it is. */
+static bool lmdb_refuses_headers(const char *directory)
+{
+    MDB_env *env;
+    if (mdb_env_create(&env))
+        return false;
+    mdb_env_set_mapsize(env, 1); /* which it raises to the file's size */
+    int error = mdb_env_open(env, directory, MDB_RDONLY | MDB_NOLOCK, 0);
+    mdb_env_close(env);
+    return error == MDB_INVALID || error == MDB_VERSION_MISMATCH;
+}
+
+bool lmdb_store_check_format(const char *directory, struct lmdb_problem *problem)
+{
+    struct lmdb_file file = lmdb_file_inspect(directory);
+    if (!file.format || !lmdb_refuses_headers(directory))
+        return true;
+    *problem = (struct lmdb_problem){.names_remedy = true};
+    int major, minor;
+    mdb_version(&major, &minor, NULL);
+    lmdb_file_explain_format(&file, major, minor, problem->text, sizeof(problem->text));
+    return false;
+}
+
+/* Resizing a map stops every reader, so it is made larger than the file can become. Where the
+ * address space is too small for that, the store holds less. */
+static bool choose_map_bytes(struct lmdb_store *store, int folder, const struct lmdb_file *file,
+                             struct lmdb_problem *problem)
 {
     struct statvfs system = {0};
     fstatvfs(folder, &system);
-    uint64_t bytes = 2 * GIB * (system.f_blocks * system.f_frsize / GIB);
-    return MIN(MAX(bytes, MIN_MAP_BYTES), MAX_MAP_BYTES);
+    uint64_t wanted = 2 * GIB * (system.f_blocks * system.f_frsize / GIB);
+    wanted = MIN(MAX(wanted, MIN_MAP_BYTES), MAX_MAP_BYTES);
+    store->map_bytes = lmdb_file_map_bytes(file, wanted, map_share);
+    store->map_is_limited = store->map_bytes < wanted;
+    if (store->map_bytes)
+        return true;
+    *problem = (struct lmdb_problem){.names_remedy = true};
+    lmdb_file_explain_address_space(file, map_share, problem->text, sizeof(problem->text));
+    return false;
+}
+
+bool lmdb_store_map_is_limited(const struct lmdb_store *store)
+{
+    return store->map_is_limited;
 }
 
 static int open_database(struct lmdb_store *store)
@@ -125,39 +166,17 @@ static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_prob
     return true;
 }
 
-/* LMDB writes a new file's two headers in place, and a power cut can tear them. A file with no
- * page beyond them has never had a commit. */
-static void discard_unused_file(int folder)
-{
-    struct stat file;
-    if (!fstatat(folder, LMDB_DATA_FILE, &file, 0) && file.st_size <= LMDB_HEADERS_BYTES)
-        unlinkat(folder, LMDB_DATA_FILE, 0);
-}
-
-/* What LMDB takes a file's size from. It maps that much, and a failure would pass for a lack of
- * memory. */
-struct header {
-    uint8_t before[40];
-    uint32_t page_bytes;
-    uint8_t trees[92];
-    uint64_t last_page;
-    uint64_t commit;
-};
-
-static bool outgrows_map(const struct lmdb_store *store, int data_file)
-{
-    struct header first;
-    struct header second;
-    if (pread(data_file, &first, sizeof(first), 0) != sizeof(first) ||
-        pread(data_file, &second, sizeof(second), first.page_bytes) != sizeof(second))
-        return false;
-    const struct header *newer = second.commit > first.commit ? &second : &first;
-    return newer->page_bytes && newer->last_page >= store->map_bytes / newer->page_bytes;
-}
-
 static bool open_files(struct lmdb_store *store, const char *directory, int folder,
                        struct lmdb_problem *problem)
 {
+    struct lmdb_file file = lmdb_file_inspect(directory);
+    if (!lmdb_store_check_format(directory, problem) ||
+        !choose_map_bytes(store, folder, &file, problem))
+        return false;
+    /* LMDB would map that much, and its failure would pass for a lack of memory. */
+    if (file.claimed_bytes >= store->map_bytes)
+        return lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " overstates its size");
+
     int data_file = openat(folder, LMDB_DATA_FILE, O_RDONLY | O_CLOEXEC);
     if (data_file < 0 && errno == ENOENT)
         unlinkat(folder, LMDB_WITNESS_FILE, 0);
@@ -165,14 +184,12 @@ static bool open_files(struct lmdb_store *store, const char *directory, int fold
 
     bool opened;
     if (store->witness_file < 0 && errno == ENOENT) {
-        discard_unused_file(folder);
+        if (lmdb_file_is_unused(&file))
+            unlinkat(folder, LMDB_DATA_FILE, 0);
         opened =
             open_environment(store, directory, problem) && start_witness(store, folder, problem);
     } else if (store->witness_file < 0 || data_file < 0) {
         opened = lmdb_problem_error(problem, "opening its files", errno);
-    } else if (outgrows_map(store, data_file)) {
-        opened =
-            lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " overstates its size");
     } else {
         opened = open_against_witness(store, directory, data_file, problem);
     }
@@ -226,7 +243,7 @@ struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *p
         return NULL;
     }
     struct lmdb_store *store = NEW(struct lmdb_store);
-    store->map_bytes = choose_map_bytes(folder);
+    store->witness_file = -1;
     lmdb_activity_set(LMDB_READING);
     bool opened = open_files(store, directory, folder, problem) && admit(store, problem);
     lmdb_activity_set(LMDB_IDLE);
@@ -247,11 +264,14 @@ void lmdb_store_close(struct lmdb_store *store)
     free(store);
 }
 
-/* Has the file system set aside this much past the file's end. False if it has no room. */
+/* Has the file system set aside this much past the file's end. False if it has no room, or the map
+ * has none. */
 static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
 {
     uint64_t start = MAX(store->file_bytes, store->reserved_bytes);
     uint64_t end = roundup(store->file_bytes + bytes, RESERVE_STEP_BYTES);
+    if (end > store->map_bytes)
+        return false;
     if (end <= start)
         return true;
     if (fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)(end - start)))
@@ -302,7 +322,10 @@ int lmdb_store_committed(struct lmdb_store *store)
 
 struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)
 {
-    struct lmdb_usage usage = {store->used_bytes, store->file_bytes, store->map_bytes,
+    /* At LMDB's MDB_MAP_FULL even a delete fails, so half of a small map is left for free pages
+     * that are too scattered to use. */
+    uint64_t limit_bytes = store->map_bytes / (store->map_is_limited ? 2 : 1);
+    struct lmdb_usage usage = {store->used_bytes, store->file_bytes, limit_bytes,
                                store->reserved_bytes};
     usage.ahead_bytes -= MIN(usage.ahead_bytes, usage.file_bytes);
     return usage;

@@ -6,9 +6,9 @@
 #ifndef SHARDQ_BROKER_LMDB_STORE_H
 #define SHARDQ_BROKER_LMDB_STORE_H
 
+#include "base/lmdb_file.h"
 #include "broker/store.h"
 
-#define LMDB_DATA_FILE "data.mdb"
 /* Without this file a store opens as it is, whatever it may have lost. */
 #define LMDB_WITNESS_FILE "witness"
 
@@ -16,12 +16,24 @@ struct lmdb_store;
 
 struct lmdb_problem {
     bool damage; /* the file's content is at fault, and not the disk or the system */
+    /* Only items are damaged: transactions work, and a write will not land on pages in use. */
+    bool confined;
+    bool names_remedy; /* the text says what to do */
     char text[256];
 };
+
+#define LMDB_CRASHES ((struct lmdb_problem){.damage = true, .text = "LMDB crashes on it"})
+
+/* False if the store in `directory` is in a file format that this LMDB cannot read, which is not
+ * damage. It changes no file. */
+bool lmdb_store_check_format(const char *directory, struct lmdb_problem *problem);
 
 /* Makes `directory` and an empty store in it, if they are missing. NULL if there is a problem. */
 struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *problem);
 void lmdb_store_close(struct lmdb_store *store);
+
+/* Whether a lack of address space has given the store a smaller map than its disk calls for. */
+bool lmdb_store_map_is_limited(const struct lmdb_store *store);
 
 /* As of the last commit. */
 struct lmdb_usage {

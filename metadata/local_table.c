@@ -1,12 +1,13 @@
 #include "metadata/local_table.h"
 
+#include "base/lmdb_file.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <lmdb.h>
 #include <signal.h>
 #include <sys/file.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,7 +16,6 @@
 #include <xxhash.h>
 
 #define MAP_BYTES ((size_t)4 << 30)
-#define LMDB_HEADERS_BYTES (2L * MIN(getpagesize(), 32 << 10))
 #define HEAD_KEY "\x01"
 
 enum {
@@ -30,11 +30,17 @@ enum {
     DAMAGED = -1,
     OTHER_FORMAT = -2,
     IN_USE = -3,
+    NO_ADDRESS_SPACE = -4,
 };
+
+/* It spares room for the heap and for threads' stacks. */
+static const struct lmdb_map_share map_share = {.parts = 4, .spare_bytes = 128 << 20};
 
 struct local_table {
     char *directory;
-    int witness; /* locked for as long as the table is open */
+    int witness;           /* locked for as long as the table is open */
+    struct lmdb_file file; /* as found */
+    size_t map_bytes;
     MDB_env *environment;
     MDB_dbi database;
     MDB_txn *transaction;
@@ -52,7 +58,17 @@ struct record {
 
 static bool explain(const struct local_table *table, int status, struct metadata_error *error)
 {
+    char cause[256];
     switch (status) {
+    case NO_ADDRESS_SPACE:
+        lmdb_file_explain_address_space(&table->file, map_share, cause, sizeof cause);
+        return metadata_fail(error, "cannot use the metadata in %s: %s", table->directory, cause);
+    case MDB_MAP_FULL:
+        return metadata_fail(error, "the metadata in %s has filled its map of %zu MiB: %s",
+                             table->directory, table->map_bytes >> 20,
+                             table->map_bytes < MAP_BYTES
+                                 ? "raise `ulimit -v`, and start the node again"
+                                 : "start the node again, and delete queues");
     case IN_USE:
         return metadata_fail(error, "%s is in use: stop the other node, or choose another folder",
                              table->directory);
@@ -64,6 +80,7 @@ static bool explain(const struct local_table *table, int status, struct metadata
     case DAMAGED:
     case MDB_CORRUPTED:
     case MDB_INVALID:
+    case MDB_VERSION_MISMATCH:
     case MDB_PAGE_NOTFOUND:
         return metadata_fail(error,
                              "the metadata in %s is damaged: restore the data folder from a backup",
@@ -279,7 +296,7 @@ static int load(struct local_table *table)
 {
     int status = mdb_env_create(&table->environment);
     if (!status)
-        status = mdb_env_set_mapsize(table->environment, MAP_BYTES);
+        status = mdb_env_set_mapsize(table->environment, table->map_bytes);
     if (!status)
         status = mdb_env_open(table->environment, table->directory, MDB_NOLOCK, 0600);
     if (!status)
@@ -297,13 +314,15 @@ static int load(struct local_table *table)
 /* LMDB trusts its file, and a damaged one can crash the reader. So a child reads it first. */
 static int rehearse_load(struct local_table *table)
 {
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
+    /* A process can inherit SIGCHLD ignored, and the kernel then throws exit statuses away. */
+    (void)signal(SIGCHLD, SIG_DFL);
     pid_t child = fork();
     if (child < 0)
         return errno;
     if (child == 0) {
         (void)prctl(PR_SET_PDEATHSIG, SIGKILL); /* it shares the locks */
         (void)setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
         for (size_t i = 0; i < COUNT_OF(crashes); i++)
             (void)signal(crashes[i], SIG_DFL);
         (void)load(table);
@@ -312,6 +331,9 @@ static int rehearse_load(struct local_table *table)
     int ending;
     if (TEMP_FAILURE_RETRY(waitpid(child, &ending, 0)) < 0)
         return errno;
+    /* SIGKILL comes from outside, as when memory runs out, and says nothing about the file. */
+    if (WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL)
+        return EINTR;
     return ending ? DAMAGED : 0;
 }
 
@@ -332,11 +354,14 @@ static int open_files(struct local_table *table, int directory)
         return errno;
     if (flock(table->witness, LOCK_EX | LOCK_NB))
         return errno == EWOULDBLOCK ? IN_USE : errno;
-    /* A power cut can tear a new file's headers. With no page beyond them it has had no commit. */
-    struct stat file;
-    if (!witnessed_revision(table) && !fstatat(directory, "data.mdb", &file, 0) &&
-        file.st_size <= LMDB_HEADERS_BYTES)
-        unlinkat(directory, "data.mdb", 0);
+    table->file = lmdb_file_inspect(table->directory);
+    table->map_bytes = lmdb_file_map_bytes(&table->file, MAP_BYTES, map_share);
+    if (!table->map_bytes)
+        return NO_ADDRESS_SPACE;
+    if (table->file.claimed_bytes >= table->map_bytes)
+        return DAMAGED; /* LMDB would map that much, and fail for a lack of memory */
+    if (!witnessed_revision(table) && lmdb_file_is_unused(&table->file))
+        unlinkat(directory, LMDB_DATA_FILE, 0);
     int status = rehearse_load(table);
     if (!status)
         status = load(table);
@@ -359,8 +384,28 @@ static int open_directory(struct local_table *table)
     return status;
 }
 
+bool local_table_check_format(const char *directory, struct metadata_error *error)
+{
+    struct lmdb_file file = lmdb_file_inspect(directory);
+    MDB_env *environment;
+    if (!file.format || mdb_env_create(&environment))
+        return true;
+    mdb_env_set_mapsize(environment, 1); /* which LMDB raises to the file's size */
+    int status = mdb_env_open(environment, directory, MDB_RDONLY | MDB_NOLOCK, 0);
+    mdb_env_close(environment);
+    if (status != MDB_INVALID && status != MDB_VERSION_MISMATCH)
+        return true;
+    char cause[256];
+    int major, minor;
+    mdb_version(&major, &minor, NULL);
+    lmdb_file_explain_format(&file, major, minor, cause, sizeof cause);
+    return metadata_fail(error, "cannot use the metadata in %s: %s", directory, cause);
+}
+
 struct local_table *local_table_open(const char *directory, struct metadata_error *error)
 {
+    if (!local_table_check_format(directory, error))
+        return NULL;
     struct local_table *table = NEW(struct local_table);
     table->directory = memory_must(strdup(directory));
     table->witness = -1;

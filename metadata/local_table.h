@@ -15,6 +15,10 @@
 
 struct local_table;
 
+/* False if the table in `directory` is in a file format that this LMDB cannot read, which is not
+ * damage. It changes no file, and is true if there is none. */
+bool local_table_check_format(const char *directory, struct metadata_error *error);
+
 /* Verifies every record first. */
 struct local_table *local_table_open(const char *directory, struct metadata_error *error);
 void local_table_close(struct local_table *table);

@@ -23,6 +23,15 @@ static bool holds_a_store(const char *data)
     return found;
 }
 
+static const char *remedy(const struct lmdb_problem *problem)
+{
+    if (problem->names_remedy)
+        return "";
+    return problem->damage
+               ? " It is left as it was. Start the node, which mends the damage or says what to do."
+               : " It is left as it was. Check the disk, and who owns the folder.";
+}
+
 /* Opening holds it against its witness, which the copy's own witness would otherwise wipe out. */
 static struct lmdb_store *open_sound(const struct folder *folder)
 {
@@ -30,9 +39,7 @@ static struct lmdb_store *open_sound(const struct folder *folder)
     char *path = folder_path(folder, FOLDER_STORE);
     struct lmdb_store *store = lmdb_store_open(path, &problem);
     if (!store || !scrub_structure(store, &problem)) {
-        log_event(NODE_ERROR, "cannot compact %s: %s. It is left as it was. %s", path, problem.text,
-                  problem.damage ? "Start the node, which mends the damage or says what to do."
-                                 : "Check the disk, and who owns the folder.");
+        log_event(NODE_ERROR, "cannot compact %s: %s.%s", path, problem.text, remedy(&problem));
         lmdb_store_close(store);
         store = NULL;
     }
@@ -51,6 +58,9 @@ static bool copy(const struct folder *folder, struct lmdb_store *store, struct c
     if (sound)
         *result = (struct compaction){usage.file_bytes, lmdb_store_usage(copied).file_bytes};
     lmdb_store_close(copied);
+    if (!sound && problem.names_remedy)
+        return LOG_FAILURE("cannot compact %s/" FOLDER_STORE " into a copy: %s.", folder->path,
+                           problem.text);
     return sound ||
            LOG_FAILURE("cannot compact %s/" FOLDER_STORE ": %s. It is left as it was. The copy "
                        "needs %" PRIu64

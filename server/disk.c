@@ -6,13 +6,19 @@
 #include "server/log.h"
 #include "server/salvage.h"
 #include "server/scrubber.h"
+#include "server/set_aside.h"
 #include "server/system.h"
 
 #include <event2/event.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#define CONDEMNED                                                                        \
+    "serving what can still be read from the damaged store, until the other nodes hold " \
+    "everything and it can be replaced"
 
 enum {
     MEASURE_EVERY_MS = 100,
@@ -29,8 +35,18 @@ struct disk {
     bool woken;
 
     struct scrub_findings findings;
-    bool damaged; /* a standalone store, that is served all the same */
+    bool damaged;     /* and served all the same: in a cluster, until it can be replaced */
+    bool awaits_room; /* a damaged store could be replaced, but a new one would not fit beside it */
     enum disk_state state;
+
+    uint32_t stores_set_aside;
+    enum {
+        DELETION_NOT_BEGUN,
+        DELETION_RUNNING,
+        DELETION_ENDED
+    } deletion;
+    pthread_t deleter;
+    _Atomic bool deleter_done;
 
     struct capacity capacity;
     uint64_t measured_ms;
@@ -50,11 +66,44 @@ static void on_wake(evutil_socket_t wake, short what, void *context)
     disk->woken = true;
 }
 
+static void log_limitations(const struct disk *disk)
+{
+    if (lmdb_store_map_is_limited(disk->opened.store))
+        log_event(NODE_WARNING,
+                  "the process's address space is limited, so the store holds less than %" PRIu64
+                  " MiB. Raise or remove the limit (`ulimit -v`, or LimitAS= under systemd) to "
+                  "store more.",
+                  lmdb_store_usage(disk->opened.store).limit_bytes >> 20);
+    if (disk->findings.verifying)
+        log_event(NODE_INFO, "the last stop was not clean: verifying the store while serving");
+    if (disk->damaged && !disk->folder->standalone)
+        log_event(NODE_WARNING, CONDEMNED);
+}
+
+static void *delete_stores_set_aside(void *argument)
+{
+    struct disk *disk = argument;
+    pthread_setname_np(pthread_self(), "store-deleter");
+    set_aside_delete_all(disk->folder);
+    disk->deleter_done = true;
+    eventfd_write(disk->wake, 1);
+    return NULL;
+}
+
+static void finish_deletion(struct disk *disk)
+{
+    if (disk->deletion != DELETION_RUNNING)
+        return;
+    pthread_join(disk->deleter, NULL);
+    disk->deletion = DELETION_ENDED;
+    disk->stores_set_aside = set_aside_count(disk->folder);
+}
+
 struct disk *disk_open(struct event_base *base, const struct folder *folder,
                        const struct server_config *config, enum restart_cause cause)
 {
     bool clean;
-    if (!folder_take_clean_mark(folder, &clean))
+    if (!salvage_check_formats(folder) || !folder_take_clean_mark(folder, &clean))
         return NULL;
     struct salvage opened = salvage_open(folder, cause);
     if (!opened.store)
@@ -67,6 +116,7 @@ struct disk *disk_open(struct event_base *base, const struct folder *folder,
         .wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC),
         .findings.verifying = !clean && !opened.is_new && !opened.damaged,
         .damaged = opened.damaged,
+        .stores_set_aside = set_aside_count(folder),
         .capacity.max_disk_bytes = config->max_disk_bytes,
     };
     INVARIANT(disk->wake >= 0);
@@ -74,8 +124,7 @@ struct disk *disk_open(struct event_base *base, const struct folder *folder,
         memory_must(event_new(base, disk->wake, EV_READ | EV_PERSIST, on_wake, disk));
     event_add(disk->wake_event, NULL);
     disk->workers = lmdb_workers_start(opened.store, broker_run, disk->wake);
-    if (disk->findings.verifying)
-        log_event(NODE_INFO, "the last stop was not clean: verifying the store while serving");
+    log_limitations(disk);
     if (!opened.damaged)
         disk->scrubber = scrubber_start(opened.store, disk->findings.verifying,
                                         config->scrub_interval_ms, folder->standalone, disk->wake);
@@ -84,6 +133,7 @@ struct disk *disk_open(struct event_base *base, const struct folder *folder,
 
 void disk_close(struct disk *disk)
 {
+    finish_deletion(disk);
     struct scrub_findings findings = disk->findings;
     if (disk->scrubber) {
         findings = scrubber_findings(disk->scrubber);
@@ -118,23 +168,44 @@ void disk_flush(struct disk *disk)
     lmdb_workers_flush(disk->workers);
 }
 
-/* `usable` is whether transactions still work, in which case a standalone node carries on. */
+/* The node then starts over, finds no store, and makes a new one. */
+static void replace_store(struct disk *disk)
+{
+    finish_deletion(disk);
+    disk->state = set_aside_store(disk->folder, "damaged") ? DISK_DAMAGED : DISK_FAILED;
+}
+
+/* `usable` is whether transactions still work. Damage that one process alone has seen leads to
+ * nothing but a second look. */
 static void meet_problem(struct disk *disk, const struct lmdb_problem *problem, bool usable)
 {
-    if (disk->state != DISK_WORKING || (usable && problem->damage && disk->damaged))
+    /* A standalone node has no other store, so it serves even where a write may do more harm. */
+    bool standalone = disk->folder->standalone;
+    bool can_serve = problem->damage && usable && (standalone || problem->confined);
+    if (disk->state != DISK_WORKING || (can_serve && disk->damaged))
         return;
-    salvage_explain(disk->folder, problem);
-    if (problem->damage && !disk->folder->standalone)
+    if (problem->damage && !disk->opened.suspected && !(standalone && can_serve)) {
+        log_event(NODE_WARNING, "starting over to examine the store, which may be damaged: %s",
+                  problem->text);
         disk->state = DISK_DAMAGED;
-    else if (problem->damage && usable)
+        return;
+    }
+    salvage_explain(disk->folder, problem);
+    if (can_serve) {
         disk->damaged = true;
-    else
+        if (!standalone)
+            log_event(NODE_WARNING, CONDEMNED);
+    } else if (problem->damage && !standalone) {
+        replace_store(disk);
+    } else {
         disk->state = DISK_FAILED;
+    }
 }
 
 static void return_jobs(struct disk *disk, struct node *node, struct instant now)
 {
-    static const struct lmdb_problem in_job = {true, "a request met a damaged key or record"};
+    static const struct lmdb_problem in_job = {
+        .damage = true, .confined = true, .text = "a request met a damaged key or record"};
     struct broker_job *jobs;
     struct lmdb_problem problem;
     if (!lmdb_workers_collect(disk->workers, &jobs, &problem))
@@ -154,6 +225,19 @@ static void read_findings(struct disk *disk)
     disk->findings = scrubber_findings(disk->scrubber);
     if (disk->findings.failed_passes != failed_before)
         meet_problem(disk, &disk->findings.problem, true);
+}
+
+static const char *remedy_for_fullness(const struct disk *disk, struct lmdb_usage usage)
+{
+    if (disk->fullness != WIRE__FULLNESS__AT_MAX_DISK)
+        return disk->stores_set_aside
+                   ? "make room on its file system, as by moving " FOLDER_DAMAGED_STORE
+                     "* to another disk"
+                   : "make room on its file system";
+    uint64_t max_disk_bytes = disk->capacity.max_disk_bytes;
+    bool map_is_the_limit = lmdb_store_map_is_limited(disk->opened.store) &&
+                            (!max_disk_bytes || max_disk_bytes > usage.limit_bytes);
+    return map_is_the_limit ? "raise `ulimit -v`" : "raise --max-disk";
 }
 
 static void judge_space(struct disk *disk, struct lmdb_usage usage, struct instant now)
@@ -178,9 +262,44 @@ static void judge_space(struct disk *disk, struct lmdb_usage usage, struct insta
         log_event(NODE_WARNING,
                   "the store is full at %" PRIu64 " MiB, and enqueues are refused. Dequeue or "
                   "purge messages, or %s.",
-                  usage.used_bytes >> 20,
-                  disk->fullness == WIRE__FULLNESS__AT_MAX_DISK ? "raise --max-disk"
-                                                                : "make room on its file system");
+                  usage.used_bytes >> 20, remedy_for_fullness(disk, usage));
+}
+
+/* The old store is never deleted to make room, and one that serves is better than a new one that
+ * cannot be filled. */
+static void replace_if_there_is_room(struct disk *disk, struct lmdb_usage usage)
+{
+    struct capacity refill = disk->capacity;
+    refill.max_disk_bytes = 0;
+    refill.waiting_bytes = usage.used_bytes;
+    struct lmdb_usage empty = {.limit_bytes = UINT64_MAX};
+    if (capacity_judge(refill, empty, false) == WIRE__FULLNESS__ROOMY) {
+        replace_store(disk);
+    } else if (!disk->awaits_room) {
+        disk->awaits_room = true;
+        log_event(NODE_WARNING,
+                  "the damaged store stays in use, because its file system has no room for a new "
+                  "one of %" PRIu64 " MiB beside it. Make room, or stop the node and move "
+                  "%s/" FOLDER_STORE " to another disk.",
+                  (usage.used_bytes >> 20) + 1, disk->folder->path);
+    }
+}
+
+/* Takes the steps of healing that must wait for the rest of the cluster. */
+static void heal(struct disk *disk, struct node *node, struct lmdb_usage usage)
+{
+    if (disk->deleter_done)
+        finish_deletion(disk);
+    if (disk->folder->standalone || disk->state != DISK_WORKING)
+        return;
+    if (disk->damaged) {
+        if (node_may_replace_store(node))
+            replace_if_there_is_room(disk, usage);
+    } else if (disk->stores_set_aside && disk->deletion == DELETION_NOT_BEGUN &&
+               node_cluster_whole(node)) {
+        disk->deletion = DELETION_RUNNING;
+        INVARIANT(pthread_create(&disk->deleter, NULL, delete_stores_set_aside, disk) == 0);
+    }
 }
 
 enum disk_state disk_report(struct disk *disk, struct node *node, struct instant now)
@@ -193,16 +312,20 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
     }
     struct lmdb_usage usage = lmdb_workers_usage(disk->workers);
     judge_space(disk, usage, now);
+    heal(disk, node, usage);
     struct node_disk current = {
         .stored_bytes = usage.used_bytes,
         .full = disk->fullness,
         .verifying = disk->findings.verifying,
         .damage_found = disk->findings.damaged_blocks + disk->damaged,
+        .condemned = disk->damaged,
+        .stores_set_aside = disk->stores_set_aside,
     };
     const struct node_disk *last = &disk->reported;
     if (!disk->has_reported || current.stored_bytes != last->stored_bytes ||
         current.full != last->full || current.verifying != last->verifying ||
-        current.damage_found != last->damage_found)
+        current.damage_found != last->damage_found || current.condemned != last->condemned ||
+        current.stores_set_aside != last->stores_set_aside)
         node_disk_changed(node, current);
     disk->reported = current;
     disk->has_reported = true;

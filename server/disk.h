@@ -27,7 +27,7 @@ void disk_flush(struct disk *disk);
 enum disk_state {
     DISK_WORKING,
     DISK_FAILED,  /* the node must stop */
-    DISK_DAMAGED, /* the node must start over, without this store */
+    DISK_DAMAGED, /* the node must start over, to examine its store or on a new one */
 };
 
 /* Gives the node its finished jobs, and what has changed. Call it before each step. */

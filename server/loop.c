@@ -157,7 +157,7 @@ static enum loop_end turn_until_done(struct loop *loop)
         if (phase == NODE_REFUSED || phase == NODE_OUTDATED) {
             log_event(NODE_ERROR, "%s", node_problem(server->node));
             if (phase == NODE_OUTDATED && loop->leave_by_ms == NEVER)
-                restart_now(RESTART_DAMAGED);
+                restart_now(RESTART_OUTDATED);
             return LOOP_FAILED;
         }
         if (phase == NODE_REMOVED)

@@ -16,6 +16,7 @@ size_t process_prepare(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* so that ulimit -f fails a commit, with a message */
+    signal(SIGCHLD, SIG_DFL); /* if it were inherited ignored, exit statuses would be lost */
 
     /* Frames and blocks come and go by the thousand, and memory fresh from the kernel costs a
      * fault a page. One arena, because malloc_trim() leaves the tops of the others alone. */

@@ -9,6 +9,13 @@
 
 #define CAUSE_VARIABLE "_SHARDQ_RESTART"
 
+static char *const cause_settings[] = {
+    [RESTART_SUSPECT] = CAUSE_VARIABLE "=suspect",
+    [RESTART_DAMAGED] = CAUSE_VARIABLE "=damaged",
+    [RESTART_CRASHING] = CAUSE_VARIABLE "=crashing",
+    [RESTART_OUTDATED] = CAUSE_VARIABLE "=outdated",
+};
+
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE};
 
 /* A signal handler takes no argument and may not allocate, so all that it needs waits here. */
@@ -22,9 +29,8 @@ static struct {
 
 _Noreturn void restart_now(enum restart_cause cause)
 {
-    static const char complaint[] = "shardq: cannot restart itself after damage to its store\n";
-    prepared.environment[0] =
-        cause == RESTART_DAMAGED ? CAUSE_VARIABLE "=damaged" : CAUSE_VARIABLE "=suspect";
+    static const char complaint[] = "shardq: cannot restart itself to deal with its store\n";
+    prepared.environment[0] = cause_settings[cause];
     execve("/proc/self/exe", prepared.argv, prepared.environment);
     (void)!write(STDERR_FILENO, complaint, sizeof(complaint) - 1);
     _exit(EXIT_FAILURE);
@@ -48,7 +54,9 @@ enum restart_cause restart_prepare(char *const argv[])
     enum restart_cause cause = RESTART_NONE;
     const char *text = getenv(CAUSE_VARIABLE);
     if (text) {
-        cause = strcmp(text, "damaged") == 0 ? RESTART_DAMAGED : RESTART_SUSPECT;
+        for (size_t i = RESTART_SUSPECT; i < COUNT_OF(cause_settings); i++)
+            if (strcmp(text, strchr(cause_settings[i], '=') + 1) == 0)
+                cause = (enum restart_cause)i;
         unsetenv(CAUSE_VARIABLE);
         prctl(PR_SET_NAME, basename(argv[0])); /* or it would be listed as "exe" */
     }

@@ -1,9 +1,10 @@
 /* Starting over under the same pid, which is how a node outlives a store that LMDB cannot survive.
  * The process executes its own command line again, with the cause in its environment.
  *
- * A crash on a thread that is using the store is only a suspicion, since it may be a bug that every
- * replica shares. The next start examines the store, and keeps it if it is sound. If LMDB then
- * crashes once more while changing it, that is taken as proof. Any other crash takes its course. */
+ * What one process finds in its store is only a suspicion: a crash or a failed check may come from
+ * a bug that every replica shares. The next start examines the store, and keeps it if it is sound.
+ * If LMDB then crashes once more while changing it, that is taken as proof. Any other second crash
+ * takes its course. */
 #ifndef SHARDQ_SERVER_RESTART_H
 #define SHARDQ_SERVER_RESTART_H
 
@@ -11,8 +12,10 @@
 
 enum restart_cause {
     RESTART_NONE,
-    RESTART_SUSPECT, /* the process crashed while using the store */
-    RESTART_DAMAGED,
+    RESTART_SUSPECT,  /* the process crashed while using the store */
+    RESTART_DAMAGED,  /* a check on the store failed; the process may have set it aside */
+    RESTART_CRASHING, /* the process crashed in a store that was already under suspicion */
+    RESTART_OUTDATED, /* the store is an old copy, which is set aside without an examination */
 };
 
 /* Call it once, before any thread starts. Returns why this run of the process began. */

@@ -2,29 +2,22 @@
 
 #include "broker/broker.h"
 #include "broker/record.h"
+#include "metadata/local_table.h"
+#include "server/examination.h"
 #include "server/log.h"
-#include "server/scrubber.h"
+#include "server/set_aside.h"
 #include "server/system.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define DATA_FILE FOLDER_STORE "/" LMDB_DATA_FILE
 
-enum {
-    EXIT_DAMAGED = 3 /* of the process that examines a store */
-};
-
 void salvage_explain(const struct folder *folder, const struct lmdb_problem *problem)
 {
-    if (!problem->damage)
+    if (problem->names_remedy)
+        log_event(NODE_ERROR, "cannot use the store in %s/" FOLDER_STORE ": %s.", folder->path,
+                  problem->text);
+    else if (!problem->damage)
         log_event(NODE_ERROR,
                   "cannot use the store in %s/" FOLDER_STORE ": %s. Check the disk and its free "
                   "space, then start the node again. Nothing that was acknowledged is affected.",
@@ -55,44 +48,17 @@ static struct lmdb_store *open_store(const struct folder *folder, struct lmdb_pr
     return store;
 }
 
-/* Walks the store in a child process, where a crash is an answer. */
-static bool proves_damaged(const struct folder *folder)
+bool salvage_check_formats(const struct folder *folder)
 {
-    log_event(NODE_WARNING, "the node crashed while using its store, and is examining it");
-    signal(SIGCHLD, SIG_DFL);
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_DUMPABLE, 0);
-        restart_forget();
-        struct lmdb_problem problem;
-        struct lmdb_store *store = open_store(folder, &problem);
-        bool sound = store && scrub_structure(store, &problem);
-        _exit(!sound && problem.damage ? EXIT_DAMAGED : EXIT_SUCCESS);
-    }
-    int status = 0;
-    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-        continue;
-    return WIFSIGNALED(status) ? restart_is_crash(WTERMSIG(status))
-                               : WEXITSTATUS(status) == EXIT_DAMAGED;
-}
-
-/* The damaged store is kept, as evidence and a last resort, if the refill has room beside it. */
-static bool set_aside(const struct folder *folder)
-{
-    struct stat file = {0};
-    struct statvfs system = {0};
-    fstatat(folder->directory, DATA_FILE, &file, 0);
-    if (!folder_delete(folder, FOLDER_DAMAGED_STORE) ||
-        !folder_rename(folder, FOLDER_STORE, FOLDER_DAMAGED_STORE))
-        return false;
-    fstatvfs(folder->directory, &system);
-    bool kept = system.f_bavail * system.f_frsize / 2 > (uint64_t)file.st_size;
-    log_event(NODE_WARNING, "set the damaged store aside; the other nodes will fill a new one. %s",
-              kept ? "The old one is " FOLDER_DAMAGED_STORE " in the data folder, and may be "
-                     "deleted once the cluster is healthy."
-                   : "The old one is deleted, to make room.");
-    return kept || folder_delete(folder, FOLDER_DAMAGED_STORE);
+    char *store = folder_path(folder, FOLDER_STORE);
+    char *table = folder_path(folder, folder->standalone ? FOLDER_METADATA : FOLDER_METADATA_COPY);
+    struct lmdb_problem problem;
+    struct metadata_error error;
+    bool readable = (lmdb_store_check_format(store, &problem) || explained(folder, &problem)) &&
+                    (local_table_check_format(table, &error) || LOG_FAILURE("%s.", error.text));
+    free(store);
+    free(table);
+    return readable;
 }
 
 /* An empty store under a standalone node's queues would have them all wait for ever. */
@@ -127,9 +93,11 @@ static bool identify(const struct folder *folder, struct salvage *found,
                            "format %d. Run a newer shardq.",
                            folder->path, format, STORE_FORMAT);
     if (identity == BROKER_EMPTY)
-        *problem = (struct lmdb_problem){true, "it is empty, though the node has run on it"};
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .text = "it is empty, though the node has run on it"};
     else
-        *problem = (struct lmdb_problem){true, "its first record, with its id, cannot be read"};
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .text = "its first record, with its id, cannot be read"};
     return explained(folder, problem);
 }
 
@@ -140,6 +108,29 @@ static struct salvage open_and_identify(const struct folder *folder, struct lmdb
         return found;
     lmdb_store_close(found.store);
     return (struct salvage){0};
+}
+
+/* Examines the store if the last process suspected it, and decides what a crash in it leads to. */
+static bool confirm_damage(const struct folder *folder, enum restart_cause cause,
+                           struct lmdb_problem *problem)
+{
+    if (cause == RESTART_NONE) {
+        restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
+        return false;
+    }
+    if (cause == RESTART_SUSPECT)
+        log_event(NODE_WARNING, "the node crashed while using its store, and has started over");
+    *problem = LMDB_CRASHES;
+    bool damaged = cause == RESTART_CRASHING || examination_finds_damage(folder, problem);
+    if (damaged)
+        salvage_explain(folder, problem);
+    if (damaged)
+        restart_on_crash(RESTART_CRASHING, RESTART_CRASHING);
+    else if (cause == RESTART_SUSPECT)
+        restart_on_crash(RESTART_CRASHING, RESTART_NONE);
+    else
+        restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
+    return damaged;
 }
 
 static struct salvage open_standalone(const struct folder *folder, enum restart_cause cause)
@@ -153,43 +144,50 @@ static struct salvage open_standalone(const struct folder *folder, enum restart_
                   has_store ? "list of queues" : "messages");
         return (struct salvage){0};
     }
-    struct lmdb_problem problem = {true, "LMDB crashes on it"};
-    bool damaged = cause == RESTART_DAMAGED || (cause == RESTART_SUSPECT && proves_damaged(folder));
-    if (damaged)
-        salvage_explain(folder, &problem);
-    if (cause == RESTART_DAMAGED)
+    struct lmdb_problem problem;
+    bool damaged = confirm_damage(folder, cause, &problem);
+    if (cause == RESTART_CRASHING)
         return (struct salvage){0};
-    if (cause == RESTART_NONE)
-        restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
-    else
-        restart_on_crash(RESTART_DAMAGED, damaged ? RESTART_DAMAGED : RESTART_NONE);
     struct salvage found = open_and_identify(folder, &problem);
+    found.suspected = cause != RESTART_NONE;
     found.damaged = damaged;
     return found;
 }
 
-static struct salvage open_replica(const struct folder *folder, enum restart_cause cause)
+static struct salvage open_new_replica(const struct folder *folder)
 {
-    struct lmdb_problem problem = {true, "LMDB crashes on it"};
-    if (cause == RESTART_DAMAGED) {
-        log_event(NODE_WARNING, "started over, because the store is damaged");
-    } else if (cause == RESTART_SUSPECT && proves_damaged(folder)) {
-        salvage_explain(folder, &problem);
-    } else {
-        if (cause == RESTART_NONE)
-            restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
-        else
-            restart_on_crash(RESTART_DAMAGED, RESTART_NONE);
-        struct salvage found = open_and_identify(folder, &problem);
-        if (found.store || !problem.damage)
-            return found;
-    }
     /* A disk on which even a new store crashes must not have the node start over without end. */
     restart_on_crash(RESTART_NONE, RESTART_NONE);
-    struct salvage found =
-        set_aside(folder) ? open_and_identify(folder, &problem) : (struct salvage){0};
+    struct lmdb_problem problem;
+    struct salvage found = open_and_identify(folder, &problem);
     restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
     return found;
+}
+
+static struct salvage replace_replica(const struct folder *folder, const char *adjective)
+{
+    return set_aside_store(folder, adjective) ? open_new_replica(folder) : (struct salvage){0};
+}
+
+static struct salvage open_replica(const struct folder *folder, enum restart_cause cause)
+{
+    if (!folder_has(folder, FOLDER_STORE))
+        return open_new_replica(folder);
+    if (cause == RESTART_OUTDATED)
+        return replace_replica(folder, "outdated");
+
+    struct lmdb_problem problem;
+    bool damaged = confirm_damage(folder, cause, &problem);
+    if (damaged && !problem.confined)
+        return replace_replica(folder, "damaged");
+    struct salvage found = open_and_identify(folder, &problem);
+    found.suspected = cause != RESTART_NONE;
+    found.damaged = damaged;
+    if (found.store || !problem.damage)
+        return found;
+    if (!found.suspected)
+        restart_now(RESTART_DAMAGED);
+    return replace_replica(folder, "damaged");
 }
 
 struct salvage salvage_open(const struct folder *folder, enum restart_cause cause)

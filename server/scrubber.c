@@ -35,13 +35,16 @@ static bool step(struct lmdb_store *store, struct broker_scrub *scrub, struct lm
     if (!lmdb_txn_begin(&txn, store, false, problem))
         return false;
     broker_scrub_step(scrub, &txn.items, STEP_BYTES);
-    bool sound = !scrub->store_damaged && (!scrub->finished || lmdb_txn_free_list_sound(&txn));
+    bool pages_sound = !scrub->finished || lmdb_txn_free_list_sound(&txn);
     lmdb_txn_end(&txn, problem);
-    if (scrub->store_damaged)
-        *problem = (struct lmdb_problem){true, "a scrub met a damaged key or partition record"};
-    else if (!sound)
-        *problem = (struct lmdb_problem){true, "a scrub met damage in the accounts of pages"};
-    return sound;
+    if (!pages_sound)
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .text = "a scrub met damage in the accounts of pages"};
+    else if (scrub->store_damaged)
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .confined = true,
+                                         .text = "a scrub met a damaged key or partition record"};
+    return pages_sound && !scrub->store_damaged;
 }
 
 bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)

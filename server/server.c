@@ -13,6 +13,7 @@
 #include "server/metrics.h"
 #include "server/network.h"
 #include "server/process.h"
+#include "server/set_aside.h"
 #include "server/sqs_port.h"
 #include "server/system.h"
 
@@ -271,8 +272,8 @@ int server_run(const struct server_config *config, char *const argv[])
     restart_on_crash(RESTART_NONE, RESTART_NONE);
     take_apart(&server);
 
-    if (end == LOOP_REMOVED && !(folder_delete(&server.folder, FOLDER_STORE) &&
-                                 folder_delete(&server.folder, FOLDER_DAMAGED_STORE)))
+    if (end == LOOP_REMOVED &&
+        !(folder_delete(&server.folder, FOLDER_STORE) && set_aside_delete_all(&server.folder)))
         end = LOOP_FAILED;
     if (end == LOOP_REMOVED)
         log_event(NODE_INFO, "this node was removed from the cluster, and has deleted its store");

@@ -86,8 +86,8 @@ def test_a_cluster_node_replaces_a_store_that_was_damaged_while_it_was_down(lab,
     damage(victim, how)
     victim.launch()
     cluster.run("enqueue", "q", "a write")
-    wait_for(lambda: "set the damaged store aside" in victim.log, lambda: victim.log)
-    assert (victim.data / "store.damaged" / "data.mdb").exists()
+    kept_as = f"set the damaged store aside as {victim.data.resolve()}/store.damaged;"
+    wait_for(lambda: kept_as in victim.log, lambda: victim.log)
     assert_mended(cluster, victim)
 
 
@@ -192,6 +192,7 @@ def test_a_damaged_count_of_pages_is_found_and_does_not_fill_the_store(node):
     node.restart()
     wait_for(lambda: "is damaged" in node.log, lambda: node.log)
     assert node.run("dequeue", "q", "--all").lines == [*BODIES, *"abc"]
+    assert "is damaged" in node.run("status", status=1).stdout
 
 
 def overstate_large_values(content):

@@ -116,7 +116,7 @@ START_TEST(a_header_that_is_half_overwritten_does_not_fail_the_free_list)
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, open_store, close_store);
-    tcase_add_loop_test(tests, a_reader_that_commits_overtake_as_it_begins_finds_no_damage, 1, 6);
+    tcase_add_loop_test(tests, a_reader_that_commits_overtake_as_it_begins_finds_no_damage, 2, 6);
     tcase_add_test(tests, a_value_larger_than_the_file_was_can_be_read_as_soon_as_it_is_committed);
     tcase_add_test(tests, a_header_that_is_half_overwritten_does_not_fail_the_free_list);
 }

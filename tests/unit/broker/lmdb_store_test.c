@@ -206,6 +206,20 @@ START_TEST(no_flipped_bit_in_a_header_silently_undoes_a_commit)
     lmdb_store_close(open_store());
 }
 
+START_TEST(no_flipped_bit_in_a_header_passes_for_another_file_format)
+{
+    make_store(3);
+    size_t page_bits = 8 * (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t page = 0; page < 2; page++) {
+        for (size_t bit = 0; bit < (size_t)160 * 8; bit++) {
+            scratch_flip_bit(DATA, page * page_bits + bit);
+            ck_assert_msg(lmdb_store_check_format("store", &problem), "page %zu, bit %zu", page,
+                          bit);
+            scratch_flip_bit(DATA, page * page_bits + bit);
+        }
+    }
+}
+
 START_TEST(a_failed_commit_is_not_damage_and_loses_nothing_before_it)
 {
     make_store(1);
@@ -264,6 +278,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_witness_that_is_behind_or_torn_is_no_damage);
     tcase_add_loop_test(tests, a_truncated_file_is_damage, 0, 2);
     tcase_add_loop_test(tests, no_flipped_bit_in_a_header_silently_undoes_a_commit, 0, 2);
+    tcase_add_test(tests, no_flipped_bit_in_a_header_passes_for_another_file_format);
     tcase_add_test(tests, a_failed_commit_is_not_damage_and_loses_nothing_before_it);
     tcase_add_test(tests,
                    reading_a_backlog_does_not_keep_it_resident_and_deleting_it_frees_its_pages);

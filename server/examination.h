@@ -1,0 +1,14 @@
+/* The second look at a store that is under suspicion. A child process opens the store afresh and
+ * walks all of it while nothing writes to it, so no race and no state of the process that raised
+ * the suspicion can sway the answer, and a crash is an answer too. */
+#ifndef SHARDQ_SERVER_EXAMINATION_H
+#define SHARDQ_SERVER_EXAMINATION_H
+
+#include "broker/lmdb_store.h"
+#include "server/folder.h"
+
+/* Whether the folder's store is damaged, and if so how. An examination that cannot be carried out
+ * finds no damage. Call it before any thread starts, with the store closed. */
+bool examination_finds_damage(const struct folder *folder, struct lmdb_problem *problem);
+
+#endif
