@@ -10,11 +10,12 @@ from collections import Counter
 
 from harness import Lab
 
-from disks import damage
+from disks import damage, starved
 from disks.damage import Damage
 from disks.outages import Outages
 
 ROUNDS_PER_RUN = 20  # each run starts on empty folders, and ends with the check of its history
+STARVED_SECONDS_PER_RUN = 60  # which bounds what the clients write down
 
 
 def play_outages(run, kinds, rounds, dealt):
@@ -48,8 +49,9 @@ def parse():
         description=__doc__,
         epilog="Example: scripts/disk-faults power --rounds 200 --nodes 3 --seed 7",
     )
-    parser.add_argument("trial", choices=TRIALS)
+    parser.add_argument("trial", choices=[*TRIALS, "starved"])
     parser.add_argument("--rounds", type=int, default=200, help="default 200")
+    parser.add_argument("--seconds", type=int, default=600, help="for starved (default 600)")
     parser.add_argument("--nodes", type=int, default=3, help="1 is standalone (default 3)")
     parser.add_argument("--seed", type=int, default=random.getrandbits(32))
     parser.add_argument(
@@ -57,8 +59,8 @@ def parse():
     )
     options = parser.parse_args()
     if options.nodes < 3 and (options.nodes != 1 or options.trial == "damage"):
-        parser.error("--nodes must be at least 3, or 1 for power and errors")
-    if options.ignore_syncs and options.trial == "damage":
+        parser.error("--nodes must be at least 3, or 1 for any trial but damage")
+    if options.ignore_syncs and options.trial not in ("power", "errors"):
         parser.error("--ignore-syncs is for power and errors")
     return options
 
@@ -83,9 +85,26 @@ def run_once(options, seed, rounds, dealt):
     shutil.rmtree(folder)
 
 
+def run_starved(options):
+    for done in range(0, options.seconds, STARVED_SECONDS_PER_RUN):
+        seconds = min(STARVED_SECONDS_PER_RUN, options.seconds - done)
+        folder = tempfile.mkdtemp(prefix="shardq-disks-")
+        try:
+            with Lab(folder, keep_data=True) as lab:
+                commits = starved.run(lab, options.nodes, seconds)
+        except AssertionError as failure:
+            sys.exit(f"FAILED; see {folder}\n{failure}")
+        print(f"{seconds} s, {commits} commits", flush=True)
+        shutil.rmtree(folder)
+    print(f"no store was suspected and no node exited in {options.seconds} s")
+
+
 def main():
     options = parse()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if options.trial == "starved":
+        run_starved(options)
+        return
     dealt = Counter()
     for number, done in enumerate(range(0, options.rounds, ROUNDS_PER_RUN)):
         run_once(options, options.seed + number, min(ROUNDS_PER_RUN, options.rounds - done), dealt)

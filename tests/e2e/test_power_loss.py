@@ -8,6 +8,7 @@ import pytest
 from harness import Node, wait_for
 
 from chaos.workload import Role, start_client
+from disks import starved
 from disks.damage import Damage
 from disks.killing import kill
 from disks.outages import Outages
@@ -108,3 +109,8 @@ def test_damage_to_one_replica_after_another_loses_nothing(lab):
     for kind in ["flip-blocks", "flip", "old-file"]:
         run.deal(kind)
     run.finish()
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_starved_readers_suspect_no_sound_store(lab, size):
+    starved.run(lab, size, seconds=4)
