@@ -192,7 +192,7 @@ def test_a_damaged_count_of_pages_is_found_and_does_not_fill_the_store(node):
     node.restart()
     wait_for(lambda: "is damaged" in node.log, lambda: node.log)
     assert node.run("dequeue", "q", "--all").lines == [*BODIES, *"abc"]
-    assert "is damaged" in node.run("status", status=1).stdout
+    assert "is damaged" in str(node.json("status")["problems"])
 
 
 def overstate_large_values(content):
