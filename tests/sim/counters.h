@@ -25,6 +25,7 @@
     X(pauses) X(takes_while_paused) X(changes_repeated) X(groups_deleted) X(clients_killed) \
     X(suspensions) X(calls_outliving_sessions) X(enqueues_unknown) X(unknown_yet_stored) \
     X(takes_unknown) X(deliveries_unseen) X(messages_forfeited) \
+    X(backups) X(messages_exported) X(imported_messages_taken) \
     X(messages_redriven) X(queues_deleted) X(surveys_answered) \
     X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms)
 // clang-format on

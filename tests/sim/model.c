@@ -397,6 +397,13 @@ void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
     world->counters->peeks++;
 }
 
+void model_seen(struct world *world, struct asking asking, const Wire__Messages *messages)
+{
+    struct reading reading = begin_reading(world, messages);
+    while (read_next(world, &asking, &reading))
+        continue;
+}
+
 void model_described(struct world *world, struct asking asking, const Wire__PartitionState *state)
 {
     struct partition_model *partition = asking.partition;

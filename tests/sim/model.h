@@ -168,6 +168,8 @@ void model_found_empty(struct world *world, struct asking asking);
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages);
 
+/* For messages that are shown without regard to a group. */
+void model_seen(struct world *world, struct asking asking, const Wire__Messages *messages);
 void model_described(struct world *world, struct asking asking, const Wire__PartitionState *state);
 
 /* Before a settle is sent, and once it is answered. `until_us` is when it was sent plus its

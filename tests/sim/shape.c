@@ -57,7 +57,9 @@ static void choose_features(struct world *world, struct shape *shape)
         shape->features |= FEATURE_RETENTION;
     /* The model must learn the outcome of every call that an operator makes. */
     if (world_has(world, FEATURE_SESSION_EXPIRY))
-        shape->features &= ~(FEATURE_PURGE | FEATURE_SKIP | FEATURE_SEEK);
+        shape->features &= ~(FEATURE_PURGE | FEATURE_SKIP | FEATURE_SEEK | FEATURE_BACKUP);
+    if (world_has(world, FEATURE_BACKUP))
+        shape->features &= ~FEATURE_GROUP_DELETION;
     if (shape->accepts_loss)
         shape->features &= FEATURE_TTL | FEATURE_RETENTION | FEATURE_DELAYS |
                            FEATURE_SHORT_DEDUP_WINDOW | FEATURE_CLIENT_DEATHS;

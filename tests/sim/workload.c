@@ -3,6 +3,7 @@
 #include "proto/limits.h"
 #include "tests/sim/absence.h"
 #include "tests/sim/admin.h"
+#include "tests/sim/backup.h"
 #include "tests/sim/consumer.h"
 #include "tests/sim/producer.h"
 #include "tests/sim/queue_admin.h"
@@ -265,6 +266,9 @@ void workload_create(struct world *world)
             add_consumers(world, queue, group);
         if (!queue->by_name && !queue->source && queue_admin_needed(world))
             VECTOR_PUSH(&workload->queue_admins, queue_admin_create(world, queue));
+        if (!queue->by_name && !queue->source && !workload->backup &&
+            world_has(world, FEATURE_BACKUP))
+            workload->backup = backup_create(world, queue);
         if (queue->by_name || (queue->source && queue->source->redriven)) {
             workload->queue_operator = NEW(struct queue_operator);
             *workload->queue_operator = (struct queue_operator){{operation_finished}, queue, false};
@@ -285,6 +289,8 @@ void workload_destroy(struct world *world)
         consumer_destroy(*consumer);
     VECTOR_EACH (admin, &workload->queue_admins)
         queue_admin_destroy(*admin);
+    if (workload->backup)
+        backup_destroy(workload->backup);
     VECTOR_FREE(&workload->queue_admins);
     VECTOR_FREE(&workload->mortal_clients);
     VECTOR_FREE(&workload->clients);
@@ -353,6 +359,8 @@ const char *workload_find_backlog(struct world *world)
 {
     VECTOR_EACH (admin, &world->workload->queue_admins)
         queue_admin_undo_late_pause(world, *admin);
+    if (world->workload->backup && !backup_done(world->workload->backup))
+        return IMPORTED_QUEUE;
     /* Dead letters flow both ways, so their queue is asked before and after the others. */
     VECTOR_EACH (queue, &world->workload->queues)
         if (!is_empty(world, *queue))
@@ -382,6 +390,8 @@ void workload_audit(struct world *world)
             queue->audited = true;
         }
     }
+    if (world->workload->backup)
+        backup_audit(world, world->workload->backup);
     VECTOR_EACH (queue, &world->model->queues)
         REQUIRE(world, (*queue)->audited || (*queue)->deleting || (*queue)->source || !(*queue)->id,
                 "%s is gone, though nobody deleted it", (*queue)->name);

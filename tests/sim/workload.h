@@ -21,6 +21,7 @@ struct workload {
     VECTOR(struct consumer *) consumers;
     VECTOR(struct queue_model *) queues;
     struct queue_operator *queue_operator;
+    struct backup *backup;
 };
 
 /* Chooses the queues, and runs the world until they are created. */
