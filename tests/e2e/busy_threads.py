@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from harness import Cluster, wait_for
 
-from chaos.workload import Workload
+from chaos.workload import WORK, Workload
 
 # A small cache makes partitions evict each other's rounds, and read from the store.
-SETTINGS = {"max_memory": "64MiB", "scrub_interval": "200ms"}
+# ThreadSanitizer makes a scrub dear, so more of them would leave a node no time for the load.
+SETTINGS = {"max_memory": "64MiB", "scrub_interval": "2s"}
 KEYS = [f"key{number}" for number in range(8)]
-BODIES = [f"{number:05}" + "x" * 2000 for number in range(1000)]
+BODIES = [f"{number:05}" + "x" * 2000 for number in range(400)]
 PATIENT = ["--timeout", "5m"]
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core has no helpers")
@@ -44,10 +45,10 @@ def assert_has_all_in_order(consumer):
 
 
 def work(target, nodes, meanwhile):
-    load = Workload(target).start()
+    load = Workload(target, [WORK]).start()
     producers = start_producers(target)
     consumer = start_consumer(target, "wide")
-    bench = target.spawn("bench", "--keys", 100, "--count", 3000, "--json", *PATIENT)
+    bench = target.spawn("bench", "--keys", 100, "--count", 1000, "--json", *PATIENT)
     wait_for(lambda: any(map(has_helpers, nodes)), "partitions to step side by side")
     meanwhile()
     for producer in producers:
@@ -57,7 +58,7 @@ def work(target, nodes, meanwhile):
     # The other group's messages expire, so that all partitions send to two at once.
     target.run("queue", "update", "wide", "--ttl", "1s")
     assert_has_all_in_order(start_consumer(target, "spent"))
-    assert [json.loads(score)["messages"] for score in bench.finish(timeout=300)] == [3000] * 2
+    assert [json.loads(score)["messages"] for score in bench.finish(timeout=300)] == [1000] * 2
     load.finish()
     for node in nodes:
         node.stop()

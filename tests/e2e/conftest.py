@@ -4,7 +4,13 @@ from functools import partial
 
 import pytest
 from harness import Cluster, Lab
+from harness.last_release import RELEASED_LOAD
 from harness.sdk import Boto, DebianBoto, debian_python
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("last_release") and not RELEASED_LOAD.exists():
+        pytest.skip("`scripts/test last_release` has not built the last release from git history")
 
 
 @pytest.fixture
@@ -31,6 +37,17 @@ def shared_cluster(tmp_path_factory):
     """A cluster for those of a file's tests that do it no harm."""
     with Lab(tmp_path_factory.mktemp("shared")) as lab:
         yield Cluster(lab).form(3)
+
+
+@pytest.fixture
+def use_released_load(monkeypatch):
+    """Gives every Workload the last release's load program, run with a version's libshardq.so."""
+
+    def use(library):
+        monkeypatch.setattr("chaos.workload.PROGRAM", RELEASED_LOAD)
+        monkeypatch.setenv("LD_LIBRARY_PATH", str(library.program.parent))
+
+    return use
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,102 @@
+"""This build in one cluster with the last release, under a load whose history is judged.
+
+The judge allows no failed call, and no message that is lost, repeated or out of order.
+"""
+
+import pytest
+from harness import Cluster, Security
+from harness.last_release import RELEASED, THIS_BUILD
+
+from chaos.workload import EVERY_QUEUE, Workload
+
+pytestmark = pytest.mark.last_release
+
+RELEASED_FORMAT, NEWEST_FORMAT = 1, 2
+
+
+@pytest.fixture
+def cluster(lab):
+    """Three released nodes, whose commands are this build's."""
+    return Cluster(lab).form(3, program=RELEASED.program)
+
+
+def start_as(version, node, cluster, load):
+    node.program = version.program
+    node.start()
+    cluster.wait_healthy()
+    load.wait_progress()
+
+
+def assert_finalize_names(cluster, nodes):
+    refusal = cluster["n1"].run("upgrade", "finalize", "--yes", status=1).stderr
+    assert [node for node in cluster.nodes if node.name in refusal] == nodes, refusal
+    assert cluster["n1"].json("status")["format"] == RELEASED_FORMAT
+
+
+def test_a_rolling_upgrade_fails_no_call_and_is_final_only_once_it_is_finalized(
+    cluster, use_released_load
+):
+    use_released_load(RELEASED)
+    load = Workload(cluster).start()
+    n1, n2, n3 = cluster.nodes
+
+    n1.stop()
+    start_as(THIS_BUILD, n1, cluster, load)
+    assert_finalize_names(cluster, [n2, n3])
+    formats = {node["id"]: node["format"] for node in n1.json("status")["nodes"]}
+    assert formats == {"n1": NEWEST_FORMAT, "n2": RELEASED_FORMAT, "n3": RELEASED_FORMAT}
+    n2.stop()
+    start_as(THIS_BUILD, n2, cluster, load)
+    n3.stop()
+    assert_finalize_names(cluster, [n3])  # It is down, but still a member.
+    start_as(THIS_BUILD, n3, cluster, load)
+
+    refusal = cluster.run("queue", "recover", "stream", "--accept-loss", "--yes", status=1)
+    assert "shardq upgrade finalize" in refusal.stderr
+    for _ in range(2):
+        cluster.run("upgrade", "finalize", "--yes")
+        assert cluster.json("status")["format"] == NEWEST_FORMAT
+    load.wait_progress()
+
+    n3.stop()
+    logged = len(n3.log)
+    n3.program = RELEASED.program
+    n3.launch().finish(status=1)
+    assert "format" in n3.log[logged:]
+    start_as(THIS_BUILD, n3, cluster, load)
+    load.finish()
+
+
+def test_a_mixed_cluster_survives_kills_on_its_way_forward_and_back(cluster):
+    """Each kill hands partitions, with their journals, from one version to the other."""
+    load = Workload(cluster, EVERY_QUEUE).start()
+    for version in (THIS_BUILD, RELEASED):
+        for node in cluster.nodes:
+            node.kill()
+            load.wait_progress()
+            start_as(version, node, cluster, load)
+    load.finish()
+
+
+def test_a_mixed_cluster_changes_its_ring_and_survives_the_loss_of_every_process(lab):
+    """It has keys and TLS, so that each version proves itself to the other."""
+    cluster = Cluster(lab, security=Security(lab)).form(3, program=RELEASED.program)
+    load = Workload(cluster).start()
+    joiner = cluster.add(program=THIS_BUILD.program)
+    cluster.wait_healthy()
+    cluster["n1"].kill()
+    cluster["n1"].program = THIS_BUILD.program
+    cluster["n1"].start()
+    cluster.wait_healthy()
+
+    # Each node comes back as the other version, the joiner on a folder that this build has made.
+    for node in cluster.nodes:
+        node.kill()
+    for node in cluster.nodes:
+        was_released = node.program == RELEASED.program
+        node.program = THIS_BUILD.program if was_released else RELEASED.program
+        node.launch()
+    assert joiner.program == RELEASED.program
+    cluster.wait_healthy()
+    load.wait_progress()
+    load.finish()
