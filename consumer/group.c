@@ -141,6 +141,9 @@ void group_release(struct group *group, const struct ranges *seqs, uint32_t dela
         struct delivery *delivery = group_delivery(group, at.seq);
         if (!delivery)
             continue;
+        /* After its lease has lapsed, a take may have chosen the message. It must choose again. */
+        if (!delivery->leased)
+            group->taker = NULL;
         set_leased(group, delivery, false);
         delivery->duration_ms = delay_ms;
         delivery->released_at_ms = released_at_ms;

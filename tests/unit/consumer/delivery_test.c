@@ -246,6 +246,27 @@ START_TEST(what_expires_during_a_slow_search_for_expired_messages_is_not_handed_
     rig_destroy(rig);
 }
 
+START_TEST(a_late_nack_delays_a_message_that_a_take_is_reading)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.lease_ms = 1000));
+    rig_enqueue(rig, "a");
+    const Wire__Messages *held = rig_receive(rig, 1);
+    rig_pass(rig, 1000);
+    rig->ledger.messages.cold = true;
+    struct exchange *take =
+        rig_send(rig, rig_take_request(rig, (Wire__Take)WIRE(take, .max_count = 1)));
+    rig_step(rig);
+    uint64_t seq = 1, token = held->delivery;
+    Wire__Settle nack = WIRE(settle, .action = NACK, .duration_ms = 500, .group_id = held->group_id,
+                             .n_seqs = 1, .seqs = &seq, .n_deliveries = 1, .deliveries = &token);
+    const Wire__Response *nacked = rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SETTLE, &nack));
+    ck_assert_uint_eq(nacked->settled->n_stale_indexes, 0);
+    ck_assert_str_eq(rig_text(rig, take->response->messages), "");
+    rig_pass(rig, 500);
+    ck_assert_str_eq(rig_dequeue(rig, 1), "a");
+    rig_destroy(rig);
+}
+
 START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
 {
     struct rig *rig = rig_create("q", SETTINGS(.max_deliveries = 1, TO_DEAD));
@@ -429,6 +450,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, expiry_counts_messages_and_lets_a_lease_run);
     tcase_add_loop_test(
         tests, what_expires_during_a_slow_search_for_expired_messages_is_not_handed_out, 0, 2);
+    tcase_add_test(tests, a_late_nack_delays_a_message_that_a_take_is_reading);
     tcase_add_test(tests, a_dead_letter_moves_once_though_both_owners_change);
     tcase_add_test(tests, a_move_is_not_sent_before_it_is_durable);
     tcase_add_test(tests, dead_letters_stay_while_their_queue_is_deleted);
