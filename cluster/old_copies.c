@@ -6,11 +6,11 @@
  * A store counts its writes, and a node tells others only of counts that are on its disk. So a
  * store is an old copy if anyone has heard of a higher count than it has. There are two witnesses:
  *
- *   the peers       Every acknowledgement and heartbeat carries the count. A peer that has heard a
- *                   higher one neither uses the node nor answers it, but to say so.
- *   the metadata    It outlives the peers. A start counts as a write, and is recorded with the
- *                   node's new incarnation. The count is recorded again when the node stops, by its
- *                   peers when it goes down, and now and then while it runs. */
+ *   the peers       Every request, acknowledgement and heartbeat carries it. A peer that has heard
+ * a higher one neither uses the node nor answers it, but to say so. the metadata    It outlives the
+ * peers. A start counts as a write, and is recorded with the node's new incarnation. The count is
+ * recorded again when the node stops, by its peers when it goes down, and now and then while it
+ * runs. */
 #include "cluster/state.h"
 
 enum {
@@ -38,18 +38,40 @@ void old_copies_found(struct node *node, const char *witness)
  * whose memory was put back together with its disk. */
 static bool has_gone_back(const struct peer *peer, const Wire__Report *report, bool is_reply)
 {
-    if (report->store_id != peer->store.id)
+    if (report->store_id != peer->store.id || report->incarnation < peer->store.incarnation)
         return false;
     if (report->incarnation > peer->store.incarnation)
         return report->writes_at_start < peer->store.writes;
-    return is_reply && report->writes < peer->store.writes;
+    return is_reply && report->writes < peer->store.writes_replied;
+}
+
+void old_copies_hear(struct peer *peer, uint64_t writes, bool is_reply)
+{
+    peer->store.writes = greater(peer->store.writes, writes);
+    if (is_reply)
+        peer->store.writes_replied = greater(peer->store.writes_replied, writes);
+}
+
+static void hear_report(struct peer *peer, const Wire__Report *report, bool is_reply)
+{
+    if (report->incarnation > peer->store.incarnation) {
+        peer->store.id = report->store_id;
+        peer->store.incarnation = report->incarnation;
+        peer->store.writes = peer->store.writes_replied = 0;
+        peer->outdated_logged = false;
+    }
+    if (report->incarnation == peer->store.incarnation)
+        old_copies_hear(peer, report->writes, is_reply);
 }
 
 bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *report,
                       uint64_t connection)
 {
-    if (!has_gone_back(peer, report, connection == peer->connection))
+    bool is_reply = connection == peer->connection;
+    if (!has_gone_back(peer, report, is_reply)) {
+        hear_report(peer, report, is_reply);
         return true;
+    }
     if (!peer->outdated_logged)
         node_log(node, NODE_WARNING,
                  "node %s runs on an old copy of its store, and is not used until it has a new one",
@@ -59,14 +81,6 @@ bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *
     frame.kind_case = WIRE__PEER_FRAME__KIND_OUTDATED;
     node_send(node, connection, &frame.base);
     return false;
-}
-
-void old_copies_hear(struct peer *peer, const Wire__Report *report)
-{
-    peer->store.id = report->store_id;
-    peer->store.writes = report->writes;
-    peer->store.incarnation = report->incarnation;
-    peer->outdated_logged = false;
 }
 
 static bool unrecorded(const struct node *node, const struct peer *peer)

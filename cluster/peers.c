@@ -102,6 +102,7 @@ void peer_ask_broker(struct node *node, struct peer *peer, Wire__BrokerRequest *
 {
     for (size_t i = 0; i < request->n_blocks; i++)
         peer->link.unanswered_bytes += request->blocks[i].len;
+    request->sender_writes = node->self->store.writes;
     Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
     frame.kind_case = WIRE__PEER_FRAME__KIND_BROKER_REQUEST;
     frame.broker_request = request;
@@ -200,7 +201,7 @@ static void take_heartbeat_reply(struct node *node, struct peer *peer, const Wir
         node_log(node, NODE_INFO, "node %s is up", peer->link.id);
     set_up(node, peer, true);
     peer->unanswered_heartbeats -= peer->unanswered_heartbeats > 0;
-    old_copies_hear(peer, report);
+    peer->replying_incarnation = report->incarnation;
     clocks_hear(node, peer, report->wall_ms);
     report_take(node, peer, report, arena);
 }
@@ -208,8 +209,8 @@ static void take_heartbeat_reply(struct node *node, struct peer *peer, const Wir
 static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
 {
     peer->link.unanswered_bytes -= lesser(peer->link.unanswered_bytes, reply->block_bytes);
-    if (peer->link.up)
-        peer->store.writes = greater(peer->store.writes, reply->store_writes);
+    if (peer->link.up && peer->replying_incarnation == peer->store.incarnation)
+        old_copies_hear(peer, reply->store_writes, true);
     figures_count_reply(node, reply);
     if (reply->op == WIRE__BROKER_REQUEST__OP__START && peer == node->self)
         join_store_started(node, reply);
@@ -253,6 +254,7 @@ static void take_heartbeat(struct node *node, struct connection *connection,
         connection_close(node, connection);
         return;
     }
+    connection->incarnation = report->incarnation;
     report_take(node, peer, report, arena);
     send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
 }
@@ -264,6 +266,9 @@ void peer_called(struct node *node, struct connection *connection, struct slice 
     if (!frame) {
         connection_close(node, connection);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
+        if (connection->incarnation &&
+            connection->incarnation == connection->peer->store.incarnation)
+            old_copies_hear(connection->peer, frame->broker_request->sender_writes, false);
         disk_jobs_start(node, connection->id, frame->broker_request, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT) {
         take_heartbeat(node, connection, frame->heartbeat, &arena);

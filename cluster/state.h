@@ -63,7 +63,8 @@ struct peer {
     Wire__NodeRecord *record; /* NULL if only a ring names it so far */
     uint64_t revision;
 
-    uint64_t connection; /* the one that this node dialled */
+    uint64_t connection;           /* the one that this node dialled */
+    uint64_t replying_incarnation; /* on that connection, while it is up */
     uint64_t inbound;
     bool greeted;
     bool tried;                     /* it has been up, or a try to reach it has failed */
@@ -88,8 +89,9 @@ struct peer {
     /* The last that this node has heard of its store. Its own is what the store has committed. */
     struct {
         uint64_t id;
-        uint64_t writes;
         uint64_t incarnation;
+        uint64_t writes;
+        uint64_t writes_replied; /* on the connection that this node dialled, and so in order */
     } store;
     bool outdated_logged;
 
@@ -153,6 +155,7 @@ struct connection {
     bool greeted;
     uint32_t version;             /* of the protocol, as the hello has settled it */
     struct peer *peer;            /* NULL for a client */
+    uint64_t incarnation;         /* the peer's, once a heartbeat has said it */
     const struct access_key *key; /* once it is greeted, unless the node has no keys */
     struct claim *claim;          /* while it is challenged */
     struct request *requests;
@@ -381,8 +384,8 @@ void old_copies_write(const struct node *node, struct query *query, const struct
 /* Whether the peer that sent the report may be worked with. If not, it has been told. */
 bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *report,
                       uint64_t connection);
-/* From a reply on the connection that this node dialled, on which counts come in order. */
-void old_copies_hear(struct peer *peer, const Wire__Report *report);
+/* A count from the process that was last admitted. */
+void old_copies_hear(struct peer *peer, uint64_t writes, bool is_reply);
 void old_copies_found(struct node *node, const char *witness);
 void old_copies_step(struct node *node);
 

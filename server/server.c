@@ -276,7 +276,8 @@ int server_run(const struct server_config *config, char *const argv[])
         !(folder_delete(&server.folder, FOLDER_STORE) && set_aside_delete_all(&server.folder)))
         end = LOOP_FAILED;
     if (end == LOOP_REMOVED)
-        log_event(NODE_INFO, "this node was removed from the cluster, and has deleted its store");
+        log_event(NODE_INFO, "this node was removed from the cluster, and has deleted its store; "
+                             "to have it join again, start it on an empty data folder");
     if (end == LOOP_STOPPED)
         log_event(NODE_INFO, "stopped");
     folder_close(&server.folder);

@@ -3,6 +3,7 @@ pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 add_subdirectory(chaos)
 add_subdirectory(disks)
 add_subdirectory(fuzz)
+add_subdirectory(machine)
 add_subdirectory(sim)
 
 # tests/unit/FOLDER/*_test.c are Check programs, each linked with that folder's library and with
@@ -26,7 +27,7 @@ target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
 
 target_link_libraries(sqs_actions_test shardq_fuzzing)
 
-foreach(name dedup reading ring_change takeover)
+foreach(name dedup reading ring_change takeover timeline)
   target_link_libraries(sequencer_${name}_test shardq_broker)
 endforeach()
 

@@ -13,6 +13,7 @@ from harness import BINARY, Cluster, wire
 from harness.waiting import PATIENCE_S
 
 UNSUPPORTED = 12
+WELCOME = 16
 
 XXH3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
 XXH3.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
@@ -44,7 +45,9 @@ def newer_folder(node):
 
 
 def newer_store(node):
-    raise_format(node.data / "store" / "data.mdb", rb".{8}(\x09.{8}\x28)\x01(\x31.{8})", seed=0)
+    raise_format(
+        node.data / "store" / "data.mdb", rb".{8}(\x09.{8}\x28)\x01(\x31.{8}\x38.)", seed=0
+    )
     return "the store"
 
 
@@ -80,13 +83,13 @@ def test_a_cluster_node_refuses_newer_data_and_newer_records(lab):
 
     _, records = cluster.etcd.records()
     (key,) = [key for key in records if key.endswith("/cluster")]
-    cluster.etcd.put(key, bytes.fromhex(records[key]) + wire.encode({1: 2}))
+    cluster.etcd.put(key, bytes.fromhex(records[key]) + wire.encode({1: 3}))
     for node in (second, third, cluster.add()):
         node.finish(status=1)
-        assert "the metadata has format 2 and this shardq knows format 1" in node.log
+        assert "the metadata has format 3 and this shardq knows format 2" in node.log
 
     rebuild = ["rebuild-etcd", "--etcd", cluster.etcd.urls, second.data]
-    assert "no cluster of format 1" in cluster.run(*rebuild, status=1).stderr
+    assert "no cluster of format 2" in cluster.run(*rebuild, status=1).stderr
     newer_metadata(second, "metadata-copy")
     assert "metadata-copy has format 2" in cluster.run(*rebuild, status=1).stderr
 
@@ -98,6 +101,22 @@ def test_a_node_refuses_a_newer_protocol(node, hello):
         answer = wire.decode(connection.makefile("rb").read()[4:])
     assert answer[wire.STATUS] == UNSUPPORTED
     assert re.search(rb"version 2 is not spoken.* speaks version 1", answer[wire.ERROR])
+
+
+def test_a_node_picks_the_newest_protocol_that_both_speak(node):
+    with wire.connect(node.address) as connection:
+        connection.sendall(wire.frame({wire.HELLO: {1: 1, 6: 9}}))
+        answer = wire.decode(connection.recv(1000)[4:])
+    assert wire.decode(answer[WELCOME])[1] == 1
+
+
+def test_what_is_new_uses_the_newest_format(node, cluster):
+    version = node.json("version")["version"]
+    for target in (node, cluster):
+        status = target.json("status")
+        assert status["format"] == 2
+        assert {(each["version"], each["format"]) for each in status["nodes"]} == {(version, 2)}
+        assert target.json("upgrade", "finalize") == {"format": 2}
 
 
 def test_a_client_passes_on_a_newer_nodes_refusal(lab):

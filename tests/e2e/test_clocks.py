@@ -1,0 +1,127 @@
+"""A wrong wall clock does a queue no lasting harm, and `status` tells of it."""
+
+import time
+from datetime import datetime
+
+import pytest
+from harness import Cluster, Node, wait_for
+from harness.machine import DAY_S, Machine, on_machines
+
+MONTH_S = 30 * DAY_S
+HOUR_S = 3600
+
+
+@pytest.fixture
+def node(lab):
+    node = Node(lab, "standalone")
+    node.machine = Machine(node)
+    return node.start()
+
+
+def ages(target, queue="q"):
+    """Of each waiting message, by this machine's true clock."""
+    peeked = target.run("peek", queue, "--count", 100, "--json", status=None).objects
+    times = {each["body"]: datetime.fromisoformat(each["enqueued_at"]) for each in peeked}
+    return {body: time.time() - at.timestamp() for body, at in times.items()}
+
+
+def poison(node, *settings):
+    node.run("queue", "create", "q", *settings)
+    node.machine.set_clock(MONTH_S)
+    node.run("enqueue", "q", "early", "--dedup-id", "early")
+    node.machine.set_clock(0)
+
+
+def put_right(node, lab):
+    return node
+
+
+def restarted(node, lab):
+    return node.restart()
+
+
+def restored(node, lab):
+    """From a backup that was taken while the clock was still wrong."""
+    node.machine.set_clock(MONTH_S)
+    node.run("export", "--output", lab.folder / "backup")
+    other = lab.standalone()
+    other.run("import", lab.folder / "backup")
+    return other
+
+
+@pytest.mark.parametrize("way", [put_right, restarted, restored])
+def test_time_runs_again_once_a_fast_clock_is_right(lab, node, way):
+    poison(node, "--dedup-window", "1h")
+    node = way(node, lab)
+    node.run("enqueue", "q", "later", "--dedup-id", "later")
+    for _ in range(2):
+        assert ages(node).keys() == {"early", "later"}
+        assert all(-1 < age < HOUR_S for age in ages(node).values())
+        assert node.run("enqueue", "q", "again", "--dedup-id", "early").lines == ["1"]
+        node.restart()
+
+    node.run("queue", "update", "q", "--ttl", "500ms", "--dedup-window", "500ms")
+    wait_for(lambda: node.json("queue", "show", "q")["depth"] == 0, "both to expire")
+    wait_for(
+        lambda: node.run("enqueue", "q", "x", "--dedup-id", "later").lines == ["3"], "a new id"
+    )
+
+
+def test_retention_ends_once_a_fast_clock_is_right(node):
+    poison(node, "--retain", "500ms")
+    node.run("enqueue", "q", "later")
+    node.run("dequeue", "q", "--all")
+
+    def forgotten():
+        node.run("group", "seek", "q", "default", "--seq", 1, "--yes")
+        return not node.run("dequeue", "q", "--all", status=None).lines
+
+    wait_for(forgotten, "the retained messages to go")
+
+
+def test_a_delay_ends_on_time_through_restarts(node):
+    poison(node)
+    node.run("enqueue", "q", "delayed", "--delay", "1h", "--key", "k")
+    node.machine.set_clock(2 * HOUR_S)
+    node.restart()
+    assert node.run("dequeue", "q", "--all").lines == ["early", "delayed"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_slow_clock_expires_nothing_when_it_is_put_right(node, restart):
+    node.run("queue", "create", "q", "--ttl", "1d")
+    node.run("enqueue", "q", "before")
+    node.machine.set_clock(-MONTH_S)
+    node.run("enqueue", "q", "meanwhile", "--dedup-id", "meanwhile")
+    if restart:
+        node.stop()
+    node.machine.set_clock(0)
+    if restart:
+        node.start()
+    assert node.run("enqueue", "q", "again", "--dedup-id", "meanwhile").lines == ["2"]
+    assert all(-3 < age < HOUR_S for age in ages(node).values())
+    assert node.run("dequeue", "q", "--all").lines == ["before", "meanwhile"]
+
+
+def test_status_names_the_clock_that_is_off_and_a_successor_corrects_its_stamps(lab):
+    cluster = Cluster(lab)
+    machines = on_machines(cluster)
+    cluster.run("queue", "create", "q")
+    owner = cluster.owner("q")
+    machines[owner].set_clock(MONTH_S)
+    cluster.run("enqueue", "q", "early")
+
+    def warned(node):
+        return [text for text in node.json("status")["warnings"] if "clock" in text]
+
+    for node in cluster.nodes:
+        wait_for(lambda node=node: len(warned(node)) == 1, f"a warning from {node}")
+        assert f"clock of node {owner.name} is " in warned(node)[0]
+        assert "ahead" in warned(node)[0]
+    assert owner.log.count("the clock of node") == 1
+    assert f'clock_skew_seconds{{member="{owner.name}"}} 259' in owner.get("/metrics")[1]
+
+    owner.kill()
+    cluster.run("enqueue", "q", "later")
+    assert all(-1 < age < HOUR_S for age in ages(cluster).values())
+    assert not any("clock" in text for text in cluster.status()["warnings"])
