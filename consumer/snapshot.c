@@ -152,8 +152,12 @@ static bool write_piece(struct coordinator *self, uint64_t piece_bytes)
 void snapshot_step(struct coordinator *self)
 {
     const struct journal *journal = &self->journal;
-    bool due = self->prelude.first ? log_commit(journal->log) >= self->prelude.last
-                                   : journal->changes.size && journal_wants_snapshot(journal);
+    /* This owner still knows what the damaged entries said, and its successor could not load them.
+     */
+    bool mends = !journal->snapshot_end && log_damaged(journal->log)->count;
+    bool due = self->prelude.first
+                   ? log_commit(journal->log) >= self->prelude.last
+                   : mends || (journal->changes.size && journal_wants_snapshot(journal));
     uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
     if (due &&
         (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))

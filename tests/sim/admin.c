@@ -44,6 +44,7 @@ static void change_finished(struct world *world, struct caller *caller,
         [WIRE__CHANGE_CLUSTER__ACTION__REWEIGHT] = &counters->reweights,
         [WIRE__CHANGE_CLUSTER__ACTION__CANCEL] = &counters->cancels,
         [WIRE__CHANGE_CLUSTER__ACTION__RESEED] = &counters->reseeds,
+        [WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE] = &counters->upgrades_finalized,
     };
     const struct change *change = admin->changes.items;
     if (result->status != SHARDQ_INVALID)

@@ -27,7 +27,9 @@
     X(takes_unknown) X(deliveries_unseen) X(messages_forfeited) \
     X(backups) X(messages_exported) X(imported_messages_taken) \
     X(messages_redriven) X(queues_deleted) X(surveys_answered) \
-    X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms)
+    X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms) \
+    X(hung_disks) X(stores_condemned) X(old_copies) X(old_copies_of_running_nodes) \
+    X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized)
 // clang-format on
 
 struct counters {

@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/random.h"
+#include "broker/record.h"
 #include "tests/sim/copies.h"
 #include "tests/sim/memory_store.h"
 #include "tests/sim/observer.h"
@@ -11,6 +12,7 @@
 enum {
     SCRUB_STEP_BYTES = 2048,
     SCRUB_PAUSE_US = 700000,
+    REPLACEMENT_POLL_US = 100000,
 };
 
 typedef VECTOR(struct broker_job *) jobs;
@@ -22,6 +24,10 @@ struct disk {
     struct memory_store *store;
     uint64_t store_id;
 
+    struct memory_store *copy; /* of this store, or NULL */
+    bool is_old_copy;
+
+    uint64_t hung_until_us;
     jobs waiting, committing;
     uint64_t last_return_us;
 
@@ -85,7 +91,7 @@ static void format(struct disk *disk)
 {
     disk->store = memory_store_create();
     disk->store_id = random_next(&disk->world->random) | 1;
-    disk->damaged = disk->report.verifying = false;
+    disk->damaged = disk->report.verifying = disk->is_old_copy = false;
     disk->flipped.count = 0;
     INVARIANT(broker_format(&disk->txn, disk->store_id));
 }
@@ -107,11 +113,19 @@ static void drop_jobs(jobs *list)
     VECTOR_FREE(list);
 }
 
+static void drop_copy(struct disk *disk)
+{
+    if (disk->copy)
+        memory_store_destroy(disk->copy);
+    disk->copy = NULL;
+}
+
 void disk_destroy(struct disk *disk)
 {
     drop_jobs(&disk->waiting);
     drop_jobs(&disk->committing);
     memory_store_destroy(disk->store);
+    drop_copy(disk);
     VECTOR_FREE(&disk->flipped);
     free(disk);
 }
@@ -120,7 +134,58 @@ void disk_replace(struct disk *disk)
 {
     copies_forget_store(disk->world, disk->machine->host);
     memory_store_destroy(disk->store);
+    drop_copy(disk);
     format(disk);
+}
+
+static void put_all(struct store_txn *to, const struct memory_store *from)
+{
+    VECTOR_EACH (item, &from->items)
+        to->put(to, (struct slice){item->key, item->key_size},
+                (struct slice){item->value, item->value_size});
+}
+
+void disk_take_copy(struct disk *disk)
+{
+    drop_copy(disk);
+    if (disk->damaged || disk->is_old_copy)
+        return;
+    disk->copy = memory_store_create();
+    put_all(&disk->copy->txn, disk->store);
+}
+
+static uint64_t writes_of(struct memory_store *store)
+{
+    struct arena arena = {0};
+    const Wire__BrokerRecord *head = record_head(&store->txn, &arena);
+    uint64_t writes = head ? head->writes : 0;
+    arena_free(&arena);
+    return writes;
+}
+
+bool disk_has_outrun_copy(struct disk *disk)
+{
+    return disk->copy && writes_of(disk->copy) < writes_of(disk->store);
+}
+
+void disk_restore_copy(struct disk *disk)
+{
+    copies_forget_store(disk->world, disk->machine->host);
+    memory_store_destroy(disk->store);
+    disk->store = memory_store_create();
+    put_all(&disk->txn, disk->copy);
+    drop_copy(disk);
+    disk->is_old_copy = true;
+}
+
+bool disk_is_old_copy(const struct disk *disk)
+{
+    return disk->is_old_copy;
+}
+
+void disk_hang(struct disk *disk, uint64_t until_us)
+{
+    disk->hung_until_us = greater(disk->hung_until_us, until_us);
 }
 
 static void report(struct disk *disk)
@@ -147,6 +212,38 @@ static void schedule(struct disk *disk, uint64_t delay_us, struct event event)
     world_send(disk->world, HOST_NONE, disk->machine->host, delay_us, event);
 }
 
+static uint64_t work_us(const struct disk *disk, uint32_t usual_us)
+{
+    struct world *world = disk->world;
+    return greater(disk->hung_until_us, world->now_us) - world->now_us +
+           world_latency(world, usual_us);
+}
+
+static void replacement_due(struct world *world, const struct event *event)
+{
+    (void)world;
+    struct disk *disk = event->subject;
+    if (node_may_replace_store(disk->machine->node))
+        set_aside(disk);
+    else
+        schedule(disk, REPLACEMENT_POLL_US, *event);
+}
+
+static void condemn(struct disk *disk)
+{
+    struct world *world = disk->world;
+    REQUIRE(world, disk->flipped.count, "%s calls a sound store damaged",
+            machine_name(disk->machine));
+    if (disk->report.condemned)
+        return;
+    TRACE(world, "%s condemns its store", machine_name(disk->machine));
+    world->counters->stores_condemned++;
+    disk->damaged = disk->report.condemned = true;
+    disk->report.verifying = false;
+    report(disk);
+    schedule(disk, REPLACEMENT_POLL_US, (struct event){.run = replacement_due});
+}
+
 static void discard_job(void *job)
 {
     broker_job_free(job);
@@ -157,12 +254,9 @@ static void job_returns(struct world *world, const struct event *event)
     (void)world;
     struct disk *disk = event->subject;
     struct broker_job *job = event->payload;
-    if (job->store_damaged) {
-        broker_job_free(job);
-        set_aside(disk);
-    } else {
-        machine_disk_done(disk->machine, job);
-    }
+    if (job->store_damaged)
+        condemn(disk);
+    machine_disk_done(disk->machine, job);
 }
 
 static void return_job(struct disk *disk, struct broker_job *job, uint64_t delay_us)
@@ -203,8 +297,7 @@ static void begin_commit(struct disk *disk)
     jobs emptied = disk->committing;
     disk->committing = disk->waiting;
     disk->waiting = emptied;
-    schedule(disk, world_latency(disk->world, disk->world->shape.disk_us),
-             (struct event){.run = commit_due});
+    schedule(disk, work_us(disk, disk->world->shape.disk_us), (struct event){.run = commit_due});
 }
 
 static void commit_due(struct world *world, const struct event *event)
@@ -228,7 +321,7 @@ void disk_submit(struct disk *disk, struct broker_job *job)
         VECTOR_PUSH(&disk->waiting, job);
         begin_commit(disk);
     } else {
-        schedule(disk, world_latency(disk->world, disk->world->shape.disk_us / 8),
+        schedule(disk, work_us(disk, disk->world->shape.disk_us / 8),
                  (struct event){.run = read_due, .payload = job, .discard = discard_job});
     }
 }
@@ -262,8 +355,8 @@ static void scrub_due(struct world *world, const struct event *event)
 {
     struct disk *disk = event->subject;
     broker_scrub_step(&disk->scrub, &disk->txn, SCRUB_STEP_BYTES);
-    if (disk->scrub.store_damaged) {
-        set_aside(disk);
+    if (disk->scrub.store_damaged || disk->report.condemned) {
+        condemn(disk);
         return;
     }
     if (disk->scrub.block_damaged) {
@@ -303,6 +396,7 @@ static void identify_due(struct world *world, const struct event *event)
 void disk_open(struct disk *disk)
 {
     disk->report.damage_found = 0;
+    disk->report.condemned = false;
     schedule(disk, 0, (struct event){.run = identify_due});
     if (disk->report.verifying || disk->damaged)
         begin_scrub(disk, world_between(disk->world, 0, 100 * MS));

@@ -1,5 +1,6 @@
 /* A machine's disk, and the threads that work on it: a writer that commits all that waits at once,
- * readers that overtake it, and a scrub. A store with a damaged structure is set aside. */
+ * readers that overtake it, and a scrub. A store with a damaged structure serves on until the
+ * node says that it may be replaced. */
 #ifndef SHARDQ_TESTS_SIM_DISK_H
 #define SHARDQ_TESTS_SIM_DISK_H
 
@@ -18,6 +19,16 @@ void disk_replace(struct disk *disk);
 /* In an item that has had no bit flipped yet. */
 void disk_flip_bit(struct disk *disk);
 void disk_set_full(struct disk *disk, bool full);
+/* No job that is begun from now on ends before then. */
+void disk_hang(struct disk *disk, uint64_t until_us);
+
+/* Keeps a copy of the store as it is, in place of any earlier one. */
+void disk_take_copy(struct disk *disk);
+/* Whether it has a copy of this very store, which has counted writes since. */
+bool disk_has_outrun_copy(struct disk *disk);
+/* While closed: the copy takes the store's place. */
+void disk_restore_copy(struct disk *disk);
+bool disk_is_old_copy(const struct disk *disk);
 
 uint64_t disk_store_id(const struct disk *disk);
 size_t disk_stored_bytes(const struct disk *disk);

@@ -5,18 +5,26 @@
 #include "tests/sim/metadata_store.h"
 #include "tests/sim/network.h"
 #include "tests/sim/observer.h"
+#include "tests/sim/rescuer.h"
 #include "tests/sim/workload.h"
 
 enum {
-    LARGEST_CLOCK_ERROR_MS = 3600000, /* well within the queues' dedup window */
-    NOTICE_US = 1200000,              /* by when a status must show that a disk is lost */
+    HOUR_S = 3600,
+    MONTH_S = 30 * 24 * HOUR_S,
+    NOTICE_US = 1200000, /* by when a status must show that a disk is lost */
+    LONGEST_HANG_US = 6000000,
 };
 
 struct faults {
     struct machine *disk_victim; /* until the cluster is healthy again */
     uint64_t disk_lost_us;
     struct machine *lost_machine;
-    int64_t latest_clock_offset_ms;
+
+    /* The machine whose store was last copied. */
+    struct machine *copied;
+    uint32_t copied_incarnations;
+    uint64_t outran_copy_us; /* when its store was seen to have gone on, or 0 */
+    bool calm;               /* no fault strikes until the old copy is known */
 };
 
 void faults_create(struct world *world)
@@ -107,10 +115,11 @@ static void stop(struct world *world, struct machine *machine)
 
 static void jump_clock(struct world *world, struct machine *machine)
 {
-    uint64_t error_ms = ONE_OF(world, 1000, LARGEST_CLOCK_ERROR_MS);
+    uint64_t error_ms = 1000 * (uint64_t)ONE_OF(world, 0, 1, 5, HOUR_S, MONTH_S, MONTH_S);
     machine->clock_offset_ms = (int64_t)world_between(world, 0, 2 * error_ms) - (int64_t)error_ms;
-    if (world->faults->latest_clock_offset_ms < machine->clock_offset_ms)
-        world->faults->latest_clock_offset_ms = machine->clock_offset_ms;
+    if (world_chance(world, 200))
+        for (int host = 0; host < MAX_MACHINES; host++)
+            world->machines[host]->clock_offset_ms = machine->clock_offset_ms;
     TRACE(world, "%s has its clock %ld ms off", machine_name(machine), machine->clock_offset_ms);
     world->counters->clock_jumps++;
 }
@@ -129,6 +138,15 @@ static void fill_disk(struct world *world, struct machine *machine)
     world->counters->full_disks++;
 }
 
+static void hang_disk(struct world *world, struct machine *machine)
+{
+    uint64_t until_us =
+        lesser(world->now_us + world_between(world, 0, LONGEST_HANG_US), world->faults_end_us);
+    disk_hang(machine->disk, until_us);
+    TRACE(world, "%s has its disk hang until %.3f", machine_name(machine), (double)until_us / MS);
+    world->counters->hung_disks++;
+}
+
 static void cut_metadata(struct world *world, struct machine *machine)
 {
     bool all = world_chance(world, 500);
@@ -144,7 +162,7 @@ static void cut_metadata(struct world *world, struct machine *machine)
 static bool may_lose_disk(struct world *world, struct machine *machine)
 {
     struct faults *faults = world->faults;
-    if (faults->disk_victim)
+    if (faults->disk_victim || rescuer_needed(world))
         return false;
     world->counters->later_disk_losses += faults->disk_lost_us > 0;
     faults->disk_victim = machine;
@@ -186,6 +204,75 @@ static void lose_machine(struct world *world, struct machine *machine)
     machine->installed = false;
     if (world_chance(world, 700))
         admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__REMOVE, machine, 0);
+}
+
+static void restore_copy(struct world *world, uint64_t downtime_us)
+{
+    struct machine *machine = world->faults->copied;
+    world->faults->copied = NULL;
+    machine_crash(machine, false, downtime_us);
+    TRACE(world, "%s has an old copy of its store put back", machine_name(machine));
+    disk_restore_copy(machine->disk);
+    world->counters->old_copies++;
+}
+
+/* An old copy is put back only where the manual says that it is known. Here the node has started
+ * since the copy was taken, which the metadata knows whatever else fails. */
+static void copy_or_restore(struct world *world, struct machine *machine)
+{
+    struct faults *faults = world->faults;
+    struct machine *copied = faults->copied;
+    if (!copied) {
+        disk_take_copy(machine->disk);
+        faults->copied = machine;
+        faults->copied_incarnations = machine->incarnations + !machine->registered;
+        faults->outran_copy_us = 0;
+        if (world_chance(world, 600))
+            crash(world, machine);
+    } else if (copied->node && copied->incarnations > faults->copied_incarnations &&
+               disk_has_outrun_copy(copied->disk) && may_lose_disk(world, copied)) {
+        restore_copy(world, duration_us(world));
+    }
+}
+
+/* And here all its peers have heard of later writes, and live to tell. */
+static void restore_before_witnesses(struct world *world, uint64_t healthy_us)
+{
+    struct faults *faults = world->faults;
+    struct machine *copied = faults->copied;
+    if (!copied || !world_faulty(world) || !disk_has_outrun_copy(copied->disk))
+        return;
+    if (!faults->outran_copy_us)
+        faults->outran_copy_us = world->now_us;
+    for (int host = 0; host < MAX_MACHINES; host++) {
+        const struct machine *machine = world->machines[host];
+        uint64_t listening_since_us = greater(machine->started_us, faults->outran_copy_us);
+        if (machine->installed &&
+            (!machine->node || machine->leaving || healthy_us < listening_since_us + NOTICE_US))
+            return;
+    }
+    if (!copied->node || !may_lose_disk(world, copied))
+        return;
+    faults->calm = true;
+    world->counters->old_copies_of_running_nodes++;
+    restore_copy(world, MS);
+}
+
+static void lose_two_disks(struct world *world, struct machine *machine)
+{
+    struct machine *other = world->machines[world_between(world, 0, world->shape.nodes - 1)];
+    if (other == machine || !other->node || rescuer_needed(world) || world->faults->disk_victim)
+        return;
+    world->counters->double_disk_losses++;
+    rescuer_expect_loss(world);
+    wipe_for(machine, duration_us(world));
+    wipe_for(other, duration_us(world));
+}
+
+static void finalize_upgrade(struct world *world, struct machine *machine)
+{
+    (void)machine;
+    admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE, NULL, 0);
 }
 
 static void join(struct world *world, struct machine *machine)
@@ -230,9 +317,13 @@ static void strike(struct world *world, struct machine *machine, int kinds)
         [FAULT_CLOCK_JUMP] = jump_clock,
         [FAULT_FULL_DISK] = fill_disk,
         [FAULT_METADATA_OUTAGE] = cut_metadata,
+        [FAULT_HUNG_DISK] = hang_disk,
         [FAULT_WIPE] = wipe,
         [FAULT_DAMAGE] = damage,
         [FAULT_LOSE_MACHINE] = lose_machine,
+        [FAULT_OLD_COPY] = copy_or_restore,
+        [FAULT_LOSE_TWO_DISKS] = lose_two_disks,
+        [FAULT_FINALIZE_UPGRADE] = finalize_upgrade,
         [FAULT_JOIN] = join,
         [FAULT_DRAIN] = drain,
         [FAULT_REWEIGHT] = reweight,
@@ -242,7 +333,9 @@ static void strike(struct world *world, struct machine *machine, int kinds)
     uint64_t total = 0;
     for (int kind = 0; kind < kinds; kind++)
         total += weights[kind];
-    if (!total || !machine->node || !world_faulty(world))
+    struct faults *faults = world->faults;
+    faults->calm = faults->calm && disk_is_old_copy(faults->disk_victim->disk);
+    if (!total || !machine->node || !world_faulty(world) || faults->calm)
         return;
     int kind = 0;
     for (uint64_t pick = world_between(world, 0, total - 1); pick >= weights[kind]; kind++)
@@ -301,16 +394,18 @@ void faults_cluster_healthy(struct world *world, uint64_t asked_us)
     struct faults *faults = world->faults;
     if (faults->disk_victim && asked_us > faults->disk_lost_us + NOTICE_US &&
         asked_us > faults->disk_victim->started_us + NOTICE_US &&
-        !disk_damaged(faults->disk_victim->disk))
+        !disk_damaged(faults->disk_victim->disk) && !disk_is_old_copy(faults->disk_victim->disk)) {
         faults->disk_victim = NULL;
+        faults->calm = false;
+    }
+    restore_before_witnesses(world, asked_us);
 }
 
 void faults_heal(struct world *world)
 {
     struct faults *faults = world->faults;
-    /* A delay that was stamped by a fast clock would otherwise last for an hour. */
     for (int host = 0; host < MAX_MACHINES; host++)
-        world->machines[host]->clock_offset_ms = faults->latest_clock_offset_ms;
+        world->machines[host]->clock_offset_ms = 0;
     if (faults->lost_machine && !admin_removing(world, faults->lost_machine)) {
         machine_start(faults->lost_machine);
         faults->lost_machine = NULL;

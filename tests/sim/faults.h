@@ -1,5 +1,6 @@
 /* The faults of a run. Each ends by world->faults_end_us. They stay within what shardq promises to
- * survive: after a disk is lost or damaged, no other is until the cluster has been healthy. */
+ * survive: after a disk is lost or damaged, no other is until the cluster has been healthy. The
+ * one exception is the loss of two disks, which an operator then accepts (rescuer.h). */
 #ifndef SHARDQ_TESTS_SIM_FAULTS_H
 #define SHARDQ_TESTS_SIM_FAULTS_H
 
@@ -14,8 +15,8 @@ void faults_ambush(struct world *world, int host);
 /* A status that was asked for at `asked_us` says "healthy". */
 void faults_cluster_healthy(struct world *world, uint64_t asked_us);
 
-/* After their end, again and again: brings back a lost machine, unless the cluster has agreed to do
- * without it. */
+/* After their end, again and again: puts the clocks right, and brings back a lost machine unless
+ * the cluster has agreed to do without it. */
 void faults_heal(struct world *world);
 
 #endif

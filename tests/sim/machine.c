@@ -55,7 +55,16 @@ static void follow_phase(struct machine *machine)
     enum node_phase phase = node_phase(machine->node);
     if (phase == NODE_REFUSED)
         world_fail(world, "%s was refused: %s", machine_name(machine), node_problem(machine->node));
-    if (phase == NODE_STOPPED) {
+    if (phase == NODE_RUNNING && !machine->registered) {
+        machine->registered = true;
+        machine->incarnations++;
+    } else if (phase == NODE_OUTDATED) {
+        REQUIRE(world, disk_is_old_copy(machine->disk), "%s takes its store for an old copy",
+                machine_name(machine));
+        TRACE(world, "%s sets its old copy aside", machine_name(machine));
+        end_process(machine, false, 0, MS);
+        disk_replace(machine->disk);
+    } else if (phase == NODE_STOPPED) {
         TRACE(world, "%s has stopped", machine_name(machine));
         world->counters->clean_stops++;
         end_process(machine, true, 0, machine->downtime_us);
@@ -238,7 +247,7 @@ void machine_start(struct machine *machine)
     TRACE(world, "%s starts on store %lx", config.id, config.store_id);
     world->hosts[machine->host].life++;
     machine->installed = true;
-    machine->leaving = false;
+    machine->leaving = machine->registered = false;
     machine->started_us = world->now_us;
     machine->step_due_us = NEVER;
     network_attach(world, machine->host,

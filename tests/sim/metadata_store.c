@@ -1,5 +1,7 @@
 #include "tests/sim/metadata_store.h"
 
+#include "proto/metadata.pb-c.h"
+#include "proto/metadata_keys.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/observer.h"
@@ -63,10 +65,25 @@ static struct event carrying(struct letter *letter,
     return (struct event){.run = run, .payload = letter, .discard = free_letter};
 }
 
+static void found_in_first_format(struct world *world)
+{
+    Wire__ClusterRecord record = WIRE__CLUSTER_RECORD__INIT;
+    record.format = FORMAT_FIRST;
+    record.id = 1;
+    record.shards = world->shape.shards;
+    record.replicas = world->shape.replicas;
+    record.vnodes = world->shape.vnodes;
+    uint8_t bytes[64];
+    struct slice value = {bytes, wire__cluster_record__pack(&record, bytes)};
+    add_copy(&world->metadata->records, &(struct metadata_item){KEY_OF_CLUSTER.text, value, 1});
+}
+
 void metadata_store_create(struct world *world)
 {
     world->metadata = NEW(struct metadata_store);
     world->metadata->revision = 1;
+    if (world->shape.upgrades)
+        found_in_first_format(world);
 }
 
 void metadata_store_destroy(struct world *world)

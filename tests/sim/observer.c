@@ -1,5 +1,6 @@
 #include "tests/sim/observer.h"
 
+#include "proto/formats.h"
 #include "proto/metadata.pb-c.h"
 #include "proto/peer.pb-c.h"
 #include "proto/ring.pb-c.h"
@@ -20,6 +21,7 @@ struct observer {
     VECTOR(struct watched_partition) partitions;
     uint64_t epoch;
     uint64_t settled_epoch;
+    uint32_t format;
 };
 
 void observer_create(struct world *world)
@@ -48,6 +50,8 @@ static void partition_written(struct world *world, uint64_t id, const Wire__Part
     if (record->deleted)
         return;
     REQUIRE(world, !old->deleted && record->term >= old->term, "partition %lx went back", id);
+    REQUIRE(world, !record->loss || world->observer->format >= FORMAT_OF_ACCEPTED_LOSS,
+            "partition %lx is written in a later format than the cluster's", id);
     if (!record->n_messages || !record->n_journal)
         return;
     struct watched_partition *partition = watched(world->observer, id);
@@ -63,6 +67,14 @@ static void partition_written(struct world *world, uint64_t id, const Wire__Part
     } else if (old->n_journal && record->journal[0]->epoch > old->journal[0]->epoch) {
         world->counters->segment_switches++;
     }
+}
+
+static void cluster_written(struct world *world, const Wire__ClusterRecord *old,
+                            const Wire__ClusterRecord *record)
+{
+    REQUIRE(world, record->format >= old->format, "the cluster's format went back");
+    world->observer->settled_epoch = record->settled_epoch;
+    world->observer->format = record->format;
 }
 
 static const ProtobufCMessageDescriptor *type_of(const char *key)
@@ -108,7 +120,7 @@ void observer_metadata_written(struct world *world, int host, const struct metad
     if (type == &wire__partition_record__descriptor && item->value.size)
         partition_written(world, strtoull(strchr(item->key, '/') + 1, NULL, 16), before, after);
     if (type == &wire__cluster_record__descriptor)
-        world->observer->settled_epoch = ((const Wire__ClusterRecord *)after)->settled_epoch;
+        cluster_written(world, before, after);
     if (type == &wire__node_record__descriptor)
         world->counters->replacements +=
             ((const Wire__NodeRecord *)after)->wish == WIRE__NODE_RECORD__WISH__REPLACE &&

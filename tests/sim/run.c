@@ -8,6 +8,7 @@
 #include "tests/sim/metadata_store.h"
 #include "tests/sim/network.h"
 #include "tests/sim/observer.h"
+#include "tests/sim/rescuer.h"
 #include "tests/sim/workload.h"
 
 #include <stdio.h>
@@ -57,6 +58,8 @@ static bool healthy(struct world *world, struct obstacle *obstacle)
             continue;
         if (!machine->node || machine->leaving || !is_member(cluster, machine))
             return NOT_YET(obstacle, "%s neither serves nor has left", machine_name(machine));
+        if (disk_is_old_copy(machine->disk))
+            return NOT_YET(obstacle, "%s serves from an old copy", machine_name(machine));
         if (node_problem(machine->node))
             return NOT_YET(obstacle, "%s: %s", machine_name(machine), node_problem(machine->node));
     }
@@ -66,6 +69,8 @@ static bool healthy(struct world *world, struct obstacle *obstacle)
 static bool healed(struct world *world, struct obstacle *obstacle)
 {
     faults_heal(world);
+    if (rescuer_needed(world))
+        return healthy(world, obstacle) && NOT_YET(obstacle, "a recovery does not end");
     if (!admin_idle(world) || !workload_produced(world))
         return NOT_YET(obstacle, "an enqueue or an operator's call does not succeed");
     if (!healthy(world, obstacle))
@@ -122,6 +127,7 @@ static void build(struct world *world)
 static void dismantle(struct world *world)
 {
     admin_destroy(world);
+    rescuer_destroy(world);
     for (int host = 0; host < MAX_MACHINES; host++)
         machine_destroy(world->machines[host]);
     world_discard_events(world);

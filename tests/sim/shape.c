@@ -31,13 +31,17 @@ static void choose_faults(struct world *world, struct shape *shape)
         [FAULT_CLOCK_JUMP] = 1, [FAULT_FULL_DISK] = 1, [FAULT_METADATA_OUTAGE] = 1,
         [FAULT_WIPE] = 2,       [FAULT_DAMAGE] = 3,    [FAULT_LOSE_MACHINE] = 1,
         [FAULT_JOIN] = 2,       [FAULT_DRAIN] = 2,     [FAULT_REWEIGHT] = 2,
-        [FAULT_RESEED] = 2,
+        [FAULT_RESEED] = 2,     [FAULT_HUNG_DISK] = 1, [FAULT_OLD_COPY] = 3,
     };
     int kinds = shape->standalone ? FAULT_WIPE : FAULT_KINDS;
     for (int kind = 0; kind < kinds; kind++)
         shape->fault_weights[kind] = usual_weights[kind] * ONE_OF(world, 0, 0, 1, 3);
     shape->wrong_clocks = world_chance(world, 250);
     shape->fault_weights[FAULT_CLOCK_JUMP] = shape->wrong_clocks ? ONE_OF(world, 1, 3, 6) : 0;
+    shape->accepts_loss = !shape->standalone && world_chance(world, 80);
+    shape->fault_weights[FAULT_LOSE_TWO_DISKS] = shape->accepts_loss ? 8 : 0;
+    shape->upgrades = world_chance(world, 200);
+    shape->fault_weights[FAULT_FINALIZE_UPGRADE] = shape->upgrades ? 2 : 0;
 
     bool long_run = world_chance(world, 80);
     shape->faults_ms = long_run ? 10000 : world_between(world, 1000, 4000);

@@ -18,10 +18,14 @@ enum fault {
     FAULT_CLOCK_JUMP,
     FAULT_FULL_DISK,
     FAULT_METADATA_OUTAGE,
+    FAULT_HUNG_DISK,
     /* Those from here on need a cluster. */
     FAULT_WIPE,
     FAULT_DAMAGE,
     FAULT_LOSE_MACHINE,
+    FAULT_OLD_COPY,
+    FAULT_LOSE_TWO_DISKS,
+    FAULT_FINALIZE_UPGRADE,
     FAULT_JOIN,
     FAULT_DRAIN,
     FAULT_REWEIGHT,
@@ -77,6 +81,7 @@ struct shape {
 
     bool wrong_clocks; /* unless this is set, every wall clock is right all the time */
     bool accepts_loss; /* model_accept_loss() may be called */
+    bool upgrades;     /* the cluster begins in the first format */
     uint32_t features;
 };
 

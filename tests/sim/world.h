@@ -58,6 +58,7 @@ struct world {
     struct metadata_store *metadata;
     struct faults *faults;
     struct admin *admin;
+    struct rescuer *rescuer;
     struct model *model;
     struct copies *copies;
     struct observer *observer;

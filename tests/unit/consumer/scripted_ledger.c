@@ -53,6 +53,7 @@ void log_trim(struct log *log, uint64_t first, uint64_t last)
     INVARIANT(first >= 1 && first <= last && last <= log->commit);
     ranges_add(&log->trimmed, first, last);
     ranges_add(&log->deleted, first, last);
+    ranges_remove(&log->damaged, first, last);
 }
 
 const struct ranges *log_trimmed(const struct log *log)

@@ -319,8 +319,8 @@ static void expect_entry_to_stop_partition(struct rig *rig, Journal__Entry entry
 START_TEST(a_journal_of_a_newer_format_stops_the_partition)
 {
     Journal__Entry entry = JOURNAL__ENTRY__INIT;
-    entry.format = 2;
-    expect_entry_to_stop_partition(plain_rig(), entry, "has format 2");
+    entry.format = 99;
+    expect_entry_to_stop_partition(plain_rig(), entry, "has format 99");
 }
 
 /* For a log of two messages. */
