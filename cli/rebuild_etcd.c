@@ -31,8 +31,9 @@ static enum exit_status run_rebuild(const struct invocation *call)
 }
 
 static const struct option_spec rebuild_options[] = {
-    ETCD_OPTIONS("the empty etcd to fill"),
-    {"without", OPTION_LIST, "ID", .help = "a node whose data folder is lost too"},
+    ETCD_OPTIONS("the etcd to fill"),
+    {"without", OPTION_LIST, "ID",
+     .help = "a node whose data folder, or copy of etcd, is lost too"},
     {0},
 };
 
@@ -41,7 +42,7 @@ const struct command rebuild_etcd_command = {
     .arguments = "FOLDER...",
     .summary = "Rebuild lost etcd data from the stopped nodes' data folders",
     .details = "Name every node's folder. From another machine, a copy of its `identity` and\n"
-               "`metadata-copy` will do.",
+               "`metadata-copy*` will do.",
     .example = "shardq rebuild-etcd --etcd http://127.0.0.1:2379 n1/ n2/ n3/",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,

@@ -12,6 +12,14 @@ enum {
     LIST_MS_PER_QUEUE = 5,
 };
 
+enum trouble {
+    TROUBLE_NONE,
+    TROUBLE_NO_ANSWER,
+    TROUBLE_READ_ONLY,
+    TROUBLE_RECORDS_LOST,
+    TROUBLE_DISK,
+};
+
 struct query *query_create(enum query_purpose purpose, enum metadata_op op)
 {
     struct query *query = NEW(struct query);
@@ -55,6 +63,7 @@ void query_send(struct node *node, struct query *query)
         .ticket = query->ticket,
         .op = query->op,
         .after_revision = node->listed_revision,
+        .may_lag = query->purpose == QUERY_POLL,
         .checks = query->checks.items,
         .check_count = query->checks.count,
         .writes = query->writes.items,
@@ -83,16 +92,37 @@ void queries_free(struct node *node)
     }
 }
 
-static void set_down(struct node *node, const char *error)
+static enum trouble trouble_of(const struct metadata_result *result)
 {
-    if (error)
-        snprintf(node->metadata_error, sizeof(node->metadata_error), "%s", error);
-    if (node->ledger_host.metadata_down == (error != NULL))
-        return;
-    node->ledger_host.metadata_down = error != NULL;
-    if (error) {
-        node_log(node, NODE_WARNING, "the metadata store does not answer: %s", error);
-    } else {
+    if (result->disk_hung)
+        return TROUBLE_DISK;
+    if (result->records_lost)
+        return TROUBLE_RECORDS_LOST;
+    if (result->read_only)
+        return TROUBLE_READ_ONLY;
+    return result->outcome == METADATA_UNKNOWN ? TROUBLE_NO_ANSWER : TROUBLE_NONE;
+}
+
+/* Each kind of trouble is logged once, until the store can be used again. */
+static void set_trouble(struct node *node, enum trouble trouble, const char *error)
+{
+    static const char *const headings[] = {
+        [TROUBLE_NO_ANSWER] = "the metadata store does not answer",
+        [TROUBLE_READ_ONLY] = "the metadata store takes no writes",
+        [TROUBLE_RECORDS_LOST] = "the metadata store cannot be trusted",
+        [TROUBLE_DISK] = "the metadata store cannot be used",
+    };
+    bool was_down = node->ledger_host.metadata_down;
+    bool down = trouble != TROUBLE_NONE;
+    node->ledger_host.metadata_down = down;
+    node->metadata_state.may_return_soon = trouble == TROUBLE_NO_ANSWER || trouble == TROUBLE_DISK;
+    snprintf(node->metadata_error, sizeof(node->metadata_error), "%s", down ? error : "");
+    if (down && !(node->metadata_state.logged_troubles & 1U << trouble)) {
+        node->metadata_state.logged_troubles |= 1U << trouble;
+        node_log(node, trouble == TROUBLE_RECORDS_LOST ? NODE_ERROR : NODE_WARNING, "%s: %s",
+                 headings[trouble], error);
+    } else if (was_down && !down) {
+        node->metadata_state.logged_troubles = 0;
         node_log(node, NODE_INFO, "the metadata store answers again");
         partitions_wake_owned(node);
     }
@@ -130,19 +160,19 @@ void queries_poll_soon(struct node *node)
 
 void queries_step(struct node *node)
 {
-    poll_after(node, node->ledger_host.metadata_down ? POLL_AGAIN_MS : POLL_MS, false);
+    poll_after(node, node->metadata_state.may_return_soon ? POLL_AGAIN_MS : POLL_MS, false);
     if (node->polling && !node->config.standalone &&
         node_reached(node, greater(node->polled_at_ms, node->answered_at_ms) + POLL_OVERDUE_MS) &&
         !node->ledger_host.metadata_down)
-        set_down(node, "it is silent");
+        set_trouble(node, TROUBLE_NO_ANSWER, "it is silent");
 }
 
 static void learn(struct node *node, struct query *query, const struct metadata_result *result)
 {
-    bool unknown = result->outcome == METADATA_UNKNOWN;
-    if (!unknown)
+    if (result->outcome != METADATA_UNKNOWN)
         node->answered_at_ms = node->now.steady_ms;
-    set_down(node, !unknown ? NULL : result->error ? result->error : "no answer");
+    node->metadata_disk_hung = result->disk_hung;
+    set_trouble(node, trouble_of(result), result->error ? result->error : "no answer");
     for (size_t i = 0; i < result->item_count; i++)
         catalog_apply(node, &result->items[i]);
     if (result->outcome != METADATA_DONE)

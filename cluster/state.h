@@ -233,7 +233,8 @@ struct node {
     char metadata_error[SENTENCE_BYTES];
     bool metadata_disk_hung; /* results wait for the node's own copy of the metadata */
     struct {
-        bool refuses_writes;
+        bool may_return_soon;     /* so it is polled more often */
+        unsigned logged_troubles; /* a bit for each kind, since it could last be used */
     } metadata_state;
 
     struct {

@@ -23,9 +23,17 @@ void item_list_free(struct item_list *items)
     arena_free(&items->bytes);
 }
 
+const struct metadata_item *items_find(const struct metadata_item *items, size_t count,
+                                       const char *key)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(items[i].key, key) == 0)
+            return &items[i];
+    return NULL;
+}
+
 static void keep_items(struct item_list *kept, const struct metadata_item *items, size_t count)
 {
-    INVARIANT(count <= METADATA_MAX_ITEMS);
     for (size_t i = 0; i < count; i++) {
         struct slice key = slice_of_text(items[i].key);
         INVARIANT(key.size > 0 && key.size <= METADATA_MAX_KEY_BYTES);
@@ -33,7 +41,7 @@ static void keep_items(struct item_list *kept, const struct metadata_item *items
     }
 }
 
-void metadata_submit(struct metadata *store, const struct metadata_request *request)
+struct inquiry *inquiry_create(const struct metadata_request *request)
 {
     INVARIANT(request->op == METADATA_SWAP || request->write_count == 0);
     struct inquiry *inquiry = NEW(struct inquiry);
@@ -44,7 +52,14 @@ void metadata_submit(struct metadata *store, const struct metadata_request *requ
     inquiry->request = *request;
     inquiry->request.checks = kept;
     inquiry->request.writes = request->write_count ? kept + request->check_count : NULL;
-    store->take(store, inquiry);
+    return inquiry;
+}
+
+void metadata_submit(struct metadata *store, const struct metadata_request *request)
+{
+    INVARIANT(request->check_count <= METADATA_MAX_ITEMS);
+    INVARIANT(request->write_count <= METADATA_MAX_ITEMS);
+    store->take(store, inquiry_create(request));
 }
 
 void metadata_close(struct metadata *store)
@@ -54,11 +69,19 @@ void metadata_close(struct metadata *store)
 
 void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error)
 {
+    inquiries_report(store, list,
+                     (struct metadata_result){.outcome = error ? METADATA_UNKNOWN : METADATA_DONE,
+                                              .error = error});
+}
+
+void inquiries_report(struct metadata *store, struct inquiry *list, struct metadata_result common)
+{
     const struct inquiry *inquiry;
     DL_FOREACH (list, inquiry) {
-        struct metadata_result result = {
-            .ticket = inquiry->request.ticket, .outcome = METADATA_UNKNOWN, .error = error};
-        if (!error) {
+        struct metadata_result result = common;
+        result.ticket = inquiry->request.ticket;
+        if (common.outcome != METADATA_UNKNOWN) {
+            result.key_count = inquiry->key_count;
             result.outcome = inquiry->outcome;
             result.revision = inquiry->revision;
             result.items = inquiry->found.list.items;

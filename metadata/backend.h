@@ -16,6 +16,10 @@ void item_list_add(struct item_list *items, struct slice key, struct slice value
                    uint64_t revision);
 void item_list_free(struct item_list *items);
 
+/* The item with that key, or NULL. */
+const struct metadata_item *items_find(const struct metadata_item *items, size_t count,
+                                       const char *key);
+
 /* A request, from its submission until its result has been heard. */
 struct inquiry {
     struct inquiry *prev, *next;
@@ -25,8 +29,15 @@ struct inquiry {
     enum metadata_outcome outcome;
     uint64_t revision;
     struct item_list found;
-    uint64_t mark; /* for the store that holds it */
+    size_t key_count;
+
+    /* For the store that holds it. */
+    uint64_t mark;
+    uint64_t held_at_tick;
 };
+
+/* Copies the request. */
+struct inquiry *inquiry_create(const struct metadata_request *request);
 
 /* The first member of each kind of store. */
 struct metadata {
@@ -38,6 +49,9 @@ struct metadata {
 /* Tells the listener of each inquiry in the list, and frees them. With an `error`, their outcomes
  * are unknown, whatever they had found. */
 void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error);
+/* The same, with each result starting out as `common`. What an inquiry has found is filled in
+ * unless the common outcome is METADATA_UNKNOWN. */
+void inquiries_report(struct metadata *store, struct inquiry *list, struct metadata_result common);
 void inquiries_free(struct inquiry *list);
 
 /* Returns false, for the caller to pass on. */

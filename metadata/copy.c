@@ -28,6 +28,18 @@ struct copied *copy_advance(struct copied **set, const char *key, uint64_t rank)
     return row;
 }
 
+void copy_merge(struct copied **set, struct copied **other)
+{
+    for (struct copied *from = *other; from; from = from->hh.next) {
+        struct copied *row = copy_advance(set, from->key, from->rank);
+        if (row) {
+            row->value = from->value;
+            from->value = (struct buffer){0};
+        }
+    }
+    copy_free(other);
+}
+
 void copy_free(struct copied **set)
 {
     struct copied *row = *set;

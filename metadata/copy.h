@@ -23,9 +23,16 @@ static inline uint64_t copy_rank(uint32_t generation, uint64_t revision)
     return (uint64_t)generation << 48 | revision;
 }
 
+static inline uint32_t copy_generation(uint64_t rank)
+{
+    return (uint32_t)(rank >> 48);
+}
+
 struct copied *copy_find(struct copied *set, const char *key);
 /* The key's row, emptied and at `rank`; or NULL if it has that rank or a higher one already. */
 struct copied *copy_advance(struct copied **set, const char *key, uint64_t rank);
+/* Moves into `set` whatever `other` has of a higher rank, and frees the rest. */
+void copy_merge(struct copied **set, struct copied **other);
 void copy_free(struct copied **set);
 
 /* Appends a record as the copy stores it. */

@@ -1,5 +1,7 @@
 /* The cluster's store. Gets and swaps wait for one of a few lanes, each of which carries one shared
  * transaction at a time: a lone request leaves at once, and a crowd costs few rounds. */
+#include "metadata/etcd.h"
+
 #include "metadata/etcd_call.h"
 #include "metadata/etcd_lister.h"
 #include "metadata/etcd_transaction.h"
@@ -45,12 +47,31 @@ static void on_dispatch(evutil_socket_t unused, short what, void *context)
     }
 }
 
+/* The size of a reply cannot be known beforehand. So the inquiries of one that was too large are
+ * sent again, in smaller groups. False if there was only one. */
+static bool split(struct etcd_store *etcd, struct inquiry *carried)
+{
+    struct inquiry *inquiry;
+    uint64_t count;
+    DL_COUNT(carried, inquiry, count);
+    if (count == 1)
+        return false;
+    DL_FOREACH (carried, inquiry)
+        inquiry->mark = count > ETCD_VALUES_THAT_FIT ? ETCD_VALUES_THAT_FIT : 1;
+    DL_CONCAT(carried, etcd->waiting);
+    etcd->waiting = carried;
+    return true;
+}
+
 static void on_reply(void *context, const struct etcd_reply *reply)
 {
     struct lane *lane = context;
     struct etcd_store *etcd = lane->etcd;
     struct inquiry *finished = lane->carried;
     lane->carried = NULL;
+    event_active(etcd->dispatch, 0, 0);
+    if (reply->ending == ETCD_TOO_LARGE && split(etcd, finished))
+        return;
 
     const char *error = reply->error;
     if (reply->ending == ETCD_ANSWERED &&
@@ -61,8 +82,10 @@ static void on_reply(void *context, const struct etcd_reply *reply)
         DL_CONCAT(finished, etcd->waiting);
         etcd->waiting = NULL;
     }
-    event_active(etcd->dispatch, 0, 0);
-    inquiries_finish(&etcd->store, finished, error);
+    inquiries_report(&etcd->store, finished,
+                     (struct metadata_result){.outcome = error ? METADATA_UNKNOWN : METADATA_DONE,
+                                              .error = error,
+                                              .read_only = reply->ending == ETCD_FULL});
 }
 
 static void etcd_take(struct metadata *store, struct inquiry *inquiry)
@@ -89,6 +112,16 @@ static void etcd_close(struct metadata *store)
     etcd_lister_destroy(etcd->lister);
     etcd_gateway_close(&etcd->gateway);
     free(etcd);
+}
+
+void etcd_report_gaps(struct metadata *store, void (*gap)(void *context))
+{
+    etcd_watch_report_gaps(((struct etcd_store *)store)->watch, gap);
+}
+
+const char *etcd_prefix(const struct metadata *store)
+{
+    return ((const struct etcd_store *)store)->gateway.prefix;
 }
 
 struct metadata *metadata_open_etcd(struct event_base *base,

@@ -1,5 +1,7 @@
 #include "metadata/etcd_call.h"
 
+#include "metadata/etcd_error.h"
+
 enum {
     MAX_ATTEMPTS = 3, /* under way at once */
     DEADLINE_MS = 3000,
@@ -28,6 +30,7 @@ struct etcd_call {
     size_t failure_count;
     size_t next_endpoint;
     struct metadata_error failure; /* the most telling so far */
+    const char *remedy;
     bool failure_is_etcds;
 };
 
@@ -51,12 +54,13 @@ static void end(struct etcd_call *call, struct etcd_reply reply)
 static void post(struct etcd_call *call, struct attempt *attempt)
 {
     struct etcd_gateway *gateway = call->gateway;
-    attempt->logging_in = gateway->login && !gateway->token;
+    attempt->logging_in = gateway->login && !gateway->token && !gateway->auth_is_off;
     struct http_post request = {.origin = gateway->endpoints.items[attempt->endpoint],
                                 .path = attempt->logging_in ? "/v3/auth/authenticate" : call->path,
                                 .body = attempt->logging_in ? gateway->login : call->body,
                                 .token = gateway->token,
-                                .wake = call->woken};
+                                .wake = call->woken,
+                                .max_reply_bytes = ETCD_MAX_REPLY_BYTES};
     http_exchange_reset(gateway->http, &attempt->exchange);
     http_exchange_start(gateway->http, &attempt->exchange, &request);
 }
@@ -95,28 +99,26 @@ static void on_deadline(evutil_socket_t unused, short what, void *context)
     struct etcd_call *call = context;
     struct etcd_gateway *gateway = call->gateway;
     struct metadata_error error;
-    metadata_fail(&error,
-                  "etcd is unavailable (%s): check that most of its members are up, and "
-                  "the endpoints and any TLS files",
-                  call->failure.text);
+    metadata_fail(
+        &error, "etcd is unavailable (%s): %s", call->failure.text,
+        call->remedy
+            ? call->remedy
+            : "check that most of its members are up, and the endpoints and any TLS files");
     gateway->preferred = etcd_gateway_after(gateway, gateway->preferred);
     end(call, (struct etcd_reply){.ending = ETCD_UNREACHABLE, .error = error.text});
 }
 
 /* What a member says ("no leader") tells more than that another cannot be reached. */
-static void note_failure(struct etcd_call *call, const struct attempt *attempt, const char *reason)
+static void move_on(struct etcd_call *call, struct attempt *attempt, const char *reason,
+                    const char *remedy)
 {
     bool is_etcds = attempt->exchange.status != 0;
     if (is_etcds || !call->failure_is_etcds) {
         metadata_fail(&call->failure, "%s: %s", call->gateway->endpoints.items[attempt->endpoint],
                       reason);
+        call->remedy = remedy;
         call->failure_is_etcds = is_etcds;
     }
-}
-
-static void move_on(struct etcd_call *call, struct attempt *attempt, const char *reason)
-{
-    note_failure(call, attempt, reason);
     http_exchange_reset(call->gateway->http, &attempt->exchange);
     if (++call->failure_count % call->gateway->endpoints.count == 0)
         timer_start_ms(call->next_attempt, PAUSE_MS);
@@ -124,24 +126,46 @@ static void move_on(struct etcd_call *call, struct attempt *attempt, const char 
         try_next_endpoint(call);
 }
 
+static void end_refused(struct etcd_call *call, const struct attempt *attempt,
+                        const struct etcd_error *refusal)
+{
+    bool full = refusal->kind == ETCD_ERROR_NO_SPACE;
+    const char *what = attempt->logging_in ? "the login" : full ? "a write" : "a request";
+    struct metadata_error error;
+    metadata_fail(&error, "etcd at %s refused %s (%s)%s%s",
+                  call->gateway->endpoints.items[attempt->endpoint], what, refusal->quote,
+                  refusal->remedy ? ": " : "", refusal->remedy ? refusal->remedy : "");
+    end(call, (struct etcd_reply){.ending = full ? ETCD_FULL : ETCD_REFUSED, .error = error.text});
+}
+
 static void on_error(struct etcd_call *call, struct attempt *attempt, const json_t *response)
 {
-    const char *message = json_string_value(json_object_get(response, "message"));
-    long status = attempt->exchange.status;
-    bool refused = message && (status == 400 || status == 403 || status == 429);
-    if (refused || status == 401)
-        etcd_gateway_set_token(call->gateway, NULL);
-    if (refused) {
-        struct metadata_error error;
-        metadata_fail(&error, "etcd at %s refused %s: %s",
-                      call->gateway->endpoints.items[attempt->endpoint],
-                      attempt->logging_in ? "the login" : "a request", message);
-        end(call, (struct etcd_reply){.ending = ETCD_REFUSED, .error = error.text});
-    } else if (status == 0) {
-        move_on(call, attempt, attempt->exchange.failure);
-    } else {
-        move_on(call, attempt, message ? message : "it does not answer as etcd's v3 gateway does");
+    struct etcd_gateway *gateway = call->gateway;
+    if (attempt->exchange.overflowed) {
+        end(call, (struct etcd_reply){.ending = ETCD_TOO_LARGE,
+                                      .error = "etcd's answer is too large to take"});
+        return;
     }
+    if (attempt->exchange.status == 0) {
+        move_on(call, attempt, attempt->exchange.failure, NULL);
+        return;
+    }
+    struct etcd_error error = etcd_error_read(&attempt->exchange, response);
+    if (error.kind == ETCD_ERROR_AUTH_IS_OFF && attempt->logging_in) {
+        etcd_gateway_set_token(gateway, NULL);
+        gateway->auth_is_off = true;
+        post(call, attempt);
+        return;
+    }
+    if (error.kind == ETCD_ERROR_NEEDS_LOGIN || error.kind == ETCD_ERROR_REFUSAL)
+        etcd_gateway_set_token(gateway, NULL);
+    bool all_have_failed = call->failure_count + 1 >= gateway->endpoints.count;
+    if (error.kind == ETCD_ERROR_REFUSAL ||
+        (error.kind == ETCD_ERROR_NO_SPACE && all_have_failed) ||
+        (error.kind == ETCD_ERROR_NEEDS_LOGIN && !gateway->login))
+        end_refused(call, attempt, &error);
+    else
+        move_on(call, attempt, error.quote, error.remedy);
 }
 
 static void on_response(struct etcd_call *call, struct attempt *attempt, const json_t *response)
@@ -154,7 +178,8 @@ static void on_response(struct etcd_call *call, struct attempt *attempt, const j
         return;
     }
     if (gateway->etcd_cluster_id && gateway->etcd_cluster_id != cluster_id) {
-        move_on(call, attempt, "it is of another etcd cluster than the one this node began with");
+        move_on(call, attempt, "it is of another etcd cluster than the one this node began with",
+                NULL);
         return;
     }
     gateway->etcd_cluster_id = cluster_id;
@@ -163,7 +188,9 @@ static void on_response(struct etcd_call *call, struct attempt *attempt, const j
         etcd_gateway_set_token(gateway, token);
         post(call, attempt);
     } else {
-        end(call, (struct etcd_reply){.ending = ETCD_ANSWERED, .response = response});
+        end(call, (struct etcd_reply){.ending = ETCD_ANSWERED,
+                                      .response = response,
+                                      .size = attempt->exchange.reply.size});
     }
 }
 
@@ -192,6 +219,7 @@ void etcd_call_start(struct etcd_call *call, const char *path, json_t *request, 
     call->attempt_count = call->failure_count = 0;
     call->next_endpoint = gateway->preferred;
     call->failure_is_etcds = false;
+    call->remedy = NULL;
     metadata_fail(&call->failure, "%s: no answer", gateway->endpoints.items[gateway->preferred]);
 
     /* The loop's cached time may be old, and would shorten the patience. */

@@ -17,12 +17,15 @@ enum {
 enum etcd_ending {
     ETCD_ANSWERED,
     ETCD_REFUSED,     /* this request would be refused again */
+    ETCD_FULL,        /* any write would be refused: the NOSPACE alarm is raised */
+    ETCD_TOO_LARGE,   /* it was carried out, but the reply exceeds ETCD_MAX_REPLY_BYTES */
     ETCD_UNREACHABLE, /* any other would fare no better */
 };
 
 struct etcd_reply {
     enum etcd_ending ending;
     const json_t *response; /* if answered */
+    size_t size;            /* of the response, in bytes */
     const char *error;      /* if not */
 };
 

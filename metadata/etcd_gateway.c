@@ -113,5 +113,6 @@ void etcd_gateway_close(struct etcd_gateway *gateway)
 void etcd_gateway_set_token(struct etcd_gateway *gateway, const char *token)
 {
     free(gateway->token);
+    gateway->auth_is_off = false;
     gateway->token = token ? memory_must(strdup(token)) : NULL;
 }

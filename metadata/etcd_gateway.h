@@ -6,6 +6,12 @@
 #include "metadata/http_client.h"
 #include "proto/limits.h"
 
+enum {
+    /* etcd takes no value above 1.5 MiB, which is 2 MiB in base64, so a reply holds at least 8. */
+    ETCD_MAX_REPLY_BYTES = 20 << 20,
+    ETCD_VALUES_THAT_FIT = 8,
+};
+
 struct etcd_gateway {
     struct event_base *base;
     struct http_client *http;
@@ -17,6 +23,7 @@ struct etcd_gateway {
 
     char *login; /* the request for a token; NULL without a user */
     char *token;
+    bool auth_is_off; /* etcd has said so, and is asked without a token until it wants one */
 };
 
 /* On failure there is nothing to close. */

@@ -1,13 +1,16 @@
 #include "metadata/etcd_lister.h"
 
 #include "metadata/etcd_call.h"
+#include "metadata/etcd_transaction.h"
 
+#include <sys/param.h>
 #include <utlist.h>
 
-#define RANGE_PATH "/v3/kv/range"
-
 enum {
-    PAGE_KEYS = 2000,
+    FIRST_PAGE_KEYS = 250,
+    MAX_PAGE_KEYS = 1000,
+    PAGE_GROWTH = 4,
+    PAGE_BYTES = 2 << 20, /* aimed at */
     PAGE_PATIENCE_MS = 500,
 };
 
@@ -16,26 +19,31 @@ struct etcd_lister {
     struct etcd_gateway *gateway;
     struct etcd_call *call;
     struct inquiry *waiting; /* the first is under way; its revision is 0 until that is known */
+    const char *last_key;    /* of the pages so far, or NULL */
+    size_t page_keys;
 };
 
-static void ask_revision(struct etcd_lister *lister)
+static void ask_census(struct etcd_lister *lister)
 {
-    json_t *request = JSON("{s:o}", "key", etcd_json_key(lister->gateway->prefix, ""));
-    etcd_call_start(lister->call, RANGE_PATH, request, ETCD_PATIENCE_MS);
+    lister->last_key = NULL;
+    lister->page_keys = FIRST_PAGE_KEYS;
+    etcd_call_start(
+        lister->call, "/v3/kv/txn",
+        etcd_transaction_census_request(lister->gateway->prefix, &lister->waiting->request),
+        ETCD_PATIENCE_MS);
 }
 
 static void ask_page(struct etcd_lister *lister)
 {
     const struct inquiry *inquiry = lister->waiting;
-    const char *last = inquiry->found.list.count ? VECTOR_LAST(&inquiry->found.list).key : NULL;
-    json_t *request = etcd_json_range(lister->gateway->prefix, last);
-    etcd_json_set(request, "limit", etcd_json_number(PAGE_KEYS));
+    json_t *request = etcd_json_range(lister->gateway->prefix, lister->last_key);
+    etcd_json_set(request, "limit", etcd_json_number(lister->page_keys));
     etcd_json_set(request, "revision", etcd_json_number(inquiry->revision));
     /* With a filter, etcd loads all the keys for every page, so a full listing goes without. */
     if (inquiry->request.after_revision)
         etcd_json_set(request, "min_mod_revision",
                       etcd_json_number(inquiry->request.after_revision + 1));
-    etcd_call_start(lister->call, RANGE_PATH, request, PAGE_PATIENCE_MS);
+    etcd_call_start(lister->call, "/v3/kv/range", request, PAGE_PATIENCE_MS);
 }
 
 static void finish_first(struct etcd_lister *lister)
@@ -45,7 +53,7 @@ static void finish_first(struct etcd_lister *lister)
     DL_APPEND(finished, inquiry);
     inquiry->outcome = METADATA_DONE;
     if (lister->waiting)
-        ask_revision(lister);
+        ask_census(lister);
     inquiries_finish(lister->store, finished, NULL);
 }
 
@@ -56,25 +64,51 @@ static void fail_all(struct etcd_lister *lister, const char *error)
     inquiries_finish(lister->store, failed, error);
 }
 
+static bool read_page(struct etcd_lister *lister, const struct etcd_reply *reply)
+{
+    struct item_list *found = &lister->waiting->found;
+    size_t before = found->list.count;
+    if (!etcd_json_read_items(lister->gateway->prefix, reply->response, found))
+        return false;
+    if (found->list.count > before)
+        lister->last_key = VECTOR_LAST(&found->list).key;
+    size_t fitting = lister->page_keys * PAGE_BYTES / reply->size;
+    size_t most = MIN(lister->page_keys * PAGE_GROWTH, MAX_PAGE_KEYS);
+    lister->page_keys = MAX(MIN(fitting, most), 1);
+    return true;
+}
+
+static void on_failure(struct etcd_lister *lister, const struct etcd_reply *reply)
+{
+    bool shorter_may_do = lister->waiting->revision && lister->page_keys > ETCD_VALUES_THAT_FIT &&
+                          (reply->ending == ETCD_TOO_LARGE || reply->ending == ETCD_UNREACHABLE);
+    if (shorter_may_do) {
+        lister->page_keys = ETCD_VALUES_THAT_FIT;
+        ask_page(lister);
+    } else {
+        fail_all(lister, reply->error);
+    }
+}
+
 static void on_reply(void *context, const struct etcd_reply *reply)
 {
     struct etcd_lister *lister = context;
     struct inquiry *inquiry = lister->waiting;
     if (reply->ending != ETCD_ANSWERED) {
-        fail_all(lister, reply->error);
+        on_failure(lister, reply);
         return;
     }
-    bool more;
+    bool sound, more;
     if (inquiry->revision == 0) {
-        inquiry->revision = etcd_json_read_revision(reply->response);
+        sound = etcd_transaction_census_read(lister->gateway->prefix, reply->response, inquiry);
         more = inquiry->revision > inquiry->request.after_revision;
-    } else if (etcd_json_read_items(lister->gateway->prefix, reply->response, &inquiry->found)) {
-        more = json_is_true(json_object_get(reply->response, "more"));
     } else {
-        fail_all(lister, ETCD_MALFORMED);
-        return;
+        sound = read_page(lister, reply);
+        more = json_is_true(json_object_get(reply->response, "more"));
     }
-    if (more)
+    if (!sound)
+        fail_all(lister, ETCD_MALFORMED);
+    else if (more)
         ask_page(lister);
     else
         finish_first(lister);
@@ -84,7 +118,7 @@ void etcd_lister_take(struct etcd_lister *lister, struct inquiry *inquiry)
 {
     DL_APPEND(lister->waiting, inquiry);
     if (lister->waiting == inquiry)
-        ask_revision(lister);
+        ask_census(lister);
 }
 
 struct etcd_lister *etcd_lister_create(struct metadata *store, struct etcd_gateway *gateway)

@@ -1,6 +1,9 @@
-/* Listings, one at a time. Each first reads the store's revision, which costs etcd one look-up and
- * no write. Only if that has moved does it read the keys: a page at a time, all at that revision.
- */
+/* Listings, one at a time. Each first takes a census: the store's revision, the number of keys, and
+ * the keys of the request's `checks`, which are listed whatever their age. Only if the revision has
+ * moved does it read the other keys: a page at a time, all at that revision.
+ *
+ * etcd bounds a page by keys and not by bytes, so each page's length follows from the size of the
+ * one before, and a page that turns out too large or too slow is asked for again, shorter. */
 #ifndef SHARDQ_METADATA_ETCD_LISTER_H
 #define SHARDQ_METADATA_ETCD_LISTER_H
 

@@ -59,7 +59,11 @@ struct inquiry *etcd_transaction_gather(struct inquiry **waiting)
         DL_DELETE(*waiting, inquiry);
         struct load grown = load_with(load, &inquiry->request);
         bool fits = grown.count + grown.widest <= MAX_OPERATIONS && grown.bytes <= MAX_BYTES;
-        if (gathered && (!fits || collides(keys, &inquiry->request))) {
+        fits &= !inquiry->mark || grown.count <= inquiry->mark;
+        /* Gets go apart from swaps, so that they are answered while etcd refuses writes. */
+        if (gathered && (!fits || inquiry->request.op != gathered->request.op ||
+                         (gathered->mark && grown.count > gathered->mark) ||
+                         collides(keys, &inquiry->request))) {
             DL_APPEND(passed_over, inquiry);
             passed_count++;
         } else {
@@ -125,7 +129,54 @@ json_t *etcd_transaction_request(const char *prefix, const struct inquiry *list)
     DL_FOREACH (list, inquiry)
         etcd_json_append(operations,
                          JSON("{s:o}", "request_txn", nested(prefix, &inquiry->request)));
+    if (list->request.op == METADATA_GET)
+        return JSON("{s:o}", "success", operations);
+    /* Some versions of etcd look only at the outer operations when they enforce their quota, and
+     * would let the swaps fill the disk. This put shows them a write. It is never carried out,
+     * because a transaction without compares always succeeds. */
+    return JSON("{s:o, s:[{s:{s:o}}]}", "success", operations, "failure", "request_put", "key",
+                etcd_json_key(prefix, ""));
+}
+
+json_t *etcd_transaction_census_request(const char *prefix, const struct metadata_request *request)
+{
+    json_t *operations = reads(prefix, request);
+    json_t *count = etcd_json_range(prefix, NULL);
+    etcd_json_set(count, "count_only", json_true());
+    etcd_json_append(operations, JSON("{s:o}", "request_range", count));
+    /* A member answers a transaction of nothing but ranges by itself, and one that was paused can
+     * answer it from the past. With any other operation in it, it goes through Raft. */
+    if (!request->may_lag)
+        etcd_json_append(operations, JSON("{s:{}}", "request_txn"));
     return JSON("{s:o}", "success", operations);
+}
+
+static const json_t *range_at(const json_t *response, size_t index)
+{
+    return json_object_get(json_array_get(json_object_get(response, "responses"), index),
+                           "response_range");
+}
+
+static bool read_checks(const char *prefix, const json_t *response, struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->request.check_count; i++)
+        if (!etcd_json_read_items(prefix, range_at(response, i), &inquiry->found))
+            return false;
+    return json_is_object(response);
+}
+
+bool etcd_transaction_census_read(const char *prefix, const json_t *response,
+                                  struct inquiry *inquiry)
+{
+    const json_t *count = range_at(response, inquiry->request.check_count);
+    if (!count || !read_checks(prefix, response, inquiry))
+        return false;
+    inquiry->revision = etcd_json_read_revision(response);
+    inquiry->key_count = etcd_json_read_number(count, "count");
+    for (size_t i = inquiry->found.list.count; i-- > 0;)
+        if (inquiry->found.list.items[i].revision > inquiry->request.after_revision)
+            VECTOR_REMOVE(&inquiry->found.list, i, 1);
+    return inquiry->revision != 0;
 }
 
 static bool read_nested(const char *prefix, const json_t *response, struct inquiry *inquiry)
@@ -135,13 +186,7 @@ static bool read_nested(const char *prefix, const json_t *response, struct inqui
     inquiry->outcome = succeeded ? METADATA_DONE : METADATA_CONFLICT;
     if (succeeded && inquiry->request.op == METADATA_SWAP)
         return json_array_size(parts) == inquiry->request.write_count;
-
-    for (size_t i = 0; i < inquiry->request.check_count; i++) {
-        const json_t *range = json_object_get(json_array_get(parts, i), "response_range");
-        if (!etcd_json_read_items(prefix, range, &inquiry->found))
-            return false;
-    }
-    return json_is_object(response);
+    return read_checks(prefix, response, inquiry);
 }
 
 bool etcd_transaction_read(const char *prefix, const json_t *response, struct inquiry *list)

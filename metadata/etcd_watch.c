@@ -8,6 +8,7 @@ enum {
 
 struct etcd_watch {
     const struct metadata_listener *listener;
+    void (*gap)(void *context); /* or NULL */
     struct etcd_gateway *gateway;
     struct event *woken, *review;
     struct http_exchange stream;
@@ -19,7 +20,8 @@ static void open_stream(struct etcd_watch *watch)
 {
     struct etcd_gateway *gateway = watch->gateway;
     json_t *create = etcd_json_range(gateway->prefix, NULL);
-    etcd_json_set(create, "filters", JSON("[s]", "NODELETE"));
+    /* Otherwise a watch that has fallen behind is sent up to 1,000 revisions in one message. */
+    etcd_json_set(create, "fragment", json_true());
     etcd_json_set(create, "start_revision", etcd_json_number(watch->next_revision));
     char *body = etcd_json_print(JSON("{s:o}", "create_request", create));
 
@@ -29,6 +31,7 @@ static void open_stream(struct etcd_watch *watch)
                              .token = gateway->token,
                              .body = body,
                              .wake = watch->woken,
+                             .max_reply_bytes = ETCD_MAX_REPLY_BYTES,
                              .streaming = true};
     http_exchange_reset(gateway->http, &watch->stream);
     http_exchange_start(gateway->http, &watch->stream, &post);
@@ -43,17 +46,26 @@ static void on_review(evutil_socket_t unused, short what, void *context)
         open_stream(watch);
 }
 
+static void report_gap(const struct etcd_watch *watch)
+{
+    if (watch->gap)
+        watch->gap(watch->listener->context);
+}
+
 static void report_events(struct etcd_watch *watch, const json_t *events)
 {
-    struct item_list puts = {0};
+    struct item_list changes = {0};
     for (size_t i = 0; i < json_array_size(events); i++)
         etcd_json_read_item(watch->gateway->prefix,
-                            json_object_get(json_array_get(events, i), "kv"), &puts);
-    VECTOR_EACH (item, &puts.list) {
+                            json_object_get(json_array_get(events, i), "kv"), &changes);
+    VECTOR_EACH (item, &changes.list) {
         watch->next_revision = item->revision + 1;
-        watch->listener->changed(watch->listener->context, item);
+        if (item->value.size)
+            watch->listener->changed(watch->listener->context, item);
+        else
+            report_gap(watch);
     }
-    item_list_free(&puts);
+    item_list_free(&changes);
 }
 
 /* Whether the stream is still of use. An error has no "result", whichever version spells it. */
@@ -69,9 +81,11 @@ static bool read_result(struct etcd_watch *watch, const json_t *result)
         return false;
     }
     uint64_t present = etcd_json_read_revision(result) + 1;
-    if (json_is_true(json_object_get(result, "created")) &&
-        (watch->next_revision == 0 || watch->next_revision > present))
-        watch->next_revision = present;
+    if (json_is_true(json_object_get(result, "created"))) {
+        if (watch->next_revision == 0 || watch->next_revision > present)
+            watch->next_revision = present;
+        report_gap(watch);
+    }
     report_events(watch, json_object_get(result, "events"));
     return true;
 }
@@ -118,6 +132,11 @@ struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
     timer_start_ms(watch->review, REVIEW_MS);
     open_stream(watch);
     return watch;
+}
+
+void etcd_watch_report_gaps(struct etcd_watch *watch, void (*gap)(void *context))
+{
+    watch->gap = gap;
 }
 
 void etcd_watch_destroy(struct etcd_watch *watch)

@@ -11,4 +11,7 @@ struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
                                      struct etcd_gateway *gateway);
 void etcd_watch_destroy(struct etcd_watch *watch);
 
+/* As etcd_report_gaps(). */
+void etcd_watch_report_gaps(struct etcd_watch *watch, void (*gap)(void *context));
+
 #endif

@@ -6,7 +6,6 @@
 
 enum {
     MAX_KEPT_CONNECTIONS = 16,
-    MAX_REPLY_BYTES = 64 << 20,
     KEEPALIVE_SECONDS = 5,
 };
 
@@ -80,7 +79,8 @@ static size_t receive(const char *data, size_t one, size_t size, void *context)
 {
     (void)one;
     struct http_exchange *exchange = context;
-    if (exchange->reply.size + size > MAX_REPLY_BYTES)
+    exchange->overflowed = exchange->reply.size + size > exchange->max_reply_bytes;
+    if (exchange->overflowed)
         return 0;
     buffer_append(&exchange->reply, data, size);
     if (exchange->streaming)
@@ -165,6 +165,7 @@ void http_exchange_start(struct http_client *client, struct http_exchange *excha
     *exchange = (struct http_exchange){.transfer = transfer,
                                        .headers = make_headers(post->token),
                                        .wake = post->wake,
+                                       .max_reply_bytes = post->max_reply_bytes,
                                        .streaming = post->streaming};
     char *url = concatenate(post->origin, post->path);
     curl_easy_setopt(transfer, CURLOPT_URL, url);

@@ -16,7 +16,8 @@ struct http_post {
     const char *token; /* or NULL */
     const char *body;  /* copied */
     struct event *wake;
-    bool streaming; /* wake for every piece of the reply, not only at its end */
+    size_t max_reply_bytes; /* that may lie unread */
+    bool streaming;         /* wake for every piece of the reply, not only at its end */
 };
 
 /* All zero is idle. It must not move while it is under way. */
@@ -24,10 +25,12 @@ struct http_exchange {
     CURL *transfer; /* NULL when idle */
     struct curl_slist *headers;
     struct event *wake;
+    size_t max_reply_bytes;
     bool streaming;
 
     struct buffer reply; /* the owner may take bytes out */
     bool ended;
+    bool overflowed;     /* it failed because the reply was too long */
     long status;         /* once ended: HTTP's, or 0 with a `failure` */
     const char *failure; /* static text */
 };

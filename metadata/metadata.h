@@ -43,12 +43,13 @@ struct metadata *metadata_open_etcd(struct event_base *base,
 struct metadata_copy_config {
     const char *directory;
     uint64_t cluster_id; /* the data folder's, or 0 if it has joined none */
-    /* Deletes the directory. With a reason, there is no copy from now on. */
-    void (*discard)(void *context, const char *reason);
+    /* Hears what has become of a copy that could not be read or written. */
+    void (*warn)(void *context, const char *text);
 };
 
 /* etcd, with a copy of all that the listener hears kept in a directory, from which etcd's data can
- * be rebuilt. */
+ * be rebuilt. Keys must never be deleted through it: every other node would take that for a loss.
+ */
 struct metadata *metadata_open_kept(struct event_base *base,
                                     const struct metadata_etcd_config *etcd,
                                     const struct metadata_copy_config *copy,

@@ -1,5 +1,6 @@
 /* What a node asks of the metadata store, and what it hears back. The cores speak in these types;
- * metadata/ carries them out on etcd or on a local LMDB. Every read is linearizable. */
+ * metadata/ carries them out on etcd or on a local LMDB. A read is linearizable unless it
+ * says that it may lag. */
 #ifndef SHARDQ_PROTO_METADATA_REQUEST_H
 #define SHARDQ_PROTO_METADATA_REQUEST_H
 
@@ -26,6 +27,7 @@ struct metadata_request {
     uint64_t ticket; /* not 0 */
     enum metadata_op op;
     uint64_t after_revision;
+    bool may_lag; /* a listing that may miss the latest writes, which spares etcd a Raft round */
     const struct metadata_item *checks;
     size_t check_count;
     const struct metadata_item *writes;
@@ -45,7 +47,12 @@ struct metadata_result {
     uint64_t revision; /* the store's; for a swap that is done, that of its writes */
     const struct metadata_item *items; /* absent keys are left out */
     size_t item_count;
-    const char *error; /* with METADATA_UNKNOWN */
+    size_t key_count; /* with a listing from etcd: how many keys there are, listed or not */
+
+    const char *error; /* with METADATA_UNKNOWN, and with `read_only` */
+    bool read_only;    /* with any outcome: etcd answers reads, but refuses writes */
+    bool records_lost; /* etcd answers, but no longer holds this cluster's records */
+    bool disk_hung;    /* the fault is not etcd's: this node's disk does not take the copy */
 };
 
 #endif

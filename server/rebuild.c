@@ -1,21 +1,18 @@
 /* A node acts on no record that is not in its copy, so the latest version of each record in all the
- * members' copies is etcd as far as anyone knew it. The cluster's own record is written last: until
- * then no node starts. */
+ * members' copies is etcd as far as anyone knew it. */
 #include "server/rebuild.h"
 
-#include "metadata/copy.h"
+#include "metadata/copy_folders.h"
+#include "metadata/refill.h"
 #include "proto/binary.h"
 #include "proto/metadata.pb-c.h"
 #include "proto/metadata_keys.h"
 #include "server/folder.h"
 #include "server/log.h"
 
-#include <event2/event.h>
 #include <unistd.h>
 
 enum {
-    SWAP_BYTES = 256 << 10,
-    ATTEMPTS = 3,
     UNHEARD_TERMS = 1000,
 };
 
@@ -24,13 +21,32 @@ struct rebuild {
     struct folder *folders; /* held, and so locked, to the end */
     struct copied *records;
     struct arena arena;
-
-    struct event_base *base;
-    struct metadata *etcd;
-    bool answered;
-    enum metadata_outcome outcome;
-    struct metadata_error error;
 };
+
+static bool is_absent(const struct rebuild_plan *plan, const char *id)
+{
+    for (size_t i = 0; i < plan->absent_count; i++)
+        if (strcmp(plan->absent[i], id) == 0)
+            return true;
+    return false;
+}
+
+/* Whatever a node has set aside was once in etcd, and may be known to no other node. But only a
+ * complete copy vouches for all that the node knew. */
+static bool read_copies(struct rebuild *rebuild, const struct folder *folder)
+{
+    struct metadata_error error;
+    path_list set_aside = {0};
+    char *copy = folder_path(folder, FOLDER_METADATA_COPY);
+    copy_folders_load_set_aside(&rebuild->records, copy, folder->cluster_id, &set_aside);
+    bool complete = copy_folders_load_complete(&rebuild->records, copy, folder->cluster_id, &error);
+    path_list_free(&set_aside);
+    free(copy);
+    return complete || is_absent(rebuild->plan, folder->node_id) ||
+           LOG_FAILURE("%s has no complete copy of etcd: %s. To make do with what it has, add "
+                       "--without %s.",
+                       folder->path, error.text, folder->node_id);
+}
 
 static bool read_folder(struct rebuild *rebuild, size_t index)
 {
@@ -45,14 +61,7 @@ static bool read_folder(struct rebuild *rebuild, size_t index)
     if (folder->cluster_id != rebuild->folders[0].cluster_id)
         return LOG_FAILURE("%s and %s are of different clusters", rebuild->folders[0].path,
                            folder->path);
-
-    struct metadata_error error = {"it has no " FOLDER_METADATA_COPY};
-    char *copy = folder_path(folder, FOLDER_METADATA_COPY);
-    bool loaded =
-        folder_has(folder, FOLDER_METADATA_COPY) && copy_load(&rebuild->records, copy, &error);
-    free(copy);
-    return loaded || LOG_FAILURE("cannot use %s: %s. To do without it, give --without %s instead.",
-                                 folder->path, error.text, folder->node_id);
+    return read_copies(rebuild, folder);
 }
 
 static void *decode(struct rebuild *rebuild, const ProtobufCMessageDescriptor *type,
@@ -66,10 +75,7 @@ static bool accounted_for(const struct rebuild *rebuild, const char *id)
     for (size_t i = 0; i < rebuild->plan->folder_count; i++)
         if (strcmp(rebuild->folders[i].node_id, id) == 0)
             return true;
-    for (size_t i = 0; i < rebuild->plan->absent_count; i++)
-        if (strcmp(rebuild->plan->absent[i], id) == 0)
-            return true;
-    return false;
+    return is_absent(rebuild->plan, id);
 }
 
 static bool check_members(struct rebuild *rebuild, size_t *count)
@@ -132,77 +138,20 @@ static void pass_unheard_terms(struct rebuild *rebuild)
     }
 }
 
-static void on_done(void *context, const struct metadata_result *result)
-{
-    struct rebuild *rebuild = context;
-    rebuild->answered = true;
-    rebuild->outcome = result->outcome;
-    if (result->outcome == METADATA_UNKNOWN)
-        metadata_fail(&rebuild->error, "%s", result->error);
-}
-
-static void on_changed(void *context, const struct metadata_item *item)
-{
-    (void)context, (void)item;
-}
-
-static bool write_unless_cluster_exists(struct rebuild *rebuild, const struct metadata_item *writes,
-                                        size_t count)
-{
-    struct metadata_item absent = {.key = KEY_OF_CLUSTER.text};
-    struct metadata_request request = {.ticket = 1,
-                                       .op = METADATA_SWAP,
-                                       .checks = &absent,
-                                       .check_count = 1,
-                                       .writes = writes,
-                                       .write_count = count};
-    rebuild->outcome = METADATA_UNKNOWN;
-    for (int attempt = 0; attempt < ATTEMPTS && rebuild->outcome == METADATA_UNKNOWN; attempt++) {
-        metadata_submit(rebuild->etcd, &request);
-        for (rebuild->answered = false; !rebuild->answered;)
-            event_base_loop(rebuild->base, EVLOOP_ONCE);
-    }
-    if (rebuild->outcome == METADATA_UNKNOWN)
-        return LOG_FAILURE("etcd does not answer: %s. Run this again once it does.",
-                           rebuild->error.text);
-    return rebuild->outcome == METADATA_DONE ||
-           LOG_FAILURE("etcd has a cluster named '%s' already, and only an empty one is filled. "
-                       "Empty it, or choose another name with --cluster, for the nodes too.",
-                       rebuild->plan->etcd.cluster);
-}
-
-static bool write_records(struct rebuild *rebuild, const struct copied *cluster)
-{
-    for (const struct copied *row = rebuild->records; row;) {
-        struct metadata_item writes[METADATA_MAX_ITEMS];
-        size_t count = 0;
-        for (size_t bytes = 0; row && count < COUNT_OF(writes) && bytes < SWAP_BYTES;
-             row = row->hh.next) {
-            if (row != cluster)
-                writes[count++] = (struct metadata_item){row->key, buffer_slice(&row->value), 0};
-            bytes += row->value.size;
-        }
-        if (!write_unless_cluster_exists(rebuild, writes, count))
-            return false;
-    }
-    struct metadata_item last = {cluster->key, buffer_slice(&cluster->value), 0};
-    return write_unless_cluster_exists(rebuild, &last, 1);
-}
-
 /* etcd's revisions start again, so the records' ranks must go on from a higher generation. */
-static const struct copied *next_generation(struct rebuild *rebuild)
+static bool next_generation(struct rebuild *rebuild)
 {
     struct copied *row = copy_find(rebuild->records, KEY_OF_CLUSTER.text);
     Wire__ClusterRecord *cluster = decode(rebuild, &wire__cluster_record__descriptor, row);
     if (!cluster || cluster->format > FORMAT_NEWEST) {
         log_event(NODE_ERROR, "these folders hold no cluster of format %d, which this shardq knows",
                   FORMAT_NEWEST);
-        return NULL;
+        return false;
     }
     cluster->generation++;
     row->value.size = 0;
     binary_encode(&row->value, &cluster->base);
-    return row;
+    return true;
 }
 
 static bool carry_out(struct rebuild *rebuild, struct rebuilt *rebuilt)
@@ -210,16 +159,14 @@ static bool carry_out(struct rebuild *rebuild, struct rebuilt *rebuilt)
     for (size_t i = 0; i < rebuild->plan->folder_count; i++)
         if (!read_folder(rebuild, i))
             return false;
-    const struct copied *cluster = next_generation(rebuild);
-    if (!cluster || !check_members(rebuild, &rebuilt->nodes))
+    if (!next_generation(rebuild) || !check_members(rebuild, &rebuilt->nodes))
         return false;
     rebuilt->queues = complete_queues(rebuild);
     if (rebuild->plan->absent_count)
         pass_unheard_terms(rebuild);
-    struct metadata_listener listener = {rebuild, on_done, on_changed};
-    rebuild->etcd =
-        metadata_open_etcd(rebuild->base, &rebuild->plan->etcd, &listener, &rebuild->error);
-    return rebuild->etcd ? write_records(rebuild, cluster) : LOG_FAILURE("%s", rebuild->error.text);
+    struct metadata_error error;
+    return refill_etcd(&rebuild->plan->etcd, rebuild->records, &error) ||
+           LOG_FAILURE("%s", error.text);
 }
 
 bool rebuild_run(const struct rebuild_plan *plan, struct rebuilt *rebuilt)
@@ -227,13 +174,9 @@ bool rebuild_run(const struct rebuild_plan *plan, struct rebuilt *rebuilt)
     struct rebuild rebuild = {
         .plan = plan,
         .folders = memory_zeroed(plan->folder_count, sizeof(struct folder)),
-        .base = memory_must(event_base_new()),
     };
     *rebuilt = (struct rebuilt){0};
     bool done = carry_out(&rebuild, rebuilt);
-    if (rebuild.etcd)
-        metadata_close(rebuild.etcd);
-    event_base_free(rebuild.base);
     for (size_t i = 0; i < plan->folder_count; i++)
         folder_close(&rebuild.folders[i]);
     free(rebuild.folders);

@@ -1,4 +1,5 @@
-/* Rebuilds a cluster's records in an empty etcd, from the copies in its nodes' data folders. */
+/* Rebuilds a cluster's records in an etcd that has lost them, from the copies in its nodes' data
+ * folders. */
 #ifndef SHARDQ_SERVER_REBUILD_H
 #define SHARDQ_SERVER_REBUILD_H
 
@@ -8,7 +9,7 @@ struct rebuild_plan {
     struct metadata_etcd_config etcd;
     char *const *folders;
     size_t folder_count;
-    char *const *absent; /* the ids of members whose folders are not to be had */
+    char *const *absent; /* the ids of members whose complete copies are not to be had */
     size_t absent_count;
 };
 

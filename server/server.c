@@ -134,12 +134,10 @@ static bool open_sockets(struct server *server)
     return server->http_socket && security_permits(security, server->http_socket, "--http");
 }
 
-static void discard_metadata_copy(void *context, const char *reason)
+static void warn_of_metadata_copy(void *context, const char *text)
 {
-    struct server *server = context;
-    if (reason)
-        log_event(NODE_WARNING, "no copy of etcd's data is kept until the next start: %s", reason);
-    folder_delete(&server->folder, FOLDER_METADATA_COPY);
+    (void)context;
+    log_event(NODE_WARNING, "%s", text);
 }
 
 static bool open_metadata(struct server *server)
@@ -149,7 +147,7 @@ static bool open_metadata(struct server *server)
     struct metadata_error error;
     bool standalone = server->folder.standalone;
     char *path = folder_path(&server->folder, standalone ? FOLDER_METADATA : FOLDER_METADATA_COPY);
-    struct metadata_copy_config copy = {path, server->folder.cluster_id, discard_metadata_copy};
+    struct metadata_copy_config copy = {path, server->folder.cluster_id, warn_of_metadata_copy};
     server->metadata =
         standalone ? metadata_open_local(server->base, path, &listener, &error)
                    : metadata_open_kept(server->base, &config->etcd, &copy, &listener, &error);

@@ -2,7 +2,9 @@
 
 import shutil
 
+import pytest
 from harness import Cluster, wait_for
+from harness.etcd import PREFIX
 
 
 def empty(etcd):
@@ -106,16 +108,128 @@ def test_an_etcd_restored_from_a_backup_is_not_believed(lab):
     assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
 
 
-def test_a_damaged_copy_is_made_again(lab):
+def warnings(cluster):
+    return cluster.run("status", status=None).stdout
+
+
+def copies(cluster):
+    return [(node.data / "metadata-copy" / "data.mdb").read_bytes() for node in cluster.nodes]
+
+
+def wait_until_all_know_of_the_loss(nodes):
+    for node in nodes:
+        wait_for(lambda node=node: "etcd has lost" in node.log, f"{node} to notice", timeout=20)
+
+
+@pytest.mark.parametrize("deleted", ["", "cluster", "partitions/"], ids=["all", "one", "some"])
+def test_keys_deleted_from_a_live_etcd_are_noticed_and_restored(lab, deleted):
+    cluster = Cluster(lab).form(3)
+    cluster.run("enqueue", "jobs", "1")
+    for node in cluster.nodes:
+        node.run("queue", "list")
+    cluster.etcd.delete(PREFIX + deleted)
+    wait_until_all_know_of_the_loss(cluster.nodes)
+    wait_for(lambda: PREFIX + "lost" in cluster.etcd.records()[1], "the mark")
+    before = cluster.etcd.records(), copies(cluster)
+
+    wait_for(lambda: "rebuild-etcd" in warnings(cluster), "a warning")
+    assert cluster.run("enqueue", "jobs", "2").lines == ["2"]
+    refusal = cluster.run("queue", "create", "more", "--timeout", "1s", status=None)
+    assert "rebuild-etcd" in refusal.stderr
+    newcomer = cluster.add()
+    wait_for(lambda: "rebuild-etcd" in newcomer.get("/readyz")[1], "the new node to wait")
+    newcomer.kill()
+    cluster.nodes.remove(newcomer)
+    assert (cluster.etcd.records(), copies(cluster)) == before
+    assert [node.log.count("etcd has lost") for node in cluster.nodes] == [1, 1, 1]
+
+    kill_all(cluster)
+    rebuild(cluster, cluster.nodes)
+    assert PREFIX + "lost" not in cluster.etcd.records()[1]
+    start_all(cluster)
+    assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
+
+
+def test_a_key_deleted_while_the_nodes_were_stopped_is_missed_at_their_start(lab):
+    cluster = Cluster(lab, replicas=1).form(1)
+    cluster.run("enqueue", "jobs", "1")
+    (node,) = cluster.nodes
+    node.stop()
+    cluster.etcd.delete(PREFIX + "queues/jobs")
+    cluster.etcd.put(PREFIX + "unheard-of", b"x")  # so that the number of keys is as it was
+    node.start()
+    wait_until_all_know_of_the_loss([node])
+    wait_for(lambda: PREFIX + "lost" in cluster.etcd.records()[1], "the mark")
+    node.stop()
+    rebuild(cluster, [node])
+    assert PREFIX + "unheard-of" not in cluster.etcd.records()[1]
+    start_all(cluster)
+    assert cluster.run("dequeue", "jobs").lines == ["1"]
+
+
+def test_another_cluster_under_the_same_name_is_neither_adopted_nor_disturbed(lab):
+    cluster = Cluster(lab, replicas=1).form(1)
+    cluster.run("enqueue", "jobs", "1")
+    (node,) = cluster.nodes
+    node.freeze()  # so that it leaves no mark, like a cluster that was stopped and wiped
+    cluster.etcd.delete(PREFIX)
+    other = Cluster(lab, etcd=cluster.etcd, replicas=1).form(1)
+    other.run("enqueue", "jobs", "foreign")
+    other.run("enqueue", "theirs", "foreign")
+    node.thaw()
+    wait_until_all_know_of_the_loss([node])
+    assert cluster.run("enqueue", "jobs", "2").lines == ["2"]
+    assert [queue["name"] for queue in cluster.run("queue", "list", "--json").objects] == ["jobs"]
+    other.run("queue", "create", "more")
+    node.kill()
+    assert "already" in rebuild(cluster, [node], status=1).stderr
+
+    assert rebuild(cluster, [node], "--cluster", "back", "--json").objects[0]["queues"] == 1
+    node.settings["cluster"] = "back"
+    start_all(cluster)
+    assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
+
+
+def test_a_new_node_says_how_to_give_a_lost_cluster_up(lab):
+    old = Cluster(lab, replicas=1).form(1)
+    old.etcd.delete(PREFIX)
+    wait_for(lambda: old.etcd.records()[1], "the mark", timeout=20)
+    kill_all(old)
+    new = Cluster(lab, etcd=old.etcd, replicas=1)
+    node = new.add()
+    wait_for(lambda: f"delete all keys under {PREFIX}" in node.log, "the advice")
+    new.etcd.delete(PREFIX)
+    new.wait_healthy()
+
+
+def test_a_damaged_copy_is_set_aside_and_made_again(lab):
     cluster = Cluster(lab).form(3)
     cluster.run("enqueue", "jobs", "1")
     node = cluster.nodes[0]
     node.kill()
-    (node.data / "metadata-copy" / "data.mdb").write_bytes(b"\xff" * 20000)
+    damaged = b"\xff" * 20000
+    (node.data / "metadata-copy" / "data.mdb").write_bytes(damaged)
     node.start()
     cluster.wait_healthy()
+    assert (node.data / "metadata-copy.old.1" / "data.mdb").read_bytes() == damaged
     kill_all(cluster)
     empty(cluster.etcd)
     rebuild(cluster, cluster.nodes)
     start_all(cluster)
     assert cluster.run("dequeue", "jobs").lines == ["1"]
+
+
+def test_a_copy_that_was_set_aside_is_used_but_never_taken_for_complete(lab):
+    cluster = Cluster(lab, replicas=1).form(1)
+    cluster.run("enqueue", "jobs", "1")
+    (node,) = cluster.nodes
+    node.kill()
+    (node.data / "metadata-copy").rename(node.data / "metadata-copy.old.1")
+    empty(cluster.etcd)
+    node.launch().finish(status=1)
+    assert not (node.data / "metadata-copy").exists()
+    assert f"--without {node}" in rebuild(cluster, [node], status=1).stderr
+    rebuild(cluster, [node], "--without", node.name)
+    start_all(cluster)
+    assert cluster.run("dequeue", "jobs").lines == ["1"]
+    assert not (node.data / "metadata-copy.old.1").exists()

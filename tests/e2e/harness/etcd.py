@@ -10,6 +10,16 @@ from harness.commands import flags
 from harness.process import LOOPBACK, Process, environment
 from harness.waiting import PATIENCE_S, wait_for
 
+PREFIX = "/shardq/shardq/"
+
+
+def encoded(data):
+    return b64encode(data.encode() if isinstance(data, str) else data).decode()
+
+
+def key_range(prefix):
+    return {"key": encoded(prefix), "range_end": encoded(prefix[:-1] + chr(ord(prefix[-1]) + 1))}
+
 
 class EtcdMember(Process):
     def __init__(self, lab, host, security=None):
@@ -83,17 +93,27 @@ class Etcd:
 
     def records(self):
         """Its revision, and each key's value in hexadecimal."""
-        answer = self._ask("range", key=b"\0", range_end=b"\0")
-        pairs = [(b64decode(each["key"]), b64decode(each["value"])) for each in answer["kvs"]]
-        return int(answer["header"]["revision"]), {key.decode(): data.hex() for key, data in pairs}
+        answer = self.ask("kv/range", key=encoded("\0"), range_end=encoded("\0"))
+        pairs = {
+            b64decode(each["key"]).decode(): b64decode(each.get("value", "")).hex()
+            for each in answer.get("kvs", [])
+        }
+        return int(answer["header"]["revision"]), pairs
 
     def put(self, key, value):
         """Returns the new revision."""
-        return int(self._ask("put", key=key.encode(), value=value)["header"]["revision"])
+        return int(self.ask("kv/put", key=encoded(key), value=encoded(value))["header"]["revision"])
 
-    def _ask(self, operation, **fields):
+    def delete(self, prefix):
+        """Deletes the keys that begin so, of which there must be some."""
+        assert self.ask("kv/deleterange", **key_range(prefix)).get("deleted")
+
+    def ask(self, path, token=None, **fields):
+        """A request to the first member's JSON gateway, which must succeed."""
         address = self.members[0].url.removeprefix("http://")
-        body = json.dumps({name: b64encode(value).decode() for name, value in fields.items()})
+        headers = {"Authorization": token} if token else {}
         with closing(http.client.HTTPConnection(address, timeout=PATIENCE_S)) as connection:
-            connection.request("POST", f"/v3/kv/{operation}", body)
-            return json.load(connection.getresponse())
+            connection.request("POST", f"/v3/{path}", json.dumps(fields), headers)
+            response = connection.getresponse()
+            assert response.status == 200, response.read()
+            return json.load(response)

@@ -5,6 +5,7 @@
 
 #define PROPOSALS "etcd_server_proposals_committed_total"
 #define RANGE_CALLS "grpc_server_started_total{grpc_method=\"Range\""
+#define TXN_CALLS "grpc_server_started_total{grpc_method=\"Txn\""
 
 static void open_on(struct probe *probe, const struct etcd_cluster *etcd)
 {
@@ -107,18 +108,23 @@ START_TEST(a_crowd_of_swaps_shares_transactions)
     etcd_cluster_stop(&etcd);
 }
 
-START_TEST(a_listing_when_nothing_has_changed_is_one_read)
+START_TEST(a_listing_of_no_news_is_one_read_and_passes_raft_unless_it_may_lag)
 {
+    bool may_lag = _i;
     struct etcd_cluster etcd;
     struct probe probe;
     etcd_cluster_start(&etcd, 1);
     open_on(&probe, &etcd);
     uint64_t revision = probe_insist(&probe, "ring", 0, "1");
     double proposals = etcd_cluster_metric(&etcd, PROPOSALS);
-    double reads = etcd_cluster_metric(&etcd, RANGE_CALLS);
-    ck_assert_int_eq(probe_list(&probe, revision)->outcome, METADATA_DONE);
-    ck_assert_double_eq(etcd_cluster_metric(&etcd, RANGE_CALLS), reads + 1);
-    ck_assert_double_eq(etcd_cluster_metric(&etcd, PROPOSALS), proposals);
+    double pages = etcd_cluster_metric(&etcd, RANGE_CALLS);
+    double reads = etcd_cluster_metric(&etcd, TXN_CALLS);
+    struct metadata_request request = {
+        .op = METADATA_LIST, .after_revision = revision, .may_lag = may_lag};
+    ck_assert_int_eq(probe_ask(&probe, request)->outcome, METADATA_DONE);
+    ck_assert_double_eq(etcd_cluster_metric(&etcd, RANGE_CALLS), pages);
+    ck_assert_double_eq(etcd_cluster_metric(&etcd, TXN_CALLS), reads + 1);
+    ck_assert_double_eq(etcd_cluster_metric(&etcd, PROPOSALS), proposals + !may_lag);
     probe_close(&probe);
     etcd_cluster_stop(&etcd);
 }
@@ -140,6 +146,54 @@ START_TEST(large_swaps_are_kept_within_etcds_limit_and_one_past_it_fails_alone)
     while (too_large->outcome == METADATA_UNKNOWN && !is_refused(too_large))
         too_large = probe_swap(&probe, "4", 0, huge);
     assert_unknown(too_large, "request is too large");
+    probe_close(&probe);
+    etcd_cluster_stop(&etcd);
+}
+
+/* Small records come first, so that a page has grown long when it meets the large ones. */
+START_TEST(replies_of_any_size_arrive_in_parts)
+{
+    enum {
+        SMALL = 300,
+        LARGE = 24
+    };
+    struct etcd_cluster etcd;
+    struct probe watcher, probe;
+    etcd_cluster_start(&etcd, 1);
+    open_on(&watcher, &etcd);
+    open_on(&probe, &etcd);
+    probe_await_watch(&watcher, &probe);
+    uint64_t start = probe_insist(&probe, "a", 0, "1");
+    etcd_member_kill(&etcd, 0);
+    etcd_member_start(&etcd, 0);
+    static char large[800000];
+    memset(large, 'x', sizeof large - 1);
+    for (size_t i = 0; i < SMALL; i++)
+        probe_insist(&probe, TEXT("nodes/%zu", i), 0, "1");
+    for (size_t i = 0; i < LARGE; i++)
+        probe_insist(&probe, TEXT("rings/%zu", i), 0, large);
+
+    const struct answer *listing;
+    do {
+        listing = probe_list(&probe, start);
+        ck_assert_msg(!is_refused(listing), "%s", listing->error);
+    } while (listing->outcome != METADATA_DONE);
+    ck_assert_uint_eq(listing->items.list.count, SMALL + LARGE);
+
+    size_t first = probe.answers.count;
+    for (size_t i = 0; i < LARGE; i++) {
+        struct metadata_item check = {.key = TEXT("rings/%zu", i)};
+        probe_submit(&probe, (struct metadata_request){
+                                 .op = METADATA_GET, .checks = &check, .check_count = 1});
+    }
+    probe_settle(&probe);
+    for (size_t i = first; i < probe.answers.count; i++)
+        ck_assert(!is_refused(probe.answers.items[i]));
+
+    probe_await_watch(&watcher, &probe);
+    for (size_t i = 0; i < LARGE; i++)
+        ck_assert_ptr_nonnull(probe_hint(&watcher, TEXT("rings/%zu", i)));
+    probe_close(&watcher);
     probe_close(&probe);
     etcd_cluster_stop(&etcd);
 }
@@ -286,8 +340,10 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, swaps_and_the_watch_outlive_the_member_in_use, 0, 4);
     tcase_add_test(tests, without_a_quorum_nothing_is_answered_until_it_is_back);
     tcase_add_test(tests, a_crowd_of_swaps_shares_transactions);
-    tcase_add_test(tests, a_listing_when_nothing_has_changed_is_one_read);
+    tcase_add_loop_test(tests, a_listing_of_no_news_is_one_read_and_passes_raft_unless_it_may_lag,
+                        0, 2);
     tcase_add_test(tests, large_swaps_are_kept_within_etcds_limit_and_one_past_it_fails_alone);
+    tcase_add_test(tests, replies_of_any_size_arrive_in_parts);
     tcase_add_loop_test(tests, a_watch_resumes_after_a_restart, 0, 2);
     tcase_add_test(tests, clusters_on_one_etcd_do_not_see_each_other);
     tcase_add_test(tests, an_endpoint_of_another_etcd_cluster_is_not_believed);

@@ -44,12 +44,13 @@ void folder_remove(const char *path)
 static void on_done(void *context, const struct metadata_result *result)
 {
     struct probe *probe = context;
-    struct answer *answer = probe->answers.items[result->ticket];
+    struct answer *answer = probe->answers.items[result->ticket - 1];
     if (probe->submitting || answer->heard)
         ck_abort_msg("a result came from within a submit, or came twice");
     *answer = (struct answer){.heard = true,
                               .outcome = result->outcome,
                               .revision = result->revision,
+                              .disk_hung = result->disk_hung,
                               .error = result->error ? strdup(result->error) : NULL};
     for (const struct metadata_item *item = result->items;
          answer->items.list.count < result->item_count; item++)
@@ -87,6 +88,20 @@ bool probe_open_etcd(struct probe *probe, struct metadata_etcd_config config)
     return opened(probe, metadata_open_etcd(probe->base, &config, &listener, &probe->error));
 }
 
+static void ignore_warning(void *context, const char *text)
+{
+    (void)context, (void)text;
+}
+
+bool probe_open_kept(struct probe *probe, const char *endpoints, struct metadata_copy_config copy)
+{
+    *probe = (struct probe){.base = event_base_new()};
+    struct metadata_listener listener = {probe, on_done, on_changed};
+    struct metadata_etcd_config etcd = {.endpoints = endpoints, .cluster = "test"};
+    copy.warn = ignore_warning;
+    return opened(probe, metadata_open_kept(probe->base, &etcd, &copy, &listener, &probe->error));
+}
+
 void probe_close(struct probe *probe)
 {
     metadata_close(probe->store);
@@ -102,7 +117,7 @@ void probe_close(struct probe *probe)
 
 const struct answer *probe_submit(struct probe *probe, struct metadata_request request)
 {
-    request.ticket = probe->answers.count;
+    request.ticket = probe->answers.count + 1;
     VECTOR_PUSH(&probe->answers, NEW(struct answer));
     probe->unanswered++;
     probe->submitting = true;

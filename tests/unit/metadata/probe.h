@@ -23,6 +23,7 @@ struct answer {
     uint64_t revision;
     struct item_list items;
     char *error;
+    bool disk_hung;
 };
 
 struct probe {
@@ -38,6 +39,7 @@ struct probe {
 /* A probe that did not open needs no closing. */
 bool probe_open_local(struct probe *probe, const char *directory);
 bool probe_open_etcd(struct probe *probe, struct metadata_etcd_config config);
+bool probe_open_kept(struct probe *probe, const char *endpoints, struct metadata_copy_config copy);
 void probe_close(struct probe *probe);
 
 /* These return at once. The answer is filled in by probe_settle(), and lasts until the close. */
