@@ -23,11 +23,14 @@ static void drop_cached_pages(const struct folder *folder)
     close(file);
 }
 
-static _Noreturn void examine(const struct folder *folder, struct lmdb_problem *finding)
+static _Noreturn void examine(const struct folder *folder, unsigned timeout_s,
+                              struct lmdb_problem *finding)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_DUMPABLE, 0);
     restart_forget();
+    signal(SIGALRM, SIG_DFL);
+    alarm(timeout_s);
     drop_cached_pages(folder);
     struct lmdb_problem problem;
     struct lmdb_store *store = lmdb_store_open(folder_path(folder, FOLDER_STORE), &problem);
@@ -36,7 +39,8 @@ static _Noreturn void examine(const struct folder *folder, struct lmdb_problem *
     _exit(sound ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-bool examination_finds_damage(const struct folder *folder, struct lmdb_problem *problem)
+bool examination_finds_damage(const struct folder *folder, unsigned timeout_s,
+                              struct lmdb_problem *problem)
 {
     struct lmdb_problem *finding =
         mmap(NULL, sizeof(*finding), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -46,7 +50,7 @@ bool examination_finds_damage(const struct folder *folder, struct lmdb_problem *
     log_event(NODE_INFO, "examining the store in a process of its own");
     pid_t child = fork();
     if (child == 0)
-        examine(folder, finding);
+        examine(folder, timeout_s, finding);
     int status;
     bool ended = child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child;
     *problem = *finding;
@@ -54,6 +58,9 @@ bool examination_finds_damage(const struct folder *folder, struct lmdb_problem *
 
     if (ended && WIFSIGNALED(status) && restart_is_crash(WTERMSIG(status)))
         *problem = LMDB_CRASHES;
+    else if (ended && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        log_event(NODE_INFO,
+                  "the examination takes too long, and gives way to a scrub while serving");
     else if (ended && status == 0)
         log_event(NODE_INFO, "the examination found no damage, so the store is kept");
     else if (!problem->damage)

@@ -7,8 +7,10 @@
 #include "broker/lmdb_store.h"
 #include "server/folder.h"
 
-/* Whether the folder's store is damaged, and if so how. An examination that cannot be carried out
- * finds no damage. Call it before any thread starts, with the store closed. */
-bool examination_finds_damage(const struct folder *folder, struct lmdb_problem *problem);
+/* Whether the folder's store is damaged, and if so how. An examination that cannot be carried out,
+ * or not within `timeout_s` unless that is 0, finds no damage. Call it before any thread starts,
+ * with the store closed. */
+bool examination_finds_damage(const struct folder *folder, unsigned timeout_s,
+                              struct lmdb_problem *problem);
 
 #endif

@@ -12,6 +12,10 @@
 
 #define DATA_FILE FOLDER_STORE "/" LMDB_DATA_FILE
 
+enum {
+    EXAMINATION_TIMEOUT_S = 5
+};
+
 void salvage_explain(const struct folder *folder, const struct lmdb_problem *problem)
 {
     if (problem->names_remedy)
@@ -121,15 +125,19 @@ static bool confirm_damage(const struct folder *folder, enum restart_cause cause
     if (cause == RESTART_SUSPECT)
         log_event(NODE_WARNING, "the node crashed while using its store, and has started over");
     *problem = LMDB_CRASHES;
-    bool damaged = cause == RESTART_CRASHING || examination_finds_damage(folder, problem);
-    if (damaged)
+    /* A large store must not keep the node away for long. Damage that fails a check fails it again
+     * in this process's first scrub, but only a child can outlive damage that crashes LMDB. */
+    unsigned timeout_s = cause == RESTART_SUSPECT ? 0 : EXAMINATION_TIMEOUT_S;
+    bool damaged =
+        cause == RESTART_CRASHING || examination_finds_damage(folder, timeout_s, problem);
+    if (damaged) {
         salvage_explain(folder, problem);
-    if (damaged)
         restart_on_crash(RESTART_CRASHING, RESTART_CRASHING);
-    else if (cause == RESTART_SUSPECT)
+    } else if (cause == RESTART_SUSPECT) {
         restart_on_crash(RESTART_CRASHING, RESTART_NONE);
-    else
+    } else {
         restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
+    }
     return damaged;
 }
 

@@ -137,18 +137,18 @@ class Damage:
         """Returns the history, or fails with what was wrong with it."""
         absent = self.random.choice(self.nodes)
         absent.kill()
-        before = self._stores_set_aside()
+        before = self._damage_found()
         with ThreadPoolExecutor() as pool:
             verdict = pool.submit(self.workload.finish)
             # Some damage to LMDB's pages shows only at a write. That is a second fault, under which
             # the queues rightly stop until the node is back.
             while wait([verdict], timeout=0.2).not_done:
-                if not absent.running and self._stores_set_aside() > before:
+                if not absent.running and self._damage_found() > before:
                     absent.launch()
         return verdict.result()
 
-    def _stores_set_aside(self):
-        return sum(node.log.count("store aside") for node in self.nodes)
+    def _damage_found(self):
+        return sum(node.log.count("is damaged: ") for node in self.nodes)
 
     def _edit(self, victim, edit):
         # Blocks can be found only in a file that stands still.

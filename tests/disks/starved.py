@@ -3,7 +3,7 @@
 The threads that read the store have the lowest priority, on a CPU that a busy loop leaves to them
 for moments only. So they are stopped at any point of a transaction, while commits overtake them.
 LMDB's headers are also paged out again and again, as they would be if memory were short, so that a
-reader often has to wait just as its transaction begins. That needs root, and is left out without it.
+reader often has to wait just as its transaction begins. Without root, that is left out.
 """
 
 import ctypes

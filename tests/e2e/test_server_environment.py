@@ -71,9 +71,9 @@ def test_cluster_nodes_name_another_lmdb_format_and_change_nothing(lab, folder):
 @pytest.mark.parametrize("page", [0, 1])
 def test_one_header_that_names_another_format_is_damage(node, folder, page):
     node.stop()
-    with (node.data / folder / "data.mdb").open("r+b") as file:
-        with mmap.mmap(file.fileno(), 0) as content:
-            content[content.find(MAGIC, page * PAGE) + len(MAGIC)] ^= 2
+    path = node.data / folder / "data.mdb"
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as content:
+        content[content.find(MAGIC, page * PAGE) + len(MAGIC)] ^= 2
     node.launch().finish(status=1)
     assert "is damaged" in node.log
 

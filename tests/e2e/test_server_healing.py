@@ -1,5 +1,6 @@
-"""Healing destroys nothing: what a node does before it gives up a store, and what it keeps after."""
+"""Healing destroys nothing: when a node gives up a store, and how long it keeps it after."""
 
+import fcntl
 import shutil
 import struct
 
@@ -19,7 +20,10 @@ def stores_set_aside(data):
 
 
 def damage_what_only_this_process_sees(node):
-    """As bad memory would. The node keeps files open that have given their names to a sound copy."""
+    """As bad memory would. A sound copy takes the names of the files that the node has open.
+
+    Returns with the node frozen.
+    """
     store, in_use = node.data / "store", node.lab.folder / f"{node}-in-use.data"
     node.freeze()
     store.rename(in_use)
@@ -32,33 +36,47 @@ def damage_what_only_this_process_sees(node):
             file.seek(at + len(STAMP_NODE))
             file.write(b"\xff" * 8)
             at = content.find(STAMP_NODE, at + 1)
-    node.thaw()
 
 
-def wait_for_verdict(node):
-    def reached():
-        return not node.running or "store is kept" in node.log or "store aside" in node.log
+def wait_for_reaction(node):
+    def reacted():
+        return not node.running or "examining the" in node.log or "store aside" in node.log
 
-    wait_for(reached, lambda: node.log)
+    wait_for(reacted, lambda: node.log)
 
 
 def test_a_cluster_node_keeps_a_store_that_a_second_look_finds_sound(lab):
     cluster = filled_cluster(lab, scrub_interval="100ms")
     victim = cluster["n2"]
     damage_what_only_this_process_sees(victim)
-    wait_for_verdict(victim)
+    victim.thaw()
+    wait_for_reaction(victim)
+    victim.wait_until("/readyz")
     assert "store aside" not in victim.log
     assert_mended(cluster, victim)
-    assert not stores_set_aside(victim.data)
+    assert "is damaged" not in victim.log
 
 
 def test_a_standalone_node_serves_on_when_a_second_look_finds_its_store_sound(lab):
     node = lab.standalone(scrub_interval="100ms")
     fill(node)
     damage_what_only_this_process_sees(node)
+    node.thaw()
     node.run("enqueue", "other", "a write", "--timeout", "2s", status=None)
-    wait_for_verdict(node)
+    wait_for_reaction(node)
     assert node.wait_until("/readyz").run("dequeue", "q", "--all").lines == BODIES
+
+
+def test_an_examination_that_takes_long_gives_way_to_serving(lab):
+    node = lab.standalone(scrub_interval="100ms")
+    fill(node)
+    damage_what_only_this_process_sees(node)
+    with (node.data / "store" / "lock.mdb").open("r+b") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)  # LMDB waits for it as it opens the store
+        node.thaw()
+        wait_for(lambda: "takes too long" in node.log or not node.running, lambda: node.log)
+    assert node.wait_until("/readyz").run("dequeue", "q", "--all").lines == BODIES
+    wait_for(lambda: "verified the store" in node.log, lambda: node.log)
 
 
 def misname_a_block(content):
@@ -69,11 +87,12 @@ def misname_a_block(content):
         content[at - 1] ^= 0x40
 
 
-def kill_and_damage_a_key(cluster, victim):
+def kill_and_damage_a_key(cluster, *victims):
     cluster.run("enqueue", "other", "misnamed")
-    wait_for(lambda: b"misnamed" in data_file(victim).read_bytes(), "the victim's copy")
-    victim.kill()
-    damage(victim, misname_a_block)
+    wait_for(lambda: all(b"misnamed" in data_file(each).read_bytes() for each in victims), "copies")
+    for victim in victims:
+        victim.kill()
+        damage(victim, misname_a_block)
 
 
 def test_a_damaged_store_serves_until_the_others_hold_everything(lab):
@@ -93,6 +112,18 @@ def test_a_damaged_store_serves_until_the_others_hold_everything(lab):
     wait_for(lambda: "store aside" in victim.log, lambda: victim.log)
     victim.wait_until("/readyz")
     cluster.wait_healthy()
+    assert cluster.run("dequeue", "other").lines == ["misnamed"]
+
+
+def test_two_damaged_stores_are_both_replaced_and_nothing_is_lost(lab):
+    cluster = filled_cluster(lab)
+    victims = cluster.nodes[1:]
+    kill_and_damage_a_key(cluster, *victims)
+    for victim in victims:
+        victim.launch()
+    wait_for(lambda: all("store aside" in victim.log for victim in victims), cluster.status)
+    cluster.wait_healthy()
+    assert cluster.run("dequeue", "q", "--all").lines == BODIES
     assert cluster.run("dequeue", "other").lines == ["misnamed"]
 
 
