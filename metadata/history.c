@@ -138,5 +138,6 @@ void history_accept(struct history *history, const struct metadata_request *requ
     for (size_t i = 0; i < result->item_count; i++)
         history_note(history, result->items[i].key, result->items[i].revision);
     for (size_t i = 0; i < request->write_count && is_done_swap(request, result); i++)
-        history_note(history, request->writes[i].key, result->revision);
+        if (request->writes[i].value.size) /* an empty record makes no key */
+            history_note(history, request->writes[i].key, result->revision);
 }

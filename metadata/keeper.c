@@ -219,7 +219,7 @@ static void begin_new_copy(struct keeper *keeper)
 static void keep(struct keeper *keeper, const struct metadata_item *item, uint64_t revision)
 {
     const struct history *history = guard_history(keeper->guard);
-    if (!history->recognised)
+    if (!history->recognised || !item->value.size)
         return;
     if (keeper->state == COPY_WANTED)
         begin_new_copy(keeper);
@@ -228,8 +228,7 @@ static void keep(struct keeper *keeper, const struct metadata_item *item, uint64
         !copy_advance(&keeper->copied, item->key, rank))
         return;
     struct buffer stored = {0};
-    if (item->value.size)
-        copy_encode(&stored, rank, item->value);
+    copy_encode(&stored, rank, item->value);
     struct metadata_item write = {item->key, buffer_slice(&stored), 0};
     struct metadata_request request = {
         .ticket = ++keeper->writes, .op = METADATA_SWAP, .writes = &write, .write_count = 1};

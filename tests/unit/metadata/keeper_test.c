@@ -44,9 +44,8 @@ static void start_node(void)
 static const struct answer *list_insistently(void)
 {
     const struct answer *answer;
-    do
-        answer = probe_list(&node, 0);
-    while (answer->outcome != METADATA_DONE);
+    while ((answer = probe_list(&node, 0))->outcome != METADATA_DONE)
+        ck_assert_msg(!strstr(answer->error, "etcd has lost"), "%s", answer->error);
     return answer;
 }
 
@@ -157,8 +156,17 @@ START_TEST(a_copy_that_was_set_aside_still_shows_what_etcd_has_lost)
     tear_down();
 }
 
+START_TEST(writing_an_empty_record_is_not_a_loss)
+{
+    set_up();
+    probe_insist(&node, "empty", 0, "");
+    ck_assert_uint_eq(list_insistently()->items.list.count, 1);
+    tear_down();
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, writing_an_empty_record_is_not_a_loss);
     tcase_add_test(tests, a_hung_disk_is_named_and_nothing_is_heard_that_the_copy_lacks);
     tcase_add_test(tests, a_copy_that_cannot_be_written_is_set_aside_until_a_new_one_is_complete);
     tcase_add_test(tests, a_copy_that_was_set_aside_still_shows_what_etcd_has_lost);
