@@ -8,6 +8,7 @@
  * network or either process, only a reading outside that span shows a difference. */
 void clocks_hear(struct node *node, struct peer *peer, uint64_t wall_ms)
 {
+    wall_ms = lesser(wall_ms, INT64_MAX / 4); /* so that no difference overflows */
     uint64_t earliest_ms = lesser(peer->asked_at_wall_ms, node->now.wall_ms);
     uint64_t nearest_ms = lesser(greater(wall_ms, earliest_ms), node->now.wall_ms);
     peer->clock_ahead_ms = wall_ms ? (int64_t)(wall_ms - nearest_ms) : 0;

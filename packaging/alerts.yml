@@ -98,6 +98,27 @@ groups:
         annotations:
           summary: "One commit in a hundred on {{ $labels.instance }} takes over half a second."
 
+      - alert: ShardqDiskHung
+        expr: shardq_disk_hung == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.instance }} neither finishes its work nor fails it."
+
+      - alert: ShardqStoreCondemned
+        expr: shardq_store_condemned == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store of {{ $labels.instance }} is damaged, and cannot be replaced yet."
+
+      - alert: ShardqClockOff
+        expr: max by (job, member) (shardq_cluster_member_clock_skew_seconds) > 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of node {{ $labels.member }} is {{ $value }} s from the others'."
+
       - alert: ShardqMemoryShort
         expr: shardq_memory_used_bytes{use=~"indexes|tables"} / shardq_memory_limit_bytes > 0.7
         for: 10m

@@ -26,6 +26,7 @@ add_dependencies(client_library_test shardq_program example_produce example_work
 target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
 
 target_link_libraries(sqs_actions_test shardq_fuzzing)
+target_link_libraries(cluster_resigning_test shardq_fuzzing)
 
 foreach(name dedup reading ring_change takeover timeline)
   target_link_libraries(sequencer_${name}_test shardq_broker)

@@ -43,6 +43,12 @@ tests:
       - {series: 'shardq_fsync_duration_seconds_bucket{instance="ill",le="+Inf"}', values: 0+100x70}
       - {series: 'shardq_fsync_duration_seconds_bucket{instance="well",le="0.5"}', values: 0+999x70}
       - {series: 'shardq_fsync_duration_seconds_bucket{instance="well",le="+Inf"}', values: 0+1000x70}
+      - {series: 'shardq_disk_hung{instance="ill"}', values: 1x70}
+      - {series: 'shardq_disk_hung{instance="well"}', values: 0x69 1}
+      - {series: 'shardq_store_condemned{instance="ill"}', values: 1x70}
+      - {series: 'shardq_store_condemned{instance="well"}', values: 0x68 1 1}
+      - {series: 'shardq_cluster_member_clock_skew_seconds{member="ill"}', values: 60x70}
+      - {series: 'shardq_cluster_member_clock_skew_seconds{member="well"}', values: 1.5x70}
       - {series: 'shardq_memory_used_bytes{instance="ill",use="tables"}', values: 74x70}
       - {series: 'shardq_memory_limit_bytes{instance="ill",use="tables"}', values: 100x70}
       - {series: 'shardq_memory_used_bytes{instance="well",use="cache"}', values: 100x70}
@@ -76,6 +82,9 @@ tests:
           - {labels: '{alertname="ShardqStoreFull",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqStoreDamaged",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqSlowDisk",instance="ill"}', value: 1}
+          - {labels: '{alertname="ShardqDiskHung",instance="ill"}', value: 1}
+          - {labels: '{alertname="ShardqStoreCondemned",instance="ill"}', value: 1}
+          - {labels: '{alertname="ShardqClockOff",member="ill"}', value: 1}
           - {labels: '{alertname="ShardqMemoryShort",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqRefusing",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqQueueBehind",queue="ill"}', value: 1}

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 from harness import Cluster, Node, wait_for
+from harness.last_release import RELEASED, THIS_BUILD
 from harness.machine import DAY_S, Machine, on_machines
 
 MONTH_S = 30 * DAY_S
@@ -125,3 +126,33 @@ def test_status_names_the_clock_that_is_off_and_a_successor_corrects_its_stamps(
     cluster.run("enqueue", "q", "later")
     assert all(-1 < age < HOUR_S for age in ages(cluster).values())
     assert not any("clock" in text for text in cluster.status()["warnings"])
+
+
+@pytest.mark.last_release
+def test_a_queue_that_the_release_has_poisoned_recovers_and_can_go_back(lab):
+    cluster = Cluster(lab, program=RELEASED.program)
+    machines = on_machines(cluster)
+
+    def restart_as(version):
+        for node in cluster.nodes:
+            node.stop()
+            node.program = version.program
+            node.start()
+        cluster.wait_healthy()
+
+    cluster.run("queue", "create", "q")
+    machine = machines[cluster.owner("q")]
+    machine.set_clock(MONTH_S)
+    cluster.run("enqueue", "q", "early")
+    machine.set_clock(0)
+    cluster.run("enqueue", "q", "poisoned")
+    assert ages(cluster)["poisoned"] < -MONTH_S / 2
+
+    for body in ("corrected", "corrected again"):
+        restart_as(THIS_BUILD)
+        cluster.run("enqueue", "q", body)
+        assert all(-1 < age < HOUR_S for age in ages(cluster).values())
+        bodies = list(ages(cluster))
+        restart_as(RELEASED)
+        assert list(ages(cluster)) == bodies
+    assert not any("old copy" in node.log for node in cluster.nodes)
