@@ -3,6 +3,10 @@
 
 #include "broker/task.h"
 
+enum {
+    UNRECORDED_WRITES = 1 << 30 /* more than a store makes between two records of its count */
+};
+
 bool broker_format(struct store_txn *txn, uint64_t store_id)
 {
     Wire__BrokerRecord head = WIRE__BROKER_RECORD__INIT;
@@ -90,12 +94,12 @@ static bool operate(struct task *task)
 
 /* The count only grows, whatever is deleted or compacted, so an old copy of the store has a lower
  * one than the node has told others of. */
-static bool count_write(struct task *task)
+static bool count_writes(struct task *task, uint64_t count)
 {
     Wire__BrokerRecord *head = record_head(task->txn, task->arena);
     if (!head)
         return false;
-    task->reply.store_writes = ++head->writes;
+    task->reply.store_writes = head->writes += count;
     return record_put(task->txn, 0, head);
 }
 
@@ -103,9 +107,13 @@ static bool count_write(struct task *task)
 static Wire__BrokerReply__Result start(struct task *task)
 {
     const Wire__BrokerRecord *head = record_head(task->txn, task->arena);
-    if (head && head->writes < task->request->commit)
+    const Wire__BrokerRequest *request = task->request;
+    if (head && head->writes < request->known_writes && !request->accept_old_copy)
         return WIRE__BROKER_REPLY__RESULT__WRONG_STORE;
-    task->store_damaged = !count_write(task);
+    uint64_t missed =
+        head && head->writes < request->known_writes ? request->known_writes - head->writes : 0;
+    task->store_damaged =
+        !count_writes(task, request->accept_old_copy ? missed + UNRECORDED_WRITES : 1);
     return task->store_damaged ? WIRE__BROKER_REPLY__RESULT__FAILED
                                : WIRE__BROKER_REPLY__RESULT__OK;
 }
@@ -133,7 +141,7 @@ static Wire__BrokerReply__Result run(struct task *task, bool writes)
         record_commit(&task->record, request->log, request->commit);
     bool done = operate(task);
     if (!record_save(&task->record, task->txn, task->arena) ||
-        ((task->record.changed || task->added_blocks) && !count_write(task))) {
+        ((task->record.changed || task->added_blocks) && !count_writes(task, 1))) {
         task->store_damaged = true;
         done = false;
     }

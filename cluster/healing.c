@@ -63,15 +63,29 @@ bool node_may_replace_store(struct node *node)
     return has_lasted(node, &node->store_spare, store_is_spare, SPARE_FOR_MS);
 }
 
-static bool cluster_is_healthy(struct node *node)
+/* A queue that went on without a former store of this node is healthy, but it is not whole. */
+static bool former_store_was_given_up(const struct node *node)
+{
+    EACH_PARTITION (partition, node) {
+        const Wire__AcceptedLoss *loss = partition->record->loss;
+        const struct placement *placement = loss ? catalog_placement(node, loss->epoch) : NULL;
+        const struct snapshot_member *member =
+            placement ? snapshot_member(placement->ring, node->config.id) : NULL;
+        if (member && member->store_id != node->config.store_id)
+            return true;
+    }
+    return false;
+}
+
+static bool cluster_is_whole(struct node *node)
 {
     struct arena arena = {0};
     bool healthy = status_describe(node, &arena)->healthy;
     arena_free(&arena);
-    return healthy;
+    return healthy && !former_store_was_given_up(node);
 }
 
 bool node_cluster_whole(struct node *node)
 {
-    return has_lasted(node, &node->cluster_whole, cluster_is_healthy, WHOLE_FOR_MS);
+    return has_lasted(node, &node->cluster_whole, cluster_is_whole, WHOLE_FOR_MS);
 }

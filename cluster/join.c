@@ -24,6 +24,7 @@ void join_done(struct node *node, const struct query *query, enum metadata_outco
 {
     node->join.waiting = false;
     node->join.listed |= query->op == METADATA_LIST && outcome == METADATA_DONE;
+    node->join.maybe_registered |= node->join.store_started && outcome == METADATA_UNKNOWN;
     if (outcome == METADATA_UNKNOWN)
         node->join.retry_at_ms = node->now.steady_ms + RETRY_MS;
 }
@@ -116,7 +117,12 @@ static void start_store(struct node *node)
     Wire__BrokerRequest *request = memory_must(arena_allocate(&arena, sizeof(*request)));
     wire__broker_request__init(request);
     request->op = WIRE__BROKER_REQUEST__OP__START;
-    request->commit = catalog_store(node, node->config.store_id).writes;
+    request->known_writes = catalog_store(node, node->config.store_id).writes;
+    request->accept_old_copy = node->config.accept_old_copy;
+    if (request->accept_old_copy)
+        node_log(node, NODE_WARNING,
+                 "--accept-old-copy: the store is trusted even if it lacks acknowledged writes; "
+                 "leave the setting out at the next start");
     node->join.waiting = true;
     disk_jobs_start(node, LOOPBACK, request, &arena);
 }
@@ -134,10 +140,13 @@ void join_store_started(struct node *node, const Wire__BrokerReply *reply)
         node->self->store.id = 0;
 }
 
-/* A peer may have recorded more of the store's writes since it was started. */
+/* A peer may have recorded more of the store's writes since it was started. One more than it began
+ * with may be this node's own record, of a swap whose outcome is unknown. */
 static bool store_falls_short(const struct node *node)
 {
-    return catalog_store(node, node->self->store.id).writes > node->self->store.writes;
+    const struct peer *self = node->self;
+    return catalog_store(node, self->store.id).writes >
+           self->report.writes_at_start + node->join.maybe_registered;
 }
 
 static void register_node(struct node *node)
@@ -187,8 +196,7 @@ static void bind_folder(struct node *node)
 }
 
 /* A retired node's id is free for a new data folder, but its own folder stays retired, although it
- * has a new store by now. So a new folder that takes such an id is bound only once it has done so.
- */
+ * has a new store by now. So a folder that takes such an id is bound only once it has the id. */
 static void enrol(struct node *node)
 {
     const struct node_config *config = &node->config;

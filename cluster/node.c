@@ -200,6 +200,7 @@ void node_disk_changed(struct node *node, struct node_disk disk)
     if (disk.full != node->disk.full)
         node->report_urgent = node->links_changed = true;
     node->self->link.full = disk.full;
+    node->self->link.condemned = disk.condemned;
     node->disk = disk;
 }
 

@@ -36,7 +36,8 @@ struct node_config {
 
     uint64_t cluster_id; /* that of the data folder, or 0 if it has never joined one */
     uint64_t store_id;
-    uint64_t seed; /* random, and new at every start */
+    bool accept_old_copy; /* the operator vouches for the store, whatever it lacks */
+    uint64_t seed;        /* random, and new at every start */
 
     uint64_t max_memory_bytes;
     uint64_t replace_after_ms;

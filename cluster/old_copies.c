@@ -1,16 +1,16 @@
 /* Knowing a store that has gone back in time: an old copy of a data folder, a snapshot of its disk,
  * or the twin of a running node. Such a store has its id and passes every checksum, yet it would
- * tell a takeover that it never had entries which it has acknowledged. It is treated as a wiped
- * disk.
+ * tell a takeover that it never had entries which it has acknowledged. It counts as a wiped disk.
  *
  * A store counts its writes, and a node tells others only of counts that are on its disk. So a
- * store is an old copy if anyone has heard of a higher count than it has. There are two witnesses:
+ * store is an old copy if anyone has heard of a higher count than it has. There are two witnesses.
  *
- *   the peers       Every request, acknowledgement and heartbeat carries it. A peer that has heard
- * a higher one neither uses the node nor answers it, but to say so. the metadata    It outlives the
- * peers. A start counts as a write, and is recorded with the node's new incarnation. The count is
- * recorded again when the node stops, by its peers when it goes down, and now and then while it
- * runs. */
+ * The peers hear the count in every request, acknowledgement and heartbeat. One that has heard a
+ * higher count does not use the node, and answers it only to say so.
+ *
+ * The metadata outlives the peers. A start counts as a write, and is recorded together with the
+ * node's new incarnation. The count is recorded again when the node stops, by its peers when it
+ * goes down, and now and then while it runs. */
 #include "cluster/state.h"
 
 enum {
@@ -38,7 +38,8 @@ void old_copies_found(struct node *node, const char *witness)
  * whose memory was put back together with its disk. */
 static bool has_gone_back(const struct peer *peer, const Wire__Report *report, bool is_reply)
 {
-    if (report->store_id != peer->store.id || report->incarnation < peer->store.incarnation)
+    if (!report->store_id || report->store_id != peer->store.id ||
+        report->incarnation < peer->store.incarnation)
         return false;
     if (report->incarnation > peer->store.incarnation)
         return report->writes_at_start < peer->store.writes;

@@ -6,6 +6,7 @@
 enum {
     LONELY_MS = 300, /* by when the others would have said that they miss a broker too */
     RATE_MS = 1000,
+    PROBATION_MS = 15000,
     MAX_RESIGNED = 1024, /* in a report. It keeps any more, and says why they have stopped. */
 };
 
@@ -173,6 +174,8 @@ void report_step(struct node *node)
     report->condemned = node->disk.condemned;
     report->stores_set_aside = node->disk.stores_set_aside;
     report->store_id = node->self->store.id;
+    if (report->disk_hung || report->metadata_down)
+        node->on_probation_until_ms = node->now.steady_ms + PROBATION_MS;
     if (report->metadata_down != before.metadata_down)
         node->self->metadata_changed_at_ms = node->now.steady_ms;
     report->full = node->disk.full;
@@ -213,6 +216,7 @@ void report_take(struct node *node, struct peer *peer, const Wire__Report *repor
                           !same_fitness(report, last) || !same_silence(report, last);
     peer->link.full = report->full;
     peer->link.disk_hung = report->disk_hung;
+    peer->link.condemned = report->condemned;
     if (report->metadata_down != last->metadata_down)
         peer->metadata_changed_at_ms = node->now.steady_ms;
     arena_free(&peer->report_arena);

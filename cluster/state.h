@@ -242,6 +242,7 @@ struct node {
         bool listed;
         bool probed;
         bool store_started;
+        bool maybe_registered;
         uint64_t probe;
         uint64_t retry_at_ms;
         uint64_t nonce;
@@ -281,6 +282,7 @@ struct node {
 
     bool view_changed; /* of who is fit to own what */
     uint64_t succession_at_ms;
+    uint64_t on_probation_until_ms; /* its disk or etcd has failed it lately, and may again */
     struct ledger_host ledger_host;
     struct coordinator_host coordinator_host;
     size_t owned;

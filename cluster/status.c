@@ -75,14 +75,15 @@ static void describe_disk(struct status *status, const struct peer *peer)
     if (peer->report.condemned && !status->node->config.standalone)
         say(status, &status->problems,
             "the store of node %s is damaged; it serves what it can, and is replaced once the "
-            "other nodes are up and hold everything",
+            "other nodes are up and hold everything; if they cannot, add a node and drain this one",
             id);
     else if (peer->report.condemned)
         say(status, &status->problems,
             "the store of node %s is damaged; export its queues to a new node", id);
     if (peer->report.stores_set_aside)
         say(status, &status->warnings,
-            "node %s keeps a store that it has set aside, until the cluster is whole without it",
+            "node %s keeps a store that it has set aside, until the cluster is whole without it; "
+            "after an accepted loss, that is until you delete it",
             id);
     if (peer->report.full) {
         char why[SENTENCE_BYTES / 2];

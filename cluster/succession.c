@@ -108,7 +108,8 @@ static bool owner_should_go(struct node *node, const struct partition *partition
         return true;
     return rank(node, node->self, partition->id) < rank(node, owner, partition->id) &&
            node->self->report.n_silent <= owner->report.n_silent &&
-           reached(node, node->links_changed_at_ms + STEADY_MS);
+           reached(node,
+                   greater(node->links_changed_at_ms + STEADY_MS, node->on_probation_until_ms));
 }
 
 /* A node that cannot read the partition takes it only from the dead, and only if no fit node might

@@ -30,9 +30,7 @@ struct coordinator_host {
     bool (*may_return)(void *context, const struct call *call, const Wire__Queue *origin);
     /* One attempt to send dead letters. coordinator_transferred() may follow, or nothing. */
     void (*transfer)(void *context, uint64_t target, const Wire__Transfer *transfer);
-    /* The queue's last stamp was this far in the future, and now counts as the present. May be
-     * NULL.
-     */
+    /* The queue's last stamp was this far ahead, and now counts as the present. May be NULL. */
     void (*clock_corrected)(void *context, const Wire__Queue *queue, uint64_t ahead_ms);
 
     uint32_t round_bytes; /* the scale of journal entries and snapshots */
@@ -59,8 +57,7 @@ void coordinator_configure(struct coordinator *self, const Wire__Queue *queue);
 /* Whether the journal is loaded; and why the partition cannot be served, or NULL. */
 bool coordinator_ready(const struct coordinator *self);
 const char *coordinator_problem(const struct coordinator *self);
-/* Whether the problem is that a newer shardq has written the partition. Another node may do better.
- */
+/* Whether the problem is a form that this version does not know, and another node might. */
 bool coordinator_too_old(const struct coordinator *self);
 
 /* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */

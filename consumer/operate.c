@@ -4,6 +4,7 @@
 #include "consumer/foreign.h"
 #include "consumer/order.h"
 #include "consumer/seqs.h"
+#include "consumer/snapshot.h"
 #include "consumer/trimming.h"
 
 enum {
@@ -39,6 +40,9 @@ static void skip_damaged(struct coordinator *self, struct task *task)
     VECTOR_EACH (group, &self->groups)
         change_give_up(self, *group, &task->found);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &task->found);
+    /* A producer that sends a lost message again must not be told that it is a duplicate. */
+    if (task->found.count && dedup_forget(&self->producers.dedup, &task->found))
+        snapshot_demand(self);
     numbered_conclude_count(self, task, ranges_size(&task->found));
 }
 

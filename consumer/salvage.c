@@ -59,9 +59,7 @@ static uint64_t highest_seq_named(const struct coordinator *self)
 }
 
 /* A consumer may have seen any seq_id that the journal names, so the log passes over them rather
- * than give them out again. The dedup ids of lost messages are forgotten, so that they can be sent
- * again.
- */
+ * than give them out again. The lost messages' dedup ids are forgotten, for their resending. */
 static bool drop_lost_messages(struct coordinator *self)
 {
     uint64_t end = self->loading.loss.messages_end;
@@ -74,7 +72,8 @@ static bool drop_lost_messages(struct coordinator *self)
     ranges_add(&gone, end + 1, self->commit);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &gone);
     ranges_free(&gone);
-    dedup_forget_after(&self->producers.dedup, end);
+    dedup_forget(&self->producers.dedup,
+                 &(struct ranges){.items = &(struct range){end + 1, INT64_MAX}, .count = 1});
     return true;
 }
 

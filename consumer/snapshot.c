@@ -152,14 +152,20 @@ static bool write_piece(struct coordinator *self, uint64_t piece_bytes)
 void snapshot_step(struct coordinator *self)
 {
     const struct journal *journal = &self->journal;
-    /* This owner still knows what the damaged entries said, and its successor could not load them.
-     */
-    bool mends = !journal->snapshot_end && log_damaged(journal->log)->count;
+    /* This owner still knows what a damaged entry said, and its successor could not load it. */
+    bool urgent =
+        self->prelude.demanded || (!journal->snapshot_end && log_damaged(journal->log)->count);
     bool due = self->prelude.first
                    ? log_commit(journal->log) >= self->prelude.last
-                   : mends || (journal->changes.size && journal_wants_snapshot(journal));
+                   : urgent || (journal->changes.size && journal_wants_snapshot(journal));
     uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
     if (due &&
         (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
         snapshot_write(self);
+}
+
+/* Dedup ids that have gone ahead may no longer be true, so they go again. */
+void snapshot_demand(struct coordinator *self)
+{
+    self->prelude = (struct prelude){.demanded = true};
 }

@@ -7,6 +7,8 @@
 
 /* After the step's changes: writes a snapshot, or the next piece of one, if that is due. */
 void snapshot_step(struct coordinator *self);
+/* Has one begun in this step, for a change of state that no journal change describes. */
+void snapshot_demand(struct coordinator *self);
 /* Writes one now, as a single batch. */
 void snapshot_write(struct coordinator *self);
 

@@ -44,6 +44,7 @@ struct prelude {
     uint64_t place; /* in the table */
     uint64_t cost;
     uint64_t journal_cost; /* since the last snapshot, after the last piece */
+    bool demanded;
 };
 
 struct trimming {

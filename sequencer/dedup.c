@@ -247,16 +247,17 @@ void dedup_expire(struct dedup *dedup, uint64_t time_ms)
     shrink(dedup, freed_bytes);
 }
 
-void dedup_forget_after(struct dedup *dedup, uint64_t seq)
+bool dedup_forget(struct dedup *dedup, const struct ranges *seqs)
 {
     size_t freed_bytes = 0;
     uint64_t place = dedup->first;
     for (const struct dedup_id *id; (id = seek(dedup, &place)); place += units_of(id->size)) {
-        if (id->seq <= seq)
+        if (!ranges_has(seqs, id->seq))
             continue;
         freed_bytes += forget(dedup, id);
         id_at(dedup, place)->replaced = true;
     }
     if (freed_bytes)
         shrink(dedup, freed_bytes);
+    return freed_bytes;
 }

@@ -7,6 +7,7 @@
 #define SHARDQ_SEQUENCER_DEDUP_H
 
 #include "base/bytes.h"
+#include "base/ranges.h"
 #include "base/vector.h"
 
 /* The index keeps 32 bits of a place, and a chunk may be half empty. */
@@ -45,8 +46,8 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 /* Forgets the ids of messages enqueued at or before `time_ms`. */
 void dedup_expire(struct dedup *dedup, uint64_t time_ms);
-/* Forgets the ids of the messages after this one. It visits every id. */
-void dedup_forget_after(struct dedup *dedup, uint64_t seq);
+/* Forgets the ids of these messages, and says whether there were any. It visits every id. */
+bool dedup_forget(struct dedup *dedup, const struct ranges *seqs);
 
 /* The first id from `*place` on, which it moves past it. NULL if none is left up to `last_seq`. */
 const struct dedup_id *dedup_next(const struct dedup *dedup, uint64_t *place, uint64_t last_seq);

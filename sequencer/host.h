@@ -21,6 +21,7 @@ struct link {
     _Atomic size_t unanswered_bytes; /* of blocks */
     Wire__Fullness full;
     bool disk_hung;
+    bool condemned;      /* what its store fails to read, it will never give */
     bool given_up;       /* by the operator: its copies will not come back */
     uint64_t suspicions; /* grows whenever its store may hold damage that owners have not seen */
 };

@@ -59,6 +59,7 @@ static void begin_swap(struct ledger *ledger, uint64_t epoch)
     Wire__AcceptedLoss loss = WIRE__ACCEPTED_LOSS__INIT;
     loss.messages_end = ledger->loss.messages_end;
     loss.journal_end = ledger->loss.journal_end;
+    loss.epoch = ledger->loss.epoch;
     record.loss = ledger->loss.accepted ? &loss : NULL;
     binary_encode(&ledger->swap.record, &record.base);
     free(record.messages);
@@ -129,8 +130,8 @@ struct ledger *ledger_create(struct ledger_host *host, uint64_t partition,
     buffer_append(&ledger->queue, record->queue.data, record->queue.len);
     enter(ledger, LEDGER_CLAIMING);
     if (record->loss)
-        ledger->loss =
-            (struct accepted_loss){true, record->loss->messages_end, record->loss->journal_end};
+        ledger->loss = (struct accepted_loss){true, record->loss->messages_end,
+                                              record->loss->journal_end, record->loss->epoch};
 
     Wire__Segment **stored[LOG_KINDS] = {record->messages, record->journal};
     size_t counts[LOG_KINDS] = {record->n_messages, record->n_journal};
@@ -267,7 +268,7 @@ static void advance_sealing(struct ledger *ledger)
     /* It reaches the record together with the segments that close the logs there. */
     if (ledger->accepts_loss)
         ledger->loss = (struct accepted_loss){true, ledger->logs[LOG_MESSAGES].commit,
-                                              ledger->logs[LOG_JOURNAL].commit};
+                                              ledger->logs[LOG_JOURNAL].commit, ledger->epoch};
     enter(ledger, LEDGER_RECOVERING);
 }
 

@@ -13,6 +13,7 @@ struct accepted_loss {
     bool accepted;
     uint64_t messages_end;
     uint64_t journal_end;
+    uint64_t epoch;
 };
 
 uint64_t ledger_term(const struct ledger *ledger);

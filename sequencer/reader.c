@@ -261,7 +261,8 @@ void reader_replied(struct log *log, const struct link *link, const Wire__Broker
             if (reply->result == WIRE__BROKER_REPLY__RESULT__OK)
                 fetch->range.last =
                     greater(fetch->range.first, lesser(fetch->range.last, reply->through));
-            else if (reply->result != WIRE__BROKER_REPLY__RESULT__WRONG_STORE)
+            else if (reply->result != WIRE__BROKER_REPLY__RESULT__WRONG_STORE &&
+                     !(reply->result == WIRE__BROKER_REPLY__RESULT__FAILED && link->condemned))
                 fetch->unheard = true;
             for (size_t b = 0; b < reply->n_blocks; b++)
                 absorb(log, binary_slice(reply->blocks[b]));

@@ -91,9 +91,11 @@ static struct blame blame_replicas(const struct log *log)
     return blame;
 }
 
+/* While any replica is only away, it may have all that the takeover is waiting for. */
 static bool needs_loss(const struct ledger *ledger, const struct blame *blame)
 {
-    return ledger->phase < LEDGER_OPEN && blame->for_good > blame->to_spare;
+    return ledger->phase < LEDGER_OPEN && blame->for_good > blame->to_spare &&
+           blame->for_good == blame->count;
 }
 
 static bool blame_brokers(const struct log *log, char *why, size_t why_size)

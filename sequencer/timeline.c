@@ -29,13 +29,14 @@ uint64_t timeline_stamp_of(const struct timeline *timeline, uint64_t time_ms)
     return time_ms + lead_ms(timeline, count);
 }
 
-/* Once the corrected clock has run for as long as it was behind, the correction stays. */
+/* The clock need not be put back exactly: it is enough that it is nearer to the stamps than to the
+ * corrected times. Once the corrected clock has run for as long as it was behind, it stays. */
 static bool last_is_wrong(const struct timeline *timeline, uint64_t last_stamp_ms, uint64_t wall_ms)
 {
     uint64_t former_lead_ms = lead_ms(timeline, timeline->count - 1);
     uint64_t step_ms = lead_ms(timeline, timeline->count) - former_lead_ms;
     return last_stamp_ms < timeline->corrections[timeline->count - 1].stamp_ms + step_ms &&
-           last_stamp_ms <= wall_ms + former_lead_ms + CLOCK_TOLERANCE_MS;
+           last_stamp_ms <= wall_ms + former_lead_ms + greater(CLOCK_TOLERANCE_MS, step_ms / 2);
 }
 
 bool timeline_withdraw(struct timeline *timeline, uint64_t last_stamp_ms, uint64_t wall_ms)

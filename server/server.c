@@ -171,6 +171,7 @@ static void create_node(struct server *server)
         .vnodes = config->vnodes,
         .cluster_id = server->folder.cluster_id,
         .store_id = disk_store_id(server->disk),
+        .accept_old_copy = config->accept_old_copy,
         .seed = system_random(),
         .max_memory_bytes = config->max_memory_bytes,
         .replace_after_ms = config->replace_after_ms,

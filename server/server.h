@@ -29,6 +29,7 @@ struct server_config {
 
     const char *node_id; /* default: the data folder's, or the host's name and the port */
     const char *zone;
+    bool accept_old_copy;
     uint32_t weight;
     bool broker; /* the roles; with neither set, the node has both */
     bool sequencer;

@@ -84,6 +84,40 @@ def test_a_peer_knows_an_old_copy_that_etcd_does_not(cluster):
     backlog.drain(cluster)
 
 
+def test_a_cluster_of_old_copies_keeps_them_and_serves_them_on_an_operators_word(cluster):
+    backlog = Backlog(cluster, count=100)
+    cluster.wait_healthy()
+    for node in cluster.nodes:
+        node.stop()
+    copies = {node: copy_of(node) for node in cluster.nodes}
+    for node in cluster.nodes:
+        node.launch()
+    cluster.run("enqueue", "kept", "only in the lost folders")
+    for node in cluster.nodes:
+        node.wait_until("/readyz")
+    for node, copy in copies.items():
+        node.stop()
+        restore(node, copy)
+    for node in cluster.nodes:
+        node.launch()
+    cluster.wait_status(lambda status: "lost their stores" in str(status["problems"]), "the loss")
+
+    for node in cluster.nodes:
+        node.stop()
+        shutil.rmtree(node.data / "store")
+        (node.data / "store.damaged").rename(node.data / "store")
+    for node in cluster.nodes:
+        node.settings["accept_old_copy"] = True
+        node.launch()
+    cluster.run("queue", "recover", "kept", "--accept-loss")
+    backlog.drain(cluster)
+    for node in cluster.nodes:
+        del node.settings["accept_old_copy"]
+        node.restart()
+        cluster.wait_healthy()
+        assert node.log.count(OLD_COPY) == 1
+
+
 def test_a_twin_of_a_running_node_is_refused(lab, cluster):
     backlog = Backlog(cluster, count=100)
     original = cluster["n1"]

@@ -45,8 +45,12 @@ def test_the_cause_is_named_and_the_survivor_is_enough(cluster):
 
     assert "--accept-loss" in cluster.run(*RECOVER[:-1], status=2).stderr
     assert cluster.json(*RECOVER) == {"name": "kept", "recovered": 1}
-    cluster.wait_healthy()
+    healthy_at_ms = cluster.wait_healthy()["epoch_age_ms"]
     assert cluster.json(*RECOVER)["recovered"] == 0
+    cluster.wait_status(
+        lambda status: status["epoch_age_ms"] > healthy_at_ms + 5000, "time to pass"
+    )
+    assert (cluster["n1"].data / "store.damaged").exists()
     backlog.extend(cluster, 10)
     cluster["n3"].kill()
     assert cluster.run("dequeue", "kept", "--all").lines == backlog.bodies[10:]

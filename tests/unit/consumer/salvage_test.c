@@ -32,7 +32,7 @@ static struct accepted_loss lose(struct rig *rig, uint64_t messages_end, uint64_
     rig->coordinator = NULL;
     cut(&rig->ledger.messages, messages_end);
     cut(&rig->ledger.journal, journal_end);
-    return (struct accepted_loss){true, messages_end, journal_end};
+    return (struct accepted_loss){true, messages_end, journal_end, 1};
 }
 
 static void salvage(struct rig *rig, struct accepted_loss loss)
@@ -160,6 +160,21 @@ START_TEST(an_owner_that_finds_its_journal_damaged_leaves_its_successor_a_snapsh
     rig_destroy(rig);
 }
 
+START_TEST(a_damaged_message_that_is_skipped_can_be_sent_again_under_its_dedup_id)
+{
+    struct rig *rig = rig_create("q", (Wire__Settings)WIRE__SETTINGS__INIT);
+    rig_enqueue(rig, "a#1 b#2");
+    rig_pass(rig, 1000);
+    ranges_add(&rig->ledger.messages.damaged, 2, 2);
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP,
+                            &(Wire__Skip)WIRE(skip, .which_case = WIRE__SKIP__WHICH_DAMAGED,
+                                              .damaged = true)));
+    rig_take_over(rig);
+    rig_enqueue(rig, "a#1 b#2");
+    ck_assert_str_eq(rig_dequeue(rig, 9), "a b");
+    rig_destroy(rig);
+}
+
 START_TEST(a_message_with_a_later_formats_flag_is_no_damage)
 {
     static const uint8_t message[] = {0x80, 1, 0, 0, 0, 0, 0, 1, 0, 'x'};
@@ -196,6 +211,7 @@ void suite_fill(TCase *tests)
         tests, whatever_the_journal_has_lost_each_stored_message_that_was_not_acked_is_delivered, 0,
         100);
     tcase_add_test(tests, an_owner_that_finds_its_journal_damaged_leaves_its_successor_a_snapshot);
+    tcase_add_test(tests, a_damaged_message_that_is_skipped_can_be_sent_again_under_its_dedup_id);
     tcase_add_test(tests, a_message_with_a_later_formats_flag_is_no_damage);
     tcase_add_test(tests, a_journal_of_a_later_format_is_not_salvaged_away);
 }

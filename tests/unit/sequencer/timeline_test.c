@@ -52,6 +52,17 @@ START_TEST(a_slow_clocks_messages_get_their_true_times_once_it_is_right)
     ck_assert_uint_eq(timeline_time_of(&owner.timeline, slow), START_MS + 9000);
 }
 
+START_TEST(a_slow_clock_that_is_put_nearly_right_makes_no_message_older_than_it_is)
+{
+    struct owner owner = {0};
+    uint64_t before = enqueue(&owner, START_MS);
+    step(&owner, START_MS - 30 * DAY_MS);
+    uint64_t slow = enqueue(&owner, START_MS - 30 * DAY_MS + 60000);
+    step(&owner, START_MS + 50000);
+    ck_assert_uint_eq(timeline_time_of(&owner.timeline, before), START_MS);
+    ck_assert_uint_eq(timeline_time_of(&owner.timeline, slow), START_MS + 50000);
+}
+
 START_TEST(whatever_the_clock_does_times_rise_with_stamps_and_none_is_in_the_future)
 {
     uint64_t random = (uint64_t)_i;
@@ -82,6 +93,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(
         tests, a_fast_clocks_messages_count_from_the_correction_and_the_others_keep_their_times);
     tcase_add_test(tests, a_slow_clocks_messages_get_their_true_times_once_it_is_right);
+    tcase_add_test(tests, a_slow_clock_that_is_put_nearly_right_makes_no_message_older_than_it_is);
     tcase_add_loop_test(
         tests, whatever_the_clock_does_times_rise_with_stamps_and_none_is_in_the_future, 0, 30);
 }
