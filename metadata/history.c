@@ -79,8 +79,9 @@ static bool lacks_keys(const struct history *history, struct baseline before,
     }
     for (size_t i = 0; i < request->check_count && !is_done_swap(request, result); i++) {
         const struct metadata_item *check = &request->checks[i];
-        if ((check->revision || known_rank(history, before, check->key)) &&
-            !items_find(result->items, result->item_count, check->key))
+        bool existed = check->revision ? copy_find(history->seen, check->key) != NULL
+                                       : known_rank(history, before, check->key) != 0;
+        if (existed && !items_find(result->items, result->item_count, check->key))
             return true;
     }
     return false;

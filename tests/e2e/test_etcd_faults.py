@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-from harness import Cluster, Etcd, Node, Security, wait_for
+from harness import Cluster, Etcd, Node, Security, wait_for, wire
 from harness.etcd import PREFIX, encoded, key_range
 from harness.etcd_proxy import EtcdProxy
 
@@ -163,3 +163,33 @@ def test_an_etcd_certificate_without_client_auth_is_named(lab):
         return node.get("/readyz")[1]
 
     wait_for(lambda: "HTTP 503" in reason() and "clientAuth" in reason(), reason, timeout=30)
+
+
+def tombstone(size):
+    """A deleted queue's record, padded with a field that no version knows."""
+    return wire.encode({2: 1, 1000: bytes(size)})
+
+
+def test_a_node_starts_with_more_records_than_one_reply_can_hold(lab, etcd):
+    # The JSON parser copies byte by byte, which ASan is slow to check.
+    node = lone_node(lab, etcd, env={"ASAN_OPTIONS": "replace_intrin=0"})
+    node.stop()
+    value = encoded(tombstone(32 << 10))
+    for first in range(0, 1850, 25):
+        keys = [encoded(f"{PREFIX}queues/q{i}") for i in range(first, first + 25)]
+        etcd.ask("kv/txn", success=[{"request_put": {"key": key, "value": value}} for key in keys])
+    node.start()
+    wait_for(lambda: node.get("/readyz")[0] == 200, lambda: node.log[-500:], timeout=300)
+    assert (node.data / "metadata-copy" / "data.mdb").stat().st_size > 1850 * (32 << 10)
+
+
+def test_a_rebuild_sends_a_large_record_alone(lab, etcd):
+    node = lone_node(lab, etcd)
+    node.stop()
+    sizes = {"queues/a": 200_000, "queues/b": 1_400_000}
+    for key, size in sizes.items():
+        etcd.put(PREFIX + key, tombstone(size))
+    node.start().wait_until("/readyz").stop()
+    node.run("rebuild-etcd", "--etcd", etcd.urls, "--cluster", "again", node.data)
+    _, records = etcd.records()
+    assert all(records[f"/shardq/again/{key}"] == records[PREFIX + key] for key in sizes)

@@ -1,4 +1,4 @@
-"""An endpoint in front of a real etcd, for the answers that Debian's etcd cannot be made to give."""
+"""An endpoint in front of a real etcd, for the answers that etcd cannot be made to give."""
 
 import http.client
 import json
