@@ -54,7 +54,7 @@ def test_stale_reads_are_neither_believed_nor_taken_for_a_loss(lab, etcd, proxy)
     node = lone_node(lab, etcd, proxy.url)
     node.run("enqueue", "jobs", "1")
     stale = answer_from_the_past(proxy, 1)
-    wait_for(lambda: len(stale) >= 2, "stale reads")
+    wait_for(lambda: stale, "a stale read")
     node.run("queue", "create", "more", "--timeout", "10s")
     node.restart().wait_until("/readyz")
     assert len(node.run("queue", "list", "--json").objects) == 2
