@@ -165,9 +165,10 @@ static void do_without_metadata(struct node *node, struct request *request)
     if (respond_from_catalog(node, request))
         request_free(node, request);
     else
-        request_fail(node, request, WIRE__STATUS__UNAVAILABLE,
-                     "this needs etcd, which does not answer (%s); existing queues keep working",
-                     node->metadata_error);
+        request_fail(
+            node, request, WIRE__STATUS__UNAVAILABLE,
+            "this needs etcd, which this node cannot use (%s); existing queues keep working",
+            node->metadata_error);
 }
 
 static bool about_cluster(Wire__Request__OpCase op)

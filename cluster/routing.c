@@ -111,8 +111,8 @@ static void send_elsewhere(struct node *node, struct request *request,
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, node_problem(node));
     } else if (!owner && node->ledger_host.metadata_down) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE,
-                  "the partition's owner is down, and a takeover is waiting for etcd, which does "
-                  "not answer");
+                  "the partition's owner is down, and a takeover is waiting for etcd; `shardq "
+                  "status` says what is wrong with that");
     } else {
         turn_away(node, request, WIRE__STATUS__MOVED,
                   owner ? "another node owns the partition" : "the partition has no owner yet");

@@ -29,7 +29,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach etcd, so it takes no partition over."
+          summary: "{{ $labels.instance }} cannot use etcd, so it takes no partition over."
 
       - alert: ShardqPartitionsStopped
         expr: shardq_unready_partitions > 0

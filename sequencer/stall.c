@@ -169,7 +169,8 @@ bool ledger_stalled(const struct ledger *ledger, unsigned needs, char *why, size
     bool needs_metadata =
         ledger->phase == LEDGER_CLAIMING || ledger->phase == LEDGER_OPENING || ledger_held(ledger);
     if (needs_metadata && ledger->host->metadata_down) {
-        snprintf(why, why_size, "a %s is waiting for etcd, which does not answer",
+        snprintf(why, why_size,
+                 "a %s is waiting for etcd; `shardq status` says what is wrong with that",
                  ledger->phase == LEDGER_OPEN ? "ring change" : "takeover");
         return true;
     }

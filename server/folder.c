@@ -202,8 +202,8 @@ bool folder_open(struct folder *folder, const char *path)
         return false;
     /* Whenever a compaction was cut short, the store in its place is whole and the other is spare.
      * A crash may also have come between any change here and its sync. */
-    return folder_has(folder, FOLDER_COMPACTING) ? folder_delete(folder, FOLDER_COMPACTING)
-                                                 : folder_sync(folder);
+    bool spare = folder_has(folder, FOLDER_COMPACTING) && folder_has(folder, FOLDER_STORE);
+    return spare ? folder_delete(folder, FOLDER_COMPACTING) : folder_sync(folder);
 }
 
 void folder_close(struct folder *folder)
