@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(shardq VERSION 0.1.0 LANGUAGES C
+project(shardq VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "A sharded, replicated, strictly ordered message queue")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -47,9 +47,10 @@ static bool findable(struct store_txn *txn, const struct store_item *item)
 }
 
 /* A key that a flipped bit has put out of order can send a search past it and its neighbours, but
- * not out of their page. */
+ * not out of their page. A write beside such a key can leave a sound item out of order too. */
 static bool sound_behind(struct store_txn *txn, struct slice key)
 {
+    struct slice later = key;
     for (int places = 1; places <= PAGE_ITEMS; places++) {
         struct store_item item;
         enum store_result result = txn->beside(txn, key, -places, &item);
@@ -59,8 +60,9 @@ static bool sound_behind(struct store_txn *txn, struct slice key)
         struct stored_block block;
         bool sound = record_decode(&arena, item) || stored_block_open(item, &block);
         arena_free(&arena);
-        if (!sound)
+        if (!sound || key_compare(item.key, later) >= 0)
             return false;
+        later = item.key;
     }
     return true;
 }

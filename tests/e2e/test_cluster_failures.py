@@ -78,6 +78,14 @@ def test_a_lost_quorum_names_the_missing_nodes(cluster):
     assert cluster.run("dequeue", "q", "--all").lines in possible
 
 
+def test_a_deletion_is_not_confirmed_while_an_owner_could_still_reach_a_quorum(cluster):
+    cluster.run("enqueue", "q", "a")
+    asked = cluster.others(cluster.owner("q"))[0]
+    for node in cluster.others(asked):
+        node.freeze()
+    asked.run("queue", "delete", "q", "--yes", "--timeout", "3s", status=4)
+
+
 def test_queues_run_on_without_etcd(cluster):
     backlog = Backlog(cluster)
     cluster.wait_healthy()

@@ -8,8 +8,6 @@
 
 #include <stdio.h>
 
-#define WALL_START_MS UINT64_C(1800000000000)
-
 enum {
     STEADY_SPREAD_MS = 100000, /* so that no two machines' steady clocks can be compared */
     SHORTEST_SLEEP_US = 20,

@@ -16,6 +16,7 @@
 enum {
     PATIENCE_US = 30000000, /* for each thing that is demanded */
     POLL_US = 200000,
+    TRANSFER_US = 1200000,     /* two of its attempts */
     EMPTY_STORE_BYTES = 16384, /* with a few rounds of each journal on top */
     JOURNAL_ROUNDS = 8,
 };
@@ -83,6 +84,12 @@ static bool healed(struct world *world, struct obstacle *obstacle)
 static bool drained(struct world *world, struct obstacle *obstacle)
 {
     const char *queue = workload_find_backlog(world);
+    /* A dead letter that is given up on its way still arrives, and no depth counts it meanwhile. */
+    if (!queue &&
+        world_has(world, FEATURE_PURGE | FEATURE_SKIP | FEATURE_SEEK | FEATURE_GROUP_DELETION)) {
+        world_run_for(world, TRANSFER_US);
+        queue = workload_find_backlog(world);
+    }
     return !queue || NOT_YET(obstacle, "%s has messages", queue);
 }
 

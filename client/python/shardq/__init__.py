@@ -33,7 +33,7 @@ from shardq._producer import Producer, Ticket
 from shardq._queue import Queue
 from shardq._settings import PartitionState, QueueState, Settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Client",

@@ -208,6 +208,27 @@ START_TEST(a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps)
 }
 END_TEST
 
+START_TEST(a_scrub_finds_sound_blocks_that_are_out_of_order_whatever_its_steps)
+{
+    for (uint64_t round = 1; round <= 12; round++)
+        append(1, round * ROUND, ALL);
+    struct memory_item *items = store->items.items;
+    for (size_t a = 2; a < store->items.count; a++) {
+        for (size_t b = a + 1; b < store->items.count; b++) {
+            struct memory_item sound[] = {items[a], items[b]};
+            items[a] = sound[1];
+            items[b] = sound[0];
+            struct broker_scrub stepwise = {0};
+            while (!stepwise.finished)
+                broker_scrub_step(&stepwise, &store->txn, 1);
+            ck_assert_msg(stepwise.store_damaged, "items %zu and %zu", a, b);
+            items[a] = sound[0];
+            items[b] = sound[1];
+        }
+    }
+}
+END_TEST
+
 START_TEST(a_trim_takes_a_block_whose_header_is_damaged)
 {
     append(1, 8, ALL);
@@ -306,6 +327,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_trim_stores_the_commit_point_and_takes_whole_rounds_only);
     tcase_add_test(tests, no_flipped_bit_in_a_record_makes_a_held_round_look_never_had);
     tcase_add_test(tests, a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps);
+    tcase_add_test(tests, a_scrub_finds_sound_blocks_that_are_out_of_order_whatever_its_steps);
     tcase_add_test(tests, a_trim_takes_a_block_whose_header_is_damaged);
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
