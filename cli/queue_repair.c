@@ -1,5 +1,4 @@
-/* shardq queue purge, skip, recover and redrive: an operator's ways to give messages up or send
- * them back. */
+/* shardq queue purge, skip and redrive: the ways to give messages up or send them back. */
 #include "base/timing.h"
 #include "cli/commands.h"
 #include "cli/connection.h"
@@ -67,29 +66,6 @@ static enum exit_status run_skip(const struct invocation *call)
         status = shardq_skip_seq(call->client, queue, group, partition, seq, &count);
     enum exit_status outcome = conclude(call, status, "skipped", count);
     return outcome == EXIT_DONE && count == 0 ? EXIT_NOTHING : outcome;
-}
-
-static enum exit_status run_recover(const struct invocation *call)
-{
-    const char *queue = call->arguments[0];
-    if (!option_switch(call, "accept-loss")) {
-        report("this gives up whatever only the lost replicas had; say so with --accept-loss");
-        return EXIT_USAGE;
-    }
-    if (!confirm(call, phrase("Give up what only the lost replicas of %s had?", queue).text))
-        return EXIT_FAILED;
-    uint64_t count = 0;
-    shardq_status status = shardq_queue_accept_loss(call->client, queue, &count);
-    if (status != SHARDQ_OK)
-        return connection_outcome(call->client, status);
-    struct phrase result =
-        count ? phrase("recovered %" PRIu64 " partition%s of %s; 'shardq queue show' "
-                       "gives each tail, and any messages that are missing below it",
-                       count, count == 1 ? "" : "s", queue)
-              : phrase("%s serves, and has nothing to recover", queue);
-    print_result(call, json_pack("{ss sI}", "name", queue, "recovered", (json_int_t)count), "%s",
-                 result.text);
-    return EXIT_DONE;
 }
 
 static shardq_status count_redriving(const struct invocation *call, uint64_t *left)
@@ -178,23 +154,6 @@ const struct command queue_skip_command = {
     .client = true,
     .options = skip_options,
     .run = run_skip,
-};
-
-static const struct option_spec recover_options[] = {
-    {"accept-loss", OPTION_SWITCH, .help = "give up what only the lost replicas had (required)"},
-    {0},
-};
-
-const struct command queue_recover_command = {
-    .name = "queue recover",
-    .summary = "Go on from the surviving replicas, after too many were lost",
-    .details =
-        "Acknowledged messages may be lost, and acked ones may be delivered again. A "
-        "partition that serves, or that waits for a node which is only down, is not changed.",
-    .example = "shardq queue recover orders --accept-loss",
-    ON_ONE_QUEUE,
-    .options = recover_options,
-    .run = run_recover,
 };
 
 static const struct option_spec redrive_options[] = {

@@ -137,8 +137,9 @@ static void print_partitions(struct queue_view view, const char *group)
         for (size_t range = 0; range < partition->damaged_count; range++)
             table_row(&table,
                       "damaged: seq_ids %" PRIu64 " to %" PRIu64 " of partition %zu have no intact "
-                      "copy; 'shardq queue skip --damaged' gives them up",
-                      partition->damaged[range].first, partition->damaged[range].last, i);
+                      "copy; 'shardq queue skip %s --damaged' gives them up",
+                      partition->damaged[range].first, partition->damaged[range].last, i,
+                      view.queue->name);
     }
     table_print(&table);
 }

@@ -93,7 +93,8 @@ Wire__Figures *node_partition_figures(const struct node *node, struct instant no
             row->partition = (uint32_t)(partition->id - queue->id);
             row->group = keep(arena, queue->groups[i]->name);
             row->term = ledger_term(partition->ledger);
-            coordinator_figures(partition->coordinator, queue->groups[i]->id, now, row);
+            coordinator_figures(partition->coordinator, queue->groups[i]->id,
+                                clocks_agreed(node, now), row);
             VECTOR_PUSH(&rows, row);
         }
     }

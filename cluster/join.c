@@ -92,7 +92,9 @@ void join_probed(struct node *node, struct slice message)
     const Wire__Response *response =
         arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
     if (response && strcmp(greeting_name_in(response), node->config.id) == 0)
-        node_refuse(node, "node %s is already running at %s; give this one another --node-id",
+        node_refuse(node,
+                    "node %s is already running at %s; give this one another --node-id, and an "
+                    "empty data folder",
                     node->config.id, node->self->record->address);
     arena_free(&arena);
     if (node->join.probe)

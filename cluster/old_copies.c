@@ -29,7 +29,8 @@ void old_copies_found(struct node *node, const char *witness)
 {
     snprintf(node->problem, sizeof(node->problem),
              "the store lacks writes that this node has acknowledged, as %s knows: the data folder "
-             "is an old copy, or its disk does not honour fsync. It counts as a wiped disk.",
+             "is an old copy, or its disk does not honour fsync. It counts as a wiped disk. If no "
+             "other node has the data, see --accept-old-copy in the manual.",
              witness);
     node->phase = NODE_OUTDATED;
 }

@@ -212,8 +212,9 @@ static void work(void *context, size_t index)
 {
     const struct node *node = context;
     struct partition *partition = node->awake.items[index];
-    uint64_t at_ms =
-        partition->coordinator ? coordinator_step(partition->coordinator, node->now) : NEVER;
+    uint64_t at_ms = partition->coordinator
+                         ? coordinator_step(partition->coordinator, clocks_agreed(node, node->now))
+                         : NEVER;
     partition->step_at_ms = lesser(at_ms, ledger_flush(partition->ledger));
 }
 

@@ -170,6 +170,8 @@ void report_step(struct node *node)
     report->cut_off = cut_off(node);
     report->metadata_down = node->ledger_host.metadata_down;
     report->metadata_error = node->metadata_error;
+    report->metadata_needs_operator =
+        report->metadata_down && !node->metadata_state.may_return_soon;
     report->disk_hung = node->self->link.disk_hung;
     report->condemned = node->disk.condemned;
     report->stores_set_aside = node->disk.stores_set_aside;

@@ -268,6 +268,8 @@ struct node {
         uint64_t since_ms; /* 0 if it did not hold at the last look */
     } store_spare, cluster_whole;
     int64_t wall_less_steady_ms;
+    bool clock_jumped;      /* since the last step */
+    int64_t clock_error_ms; /* how far it is ahead of most others, or 0 */
     bool clocks_disagree;
     struct {
         bool stale;
@@ -405,6 +407,8 @@ void clocks_hear(struct node *node, struct peer *peer, uint64_t wall_ms);
 int64_t clocks_skew_ms(const struct node *node, const struct peer *peer);
 /* Whether that is too far. If so, says it. */
 bool clocks_explain(const struct node *node, const struct peer *peer, char *why, size_t size);
+/* The time as partitions are told it. */
+struct instant clocks_agreed(const struct node *node, struct instant now);
 void clocks_step(struct node *node);
 
 /* greeting.c */

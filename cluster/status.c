@@ -99,7 +99,7 @@ static void warn_of_node(struct status *status, const struct peer *peer)
     const Wire__Report *report = &peer->report;
     char why[SENTENCE_BYTES];
     if ((report->metadata_down || *report->metadata_error) && !report->disk_hung)
-        say(status, &status->warnings,
+        say(status, report->metadata_needs_operator ? &status->problems : &status->warnings,
             "node %s cannot use etcd, so takeovers and new queues wait: %s", peer->link.id,
             *report->metadata_error ? report->metadata_error : "it does not answer");
     if (clocks_explain(status->node, peer, why, sizeof(why)))
@@ -140,8 +140,9 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
     if (*peer->report.trouble)
         say(status, &status->problems, "%s", peer->report.trouble);
     if (*peer->report.trouble && peer->report.unready > 1)
-        say(status, &status->problems, "%u partitions of node %s do not serve",
-            peer->report.unready, state->id);
+        say(status, &status->problems,
+            "%u partitions of node %s do not serve, of which that is one", peer->report.unready,
+            state->id);
     else if (!*peer->report.trouble && peer->report.unready)
         say(status, &status->problems, "node %s is taking over %u partitions", state->id,
             peer->report.unready);
@@ -219,7 +220,8 @@ static void count_partitions(struct status *status)
             ownerless++;
     }
     if (ownerless)
-        say(status, &status->problems, "%zu partitions have no owner", ownerless);
+        say(status, &status->problems, "%zu partition%s no owner", ownerless,
+            ownerless == 1 ? " has" : "s have");
 }
 
 static void describe_ring(struct status *status)

@@ -13,14 +13,15 @@
 #define ENTRY_IS "entry %" PRIu64 " of the partition's journal "
 #define REMEDY                                                                                   \
     "; restore the queue from a backup, or go on without what is lost by `shardq queue recover " \
-    "--accept-loss`"
+    "%.*s --accept-loss`"
+#define QUEUE_NAME(self) (int)(self)->queue->name.len, (const char *)(self)->queue->name.data
 
 static bool read_entry(struct coordinator *self, uint64_t seq, enum log_access access,
                        struct log_entry *entry)
 {
     if (!ranges_has(log_damaged(self->journal.log), seq))
         return log_read(self->journal.log, seq, access, entry);
-    state_stop(self, ENTRY_IS "is damaged on every replica" REMEDY, seq);
+    state_stop(self, ENTRY_IS "is damaged on every replica" REMEDY, seq, QUEUE_NAME(self));
     return false;
 }
 
@@ -52,8 +53,9 @@ static bool fits_log(struct coordinator *self, uint64_t seq, const Journal__Entr
         bool holes = self->queue->archive && (change->kind == JOURNAL__CHANGE__KIND__DONE ||
                                               change->kind == JOURNAL__CHANGE__KIND__DROPPED);
         if (!seqs_within(change->seqs, change->n_seqs, holes ? INT64_MAX : self->commit)) {
-            state_stop(
-                self, ENTRY_IS "names messages that the partition's log does not have" REMEDY, seq);
+            state_stop(self,
+                       ENTRY_IS "names messages that the partition's log does not have" REMEDY, seq,
+                       QUEUE_NAME(self));
             return false;
         }
     }

@@ -21,7 +21,7 @@ void state_stop(struct coordinator *self, const char *format, ...)
 {
     if (self->loading.problem)
         return;
-    char problem[256];
+    char problem[384];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(problem, sizeof(problem), format, arguments);

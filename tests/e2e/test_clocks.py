@@ -104,13 +104,15 @@ def test_a_slow_clock_expires_nothing_when_it_is_put_right(node, restart):
     assert node.run("dequeue", "q", "--all").lines == ["before", "meanwhile"]
 
 
-def test_status_names_the_clock_that_is_off_and_a_successor_corrects_its_stamps(lab):
+def test_a_clock_that_the_others_outvote_is_named_and_expires_nothing(lab):
     cluster = Cluster(lab)
     machines = on_machines(cluster)
-    cluster.run("queue", "create", "q")
+    cluster.run("queue", "create", "q", "--ttl", "1d")
+    cluster.run("enqueue", "q", "before")
     owner = cluster.owner("q")
     machines[owner].set_clock(MONTH_S)
-    cluster.run("enqueue", "q", "early")
+    cluster.run("enqueue", "q", "meanwhile")
+    assert all(-3 < age < HOUR_S for age in ages(cluster).values())
 
     def warned(node):
         return [text for text in node.json("status")["warnings"] if "clock" in text]
@@ -123,8 +125,7 @@ def test_status_names_the_clock_that_is_off_and_a_successor_corrects_its_stamps(
     assert f'clock_skew_seconds{{member="{owner.name}"}} 259' in owner.get("/metrics")[1]
 
     owner.kill()
-    cluster.run("enqueue", "q", "later")
-    assert all(-1 < age < HOUR_S for age in ages(cluster).values())
+    assert cluster.run("dequeue", "q", "--all").lines == ["before", "meanwhile"]
     assert not any("clock" in text for text in cluster.status()["warnings"])
 
 

@@ -70,8 +70,8 @@ def test_a_survivor_that_was_away_gives_the_log_its_end(cluster):
     assert fail_one() == "a"
     assert cluster.run("enqueue", "kept", "lost", "--dedup-id", "d").lines == ["4"]
     lose(cluster, cluster["n1"], cluster["n2"], how=wipe)
-    for queue in ("kept", "dead"):
-        cluster.run("queue", "recover", queue, "--accept-loss")
+    recovered = cluster.run("queue", "recover", "--all", "--accept-loss", "--json").objects
+    assert recovered == [{"name": name, "recovered": 1} for name in ("dead", "kept")]
     cluster.wait_healthy()
 
     assert cluster.run("enqueue", "kept", "again", "--dedup-id", "d").lines == ["4"]
