@@ -155,6 +155,11 @@ void client_destroy(struct client *client)
     free(client);
 }
 
+void client_set_timeout(struct client *client, uint32_t timeout_ms)
+{
+    client_session_set_timeout(client->session, timeout_ms ? timeout_ms : TIMEOUT_MS);
+}
+
 void client_kill(struct client *client)
 {
     struct world *world = client->world;

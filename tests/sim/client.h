@@ -18,6 +18,8 @@ void client_destroy(struct client *client);
 /* Ends its process without a word to anyone, and starts another. Each open call finishes with its
  * outcome unknown. */
 void client_kill(struct client *client);
+/* Gives calls up after this long without progress, or with 0 after the usual time. */
+void client_set_timeout(struct client *client, uint32_t timeout_ms);
 /* Whether a call that ends now may be of unknown outcome: its client is being killed, or has been
  * suspended for longer than a session lasts. */
 bool client_excused(const struct client *client);

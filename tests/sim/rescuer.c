@@ -4,6 +4,9 @@
 
 enum {
     PAUSE_US = 200000,
+    /* An owner that has not yet noticed the loss has nothing to recover. The skip that follows then
+     * waits for a quorum, so the operator gives it up and begins again. */
+    SKIP_TIMEOUT_MS = 2000,
     /* Heartbeats tell of damage late, so one healthy status proves little. */
     HEALTHY_ROUNDS = 8,
 };
@@ -43,6 +46,7 @@ static void call_due(struct world *world, const struct event *event)
     };
     const char *queue =
         rescuer->step < STEP_STATUS ? world->workload->queues.items[rescuer->queue]->name : NULL;
+    client_set_timeout(rescuer->client, rescuer->step == STEP_SKIP ? SKIP_TIMEOUT_MS : 0);
     client_start(rescuer->client, &rescuer->caller, &requests[rescuer->step], queue, ANY_PARTITION);
 }
 
