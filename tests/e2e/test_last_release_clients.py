@@ -101,6 +101,7 @@ def test_a_released_binary_works_with_either_shared_library(cluster, library, us
 @pytest.mark.parametrize(("cluster", "server"), [("open", RELEASED)], indirect=["cluster"])
 def test_a_released_server_refuses_a_newer_feature_at_once(cluster):
     run = partial(cluster.run, program=THIS_BUILD.program)
+    assert run("status", "--json").objects[0]["format"] == 1
     run("enqueue", "q", "a")
     for command in (["upgrade", "finalize"], ["queue", "recover", "q", "--accept-loss"]):
         # A command that went on trying until its --timeout would outlast the harness's patience.

@@ -7,7 +7,7 @@ import pytest
 from harness import Cluster, Security
 from harness.last_release import RELEASED, THIS_BUILD
 
-from chaos.workload import EVERY_QUEUE, Workload
+from chaos.workload import BACKLOG, EVERY_QUEUE, WORK, Workload
 
 pytestmark = pytest.mark.last_release
 
@@ -81,7 +81,7 @@ def test_a_mixed_cluster_survives_kills_on_its_way_forward_and_back(cluster):
 def test_a_mixed_cluster_changes_its_ring_and_survives_the_loss_of_every_process(lab):
     """It has keys and TLS, so that each version proves itself to the other."""
     cluster = Cluster(lab, security=Security(lab)).form(3, program=RELEASED.program)
-    load = Workload(cluster).start()
+    load = Workload(cluster, [BACKLOG, WORK]).start()
     joiner = cluster.add(program=THIS_BUILD.program)
     cluster.wait_healthy()
     cluster["n1"].kill()
