@@ -42,7 +42,7 @@ const struct command rebuild_etcd_command = {
     .arguments = "FOLDER...",
     .summary = "Rebuild lost etcd data from the stopped nodes' data folders",
     .details = "Name every node's folder. From another machine, a copy of its `identity` and\n"
-               "`metadata-copy*` will do.",
+               "`metadata-copy*` will do, if it was made after the node last stopped.",
     .example = "shardq rebuild-etcd --etcd http://127.0.0.1:2379 n1/ n2/ n3/",
     .least_arguments = 1,
     .most_arguments = ANY_NUMBER,

@@ -28,6 +28,14 @@ struct copied *copy_advance(struct copied **set, const char *key, uint64_t rank)
     return row;
 }
 
+uint64_t copy_highest_rank(const struct copied *set)
+{
+    uint64_t highest = 0;
+    for (const struct copied *row = set; row; row = row->hh.next)
+        highest = row->rank > highest ? row->rank : highest;
+    return highest;
+}
+
 void copy_merge(struct copied **set, struct copied **other)
 {
     for (struct copied *from = *other; from; from = from->hh.next) {

@@ -28,6 +28,14 @@ static inline uint32_t copy_generation(uint64_t rank)
     return (uint32_t)(rank >> 48);
 }
 
+/* Whether a copy whose highest rank is `rank` knows more than a rebuild from `rebuilt_from` did. */
+static inline bool copy_was_missed(uint64_t rank, uint64_t rebuilt_from)
+{
+    return rebuilt_from && copy_generation(rank) == copy_generation(rebuilt_from) &&
+           rank > rebuilt_from;
+}
+
+uint64_t copy_highest_rank(const struct copied *set);
 struct copied *copy_find(struct copied *set, const char *key);
 /* The key's row, emptied and at `rank`; or NULL if it has that rank or a higher one already. */
 struct copied *copy_advance(struct copied **set, const char *key, uint64_t rank);

@@ -41,7 +41,7 @@ struct guard {
     struct question *asked;
 
     struct history history;
-    enum verdict verdict; /* SOUND, MARKED while the mark stands, or LOST or REPLACED for good */
+    enum verdict verdict; /* SOUND, MARKED while the mark stands, or else one that is final */
     uint64_t mark_revision;
     bool read_only;
     struct metadata_error write_refusal;
@@ -60,7 +60,8 @@ struct guard {
 
 static bool is_final(enum verdict verdict)
 {
-    return verdict == VERDICT_LOST || verdict == VERDICT_REPLACED;
+    return verdict == VERDICT_LOST || verdict == VERDICT_REPLACED ||
+           verdict == VERDICT_STALE_REBUILD;
 }
 
 static void send_question(struct guard *guard, struct question *question)
@@ -183,6 +184,10 @@ static void explain_verdict(const struct guard *guard, struct metadata_error *er
         metadata_fail(error, "etcd has lost this node's cluster, and holds another or a rebuilt "
                              "one; restart the node after a rebuild, or else stop the nodes, empty "
                              "etcd, and run `shardq rebuild-etcd`");
+    else if (guard->verdict == VERDICT_STALE_REBUILD)
+        metadata_fail(error,
+                      "etcd was rebuilt from older copies than this node has; stop the nodes, "
+                      "empty etcd, and run `shardq rebuild-etcd` on their present folders");
     else if (guard->history.cluster.id)
         metadata_fail(error,
                       "etcd has lost records that %s node has seen; stop the nodes, and run "

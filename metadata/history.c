@@ -13,9 +13,8 @@ static bool is_record(const char *key)
 void history_init(struct history *history, uint64_t cluster_id, const struct copied *copied)
 {
     INVARIANT(cluster_id || !copied);
-    *history = (struct history){.cluster.id = cluster_id};
-    for (const struct copied *row = copied; row; row = row->hh.next)
-        history->baseline.rank = MAX(history->baseline.rank, row->rank);
+    *history =
+        (struct history){.cluster.id = cluster_id, .baseline.rank = copy_highest_rank(copied)};
     history->cluster.generation = copy_generation(history->baseline.rank);
     /* A rebuild that did without this node may rightly lack its records of earlier generations. */
     for (const struct copied *row = copied; row; row = row->hh.next) {
@@ -104,6 +103,8 @@ enum verdict history_judge(const struct history *history, struct baseline before
     } else if (!cluster.id || (own.id && cluster.id != own.id)) {
         return marked && !own.id ? VERDICT_MARKED : VERDICT_UNRELATED;
     }
+    if (rebuilt && copy_was_missed(before.rank, cluster.rebuilt_from))
+        return VERDICT_STALE_REBUILD;
     if (!rebuilt && (goes_back(history, before, cluster.generation, result) ||
                      (copy_generation(before.rank) == own.generation &&
                       lacks_keys(history, before, request, result))))

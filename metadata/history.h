@@ -27,7 +27,8 @@ enum verdict {
     VERDICT_UNRELATED, /* the node is starting, and etcd has no cluster or another one */
     VERDICT_MARKED,    /* another node has found records missing */
     VERDICT_LOST,
-    VERDICT_REPLACED, /* by another cluster, or by a rebuild of this one */
+    VERDICT_REPLACED,      /* by another cluster, or by a rebuild of this one */
+    VERDICT_STALE_REBUILD, /* etcd was rebuilt from copies that are older than this node's */
 };
 
 /* Starts from the records in the node's copies. Without a `cluster_id` there must be none. */

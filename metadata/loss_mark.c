@@ -12,6 +12,7 @@ struct lineage lineage_decode(struct slice record, uint64_t revision)
     if (cluster) {
         lineage.id = cluster->id;
         lineage.generation = cluster->generation;
+        lineage.rebuilt_from = cluster->rebuilt_from;
     }
     arena_free(&arena);
     return lineage;

@@ -14,7 +14,8 @@
 struct lineage {
     uint64_t id;
     uint32_t generation;
-    uint64_t revision; /* the record's, or 0 if it is absent */
+    uint64_t rebuilt_from; /* the highest rank that the last rebuild knew of, or 0 */
+    uint64_t revision;     /* the record's, or 0 if it is absent */
 };
 
 struct lineage lineage_decode(struct slice record, uint64_t revision);

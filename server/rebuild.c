@@ -18,7 +18,8 @@ enum {
 
 struct rebuild {
     const struct rebuild_plan *plan;
-    struct folder *folders; /* held, and so locked, to the end */
+    struct folder *folders;  /* held, and so locked, to the end */
+    uint64_t *highest_ranks; /* in each folder's copies */
     struct copied *records;
     struct arena arena;
 };
@@ -33,13 +34,17 @@ static bool is_absent(const struct rebuild_plan *plan, const char *id)
 
 /* Whatever a node has set aside was once in etcd, and may be known to no other node. But only a
  * complete copy vouches for all that the node knew. */
-static bool read_copies(struct rebuild *rebuild, const struct folder *folder)
+static bool read_copies(struct rebuild *rebuild, size_t index)
 {
+    const struct folder *folder = &rebuild->folders[index];
+    struct copied *records = NULL;
     struct metadata_error error;
     path_list set_aside = {0};
     char *copy = folder_path(folder, FOLDER_METADATA_COPY);
-    copy_folders_load_set_aside(&rebuild->records, copy, folder->cluster_id, &set_aside);
-    bool complete = copy_folders_load_complete(&rebuild->records, copy, folder->cluster_id, &error);
+    copy_folders_load_set_aside(&records, copy, folder->cluster_id, &set_aside);
+    bool complete = copy_folders_load_complete(&records, copy, folder->cluster_id, &error);
+    rebuild->highest_ranks[index] = copy_highest_rank(records);
+    copy_merge(&rebuild->records, &records);
     path_list_free(&set_aside);
     free(copy);
     return complete || is_absent(rebuild->plan, folder->node_id) ||
@@ -61,7 +66,7 @@ static bool read_folder(struct rebuild *rebuild, size_t index)
     if (folder->cluster_id != rebuild->folders[0].cluster_id)
         return LOG_FAILURE("%s and %s are of different clusters", rebuild->folders[0].path,
                            folder->path);
-    return read_copies(rebuild, folder);
+    return read_copies(rebuild, index);
 }
 
 static void *decode(struct rebuild *rebuild, const ProtobufCMessageDescriptor *type,
@@ -138,6 +143,20 @@ static void pass_unheard_terms(struct rebuild *rebuild)
     }
 }
 
+/* The records of a later generation outrank all others, also if they were rebuilt from old copies.
+ * They would then undo what a folder with a better copy knows. */
+static bool check_one_history(const struct rebuild *rebuild, const Wire__ClusterRecord *cluster)
+{
+    for (size_t i = 0; i < rebuild->plan->folder_count; i++)
+        if (copy_was_missed(rebuild->highest_ranks[i], cluster->rebuilt_from))
+            return LOG_FAILURE(
+                "%s knows more than an earlier rebuild did, and other nodes have since started on "
+                "that rebuild. Leave their folders out, give --without for each, and start them "
+                "on empty folders.",
+                rebuild->folders[i].path);
+    return true;
+}
+
 /* etcd's revisions start again, so the records' ranks must go on from a higher generation. */
 static bool next_generation(struct rebuild *rebuild)
 {
@@ -148,7 +167,10 @@ static bool next_generation(struct rebuild *rebuild)
                   FORMAT_NEWEST);
         return false;
     }
+    if (!check_one_history(rebuild, cluster))
+        return false;
     cluster->generation++;
+    cluster->rebuilt_from = rebuild->plan->absent_count ? 0 : copy_highest_rank(rebuild->records);
     row->value.size = 0;
     binary_encode(&row->value, &cluster->base);
     return true;
@@ -174,12 +196,14 @@ bool rebuild_run(const struct rebuild_plan *plan, struct rebuilt *rebuilt)
     struct rebuild rebuild = {
         .plan = plan,
         .folders = memory_zeroed(plan->folder_count, sizeof(struct folder)),
+        .highest_ranks = memory_zeroed(plan->folder_count, sizeof(uint64_t)),
     };
     *rebuilt = (struct rebuilt){0};
     bool done = carry_out(&rebuild, rebuilt);
     for (size_t i = 0; i < plan->folder_count; i++)
         folder_close(&rebuild.folders[i]);
     free(rebuild.folders);
+    free(rebuild.highest_ranks);
     copy_free(&rebuild.records);
     arena_free(&rebuild.arena);
     return done;

@@ -108,6 +108,44 @@ def test_an_etcd_restored_from_a_backup_is_not_believed(lab):
     assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
 
 
+@pytest.mark.parametrize("one_was_down", [False, True])
+def test_a_rebuild_from_out_of_date_folders_is_not_believed(lab, one_was_down):
+    cluster = Cluster(lab).form(3)
+    cluster.run("enqueue", "jobs", "1")
+    kill_all(cluster)
+    old = [shutil.copytree(node.data, lab.folder / f"old-{node}") for node in cluster.nodes]
+    current = cluster.nodes[1:] if one_was_down else cluster.nodes
+    for node in current:
+        node.launch()
+    current[0].run("enqueue", "jobs", "2")
+    current[0].run("enqueue", "newer", "3")
+    for node in current:
+        node.run("queue", "list")
+    kill_all(cluster)
+
+    empty(cluster.etcd)
+    cluster.run("rebuild-etcd", "--etcd", cluster.etcd.urls, *old)
+    for node in cluster.nodes:
+        node.launch()
+    for node in current:
+        wait_for(lambda node=node: "from older copies" in node.log, f"{node} to refuse")
+    first = cluster.nodes[0]
+    if one_was_down:
+        wait_for(lambda: first.get("/readyz")[0] == 200, "the node that knows no better to start")
+    kill_all(cluster)
+
+    empty(cluster.etcd)
+    if one_was_down:
+        assert "earlier rebuild" in rebuild(cluster, cluster.nodes, status=1).stderr
+        rebuild(cluster, current, "--without", first.name)
+        first.wipe()
+    else:
+        rebuild(cluster, current)
+    start_all(cluster)
+    assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
+    assert cluster.run("dequeue", "newer", "--all").lines == ["3"]
+
+
 def warnings(cluster):
     return cluster.run("status", status=None).stdout
 
