@@ -3,9 +3,9 @@
  * Every partition is cut before any is read. Dead letters stand still from before the first cut
  * until after the last, so each is in exactly one queue of the backup. */
 #include "backup/archive.h"
-#include "backup/fanout.h"
 #include "backup/job.h"
 #include "backup/keepalive.h"
+#include "backup/parallel_calls.h"
 #include "base/timing.h"
 #include "proto/part.h"
 
@@ -113,7 +113,7 @@ static struct client_call *start_step(void *context, size_t index)
     Wire__Request request = REQUEST_OF(EXPORT_PARTITION, export_partition, &self->asked);
     return self->queues[index].deleted
                ? NULL
-               : fanout_start(self->job->client, &request, self->names.items[index].text);
+               : parallel_calls_start(self->job->client, &request, self->names.items[index].text);
 }
 
 static shardq_status finish_step(void *context, size_t index, const struct client_result *result)
@@ -131,8 +131,8 @@ static shardq_status finish_step(void *context, size_t index, const struct clien
 static shardq_status run_step(struct exporter *self, Wire__Export__Step step)
 {
     self->asked.step = step;
-    return fanout_run(
-        (struct fanout){self->job->client, self, 0, self->names.count, start_step, finish_step});
+    return parallel_calls_run((struct parallel_calls){self->job->client, self, 0, self->names.count,
+                                                      start_step, finish_step});
 }
 
 static struct client_call *start_lookup(void *context, size_t index)
@@ -141,7 +141,8 @@ static struct client_call *start_lookup(void *context, size_t index)
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;
     lookup.name = binary_of_text(self->names.items[index].text);
     Wire__Request request = REQUEST_OF(LOOKUP, lookup, &lookup);
-    return self->queues[index].deleted ? NULL : fanout_start(self->job->client, &request, NULL);
+    return self->queues[index].deleted ? NULL
+                                       : parallel_calls_start(self->job->client, &request, NULL);
 }
 
 static shardq_status finish_lookup(void *context, size_t index, const struct client_result *result)
@@ -176,8 +177,8 @@ static shardq_status cut_all(struct exporter *self)
     if (status == SHARDQ_OK && self->asked.hold_moves)
         status = run_step(self, WIRE__EXPORT__STEP__RESUME);
     if (status == SHARDQ_OK)
-        status = fanout_run((struct fanout){self->job->client, self, 0, self->names.count,
-                                            start_lookup, finish_lookup});
+        status = parallel_calls_run((struct parallel_calls){
+            self->job->client, self, 0, self->names.count, start_lookup, finish_lookup});
     return status;
 }
 
@@ -192,8 +193,8 @@ static shardq_status finish_end(void *context, size_t index, const struct client
 static void let_go(struct exporter *self, size_t end)
 {
     self->asked.step = WIRE__EXPORT__STEP__END;
-    fanout_run((struct fanout){self->job->client, self, self->keepalive.finished, end, start_step,
-                               finish_end});
+    parallel_calls_run((struct parallel_calls){self->job->client, self, self->keepalive.finished,
+                                               end, start_step, finish_end});
     self->keepalive.finished = end;
 }
 

@@ -4,9 +4,9 @@
  * run of the same backup knows its own half-made queues from all others, and sends only the rest.
  */
 #include "backup/archive.h"
-#include "backup/fanout.h"
 #include "backup/job.h"
 #include "backup/keepalive.h"
+#include "backup/parallel_calls.h"
 #include "proto/part.h"
 
 struct imported_queue {
@@ -102,8 +102,8 @@ static shardq_status for_each_queue(struct importer *self,
                                     shardq_status (*finish)(void *context, size_t index,
                                                             const struct client_result *result))
 {
-    return fanout_run(
-        (struct fanout){self->job->client, self, 0, self->reader.queues.count, start, finish});
+    return parallel_calls_run((struct parallel_calls){self->job->client, self, 0,
+                                                      self->reader.queues.count, start, finish});
 }
 
 static shardq_status fail_queue(const struct importer *self, size_t index, shardq_status status,
@@ -119,7 +119,7 @@ static struct client_call *start_lookup(void *context, size_t index)
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;
     lookup.name = self->reader.queues.items[index]->name;
     Wire__Request request = REQUEST_OF(LOOKUP, lookup, &lookup);
-    return fanout_start(self->job->client, &request, NULL);
+    return parallel_calls_start(self->job->client, &request, NULL);
 }
 
 static shardq_status learn_queue(void *context, size_t index, const struct client_result *result)
@@ -189,7 +189,7 @@ static struct client_call *start_import_queue(void *context, size_t index)
     import.queue = &wanted;
     import.finish = self->finishing;
     Wire__Request request = REQUEST_OF(IMPORT_QUEUE, import_queue, &import);
-    return fanout_start(self->job->client, &request, NULL);
+    return parallel_calls_start(self->job->client, &request, NULL);
 }
 
 static void warn_of_missing_dead_letter_queues(const struct importer *self)

@@ -1,6 +1,6 @@
 #include "backup/job.h"
 
-#include "client/client.h"
+#include "client/blocking/client.h"
 
 #include <stdarg.h>
 

@@ -1,6 +1,6 @@
 #include "backup/keepalive.h"
 
-#include "backup/fanout.h"
+#include "backup/parallel_calls.h"
 
 #include <signal.h>
 #include <time.h>
@@ -15,7 +15,7 @@ static struct client_call *start_keep(void *context, size_t index)
     Wire__Export keep = WIRE__EXPORT__INIT;
     keep.id = keepalive->export_id;
     Wire__Request request = REQUEST_OF(EXPORT_PARTITION, export_partition, &keep);
-    return fanout_start(keepalive->client, &request, keepalive->names[index].text);
+    return parallel_calls_start(keepalive->client, &request, keepalive->names[index].text);
 }
 
 /* A failure that matters shows when the export comes to that queue. */
@@ -44,8 +44,9 @@ static void *run(void *context)
     /* So that a partition without an owner does not starve the others. */
     keepalive->client->timeout_ms = pause_ms;
     while (!stopped_within(keepalive, pause_ms))
-        fanout_run((struct fanout){keepalive->client, keepalive, keepalive->finished,
-                                   keepalive->count, start_keep, finish_keep});
+        parallel_calls_run((struct parallel_calls){keepalive->client, keepalive,
+                                                   keepalive->finished, keepalive->count,
+                                                   start_keep, finish_keep});
     return NULL;
 }
 

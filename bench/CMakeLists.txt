@@ -1,5 +1,5 @@
 # The load programs of scripts/bench. A peer's is built only if its client library is installed.
-add_library(bench_plan STATIC load/plan.c ../cli/bench_histogram.c ../cli/bench_messages.c)
+add_library(bench_plan STATIC load/plan.c ../cli/bench/histogram.c ../cli/bench/messages.c)
 target_link_libraries(bench_plan PUBLIC shardq_base Threads::Threads PkgConfig::jansson)
 
 add_executable(bench_ceiling load/ceiling.c)

@@ -14,7 +14,7 @@ from typing import Any
 
 from bench import servers
 from bench.lab import BINARY, Lab, environment, flags
-from bench.lines import PATIENCE_S, LineQueue
+from bench.lines import TIMEOUT_S, LineQueue
 from bench.scores import BULK_WORKLOADS, CONCURRENT_WORKLOADS, WORKLOADS, Case, RunFailed, Score
 from bench.servers import LOOPBACK, Server
 
@@ -83,7 +83,7 @@ def children_cpu_seconds() -> float:
 
 def phases_of(*command: str | Path) -> Phases:
     done = subprocess.run(
-        command, capture_output=True, text=True, env=environment(), timeout=PATIENCE_S, check=False
+        command, capture_output=True, text=True, env=environment(), timeout=TIMEOUT_S, check=False
     )
     if done.returncode:
         raise RunFailed(done.stderr.strip().split("\n")[-1] or f"exit status {done.returncode}")

@@ -14,7 +14,7 @@ from bench.lab import BINARY, environment
 from bench.scores import RunFailed
 
 NUMBER_MARK = b"#" * 8
-PATIENCE_S = 600
+TIMEOUT_S = 600
 
 
 @contextmanager
@@ -53,7 +53,7 @@ class LineQueue:
             stdout=stdout or subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             env=environment(),
-            timeout=PATIENCE_S,
+            timeout=TIMEOUT_S,
             check=False,
         )
         if done.returncode:

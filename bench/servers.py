@@ -13,7 +13,7 @@ from typing import Any
 from bench.lab import BINARY, Cluster, Lab, environment, wait_for
 
 LOOPBACK = "127.0.0.1"
-START_PATIENCE_S = 180
+START_TIMEOUT_S = 180
 
 HOW_TO_GET = {
     "nats-server": "NATS 2.14 or later is needed; older ones are far slower with fsync. Unpack "
@@ -66,7 +66,7 @@ def wait_for_log(processes: list[Any], pattern: str, of: Callable[[Any], bool] =
             assert process.running, f"{process} exited:\n{log[-2000:]}"
         return of(re.search(pattern, log) for log in logs)
 
-    wait_for(logged, f"{processes} to log '{pattern}'", START_PATIENCE_S)
+    wait_for(logged, f"{processes} to log '{pattern}'", START_TIMEOUT_S)
 
 
 def form_shardq(lab: Lab, nodes: int) -> list[Any]:

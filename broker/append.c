@@ -1,5 +1,5 @@
 /* Writing blocks. A write merges into what is stored for its round, and so never takes an entry
- * away: a resend, a recovery and the mover may each bring another share of the same round. */
+ * away: a resend, a recovery and repair may each bring another share of the same round. */
 #include "broker/blocks.h"
 #include "proto/binary.h"
 

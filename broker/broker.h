@@ -3,7 +3,7 @@
 #ifndef SHARDQ_BROKER_BROKER_H
 #define SHARDQ_BROKER_BROKER_H
 
-#include "broker/store.h"
+#include "broker/store/store.h"
 #include "proto/arena.h"
 #include "proto/frame.h"
 

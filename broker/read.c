@@ -1,4 +1,5 @@
-/* Reading blocks for an owner, which checks every entry itself; and auditing them for its mover. */
+/* Reading blocks for an owner, which checks every entry itself; and auditing them for its repair.
+ */
 #include "base/ranges.h"
 #include "broker/blocks.h"
 #include "proto/binary.h"

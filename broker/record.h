@@ -7,7 +7,7 @@
 #define SHARDQ_BROKER_RECORD_H
 
 #include "base/vector.h"
-#include "broker/store.h"
+#include "broker/store/store.h"
 #include "proto/arena.h"
 #include "proto/block.h"
 #include "proto/peer.pb-c.h"

@@ -1,1 +1,1 @@
-shardq_folder(cluster shardq_consumer shardq_sequencer shardq_broker shardq_ring shardq_access)
+shardq_folder(cluster shardq_partition shardq_sequencer shardq_broker shardq_ring shardq_access)

@@ -53,7 +53,7 @@ void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *m
 static void set_time(struct node *node, struct instant now)
 {
     node->now = now;
-    node->ledger_host.now_ms = now.steady_ms;
+    node->ledger_env.now_ms = now.steady_ms;
 }
 
 static uint64_t or_default(uint64_t value, uint64_t otherwise)
@@ -80,7 +80,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     node->random = config->seed;
     node->stepped_at_ms = now.steady_ms;
     node->succession_at_ms = NEVER;
-    hosts_init(node);
+    partition_env_init(node);
     set_time(node, now);
 
     node->self = peer_ensure(node, own->id);
@@ -218,7 +218,7 @@ static bool has_successor(const struct node *node)
 {
     VECTOR_EACH (peer, &node->peers)
         if (succession_fit(*peer))
-            return !node->ledger_host.metadata_down;
+            return !node->ledger_env.metadata_down;
     return false;
 }
 
@@ -239,9 +239,9 @@ static void step_member(struct node *node)
     } while (node->loopback_frames.count);
     peers_send_heartbeats(node);
     node->wake_at_ms =
-        lesser(node->wake_at_ms, cache_evict(&node->ledger_host.cache, node->now.steady_ms));
+        lesser(node->wake_at_ms, cache_evict(&node->ledger_env.cache, node->now.steady_ms));
     bool handed_over = !node->owned || !has_successor(node);
-    bool recorded = !node->old_copies.recording || node->ledger_host.metadata_down;
+    bool recorded = !node->old_copies.recording || node->ledger_env.metadata_down;
     if (node->phase == NODE_LEAVING &&
         ((handed_over && recorded) || node_reached(node, node->leave_by_ms)))
         node->phase = NODE_STOPPED;
@@ -284,7 +284,7 @@ const char *node_problem(struct node *node)
         return text;
     if (*node->unreadable)
         return node->unreadable;
-    if (node->phase == NODE_STARTING && node->ledger_host.metadata_down) {
+    if (node->phase == NODE_STARTING && node->ledger_env.metadata_down) {
         snprintf(text, SENTENCE_BYTES, "waiting for etcd: %.490s", node->metadata_error);
     } else if (node->phase != NODE_RUNNING) {
         return node->phase == NODE_STARTING ? "starting" : "stopping";

@@ -7,11 +7,11 @@
 #ifndef SHARDQ_CLUSTER_NODE_H
 #define SHARDQ_CLUSTER_NODE_H
 
-#include "access/access.h"
 #include "base/clock.h"
 #include "broker/broker.h"
 #include "proto/metadata_request.h"
 #include "proto/peer.pb-c.h"
+#include "security/access/access.h"
 
 struct node;
 
@@ -126,6 +126,10 @@ bool node_may_replace_store(struct node *node);
  * none that the node has set aside. Both are cheap to ask at every step, and must be asked that
  * often: they judge by what they have seen since they were first asked. */
 bool node_cluster_whole(struct node *node);
+/* Whether an operator has accepted a loss that a store of this node might make good: one that it
+ * has set aside, or any. The cluster is then healthy without that store, but it is not whole. */
+bool node_former_store_given_up(const struct node *node);
+bool node_any_store_given_up(const struct node *node);
 
 /* Does all that can be done, and returns the steady_ms by which to call it again. */
 uint64_t node_step(struct node *node, struct instant now);

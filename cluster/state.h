@@ -25,19 +25,19 @@
  *   queues.c      making, changing and deleting queues; settings.c has their rules
  *   planner.c     proposing epochs; wishes.c takes the operator's commands for it
  *   status.c      the cluster as this node sees it
- *   figures.c     what it counts, for monitoring; survey.c gets the other nodes' figures
+ *   stats.c     what it counts, for monitoring; survey.c gets the other nodes' stats
  */
 #ifndef SHARDQ_CLUSTER_STATE_H
 #define SHARDQ_CLUSTER_STATE_H
 
 #include "base/heap.h"
 #include "base/lock.h"
-#include "cluster/figures.h"
 #include "cluster/node.h"
-#include "consumer/coordinator.h"
+#include "cluster/stats.h"
+#include "partition/coordinator.h"
 #include "proto/binary.h"
 #include "proto/metadata_keys.h"
-#include "sequencer/host.h"
+#include "sequencer/env.h"
 
 #include <uthash.h>
 
@@ -98,8 +98,8 @@ struct peer {
     uint64_t asked_at_wall_ms; /* when its oldest unanswered heartbeat left, or earlier */
     int64_t clock_ahead_ms;    /* of this node's; what delays could explain is left out */
 
-    const Wire__Figures *figures; /* its answer to the latest survey, or NULL */
-    struct arena figures_arena;
+    const Wire__Stats *stats; /* its answer to the latest survey, or NULL */
+    struct arena stats_arena;
 };
 
 struct ring_epoch {
@@ -285,8 +285,8 @@ struct node {
     bool view_changed; /* of who is fit to own what */
     uint64_t succession_at_ms;
     uint64_t on_probation_until_ms; /* its disk or etcd has failed it lately, and may again */
-    struct ledger_host ledger_host;
-    struct coordinator_host coordinator_host;
+    struct ledger_env ledger_env;
+    struct coordinator_env coordinator_env;
     size_t owned;
     VECTOR(struct partition *) awake;
     struct heap timers;
@@ -333,7 +333,8 @@ static inline bool peer_is_member(const struct peer *peer)
 
 static inline bool peer_serves(const struct peer *peer)
 {
-    return peer_is_member(peer) && peer->record->wish == WIRE__NODE_RECORD__WISH__SERVE;
+    return peer_is_member(peer) &&
+           peer->record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
 }
 
 /* node.c */
@@ -466,7 +467,7 @@ void succession_step(struct node *node);
 struct peer *succession_live_owner(const struct node *node, const struct partition *partition);
 
 /* hosts.c */
-void hosts_init(struct node *node);
+void partition_env_init(struct node *node);
 
 /* partition.c */
 struct query *partition_query(const struct partition *partition, enum query_purpose purpose,
@@ -570,22 +571,22 @@ size_t planner_serving_brokers(const struct node *node, const struct peer *but);
 void planner_step(struct node *node);
 
 /* wishes.c */
-void wishes_decide(struct node *node, struct request *request);
+void desired_state_decide(struct node *node, struct request *request);
 
 /* status.c */
 /* It lasts as long as `arena`, but borrows the peers' records. */
 Wire__Cluster *status_describe(struct node *node, struct arena *arena);
 void status_respond(struct node *node, struct request *request);
 
-/* figures.c */
-void figures_count_answer(struct node *node, const struct request *request, Wire__Status status);
-void figures_count_job(struct node *node, const Wire__BrokerRequest *request);
-void figures_count_reply(struct node *node, const Wire__BrokerReply *reply);
+/* stats.c */
+void stats_count_answer(struct node *node, const struct request *request, Wire__Status status);
+void stats_count_job(struct node *node, const Wire__BrokerRequest *request);
+void stats_count_reply(struct node *node, const Wire__BrokerReply *reply);
 
 /* survey.c */
 void survey_answer(struct node *node, uint64_t connection);
-/* Takes over `arena`, in which the figures are, if they are still wanted. */
-void survey_take(struct node *node, struct peer *peer, const Wire__Figures *figures,
+/* Takes over `arena`, in which the stats are, if they are still wanted. */
+void survey_take(struct node *node, struct peer *peer, const Wire__Stats *stats,
                  struct arena *arena);
 void survey_expire(struct node *node);
 

@@ -1,4 +1,4 @@
-/* Getting the other nodes' partition figures, for as long as someone asks for them. */
+/* Getting the other nodes' partition stats, for as long as someone asks for them. */
 #include "cluster/state.h"
 
 enum {
@@ -11,8 +11,8 @@ enum {
 static void forget_answers(struct node *node)
 {
     VECTOR_EACH (peer, &node->peers) {
-        arena_free(&(*peer)->figures_arena);
-        (*peer)->figures = NULL;
+        arena_free(&(*peer)->stats_arena);
+        (*peer)->stats = NULL;
     }
 }
 
@@ -34,21 +34,21 @@ void survey_answer(struct node *node, uint64_t connection)
 {
     struct arena arena = {0};
     Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = WIRE__PEER_FRAME__KIND_FIGURES;
-    frame.figures = node_partition_figures(node, node->now, &arena);
-    frame.figures->n_groups = lesser(frame.figures->n_groups, SURVEY_GROUPS);
+    frame.kind_case = WIRE__PEER_FRAME__KIND_STATS;
+    frame.stats = node_partition_stats(node, node->now, &arena);
+    frame.stats->n_groups = lesser(frame.stats->n_groups, SURVEY_GROUPS);
     node_send(node, connection, &frame.base);
     arena_free(&arena);
 }
 
-void survey_take(struct node *node, struct peer *peer, const Wire__Figures *figures,
+void survey_take(struct node *node, struct peer *peer, const Wire__Stats *stats,
                  struct arena *arena)
 {
     if (!node->surveyed_at_ms)
         return;
-    arena_free(&peer->figures_arena);
-    peer->figures = figures;
-    peer->figures_arena = *arena;
+    arena_free(&peer->stats_arena);
+    peer->stats = stats;
+    peer->stats_arena = *arena;
     *arena = (struct arena){0};
 }
 
@@ -63,19 +63,19 @@ void survey_expire(struct node *node)
 bool node_surveyed(const struct node *node)
 {
     VECTOR_EACH (peer, &node->peers)
-        if ((*peer)->link.up && !(*peer)->link.local && !(*peer)->figures)
+        if ((*peer)->link.up && !(*peer)->link.local && !(*peer)->stats)
             return false;
     return true;
 }
 
 void node_each_surveyed(const struct node *node, struct instant now,
-                        void (*visit)(void *context, const char *node_id, const Wire__Figures *),
+                        void (*visit)(void *context, const char *node_id, const Wire__Stats *),
                         void *context)
 {
     struct arena arena = {0};
-    visit(context, node->config.id, node_partition_figures(node, now, &arena));
+    visit(context, node->config.id, node_partition_stats(node, now, &arena));
     arena_free(&arena);
     VECTOR_EACH (peer, &node->peers)
-        if ((*peer)->figures)
-            visit(context, (*peer)->link.id, (*peer)->figures);
+        if ((*peer)->stats)
+            visit(context, (*peer)->link.id, (*peer)->stats);
 }

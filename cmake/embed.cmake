@@ -6,5 +6,5 @@ foreach(name ${names})
   string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${hex}")
   string(APPEND rows "    {\"${name}\", \"${escaped}\", ${size}},\n")
 endforeach()
-file(WRITE ${OUTPUT} "#include \"server/dashboard.h\"\n\n"
+file(WRITE ${OUTPUT} "#include \"server/monitoring/dashboard.h\"\n\n"
      "const struct dashboard_file dashboard_files[] = {\n${rows}    {0},\n};\n")

@@ -1,10 +1,10 @@
 #include "consumer/changes.h"
 
-#include "consumer/figures.h"
 #include "consumer/moves.h"
 #include "consumer/redrive.h"
 #include "consumer/seqs.h"
 #include "consumer/stamps.h"
+#include "consumer/stats.h"
 #include "consumer/trimming.h"
 
 static void apply_produced(struct coordinator *self, const Journal__Change *change)
@@ -194,7 +194,7 @@ void change_record_seqs(struct coordinator *self, const Journal__Change *change,
         return;
     journal_write_seqs(&self->journal, change, seqs);
     apply(self, change, seqs);
-    figures_count(self, change, seqs);
+    stats_count(self, change, seqs);
 }
 
 void change_give_up(struct coordinator *self, struct group *group, const struct ranges *seqs)

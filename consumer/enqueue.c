@@ -91,10 +91,10 @@ bool enqueue_check_room(struct coordinator *self, struct task *task, size_t dedu
 {
     char why[256];
     /* The last quarter of the table is kept for sessions, so that consumers can still connect. */
-    size_t dedup_limit = self->host->table_limit_bytes - self->host->table_limit_bytes / 4;
+    size_t dedup_limit = self->env->table_limit_bytes - self->env->table_limit_bytes / 4;
     if (ledger_is_full(self->ledger, why, sizeof(why)))
         task_fail(self, task, WIRE__STATUS__FULL, "%s", why);
-    else if (dedup_bytes && self->host->table_bytes + dedup_bytes > dedup_limit)
+    else if (dedup_bytes && self->env->table_bytes + dedup_bytes > dedup_limit)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the table of dedup ids is full; wait for ids to expire, shorten the queue's "
                   "--dedup-window, or raise --max-memory");

@@ -17,7 +17,7 @@ enum {
 
 static bool check_room(struct coordinator *self, struct task *task)
 {
-    if (self->host->table_bytes > self->host->table_limit_bytes)
+    if (self->env->table_bytes > self->env->table_limit_bytes)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for an export; wait for others to end, or raise "
                   "--max-memory");

@@ -35,12 +35,12 @@ void exports_step(struct coordinator *self)
 static void charge(struct coordinator *self, struct export_state *state, size_t bytes)
 {
     state->charged_bytes += bytes;
-    self->host->table_bytes += bytes;
+    self->env->table_bytes += bytes;
 }
 
 static void forget(struct coordinator *self, struct export_state *state)
 {
-    self->host->table_bytes -= state->charged_bytes;
+    self->env->table_bytes -= state->charged_bytes;
     ranges_free(&state->pinned);
     VECTOR_EACH (part, &state->group_parts)
         free(part->data);

@@ -13,12 +13,12 @@ uint64_t delay_end(uint64_t began_at_ms, uint32_t delay_ms, struct instant now)
     return now.steady_ms + lesser(delay_ms, began_at_ms + delay_ms - now.wall_ms);
 }
 
-struct group *group_create(uint32_t id, const struct ranges *dropped, struct coordinator_host *host)
+struct group *group_create(uint32_t id, const struct ranges *dropped, struct coordinator_env *env)
 {
     struct group *group = NEW(struct group);
     group->id = id;
-    group->keys.host = host;
-    group->attempts.used_bytes = &host->index_bytes;
+    group->keys.env = env;
+    group->attempts.used_bytes = &env->index_bytes;
     group_seek(group, 0, dropped);
     return group;
 }
@@ -64,7 +64,7 @@ static void forget(struct group *group, struct delivery *delivery)
     let_go(group, delivery->holder, delivery->token);
     HASH_DEL(group->deliveries, delivery);
     free(delivery);
-    group->keys.host->index_bytes -= DELIVERY_COST_BYTES;
+    group->keys.env->index_bytes -= DELIVERY_COST_BYTES;
     if (!group->deliveries) {
         group->highest_delivered = 0;
         VECTOR_FREE(&group->leases);
@@ -80,7 +80,7 @@ static struct delivery *find_or_add(struct group *group, uint64_t seq)
     delivery->seq = seq;
     HASH_ADD(hh, group->deliveries, seq, sizeof(seq), delivery);
     group->highest_delivered = greater(group->highest_delivered, seq);
-    group->keys.host->index_bytes += DELIVERY_COST_BYTES;
+    group->keys.env->index_bytes += DELIVERY_COST_BYTES;
     return delivery;
 }
 

@@ -77,8 +77,7 @@ struct group {
     } counted; /* in this term */
 };
 
-struct group *group_create(uint32_t id, const struct ranges *dropped,
-                           struct coordinator_host *host);
+struct group *group_create(uint32_t id, const struct ranges *dropped, struct coordinator_env *env);
 void group_destroy(struct group *group);
 
 /* Everything at or below it is done. */

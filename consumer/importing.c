@@ -176,7 +176,7 @@ static bool import_group(struct coordinator *self, struct task *task,
     if (!group)
         return true; /* it was deleted just after the cut */
     if (HASH_COUNT(group->deliveries) >= LIMIT_PART_ROWS &&
-        self->host->index_bytes > self->host->index_limit_bytes) {
+        self->env->index_bytes > self->env->index_limit_bytes) {
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for the queue's delivery counts; raise --max-memory");
         return false;

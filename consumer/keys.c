@@ -1,5 +1,7 @@
 #include "consumer/keys.h"
 
+#include "base/ranges.h"
+
 enum {
     KEY_OVERHEAD_BYTES = 64, /* the allocator's, and a share of the buckets and heaps */
     SHRINK_ABOVE = 64,
@@ -16,21 +18,21 @@ static size_t cost_of(struct slice name)
 
 static void charge(struct keys *keys, size_t before, size_t after)
 {
-    struct coordinator_host *host = keys->host;
-    size_t share = host->index_limit_bytes / SHARE_DIVISOR;
+    struct coordinator_env *env = keys->env;
+    size_t share = env->index_limit_bytes / SHARE_DIVISOR;
     size_t counted = lesser(keys->bytes, share);
     keys->bytes += after - before;
-    host->index_share_bytes += lesser(keys->bytes, share) - counted;
-    host->index_bytes += after - before;
+    env->index_share_bytes += lesser(keys->bytes, share) - counted;
+    env->index_bytes += after - before;
 }
 
 bool keys_have_room(const struct keys *keys)
 {
-    const struct coordinator_host *host = keys->host;
-    size_t reserve = host->index_limit_bytes / RESERVE_DIVISOR;
-    return host->index_bytes < host->index_limit_bytes - reserve ||
-           (keys->bytes < host->index_limit_bytes / SHARE_DIVISOR &&
-            host->index_share_bytes < reserve) ||
+    const struct coordinator_env *env = keys->env;
+    size_t reserve = env->index_limit_bytes / RESERVE_DIVISOR;
+    return env->index_bytes < env->index_limit_bytes - reserve ||
+           (keys->bytes < env->index_limit_bytes / SHARE_DIVISOR &&
+            env->index_share_bytes < reserve) ||
            keys->waiting < GUARANTEED_MESSAGES;
 }
 

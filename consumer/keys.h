@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/heap.h"
-#include "consumer/coordinator.h"
+#include "consumer/env.h"
 
 #include <uthash.h>
 
@@ -44,7 +44,7 @@ struct keys {
     struct heap heaps[KEY_STATES];
     size_t waiting;
     size_t bytes;
-    struct coordinator_host *host; /* has the budget that they count towards */
+    struct coordinator_env *env; /* has the budget that they count towards */
 };
 
 /* Whether the budget lets this index grow. No use of it by one group takes another's share. */

@@ -25,14 +25,14 @@ struct plan {
 static const Wire__Queue *dead_letter_queue(const struct coordinator *self)
 {
     struct slice name = binary_slice(self->settings->dead_letter);
-    return name.size ? self->host->queue_named(self->host->context, name) : NULL;
+    return name.size ? self->env->queue_named(self->env->context, name) : NULL;
 }
 
 bool moves_can_return(const struct coordinator *self, const struct stored_message *message)
 {
     if (!message->has_origin)
         return false;
-    const Wire__Queue *queue = self->host->queue_of(self->host->context, message->origin.partition);
+    const Wire__Queue *queue = self->env->queue_of(self->env->context, message->origin.partition);
     return queue && queue_group_with_id(queue, message->origin.group);
 }
 
@@ -113,8 +113,7 @@ static void plan_from(struct coordinator *self, struct group *group, struct plan
 static void plan_redrive(struct coordinator *self, struct group *group, struct plan *plan)
 {
     struct slice name = redrive_destination(group);
-    const Wire__Queue *queue =
-        name.size ? self->host->queue_named(self->host->context, name) : NULL;
+    const Wire__Queue *queue = name.size ? self->env->queue_named(self->env->context, name) : NULL;
     plan->cause = name.size ? JOURNAL__CHANGE__CAUSE__REDIRECTED : JOURNAL__CHANGE__CAUSE__REDRIVEN;
     size_t most = lesser(redrive_allowance(self, group), MOVE_MESSAGES);
     bool failed = false;
@@ -244,7 +243,7 @@ static void send_letters(struct coordinator *self)
     transfer.number = move->number;
     transfer.messages = move->letters.items;
     transfer.n_messages = move->letters.count;
-    self->host->transfer(self->host->context, move->target, &transfer);
+    self->env->transfer(self->env->context, move->target, &transfer);
     move->next_try_ms = self->now.steady_ms + RETRY_MS;
 }
 

@@ -24,7 +24,7 @@ const Journal__Answer *answer_decode(struct arena *arena, const struct kept_answ
 
 static bool table_is_full(const struct coordinator *self)
 {
-    return self->host->table_bytes > self->host->table_limit_bytes;
+    return self->env->table_bytes > self->env->table_limit_bytes;
 }
 
 struct client_session *numbered_session_of(const struct coordinator *self, const struct call *call)

@@ -139,8 +139,8 @@ void redrive_note_sent(const struct coordinator *self, struct group *group, uint
 
 static bool may_send_to(struct coordinator *self, struct task *task, const Wire__Queue *queue)
 {
-    const struct coordinator_host *host = self->host;
-    if (!task->call->access_key || host->may_return(host->context, task->call, queue))
+    const struct coordinator_env *env = self->env;
+    if (!task->call->access_key || env->may_return(env->context, task->call, queue))
         return true;
     task_fail(self, task, WIRE__STATUS__DENIED,
               "some dead letters would go to queue %.*s, and the access key lacks the right to "
@@ -153,7 +153,7 @@ static bool may_send_to(struct coordinator *self, struct task *task, const Wire_
 static bool find_dead_letters(struct coordinator *self, struct task *task,
                               const struct group *group)
 {
-    const struct coordinator_host *host = self->host;
+    const struct coordinator_env *env = self->env;
     for (uint64_t seq; (seq = ranges_gap(&group->done, task->searched + 1).first) <= self->commit;
          task->searched = seq) {
         struct stored_message message;
@@ -163,7 +163,7 @@ static bool find_dead_letters(struct coordinator *self, struct task *task,
         if (reading != READ_DONE || group_has_leased(group, seq) ||
             !moves_can_return(self, &message))
             continue;
-        if (!may_send_to(self, task, host->queue_of(host->context, message.origin.partition)))
+        if (!may_send_to(self, task, env->queue_of(env->context, message.origin.partition)))
             return false;
         ranges_add(&task->found, seq, seq);
     }
@@ -175,7 +175,7 @@ static bool find_dead_letters(struct coordinator *self, struct task *task,
 static bool find_all(struct coordinator *self, struct task *task, const struct group *group)
 {
     struct slice name = binary_slice(task->request->redrive->destination);
-    const Wire__Queue *queue = self->host->queue_named(self->host->context, name);
+    const Wire__Queue *queue = self->env->queue_named(self->env->context, name);
     if (!queue || queue->id == self->queue->id) {
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "a redrive's destination must be another queue, and must exist");

@@ -10,9 +10,9 @@ enum {
 
 bool reply_may_begin(struct coordinator *self)
 {
-    const struct coordinator_host *host = self->host;
-    size_t unsent_bytes = host->unsent_bytes ? host->unsent_bytes(host->context) : 0;
-    if (host->reply_bytes + unsent_bytes <= host->reply_limit_bytes)
+    const struct coordinator_env *env = self->env;
+    size_t unsent_bytes = env->unsent_bytes ? env->unsent_bytes(env->context) : 0;
+    if (env->reply_bytes + unsent_bytes <= env->reply_limit_bytes)
         return true;
     state_wake(self, self->now.steady_ms + BUDGET_RETRY_MS);
     return false;
@@ -32,7 +32,7 @@ void reply_destroy(struct coordinator *self, struct reply *reply)
 {
     if (!reply)
         return;
-    self->host->reply_bytes -= reply->charged_bytes;
+    self->env->reply_bytes -= reply->charged_bytes;
     VECTOR_EACH (origin, &reply->origins)
         free(*origin);
     void *arrays[] = {
@@ -157,10 +157,10 @@ enum filling reply_fill(struct coordinator *self, struct reply *reply)
         prefetch(self, &reply->seqs, index);
     else
         ranges_remove(&reply->seqs, reply->passed + 1, self->commit);
-    self->host->reply_bytes -= reply->charged_bytes;
+    self->env->reply_bytes -= reply->charged_bytes;
     reply->charged_bytes =
         greater(reply->weight, reply->bodies.capacity) + reply->body_sizes.count * ROW_BYTES;
-    self->host->reply_bytes += reply->charged_bytes;
+    self->env->reply_bytes += reply->charged_bytes;
     return filling;
 }
 

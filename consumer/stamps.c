@@ -49,8 +49,8 @@ void stamps_follow_clock(struct coordinator *self)
     producers->last_time_ms = last_ms;
     self->timeline_changed |= timeline_withdraw(&producers->timeline, last_ms, self->now.wall_ms);
     uint64_t ahead_ms = timeline_correct(&producers->timeline, last_ms, self->now.wall_ms);
-    if (ahead_ms && self->host->clock_corrected)
-        self->host->clock_corrected(self->host->context, self->queue, ahead_ms);
+    if (ahead_ms && self->env->clock_corrected)
+        self->env->clock_corrected(self->env->context, self->queue, ahead_ms);
     if (!ahead_ms && !self->timeline_changed)
         return;
     self->timeline_changed = false;

@@ -74,7 +74,7 @@ struct group *state_group_or_new(struct coordinator *self, uint32_t id)
 {
     struct group *group = state_group(self, id);
     if (!group) {
-        group = group_create(id, &self->dropped, self->host);
+        group = group_create(id, &self->dropped, self->env);
         VECTOR_PUSH(&self->groups, group);
     }
     return group;

@@ -5,15 +5,16 @@
 #ifndef SHARDQ_CONSUMER_STATE_H
 #define SHARDQ_CONSUMER_STATE_H
 
-#include "consumer/coordinator.h"
+#include "consumer/env.h"
 #include "consumer/exports.h"
 #include "consumer/group.h"
 #include "consumer/horizon.h"
 #include "consumer/journal.h"
 #include "consumer/sessions.h"
-#include "consumer/throttle.h"
 #include "proto/binary.h"
+#include "sequencer/ledger.h"
 #include "sequencer/producers.h"
+#include "sequencer/throttle.h"
 
 /* The one transfer to another partition that may be under way. */
 struct move {
@@ -79,7 +80,7 @@ struct loading {
 };
 
 struct coordinator {
-    struct coordinator_host *host;
+    struct coordinator_env *env;
     struct ledger *ledger;
     struct log *messages;
     uint64_t partition;

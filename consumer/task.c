@@ -147,7 +147,7 @@ bool task_may_answer(const struct coordinator *self, const struct task *task)
 
 void task_answer(struct coordinator *self, struct task *task)
 {
-    self->host->answer(self->host->context, task->call, &task->response);
+    self->env->answer(self->env->context, task->call, &task->response);
     task_start_over(self, task);
     blocked_forget(task);
     ranges_free(&task->found);

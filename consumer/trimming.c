@@ -89,7 +89,7 @@ static void trim_if_durable(struct coordinator *self)
 }
 
 /* An import's holes are durably dropped before the log passes over them. They go as soon as it has,
- * or the mover would look for their entries. */
+ * or repair would look for their entries. */
 static void trim_holes(struct coordinator *self)
 {
     struct ranges *holes = &self->trimming.untrimmed;

@@ -1,7 +1,7 @@
 /* Prints the man page, shardq(1), from the commands' tables. */
-#include "cli/commands.h"
-#include "cli/help.h"
-#include "cli/options.h"
+#include "cli/commands/commands.h"
+#include "cli/framework/help.h"
+#include "cli/framework/options.h"
 
 #include <stdio.h>
 

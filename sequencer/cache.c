@@ -25,19 +25,19 @@ size_t cache_search(const struct log *log, uint64_t seq)
 
 static void enlist(struct round *round)
 {
-    struct ledger_host *host = round->log->host;
+    struct ledger_env *env = round->log->env;
     size_t size = sizeof(*round) + round->bytes.capacity + round->count * sizeof(uint32_t);
-    round->charged_bytes = greater(size, host->round_bytes / ROUNDS_PER_FULL_ROUND);
-    round->used_at_ms = host->now_ms;
-    lock_take(&host->cache.lock);
-    host->cache.used_bytes += round->charged_bytes;
-    DL_APPEND(host->cache.rounds, round);
-    lock_release(&host->cache.lock);
+    round->charged_bytes = greater(size, env->round_bytes / ROUNDS_PER_FULL_ROUND);
+    round->used_at_ms = env->now_ms;
+    lock_take(&env->cache.lock);
+    env->cache.used_bytes += round->charged_bytes;
+    DL_APPEND(env->cache.rounds, round);
+    lock_release(&env->cache.lock);
 }
 
 static void delist(struct round *round)
 {
-    struct cache *cache = &round->log->host->cache;
+    struct cache *cache = &round->log->env->cache;
     lock_take(&cache->lock);
     cache->used_bytes -= round->charged_bytes;
     DL_DELETE(cache->rounds, round);

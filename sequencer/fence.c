@@ -8,7 +8,7 @@
 uint64_t ledger_fence(struct ledger *ledger)
 {
     if (ledger->fences_confirmed == ledger->fences_taken)
-        ledger->fence_at_ms = ledger->host->now_ms;
+        ledger->fence_at_ms = ledger->env->now_ms;
     return ++ledger->fences_taken;
 }
 
@@ -24,17 +24,17 @@ void fence_send(struct ledger *ledger)
         return;
     VECTOR_EACH (replica, &journal->replicas) {
         if (!replica->in_stripe || replica->confirmed == ledger->fences_taken ||
-            !errand_ready(journal, replica, &replica->confirm))
+            !pending_rpc_ready(journal, replica, &replica->confirm))
             continue;
         Wire__BrokerRequest request = log_request(journal, WIRE__BROKER_REQUEST__OP__CONFIRM);
         replica->confirming = ledger->fences_taken;
-        errand_send(journal, replica, &replica->confirm, &request);
+        pending_rpc_send(journal, replica, &replica->confirm, &request);
     }
 }
 
 void fence_replied(struct ledger *ledger, struct replica *replica, const Wire__BrokerReply *reply)
 {
-    if (errand_done(&ledger->logs[LOG_JOURNAL], &replica->confirm, reply))
+    if (pending_rpc_done(&ledger->logs[LOG_JOURNAL], &replica->confirm, reply))
         replica->confirmed = replica->confirming;
 }
 
@@ -49,7 +49,7 @@ void fence_confirm(struct ledger *ledger)
             agreeing += replica->confirmed >= candidate->confirmed;
         if (agreeing >= placement_quorum(journal->placement)) {
             ledger->fences_confirmed = candidate->confirmed;
-            ledger->fence_at_ms = ledger->host->now_ms;
+            ledger->fence_at_ms = ledger->env->now_ms;
         }
     }
 }

@@ -3,7 +3,7 @@
  *   claim   the next term; then seal, and recover both logs' ends
  *   open    close the dead term's segments at those ends, and open this term's
  *   roll    open segments on a new epoch, at the commit points
- *   switch  move the closed segments to that epoch, once the mover has verified their copies
+ *   switch  move the closed segments to that epoch, once repair has verified their copies
  *
  * One is under way at a time, and is repeated until its outcome is known. */
 #include "base/invariant.h"
@@ -23,7 +23,7 @@ enum {
 static void enter(struct ledger *ledger, enum ledger_phase phase)
 {
     ledger->phase = phase;
-    ledger->phase_at_ms = ledger->host->now_ms;
+    ledger->phase_at_ms = ledger->env->now_ms;
 }
 
 static Wire__Segment **encode_segments(const struct segments *segments)
@@ -44,14 +44,14 @@ static Wire__Segment **encode_segments(const struct segments *segments)
 /* Proposes ledger->swap.segments. */
 static void begin_swap(struct ledger *ledger, uint64_t epoch)
 {
-    struct ledger_host *host = ledger->host;
+    struct ledger_env *env = ledger->env;
     Wire__PartitionRecord record = WIRE__PARTITION_RECORD__INIT;
     record.queue = binary_of(buffer_slice(&ledger->queue));
     record.stripe = ledger->stripe;
     record.term = ledger->term;
-    record.owner = (char *)host->node_id;
-    record.incarnation = host->incarnation;
-    record.change = ++host->changes;
+    record.owner = (char *)env->node_id;
+    record.incarnation = env->incarnation;
+    record.change = ++env->changes;
     record.n_messages = ledger->swap.segments[LOG_MESSAGES].count;
     record.messages = encode_segments(&ledger->swap.segments[LOG_MESSAGES]);
     record.n_journal = ledger->swap.segments[LOG_JOURNAL].count;
@@ -65,7 +65,7 @@ static void begin_swap(struct ledger *ledger, uint64_t epoch)
     free(record.messages);
     free(record.journal);
     ledger->swap.epoch = epoch;
-    ledger->swap.began_at_ms = host->now_ms;
+    ledger->swap.began_at_ms = env->now_ms;
 }
 
 static void end_swap(struct ledger *ledger)
@@ -110,18 +110,18 @@ static struct segments *carry_segments(struct log *log, uint64_t epoch)
 /* Both the opening of a term and a roll. */
 static void propose_open_segments(struct ledger *ledger)
 {
-    uint64_t epoch = ledger->host->epoch;
+    uint64_t epoch = ledger->env->epoch;
     EACH_LOG (log, ledger)
         push_segment(carry_segments(log, 0),
                      (struct segment){log->commit + 1, ledger->term, epoch});
     begin_swap(ledger, epoch);
 }
 
-struct ledger *ledger_create(struct ledger_host *host, uint64_t partition,
+struct ledger *ledger_create(struct ledger_env *env, uint64_t partition,
                              const Wire__PartitionRecord *record, uint64_t revision)
 {
     struct ledger *ledger = NEW(struct ledger);
-    ledger->host = host;
+    ledger->env = env;
     ledger->partition = partition;
     ledger->stripe = record->stripe;
     ledger->term = record->term + 1;
@@ -159,7 +159,7 @@ void ledger_destroy(struct ledger *ledger)
 
 void ledger_accept_loss(struct ledger *ledger)
 {
-    INVARIANT(ledger->phase == LEDGER_CLAIMING && ledger->host->format >= FORMAT_OF_ACCEPTED_LOSS);
+    INVARIANT(ledger->phase == LEDGER_CLAIMING && ledger->env->format >= FORMAT_OF_ACCEPTED_LOSS);
     ledger->accepts_loss = true;
 }
 
@@ -170,13 +170,13 @@ struct accepted_loss ledger_loss(const struct ledger *ledger)
 
 static void apply_swap(struct ledger *ledger)
 {
-    struct ledger_host *host = ledger->host;
+    struct ledger_env *env = ledger->env;
     EACH_LOG (log, ledger) {
         struct segments replaced = log->segments;
         log->segments = ledger->swap.segments[log->kind];
         ledger->swap.segments[log->kind] = replaced;
     }
-    ledger->switched_at_ms = host->now_ms;
+    ledger->switched_at_ms = env->now_ms;
     if (ledger->phase == LEDGER_CLAIMING)
         enter(ledger, ledger->epoch ? LEDGER_SEALING : LEDGER_OPENING);
     if (!ledger->swap.epoch)
@@ -184,7 +184,7 @@ static void apply_swap(struct ledger *ledger)
     /* Answers count only from an entry's current replicas, so all are asked again. */
     ledger->epoch = ledger->swap.epoch;
     EACH_LOG (log, ledger) {
-        replicas_place(log, host->placement(host->context, ledger->epoch));
+        replicas_place(log, env->placement(env->context, ledger->epoch));
         log_trim(log, 1, log->segments.items[0].first - 1);
     }
     enter(ledger, LEDGER_OPEN);
@@ -198,7 +198,7 @@ void ledger_swapped(struct ledger *ledger, enum metadata_outcome outcome,
     INVARIANT(ledger->swap.sent);
     ledger->swap.sent = false;
     if (outcome == METADATA_UNKNOWN) {
-        ledger->swap.retry_at_ms = ledger->host->now_ms + SWAP_RETRY_MS;
+        ledger->swap.retry_at_ms = ledger->env->now_ms + SWAP_RETRY_MS;
         return;
     }
     if (slice_equal(stored.value, buffer_slice(&ledger->swap.record))) {
@@ -206,7 +206,7 @@ void ledger_swapped(struct ledger *ledger, enum metadata_outcome outcome,
         apply_swap(ledger);
     } else if (stored.revision == ledger->revision) {
         /* A later epoch exists, so no attempt at this swap can succeed any more. */
-        ledger->swap.retry_at_ms = ledger->host->now_ms + SWAP_RETRY_MS;
+        ledger->swap.retry_at_ms = ledger->env->now_ms + SWAP_RETRY_MS;
     } else {
         enter(ledger, LEDGER_DEPOSED);
     }
@@ -236,7 +236,7 @@ void ledger_replied(struct ledger *ledger, struct link *link, const Wire__Broker
     else if (reply->op == WIRE__BROKER_REQUEST__OP__TRIM)
         trim_replied(log, replica, reply);
     else
-        mover_replied(log, replica, reply);
+        repair_replied(log, replica, reply);
 }
 
 void ledger_links_changed(struct ledger *ledger)
@@ -247,10 +247,10 @@ void ledger_links_changed(struct ledger *ledger)
 
 static void advance_sealing(struct ledger *ledger)
 {
-    struct ledger_host *host = ledger->host;
-    const struct placement *placement = host->placement(host->context, ledger->epoch);
+    struct ledger_env *env = ledger->env;
+    const struct placement *placement = env->placement(env->context, ledger->epoch);
     if (!placement) {
-        ledger_wake_at(ledger, host->now_ms + SWAP_RETRY_MS);
+        ledger_wake_at(ledger, env->now_ms + SWAP_RETRY_MS);
         return;
     }
     bool concluded = true;
@@ -294,7 +294,7 @@ void ledger_advance(struct ledger *ledger)
 
 static void consider_swap(struct ledger *ledger)
 {
-    bool outdated = ledger->phase == LEDGER_OPEN && ledger->epoch < ledger->host->epoch;
+    bool outdated = ledger->phase == LEDGER_OPEN && ledger->epoch < ledger->env->epoch;
     if (ledger->phase == LEDGER_OPENING || outdated) {
         propose_open_segments(ledger);
         return;
@@ -302,8 +302,8 @@ static void consider_swap(struct ledger *ledger)
     bool wanted = false;
     bool verified = ledger->loaded;
     EACH_LOG (log, ledger) {
-        wanted |= !mover_switched(log) || trimmed_segments(log) >= TIDY_SEGMENTS;
-        verified &= mover_verified(log);
+        wanted |= !repair_switched(log) || trimmed_segments(log) >= TIDY_SEGMENTS;
+        verified &= repair_verified(log);
     }
     if (!wanted || !verified)
         return;
@@ -314,16 +314,16 @@ static void consider_swap(struct ledger *ledger)
 
 static void send_swap(struct ledger *ledger)
 {
-    struct ledger_host *host = ledger->host;
+    struct ledger_env *env = ledger->env;
     if (ledger->swap.sent || !ledger_reached(ledger, ledger->swap.retry_at_ms))
         return;
-    if (!ledger->swap.record.size && !host->metadata_down)
+    if (!ledger->swap.record.size && !env->metadata_down)
         consider_swap(ledger);
     if (!ledger->swap.record.size)
         return;
     ledger->swap.sent = true;
-    host->swap(host->context, ledger->partition, buffer_slice(&ledger->swap.record),
-               ledger->revision, ledger->swap.epoch);
+    env->swap(env->context, ledger->partition, buffer_slice(&ledger->swap.record), ledger->revision,
+              ledger->swap.epoch);
 }
 
 uint64_t ledger_flush(struct ledger *ledger)
@@ -338,7 +338,7 @@ uint64_t ledger_flush(struct ledger *ledger)
             replicate_send(log);
         if (ledger->loaded) {
             trim_send(log);
-            mover_send(log);
+            repair_send(log);
         }
     }
     fence_send(ledger);
@@ -373,7 +373,7 @@ void ledger_loaded(struct ledger *ledger)
 
 bool ledger_has_room(const struct ledger *ledger)
 {
-    const struct ledger_host *host = ledger->host;
-    return ledger->logs[LOG_MESSAGES].pending_bytes < (size_t)WINDOW_ROUNDS * host->round_bytes &&
-           host->uncommitted_bytes < host->uncommitted_limit_bytes;
+    const struct ledger_env *env = ledger->env;
+    return ledger->logs[LOG_MESSAGES].pending_bytes < (size_t)WINDOW_ROUNDS * env->round_bytes &&
+           env->uncommitted_bytes < env->uncommitted_limit_bytes;
 }

@@ -20,7 +20,7 @@ uint64_t ledger_term(const struct ledger *ledger);
 struct log *ledger_messages(struct ledger *ledger);
 struct log *ledger_journal(struct ledger *ledger);
 
-/* Says that the journal is loaded and all trims are told again, so that the mover may start. */
+/* Says that the journal is loaded and all trims are told again, so that repair may start. */
 void ledger_loaded(struct ledger *ledger);
 
 /* For an answer that writes nothing. Take a ticket once the request has arrived; when it is

@@ -5,12 +5,12 @@
 
 void log_init(struct log *log, struct ledger *ledger, enum log_kind kind)
 {
-    struct ledger_host *host = ledger->host;
-    uint32_t shards = host->placement(host->context, host->epoch)->ring->plan.shards;
+    struct ledger_env *env = ledger->env;
+    uint32_t shards = env->placement(env->context, env->epoch)->ring->plan.shards;
     uint32_t width = kind == LOG_JOURNAL ? 1 : ledger->stripe;
     *log = (struct log){
         .ledger = ledger,
-        .host = host,
+        .env = env,
         .kind = kind,
         .id = log_id_of(ledger->partition, kind),
         .width = shards,
@@ -31,7 +31,7 @@ void log_free(struct log *log)
     replicas_free(log);
     VECTOR_EACH (round, &log->pending)
         round_free(*round);
-    log->host->uncommitted_bytes -= log->pending_bytes;
+    log->env->uncommitted_bytes -= log->pending_bytes;
     VECTOR_FREE(&log->pending);
     VECTOR_FREE(&log->segments);
     VECTOR_FREE(&log->open_offsets);
@@ -92,7 +92,7 @@ uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
 {
     INVARIANT(log->ledger->phase >= LEDGER_OPEN && size <= ENTRY_MAX_BYTES);
     size_t whole_size = ENTRY_HEADER_BYTES + size;
-    size_t round_bytes = log->host->round_bytes;
+    size_t round_bytes = log->env->round_bytes;
     struct buffer *bytes = &log->open_round;
     bool full =
         bytes->size + whole_size > round_bytes || log->open_offsets.count == ROUND_MAX_ENTRIES;

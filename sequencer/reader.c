@@ -62,7 +62,7 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
         (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
     struct link *link = placement->links[member];
     VECTOR_PUSH(&fetch->waiting, (struct source){link, link->generation, request.ticket});
-    log->host->send(log->host->context, link, &request);
+    log->env->send(log->env->context, link, &request);
 }
 
 /* This node's own copy if it has one, else the live replica of the lowest index, so that few
@@ -128,22 +128,22 @@ static void send_fetch(struct log *log, struct fetch *fetch)
 {
     uint64_t end;
     uint64_t epoch = log_segment(log, fetch->range.first, &end).epoch;
-    const struct placement *placement = log->host->placement(log->host->context, epoch);
+    const struct placement *placement = log->env->placement(log->env->context, epoch);
     fetch->unheard = !placement;
-    fetch->retry_at_ms = log->host->now_ms + SLOW_BROKER_MS;
+    fetch->retry_at_ms = log->env->now_ms + SLOW_BROKER_MS;
     if (placement && fetch->stage == FETCH_NARROW)
         ask_narrow(log, fetch, placement);
     else if (placement)
         ask_all(log, fetch, placement);
-    /* The mover may already have put the only good copy on the newer ring. */
+    /* The repair may already have put the only good copy on the newer ring. */
     if (fetch->stage == FETCH_WIDE && placement != log->placement)
         ask_all(log, fetch, log->placement);
-    ledger_wake_at(log->ledger, fetch->waiting.count ? fetch->retry_at_ms : log->host->now_ms);
+    ledger_wake_at(log->ledger, fetch->waiting.count ? fetch->retry_at_ms : log->env->now_ms);
 }
 
 static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
 {
-    struct ledger_host *host = log->host;
+    struct ledger_env *env = log->env;
     struct range range = {seq, seq};
     if (access == LOG_AHEAD) {
         log_segment(log, seq, &range.last);
@@ -165,22 +165,22 @@ static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
     }
     if (log->fetches.count == MAX_FETCHES)
         return;
-    if (host->fetch_bytes >= host->fetch_limit_bytes) {
-        ledger_wake_at(log->ledger, host->now_ms + CROWDED_RETRY_MS);
+    if (env->fetch_bytes >= env->fetch_limit_bytes) {
+        ledger_wake_at(log->ledger, env->now_ms + CROWDED_RETRY_MS);
         return;
     }
     struct fetch *fetch = NEW(struct fetch);
     fetch->range = range;
-    fetch->charged_bytes = lesser(range.last - seq + 1, ROUNDS_PER_FRAME) * host->round_bytes;
-    host->fetch_bytes += fetch->charged_bytes;
+    fetch->charged_bytes = lesser(range.last - seq + 1, ROUNDS_PER_FRAME) * env->round_bytes;
+    env->fetch_bytes += fetch->charged_bytes;
     VECTOR_PUSH(&log->fetches, fetch);
     send_fetch(log, fetch);
 }
 
 static void read_ahead(struct log *log, const struct round *from)
 {
-    size_t ahead_bytes = lesser((size_t)FRAMES_AHEAD * ROUNDS_PER_FRAME * log->host->round_bytes,
-                                log->host->cache.limit_bytes / 4);
+    size_t ahead_bytes = lesser((size_t)FRAMES_AHEAD * ROUNDS_PER_FRAME * log->env->round_bytes,
+                                log->env->cache.limit_bytes / 4);
     uint64_t seq = from->last + 1;
     size_t index = cache_search(log, seq);
     for (size_t seen = 0; seen < ahead_bytes && seq <= log->commit; index++) {
@@ -318,18 +318,18 @@ static bool advance(struct log *log, struct fetch *fetch)
     if (fetch->waiting.count)
         return false;
     if (fetch->unheard)
-        log->unreachable_until_ms = log->host->now_ms + 2 * (uint64_t)RETRY_MS;
+        log->unreachable_until_ms = log->env->now_ms + 2 * (uint64_t)RETRY_MS;
     else
         note_damage(log, fetch);
     fetch->stage = FETCH_RESTING;
-    fetch->retry_at_ms = log->host->now_ms + RETRY_MS;
+    fetch->retry_at_ms = log->env->now_ms + RETRY_MS;
     ledger_wake_at(log->ledger, fetch->retry_at_ms);
     return false;
 }
 
 static void fetch_free(struct log *log, struct fetch *fetch)
 {
-    log->host->fetch_bytes -= fetch->charged_bytes;
+    log->env->fetch_bytes -= fetch->charged_bytes;
     VECTOR_FREE(&fetch->waiting);
     free(fetch);
 }

@@ -7,13 +7,13 @@
  *
  * If too many replicas are lost, it would wait for ever. An operator may then accept the loss: once
  * every replica that is left has said all that it can, an unknown entry counts as absent. No quorum
- * could store what was found, so that counts as committed, and the mover copies it afterwards. */
+ * could store what was found, so that counts as committed, and repair copies it afterwards. */
 #include "proto/binary.h"
 #include "sequencer/skip.h"
 #include "sequencer/state.h"
 
 struct witness {
-    struct errand errand;
+    struct pending_rpc pending_rpc;
     bool sealed;
     struct ranges has;
     struct ranges unclear; /* held rounds that it has not shown intact */
@@ -61,18 +61,18 @@ static void read_unclear(struct log *log, struct replica *replica, struct witnes
     Wire__Selection selection = log_selection(log, log->recovery->term, range);
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__READ);
     request.selection = &selection;
-    errand_send(log, replica, &witness->errand, &request);
+    pending_rpc_send(log, replica, &witness->pending_rpc, &request);
 }
 
 void recovery_send(struct log *log)
 {
     VECTOR_EACH (replica, &log->replicas) {
         struct witness *witness = &log->recovery->witnesses[replica->member];
-        if (!replica->in_stripe || !errand_ready(log, replica, &witness->errand))
+        if (!replica->in_stripe || !pending_rpc_ready(log, replica, &witness->pending_rpc))
             continue;
         if (!witness->sealed) {
             Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__SEAL);
-            errand_send(log, replica, &witness->errand, &request);
+            pending_rpc_send(log, replica, &witness->pending_rpc, &request);
         } else if (witness->unclear.count) {
             read_unclear(log, replica, witness);
         }
@@ -114,9 +114,9 @@ static void take_block(struct log *log, struct witness *witness, struct slice by
 void recovery_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
 {
     struct witness *witness = &log->recovery->witnesses[replica->member];
-    if (reply->ticket == witness->errand.ticket)
+    if (reply->ticket == witness->pending_rpc.ticket)
         replica_note_result(replica, reply);
-    if (!errand_done(log, &witness->errand, reply))
+    if (!pending_rpc_done(log, &witness->pending_rpc, reply))
         return;
     if (reply->op == WIRE__BROKER_REQUEST__OP__SEAL) {
         if (reply->n_logs == LOG_KINDS)
@@ -129,7 +129,7 @@ void recovery_replied(struct log *log, struct replica *replica, const Wire__Brok
     if (witness->unclear.count && VECTOR_LAST(&witness->unclear).last <= reply->through) {
         witness->doubted = true;
         witness->read_through = 0;
-        witness->errand.retry_at_ms = log->host->now_ms + RETRY_MS;
+        witness->pending_rpc.retry_at_ms = log->env->now_ms + RETRY_MS;
     }
 }
 

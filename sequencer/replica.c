@@ -29,7 +29,7 @@ void replicas_place(struct log *log, const struct placement *placement)
             .leftovers_through = log->tail,
             .generation = link->generation,
             .suspicions = link->suspicions,
-            .verify = link->suspicions > 0 || !mover_switched(log),
+            .verify = link->suspicions > 0 || !repair_switched(log),
         };
         ranges_add(&replica.unaudited, 1, log->commit);
         trim_tell_all(log, &replica);
@@ -76,7 +76,7 @@ Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op o
     request.epoch = log->ledger->epoch;
     request.log = log->kind;
     request.commit = log->commit;
-    request.budget_bytes = ROUNDS_PER_FRAME * log->host->round_bytes;
+    request.budget_bytes = ROUNDS_PER_FRAME * log->env->round_bytes;
     return request;
 }
 
@@ -95,29 +95,32 @@ Wire__Selection log_selection(const struct log *log, uint64_t term, struct range
 uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request)
 {
     request->store_id = replica->store_id;
-    log->host->send(log->host->context, replica->link, request);
+    log->env->send(log->env->context, replica->link, request);
     return request->ticket;
 }
 
-bool errand_ready(struct log *log, const struct replica *replica, struct errand *errand)
+bool pending_rpc_ready(struct log *log, const struct replica *replica,
+                       struct pending_rpc *pending_rpc)
 {
-    if (errand->generation != replica->link->generation)
-        *errand = (struct errand){.generation = replica->link->generation};
-    return !errand->ticket && replica->link->up && ledger_reached(log->ledger, errand->retry_at_ms);
+    if (pending_rpc->generation != replica->link->generation)
+        *pending_rpc = (struct pending_rpc){.generation = replica->link->generation};
+    return !pending_rpc->ticket && replica->link->up &&
+           ledger_reached(log->ledger, pending_rpc->retry_at_ms);
 }
 
-void errand_send(struct log *log, struct replica *replica, struct errand *errand,
-                 Wire__BrokerRequest *request)
+void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *pending_rpc,
+                      Wire__BrokerRequest *request)
 {
-    errand->ticket = replica_send(log, replica, request);
+    pending_rpc->ticket = replica_send(log, replica, request);
 }
 
-bool errand_done(struct log *log, struct errand *errand, const Wire__BrokerReply *reply)
+bool pending_rpc_done(struct log *log, struct pending_rpc *pending_rpc,
+                      const Wire__BrokerReply *reply)
 {
-    if (errand->ticket != reply->ticket)
+    if (pending_rpc->ticket != reply->ticket)
         return false;
-    errand->ticket = 0;
+    pending_rpc->ticket = 0;
     if (reply->result != WIRE__BROKER_REPLY__RESULT__OK)
-        errand->retry_at_ms = log->host->now_ms + RETRY_MS;
+        pending_rpc->retry_at_ms = log->env->now_ms + RETRY_MS;
     return reply->result == WIRE__BROKER_REPLY__RESULT__OK;
 }

@@ -1,9 +1,9 @@
 /* Sending rounds to their replicas, and moving the commit point over whole batches.
  *
  * A broker gets its shares in order and answers in order, so its progress is two cursors. Nothing
- * waits for the slowest: what commits without it is left to the mover. */
+ * waits for the slowest: what commits without it is left to repair. */
 #include "base/invariant.h"
-#include "sequencer/parcel.h"
+#include "sequencer/block_batch.h"
 #include "sequencer/skip.h"
 #include "sequencer/state.h"
 
@@ -14,10 +14,10 @@ enum {
 void replicate_add(struct log *log, struct round *round)
 {
     if (!log->pending.count)
-        log->moved_at_ms = log->host->now_ms;
+        log->moved_at_ms = log->env->now_ms;
     VECTOR_PUSH(&log->pending, round);
     log->pending_bytes += round->bytes.size;
-    log->host->uncommitted_bytes += round->bytes.size;
+    log->env->uncommitted_bytes += round->bytes.size;
 }
 
 /* What was sent and not answered may or may not be there. */
@@ -41,28 +41,28 @@ static void skip_committed(struct log *log, struct replica *replica)
         replica->stored = replica->sent;
 }
 
-static void add_share(struct log *log, const struct replica *replica, struct parcel *parcel,
+static void add_share(struct log *log, const struct replica *replica, struct block_batch *batch,
                       const struct round *round)
 {
     if (round->whole && placement_mirrors(log->placement)) {
-        parcel_add_round(parcel, round);
+        block_batch_add_round(batch, round);
         return;
     }
     for (uint64_t seq = round->first; seq <= round->last; seq++)
         if (round_has(round, seq) && replica_holds(log, replica, seq))
-            parcel_add_entry(parcel, round, seq);
+            block_batch_add_entry(batch, round, seq);
 }
 
 /* Sends one frame's worth from pending[*next] on. */
 static void send_frame(struct log *log, struct replica *replica, size_t *next)
 {
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__APPEND);
-    struct parcel parcel = {.log_id = log->id};
-    for (; *next < log->pending.count && parcel.size < request.budget_bytes; ++*next) {
-        add_share(log, replica, &parcel, log->pending.items[*next]);
+    struct block_batch batch = {.log_id = log->id};
+    for (; *next < log->pending.count && batch.size < request.budget_bytes; ++*next) {
+        add_share(log, replica, &batch, log->pending.items[*next]);
         replica->sent = log->pending.items[*next]->last;
     }
-    parcel_attach(&parcel, &request);
+    block_batch_attach(&batch, &request);
     if (request.n_blocks) {
         struct append_in_flight append = {replica_send(log, replica, &request), replica->sent};
         VECTOR_PUSH(&replica->appends, append);
@@ -71,7 +71,7 @@ static void send_frame(struct log *log, struct replica *replica, size_t *next)
     } else {
         replica->stored = replica->sent;
     }
-    parcel_free(&parcel);
+    block_batch_free(&batch);
 }
 
 static void send_to(struct log *log, struct replica *replica)
@@ -85,11 +85,10 @@ static void send_to(struct log *log, struct replica *replica)
     if (next == log->pending.count || !replica->link->up ||
         !ledger_reached(log->ledger, replica->resend_at_ms))
         return;
-    while (next < log->pending.count &&
-           replica->link->unanswered_bytes < log->host->lag_limit_bytes)
+    while (next < log->pending.count && replica->link->unanswered_bytes < log->env->lag_limit_bytes)
         send_frame(log, replica, &next);
     if (next < log->pending.count)
-        ledger_wake_at(log->ledger, log->host->now_ms + CONGESTED_RETRY_MS);
+        ledger_wake_at(log->ledger, log->env->now_ms + CONGESTED_RETRY_MS);
 }
 
 void replicate_send(struct log *log)
@@ -106,7 +105,7 @@ void replicate_replied(struct log *log, struct replica *replica, const Wire__Bro
     replica_note_result(replica, reply);
     if (replica->failing) {
         rewind_replica(log, replica);
-        replica->resend_at_ms = log->host->now_ms + RETRY_MS;
+        replica->resend_at_ms = log->env->now_ms + RETRY_MS;
         return;
     }
     replica->stored = replica->appends.items[0].through;
@@ -149,9 +148,9 @@ void replicate_commit(struct log *log)
         INVARIANT(round->first <= next && round->last >= next);
         next = skip_successor(round, round->last);
         log->commit = round->last;
-        log->moved_at_ms = log->host->now_ms;
+        log->moved_at_ms = log->env->now_ms;
         log->pending_bytes -= round->bytes.size;
-        log->host->uncommitted_bytes -= round->bytes.size;
+        log->env->uncommitted_bytes -= round->bytes.size;
         cache_insert(log, round);
     }
     VECTOR_REMOVE(&log->pending, 0, committed);

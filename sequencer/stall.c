@@ -135,7 +135,7 @@ static bool blame_sources(const struct log *log, char *why, size_t why_size)
 {
     char missing[256] = "";
     uint64_t epoch = log->segments.items[0].epoch;
-    const struct placement *placement = log->host->placement(log->host->context, epoch);
+    const struct placement *placement = log->env->placement(log->env->context, epoch);
     for (size_t i = 0; placement && i < placement->ring->plan.member_count; i++)
         if (!placement->links[i]->up)
             add_name(missing, sizeof(missing), placement->links[i]->id);
@@ -146,7 +146,7 @@ static bool blame_sources(const struct log *log, char *why, size_t why_size)
 
 static bool long_ago(const struct ledger *ledger, uint64_t at_ms)
 {
-    return at_ms + STALLED_MS <= ledger->host->now_ms;
+    return at_ms + STALLED_MS <= ledger->env->now_ms;
 }
 
 static bool log_stalled(const struct log *log, unsigned needs, char *why, size_t why_size)
@@ -160,7 +160,7 @@ static bool log_stalled(const struct log *log, unsigned needs, char *why, size_t
     bool sealing = log->recovery && long_ago(ledger, ledger->phase_at_ms);
     if ((sealing || (needed && (writing || fencing))) && blame_brokers(log, why, why_size))
         return true;
-    return (needs & LEDGER_NEED_READS) && log->unreachable_until_ms > ledger->host->now_ms &&
+    return (needs & LEDGER_NEED_READS) && log->unreachable_until_ms > ledger->env->now_ms &&
            blame_sources(log, why, why_size);
 }
 
@@ -168,7 +168,7 @@ bool ledger_stalled(const struct ledger *ledger, unsigned needs, char *why, size
 {
     bool needs_metadata =
         ledger->phase == LEDGER_CLAIMING || ledger->phase == LEDGER_OPENING || ledger_held(ledger);
-    if (needs_metadata && ledger->host->metadata_down) {
+    if (needs_metadata && ledger->env->metadata_down) {
         snprintf(why, why_size,
                  "a %s is waiting for etcd; `shardq status` says what is wrong with that",
                  ledger->phase == LEDGER_OPEN ? "ring change" : "takeover");

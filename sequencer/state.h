@@ -9,14 +9,14 @@
  *   fence.c      confirming the term for reads
  *   reader.c     reading committed entries back
  *   trim.c       telling brokers what they may delete
- *   mover.c      auditing brokers, and filling or emptying them
+ *   repair.c      auditing brokers, and filling or emptying them
  *   stall.c      saying what a ledger is waiting for
  */
 #ifndef SHARDQ_SEQUENCER_STATE_H
 #define SHARDQ_SEQUENCER_STATE_H
 
 #include "base/vector.h"
-#include "sequencer/host.h"
+#include "sequencer/env.h"
 
 enum {
     RETRY_MS = 200,        /* after a broker has refused or failed */
@@ -36,7 +36,7 @@ struct segments {
 };
 
 /* A request that is out, or with ticket 0 one that is not. */
-struct errand {
+struct pending_rpc {
     uint64_t ticket;
     uint64_t generation;
     uint64_t retry_at_ms;
@@ -65,7 +65,7 @@ struct replica {
 
     bool fenced; /* it refuses all before this term and epoch */
     uint64_t commit_told;
-    struct errand trim;
+    struct pending_rpc trim;
     struct ranges untold; /* trims */
     struct ranges telling;
     uint64_t leftovers_through; /* it may hold entries up to here from before this ring */
@@ -78,17 +78,17 @@ struct replica {
     bool verify;
     bool second_pass;
     uint64_t suspicions;
-    struct errand move;
+    struct pending_rpc move;
     struct range moving;
 
-    struct errand confirm;
+    struct pending_rpc confirm;
     uint64_t confirming;
     uint64_t confirmed;
 };
 
 struct log {
     struct ledger *ledger;
-    struct ledger_host *host;
+    struct ledger_env *env;
     enum log_kind kind;
     uint64_t id;
     uint32_t first_shard, width, shards;
@@ -118,7 +118,7 @@ struct log {
 };
 
 struct ledger {
-    struct ledger_host *host;
+    struct ledger_env *env;
     uint64_t partition;
     struct buffer queue;
     uint32_t stripe;
@@ -196,9 +196,9 @@ static inline void ledger_wake_at(struct ledger *ledger, uint64_t at_ms)
 /* Whether that time has come; if not, the ledger steps again then. */
 static inline bool ledger_reached(struct ledger *ledger, uint64_t at_ms)
 {
-    if (at_ms > ledger->host->now_ms)
+    if (at_ms > ledger->env->now_ms)
         ledger_wake_at(ledger, at_ms);
-    return at_ms <= ledger->host->now_ms;
+    return at_ms <= ledger->env->now_ms;
 }
 
 /* While a roll may or may not have happened, nobody knows whose answers count. */
@@ -226,11 +226,13 @@ Wire__Selection log_selection(const struct log *log, uint64_t term, struct range
 /* Gives the ticket. */
 uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request);
 /* Whether a request may go out now. One whose link has broken is forgotten. */
-bool errand_ready(struct log *log, const struct replica *replica, struct errand *errand);
-void errand_send(struct log *log, struct replica *replica, struct errand *errand,
-                 Wire__BrokerRequest *request);
-/* Whether this is the errand's reply, and says OK. After any other the errand pauses. */
-bool errand_done(struct log *log, struct errand *errand, const Wire__BrokerReply *reply);
+bool pending_rpc_ready(struct log *log, const struct replica *replica,
+                       struct pending_rpc *pending_rpc);
+void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *pending_rpc,
+                      Wire__BrokerRequest *request);
+/* Whether this is the pending_rpc's reply, and says OK. After any other the pending_rpc pauses. */
+bool pending_rpc_done(struct log *log, struct pending_rpc *pending_rpc,
+                      const Wire__BrokerReply *reply);
 
 /* replicate.c */
 void replicate_add(struct log *log, struct round *round);
@@ -266,11 +268,11 @@ void trim_tell_all(struct log *log, struct replica *replica);
 void trim_send(struct log *log);
 void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 
-/* mover.c */
-void mover_send(struct log *log);
-void mover_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+/* repair.c */
+void repair_send(struct log *log);
+void repair_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 /* Whether every closed segment is on the open one's epoch, and whether they all could be. */
-bool mover_switched(const struct log *log);
-bool mover_verified(const struct log *log);
+bool repair_switched(const struct log *log);
+bool repair_verified(const struct log *log);
 
 #endif

@@ -58,7 +58,7 @@ static void send_to(struct log *log, struct replica *replica)
     request.segment_starts = starts.items;
     request.n_segment_starts = starts.count;
     replica->commit_told = log->commit;
-    errand_send(log, replica, &replica->trim, &request);
+    pending_rpc_send(log, replica, &replica->trim, &request);
     VECTOR_FREE(&starts);
 }
 
@@ -78,7 +78,7 @@ void trim_send(struct log *log)
     log->newly_trimmed = false;
 
     VECTOR_EACH (replica, &log->replicas) {
-        if (!errand_ready(log, replica, &replica->trim))
+        if (!pending_rpc_ready(log, replica, &replica->trim))
             continue;
         add_all(&replica->untold, &replica->telling);
         ranges_free(&replica->telling);
@@ -92,7 +92,7 @@ void trim_send(struct log *log)
 
 void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
 {
-    if (!errand_done(log, &replica->trim, reply))
+    if (!pending_rpc_done(log, &replica->trim, reply))
         return;
     replica->fenced = true;
     if (reply->more)

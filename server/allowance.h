@@ -2,8 +2,8 @@
 #ifndef SHARDQ_SERVER_ALLOWANCE_H
 #define SHARDQ_SERVER_ALLOWANCE_H
 
-#include "server/http_guard.h"
-#include "server/network.h"
+#include "server/http/guard.h"
+#include "server/net/network.h"
 
 struct allowance {
     struct network_limits network;

@@ -7,7 +7,7 @@
 #ifndef SHARDQ_SERVER_LOCAL_H
 #define SHARDQ_SERVER_LOCAL_H
 
-#include "client/session.h"
+#include "client/core/session.h"
 
 struct local;
 struct local_client;

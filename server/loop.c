@@ -3,12 +3,12 @@
 #include "server/running.h"
 
 #include "base/memory.h"
-#include "server/disk.h"
+#include "server/disk/disk.h"
+#include "server/http/sqs_port.h"
 #include "server/local.h"
 #include "server/log.h"
-#include "server/network.h"
+#include "server/net/network.h"
 #include "server/process.h"
-#include "server/sqs_port.h"
 #include "server/system.h"
 
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 #include "server/restart.h"
 
 #include "base/memory.h"
-#include "broker/lmdb_store.h"
+#include "broker/store/lmdb_store.h"
 
 #include <signal.h>
 #include <sys/prctl.h>

@@ -3,7 +3,7 @@
 #define SHARDQ_SERVER_RUNNING_H
 
 #include "cluster/node.h"
-#include "server/folder.h"
+#include "server/disk/folder.h"
 #include "server/security.h"
 #include "server/settings.h"
 
@@ -18,7 +18,7 @@ struct server {
     struct disk *disk;
     struct metadata *metadata;
     struct network *network;
-    struct crew *crew;
+    struct thread_pool *pool;
     struct node *node;
     struct local *local;
     struct http *http;

@@ -1,8 +1,8 @@
 #include "server/security.h"
 
 #include "cluster/node.h"
-#include "server/address.h"
 #include "server/log.h"
+#include "server/net/address.h"
 #include "server/system.h"
 
 #include <errno.h>

@@ -3,9 +3,9 @@
 #ifndef SHARDQ_SERVER_SECURITY_H
 #define SHARDQ_SERVER_SECURITY_H
 
-#include "access/access.h"
+#include "security/access/access.h"
+#include "security/tls/tls.h"
 #include "server/server.h"
-#include "tls/tls.h"
 
 struct evconnlistener;
 struct event_base;

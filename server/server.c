@@ -4,18 +4,18 @@
 #include "base/memory.h"
 #include "metadata/metadata.h"
 #include "server/allowance.h"
-#include "server/crew.h"
-#include "server/dashboard.h"
-#include "server/disk.h"
-#include "server/http.h"
+#include "server/disk/disk.h"
+#include "server/disk/set_aside.h"
+#include "server/http/http.h"
+#include "server/http/sqs_port.h"
 #include "server/local.h"
 #include "server/log.h"
-#include "server/metrics.h"
-#include "server/network.h"
+#include "server/monitoring/dashboard.h"
+#include "server/monitoring/metrics.h"
+#include "server/net/network.h"
 #include "server/process.h"
-#include "server/set_aside.h"
-#include "server/sqs_port.h"
 #include "server/system.h"
+#include "server/thread_pool.h"
 
 #include <event2/event.h>
 #include <event2/listener.h>
@@ -76,7 +76,7 @@ static void io_spread(void *context, void (*work)(void *argument, size_t index),
                       size_t count)
 {
     struct server *server = context;
-    crew_spread(server->crew, work, argument, count);
+    thread_pool_spread(server->pool, work, argument, count);
 }
 
 static size_t io_unsent_bytes(void *context)
@@ -221,7 +221,7 @@ static bool start(struct server *server, enum restart_cause cause)
         allowance_of(config->max_memory_bytes, descriptors, server->security.tls);
     struct network_listener listener = {server, on_frame, on_closed, standing_of};
     server->network = network_create(server->client_socket, &allowance.network, &listener);
-    server->crew = crew_create(crew_usual_size());
+    server->pool = thread_pool_create(thread_pool_usual_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->local = local_create(server->node, server->settings.advertised);
@@ -245,7 +245,7 @@ static void take_apart(struct server *server)
         dashboard_destroy(server->dashboard);
         http_destroy(server->http);
         node_destroy(server->node);
-        crew_destroy(server->crew);
+        thread_pool_destroy(server->pool);
         local_destroy(server->local);
         network_destroy(server->network);
     }
@@ -262,6 +262,21 @@ static void take_apart(struct server *server)
         event_base_free(server->base);
 }
 
+/* Deletes a removed node's stores, unless they may hold messages whose loss was accepted. */
+static bool retire(const struct folder *folder, bool given_up)
+{
+    bool keeps_store = given_up && folder_has(folder, FOLDER_STORE);
+    if (!(keeps_store || folder_delete(folder, FOLDER_STORE)) ||
+        !set_aside_release_all(folder, given_up))
+        return false;
+    log_event(NODE_INFO,
+              "this node was removed from the cluster, and %s; to have it join again, start it on "
+              "an empty data folder",
+              keeps_store ? "keeps its store, which may hold messages whose loss was accepted"
+                          : "has deleted its store");
+    return true;
+}
+
 int server_run(const struct server_config *config, char *const argv[])
 {
     struct server server = {.program = argv[0], .started_at_ms = system_now().wall_ms};
@@ -269,14 +284,11 @@ int server_run(const struct server_config *config, char *const argv[])
     bool started = settings_read(&server.settings, config) && start(&server, cause);
     enum loop_end end = started ? loop_run(&server) : LOOP_FAILED;
     restart_on_crash(RESTART_NONE, RESTART_NONE);
+    bool given_up = end == LOOP_REMOVED && node_any_store_given_up(server.node);
     take_apart(&server);
 
-    if (end == LOOP_REMOVED &&
-        !(folder_delete(&server.folder, FOLDER_STORE) && set_aside_delete_all(&server.folder)))
+    if (end == LOOP_REMOVED && !retire(&server.folder, given_up))
         end = LOOP_FAILED;
-    if (end == LOOP_REMOVED)
-        log_event(NODE_INFO, "this node was removed from the cluster, and has deleted its store; "
-                             "to have it join again, start it on an empty data folder");
     if (end == LOOP_STOPPED)
         log_event(NODE_INFO, "stopped");
     folder_close(&server.folder);

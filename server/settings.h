@@ -3,7 +3,7 @@
 #define SHARDQ_SERVER_SETTINGS_H
 
 #include "proto/limits.h"
-#include "server/address.h"
+#include "server/net/address.h"
 #include "server/server.h"
 
 struct settings {

@@ -23,6 +23,11 @@ endforeach()
 target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(client_library_test shardq_program example_produce example_work)
 
+file(GLOB rigged unit/consumer/*_test.c)
+foreach(source ${rigged})
+  get_filename_component(name ${source} NAME_WE)
+  target_link_libraries(consumer_${name} shardq_partition)
+endforeach()
 target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
 
 target_link_libraries(sqs_actions_test shardq_fuzzing)

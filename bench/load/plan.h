@@ -3,13 +3,13 @@
 #ifndef SHARDQ_BENCH_LOAD_PLAN_H
 #define SHARDQ_BENCH_LOAD_PLAN_H
 
-#include "cli/bench_histogram.h"
-#include "cli/bench_messages.h"
+#include "cli/bench/histogram.h"
+#include "cli/bench/messages.h"
 
 #define NS_PER_SECOND 1000000000U
 
 enum {
-    PLAN_PATIENCE_SECONDS = 30 /* for any one answer */
+    PLAN_TIMEOUT_SECONDS = 30 /* for any one answer */
 };
 
 struct plan {

@@ -131,7 +131,7 @@ void sender_send(struct sender *sender, struct slice body, bool last)
 uint64_t sender_wait(struct sender *sender)
 {
     amqp_frame_t frame;
-    struct timeval patience = {.tv_sec = PLAN_PATIENCE_SECONDS};
+    struct timeval patience = {.tv_sec = PLAN_TIMEOUT_SECONDS};
     set_cork(sender, false);
     amqp_maybe_release_buffers(sender->link);
     must(amqp_simple_wait_frame_noblock(sender->link, &frame, &patience), "get a confirm");
@@ -176,7 +176,7 @@ struct slice receiver_next(struct receiver *receiver)
     uint64_t tag = receiver->current.delivery_tag;
     if (tag)
         release_current(receiver, tag % (receiver->queue->plan->window / ACKS_PER_WINDOW) == 0);
-    struct timeval patience = {.tv_sec = PLAN_PATIENCE_SECONDS};
+    struct timeval patience = {.tv_sec = PLAN_TIMEOUT_SECONDS};
     must_reply(amqp_consume_message(receiver->link, &receiver->current, &patience, 0),
                "deliver a message");
     amqp_bytes_t body = receiver->current.message.body;

@@ -45,7 +45,7 @@ static redisContext *link_open(const struct plan *plan)
 {
     redisContext *link = memory_must(redisConnect(plan->host, plan->port));
     must(link, link->err);
-    must(link, redisSetTimeout(link, (struct timeval){.tv_sec = PLAN_PATIENCE_SECONDS}));
+    must(link, redisSetTimeout(link, (struct timeval){.tv_sec = PLAN_TIMEOUT_SECONDS}));
     return link;
 }
 

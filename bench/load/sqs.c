@@ -207,7 +207,7 @@ static void drive(struct run *run)
         }
         if (run->deleted > deleted)
             progress_ns = plan_now_ns();
-        else if (plan_now_ns() - progress_ns > (uint64_t)PLAN_PATIENCE_SECONDS * NS_PER_SECOND)
+        else if (plan_now_ns() - progress_ns > (uint64_t)PLAN_TIMEOUT_SECONDS * NS_PER_SECOND)
             plan_fail("%" PRIu64 " were sent, but only %" PRIu64 " came back", run->sent, deleted);
     }
     close(poller);

@@ -1,4 +1,4 @@
-// The queues as the surveys describe them: each group's figures summed over its partitions, rates
+// The queues as the surveys describe them: each group's stats summed over its partitions, rates
 // from one survey to the next, and the last minutes of both. Nodes keep no history; the page does.
 
 export const KEPT_MS = 10 * 60 * 1000;
@@ -8,8 +8,8 @@ const NOTHING = { depth: null, leased: null, in: null, out: null };
 const samePoint = (a, b) => b && a.depth === b.depth && a.in === b.in && a.out === b.out;
 
 // A steady line is two points, so thousands of idle queues take little room.
-function record(points, time, figures) {
-  const point = { time, depth: figures.depth, in: figures.in, out: figures.out };
+function record(points, time, stats) {
+  const point = { time, depth: stats.depth, in: stats.in, out: stats.out };
   if (samePoint(point, points.at(-1)) && samePoint(point, points.at(-2))) points.pop();
   points.push(point);
   while (points.length > 2 && points[1].time < time - KEPT_MS) points.shift();
@@ -76,14 +76,14 @@ export class History {
     }
   }
 
-  // A queue has the figures of its group that is furthest behind.
+  // A queue has the stats of its group that is furthest behind.
   #describe(queue, rows, before) {
     const rowsOf = Map.groupBy(rows, (row) => row.group);
     const groups = new Map();
     for (const name of rowsOf.size ? rowsOf.keys() : (before?.groups.keys() ?? [])) {
-      const figures = sum(rowsOf.get(name) ?? []);
-      const points = record(before?.groups.get(name)?.points ?? [], this.time, figures);
-      groups.set(name, { ...figures, points, group: name });
+      const stats = sum(rowsOf.get(name) ?? []);
+      const points = record(before?.groups.get(name)?.points ?? [], this.time, stats);
+      groups.set(name, { ...stats, points, group: name });
     }
     const slowest = [...groups.values()].sort((a, b) => b.depth - a.depth)[0];
     const unheard = queue.partitions - new Set(rows.map((row) => row.partition)).size;

@@ -1,9 +1,9 @@
-// One queue, for one of its groups: figures, head messages, blocked keys, partitions and settings.
+// One queue, for one of its groups: stats, head messages, blocked keys, partitions and settings.
 
 import { badge, card, html, note, table } from "./dom.js";
 import { count, duration, oldest, plural, size } from "./format.js";
 import { plots } from "./plot.js";
-import { figureTiles, queueAddress, queueBadges } from "./queues.js";
+import { statTiles, queueAddress, queueBadges } from "./queues.js";
 
 const REASONS = {
   leased: ["plain", "leased"],
@@ -124,14 +124,14 @@ export function queuePage(state) {
   const title = [html("a", { href: "#" }, "Queues"), " / ", given(name), queue && queueBadges(queue)];
   if (!queue)
     return html("main", null, card("queue", title, null, note("There is no such queue to show.")));
-  const figures = queue.groups.get(group) ?? { points: [] };
+  const stats = queue.groups.get(group) ?? { points: [] };
   const indexes = Array.from({ length: queue.partitions }, (_, index) => `${index}`);
   const partitions = () => chooser("partition", "Partition", indexes, partition);
   return html(
     "main",
     null,
     card("queue", title, chooser("group", "Group", [...queue.groups.keys()], group),
-      figureTiles(figures), plots(figures.points, state)),
+      statTiles(stats), plots(stats.points, state)),
     html("div.columns", null,
       html("div", null, messagesCard(state, partitions())),
       html("div", null, blockedCard(state, partitions()), partitionsCard(state, group), settingsCard(state))),

@@ -18,19 +18,19 @@ export function queueBadges(queue) {
   ];
 }
 
-export function figureTiles(figures) {
+export function statTiles(stats) {
   return tiles(
-    ["Depth", count(figures.depth)],
-    ["In per second", compact(figures.in)],
-    ["Out per second", compact(figures.out)],
-    ["Leased", count(figures.leased)],
-    ["Oldest", oldest(figures)],
+    ["Depth", count(stats.depth)],
+    ["In per second", compact(stats.in)],
+    ["Out per second", compact(stats.out)],
+    ["Leased", count(stats.leased)],
+    ["Oldest", oldest(stats)],
   );
 }
 
 export function trafficCard(state) {
   const { total } = state.history;
-  return card("traffic", "All queues", null, figureTiles(total), plots(total.points, state));
+  return card("traffic", "All queues", null, statTiles(total), plots(total.points, state));
 }
 
 function listed({ history, filter, sort }) {

@@ -1,7 +1,7 @@
 /* The auth file, and what is asked of the keys in it. */
 #include "tests/fuzz/fuzz.h"
 
-#include "access/access.h"
+#include "security/access/access.h"
 
 #include <fnmatch.h>
 

@@ -3,7 +3,7 @@
 #ifndef SHARDQ_TESTS_FUZZ_RIG_H
 #define SHARDQ_TESTS_FUZZ_RIG_H
 
-#include "client/session.h"
+#include "client/core/session.h"
 
 enum channel {
     CHANNEL_REQUESTS,  /* frames from the client */

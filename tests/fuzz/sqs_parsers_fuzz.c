@@ -2,8 +2,8 @@
  * does from Jansson, its form, its signature, and base64. */
 #include "tests/fuzz/fuzz.h"
 
-#include "sqs/params.h"
-#include "sqs/signature.h"
+#include "gateway/sqs/params.h"
+#include "gateway/sqs/signature.h"
 
 #include <jansson.h>
 

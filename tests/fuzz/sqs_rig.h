@@ -3,7 +3,7 @@
 #define SHARDQ_TESTS_FUZZ_SQS_RIG_H
 
 #include "base/vector.h"
-#include "sqs/gateway.h"
+#include "gateway/sqs/gateway.h"
 #include "tests/fuzz/rig.h"
 
 /* It lasts as long as the rig. */

@@ -1,7 +1,7 @@
 /* What people type and save: a line of `enqueue --jsonl`, a receipt, and numbers with units. */
 #include "tests/fuzz/fuzz.h"
 
-#include "cli/message_json.h"
+#include "cli/commands/message_json.h"
 
 enum {
     JSON_LINE = 1,

@@ -2,7 +2,7 @@
 #ifndef SHARDQ_TESTS_SIM_CLIENT_H
 #define SHARDQ_TESTS_SIM_CLIENT_H
 
-#include "client/session.h"
+#include "client/core/session.h"
 #include "tests/sim/world.h"
 
 struct client;

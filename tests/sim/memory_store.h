@@ -4,7 +4,7 @@
 #define SHARDQ_TESTS_SIM_MEMORY_STORE_H
 
 #include "base/vector.h"
-#include "broker/store.h"
+#include "broker/store/store.h"
 
 /* Tests may change the bytes in place, to damage them. */
 struct memory_item {

@@ -1,4 +1,4 @@
-/* Reads a node's figures as a scrape and a dashboard do, so that both meet every fault. */
+/* Reads a node's stats as a scrape and a dashboard do, so that both meet every fault. */
 #ifndef SHARDQ_TESTS_SIM_MONITOR_H
 #define SHARDQ_TESTS_SIM_MONITOR_H
 

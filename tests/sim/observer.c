@@ -122,9 +122,10 @@ void observer_metadata_written(struct world *world, int host, const struct metad
     if (type == &wire__cluster_record__descriptor)
         cluster_written(world, before, after);
     if (type == &wire__node_record__descriptor)
-        world->counters->replacements +=
-            ((const Wire__NodeRecord *)after)->wish == WIRE__NODE_RECORD__WISH__REPLACE &&
-            ((const Wire__NodeRecord *)before)->wish != WIRE__NODE_RECORD__WISH__REPLACE;
+        world->counters->replacements += ((const Wire__NodeRecord *)after)->desired_state ==
+                                             WIRE__NODE_RECORD__DESIRED_STATE__REPLACE &&
+                                         ((const Wire__NodeRecord *)before)->desired_state !=
+                                             WIRE__NODE_RECORD__DESIRED_STATE__REPLACE;
     arena_free(&arena);
 }
 

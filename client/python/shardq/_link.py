@@ -15,7 +15,7 @@ from shardq._errors import Denied, Invalid, Refused, Unsupported
 from shardq._protobuf import decode, encode
 
 QUIET_S = 0.25  # a node that owes answers is pinged after this, and doubted after as much again
-PATIENCE_S = 10
+TIMEOUT_S = 10
 FRAME_BYTES = 32 << 20
 HELLO_ID = 1
 
@@ -77,7 +77,7 @@ class Link(asyncio.Protocol):
         if self._pinged_at is None and now >= self._heard_at + QUIET_S:
             self._pinged_at = now
             self.send(wire.Request(ping=wire.Empty()))
-        elif self._pinged_at is not None and now > self._pinged_at + PATIENCE_S:
+        elif self._pinged_at is not None and now > self._pinged_at + TIMEOUT_S:
             self.close("no answer")
 
     def close(self, problem: str) -> None:
@@ -92,7 +92,7 @@ class Link(asyncio.Protocol):
 
     async def _dial(self, address: str, credentials: Credentials) -> None:
         try:
-            async with asyncio.timeout(PATIENCE_S):
+            async with asyncio.timeout(TIMEOUT_S):
                 await asyncio.get_running_loop().create_connection(
                     lambda: self, *host_and_port(address), ssl=credentials.tls
                 )

@@ -1,6 +1,6 @@
 """A numbered backlog, for tests that put messages in, do harm, and want the same ones out."""
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 # A large backlog takes long on a busy machine. This only decides when a test gives up.
 SLOWEST_BYTES_PER_S = 250_000
@@ -20,7 +20,7 @@ class Backlog:
 
     @property
     def patience(self):
-        return PATIENCE_S + self.bytes / SLOWEST_BYTES_PER_S
+        return TIMEOUT_S + self.bytes / SLOWEST_BYTES_PER_S
 
     def extend(self, target, count):
         seqs = range(len(self.bodies) + 1, len(self.bodies) + count + 1)

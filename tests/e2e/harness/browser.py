@@ -7,7 +7,7 @@ import select
 import signal
 import subprocess
 
-from harness.waiting import PATIENCE_S, wait_for
+from harness.waiting import TIMEOUT_S, wait_for
 
 FLAGS = [
     "--no-sandbox",  # which root cannot have; it opens only the test's own pages
@@ -59,7 +59,7 @@ class Browser:
 
     def _next_message(self):
         while b"\0" not in self._unread:
-            assert select.select([self._process.stdout], [], [], PATIENCE_S)[0], "Chromium hangs"
+            assert select.select([self._process.stdout], [], [], TIMEOUT_S)[0], "Chromium hangs"
             more = self._process.stdout.read(1 << 20)
             assert more, "Chromium has exited; see chromium.log"
             self._unread += more

@@ -4,7 +4,7 @@ from harness.commands import BINARY, Client
 from harness.etcd import Etcd
 from harness.node import Node
 from harness.process import LOOPBACK
-from harness.waiting import PATIENCE_S, wait_for
+from harness.waiting import TIMEOUT_S, wait_for
 
 
 class Cluster(Client):
@@ -62,7 +62,7 @@ class Cluster(Client):
         result = self.run("status", "--json", "--timeout", "3s", status=None)
         return result.objects[0] if result.lines else None
 
-    def wait_status(self, condition, what, timeout=PATIENCE_S):
+    def wait_status(self, condition, what, timeout=TIMEOUT_S):
         """Returns the first status that meets the condition."""
 
         def met():
@@ -73,7 +73,7 @@ class Cluster(Client):
 
         return wait_for(met, lambda: f"{what}: {self.status()}", timeout)
 
-    def wait_healthy(self, members=None, timeout=PATIENCE_S):
+    def wait_healthy(self, members=None, timeout=TIMEOUT_S):
         """Waits for health with exactly these members, by default the nodes that are running."""
 
         def healthy(status):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.process import CRASHES, DEFECT, LOOPBACK, environment
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("SHARDQ_BIN", ROOT / "build" / "shardq")).resolve()
@@ -49,7 +49,7 @@ def shardq(
     env=None,
     cwd=None,
     host=LOOPBACK,
-    timeout=PATIENCE_S,
+    timeout=TIMEOUT_S,
     program=BINARY,
 ):
     """Runs a command to its end. It must exit with `status`, unless that is None."""

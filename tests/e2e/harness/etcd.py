@@ -8,7 +8,7 @@ from contextlib import closing
 
 from harness.commands import flags
 from harness.process import LOOPBACK, Process, environment
-from harness.waiting import PATIENCE_S, wait_for
+from harness.waiting import TIMEOUT_S, wait_for
 
 PREFIX = "/shardq/shardq/"
 
@@ -112,7 +112,7 @@ class Etcd:
         """A request to the first member's JSON gateway, which must succeed."""
         address = self.members[0].url.removeprefix("http://")
         headers = {"Authorization": token} if token else {}
-        with closing(http.client.HTTPConnection(address, timeout=PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection(address, timeout=TIMEOUT_S)) as connection:
             connection.request("POST", f"/v3/{path}", json.dumps(fields), headers)
             response = connection.getresponse()
             assert response.status == 200, response.read()

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness.process import LOOPBACK
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 
 class Forwarder(BaseHTTPRequestHandler):
@@ -50,7 +50,7 @@ class EtcdProxy(ThreadingHTTPServer):
         self.server_close()
 
     def forward(self, path, request):
-        with closing(http.client.HTTPConnection(self.target, timeout=PATIENCE_S)) as connection:
+        with closing(http.client.HTTPConnection(self.target, timeout=TIMEOUT_S)) as connection:
             connection.request("POST", path, json.dumps(request))
             response = connection.getresponse()
             return response.status, json.load(response)

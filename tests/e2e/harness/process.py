@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 DEFECT = re.compile(r"^.*(?:\w+Sanitizer|runtime error:|broken invariant).*$", re.MULTILINE)
 CRASHES = {-signal.SIGABRT, -signal.SIGBUS, -signal.SIGFPE, -signal.SIGILL, -signal.SIGSEGV}
@@ -89,11 +89,11 @@ class Process:
     def signal(self, number):
         self.starts[-1].send_signal(number)
 
-    def wait(self, timeout=PATIENCE_S):
+    def wait(self, timeout=TIMEOUT_S):
         """Returns the exit status."""
         return self.starts[-1].wait(timeout)
 
-    def finish(self, status=0, timeout=PATIENCE_S):
+    def finish(self, status=0, timeout=TIMEOUT_S):
         """Waits for the process to end with `status`, and returns its lines."""
         actual = self.wait(timeout)
         assert actual == status, f"{self} exited with {actual}:\n{self.log[-4000:]}"

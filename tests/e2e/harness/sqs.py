@@ -3,7 +3,7 @@
 import http.client
 import json
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 
 def headers(action):
@@ -12,7 +12,7 @@ def headers(action):
 
 def post(node, action, parameters):
     """Calls an action in the JSON encoding, unsigned. It must succeed."""
-    connection = http.client.HTTPConnection(node.http, timeout=PATIENCE_S)
+    connection = http.client.HTTPConnection(node.http, timeout=TIMEOUT_S)
     try:
         connection.request("POST", "/", json.dumps(parameters), headers(action))
         response = connection.getresponse()

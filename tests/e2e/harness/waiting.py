@@ -2,10 +2,10 @@
 
 import time
 
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
-def wait_for(condition, what, timeout=PATIENCE_S):
+def wait_for(condition, what, timeout=TIMEOUT_S):
     """Returns the first true value of condition(). `what` is text, or a function giving text."""
     deadline = time.monotonic() + timeout
     pause = 0.01

@@ -5,7 +5,7 @@ A message is a dict from field numbers to numbers, bytes or messages: see proto/
 
 import socket
 
-from harness.waiting import PATIENCE_S
+from harness.waiting import TIMEOUT_S
 
 ID, PARTITION, SESSION, NUMBER, SETTLED, TERM = 1, 2, 6, 7, 8, 9
 HELLO, PING, LOOKUP, LIST_QUEUES = 16, 17, 18, 22
@@ -69,7 +69,7 @@ GREETING = frame({HELLO: {1: 1}})
 
 def connect(address):
     host, port = address.rsplit(":", 1)
-    return socket.create_connection((host, int(port)), timeout=PATIENCE_S)
+    return socket.create_connection((host, int(port)), timeout=TIMEOUT_S)
 
 
 class Wire:

@@ -1,4 +1,4 @@
-#include "access/access.h"
+#include "security/access/access.h"
 #include "tests/unit/suite.h"
 
 #include <stdio.h>

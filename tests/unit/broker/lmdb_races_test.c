@@ -1,6 +1,6 @@
 /* A reader and the writer, each stopped at the worst moment for the other. */
 #include "base/memory.h"
-#include "broker/lmdb_private.h"
+#include "broker/store/lmdb_private.h"
 #include "tests/unit/scratch_folder.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 #include "base/memory.h"
 #include "base/random.h"
-#include "broker/lmdb_store.h"
+#include "broker/store/lmdb_store.h"
 #include "tests/unit/scratch_folder.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
-/* A benchmark's figures can be trusted: its check catches what a queue could do wrong, and its
+/* A benchmark's stats can be trusted: its check catches what a queue could do wrong, and its
  * percentiles are the true ones to within 1%. */
-#include "cli/bench_histogram.h"
-#include "cli/bench_messages.h"
+#include "cli/bench/histogram.h"
+#include "cli/bench/messages.h"
 
 #include "base/memory.h"
 #include "tests/unit/suite.h"

@@ -1,4 +1,4 @@
-#include "cli/lines.h"
+#include "cli/framework/lines.h"
 #include "tests/unit/suite.h"
 
 #include <unistd.h>

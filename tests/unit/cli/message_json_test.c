@@ -1,8 +1,8 @@
 #include "base/memory.h"
 #include "base/random.h"
-#include "cli/connection.h"
-#include "cli/message_json.h"
-#include "cli/output.h"
+#include "cli/commands/message_json.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/output.h"
 #include "tests/unit/suite.h"
 
 /* Short, and from bytes that make UTF-8 about as often as they break it. */

@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "cli/status.h"
+#include "cli/commands/status.h"
 #include "tests/unit/suite.h"
 
 #include <string.h>

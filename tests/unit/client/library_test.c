@@ -1,6 +1,6 @@
 /* The public interface, on sockets, against a real `shardq serve`. */
-#include "client/client.h"
-#include "client/core.h"
+#include "client/blocking/client.h"
+#include "client/core/core.h"
 #include "tests/unit/suite.h"
 
 #include <arpa/inet.h>

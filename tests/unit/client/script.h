@@ -4,7 +4,7 @@
 #ifndef SHARDQ_TESTS_UNIT_CLIENT_SCRIPT_H
 #define SHARDQ_TESTS_UNIT_CLIENT_SCRIPT_H
 
-#include "client/session.h"
+#include "client/core/session.h"
 #include "proto/limits.h"
 #include "tests/unit/suite.h"
 

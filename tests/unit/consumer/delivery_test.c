@@ -87,7 +87,7 @@ START_TEST(a_million_behind_one_key_do_not_hold_up_another)
     rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
     rig_enqueue(rig, "good:y");
     ck_assert_str_eq(receive_text(rig, 9), "y");
-    ck_assert_uint_lt(rig->host.index_bytes, 32 << 20);
+    ck_assert_uint_lt(rig->env.index_bytes, 32 << 20);
     uint64_t reads = rig->ledger.messages.reads;
     rig_enqueue(rig, "other:z");
     ck_assert_str_eq(receive_text(rig, 9), "z");
@@ -113,7 +113,7 @@ START_TEST(a_backlog_without_keys_is_not_read_behind_a_lease)
 START_TEST(a_spent_index_budget_slows_a_queue_but_never_stops_it)
 {
     struct rig *rig = rig_create("q", SETTINGS(.unordered = true));
-    rig->host.index_limit_bytes = 0;
+    rig->env.index_limit_bytes = 0;
     enqueue_many(rig, "x", 2000);
     size_t taken = 0;
     for (const Wire__Messages *messages; (messages = rig_receive(rig, 2000))->n_seq_steps;) {
@@ -275,10 +275,10 @@ START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
     rig_pass(rig, 2000);
     rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
     coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__OK);
-    Wire__GroupFigures figures = WIRE__GROUP_FIGURES__INIT;
-    coordinator_figures(rig->coordinator, rig->groups[0].id, rig->now, &figures);
-    ck_assert_uint_eq(figures.depth, 0);
-    ck_assert_uint_eq(figures.oldest_age_ms, 0);
+    Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
+    coordinator_stats(rig->coordinator, rig->groups[0].id, rig->now, &stats);
+    ck_assert_uint_eq(stats.depth, 0);
+    ck_assert_uint_eq(stats.oldest_age_ms, 0);
     rig_destroy(rig);
     rig_destroy(dead);
 }

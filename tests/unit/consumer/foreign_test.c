@@ -41,11 +41,11 @@ static void check_late_group(struct rig *rig)
     ck_assert_uint_eq(state->groups[0]->depth, 4);
     ck_assert_uint_eq(state->groups[LATE]->depth, 2);
     ck_assert_uint_eq(state->groups[LATE]->oldest_age_ms, 5000);
-    Wire__GroupFigures figures = WIRE__GROUP_FIGURES__INIT;
-    coordinator_figures(rig->coordinator, rig->groups[LATE].id, rig->now, &figures);
-    ck_assert_uint_eq(figures.depth, 2);
-    ck_assert_uint_eq(figures.oldest_age_ms, 5000);
-    ck_assert_uint_eq(figures.done, 0);
+    Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
+    coordinator_stats(rig->coordinator, rig->groups[LATE].id, rig->now, &stats);
+    ck_assert_uint_eq(stats.depth, 2);
+    ck_assert_uint_eq(stats.oldest_age_ms, 5000);
+    ck_assert_uint_eq(stats.done, 0);
 }
 
 static Wire__Request seek_late_group_to_start(struct rig *rig)

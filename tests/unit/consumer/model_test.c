@@ -212,7 +212,7 @@ START_TEST(every_answer_is_the_models)
     rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
     rig_pass(rig, 10000);
     ck_assert(ranges_cover(&rig->ledger.messages.trimmed, 1, model->tail));
-    ck_assert_uint_eq(rig->host.index_bytes, 0);
+    ck_assert_uint_eq(rig->env.index_bytes, 0);
     ck_assert_uint_eq(rig->wake_ms, NEVER);
     rig_destroy(rig);
     free(model);

@@ -70,15 +70,15 @@ void rig_reconfigure(struct rig *rig)
 struct rig *rig_create(const char *name, Wire__Settings settings)
 {
     struct rig *rig = NEW(struct rig);
-    rig->host = (struct coordinator_host){.context = rig,
-                                          .answer = answer,
-                                          .queue_named = queue_named,
-                                          .queue_of = queue_of,
-                                          .transfer = transfer,
-                                          .round_bytes = 256,
-                                          .index_limit_bytes = 64 << 20,
-                                          .table_limit_bytes = 64 << 20,
-                                          .reply_limit_bytes = 64 << 20};
+    rig->env = (struct coordinator_env){.context = rig,
+                                        .answer = answer,
+                                        .queue_named = queue_named,
+                                        .queue_of = queue_of,
+                                        .transfer = transfer,
+                                        .round_bytes = 256,
+                                        .index_limit_bytes = 64 << 20,
+                                        .table_limit_bytes = 64 << 20,
+                                        .reply_limit_bytes = 64 << 20};
     rig->now = (struct instant){1, 1700000000000};
     rig->settings = settings;
     rig->queue =
@@ -95,8 +95,8 @@ struct rig *rig_create(const char *name, Wire__Settings settings)
 void rig_destroy(struct rig *rig)
 {
     coordinator_destroy(rig->coordinator);
-    ck_assert_uint_eq(rig->host.index_bytes + rig->host.table_bytes + rig->host.reply_bytes, 0);
-    ck_assert_uint_eq(rig->host.index_share_bytes, 0);
+    ck_assert_uint_eq(rig->env.index_bytes + rig->env.table_bytes + rig->env.reply_bytes, 0);
+    ck_assert_uint_eq(rig->env.index_share_bytes, 0);
     ledger_erase(&rig->ledger);
     arena_free(&rig->arena);
     free(rig);
@@ -139,7 +139,7 @@ void rig_take_over(struct rig *rig)
     if (rig->coordinator)
         coordinator_destroy(rig->coordinator);
     ledger_depose(&rig->ledger);
-    rig->coordinator = coordinator_create(&rig->host, &rig->ledger, rig->queue.id, &rig->queue);
+    rig->coordinator = coordinator_create(&rig->env, &rig->ledger, rig->queue.id, &rig->queue);
     rig_settle(rig);
 }
 

@@ -3,7 +3,7 @@
 #ifndef SHARDQ_TESTS_UNIT_CONSUMER_RIG_H
 #define SHARDQ_TESTS_UNIT_CONSUMER_RIG_H
 
-#include "consumer/coordinator.h"
+#include "partition/coordinator.h"
 #include "proto/arena.h"
 #include "tests/unit/consumer/scripted_ledger.h"
 #include "tests/unit/suite.h"
@@ -20,7 +20,7 @@ struct exchange {
 };
 
 struct rig {
-    struct coordinator_host host;
+    struct coordinator_env env;
     struct ledger ledger;
     struct coordinator *coordinator;
     struct instant now;

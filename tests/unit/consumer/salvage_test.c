@@ -22,7 +22,7 @@ static void begin_owner(struct rig *rig, struct accepted_loss loss)
     if (rig->coordinator)
         coordinator_destroy(rig->coordinator);
     ledger_depose(&rig->ledger);
-    rig->coordinator = coordinator_create(&rig->host, &rig->ledger, rig->queue.id, &rig->queue);
+    rig->coordinator = coordinator_create(&rig->env, &rig->ledger, rig->queue.id, &rig->queue);
     coordinator_salvage(rig->coordinator, loss);
 }
 

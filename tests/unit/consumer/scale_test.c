@@ -102,7 +102,7 @@ START_TEST(an_inspection_leaves_the_index_as_it_was)
     rig->ledger.messages.cold = _i;
     enqueue_rounds(rig, "bad:x ", 2000);
     rig_receive(rig, 1);
-    size_t before = rig->host.index_bytes;
+    size_t before = rig->env.index_bytes;
     Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
     const Wire__BlockedKeys *blocked =
         rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_LIST_BLOCKED, &list))->blocked;
@@ -110,14 +110,14 @@ START_TEST(an_inspection_leaves_the_index_as_it_was)
     ck_assert_uint_eq(skip_key(rig, "mistyped"), 0);
     ck_assert_uint_eq(skip_key(rig, "k1999"), 1);
     ck_assert_uint_eq(skip_key(rig, "k1999"), 0);
-    ck_assert_uint_eq(rig->host.index_bytes, before);
+    ck_assert_uint_eq(rig->env.index_bytes, before);
     rig_destroy(rig);
 }
 
 START_TEST(a_group_that_indexes_all_it_may_leaves_a_share_for_another)
 {
     struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
-    rig->host.index_limit_bytes = 1 << 20;
+    rig->env.index_limit_bytes = 1 << 20;
     rig_add_group(rig, "other");
     rig_enqueue(rig, "bad:x");
     rig->group = "other";
@@ -168,7 +168,7 @@ START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
         for (size_t i = before; i < journal->entries.count; i++)
             bytes += journal->entries.items[i].bytes.size;
         ck_assert_uint_lt(bytes, 10 * (size_t)ids);
-        pieces += pieces || bytes > rig->host.round_bytes;
+        pieces += pieces || bytes > rig->env.round_bytes;
         log_commit_all(journal);
     }
     for (int takeovers = 0; takeovers < 2; takeovers++) {

@@ -256,7 +256,7 @@ START_TEST(a_full_dedup_table_refuses_rather_than_forgets)
 {
     struct rig *rig = plain_rig();
     rig_enqueue(rig, "a#p1");
-    rig->host.table_limit_bytes = rig->host.table_bytes * 4 / 3;
+    rig->env.table_limit_bytes = rig->env.table_bytes * 4 / 3;
     ck_assert_uint_eq(rig_enqueue(rig, "a#p1")->duplicate_seqs[0], 1);
     ck_assert_int_eq(rig_ask(rig, rig_enqueue_request(rig, "b#p2 c#p3"))->status,
                      WIRE__STATUS__FULL);

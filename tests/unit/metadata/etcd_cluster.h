@@ -2,7 +2,7 @@
 #ifndef SHARDQ_TESTS_UNIT_METADATA_ETCD_CLUSTER_H
 #define SHARDQ_TESTS_UNIT_METADATA_ETCD_CLUSTER_H
 
-#include "metadata/etcd_json.h"
+#include "metadata/etcd/json.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* The kept store on a disk that hangs or fails. This program's fdatasync() is the one that LMDB
  * calls. */
-#include "metadata/copy_folders.h"
-#include "metadata/loss_mark.h"
+#include "metadata/copy/folders.h"
+#include "metadata/copy/loss_mark.h"
 #include "tests/unit/metadata/etcd_cluster.h"
 #include "tests/unit/metadata/probe.h"
 #include "tests/unit/suite.h"

@@ -1,4 +1,4 @@
-/* The simulation's figures, against cases whose answers are known from theory. */
+/* The simulation's stats, against cases whose answers are known from theory. */
 #include "ring/simulation.h"
 
 #include "base/memory.h"

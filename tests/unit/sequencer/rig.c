@@ -67,7 +67,7 @@ void rig_destroy(struct rig *rig)
 
 static void step(struct owner *owner)
 {
-    owner->host.epoch = owner->rig->epoch;
+    owner->env.epoch = owner->rig->epoch;
     ledger_advance(owner->ledger);
     owner->wake_ms = ledger_flush(owner->ledger);
 }
@@ -162,7 +162,7 @@ struct owner *owner_start(struct rig *rig)
     struct owner *owner = NEW(struct owner);
     VECTOR_PUSH(&rig->owners, owner);
     owner->rig = rig;
-    owner->host = (struct ledger_host){
+    owner->env = (struct ledger_env){
         .context = owner,
         .send = host_send,
         .placement = host_placement,
@@ -179,7 +179,7 @@ struct owner *owner_start(struct rig *rig)
     };
     for (size_t i = 0; i < RIG_BROKERS; i++)
         owner->links[i] = (struct link){.id = {(char)('a' + i)}, .up = true};
-    owner->ledger = ledger_create(&owner->host, PARTITION, rig_record(rig), rig->revision);
+    owner->ledger = ledger_create(&owner->env, PARTITION, rig_record(rig), rig->revision);
     owner->log = ledger_messages(owner->ledger);
     step(owner);
     return owner;
@@ -276,7 +276,7 @@ bool owner_carry(struct owner *owner, unsigned parties)
 
 void owner_run(struct owner *owner, unsigned parties)
 {
-    uint64_t *now_ms = &owner->host.now_ms;
+    uint64_t *now_ms = &owner->env.now_ms;
     for (uint64_t end_ms = *now_ms + RUN_MS; *now_ms < end_ms;)
         if (!owner_carry(owner, parties))
             *now_ms = greater(*now_ms + 1, lesser(owner->wake_ms, end_ms));

@@ -6,7 +6,7 @@
 #define SHARDQ_TESTS_UNIT_SEQUENCER_RIG_H
 
 #include "proto/arena.h"
-#include "sequencer/host.h"
+#include "sequencer/env.h"
 #include "tests/sim/memory_store.h"
 #include "tests/unit/suite.h"
 
@@ -43,7 +43,7 @@ struct channel {
 /* One process. They are all the same node, started again and again. */
 struct owner {
     struct rig *rig;
-    struct ledger_host host;
+    struct ledger_env env;
     struct ledger *ledger;
     struct log *log; /* of messages */
     uint64_t wake_ms;

@@ -68,7 +68,7 @@ START_TEST(of_two_that_claim_one_term_the_later_is_deposed)
     struct owner *second = owner_open(rig, EVERYONE);
     owner_run(late, EVERYONE);
     EXPECT_PHASE(late, DEPOSED);
-    ck_assert_uint_eq(rig_record(rig)->incarnation, second->host.incarnation);
+    ck_assert_uint_eq(rig_record(rig)->incarnation, second->env.incarnation);
 }
 
 START_TEST(a_deposed_owner_commits_nothing)

@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "server/capacity.h"
+#include "server/disk/capacity.h"
 #include "tests/unit/suite.h"
 
 /* In MiB, on a file system of 10,000. */

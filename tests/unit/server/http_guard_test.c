@@ -1,8 +1,8 @@
 /* An evhttp on loopback behind a guard. Its handler holds each request until the test replies. */
 #include "base/memory.h"
 #include "base/vector.h"
-#include "server/address.h"
-#include "server/http_guard.h"
+#include "server/http/guard.h"
+#include "server/net/address.h"
 #include "tests/unit/suite.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
-#include "server/inbox.h"
+#include "server/net/inbox.h"
 #include "tests/unit/suite.h"
 
 #include <sys/param.h>

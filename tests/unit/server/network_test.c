@@ -1,8 +1,8 @@
 /* A network on loopback whose listener echoes, and plain sockets as its clients. */
 #include "base/memory.h"
 #include "proto/client.pb-c.h"
-#include "server/address.h"
-#include "server/network.h"
+#include "server/net/address.h"
+#include "server/net/network.h"
 #include "tests/unit/suite.h"
 
 #include <errno.h>

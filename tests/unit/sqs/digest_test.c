@@ -1,5 +1,5 @@
 /* Hashes and signatures in a process whose OpenSSL offers no algorithm. */
-#include "sqs/signature.h"
+#include "gateway/sqs/signature.h"
 #include "tests/unit/suite.h"
 
 #include <openssl/err.h>

@@ -1,6 +1,6 @@
 /* Reading requests and writing results, in JSON and in Query and XML. */
-#include "sqs/params.h"
-#include "sqs/writer.h"
+#include "gateway/sqs/params.h"
+#include "gateway/sqs/writer.h"
 #include "tests/unit/suite.h"
 
 static struct arena arena;

@@ -1,5 +1,5 @@
 /* Signature Version 4. botocore signed these two requests, with the secret "secret". */
-#include "sqs/signature.h"
+#include "gateway/sqs/signature.h"
 #include "tests/unit/suite.h"
 
 #define CREDENTIAL "AWS4-HMAC-SHA256 Credential=key/20270115/mars-1/sqs/aws4_request, "

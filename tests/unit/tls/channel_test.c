@@ -1,6 +1,6 @@
 /* Two channels on a pair of sockets with little room, driven by nothing but what poll() says. */
+#include "security/tls/channel.h"
 #include "tests/unit/scratch_folder.h"
-#include "tls/channel.h"
 
 #include <errno.h>
 #include <openssl/pem.h>

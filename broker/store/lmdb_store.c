@@ -1,0 +1,339 @@
+/* Opens a store, holds it against its witness, and looks after its file and its map. */
+#include "broker/store/lmdb_private.h"
+
+#include "base/memory.h"
+#include "broker/store/lmdb_witness.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define GIB (UINT64_C(1) << 30)
+#define MIN_MAP_BYTES (64 * GIB)
+#define MAX_MAP_BYTES (32768 * GIB)
+
+enum {
+    DRAIN_ROOM_BYTES = 4 << 20, /* kept past the file's end, for the journal, seals and trims */
+    RESERVE_STEP_BYTES = 256 << 10,
+};
+
+/* The metadata is mapped after the store, and has to fit in what the store spares. */
+static const struct lmdb_map_share map_share = {.parts = 2, .spare_bytes = 256 << 20};
+
+bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error)
+{
+    /* LMDB's own codes are negative. All but these mean that it met what it cannot have written. */
+    *problem = (struct lmdb_problem){0};
+    problem->damage = error < 0 && error != MDB_MAP_FULL && error != MDB_TXN_FULL &&
+                      error != MDB_READERS_FULL && error != MDB_BAD_VALSIZE && error != MDB_PANIC;
+    snprintf(problem->text, sizeof(problem->text), "%s failed: %s", action, mdb_strerror(error));
+    return false;
+}
+
+bool lmdb_problem_damage(struct lmdb_problem *problem, const char *format, ...)
+{
+    *problem = (struct lmdb_problem){.damage = true};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem->text, sizeof(problem->text), format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* Without a lock and without writing, LMDB leaves the folder as it is. */
+static bool lmdb_refuses_headers(const char *directory)
+{
+    MDB_env *env;
+    if (mdb_env_create(&env))
+        return false;
+    mdb_env_set_mapsize(env, 1); /* which it raises to the file's size */
+    int error = mdb_env_open(env, directory, MDB_RDONLY | MDB_NOLOCK, 0);
+    mdb_env_close(env);
+    return error == MDB_INVALID || error == MDB_VERSION_MISMATCH;
+}
+
+bool lmdb_store_check_format(const char *directory, struct lmdb_problem *problem)
+{
+    struct lmdb_file file = lmdb_file_inspect(directory);
+    if (!file.format || !lmdb_refuses_headers(directory))
+        return true;
+    *problem = (struct lmdb_problem){.names_remedy = true};
+    int major, minor;
+    mdb_version(&major, &minor, NULL);
+    lmdb_file_explain_format(&file, major, minor, problem->text, sizeof(problem->text));
+    return false;
+}
+
+/* Resizing a map stops every reader, so it is made larger than the file can become. Where the
+ * address space is too small for that, the store holds less. */
+static bool choose_map_bytes(struct lmdb_store *store, int folder, const struct lmdb_file *file,
+                             struct lmdb_problem *problem)
+{
+    struct statvfs system = {0};
+    fstatvfs(folder, &system);
+    uint64_t wanted = 2 * GIB * (system.f_blocks * system.f_frsize / GIB);
+    wanted = MIN(MAX(wanted, MIN_MAP_BYTES), MAX_MAP_BYTES);
+    store->map_bytes = lmdb_file_map_bytes(file, wanted, map_share);
+    store->map_is_limited = store->map_bytes < wanted;
+    if (store->map_bytes)
+        return true;
+    *problem = (struct lmdb_problem){.names_remedy = true};
+    lmdb_file_explain_address_space(file, map_share, problem->text, sizeof(problem->text));
+    return false;
+}
+
+bool lmdb_store_map_is_limited(const struct lmdb_store *store)
+{
+    return store->map_is_limited;
+}
+
+static int open_database(struct lmdb_store *store)
+{
+    MDB_txn *txn;
+    int error = mdb_txn_begin(store->env, NULL, MDB_RDONLY, &txn);
+    if (error)
+        return error;
+    error = mdb_dbi_open(txn, NULL, 0, &store->database);
+    mdb_txn_abort(txn); /* the unnamed database's handle outlives it */
+    return error;
+}
+
+static bool open_environment(struct lmdb_store *store, const char *directory,
+                             struct lmdb_problem *problem)
+{
+    int error = mdb_env_create(&store->env);
+    if (!error)
+        error = mdb_env_set_mapsize(store->env, store->map_bytes);
+    if (!error)
+        error = mdb_env_open(store->env, directory, MDB_NOTLS, 0600);
+    /* A crash may have left the last commit in the kernel's cache alone. */
+    if (!error)
+        error = mdb_env_sync(store->env, true);
+    if (!error)
+        error = open_database(store);
+    if (error)
+        return lmdb_problem_error(problem, "opening " LMDB_DATA_FILE, error);
+
+    MDB_stat tree;
+    mdb_env_stat(store->env, &tree);
+    store->page_bytes = tree.ms_psize;
+    mdb_env_get_fd(store->env, &store->data_file);
+    fcntl(store->data_file, F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+static bool open_against_witness(struct lmdb_store *store, const char *directory, int data_file,
+                                 struct lmdb_problem *problem)
+{
+    struct lmdb_witness then;
+    if (!lmdb_witness_read(&then, store->witness_file))
+        return open_environment(store, directory, problem);
+
+    struct lmdb_witness now = lmdb_witness_take(data_file, then.commit, then.page_bytes);
+    if (now.file_bytes < then.file_bytes)
+        return lmdb_problem_damage(
+            problem, LMDB_DATA_FILE " was cut short, from %" PRIu64 " bytes to %" PRIu64,
+            then.file_bytes, now.file_bytes);
+
+    MDB_envinfo info = {0};
+    bool opened = open_environment(store, directory, problem);
+    if (opened)
+        mdb_env_info(store->env, &info);
+    if (opened && info.me_last_txnid < then.commit)
+        return lmdb_problem_damage(
+            problem, LMDB_DATA_FILE " has gone back from commit %" PRIu64 " to commit %zu",
+            then.commit, info.me_last_txnid);
+    /* Only the commit after next writes the same header page again. */
+    if (now.header_hash != then.header_hash && info.me_last_txnid < then.commit + 2)
+        return lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " has changed");
+    return opened;
+}
+
+static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_problem *problem)
+{
+    if (!lmdb_store_restamp(store, problem))
+        return false;
+    store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file))
+        return lmdb_problem_error(problem, "making the witness", errno);
+    return true;
+}
+
+static bool open_files(struct lmdb_store *store, const char *directory, int folder,
+                       struct lmdb_problem *problem)
+{
+    struct lmdb_file file = lmdb_file_inspect(directory);
+    if (!lmdb_store_check_format(directory, problem) ||
+        !choose_map_bytes(store, folder, &file, problem))
+        return false;
+    /* LMDB would map that much, and its failure would pass for a lack of memory. */
+    if (file.claimed_bytes >= store->map_bytes)
+        return lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " overstates its size");
+
+    int data_file = openat(folder, LMDB_DATA_FILE, O_RDONLY | O_CLOEXEC);
+    if (data_file < 0 && errno == ENOENT)
+        unlinkat(folder, LMDB_WITNESS_FILE, 0);
+    store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CLOEXEC);
+
+    bool opened;
+    if (store->witness_file < 0 && errno == ENOENT) {
+        if (lmdb_file_is_unused(&file))
+            unlinkat(folder, LMDB_DATA_FILE, 0);
+        opened =
+            open_environment(store, directory, problem) && start_witness(store, folder, problem);
+    } else if (store->witness_file < 0 || data_file < 0) {
+        opened = lmdb_problem_error(problem, "opening its files", errno);
+    } else {
+        opened = open_against_witness(store, directory, data_file, problem);
+    }
+    if (data_file >= 0)
+        close(data_file);
+    return opened && (!fsync(folder) || lmdb_problem_error(problem, "syncing its folder", errno));
+}
+
+/* LMDB does not say where it has mapped the file, but the kernel does. */
+static void *find_map(const struct lmdb_store *store)
+{
+    struct stat file;
+    FILE *maps = fstat(store->data_file, &file) ? NULL : fopen("/proc/self/maps", "re");
+    if (!maps)
+        return NULL;
+    void *found = NULL;
+    char line[512];
+    while (!found && fgets(line, sizeof(line), maps)) {
+        void *start;
+        void *end;
+        char inode[24];
+        if (sscanf(line, "%p-%p r--s %*s %*s %23s", &start, &end, inode) == 3 &&
+            strtoull(inode, NULL, 10) == file.st_ino &&
+            (uintptr_t)end - (uintptr_t)start == store->map_bytes)
+            found = start;
+    }
+    fclose(maps);
+    return found;
+}
+
+/* A transaction checks the stamp as it begins. Only a store that passes gets a newer witness. */
+static bool admit(struct lmdb_store *store, struct lmdb_problem *problem)
+{
+    struct lmdb_txn txn;
+    if (!lmdb_txn_begin(&txn, store, false, problem) || !lmdb_txn_end(&txn, problem))
+        return false;
+    int error = lmdb_store_committed(store);
+    if (error)
+        return lmdb_problem_error(problem, "writing the witness", error);
+    store->map = find_map(store);
+    return true;
+}
+
+struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *problem)
+{
+    int folder = mkdir(directory, 0700) && errno != EEXIST
+                     ? -1
+                     : open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) {
+        lmdb_problem_error(problem, "opening its folder", errno);
+        return NULL;
+    }
+    struct lmdb_store *store = NEW(struct lmdb_store);
+    store->witness_file = -1;
+    lmdb_activity_set(LMDB_READING);
+    bool opened = open_files(store, directory, folder, problem) && admit(store, problem);
+    lmdb_activity_set(LMDB_IDLE);
+    close(folder);
+    if (opened)
+        return store;
+    lmdb_store_close(store);
+    return NULL;
+}
+
+void lmdb_store_close(struct lmdb_store *store)
+{
+    if (!store)
+        return;
+    mdb_env_close(store->env);
+    if (store->witness_file >= 0)
+        close(store->witness_file);
+    free(store);
+}
+
+/* Has the file system set aside this much past the file's end. False if it has no room, or the map
+ * has none. */
+static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
+{
+    uint64_t start = MAX(store->file_bytes, store->reserved_bytes);
+    uint64_t end = roundup(store->file_bytes + bytes, RESERVE_STEP_BYTES);
+    if (end > store->map_bytes)
+        return false;
+    if (end <= start)
+        return true;
+    if (fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)(end - start)))
+        return errno != ENOSPC && errno != EDQUOT;
+    store->reserved_bytes = end;
+    return true;
+}
+
+/* Free pages may be too scattered for a block, unless most of the file is free. Short of that they
+ * are tried a little at a time, so that a miss takes no more than half of the room for draining. */
+bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes)
+{
+    uint64_t used_bytes = store->used_bytes + bytes;
+    return used_bytes <= store->file_bytes / 2 || reserve_ahead(store, bytes + DRAIN_ROOM_BYTES) ||
+           (used_bytes <= store->file_bytes && reserve_ahead(store, bytes + DRAIN_ROOM_BYTES / 2));
+}
+
+struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
+                                   struct lmdb_problem *problem)
+{
+    /* On a full file system, what lies past the file's end may be all the room there is. */
+    int error = ftruncate(store->data_file, (off_t)store->file_bytes) || mkdir(directory, 0700)
+                    ? errno
+                    : mdb_env_copy2(store->env, directory, MDB_CP_COMPACT);
+    if (!error)
+        return lmdb_store_open(directory, problem); /* which stamps, syncs and witnesses it */
+    lmdb_problem_error(problem, "copying " LMDB_DATA_FILE, error);
+    return NULL;
+}
+
+int lmdb_store_committed(struct lmdb_store *store)
+{
+    MDB_envinfo info;
+    MDB_stat tree;
+    mdb_env_info(store->env, &info);
+    mdb_env_stat(store->env, &tree);
+    struct lmdb_witness witness =
+        lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
+    /* A damaged count, until the scrub finds it, must not have the store refuse everything. */
+    store->used_bytes =
+        MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
+    store->file_bytes = witness.file_bytes;
+    store->last_page = info.me_last_pgno;
+    reserve_ahead(store, DRAIN_ROOM_BYTES);
+    errno = EIO; /* for a short write, which sets none */
+    return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;
+}
+
+struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)
+{
+    /* At LMDB's MDB_MAP_FULL even a delete fails, so half of a small map is left for free pages
+     * that are too scattered to use. */
+    uint64_t limit_bytes = store->map_bytes / (store->map_is_limited ? 2 : 1);
+    struct lmdb_usage usage = {store->used_bytes, store->file_bytes, limit_bytes,
+                               store->reserved_bytes};
+    usage.ahead_bytes -= MIN(usage.ahead_bytes, usage.file_bytes);
+    return usage;
+}
+
+void lmdb_store_release_pages(struct lmdb_store *store)
+{
+    store->touched_bytes = 0;
+    if (store->map)
+        madvise(store->map, MIN(store->file_bytes, store->map_bytes), MADV_DONTNEED);
+}

@@ -1,0 +1,33 @@
+/* The ordered map under a broker, as seen within one transaction. LMDB provides it on a real node
+ * and memory does in the simulator. It checks nothing: the broker trusts no byte of it. */
+#ifndef SHARDQ_BROKER_STORE_STORE_H
+#define SHARDQ_BROKER_STORE_STORE_H
+
+#include "base/bytes.h"
+
+enum store_result {
+    STORE_OK,
+    STORE_NONE,
+    STORE_FAILED,
+};
+
+/* Valid until the transaction's next write, or its end. */
+struct store_item {
+    struct slice key;
+    struct slice value;
+};
+
+/* Keys sort as by memcmp, the shorter first. */
+struct store_txn {
+    /* The first item at or after `key`, and the last at or before it. */
+    enum store_result (*ceiling)(struct store_txn *, struct slice key, struct store_item *);
+    enum store_result (*floor)(struct store_txn *, struct slice key, struct store_item *);
+    /* The item that lies `places` from where a search for `key` ends, whatever its own key. */
+    enum store_result (*beside)(struct store_txn *, struct slice key, int places,
+                                struct store_item *);
+    /* In a write transaction only. After STORE_FAILED from either, it must not be committed. */
+    enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
+    enum store_result (*remove)(struct store_txn *, struct slice key);
+};
+
+#endif

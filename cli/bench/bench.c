@@ -1,0 +1,268 @@
+/* shardq bench: runs a workload on a queue of its own, deletes that queue, and prints the scores.
+ * Scores are printed only if every message came back once, whole and in order. */
+#include "base/invariant.h"
+#include "cli/bench/stage.h"
+#include "cli/commands/commands.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "cli/framework/table.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum {
+    STAGES = 2,
+    DEFAULT_MOST_BYTES = 512 << 20,
+    DEFAULT_PACED_SECONDS = 5,
+};
+
+/* ---- Workloads */
+
+enum tuning {
+    UNTUNED,
+    BY_CONNECTIONS,
+    BY_KEYS,
+    BY_RATE,
+};
+
+static const char *const tuning_options[] = {NULL, "connections", "keys", "rate"};
+
+struct workload {
+    const char *name;
+    enum tuning tuning; /* the option that belongs to it alone */
+    uint64_t default_count;
+    const struct role *stages[STAGES][STAGE_ROLES];
+};
+
+static const struct workload workloads[] = {
+    {"fill-drain", UNTUNED, 2000000, {{&role_produce}, {&role_drain}}},
+    {"together", UNTUNED, 2000000, {{&role_produce, &role_drain}}},
+    {"single", UNTUNED, 5000, {{&role_enqueue_each}, {&role_dequeue_each}}},
+    {"connections", BY_CONNECTIONS, 200000, {{&role_enqueue_each}, {&role_drain}}},
+    {"keyed", BY_KEYS, 1000000, {{&role_produce}, {&role_receive_and_ack}}},
+    {"rate", BY_RATE, 0, {{&role_produce, &role_drain}}},
+};
+
+/* The one that is named, or else the one whose own option is given. NULL after a report. */
+static const struct workload *choose_workload(const struct invocation *call)
+{
+    const struct workload *end = workloads + COUNT_OF(workloads);
+    const struct workload *chosen = workloads;
+    while (chosen < end && strcasecmp(chosen->name, option_text(call, "workload")) != 0)
+        chosen++;
+    if (chosen == end) {
+        report("there is no workload '%s'", option_text(call, "workload"));
+        return NULL;
+    }
+    bool settled = option_given(call, "workload");
+    for (const struct workload *other = workloads; other < end; other++) {
+        if (!other->tuning || !option_given(call, tuning_options[other->tuning]))
+            continue;
+        if (settled && other != chosen) {
+            report("--%s is for the workload '%s', not '%s'", tuning_options[other->tuning],
+                   other->name, chosen->name);
+            return NULL;
+        }
+        chosen = other;
+        settled = true;
+    }
+    return chosen;
+}
+
+static void bench_prepare(struct bench *bench, const struct workload *workload,
+                          const struct invocation *call)
+{
+    uint64_t tuned = workload->tuning ? option_number(call, tuning_options[workload->tuning]) : 1;
+    struct bench_messages *messages = &bench->messages;
+    bench->timeout_ms = option_number(call, "timeout");
+    bench->rate = workload->tuning == BY_RATE ? tuned : 0;
+    messages->lanes = bench->rate ? 1 : tuned;
+    messages->keyed = workload->tuning == BY_KEYS;
+    messages->size = option_number(call, "size");
+    messages->count = bench->rate ? bench->rate * DEFAULT_PACED_SECONDS : workload->default_count;
+    if (messages->count > DEFAULT_MOST_BYTES / messages->size)
+        messages->count = DEFAULT_MOST_BYTES / messages->size;
+    if (option_given(call, "count"))
+        messages->count = option_number(call, "count");
+    bench_messages_prepare(messages);
+}
+
+/* ---- Scores */
+
+struct scoreboard {
+    const struct workload *workload;
+    const struct bench_messages *messages;
+    struct score scores[STAGES * STAGE_ROLES];
+};
+
+static const struct {
+    const char *name;
+    unsigned thousandths;
+} percentiles[] = {{"p50", 500}, {"p90", 900}, {"p99", 990}, {"p999", 999}, {"max", 1000}};
+
+static double seconds_of(const struct score *score)
+{
+    return (double)score->elapsed_ns / NS_PER_SECOND;
+}
+
+static double rate_of(const struct score *score)
+{
+    return (double)score->tally.messages / seconds_of(score);
+}
+
+static double latency_ms(const struct score *score, size_t percentile)
+{
+    unsigned thousandths = percentiles[percentile].thousandths;
+    return (double)histogram_quantile(&score->tally.latency_ns, thousandths) / 1e6;
+}
+
+static json_t *latency_json(const struct score *score)
+{
+    uint64_t samples = histogram_count(&score->tally.latency_ns);
+    if (!samples)
+        return json_null();
+    json_t *object =
+        json_pack("{ss sI}", "of", score->role->latency_of, "samples", (json_int_t)samples);
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+        json_object_set_new(object, percentiles[i].name, json_real(latency_ms(score, i)));
+    return object;
+}
+
+static void print_score_json(const struct scoreboard *board, const struct score *score)
+{
+    print_json(json_pack(
+        "{ss ss sI sI sf sf sf so}", "workload", board->workload->name, "phase", score->role->name,
+        "messages", (json_int_t)score->tally.messages, "size", (json_int_t)board->messages->size,
+        "seconds", seconds_of(score), "messages_per_second", rate_of(score), "bytes_per_second",
+        rate_of(score) * (double)board->messages->size, "latency_ms", latency_json(score)));
+}
+
+static void add_score_row(struct table *table, const struct scoreboard *board,
+                          const struct score *score)
+{
+    bool timed = histogram_count(&score->tally.latency_ns) > 0;
+    struct phrase cells = {""};
+    for (size_t i = 0; i < COUNT_OF(percentiles); i++)
+        cells = timed ? phrase("%s%.2f\t", cells.text, latency_ms(score, i))
+                      : phrase("%s-\t", cells.text);
+    table_row(table, "%s\t%.2f\t%.0f\t%.1f\t%s%s", score->role->name, seconds_of(score),
+              rate_of(score), rate_of(score) * (double)board->messages->size / (1 << 20),
+              cells.text, timed ? score->role->latency_of : "-");
+}
+
+static void print_scores(const struct scoreboard *board, bool json)
+{
+    struct table table = {0};
+    if (!json)
+        table_row(&table, "PHASE\tSECONDS\tMESSAGES/S\tMiB/S\tP50\tP90\tP99\tP99.9\tMAX\tMS FROM");
+    for (size_t i = 0; i < COUNT_OF(board->scores); i++) {
+        const struct score *score = &board->scores[i];
+        if (score->role && json)
+            print_score_json(board, score);
+        else if (score->role)
+            add_score_row(&table, board, score);
+    }
+    if (json)
+        return;
+    table_print(&table);
+    printf("All %" PRIu64 " messages came back once, whole and in order.\n",
+           board->messages->count);
+}
+
+/* ---- The run */
+
+static bool run_stages(const struct invocation *call, struct bench *bench, struct scoreboard *board)
+{
+    for (size_t stage = 0; stage < STAGES && board->workload->stages[stage][0]; stage++) {
+        struct score *scores = &board->scores[stage * STAGE_ROLES];
+        for (size_t i = 0; i < STAGE_ROLES; i++)
+            scores[i].role = board->workload->stages[stage][i];
+        if (!stage_run(call, bench, scores))
+            return false;
+    }
+    return true;
+}
+
+static bool nothing_is_left(shardq_client *client, const char *queue)
+{
+    shardq_messages left;
+    if (shardq_peek(client, queue, NULL, &left) != SHARDQ_OK)
+        report("%s", shardq_error(client));
+    else if (left.count)
+        report("every message came back, yet seq_id %" PRIu64 " is still in the queue",
+               left.items->seq);
+    else
+        return true;
+    return false;
+}
+
+static bool run_on_new_queue(const struct invocation *call, struct bench *bench,
+                             struct scoreboard *board)
+{
+    shardq_client *client = call->client;
+    interrupt_catch(client); /* so that Ctrl-C does not leave the queue behind */
+    if (connection_outcome(client, shardq_queue_create(client, bench->queue, NULL, 0)) != EXIT_DONE)
+        return false;
+    report("%s: %" PRIu64 " messages of %s on the temporary queue %s", board->workload->name,
+           bench->messages.count, format_size(bench->messages.size).text, bench->queue);
+    bool passed = run_stages(call, bench, board) && nothing_is_left(client, bench->queue);
+    shardq_status status = shardq_queue_delete(client, bench->queue);
+    if (status != SHARDQ_OK && status != SHARDQ_NO_QUEUE)
+        report("the temporary queue may be left; remove it with 'shardq queue delete %s': %s",
+               bench->queue, shardq_error(client));
+    return passed;
+}
+
+static enum exit_status run_bench(const struct invocation *call)
+{
+    const struct workload *workload = choose_workload(call);
+    if (!workload)
+        return EXIT_USAGE;
+    uint64_t unique = 0;
+    INVARIANT(getentropy(&unique, sizeof(unique)) == 0);
+    struct phrase queue = phrase("bench-%016" PRIx64, unique);
+    struct bench bench = {.queue = queue.text};
+    bench_prepare(&bench, workload, call);
+    struct scoreboard *board = NEW(struct scoreboard);
+    board->workload = workload;
+    board->messages = &bench.messages;
+
+    bool passed = run_on_new_queue(call, &bench, board);
+    if (passed)
+        print_scores(board, option_switch(call, "json"));
+    bench_messages_free(&bench.messages);
+    free(board);
+    return passed ? EXIT_DONE : EXIT_FAILED;
+}
+
+static const struct option_spec options[] = {
+    {"workload", OPTION_TEXT, "NAME", "one of those above", "fill-drain", 0, 0},
+    {"size", OPTION_SIZE, NULL, "of each body", "100", BENCH_NUMBER_BYTES, LIMIT_MESSAGE_BYTES},
+    {"count", OPTION_NUMBER, NULL, "messages; by default a few seconds' worth, up to 512 MiB", NULL,
+     1, (uint64_t)1 << 40},
+    {"connections", OPTION_NUMBER, NULL, "for, and choosing, the workload 'connections'", "256", 1,
+     4096},
+    {"keys", OPTION_NUMBER, NULL, "for, and choosing, the workload 'keyed'", "10000", 1, 1000000},
+    {"rate", OPTION_NUMBER, NULL, "messages a second for, and choosing, the workload 'rate'",
+     "10000", 1, NS_PER_SECOND},
+    {0},
+};
+
+const struct command bench_command = {
+    .name = "bench",
+    .summary = "Measure a server or cluster, on a temporary queue",
+    .details = "It fails unless every message comes back once, whole and in order. Workloads:\n"
+               "  fill-drain   enqueue everything, pipelined, and then dequeue it\n"
+               "  together     the same, with the producer and the consumer at once\n"
+               "  single       one message at a time, in and then out\n"
+               "  connections  many connections, each enqueuing one message at a time\n"
+               "  keyed        enqueue over many keys, and then receive and ack\n"
+               "  rate         a fixed offered rate; latency counts from when a send was due",
+    .example = "shardq bench --workload together --size 1KiB --count 500000",
+    .client = true,
+    .options = options,
+    .run = run_bench,
+};

@@ -1,0 +1,47 @@
+/* What a benchmark's threads do. Each is a worker with a client of its own, playing one role. */
+#ifndef SHARDQ_CLI_BENCH_ROLES_H
+#define SHARDQ_CLI_BENCH_ROLES_H
+
+#include "base/timing.h"
+#include "cli/bench/histogram.h"
+#include "cli/bench/messages.h"
+#include "cli/framework/units.h"
+
+/* What all the workers of a benchmark share. */
+struct bench {
+    const char *queue;
+    uint64_t timeout_ms; /* how long a consumer waits for a message that is due */
+    struct bench_messages messages;
+    uint64_t rate;       /* messages offered a second, or 0 for as many as are taken */
+    uint64_t started_ns; /* when the workers now running were let go */
+    atomic_bool stopping;
+};
+
+/* The progress of all the workers in one role. */
+struct tally {
+    atomic_uint_fast64_t messages;
+    struct histogram latency_ns;
+};
+
+struct worker {
+    const struct bench *bench;
+    struct tally *tally;
+    shardq_client *client;
+    uint32_t lane;
+    struct phrase fault; /* empty unless it found something wrong that the library did not */
+};
+
+struct role {
+    const char *name;
+    const char *latency_of; /* what its latencies measure */
+    bool per_lane;          /* it has a worker for each lane, and else only one */
+    shardq_status (*play)(struct worker *worker);
+};
+
+extern const struct role role_produce;      /* pipelined, at the bench's rate if it has one */
+extern const struct role role_enqueue_each; /* waits for each answer */
+extern const struct role role_drain;        /* pipelined */
+extern const struct role role_dequeue_each;
+extern const struct role role_receive_and_ack;
+
+#endif

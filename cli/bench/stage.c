@@ -1,0 +1,135 @@
+#include "cli/bench/stage.h"
+
+#include "base/timing.h"
+#include "base/vector.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/output.h"
+#include "cli/framework/progress.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+enum {
+    FIRST_LINE_MS = 1000 /* a log has no use for "0%" */
+};
+
+struct runner {
+    struct worker worker;
+    struct stage *stage;
+    struct score *score;
+    pthread_t thread;
+    uint64_t finished_ns;
+};
+
+struct stage {
+    const struct invocation *call;
+    struct bench *bench;
+    struct score *scores;
+    VECTOR(struct runner) runners;
+    pthread_mutex_t gate; /* held until every thread exists, so that none has a head start */
+    atomic_size_t finished;
+    struct phrase failure; /* written by whoever sets bench->stopping */
+};
+
+/* The first cause is kept: those that follow are its echoes. */
+static void stage_fail(struct stage *stage, const char *cause)
+{
+    if (!atomic_exchange(&stage->bench->stopping, true))
+        stage->failure = phrase("%s", cause);
+}
+
+/* Connects too, so that the time of that is not counted. */
+static void add_runner(struct stage *stage, struct score *score, uint32_t lane)
+{
+    struct worker worker = {.bench = stage->bench, .tally = &score->tally, .lane = lane};
+    worker.client = memory_must(connection_open(stage->call)); /* --server was already accepted */
+    shardq_messages head;
+    if (shardq_peek(worker.client, stage->bench->queue, NULL, &head) != SHARDQ_OK)
+        stage_fail(stage, shardq_error(worker.client));
+    VECTOR_PUSH(&stage->runners, (struct runner){.worker = worker, .stage = stage, .score = score});
+}
+
+static void *runner_main(void *argument)
+{
+    struct runner *runner = argument;
+    struct worker *worker = &runner->worker;
+    pthread_mutex_lock(&runner->stage->gate);
+    pthread_mutex_unlock(&runner->stage->gate);
+    shardq_status status = runner->score->role->play(worker);
+    runner->finished_ns = clock_ns(CLOCK_MONOTONIC);
+    if (worker->fault.text[0])
+        stage_fail(runner->stage, worker->fault.text);
+    else if (status != SHARDQ_OK)
+        stage_fail(runner->stage, shardq_error(worker->client));
+    runner->stage->finished++;
+    return NULL;
+}
+
+/* Returns how many of the runners, from the first, now have a thread. */
+static size_t start_runners(struct stage *stage)
+{
+    size_t started = 0;
+    pthread_mutex_lock(&stage->gate);
+    while (started < stage->runners.count && !stage->bench->stopping) {
+        struct runner *runner = &stage->runners.items[started];
+        int error = pthread_create(&runner->thread, NULL, runner_main, runner);
+        if (error)
+            stage_fail(stage, phrase("cannot start a thread: %s", strerror(error)).text);
+        else
+            started++;
+    }
+    stage->bench->started_ns = clock_ns(CLOCK_MONOTONIC);
+    pthread_mutex_unlock(&stage->gate);
+    return started;
+}
+
+static struct phrase progress_of(const struct stage *stage)
+{
+    double seconds = (double)(clock_ns(CLOCK_MONOTONIC) - stage->bench->started_ns) / NS_PER_SECOND;
+    struct phrase line = phrase("%.1fs", seconds);
+    for (size_t i = 0; i < STAGE_ROLES && stage->scores[i].role; i++) {
+        uint64_t done = stage->scores[i].tally.messages;
+        line = phrase("%s  %s %" PRIu64 "%%, %.0f/s", line.text, stage->scores[i].role->name,
+                      100 * done / stage->bench->messages.count, (double)done / seconds);
+    }
+    return line;
+}
+
+static void supervise(struct stage *stage, size_t started)
+{
+    struct progress progress = {.next_line_ms = clock_ms(CLOCK_MONOTONIC) + FIRST_LINE_MS};
+    do {
+        progress_show(&progress, progress_of(stage).text);
+        if (interrupt_count())
+            stage_fail(stage, "interrupted");
+        for (size_t i = 0; i < started && stage->bench->stopping; i++)
+            shardq_interrupt(stage->runners.items[i].worker.client);
+    } while (stage->finished < started);
+    progress_clear(&progress);
+}
+
+bool stage_run(const struct invocation *call, struct bench *bench, struct score scores[STAGE_ROLES])
+{
+    struct stage stage = {
+        .call = call, .bench = bench, .scores = scores, .gate = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < STAGE_ROLES && scores[i].role; i++) {
+        uint32_t workers = scores[i].role->per_lane ? bench->messages.lanes : 1;
+        for (uint32_t lane = 0; lane < workers && !bench->stopping; lane++)
+            add_runner(&stage, &scores[i], lane);
+    }
+    size_t started = start_runners(&stage);
+    supervise(&stage, started);
+
+    for (size_t i = 0; i < started; i++) {
+        struct runner *runner = &stage.runners.items[i];
+        pthread_join(runner->thread, NULL);
+        if (runner->finished_ns - bench->started_ns > runner->score->elapsed_ns)
+            runner->score->elapsed_ns = runner->finished_ns - bench->started_ns;
+    }
+    VECTOR_EACH (runner, &stage.runners)
+        shardq_close(runner->worker.client);
+    VECTOR_FREE(&stage.runners);
+    if (bench->stopping)
+        report("%s", stage.failure.text);
+    return !bench->stopping;
+}

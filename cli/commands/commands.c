@@ -1,0 +1,185 @@
+#include "cli/commands/commands.h"
+
+#include "cli/framework/connection.h"
+#include "cli/framework/help.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+const struct command *const commands[] = {
+    /* servers */
+    &serve_command,
+    &dev_cluster_command,
+    &compact_command,
+    &key_create_command,
+    &key_list_command,
+    /* messages */
+    &enqueue_command,
+    &dequeue_command,
+    &peek_command,
+    &receive_command,
+    &ack_command,
+    &nack_command,
+    &extend_command,
+    &consume_command,
+    /* queues */
+    &queue_create_command,
+    &queue_list_command,
+    &queue_show_command,
+    &queue_update_command,
+    &queue_purge_command,
+    &queue_delete_command,
+    &queue_pause_command,
+    &queue_resume_command,
+    &queue_blocked_command,
+    &queue_skip_command,
+    &queue_recover_command,
+    &queue_redrive_command,
+    &group_create_command,
+    &group_list_command,
+    &group_seek_command,
+    &group_delete_command,
+    /* the cluster */
+    &status_command,
+    &node_list_command,
+    &node_drain_command,
+    &node_remove_command,
+    &node_reweight_command,
+    &node_cancel_command,
+    &ring_show_command,
+    &ring_locate_command,
+    &ring_reseed_command,
+    &ring_simulate_command,
+    &upgrade_finalize_command,
+    &export_command,
+    &import_command,
+    &rebuild_etcd_command,
+    &bench_command,
+    &version_command,
+    NULL,
+};
+
+/* A command line, from which the command's name is taken a word at a time. */
+struct words {
+    char *const *whole;
+    char **left;
+    int count;
+};
+
+/* Removes and returns the first word that is not an option, or the value of one that all client
+ * commands share: those may come before the command's name. */
+static const char *take_word(struct words *words)
+{
+    for (int i = 1; i < words->count; i++) {
+        const char *word = words->left[i];
+        if (word[0] != '-') {
+            memmove(words->left + i, words->left + i + 1, (size_t)(words->count - i) * sizeof word);
+            words->count--;
+            return word;
+        }
+        i += strcmp(word, "--server") == 0 || strcmp(word, "--timeout") == 0 ||
+             strcmp(word, "--access-key-file") == 0 || strcmp(word, "--tls-ca") == 0;
+    }
+    return NULL;
+}
+
+static const struct command *find_command(const char *name)
+{
+    const struct command *const *command = commands;
+    while (*command && strcmp((*command)->name, name) != 0)
+        command++;
+    return *command;
+}
+
+static bool is_family(const char *word)
+{
+    for (const struct command *const *command = commands; *command; command++)
+        if (command_in_family(*command, word))
+            return !find_command(word);
+    return false;
+}
+
+static bool has_flag(const struct words *words, const char *flag)
+{
+    for (int i = 1; i < words->count; i++)
+        if (strcmp(words->left[i], flag) == 0)
+            return true;
+    return false;
+}
+
+static enum exit_status run_with_client(struct invocation *call)
+{
+    call->client = connection_open(call);
+    if (!call->client)
+        return EXIT_USAGE;
+    enum exit_status status = call->command->run(call);
+    interrupt_detach();
+    shardq_close(call->client);
+    return status;
+}
+
+static enum exit_status run_command(const struct command *command, bool help, struct words *words)
+{
+    struct invocation call;
+    invocation_begin(&call, command);
+    call.command_line = words->whole;
+    enum exit_status status = EXIT_DONE;
+    if (!help && !invocation_parse(&call, words->count, words->left))
+        status = EXIT_USAGE;
+    else if (help || option_switch(&call, "help"))
+        help_for_command(&call);
+    else
+        status = command->client ? run_with_client(&call) : command->run(&call);
+    if (status == EXIT_USAGE)
+        fprintf(stderr, "Try 'shardq %s --help'.\n", command->name);
+    invocation_free(&call);
+    return status;
+}
+
+static enum exit_status dispatch(struct words *words)
+{
+    const char *word = take_word(words);
+    if (!word && has_flag(words, "--version"))
+        return run_command(&version_command, false, &(struct words){words->whole, words->left, 1});
+    bool help = word && strcmp(word, "help") == 0;
+    if (help)
+        word = take_word(words);
+    const char *family = word && is_family(word) ? word : NULL;
+    if (family)
+        word = take_word(words);
+    if (!word) {
+        help_for_commands(commands, family);
+        help = help || has_flag(words, "--help") || has_flag(words, "-h");
+        return help ? EXIT_DONE : EXIT_USAGE;
+    }
+
+    struct phrase name = family ? phrase("%s %s", family, word) : phrase("%s", word);
+    const struct command *command = find_command(name.text);
+    if (command)
+        return run_command(command, help, words);
+    report("there is no command '%s'; 'shardq --help' lists them", name.text);
+    return EXIT_USAGE;
+}
+
+/* Otherwise a socket or the store could get a closed stream's number, and with it the output. */
+static void plug_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
+int commands_run(int argc, char **argv)
+{
+    plug_closed_streams();
+    struct words words = {argv, memory_copy(argv, ((size_t)argc + 1) * sizeof *argv), argc};
+    enum exit_status status = dispatch(&words);
+    free(words.left);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    report("cannot write to standard output: %s", strerror(errno));
+    return EXIT_FAILED;
+}

@@ -1,0 +1,192 @@
+/* shardq enqueue. A seq_id is printed only once its message is acknowledged, and whatever stops the
+ * command, it first waits for the messages that it has sent. */
+#include "cli/commands/commands.h"
+#include "cli/commands/enqueue_input.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "cli/framework/stream.h"
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+struct acknowledgements {
+    shardq_client *client;
+    bool json;
+    uint64_t count;
+    int write_error;
+    struct buffer text;
+};
+
+static void append_seq(struct buffer *text, uint64_t seq)
+{
+    char digits[24];
+    char *end = digits + sizeof digits;
+    char *at = end;
+    *--at = '\n';
+    do {
+        *--at = (char)('0' + seq % 10);
+        seq /= 10;
+    } while (seq);
+    buffer_append(text, at, (size_t)(end - at));
+}
+
+static void print_acknowledgements(void *context, const shardq_enqueued *results, size_t count)
+{
+    struct acknowledgements *acks = context;
+    acks->count += count;
+    if (acks->write_error)
+        return;
+    acks->text.size = 0;
+    for (const shardq_enqueued *result = results; result < results + count; result++) {
+        if (acks->json)
+            append_json(&acks->text,
+                        json_pack("{sI si sb}", "seq", (json_int_t)result->seq, "partition",
+                                  result->partition, "duplicate", result->duplicate));
+        else
+            append_seq(&acks->text, result->seq);
+    }
+    if (stream_print(acks->client, buffer_slice(&acks->text)) < acks->text.size)
+        acks->write_error = errno;
+}
+
+/* Sends until the input ends or something stops it. `*result` is the input's last word. */
+static shardq_status produce(shardq_producer *producer, struct input *input,
+                             const struct acknowledgements *acks, enum input_result *result)
+{
+    shardq_status status = SHARDQ_OK;
+    while (status == SHARDQ_OK && *result != INPUT_REFUSED) {
+        shardq_outgoing message;
+        *result = input_next(input, &message);
+        if (*result == INPUT_MESSAGE) {
+            status = shardq_producer_send(producer, &message);
+            continue;
+        }
+        if (*result != INPUT_STARVED || acks->write_error || interrupt_count())
+            break;
+        status = shardq_producer_wait_readable(producer, STDIN_FILENO);
+        if (status == SHARDQ_OK)
+            *result = input_read(input);
+    }
+    return status;
+}
+
+static enum exit_status enqueue_streaming(const struct invocation *call, struct input *input,
+                                          struct acknowledgements *acks)
+{
+    shardq_producer *producer = NULL;
+    shardq_status status = shardq_producer_open(call->client, call->arguments[0],
+                                                print_acknowledgements, acks, &producer);
+    if (status != SHARDQ_OK)
+        return connection_outcome(call->client, status);
+    interrupt_catch(call->client);
+    enum input_result result = INPUT_STARVED;
+    status = produce(producer, input, acks, &result);
+    if (status != SHARDQ_OK && result == INPUT_MESSAGE)
+        result = input_refuse(input, shardq_error(call->client));
+
+    /* A failure that is final shows again here. */
+    enum exit_status outcome = connection_outcome(call->client, shardq_producer_flush(producer));
+    shardq_producer_close(producer);
+    if (outcome != EXIT_DONE) {
+        report("messages acknowledged: %" PRIu64 "; %s", acks->count,
+               outcome == EXIT_UNKNOWN ? "some after those may have been enqueued too"
+                                       : "the rest were not enqueued");
+        return outcome;
+    }
+    if (result == INPUT_END)
+        return EXIT_DONE;
+    struct phrase stopped = phrase("stopped after line %" PRIu64, input->lines.number);
+    report("%s (messages enqueued: %" PRIu64 "; the rest were not)",
+           result == INPUT_REFUSED ? input->problem.text : stopped.text, acks->count);
+    return EXIT_FAILED;
+}
+
+static enum exit_status enqueue_batch(const struct invocation *call,
+                                      const shardq_outgoing *messages, size_t count,
+                                      struct acknowledgements *acks)
+{
+    interrupt_catch(call->client);
+    shardq_enqueued *results = memory_zeroed(count, sizeof *results);
+    shardq_status status =
+        shardq_enqueue(call->client, call->arguments[0], messages, count, results);
+    if (status == SHARDQ_OK)
+        print_acknowledgements(acks, results, count);
+    free(results);
+    return connection_outcome(call->client, status);
+}
+
+static enum exit_status enqueue_atomically(const struct invocation *call, struct input *input,
+                                           struct acknowledgements *acks)
+{
+    VECTOR(shardq_outgoing) batch = {0};
+    size_t bytes = 0;
+    enum input_result result = INPUT_STARVED;
+    while (result != INPUT_END && result != INPUT_REFUSED) {
+        shardq_outgoing message;
+        result = input_next(input, &message);
+        if (result == INPUT_STARVED)
+            result = input_read(input);
+        if (result != INPUT_MESSAGE)
+            continue;
+        VECTOR_PUSH(&batch, message);
+        bytes += input->bytes;
+        if (bytes > LIMIT_BATCH_BYTES || batch.count > LIMIT_BATCH_MESSAGES)
+            result = input_refuse(input, "an atomic batch may be at most 16 MiB and 1048576 "
+                                         "messages; split it, or leave out --atomic");
+    }
+    enum exit_status outcome = EXIT_FAILED;
+    if (result == INPUT_REFUSED)
+        report("%s (nothing was enqueued)", input->problem.text);
+    else
+        outcome = batch.count ? enqueue_batch(call, batch.items, batch.count, acks) : EXIT_DONE;
+    VECTOR_FREE(&batch);
+    return outcome;
+}
+
+static enum exit_status run_enqueue(const struct invocation *call)
+{
+    struct acknowledgements acks = {.client = call->client, .json = option_switch(call, "json")};
+    struct input input;
+    enum exit_status outcome = EXIT_USAGE;
+    if (input_open(&input, call))
+        outcome = input.keep ? enqueue_atomically(call, &input, &acks)
+                             : enqueue_streaming(call, &input, &acks);
+    if (acks.write_error) {
+        report("cannot print the seq_ids (%s); messages acknowledged: %" PRIu64,
+               strerror(acks.write_error), acks.count);
+        outcome = outcome == EXIT_DONE ? EXIT_FAILED : outcome;
+    }
+    input_close(&input);
+    buffer_free(&acks.text);
+    return outcome;
+}
+
+static const struct option_spec enqueue_options[] = {
+    {"file", OPTION_TEXT, "FILE", .help = "send this whole file as one message; - is the input"},
+    {"jsonl", OPTION_SWITCH, .help = "each line of the input is a JSON object"},
+    {"key", OPTION_TEXT, "KEY", .help = "messages with one key are delivered in order"},
+    {"dedup-id", OPTION_TEXT, "ID", .help = "a repeat of this id adds no second message"},
+    {"delay", OPTION_DURATION, .help = "hold the messages back this long", .most = LIMIT_DELAY_MS},
+    {"header", OPTION_LIST, "NAME=VALUE", .help = "add a header; may be repeated"},
+    {"atomic", OPTION_SWITCH, .help = "enqueue all of the input or none of it, up to 16 MiB"},
+    {0},
+};
+
+const struct command enqueue_command = {
+    .name = "enqueue",
+    .arguments = "QUEUE [BODY...]",
+    .summary = "Add messages to a queue, and print their seq_ids",
+    .details =
+        "A missing queue is created. With no BODY, each line of standard input is a message.\n"
+        "With --jsonl, a line has \"body\" or \"body_base64\", and may have \"key\", "
+        "\"dedup_id\",\n\"delay\" and \"headers\".",
+    .example = "shardq enqueue orders 'first order' 'second order' --key customer-7",
+    .least_arguments = 1,
+    .most_arguments = ANY_NUMBER,
+    .client = true,
+    .options = enqueue_options,
+    .run = run_enqueue,
+};

@@ -1,0 +1,182 @@
+#include "cli/commands/enqueue_input.h"
+
+#include "cli/commands/message_json.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "proto/batch.h"
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+/* JSON may spell a byte in six. */
+enum {
+    MOST_JSON_LINE_BYTES = 8 * LIMIT_MESSAGE_BYTES
+};
+
+static bool read_header_flags(struct input *input, const struct option_value *flag)
+{
+    shardq_header *headers = memory_zeroed(flag->texts.count + 1, sizeof *headers);
+    input->flagged.headers = headers;
+    VECTOR_EACH (text, &flag->texts) {
+        const char *equals = strchr(*text, '=');
+        if (!equals || equals == *text) {
+            report("--header must be NAME=VALUE, not '%s'", *text);
+            return false;
+        }
+        headers[input->flagged.header_count++] = (shardq_header){
+            .name = {*text, (size_t)(equals - *text)},
+            .value = shardq_text(equals + 1),
+        };
+    }
+    return true;
+}
+
+bool input_open(struct input *input, const struct invocation *call)
+{
+    *input = (struct input){
+        .bodies = call->argument_count > 1 ? call->arguments + 1 : NULL,
+        .path = option_text(call, "file"),
+        .jsonl = option_switch(call, "jsonl"),
+        .keep = option_switch(call, "atomic"),
+        .flagged.key = shardq_text(option_text(call, "key")),
+        .flagged.dedup_id = shardq_text(option_text(call, "dedup-id")),
+        .flagged.delay_ms = (uint32_t)option_number(call, "delay"),
+        .lines.fd = STDIN_FILENO,
+    };
+    input->lines.most_bytes = input->jsonl ? MOST_JSON_LINE_BYTES : LIMIT_MESSAGE_BYTES;
+    if ((input->bodies != NULL) + (input->path != NULL) + input->jsonl > 1) {
+        report("give only one of BODY, --file (a file as one message) and --jsonl (< FILE)");
+        return false;
+    }
+    if (input->flagged.dedup_id.size && call->argument_count > 2) {
+        report("--dedup-id names one message; use --jsonl to give each its own");
+        return false;
+    }
+    if (!input->bodies && !input->path && isatty(STDIN_FILENO))
+        report("type a message a line, and Ctrl-D to end");
+    return read_header_flags(input, option_find(call, "header"));
+}
+
+void input_close(struct input *input)
+{
+    free((void *)input->flagged.headers);
+    buffer_free(&input->lines.held);
+    arena_free(&input->arena);
+}
+
+enum input_result input_refuse(struct input *input, const char *cause)
+{
+    if (input->path)
+        input->problem = phrase("%.200s: %s", input->path, cause);
+    else if (input->bodies)
+        input->problem = phrase("message %" PRIu64 ": %s", input->count, cause);
+    else
+        input->problem = phrase("line %" PRIu64 ": %s", input->lines.number, cause);
+    return INPUT_REFUSED;
+}
+
+enum input_result input_read(struct input *input)
+{
+    if (lines_read(&input->lines))
+        return INPUT_STARVED;
+    input->problem = phrase("cannot read standard input: %s", strerror(errno));
+    return INPUT_REFUSED;
+}
+
+/* Reads only until the file is known to be too large. */
+static enum input_result next_from_file(struct input *input, shardq_outgoing *message)
+{
+    if (input->count)
+        return INPUT_END;
+    struct lines *file = &input->lines;
+    if (strcmp(input->path, "-") != 0)
+        file->fd = open(input->path, O_RDONLY | O_CLOEXEC);
+    bool good = file->fd >= 0;
+    while (good && !file->ended && file->held.size <= LIMIT_MESSAGE_BYTES)
+        good = !interrupt_count() && lines_read(file);
+    enum input_result result = good ? INPUT_MESSAGE : input_refuse(input, strerror(errno));
+    if (file->fd > STDIN_FILENO)
+        close(file->fd);
+    message->body = (shardq_bytes){file->held.data, file->held.size};
+    return result;
+}
+
+static enum input_result next_from_lines(struct input *input, shardq_outgoing *message)
+{
+    struct slice line;
+    switch (lines_next(&input->lines, &line)) {
+    case LINES_ONE:
+        break;
+    case LINES_STARVED:
+        return INPUT_STARVED;
+    case LINES_END:
+        return INPUT_END;
+    case LINES_TOO_LONG:
+        return input_refuse(input, "too long: a message may be at most 1 MiB (1048576 bytes); "
+                                   "split it, or store it elsewhere and enqueue a reference");
+    case LINES_UTF16:
+        return input_refuse(input, "the input is UTF-16: save it as UTF-8, or send it whole and "
+                                   "unchanged with --file");
+    case LINES_ONLY_CR:
+        return input_refuse(input, "the input's lines end in CR alone: save it with LF or CRLF, or "
+                                   "send it whole and unchanged with --file");
+    }
+    if (!input->jsonl) {
+        message->body = input->keep ? bytes_keep(&input->arena, line.data, line.size)
+                                    : (shardq_bytes){line.data, line.size};
+        return INPUT_MESSAGE;
+    }
+    if (!input->keep)
+        arena_free(&input->arena);
+    struct phrase cause;
+    if (!message_from_json(line, &input->arena, message, &cause))
+        return input_refuse(input, cause.text);
+    return INPUT_MESSAGE;
+}
+
+static enum input_result check_message(struct input *input, const shardq_outgoing *message)
+{
+    struct batch_row row = {
+        .body = slice_of_bytes(message->body),
+        .key = slice_of_bytes(message->key),
+        .dedup_id = slice_of_bytes(message->dedup_id),
+        .header_count = (uint32_t)message->header_count,
+    };
+    for (size_t i = 0; i < message->header_count; i++)
+        row.headers.size += message->headers[i].name.size + message->headers[i].value.size;
+    input->bytes = row.body.size + row.key.size + row.dedup_id.size + row.headers.size;
+    const char *cause = NULL;
+    if (batch_row_check(&row, &cause) != WIRE__STATUS__OK)
+        return input_refuse(input, cause);
+
+    /* A second message under the flag's id would be acknowledged, and dropped as a duplicate. */
+    if (row.dedup_id.size && row.dedup_id.data == input->flagged.dedup_id.data) {
+        if (input->dedup_id_spent)
+            return input_refuse(input, "--dedup-id names one message; use --jsonl with a dedup_id "
+                                       "for each");
+        input->dedup_id_spent = true;
+    }
+    return INPUT_MESSAGE;
+}
+
+enum input_result input_next(struct input *input, shardq_outgoing *message)
+{
+    *message = input->flagged;
+    enum input_result result = INPUT_MESSAGE;
+    if (input->path)
+        result = next_from_file(input, message);
+    else if (!input->bodies)
+        result = next_from_lines(input, message);
+    else if (*input->bodies)
+        message->body = shardq_text(*input->bodies++);
+    else
+        result = INPUT_END;
+    if (result != INPUT_MESSAGE)
+        return result;
+    input->count++;
+    return check_message(input, message);
+}

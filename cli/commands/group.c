@@ -1,0 +1,194 @@
+/* shardq group: consumer groups, each of which reads a queue with a pointer of its own. */
+#include "base/timing.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/queue_view.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+
+static enum exit_status conclude(const struct invocation *call, shardq_status status,
+                                 const char *state)
+{
+    const char *queue = call->arguments[0];
+    const char *group = call->arguments[1];
+    if (status == SHARDQ_OK)
+        print_result(call, json_pack("{ss ss ss}", "queue", queue, "name", group, "result", state),
+                     "group %s of %s %s", group, queue, state);
+    return connection_outcome(call->client, status);
+}
+
+static enum exit_status run_create(const struct invocation *call)
+{
+    shardq_status status =
+        shardq_group_create(call->client, call->arguments[0], call->arguments[1]);
+    return conclude(call, status, "ready");
+}
+
+static enum exit_status run_delete(const struct invocation *call)
+{
+    const char *queue = call->arguments[0];
+    const char *group = call->arguments[1];
+    struct phrase question =
+        phrase("Delete the group %s of %s, and the messages only it still needs?", group, queue);
+    if (!confirm(call, question.text))
+        return EXIT_FAILED;
+    return conclude(call, shardq_group_delete(call->client, queue, group), "deleted");
+}
+
+static json_t *group_json(struct queue_view view, const char *group)
+{
+    json_t *object = json_object();
+    json_set_text(object, "name", group);
+    json_t *pointers = json_set_array(object, "pointers");
+    for (size_t i = 0; i < view.queue->settings.partitions; i++) {
+        uint64_t pointer = group_in_partition(&view.partitions[i], group).pointer;
+        json_array_append_new(pointers, json_integer((json_int_t)pointer));
+    }
+    return group_stats_json(object, group_in_queue(view, group));
+}
+
+static enum exit_status run_list(const struct invocation *call)
+{
+    struct queue_view view;
+    shardq_status status =
+        shardq_queue_describe(call->client, call->arguments[0], &view.queue, &view.partitions);
+    if (status != SHARDQ_OK)
+        return connection_outcome(call->client, status);
+    if (option_switch(call, "json"))
+        for (size_t i = 0; i < view.queue->group_count; i++)
+            print_json(group_json(view, view.queue->groups[i]));
+    else
+        group_table_print(view);
+    return EXIT_DONE;
+}
+
+struct target {
+    shardq_seek to;
+    uint64_t position;
+    uint32_t partition;
+};
+
+static bool read_target(const struct invocation *call, struct target *target)
+{
+    const char *way = NULL;
+    if (!option_choose(call, (const char *[]){"seq", "time", "start", "end", NULL}, &way))
+        return false;
+    if (!way) {
+        report("say where to with one of --seq, --time, --start and --end");
+        return false;
+    }
+    *target = (struct target){SHARDQ_SEEK_SEQ, 1, SHARDQ_EVERY_PARTITION};
+    if (option_given(call, "partition"))
+        target->partition = (uint32_t)option_number(call, "partition");
+    if (strcmp(way, "seq") == 0)
+        target->position = option_number(call, "seq");
+    if (strcmp(way, "end") == 0)
+        target->to = SHARDQ_SEEK_END;
+    if (strcmp(way, "time") != 0)
+        return true;
+    target->to = SHARDQ_SEEK_TIME;
+    const char *time = option_text(call, "time");
+    if (parse_time(time, clock_ms(CLOCK_REALTIME), &target->position))
+        return true;
+    report("--time must be a time with its zone, such as 2025-01-31T09:00:00Z, or an age, such as "
+           "'2h ago', not '%s'",
+           time);
+    return false;
+}
+
+/* Each partition has seq_ids of its own, so one number would land anywhere in the others. */
+static enum exit_status check_partition(const struct invocation *call, struct target target)
+{
+    bool ambiguous = target.to == SHARDQ_SEEK_SEQ && target.position > 1 &&
+                     target.partition == SHARDQ_EVERY_PARTITION;
+    if (!ambiguous)
+        return EXIT_DONE;
+    const shardq_queue *queue = NULL;
+    shardq_status status = shardq_queue_describe(call->client, call->arguments[0], &queue, NULL);
+    if (status != SHARDQ_OK || queue->settings.partitions == 1)
+        return connection_outcome(call->client, status);
+    report("the queue has several partitions, each with its own seq_ids; add --partition");
+    return EXIT_FAILED;
+}
+
+static enum exit_status run_seek(const struct invocation *call)
+{
+    const char *queue = call->arguments[0];
+    const char *group = call->arguments[1] ? call->arguments[1] : option_text(call, "group");
+    struct target target;
+    if (!read_target(call, &target))
+        return EXIT_USAGE;
+    if (check_partition(call, target) != EXIT_DONE)
+        return EXIT_FAILED;
+    struct phrase question =
+        phrase("Move the group %s of %s, so that it repeats or misses messages?", group, queue);
+    if (!confirm(call, question.text))
+        return EXIT_FAILED;
+    uint64_t depth = 0;
+    shardq_status status = shardq_group_seek(call->client, queue, group, target.partition,
+                                             target.to, target.position, &depth);
+    if (status == SHARDQ_OK)
+        print_result(
+            call,
+            json_pack("{ss ss sI}", "queue", queue, "name", group, "depth", (json_int_t)depth),
+            "group %s of %s moved; its depth is now %" PRIu64, group, queue, depth);
+    return connection_outcome(call->client, status);
+}
+
+const struct command group_create_command = {
+    .name = "group create",
+    .arguments = "QUEUE GROUP",
+    .summary = "Add a consumer group, which gets every message for itself",
+    .details = "It starts at the oldest message that is still stored.",
+    .example = "shardq group create orders audit",
+    .least_arguments = 2,
+    .most_arguments = 2,
+    .client = true,
+    .run = run_create,
+};
+
+const struct command group_list_command = {
+    .name = "group list",
+    .summary = "List a queue's groups, and how far behind each is",
+    .example = "shardq group list orders",
+    ON_ONE_QUEUE,
+    .run = run_list,
+};
+
+static const struct option_spec seek_options[] = {
+    {"seq", OPTION_NUMBER, "SEQ_ID", .help = "to this message", .least = 1},
+    {"time", OPTION_TEXT, "TIME", .help = "to the first since 2025-01-31T09:00:00Z, or '2h ago'"},
+    {"start", OPTION_SWITCH, .help = "to the oldest message that is stored"},
+    {"end", OPTION_SWITCH, .help = "past the newest message"},
+    {"partition", OPTION_NUMBER, .help = "in this partition only", .most = LIMIT_PARTITIONS - 1},
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command group_seek_command = {
+    .name = "group seek",
+    .arguments = "QUEUE [GROUP]",
+    .summary = "Move a group back to replay messages, or forward past them",
+    .details = "Only stored messages can be replayed: see --retain in 'shardq queue create'.\n"
+               "The group's leases end.",
+    .example = "shardq group seek orders audit --time '2h ago'",
+    .least_arguments = 1,
+    .most_arguments = 2,
+    .client = true,
+    .options = seek_options,
+    .run = run_seek,
+};
+
+const struct command group_delete_command = {
+    .name = "group delete",
+    .arguments = "QUEUE GROUP",
+    .summary = "Delete a consumer group",
+    .example = "shardq group delete orders audit --yes",
+    .least_arguments = 2,
+    .most_arguments = 2,
+    .client = true,
+    .run = run_delete,
+};

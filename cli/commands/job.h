@@ -1,0 +1,31 @@
+/* One run of a worker's command on one message. The message reaches it only as standard input and
+ * environment variables, never as words of a command line. It has a session of its own, so a Ctrl-C
+ * at the terminal does not cut it short, and a signal to the job reaches all that it has started.
+ */
+#ifndef SHARDQ_CLI_COMMANDS_JOB_H
+#define SHARDQ_CLI_COMMANDS_JOB_H
+
+#include "base/bytes.h"
+#include "cli/framework/units.h"
+#include "client/shardq.h"
+
+#include <pthread.h>
+
+struct job {
+    pid_t pid;
+    pthread_t watcher; /* ends when the process does, which gives a wait with a time limit */
+    bool succeeded;
+    struct phrase ending; /* "exited with 3" */
+};
+
+/* Whether `program` is an executable file, as a path or on PATH. */
+bool job_program_exists(const char *program);
+
+/* 0, or an errno. The job must not move until it has ended. */
+int job_start(struct job *job, char *const *command, const char *queue,
+              const shardq_message *message, struct slice input);
+/* True if it has ended, within about `wait_ms`. After that, call nothing more on it. */
+bool job_wait(struct job *job, uint64_t wait_ms);
+void job_signal(const struct job *job, int number);
+
+#endif

@@ -1,0 +1,237 @@
+#include "cli/commands/message_json.h"
+
+#include "base/memory.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/output.h"
+#include "proto/limits.h"
+
+#include <openssl/evp.h>
+
+/* ---- Printing */
+
+static bool add_text_header(json_t *headers, const shardq_header *header)
+{
+    const char *name = header->name.size ? header->name.data : "";
+    const char *value = header->value.size ? header->value.data : "";
+    size_t size = header->name.size;
+    return !memchr(name, 0, size) && !json_object_getn(headers, name, size) &&
+           json_object_setn_new(headers, name, size, json_stringn(value, header->value.size)) == 0;
+}
+
+static void set_headers(json_t *object, const shardq_message *message)
+{
+    json_t *headers = json_object();
+    json_t *encoded = NULL;
+    for (size_t i = 0; i < message->header_count; i++) {
+        const shardq_header *header = &message->headers[i];
+        if (add_text_header(headers, header))
+            continue;
+        encoded = encoded ? encoded : json_array();
+        json_array_append_new(encoded, json_pack("[oo]", json_base64(slice_of_bytes(header->name)),
+                                                 json_base64(slice_of_bytes(header->value))));
+    }
+    json_object_set_new(object, "headers", headers);
+    if (encoded)
+        json_object_set_new(object, "headers_base64", encoded);
+}
+
+json_t *message_to_json(const shardq_message *message, bool with_receipt)
+{
+    json_t *object = json_object();
+    json_set_number(object, "seq", message->seq);
+    json_set_number(object, "partition", message->partition);
+    json_set_bytes(object, "key", slice_of_bytes(message->key));
+    json_set_bytes(object, "body", slice_of_bytes(message->body));
+    set_headers(object, message);
+    json_set_text(object, "enqueued_at", format_time(message->enqueued_at_ms).text);
+    json_set_number(object, "deliveries", message->deliveries);
+    if (message->origin) {
+        json_t *origin = json_object();
+        json_set_text(origin, "queue", message->origin->queue);
+        json_set_number(origin, "seq", message->origin->seq);
+        json_set_text(origin, "reason", message->origin->expired ? "expired" : "out_of_deliveries");
+        json_object_set_new(object, "origin", origin);
+    }
+    if (with_receipt) {
+        char receipt[SHARDQ_RECEIPT_TEXT_BYTES];
+        shardq_receipt_format(&message->receipt, receipt);
+        json_set_text(object, "receipt", receipt);
+    }
+    return object;
+}
+
+/* ---- Reading. A read_* function returns NULL, or what is wrong with the value. */
+
+struct draft {
+    struct arena *arena;
+    shardq_outgoing *message;
+    shardq_header headers[LIMIT_HEADERS];
+    size_t header_count;
+    int body_count;
+};
+
+shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size)
+{
+    if (size == 0)
+        return (shardq_bytes){0};
+    return (shardq_bytes){memcpy(memory_must(arena_allocate(arena, size)), data, size), size};
+}
+
+static const char *read_text(struct draft *draft, const json_t *value, shardq_bytes *bytes)
+{
+    if (!json_is_string(value))
+        return "must be a string, in double quotes";
+    *bytes = bytes_keep(draft->arena, json_string_value(value), json_string_length(value));
+    return NULL;
+}
+
+static const char *read_base64(struct draft *draft, const json_t *value, shardq_bytes *bytes)
+{
+    const char *wrong = "must be a string of standard base64, with its padding";
+    if (!json_is_string(value))
+        return wrong;
+    const char *text = json_string_value(value);
+    size_t length = json_string_length(value);
+    uint8_t *data = memory_must(arena_allocate(draft->arena, length + 1));
+    int size = EVP_DecodeBlock(data, (const uint8_t *)text, (int)length);
+    size -= (length > 0 && text[length - 1] == '=') + (length > 1 && text[length - 2] == '=');
+    if (size < 0)
+        return wrong;
+    *bytes = (shardq_bytes){data, (size_t)size};
+
+    /* OpenSSL passes over stray characters, and reads padding in the middle as zeros. */
+    json_t *again = json_base64(slice_of_bytes(*bytes));
+    bool faithful = json_equal(again, value);
+    json_decref(again);
+    return faithful ? NULL : wrong;
+}
+
+static const char *read_delay(const json_t *value, uint32_t *delay_ms)
+{
+    struct phrase seconds = phrase("%.3f", json_number_value(value));
+    const char *text = json_is_number(value) ? seconds.text : json_string_value(value);
+    uint64_t ms = 0;
+    if (!text || !parse_duration(text, &ms))
+        return "must be a number of seconds, or a duration such as \"500ms\" or \"5m\"";
+    *delay_ms = (uint32_t)ms;
+    return ms > LIMIT_DELAY_MS ? "may be at most 12 hours" : NULL;
+}
+
+static const char *add_header(struct draft *draft, shardq_header header)
+{
+    if (draft->header_count == LIMIT_HEADERS)
+        return "may hold at most 64 headers";
+    draft->headers[draft->header_count++] = header;
+    return NULL;
+}
+
+static const char *read_headers(struct draft *draft, json_t *headers)
+{
+    const char *shape = "must be an object whose values are strings";
+    const char *wrong = json_is_object(headers) ? NULL : shape;
+    for (void *at = json_object_iter(headers); at && !wrong;
+         at = json_object_iter_next(headers, at)) {
+        const char *name = json_object_iter_key(at);
+        shardq_header header = {.name = bytes_keep(draft->arena, name, strlen(name))};
+        wrong = read_text(draft, json_object_iter_value(at), &header.value)
+                    ? shape
+                    : add_header(draft, header);
+    }
+    return wrong;
+}
+
+static const char *read_header_pairs(struct draft *draft, const json_t *pairs)
+{
+    const char *shape = "must be a list of [name, value] pairs in base64";
+    const char *wrong = json_is_array(pairs) ? NULL : shape;
+    for (size_t i = 0; i < json_array_size(pairs) && !wrong; i++) {
+        const json_t *pair = json_array_get(pairs, i);
+        shardq_header header = {0};
+        bool good = json_array_size(pair) == 2 &&
+                    !read_base64(draft, json_array_get(pair, 0), &header.name) &&
+                    !read_base64(draft, json_array_get(pair, 1), &header.value);
+        wrong = good ? add_header(draft, header) : shape;
+    }
+    return wrong;
+}
+
+static const char *read_field(struct draft *draft, const char *name, json_t *value)
+{
+    static const char *const only_printed[] = {"seq",        "partition", "enqueued_at",
+                                               "deliveries", "origin",    "receipt"};
+    shardq_outgoing *message = draft->message;
+    draft->body_count += strcmp(name, "body") == 0 || strcmp(name, "body_base64") == 0;
+    if (strcmp(name, "body") == 0)
+        return read_text(draft, value, &message->body);
+    if (strcmp(name, "body_base64") == 0)
+        return read_base64(draft, value, &message->body);
+    if (strcmp(name, "key") == 0)
+        return read_text(draft, value, &message->key);
+    if (strcmp(name, "key_base64") == 0)
+        return read_base64(draft, value, &message->key);
+    if (strcmp(name, "dedup_id") == 0)
+        return read_text(draft, value, &message->dedup_id);
+    if (strcmp(name, "delay") == 0)
+        return read_delay(value, &message->delay_ms);
+    if (strcmp(name, "headers") == 0)
+        return read_headers(draft, value);
+    if (strcmp(name, "headers_base64") == 0)
+        return read_header_pairs(draft, value);
+    for (size_t i = 0; i < COUNT_OF(only_printed); i++)
+        if (strcmp(name, only_printed[i]) == 0)
+            return NULL;
+    return "is not a field of a message: use body or body_base64, key, dedup_id, delay and headers";
+}
+
+static const char *merge_headers(struct draft *draft)
+{
+    shardq_outgoing *message = draft->message;
+    size_t own_count = draft->header_count;
+    const char *wrong = NULL;
+    for (size_t i = 0; i < message->header_count && !wrong; i++) {
+        struct slice name = slice_of_bytes(message->headers[i].name);
+        bool replaced = false;
+        for (size_t own = 0; own < own_count; own++)
+            replaced = replaced || slice_equal(name, slice_of_bytes(draft->headers[own].name));
+        wrong = replaced ? NULL : add_header(draft, message->headers[i]);
+    }
+    size_t size = draft->header_count * sizeof *draft->headers;
+    message->headers = bytes_keep(draft->arena, draft->headers, size).data;
+    message->header_count = draft->header_count;
+    return wrong;
+}
+
+static bool read_object(struct draft *draft, json_t *object, struct phrase *problem)
+{
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *name = json_object_iter_key(at);
+        json_t *value = json_object_iter_value(at);
+        const char *wrong = json_is_null(value) ? NULL : read_field(draft, name, value);
+        if (wrong) {
+            *problem = phrase("\"%.80s\" %s", name, wrong);
+            return false;
+        }
+    }
+    const char *wrong = merge_headers(draft);
+    if (wrong)
+        *problem = phrase("a message %s", wrong);
+    else if (draft->body_count != 1)
+        *problem = phrase("it must be an object with either \"body\" or \"body_base64\"");
+    return !wrong && draft->body_count == 1;
+}
+
+bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *message,
+                       struct phrase *problem)
+{
+    json_error_t error;
+    json_t *object = json_loadb((const char *)line.data, line.size,
+                                JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
+    if (!object) {
+        *problem = phrase("%s; --jsonl takes one whole JSON object a line, in UTF-8", error.text);
+        return false;
+    }
+    struct draft draft = {.arena = arena, .message = message};
+    bool good = read_object(&draft, object, problem);
+    json_decref(object);
+    return good;
+}

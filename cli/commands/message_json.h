@@ -1,0 +1,24 @@
+/* Messages as JSON, both ways. What is printed can be enqueued again, byte for byte: a body or key
+ * that is not UTF-8 is `body_base64` or `key_base64`, and a header that does not fit the `headers`
+ * object is a [name, value] pair in `headers_base64`. */
+#ifndef SHARDQ_CLI_COMMANDS_MESSAGE_JSON_H
+#define SHARDQ_CLI_COMMANDS_MESSAGE_JSON_H
+
+#include "base/bytes.h"
+#include "cli/framework/units.h"
+#include "client/shardq.h"
+#include "proto/arena.h"
+
+#include <jansson.h>
+
+json_t *message_to_json(const shardq_message *message, bool with_receipt);
+
+/* Sets the fields that the line has, and keeps the others; its headers add to, or replace, those
+ * already there. What it sets lives in `arena`. False with the cause in `problem`. */
+bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *message,
+                       struct phrase *problem);
+
+/* A copy that lives in `arena`. */
+shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size);
+
+#endif

@@ -1,0 +1,31 @@
+/* Printing messages as they come. A dequeued message exists nowhere else, so if standard output
+ * fails or the stream has a gap, those not yet printed go to a file from which they can be enqueued
+ * again. */
+#ifndef SHARDQ_CLI_COMMANDS_MESSAGE_PRINTER_H
+#define SHARDQ_CLI_COMMANDS_MESSAGE_PRINTER_H
+
+#include "base/bytes.h"
+#include "cli/framework/units.h"
+#include "client/shardq.h"
+
+#include <stdio.h>
+
+/* Start it as {.client, .mode, .json}. */
+struct printer {
+    shardq_client *client;
+    shardq_read_mode mode;
+    bool json;
+    uint64_t printed;
+    uint64_t unprinted;
+    int write_error; /* once set, nothing more is printed */
+    bool past_gap;   /* likewise: messages before these may be missing */
+    struct buffer text;
+    FILE *rescue;
+    struct phrase rescue_path;
+};
+
+void printer_print(struct printer *printer, shardq_messages messages);
+/* False after reporting a failure, and what became of the messages. */
+bool printer_finish(struct printer *printer, const char *queue);
+
+#endif

@@ -1,0 +1,173 @@
+/* shardq queue purge, skip and redrive: the ways to give messages up or send them back. */
+#include "base/timing.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/queue_view.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "cli/framework/progress.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+
+static enum exit_status conclude(const struct invocation *call, shardq_status status,
+                                 const char *verb, uint64_t count)
+{
+    if (status == SHARDQ_OK)
+        print_result(call,
+                     json_pack("{ss sI}", "name", call->arguments[0], verb, (json_int_t)count),
+                     "%s %" PRIu64 " message%s", verb, count, count == 1 ? "" : "s");
+    return connection_outcome(call->client, status);
+}
+
+static enum exit_status run_purge(const struct invocation *call)
+{
+    const char *queue = call->arguments[0];
+    const char *group = option_text(call, "group");
+    if (!confirm(call, phrase("Give up every message in %s, for %s%s?", queue,
+                              group ? "the group " : "every group", group ? group : "")
+                           .text))
+        return EXIT_FAILED;
+    uint64_t count = 0;
+    shardq_status status = shardq_queue_purge(call->client, queue, group, &count);
+    return conclude(call, status, "purged", count);
+}
+
+static enum exit_status run_skip(const struct invocation *call)
+{
+    const char *queue = call->arguments[0];
+    const char *seq_text = call->arguments[1];
+    const char *key = option_text(call, "key");
+    bool damaged = option_switch(call, "damaged");
+    if ((seq_text != NULL) + (key != NULL) + damaged != 1) {
+        report("say what to skip with one of SEQ_ID, --key and --damaged");
+        return EXIT_USAGE;
+    }
+    uint64_t seq = 0;
+    if (seq_text && !option_check(&SEQ_ID_ARGUMENT, "SEQ_ID", seq_text, &seq))
+        return EXIT_USAGE;
+    struct phrase what = damaged ? phrase("every damaged message")
+                         : key   ? phrase("the oldest message with the key '%s'", key)
+                                 : phrase("message %" PRIu64, seq);
+    if (!confirm(call, phrase("Give up %s in %s?", what.text, queue).text))
+        return EXIT_FAILED;
+
+    const char *group = option_text(call, "group");
+    uint32_t partition = option_given(call, "partition")
+                             ? (uint32_t)option_number(call, "partition")
+                             : SHARDQ_ONLY_PARTITION;
+    uint64_t count = 0;
+    shardq_status status;
+    if (damaged)
+        status = shardq_skip_damaged(call->client, queue, &count);
+    else if (key)
+        status = shardq_skip_key(call->client, queue, group, shardq_text(key), &count);
+    else
+        status = shardq_skip_seq(call->client, queue, group, partition, seq, &count);
+    enum exit_status outcome = conclude(call, status, "skipped", count);
+    return outcome == EXIT_DONE && count == 0 ? EXIT_NOTHING : outcome;
+}
+
+static shardq_status count_redriving(const struct invocation *call, uint64_t *left)
+{
+    struct queue_view view;
+    shardq_status status =
+        shardq_queue_describe(call->client, call->arguments[0], &view.queue, &view.partitions);
+    *left = 0;
+    for (size_t i = 0; status == SHARDQ_OK && i < view.queue->group_count; i++)
+        *left += group_in_queue(view, view.queue->groups[i]).redriving;
+    return status;
+}
+
+static enum exit_status follow_redrive(const struct invocation *call, uint64_t count)
+{
+    struct progress progress = {0};
+    uint64_t least_left = UINT64_MAX;
+    uint64_t give_up_ms = UINT64_MAX;
+    uint64_t left = 0;
+    shardq_status status;
+    while ((status = count_redriving(call, &left)) == SHARDQ_OK && left) {
+        uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
+        if (left < least_left) {
+            least_left = left;
+            give_up_ms = now_ms + option_number(call, "timeout");
+        }
+        if (now_ms > give_up_ms)
+            break;
+        progress_show(&progress, phrase("%" PRIu64 " of %" PRIu64 " left", left, count).text);
+    }
+    progress_clear(&progress);
+    if (status == SHARDQ_OK && left == 0)
+        return conclude(call, status, "redrove", count);
+    report("%s", status == SHARDQ_OK ? "no message has moved within --timeout"
+                                     : shardq_error(call->client));
+    report("the redrive goes on: 'shardq queue show' follows it, and --cancel ends it");
+    return EXIT_UNKNOWN;
+}
+
+static enum exit_status run_redrive(const struct invocation *call)
+{
+    bool cancel = option_switch(call, "cancel");
+    uint64_t count = 0;
+    shardq_status status = shardq_queue_redrive(call->client, call->arguments[0], cancel, &count);
+    if (status == SHARDQ_OK && cancel) {
+        print_result(call, json_pack("{ss sb}", "name", call->arguments[0], "cancelled", true),
+                     "the redrive is cancelled");
+        return EXIT_DONE;
+    }
+    if (status != SHARDQ_OK || option_switch(call, "no-wait"))
+        return conclude(call, status, "redriving", count);
+    return follow_redrive(call, count);
+}
+
+static const struct option_spec purge_options[] = {
+    {"group", OPTION_NAME, "GROUP", .help = "for this consumer group only"},
+    {0},
+};
+
+const struct command queue_purge_command = {
+    .name = "queue purge",
+    .summary = "Give up every message that is now in a queue",
+    .example = "shardq queue purge orders --yes",
+    ON_ONE_QUEUE,
+    .options = purge_options,
+    .run = run_purge,
+};
+
+static const struct option_spec skip_options[] = {
+    {"key", OPTION_TEXT, "KEY", .help = "the oldest message with this key"},
+    {"damaged", OPTION_SWITCH, .help = "all that have no intact copy, for every group"},
+    {"partition", OPTION_NUMBER, .help = "that of SEQ_ID, if the queue has several",
+     .most = LIMIT_PARTITIONS - 1},
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command queue_skip_command = {
+    .name = "queue skip",
+    .arguments = "QUEUE [SEQ_ID]",
+    .summary = "Give up a message, so that those behind it can go on",
+    .details = "The exit status is 3 if there was no such message.",
+    .example = "shardq queue skip webhooks --key customer-7",
+    .least_arguments = 1,
+    .most_arguments = 2,
+    .client = true,
+    .options = skip_options,
+    .run = run_skip,
+};
+
+static const struct option_spec redrive_options[] = {
+    NO_WAIT_OPTION,
+    {"cancel", OPTION_SWITCH, .help = "end a redrive that is under way"},
+    {0},
+};
+
+const struct command queue_redrive_command = {
+    .name = "queue redrive",
+    .summary = "Send a dead-letter queue's messages back where they came from",
+    .details = "They return in order, as fresh messages, for the group that failed.",
+    .example = "shardq queue redrive webhooks.dead",
+    ON_ONE_QUEUE,
+    .options = redrive_options,
+    .run = run_redrive,
+};

@@ -1,0 +1,285 @@
+/* shardq queue list, show and blocked: looking at queues without changing them. */
+#include "cli/commands/commands.h"
+#include "cli/commands/queue_view.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "cli/framework/table.h"
+#include "proto/limits.h"
+
+#include <inttypes.h>
+
+static json_t *queue_json(const shardq_queue *queue)
+{
+    const shardq_settings *settings = &queue->settings;
+    json_t *fields = json_object();
+    json_set_number(fields, "partitions", settings->partitions);
+    json_set_flag(fields, "unordered", settings->unordered);
+    json_set_number(fields, "stripe", settings->stripe);
+    json_set_number(fields, "lease_ms", settings->lease_ms);
+    json_set_number(fields, "max_deliveries", settings->max_deliveries);
+    json_set_text(fields, "dead_letter", settings->dead_letter);
+    json_set_number(fields, "dedup_window_ms", settings->dedup_window_ms);
+    json_set_number(fields, "ttl_ms", settings->ttl_ms);
+    json_set_number(fields, "retain_ms", settings->retain_ms);
+    json_set_number(fields, "delay_ms", settings->delay_ms);
+    json_set_number(fields, "rate", settings->rate);
+
+    json_t *object = json_object();
+    json_set_text(object, "name", queue->name);
+    json_set_flag(object, "paused", settings->paused);
+    json_set_flag(object, "importing", queue->importing);
+    json_set_text(object, "created_at", format_time(queue->created_at_ms).text);
+    json_object_set_new(object, "settings", fields);
+    return object;
+}
+
+static enum exit_status run_list(const struct invocation *call)
+{
+    const shardq_queue *queues = NULL;
+    size_t count = 0;
+    shardq_status status = shardq_queue_list(call->client, call->arguments[0], &queues, &count);
+    struct buffer name = {0};
+    for (size_t i = 0; status == SHARDQ_OK && i < count; i++) {
+        if (option_switch(call, "json"))
+            print_json(queue_json(&queues[i]));
+        else
+            puts(printable(&name, slice_of_text(queues[i].name)));
+    }
+    buffer_free(&name);
+    return connection_outcome(call->client, status);
+}
+
+/* ---- queue show */
+
+static json_t *partition_json(const shardq_partition_state *partition, const char *group)
+{
+    shardq_group_state state = group_in_partition(partition, group);
+    json_t *object = json_object();
+    json_set_text(object, "owner", partition->route.owner);
+    json_set_text(object, "address", partition->route.address);
+    json_set_number(object, "term", partition->route.term);
+    json_set_number(object, "tail", partition->tail);
+    json_set_number(object, "pointer", state.pointer);
+    json_set_number(object, "depth", state.depth);
+    json_set_number(object, "oldest_stored", partition->oldest_stored);
+    json_t *damaged = json_set_array(object, "damaged");
+    for (size_t i = 0; i < partition->damaged_count; i++) {
+        shardq_seq_range range = partition->damaged[i];
+        json_array_append_new(damaged, json_pack("{sI sI}", "first", (json_int_t)range.first,
+                                                 "last", (json_int_t)range.last));
+    }
+    return object;
+}
+
+static void print_queue_json(struct queue_view view, const char *group)
+{
+    json_t *object = queue_json(view.queue);
+    json_set_text(object, "group", group);
+    group_stats_json(object, group_in_queue(view, group));
+    json_t *groups = json_set_array(object, "groups");
+    for (size_t i = 0; i < view.queue->group_count; i++)
+        json_array_append_new(groups, json_printable(slice_of_text(view.queue->groups[i])));
+    json_t *partitions = json_set_array(object, "partitions");
+    for (size_t i = 0; i < view.queue->settings.partitions; i++)
+        json_array_append_new(partitions, partition_json(&view.partitions[i], group));
+    print_json(object);
+}
+
+static struct phrase duration_or_none(uint64_t ms)
+{
+    return ms ? format_duration(ms) : phrase("none");
+}
+
+static void print_summary(struct queue_view view, const char *group)
+{
+    const shardq_settings *settings = &view.queue->settings;
+    shardq_group_state state = group_in_queue(view, group);
+    struct table table = {0};
+    table_row(&table, "queue\t%s%s%s", view.queue->name, settings->paused ? " (paused)" : "",
+              view.queue->importing ? " (not wholly imported)" : "");
+    table_row(&table, "depth\t%" PRIu64 " in the group %s", state.depth, group);
+    table_row(&table, "leased\t%" PRIu64, state.leased);
+    table_row(&table, "oldest\t%s", state.depth ? format_duration(state.oldest_age_ms).text : "-");
+    table_row(&table, "expired\t%" PRIu64, state.expired);
+    table_row(&table, "dead-lettered\t%" PRIu64, state.dead_lettered);
+    if (state.redriving)
+        table_row(&table, "redriving\t%" PRIu64, state.redriving);
+    table_row(&table, "order\t%s", settings->unordered ? "none" : "per key");
+    table_row(&table, "lease\t%s", format_duration(settings->lease_ms).text);
+    table_row(&table, "max deliveries\t%s",
+              settings->max_deliveries ? format_number(settings->max_deliveries).text : "no limit");
+    table_row(&table, "dead letters to\t%s", *settings->dead_letter ? settings->dead_letter : "-");
+    table_row(&table, "dedup window\t%s", duration_or_none(settings->dedup_window_ms).text);
+    table_row(&table, "ttl\t%s", duration_or_none(settings->ttl_ms).text);
+    table_row(&table, "retain\t%s", duration_or_none(settings->retain_ms).text);
+    table_row(&table, "delay\t%s", duration_or_none(settings->delay_ms).text);
+    if (settings->rate)
+        table_row(&table, "rate limit\t%" PRIu32 " messages a second", settings->rate);
+    if (settings->stripe)
+        table_row(&table, "stripe\t%" PRIu32 " shards", settings->stripe);
+    table_print(&table);
+}
+
+static void print_partitions(struct queue_view view, const char *group)
+{
+    struct table table = {0};
+    table_row(&table, "PARTITION\tOWNER\tTERM\tTAIL\tPOINTER\tDEPTH");
+    for (size_t i = 0; i < view.queue->settings.partitions; i++) {
+        const shardq_partition_state *partition = &view.partitions[i];
+        shardq_group_state state = group_in_partition(partition, group);
+        table_row(&table, "%zu\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64, i,
+                  partition->route.owner, partition->route.term, partition->tail, state.pointer,
+                  state.depth);
+    }
+    for (size_t i = 0; i < view.queue->settings.partitions; i++) {
+        const shardq_partition_state *partition = &view.partitions[i];
+        for (size_t range = 0; range < partition->damaged_count; range++)
+            table_row(&table,
+                      "damaged: seq_ids %" PRIu64 " to %" PRIu64 " of partition %zu have no intact "
+                      "copy; 'shardq queue skip %s --damaged' gives them up",
+                      partition->damaged[range].first, partition->damaged[range].last, i,
+                      view.queue->name);
+    }
+    table_print(&table);
+}
+
+static bool has_group(const shardq_queue *queue, const char *group)
+{
+    for (size_t i = 0; i < queue->group_count; i++)
+        if (strcmp(queue->groups[i], group) == 0)
+            return true;
+    return false;
+}
+
+static enum exit_status run_show(const struct invocation *call)
+{
+    struct queue_view view;
+    shardq_status status =
+        shardq_queue_describe(call->client, call->arguments[0], &view.queue, &view.partitions);
+    if (status != SHARDQ_OK)
+        return connection_outcome(call->client, status);
+    const char *group = option_text(call, "group");
+    if (option_given(call, "group") && !has_group(view.queue, group)) {
+        report("the queue %s has no group %s; 'shardq group list' shows those it has",
+               view.queue->name, group);
+        return EXIT_FAILED;
+    }
+    if (option_switch(call, "json")) {
+        print_queue_json(view, group);
+        return EXIT_DONE;
+    }
+    print_summary(view, group);
+    putchar('\n');
+    if (view.queue->group_count > 1 || !has_group(view.queue, group)) {
+        group_table_print(view);
+        putchar('\n');
+    }
+    print_partitions(view, group);
+    return EXIT_DONE;
+}
+
+/* ---- queue blocked */
+
+static const char *reason_name(shardq_blocked_reason reason)
+{
+    if (reason == SHARDQ_BLOCKED_LEASED)
+        return "leased";
+    if (reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING)
+        return "dead_letter_queue_missing";
+    return reason == SHARDQ_BLOCKED_DELAYED ? "delayed" : "out_of_deliveries";
+}
+
+static json_t *blocked_json(const shardq_blocked_key *key)
+{
+    json_t *object = json_object();
+    json_set_bytes(object, "key", slice_of_bytes(key->key));
+    json_set_number(object, "partition", key->partition);
+    json_set_number(object, "seq", key->seq);
+    json_set_number(object, "deliveries", key->deliveries);
+    json_set_number(object, "waiting", key->waiting);
+    json_set_text(object, "reason", reason_name(key->reason));
+    json_object_set_new(object, "holder", json_printable(slice_of_bytes(key->holder)));
+    json_set_number(object, "free_in_ms", key->free_in_ms);
+    return object;
+}
+
+static void print_blocked(const shardq_blocked_key *keys, size_t count)
+{
+    struct table table = {0};
+    struct buffer name = {0};
+    struct buffer holder = {0};
+    table_row(&table, "KEY\tPARTITION\tSEQ\tDELIVERIES\tWAITING\tREASON\tFREE IN\tHOLDER");
+    for (const shardq_blocked_key *key = keys; key < keys + count; key++) {
+        bool stuck = key->reason == SHARDQ_BLOCKED_OUT_OF_DELIVERIES ||
+                     key->reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING;
+        table_row(&table, "%s\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%s",
+                  key->key.size ? printable(&name, slice_of_bytes(key->key)) : "(no key)",
+                  key->partition, key->seq, key->deliveries, key->waiting, reason_name(key->reason),
+                  stuck ? "never" : format_duration(key->free_in_ms).text,
+                  key->holder.size ? printable(&holder, slice_of_bytes(key->holder)) : "-");
+    }
+    table_print(&table);
+    buffer_free(&name);
+    buffer_free(&holder);
+}
+
+static enum exit_status run_blocked(const struct invocation *call)
+{
+    const shardq_blocked_key *keys = NULL;
+    size_t count = 0;
+    shardq_status status =
+        shardq_queue_blocked(call->client, call->arguments[0], option_text(call, "group"),
+                             option_number(call, "count"), &keys, &count);
+    if (status != SHARDQ_OK)
+        return connection_outcome(call->client, status);
+    if (option_switch(call, "json"))
+        for (size_t i = 0; i < count; i++)
+            print_json(blocked_json(&keys[i]));
+    else if (count)
+        print_blocked(keys, count);
+    else
+        report("no key is blocked");
+    return EXIT_DONE;
+}
+
+const struct command queue_list_command = {
+    .name = "queue list",
+    .arguments = "[PREFIX]",
+    .summary = "List the queues, a name a line",
+    .example = "shardq queue list billing. --json",
+    .most_arguments = 1,
+    .client = true,
+    .run = run_list,
+};
+
+static const struct option_spec show_options[] = {
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command queue_show_command = {
+    .name = "queue show",
+    .summary = "Show a queue's depth, oldest message, settings and partitions",
+    .example = "shardq queue show orders",
+    ON_ONE_QUEUE,
+    .options = show_options,
+    .run = run_show,
+};
+
+static const struct option_spec blocked_options[] = {
+    GROUP_OPTION,
+    {"count", OPTION_NUMBER, .help = "at most this many keys", .least = 1},
+    {0},
+};
+
+const struct command queue_blocked_command = {
+    .name = "queue blocked",
+    .summary = "List the keys that hold messages up, and why",
+    .details = "A key is blocked when messages wait behind one that is leased, delayed or out of\n"
+               "deliveries. 'shardq queue skip' gives that one up.",
+    .example = "shardq queue blocked webhooks",
+    ON_ONE_QUEUE,
+    .options = blocked_options,
+    .run = run_blocked,
+};

@@ -1,0 +1,24 @@
+/* A queue as its owners describe it, with each group's stats summed over the partitions. */
+#ifndef SHARDQ_CLI_COMMANDS_QUEUE_VIEW_H
+#define SHARDQ_CLI_COMMANDS_QUEUE_VIEW_H
+
+#include "client/shardq.h"
+
+#include <jansson.h>
+
+/* Filled by shardq_queue_describe(), and valid as long as its results. */
+struct queue_view {
+    const shardq_queue *queue;
+    const shardq_partition_state *partitions;
+};
+
+/* All zero if the partition has no such group. */
+shardq_group_state group_in_partition(const shardq_partition_state *partition, const char *group);
+/* The age is the greatest. Pointers do not add up, so that of the result is 0. */
+shardq_group_state group_in_queue(struct queue_view view, const char *group);
+
+/* Sets depth, leased and the other stats, but not the name or the pointer. */
+json_t *group_stats_json(json_t *object, shardq_group_state state);
+void group_table_print(struct queue_view view);
+
+#endif

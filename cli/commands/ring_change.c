@@ -1,0 +1,193 @@
+/* shardq node drain, remove, reweight and cancel, and ring reseed. The cluster carries a change out
+ * by itself: these commands record the wish and watch, so ending one changes nothing. */
+#include "base/timing.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/status.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "cli/framework/progress.h"
+#include "ring/snapshot.h"
+
+#include <inttypes.h>
+
+/* The node that answers may learn of the wish later than the one that recorded it. */
+enum {
+    NEWS_TRAVELS_MS = 3000
+};
+
+struct wish {
+    shardq_change change;
+    const char *node;
+    uint64_t value;
+    struct phrase result; /* what is true when it is done */
+};
+
+static const shardq_node *find_node(const shardq_cluster *cluster, const char *id)
+{
+    for (size_t i = 0; id && i < cluster->node_count; i++)
+        if (strcmp(cluster->nodes[i].id, id) == 0)
+            return &cluster->nodes[i];
+    return NULL;
+}
+
+static bool is_granted(const struct wish *wish, const shardq_cluster *cluster)
+{
+    const shardq_node *node = find_node(cluster, wish->node);
+    if (wish->change == SHARDQ_REWEIGHT)
+        return node && node->weight == wish->value;
+    return !node;
+}
+
+static struct phrase describe_progress(const struct wish *wish, const shardq_cluster *cluster)
+{
+    const shardq_node *node = find_node(cluster, wish->node);
+    struct phrase subject =
+        node ? phrase("%s is %s", node->id, node->state) : phrase("the ring is changing");
+    struct phrase move = cluster_move_text(cluster);
+    for (size_t i = 0; i < cluster->node_count; i++)
+        if (!cluster->nodes[i].up && &cluster->nodes[i] != node)
+            return phrase("%s: %s; %s is down", subject.text, move.text, cluster->nodes[i].id);
+    return phrase("%s: %s", subject.text, move.text);
+}
+
+static enum exit_status follow(const struct invocation *call, const struct wish *wish)
+{
+    struct progress progress = {0};
+    uint64_t changing_ms = clock_ms(CLOCK_MONOTONIC);
+    const shardq_cluster *cluster = NULL;
+    shardq_status status;
+    while ((status = shardq_cluster_describe(call->client, &cluster)) == SHARDQ_OK) {
+        uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
+        if (cluster->changing)
+            changing_ms = now_ms;
+        else if (is_granted(wish, cluster) || now_ms - changing_ms > NEWS_TRAVELS_MS)
+            break;
+        progress_show(&progress, describe_progress(wish, cluster).text);
+    }
+    progress_clear(&progress);
+    if (status != SHARDQ_OK) {
+        report("%s", shardq_error(call->client));
+        report("the change is recorded and goes on; 'shardq status' follows it");
+        return EXIT_UNKNOWN;
+    }
+    if (!is_granted(wish, cluster)) {
+        report("the change was cancelled or overtaken by another; see 'shardq status'");
+        return EXIT_FAILED;
+    }
+    print_result(call, json_pack("{sb sI}", "done", true, "epoch", (json_int_t)cluster->epoch),
+                 "%s; the ring is at epoch %" PRIu64, wish->result.text, cluster->epoch);
+    return EXIT_DONE;
+}
+
+static enum exit_status request(const struct invocation *call, const struct wish *wish)
+{
+    shardq_status status =
+        shardq_cluster_change(call->client, wish->change, wish->node, wish->value);
+    if (status != SHARDQ_OK)
+        return connection_outcome(call->client, status);
+    if (!option_switch(call, "no-wait"))
+        return follow(call, wish);
+    print_result(call, json_pack("{sb}", "done", false),
+                 "the change is recorded; 'shardq status' follows it");
+    return EXIT_DONE;
+}
+
+static enum exit_status take_out(const struct invocation *call, shardq_change change,
+                                 const char *consequence)
+{
+    const char *node = call->arguments[0];
+    if (!confirm(call, phrase("Take %s out of the cluster, %s?", node, consequence).text))
+        return EXIT_FAILED;
+    return request(call, &(struct wish){change, node, 0, phrase("%s is removed", node)});
+}
+
+static enum exit_status run_drain(const struct invocation *call)
+{
+    return take_out(call, SHARDQ_DRAIN, "once its data has moved to the others");
+}
+
+static enum exit_status run_remove(const struct invocation *call)
+{
+    return take_out(call, SHARDQ_REMOVE, "and give up the data on its disk");
+}
+
+static enum exit_status run_reweight(const struct invocation *call)
+{
+    const struct option_spec weight = {
+        .kind = OPTION_NUMBER, .least = 1, .most = SNAPSHOT_MAX_WEIGHT};
+    struct wish wish = {.change = SHARDQ_REWEIGHT, .node = call->arguments[0]};
+    if (!option_check(&weight, "WEIGHT", call->arguments[1], &wish.value))
+        return EXIT_USAGE;
+    wish.result = phrase("%s has the weight %" PRIu64, wish.node, wish.value);
+    return request(call, &wish);
+}
+
+static enum exit_status run_cancel(const struct invocation *call)
+{
+    return request(call, &(struct wish){.change = SHARDQ_CANCEL, .result = {"no change is left"}});
+}
+
+static enum exit_status run_reseed(const struct invocation *call)
+{
+    const struct option_spec seed = {.kind = OPTION_NUMBER, .most = INT64_MAX};
+    struct wish wish = {.change = SHARDQ_RESEED, .result = {"the change of seed has ended"}};
+    if (!option_check(&seed, "SEED", call->arguments[0], &wish.value))
+        return EXIT_USAGE;
+    if (!confirm(call, "Change the ring's seed, which moves most of the data?"))
+        return EXIT_FAILED;
+    return request(call, &wish);
+}
+
+static const struct option_spec change_options[] = {
+    NO_WAIT_OPTION,
+    {0},
+};
+
+#define RING_CHANGE(count) \
+    .least_arguments = (count), .most_arguments = (count), .client = true, .options = change_options
+
+const struct command node_drain_command = {
+    .name = "node drain",
+    .arguments = "ID",
+    .summary = "Move a node's data and partitions to the others, then remove it",
+    .details = "Ctrl-C only stops watching; 'shardq node cancel' turns the change back.",
+    .example = "shardq node drain node-3",
+    RING_CHANGE(1),
+    .run = run_drain,
+};
+
+const struct command node_remove_command = {
+    .name = "node remove",
+    .arguments = "ID",
+    .summary = "Remove a dead node, and rebuild its share from the other replicas",
+    .example = "shardq node remove node-3 --yes",
+    RING_CHANGE(1),
+    .run = run_remove,
+};
+
+const struct command node_reweight_command = {
+    .name = "node reweight",
+    .arguments = "ID WEIGHT",
+    .summary = "Give a node a larger or smaller share of the data",
+    .example = "shardq node reweight node-3 2",
+    RING_CHANGE(2),
+    .run = run_reweight,
+};
+
+const struct command node_cancel_command = {
+    .name = "node cancel",
+    .summary = "Turn back the ring change that is under way",
+    .example = "shardq node cancel",
+    RING_CHANGE(0),
+    .run = run_cancel,
+};
+
+const struct command ring_reseed_command = {
+    .name = "ring reseed",
+    .arguments = "SEED",
+    .summary = "Place every shard anew, with another seed for the hash",
+    .example = "shardq ring reseed 42 --no-wait",
+    RING_CHANGE(1),
+    .run = run_reseed,
+};

@@ -1,0 +1,21 @@
+/* What `shardq status` works out for itself from the cluster's description. */
+#ifndef SHARDQ_CLI_COMMANDS_STATUS_H
+#define SHARDQ_CLI_COMMANDS_STATUS_H
+
+#include "cli/framework/units.h"
+#include "client/shardq.h"
+
+/* The load of the busiest broker over the mean, both per unit of weight: 1 is even. Brokers that
+ * are down or hold no shard are left out. */
+struct skew {
+    double shards;
+    double bytes;
+    double requests;
+};
+
+struct skew cluster_skew(const shardq_cluster *cluster);
+
+/* Bytes left, rate and time left of a ring change. */
+struct phrase cluster_move_text(const shardq_cluster *cluster);
+
+#endif

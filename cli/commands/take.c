@@ -1,0 +1,145 @@
+/* shardq dequeue, peek and receive: whatever is taken from the queue reaches the printer. */
+#include "cli/commands/commands.h"
+#include "cli/commands/message_printer.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/options.h"
+#include "cli/framework/stream.h"
+#include "proto/limits.h"
+
+static enum exit_status conclude(const struct invocation *call, struct printer *printer,
+                                 shardq_status status)
+{
+    bool printed = printer_finish(printer, call->arguments[0]);
+    if (status != SHARDQ_OK && status != SHARDQ_INTERRUPTED)
+        return connection_outcome(call->client, status);
+    if (!printed)
+        return EXIT_FAILED;
+    return printer->printed || printer->write_error ? EXIT_DONE : EXIT_NOTHING;
+}
+
+static shardq_status pass_on(shardq_reader *reader, struct printer *printer)
+{
+    for (;;) {
+        shardq_messages messages = {0};
+        shardq_status status = shardq_reader_next(reader, &messages);
+        if (messages.count == 0)
+            return status;
+        printer_print(printer, messages);
+        if (printer->write_error)
+            shardq_reader_stop(reader);
+    }
+}
+
+static enum exit_status take_and_print(const struct invocation *call, shardq_read_mode mode,
+                                       shardq_take take)
+{
+    const char *amount = NULL;
+    if (!option_choose(call, (const char *[]){"count", "all", NULL}, &amount))
+        return EXIT_USAGE;
+    bool all = amount && strcmp(amount, "all") == 0;
+    take.max_count = all ? SHARDQ_ALL : option_number(call, "count");
+    take.group = option_text(call, "group");
+
+    struct printer printer = {call->client, mode, option_switch(call, "json"),
+                              .write_error = stream_probe()};
+    if (printer.write_error)
+        return conclude(call, &printer, SHARDQ_OK);
+    interrupt_catch(call->client);
+    shardq_reader *reader = NULL;
+    shardq_status status =
+        shardq_reader_open(call->client, call->arguments[0], mode, &take, &reader);
+    if (status == SHARDQ_OK)
+        status = pass_on(reader, &printer);
+    printer.past_gap = status == SHARDQ_OUTCOME_UNKNOWN;
+    if (printer.past_gap)
+        status = pass_on(reader, &printer);
+    enum exit_status outcome = conclude(call, &printer, status);
+    shardq_reader_close(reader);
+    return outcome;
+}
+
+static enum exit_status run_dequeue(const struct invocation *call)
+{
+    shardq_take take = {.wait_ms = option_number(call, "wait")};
+    return take_and_print(call, SHARDQ_DEQUEUE, take);
+}
+
+static enum exit_status run_peek(const struct invocation *call)
+{
+    return take_and_print(call, SHARDQ_PEEK, (shardq_take){0});
+}
+
+/* Unlike a dequeue it returns with the first messages: waiting for more would use up their leases.
+ */
+static enum exit_status run_receive(const struct invocation *call)
+{
+    const char *queue = call->arguments[0];
+    shardq_take take = {
+        .group = option_text(call, "group"),
+        .max_count = option_number(call, "count"),
+        .wait_ms = option_number(call, "wait"),
+        .lease_ms = (uint32_t)option_number(call, "lease"),
+    };
+    struct printer printer = {call->client, SHARDQ_RECEIVE, .json = true,
+                              .write_error = stream_probe()};
+    shardq_status status = SHARDQ_OK;
+    if (!printer.write_error) {
+        interrupt_catch(call->client);
+        shardq_messages messages = {0};
+        status = shardq_receive(call->client, queue, &take, &messages);
+        printer_print(&printer, messages);
+    }
+    return conclude(call, &printer, status);
+}
+
+static const struct option_spec dequeue_options[] = {
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"all", OPTION_SWITCH, .help = "until the queue is empty"},
+    {"wait", OPTION_DURATION, .help = "stop only after this long without a message"},
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command dequeue_command = {
+    .name = "dequeue",
+    .summary = "Remove messages and print them, a body a line",
+    .details = "On Ctrl-C it prints all that it has taken. The exit status is 3 if there was none.",
+    .example = "shardq dequeue orders --count 10 --wait 5s",
+    ON_ONE_QUEUE,
+    .options = dequeue_options,
+    .run = run_dequeue,
+};
+
+static const struct option_spec peek_options[] = {
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"all", OPTION_SWITCH, .help = "every message"},
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command peek_command = {
+    .name = "peek",
+    .summary = "Print the oldest messages and leave them in the queue",
+    .example = "shardq peek orders --count 5 --json",
+    ON_ONE_QUEUE,
+    .options = peek_options,
+    .run = run_peek,
+};
+
+static const struct option_spec receive_options[] = {
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"wait", OPTION_DURATION, .help = "wait this long for the first message"},
+    LEASE_OPTION,
+    GROUP_OPTION,
+    {0},
+};
+
+const struct command receive_command = {
+    .name = "receive",
+    .summary = "Lease messages and print them as JSON, each with a receipt",
+    .details = "A message comes back unless its receipt is acked before the lease ends.",
+    .example = "shardq receive orders --lease 1m --wait 20s",
+    ON_ONE_QUEUE,
+    .options = receive_options,
+    .run = run_receive,
+};

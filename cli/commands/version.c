@@ -1,0 +1,21 @@
+/* shardq version */
+#include "cli/commands/commands.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "proto/limits.h"
+
+static enum exit_status run_version(const struct invocation *call)
+{
+    if (option_switch(call, "json"))
+        print_json(json_pack("{ss si}", "version", SHARDQ_VERSION, "protocol", PROTOCOL_VERSION));
+    else
+        printf("shardq %s (protocol %d)\n", SHARDQ_VERSION, PROTOCOL_VERSION);
+    return EXIT_DONE;
+}
+
+const struct command version_command = {
+    .name = "version",
+    .summary = "Print this program's version",
+    .example = "shardq version --json",
+    .run = run_version,
+};

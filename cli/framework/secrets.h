@@ -1,0 +1,12 @@
+/* Options that hold a secret. One is refused as a flag, which any user could read in the process
+ * list. It comes from the environment, the configuration file, or the file that its companion
+ * option NAME-file names. */
+#ifndef SHARDQ_CLI_FRAMEWORK_SECRETS_H
+#define SHARDQ_CLI_FRAMEWORK_SECRETS_H
+
+#include "cli/framework/options.h"
+
+/* Settles each OPTION_SECRET, once all sources are read. False after it has reported a mistake. */
+bool secrets_read(struct invocation *call);
+
+#endif

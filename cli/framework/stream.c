@@ -1,0 +1,100 @@
+#include "cli/framework/stream.h"
+
+#include "base/memory.h"
+#include "cli/framework/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/time.h>
+#include <unistd.h>
+
+enum {
+    STALL_MICROSECONDS = 250 * 1000
+};
+
+int stream_probe(void)
+{
+    if ((fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        return EBADF;
+    /* With no events asked for, only an error or a hang-up is reported. */
+    return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0 ? EPIPE : 0;
+}
+
+/* Goes on from `done`, and returns how far it got. */
+static size_t write_rest(struct slice bytes, size_t done)
+{
+    while (done < bytes.size) {
+        if (interrupt_count() > 1) {
+            errno = EINTR;
+            break;
+        }
+        ssize_t size = write(STDOUT_FILENO, bytes.data + done, bytes.size - done);
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+        else if (errno != EINTR)
+            break;
+    }
+    return done;
+}
+
+static void on_stall(int number)
+{
+    (void)number;
+}
+
+/* A timer ends the write, because poll() promises room for only a few KiB, and O_NONBLOCK would
+ * reach every process that shares the output. It repeats in case it fires before the write. */
+static ssize_t write_until_stalled(int fd, struct slice bytes)
+{
+    sigset_t timer_signal;
+    sigemptyset(&timer_signal);
+    sigaddset(&timer_signal, SIGALRM);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_stall}, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &timer_signal, NULL);
+    struct timeval stall = {.tv_usec = STALL_MICROSECONDS};
+    setitimer(ITIMER_REAL, &(struct itimerval){stall, stall}, NULL);
+    ssize_t size = write(fd, bytes.data, bytes.size);
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    return size;
+}
+
+size_t stream_print(shardq_client *client, struct slice bytes)
+{
+    ssize_t size = bytes.size ? write_until_stalled(STDOUT_FILENO, bytes) : 0;
+    size_t done = size > 0 ? (size_t)size : 0;
+    if (done < bytes.size)
+        shardq_collect(client);
+    return write_rest(bytes, done);
+}
+
+static ssize_t write_unless_interrupted(void *cookie, const char *data, size_t size)
+{
+    int fd = *(const int *)cookie;
+    size_t done = 0;
+    while (done < size) {
+        if (interrupt_count()) {
+            errno = EINTR;
+            break;
+        }
+        ssize_t written =
+            write_until_stalled(fd, (struct slice){(const uint8_t *)data + done, size - done});
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, STALL_MICROSECONDS / 1000);
+        else if (errno != EINTR)
+            break;
+    }
+    return (ssize_t)done;
+}
+
+FILE *stream_interruptible(int *fd)
+{
+    FILE *file = memory_must(
+        fopencookie(fd, "w", (cookie_io_functions_t){.write = write_unless_interrupted}));
+    setbuf(file, NULL);
+    return file;
+}

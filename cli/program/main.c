@@ -1,7 +1,0 @@
-/* The shardq program. */
-#include "cli/commands.h"
-
-int main(int argc, char **argv)
-{
-    return commands_run(argc, argv);
-}

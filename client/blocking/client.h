@@ -1,0 +1,99 @@
+/* What the blocking calls share: a session on sockets, and the memory that results point into. */
+#ifndef SHARDQ_CLIENT_BLOCKING_CLIENT_H
+#define SHARDQ_CLIENT_BLOCKING_CLIENT_H
+
+#include "client/blocking/sockets.h"
+#include "client/core/growth.h"
+#include "proto/binary.h"
+#include "proto/limits.h"
+
+#include <stdatomic.h>
+
+/* Results for the user, and the calls whose answers they point into. All zero is empty. */
+struct holding {
+    struct buffer items; /* the array that the user gets */
+    struct buffer calls; /* of struct client_call pointers */
+    struct arena arena;
+};
+
+/* Takes the call. False when out of memory, and the call is then freed. */
+bool holding_keep(struct holding *holding, struct client_call *call);
+/* Empties it, but keeps the room for items. */
+void holding_clear(struct holding *holding);
+void holding_free(struct holding *holding);
+
+/* A failure that a handle keeps, to report it later or again. */
+struct client_failure {
+    shardq_status status;
+    char error[512];
+};
+
+/* The first failure stays, unless an unknown outcome follows it. */
+void client_failure_note(struct client_failure *failure, shardq_status status, const char *error);
+
+struct shardq_client {
+    struct client_session *session;
+    struct sockets sockets;
+    uint64_t deadline_ms; /* of the next step */
+    uint64_t polled_at_ms;
+    uint32_t timeout_ms;
+    void (*unreachable)(void *context, const char *problem);
+    void *context;
+    uint64_t notice_at_ms; /* of an outage: 0 if there is none, and NEVER once it is told */
+    atomic_bool interrupted;
+    int wake_fd;
+    struct holding messages;
+    struct holding results;
+    struct client_failure last;
+};
+
+/* Each sets what shardq_error() says, unless the status is SHARDQ_OK, and returns the status. */
+shardq_status client_fail(shardq_client *client, shardq_status status, const char *error);
+shardq_status client_out_of_memory(shardq_client *client);
+
+/* NULL when out of memory. */
+struct client_call *client_start(shardq_client *client, const struct client_request *request);
+/* Cuts a take short. `call` may have finished. */
+void client_cut_short(shardq_client *client, struct client_call *call);
+/* One round of I/O. If `block`, it first waits for an event, a deadline, an interrupt or for `fd`,
+ * unless that is -1. Returns whether `fd` can be read. */
+bool client_turn(shardq_client *client, bool block, int fd);
+/* Turns until the call has finished. An interrupt cuts a take short. */
+const struct client_result *client_finish(shardq_client *client, struct client_call *call);
+/* Runs a call to its end. `*result`, unless NULL, is set on success and lasts as `holding` does. */
+shardq_status client_run(shardq_client *client, struct client_request request,
+                         struct holding *holding, const struct client_result **result);
+/* Runs a call whose answers are of no interest. */
+shardq_status client_command(shardq_client *client, struct client_request request);
+
+shardq_status client_look_up(shardq_client *client, const char *name, bool create,
+                             struct holding *holding, const Wire__Queue **queue);
+shardq_status client_count_partitions(shardq_client *client, const char *name, bool create,
+                                      uint32_t *partitions);
+
+/* Makes `holding` the client's results. The earlier ones last until now, so that they can be this
+ * call's arguments. Returns `status`. */
+shardq_status client_hand_over(shardq_client *client, struct holding *holding,
+                               shardq_status status);
+
+/* A Wire__Request with one op, such as REQUEST_OF(TAKE, take, &take). */
+#define REQUEST_OF(OP, field, value)                                 \
+    {                                                                \
+        .base = PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
+        .op_case = WIRE__REQUEST__OP_##OP, .field = (value)          \
+    }
+
+static inline ProtobufCBinaryData binary_of_text(const char *text)
+{
+    return binary_of(slice_of_text(text ? text : ""));
+}
+
+static inline shardq_bytes bytes_of_binary(ProtobufCBinaryData binary)
+{
+    return (shardq_bytes){binary.data, binary.len};
+}
+
+/* With a final NUL. NULL when out of memory. */
+const char *holding_text(struct holding *holding, ProtobufCBinaryData binary);
+
+#endif

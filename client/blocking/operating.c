@@ -1,0 +1,281 @@
+/* What an operator does to a queue's messages, and to the cluster. */
+#include "client/blocking/client.h"
+
+#include "proto/formats.h"
+
+enum {
+    BLOCKED_PAGE_KEYS = 10000,
+};
+
+/* Runs an op that is answered with a count, on one partition or all, and adds up the counts. */
+static shardq_status run_counted(shardq_client *client, Wire__Request request, const char *queue,
+                                 const char *group, uint32_t partition, uint64_t *total)
+{
+    request.group = binary_of_text(group);
+    struct holding holding = {0};
+    const struct client_result *result;
+    shardq_status status =
+        client_run(client,
+                   (struct client_request){.request = &request,
+                                           .queue = queue,
+                                           .pinned = partition != SHARDQ_EVERY_PARTITION,
+                                           .partition = partition},
+                   &holding, &result);
+    if (status == SHARDQ_OK && total) {
+        *total = 0;
+        for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
+            *total += answer->response->count;
+    }
+    holding_free(&holding);
+    return status;
+}
+
+shardq_status shardq_queue_purge(shardq_client *client, const char *queue, const char *group,
+                                 uint64_t *purged)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    return run_counted(client, (Wire__Request)REQUEST_OF(PURGE, purge, &empty), queue, group,
+                       SHARDQ_EVERY_PARTITION, purged);
+}
+
+shardq_status shardq_queue_redrive(shardq_client *client, const char *queue, bool cancel,
+                                   uint64_t *count)
+{
+    Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    redrive.cancel = cancel;
+    return run_counted(client, (Wire__Request)REQUEST_OF(REDRIVE, redrive, &redrive), queue, NULL,
+                       SHARDQ_EVERY_PARTITION, count);
+}
+
+shardq_status shardq_skip_seq(shardq_client *client, const char *queue, const char *group,
+                              uint32_t partition, uint64_t seq, uint64_t *skipped)
+{
+    if (partition == SHARDQ_ONLY_PARTITION) {
+        uint32_t partitions;
+        shardq_status status = client_count_partitions(client, queue, false, &partitions);
+        if (status != SHARDQ_OK)
+            return status;
+        if (partitions > 1)
+            return client_fail(client, SHARDQ_INVALID,
+                               "the queue has several partitions, each with its own seq_ids; "
+                               "say which partition");
+        partition = 0;
+    }
+    Wire__Skip skip = WIRE__SKIP__INIT;
+    skip.which_case = WIRE__SKIP__WHICH_SEQ;
+    skip.seq = seq;
+    return run_counted(client, (Wire__Request)REQUEST_OF(SKIP, skip, &skip), queue, group,
+                       partition, skipped);
+}
+
+shardq_status shardq_skip_key(shardq_client *client, const char *queue, const char *group,
+                              shardq_bytes key, uint64_t *skipped)
+{
+    Wire__Skip skip = WIRE__SKIP__INIT;
+    skip.which_case = WIRE__SKIP__WHICH_KEY;
+    skip.key = binary_of((struct slice){key.data, key.size});
+    return run_counted(client, (Wire__Request)REQUEST_OF(SKIP, skip, &skip), queue, group,
+                       SHARDQ_EVERY_PARTITION, skipped);
+}
+
+shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint64_t *skipped)
+{
+    Wire__Skip skip = WIRE__SKIP__INIT;
+    skip.which_case = WIRE__SKIP__WHICH_DAMAGED;
+    skip.damaged = true;
+    return run_counted(client, (Wire__Request)REQUEST_OF(SKIP, skip, &skip), queue, NULL,
+                       SHARDQ_EVERY_PARTITION, skipped);
+}
+
+shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
+                                       uint64_t *recovered)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    return run_counted(client, (Wire__Request)REQUEST_OF(ACCEPT_LOSS, accept_loss, &empty), queue,
+                       NULL, SHARDQ_EVERY_PARTITION, recovered);
+}
+
+shardq_status shardq_group_seek(shardq_client *client, const char *queue, const char *group,
+                                uint32_t partition, shardq_seek to, uint64_t position,
+                                uint64_t *depth)
+{
+    Wire__Seek seek = WIRE__SEEK__INIT;
+    if (to == SHARDQ_SEEK_SEQ) {
+        seek.to_case = WIRE__SEEK__TO_SEQ;
+        seek.seq = position;
+    } else if (to == SHARDQ_SEEK_TIME) {
+        seek.to_case = WIRE__SEEK__TO_TIME_MS;
+        seek.time_ms = position;
+    } else {
+        seek.to_case = WIRE__SEEK__TO_END;
+        seek.end = true;
+    }
+    return run_counted(client, (Wire__Request)REQUEST_OF(SEEK, seek, &seek), queue, group,
+                       partition, depth);
+}
+
+/* Adds one partition's keys to the holding's items, until there are `max_count` in all. */
+static shardq_status list_blocked(shardq_client *client, struct client_request where,
+                                  const char *group, uint64_t max_count, struct holding *holding)
+{
+    Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
+    Wire__Request request = REQUEST_OF(LIST_BLOCKED, list_blocked, &list);
+    request.group = binary_of_text(group);
+    where.request = &request;
+    for (size_t listed; (listed = holding->items.size / sizeof(shardq_blocked_key)) < max_count;) {
+        list.max_count = (uint32_t)MIN(max_count - listed, BLOCKED_PAGE_KEYS);
+        const struct client_result *result;
+        shardq_status status = client_run(client, where, holding, &result);
+        if (status != SHARDQ_OK)
+            return status;
+        const Wire__BlockedKeys *page = result->answers->response->blocked;
+        for (size_t i = 0; i < page->n_keys; i++) {
+            const Wire__BlockedKey *from = page->keys[i];
+            shardq_blocked_key key = {.key = bytes_of_binary(from->key),
+                                      .partition = where.partition,
+                                      .seq = from->seq,
+                                      .deliveries = from->deliveries,
+                                      .waiting = from->waiting,
+                                      .reason = (shardq_blocked_reason)from->reason,
+                                      .holder = bytes_of_binary(from->holder),
+                                      .free_in_ms = from->free_in_ms};
+            if (!buffer_try_append(&holding->items, &key, sizeof(key)))
+                return client_out_of_memory(client);
+            list.after_seq = from->seq;
+        }
+        if (!page->more || !page->n_keys)
+            break;
+    }
+    return SHARDQ_OK;
+}
+
+shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, const char *group,
+                                   uint64_t max_count, const shardq_blocked_key **keys,
+                                   size_t *count)
+{
+    struct holding holding = {0};
+    struct client_request where = {.queue = queue, .pinned = true};
+    shardq_status status = client_count_partitions(client, queue, false, &where.partitions);
+    for (; status == SHARDQ_OK && where.partition < where.partitions; where.partition++)
+        status = list_blocked(client, where, group, max_count ? max_count : SHARDQ_ALL, &holding);
+    *keys = (const shardq_blocked_key *)holding.items.data;
+    *count = status == SHARDQ_OK ? holding.items.size / sizeof(**keys) : 0;
+    return client_hand_over(client, &holding, status);
+}
+
+/* ---- The cluster */
+
+/* The public struct keeps its layout, so whatever it has no room for is read from behind it. */
+struct described_cluster {
+    shardq_cluster cluster;
+    const Wire__Cluster *answer;
+};
+
+static const Wire__Cluster *answer_behind(const shardq_cluster *cluster)
+{
+    return ((const struct described_cluster *)cluster)->answer;
+}
+
+uint32_t shardq_cluster_format(const shardq_cluster *cluster)
+{
+    return format_named(answer_behind(cluster)->format);
+}
+
+const char *shardq_cluster_node_version(const shardq_cluster *cluster, size_t index)
+{
+    const char *version = answer_behind(cluster)->nodes[index]->version;
+    return *version ? version : FIRST_VERSION;
+}
+
+uint32_t shardq_cluster_node_format(const shardq_cluster *cluster, size_t index)
+{
+    return format_named(answer_behind(cluster)->nodes[index]->format);
+}
+
+static shardq_node unpack_node(const Wire__NodeState *from)
+{
+    return (shardq_node){.id = from->id,
+                         .address = from->address,
+                         .zone = from->zone,
+                         .state = from->state,
+                         .weight = from->weight,
+                         .up = from->up,
+                         .broker = from->broker,
+                         .sequencer = from->sequencer,
+                         .full = from->full,
+                         .verifying = from->verifying,
+                         .epoch = from->epoch,
+                         .shards = from->shards,
+                         .partitions = from->partitions,
+                         .stored_bytes = from->stored_bytes,
+                         .requests = from->requests};
+}
+
+/* NULL when out of memory. */
+static const shardq_cluster *unpack_cluster(struct arena *arena, const Wire__Cluster *from)
+{
+    struct described_cluster *described = arena_allocate(arena, sizeof(*described));
+    shardq_node *nodes = arena_allocate(arena, from->n_nodes * sizeof(*nodes));
+    if (!described || !nodes)
+        return NULL;
+    described->answer = from;
+    shardq_cluster *cluster = &described->cluster;
+    for (size_t i = 0; i < from->n_nodes; i++)
+        nodes[i] = unpack_node(from->nodes[i]);
+    *cluster = (shardq_cluster){.healthy = from->healthy,
+                                .standalone = from->standalone,
+                                .changing = from->changing,
+                                .problems = (const char *const *)from->problems,
+                                .problem_count = from->n_problems,
+                                .warnings = (const char *const *)from->warnings,
+                                .warning_count = from->n_warnings,
+                                .nodes = nodes,
+                                .node_count = from->n_nodes,
+                                .epoch = from->epoch,
+                                .epoch_age_ms = from->epoch_age_ms,
+                                .under_replicated = from->under_replicated,
+                                .shards = from->shards,
+                                .replicas = from->replicas,
+                                .queues = from->queues,
+                                .move_bytes_left = from->move_bytes_left,
+                                .move_bytes_per_second = from->move_bytes_per_second};
+    return cluster;
+}
+
+shardq_status shardq_cluster_describe(shardq_client *client, const shardq_cluster **cluster)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = REQUEST_OF(GET_CLUSTER, get_cluster, &empty);
+    struct holding holding = {0};
+    const struct client_result *result;
+    shardq_status status =
+        client_run(client, (struct client_request){.request = &request}, &holding, &result);
+    if (status == SHARDQ_OK &&
+        !(*cluster = unpack_cluster(&holding.arena, result->answers->response->cluster)))
+        status = client_out_of_memory(client);
+    return client_hand_over(client, &holding, status);
+}
+
+shardq_status shardq_cluster_ring(shardq_client *client, shardq_bytes *snapshot)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = REQUEST_OF(GET_RING, get_ring, &empty);
+    struct holding holding = {0};
+    const struct client_result *result;
+    shardq_status status =
+        client_run(client, (struct client_request){.request = &request}, &holding, &result);
+    if (status == SHARDQ_OK)
+        *snapshot = bytes_of_binary(result->answers->response->ring);
+    return client_hand_over(client, &holding, status);
+}
+
+shardq_status shardq_cluster_change(shardq_client *client, shardq_change change, const char *node,
+                                    uint64_t value)
+{
+    Wire__ChangeCluster wish = WIRE__CHANGE_CLUSTER__INIT;
+    wish.action = (Wire__ChangeCluster__Action)change;
+    wish.node = binary_of_text(node);
+    wish.value = value;
+    Wire__Request request = REQUEST_OF(CHANGE_CLUSTER, change_cluster, &wish);
+    return client_command(client, (struct client_request){.request = &request});
+}

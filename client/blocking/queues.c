@@ -1,0 +1,266 @@
+/* Making, changing, listing and describing queues and their groups. */
+#include "client/blocking/client.h"
+
+enum {
+    SETTINGS_FIELDS = 13, /* SHARDQ_SET_x is 1 shifted by the field's number in Settings */
+};
+
+static ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
+{
+    return binary_of((struct slice){bytes.data, bytes.size});
+}
+
+static bool pack_labels(struct arena *arena, const shardq_settings *from, Wire__Settings *to)
+{
+    Wire__Label *labels = arena_allocate(arena, from->label_count * sizeof(*labels));
+    to->labels = arena_allocate(arena, from->label_count * sizeof(*to->labels));
+    if (!labels || !to->labels)
+        return false;
+    for (; to->n_labels < from->label_count; to->n_labels++) {
+        Wire__Label *label = to->labels[to->n_labels] = &labels[to->n_labels];
+        wire__label__init(label);
+        label->name = binary_of_bytes(from->labels[to->n_labels].name);
+        label->value = binary_of_bytes(from->labels[to->n_labels].value);
+    }
+    return true;
+}
+
+static shardq_status put_queue(shardq_client *client, Wire__Request__OpCase op, const char *queue,
+                               const shardq_settings *given, uint32_t fields)
+{
+    shardq_settings from = given ? *given : (shardq_settings){0};
+    Wire__Settings settings = WIRE__SETTINGS__INIT;
+    settings.partitions = from.partitions;
+    settings.unordered = from.unordered;
+    settings.stripe = from.stripe;
+    settings.lease_ms = from.lease_ms;
+    settings.max_deliveries = from.max_deliveries;
+    settings.dead_letter = binary_of_text(from.dead_letter);
+    settings.dedup_window_ms = from.dedup_window_ms;
+    settings.ttl_ms = from.ttl_ms;
+    settings.retain_ms = from.retain_ms;
+    settings.paused = from.paused;
+    settings.delay_ms = from.delay_ms;
+    settings.rate = from.rate;
+
+    uint32_t numbers[SETTINGS_FIELDS];
+    Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
+    put.name = binary_of_text(queue);
+    put.settings = &settings;
+    put.fields = numbers;
+    for (uint32_t number = 1; number <= SETTINGS_FIELDS; number++)
+        if (fields & 1U << number)
+            numbers[put.n_fields++] = number;
+    Wire__Request request = REQUEST_OF(CREATE_QUEUE, create_queue, &put);
+    request.op_case = op;
+
+    struct arena arena = {0};
+    shardq_status status =
+        pack_labels(&arena, &from, &settings)
+            ? client_command(client, (struct client_request){.request = &request})
+            : client_out_of_memory(client);
+    arena_free(&arena);
+    return status;
+}
+
+shardq_status shardq_queue_create(shardq_client *client, const char *queue,
+                                  const shardq_settings *settings, uint32_t fields)
+{
+    return put_queue(client, WIRE__REQUEST__OP_CREATE_QUEUE, queue, settings, fields);
+}
+
+shardq_status shardq_queue_update(shardq_client *client, const char *queue,
+                                  const shardq_settings *settings, uint32_t fields)
+{
+    return put_queue(client, WIRE__REQUEST__OP_UPDATE_QUEUE, queue, settings, fields);
+}
+
+shardq_status shardq_queue_delete(shardq_client *client, const char *queue)
+{
+    Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
+    deletion.name = binary_of_text(queue);
+    Wire__Request request = REQUEST_OF(DELETE_QUEUE, delete_queue, &deletion);
+    return client_command(client, (struct client_request){.request = &request});
+}
+
+static shardq_status change_group(shardq_client *client, Wire__Request__OpCase op,
+                                  const char *queue, const char *group)
+{
+    Wire__ChangeGroup change = WIRE__CHANGE_GROUP__INIT;
+    change.queue = binary_of_text(queue);
+    change.group = binary_of_text(group ? group : DEFAULT_GROUP);
+    Wire__Request request = REQUEST_OF(CREATE_GROUP, create_group, &change);
+    request.op_case = op;
+    return client_command(client, (struct client_request){.request = &request});
+}
+
+shardq_status shardq_group_create(shardq_client *client, const char *queue, const char *group)
+{
+    return change_group(client, WIRE__REQUEST__OP_CREATE_GROUP, queue, group);
+}
+
+shardq_status shardq_group_delete(shardq_client *client, const char *queue, const char *group)
+{
+    return change_group(client, WIRE__REQUEST__OP_DELETE_GROUP, queue, group);
+}
+
+/* ---- Descriptions. Each unpack_ function returns false when out of memory. */
+
+static shardq_route unpack_route(const Wire__Route *route)
+{
+    return route ? (shardq_route){route->owner, route->address, route->term}
+                 : (shardq_route){"", "", 0};
+}
+
+static bool unpack_settings(struct holding *holding, const Wire__Settings *from,
+                            shardq_settings *to)
+{
+    shardq_header *labels = arena_allocate(&holding->arena, from->n_labels * sizeof(*labels));
+    for (size_t i = 0; labels && i < from->n_labels; i++)
+        labels[i] = (shardq_header){bytes_of_binary(from->labels[i]->name),
+                                    bytes_of_binary(from->labels[i]->value)};
+    *to = (shardq_settings){.partitions = MIN(from->partitions, LIMIT_PARTITIONS),
+                            .unordered = from->unordered,
+                            .stripe = from->stripe,
+                            .lease_ms = from->lease_ms,
+                            .max_deliveries = from->max_deliveries,
+                            .dead_letter = holding_text(holding, from->dead_letter),
+                            .dedup_window_ms = from->dedup_window_ms,
+                            .ttl_ms = from->ttl_ms,
+                            .retain_ms = from->retain_ms,
+                            .paused = from->paused,
+                            .delay_ms = from->delay_ms,
+                            .rate = from->rate,
+                            .labels = labels,
+                            .label_count = from->n_labels};
+    return labels && to->dead_letter;
+}
+
+/* Adds it to the holding's items. */
+static bool unpack_queue(struct holding *holding, const Wire__Queue *from)
+{
+    static const Wire__Settings no_settings = WIRE__SETTINGS__INIT;
+    shardq_queue queue = {.name = holding_text(holding, from->name),
+                          .id = from->id,
+                          .group_count = from->n_groups,
+                          .created_at_ms = from->created_at_ms,
+                          .updated_at_ms = from->updated_at_ms,
+                          .importing = from->importing};
+    if (!unpack_settings(holding, from->settings ? from->settings : &no_settings, &queue.settings))
+        return false;
+    const char **groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));
+    shardq_route *routes =
+        arena_allocate(&holding->arena, queue.settings.partitions * sizeof(*routes));
+    if (!queue.name || !groups || !routes)
+        return false;
+    for (size_t i = 0; i < from->n_groups; i++)
+        if (!(groups[i] = holding_text(holding, from->groups[i]->name)))
+            return false;
+    for (size_t i = 0; i < queue.settings.partitions; i++)
+        routes[i] = unpack_route(i < from->n_routes ? from->routes[i] : NULL);
+    queue.groups = groups;
+    queue.routes = routes;
+    return buffer_try_append(&holding->items, &queue, sizeof(queue));
+}
+
+static bool unpack_partition(struct holding *holding, const Wire__PartitionState *from,
+                             shardq_partition_state *to)
+{
+    shardq_group_state *groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));
+    shardq_seq_range *damaged = arena_allocate(&holding->arena, from->n_damaged * sizeof(*damaged));
+    if (!groups || !damaged)
+        return false;
+    for (size_t i = 0; i < from->n_groups; i++) {
+        const Wire__GroupState *group = from->groups[i];
+        groups[i] = (shardq_group_state){.name = holding_text(holding, group->name),
+                                         .pointer = group->pointer,
+                                         .depth = group->depth,
+                                         .leased = group->leased,
+                                         .delayed = group->delayed,
+                                         .oldest_age_ms = group->oldest_age_ms,
+                                         .expired = group->expired,
+                                         .dead_lettered = group->dead_lettered,
+                                         .redriving = group->redriving};
+        if (!groups[i].name)
+            return false;
+    }
+    for (size_t i = 0; i < from->n_damaged; i++)
+        damaged[i] = (shardq_seq_range){from->damaged[i]->first, from->damaged[i]->last};
+    *to = (shardq_partition_state){.route = unpack_route(from->route),
+                                   .tail = from->tail,
+                                   .oldest_stored = from->oldest_stored,
+                                   .groups = groups,
+                                   .group_count = from->n_groups,
+                                   .damaged = damaged,
+                                   .damaged_count = from->n_damaged};
+    return true;
+}
+
+static shardq_status list_pages(shardq_client *client, const char *prefix, struct holding *holding)
+{
+    Wire__ListQueues list = WIRE__LIST_QUEUES__INIT;
+    list.prefix = binary_of_text(prefix);
+    Wire__Request request = REQUEST_OF(LIST_QUEUES, list_queues, &list);
+    for (;;) {
+        const struct client_result *result;
+        shardq_status status =
+            client_run(client, (struct client_request){.request = &request}, holding, &result);
+        if (status != SHARDQ_OK)
+            return status;
+        const Wire__Queues *page = result->answers->response->queues;
+        for (size_t i = 0; i < page->n_queues; i++)
+            if (!unpack_queue(holding, page->queues[i]))
+                return client_out_of_memory(client);
+        if (!page->more || !page->n_queues)
+            return SHARDQ_OK;
+        list.after = page->queues[page->n_queues - 1]->name;
+    }
+}
+
+shardq_status shardq_queue_list(shardq_client *client, const char *prefix,
+                                const shardq_queue **queues, size_t *count)
+{
+    struct holding holding = {0};
+    shardq_status status = list_pages(client, prefix, &holding);
+    *queues = (const shardq_queue *)holding.items.data;
+    *count = status == SHARDQ_OK ? holding.items.size / sizeof(**queues) : 0;
+    return client_hand_over(client, &holding, status);
+}
+
+static shardq_status describe_partitions(shardq_client *client, const shardq_queue *queue,
+                                         struct holding *holding,
+                                         const shardq_partition_state **partitions)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = REQUEST_OF(DESCRIBE, describe, &empty);
+    uint32_t count = queue->settings.partitions;
+    const struct client_result *result;
+    shardq_status status = client_run(
+        client,
+        (struct client_request){.request = &request, .queue = queue->name, .partitions = count},
+        holding, &result);
+    if (status != SHARDQ_OK)
+        return status;
+    shardq_partition_state *states = arena_allocate(&holding->arena, count * sizeof(*states));
+    for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
+        if (!states ||
+            !unpack_partition(holding, answer->response->partition, &states[answer->partition]))
+            return client_out_of_memory(client);
+    *partitions = states;
+    return SHARDQ_OK;
+}
+
+shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
+                                    const shardq_queue **description,
+                                    const shardq_partition_state **partitions)
+{
+    struct holding holding = {0};
+    const Wire__Queue *found;
+    shardq_status status = client_look_up(client, queue, false, &holding, &found);
+    if (status == SHARDQ_OK && !unpack_queue(&holding, found))
+        status = client_out_of_memory(client);
+    *description = (const shardq_queue *)holding.items.data;
+    if (status == SHARDQ_OK && partitions)
+        status = describe_partitions(client, *description, &holding, partitions);
+    return client_hand_over(client, &holding, status);
+}

@@ -1,0 +1,348 @@
+/* Getting messages: one call at a time, or as a stream.
+ *
+ * A reader starts with one take, which draws from every partition and may wait. While answers come
+ * back full it keeps a few more in flight, chained, going round the partitions. Only a lone take
+ * that comes back empty is the end. What is asked for is counted against max_count beforehand, so
+ * the reader never takes more than that.
+ *
+ * An answer that nobody reads is lost with its session, so takes stay in flight between calls only
+ * for a caller that has shown that it comes back promptly. */
+#include "client/blocking/client.h"
+
+#include "proto/batch.h"
+
+#include <stdio.h>
+
+enum {
+    PAGE_MESSAGES = 8192,
+    PIPELINE_DEPTH = 4,
+    PROMPT_MS = 1000,
+};
+
+/* ---- From answers to shardq_messages */
+
+static bool unpack_headers(struct holding *holding, const struct batch_row *row,
+                           shardq_message *message)
+{
+    shardq_header *headers = arena_allocate(&holding->arena, row->header_count * sizeof(*headers));
+    if (!headers)
+        return false;
+    const uint8_t *at = row->headers.data;
+    for (size_t i = 0; i < 2 * (size_t)row->header_count; i++) {
+        shardq_bytes *part = i % 2 ? &headers[i / 2].value : &headers[i / 2].name;
+        *part = (shardq_bytes){at, row->header_sizes[i]};
+        at = part->size ? at + part->size : at;
+    }
+    message->headers = headers;
+    message->header_count = row->header_count;
+    return true;
+}
+
+static bool unpack_origins(struct holding *holding, const Wire__Messages *from,
+                           shardq_message *messages)
+{
+    for (size_t i = 0; i < from->n_origins; i++) {
+        const Wire__Origin *given = from->origins[i];
+        shardq_origin *origin = arena_allocate(&holding->arena, sizeof(*origin));
+        const char *queue = holding_text(holding, given->queue);
+        if (!origin || !queue)
+            return false;
+        *origin =
+            (shardq_origin){queue, given->seq, given->reason == WIRE__ORIGIN__REASON__EXPIRED};
+        if (given->index < from->n_seq_steps)
+            messages[given->index].origin = origin;
+    }
+    return true;
+}
+
+static bool unpack_answer(struct holding *holding, const struct client_answer *answer,
+                          uint64_t queue_id, shardq_read_mode mode)
+{
+    const Wire__Messages *from = answer->response->messages;
+    size_t count = from->n_seq_steps;
+    if (count == 0)
+        return true;
+    if (!buffer_try_reserve(&holding->items, count * sizeof(shardq_message)))
+        return false;
+    shardq_message *messages = (shardq_message *)(holding->items.data + holding->items.size);
+    shardq_message common = {.partition = answer->partition, .deliveries = mode != SHARDQ_PEEK};
+    if (mode == SHARDQ_RECEIVE) {
+        common.receipt = (shardq_receipt){.partition_id = queue_id + answer->partition,
+                                          .delivery = from->delivery,
+                                          .group_id = from->group_id};
+        common.lease_ms = from->lease_ms;
+    }
+    struct batch_cursor cursor = {.batch = from->batch};
+    uint64_t seq = 0, time_ms = 0;
+    struct batch_row row;
+    for (size_t i = 0; batch_next(&cursor, &row); i++) {
+        shardq_message *message = &messages[i];
+        *message = common;
+        message->seq = seq += from->seq_steps[i];
+        message->receipt.seq = mode == SHARDQ_RECEIVE ? seq : 0;
+        message->enqueued_at_ms = time_ms += from->time_steps[i];
+        message->deliveries += from->n_earlier_deliveries ? from->earlier_deliveries[i] : 0;
+        message->body =
+            (shardq_bytes){row.body.size ? row.body.data : (const void *)"", row.body.size};
+        message->key = (shardq_bytes){row.key.data, row.key.size};
+        message->dedup_id = (shardq_bytes){row.dedup_id.data, row.dedup_id.size};
+        if (row.header_count && !unpack_headers(holding, &row, message))
+            return false;
+    }
+    if (!unpack_origins(holding, from, messages))
+        return false;
+    holding->items.size += count * sizeof(shardq_message);
+    return true;
+}
+
+/* Adds a finished call's messages to `holding`, which has the call, and notes its failure. */
+static void unpack(struct holding *holding, const struct client_result *result,
+                   shardq_read_mode mode, struct client_failure *failure)
+{
+    for (const struct client_answer *answer = result->answers; answer; answer = answer->next) {
+        if (!unpack_answer(holding, answer, result->queue_id, mode)) {
+            client_failure_note(failure,
+                                mode == SHARDQ_PEEK ? SHARDQ_NO_MEMORY : SHARDQ_OUTCOME_UNKNOWN,
+                                "memory ran out before the messages could be handed over");
+            return;
+        }
+    }
+    if (result->status != SHARDQ_OK)
+        client_failure_note(failure, result->status, result->error);
+}
+
+static shardq_messages messages_of(const struct holding *holding)
+{
+    return (shardq_messages){(const shardq_message *)holding->items.data,
+                             holding->items.size / sizeof(shardq_message)};
+}
+
+/* ---- Readers */
+
+struct pending_take {
+    struct client_call *call;
+    uint32_t count;
+    bool alone;
+};
+
+struct shardq_reader {
+    shardq_client *client;
+    shardq_read_mode mode;
+    char queue[LIMIT_NAME_BYTES + 2]; /* with room to show that a name is too long */
+    char group[LIMIT_NAME_BYTES + 2];
+    uint64_t wait_ms;
+    uint32_t lease_ms;
+    uint32_t partitions;
+
+    uint64_t unasked; /* of max_count */
+    bool ended;       /* nothing more is asked for */
+    bool gap_reported;
+    uint64_t prompt_until_ms; /* a caller that is back by then is prompt */
+    uint32_t next_partition;
+    uint64_t peeked_seq;
+    struct pending_take pending[PIPELINE_DEPTH]; /* oldest first */
+    size_t pending_count;
+    struct holding holding;
+    struct client_failure failure;
+};
+
+static void reader_init(shardq_reader *reader, shardq_client *client, const char *queue,
+                        shardq_read_mode mode, const shardq_take *take)
+{
+    shardq_take given = take ? *take : (shardq_take){0};
+    *reader = (shardq_reader){.client = client,
+                              .mode = mode,
+                              .wait_ms = given.wait_ms,
+                              .lease_ms = given.lease_ms,
+                              .unasked = MAX(given.max_count, 1)};
+    (void)snprintf(reader->queue, sizeof(reader->queue), "%s", queue ? queue : "");
+    (void)snprintf(reader->group, sizeof(reader->group), "%s", given.group ? given.group : "");
+}
+
+shardq_status shardq_reader_open(shardq_client *client, const char *queue, shardq_read_mode mode,
+                                 const shardq_take *take, shardq_reader **opened)
+{
+    *opened = NULL;
+    uint32_t partitions;
+    shardq_status status = client_count_partitions(client, queue, false, &partitions);
+    if (status != SHARDQ_OK)
+        return status;
+    if (!(*opened = malloc(sizeof(**opened))))
+        return client_out_of_memory(client);
+    reader_init(*opened, client, queue, mode, take);
+    (*opened)->partitions = partitions;
+    return SHARDQ_OK;
+}
+
+void shardq_reader_stop(shardq_reader *reader)
+{
+    reader->ended = true;
+}
+
+void shardq_reader_close(shardq_reader *reader)
+{
+    if (!reader)
+        return;
+    for (size_t i = 0; i < reader->pending_count; i++)
+        client_call_free(reader->pending[i].call);
+    holding_free(&reader->holding);
+    free(reader);
+}
+
+static bool may_ask(const shardq_reader *reader)
+{
+    return !reader->ended && reader->unasked && reader->failure.status == SHARDQ_OK;
+}
+
+/* `how` says where and how; the rest is filled in. */
+static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
+{
+    uint32_t count = (uint32_t)MIN(reader->unasked, most);
+    Wire__Take take = WIRE__TAKE__INIT;
+    take.max_count = count;
+    take.lease = reader->mode == SHARDQ_RECEIVE;
+    take.lease_ms = take.lease ? reader->lease_ms : 0;
+    take.chained = how.pinned;
+    Wire__Peek peek = WIRE__PEEK__INIT;
+    peek.max_count = count;
+    peek.after_seq = reader->peeked_seq;
+    Wire__Request request = reader->mode == SHARDQ_PEEK
+                                ? (Wire__Request)REQUEST_OF(PEEK, peek, &peek)
+                                : (Wire__Request)REQUEST_OF(TAKE, take, &take);
+    request.group = binary_of_text(reader->group);
+    how.request = &request;
+    how.queue = reader->queue;
+    how.partitions = how.pinned ? reader->partitions : 0;
+
+    /* Room to keep the call is made first, so that nothing is taken that cannot be kept. */
+    struct client_call *call = buffer_try_reserve(&reader->holding.calls, sizeof(call))
+                                   ? client_start(reader->client, &how)
+                                   : NULL;
+    if (!call) {
+        client_failure_note(&reader->failure, SHARDQ_NO_MEMORY, "out of memory");
+        return;
+    }
+    reader->pending[reader->pending_count++] = (struct pending_take){call, count, !how.pinned};
+    reader->unasked -= count;
+}
+
+/* Waits for the oldest call and adds its messages. Returns whether its partition may have more. */
+static bool collect(shardq_reader *reader)
+{
+    struct pending_take oldest = reader->pending[0];
+    memmove(reader->pending, reader->pending + 1, --reader->pending_count * sizeof(oldest));
+    const struct client_result *result = client_finish(reader->client, oldest.call);
+    size_t before = messages_of(&reader->holding).count;
+    holding_keep(&reader->holding, oldest.call);
+    unpack(&reader->holding, result, reader->mode, &reader->failure);
+    size_t count = messages_of(&reader->holding).count - before;
+    reader->unasked += oldest.count - count;
+    reader->ended |= oldest.alone && count == 0;
+    return count && (count == oldest.count || result->answers->response->messages->more);
+}
+
+static void peek_page(shardq_reader *reader)
+{
+    ask(reader, PAGE_MESSAGES,
+        (struct client_request){.pinned = true, .partition = reader->next_partition});
+    if (reader->pending_count && collect(reader)) {
+        shardq_messages messages = messages_of(&reader->holding);
+        reader->peeked_seq = messages.items[messages.count - 1].seq;
+    } else {
+        reader->peeked_seq = 0;
+        reader->ended |= ++reader->next_partition == reader->partitions;
+    }
+}
+
+static void take_page(shardq_reader *reader, bool prompt)
+{
+    if (!reader->pending_count)
+        ask(reader, PAGE_MESSAGES,
+            (struct client_request){.wait_ms = reader->wait_ms, .one_answer = true});
+    bool more = reader->pending_count && collect(reader);
+    if (!prompt)
+        shardq_collect(reader->client);
+    if (!more || !prompt || reader->client->interrupted)
+        return;
+    while (may_ask(reader) && reader->pending_count < PIPELINE_DEPTH)
+        ask(reader, PAGE_MESSAGES,
+            (struct client_request){.pinned = true,
+                                    .partition = reader->next_partition++ % reader->partitions,
+                                    .one_answer = true});
+    client_turn(reader->client, false, -1);
+}
+
+shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *messages)
+{
+    bool prompt = sockets_now_ms() < reader->prompt_until_ms;
+    do {
+        holding_clear(&reader->holding);
+        if (reader->client->interrupted && may_ask(reader))
+            client_failure_note(&reader->failure, SHARDQ_INTERRUPTED, "interrupted");
+        bool at_gap = reader->failure.status == SHARDQ_OUTCOME_UNKNOWN && !reader->gap_reported;
+        reader->gap_reported |= at_gap;
+        if (at_gap || (!reader->pending_count && !may_ask(reader))) {
+            *messages = (shardq_messages){0};
+            return client_fail(reader->client, reader->failure.status, reader->failure.error);
+        }
+        if (reader->mode == SHARDQ_PEEK)
+            peek_page(reader);
+        else
+            take_page(reader, prompt);
+        *messages = messages_of(&reader->holding);
+    } while (messages->count == 0);
+    reader->prompt_until_ms = sockets_now_ms() + PROMPT_MS;
+    return SHARDQ_OK;
+}
+
+/* ---- Single calls: a reader that keeps all its pages */
+
+static shardq_status hand_over(shardq_reader *reader, shardq_messages *messages)
+{
+    shardq_client *client = reader->client;
+    holding_free(&client->messages);
+    client->messages = reader->holding;
+    *messages = messages_of(&client->messages);
+    /* Messages that were taken are a success, unless more may have been lost on the way. */
+    if (messages->count && reader->mode != SHARDQ_PEEK &&
+        reader->failure.status != SHARDQ_OUTCOME_UNKNOWN)
+        return SHARDQ_OK;
+    return client_fail(client, reader->failure.status, reader->failure.error);
+}
+
+static shardq_status take_once(shardq_client *client, const char *queue, shardq_read_mode mode,
+                               const shardq_take *take, shardq_messages *messages)
+{
+    shardq_reader reader;
+    reader_init(&reader, client, queue, mode, take);
+    ask(&reader, UINT32_MAX, (struct client_request){.wait_ms = reader.wait_ms});
+    if (reader.pending_count)
+        collect(&reader);
+    return hand_over(&reader, messages);
+}
+
+shardq_status shardq_dequeue(shardq_client *client, const char *queue, const shardq_take *take,
+                             shardq_messages *messages)
+{
+    return take_once(client, queue, SHARDQ_DEQUEUE, take, messages);
+}
+
+shardq_status shardq_receive(shardq_client *client, const char *queue, const shardq_take *take,
+                             shardq_messages *messages)
+{
+    return take_once(client, queue, SHARDQ_RECEIVE, take, messages);
+}
+
+shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq_take *take,
+                          shardq_messages *messages)
+{
+    shardq_reader reader;
+    reader_init(&reader, client, queue, SHARDQ_PEEK, take);
+    *messages = (shardq_messages){0};
+    shardq_status status = client_count_partitions(client, queue, false, &reader.partitions);
+    if (status != SHARDQ_OK)
+        return status;
+    while (may_ask(&reader))
+        peek_page(&reader);
+    return hand_over(&reader, messages);
+}

@@ -1,0 +1,45 @@
+/* From "HOST:PORT" to socket addresses, without blocking. A name that does not resolve, such as a
+ * container's from outside its network, can take many seconds to say so. Nodes use it too. */
+#ifndef SHARDQ_CLIENT_BLOCKING_RESOLVER_H
+#define SHARDQ_CLIENT_BLOCKING_RESOLVER_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+enum {
+    HOST_BYTES = 256,
+    RESOLVED_MOST = 8,
+};
+
+struct host_and_port {
+    char host[HOST_BYTES];
+    char port[6];
+};
+
+/* IPv4 comes first, as that is where a node listens if its name has both. */
+struct resolved {
+    int error; /* getaddrinfo()'s */
+    unsigned count;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } addresses[RESOLVED_MOST];
+};
+
+static inline socklen_t resolved_size(const struct sockaddr *address)
+{
+    return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+}
+
+/* An IPv6 host is written in brackets. */
+bool host_and_port_parse(const char *address, struct host_and_port *parsed);
+
+/* The one of these that may wait. False if there is no such host. */
+bool resolve_now(const struct host_and_port *target, struct resolved *resolved);
+/* False if the host is a name. */
+bool resolve_number(const struct host_and_port *target, struct resolved *resolved);
+/* A socket from which one struct resolved can be read, or -1 with errno. It may be closed early. */
+int resolve_name(const struct host_and_port *target);
+
+#endif

@@ -1,0 +1,367 @@
+#include "client/blocking/sockets.h"
+
+#include "base/timing.h"
+#include "client/blocking/resolver.h"
+#include "client/core/admission.h"
+#include "client/core/growth.h"
+#include "proto/limits.h"
+#include "security/tls/channel.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <utlist.h>
+
+enum {
+    READ_BYTES = 64 << 10,
+    READS_PER_TURN = 16,
+    FRAMES_PER_WRITE = 64,
+};
+
+struct client_socket {
+    struct client_socket *next;
+    uint64_t id;
+    struct channel channel; /* its socket is the resolver's while resolving; -1 if there is none */
+    const struct tls *tls;
+    struct host_and_port target;
+    enum {
+        SOCKET_RESOLVING,
+        SOCKET_CONNECTING,
+        SOCKET_OPEN,
+        SOCKET_FAILED, /* and the session is yet to be told */
+        SOCKET_CLOSED
+    } state;
+    struct resolved resolved;
+    unsigned tried; /* of its addresses */
+    struct buffer input;
+    struct buffer output; /* of struct frame pointers */
+    size_t written;       /* of the first frame */
+    bool write_blocked;
+    bool refused; /* the failure is one of TLS */
+    char failure[256];
+};
+
+uint64_t sockets_now_ms(void)
+{
+    return 1 + clock_ms(CLOCK_MONOTONIC);
+}
+
+static void fail(struct client_socket *self, const char *reason)
+{
+    channel_close(&self->channel);
+    self->state = SOCKET_FAILED;
+    (void)snprintf(self->failure, sizeof(self->failure), "%s", reason);
+}
+
+/* After a read or a write has failed. */
+static void lose(struct client_socket *self, const char *reason)
+{
+    char explained[sizeof(self->failure)];
+    enum channel_fault fault = self->channel.fault;
+    self->refused = fault == CHANNEL_UNTRUSTED || fault == CHANNEL_PLAINTEXT;
+    fail(self, channel_explain(&self->channel, explained, sizeof(explained)) ? explained : reason);
+}
+
+/* ---- Connecting */
+
+/* Tries the next of its addresses. `error` is why the one before failed. */
+static void connect_next(struct client_socket *self, int error)
+{
+    while (self->tried < self->resolved.count) {
+        const struct sockaddr *address = &self->resolved.addresses[self->tried++].any;
+        channel_close(&self->channel);
+        self->channel.socket =
+            socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        if (self->channel.socket >= 0 &&
+            (connect(self->channel.socket, address, resolved_size(address)) == 0 ||
+             errno == EINPROGRESS)) {
+            self->state = SOCKET_CONNECTING;
+            return;
+        }
+        error = errno;
+    }
+    fail(self, strerror(error));
+}
+
+static void finish_resolving(struct client_socket *self)
+{
+    if (recv(self->channel.socket, &self->resolved, sizeof(self->resolved), 0) !=
+        sizeof(self->resolved))
+        fail(self, "the name could not be looked up");
+    else if (self->resolved.error)
+        fail(self, gai_strerror(self->resolved.error));
+    else
+        connect_next(self, EADDRNOTAVAIL);
+}
+
+static void finish_connecting(struct client_socket *self)
+{
+    int error = 0;
+    if (getsockopt(self->channel.socket, SOL_SOCKET, SO_ERROR, &error,
+                   &(socklen_t){sizeof(error)}) != 0)
+        error = errno;
+    if (error) {
+        connect_next(self, error);
+        return;
+    }
+    setsockopt(self->channel.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    self->state = SOCKET_OPEN;
+    if (self->tls && !channel_secure(&self->channel, self->tls, self->target.host))
+        fail(self, "out of memory");
+}
+
+static uint64_t dial(void *context, const char *address)
+{
+    struct sockets *sockets = context;
+    struct client_socket *self = calloc(1, sizeof(*self));
+    if (!self)
+        return 0;
+    self->id = ++sockets->last_id;
+    self->channel.socket = -1;
+    LL_APPEND(sockets->list, self);
+    self->tls = sockets->tls;
+    if (!host_and_port_parse(address, &self->target))
+        fail(self, "it is not HOST:PORT");
+    else if (resolve_number(&self->target, &self->resolved))
+        connect_next(self, EADDRNOTAVAIL);
+    else if ((self->channel.socket = resolve_name(&self->target)) < 0)
+        fail(self, strerror(errno));
+    return self->id;
+}
+
+/* ---- Writing */
+
+static struct frame **queued_frames(const struct client_socket *self, size_t *count)
+{
+    *count = self->output.size / sizeof(struct frame *);
+    return (struct frame **)self->output.data;
+}
+
+static void forget_written(struct client_socket *self, size_t bytes)
+{
+    size_t count, done = 0;
+    struct frame **frames = queued_frames(self, &count);
+    for (self->written += bytes; done < count && self->written >= frames[done]->size; done++) {
+        self->written -= frames[done]->size;
+        free(frames[done]);
+    }
+    self->output.size -= done * sizeof(*frames);
+    memmove(frames, frames + done, self->output.size);
+}
+
+static void write_output(struct client_socket *self)
+{
+    while (self->state == SOCKET_OPEN && self->output.size && !self->write_blocked) {
+        size_t count;
+        struct frame **frames = queued_frames(self, &count);
+        struct iovec pieces[FRAMES_PER_WRITE];
+        count = MIN(count, FRAMES_PER_WRITE);
+        for (size_t i = 0; i < count; i++) {
+            size_t skip = i == 0 ? self->written : 0;
+            pieces[i] = (struct iovec){frames[i]->data + skip, frames[i]->size - skip};
+        }
+        ssize_t sent = channel_writev(&self->channel, pieces, count);
+        if (sent >= 0)
+            forget_written(self, (size_t)sent);
+        else if (errno == EAGAIN)
+            self->write_blocked = true;
+        else if (errno != EINTR)
+            lose(self, strerror(errno));
+    }
+}
+
+void sockets_flush(struct sockets *sockets)
+{
+    for (struct client_socket *self = sockets->list; self; self = self->next)
+        write_output(self);
+}
+
+static struct client_socket *find(const struct sockets *sockets, uint64_t id)
+{
+    struct client_socket *self;
+    LL_SEARCH_SCALAR(sockets->list, self, id, id);
+    return self;
+}
+
+static void queue_frame(void *context, uint64_t connection, struct frame *frame)
+{
+    struct client_socket *self = find(context, connection);
+    if (!self || self->state >= SOCKET_FAILED) {
+        free(frame);
+    } else if (!buffer_try_append(&self->output, &frame, sizeof(frame))) {
+        free(frame);
+        fail(self, "out of memory");
+    }
+}
+
+/* It is freed later, because this may be called while one of its frames is being reported. */
+static void hang_up(void *context, uint64_t connection)
+{
+    struct client_socket *self = find(context, connection);
+    if (!self)
+        return;
+    self->write_blocked = false;
+    write_output(self);
+    channel_close(&self->channel);
+    self->state = SOCKET_CLOSED;
+}
+
+struct client_io sockets_io(struct sockets *sockets)
+{
+    return (struct client_io){sockets, dial, queue_frame, hang_up};
+}
+
+/* ---- Reading */
+
+/* Reports the whole frames, and returns how many bytes the next one lacks. */
+static size_t report_frames(struct client_socket *self, struct client_session *session,
+                            uint64_t now_ms)
+{
+    struct buffer *input = &self->input;
+    size_t at = 0, lacking = 0;
+    while (self->state == SOCKET_OPEN && input->size - at >= FRAME_PREFIX_BYTES) {
+        struct slice message = {input->data + at + FRAME_PREFIX_BYTES,
+                                frame_message_size(input->data + at)};
+        size_t present = input->size - at - FRAME_PREFIX_BYTES;
+        if (message.size > LIMIT_FRAME_BYTES) {
+            fail(self, "it does not speak shardq's protocol; is that the HTTP port?");
+        } else if (message.size > present) {
+            lacking = message.size - present;
+            break;
+        } else {
+            client_session_frame(session, now_ms, self->id, message);
+            at += FRAME_PREFIX_BYTES + message.size;
+        }
+    }
+    input->size -= at;
+    if (at)
+        memmove(input->data, input->data + at, input->size);
+    return lacking;
+}
+
+static void read_input(struct client_socket *self, struct client_session *session, uint64_t now_ms)
+{
+    struct buffer *input = &self->input;
+    size_t lacking = 0;
+    for (int reads = 0; reads < READS_PER_TURN && self->state == SOCKET_OPEN; reads++) {
+        /* Reading little past a frame's end leaves little to move up after it. */
+        size_t room = lacking + READ_BYTES;
+        if (!buffer_try_reserve(input, room)) {
+            fail(self, "out of memory");
+            return;
+        }
+        ssize_t got =
+            channel_readv(&self->channel, &(struct iovec){input->data + input->size, room}, 1);
+        if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+            lose(self, got ? strerror(errno) : "it closed the connection");
+        if (got <= 0)
+            return;
+        input->size += (size_t)got;
+        client_session_heard(session, now_ms, self->id);
+        lacking = report_frames(self, session, now_ms);
+        if ((size_t)got < room)
+            return;
+    }
+}
+
+/* ---- Polling */
+
+static void destroy(struct sockets *sockets, struct client_socket *self)
+{
+    size_t count;
+    struct frame **frames = queued_frames(self, &count);
+    for (size_t i = 0; i < count; i++)
+        free(frames[i]);
+    LL_DELETE(sockets->list, self);
+    channel_close(&self->channel);
+    free(self->output.data);
+    free(self->input.data);
+    free(self);
+}
+
+void sockets_free(struct sockets *sockets)
+{
+    while (sockets->list)
+        destroy(sockets, sockets->list);
+    free(sockets->polled.data);
+    tls_free(sockets->tls);
+}
+
+/* Returns whether the session has heard of a failure. */
+static bool reap(struct sockets *sockets, struct client_session *session)
+{
+    bool reported = false;
+    struct client_socket *self, *next;
+    LL_FOREACH_SAFE(sockets->list, self, next)
+    {
+        if (self->state == SOCKET_FAILED && self->refused)
+            client_session_refused(session, sockets_now_ms(), self->id, self->failure);
+        else if (self->state == SOCKET_FAILED)
+            client_session_closed(session, sockets_now_ms(), self->id, self->failure);
+        reported |= self->state == SOCKET_FAILED;
+        if (self->state >= SOCKET_FAILED)
+            destroy(sockets, self);
+    }
+    return reported;
+}
+
+static void serve(struct client_socket *self, short events, struct client_session *session,
+                  uint64_t now_ms)
+{
+    if (self->state == SOCKET_RESOLVING) {
+        finish_resolving(self);
+    } else if (self->state == SOCKET_CONNECTING) {
+        finish_connecting(self);
+    } else if (self->state == SOCKET_OPEN) {
+        /* Room in a buffer that was full means that the other end is reading. */
+        if (events & POLLOUT) {
+            self->write_blocked = false;
+            client_session_heard(session, now_ms, self->id);
+        }
+        if (events & ~POLLOUT)
+            read_input(self, session, now_ms);
+    }
+}
+
+static bool list_polled(struct sockets *sockets, const struct pollfd *others, size_t other_count)
+{
+    sockets->polled.size = 0;
+    bool listed = buffer_try_append(&sockets->polled, others, other_count * sizeof(*others));
+    for (struct client_socket *self = sockets->list; self && listed; self = self->next) {
+        bool writing = self->state == SOCKET_CONNECTING ||
+                       channel_awaits_room(&self->channel, self->write_blocked);
+        struct pollfd entry = {.fd = self->channel.socket,
+                               .events = POLLIN | (writing ? POLLOUT : 0)};
+        listed = buffer_try_append(&sockets->polled, &entry, sizeof(entry));
+    }
+    return listed;
+}
+
+void sockets_poll(struct sockets *sockets, struct client_session *session, uint64_t deadline_ms,
+                  struct pollfd *others, size_t other_count)
+{
+    if (reap(sockets, session))
+        deadline_ms = 0;
+    uint64_t now_ms = sockets_now_ms();
+    int timeout_ms = (int)MIN(MAX(deadline_ms, now_ms) - now_ms, INT_MAX);
+    if (!list_polled(sockets, others, other_count)) {
+        for (struct client_socket *self = sockets->list; self; self = self->next)
+            fail(self, "out of memory");
+        poll(others, other_count, sockets->list ? 0 : timeout_ms);
+        reap(sockets, session);
+        return;
+    }
+    struct pollfd *entry = (struct pollfd *)sockets->polled.data;
+    if (poll(entry, sockets->polled.size / sizeof(*entry), timeout_ms) <= 0)
+        return;
+    memcpy(others, entry, other_count * sizeof(*others));
+    entry += other_count;
+    now_ms = sockets_now_ms();
+    for (struct client_socket *self = sockets->list; self; self = self->next, entry++)
+        if (entry->revents)
+            serve(self, entry->revents, session, now_ms);
+    reap(sockets, session);
+}

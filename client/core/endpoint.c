@@ -1,0 +1,246 @@
+/* The addresses a session knows, and its connection to each.
+ *
+ * An endpoint carries requests only once it has been welcomed, so nothing is ever entrusted to a
+ * frozen node, whose kernel still accepts connections. One that owes answers and falls silent is
+ * pinged; it is unhealthy if the ping goes unanswered, and is hung up on some time after that. */
+#include "client/core/core.h"
+
+enum {
+    FIRST_PATIENCE_MS = 2000,
+    MOST_PATIENCE_MS = 16000,
+    DIAL_STAGGER_MS = 50,
+    ENOUGH_CONNECTIONS = 4,
+};
+
+struct endpoint *endpoint_at(struct client_session *session, const char *address)
+{
+    struct endpoint **place = &session->endpoints;
+    while (*place && strncmp((*place)->address, address, ADDRESS_BYTES - 1) != 0)
+        place = &(*place)->next;
+    if (!*place && (*place = calloc(1, sizeof(**place)))) {
+        SET_TEXT((*place)->address, address);
+        (*place)->patience_ms = FIRST_PATIENCE_MS;
+    }
+    return *place;
+}
+
+struct endpoint *endpoint_of_connection(const struct client_session *session, uint64_t connection)
+{
+    struct endpoint *endpoint = session->endpoints;
+    while (endpoint && (endpoint->state == ENDPOINT_DOWN || endpoint->connection != connection))
+        endpoint = endpoint->next;
+    return endpoint;
+}
+
+struct endpoint *endpoint_of_node(const struct client_session *session, const char *node_id)
+{
+    struct endpoint *endpoint = session->endpoints;
+    while (endpoint &&
+           (endpoint->state != ENDPOINT_READY || strcmp(endpoint->node_id, node_id) != 0))
+        endpoint = endpoint->next;
+    return endpoint;
+}
+
+bool endpoint_healthy(const struct client_session *session, const struct endpoint *endpoint)
+{
+    return endpoint->state == ENDPOINT_READY &&
+           (!endpoint->pinged_at || session->now < endpoint->pinged_at + QUIET_MS);
+}
+
+struct endpoint *endpoint_next(const struct client_session *session, const struct endpoint *after,
+                               const char *avoid)
+{
+    struct endpoint *first = NULL;
+    bool passed = false;
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        if (endpoint_healthy(session, endpoint) &&
+            (!avoid || strcmp(endpoint->node_id, avoid) != 0)) {
+            if (passed)
+                return endpoint;
+            first = first ? first : endpoint;
+        }
+        passed |= endpoint == after;
+    }
+    return first;
+}
+
+bool endpoint_send(struct client_session *session, struct endpoint *endpoint,
+                   Wire__Request *request)
+{
+    request->id = ++session->last_id;
+    struct frame *frame = frame_encode(&request->base);
+    if (frame)
+        session->io.send(session->io.context, endpoint->connection, frame);
+    return frame != NULL;
+}
+
+void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
+{
+    if (endpoint->state != ENDPOINT_DOWN || !time_reached(session, endpoint->redial_at))
+        return;
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.version = PROTOCOL_OLDEST;
+    hello.newest_version = PROTOCOL_VERSION;
+    hello.key_id = session->key_id;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_HELLO;
+    request.hello = &hello;
+
+    endpoint->state = ENDPOINT_DIALING;
+    endpoint->dialed_at = session->now;
+    endpoint->connection = session->io.dial(session->io.context, endpoint->address);
+    if (!endpoint->connection)
+        endpoint_lost(session, endpoint, "out of memory");
+    else if (!endpoint_send(session, endpoint, &request))
+        endpoint_hang_up(session, endpoint, "out of memory");
+}
+
+static void answer_challenge(struct client_session *session, struct endpoint *endpoint,
+                             ProtobufCBinaryData nonce)
+{
+    struct proof proof;
+    Wire__Proof prove = WIRE__PROOF__INIT;
+    prove.mac = (ProtobufCBinaryData){PROOF_BYTES, proof.mac};
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_PROVE;
+    request.prove = &prove;
+    if (nonce.len != NONCE_BYTES)
+        endpoint_hang_up(session, endpoint, "its challenge makes no sense");
+    else if (!proof_make(&proof, session->secret, CLIENT_HEADING, binary_slice(nonce)) ||
+             !endpoint_send(session, endpoint, &request))
+        endpoint_hang_up(session, endpoint, "out of memory");
+}
+
+void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
+                      const Wire__Response *response)
+{
+    if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE && *session->key_id) {
+        answer_challenge(session, endpoint, response->challenge->nonce);
+        return;
+    }
+    if (response->status != WIRE__STATUS__OK ||
+        response->result_case != WIRE__RESPONSE__RESULT_WELCOME) {
+        endpoint_hang_up(session, endpoint,
+                         *response->error ? response->error : "it is not a shardq node");
+        if (response->status == WIRE__STATUS__UNSUPPORTED)
+            endpoint->refusal = SHARDQ_UNSUPPORTED;
+        if (response->status == WIRE__STATUS__DENIED)
+            endpoint->refusal = SHARDQ_DENIED;
+        return;
+    }
+    endpoint->state = ENDPOINT_READY;
+    endpoint->failures = 0;
+    endpoint->refusal = SHARDQ_OK;
+    endpoint->problem[0] = '\0';
+    SET_TEXT(endpoint->node_id, response->welcome->node_id);
+    for (size_t i = 0; i < response->welcome->n_addresses; i++)
+        endpoint_at(session, response->welcome->addresses[i]);
+}
+
+void endpoint_lost(struct client_session *session, struct endpoint *endpoint, const char *reason)
+{
+    for (struct exchange *exchange = session->exchanges; exchange; exchange = exchange->next)
+        if (exchange->endpoint == endpoint)
+            exchange_recall(session, exchange);
+    endpoint->state = ENDPOINT_DOWN;
+    endpoint->pinged_at = 0;
+    endpoint->refusal = SHARDQ_OK;
+    endpoint->redial_at = session->now + retry_pause_ms(endpoint->failures++);
+    SET_TEXT(endpoint->problem, reason);
+    session->stirred = true;
+}
+
+void endpoint_hang_up(struct client_session *session, struct endpoint *endpoint, const char *reason)
+{
+    session->io.close(session->io.context, endpoint->connection);
+    endpoint_lost(session, endpoint, reason);
+}
+
+/* Dials overlap, so an address that swallows them costs only the stagger. */
+void endpoints_widen(struct client_session *session)
+{
+    const struct endpoint *last = session->widened;
+    if (last && last->state == ENDPOINT_DIALING &&
+        !time_reached(session, last->dialed_at + DIAL_STAGGER_MS))
+        return;
+    struct endpoint *next = NULL;
+    size_t healthy = 0;
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        healthy += endpoint_healthy(session, endpoint);
+        if (endpoint->state == ENDPOINT_DOWN && time_reached(session, endpoint->redial_at) &&
+            (!next || endpoint->dialed_at < next->dialed_at))
+            next = endpoint;
+    }
+    if (!next || healthy >= ENOUGH_CONNECTIONS)
+        return;
+    session->widened = next;
+    endpoint_dial(session, next);
+    time_reached(session, session->now + DIAL_STAGGER_MS);
+}
+
+/* Patience doubles, so that a link that is merely slow gets its frames through in the end. */
+static void lose_patience_after(struct client_session *session, struct endpoint *endpoint,
+                                uint64_t since)
+{
+    if (!time_reached(session, since + endpoint->patience_ms))
+        return;
+    endpoint->patience_ms = MIN(2 * endpoint->patience_ms, MOST_PATIENCE_MS);
+    endpoint_hang_up(session, endpoint, "no answer");
+}
+
+static void ping(struct client_session *session, struct endpoint *endpoint)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_PING;
+    request.ping = &empty;
+    endpoint->pinged_at = session->now;
+    if (!endpoint_send(session, endpoint, &request))
+        endpoint_hang_up(session, endpoint, "out of memory");
+}
+
+void endpoints_step(struct client_session *session)
+{
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        if (endpoint->state == ENDPOINT_DIALING)
+            lose_patience_after(session, endpoint, endpoint->dialed_at);
+        if (endpoint->outstanding && !endpoint->pinged_at &&
+            time_reached(session, endpoint->heard_at + QUIET_MS))
+            ping(session, endpoint);
+        if (endpoint->pinged_at && time_reached(session, endpoint->pinged_at + QUIET_MS))
+            lose_patience_after(session, endpoint, endpoint->pinged_at);
+    }
+}
+
+/* A refusal lasts until the redial is due, so that a later call asks again. */
+shardq_status endpoints_refusal(const struct client_session *session)
+{
+    shardq_status refusal = SHARDQ_OK;
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        if (!endpoint->refusal || session->now >= endpoint->redial_at)
+            return SHARDQ_OK;
+        refusal = endpoint->refusal;
+    }
+    return refusal;
+}
+
+bool endpoints_explain(const struct client_session *session, char *text, size_t size)
+{
+    if (endpoint_next(session, NULL, NULL))
+        return false;
+    char tried[ERROR_BYTES - 160] = "";
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        size_t used = strlen(tried);
+        if (snprintf(tried + used, sizeof(tried) - used, "%s%s (%s)", used ? ", " : "",
+                     endpoint->address, *endpoint->problem ? endpoint->problem : "no answer") < 0)
+            break;
+    }
+    if (endpoints_refusal(session))
+        (void)snprintf(text, size, "turned away by %s", tried);
+    else
+        (void)snprintf(text, size,
+                       "cannot reach a server at %s; start one with `shardq serve`, or check the "
+                       "address (--server)",
+                       tried);
+    return true;
+}

@@ -1,0 +1,102 @@
+/* When a node may give up a store. Healing destroys nothing: a damaged store is replaced only once
+ * the other nodes hold all that it should, and a store that was set aside is deleted only once the
+ * cluster is whole without it. Both verdicts rest on heartbeats, which lag, so each must hold for
+ * much longer than news takes to travel. */
+#include "cluster/state.h"
+
+enum {
+    LOOK_EVERY_MS = 2 * HEARTBEAT_MS,
+    SPARE_FOR_MS = 1000,
+    WHOLE_FOR_MS = 3000,
+};
+
+static bool has_lasted(struct node *node, struct lasting_condition *condition,
+                       bool (*holds)(struct node *), uint64_t duration_ms)
+{
+    uint64_t now_ms = node->now.steady_ms;
+    if (node->phase != NODE_RUNNING || node->config.standalone || !node->ring ||
+        node->ledger_env.metadata_down) {
+        condition->since_ms = 0;
+    } else if (condition->look_at_ms <= now_ms) {
+        bool unwatched = condition->look_at_ms + duration_ms < now_ms;
+        if (!holds(node))
+            condition->since_ms = 0;
+        else if (!condition->since_ms || unwatched)
+            condition->since_ms = now_ms;
+        condition->look_at_ms = now_ms + LOOK_EVERY_MS;
+        return condition->since_ms && condition->since_ms + duration_ms <= now_ms;
+    }
+    return false;
+}
+
+/* A partition's owner says which brokers are behind only once it serves. */
+static bool every_partition_serves(const struct node *node)
+{
+    EACH_PARTITION (partition, node) {
+        const struct peer *owner = succession_live_owner(node, partition);
+        if (!partition->record->deleted && (!owner || owner->report.unready))
+            return false;
+    }
+    return true;
+}
+
+/* Of two condemned stores that both hold their share, that of the lower node id goes first. */
+static bool store_is_spare(struct node *node)
+{
+    const struct placement *placement = &node->ring->placement;
+    const struct snapshot_plan *plan = &placement->ring->plan;
+    bool own_sound = report_sound(node, node->self);
+    for (size_t i = 0; i < plan->member_count; i++) {
+        const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
+        bool goes_first =
+            peer->report.condemned && own_sound && strcmp(peer->link.id, node->config.id) < 0;
+        if (peer != node->self && (!report_sound(node, peer) || peer->report.verifying ||
+                                   peer->link.disk_hung || goes_first))
+            return false;
+    }
+    bool quorum_remains = plan->replicas - 1 > plan->replicas / 2;
+    return quorum_remains && every_partition_serves(node);
+}
+
+bool node_may_replace_store(struct node *node)
+{
+    return has_lasted(node, &node->store_spare, store_is_spare, SPARE_FOR_MS);
+}
+
+/* Whether some partition went on without the ring in which this node had a store: any store, or
+ * only one that it has since set aside. */
+static bool was_in_accepted_loss(const struct node *node, bool former_only)
+{
+    EACH_PARTITION (partition, node) {
+        const Wire__AcceptedLoss *loss = partition->record->loss;
+        const struct placement *placement = loss ? catalog_placement(node, loss->epoch) : NULL;
+        const struct snapshot_member *member =
+            placement ? snapshot_member(placement->ring, node->config.id) : NULL;
+        if (member && (!former_only || member->store_id != node->config.store_id))
+            return true;
+    }
+    return false;
+}
+
+bool node_former_store_given_up(const struct node *node)
+{
+    return was_in_accepted_loss(node, true);
+}
+
+bool node_any_store_given_up(const struct node *node)
+{
+    return was_in_accepted_loss(node, false);
+}
+
+static bool cluster_is_whole(struct node *node)
+{
+    struct arena arena = {0};
+    bool healthy = status_describe(node, &arena)->healthy;
+    arena_free(&arena);
+    return healthy;
+}
+
+bool node_cluster_whole(struct node *node)
+{
+    return has_lasted(node, &node->cluster_whole, cluster_is_whole, WHOLE_FOR_MS);
+}

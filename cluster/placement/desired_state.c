@@ -1,0 +1,128 @@
+/* The operator's commands on the membership. They check a wish and record it; the planner acts. */
+#include "cluster/state.h"
+
+#include <stdio.h>
+
+static void send_swap(struct node *node, struct request *request, struct query *query)
+{
+    query->request = request;
+    query_send(node, query);
+}
+
+static bool another_sequencer(const struct node *node, const struct peer *but)
+{
+    VECTOR_EACH (peer, &node->peers)
+        if (*peer != but && peer_serves(*peer) && (*peer)->record->sequencer)
+            return true;
+    return false;
+}
+
+/* False, with the request answered, if the cluster cannot do without the node. */
+static bool may_leave(struct node *node, struct request *request, const struct peer *peer,
+                      bool dead)
+{
+    const char *id = peer->link.id;
+    size_t left = planner_serving_brokers(node, peer);
+    if (dead && peer->link.up)
+        request_fail(node, request, WIRE__STATUS__INVALID,
+                     "node %s is up; use `shardq node drain %s`, or stop it first", id, id);
+    else if (peer->record->broker && left < node->cluster->replicas && node->ring)
+        request_fail(node, request, WIRE__STATUS__INVALID,
+                     "that would leave %zu brokers, too few for %u replicas; add a node first",
+                     left, node->cluster->replicas);
+    else if (peer->record->sequencer && !another_sequencer(node, peer))
+        request_fail(node, request, WIRE__STATUS__INVALID,
+                     "node %s is the last with the sequencer role; add another first", id);
+    else
+        return true;
+    return false;
+}
+
+static void change_node(struct node *node, struct request *request,
+                        const Wire__ChangeCluster *change)
+{
+    char id[LIMIT_NAME_BYTES + 1] = "";
+    if (name_valid(change->node.data, change->node.len))
+        memcpy(id, change->node.data, change->node.len);
+    const struct peer *peer = peer_find(node, id);
+    bool reweight = change->action == WIRE__CHANGE_CLUSTER__ACTION__REWEIGHT;
+    if (!peer || !peer->record || (reweight && !peer_serves(peer))) {
+        request_fail(node, request, WIRE__STATUS__INVALID,
+                     "there is no serving node of that id; `shardq node list` shows the members");
+        return;
+    }
+    Wire__NodeRecord record = *peer->record;
+    if (reweight && (change->value < 1 || change->value > SNAPSHOT_MAX_WEIGHT)) {
+        request_fail(node, request, WIRE__STATUS__INVALID, "a weight is from 1 to %d",
+                     SNAPSHOT_MAX_WEIGHT);
+        return;
+    }
+    bool dead = change->action == WIRE__CHANGE_CLUSTER__ACTION__REMOVE;
+    if (reweight)
+        record.weight = (uint32_t)change->value;
+    else if (!record.removed && !may_leave(node, request, peer, dead))
+        return;
+    else /* Draining a node that is down would wait for it, so that is a removal. */
+        record.desired_state = dead || !peer->link.up ? WIRE__NODE_RECORD__DESIRED_STATE__REMOVE
+                                                      : WIRE__NODE_RECORD__DESIRED_STATE__DRAIN;
+    struct query *query = planner_swap(node, QUERY_WRITE, node->cluster);
+    planner_write_node(query, peer, &record);
+    send_swap(node, request, query);
+}
+
+/* Makes every wish what the last settled ring has. A node that was joining is drained. */
+static void cancel(struct node *node, struct request *request)
+{
+    const struct placement *settled = catalog_placement(node, node->cluster->settled_epoch);
+    if (!settled || !planner_changing(node)) {
+        request_fail(node, request, WIRE__STATUS__INVALID, "no change is under way");
+        return;
+    }
+    Wire__ClusterRecord cluster = *node->cluster;
+    cluster.seed = settled->ring->plan.seed;
+    cluster.cancelled_epoch = node->ledger_env.epoch;
+    struct query *query = planner_swap(node, QUERY_WRITE, &cluster);
+    VECTOR_EACH (each, &node->peers) {
+        const struct peer *peer = *each;
+        if (!peer_is_member(peer) || query->checks.count == METADATA_MAX_ITEMS)
+            continue;
+        const struct snapshot_member *member = snapshot_member(settled->ring, peer->link.id);
+        Wire__NodeRecord record = *peer->record;
+        record.weight = member ? member->weight : record.weight;
+        if (member || !record.broker)
+            record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
+        else if (peer_serves(peer) && (!record.sequencer || another_sequencer(node, peer)))
+            record.desired_state = peer->link.up ? WIRE__NODE_RECORD__DESIRED_STATE__DRAIN
+                                                 : WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
+        if (record.desired_state != peer->record->desired_state ||
+            record.weight != peer->record->weight)
+            planner_write_node(query, peer, &record);
+    }
+    send_swap(node, request, query);
+}
+
+void desired_state_decide(struct node *node, struct request *request)
+{
+    const Wire__ChangeCluster *change = request->call.request->change_cluster;
+    Wire__ClusterRecord cluster = *node->cluster;
+    switch (change->action) {
+    case WIRE__CHANGE_CLUSTER__ACTION__DRAIN:
+    case WIRE__CHANGE_CLUSTER__ACTION__REMOVE:
+    case WIRE__CHANGE_CLUSTER__ACTION__REWEIGHT:
+        change_node(node, request, change);
+        break;
+    case WIRE__CHANGE_CLUSTER__ACTION__CANCEL:
+        cancel(node, request);
+        break;
+    case WIRE__CHANGE_CLUSTER__ACTION__RESEED:
+        cluster.seed = change->value;
+        send_swap(node, request, planner_swap(node, QUERY_WRITE, &cluster));
+        break;
+    case WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE:
+        formats_finalize(node, request);
+        break;
+    default:
+        request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
+                     "this server does not know that change");
+    }
+}

@@ -1,0 +1,31 @@
+/* A hash function that is set up once, since that costs OpenSSL more than hashing a message. */
+#ifndef SHARDQ_GATEWAY_SQS_DIGEST_H
+#define SHARDQ_GATEWAY_SQS_DIGEST_H
+
+#include "gateway/sqs/text.h"
+
+#include <openssl/types.h>
+
+/* It is all zeros if OpenSSL does not offer the function. */
+struct digest {
+    OSSL_LIB_CTX *library; /* NULL for the process's own */
+    EVP_MD *function;
+    EVP_MD_CTX *state;
+};
+
+/* For a hash that security rests on. It obeys the system's OpenSSL configuration, such as FIPS
+ * mode. `name` is OpenSSL's. */
+struct digest digest_create(const char *name);
+/* For a hash that only checks or names a message. It comes from a library context of its own,
+ * which reads no configuration, and which leaves the rules for the rest of the process as they are.
+ */
+struct digest digest_create_checksum(const char *name);
+void digest_destroy(struct digest *digest);
+
+void digest_add(struct digest *digest, struct slice bytes);
+/* The hash, in hexadecimal, of all that was added since the last. */
+struct slice digest_finish(struct digest *digest, struct arena *arena);
+/* Adds and finishes. */
+struct slice digest_of(struct digest *digest, struct arena *arena, struct slice bytes);
+
+#endif

@@ -1,0 +1,259 @@
+/* Message move tasks. A task is a native redrive, which each partition of the source carries out
+ * and remembers under one id. Its handle is that id and the source's name. */
+#include "base/random.h"
+#include "gateway/sqs/queue_attributes.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+enum {
+    MOST_RATE = 500,
+    MOST_LISTED = 10,
+};
+
+#define ID_BOUND UINT64_C(1000000000000000000) /* what text_to_number() can read */
+
+struct moving {
+    uint64_t id;
+    uint64_t rate;
+    uint64_t listed;
+    const char *destination;
+};
+
+static bool read_arn(struct sqs_job *job, const char *parameter, const char **queue)
+{
+    struct slice arn;
+    if (!job_read_text(job, &job->params.root, parameter, &arn, &job->fault))
+        return false;
+    *queue = names_read_arn(job, arn);
+    return *queue || JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+                              "The %s %.*s is not a queue's ARN.", parameter, QUOTED(arn));
+}
+
+/* These actions have their own name for a missing queue. */
+static bool check_found(struct sqs_job *job)
+{
+    for (size_t i = 0; i < job->calls.count && !job->fault.code; i++)
+        if (job_result(job, i)->status != SHARDQ_OK)
+            job->fault = job_fault_of(job, job_result(job, i));
+    if (job->fault.code == FAULT_QUEUE_DOES_NOT_EXIST)
+        job->fault.code = FAULT_RESOURCE_NOT_FOUND;
+    return !job->fault.code;
+}
+
+static void call_redrive(struct sqs_job *job, Wire__Redrive *redrive)
+{
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_REDRIVE;
+    request.redrive = redrive;
+    job_call(job, &request);
+}
+
+static void write_handle(struct sqs_job *job, uint64_t id)
+{
+    writer_text(job->writer, "TaskHandle",
+                text_format(&job->arena, "%" PRIu64 "-%s", id, job->queue));
+}
+
+/* ---- Starting */
+
+static void read_start(struct sqs_job *job)
+{
+    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    struct bounds rate = {"MaxNumberOfMessagesPerSecond", 1, MOST_RATE};
+    if (!read_arn(job, "SourceArn", &job->queue) ||
+        !job_read_number(job, &job->params.root, rate, &moving->rate, &job->fault) ||
+        (param_text(&job->params.root, "DestinationArn").size &&
+         !read_arn(job, "DestinationArn", &moving->destination)))
+        return;
+    job_look_up_queue(job);
+    if (moving->destination)
+        job_look_up(job, moving->destination);
+    job_tolerate_failures(job);
+}
+
+static void start(struct sqs_job *job)
+{
+    struct moving *moving = job->state;
+    if (!check_found(job))
+        return;
+    const Wire__Queue *source = job_found_queue(job, 0);
+    if (moving->destination && queue_is_fifo(job_found_queue(job, 1)) != queue_is_fifo(source)) {
+        JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+                 "The source and the destination must both be FIFO queues, or neither.");
+        return;
+    }
+    Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    redrive.id = moving->id = 1 + random_below(&job->gateway->random, ID_BOUND - 1);
+    redrive.rate = (uint32_t)moving->rate;
+    if (moving->destination)
+        redrive.destination = binary_of(slice_of_text(moving->destination));
+    call_redrive(job, &redrive);
+}
+
+static void write_started(struct sqs_job *job)
+{
+    write_handle(job, ((const struct moving *)job->state)->id);
+}
+
+/* ---- Listing */
+
+static void add_share(Wire__RedriveRun *task, const Wire__RedriveRun *share)
+{
+    task->count += share->count;
+    task->moved += share->moved;
+    task->running |= share->running;
+    task->cancelled |= share->cancelled;
+    task->failed |= share->failed;
+}
+
+/* Adds up the partitions' shares of each task. Returns how many tasks there are, newest first. */
+static size_t collect(struct sqs_job *job, Wire__RedriveRun **found)
+{
+    const struct client_answer *answers = job_last_result(job)->answers;
+    size_t room = 0, count = 0;
+    for (const struct client_answer *answer = answers; answer; answer = answer->next)
+        room += job_group_state(answer) ? job_group_state(answer)->n_redrives : 0;
+    Wire__RedriveRun *tasks = *found = job_allocate(job, room * sizeof(*tasks));
+    for (const struct client_answer *answer = answers; answer; answer = answer->next) {
+        const Wire__GroupState *group = job_group_state(answer);
+        for (size_t i = 0; group && i < group->n_redrives; i++) {
+            const Wire__RedriveRun *share = group->redrives[i];
+            size_t at = 0;
+            while (at < count && tasks[at].id != share->id)
+                at++;
+            if (at < count) {
+                add_share(&tasks[at], share);
+                continue;
+            }
+            for (count++; at && tasks[at - 1].started_at_ms <= share->started_at_ms; at--)
+                tasks[at] = tasks[at - 1];
+            tasks[at] = *share;
+        }
+    }
+    return count;
+}
+
+static void describe(struct sqs_job *job)
+{
+    job_describe(job);
+    job_tolerate_failures(job);
+}
+
+static void read_list(struct sqs_job *job)
+{
+    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    moving->listed = 1;
+    if (read_arn(job, "SourceArn", &job->queue) &&
+        job_read_number(job, &job->params.root, (struct bounds){"MaxResults", 1, MOST_LISTED},
+                        &moving->listed, &job->fault))
+        describe(job);
+}
+
+static void write_number(struct sqs_job *job, const char *name, uint64_t number)
+{
+    writer_literal(job->writer, name, text_of_number(&job->arena, number, 1));
+}
+
+static const char *status_of(const Wire__RedriveRun *task)
+{
+    if (task->cancelled)
+        return task->running ? "CANCELLING" : "CANCELLED";
+    if (task->running)
+        return "RUNNING";
+    return task->failed ? "FAILED" : "COMPLETED";
+}
+
+static void write_task(struct sqs_job *job, const Wire__RedriveRun *task)
+{
+    struct writer *writer = job->writer;
+    struct slice status = slice_of_text(status_of(task));
+    writer_open_member(writer, (struct slice){0});
+    if (text_is(status, "RUNNING"))
+        write_handle(job, task->id);
+    writer_text(writer, "Status", status);
+    writer_text(writer, "SourceArn", names_arn(job, slice_of_text(job->queue)));
+    if (task->destination.len)
+        writer_text(writer, "DestinationArn", names_arn(job, binary_slice(task->destination)));
+    if (task->rate)
+        write_number(job, "MaxNumberOfMessagesPerSecond", task->rate);
+    write_number(job, "ApproximateNumberOfMessagesMoved", task->moved);
+    write_number(job, "ApproximateNumberOfMessagesToMove", task->count);
+    if (text_is(status, "FAILED"))
+        writer_text(writer, "FailureReason",
+                    slice_of_text(fault_names(FAULT_QUEUE_DOES_NOT_EXIST).code));
+    write_number(job, "StartedTimestamp", task->started_at_ms);
+    writer_close(writer);
+}
+
+static void write_tasks(struct sqs_job *job)
+{
+    if (!check_found(job))
+        return;
+    Wire__RedriveRun *tasks;
+    size_t count = collect(job, &tasks);
+    writer_open_collection(
+        job->writer,
+        (struct collection_names){"Results", "ListMessageMoveTasksResultEntry", NULL, true});
+    for (size_t i = 0; i < MIN(count, ((const struct moving *)job->state)->listed); i++)
+        write_task(job, &tasks[i]);
+    writer_close(job->writer);
+}
+
+/* ---- Cancelling */
+
+static void fail_no_task(struct sqs_job *job)
+{
+    JOB_FAIL(job, FAULT_RESOURCE_NOT_FOUND, "No task with that TaskHandle is running.");
+}
+
+static void read_handle(struct sqs_job *job)
+{
+    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    struct slice rest;
+    if (!job_read_text(job, &job->params.root, "TaskHandle", &rest, &job->fault))
+        return;
+    if (!text_to_number(text_cut(&rest, '-'), &moving->id) || !name_valid(rest.data, rest.size)) {
+        fail_no_task(job);
+        return;
+    }
+    job->queue = (const char *)text_copy(&job->arena, rest).data;
+    describe(job);
+}
+
+/* All zero if there is none. */
+static Wire__RedriveRun find_task(struct sqs_job *job)
+{
+    Wire__RedriveRun *tasks;
+    for (size_t i = collect(job, &tasks); i--;)
+        if (tasks[i].id == ((const struct moving *)job->state)->id)
+            return tasks[i];
+    return (Wire__RedriveRun){0};
+}
+
+static void cancel(struct sqs_job *job)
+{
+    if (!check_found(job))
+        return;
+    Wire__RedriveRun task = find_task(job);
+    Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    redrive.id = task.id;
+    redrive.cancel = true;
+    if (task.running && !task.cancelled)
+        call_redrive(job, &redrive);
+    else
+        fail_no_task(job);
+}
+
+static void write_cancelled(struct sqs_job *job)
+{
+    if (check_found(job))
+        write_number(job, "ApproximateNumberOfMessagesMoved", find_task(job).moved);
+}
+
+const struct action move_task_actions[] = {
+    {.name = "StartMessageMoveTask", .steps = {read_start, start, write_started}},
+    {.name = "ListMessageMoveTasks", .steps = {read_list, write_tasks}},
+    {.name = "CancelMessageMoveTask", .steps = {read_handle, cancel, describe, write_cancelled}},
+    {0},
+};

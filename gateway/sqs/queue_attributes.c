@@ -1,0 +1,347 @@
+#include "gateway/sqs/queue_attributes.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+enum queue_attribute {
+    VISIBILITY,
+    DELAY,
+    RETENTION,
+    MESSAGE_SIZE,
+    WAIT,
+    REDRIVE_POLICY,
+    ALLOW_POLICY,
+    FIFO,
+    CONTENT_DEDUP,
+    DEDUP_SCOPE,
+    THROUGHPUT_LIMIT,
+
+    POLICY, /* from here, what shardq does not have */
+    KMS_KEY,
+    KMS_REUSE,
+    MANAGED_ENCRYPTION,
+
+    ARN, /* from here, what can only be read */
+    CREATED,
+    MODIFIED,
+    VISIBLE,
+    IN_FLIGHT,
+    DELAYED,
+    QUEUE_ATTRIBUTES,
+};
+
+#define LABEL(text) .name = (text), .label = ATTRIBUTE_LABEL_PREFIX text
+
+static const struct kind {
+    const char *name;
+    const char *label;    /* if it is stored as one */
+    const char *usual;    /* the value without the label */
+    const char *other;    /* if it is a choice of two */
+    uint64_t least, most; /* if it is a number */
+    bool fifo_only;
+} kinds[QUEUE_ATTRIBUTES] = {
+    [VISIBILITY] = {.name = "VisibilityTimeout", .most = SQS_VISIBILITY_SECONDS},
+    [DELAY] = {.name = "DelaySeconds", .most = SQS_DELAY_SECONDS},
+    [RETENTION] = {.name = "MessageRetentionPeriod", .least = 60, .most = 14 * 24 * 3600},
+    [MESSAGE_SIZE] = {LABEL("MaximumMessageSize"), "1048576", .least = 1024,
+                      .most = SQS_MESSAGE_BYTES},
+    [WAIT] = {LABEL("ReceiveMessageWaitTimeSeconds"), "0", .most = SQS_WAIT_SECONDS},
+    [REDRIVE_POLICY] = {.name = "RedrivePolicy"},
+    [ALLOW_POLICY] = {.name = "RedriveAllowPolicy", .label = ALLOW_POLICY_LABEL, .usual = ""},
+    [FIFO] = {.name = "FifoQueue", .usual = "false", .other = "true"},
+    [CONTENT_DEDUP] = {LABEL("ContentBasedDeduplication"), "false", "true", .fifo_only = true},
+    [DEDUP_SCOPE] = {LABEL("DeduplicationScope"), "queue", "messageGroup", .fifo_only = true},
+    [THROUGHPUT_LIMIT] = {LABEL("FifoThroughputLimit"), "perQueue", "perMessageGroupId",
+                          .fifo_only = true},
+    [POLICY] = {.name = "Policy", .usual = ""},
+    [KMS_KEY] = {.name = "KmsMasterKeyId", .usual = ""},
+    [KMS_REUSE] = {.name = "KmsDataKeyReusePeriodSeconds", .usual = ""},
+    [MANAGED_ENCRYPTION] = {.name = "SqsManagedSseEnabled", .usual = "false"},
+    [ARN] = {.name = "QueueArn"},
+    [CREATED] = {.name = "CreatedTimestamp"},
+    [MODIFIED] = {.name = "LastModifiedTimestamp"},
+    [VISIBLE] = {.name = "ApproximateNumberOfMessages"},
+    [IN_FLIGHT] = {.name = "ApproximateNumberOfMessagesNotVisible"},
+    [DELAYED] = {.name = "ApproximateNumberOfMessagesDelayed"},
+};
+
+/* QUEUE_ATTRIBUTES if there is none. */
+static enum queue_attribute attribute_named(struct slice name)
+{
+    enum queue_attribute attribute = 0;
+    while (attribute < QUEUE_ATTRIBUTES && !text_is(name, kinds[attribute].name))
+        attribute++;
+    return attribute;
+}
+
+/* ---- What a queue has */
+
+static struct slice stored(const Wire__Queue *queue, enum queue_attribute attribute)
+{
+    const struct kind *kind = &kinds[attribute];
+    const Wire__Label *label = kind->label ? queue_label(queue, slice_of_text(kind->label)) : NULL;
+    return label ? binary_slice(label->value) : slice_of_text(kind->usual);
+}
+
+/* A native client can write any label. */
+static uint32_t stored_number(const Wire__Queue *queue, enum queue_attribute attribute)
+{
+    const struct kind *kind = &kinds[attribute];
+    uint64_t number;
+    if (!text_to_number(stored(queue, attribute), &number))
+        text_to_number(slice_of_text(kind->usual), &number);
+    return (uint32_t)MIN(number, kind->most);
+}
+
+static bool has_other(const Wire__Queue *queue, enum queue_attribute attribute)
+{
+    return text_is(stored(queue, attribute), kinds[attribute].other);
+}
+
+struct traits queue_attributes_traits(const Wire__Queue *queue)
+{
+    bool fifo = queue_is_fifo(queue);
+    return (struct traits){
+        .partitions = queue->settings->partitions,
+        .ordered = !queue->settings->unordered,
+        .fifo = fifo,
+        .delays = queue->settings->delay_ms != 0,
+        .content_dedup = fifo && has_other(queue, CONTENT_DEDUP),
+        .group_dedup = fifo && has_other(queue, DEDUP_SCOPE),
+        .message_bytes = stored_number(queue, MESSAGE_SIZE),
+        .wait_seconds = stored_number(queue, WAIT),
+    };
+}
+
+static struct slice seconds_of(struct sqs_job *job, uint64_t ms)
+{
+    return text_of_number(&job->arena, ms / 1000, 1);
+}
+
+/* Nothing if the queue has none. Not for the counts. */
+static struct slice value_of(struct sqs_job *job, const Wire__Queue *queue,
+                             enum queue_attribute attribute)
+{
+    const Wire__Settings *settings = queue->settings;
+    struct slice none = {0};
+    switch (attribute) {
+    case VISIBILITY:
+        return seconds_of(job, settings->lease_ms);
+    case DELAY:
+        return seconds_of(job, settings->delay_ms);
+    case RETENTION:
+        return settings->ttl_ms ? seconds_of(job, settings->ttl_ms) : none;
+    case REDRIVE_POLICY:
+        return redrive_policy_of(job, settings);
+    case FIFO:
+        return queue_is_fifo(queue) ? TEXT("true") : none;
+    case ARN:
+        return names_arn(job, binary_slice(queue->name));
+    case CREATED:
+        return seconds_of(job, queue->created_at_ms);
+    case MODIFIED:
+        return seconds_of(job, queue->updated_at_ms);
+    default:
+        return kinds[attribute].fifo_only && !queue_is_fifo(queue) ? none
+                                                                   : stored(queue, attribute);
+    }
+}
+
+static uint64_t count_of(const struct client_answer *described, enum queue_attribute attribute)
+{
+    uint64_t count = 0;
+    for (; described; described = described->next) {
+        const Wire__GroupState *group = job_group_state(described);
+        if (group && attribute == VISIBLE)
+            count += group->depth - MIN(group->depth, group->leased + group->delayed);
+        else if (group)
+            count += attribute == IN_FLIGHT ? group->leased : group->delayed;
+    }
+    return count;
+}
+
+/* A bit for each. */
+static uint32_t read_wanted(struct sqs_job *job)
+{
+    uint32_t wanted = 0;
+    EACH_MEMBER(member, &job->params.root, "AttributeNames")
+    {
+        enum queue_attribute attribute = attribute_named(member->text);
+        if (text_is(member->text, "All"))
+            wanted = (1U << QUEUE_ATTRIBUTES) - 1;
+        else if (attribute < QUEUE_ATTRIBUTES)
+            wanted |= 1U << attribute;
+        else
+            JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME, "Unknown Attribute %.*s.",
+                     QUOTED(member->text));
+    }
+    return wanted;
+}
+
+bool queue_attributes_want_counts(struct sqs_job *job)
+{
+    return read_wanted(job) >> VISIBLE && !job->fault.code;
+}
+
+void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
+                            const struct client_answer *described)
+{
+    uint32_t wanted = read_wanted(job);
+    writer_open_collection(job->writer,
+                           (struct collection_names){"Attributes", "Attribute", "Name", false});
+    for (enum queue_attribute attribute = 0; attribute < QUEUE_ATTRIBUTES; attribute++) {
+        if (!(wanted >> attribute & 1))
+            continue;
+        struct slice value = attribute >= VISIBLE
+                                 ? text_of_number(&job->arena, count_of(described, attribute), 1)
+                                 : value_of(job, queue, attribute);
+        if (value.size)
+            writer_member(job->writer, slice_of_text(kinds[attribute].name), value);
+    }
+    writer_close(job->writer);
+}
+
+/* ---- What a request sets */
+
+static bool is_in_any_case(struct slice text, const char *word)
+{
+    return text.size == strlen(word) &&
+           (!text.size || strncasecmp((const char *)text.data, word, text.size) == 0);
+}
+
+/* Checks a number or a choice, and gives it its usual spelling. */
+static bool read_simple(struct sqs_job *job, const struct kind *kind, struct slice *value,
+                        uint64_t *number)
+{
+    if (kind->most) {
+        if (!text_to_number(*value, number) || *number < kind->least || *number > kind->most)
+            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+                            "Invalid value for the parameter %s: it must be from %d to %d.",
+                            kind->name, (int)kind->least, (int)kind->most);
+        *value = text_of_number(&job->arena, *number, 1);
+    } else if (kind->other) {
+        *number = is_in_any_case(*value, kind->other);
+        if (!*number && !is_in_any_case(*value, kind->usual))
+            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+                            "Invalid value for the parameter %s: it must be %s or %s.", kind->name,
+                            kind->usual, kind->other);
+        *value = slice_of_text(*number ? kind->other : kind->usual);
+    }
+    return true;
+}
+
+static bool refuse_if_on(struct sqs_job *job, enum queue_attribute attribute, struct slice value)
+{
+    return is_in_any_case(value, kinds[attribute].usual) ||
+           JOB_FAIL(job, FAULT_UNSUPPORTED_OPERATION, "shardq does not have %s. %s",
+                    kinds[attribute].name,
+                    attribute == POLICY ? "Give access keys their rights in its --auth-file."
+                                        : "Put its data folder on an encrypted disk.");
+}
+
+static bool read_attribute(struct sqs_job *job, struct queue_change *change,
+                           enum queue_attribute attribute, struct slice value)
+{
+    Wire__Settings *settings = &change->settings;
+    uint64_t number = 0;
+    if (attribute >= POLICY)
+        return refuse_if_on(job, attribute, value);
+    if (!read_simple(job, &kinds[attribute], &value, &number) ||
+        (attribute == ALLOW_POLICY && !redrive_allow_policy_read(job, value, &value)))
+        return false;
+    switch (attribute) {
+    case VISIBILITY:
+        settings->lease_ms = lease_ms_of(number);
+        queue_change_include(change, "lease_ms");
+        return true;
+    case DELAY:
+        settings->delay_ms = (uint32_t)number * 1000;
+        queue_change_include(change, "delay_ms");
+        return true;
+    case RETENTION:
+        settings->ttl_ms = number * 1000;
+        queue_change_include(change, "ttl_ms");
+        return true;
+    case REDRIVE_POLICY:
+        return redrive_policy_read(job, value, change);
+    case FIFO:
+        return number == change->fifo || JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+                                                  "FifoQueue is fixed when a queue is created.");
+    default:
+        queue_change_label(job, change, slice_of_text(kinds[attribute].label), value);
+        return true;
+    }
+}
+
+bool queue_attributes_ask_for_fifo(const struct sqs_job *job)
+{
+    const struct param *attributes = param_find(&job->params.root, "Attributes");
+    return is_in_any_case(param_text(attributes, kinds[FIFO].name), kinds[FIFO].other);
+}
+
+bool queue_attributes_read(struct sqs_job *job, struct queue_change *change)
+{
+    uint32_t seen = 0;
+    EACH_MEMBER(member, &job->params.root, "Attributes")
+    {
+        enum queue_attribute attribute = attribute_named(member->name);
+        if (attribute >= ARN || seen >> attribute & 1)
+            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME,
+                            "The attribute %.*s is unknown, read-only or given twice.",
+                            QUOTED(member->name));
+        if (kinds[attribute].fifo_only && !change->fifo)
+            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME, "Only a FIFO queue has %s.",
+                            kinds[attribute].name);
+        if (!read_attribute(job, change, attribute, member->text))
+            return false;
+        seen |= 1U << attribute;
+    }
+    return true;
+}
+
+/* The queue that the change would make from nothing. It points into `settings`. */
+static Wire__Queue queue_of(const struct sqs_job *job, const struct queue_change *change,
+                            Wire__Settings *settings)
+{
+    *settings = change->settings;
+    settings->unordered = !change->fifo;
+    settings->labels = change->put.set_labels;
+    settings->n_labels = change->put.n_set_labels;
+    Wire__Queue queue = WIRE__QUEUE__INIT;
+    queue.name = binary_of(slice_of_text(job->queue));
+    queue.settings = settings;
+    return queue;
+}
+
+static bool will_have_other(const Wire__Queue *changed, const Wire__Queue *queue,
+                            enum queue_attribute attribute)
+{
+    bool given = !queue || queue_label(changed, slice_of_text(kinds[attribute].label));
+    return has_other(given ? changed : queue, attribute);
+}
+
+bool queue_attributes_check(struct sqs_job *job, const struct queue_change *change,
+                            const Wire__Queue *queue)
+{
+    Wire__Settings settings;
+    Wire__Queue changed = queue_of(job, change, &settings);
+    return !will_have_other(&changed, queue, THROUGHPUT_LIMIT) ||
+           will_have_other(&changed, queue, DEDUP_SCOPE) ||
+           JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+                    "A FifoThroughputLimit of perMessageGroupId needs a DeduplicationScope of "
+                    "messageGroup.");
+}
+
+struct slice queue_attributes_difference(struct sqs_job *job, const struct queue_change *change,
+                                         const Wire__Queue *queue)
+{
+    Wire__Settings settings;
+    Wire__Queue changed = queue_of(job, change, &settings);
+    EACH_MEMBER(member, &job->params.root, "Attributes")
+    {
+        enum queue_attribute attribute = attribute_named(member->name);
+        if (!slice_equal(value_of(job, &changed, attribute), value_of(job, queue, attribute)))
+            return member->name;
+    }
+    return (struct slice){0};
+}

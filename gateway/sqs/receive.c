@@ -1,0 +1,293 @@
+/* ReceiveMessage: one take, with a lease. Every stored message can be handed to an SQS reader: a
+ * body that is not text goes in base64, with an attribute that says so. */
+#include "gateway/sqs/message_attributes.h"
+#include "proto/batch.h"
+
+#include <xxhash.h>
+
+#define ENCODING_ATTRIBUTE "shardq.encoding"
+
+enum system_attribute {
+    SENDER_ID,
+    SENT_TIMESTAMP,
+    RECEIVE_COUNT,
+    FIRST_RECEIVE_TIMESTAMP,
+    SEQUENCE_NUMBER,
+    DEDUP_ID,
+    GROUP_ID,
+    TRACE_HEADER,
+    DEAD_LETTER_SOURCE,
+    SYSTEM_ATTRIBUTES,
+};
+
+static const char *const system_names[SYSTEM_ATTRIBUTES] = {
+    [SENDER_ID] = "SenderId",
+    [SENT_TIMESTAMP] = "SentTimestamp",
+    [RECEIVE_COUNT] = "ApproximateReceiveCount",
+    [FIRST_RECEIVE_TIMESTAMP] = "ApproximateFirstReceiveTimestamp",
+    [SEQUENCE_NUMBER] = "SequenceNumber",
+    [DEDUP_ID] = "MessageDeduplicationId",
+    [GROUP_ID] = "MessageGroupId",
+    [TRACE_HEADER] = "AWSTraceHeader",
+    [DEAD_LETTER_SOURCE] = "DeadLetterQueueSourceArn",
+};
+
+struct receiving {
+    unsigned wanted; /* a bit for each system attribute */
+    struct slice attempt;
+    const Wire__Messages *messages; /* NULL if it has none to give */
+    uint64_t partition;
+};
+
+struct incoming {
+    struct batch_row row;
+    uint64_t seq;
+    uint64_t enqueued_at_ms;
+    uint64_t first_delivered_at_ms;
+    uint32_t deliveries;
+    const Wire__Origin *origin;
+
+    struct attribute attributes[LIMIT_HEADERS + 1];
+    size_t attribute_count;
+    struct slice trace;
+};
+
+/* ---- Taking */
+
+static unsigned read_wanted(const struct sqs_job *job, const char *list)
+{
+    unsigned wanted = 0;
+    EACH_MEMBER(member, &job->params.root, list)
+    for (unsigned i = 0; i < SYSTEM_ATTRIBUTES; i++)
+        if (text_is(member->text, "All") || text_is(member->text, system_names[i]))
+            wanted |= 1U << i;
+    return wanted;
+}
+
+static void take(struct sqs_job *job)
+{
+    struct receiving *receiving = job->state = job_allocate(job, sizeof(*receiving));
+    const struct param *params = &job->params.root;
+    uint64_t count = 1, wait = job->traits.wait_seconds, visibility = NEVER;
+    if (!job_read_number(job, params, (struct bounds){"MaxNumberOfMessages", 1, SQS_BATCH_ENTRIES},
+                         &count, &job->fault) ||
+        !job_read_number(job, params, (struct bounds){"WaitTimeSeconds", 0, SQS_WAIT_SECONDS},
+                         &wait, &job->fault) ||
+        !job_read_number(job, params,
+                         (struct bounds){"VisibilityTimeout", 0, SQS_VISIBILITY_SECONDS},
+                         &visibility, &job->fault) ||
+        (job->traits.ordered &&
+         !job_read_token(job, params, "ReceiveRequestAttemptId", &receiving->attempt, &job->fault)))
+        return;
+    receiving->wanted =
+        read_wanted(job, "AttributeNames") | read_wanted(job, "MessageSystemAttributeNames");
+
+    Wire__Take take = WIRE__TAKE__INIT;
+    take.max_count = (uint32_t)count;
+    take.wait_ms = job->gateway->winding_down ? 0 : (uint32_t)wait * 1000;
+    take.lease = true;
+    take.lease_ms = visibility == NEVER ? 0 : lease_ms_of(visibility);
+    if (receiving->attempt.size)
+        take.attempt = XXH3_64bits(receiving->attempt.data, receiving->attempt.size) | 1;
+    take.first_deliveries = receiving->wanted >> FIRST_RECEIVE_TIMESTAMP & 1;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_TAKE;
+    request.take = &take;
+    job_call(job, &request);
+    job_tolerate_failures(job);
+    job->polling = take.wait_ms != 0;
+    if (job->polling)
+        job->gateway->host.watch(job->tag, job);
+}
+
+static void give_back(struct sqs_job *job, const Wire__Messages *messages, uint64_t partition)
+{
+    uint64_t seqs[SQS_BATCH_ENTRIES], deliveries[SQS_BATCH_ENTRIES];
+    Wire__Settle settle = WIRE__SETTLE__INIT;
+    settle.action = WIRE__SETTLE__ACTION__NACK;
+    settle.group_id = messages->group_id;
+    settle.seqs = seqs;
+    settle.deliveries = deliveries;
+    settle.n_seqs = settle.n_deliveries = messages->n_seq_steps;
+    for (size_t i = 0; i < settle.n_seqs; i++) {
+        seqs[i] = (i ? seqs[i - 1] : 0) + messages->seq_steps[i];
+        deliveries[i] = messages->delivery;
+    }
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.partition = partition;
+    request.op_case = WIRE__REQUEST__OP_SETTLE;
+    request.settle = &settle;
+    job_call(job, &request);
+}
+
+/* A message may come in the very moment that the client hangs up. With an attempt id it is kept for
+ * the retry, which may have been given it already. */
+static void keep_or_give_back(struct sqs_job *job)
+{
+    struct receiving *receiving = job->state;
+    const struct client_result *result = job_last_result(job);
+    const struct client_answer *answer = result->answers;
+    if (!answer) {
+        if (result->status != SHARDQ_OK && result->status != SHARDQ_INTERRUPTED)
+            job->fault = job_fault_of(job, result);
+        return;
+    }
+    receiving->partition = result->queue_id + answer->partition;
+    if (!job->hung_up)
+        receiving->messages = answer->response->messages;
+    else if (!receiving->attempt.size)
+        give_back(job, answer->response->messages, receiving->partition);
+}
+
+/* ---- Writing the messages */
+
+static bool attribute_wanted(const struct sqs_job *job, struct slice name)
+{
+    EACH_MEMBER(member, &job->params.root, "MessageAttributeNames")
+    {
+        struct slice asked = member->text;
+        if (text_is(asked, "All") || text_is(asked, "*") || slice_equal(asked, name))
+            return true;
+        if (!text_ends(asked, ".*"))
+            continue;
+        asked.size -= strlen(".*");
+        if (name.size >= asked.size && slice_equal(asked, (struct slice){name.data, asked.size}))
+            return true;
+    }
+    return false;
+}
+
+static void read_headers(const struct sqs_job *job, struct incoming *message)
+{
+    struct slice rest = message->row.headers;
+    for (size_t i = 0; i < message->row.header_count && i < LIMIT_HEADERS; i++) {
+        struct slice name = {rest.data, message->row.header_sizes[2 * i]};
+        rest = text_from(rest, name.size);
+        struct slice value = {rest.data, message->row.header_sizes[2 * i + 1]};
+        rest = text_from(rest, value.size);
+        struct attribute *attribute = &message->attributes[message->attribute_count];
+        if (text_is(name, HEADER_TRACE))
+            message->trace = value;
+        else if (text_is(name, HEADER_DEDUP_ID))
+            message->row.dedup_id = value;
+        else if (attribute_of_header(name, value, attribute))
+            message->attribute_count += attribute_wanted(job, attribute->name);
+    }
+    message->attribute_count = attributes_sort(message->attributes, message->attribute_count);
+}
+
+/* A dead letter keeps its id. */
+static struct slice message_id(struct sqs_job *job, const struct incoming *message)
+{
+    const struct receiving *receiving = job->state;
+    return message->origin
+               ? names_uuid(&job->arena, message->origin->partition, message->origin->seq)
+               : names_uuid(&job->arena, receiving->partition, message->seq);
+}
+
+/* Nothing if the message has none. */
+static struct slice system_value(struct sqs_job *job, const struct incoming *message,
+                                 enum system_attribute attribute)
+{
+    struct slice none = {0};
+    switch (attribute) {
+    case SENDER_ID:
+        return slice_of_text(job->gateway->account);
+    case SENT_TIMESTAMP:
+        return text_of_number(&job->arena, message->enqueued_at_ms, 1);
+    case RECEIVE_COUNT:
+        return text_of_number(&job->arena, message->deliveries, 1);
+    case FIRST_RECEIVE_TIMESTAMP:
+        return text_of_number(&job->arena, message->first_delivered_at_ms, 1);
+    case SEQUENCE_NUMBER:
+        return job->traits.ordered ? names_sequence_number(&job->arena, message->seq) : none;
+    case DEDUP_ID:
+        return message->origin && job->traits.fifo ? message_id(job, message)
+                                                   : message->row.dedup_id;
+    case GROUP_ID:
+        return message->row.key;
+    case TRACE_HEADER:
+        return message->trace;
+    default:
+        return message->origin ? names_arn(job, binary_slice(message->origin->queue)) : none;
+    }
+}
+
+static void write_attributes(struct sqs_job *job, const struct incoming *message)
+{
+    const struct receiving *receiving = job->state;
+    struct writer *writer = job->writer;
+    writer_open_collection(writer, (struct collection_names){"Attributes", "Attribute", "Name", 0});
+    for (unsigned i = 0; receiving->wanted >> i; i++) {
+        struct slice value = receiving->wanted >> i & 1 ? system_value(job, message, i) : TEXT("");
+        if (value.size)
+            writer_member(writer, slice_of_text(system_names[i]), value);
+    }
+    writer_close(writer);
+    if (!message->attribute_count)
+        return;
+    writer_text(writer, "MD5OfMessageAttributes",
+                attributes_md5(job, message->attributes, message->attribute_count));
+    writer_open_collection(
+        writer, (struct collection_names){"MessageAttributes", "MessageAttribute", "Name", false});
+    for (size_t i = 0; i < message->attribute_count; i++)
+        attribute_write(job, &message->attributes[i]);
+    writer_close(writer);
+}
+
+static void write_message(struct sqs_job *job, struct incoming *message)
+{
+    const struct receiving *receiving = job->state;
+    struct slice body = message->row.body;
+    message->attribute_count = message->trace.size = 0;
+    if (!text_valid(body)) {
+        body = text_to_base64(&job->arena, body);
+        message->attributes[message->attribute_count++] =
+            (struct attribute){TEXT(ENCODING_ATTRIBUTE), TEXT("String"), TEXT("base64")};
+    }
+    read_headers(job, message);
+    char receipt[SHARDQ_RECEIPT_TEXT_BYTES];
+    shardq_receipt_format(&(shardq_receipt){.partition_id = receiving->partition,
+                                            .seq = message->seq,
+                                            .delivery = receiving->messages->delivery,
+                                            .group_id = receiving->messages->group_id},
+                          receipt);
+    struct writer *writer = job->writer;
+    writer_open_member(writer, (struct slice){0});
+    writer_text(writer, "MessageId", message_id(job, message));
+    writer_text(writer, "ReceiptHandle", slice_of_text(receipt));
+    writer_text(writer, "MD5OfBody", digest_of(&job->gateway->md5, &job->arena, body));
+    writer_text(writer, "Body", body);
+    write_attributes(job, message);
+    writer_close(writer);
+}
+
+static void answer(struct sqs_job *job)
+{
+    const Wire__Messages *messages = ((const struct receiving *)job->state)->messages;
+    if (!messages)
+        return;
+    writer_open_collection(job->writer, (struct collection_names){"Messages", "Message", NULL, 0});
+    struct incoming message = {0};
+    struct batch_cursor cursor = {.batch = messages->batch};
+    for (size_t i = 0, origins = 0; batch_next(&cursor, &message.row); i++) {
+        message.seq += messages->seq_steps[i];
+        message.enqueued_at_ms += messages->time_steps[i];
+        message.deliveries =
+            1 + (messages->n_earlier_deliveries ? messages->earlier_deliveries[i] : 0);
+        message.first_delivered_at_ms =
+            i < messages->n_first_deliveries_ms && messages->first_deliveries_ms[i]
+                ? messages->first_deliveries_ms[i]
+                : job->gateway->now.wall_ms;
+        bool dead = origins < messages->n_origins && messages->origins[origins]->index == i;
+        message.origin = dead ? messages->origins[origins++] : NULL;
+        write_message(job, &message);
+    }
+    writer_close(job->writer);
+}
+
+const struct action receive_actions[] = {
+    {.name = "ReceiveMessage",
+     .steps = {names_read_queue_url, traits_ask, traits_learn, take, keep_or_give_back, answer}},
+    {0},
+};

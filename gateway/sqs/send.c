@@ -1,0 +1,221 @@
+/* SendMessage and SendMessageBatch: one enqueue for each partition that the messages belong to. */
+#include "gateway/sqs/entries.h"
+#include "gateway/sqs/message_attributes.h"
+
+enum {
+    KEPT_COLUMN_BYTES = 64 << 10,
+    SYSTEM_HEADERS = 2,
+};
+
+struct outgoing {
+    struct slice body;
+    struct slice group;
+    struct slice dedup_id;
+    uint32_t delay_ms;
+    struct attribute *attributes;
+    size_t attribute_count;
+    struct attribute trace; /* with no value if there is none */
+    size_t bytes;           /* as SQS counts them */
+};
+
+#define REFUSE(job, entry, ...) \
+    FAULT_SET(&(entry)->fault, &(job)->arena, FAULT_INVALID_PARAMETER_VALUE, __VA_ARGS__)
+
+static bool read_body(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+{
+    if (!job_read_text(job, entry->params, "MessageBody", &message->body, &entry->fault))
+        return false;
+    message->bytes = message->body.size;
+    return text_valid(message->body) ||
+           FAULT_SET(&entry->fault, &job->arena, FAULT_INVALID_MESSAGE_CONTENTS,
+                     "A message may hold only the characters #x9, #xA, #xD, #x20 to #xD7FF, #xE000 "
+                     "to #xFFFD and #x10000 to #x10FFFF, in UTF-8.");
+}
+
+static bool read_attributes(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+{
+    const struct param *map = param_find(entry->params, "MessageAttributes");
+    if (!map)
+        return true;
+    if (map->count > SQS_MESSAGE_ATTRIBUTES || map->text.size)
+        return REFUSE(job, entry, "MessageAttributes must be a map of at most %d attributes.",
+                      SQS_MESSAGE_ATTRIBUTES);
+    message->attributes = job_allocate(job, map->count * sizeof(struct attribute));
+    for (const struct param *member = map->first; member; member = member->next) {
+        struct attribute *attribute = &message->attributes[message->attribute_count++];
+        if (!attribute_read(&job->arena, member, attribute, &entry->fault))
+            return false;
+        message->bytes += attribute->name.size + attribute->type.size + attribute->value.size;
+    }
+    return attributes_sort(message->attributes, map->count) == map->count ||
+           REFUSE(job, entry, "Two of the message's attributes have the same name.");
+}
+
+static bool read_trace(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+{
+    EACH_MEMBER(member, entry->params, "MessageSystemAttributes")
+    {
+        if (!attribute_read(&job->arena, member, &message->trace, &entry->fault))
+            return false;
+        if (!text_is(member->name, "AWSTraceHeader") || !text_is(message->trace.type, "String"))
+            return REFUSE(job, entry,
+                          "The only message system attribute is AWSTraceHeader, a String.");
+    }
+    return true;
+}
+
+static bool read_delay(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+{
+    uint64_t seconds = NEVER;
+    if (!job_read_number(job, entry->params, (struct bounds){"DelaySeconds", 0, SQS_DELAY_SECONDS},
+                         &seconds, &entry->fault))
+        return false;
+    if (seconds == NEVER)
+        return true;
+    if (job->traits.fifo)
+        return !seconds || REFUSE(job, entry,
+                                  "A FIFO queue takes no DelaySeconds for a message. Set it for "
+                                  "the queue.");
+    /* 0 would take the queue's delay. */
+    message->delay_ms = seconds ? (uint32_t)seconds * 1000 : job->traits.delays;
+    return true;
+}
+
+static bool read_ids(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+{
+    const struct traits *traits = &job->traits;
+    if (!job_read_token(job, entry->params, "MessageGroupId", &message->group, &entry->fault) ||
+        !job_read_token(job, entry->params, "MessageDeduplicationId", &message->dedup_id,
+                        &entry->fault))
+        return false;
+    if (!traits->ordered && message->dedup_id.size)
+        return REFUSE(job, entry, "Only a FIFO queue takes a MessageDeduplicationId.");
+    if (!traits->fifo)
+        return true;
+    if (!job_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->fault))
+        return false;
+    if (!message->dedup_id.size && traits->content_dedup)
+        message->dedup_id = digest_of(&job->gateway->sha256, &job->arena, message->body);
+    return message->dedup_id.size ||
+           REFUSE(job, entry,
+                  "The queue should either have ContentBasedDeduplication enabled or "
+                  "MessageDeduplicationId provided explicitly.");
+}
+
+static void read_message(struct sqs_job *job, struct entry *entry)
+{
+    struct outgoing *message = entry->state;
+    if (!read_body(job, entry, message) || !read_attributes(job, entry, message) ||
+        !read_trace(job, entry, message) || !read_delay(job, entry, message) ||
+        !read_ids(job, entry, message))
+        return;
+    if (message->bytes > job->traits.message_bytes)
+        REFUSE(job, entry, "The message has %zu bytes, and the queue's MaximumMessageSize is %u.",
+               message->bytes, job->traits.message_bytes);
+    struct slice placed_by = message->group.size ? message->group : message->dedup_id;
+    if (placed_by.size && job->traits.partitions > 1)
+        entry->lot.partition =
+            key_partition(placed_by.data, placed_by.size, job->traits.partitions);
+}
+
+static shardq_bytes bytes_of(struct slice slice)
+{
+    return (shardq_bytes){slice.data, slice.size};
+}
+
+static void add_row(struct sqs_job *job, const struct outgoing *message)
+{
+    shardq_header headers[SQS_MESSAGE_ATTRIBUTES + SYSTEM_HEADERS];
+    shardq_outgoing row = {.body = bytes_of(message->body),
+                           .key = bytes_of(message->group),
+                           .dedup_id = bytes_of(message->dedup_id),
+                           .delay_ms = message->delay_ms,
+                           .headers = headers};
+    for (size_t i = 0; i < message->attribute_count; i++)
+        headers[row.header_count++] = attribute_to_header(&job->arena, &message->attributes[i]);
+    if (message->trace.value.size)
+        headers[row.header_count++] =
+            (shardq_header){shardq_text(HEADER_TRACE), bytes_of(message->trace.value)};
+    if (job->traits.group_dedup) {
+        /* Neither id can hold a space, and together they could be too long. */
+        struct digest *sha256 = &job->gateway->sha256;
+        digest_add(sha256, message->group);
+        digest_add(sha256, TEXT(" "));
+        row.dedup_id = bytes_of(digest_of(sha256, &job->arena, message->dedup_id));
+        headers[row.header_count++] =
+            (shardq_header){shardq_text(HEADER_DEDUP_ID), bytes_of(message->dedup_id)};
+    }
+    memory_must(columns_add(&job->gateway->columns, &row) ? job : NULL);
+}
+
+static size_t start_enqueue(struct sqs_job *job, struct entry **lot, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        add_row(job, lot[i]->state);
+    Wire__Batch batch = columns_batch(&job->gateway->columns);
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.op_case = WIRE__REQUEST__OP_ENQUEUE;
+    request.enqueue = &batch;
+    size_t call = job_call(job, &request);
+    columns_clear(&job->gateway->columns, KEPT_COLUMN_BYTES);
+    return call;
+}
+
+static void enqueue(struct sqs_job *job)
+{
+    if (!entries_read(job, sizeof(struct outgoing)))
+        return;
+    size_t bytes = 0;
+    EACH_ENTRY(entry, job)
+    {
+        read_message(job, entry);
+        bytes += ((const struct outgoing *)entry->state)->bytes;
+    }
+    if (job->action->batch && bytes > SQS_MESSAGE_BYTES)
+        JOB_FAIL(job, FAULT_BATCH_REQUEST_TOO_LONG,
+                 "A batch may have at most %d bytes, and this one has %zu.", SQS_MESSAGE_BYTES,
+                 bytes);
+    else
+        entries_start(job, start_enqueue);
+}
+
+static void write_sent(struct sqs_job *job, const struct entry *entry)
+{
+    const struct outgoing *message = entry->state;
+    const struct client_result *result = job_result(job, entry->call);
+    struct enqueued_cursor cursor = {.answer = result->answers};
+    shardq_enqueued enqueued = enqueued_next(&cursor);
+    while (cursor.index <= entry->index)
+        enqueued = enqueued_next(&cursor);
+
+    struct writer *writer = job->writer;
+    writer_text(writer, "MessageId",
+                names_uuid(&job->arena, result->queue_id + enqueued.partition, enqueued.seq));
+    writer_text(writer, "MD5OfMessageBody",
+                digest_of(&job->gateway->md5, &job->arena, message->body));
+    if (message->attribute_count)
+        writer_text(writer, "MD5OfMessageAttributes",
+                    attributes_md5(job, message->attributes, message->attribute_count));
+    if (message->trace.value.size)
+        writer_text(writer, "MD5OfMessageSystemAttributes",
+                    attributes_md5(job, &message->trace, 1));
+    if (job->traits.ordered)
+        writer_text(writer, "SequenceNumber", names_sequence_number(&job->arena, enqueued.seq));
+}
+
+static void answer(struct sqs_job *job)
+{
+    if (entries_judge(job))
+        entries_write(job, write_sent);
+}
+
+#define STEPS                                                           \
+    {                                                                   \
+        names_read_queue_url, traits_ask, traits_learn, enqueue, answer \
+    }
+
+const struct action send_actions[] = {
+    {.name = "SendMessage", .steps = STEPS},
+    {.name = "SendMessageBatch", .steps = STEPS, .batch = true},
+    {0},
+};

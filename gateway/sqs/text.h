@@ -1,0 +1,51 @@
+/* Text as SQS sees it: which characters it carries, and numbers, hex and base64 within it. */
+#ifndef SHARDQ_GATEWAY_SQS_TEXT_H
+#define SHARDQ_GATEWAY_SQS_TEXT_H
+
+#include "base/bytes.h"
+#include "proto/arena.h"
+
+#define TEXT(literal) ((struct slice){(const uint8_t *)(literal), sizeof(literal) - 1})
+/* The arguments of "%.*s", cut to what an error message should quote. */
+#define QUOTED(slice) \
+    (int)((slice).size < 100 ? (slice).size : 100), (slice).size ? (const char *)(slice).data : ""
+
+static inline bool text_is(struct slice text, const char *other)
+{
+    return slice_equal(text, slice_of_text(other));
+}
+
+static inline struct slice text_from(struct slice text, size_t at)
+{
+    return at ? (struct slice){text.data + at, text.size - at} : text;
+}
+
+bool text_begins(struct slice text, const char *start);
+bool text_ends(struct slice text, const char *end);
+/* Returns what comes before the first `mark`, and leaves in `*rest` what comes after it. */
+struct slice text_cut(struct slice *rest, char mark);
+/* Whether it has only letters, digits and the characters of `others`. */
+bool text_is_word(struct slice text, const char *others);
+
+/* The size of the first character, or 0 if that is not UTF-8 or not one that XML 1.0 can carry. */
+size_t text_character_size(struct slice text);
+/* Whether every character is such. */
+bool text_valid(struct slice text);
+size_t text_characters(struct slice text);
+
+/* Up to 18 decimal digits, and nothing else. */
+bool text_to_number(struct slice text, uint64_t *number);
+/* -1 if it is not one. */
+int text_hex_digit(uint8_t character);
+/* Writes two lower-case digits a byte, and no NUL. */
+void text_write_hex(struct slice bytes, uint8_t *out);
+
+/* The results lie in `arena`, and text has a NUL after it. */
+__attribute__((format(printf, 2, 3))) struct slice text_format(struct arena *arena,
+                                                               const char *format, ...);
+struct slice text_copy(struct arena *arena, struct slice text);
+struct slice text_of_number(struct arena *arena, uint64_t number, size_t least_digits);
+struct slice text_to_base64(struct arena *arena, struct slice bytes);
+bool text_from_base64(struct arena *arena, struct slice text, struct slice *bytes);
+
+#endif

@@ -1,0 +1,169 @@
+#include "gateway/sqs/writer.h"
+
+#include "base/invariant.h"
+
+static void put(struct writer *writer, const char *text)
+{
+    buffer_append(&writer->out, text, strlen(text));
+}
+
+static const char *escape_of(enum encoding encoding, uint8_t character)
+{
+    static const char *const escapes[][128] = {
+        [ENCODING_JSON] =
+            {['"'] = "\\\"", ['\\'] = "\\\\", ['\t'] = "\\t", ['\n'] = "\\n", ['\r'] = "\\r"},
+        /* A parser would turn a bare CR into LF. */
+        [ENCODING_XML] = {['&'] = "&amp;", ['<'] = "&lt;", ['>'] = "&gt;", ['\r'] = "&#xD;"},
+    };
+    return character < 128 ? escapes[encoding][character] : NULL;
+}
+
+static void put_escaped(struct writer *writer, struct slice text)
+{
+    size_t copied = 0;
+    for (size_t at = 0; at < text.size;) {
+        uint8_t first = text.data[at];
+        const char *escape = escape_of(writer->encoding, first);
+        size_t size = first >= ' ' && first < 128 ? 1 : text_character_size(text_from(text, at));
+        if (size && !escape) {
+            at += size;
+            continue;
+        }
+        buffer_append(&writer->out, text.data + copied, at - copied);
+        put(writer, escape ? escape : "\xef\xbf\xbd");
+        copied = ++at;
+    }
+    buffer_append(&writer->out, text_from(text, copied).data, text.size - copied);
+}
+
+static void put_value(struct writer *writer, struct slice text)
+{
+    if (writer->encoding == ENCODING_JSON)
+        put(writer, "\"");
+    put_escaped(writer, text);
+    if (writer->encoding == ENCODING_JSON)
+        put(writer, "\"");
+}
+
+static void put_tag(struct writer *writer, const char *opener, const char *name)
+{
+    if (writer->encoding == ENCODING_XML) {
+        put(writer, opener);
+        put(writer, name);
+        put(writer, ">");
+    }
+}
+
+static struct writer_level *top(struct writer *writer)
+{
+    return &writer->levels[writer->depth - 1];
+}
+
+static void separate(struct writer *writer)
+{
+    if (top(writer)->members++ && writer->encoding == ENCODING_JSON)
+        put(writer, ",");
+}
+
+static void begin_field(struct writer *writer, const char *name)
+{
+    separate(writer);
+    if (writer->encoding == ENCODING_JSON) {
+        put(writer, "\"");
+        put(writer, name);
+        put(writer, "\":");
+    }
+}
+
+static void begin_member(struct writer *writer, struct slice key)
+{
+    const struct collection_names *names = &top(writer)->names;
+    separate(writer);
+    put_tag(writer, "<", names->element);
+    if (!names->key)
+        return;
+    put_tag(writer, "<", names->key);
+    put_value(writer, key);
+    put_tag(writer, "</", names->key);
+    put(writer, writer->encoding == ENCODING_JSON ? ":" : "<Value>");
+}
+
+static void end_member(struct writer *writer)
+{
+    if (top(writer)->names.key)
+        put_tag(writer, "</", "Value");
+    put_tag(writer, "</", top(writer)->names.element);
+}
+
+static void push(struct writer *writer, struct writer_level level)
+{
+    INVARIANT(writer->depth < WRITER_DEPTH);
+    writer->levels[writer->depth++] = level;
+    if (writer->encoding == ENCODING_JSON)
+        put(writer, level.collection && !level.names.key ? "[" : "{");
+}
+
+void writer_open(struct writer *writer, const char *name)
+{
+    if (writer->depth)
+        begin_field(writer, name);
+    else if (writer->encoding == ENCODING_XML)
+        put(writer, "<?xml version=\"1.0\"?>");
+    put_tag(writer, "<", name);
+    if (!writer->depth && writer->encoding == ENCODING_XML) {
+        writer->out.size--;
+        put(writer, " xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\">");
+    }
+    push(writer, (struct writer_level){.names.element = name});
+}
+
+void writer_open_collection(struct writer *writer, struct collection_names names)
+{
+    size_t opened_at = writer->out.size;
+    begin_field(writer, names.name);
+    push(writer, (struct writer_level){.names = names, .collection = true, .opened_at = opened_at});
+}
+
+void writer_open_member(struct writer *writer, struct slice key)
+{
+    begin_member(writer, key);
+    push(writer, (struct writer_level){0});
+}
+
+void writer_close(struct writer *writer)
+{
+    const struct writer_level *level = &writer->levels[--writer->depth];
+    if (level->collection && !level->members && !level->names.even_if_empty) {
+        writer->out.size = level->opened_at;
+        top(writer)->members--;
+    } else if (writer->encoding == ENCODING_JSON) {
+        put(writer, level->collection && !level->names.key ? "]" : "}");
+    } else if (!level->names.element) {
+        end_member(writer);
+    } else if (!level->collection) {
+        put_tag(writer, "</", level->names.element);
+    }
+}
+
+void writer_text(struct writer *writer, const char *name, struct slice text)
+{
+    begin_field(writer, name);
+    put_tag(writer, "<", name);
+    put_value(writer, text);
+    put_tag(writer, "</", name);
+}
+
+void writer_literal(struct writer *writer, const char *name, struct slice text)
+{
+    begin_field(writer, name);
+    put_tag(writer, "<", name);
+    buffer_append(&writer->out, text.data, text.size);
+    put_tag(writer, "</", name);
+}
+
+void writer_member(struct writer *writer, struct slice key, struct slice text)
+{
+    begin_member(writer, key);
+    put_value(writer, text);
+    end_member(writer);
+}

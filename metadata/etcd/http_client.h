@@ -1,0 +1,50 @@
+/* HTTP POSTs to etcd: libcurl's multi interface on libevent, over connections that are kept alive.
+ * It calls nobody back. An exchange's owner is woken by its own event, and then looks at it. */
+#ifndef SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
+#define SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
+
+#include "metadata/metadata.h"
+
+#include <curl/curl.h>
+#include <event2/event.h>
+
+struct http_client;
+
+struct http_post {
+    const char *origin;
+    const char *path;
+    const char *token; /* or NULL */
+    const char *body;  /* copied */
+    struct event *wake;
+    size_t max_reply_bytes; /* that may lie unread */
+    bool streaming;         /* wake for every piece of the reply, not only at its end */
+};
+
+/* All zero is idle. It must not move while it is under way. */
+struct http_exchange {
+    CURL *transfer; /* NULL when idle */
+    struct curl_slist *headers;
+    struct event *wake;
+    size_t max_reply_bytes;
+    bool streaming;
+
+    struct buffer reply; /* the owner may take bytes out */
+    bool ended;
+    bool overflowed;     /* it failed because the reply was too long */
+    long status;         /* once ended: HTTP's, or 0 with a `failure` */
+    const char *failure; /* static text */
+};
+
+struct http_client *http_client_create(struct event_base *base,
+                                       const struct metadata_etcd_config *config);
+/* Every exchange must be idle. */
+void http_client_destroy(struct http_client *client);
+
+void http_exchange_start(struct http_client *client, struct http_exchange *exchange,
+                         const struct http_post *post);
+/* Makes it idle, from any state. */
+void http_exchange_reset(struct http_client *client, struct http_exchange *exchange);
+
+void timer_start_ms(struct event *timer, long delay_ms);
+
+#endif

@@ -1,0 +1,118 @@
+#include "metadata/etcd/json.h"
+
+#include "base/invariant.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+
+json_t *etcd_json_bytes(struct slice bytes)
+{
+    uint8_t *text = memory_resize(NULL, (bytes.size + 2) / 3 * 4 + 1);
+    int size = EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
+    json_t *string = memory_must(json_stringn_nocheck((const char *)text, (size_t)size));
+    free(text);
+    return string;
+}
+
+static struct buffer full_key(const char *prefix, const char *key)
+{
+    struct buffer full = {0};
+    buffer_append(&full, prefix, strlen(prefix));
+    buffer_append(&full, key, strlen(key));
+    return full;
+}
+
+static json_t *take_bytes(struct buffer bytes)
+{
+    json_t *string = etcd_json_bytes(buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return string;
+}
+
+json_t *etcd_json_key(const char *prefix, const char *key)
+{
+    return take_bytes(full_key(prefix, key));
+}
+
+json_t *etcd_json_number(uint64_t number)
+{
+    return memory_must(json_sprintf("%" PRIu64, number));
+}
+
+json_t *etcd_json_range(const char *prefix, const char *after_key)
+{
+    struct buffer first = full_key(prefix, after_key ? after_key : "");
+    buffer_append(&first, "", 1);
+    struct buffer end = {0};
+    size_t last = strlen(prefix) - 1;
+    buffer_append(&end, prefix, last);
+    *buffer_extend(&end, 1) = (uint8_t)(prefix[last] + 1);
+    return JSON("{s:o, s:o}", "key", take_bytes(first), "range_end", take_bytes(end));
+}
+
+void etcd_json_append(json_t *array, json_t *taken)
+{
+    INVARIANT(json_array_append_new(array, taken) == 0);
+}
+
+void etcd_json_set(json_t *object, const char *field, json_t *taken)
+{
+    INVARIANT(json_object_set_new_nocheck(object, field, taken) == 0);
+}
+
+char *etcd_json_print(json_t *taken)
+{
+    char *text = memory_must(json_dumps(taken, JSON_COMPACT));
+    json_decref(taken);
+    return text;
+}
+
+uint64_t etcd_json_read_number(const json_t *object, const char *field)
+{
+    const char *digits = json_string_value(json_object_get(object, field));
+    return digits ? strtoull(digits, NULL, 10) : 0;
+}
+
+uint64_t etcd_json_read_revision(const json_t *response)
+{
+    return etcd_json_read_number(json_object_get(response, "header"), "revision");
+}
+
+static bool read_bytes(const json_t *object, const char *field, struct buffer *bytes)
+{
+    const json_t *string = json_object_get(object, field);
+    size_t length = json_string_length(string);
+    if (length == 0)
+        return true;
+    const char *text = json_string_value(string);
+    buffer_reserve(bytes, length);
+    int size = EVP_DecodeBlock(bytes->data, (const uint8_t *)text, (int)length);
+    if (size < 3)
+        return false;
+    bytes->size = (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
+    return true;
+}
+
+bool etcd_json_read_item(const char *prefix, const json_t *key_value, struct item_list *items)
+{
+    struct buffer key = {0}, value = {0};
+    size_t skipped = strlen(prefix);
+    uint64_t revision = etcd_json_read_number(key_value, "mod_revision");
+    bool sound = revision && read_bytes(key_value, "key", &key) && key.size > skipped &&
+                 read_bytes(key_value, "value", &value);
+    if (sound)
+        item_list_add(items, (struct slice){key.data + skipped, key.size - skipped},
+                      buffer_slice(&value), revision);
+    buffer_free(&key);
+    buffer_free(&value);
+    return sound;
+}
+
+bool etcd_json_read_items(const char *prefix, const json_t *range, struct item_list *items)
+{
+    const json_t *key_values = json_object_get(range, "kvs");
+    for (size_t i = 0; i < json_array_size(key_values); i++)
+        if (!etcd_json_read_item(prefix, json_array_get(key_values, i), items))
+            return false;
+    return json_is_object(range);
+}

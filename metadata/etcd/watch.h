@@ -1,0 +1,17 @@
+/* A watch on the cluster's keys, which reports puts as hints. A frozen member's stream would only
+ * fall silent, so the watch moves to whichever member answers the calls. */
+#ifndef SHARDQ_METADATA_ETCD_WATCH_H
+#define SHARDQ_METADATA_ETCD_WATCH_H
+
+#include "metadata/etcd/gateway.h"
+
+struct etcd_watch;
+
+struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
+                                     struct etcd_gateway *gateway);
+void etcd_watch_destroy(struct etcd_watch *watch);
+
+/* As etcd_report_gaps(). */
+void etcd_watch_report_gaps(struct etcd_watch *watch, void (*gap)(void *context));
+
+#endif

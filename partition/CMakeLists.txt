@@ -1,0 +1,1 @@
+shardq_folder(partition shardq_consumer)

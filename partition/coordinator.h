@@ -1,0 +1,43 @@
+/* A partition's consumer coordinator: it answers every request that is addressed to a partition,
+ * on the ledger of one term. It starts by loading the journal. */
+#ifndef SHARDQ_PARTITION_COORDINATOR_H
+#define SHARDQ_PARTITION_COORDINATOR_H
+
+#include "base/clock.h"
+#include "consumer/env.h"
+#include "proto/stats.pb-c.h"
+#include "sequencer/ledger.h"
+
+struct coordinator;
+
+/* `queue` stays valid until the next coordinator_configure(). */
+struct coordinator *coordinator_create(struct coordinator_env *env, struct ledger *ledger,
+                                       uint64_t partition, const Wire__Queue *queue);
+/* Before the first step, if an operator has ever accepted a loss in this partition. */
+void coordinator_salvage(struct coordinator *self, struct accepted_loss loss);
+/* Answers MOVED to the calls that it holds. The ledger is still there. */
+void coordinator_destroy(struct coordinator *self);
+
+void coordinator_configure(struct coordinator *self, const Wire__Queue *queue);
+
+/* Whether the journal is loaded; and why the partition cannot be served, or NULL. */
+bool coordinator_ready(const struct coordinator *self);
+const char *coordinator_problem(const struct coordinator *self);
+/* Whether the problem is a form that this version does not know, and another node might. */
+bool coordinator_too_old(const struct coordinator *self);
+
+/* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
+void coordinator_call(struct coordinator *self, struct instant now, struct call *call);
+
+/* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else: try again. */
+void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status);
+
+/* Only when ready. Fills in a group's stats as of the last step, and needs no step after it. */
+void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,
+                       Wire__GroupStats *stats);
+
+/* Follows every other call here, every change in the ledger and every abandoned call. The ledger
+ * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */
+uint64_t coordinator_step(struct coordinator *self, struct instant now);
+
+#endif

@@ -1,0 +1,80 @@
+#include "proto/operations.h"
+
+#include "proto/formats.h"
+
+#define OP(name, scope_name, ...) \
+    [WIRE__REQUEST__OP_##name] = {.scope = SCOPE_##scope_name, .rights = __VA_ARGS__}
+#define RESULT(name) .result = WIRE__RESPONSE__RESULT_##name
+
+/* A row has the operation's name, its scope and its rights, and then any other properties. */
+static const struct operation operations[] = {
+    OP(HELLO, HANDSHAKE, 0),
+    OP(PROVE, HANDSHAKE, 0),
+    OP(PING, NODE, 0),
+    OP(LIST_QUEUES, NODE, 0, RESULT(QUEUES)),
+
+    OP(GET_CLUSTER, CLUSTER, ACCESS_MONITOR, RESULT(CLUSTER)),
+    OP(GET_RING, CLUSTER, ACCESS_MONITOR, RESULT(RING)),
+    OP(CHANGE_CLUSTER, CLUSTER, ACCESS_ADMIN, .mutates = true),
+
+    /* A look-up that may create its queue needs the right to produce, and is safe to repeat. */
+    OP(LOOKUP, NAMED_QUEUE, ACCESS_MONITOR, RESULT(QUEUE)),
+    OP(CREATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+    OP(UPDATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+    OP(DELETE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true),
+    OP(CREATE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+    OP(DELETE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+    OP(IMPORT_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+
+    OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, RESULT(SESSION)),
+    OP(CLOSE_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, .mutates = true),
+    OP(ENQUEUE, PARTITION, ACCESS_PRODUCE, .numbered = true, .mutates = true, .appends = true,
+       RESULT(ENQUEUED)),
+    OP(TAKE, PARTITION, ACCESS_CONSUME, .numbered = true, .mutates = true, RESULT(MESSAGES)),
+    OP(AWAIT, PARTITION, ACCESS_CONSUME, RESULT(COUNT)),
+    OP(PEEK, PARTITION, ACCESS_CONSUME, RESULT(MESSAGES)),
+    OP(SETTLE, PARTITION, ACCESS_CONSUME, .mutates = true, RESULT(SETTLED)),
+    OP(DESCRIBE, PARTITION, ACCESS_MONITOR, RESULT(PARTITION)),
+    /* The list shows users' keys, so the right to monitor is not enough. */
+    OP(LIST_BLOCKED, PARTITION, ACCESS_CONSUME, RESULT(BLOCKED)),
+    OP(PURGE, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true, RESULT(COUNT)),
+    OP(SKIP, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true, RESULT(COUNT)),
+    OP(SEEK, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true, RESULT(COUNT)),
+    /* A redrive also needs the right to produce to each queue that it sends to. */
+    OP(REDRIVE, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true, RESULT(COUNT)),
+    OP(TRANSFER, PARTITION, 0, .mutates = true, .appends = true),
+    /* What an export leaves behind ends by itself, so it does not count as a change. */
+    OP(EXPORT_PARTITION, PARTITION, ACCESS_ADMIN),
+    OP(IMPORT_PARTITION, PARTITION, ACCESS_ADMIN, .mutates = true, .appends = true, RESULT(COUNT)),
+    OP(ACCEPT_LOSS, PARTITION, ACCESS_ADMIN, .mutates = true, .format = FORMAT_OF_ACCEPTED_LOSS,
+       RESULT(COUNT)),
+};
+
+const struct operation *operation_of(Wire__Request__OpCase op)
+{
+    bool listed = (size_t)op < sizeof(operations) / sizeof(*operations);
+    return &operations[listed ? op : WIRE__REQUEST__OP__NOT_SET];
+}
+
+ProtobufCBinaryData operation_queue_name(const Wire__Request *request)
+{
+    switch (request->op_case) {
+    case WIRE__REQUEST__OP_LOOKUP:
+        return request->lookup->name;
+    case WIRE__REQUEST__OP_CREATE_QUEUE:
+    case WIRE__REQUEST__OP_UPDATE_QUEUE:
+        return request->create_queue->name;
+    case WIRE__REQUEST__OP_DELETE_QUEUE:
+        return request->delete_queue->name;
+    case WIRE__REQUEST__OP_CREATE_GROUP:
+    case WIRE__REQUEST__OP_DELETE_GROUP:
+        return request->create_group->queue;
+    case WIRE__REQUEST__OP_IMPORT_QUEUE:
+        if (request->import_queue->queue)
+            return request->import_queue->queue->name;
+        break;
+    default:
+        break;
+    }
+    return (ProtobufCBinaryData){0};
+}

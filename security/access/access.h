@@ -1,0 +1,66 @@
+/* Access keys, and what each may do. A set of keys is parsed from the text of an auth file, a key
+ * to a line, and never changes:
+ *
+ *     billing:SECRET  produce=invoices,audit-*  consume=orders
+ *     nodes:SECRET    member
+ *
+ * No message made here repeats a word of the file, since any word could be a misplaced secret. */
+#ifndef SHARDQ_SECURITY_ACCESS_ACCESS_H
+#define SHARDQ_SECURITY_ACCESS_ACCESS_H
+
+#include "base/vector.h"
+#include "proto/operations.h"
+#include "proto/proof.h"
+
+enum {
+    ACCESS_FILE_BYTES = 1 << 20
+};
+
+struct access_grant {
+    char pattern[LIMIT_NAME_BYTES + 1]; /* a queue's name, in which * stands for any text */
+    unsigned rights;
+};
+
+struct access_key {
+    char id[LIMIT_NAME_BYTES + 1];
+    char secret[SECRET_MOST_BYTES + 1];
+    uint64_t mark;       /* stands for the id, in a session or a forwarded request; never 0 */
+    bool member;         /* it may send what nodes send each other */
+    unsigned everywhere; /* the rights that it has by the pattern "*" */
+    VECTOR(struct access_grant) grants;
+    unsigned line;
+};
+
+struct access_keys {
+    VECTOR(struct access_key) all;   /* by mark */
+    const struct access_key *member; /* the file's first such, with which this node calls others */
+};
+
+struct access_error {
+    char text[256];
+};
+
+/* NULL, with the line and the remedy in `error`, if anything is wrong or there is no key. */
+struct access_keys *access_parse(struct slice text, struct access_error *error);
+/* NULL is allowed. */
+void access_free(struct access_keys *keys);
+
+/* Each is NULL if there is no such key. A key lasts as long as its set. */
+const struct access_key *access_find(const struct access_keys *keys, struct slice id);
+const struct access_key *access_find_mark(const struct access_keys *keys, uint64_t mark);
+/* By ID:SECRET. How long it takes says nothing of the secret. */
+const struct access_key *access_log_in(const struct access_keys *keys, struct slice text);
+
+/* Whether the key has any of `rights`: to that queue, or to every queue and so to the cluster. */
+bool access_allows(const struct access_key *key, unsigned rights, struct slice queue);
+bool access_allows_everywhere(const struct access_key *key, unsigned rights);
+
+/* Whether they have the same secret and the same rights. */
+bool access_same(const struct access_key *a, const struct access_key *b);
+
+bool access_pattern_valid(struct slice pattern);
+/* As the file spells the lowest of these rights. */
+const char *access_right_name(unsigned rights);
+uint64_t access_mark_of(struct slice id);
+
+#endif

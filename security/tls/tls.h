@@ -1,0 +1,35 @@
+/* What a process needs for TLS: whom it trusts and, if it is called, its own certificate. Callers
+ * show none, since access keys say who they are. libshardq uses this, so nothing here aborts. */
+#ifndef SHARDQ_SECURITY_TLS_TLS_H
+#define SHARDQ_SECURITY_TLS_TLS_H
+
+#include <openssl/types.h>
+#include <stdbool.h>
+
+struct tls;
+
+/* Paths of PEM files. */
+struct tls_files {
+    const char *cert; /* with any intermediates after it; NULL in a client */
+    const char *key;
+    const char *ca; /* NULL for the system's authorities */
+};
+
+struct tls_error {
+    char text[512];
+};
+
+/* NULL on failure. Free it only after the channels that it has secured. NULL may be freed. */
+struct tls *tls_create(const struct tls_files *files, struct tls_error *error);
+void tls_free(struct tls *tls);
+
+/* Reads the files again, for new connections. On failure nothing changes. */
+bool tls_reload(struct tls *tls, const struct tls_files *files, struct tls_error *error);
+
+/* A connection's state, not yet on a socket: one that is called, or with `host` one that calls and
+ * accepts only a certificate for that name or address. NULL when out of memory. */
+SSL *tls_begin(const struct tls *tls, const char *host);
+/* Puts it on a non-blocking socket, which it does not own and writes without raising SIGPIPE. */
+bool tls_attach(const struct tls *tls, SSL *ssl, int socket);
+
+#endif

@@ -1,0 +1,28 @@
+/* The blocks of one request to one broker, put together from rounds. Start it all zero. */
+#ifndef SHARDQ_SEQUENCER_BLOCK_BATCH_H
+#define SHARDQ_SEQUENCER_BLOCK_BATCH_H
+
+#include "base/vector.h"
+#include "proto/peer.pb-c.h"
+#include "sequencer/round.h"
+
+struct block_batch {
+    uint64_t log_id;
+    size_t size;
+    VECTOR(ProtobufCBinaryData) blocks;
+    VECTOR(void *) owned;
+
+    struct block share; /* the block that entries are being added to */
+    struct buffer share_bytes;
+};
+
+/* Borrows a round that is `whole`. */
+void block_batch_add_round(struct block_batch *batch, const struct round *round);
+/* In seq_id order. */
+void block_batch_add_entry(struct block_batch *batch, const struct round *round, uint64_t seq);
+
+/* Points the request at the blocks, which last until block_batch_free(). */
+void block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request);
+void block_batch_free(struct block_batch *batch);
+
+#endif

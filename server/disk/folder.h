@@ -1,0 +1,50 @@
+/* The data folder: one server at a time, and one node for life. docs/storage.md lists its files.
+ * A function that returns false has logged the cause and the remedy. */
+#ifndef SHARDQ_SERVER_DISK_FOLDER_H
+#define SHARDQ_SERVER_DISK_FOLDER_H
+
+#include "proto/limits.h"
+
+#define FOLDER_STORE "store"
+#define FOLDER_DAMAGED_STORE "store.damaged"
+#define FOLDER_COMPACTING "store.compacting"
+#define FOLDER_METADATA "metadata"
+#define FOLDER_METADATA_COPY "metadata-copy"
+
+struct folder {
+    char *path; /* absolute; NULL while the folder is not open */
+    int directory;
+    int lock;
+
+    /* The identity. `node_id` is empty until the folder has been claimed once. */
+    char node_id[LIMIT_NAME_BYTES + 1];
+    bool standalone;
+    uint64_t cluster_id; /* 0 until it has joined one */
+};
+
+/* Makes the folder if it is missing, locks it, and reads its identity. Close it either way. */
+bool folder_open(struct folder *folder, const char *path);
+void folder_close(struct folder *folder);
+
+/* Takes the folder for this node, unless it is another's. Without a `node_id`, the folder's stays,
+ * and a new folder gets `default_id`. */
+bool folder_claim(struct folder *folder, const char *node_id, const char *default_id,
+                  bool standalone);
+bool folder_bind(struct folder *folder, uint64_t cluster_id);
+
+/* The mark is there only between a clean stop and the next start. */
+bool folder_take_clean_mark(const struct folder *folder, bool *was_there);
+bool folder_put_clean_mark(const struct folder *folder);
+
+/* Names are relative to the folder. Free the path. */
+char *folder_path(const struct folder *folder, const char *name);
+bool folder_has(const struct folder *folder, const char *name);
+bool folder_rename(const struct folder *folder, const char *from, const char *to);
+/* With all that it holds. What is not there is deleted already. */
+bool folder_delete(const struct folder *folder, const char *name);
+/* Makes an empty file in a subfolder, durably. */
+bool folder_put_mark(const struct folder *folder, const char *subfolder, const char *name);
+/* Makes the folder's own entries durable. */
+bool folder_sync(const struct folder *folder);
+
+#endif

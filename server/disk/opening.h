@@ -1,0 +1,32 @@
+/* Gets a node a store to run on, whatever has become of the one in its data folder.
+ *
+ * A cluster's node acts on damage only once two processes have seen it. It then serves from the
+ * store if that is still safe, and otherwise sets it aside and makes a new one under a new id,
+ * which its peers refill. A standalone node has the only copy: it sets nothing aside, serves what
+ * it still can, and otherwise says what is wrong. */
+#ifndef SHARDQ_SERVER_DISK_OPENING_H
+#define SHARDQ_SERVER_DISK_OPENING_H
+
+#include "broker/store/lmdb_store.h"
+#include "server/disk/folder.h"
+#include "server/restart.h"
+
+struct salvage {
+    struct lmdb_store *store; /* NULL if the node cannot start; the log says why */
+    uint64_t store_id;
+    bool is_new;
+    bool suspected; /* the process before this one met damage in this store, or crashed in it */
+    bool damaged;   /* an examination confirmed that, but the store opened */
+};
+
+/* False, with the cause logged, if another version of LMDB wrote any of the folder's files. It
+ * changes nothing, so call it before anything else opens them. */
+bool salvage_check_formats(const struct folder *folder);
+
+/* Call it before any thread starts. It also decides what later crashes in the store lead to. */
+struct salvage salvage_open(const struct folder *folder, enum restart_cause cause);
+
+/* Logs a problem that the store has, and what is to be done about it. */
+void salvage_explain(const struct folder *folder, const struct lmdb_problem *problem);
+
+#endif

@@ -1,0 +1,170 @@
+#include "server/disk/scrubber.h"
+
+#include "base/memory.h"
+#include "broker/broker.h"
+#include "server/log.h"
+#include "server/system.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+enum {
+    STEP_BYTES = 1 << 20, /* per transaction: a long one would keep pages from being reused */
+    VERIFY_PAUSE_MS = 1,
+    ROUTINE_PAUSE_MS = 30,
+    LOGGED_BLOCKS = 20, /* in one pass */
+};
+
+struct scrubber {
+    struct lmdb_store *store;
+    uint64_t interval_ms;
+    bool standalone;
+    int wake;
+    pthread_t thread;
+
+    pthread_mutex_t lock;
+    pthread_cond_t told_to_stop;
+    bool stopping;
+    struct scrub_findings findings;
+};
+
+static bool step(struct lmdb_store *store, struct broker_scrub *scrub, struct lmdb_problem *problem)
+{
+    struct lmdb_txn txn;
+    if (!lmdb_txn_begin(&txn, store, false, problem))
+        return false;
+    broker_scrub_step(scrub, &txn.items, STEP_BYTES);
+    bool pages_sound = !scrub->finished || lmdb_txn_free_list_sound(&txn);
+    lmdb_txn_end(&txn, problem);
+    if (!pages_sound)
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .text = "a scrub met damage in the accounts of pages"};
+    else if (scrub->store_damaged)
+        *problem = (struct lmdb_problem){.damage = true,
+                                         .confined = true,
+                                         .text = "a scrub met a damaged key or partition record"};
+    return pages_sound && !scrub->store_damaged;
+}
+
+bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)
+{
+    struct broker_scrub scrub = {0};
+    while (!scrub.finished)
+        if (!step(store, &scrub, problem))
+            return false;
+    return true;
+}
+
+/* False if the scrubber is to stop. */
+static bool rest(struct scrubber *scrubber, uint64_t ms)
+{
+    uint64_t until_ms = clock_ms(CLOCK_MONOTONIC) + ms;
+    struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
+    pthread_mutex_lock(&scrubber->lock);
+    int timed_out = 0;
+    while (!scrubber->stopping && !timed_out)
+        timed_out = pthread_cond_clockwait(&scrubber->told_to_stop, &scrubber->lock,
+                                           CLOCK_MONOTONIC, &until);
+    bool stopping = scrubber->stopping;
+    pthread_mutex_unlock(&scrubber->lock);
+    return !stopping;
+}
+
+static void publish(struct scrubber *scrubber, const struct scrub_findings *findings)
+{
+    pthread_mutex_lock(&scrubber->lock);
+    scrubber->findings = *findings;
+    pthread_mutex_unlock(&scrubber->lock);
+    eventfd_write(scrubber->wake, 1);
+}
+
+static void log_block(const struct scrubber *scrubber, const struct broker_scrub *scrub)
+{
+    log_event(
+        NODE_ERROR, "a scrub found a damaged block: log %" PRIu64 ", from seq_id %" PRIu64 ". %s",
+        scrub->log_id, scrub->first_seq,
+        scrubber->standalone ? "There is no other copy. A queue that reaches the block stops "
+                               "there; `shardq queue skip QUEUE --damaged` gives its messages up."
+                             : "It will be copied again from another replica.");
+}
+
+/* False if it was told to stop. */
+static bool run_pass(struct scrubber *scrubber, struct scrub_findings *findings)
+{
+    /* Past what was there at the start it hurries, or it might follow a busy queue for ever. */
+    uint64_t slow_steps =
+        findings->verifying ? 0 : lmdb_store_usage(scrubber->store).used_bytes / STEP_BYTES + 1;
+    struct broker_scrub scrub = {0};
+    uint32_t damaged = 0;
+    for (uint64_t steps = 0; !scrub.finished; steps++) {
+        if (!rest(scrubber, steps < slow_steps ? ROUTINE_PAUSE_MS : VERIFY_PAUSE_MS))
+            return false;
+        if (!step(scrubber->store, &scrub, &findings->problem)) {
+            findings->failed_passes++;
+            return true;
+        }
+        if (!scrub.block_damaged)
+            continue;
+        if (++damaged <= LOGGED_BLOCKS)
+            log_block(scrubber, &scrub);
+        findings->damaged_blocks++;
+        publish(scrubber, findings);
+    }
+    findings->sound_passes++;
+    if (damaged || findings->verifying)
+        log_event(damaged ? NODE_WARNING : NODE_INFO, "verified the store: %u damaged blocks",
+                  damaged);
+    return true;
+}
+
+static void *scrub_for_ever(void *argument)
+{
+    struct scrubber *scrubber = argument;
+    pthread_setname_np(pthread_self(), "store-scrubber");
+    struct scrub_findings findings = scrubber_findings(scrubber);
+    /* A random first wait keeps replicas apart, and reaches a node that is often restarted. */
+    uint64_t wait_ms = findings.verifying ? 0 : system_random() % scrubber->interval_ms;
+    while (rest(scrubber, wait_ms) && run_pass(scrubber, &findings)) {
+        lmdb_store_release_pages(scrubber->store);
+        findings.verifying = false;
+        publish(scrubber, &findings);
+        wait_ms = scrubber->interval_ms;
+    }
+    return NULL;
+}
+
+struct scrubber *scrubber_start(struct lmdb_store *store, bool verify, uint64_t interval_ms,
+                                bool standalone, int wake)
+{
+    struct scrubber *scrubber = NEW(struct scrubber);
+    *scrubber = (struct scrubber){
+        .store = store,
+        .interval_ms = interval_ms,
+        .standalone = standalone,
+        .wake = wake,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .told_to_stop = PTHREAD_COND_INITIALIZER,
+        .findings.verifying = verify,
+    };
+    INVARIANT(pthread_create(&scrubber->thread, NULL, scrub_for_ever, scrubber) == 0);
+    return scrubber;
+}
+
+void scrubber_stop(struct scrubber *scrubber)
+{
+    pthread_mutex_lock(&scrubber->lock);
+    scrubber->stopping = true;
+    pthread_mutex_unlock(&scrubber->lock);
+    pthread_cond_signal(&scrubber->told_to_stop);
+    pthread_join(scrubber->thread, NULL);
+    free(scrubber);
+}
+
+struct scrub_findings scrubber_findings(struct scrubber *scrubber)
+{
+    pthread_mutex_lock(&scrubber->lock);
+    struct scrub_findings findings = scrubber->findings;
+    pthread_mutex_unlock(&scrubber->lock);
+    return findings;
+}

@@ -1,0 +1,167 @@
+#include "server/http/http.h"
+
+#include "base/vector.h"
+#include "cluster/node.h"
+#include "security/tls/tls.h"
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/bufferevent_ssl.h>
+#include <event2/listener.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+enum {
+    HEADER_BYTES = 16 << 10,
+    /* SQS's megabyte of messages, each byte escaped to three, with room for the names around. */
+    BODY_BYTES = 4 << 20,
+    IDLE_SECONDS = 60,
+};
+
+struct route {
+    const char *path;
+    unsigned methods;
+    http_handler *handler;
+    void *context;
+};
+
+struct http {
+    struct evhttp *server;
+    struct http_guard *guard;
+    const struct tls *tls;
+    VECTOR(struct route) routes;
+};
+
+void http_reply(struct evhttp_request *request, int status, const char *content_type,
+                struct slice body)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", content_type);
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD && body.size)
+        evbuffer_add(evhttp_request_get_output_buffer(request), body.data, body.size);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+void http_reply_text(struct evhttp_request *request, int status, const char *line)
+{
+    struct buffer body = {0};
+    buffer_append(&body, line, strlen(line));
+    buffer_append(&body, "\n", 1);
+    http_reply(request, status, "text/plain; charset=utf-8", buffer_slice(&body));
+    buffer_free(&body);
+}
+
+static void on_health(struct evhttp_request *request, void *unused)
+{
+    (void)unused;
+    http_reply_text(request, HTTP_OK, "ok");
+}
+
+static void on_ready(struct evhttp_request *request, void *node)
+{
+    const char *problem = node_problem(node);
+    http_reply_text(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "ready");
+}
+
+static const struct route *find_route(const struct http *http, struct evhttp_request *request)
+{
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    if (!path || !*path)
+        path = "/";
+    const struct route *found = NULL;
+    VECTOR_EACH (route, &http->routes) {
+        size_t size = strlen(route->path);
+        if (strncmp(path, route->path, size) == 0 && (!path[size] || path[size - 1] == '/') &&
+            (!found || size > strlen(found->path)))
+            found = route;
+    }
+    return found;
+}
+
+static void serve(struct evhttp_request *request, void *http)
+{
+    const struct route *route = find_route(http, request);
+    if (!route) {
+        http_reply_text(request, HTTP_NOTFOUND, "not found");
+    } else if (route->methods & evhttp_request_get_command(request)) {
+        route->handler(request, route->context);
+    } else {
+        evhttp_add_header(evhttp_request_get_output_headers(request), "Allow",
+                          route->methods & HTTP_READS ? "GET, HEAD" : "POST");
+        http_reply_text(request, HTTP_BADMETHOD, "this path does not take that method");
+    }
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    struct http *http = context;
+    const struct route *route = find_route(http, request);
+    bool probe = route && (route->handler == on_health || route->handler == on_ready);
+    if (http_guard_submit(http->guard, request, probe))
+        return;
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
+    http_reply_text(request, HTTP_SERVUNAVAIL,
+                    "the node has too many HTTP requests in progress; use fewer at once, or raise "
+                    "its --max-memory");
+}
+
+/* It must never return NULL, or evhttp would serve the connection unguarded and in plaintext. */
+static struct bufferevent *on_accepted(struct event_base *base, void *context)
+{
+    struct http *http = context;
+    struct bufferevent *stream = memory_must(
+        http->tls
+            ? bufferevent_openssl_socket_new(base, -1, memory_must(tls_begin(http->tls, NULL)),
+                                             BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
+            : bufferevent_socket_new(base, -1, 0));
+    if (http->tls)
+        bufferevent_openssl_set_allow_dirty_shutdown(stream, 1);
+    http_guard_watch(http->guard, stream);
+    return stream;
+}
+
+void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
+                void *context)
+{
+    VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
+}
+
+struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+                         struct node *node)
+{
+    struct http *http = NEW(struct http);
+    http->server = memory_must(evhttp_new(evconnlistener_get_base(socket)));
+    http->guard = http_guard_create(evconnlistener_get_base(socket), limits, serve, http);
+    evhttp_set_max_headers_size(http->server, HEADER_BYTES);
+    evhttp_set_max_body_size(http->server, BODY_BYTES);
+    evhttp_set_timeout(http->server, IDLE_SECONDS);
+    evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
+    evhttp_set_bevcb(http->server, on_accepted, http);
+    evhttp_set_gencb(http->server, on_request, http);
+    /* Accepted sockets inherit it. Without it, the end of a long reply waits for an ACK. */
+    setsockopt(evconnlistener_get_fd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    memory_must(evhttp_bind_listener(http->server, socket));
+    http_route(http, "/healthz", HTTP_READS, on_health, NULL);
+    http_route(http, "/readyz", HTTP_READS, on_ready, node);
+    return http;
+}
+
+void http_secure(struct http *http, const struct tls *tls)
+{
+    http->tls = tls;
+}
+
+size_t http_excess_bytes(const struct http *http)
+{
+    return http_guard_excess_bytes(http->guard);
+}
+
+void http_destroy(struct http *http)
+{
+    evhttp_free(http->server);
+    http_guard_destroy(http->guard);
+    VECTOR_FREE(&http->routes);
+    free(http);
+}

@@ -1,0 +1,47 @@
+/* The HTTP port: a table of routes that other files plug into, and the limits on a request.
+ *
+ * /healthz says that the event loop turns, and /readyz that the node can serve. SQS has "/" and the
+ * paths that begin with an account's digits, so any path that begins with a letter is free. */
+#ifndef SHARDQ_SERVER_HTTP_HTTP_H
+#define SHARDQ_SERVER_HTTP_HTTP_H
+
+#include "base/bytes.h"
+#include "server/http/guard.h"
+
+#include <event2/http.h>
+
+struct evconnlistener;
+struct http;
+struct node;
+struct tls;
+
+enum http_methods {
+    HTTP_READS = EVHTTP_REQ_GET | EVHTTP_REQ_HEAD,
+    HTTP_POSTS = EVHTTP_REQ_POST,
+};
+
+/* It replies, now or later. Until then the request stays valid, even if its client hangs up. */
+typedef void http_handler(struct evhttp_request *request, void *context);
+
+/* Takes `socket`. */
+struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+                         struct node *node);
+/* From now on it serves HTTPS alone. `tls` is borrowed for good. */
+void http_secure(struct http *http, const struct tls *tls);
+/* Frees the requests that have no reply yet, so whatever holds any must go first. */
+void http_destroy(struct http *http);
+
+/* `path` is borrowed for good. If it ends in '/' it also stands for all that begin with it. The
+ * longest that matches is taken. `methods` is a set of enum http_methods; others get a 405. */
+void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
+                void *context);
+
+/* How far the unsent replies are above their limit. */
+size_t http_excess_bytes(const struct http *http);
+
+/* These end the request. Headers that the handler has added are kept. */
+void http_reply(struct evhttp_request *request, int status, const char *content_type,
+                struct slice body);
+void http_reply_text(struct evhttp_request *request, int status, const char *line);
+
+#endif

@@ -1,0 +1,79 @@
+#include "server/http/login.h"
+
+#include "security/access/access.h"
+#include "server/http/http.h"
+#include "server/running.h"
+
+#include <arpa/inet.h>
+#include <openssl/evp.h>
+
+enum {
+    ENCODED_BYTES = 1024,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_FORBIDDEN = 403,
+};
+
+static bool refuse(struct evhttp_request *request, int status, const char *why)
+{
+    http_reply_text(request, status, why);
+    return false;
+}
+
+static bool from_loopback(struct evhttp_request *request)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    const struct sockaddr *peer = connection ? evhttp_connection_get_addr(connection) : NULL;
+    return peer && address_is_loopback(peer);
+}
+
+static const struct access_key *log_in(const struct access_keys *keys, const char *header)
+{
+    static const char scheme[] = "Basic ";
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0 ||
+        strlen(header) > ENCODED_BYTES)
+        return NULL;
+    const char *encoded = header + strlen(scheme);
+    char decoded[ENCODED_BYTES] = "";
+    if (EVP_DecodeBlock((uint8_t *)decoded, (const uint8_t *)encoded, (int)strlen(encoded)) < 0)
+        return NULL;
+    return access_log_in(keys, slice_of_text(decoded));
+}
+
+bool login_require(struct evhttp_request *request, const struct server *server,
+                   const struct access_key **key)
+{
+    const struct access_keys *keys = node_keys(server->node);
+    *key = NULL;
+    if (!keys)
+        return true;
+    if (!server->security.tls && !from_loopback(request))
+        return refuse(request, HTTP_FORBIDDEN,
+                      "a secret would cross the network in the clear; give the node --tls-cert "
+                      "and --tls-key, or come from its own machine, as through an SSH tunnel");
+    *key = log_in(keys,
+                  evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization"));
+    if (*key)
+        return true;
+    evhttp_add_header(evhttp_request_get_output_headers(request), "WWW-Authenticate",
+                      "Basic realm=\"shardq\"");
+    return refuse(request, HTTP_UNAUTHORIZED,
+                  "log in with an access key: its id as the user name, its secret as the password");
+}
+
+bool login_require_everywhere(struct evhttp_request *request, const struct access_key *key)
+{
+    return !key || access_allows_everywhere(key, ACCESS_MONITOR) ||
+           refuse(request, HTTP_FORBIDDEN,
+                  "this access key lacks the right monitor=*; use another key, or add that to its "
+                  "line in --auth-file");
+}
+
+bool login_require_own_host(struct evhttp_request *request)
+{
+    const char *host = evhttp_request_get_host(request);
+    struct in_addr numeric;
+    return !from_loopback(request) || !host || *host == '[' || strcasecmp(host, "localhost") == 0 ||
+           inet_pton(AF_INET, host, &numeric) == 1 ||
+           refuse(request, HTTP_FORBIDDEN,
+                  "without --auth-file, open the dashboard at localhost or at an IP address");
+}

@@ -1,0 +1,20 @@
+/* What the dashboard's page is told, as JSON. Bytes that users chose become printable text. */
+#ifndef SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
+#define SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
+
+#include "client/core/session.h"
+#include "cluster/node.h"
+#include "security/access/access.h"
+
+/* An array with the result in each answer, under the names that client.proto gives its fields.
+ * Messages become an array of objects, with long values cut short. */
+void dashboard_json_answers(struct buffer *out, const struct client_answer *answers);
+
+/* The queues that `key` may monitor, and their stats as of the node's last survey. */
+void dashboard_json_queues(struct buffer *out, const struct node *node, struct instant now,
+                           const struct access_key *key);
+
+/* The ring in force and, during a change, the one that it is leaving. */
+void dashboard_json_rings(struct buffer *out, const struct node *node);
+
+#endif

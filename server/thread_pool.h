@@ -1,0 +1,21 @@
+/* Threads that help the event loop to step many partitions at once. Waking a thread costs more than
+ * a light step, so they are started, and woken, only while the steps have been heavy. */
+#ifndef SHARDQ_SERVER_THREAD_POOL_H
+#define SHARDQ_SERVER_THREAD_POOL_H
+
+#include <stddef.h>
+
+struct thread_pool;
+
+/* One helper for each core that the process may use, beyond the caller's. */
+size_t thread_pool_usual_size(void);
+
+struct thread_pool *thread_pool_create(size_t most_helpers);
+void thread_pool_destroy(struct thread_pool *pool);
+
+/* Calls `work` once for each index below `count`, and returns when all the calls have. The caller
+ * works too, and never waits for a helper that has not begun. */
+void thread_pool_spread(struct thread_pool *pool, void (*work)(void *argument, size_t index),
+                        void *argument, size_t count);
+
+#endif
