@@ -1,11 +1,10 @@
 #include "cli/commands/message_json.h"
 
+#include "base/base64.h"
 #include "base/memory.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/output.h"
 #include "proto/limits.h"
-
-#include <openssl/evp.h>
 
 /* ---- Printing */
 
@@ -27,8 +26,8 @@ static void set_headers(json_t *object, const shardq_message *message)
         if (add_text_header(headers, header))
             continue;
         encoded = encoded ? encoded : json_array();
-        json_array_append_new(encoded, json_pack("[oo]", json_base64(slice_of_bytes(header->name)),
-                                                 json_base64(slice_of_bytes(header->value))));
+        json_array_append_new(encoded, json_pack("[oo]", base64_json(slice_of_bytes(header->name)),
+                                                 base64_json(slice_of_bytes(header->value))));
     }
     json_object_set_new(object, "headers", headers);
     if (encoded)
@@ -88,19 +87,15 @@ static const char *read_text(struct draft *draft, const json_t *value, shardq_by
 static const char *read_base64(struct draft *draft, const json_t *value, shardq_bytes *bytes)
 {
     const char *wrong = "must be a string of standard base64, with its padding";
-    if (!json_is_string(value))
+    struct slice text = {(const uint8_t *)json_string_value(value), json_string_length(value)};
+    void *room = memory_must(arena_allocate(draft->arena, text.size + 1));
+    struct slice decoded;
+    if (!json_is_string(value) || !base64_decode(text, room, &decoded))
         return wrong;
-    const char *text = json_string_value(value);
-    size_t length = json_string_length(value);
-    uint8_t *data = memory_must(arena_allocate(draft->arena, length + 1));
-    int size = EVP_DecodeBlock(data, (const uint8_t *)text, (int)length);
-    size -= (length > 0 && text[length - 1] == '=') + (length > 1 && text[length - 2] == '=');
-    if (size < 0)
-        return wrong;
-    *bytes = (shardq_bytes){data, (size_t)size};
+    *bytes = (shardq_bytes){decoded.data, decoded.size};
 
-    /* OpenSSL passes over stray characters, and reads padding in the middle as zeros. */
-    json_t *again = json_base64(slice_of_bytes(*bytes));
+    /* Spare bits in the last character must be zero, so that bytes have only one spelling. */
+    json_t *again = base64_json(decoded);
     bool faithful = json_equal(again, value);
     json_decref(again);
     return faithful ? NULL : wrong;

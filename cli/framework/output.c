@@ -1,9 +1,9 @@
 #include "cli/framework/output.h"
 
+#include "base/base64.h"
 #include "base/memory.h"
 #include "cli/framework/options.h"
 
-#include <openssl/evp.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -81,22 +81,13 @@ void print_json(json_t *object)
     buffer_free(&line);
 }
 
-json_t *json_base64(struct slice bytes)
-{
-    uint8_t *encoded = memory_resize(NULL, (bytes.size + 2) / 3 * 4 + 1);
-    int size = EVP_EncodeBlock(encoded, bytes.data, (int)bytes.size);
-    json_t *string = json_stringn_nocheck((const char *)encoded, (size_t)size);
-    free(encoded);
-    return string;
-}
-
 void json_set_bytes(json_t *object, const char *name, struct slice bytes)
 {
     json_t *string = json_stringn(bytes.size ? (const char *)bytes.data : "", bytes.size);
     if (string)
         json_object_set_new(object, name, string);
     else
-        json_object_set_new(object, phrase("%s_base64", name).text, json_base64(bytes));
+        json_object_set_new(object, phrase("%s_base64", name).text, base64_json(bytes));
 }
 
 json_t *json_printable(struct slice text)

@@ -26,7 +26,6 @@ void print_json(json_t *object);
 
 /* Sets `name` to the bytes if they are UTF-8, and otherwise `name`_base64. */
 void json_set_bytes(json_t *object, const char *name, struct slice bytes);
-json_t *json_base64(struct slice bytes);
 /* For labels and sentences: a string of the text as append_printable() has it. */
 json_t *json_printable(struct slice text);
 void json_set_text(json_t *object, const char *name, const char *text);

@@ -1,8 +1,8 @@
 #include "gateway/sqs/text.h"
 
+#include "base/base64.h"
 #include "base/memory.h"
 
-#include <openssl/evp.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -146,18 +146,10 @@ struct slice text_of_number(struct arena *arena, uint64_t number, size_t least_d
 
 struct slice text_to_base64(struct arena *arena, struct slice bytes)
 {
-    uint8_t *text = allocate(arena, (bytes.size + 2) / 3 * 4);
-    return (struct slice){text, (size_t)EVP_EncodeBlock(text, bytes.data, (int)bytes.size)};
+    return base64_encode(bytes, allocate(arena, BASE64_ROOM(bytes.size)));
 }
 
 bool text_from_base64(struct arena *arena, struct slice text, struct slice *bytes)
 {
-    /* OpenSSL takes padding anywhere, and counts it as data. */
-    size_t padding = text_ends(text, "==") ? 2 : text_ends(text, "=");
-    if (text.size % 4 || !text_is_word((struct slice){text.data, text.size - padding}, "+/"))
-        return false;
-    uint8_t *decoded = allocate(arena, text.size / 4 * 3);
-    int size = text.size ? EVP_DecodeBlock(decoded, text.data, (int)text.size) : 0;
-    *bytes = (struct slice){decoded, (size_t)size - padding};
-    return size >= 0;
+    return base64_decode(text, allocate(arena, text.size), bytes);
 }

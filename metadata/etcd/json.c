@@ -3,16 +3,6 @@
 #include "base/invariant.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
-
-json_t *etcd_json_bytes(struct slice bytes)
-{
-    uint8_t *text = memory_resize(NULL, (bytes.size + 2) / 3 * 4 + 1);
-    int size = EVP_EncodeBlock(text, bytes.data, (int)bytes.size);
-    json_t *string = memory_must(json_stringn_nocheck((const char *)text, (size_t)size));
-    free(text);
-    return string;
-}
 
 static struct buffer full_key(const char *prefix, const char *key)
 {
@@ -24,7 +14,7 @@ static struct buffer full_key(const char *prefix, const char *key)
 
 static json_t *take_bytes(struct buffer bytes)
 {
-    json_t *string = etcd_json_bytes(buffer_slice(&bytes));
+    json_t *string = base64_json(buffer_slice(&bytes));
     buffer_free(&bytes);
     return string;
 }
@@ -78,33 +68,27 @@ uint64_t etcd_json_read_revision(const json_t *response)
     return etcd_json_read_number(json_object_get(response, "header"), "revision");
 }
 
-static bool read_bytes(const json_t *object, const char *field, struct buffer *bytes)
+static bool read_bytes(const json_t *object, const char *field, struct buffer *room,
+                       struct slice *bytes)
 {
     const json_t *string = json_object_get(object, field);
-    size_t length = json_string_length(string);
-    if (length == 0)
-        return true;
-    const char *text = json_string_value(string);
-    buffer_reserve(bytes, length);
-    int size = EVP_DecodeBlock(bytes->data, (const uint8_t *)text, (int)length);
-    if (size < 3)
-        return false;
-    bytes->size = (size_t)size - (text[length - 1] == '=') - (text[length - 2] == '=');
-    return true;
+    struct slice text = {(const uint8_t *)json_string_value(string), json_string_length(string)};
+    return base64_decode(text, buffer_extend(room, text.size + 1), bytes);
 }
 
 bool etcd_json_read_item(const char *prefix, const json_t *key_value, struct item_list *items)
 {
-    struct buffer key = {0}, value = {0};
+    struct buffer key_room = {0}, value_room = {0};
+    struct slice key, value;
     size_t skipped = strlen(prefix);
     uint64_t revision = etcd_json_read_number(key_value, "mod_revision");
-    bool sound = revision && read_bytes(key_value, "key", &key) && key.size > skipped &&
-                 read_bytes(key_value, "value", &value);
+    bool sound = revision && read_bytes(key_value, "key", &key_room, &key) && key.size > skipped &&
+                 read_bytes(key_value, "value", &value_room, &value);
     if (sound)
-        item_list_add(items, (struct slice){key.data + skipped, key.size - skipped},
-                      buffer_slice(&value), revision);
-    buffer_free(&key);
-    buffer_free(&value);
+        item_list_add(items, (struct slice){key.data + skipped, key.size - skipped}, value,
+                      revision);
+    buffer_free(&key_room);
+    buffer_free(&value_room);
     return sound;
 }
 

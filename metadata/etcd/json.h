@@ -4,6 +4,7 @@
 #ifndef SHARDQ_METADATA_ETCD_JSON_H
 #define SHARDQ_METADATA_ETCD_JSON_H
 
+#include "base/base64.h"
 #include "metadata/backend.h"
 
 #include <jansson.h>
@@ -11,7 +12,6 @@
 /* json_pack() that aborts when out of memory. */
 #define JSON(...) ((json_t *)memory_must(json_pack(__VA_ARGS__)))
 
-json_t *etcd_json_bytes(struct slice bytes);
 json_t *etcd_json_key(const char *prefix, const char *key);
 json_t *etcd_json_number(uint64_t number);
 

@@ -107,7 +107,7 @@ static json_t *writes(const char *prefix, const struct metadata_request *request
         json_t *key = etcd_json_key(prefix, write->key);
         if (write->value.size)
             etcd_json_append(list, JSON("{s:{s:o, s:o}}", "request_put", "key", key, "value",
-                                        etcd_json_bytes(write->value)));
+                                        base64_json(write->value)));
         else
             etcd_json_append(list, JSON("{s:{s:o}}", "request_delete_range", "key", key));
     }

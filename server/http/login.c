@@ -1,11 +1,11 @@
 #include "server/http/login.h"
 
+#include "base/base64.h"
 #include "security/access/access.h"
 #include "server/http/http.h"
 #include "server/running.h"
 
 #include <arpa/inet.h>
-#include <openssl/evp.h>
 
 enum {
     ENCODED_BYTES = 1024,
@@ -33,10 +33,12 @@ static const struct access_key *log_in(const struct access_keys *keys, const cha
         strlen(header) > ENCODED_BYTES)
         return NULL;
     const char *encoded = header + strlen(scheme);
-    char decoded[ENCODED_BYTES] = "";
-    if (EVP_DecodeBlock((uint8_t *)decoded, (const uint8_t *)encoded, (int)strlen(encoded)) < 0)
+    encoded += strspn(encoded, " \t");
+    char room[ENCODED_BYTES] = "";
+    struct slice decoded;
+    if (!base64_decode(slice_of_text(encoded), room, &decoded))
         return NULL;
-    return access_log_in(keys, slice_of_text(decoded));
+    return access_log_in(keys, slice_of_text(room));
 }
 
 bool login_require(struct evhttp_request *request, const struct server *server,
