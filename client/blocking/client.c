@@ -98,7 +98,7 @@ static shardq_status split_servers(shardq_client *client, char *list, struct buf
     char *rest;
     for (char *address = strtok_r(list, separators, &rest); address;
          address = strtok_r(NULL, separators, &rest)) {
-        if (!host_and_port_parse(address, &(struct host_and_port){0})) {
+        if (!address_parse_remote(&(struct address){0}, address)) {
             char error[sizeof(client->last.error)];
             (void)snprintf(error, sizeof(error),
                            "'%.300s' is not a server's address; write HOST:PORT, such as "

@@ -10,27 +10,30 @@
 #include <string.h>
 #include <unistd.h>
 
-bool host_and_port_parse(const char *address, struct host_and_port *parsed)
+bool address_parse(struct address *address, const char *text)
 {
-    const char *colon = strrchr(address, ':');
-    if (!colon)
+    const char *colon = strrchr(text, ':');
+    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
         return false;
-    const char *port = colon + 1;
-    size_t host_size = (size_t)(colon - address);
-    if (host_size >= 2 && address[0] == '[' && colon[-1] == ']') {
-        address++;
-        host_size -= 2;
-    } else if (strcspn(address, ":/ ") < host_size) {
-        return false;
+    unsigned long port = strtoul(colon + 1, NULL, 10);
+    size_t size = (size_t)(colon - text);
+    bool bracketed = size > 2 && text[0] == '[' && colon[-1] == ']';
+    if (bracketed) {
+        text++;
+        size -= 2;
     }
-    size_t digits = strspn(port, "0123456789");
-    unsigned long number = strtoul(port, NULL, 10);
-    if (host_size == 0 || host_size >= sizeof(parsed->host) || port[digits] || number < 1 ||
-        number > UINT16_MAX)
+    if (port > UINT16_MAX || size >= sizeof(address->host) ||
+        strcspn(text, bracketed ? "[]/, " : "[]/, :") < size)
         return false;
-    (void)snprintf(parsed->host, sizeof(parsed->host), "%.*s", (int)host_size, address);
-    (void)snprintf(parsed->port, sizeof(parsed->port), "%lu", number);
+    *address = (struct address){.host = "0.0.0.0", .port = (uint16_t)port};
+    if (size)
+        (void)snprintf(address->host, sizeof(address->host), "%.*s", (int)size, text);
     return true;
+}
+
+bool address_parse_remote(struct address *address, const char *text)
+{
+    return text[0] != ':' && address_parse(address, text) && address->port != 0;
 }
 
 static void add_family(struct resolved *resolved, const struct addrinfo *found, int family)
@@ -40,12 +43,14 @@ static void add_family(struct resolved *resolved, const struct addrinfo *found, 
             memcpy(&resolved->addresses[resolved->count++], found->ai_addr, found->ai_addrlen);
 }
 
-static bool resolve(const struct host_and_port *target, int flags, struct resolved *resolved)
+static bool resolve(const struct address *target, int flags, struct resolved *resolved)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | flags};
     struct addrinfo *found;
+    char port[sizeof("65535")];
+    (void)snprintf(port, sizeof(port), "%u", target->port);
     memset(resolved, 0, sizeof(*resolved));
-    resolved->error = getaddrinfo(target->host, target->port, &hints, &found);
+    resolved->error = getaddrinfo(target->host, port, &hints, &found);
     if (resolved->error)
         return false;
     add_family(resolved, found, AF_INET);
@@ -54,12 +59,12 @@ static bool resolve(const struct host_and_port *target, int flags, struct resolv
     return resolved->count > 0;
 }
 
-bool resolve_now(const struct host_and_port *target, struct resolved *resolved)
+bool resolve_now(const struct address *target, struct resolved *resolved)
 {
     return resolve(target, 0, resolved);
 }
 
-bool resolve_number(const struct host_and_port *target, struct resolved *resolved)
+bool resolve_number(const struct address *target, struct resolved *resolved)
 {
     return resolve(target, AI_NUMERICHOST, resolved);
 }
@@ -68,7 +73,7 @@ bool resolve_number(const struct host_and_port *target, struct resolved *resolve
 static void *answer_question(void *socket_number)
 {
     int fd = (int)(intptr_t)socket_number;
-    struct host_and_port target;
+    struct address target;
     if (recv(fd, &target, sizeof(target), 0) == sizeof(target)) {
         struct resolved resolved;
         resolve_now(&target, &resolved);
@@ -92,7 +97,7 @@ static int start_thread(int fd)
     return error;
 }
 
-int resolve_name(const struct host_and_port *target)
+int resolve_name(const struct address *target)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)

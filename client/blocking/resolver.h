@@ -7,13 +7,13 @@
 #include <stdbool.h>
 
 enum {
-    HOST_BYTES = 256,
+    ADDRESS_HOST_BYTES = 256,
     RESOLVED_MOST = 8,
 };
 
-struct host_and_port {
-    char host[HOST_BYTES];
-    char port[6];
+struct address {
+    char host[ADDRESS_HOST_BYTES];
+    uint16_t port;
 };
 
 /* IPv4 comes first, as that is where a node listens if its name has both. */
@@ -32,14 +32,16 @@ static inline socklen_t resolved_size(const struct sockaddr *address)
     return address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
 }
 
-/* An IPv6 host is written in brackets. */
-bool host_and_port_parse(const char *address, struct host_and_port *parsed);
+/* Takes HOST:PORT, [IPV6]:PORT, or :PORT for every interface. Port 0 means any free port. */
+bool address_parse(struct address *address, const char *text);
+/* The same for an address to connect to, which needs a host and a port other than 0. */
+bool address_parse_remote(struct address *address, const char *text);
 
 /* The one of these that may wait. False if there is no such host. */
-bool resolve_now(const struct host_and_port *target, struct resolved *resolved);
+bool resolve_now(const struct address *target, struct resolved *resolved);
 /* False if the host is a name. */
-bool resolve_number(const struct host_and_port *target, struct resolved *resolved);
+bool resolve_number(const struct address *target, struct resolved *resolved);
 /* A socket from which one struct resolved can be read, or -1 with errno. It may be closed early. */
-int resolve_name(const struct host_and_port *target);
+int resolve_name(const struct address *target);
 
 #endif

@@ -26,7 +26,7 @@ struct client_socket {
     uint64_t id;
     struct channel channel; /* its socket is the resolver's while resolving; -1 if there is none */
     const struct tls *tls;
-    struct host_and_port target;
+    struct address target;
     enum {
         SOCKET_RESOLVING,
         SOCKET_CONNECTING,
@@ -123,7 +123,7 @@ static uint64_t dial(void *context, const char *address)
     self->channel.socket = -1;
     LL_APPEND(sockets->list, self);
     self->tls = sockets->tls;
-    if (!host_and_port_parse(address, &self->target))
+    if (!address_parse_remote(&self->target, address))
         fail(self, "it is not HOST:PORT");
     else if (resolve_number(&self->target, &self->resolved))
         connect_next(self, EADDRNOTAVAIL);

@@ -15,27 +15,6 @@ enum {
     ACCEPT_PAUSE_MS = 500
 };
 
-bool address_parse(struct address *address, const char *text)
-{
-    const char *colon = strrchr(text, ':');
-    if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
-        return false;
-    unsigned long port = strtoul(colon + 1, NULL, 10);
-    size_t size = (size_t)(colon - text);
-    bool bracketed = size > 2 && text[0] == '[' && colon[-1] == ']';
-    if (bracketed) {
-        text++;
-        size -= 2;
-    }
-    if (port > UINT16_MAX || size >= sizeof(address->host) ||
-        strcspn(text, bracketed ? "[]/, " : "[]/, :") < size)
-        return false;
-    *address = (struct address){.host = "0.0.0.0", .port = (uint16_t)port};
-    if (size)
-        snprintf(address->host, sizeof(address->host), "%.*s", (int)size, text);
-    return true;
-}
-
 void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES])
 {
     snprintf(text, ADDRESS_TEXT_BYTES, strchr(address->host, ':') ? "[%s]:%u" : "%s:%u",
@@ -65,14 +44,6 @@ struct address address_of_socket(const struct sockaddr *socket, socklen_t size)
     return address;
 }
 
-struct host_and_port address_target(const struct address *address)
-{
-    struct host_and_port target = {0};
-    snprintf(target.host, sizeof(target.host), "%s", address->host);
-    snprintf(target.port, sizeof(target.port), "%u", address->port);
-    return target;
-}
-
 static void resume_accepting(evutil_socket_t unused, short what, void *listener)
 {
     (void)unused, (void)what;
@@ -95,9 +66,8 @@ struct evconnlistener *address_listen(struct address *address, struct event_base
 {
     char text[ADDRESS_TEXT_BYTES];
     address_format(address, text);
-    struct host_and_port target = address_target(address);
     struct resolved resolved;
-    if (!resolve_now(&target, &resolved)) {
+    if (!resolve_now(address, &resolved)) {
         log_event(NODE_ERROR, "cannot listen on %s: no such host. Check %s.", text, flag);
         return NULL;
     }

@@ -8,25 +8,14 @@ struct event_base;
 struct evconnlistener;
 
 enum {
-    ADDRESS_HOST_BYTES = 256,
     ADDRESS_TEXT_BYTES = ADDRESS_HOST_BYTES + 8,
 };
 
-struct address {
-    char host[ADDRESS_HOST_BYTES];
-    uint16_t port;
-};
-
-/* Takes HOST:PORT, [IPV6]:PORT, or :PORT for every interface. */
-bool address_parse(struct address *address, const char *text);
 void address_format(const struct address *address, char text[ADDRESS_TEXT_BYTES]);
 bool address_is_wildcard(const struct address *address);
 bool address_is_loopback(const struct sockaddr *socket);
 /* The host and port of a socket's address, as numbers. */
 struct address address_of_socket(const struct sockaddr *socket, socklen_t size);
-
-/* As the resolver takes it. */
-struct host_and_port address_target(const struct address *address);
 
 /* Returns a listener with no callback yet, which rides out a shortage of descriptors. Port 0 is
  * replaced by the one chosen. On failure it logs what to do about `flag`, and returns NULL. */

@@ -105,9 +105,8 @@ struct dial *dial_start(struct event_base *base, const char *address,
     *dial = (struct dial){.base = base, .socket = -1, .done = done, .context = context};
     struct address parsed;
     if (address_parse(&parsed, address)) {
-        struct host_and_port target = address_target(&parsed);
-        if (!resolve_number(&target, &dial->resolved))
-            dial->socket = resolve_name(&target);
+        if (!resolve_number(&parsed, &dial->resolved))
+            dial->socket = resolve_name(&parsed);
     }
     if (dial->socket >= 0)
         await_socket(dial, EV_READ, on_resolved, LOOKUP_TIMEOUT_MS);

@@ -98,9 +98,8 @@ static size_t offer(int client, const void *data, size_t size)
 
 static int connect_with(const char *text)
 {
-    struct host_and_port target = address_target(&address);
     struct resolved resolved;
-    ck_assert(resolve_number(&target, &resolved));
+    ck_assert(resolve_number(&address, &resolved));
     int client = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(connect(client, &resolved.addresses[0].any, sizeof(struct sockaddr_in)), 0);
     ck_assert_uint_eq(offer(client, text, strlen(text)), 0);

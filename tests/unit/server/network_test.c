@@ -103,9 +103,8 @@ static void turn(void)
 
 static int connect_client(void)
 {
-    struct host_and_port target = address_target(&address);
     struct resolved resolved;
-    ck_assert(resolve_number(&target, &resolved));
+    ck_assert(resolve_number(&address, &resolved));
     int client = socket(AF_INET, SOCK_STREAM, 0);
     ck_assert_int_eq(connect(client, &resolved.addresses[0].any, sizeof(struct sockaddr_in)), 0);
     return client;
