@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The Debian packages that shardq needs, and their installation. Sourced by the other scripts.
+# Sourcing it ends the script, with advice, on a system that cannot build shardq. It must get that
+# far under bash 3.2, which is what macOS has.
 
 build_packages=(
     gcc libc6-dev cmake make ninja-build pkgconf protobuf-c-compiler
@@ -13,6 +15,7 @@ test_packages=(
     openssl                                     # for certificates
     python3-boto3 awscli                        # SQS clients old enough to speak Query and XML
     libnats-dev librabbitmq-dev libhiredis-dev  # for the load programs in bench/
+    jq                                          # for the tutorial
     groff-base                                  # to read the man page
     chromium-headless-shell                     # to open the dashboard
 )
@@ -21,10 +24,38 @@ say() {
     echo "$*" >&2
 }
 
+# give_up REASON PACKAGE...
+give_up() {
+    say "$1 To run shardq in Docker instead: docker compose up"
+    shift
+    say "To build it on Linux with glibc, install what Debian calls: $*"
+    say 'See "Other systems" in docs/operations.md.'
+    exit 1
+}
+
+check_system() {
+    local kernel needs="The shardq server needs Linux with glibc"
+    kernel=$(uname -s)
+    [[ $kernel == Linux ]] || give_up "$needs, and this is $kernel." "${build_packages[@]}"
+    [[ $(ldd --version 2>&1 || true) != *musl* ]] ||
+        give_up "$needs, and this one has musl." "${build_packages[@]}"
+    command -v flock >/dev/null || give_up "flock is missing." util-linux "${build_packages[@]}"
+}
+
+# without_apt PACKAGE... goes on if the user seems to have installed the packages some other way.
+without_apt() {
+    local tool
+    for tool in cc cmake ninja pkg-config protoc-c; do
+        command -v "$tool" >/dev/null ||
+            give_up "$tool is missing, and there is no apt to install it." "$@"
+    done
+    say "There is no apt here, so nothing is installed. Debian's names for what is needed: $*"
+}
+
 # install_missing PACKAGE... leaves standard input and output to the caller.
 install_missing() {
-    if ! command -v dpkg-query >/dev/null; then
-        say "This is not Debian, so nothing is installed. Its names for what is needed: $*"
+    if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+        without_apt "$@"
         return
     fi
     local installed package missing=() as_root=()
@@ -72,3 +103,5 @@ install_for_cluster() {
 install_for_tests() {
     install_missing "${build_packages[@]}" "${cluster_packages[@]}" "${test_packages[@]}"
 }
+
+check_system
