@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import socket
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -15,19 +14,8 @@ PORTS = 10  # for etcd and four nodes
 
 @pytest.fixture
 def port(lab):
-    """The first node's, in a run of ports that are reserved as lab.port() reserves one."""
-    while True:
-        first = lab.port()
-        with ExitStack() as reservations:
-            try:
-                for number in range(first + 1, first + PORTS):
-                    reservation = reservations.enter_context(socket.socket())
-                    reservation.bind(("127.0.0.1", number))
-                    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            except (OSError, OverflowError):
-                continue
-            yield first + 2
-            return
+    """The first node's. The two below it are etcd's."""
+    return lab.ports(PORTS)[2]
 
 
 @pytest.fixture

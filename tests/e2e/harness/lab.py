@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from harness.node import Node
@@ -49,6 +50,19 @@ class Lab:
         reservation.bind((LOOPBACK.ip, 0))
         self._reservations.append(reservation)
         return reservation.getsockname()[1]
+
+    def ports(self, count):
+        """A range of consecutive free ports, each reserved as port() reserves one."""
+        while True:
+            first = self.port()
+            with suppress(OSError, OverflowError):
+                for number in range(first + 1, first + count):
+                    reservation = socket.socket()
+                    self._reservations.append(reservation)
+                    # Without SO_REUSEADDR the bind fails on a port that another test has reserved.
+                    reservation.bind((LOOPBACK.ip, number))
+                    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                return range(first, first + count)
 
     def spawn(self, *command, stdin=subprocess.DEVNULL, name="command", **options):
         """Starts any program. `stdin` is text, bytes, or what subprocess takes."""
