@@ -32,8 +32,8 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
-foreach(folder base proto security/access security/tls ring broker sequencer consumer partition
-               cluster metadata client backup gateway/sqs server cli)
+foreach(folder base proto security/access security/tls ring broker sequencer journal consumer
+               partition cluster metadata client backup gateway/sqs server cli)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(packaging)

@@ -1,1 +1,1 @@
-shardq_folder(consumer shardq_sequencer shardq_proto shardq_base)
+shardq_folder(consumer shardq_journal)

@@ -2,18 +2,21 @@
 #ifndef SHARDQ_CONSUMER_EXPIRY_H
 #define SHARDQ_CONSUMER_EXPIRY_H
 
-#include "consumer/state.h"
+#include "journal/state.h"
 
 /* Follows the clock, and gives up what has expired unless there is a dead-letter queue for it. */
-void expiry_step(struct coordinator *self);
+void expiry_step(struct partition_state *self);
 /* The second part alone, for after a nack or a seek. */
-void expiry_give_up(struct coordinator *self);
+void expiry_give_up(struct partition_state *self);
 /* Whether all that had expired by then has been found. A search keeps the time that it began with,
  * however long its reads take, so a request that arrives meanwhile must wait for the next. */
-bool expiry_known_since(struct coordinator *self, uint64_t steady_ms);
+bool expiry_known_since(struct partition_state *self, uint64_t steady_ms);
+
+/* Releases the leases whose time is up. */
+void expiry_lapse_leases(struct partition_state *self, struct group *group);
 
 /* The group's oldest expired messages above `after` that are neither leased nor moving. */
-struct ranges expiry_find(const struct coordinator *self, const struct group *group, uint64_t after,
-                          uint64_t max_count);
+struct ranges expiry_find(const struct partition_state *self, const struct group *group,
+                          uint64_t after, uint64_t max_count);
 
 #endif

@@ -1,18 +1,18 @@
 #include "consumer/foreign.h"
 
-#include "consumer/changes.h"
+#include "journal/changes.h"
 
 enum {
     READS_PER_STEP = 1 << 14 /* so that a long search does not hold up the node */
 };
 
 /* A redriven message arrives by a transfer from another partition, or from a backup. */
-static bool may_hold_redriven(const struct coordinator *self)
+static bool may_hold_redriven(const struct partition_state *self)
 {
     return self->producers.sources.count || self->queue->archive;
 }
 
-bool foreign_search(struct coordinator *self, uint32_t group, const struct ranges *skipped,
+bool foreign_search(struct partition_state *self, uint32_t group, const struct ranges *skipped,
                     uint64_t *after, uint64_t last, struct ranges *found)
 {
     uint32_t reads = 0;
@@ -35,13 +35,13 @@ bool foreign_search(struct coordinator *self, uint32_t group, const struct range
     return true;
 }
 
-void foreign_begin(const struct coordinator *self, struct group *group, uint64_t after)
+void foreign_begin(const struct partition_state *self, struct group *group, uint64_t after)
 {
     group->unsearched.after = after;
     group->unsearched.last = self->commit;
 }
 
-static void search_on(struct coordinator *self, struct group *group)
+static void search_on(struct partition_state *self, struct group *group)
 {
     struct ranges found = {0};
     foreign_search(self, group->id, &group->done, &group->unsearched.after, group->unsearched.last,
@@ -50,7 +50,7 @@ static void search_on(struct coordinator *self, struct group *group)
     ranges_free(&found);
 }
 
-void foreign_step(struct coordinator *self)
+void foreign_step(struct partition_state *self)
 {
     VECTOR_EACH (group, &self->groups)
         if (foreign_searching(*group))

@@ -8,17 +8,17 @@
 #ifndef SHARDQ_CONSUMER_FOREIGN_H
 #define SHARDQ_CONSUMER_FOREIGN_H
 
-#include "consumer/state.h"
+#include "journal/state.h"
 
 /* Adds the group's foreign messages in (`*after`, `last`] to `found`, and moves `*after` past what
  * it has read. It reads none of `skipped`, which must include all that is dropped. False if it must
  * be called again in a later step. */
-bool foreign_search(struct coordinator *self, uint32_t group, const struct ranges *skipped,
+bool foreign_search(struct partition_state *self, uint32_t group, const struct ranges *skipped,
                     uint64_t *after, uint64_t last, struct ranges *found);
 
 /* Has the committed messages above `after` searched in the background. */
-void foreign_begin(const struct coordinator *self, struct group *group, uint64_t after);
-void foreign_step(struct coordinator *self);
+void foreign_begin(const struct partition_state *self, struct group *group, uint64_t after);
+void foreign_step(struct partition_state *self);
 
 static inline bool foreign_searching(const struct group *group)
 {

@@ -1,12 +1,10 @@
 #include "consumer/horizon.h"
 
-#include "consumer/state.h"
-
 enum {
     FOLLOW_EVERY_MS = 100
 };
 
-static uint64_t next_readable(const struct coordinator *self, uint64_t seq)
+static uint64_t next_readable(const struct partition_state *self, uint64_t seq)
 {
     for (uint64_t before = 0; before != seq;) {
         before = seq;
@@ -26,7 +24,7 @@ static void begin(struct horizon *horizon, uint64_t time_ms)
 }
 
 /* Halves what is unknown, or strides into it. False while it waits for a read. */
-static bool narrow(struct coordinator *self, struct horizon *horizon, uint64_t end)
+static bool narrow(struct partition_state *self, struct horizon *horizon, uint64_t end)
 {
     uint64_t probe = horizon->seq + lesser(horizon->stride, (end - horizon->seq + 1) / 2);
     uint64_t seq = next_readable(self, probe);
@@ -49,7 +47,7 @@ static bool narrow(struct coordinator *self, struct horizon *horizon, uint64_t e
     return true;
 }
 
-bool horizon_search(struct coordinator *self, struct horizon *horizon, uint64_t time_ms)
+bool horizon_search(struct partition_state *self, struct horizon *horizon, uint64_t time_ms)
 {
     if (!horizon_searching(horizon))
         begin(horizon, time_ms);
@@ -65,7 +63,7 @@ bool horizon_search(struct coordinator *self, struct horizon *horizon, uint64_t 
     return true;
 }
 
-bool horizon_follow(struct coordinator *self, struct horizon *horizon, uint64_t age_ms)
+bool horizon_follow(struct partition_state *self, struct horizon *horizon, uint64_t age_ms)
 {
     uint64_t before = horizon->seq;
     if (!age_ms || age_ms > self->now.wall_ms) {

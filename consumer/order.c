@@ -1,26 +1,27 @@
 #include "consumer/order.h"
 
-#include "consumer/changes.h"
+#include "journal/changes.h"
 
-struct slice order_key_name(const struct coordinator *self, struct slice key, const uint64_t *seq)
+struct slice order_key_name(const struct partition_state *self, struct slice key,
+                            const uint64_t *seq)
 {
     return self->settings->unordered ? (struct slice){(const uint8_t *)seq, sizeof(*seq)} : key;
 }
 
-bool order_rest_is_keyless(const struct coordinator *self, const struct group *group)
+bool order_rest_is_keyless(const struct partition_state *self, const struct group *group)
 {
     return !self->settings->unordered && self->producers.last_keyed_seq <= group->scanned;
 }
 
-static inline bool is_leaving(const struct coordinator *self, const struct group *group,
+static inline bool is_leaving(const struct partition_state *self, const struct group *group,
                               uint64_t seq)
 {
     return seq <= self->expiry.seq ||
-           (self->move.seqs.count && ranges_has(state_moving(self, group), seq));
+           (self->transfer.seqs.count && ranges_has(state_in_transfer(self, group), seq));
 }
 
-enum key_state order_obstacle(const struct coordinator *self, const struct group *group,
-                              const struct waiting *waiting, uint64_t *due_ms)
+enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
+                              const struct indexed_message *waiting, uint64_t *due_ms)
 {
     const struct delivery *delivery = group_delivery(group, waiting->seq);
     uint32_t max_deliveries = self->settings->max_deliveries;
@@ -34,14 +35,14 @@ enum key_state order_obstacle(const struct coordinator *self, const struct group
     return *due_ms > self->now.steady_ms ? KEY_DELAYED : KEY_READY;
 }
 
-static void place(struct coordinator *self, struct group *group, struct key *key)
+static void place(struct partition_state *self, struct group *group, struct key_queue *key)
 {
     uint32_t at = key->head;
     while (at < key->end) {
-        uint64_t open = ranges_gap(&group->done, key->line[at].seq).first;
-        if (open == key->line[at].seq)
+        uint64_t open = ranges_gap(&group->done, key->messages[at].seq).first;
+        if (open == key->messages[at].seq)
             break;
-        while (at < key->end && key->line[at].seq < open)
+        while (at < key->end && key->messages[at].seq < open)
             at++;
     }
     if (at == key->end) {
@@ -51,30 +52,31 @@ static void place(struct coordinator *self, struct group *group, struct key *key
     keys_pop(&group->keys, key, at - key->head);
     uint64_t due_ms = 0;
     enum key_state state =
-        key->leased ? KEY_LEASED : order_obstacle(self, group, &key->line[key->head], &due_ms);
+        key->leased ? KEY_LEASED : order_obstacle(self, group, &key->messages[key->head], &due_ms);
     keys_place(&group->keys, key, state, state == KEY_DELAYED ? due_ms : key_oldest(key));
 }
 
-static bool oldest_is_done(const struct group *group, const struct key *key)
+static bool oldest_is_done(const struct group *group, const struct key_queue *key)
 {
     return ranges_has(&group->done, key_oldest(key));
 }
 
 static void touch_those_done(struct group *group, enum key_state state)
 {
-    VECTOR(struct key *) found = {0};
+    VECTOR(struct key_queue *) found = {0};
     VECTOR_EACH (node, &group->keys.heaps[state])
-        if (oldest_is_done(group, OWNER_OF(*node, struct key, node)))
-            VECTOR_PUSH(&found, OWNER_OF(*node, struct key, node));
+        if (oldest_is_done(group, OWNER_OF(*node, struct key_queue, node)))
+            VECTOR_PUSH(&found, OWNER_OF(*node, struct key_queue, node));
     VECTOR_EACH (key, &found)
         keys_touch(&group->keys, *key);
     VECTOR_FREE(&found);
 }
 
 /* Only deliveries point at their keys. Other changes show when a key comes to the top of a heap. */
-static struct key *next_misplaced(const struct coordinator *self, const struct group *group)
+static struct key_queue *next_misplaced(const struct partition_state *self,
+                                        const struct group *group)
 {
-    struct key *key = keys_first(&group->keys, KEY_CHANGED);
+    struct key_queue *key = keys_first(&group->keys, KEY_CHANGED);
     if (key)
         return key;
     key = keys_first(&group->keys, KEY_DELAYED);
@@ -89,14 +91,14 @@ static struct key *next_misplaced(const struct coordinator *self, const struct g
     return NULL;
 }
 
-void order_refresh(struct coordinator *self, struct group *group)
+void order_refresh(struct partition_state *self, struct group *group)
 {
     if (group->done_out_of_turn)
         touch_those_done(group, KEY_DELAYED);
     if (group->given_up)
         touch_those_done(group, KEY_LEAVING);
     group->done_out_of_turn = group->given_up = false;
-    for (struct key *key; (key = next_misplaced(self, group));)
+    for (struct key_queue *key; (key = next_misplaced(self, group));)
         place(self, group, key);
 }
 
@@ -105,18 +107,18 @@ struct scan {
     size_t weight; /* or LIMIT_ANSWER_BYTES of them */
     bool keyless_blocked;
     bool ended; /* there is no more to find */
-    struct key *last_key;
+    struct key_queue *last_key;
     struct ranges foreign; /* redriven for another group */
 };
 
-static void add_to_index(struct coordinator *self, struct group *group, struct scan *scan,
+static void add_to_index(struct partition_state *self, struct group *group, struct scan *scan,
                          uint64_t seq, const struct stored_message *message)
 {
     struct slice name = order_key_name(self, message->key, &seq);
     if (!scan->last_key || !slice_equal(name, key_name(scan->last_key)))
         scan->last_key = keys_find_or_add(&group->keys, name);
-    struct key *key = scan->last_key;
-    struct waiting waiting = {.seq = seq, .weight = message->weight};
+    struct key_queue *key = scan->last_key;
+    struct indexed_message waiting = {.seq = seq, .weight = message->weight};
     if (message->delay_ms) {
         waiting.due_ms = delay_end(message->time_ms, message->delay_ms, self->now);
         group->latest_due_ms = greater(group->latest_due_ms, waiting.due_ms);
@@ -134,14 +136,15 @@ static void add_to_index(struct coordinator *self, struct group *group, struct s
     }
 }
 
-static bool scan_is_pointless(const struct coordinator *self, const struct group *group,
+static bool scan_is_pointless(const struct partition_state *self, const struct group *group,
                               const struct scan *scan)
 {
     return (scan->keyless_blocked && order_rest_is_keyless(self, group)) ||
            !keys_have_room(&group->keys);
 }
 
-static enum finding scan_messages(struct coordinator *self, struct group *group, struct scan *scan)
+static enum finding scan_messages(struct partition_state *self, struct group *group,
+                                  struct scan *scan)
 {
     struct range open = {0};
     struct stored_message message;
@@ -172,10 +175,10 @@ static enum finding scan_messages(struct coordinator *self, struct group *group,
     }
 }
 
-static enum finding run_scan(struct coordinator *self, struct group *group, struct scan *scan)
+static enum finding run_scan(struct partition_state *self, struct group *group, struct scan *scan)
 {
     order_refresh(self, group);
-    const struct key *keyless = keys_find(&group->keys, (struct slice){0});
+    const struct key_queue *keyless = keys_find(&group->keys, (struct slice){0});
     scan->keyless_blocked |= keyless && keyless->state != KEY_READY;
     enum finding finding = scan_messages(self, group, scan);
     change_hide(self, group, &scan->foreign);
@@ -183,7 +186,7 @@ static enum finding run_scan(struct coordinator *self, struct group *group, stru
     return finding;
 }
 
-enum finding order_catch_up(struct coordinator *self, struct group *group)
+enum finding order_catch_up(struct partition_state *self, struct group *group)
 {
     if (group->scanned < group->highest_delivered)
         return run_scan(self, group, &(struct scan){0});
@@ -191,7 +194,7 @@ enum finding order_catch_up(struct coordinator *self, struct group *group)
     return FOUND;
 }
 
-enum finding order_scan_to(struct coordinator *self, struct group *group, uint64_t last)
+enum finding order_scan_to(struct partition_state *self, struct group *group, uint64_t last)
 {
     enum finding finding = FOUND;
     for (struct scan scan = {0}; finding == FOUND && !scan.ended && group->scanned < last;) {
@@ -201,7 +204,7 @@ enum finding order_scan_to(struct coordinator *self, struct group *group, uint64
     return finding;
 }
 
-enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,
+enum finding order_read_on(struct partition_state *self, const struct group *group, uint64_t *seq,
                            uint64_t last, struct stored_message *message)
 {
     for (uint64_t next; (next = ranges_gap(&group->done, *seq + 1).first) <= last;) {
@@ -236,7 +239,7 @@ static bool is_full(const struct picking *picking)
            picking->selection->weight >= LIMIT_ANSWER_BYTES;
 }
 
-static void pick(struct picking *picking, const struct waiting *waiting)
+static void pick(struct picking *picking, const struct indexed_message *waiting)
 {
     if (waiting->seq != picking->run.last + 1) {
         ranges_add(&picking->selection->seqs, picking->run.first, picking->run.last);
@@ -248,11 +251,11 @@ static void pick(struct picking *picking, const struct waiting *waiting)
 }
 
 /* Picks a key's messages below `bound`. True if it may have more to give after those. */
-static bool pick_from(struct coordinator *self, struct group *group, struct picking *picking,
-                      struct key *key, uint64_t bound)
+static bool pick_from(struct partition_state *self, struct group *group, struct picking *picking,
+                      struct key_queue *key, uint64_t bound)
 {
     for (; key->head + key->picked < key->end && !is_full(picking); key->picked++) {
-        const struct waiting *waiting = &key->line[key->head + key->picked];
+        const struct indexed_message *waiting = &key->messages[key->head + key->picked];
         if (waiting->seq > bound)
             return true;
         if (waiting->seq > picking->open.last)
@@ -270,22 +273,22 @@ static bool pick_from(struct coordinator *self, struct group *group, struct pick
 }
 
 /* Merges the ready keys' lines by seq_id. True if it stopped within the line without a key. */
-static bool select_from_index(struct coordinator *self, struct group *group, size_t max_count,
+static bool select_from_index(struct partition_state *self, struct group *group, size_t max_count,
                               struct selection *selection)
 {
     ranges_free(&selection->seqs);
     *selection = (struct selection){0};
     struct picking picking = {.selection = selection, .max_count = max_count, .run = {1, 0}};
     struct keys *keys = &group->keys;
-    VECTOR(struct key *) visited = {0};
+    VECTOR(struct key_queue *) visited = {0};
     order_refresh(self, group);
-    for (struct key *key; !is_full(&picking) && (key = keys_first(keys, KEY_READY));) {
+    for (struct key_queue *key; !is_full(&picking) && (key = keys_first(keys, KEY_READY));) {
         if (!key->picked)
             VECTOR_PUSH(&visited, key);
         keys_touch(keys, key);
-        const struct key *rival = keys_first(keys, KEY_READY);
+        const struct key_queue *rival = keys_first(keys, KEY_READY);
         if (pick_from(self, group, &picking, key, rival ? rival->node.key : UINT64_MAX))
-            keys_place(keys, key, KEY_READY, key->line[key->head + key->picked].seq);
+            keys_place(keys, key, KEY_READY, key->messages[key->head + key->picked].seq);
     }
     ranges_add(&selection->seqs, picking.run.first, picking.run.last);
     selection->more = is_full(&picking);
@@ -297,7 +300,7 @@ static bool select_from_index(struct coordinator *self, struct group *group, siz
     return picking.keyless_blocked;
 }
 
-enum finding order_select(struct coordinator *self, struct group *group, size_t max_count,
+enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
                           struct selection *selection)
 {
     *selection = (struct selection){0};

@@ -3,7 +3,7 @@
 #ifndef SHARDQ_CONSUMER_ORDER_H
 #define SHARDQ_CONSUMER_ORDER_H
 
-#include "consumer/state.h"
+#include "journal/state.h"
 
 enum finding {
     FOUND,        /* all that there is, or all that was asked for */
@@ -20,31 +20,32 @@ struct selection {
 };
 
 /* The name under which the index knows a message: in an unordered queue, its own seq_id. */
-struct slice order_key_name(const struct coordinator *self, struct slice key, const uint64_t *seq);
+struct slice order_key_name(const struct partition_state *self, struct slice key,
+                            const uint64_t *seq);
 
 /* Puts every key in the heap where it now belongs. */
-void order_refresh(struct coordinator *self, struct group *group);
+void order_refresh(struct partition_state *self, struct group *group);
 
 /* Scans past every message that has been delivered, so that the index knows what is held up. */
-enum finding order_catch_up(struct coordinator *self, struct group *group);
+enum finding order_catch_up(struct partition_state *self, struct group *group);
 
 /* Scans up to `last`, or as far as the index has room or need for. */
-enum finding order_scan_to(struct coordinator *self, struct group *group, uint64_t last);
+enum finding order_scan_to(struct partition_state *self, struct group *group, uint64_t last);
 
 /* Moves `seq` to the group's next message up to `last` and reads it, without indexing it. On
  * FIND_DAMAGED, the message after `seq` is. */
-enum finding order_read_on(struct coordinator *self, const struct group *group, uint64_t *seq,
+enum finding order_read_on(struct partition_state *self, const struct group *group, uint64_t *seq,
                            uint64_t last, struct stored_message *message);
 
 /* The oldest messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
-enum finding order_select(struct coordinator *self, struct group *group, size_t max_count,
+enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
                           struct selection *selection);
 
 /* Whether all that the scan has not met is in the one line of messages without a key. */
-bool order_rest_is_keyless(const struct coordinator *self, const struct group *group);
+bool order_rest_is_keyless(const struct partition_state *self, const struct group *group);
 
 /* What keeps a message from going out, its key aside: KEY_READY if nothing. */
-enum key_state order_obstacle(const struct coordinator *self, const struct group *group,
-                              const struct waiting *waiting, uint64_t *due_ms);
+enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
+                              const struct indexed_message *waiting, uint64_t *due_ms);
 
 #endif

@@ -1,29 +1,13 @@
 #include "consumer/stats.h"
 
-#include "consumer/moves.h"
+#include "consumer/transfer.h"
 
 enum {
     LOOK_EVERY_MS = 1000
 };
 
-void stats_count(struct coordinator *self, const Journal__Change *change, const struct ranges *seqs)
-{
-    struct group *group = state_group(self, change->group);
-    if (!group)
-        return;
-    if (change->kind == JOURNAL__CHANGE__KIND__LEASED) {
-        group->counted.received += ranges_size(seqs);
-    } else if (change->kind == JOURNAL__CHANGE__KIND__RELEASED) {
-        group->counted.released += ranges_size(seqs);
-    } else if (change->kind == JOURNAL__CHANGE__KIND__DONE) {
-        group->counted.done += ranges_size(seqs);
-        group->counted.expired += change->expired;
-        group->counted.dead_lettered += change->dead_lettered;
-    }
-}
-
 /* A read keeps to the message that it began with, or a pointer that moves fast would outrun it. */
-static void follow_oldest(struct coordinator *self, struct group *group)
+static void follow_oldest(struct partition_state *self, struct group *group)
 {
     uint64_t oldest = group_pointer(group) + 1;
     if (oldest > self->commit)
@@ -50,23 +34,23 @@ static void follow_oldest(struct coordinator *self, struct group *group)
         state_wake(self, group->oldest_look_ms);
 }
 
-void stats_step(struct coordinator *self)
+void stats_step(struct partition_state *self)
 {
     VECTOR_EACH (group, &self->groups)
         follow_oldest(self, *group);
 }
 
-static uint64_t count_stuck(const struct coordinator *self, const struct group *group)
+static uint64_t count_stuck(const struct partition_state *self, const struct group *group)
 {
     size_t spent = group->keys.heaps[KEY_SPENT].count;
     size_t leaving = group->keys.heaps[KEY_LEAVING].count;
     if (!self->settings->dead_letter.len)
         return spent;
-    return spent + leaving && moves_lack_their_queue(self) ? spent + leaving : 0;
+    return spent + leaving && transfer_lacks_its_queue(self) ? spent + leaving : 0;
 }
 
-void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,
-                       Wire__GroupStats *stats)
+void stats_of_group(const struct partition_state *self, uint32_t group_id, struct instant now,
+                    Wire__GroupStats *stats)
 {
     const struct group *group = state_group(self, group_id);
     stats->enqueued = self->commit - self->loading.commit;

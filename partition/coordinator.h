@@ -1,10 +1,11 @@
-/* A partition's consumer coordinator: it answers every request that is addressed to a partition,
- * on the ledger of one term. It starts by loading the journal. */
+/* A partition's coordinator. It answers every request that is addressed to the partition, for as
+ * long as one term lasts, and begins by loading the journal. It does no I/O: it appends to the
+ * ledger's logs, and answers a request once those have committed. */
 #ifndef SHARDQ_PARTITION_COORDINATOR_H
 #define SHARDQ_PARTITION_COORDINATOR_H
 
 #include "base/clock.h"
-#include "consumer/env.h"
+#include "journal/env.h"
 #include "proto/stats.pb-c.h"
 #include "sequencer/ledger.h"
 
@@ -39,5 +40,8 @@ void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct
 /* Follows every other call here, every change in the ledger and every abandoned call. The ledger
  * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */
 uint64_t coordinator_step(struct coordinator *self, struct instant now);
+
+/* Between steps: aborts unless the whole state is consistent. It is too slow for a server. */
+void coordinator_check(const struct coordinator *self);
 
 #endif

@@ -23,12 +23,7 @@ endforeach()
 target_compile_definitions(client_library_test PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(client_library_test shardq_program example_produce example_work)
 
-file(GLOB rigged unit/consumer/*_test.c)
-foreach(source ${rigged})
-  get_filename_component(name ${source} NAME_WE)
-  target_link_libraries(consumer_${name} shardq_partition)
-endforeach()
-target_link_options(consumer_scale_test PRIVATE -Wl,--wrap=realloc)
+target_link_options(partition_scale_test PRIVATE -Wl,--wrap=realloc)
 
 target_link_libraries(sqs_actions_test shardq_fuzzing)
 target_link_libraries(cluster_resigning_test shardq_fuzzing)

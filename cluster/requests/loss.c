@@ -1,7 +1,7 @@
 /* `shardq queue recover --accept-loss`, at a partition's owner.
  *
  * The owner begins its takeover again, under the rules for an accepted loss (sequencer/recovery.c
- * and consumer/salvage.h). The client repeats its request until the partition serves, so an owner
+ * and journal/salvage.h). The client repeats its request until the partition serves, so an owner
  * that dies meanwhile need not have stored the operator's word. A partition that can do without it,
  * because it serves or because the nodes that it waits for may yet return, is left as it is. */
 #include "cluster/state.h"

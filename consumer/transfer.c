@@ -1,0 +1,306 @@
+#include "consumer/transfer.h"
+
+#include "consumer/expiry.h"
+#include "consumer/order.h"
+#include "consumer/redrive.h"
+#include "journal/changes.h"
+#include "journal/seqs.h"
+
+enum {
+    TRANSFER_MESSAGES = 1024,
+    TRANSFER_BYTES = 1 << 20,
+    RETRY_MS = 500,
+};
+
+/* The messages of the next transfer. They all go to one partition, and for one group there. */
+struct transfer_plan {
+    Journal__Change__Cause cause;
+    uint64_t target;
+    uint32_t target_group;
+    size_t weight;
+    struct ranges seqs;
+    struct ranges staying; /* they were to be redriven, and cannot be */
+};
+
+static const Wire__Queue *dead_letter_queue(const struct partition_state *self)
+{
+    struct slice name = binary_slice(self->settings->dead_letter);
+    return name.size ? self->env->queue_named(self->env->context, name) : NULL;
+}
+
+bool transfer_can_return(const struct partition_state *self, const struct stored_message *message)
+{
+    if (!message->has_origin)
+        return false;
+    const Wire__Queue *queue = self->env->queue_of(self->env->context, message->origin.partition);
+    return queue && queue_group_with_id(queue, message->origin.group);
+}
+
+bool transfer_lacks_its_queue(const struct partition_state *self)
+{
+    return self->settings->dead_letter.len && !dead_letter_queue(self);
+}
+
+bool transfer_will_free_a_key(const struct partition_state *self, const struct group *group)
+{
+    return (keys_first(&group->keys, KEY_SPENT) || keys_first(&group->keys, KEY_LEAVING)) &&
+           dead_letter_queue(self);
+}
+
+/* The spent messages at the front of their keys. */
+static struct ranges find_spent(const struct partition_state *self, const struct group *group)
+{
+    struct ranges found = {0};
+    size_t count = 0;
+    uint64_t due_ms;
+    VECTOR_EACH (node, &group->keys.heaps[KEY_SPENT]) {
+        const struct key_queue *key = OWNER_OF(*node, struct key_queue, node);
+        for (uint32_t at = key->head;
+             at < key->end && order_obstacle(self, group, &key->messages[at], &due_ms) == KEY_SPENT;
+             at++) {
+            ranges_add(&found, key->messages[at].seq, key->messages[at].seq);
+            if (++count == TRANSFER_MESSAGES)
+                return found;
+        }
+    }
+    return found;
+}
+
+static void consider(struct transfer_plan *plan, uint64_t seq, const struct stored_message *message,
+                     uint64_t target, uint32_t target_group)
+{
+    if (plan->seqs.count && (target != plan->target || target_group != plan->target_group))
+        return;
+    plan->target = target;
+    plan->target_group = target_group;
+    plan->weight += message->weight;
+    ranges_add(&plan->seqs, seq, seq);
+}
+
+static uint64_t partition_for(const Wire__Queue *queue, const struct stored_message *message)
+{
+    uint32_t partitions = queue->settings ? queue->settings->partitions : 1;
+    return queue->id +
+           key_partition(message->key.data, message->key.size, (uint32_t)greater(partitions, 1));
+}
+
+static bool key_is_leased(const struct partition_state *self, const struct group *group,
+                          uint64_t seq, const struct stored_message *message)
+{
+    const struct key_queue *key = keys_find(&group->keys, order_key_name(self, message->key, &seq));
+    return key && key->leased;
+}
+
+/* Plans with as many of the candidates as can be read now. */
+static void plan_from(struct partition_state *self, struct group *group, struct transfer_plan *plan,
+                      const struct ranges *candidates, const Wire__Queue *queue)
+{
+    struct seq_cursor at = {.set = candidates};
+    struct stored_message message;
+    for (size_t i = 0; i < TRANSFER_MESSAGES && plan->weight < TRANSFER_BYTES && seqs_next(&at);
+         i++) {
+        if (state_read(self, at.seq, LOG_SINGLE, &message) != READ_DONE)
+            return;
+        if (!key_is_leased(self, group, at.seq, &message)) {
+            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+        } else if (!plan->seqs.count) {
+            /* It would overtake the leased message, which may follow it later. */
+            group->expired_held = at.seq;
+            state_wake(self, self->now.steady_ms);
+        }
+    }
+}
+
+static void plan_redrive(struct partition_state *self, struct group *group,
+                         struct transfer_plan *plan)
+{
+    struct slice name = redrive_destination(group);
+    const Wire__Queue *queue = name.size ? self->env->queue_named(self->env->context, name) : NULL;
+    plan->cause = name.size ? JOURNAL__CHANGE__CAUSE__REDIRECTED : JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    size_t most = lesser(redrive_allowance(self, group), TRANSFER_MESSAGES);
+    bool failed = false;
+    struct seq_cursor at = {.set = &group->redrive};
+    struct stored_message message;
+    for (size_t i = 0; i < most && plan->weight < TRANSFER_BYTES && seqs_next(&at) &&
+                       state_read(self, at.seq, LOG_AHEAD, &message) == READ_DONE;
+         i++) {
+        bool has_way = name.size ? queue != NULL : transfer_can_return(self, &message);
+        failed |= !has_way;
+        if (!has_way || group_has_leased(group, at.seq))
+            ranges_add(&plan->staying, at.seq, at.seq);
+        else if (queue)
+            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+        else
+            consider(plan, at.seq, &message, message.origin.partition, message.origin.group);
+    }
+    redrive_note_sent(self, group, ranges_size(&plan->seqs));
+    if (failed)
+        redrive_note_failure(self, group);
+}
+
+static void plan_dead_letters(struct partition_state *self, struct group *group,
+                              struct transfer_plan *plan)
+{
+    order_refresh(self, group);
+    struct ranges candidates = find_spent(self, group);
+    bool knows_leased_keys = group->scanned >= group->highest_delivered;
+    if (!candidates.count && group->may_have_expired && self->expiry.seq && knows_leased_keys) {
+        plan->cause = JOURNAL__CHANGE__CAUSE__EXPIRED;
+        candidates = expiry_find(self, group, group->expired_held, TRANSFER_MESSAGES);
+        group->may_have_expired = candidates.count;
+    }
+    if (candidates.count) {
+        const Wire__Queue *queue = dead_letter_queue(self);
+        if (queue)
+            plan_from(self, group, plan, &candidates, queue);
+        else
+            state_wake(self, self->now.steady_ms + RETRY_MS);
+    }
+    ranges_free(&candidates);
+}
+
+static void begin_for(struct partition_state *self, struct group *group)
+{
+    struct transfer_plan plan = {.cause = JOURNAL__CHANGE__CAUSE__OUT_OF_DELIVERIES};
+    if (self->settings->dead_letter.len)
+        plan_dead_letters(self, group, &plan);
+    if (!plan.seqs.count && group->redrive.count)
+        plan_redrive(self, group, &plan);
+    if (plan.staying.count)
+        state_wake(self, self->now.steady_ms);
+    change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
+                       &plan.staying);
+    Journal__Change change =
+        CHANGE(TRANSFER_BEGUN, .number = self->transfer.number + 1, .group = group->id,
+               .partition = plan.target, .cause = plan.cause);
+    change_record_seqs(self, &change, &plan.seqs);
+    self->transfer.journal_seq = journal_position(&self->journal);
+    ranges_free(&plan.seqs);
+    ranges_free(&plan.staying);
+}
+
+static bool is_redrive(const struct transfer *transfer)
+{
+    return transfer->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN ||
+           transfer->cause == JOURNAL__CHANGE__CAUSE__REDIRECTED;
+}
+
+/* What arrives is a fresh message with the same key, headers and body. */
+static void add_letter(struct partition_state *self, uint64_t seq, struct stored_message *message)
+{
+    struct transfer *transfer = &self->transfer;
+    bool returning = transfer->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN;
+    message->dedup_id = (struct slice){0};
+    message->delay_ms = 0;
+    message->has_trailer = false;
+    message->for_one_group = returning;
+    message->has_origin = !is_redrive(transfer);
+    if (returning)
+        message->only_group = message->origin.group;
+    else if (message->has_origin)
+        message->origin = (struct message_origin){
+            .queue = binary_slice(self->queue->name),
+            .partition = self->partition,
+            .seq = seq,
+            .group = transfer->group,
+            .reason = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED
+                          ? WIRE__ORIGIN__REASON__EXPIRED
+                          : WIRE__ORIGIN__REASON__OUT_OF_DELIVERIES,
+        };
+    size_t size = message_size(message);
+    ProtobufCBinaryData letter = {size, memory_resize(NULL, size)};
+    message_write(message, letter.data);
+    VECTOR_PUSH(&transfer->letters, letter);
+}
+
+/* False until it has them all. A damaged one holds the move up until an operator skips it. */
+static bool gather(struct partition_state *self)
+{
+    struct transfer *transfer = &self->transfer;
+    struct stored_message message;
+    for (struct seq_cursor at = {.set = &transfer->seqs}; seqs_next(&at);) {
+        if (at.seq <= transfer->gathered)
+            continue;
+        enum reading reading = state_read(self, at.seq, LOG_SINGLE, &message);
+        if (reading == READ_WAITING ||
+            (reading == READ_DAMAGED && !ranges_has(&self->dropped, at.seq)))
+            return false;
+        if (reading == READ_DONE && message_is_for(&message, transfer->group))
+            add_letter(self, at.seq, &message);
+        transfer->gathered = at.seq;
+    }
+    return true;
+}
+
+static void send_letters(struct partition_state *self)
+{
+    struct transfer *transfer = &self->transfer;
+    if (!gather(self) || log_commit(self->journal.log) < transfer->journal_seq)
+        return;
+    if (!transfer->letters.count) {
+        transfer_end(self, true);
+        state_wake(self, self->now.steady_ms);
+        return;
+    }
+    Wire__Transfer request = WIRE__TRANSFER__INIT;
+    request.source = self->partition;
+    request.number = transfer->number;
+    request.messages = transfer->letters.items;
+    request.n_messages = transfer->letters.count;
+    self->env->transfer(self->env->context, transfer->target, &request);
+    transfer->next_try_ms = self->now.steady_ms + RETRY_MS;
+}
+
+void transfer_step(struct partition_state *self)
+{
+    struct transfer *transfer = &self->transfer;
+    if (transfer->next_try_ms <= self->now.steady_ms) {
+        bool may_begin = !exports_hold_transfers(self);
+        for (size_t i = 0; may_begin && i < self->groups.count && !transfer->seqs.count; i++)
+            begin_for(self, self->groups.items[transfer->turn++ % self->groups.count]);
+        if (transfer->seqs.count)
+            send_letters(self);
+    }
+    if (transfer->next_try_ms > self->now.steady_ms)
+        state_wake(self, transfer->next_try_ms);
+}
+
+/* So that they are free at once, whatever becomes of the other keys that wait to leave. */
+static void touch_keys_of_letters(const struct transfer *transfer, struct group *group)
+{
+    struct stored_message message;
+    VECTOR_EACH (letter, &transfer->letters) {
+        struct key_queue *key = message_parse(binary_slice(*letter), &message)
+                                    ? keys_find(&group->keys, message.key)
+                                    : NULL;
+        if (key)
+            keys_touch(&group->keys, key);
+    }
+}
+
+void transfer_end(struct partition_state *self, bool arrived)
+{
+    struct transfer *transfer = &self->transfer;
+    struct group *group = state_group(self, transfer->group);
+    bool returning = is_redrive(transfer);
+    if (group && arrived) {
+        uint64_t count = transfer->letters.count;
+        Journal__Change change =
+            CHANGE(DONE, .group = group->id, .dead_lettered = returning ? 0 : count,
+                   .expired = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED ? count : 0);
+        change_record_seqs(self, &change, &transfer->seqs);
+        group->done_out_of_turn = true;
+        touch_keys_of_letters(transfer, group);
+        if (returning)
+            redrive_note_moved(self, group, count);
+    } else if (group && returning) {
+        change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
+                           &transfer->seqs);
+        redrive_note_failure(self, group);
+    }
+    if (group)
+        group->may_have_expired = true;
+    change_record(self, &(Journal__Change)CHANGE(TRANSFER_ENDED, .number = transfer->number));
+    if (arrived)
+        transfer->next_try_ms = 0;
+}

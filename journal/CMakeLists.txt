@@ -1,0 +1,1 @@
+shardq_folder(journal shardq_sequencer shardq_proto shardq_base)

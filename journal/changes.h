@@ -1,0 +1,25 @@
+/* The one way in which durable state changes. An owner that acts and an owner that loads the
+ * journal run the same code, so they reach the same state. */
+#ifndef SHARDQ_JOURNAL_CHANGES_H
+#define SHARDQ_JOURNAL_CHANGES_H
+
+#include "journal/state.h"
+
+/* Makes a change and writes it to the journal. */
+void change_record(struct partition_state *self, const Journal__Change *change);
+/* The same for a change with seq_ids. With none, nothing happens. */
+void change_record_seqs(struct partition_state *self, const Journal__Change *change,
+                        const struct ranges *seqs);
+
+/* Records that a group is done with messages that it was not handed. */
+void change_give_up(struct partition_state *self, struct group *group, const struct ranges *seqs);
+
+/* Records that messages are another group's. They were never this one's, so no figure counts them.
+ */
+void change_hide(struct partition_state *self, const struct group *group,
+                 const struct ranges *seqs);
+
+/* False if the change is of a kind that this version does not know. */
+bool change_replay(struct partition_state *self, const Journal__Change *change);
+
+#endif

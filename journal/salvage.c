@@ -1,0 +1,131 @@
+#include "journal/salvage.h"
+
+#include "journal/changes.h"
+#include "journal/producer_state.h"
+#include "journal/replay.h"
+#include "journal/seqs.h"
+#include "journal/snapshot.h"
+
+enum {
+    NUMBERS_PER_TERM_BITS = 40
+};
+
+void salvage_begin(struct partition_state *self, struct accepted_loss loss)
+{
+    self->loading.loss = loss;
+    self->loading.stage = SALVAGING_SNAPSHOT;
+    self->loading.next = self->journal.snapshot = 1;
+    self->journal.muted = true;
+}
+
+static uint64_t next_readable(const struct log *log, uint64_t seq)
+{
+    for (uint64_t before = 0; before != seq;) {
+        before = seq;
+        seq = ranges_gap(log_damaged(log), ranges_gap(log_trimmed(log), seq).first).first;
+    }
+    return seq;
+}
+
+/* Uses each entry that some broker still has, from loading.next on. False while it waits. */
+static bool use_entries(struct partition_state *self, replay_use *use)
+{
+    struct log *log = self->journal.log;
+    uint64_t *seq = &self->loading.next;
+    for (struct log_entry stored; (*seq = next_readable(log, *seq)) <= log_commit(log); ++*seq) {
+        if (!log_read(log, *seq, LOG_AHEAD, &stored))
+            return false;
+        Journal__Entry *entry = replay_decode(self, *seq, stored.bytes);
+        bool used = entry && use(self, *seq, entry);
+        journal__entry__free_unpacked(entry, NULL);
+        if (!used)
+            return false;
+    }
+    return true;
+}
+
+static uint64_t last_of(const struct ranges *seqs)
+{
+    return seqs->count ? VECTOR_LAST(seqs).last : 0;
+}
+
+static uint64_t highest_seq_named(const struct partition_state *self)
+{
+    uint64_t highest = greater(self->produced, last_of(&self->dropped));
+    VECTOR_EACH (group, &self->groups)
+        highest = greater(highest, greater(last_of(&(*group)->done), (*group)->highest_delivered));
+    return highest;
+}
+
+/* A consumer may have seen any seq_id that the journal names, so the log passes over them rather
+ * than give them out again. The lost messages' dedup ids are forgotten, for their resending. */
+static bool drop_lost_messages(struct partition_state *self)
+{
+    uint64_t end = self->loading.loss.messages_end;
+    if (highest_seq_named(self) > log_tail(self->messages))
+        log_skip(self->messages, highest_seq_named(self), true);
+    if (self->commit < log_tail(self->messages))
+        return false;
+    struct ranges gone = {0};
+    seqs_add(&gone, log_trimmed(self->messages));
+    ranges_add(&gone, end + 1, self->commit);
+    change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &gone);
+    ranges_free(&gone);
+    dedup_forget(&self->producers.dedup,
+                 &(struct ranges){.items = &(struct range){end + 1, INT64_MAX}, .count = 1});
+    return true;
+}
+
+bool salvage_run_stage(struct partition_state *self)
+{
+    struct loading *loading = &self->loading;
+    if (loading->stage == SALVAGING_SNAPSHOT && use_entries(self, replay_heading)) {
+        loading->next = journal_start(&self->journal);
+        loading->stage = SALVAGING_JOURNAL;
+    } else if (loading->stage == SALVAGING_JOURNAL && use_entries(self, replay_changes)) {
+        loading->stage = SALVAGING_SEQS;
+    } else if (loading->stage == SALVAGING_SEQS && drop_lost_messages(self)) {
+        replay_turn_to_messages(self);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* A hole in the journal may have had the end of any of these. */
+static void end_what_was_under_way(struct partition_state *self)
+{
+    while (self->sessions.quietest)
+        sessions_close(&self->sessions, self->sessions.quietest);
+    exports_free(self);
+    transfer_clear(&self->transfer);
+    VECTOR_EACH (group, &self->groups) {
+        struct ranges done = {0};
+        seqs_add(&done, &(*group)->done);
+        seqs_add(&done, &self->dropped);
+        group_finish(*group, &done);
+        ranges_free(&done);
+        ranges_free(&(*group)->redrive);
+    }
+    if (state_lacks_parts(self) && !self->queue->importing)
+        self->imported = (struct imported){.parts = 1, .through = self->commit, .whole = true};
+}
+
+/* Numbers that only the lost entries knew of must not come again. A receipt would fit another
+ * lease, and a dead-letter queue would take new transfers for repeats, and drop them. */
+static void pass_over_lost_numbers(struct partition_state *self)
+{
+    uint64_t first_of_term = ledger_term(self->ledger) << NUMBERS_PER_TERM_BITS;
+    self->last_delivery = greater(self->last_delivery, first_of_term);
+    self->transfer.number = greater(self->transfer.number, first_of_term);
+}
+
+void salvage_conclude(struct partition_state *self)
+{
+    end_what_was_under_way(self);
+    pass_over_lost_numbers(self);
+    producer_state_save(self);
+    self->journal.muted = false;
+    snapshot_write(self);
+    self->loading.stage = SALVAGED;
+}

@@ -1,0 +1,68 @@
+/* A partition's sessions, and the answers that their clients may still ask for again. */
+#ifndef SHARDQ_JOURNAL_SESSIONS_H
+#define SHARDQ_JOURNAL_SESSIONS_H
+
+#include "base/bytes.h"
+#include "base/vector.h"
+#include "proto/arena.h"
+#include "proto/client.pb-c.h"
+#include "proto/journal.pb-c.h"
+#include "proto/limits.h"
+
+#include <uthash.h>
+
+struct kept_answer {
+    uint64_t number;
+    uint8_t *encoded; /* a journal.Answer */
+    uint32_t size;
+    bool journalled;
+};
+
+/* One of a session's two counts. */
+struct answers {
+    uint64_t settled;
+    VECTOR(struct kept_answer) kept; /* by number, all above `settled` */
+};
+
+struct session_state {
+    UT_hash_handle hh;
+    struct session_state *prev, *next;
+    uint64_t id;
+    uint64_t access_key; /* the mark of the key that opened it, or 0 */
+    uint64_t heard_ms;
+    struct answers enqueues;
+    struct answers others;
+    /* Once an enqueue is refused so is every later one, or they would overtake it. */
+    Wire__Status refusal;
+    char *refusal_error;
+    uint8_t client_size;
+    uint8_t client[LIMIT_NAME_BYTES];
+};
+
+struct sessions {
+    struct session_state *by_id;
+    struct session_state *quietest; /* a list, by when they were last heard */
+    uint32_t opened;                /* in this term */
+    _Atomic size_t *used_bytes;     /* the budget that they count towards */
+};
+
+void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, struct slice client,
+                   uint64_t now_ms);
+void sessions_close(struct sessions *sessions, struct session_state *session);
+struct session_state *sessions_find(const struct sessions *sessions, uint64_t id);
+void sessions_hear(struct sessions *sessions, struct session_state *session, uint64_t now_ms);
+
+/* Keeps a copy, in place of any under that number, unless the number is settled. */
+void answers_keep(struct sessions *sessions, struct answers *answers, uint64_t number,
+                  struct slice encoded, bool journalled);
+void answers_settle(struct sessions *sessions, struct answers *answers, uint64_t settled);
+const struct kept_answer *answers_find(const struct answers *answers, uint64_t number);
+
+/* The highest number that has run or is settled. */
+uint64_t answers_highest(const struct answers *answers);
+
+/* The caller frees `data`. */
+ProtobufCBinaryData answer_encode(const Journal__Answer *answer);
+const Journal__Answer *answer_decode(struct arena *arena, const struct kept_answer *kept);
+
+#endif

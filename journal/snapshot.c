@@ -1,0 +1,177 @@
+#include "journal/snapshot.h"
+
+#include "journal/groups/redrives.h"
+#include "journal/producer_state.h"
+
+enum {
+    ROUNDS_PER_PIECE = 4
+};
+
+static bool write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
+                            uint64_t most_bytes)
+{
+    return producer_state_write_dedup_ids(self, kind, &self->prelude.place, most_bytes);
+}
+
+static void write_producers(struct partition_state *self)
+{
+    struct producers *producers = &self->producers;
+    write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS, UINT64_MAX);
+    VECTOR_EACH (source, &producers->sources)
+        journal_write(&self->journal,
+                      &(Journal__Change)CHANGE(TRANSFER_RECEIVED, .partition = source->partition,
+                                               .number = source->saved));
+    producer_state_note(self, self->produced);
+}
+
+static void write_answers(struct journal *journal, const struct session_state *session,
+                          const struct answers *answers)
+{
+    Journal__Change change = CHANGE(SETTLED, .session = session->id, .settled = answers->settled,
+                                    .enqueues = answers == &session->enqueues);
+    if (answers->settled)
+        journal_write(journal, &change);
+    change.kind = JOURNAL__CHANGE__KIND__ANSWERED;
+    VECTOR_EACH (kept, &answers->kept) {
+        change.number = kept->number;
+        change.answer = (ProtobufCBinaryData){kept->size, kept->encoded};
+        if (kept->journalled)
+            journal_write(journal, &change);
+    }
+}
+
+static void write_session(struct journal *journal, struct session_state *session)
+{
+    journal_write(journal,
+                  &(Journal__Change)CHANGE(SESSION_OPENED, .session = session->id,
+                                           .access_key = session->access_key,
+                                           .client = {session->client_size, session->client}));
+    write_answers(journal, session, &session->enqueues);
+    write_answers(journal, session, &session->others);
+}
+
+static bool alike(const struct delivery *a, const struct delivery *b)
+{
+    return a->token == b->token && a->count == b->count && a->leased == b->leased &&
+           a->duration_ms == b->duration_ms && a->first_at_ms == b->first_at_ms &&
+           (a->leased || a->released_at_ms == b->released_at_ms);
+}
+
+/* Writes `first` with the like deliveries that follow it, and returns the next. */
+static const struct delivery *write_deliveries(struct journal *journal, uint32_t group,
+                                               const struct delivery *first)
+{
+    struct ranges seqs = {0};
+    const struct delivery *next = first;
+    for (; next && alike(first, next); next = next->hh.next)
+        ranges_add(&seqs, next->seq, next->seq);
+    Journal__Change leased = CHANGE(
+        LEASED, .group = group, .delivery = first->token, .deliveries = first->count,
+        .duration_ms = first->duration_ms, .time_ms = first->first_at_ms,
+        .attempt = first->holder->attempt, .client = {first->holder->size, first->holder->name});
+    Journal__Change released = CHANGE(RELEASED, .group = group, .duration_ms = first->duration_ms,
+                                      .time_ms = first->released_at_ms);
+    journal_write_seqs(journal, &leased, &seqs);
+    if (!first->leased)
+        journal_write_seqs(journal, &released, &seqs);
+    ranges_free(&seqs);
+    return next;
+}
+
+static void write_redrives(struct journal *journal, const struct group *group)
+{
+    VECTOR_EACH (kept, &group->redrives) {
+        Journal__RedriveRecord record = redrive_encode(kept);
+        journal_write(journal, &(Journal__Change)CHANGE(REDRIVE_NOTED, .group = group->id,
+                                                        .redrive = &record));
+    }
+}
+
+static void write_group(struct journal *journal, const struct group *group)
+{
+    journal_write(journal,
+                  &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = group->expired,
+                                           .dead_lettered = group->dead_lettered));
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(DONE, .group = group->id), &group->done);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
+                       &group->redrive);
+    write_redrives(journal, group);
+    for (const struct delivery *delivery = group->deliveries; delivery;)
+        delivery = write_deliveries(journal, group->id, delivery);
+}
+
+static void write_imported(struct journal *journal, struct imported imported)
+{
+    Journal__Change change = CHANGE(IMPORTED, .number = imported.parts, .seq = imported.through);
+    if (imported.whole)
+        change.kind = JOURNAL__CHANGE__KIND__IMPORT_ENDED;
+    if (imported.parts)
+        journal_write(journal, &change);
+}
+
+void snapshot_write(struct partition_state *self)
+{
+    struct journal *journal = &self->journal;
+    const struct transfer *transfer = &self->transfer;
+    producer_state_save(self);
+    journal_begin_snapshot(journal, self->prelude.first, self->prelude.cost);
+    journal_write(journal, &(Journal__Change)CHANGE(COUNTERS, .delivery = self->last_delivery,
+                                                    .number = transfer->number));
+    write_producers(self);
+    for (struct session_state *session = self->sessions.quietest; session; session = session->next)
+        write_session(journal, session);
+    VECTOR_EACH (group, &self->groups)
+        write_group(journal, *group);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(DROPPED, .group = 0), &self->dropped);
+    journal_write_seqs(journal,
+                       &(Journal__Change)CHANGE(
+                           TRANSFER_BEGUN, .number = transfer->number, .group = transfer->group,
+                           .partition = transfer->target, .cause = transfer->cause),
+                       &transfer->seqs);
+    exports_write_snapshot(self);
+    write_imported(journal, self->imported);
+    journal_end_snapshot(journal);
+    self->prelude = (struct prelude){0};
+}
+
+/* True if it has caught up with the committed ids. A piece outweighs all that was journalled since
+ * the one before, so that it does catch up. */
+static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
+{
+    struct journal *journal = &self->journal;
+    struct prelude *prelude = &self->prelude;
+    journal_flush(journal);
+    uint64_t before = journal->cost_since_snapshot;
+    if (prelude->first)
+        piece_bytes += 2 * (before - prelude->journal_cost);
+    else
+        prelude->first = log_tail(journal->log) + 1;
+    bool caught_up = write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD, piece_bytes);
+    journal_flush(journal);
+    prelude->last = log_tail(journal->log);
+    prelude->journal_cost = journal->cost_since_snapshot;
+    prelude->cost += prelude->journal_cost - before;
+    return caught_up;
+}
+
+/* The dedup ids may be more than a step has time for, or than answers should wait behind. */
+void snapshot_step(struct partition_state *self)
+{
+    const struct journal *journal = &self->journal;
+    /* This owner still knows what a damaged entry said, and its successor could not load it. */
+    bool urgent =
+        self->prelude.demanded || (!journal->snapshot_end && log_damaged(journal->log)->count);
+    bool due = self->prelude.first
+                   ? log_commit(journal->log) >= self->prelude.last
+                   : urgent || (journal->changes.size && journal_wants_snapshot(journal));
+    uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
+    if (due &&
+        (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
+        snapshot_write(self);
+}
+
+/* Dedup ids that have gone ahead may no longer be true, so they go again. */
+void snapshot_demand(struct partition_state *self)
+{
+    self->prelude = (struct prelude){.demanded = true};
+}

@@ -1,0 +1,199 @@
+/* All that a partition's owner knows about it, above the two logs.
+ *
+ * The durable part changes only through changes.h, which writes each change to the journal, so a
+ * new owner that replays the journal reaches the same state. The rest is derived from the logs, or
+ * belongs to one step, and a new owner starts it afresh. */
+#ifndef SHARDQ_JOURNAL_STATE_H
+#define SHARDQ_JOURNAL_STATE_H
+
+#include "base/invariant.h"
+#include "journal/env.h"
+#include "journal/export_state.h"
+#include "journal/groups/group.h"
+#include "journal/sessions.h"
+#include "journal/writer.h"
+#include "proto/binary.h"
+#include "sequencer/ledger.h"
+#include "sequencer/producers.h"
+#include "sequencer/throttle.h"
+
+/* How far a search by time has come: see consumer/horizon.h. All zero if it has not begun. */
+struct horizon {
+    uint64_t seq; /* every stored message up to here was enqueued by `time_ms` */
+    uint64_t time_ms;
+    uint64_t later_seq;     /* unless 0, messages from here on are not known to be that old */
+    uint64_t later_time_ms; /* unless 0, when the first of those was enqueued */
+    uint64_t goal_ms;
+    uint64_t stride; /* 0 between searches */
+};
+
+/* The one transfer to another partition that may be under way. */
+struct transfer {
+    uint64_t number; /* of this transfer, or of the last */
+    uint64_t target;
+    uint32_t group;
+    Journal__Change__Cause cause;
+    struct ranges seqs; /* empty when there is none */
+
+    uint64_t journal_seq; /* nothing is sent before this is committed */
+    uint64_t gathered;    /* `letters` has the messages up to here */
+    VECTOR(ProtobufCBinaryData) letters;
+    uint64_t next_try_ms;
+    size_t turn; /* which group is asked first for the next transfer */
+};
+
+/* How far an import has filled the partition. */
+struct imported {
+    uint64_t parts;
+    uint64_t through; /* their messages reach up to here */
+    bool whole;
+};
+
+/* The dedup ids that are written ahead of the next snapshot, in pieces: see snapshot.h. */
+struct prelude {
+    uint64_t first;        /* its first entry, or 0 if none is under way */
+    uint64_t last;         /* the last entry of its latest piece */
+    uint64_t place;        /* how far it has come in the table of dedup ids */
+    uint64_t cost;         /* of its pieces, as the journal counts them */
+    uint64_t journal_cost; /* what the journal had counted when the latest piece ended */
+    bool demanded;         /* a snapshot is to be written although none is due */
+};
+
+struct trimming {
+    bool wanted;
+    uint64_t due_ms;
+    uint64_t swept;           /* up to here, only `newly_done` may have become fit to drop */
+    struct ranges newly_done; /* in some group, since the last pass */
+    struct ranges untrimmed;  /* dropped, and not yet in `seqs` */
+    struct ranges seqs;       /* to be trimmed once journal_seq is committed */
+    uint64_t journal_seq;
+};
+
+struct loading {
+    enum {
+        LOADING_LAST_ENTRY,
+        LOADING_JOURNAL,
+        LOADING_MESSAGES,
+        LOADED,
+        /* After an accepted loss, these take the place of the first two. */
+        SALVAGING_SNAPSHOT,
+        SALVAGING_JOURNAL,
+        SALVAGING_SEQS,
+        /* The snapshot of what was salvaged is waiting to commit. */
+        SALVAGED,
+    } stage;
+    uint64_t next;
+    uint64_t commit; /* of the messages, when it was loaded */
+    bool met_damage;
+    struct accepted_loss loss; /* if it is salvaging */
+    char *problem;
+    bool too_old; /* the problem is that a newer shardq has written the partition */
+};
+
+struct partition_state {
+    /* What the node has given it. */
+    struct coordinator_env *env;
+    struct ledger *ledger;
+    struct log *messages;
+    uint64_t partition;
+    const Wire__Queue *queue;
+    const Wire__Settings *settings;
+
+    /* The durable state. */
+    struct producers producers; /* producer_state.h says how this one reaches the journal */
+    uint64_t produced;          /* the journal has the producers' state up to this seq_id */
+    struct sessions sessions;
+    VECTOR(struct group *) groups;
+    struct ranges dropped;  /* done in every group, for good */
+    uint64_t last_delivery; /* the number of the newest lease */
+    struct transfer transfer;
+    VECTOR(struct export_state) exports;
+    struct imported imported;
+
+    /* This owner's work on the journal. */
+    struct journal journal;
+    struct loading loading;
+    struct prelude prelude;
+    struct trimming trimming;
+    uint64_t save_by_ms;   /* when the producers' state is next saved; 0 if it is all saved */
+    bool timeline_changed; /* since the journal last had it */
+
+    /* What this owner has learnt since it took over. */
+    struct horizon expiry;    /* the messages that have outlived their time to live */
+    uint64_t expiry_as_of_ms; /* when the latest search for those began, by the steady clock */
+    struct horizon retention; /* the messages that need no longer be retained */
+    struct ranges damaged;
+    uint64_t last_delayed_seq; /* the last message that was enqueued with a delay of its own */
+    struct throttle throttle;
+
+    /* The current step. */
+    struct instant now;
+    uint64_t commit;         /* the message log's commit point */
+    uint64_t wake_ms;        /* when the next step is needed at the latest */
+    uint64_t generation;     /* grows whenever a waiting take may have something new to find */
+    uint32_t scan_allowance; /* how many more messages this step may scan */
+};
+
+void state_init(struct partition_state *self, struct coordinator_env *env, struct ledger *ledger,
+                uint64_t partition);
+void state_free(struct partition_state *self);
+
+/* Aborts unless all of the state is consistent. It visits everything, so only tests call it. */
+void state_check(const struct partition_state *self);
+
+enum reading {
+    READ_DONE,
+    READ_WAITING,
+    READ_DAMAGED,
+};
+
+/* A committed message that is not trimmed, valid until the step ends. */
+enum reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message);
+/* The same, with the stamp that is stored in place of the time that it stands for. */
+enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message);
+
+/* Says why this owner cannot serve the partition. The first reason stays. */
+__attribute__((format(printf, 2, 3))) void state_stop(struct partition_state *self,
+                                                      const char *format, ...);
+
+/* The damaged messages that are not dropped. */
+const struct ranges *state_damaged(struct partition_state *self);
+
+struct group *state_group(const struct partition_state *self, uint32_t id);
+struct group *state_group_or_new(struct partition_state *self, uint32_t id);
+
+/* Messages that the group is not done with. */
+uint64_t state_depth(const struct partition_state *self, const struct group *group);
+
+/* What the transfer under way is taking from the group. */
+const struct ranges *state_in_transfer(const struct partition_state *self,
+                                       const struct group *group);
+
+/* Leaves no transfer under way. Its number stays. */
+void transfer_clear(struct transfer *transfer);
+
+const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
+
+/* `asked_ms`, or the queue's lease if that is 0. */
+uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms);
+
+/* Whether the partition is from a backup, and lacks some of its parts. */
+static inline bool state_lacks_parts(const struct partition_state *self)
+{
+    return self->queue->archive && !self->imported.whole;
+}
+
+static inline bool state_importing(const struct partition_state *self)
+{
+    return self->queue->importing || state_lacks_parts(self);
+}
+
+/* Asks for a step no later than that. */
+static inline void state_wake(struct partition_state *self, uint64_t steady_ms)
+{
+    self->wake_ms = lesser(self->wake_ms, steady_ms);
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* Writing the journal. The changes of one step become one batch of entries, so they survive
+ * together or not at all. Entries before the last whole snapshot are trimmed. */
+#ifndef SHARDQ_JOURNAL_WRITER_H
+#define SHARDQ_JOURNAL_WRITER_H
+
+#include "proto/journal.pb-c.h"
+#include "sequencer/log.h"
+
+/* An initialiser: CHANGE(DONE, .group = 1). */
+#define CHANGE(name, ...)                                              \
+    {                                                                  \
+        .base = PROTOBUF_C_MESSAGE_INIT(&journal__change__descriptor), \
+        .kind = JOURNAL__CHANGE__KIND__##name, __VA_ARGS__             \
+    }
+
+struct journal {
+    struct log *log;
+    uint32_t round_bytes;
+    struct buffer changes; /* of the next entry */
+    uint64_t queue_version;
+    uint64_t snapshot;     /* the first entry of the last one */
+    uint64_t prelude;      /* from where its dedup ids went ahead of it, or 0 */
+    uint64_t snapshot_end; /* its last entry, until what came before it is trimmed */
+    uint64_t snapshot_cost;
+    uint64_t cost_since_snapshot;
+    bool muted; /* changes are not written, as a snapshot is to follow */
+};
+
+void journal_write(struct journal *journal, const Journal__Change *change);
+/* Writes the change for all of `seqs`, in pieces if they are many, and not at all if none. */
+void journal_write_seqs(struct journal *journal, const Journal__Change *change,
+                        const struct ranges *seqs);
+
+/* Once this entry is committed, so is every change written so far. */
+uint64_t journal_position(const struct journal *journal);
+
+/* Ends the batch. */
+void journal_flush(struct journal *journal);
+
+/* Counts an entry towards the next snapshot. */
+void journal_count(struct journal *journal, size_t entry_bytes);
+bool journal_wants_snapshot(const struct journal *journal);
+
+/* What is written between these two is a snapshot, with what went ahead of it from `prelude` on. */
+void journal_begin_snapshot(struct journal *journal, uint64_t prelude, uint64_t prelude_cost);
+void journal_end_snapshot(struct journal *journal);
+
+/* The entry at which loading starts. */
+uint64_t journal_start(const struct journal *journal);
+
+void journal_trim(struct journal *journal);
+
+#endif

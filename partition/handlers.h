@@ -1,0 +1,43 @@
+/* The handler of each operation that is addressed to a partition. A new one needs a line here, and
+ * its function in any file of this folder.
+ *
+ * A handler is called in every step until it concludes its task (task.h), and must never wait: if a
+ * read has not arrived it returns, and the read's arrival brings the next step. If the operation is
+ * numbered (proto/operations.c), a repeat never reaches the handler, which concludes with
+ * idempotency_conclude() if it has changed anything. */
+#ifndef SHARDQ_PARTITION_HANDLERS_H
+#define SHARDQ_PARTITION_HANDLERS_H
+
+#include "partition/task.h"
+
+#define PARTITION_HANDLERS(X)              \
+    X(OPEN_SESSION, handle_open_session)   \
+    X(CLOSE_SESSION, handle_close_session) \
+    X(ENQUEUE, handle_enqueue)             \
+    X(TRANSFER, handle_transfer)           \
+    X(TAKE, handle_take)                   \
+    X(AWAIT, handle_await)                 \
+    X(PEEK, handle_peek)                   \
+    X(SETTLE, handle_settle)               \
+    X(DESCRIBE, handle_describe)           \
+    X(LIST_BLOCKED, handle_list_blocked)   \
+    X(PURGE, handle_purge)                 \
+    X(SKIP, handle_skip)                   \
+    X(SEEK, handle_seek)                   \
+    X(REDRIVE, handle_redrive)             \
+    X(EXPORT_PARTITION, handle_export)     \
+    X(IMPORT_PARTITION, handle_import)
+
+#define DECLARE_HANDLER(op, function) task_handler function;
+PARTITION_HANDLERS(DECLARE_HANDLER)
+
+/* Whether the disks have room, and the table has room for so many bytes of dedup ids. If not, the
+ * task fails. */
+bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes);
+
+/* Before a step's tasks: forgets old dedup ids, and hides redriven messages from other groups. */
+void enqueue_prepare(struct partition_state *self);
+/* Ends the exports whose clients have fallen silent. */
+void export_end_silent(struct partition_state *self);
+
+#endif

@@ -1,0 +1,31 @@
+/* Sessions as requests see them: a numbered request runs at most once, and every attempt at it gets
+ * the same answer. An answer that changed nothing is remembered only by this owner, which is enough
+ * because an attempt names the term that it is meant for. */
+#ifndef SHARDQ_PARTITION_IDEMPOTENCY_H
+#define SHARDQ_PARTITION_IDEMPOTENCY_H
+
+#include "partition/task.h"
+
+/* NULL if it is unknown or another key's: its answers would show what that key has taken. */
+struct session_state *idempotency_session_of(const struct partition_state *self,
+                                             const struct call *call);
+void idempotency_expire_sessions(struct partition_state *self);
+
+/* The request's session, if its number may still be answered. If not, the task concludes. */
+struct session_state *idempotency_admit(struct partition_state *self, struct task *task);
+
+/* For all but enqueues: repeats the first answer, or else runs `handler`. */
+void idempotency_run(struct partition_state *self, struct task *task, task_handler *handler);
+
+/* Journals the answer of an operation that has changed something, and concludes the task. */
+void idempotency_conclude(struct partition_state *self, struct task *task,
+                          const Journal__Answer *answer);
+void idempotency_conclude_count(struct partition_state *self, struct task *task, uint64_t count);
+
+/* Sets the task's response to its reply, as `answer` describes it. */
+void idempotency_set_messages(const struct partition_state *self, struct task *task,
+                              const Journal__Answer *answer);
+
+void idempotency_fail_forgotten(struct partition_state *self, struct task *task);
+
+#endif

@@ -1,0 +1,214 @@
+#include "partition/reply.h"
+
+#include "journal/seqs.h"
+
+enum {
+    BUDGET_RETRY_MS = 5,
+    PREFETCH_RANGES = 32,
+    ROW_BYTES = 32, /* of the columns, for each message */
+};
+
+bool reply_may_begin(struct partition_state *self)
+{
+    const struct coordinator_env *env = self->env;
+    size_t unsent_bytes = env->unsent_bytes ? env->unsent_bytes(env->context) : 0;
+    if (env->reply_bytes + unsent_bytes <= env->reply_limit_bytes)
+        return true;
+    state_wake(self, self->now.steady_ms + BUDGET_RETRY_MS);
+    return false;
+}
+
+struct reply *reply_create(uint32_t group, struct ranges seqs, size_t weight)
+{
+    struct reply *reply = NEW(struct reply);
+    reply->group = group;
+    reply->seqs = seqs;
+    if (weight)
+        buffer_reserve(&reply->bodies, weight);
+    return reply;
+}
+
+void reply_destroy(struct partition_state *self, struct reply *reply)
+{
+    if (!reply)
+        return;
+    self->env->reply_bytes -= reply->charged_bytes;
+    VECTOR_EACH (origin, &reply->origins)
+        free(*origin);
+    void *arrays[] = {
+        reply->body_sizes.items,    reply->key_sizes.items,    reply->dedup_id_sizes.items,
+        reply->header_counts.items, reply->header_sizes.items, reply->earlier_deliveries.items,
+        reply->bodies.data,         reply->keys.data,          reply->dedup_ids.data,
+        reply->headers.data,        reply->seq_steps.items,    reply->time_steps.items,
+        reply->origins.items,       reply->delays_ms.items,    reply->only_groups.items};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        free(arrays[i]);
+    ranges_free(&reply->seqs);
+    free(reply);
+}
+
+static void pad(struct column *column, size_t count)
+{
+    while (column->count < count)
+        VECTOR_PUSH(column, 0);
+}
+
+/* A column of zeros stays empty. */
+static inline void set_cell(struct column *column, size_t index, size_t value)
+{
+    if (!value)
+        return;
+    pad(column, index);
+    VECTOR_PUSH(column, (uint32_t)value);
+}
+
+static void add_origin(struct reply *reply, size_t index, const struct message_origin *from)
+{
+    Wire__Origin *origin = memory_resize(NULL, sizeof(*origin) + from->queue.size);
+    wire__origin__init(origin);
+    origin->index = (uint32_t)index;
+    origin->queue.data = memcpy(origin + 1, from->queue.data, from->queue.size);
+    origin->queue.len = from->queue.size;
+    origin->partition = from->partition;
+    origin->group_id = from->group;
+    origin->seq = from->seq;
+    origin->reason = from->reason;
+    VECTOR_PUSH(&reply->origins, origin);
+}
+
+static void add_headers(struct reply *reply, size_t index, const struct stored_message *message)
+{
+    set_cell(&reply->header_counts, index, message->header_count);
+    for (size_t i = 0; i < 2 * (size_t)message->header_count; i++)
+        VECTOR_PUSH(
+            &reply->header_sizes,
+            (uint32_t)load_le(message->header_sizes + i * HEADER_SIZE_BYTES, HEADER_SIZE_BYTES));
+    buffer_append(&reply->headers, message->headers.data, message->headers.size);
+}
+
+static void add(struct reply *reply, uint64_t seq, const struct stored_message *message)
+{
+    size_t index = reply->body_sizes.count;
+    VECTOR_PUSH(&reply->body_sizes, (uint32_t)message->body.size);
+    buffer_append(&reply->bodies, message->body.data, message->body.size);
+    VECTOR_PUSH(&reply->seq_steps, seq - reply->last_seq);
+    /* The timeline may have been corrected since the message before was read. */
+    uint64_t time_ms = greater(message->time_ms, reply->last_time_ms);
+    VECTOR_PUSH(&reply->time_steps, time_ms - reply->last_time_ms);
+    reply->last_seq = seq;
+    reply->last_time_ms = time_ms;
+    reply->weight += message->weight;
+    set_cell(&reply->key_sizes, index, message->key.size);
+    buffer_append(&reply->keys, message->key.data, message->key.size);
+    set_cell(&reply->dedup_id_sizes, index, message->dedup_id.size);
+    buffer_append(&reply->dedup_ids, message->dedup_id.data, message->dedup_id.size);
+    if (message->header_count)
+        add_headers(reply, index, message);
+    if (message->has_origin)
+        add_origin(reply, index, &message->origin);
+    if (reply->for_export) {
+        set_cell(&reply->delays_ms, index, message->delay_ms);
+        set_cell(&reply->only_groups, index, message->for_one_group ? message->only_group : 0);
+    }
+}
+
+static enum filling fill_range(struct partition_state *self, struct reply *reply,
+                               struct range range)
+{
+    struct range stored = ranges_gap(log_trimmed(self->messages), range.first);
+    if (stored.first != range.first || stored.last < range.last)
+        return FILL_TRIMMED;
+    enum log_access access = range.last > range.first ? LOG_AHEAD : LOG_SINGLE;
+    struct stored_message message;
+    for (uint64_t seq = range.first; seq <= range.last && reply->weight < LIMIT_ANSWER_BYTES;
+         seq++) {
+        reply->passed = seq - 1;
+        enum reading reading = state_read(self, seq, access, &message);
+        if (reading != READ_DONE)
+            return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
+        if (reply->for_export || message_is_for(&message, reply->group))
+            add(reply, seq, &message);
+        reply->passed = seq;
+    }
+    return FILLED;
+}
+
+/* Scattered messages would otherwise be fetched one round trip at a time. */
+static void prefetch(struct partition_state *self, const struct ranges *seqs, size_t index)
+{
+    struct stored_message unused;
+    for (size_t i = index; i < seqs->count && i < index + PREFETCH_RANGES; i++)
+        if (!ranges_has(log_trimmed(self->messages), seqs->items[i].first))
+            state_read(self, seqs->items[i].first, LOG_SINGLE, &unused);
+}
+
+enum filling reply_fill(struct partition_state *self, struct reply *reply)
+{
+    /* Any number may have begun while their reads were on their way, and they took nothing. */
+    if (!reply->charged_bytes && reply->seqs.count && !reply_may_begin(self))
+        return FILL_WAITING;
+    enum filling filling = FILLED;
+    size_t index = ranges_search(&reply->seqs, reply->passed + 1);
+    while (filling == FILLED && index < reply->seqs.count && reply->weight < LIMIT_ANSWER_BYTES) {
+        struct range range = reply->seqs.items[index++];
+        range.first = greater(range.first, reply->passed + 1);
+        filling = fill_range(self, reply, range);
+    }
+    if (filling == FILL_WAITING)
+        prefetch(self, &reply->seqs, index);
+    else
+        ranges_remove(&reply->seqs, reply->passed + 1, self->commit);
+    self->env->reply_bytes -= reply->charged_bytes;
+    reply->charged_bytes =
+        greater(reply->weight, reply->bodies.capacity) + reply->body_sizes.count * ROW_BYTES;
+    self->env->reply_bytes += reply->charged_bytes;
+    return filling;
+}
+
+void reply_count_deliveries(struct reply *reply, const struct group *group)
+{
+    uint64_t seq = 0;
+    for (size_t i = 0; i < reply->seq_steps.count && seq < group->highest_delivered; i++) {
+        seq += reply->seq_steps.items[i];
+        const struct delivery *delivery = group_delivery(group, seq);
+        set_cell(&reply->earlier_deliveries, i, delivery ? delivery->count : 0);
+    }
+}
+
+uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count)
+{
+    if (column->count)
+        pad(column, reply->body_sizes.count);
+    *count = column->count;
+    return column->items;
+}
+
+Wire__Messages *reply_messages(struct reply *reply)
+{
+    Wire__Batch *batch = &reply->batch;
+    wire__batch__init(batch);
+    batch->body_sizes = reply_column(reply, &reply->body_sizes, &batch->n_body_sizes);
+    batch->key_sizes = reply_column(reply, &reply->key_sizes, &batch->n_key_sizes);
+    batch->dedup_id_sizes = reply_column(reply, &reply->dedup_id_sizes, &batch->n_dedup_id_sizes);
+    batch->header_counts = reply_column(reply, &reply->header_counts, &batch->n_header_counts);
+    batch->delays_ms = reply_column(reply, &reply->delays_ms, &batch->n_delays_ms);
+    batch->header_sizes = reply->header_sizes.items;
+    batch->n_header_sizes = reply->header_sizes.count;
+    batch->bodies = binary_of(buffer_slice(&reply->bodies));
+    batch->keys = binary_of(buffer_slice(&reply->keys));
+    batch->dedup_ids = binary_of(buffer_slice(&reply->dedup_ids));
+    batch->headers = binary_of(buffer_slice(&reply->headers));
+
+    Wire__Messages *messages = &reply->messages;
+    wire__messages__init(messages);
+    messages->batch = batch;
+    messages->group_id = reply->group;
+    messages->seq_steps = reply->seq_steps.items;
+    messages->time_steps = reply->time_steps.items;
+    messages->n_seq_steps = messages->n_time_steps = reply->seq_steps.count;
+    messages->origins = reply->origins.items;
+    messages->n_origins = reply->origins.count;
+    messages->earlier_deliveries =
+        reply_column(reply, &reply->earlier_deliveries, &messages->n_earlier_deliveries);
+    return messages;
+}

@@ -1,0 +1,55 @@
+/* Putting messages together for an answer. It copies them as their reads arrive, over any number of
+ * steps, so it needs no more of the log in memory than one entry. */
+#ifndef SHARDQ_PARTITION_REPLY_H
+#define SHARDQ_PARTITION_REPLY_H
+
+#include "journal/state.h"
+
+struct column {
+    uint32_t *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct reply {
+    struct ranges seqs; /* what it is to hold; once it is filled, what it holds */
+    uint32_t group;
+    bool for_export; /* it has every group's messages, with their delays and only_groups */
+    uint64_t passed; /* the last seq_id dealt with */
+    size_t weight;
+    size_t charged_bytes;
+    uint64_t last_seq, last_time_ms;
+
+    struct column body_sizes, key_sizes, dedup_id_sizes, header_counts, header_sizes;
+    struct column earlier_deliveries, delays_ms, only_groups;
+    struct buffer bodies, keys, dedup_ids, headers;
+    VECTOR(uint64_t) seq_steps, time_steps;
+    VECTOR(Wire__Origin *) origins;
+    Wire__Batch batch;
+    Wire__Messages messages;
+};
+
+enum filling {
+    FILLED, /* with all, or up to LIMIT_ANSWER_BYTES */
+    FILL_WAITING,
+    FILL_DAMAGED, /* the message after `passed` is; it holds those before */
+    FILL_TRIMMED,
+};
+
+/* Whether the node's budget has room for another. If not, the coordinator wakes again soon. */
+bool reply_may_begin(struct partition_state *self);
+
+/* Takes `seqs`. `weight` is what they are expected to weigh, or 0. */
+struct reply *reply_create(uint32_t group, struct ranges seqs, size_t weight);
+void reply_destroy(struct partition_state *self, struct reply *reply);
+
+enum filling reply_fill(struct partition_state *self, struct reply *reply);
+
+/* Notes how often the group has been handed each message so far. */
+void reply_count_deliveries(struct reply *reply, const struct group *group);
+
+/* Both point into the reply. */
+uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count);
+Wire__Messages *reply_messages(struct reply *reply);
+
+#endif

@@ -1,0 +1,84 @@
+/* Acks, nacks and extensions of leases. A receipt names one delivery of a message, so it can do
+ * nothing to a later one. That also makes a settle safe to repeat without a request number. */
+#include "journal/changes.h"
+#include "partition/handlers.h"
+
+enum receipt_state {
+    STALE,
+    ALREADY_SO, /* what it asks for is the case, as after an earlier attempt */
+    TO_DO,
+};
+
+static enum receipt_state judge(const struct partition_state *self, const struct group *group,
+                                const Wire__Settle *settle, size_t index)
+{
+    uint64_t seq = settle->seqs[index];
+    const struct delivery *delivery = group_delivery(group, seq);
+    if (!delivery)
+        return settle->action == WIRE__SETTLE__ACTION__ACK && ranges_has(&group->done, seq)
+                   ? ALREADY_SO
+                   : STALE;
+    if (delivery->token != settle->deliveries[index])
+        return STALE;
+    if (delivery->leased)
+        return TO_DO;
+    /* The lease is over, but nobody else has had the message. */
+    if (settle->action == WIRE__SETTLE__ACTION__NACK)
+        return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
+    bool moving = ranges_has(state_in_transfer(self, group), seq);
+    return settle->action == WIRE__SETTLE__ACTION__ACK && !moving ? TO_DO : STALE;
+}
+
+static Journal__Change change_for(const struct partition_state *self, const Wire__Settle *settle)
+{
+    switch (settle->action) {
+    case WIRE__SETTLE__ACTION__ACK:
+        return (Journal__Change)CHANGE(DONE, .group = settle->group_id);
+    case WIRE__SETTLE__ACTION__NACK:
+        return (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
+                                       .duration_ms = settle->duration_ms,
+                                       .time_ms = self->now.wall_ms);
+    default:
+        return (Journal__Change)CHANGE(EXTENDED, .group = settle->group_id,
+                                       .duration_ms = state_lease_ms(self, settle->duration_ms));
+    }
+}
+
+static bool check(struct partition_state *self, struct task *task)
+{
+    const Wire__Settle *settle = task->request->settle;
+    if (settle->n_seqs != settle->n_deliveries ||
+        (unsigned)settle->action > WIRE__SETTLE__ACTION__EXTEND)
+        task_fail(self, task, WIRE__STATUS__INVALID,
+                  "a settle needs a known action, and one delivery for each seq_id");
+    else if (settle->duration_ms > LIMIT_LEASE_MS)
+        task_fail(self, task, WIRE__STATUS__INVALID, "a lease or delay may be at most 12 hours");
+    return !task->concluded;
+}
+
+void handle_settle(struct partition_state *self, struct task *task)
+{
+    if (!check(self, task))
+        return;
+    const Wire__Settle *settle = task->request->settle;
+    const struct group *group = state_group(self, settle->group_id);
+    Wire__Settled *settled = task_message(task, &wire__settled__descriptor);
+    settled->stale_indexes = task_allocate(task, settle->n_seqs, sizeof(uint32_t));
+    struct ranges seqs = {0};
+    for (size_t i = 0; i < settle->n_seqs; i++) {
+        enum receipt_state verdict = group ? judge(self, group, settle, i) : STALE;
+        if (verdict == STALE)
+            settled->stale_indexes[settled->n_stale_indexes++] = (uint32_t)i;
+        else if (verdict == TO_DO)
+            ranges_add(&seqs, settle->seqs[i], settle->seqs[i]);
+    }
+    Journal__Change change = change_for(self, settle);
+    change_record_seqs(self, &change, &seqs);
+    task->response.result_case = WIRE__RESPONSE__RESULT_SETTLED;
+    task->response.settled = settled;
+    if (seqs.count)
+        task_wrote(self, task);
+    else
+        task_looked(self, task);
+    ranges_free(&seqs);
+}

@@ -1,0 +1,302 @@
+/* Handing messages out: dequeues, receives, long polls and peeks.
+ *
+ * A take goes in three steps. consumer/order.c chooses the messages, the reply reads them, and only
+ * then does the journal record that they are done or leased. A take that fails or is abandoned
+ * before that last step has taken nothing. One take of a group chooses at a time (the group's
+ * `taker`), so two cannot choose the same messages while they wait for reads. */
+#include "consumer/expiry.h"
+#include "consumer/order.h"
+#include "consumer/transfer.h"
+#include "journal/changes.h"
+#include "journal/seqs.h"
+#include "partition/handlers.h"
+#include "partition/idempotency.h"
+
+enum {
+    /* A key is free the moment its dead letter has left, so "empty" waits this long for that. */
+    TRANSFER_GRACE_MS = 1000
+};
+
+static size_t count_allowed(uint32_t asked)
+{
+    return lesser(greater(asked, 1), LIMIT_ANSWER_MESSAGES);
+}
+
+/* Whether a task that has found nothing waits on. */
+static bool keeps_waiting(struct partition_state *self, const struct task *task,
+                          const struct group *group, uint32_t wait_ms)
+{
+    uint64_t timeout_ms = lesser(wait_ms, LIMIT_WAIT_MS);
+    if (timeout_ms < TRANSFER_GRACE_MS && transfer_will_free_a_key(self, group))
+        timeout_ms = TRANSFER_GRACE_MS;
+    if (task->arrived_ms + timeout_ms <= self->now.steady_ms)
+        return false;
+    state_wake(self, task->arrived_ms + timeout_ms);
+    const struct key_queue *delayed = keys_first(&group->keys, KEY_DELAYED);
+    if (delayed)
+        state_wake(self, delayed->node.key);
+    return true;
+}
+
+/* Many may wait on one group. Only the first of them needs to look. */
+static enum finding look(struct partition_state *self, const struct task *task, struct group *group,
+                         size_t max_count, struct selection *selection)
+{
+    *selection = (struct selection){0};
+    if (self->settings->paused || group->empty_generation == self->generation)
+        return FOUND;
+    if (!expiry_known_since(self, task->arrived_ms))
+        return FIND_WAITING;
+    enum finding finding = order_select(self, group, max_count, selection);
+    if (finding == FOUND && !selection->count) {
+        group->empty_generation = self->generation;
+        order_refresh(self, group);
+    }
+    return finding;
+}
+
+static void conclude_empty(struct partition_state *self, struct task *task)
+{
+    task_start_over(self, task);
+    task_set_messages(task);
+    task_looked(self, task);
+}
+
+/* Whether another running task is that request of the same session. The list is a ring by `prev`.
+ */
+static bool is_running(const struct task *task, uint64_t number)
+{
+    for (const struct task *other = task->prev; other != task; other = other->prev)
+        if (other->request->session == task->request->session && other->request->number == number &&
+            other->request->op_case != WIRE__REQUEST__OP_ENQUEUE)
+            return true;
+    return false;
+}
+
+/* Pipelined takes must get their messages in the order of their numbers. */
+static bool chain_allows(struct partition_state *self, struct task *task,
+                         const struct session_state *session)
+{
+    uint64_t before = task->request->number - 1;
+    if (answers_highest(&session->others) > before)
+        conclude_empty(self, task);
+    else if (answers_highest(&session->others) == before)
+        return true;
+    else if (!is_running(task, before))
+        task_fail(self, task, WIRE__STATUS__BUSY, "an earlier take of this session comes first");
+    return false;
+}
+
+static void choose(struct partition_state *self, struct task *task, struct group *group)
+{
+    const Wire__Take *take = task->request->take;
+    struct selection selection;
+    enum finding finding = look(self, task, group, count_allowed(take->max_count), &selection);
+    group->taker = finding == FIND_WAITING || selection.count ? task : NULL;
+    if (finding == FIND_DAMAGED) {
+        task_fail_damaged(self, task, group->scanned + 1);
+    } else if (finding == FOUND && !selection.count) {
+        if (!keeps_waiting(self, task, group, take->wait_ms))
+            conclude_empty(self, task);
+    } else if (finding == FOUND && reply_may_begin(self)) {
+        task->reply = reply_create(group->id, selection.seqs, selection.weight);
+        task->stopped_at_limit = selection.more;
+        return;
+    }
+    ranges_free(&selection.seqs);
+}
+
+/* While its reads were on their way, its messages may have been purged, acked late or moved. */
+static bool choice_stands(const struct partition_state *self, const struct task *task,
+                          const struct group *group)
+{
+    return group->taker == task && !self->settings->paused &&
+           !seqs_overlap(&task->reply->seqs, &group->done) &&
+           !seqs_overlap(state_in_transfer(self, group), &task->reply->seqs);
+}
+
+static void attach_keys(struct partition_state *self, struct group *group,
+                        const struct reply *reply)
+{
+    uint64_t seq = 0;
+    size_t key_at = 0;
+    for (size_t i = 0; i < reply->seq_steps.count; i++) {
+        seq += reply->seq_steps.items[i];
+        struct slice key = {0};
+        if (i < reply->key_sizes.count && reply->key_sizes.items[i])
+            key = (struct slice){reply->keys.data + key_at, reply->key_sizes.items[i]};
+        key_at += key.size;
+        group_attach(group, seq, keys_find(&group->keys, order_key_name(self, key, &seq)));
+    }
+}
+
+static void conclude_with_reply(struct partition_state *self, struct task *task,
+                                Journal__Answer answer)
+{
+    const struct reply *reply = task->reply;
+    answer.group = reply->group;
+    answer.more = task->stopped_at_limit;
+    answer.seqs = seqs_encode(reply->seqs.items, reply->seqs.count);
+    answer.n_seqs = 2 * reply->seqs.count;
+    answer.earlier_deliveries = reply->earlier_deliveries.items;
+    answer.n_earlier_deliveries = reply->earlier_deliveries.count;
+    idempotency_conclude(self, task, &answer);
+    idempotency_set_messages(self, task, &answer);
+    free(answer.seqs);
+}
+
+static void hand_out(struct partition_state *self, struct task *task, struct session_state *session,
+                     struct group *group)
+{
+    struct reply *reply = task->reply;
+    reply_count_deliveries(reply, group);
+    Journal__Answer answer = JOURNAL__ANSWER__INIT;
+    if (task->request->take->lease) {
+        answer.delivery = self->last_delivery + 1;
+        answer.lease_ms = state_lease_ms(self, task->request->take->lease_ms);
+        Journal__Change change = CHANGE(
+            LEASED, .group = group->id, .delivery = answer.delivery, .duration_ms = answer.lease_ms,
+            .time_ms = self->now.wall_ms, .attempt = task->request->take->attempt,
+            .client = {session->client_size, session->client});
+        change_record_seqs(self, &change, &reply->seqs);
+        attach_keys(self, group, reply);
+    } else {
+        change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &reply->seqs);
+    }
+    conclude_with_reply(self, task, answer);
+}
+
+/* Those of the attempt's messages that are still under its lease, up to `max_count`. */
+static struct ranges still_leased(const struct group *group, const struct take_attempt *attempt,
+                                  size_t max_count)
+{
+    struct ranges held = {0};
+    for (struct seq_cursor at = {.set = &attempt->seqs}; max_count && seqs_next(&at);) {
+        const struct delivery *delivery = group_delivery(group, at.seq);
+        if (delivery && delivery->leased && delivery->token == attempt->token) {
+            ranges_add(&held, at.seq, at.seq);
+            max_count--;
+        }
+    }
+    return held;
+}
+
+static void hand_out_again(struct partition_state *self, struct task *task, struct group *group)
+{
+    struct reply *reply = task->reply;
+    reply_count_deliveries(reply, group);
+    VECTOR_EACH (count, &reply->earlier_deliveries)
+        --*count;
+    Journal__Answer answer = JOURNAL__ANSWER__INIT;
+    answer.delivery = task->retried_token;
+    answer.lease_ms = state_lease_ms(self, task->request->take->lease_ms);
+    Journal__Change change = CHANGE(EXTENDED, .group = group->id, .duration_ms = answer.lease_ms);
+    change_record_seqs(self, &change, &reply->seqs);
+    conclude_with_reply(self, task, answer);
+}
+
+/* False unless the take retries an attempt that still holds messages. */
+static bool retry_attempt(struct partition_state *self, struct task *task, struct group *group)
+{
+    const Wire__Take *take = task->request->take;
+    const struct take_attempt *attempt =
+        take->lease ? attempts_find(&group->attempts, take->attempt) : NULL;
+    struct ranges held =
+        attempt ? still_leased(group, attempt, count_allowed(take->max_count)) : (struct ranges){0};
+    uint64_t token = held.count ? attempt->token : 0;
+    /* While its reads were on their way, some may have been settled. */
+    if (token != task->retried_token ||
+        (token && task->reply && !seqs_cover(&held, &task->reply->seqs)))
+        task_start_over(self, task);
+    task->retried_token = token;
+    if (token && !task->reply && reply_may_begin(self))
+        task->reply = reply_create(group->id, held, 0);
+    else
+        ranges_free(&held);
+    if (!token || !task->reply || reply_fill(self, task->reply) == FILL_WAITING)
+        return token != 0;
+    if (task->reply->seqs.count)
+        hand_out_again(self, task, group);
+    else
+        task_fail_damaged(self, task, task->reply->passed + 1);
+    return true;
+}
+
+void handle_take(struct partition_state *self, struct task *task)
+{
+    struct session_state *session = idempotency_session_of(self, task->call);
+    const Wire__Take *take = task->request->take;
+    if (take->lease_ms > LIMIT_LEASE_MS) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "a lease may be at most 12 hours");
+        return;
+    }
+    struct group *group = task_group(self, task);
+    if (!group || (take->chained && !chain_allows(self, task, session)) ||
+        retry_attempt(self, task, group))
+        return;
+    if (task->reply && !choice_stands(self, task, group))
+        task_start_over(self, task);
+    if (group->taker && group->taker != task)
+        return;
+    if (!task->reply)
+        choose(self, task, group);
+    if (task->concluded || !task->reply || reply_fill(self, task->reply) == FILL_WAITING)
+        return;
+    if (task->reply->seqs.count)
+        hand_out(self, task, session, group);
+    else
+        task_fail_damaged(self, task, task->reply->passed + 1);
+}
+
+void handle_await(struct partition_state *self, struct task *task)
+{
+    struct group *group = task_group(self, task);
+    if (!group)
+        return;
+    struct selection selection;
+    enum finding finding = look(self, task, group, 1, &selection);
+    ranges_free(&selection.seqs);
+    /* Damage counts as something, so that the caller's take reports it. */
+    bool something = selection.count || finding == FIND_DAMAGED;
+    if (finding == FIND_WAITING ||
+        (!something && keeps_waiting(self, task, group, task->request->await->wait_ms)))
+        return;
+    task_set_count(task, something);
+    task_looked(self, task);
+}
+
+static void begin_peek(struct partition_state *self, struct task *task, const struct group *group)
+{
+    const Wire__Peek *peek = task->request->peek;
+    uint64_t first = lesser(peek->after_seq, self->commit) + 1;
+    task->searched = self->commit;
+    task->reply = reply_create(
+        group->id, seqs_missing(&group->done, first, self->commit, count_allowed(peek->max_count)),
+        0);
+}
+
+void handle_peek(struct partition_state *self, struct task *task)
+{
+    const struct group *group = task_group(self, task);
+    if (!group ||
+        (!task->reply && (!expiry_known_since(self, task->arrived_ms) || !reply_may_begin(self))))
+        return;
+    enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
+    if (filling == FILL_TRIMMED) {
+        task_start_over(self, task);
+        begin_peek(self, task, group);
+        filling = reply_fill(self, task->reply);
+    }
+    struct reply *reply = task->reply;
+    if (filling == FILL_WAITING)
+        return;
+    if (filling == FILL_DAMAGED && !reply->body_sizes.count) {
+        task_fail_damaged(self, task, reply->passed + 1);
+        return;
+    }
+    uint64_t next = ranges_gap(&group->done, reply->passed + 1).first;
+    reply_count_deliveries(reply, group);
+    /* Not what came during its reads: a client would add a page from another moment. */
+    task_set_messages(task)->more = reply->passed && next <= task->searched;
+    task_looked(self, task);
+}

@@ -1,0 +1,162 @@
+#include "partition/task.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    ERROR_BYTES = 400,
+    BUSY_RETRY_MS = 5,
+};
+
+struct task *task_create(struct call *call, struct instant now)
+{
+    struct task *task = NEW(struct task);
+    task->call = call;
+    task->request = call->request;
+    task->arrived_ms = now.steady_ms;
+    wire__response__init(&task->response);
+    return task;
+}
+
+void *task_allocate(struct task *task, size_t count, size_t size)
+{
+    return memory_must(arena_allocate(&task->arena, count * size));
+}
+
+void *task_message(struct task *task, const ProtobufCMessageDescriptor *type)
+{
+    void *message = task_allocate(task, 1, type->sizeof_message);
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+ProtobufCBinaryData task_copy(struct task *task, struct slice bytes)
+{
+    if (!bytes.size)
+        return (ProtobufCBinaryData){0};
+    return (ProtobufCBinaryData){
+        bytes.size, memcpy(task_allocate(task, bytes.size, 1), bytes.data, bytes.size)};
+}
+
+void task_wrote(struct partition_state *self, struct task *task)
+{
+    task->concluded = true;
+    task->journal_seq = journal_position(&self->journal);
+}
+
+void task_looked(struct partition_state *self, struct task *task)
+{
+    task_wrote(self, task);
+    task->fenced = true;
+    task->fence = ledger_fence(self->ledger);
+}
+
+void task_appended(struct partition_state *self, struct task *task)
+{
+    task->concluded = true;
+    task->message_seq = log_tail(self->messages);
+}
+
+void task_fail(struct partition_state *self, struct task *task, Wire__Status status,
+               const char *format, ...)
+{
+    task->response.status = status;
+    task->response.error = task_allocate(task, ERROR_BYTES, 1);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(task->response.error, ERROR_BYTES, format, arguments);
+    va_end(arguments);
+    if (status == WIRE__STATUS__BUSY) {
+        task->response.retry_after_ms = BUSY_RETRY_MS;
+        task->concluded = true;
+    } else {
+        task_looked(self, task);
+    }
+}
+
+void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq)
+{
+    const struct ranges *damaged = state_damaged(self);
+    struct range range = {seq, seq};
+    if (ranges_has(damaged, seq))
+        range = damaged->items[ranges_search(damaged, seq)];
+    task_fail(self, task, WIRE__STATUS__DAMAGED,
+              "messages %" PRIu64 " to %" PRIu64 " are damaged and no replica has an intact copy; "
+              "to give them up and go on, run: shardq queue skip %.*s --damaged",
+              range.first, range.last, (int)self->queue->name.len,
+              (const char *)self->queue->name.data);
+}
+
+void task_set_count(struct task *task, uint64_t count)
+{
+    task->response.result_case = WIRE__RESPONSE__RESULT_COUNT;
+    task->response.count = count;
+}
+
+Wire__Messages *task_set_messages(struct task *task)
+{
+    if (!task->reply)
+        task->reply = reply_create(0, (struct ranges){0}, 0);
+    task->response.result_case = WIRE__RESPONSE__RESULT_MESSAGES;
+    task->response.messages = reply_messages(task->reply);
+    return task->response.messages;
+}
+
+struct group *task_group(struct partition_state *self, struct task *task)
+{
+    const Wire__Queue *queue = self->queue;
+    struct slice name = binary_slice(task->request->group);
+    if (!name.size)
+        name = slice_of_text(DEFAULT_GROUP);
+    for (size_t i = 0; i < queue->n_groups; i++)
+        if (slice_equal(name, binary_slice(queue->groups[i]->name)))
+            return state_group_or_new(self, queue->groups[i]->id);
+    if (!name_valid(name.data, name.size))
+        task_fail(self, task, WIRE__STATUS__INVALID, "a group's name is " NAME_RULE);
+    else
+        task_fail(self, task, WIRE__STATUS__NO_GROUP,
+                  "the queue has no group %.*s; create it with: shardq group create %.*s %.*s",
+                  (int)name.size, (const char *)name.data, (int)queue->name.len,
+                  (const char *)queue->name.data, (int)name.size, (const char *)name.data);
+    return NULL;
+}
+
+void task_yield_turn(struct partition_state *self, const struct task *task)
+{
+    VECTOR_EACH (group, &self->groups)
+        if ((*group)->taker == task)
+            (*group)->taker = NULL;
+}
+
+void task_start_over(struct partition_state *self, struct task *task)
+{
+    reply_destroy(self, task->reply);
+    task->reply = NULL;
+    task_yield_turn(self, task);
+}
+
+bool task_may_answer(const struct partition_state *self, const struct task *task)
+{
+    return task->message_seq <= self->commit &&
+           task->journal_seq <= log_commit(self->journal.log) &&
+           (!task->fenced || ledger_confirmed(self->ledger, task->fence));
+}
+
+void task_answer(struct partition_state *self, struct task *task)
+{
+    self->env->answer(self->env->context, task->call, &task->response);
+    task_start_over(self, task);
+    if (task->work)
+        task->release_work(task);
+    ranges_free(&task->found);
+    arena_free(&task->arena);
+    free(task);
+}
+
+void task_dismiss(struct partition_state *self, struct task *task, Wire__Status status)
+{
+    wire__response__init(&task->response);
+    task->response.status = status;
+    task_answer(self, task);
+}

@@ -1,0 +1,74 @@
+/* A request from its arrival to its answer. Every step runs it again until it concludes. Its answer
+ * is then held until nothing that it saw can be undone, and no other owner can have known better.
+ */
+#ifndef SHARDQ_PARTITION_TASK_H
+#define SHARDQ_PARTITION_TASK_H
+
+#include "partition/reply.h"
+#include "proto/arena.h"
+
+struct task {
+    struct task *prev, *next;
+    struct call *call;
+    const Wire__Request *request;
+    uint64_t arrived_ms;
+
+    /* Work in progress. */
+    struct reply *reply;
+    bool stopped_at_limit;
+    uint64_t retried_token; /* unless 0, `reply` is of messages that are under this lease already */
+    const Journal__Answer *first_answer; /* of a repeated number */
+    struct horizon search;
+    struct ranges found;
+    uint64_t searched;
+    uint64_t seeks;                      /* the group's, when the search began */
+    void *work;                          /* a handler's own, in the task's arena */
+    void (*release_work)(struct task *); /* if that holds memory outside the arena */
+
+    /* The answer, and what it waits for. */
+    bool concluded;
+    Wire__Response response;
+    struct arena arena;
+    uint64_t journal_seq;
+    uint64_t message_seq;
+    bool fenced;
+    uint64_t fence;
+};
+
+typedef void task_handler(struct partition_state *self, struct task *task);
+
+struct task *task_create(struct call *call, struct instant now);
+
+/* Memory that lasts as long as the task. */
+void *task_allocate(struct task *task, size_t count, size_t size);
+void *task_message(struct task *task, const ProtobufCMessageDescriptor *type);
+ProtobufCBinaryData task_copy(struct task *task, struct slice bytes);
+
+/* Conclusions: after changing the journal; after only looking; after appending messages. */
+void task_wrote(struct partition_state *self, struct task *task);
+void task_looked(struct partition_state *self, struct task *task);
+void task_appended(struct partition_state *self, struct task *task);
+
+__attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *self,
+                                                     struct task *task, Wire__Status status,
+                                                     const char *format, ...);
+void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
+
+void task_set_count(struct task *task, uint64_t count);
+/* The messages of its reply, or none if it has no reply. */
+Wire__Messages *task_set_messages(struct task *task);
+
+/* The group that the request names. If there is none, the task fails. */
+struct group *task_group(struct partition_state *self, struct task *task);
+
+/* Lets the takes behind it go on. Starting over also gives up its reply. */
+void task_yield_turn(struct partition_state *self, const struct task *task);
+void task_start_over(struct partition_state *self, struct task *task);
+
+bool task_may_answer(const struct partition_state *self, const struct task *task);
+
+/* Both free the task, which must be in no list. */
+void task_answer(struct partition_state *self, struct task *task);
+void task_dismiss(struct partition_state *self, struct task *task, Wire__Status status);
+
+#endif

@@ -1,0 +1,267 @@
+/* Exports and imports, with a takeover wherever one could fall. */
+#include "proto/part.h"
+#include "tests/unit/partition/rig.h"
+
+#include <stdio.h>
+
+enum {
+    EXPORT_ID = 7,
+    ARCHIVE = 9,
+    PATIENCE_MS = 10000,
+};
+
+static struct rig *source;
+static struct rig *target;
+
+static void set_up(void)
+{
+    source = rig_create("source", (Wire__Settings)WIRE__SETTINGS__INIT);
+    target = rig_create("target", (Wire__Settings)WIRE__SETTINGS__INIT);
+}
+
+static void tear_down(void)
+{
+    rig_destroy(source);
+    rig_destroy(target);
+}
+
+static Wire__Request export_request(Wire__Export__Step step, Wire__ExportCursor *cursor)
+{
+    Wire__Export asked = WIRE(export, .step = step, .id = EXPORT_ID, .patience_ms = PATIENCE_MS,
+                              .hold_moves = true, .cursor = cursor);
+    return rig_request(source, WIRE__REQUEST__OP_EXPORT_PARTITION, &asked);
+}
+
+#define EXPORT_STEP(name) rig_do(source, export_request(WIRE__EXPORT__STEP__##name, NULL))
+
+static uint64_t cut(void)
+{
+    EXPORT_STEP(BEGIN);
+    return EXPORT_STEP(CUT)->count;
+}
+
+static Wire__Request import_request(uint64_t number, Wire__Part *part)
+{
+    Wire__Import asked = WIRE(import, .archive = ARCHIVE, .number = number, .part = part);
+    return rig_request(target, WIRE__REQUEST__OP_IMPORT_PARTITION, &asked);
+}
+
+static void set_importing(bool importing)
+{
+    target->queue.archive = ARCHIVE;
+    target->queue.importing = importing;
+    rig_reconfigure(target);
+}
+
+/* The first attempt at each part is cut off by a takeover, after so many commits. */
+static void copy_cut(int commits)
+{
+    set_importing(true);
+    Wire__ExportCursor *cursor = NULL;
+    for (uint64_t number = 1;; number++) {
+        rig_take_over(source);
+        const Wire__Exported *exported =
+            rig_do(source, export_request(WIRE__EXPORT__STEP__READ, cursor))->exported;
+        cursor = exported->next;
+        rig_send(target, import_request(number, exported->part));
+        for (int i = 0; i < commits; i++) {
+            log_commit_all(&target->ledger.journal);
+            log_commit_all(&target->ledger.messages);
+            rig_step(target);
+        }
+        rig_take_over(target);
+        ck_assert_uint_eq(rig_do(target, import_request(number, exported->part))->count, number);
+        if (exported->part->kind_case == WIRE__PART__KIND_END)
+            break;
+    }
+    set_importing(false);
+}
+
+static void skip(uint64_t seq)
+{
+    Wire__Skip which = WIRE(skip, .which_case = WIRE__SKIP__WHICH_SEQ, .seq = seq);
+    rig_do(source, rig_request(source, WIRE__REQUEST__OP_SKIP, &which));
+}
+
+/* Enough changes that the journal is replaced by a snapshot. */
+static void churn(void)
+{
+    for (int i = 0; i < 40; i++) {
+        rig_enqueue(source, "later");
+        rig_dequeue(source, 100);
+    }
+    rig_dequeue(source, 1);
+    rig_pass(source, 1000);
+    ck_assert_uint_gt(source->ledger.journal.deleted.count, 0);
+}
+
+START_TEST(an_import_is_the_partition_as_it_was_cut)
+{
+    rig_enqueue(source, "a#1 b c#3 d e f");
+    ck_assert_str_eq(rig_dequeue(source, 1), "a");
+    rig_settle_all(source, rig_receive(source, 1), NACK, 0);
+    skip(4);
+    skip(6);
+    ck_assert_uint_eq(cut(), 3);
+    churn();
+    source->ledger.messages.cold = true;
+    copy_cut(_i);
+
+    const Wire__PartitionState *state = rig_describe(target);
+    ck_assert_uint_eq(state->tail, 6);
+    ck_assert_uint_eq(state->groups[0]->pointer, 1);
+    const Wire__Enqueued *enqueued = rig_enqueue(target, "again#1 again#3 g");
+    ck_assert_uint_eq(enqueued->n_duplicate_seqs, 2);
+    ck_assert_uint_eq(enqueued->duplicate_seqs[1], 3);
+    ck_assert_uint_eq(enqueued->first_seq, 7);
+    const Wire__Messages *messages = rig_receive(target, 9);
+    ck_assert_str_eq(rig_text(target, messages), "b c e g");
+    ck_assert_uint_eq(messages->earlier_deliveries[0], 1);
+}
+
+START_TEST(state_too_large_for_one_part_arrives_whole)
+{
+    enum {
+        COUNT = 2 * LIMIT_PART_ROWS + 10
+    };
+    struct buffer words = {0};
+    for (int i = 0; i < COUNT; i++) {
+        char word[32];
+        buffer_append(&words, word, (size_t)snprintf(word, sizeof(word), "m#%d ", i));
+    }
+    words.data[words.size - 1] = '\0';
+    rig_enqueue(source, (const char *)words.data);
+    const Wire__Messages *all = rig_receive(source, COUNT);
+    uint64_t *steps = memory_zeroed(COUNT / 2, sizeof(*steps));
+    for (int i = 0; i < COUNT / 2; i++)
+        steps[i] = 2;
+    Wire__Messages even = *all;
+    even.seq_steps = steps;
+    even.n_seq_steps = COUNT / 2;
+    rig_settle_all(source, &even, ACK, 0);
+    ck_assert_uint_eq(cut(), COUNT / 2);
+    copy_cut(3);
+
+    ck_assert_uint_eq(rig_enqueue(target, (const char *)words.data)->n_duplicate_seqs, COUNT);
+    const Wire__Messages *odd = rig_receive(target, COUNT);
+    ck_assert_uint_eq(odd->n_earlier_deliveries, COUNT / 2);
+    for (int i = 1; i < COUNT / 2; i++)
+        ck_assert(odd->seq_steps[i] == 2 && odd->earlier_deliveries[i] == 1);
+    free(steps);
+    buffer_free(&words);
+}
+
+START_TEST(a_pin_ends_with_its_client_s_silence)
+{
+    rig_enqueue(source, "a b");
+    cut();
+    churn();
+    for (int i = 0; i < 3; i++) {
+        EXPORT_STEP(KEEP);
+        rig_pass(source, PATIENCE_MS - 1);
+    }
+    rig_take_over(source);
+    ck_assert(!ranges_has(&source->ledger.messages.deleted, 1));
+    rig_pass(source, PATIENCE_MS + 1000);
+    ck_assert_uint_eq(log_stored_bytes(&source->ledger.messages), 0);
+    ck_assert_int_eq(rig_ask(source, export_request(WIRE__EXPORT__STEP__READ, NULL))->status,
+                     WIRE__STATUS__INVALID);
+}
+
+/* A deposed owner may hold a cut that is not the one that the client was told of. */
+START_TEST(nothing_is_read_of_a_cut_that_is_not_committed)
+{
+    rig_enqueue(source, "a b");
+    EXPORT_STEP(BEGIN);
+    rig_send(source, export_request(WIRE__EXPORT__STEP__CUT, NULL));
+    struct exchange *read = rig_send(source, export_request(WIRE__EXPORT__STEP__READ, NULL));
+    rig_step(source);
+    ck_assert_ptr_null(read->response);
+    rig_settle(source);
+    ck_assert_str_eq(rig_text(source, read->response->exported->part->messages->messages), "a b");
+}
+
+START_TEST(what_an_export_has_read_is_trimmed)
+{
+    rig_enqueue(source, "a b");
+    cut();
+    churn();
+    Wire__ExportCursor *next = EXPORT_STEP(READ)->exported->next;
+    rig_pass(source, 1000);
+    ck_assert_uint_gt(log_stored_bytes(&source->ledger.messages), 0);
+    rig_do(source, export_request(WIRE__EXPORT__STEP__READ, next));
+    rig_pass(source, 1000);
+    rig_take_over(source);
+    ck_assert_uint_eq(log_stored_bytes(&source->ledger.messages), 0);
+}
+
+START_TEST(dead_letters_stand_still_around_a_cut)
+{
+    source->peer = target;
+    source->settings.max_deliveries = 1;
+    source->settings.dead_letter = target->queue.name;
+    rig_reconfigure(source);
+    rig_enqueue(source, "x:a y:b");
+    const Wire__Messages *first = rig_receive(source, 1);
+    const Wire__Messages *second = rig_receive(source, 1);
+    rig_settle_all(source, first, NACK, 0);
+    struct exchange *begin = rig_send(source, export_request(WIRE__EXPORT__STEP__BEGIN, NULL));
+    rig_settle_all(source, second, NACK, 0);
+    ck_assert_ptr_null(begin->response);
+    rig_deliver(source, true);
+    ck_assert_int_eq(begin->response->status, WIRE__STATUS__OK);
+
+    ck_assert_uint_eq(EXPORT_STEP(CUT)->count, 1);
+    rig_take_over(source);
+    rig_pass(source, 2000);
+    ck_assert_ptr_null(source->transfer);
+    EXPORT_STEP(RESUME);
+    rig_deliver(source, true);
+    ck_assert_str_eq(rig_peek(target), "a b");
+}
+
+START_TEST(a_partition_without_its_last_part_serves_nobody)
+{
+    rig_enqueue(source, "a b");
+    cut();
+    set_importing(true);
+    Wire__Part *part = EXPORT_STEP(READ)->exported->part;
+    ck_assert_int_eq(rig_ask(target, import_request(2, part))->status, WIRE__STATUS__INVALID);
+    rig_do(target, import_request(1, part));
+    set_importing(false);
+    Wire__Take take = WIRE(take, .max_count = 1);
+    ck_assert_int_eq(rig_ask(target, rig_take_request(target, take))->status, WIRE__STATUS__BUSY);
+    ck_assert_int_eq(rig_ask(target, rig_enqueue_request(target, "c"))->status, WIRE__STATUS__BUSY);
+}
+
+START_TEST(a_part_never_enters_an_ordinary_queue)
+{
+    rig_enqueue(source, "a");
+    cut();
+    Wire__Part *part = EXPORT_STEP(READ)->exported->part;
+    ck_assert_int_eq(rig_ask(target, import_request(1, part))->status, WIRE__STATUS__EXISTS);
+    ck_assert_uint_eq(rig_describe(target)->tail, 0);
+}
+
+START_TEST(an_export_stops_at_a_damaged_message)
+{
+    rig_enqueue(source, "a b c");
+    cut();
+    ranges_add(&source->ledger.messages.damaged, 2, 2);
+    ck_assert_int_eq(rig_ask(source, export_request(WIRE__EXPORT__STEP__READ, NULL))->status,
+                     WIRE__STATUS__DAMAGED);
+}
+
+void suite_fill(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(tests, an_import_is_the_partition_as_it_was_cut, 0, 4);
+    tcase_add_test(tests, state_too_large_for_one_part_arrives_whole);
+    tcase_add_test(tests, a_pin_ends_with_its_client_s_silence);
+    tcase_add_test(tests, nothing_is_read_of_a_cut_that_is_not_committed);
+    tcase_add_test(tests, what_an_export_has_read_is_trimmed);
+    tcase_add_test(tests, dead_letters_stand_still_around_a_cut);
+    tcase_add_test(tests, a_partition_without_its_last_part_serves_nobody);
+    tcase_add_test(tests, a_part_never_enters_an_ordinary_queue);
+    tcase_add_test(tests, an_export_stops_at_a_damaged_message);
+}

@@ -1,0 +1,199 @@
+/* What a large backlog may cost: work is counted in bytes of arrays built, and the index in bytes.
+ */
+#include "base/random.h"
+#include "journal/seqs.h"
+#include "tests/unit/partition/rig.h"
+
+#include <stdio.h>
+
+#define SETTINGS(...) ((Wire__Settings)WIRE(settings, __VA_ARGS__))
+
+static size_t bytes_built;
+
+/* The linker sends every realloc here. */
+void *real_realloc(void *memory, size_t size) __asm__("__real_realloc");
+void *counted_realloc(void *memory, size_t size) __asm__("__wrap_realloc");
+
+void *counted_realloc(void *memory, size_t size)
+{
+    bytes_built += size;
+    return real_realloc(memory, size);
+}
+
+/* Each round is `fixed` and then a message with a key of its own. */
+static void enqueue_rounds(struct rig *rig, const char *fixed, int rounds)
+{
+    struct buffer words = {0};
+    for (int i = 0; i < rounds; i++) {
+        char round[40];
+        buffer_append(&words, round, (size_t)snprintf(round, sizeof(round), "%sk%d:x ", fixed, i));
+    }
+    words.data[words.size - 1] = 0;
+    rig_enqueue(rig, (const char *)words.data);
+    buffer_free(&words);
+}
+
+static uint64_t skip_key(struct rig *rig, const char *key)
+{
+    Wire__Skip skip =
+        WIRE(skip, .which_case = WIRE__SKIP__WHICH_KEY, .key = {strlen(key), (uint8_t *)key});
+    return rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP, &skip))->count;
+}
+
+START_TEST(a_trim_pass_does_not_rebuild_what_is_done)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.retain_ms = _i ? 100 : 0));
+    rig->unchecked = true;
+    enqueue_rounds(rig, "bad:x ", 20000);
+    rig_receive(rig, 1);
+    rig_dequeue(rig, 20000);
+    for (int round = 0; round < 6; round++) {
+        rig_enqueue(rig, "bad:x good:y");
+        rig_settle_all(rig, rig_receive(rig, 1), ACK, 0);
+        bytes_built = 0;
+        rig_pass(rig, 1000);
+        if (round > 1)
+            ck_assert_uint_lt(bytes_built, 20000);
+    }
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
+    rig_pass(rig, 1000);
+    ck_assert_uint_eq(ranges_size(&rig->ledger.messages.trimmed), 20006);
+    rig_destroy(rig);
+}
+
+START_TEST(set_arithmetic_agrees_with_one_member_at_a_time)
+{
+    uint64_t random = suite_seed() + (uint64_t)_i;
+    struct ranges sets[2] = {0};
+    for (int side = 0; side < 2; side++)
+        for (uint64_t count = random_below(&random, 900); count; count--) {
+            uint64_t first = 1 + random_below(&random, 4000);
+            ranges_add(&sets[side], first, first + random_below(&random, 4));
+        }
+    struct ranges results[3] = {0};
+    for (int i = 0; i < 3; i++)
+        seqs_add(&results[i], &sets[0]);
+    seqs_add(&results[0], &sets[1]);
+    seqs_subtract(&results[1], &sets[1]);
+    seqs_intersect(&results[2], &sets[1]);
+    struct ranges expected[3] = {0};
+    for (uint64_t seq = 1; seq < 4010; seq++) {
+        bool left = ranges_has(&sets[0], seq);
+        bool right = ranges_has(&sets[1], seq);
+        bool member[] = {left || right, left && !right, left && right};
+        for (int i = 0; i < 3; i++)
+            if (member[i])
+                ranges_add(&expected[i], seq, seq);
+    }
+    for (int i = 0; i < 3; i++) {
+        ck_assert_uint_eq(results[i].count, expected[i].count);
+        if (expected[i].count)
+            ck_assert(!memcmp(results[i].items, expected[i].items,
+                              expected[i].count * sizeof(struct range)));
+        ranges_free(&results[i]);
+        ranges_free(&expected[i]);
+    }
+    ranges_free(&sets[0]);
+    ranges_free(&sets[1]);
+}
+
+START_TEST(an_inspection_leaves_the_index_as_it_was)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
+    rig->unchecked = true;
+    rig->ledger.messages.cold = _i;
+    enqueue_rounds(rig, "bad:x ", 2000);
+    rig_receive(rig, 1);
+    size_t before = rig->env.index_bytes;
+    Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
+    const Wire__BlockedKeys *blocked =
+        rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_LIST_BLOCKED, &list))->blocked;
+    ck_assert(blocked->n_keys == 1 && blocked->keys[0]->waiting == 1999);
+    ck_assert_uint_eq(skip_key(rig, "mistyped"), 0);
+    ck_assert_uint_eq(skip_key(rig, "k1999"), 1);
+    ck_assert_uint_eq(skip_key(rig, "k1999"), 0);
+    ck_assert_uint_eq(rig->env.index_bytes, before);
+    rig_destroy(rig);
+}
+
+START_TEST(a_group_that_indexes_all_it_may_leaves_a_share_for_another)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
+    rig->unchecked = true;
+    rig->env.index_limit_bytes = 1 << 20;
+    rig_add_group(rig, "other");
+    rig_enqueue(rig, "bad:x");
+    rig->group = "other";
+    rig_receive(rig, 1);
+    for (int i = 0; i < 300; i++)
+        rig_enqueue(rig, "bad:x");
+    enqueue_rounds(rig, "", 10000);
+    rig->group = "";
+    rig_receive(rig, 1);
+    ck_assert_uint_lt(rig_receive(rig, 10000)->n_seq_steps, 10000);
+    rig->group = "other";
+    ck_assert_uint_eq(rig_receive(rig, 1)->n_seq_steps, 1);
+    rig_destroy(rig);
+}
+
+static const Wire__Enqueued *enqueue_ids(struct rig *rig, int first, int count)
+{
+    struct buffer words = {0};
+    for (int i = first; i < first + count; i++) {
+        char word[40];
+        buffer_append(&words, word, (size_t)snprintf(word, sizeof(word), "x#id-%d ", i));
+    }
+    words.data[words.size - 1] = 0;
+    const Wire__Enqueued *enqueued = rig_enqueue(rig, (const char *)words.data);
+    buffer_free(&words);
+    return enqueued;
+}
+
+/* The journal commits once for each step, and the owner changes after `_i` steps of a snapshot. */
+START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
+{
+    const int ids = 3000;
+    struct rig *rig = rig_create("q", SETTINGS(.dedup_window_ms = 60000));
+    rig->unchecked = true;
+    struct log *journal = &rig->ledger.journal;
+    for (int first = 0; first < ids; first += 100) {
+        enqueue_ids(rig, first, 100);
+        rig_dequeue(rig, 100);
+    }
+    Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
+    uint64_t saved_by = journal->commit;
+    for (int pieces = 0; pieces < _i * _i && !ranges_has(&journal->trimmed, saved_by);) {
+        size_t before = journal->entries.count;
+        if (pieces)
+            rig_step(rig);
+        else
+            rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
+        size_t bytes = 0;
+        for (size_t i = before; i < journal->entries.count; i++)
+            bytes += journal->entries.items[i].bytes.size;
+        ck_assert_uint_lt(bytes, 10 * (size_t)ids);
+        pieces += pieces || bytes > rig->env.round_bytes;
+        log_commit_all(journal);
+    }
+    for (int takeovers = 0; takeovers < 2; takeovers++) {
+        rig_take_over(rig);
+        const Wire__Enqueued *again = enqueue_ids(rig, 0, ids);
+        ck_assert_uint_eq(again->n_duplicate_seqs, ids);
+        for (int i = 0; i < ids; i++)
+            ck_assert_uint_eq(again->duplicate_seqs[i], i + 1);
+        rig_open_session(rig);
+    }
+    ck_assert(_i == 0 || ranges_has(&journal->trimmed, saved_by));
+    rig_destroy(rig);
+}
+
+void suite_fill(TCase *tests)
+{
+    tcase_add_loop_test(tests, many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any, 0,
+                        12);
+    tcase_set_timeout(tests, 120);
+    tcase_add_loop_test(tests, a_trim_pass_does_not_rebuild_what_is_done, 0, 2);
+    tcase_add_loop_test(tests, set_arithmetic_agrees_with_one_member_at_a_time, 0, 20);
+    tcase_add_loop_test(tests, an_inspection_leaves_the_index_as_it_was, 0, 2);
+    tcase_add_test(tests, a_group_that_indexes_all_it_may_leaves_a_share_for_another);
+}

@@ -1,0 +1,171 @@
+#include "tests/unit/partition/scripted_ledger.h"
+
+#include <stdio.h>
+
+#include "base/invariant.h"
+
+enum {
+    READ_AHEAD = 3
+};
+
+uint64_t log_tail(const struct log *log)
+{
+    return log->entries.count;
+}
+
+uint64_t log_commit(const struct log *log)
+{
+    return log->commit;
+}
+
+uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
+{
+    uint8_t *data = memory_resize(NULL, size);
+    VECTOR_PUSH(&log->entries, (struct log_entry){{data, size}, ends_batch});
+    return data;
+}
+
+void log_skip(struct log *log, uint64_t last, bool ends_batch)
+{
+    while (log_tail(log) < last)
+        log_append(log, 1, ends_batch && log_tail(log) + 1 == last);
+}
+
+bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry)
+{
+    INVARIANT(seq >= 1 && seq <= log->commit && !ranges_has(&log->deleted, seq));
+    if (log->cold && !ranges_has(&log->fetched, seq)) {
+        ranges_add(&log->wanted, seq, seq + (access == LOG_AHEAD ? READ_AHEAD : 0));
+        return false;
+    }
+    log->reads++;
+    *entry = log->entries.items[seq - 1];
+    return true;
+}
+
+const struct ranges *log_damaged(const struct log *log)
+{
+    return &log->damaged;
+}
+
+void log_trim(struct log *log, uint64_t first, uint64_t last)
+{
+    INVARIANT(first >= 1 && first <= last && last <= log->commit);
+    ranges_add(&log->trimmed, first, last);
+    ranges_add(&log->deleted, first, last);
+    ranges_remove(&log->damaged, first, last);
+}
+
+const struct ranges *log_trimmed(const struct log *log)
+{
+    return &log->trimmed;
+}
+
+uint64_t ledger_term(const struct ledger *ledger)
+{
+    return ledger->term;
+}
+
+struct log *ledger_messages(struct ledger *ledger)
+{
+    return &ledger->messages;
+}
+
+struct log *ledger_journal(struct ledger *ledger)
+{
+    return &ledger->journal;
+}
+
+void ledger_loaded(struct ledger *ledger)
+{
+    VECTOR_EACH (range, &ledger->messages.deleted)
+        INVARIANT(ranges_cover(&ledger->messages.trimmed, range->first, range->last));
+    VECTOR_EACH (range, &ledger->journal.deleted)
+        INVARIANT(ranges_cover(&ledger->journal.trimmed, range->first, range->last));
+}
+
+uint64_t ledger_fence(struct ledger *ledger)
+{
+    return ++ledger->fences;
+}
+
+bool ledger_confirmed(const struct ledger *ledger, uint64_t ticket)
+{
+    return ticket <= ledger->confirmed;
+}
+
+bool ledger_has_room(const struct ledger *ledger)
+{
+    return !ledger->crowded;
+}
+
+bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
+{
+    if (ledger->full_broker)
+        snprintf(why, why_size, "%s is full", ledger->full_broker);
+    return ledger->full_broker;
+}
+
+bool log_commit_all(struct log *log)
+{
+    if (log->commit == log->entries.count)
+        return false;
+    INVARIANT(VECTOR_LAST(&log->entries).ends_batch);
+    log->commit = log->entries.count;
+    return true;
+}
+
+bool log_fetch_all(struct log *log)
+{
+    if (!log->wanted.count)
+        return false;
+    ranges_free(&log->fetched);
+    log->fetched = log->wanted;
+    log->wanted = (struct ranges){0};
+    return true;
+}
+
+bool ledger_confirm_all(struct ledger *ledger)
+{
+    bool any = ledger->confirmed < ledger->fences;
+    ledger->confirmed = ledger->fences;
+    return any;
+}
+
+static void cut_back(struct log *log, uint64_t last)
+{
+    while (log->entries.count > last)
+        free((void *)log->entries.items[--log->entries.count].bytes.data);
+    ranges_free(&log->trimmed);
+    ranges_free(&log->wanted);
+    ranges_free(&log->fetched);
+}
+
+void ledger_depose(struct ledger *ledger)
+{
+    cut_back(&ledger->messages, ledger->messages.commit);
+    cut_back(&ledger->journal, ledger->journal.commit);
+    ledger->term++;
+}
+
+static void erase(struct log *log)
+{
+    cut_back(log, 0);
+    VECTOR_FREE(&log->entries);
+    ranges_free(&log->deleted);
+    ranges_free(&log->damaged);
+}
+
+void ledger_erase(struct ledger *ledger)
+{
+    erase(&ledger->messages);
+    erase(&ledger->journal);
+}
+
+size_t log_stored_bytes(const struct log *log)
+{
+    size_t bytes = 0;
+    for (uint64_t seq = 0; (seq = ranges_gap(&log->deleted, seq + 1).first) <= log->commit;)
+        bytes += log->entries.items[seq - 1].bytes.size;
+    return bytes;
+}
