@@ -30,7 +30,7 @@ static void give_up_expired(struct partition_state *self, struct group *group)
     change_record_seqs(
         self, &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = ranges_size(&seqs)),
         &seqs);
-    group->done_out_of_turn |= seqs.count > 0;
+    group->recheck_delayed_keys |= seqs.count > 0;
     group->may_have_expired = false;
     ranges_free(&seqs);
 }

@@ -93,11 +93,11 @@ static struct key_queue *next_misplaced(const struct partition_state *self,
 
 void order_refresh(struct partition_state *self, struct group *group)
 {
-    if (group->done_out_of_turn)
+    if (group->recheck_delayed_keys)
         touch_those_done(group, KEY_DELAYED);
-    if (group->given_up)
+    if (group->recheck_leaving_keys)
         touch_those_done(group, KEY_LEAVING);
-    group->done_out_of_turn = group->given_up = false;
+    group->recheck_delayed_keys = group->recheck_leaving_keys = false;
     for (struct key_queue *key; (key = next_misplaced(self, group));)
         place(self, group, key);
 }

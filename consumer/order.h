@@ -1,5 +1,14 @@
 /* The rule of delivery: messages with one key go out in seq_id order, and none goes out while
- * another of its key is leased. The log is scanned into a group's index only as far as needed. */
+ * another of its key is leased. Messages without a key count as one key.
+ *
+ * Each group scans the log, only as far as it needs to, into an index with a queue for each key
+ * (journal/groups/keys.h). A key is ready if none of its messages is leased and its oldest is not
+ * delayed, out of deliveries or on its way to another queue. A take merges the ready keys' queues
+ * by seq_id, so it may get several messages of one key, all under the same lease.
+ *
+ * The index is in memory only, and the leases are durable. So before a new owner chooses anything
+ * it scans past the highest message that was ever delivered, and so learns which keys are leased.
+ */
 #ifndef SHARDQ_CONSUMER_ORDER_H
 #define SHARDQ_CONSUMER_ORDER_H
 

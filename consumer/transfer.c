@@ -213,7 +213,7 @@ static void add_letter(struct partition_state *self, uint64_t seq, struct stored
     VECTOR_PUSH(&transfer->letters, letter);
 }
 
-/* False until it has them all. A damaged one holds the move up until an operator skips it. */
+/* False until it has them all. A damaged one holds the transfer up until an operator skips it. */
 static bool gather(struct partition_state *self)
 {
     struct transfer *transfer = &self->transfer;
@@ -289,7 +289,7 @@ void transfer_end(struct partition_state *self, bool arrived)
             CHANGE(DONE, .group = group->id, .dead_lettered = returning ? 0 : count,
                    .expired = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED ? count : 0);
         change_record_seqs(self, &change, &transfer->seqs);
-        group->done_out_of_turn = true;
+        group->recheck_delayed_keys = true;
         touch_keys_of_letters(transfer, group);
         if (returning)
             redrive_note_moved(self, group, count);

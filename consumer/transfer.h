@@ -1,7 +1,15 @@
 /* Moving messages to another partition exactly once: to the dead-letter queue, or back from it.
  *
- * A move is journalled under a number before it is sent, and is sent until the target has it. The
- * target ignores a number that it has seen, and only then is the source done with the messages. */
+ * The two partitions may have different owners, and either may die at any moment. So the source
+ * first journals the transfer, with its messages and the next number, and sends nothing until that
+ * has committed. It then sends the same transfer until the target answers that it has committed
+ * it. The target stores the number with the messages, and ignores a number that it has seen
+ * (sequencer/producers.h). Only after that answer does the source journal that the group is done
+ * with the messages.
+ *
+ * A new owner of the source finds the transfer in the journal, and sends it again. Meanwhile the
+ * messages are neither delivered nor trimmed. A partition has one transfer under way at a time, so
+ * its numbers arrive in order, and the target needs to remember only the last. */
 #ifndef SHARDQ_CONSUMER_TRANSFER_H
 #define SHARDQ_CONSUMER_TRANSFER_H
 

@@ -300,7 +300,7 @@ void change_record_seqs(struct partition_state *self, const Journal__Change *cha
 void change_give_up(struct partition_state *self, struct group *group, const struct ranges *seqs)
 {
     change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), seqs);
-    group->done_out_of_turn = group->given_up = true;
+    group->recheck_delayed_keys = group->recheck_leaving_keys = true;
 }
 
 void change_hide(struct partition_state *self, const struct group *group, const struct ranges *seqs)

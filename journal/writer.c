@@ -3,7 +3,7 @@
 #include "journal/seqs.h"
 
 enum {
-    RANGES_PER_CHANGE = 1 << 16, /* a take or a move always fits in one */
+    RANGES_PER_CHANGE = 1 << 16, /* a take or a transfer always fits in one */
     ENTRY_COST_BYTES = 128,      /* many small entries load more slowly than their size says */
     ROUNDS_PER_SNAPSHOT = 4,
 };

@@ -1,5 +1,6 @@
-/* Writing the journal. The changes of one step become one batch of entries, so they survive
- * together or not at all. Entries before the last whole snapshot are trimmed. */
+/* Writing the journal, the log of changes to a partition's durable state. The changes of one step
+ * become one batch of entries, so they survive a takeover together or not at all. The entries
+ * before the last snapshot are trimmed once all of that snapshot has committed. */
 #ifndef SHARDQ_JOURNAL_WRITER_H
 #define SHARDQ_JOURNAL_WRITER_H
 

@@ -1,12 +1,17 @@
-/* Sessions as requests see them: a numbered request runs at most once, and every attempt at it gets
- * the same answer. An answer that changed nothing is remembered only by this owner, which is enough
- * because an attempt names the term that it is meant for. */
+/* Sessions make retries safe. A client numbers its requests within a session, and a numbered
+ * request runs at most once: every attempt at it gets the first answer. The client says up to which
+ * number it has its answers (`settled`), and those are forgotten.
+ *
+ * An answer that changed something is journalled together with the change. One that changed nothing
+ * is remembered only by this owner. That is enough, because an attempt names the term that it is
+ * meant for, so a late copy of it cannot run under the next owner. */
 #ifndef SHARDQ_PARTITION_IDEMPOTENCY_H
 #define SHARDQ_PARTITION_IDEMPOTENCY_H
 
 #include "partition/task.h"
 
-/* NULL if it is unknown or another key's: its answers would show what that key has taken. */
+/* The call's session. NULL if that is unknown, or if another access key opened it: its answers
+ * would show what that key has taken. */
 struct session_state *idempotency_session_of(const struct partition_state *self,
                                              const struct call *call);
 void idempotency_expire_sessions(struct partition_state *self);

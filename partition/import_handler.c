@@ -12,7 +12,7 @@
 
 enum {
     HOLES_PER_BATCH = 512, /* each may cost a round, and a broker lists all that are uncommitted */
-    CROWDED_RETRY_MS = 5,
+    NO_ROOM_RETRY_MS = 5,
 };
 
 /* ---- Messages */
@@ -130,7 +130,7 @@ static bool import_messages(struct partition_state *self, struct task *task, con
     if (ledger_has_room(self->ledger))
         append_batch(self, part->messages);
     else
-        state_wake(self, self->now.steady_ms + CROWDED_RETRY_MS);
+        state_wake(self, self->now.steady_ms + NO_ROOM_RETRY_MS);
     return false;
 }
 

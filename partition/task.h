@@ -1,6 +1,7 @@
-/* A request from its arrival to its answer. Every step runs it again until it concludes. Its answer
- * is then held until nothing that it saw can be undone, and no other owner can have known better.
- */
+/* A task is a request from its arrival to its answer. Every step runs its handler again until it
+ * concludes. The answer is then held until nothing that it tells can be undone: until the journal
+ * entries and messages that it saw have committed, and, if it wrote nothing, until a fence has
+ * shown that no newer owner exists. */
 #ifndef SHARDQ_PARTITION_TASK_H
 #define SHARDQ_PARTITION_TASK_H
 
@@ -17,10 +18,10 @@ struct task {
     struct reply *reply;
     bool stopped_at_limit;
     uint64_t retried_token; /* unless 0, `reply` is of messages that are under this lease already */
-    const Journal__Answer *first_answer; /* of a repeated number */
-    struct horizon search;
-    struct ranges found;
-    uint64_t searched;
+    const Journal__Answer *first_answer; /* if the request is a repeat */
+    struct horizon search;               /* by time */
+    struct ranges found;                 /* by a search that may take several steps */
+    uint64_t searched;                   /* how far that has come */
     uint64_t seeks;                      /* the group's, when the search began */
     void *work;                          /* a handler's own, in the task's arena */
     void (*release_work)(struct task *); /* if that holds memory outside the arena */
@@ -44,7 +45,9 @@ void *task_allocate(struct task *task, size_t count, size_t size);
 void *task_message(struct task *task, const ProtobufCMessageDescriptor *type);
 ProtobufCBinaryData task_copy(struct task *task, struct slice bytes);
 
-/* Conclusions: after changing the journal; after only looking; after appending messages. */
+/* The three ways to conclude a task, by what its answer must wait for. After a journal change it
+ * waits for the journal. After only looking it waits for a fence as well, because no commit will
+ * show that this owner is still the owner. After appending messages it waits for those. */
 void task_wrote(struct partition_state *self, struct task *task);
 void task_looked(struct partition_state *self, struct task *task);
 void task_appended(struct partition_state *self, struct task *task);
@@ -61,7 +64,7 @@ Wire__Messages *task_set_messages(struct task *task);
 /* The group that the request names. If there is none, the task fails. */
 struct group *task_group(struct partition_state *self, struct task *task);
 
-/* Lets the takes behind it go on. Starting over also gives up its reply. */
+/* Lets other takes of its group choose messages. Starting over also gives up its reply. */
 void task_yield_turn(struct partition_state *self, const struct task *task);
 void task_start_over(struct partition_state *self, struct task *task);
 

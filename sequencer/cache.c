@@ -5,7 +5,6 @@
 #include <utlist.h>
 
 enum {
-    UNUSED_MS = 10000,
     ROUNDS_PER_FULL_ROUND = 32, /* a tiny round is charged this much, to keep their number low */
 };
 
@@ -66,6 +65,13 @@ static void discard(struct round *round)
     round_free(round);
 }
 
+void cache_drop(struct round *round)
+{
+    size_t index = cache_search(round->log, round->last);
+    VECTOR_REMOVE(&round->log->cached, index, 1);
+    discard(round);
+}
+
 void cache_drop_trimmed(struct log *log)
 {
     size_t kept = 0;
@@ -82,21 +88,4 @@ void cache_drop_all(struct log *log)
     VECTOR_EACH (round, &log->cached)
         discard(*round);
     VECTOR_FREE(&log->cached);
-}
-
-uint64_t cache_evict(struct cache *cache, uint64_t now_ms)
-{
-    struct round *round;
-    struct round *next;
-    DL_FOREACH_SAFE (cache->rounds, round, next) {
-        if (cache->used_bytes <= cache->limit_bytes && round->used_at_ms + UNUSED_MS > now_ms)
-            return round->used_at_ms + UNUSED_MS;
-        struct log *log = round->log;
-        if (reader_filling(log, round))
-            continue;
-        size_t index = cache_search(log, round->last);
-        VECTOR_REMOVE(&log->cached, index, 1);
-        discard(round);
-    }
-    return NEVER;
 }

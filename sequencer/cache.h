@@ -10,12 +10,8 @@ struct cache {
     size_t limit_bytes;
     size_t used_bytes;
     struct round *rounds; /* the least recently used first */
-    struct lock lock;     /* of these two; a round itself is its log's alone */
+    struct lock lock;     /* guards `used_bytes` and the list; a round belongs to its log alone */
 };
-
-/* Evicts what is over the budget or long unused, and gives the time to call it again. Call it only
- * after stepping, so that what was just read is used at least once. */
-uint64_t cache_evict(struct cache *cache, uint64_t now_ms);
 
 /* The index in log->cached of the first round that ends at or after `seq`. */
 size_t cache_search(const struct log *log, uint64_t seq);
@@ -23,6 +19,7 @@ size_t cache_search(const struct log *log, uint64_t seq);
 void cache_insert(struct log *log, struct round *round);
 /* Marks a round as just used, and charges for what it has gained. */
 void cache_touch(struct round *round);
+void cache_drop(struct round *round);
 void cache_drop_trimmed(struct log *log);
 void cache_drop_all(struct log *log);
 

@@ -27,14 +27,15 @@ static size_t units_of(size_t id_size)
     return (HEADER_BYTES + id_size + UNIT_BYTES - 1) / UNIT_BYTES;
 }
 
-/* Its share of a chunk that is full of its like, which for a long id is far more than its size. */
+/* An id's share of a chunk that is full of ids of its length. For a long id that is far more than
+ * its size. */
 size_t dedup_cost(struct slice id)
 {
     size_t in_a_chunk = CHUNK_UNITS / units_of(lesser(id.size, LIMIT_KEY_BYTES));
     return (size_t)CHUNK_UNITS * UNIT_BYTES / in_a_chunk + OVERHEAD_BYTES;
 }
 
-/* ---- The line. No id spans chunks, so a chunk may end in zeros. */
+/* ---- The ids, in order of arrival. No id spans chunks, so a chunk may end in zeros. */
 
 static struct dedup_id *id_at(const struct dedup *dedup, uint64_t place)
 {
@@ -88,7 +89,7 @@ static void line_cut(struct dedup *dedup, uint64_t first)
 
 /* ---- The index */
 
-/* The table's address is a seed that whoever chooses the ids does not know. */
+/* The hash is seeded with the table's address, so that a client cannot choose ids that collide. */
 static uint32_t hash_of(const struct dedup *dedup, struct slice id)
 {
     uint32_t hash = (uint32_t)XXH3_64bits_withSeed(id.data, id.size, (uintptr_t)dedup);

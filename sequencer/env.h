@@ -100,6 +100,14 @@ void ledger_links_changed(struct ledger *ledger);
 void ledger_advance(struct ledger *ledger);
 uint64_t ledger_flush(struct ledger *ledger);
 
+/* Evicts from the cache what is over its budget or long unused, and gives the time to call it
+ * again. Call it only after the ledgers have stepped, so that what was just read is used at least
+ * once. */
+uint64_t cache_evict(struct cache *cache, uint64_t now_ms);
+
+/* Between steps: aborts unless the whole state is consistent. It is too slow for a server. */
+void ledger_check(const struct ledger *ledger);
+
 enum ledger_need {
     LEDGER_NEED_JOURNAL = 1,
     LEDGER_NEED_APPENDS = 2,

@@ -1,11 +1,20 @@
-/* The life of a term. Each change to the partition's record is a compare-and-swap:
+/* The life of a term. The partition's record in the metadata store holds the term and both logs'
+ * segments, and each change to it is a compare-and-swap. One swap is under way at a time, and it is
+ * repeated until its outcome is known. A swap that finds another owner's record ends the term.
  *
- *   claim   the next term; then seal, and recover both logs' ends
- *   open    close the dead term's segments at those ends, and open this term's
- *   roll    open segments on a new epoch, at the commit points
- *   switch  move the closed segments to that epoch, once repair has verified their copies
+ * A takeover is two swaps. The first claims the next term. The owner then seals the brokers, which
+ * stops the old owner from committing, finds where both logs end (recovery.c), and writes what it
+ * found to a quorum. The second swap closes the old term's segments at those ends, and opens this
+ * term's. Nothing is served before that swap, so an owner that dies on the way has promised
+ * nothing, and its successor may find another end.
  *
- * One is under way at a time, and is repeated until its outcome is known. */
+ * A roll moves the ledger to a new ring. One swap opens segments on the new epoch at the commit
+ * points, and what was uncommitted is sent to the new replicas. A takeover seals only the open
+ * segment's brokers, so the commit points stand still while the swap's outcome is unknown: an entry
+ * that committed on the wrong ring would not be found.
+ *
+ * A switch ends a ring change. Once repair.c has verified that the new ring holds the closed
+ * segments, one swap moves them to its epoch. Only then may the old copies be deleted. */
 #include "base/invariant.h"
 #include "proto/binary.h"
 #include "proto/formats.h"
@@ -20,8 +29,10 @@ enum {
 #define EACH_LOG(log, ledger) \
     for (struct log *log = (ledger)->logs; (log) < (ledger)->logs + LOG_KINDS; (log)++)
 
+/* A term only moves forward through its phases. */
 static void enter(struct ledger *ledger, enum ledger_phase phase)
 {
+    INVARIANT(phase >= ledger->phase);
     ledger->phase = phase;
     ledger->phase_at_ms = ledger->env->now_ms;
 }
@@ -44,6 +55,7 @@ static Wire__Segment **encode_segments(const struct segments *segments)
 /* Proposes ledger->swap.segments. */
 static void begin_swap(struct ledger *ledger, uint64_t epoch)
 {
+    INVARIANT(!ledger->swap.record.size && !ledger->swap.sent);
     struct ledger_env *env = ledger->env;
     Wire__PartitionRecord record = WIRE__PARTITION_RECORD__INIT;
     record.queue = binary_of(buffer_slice(&ledger->queue));
@@ -107,7 +119,7 @@ static struct segments *carry_segments(struct log *log, uint64_t epoch)
     return proposed;
 }
 
-/* Both the opening of a term and a roll. */
+/* The opening of a term and a roll are the same swap. */
 static void propose_open_segments(struct ledger *ledger)
 {
     uint64_t epoch = ledger->env->epoch;
@@ -146,6 +158,23 @@ struct ledger *ledger_create(struct ledger_env *env, uint64_t partition,
     }
     begin_swap(ledger, 0);
     return ledger;
+}
+
+static void log_free(struct log *log)
+{
+    recovery_free(log);
+    reader_free(log);
+    cache_drop_all(log);
+    replicas_free(log);
+    VECTOR_EACH (round, &log->pending)
+        round_free(*round);
+    log->env->uncommitted_bytes -= log->pending_bytes;
+    VECTOR_FREE(&log->pending);
+    VECTOR_FREE(&log->segments);
+    VECTOR_FREE(&log->open_offsets);
+    buffer_free(&log->open_round);
+    ranges_free(&log->damaged);
+    ranges_free(&log->trimmed);
 }
 
 void ledger_destroy(struct ledger *ledger)
@@ -281,12 +310,12 @@ void ledger_advance(struct ledger *ledger)
         return;
     bool settled = true;
     EACH_LOG (log, ledger) {
-        if (!ledger_held(ledger))
+        if (!ledger_rolling(ledger))
             replicate_commit(log);
         reader_advance(log);
         settled &= !log->pending.count;
     }
-    if (!ledger_held(ledger))
+    if (!ledger_rolling(ledger))
         fence_confirm(ledger);
     if (ledger->phase == LEDGER_RECOVERING && settled)
         enter(ledger, LEDGER_OPENING);
@@ -302,7 +331,7 @@ static void consider_swap(struct ledger *ledger)
     bool wanted = false;
     bool verified = ledger->loaded;
     EACH_LOG (log, ledger) {
-        wanted |= !repair_switched(log) || trimmed_segments(log) >= TIDY_SEGMENTS;
+        wanted |= !log_switched(log) || trimmed_segments(log) >= TIDY_SEGMENTS;
         verified &= repair_verified(log);
     }
     if (!wanted || !verified)
@@ -368,6 +397,7 @@ struct log *ledger_journal(struct ledger *ledger)
 
 void ledger_loaded(struct ledger *ledger)
 {
+    INVARIANT(ledger->phase >= LEDGER_OPEN);
     ledger->loaded = true;
 }
 

@@ -23,23 +23,6 @@ void log_init(struct log *log, struct ledger *ledger, enum log_kind kind)
     }
 }
 
-void log_free(struct log *log)
-{
-    recovery_free(log);
-    reader_free(log);
-    cache_drop_all(log);
-    replicas_free(log);
-    VECTOR_EACH (round, &log->pending)
-        round_free(*round);
-    log->env->uncommitted_bytes -= log->pending_bytes;
-    VECTOR_FREE(&log->pending);
-    VECTOR_FREE(&log->segments);
-    VECTOR_FREE(&log->open_offsets);
-    buffer_free(&log->open_round);
-    ranges_free(&log->damaged);
-    ranges_free(&log->trimmed);
-}
-
 uint64_t log_tail(const struct log *log)
 {
     return log->tail;
@@ -50,13 +33,13 @@ uint64_t log_commit(const struct log *log)
     return log->commit;
 }
 
-struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last)
+void log_add_pending(struct log *log, struct round *round)
 {
-    size_t index = log->segments.count - 1;
-    *last = INT64_MAX;
-    for (; index > 0 && log->segments.items[index].first > seq; index--)
-        *last = log->segments.items[index].first - 1;
-    return log->segments.items[index];
+    if (!log->pending.count)
+        log->progress_at_ms = log->env->now_ms;
+    VECTOR_PUSH(&log->pending, round);
+    log->pending_bytes += round->bytes.size;
+    log->env->uncommitted_bytes += round->bytes.size;
 }
 
 void log_cut_round(struct log *log)
@@ -85,7 +68,7 @@ void log_cut_round(struct log *log)
     log->open_round = (struct buffer){0};
     log->open_offsets.items = NULL;
     log->open_offsets.count = 0;
-    replicate_add(log, round);
+    log_add_pending(log, round);
 }
 
 uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
@@ -108,4 +91,21 @@ uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
     block_write_entry_header(entry, index, size, ends_batch);
     log->tail++;
     return entry + ENTRY_HEADER_BYTES;
+}
+
+struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last)
+{
+    size_t index = log->segments.count - 1;
+    *last = INT64_MAX;
+    for (; index > 0 && log->segments.items[index].first > seq; index--)
+        *last = log->segments.items[index].first - 1;
+    return log->segments.items[index];
+}
+
+bool log_switched(const struct log *log)
+{
+    VECTOR_EACH (segment, &log->segments)
+        if (segment->epoch != VECTOR_LAST(&log->segments).epoch)
+            return false;
+    return true;
 }

@@ -19,26 +19,26 @@ enum {
 };
 
 /* With no `out` it only measures. */
-struct writer {
+struct message_writer {
     uint8_t *out;
     size_t size;
 };
 
-static inline void put_number(struct writer *writer, size_t width, uint64_t value)
+static inline void put_number(struct message_writer *writer, size_t width, uint64_t value)
 {
     if (writer->out)
         store_le(writer->out + writer->size, width, value);
     writer->size += width;
 }
 
-static inline void put_bytes(struct writer *writer, struct slice bytes)
+static inline void put_bytes(struct message_writer *writer, struct slice bytes)
 {
     if (writer->out && bytes.size)
         memcpy(writer->out + writer->size, bytes.data, bytes.size);
     writer->size += bytes.size;
 }
 
-static inline void put_sized(struct writer *writer, size_t width, struct slice bytes)
+static inline void put_sized(struct message_writer *writer, size_t width, struct slice bytes)
 {
     put_number(writer, width, bytes.size);
     put_bytes(writer, bytes);
@@ -57,7 +57,7 @@ static size_t header_sizes_bytes(const struct stored_message *message)
     return (size_t)message->header_count * 2 * HEADER_SIZE_BYTES;
 }
 
-static void put_options(struct writer *writer, const struct stored_message *message)
+static void put_options(struct message_writer *writer, const struct stored_message *message)
 {
     if (message->has_trailer) {
         put_number(writer, 1, message->trailer.transfer);
@@ -90,7 +90,7 @@ static void put_options(struct writer *writer, const struct stored_message *mess
 
 size_t message_size(const struct stored_message *message)
 {
-    struct writer writer = {NULL, PLAIN_BYTES + message->body.size};
+    struct message_writer writer = {NULL, PLAIN_BYTES + message->body.size};
     if (flags_of(message))
         put_options(&writer, message);
     return writer.size;
@@ -101,19 +101,19 @@ void message_write(const struct stored_message *message, uint8_t *out)
     unsigned flags = flags_of(message);
     out[0] = (uint8_t)flags;
     store_le(out + 1, TIME_BYTES, message->time_ms);
-    struct writer writer = {out, PLAIN_BYTES};
+    struct message_writer writer = {out, PLAIN_BYTES};
     if (flags)
         put_options(&writer, message);
     put_bytes(&writer, message->body);
 }
 
 /* Past the end it gives zeros and nothing, and says so in `overrun`. */
-struct reader {
+struct message_reader {
     struct slice rest;
     bool overrun;
 };
 
-static inline struct slice get_bytes(struct reader *reader, uint64_t size)
+static inline struct slice get_bytes(struct message_reader *reader, uint64_t size)
 {
     if (size > reader->rest.size) {
         reader->overrun = true;
@@ -125,18 +125,18 @@ static inline struct slice get_bytes(struct reader *reader, uint64_t size)
     return bytes;
 }
 
-static inline uint64_t get_number(struct reader *reader, size_t width)
+static inline uint64_t get_number(struct message_reader *reader, size_t width)
 {
     struct slice bytes = get_bytes(reader, width);
     return bytes.size ? load_le(bytes.data, width) : 0;
 }
 
-static inline struct slice get_sized(struct reader *reader, size_t width)
+static inline struct slice get_sized(struct message_reader *reader, size_t width)
 {
     return get_bytes(reader, get_number(reader, width));
 }
 
-static bool get_trailer(struct reader *reader, struct message_trailer *trailer)
+static bool get_trailer(struct message_reader *reader, struct message_trailer *trailer)
 {
     trailer->transfer = get_number(reader, 1);
     trailer->sender = get_number(reader, 8);
@@ -146,7 +146,7 @@ static bool get_trailer(struct reader *reader, struct message_trailer *trailer)
     return trailer->count && trailer->duplicates.size % DUPLICATE_BYTES == 0;
 }
 
-static bool get_headers(struct reader *reader, struct stored_message *message)
+static bool get_headers(struct message_reader *reader, struct stored_message *message)
 {
     message->header_count = (uint8_t)get_number(reader, 1);
     struct slice sizes = get_bytes(reader, header_sizes_bytes(message));
@@ -158,7 +158,7 @@ static bool get_headers(struct reader *reader, struct stored_message *message)
     return message->header_count <= LIMIT_HEADERS && total <= LIMIT_MESSAGE_BYTES;
 }
 
-static void get_origin(struct reader *reader, struct message_origin *origin)
+static void get_origin(struct message_reader *reader, struct message_origin *origin)
 {
     origin->partition = get_number(reader, 8);
     origin->group = (uint32_t)get_number(reader, 4);
@@ -167,7 +167,8 @@ static void get_origin(struct reader *reader, struct message_origin *origin)
     origin->queue = get_sized(reader, 1);
 }
 
-static bool get_options(struct reader *reader, unsigned flags, struct stored_message *message)
+static bool get_options(struct message_reader *reader, unsigned flags,
+                        struct stored_message *message)
 {
     if (message->has_trailer && !get_trailer(reader, &message->trailer))
         return false;
@@ -202,7 +203,7 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     message->for_one_group = flags & HAS_ONLY_GROUP;
     message->has_origin = flags & HAS_ORIGIN;
     message->has_trailer = flags & HAS_TRAILER;
-    struct reader reader = {{bytes.data + PLAIN_BYTES, bytes.size - PLAIN_BYTES}, false};
+    struct message_reader reader = {{bytes.data + PLAIN_BYTES, bytes.size - PLAIN_BYTES}, false};
     if (flags && !get_options(&reader, flags, message))
         return false;
     message->body = reader.rest;

@@ -6,14 +6,17 @@
 #include "proto/binary.h"
 #include "sequencer/state.h"
 
+#include <utlist.h>
+
 enum {
     MAX_FETCHES = 8,
     FRAMES_AHEAD = 3,
-    CROWDED_RETRY_MS = 5,
+    BUDGET_RETRY_MS = 5,
     SLOW_BROKER_MS = 1000,
+    UNUSED_MS = 10000, /* a cached round that nobody has read for this long is evicted */
 };
 
-struct source {
+struct fetch_request {
     const struct link *link;
     uint64_t generation;
     uint64_t ticket;
@@ -23,14 +26,14 @@ struct fetch {
     struct range range; /* its end comes down to where the first source stopped */
     size_t charged_bytes;
     enum {
-        FETCH_NARROW,
-        FETCH_WIDE,
-        FETCH_RESTING
+        FETCH_FROM_NEAREST,
+        FETCH_FROM_ALL,
+        FETCH_BACKING_OFF
     } stage;
     bool unheard;         /* some broker that might have the first entry has not said */
     bool partial;         /* one is down that might have others than the first */
     uint64_t retry_at_ms; /* or, while it waits, when it stops waiting for slow brokers */
-    VECTOR(struct source) waiting;
+    VECTOR(struct fetch_request) waiting;
 };
 
 static struct round *cached_round(const struct log *log, uint64_t seq)
@@ -61,7 +64,7 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
     request.budget_bytes /=
         (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
     struct link *link = placement->links[member];
-    VECTOR_PUSH(&fetch->waiting, (struct source){link, link->generation, request.ticket});
+    VECTOR_PUSH(&fetch->waiting, (struct fetch_request){link, link->generation, request.ticket});
     log->env->send(log->env->context, link, &request);
 }
 
@@ -83,7 +86,7 @@ static int nearest(const struct placement *placement, uint32_t shard)
     return best;
 }
 
-static void ask_narrow(struct log *log, struct fetch *fetch, const struct placement *placement)
+static void ask_nearest(struct log *log, struct fetch *fetch, const struct placement *placement)
 {
     uint64_t seqs = lesser(log->width, fetch->range.last - fetch->range.first + 1);
     if (placement_mirrors(placement) || log->width == 1) {
@@ -131,12 +134,12 @@ static void send_fetch(struct log *log, struct fetch *fetch)
     const struct placement *placement = log->env->placement(log->env->context, epoch);
     fetch->unheard = !placement;
     fetch->retry_at_ms = log->env->now_ms + SLOW_BROKER_MS;
-    if (placement && fetch->stage == FETCH_NARROW)
-        ask_narrow(log, fetch, placement);
+    if (placement && fetch->stage == FETCH_FROM_NEAREST)
+        ask_nearest(log, fetch, placement);
     else if (placement)
         ask_all(log, fetch, placement);
     /* The repair may already have put the only good copy on the newer ring. */
-    if (fetch->stage == FETCH_WIDE && placement != log->placement)
+    if (fetch->stage == FETCH_FROM_ALL && placement != log->placement)
         ask_all(log, fetch, log->placement);
     ledger_wake_at(log->ledger, fetch->waiting.count ? fetch->retry_at_ms : log->env->now_ms);
 }
@@ -166,7 +169,7 @@ static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
     if (log->fetches.count == MAX_FETCHES)
         return;
     if (env->fetch_bytes >= env->fetch_limit_bytes) {
-        ledger_wake_at(log->ledger, env->now_ms + CROWDED_RETRY_MS);
+        ledger_wake_at(log->ledger, env->now_ms + BUDGET_RETRY_MS);
         return;
     }
     struct fetch *fetch = NEW(struct fetch);
@@ -271,15 +274,6 @@ void reader_replied(struct log *log, const struct link *link, const Wire__Broker
     }
 }
 
-bool reader_filling(const struct log *log, const struct round *round)
-{
-    VECTOR_EACH (fetch, &log->fetches)
-        if ((*fetch)->stage != FETCH_RESTING && round->last >= (*fetch)->range.first &&
-            round->first <= (*fetch)->range.last)
-            return true;
-    return false;
-}
-
 /* Notes the run of lost entries that the fetch starts with, and lets it cover only those. */
 static void note_damage(struct log *log, struct fetch *fetch)
 {
@@ -294,7 +288,7 @@ static void note_damage(struct log *log, struct fetch *fetch)
 /* Whether the fetch is over. */
 static bool advance(struct log *log, struct fetch *fetch)
 {
-    if (fetch->stage == FETCH_RESTING)
+    if (fetch->stage == FETCH_BACKING_OFF)
         return ledger_reached(log->ledger, fetch->retry_at_ms);
     for (size_t i = fetch->waiting.count; i-- > 0;) {
         if (fetch->waiting.items[i].generation != fetch->waiting.items[i].link->generation) {
@@ -310,8 +304,8 @@ static bool advance(struct log *log, struct fetch *fetch)
         log->unreachable_until_ms = 0;
         return true;
     }
-    if (fetch->stage == FETCH_NARROW) {
-        fetch->stage = FETCH_WIDE;
+    if (fetch->stage == FETCH_FROM_NEAREST) {
+        fetch->stage = FETCH_FROM_ALL;
         send_fetch(log, fetch);
         return false;
     }
@@ -321,7 +315,7 @@ static bool advance(struct log *log, struct fetch *fetch)
         log->unreachable_until_ms = log->env->now_ms + 2 * (uint64_t)RETRY_MS;
     else
         note_damage(log, fetch);
-    fetch->stage = FETCH_RESTING;
+    fetch->stage = FETCH_BACKING_OFF;
     fetch->retry_at_ms = log->env->now_ms + RETRY_MS;
     ledger_wake_at(log->ledger, fetch->retry_at_ms);
     return false;
@@ -350,4 +344,27 @@ void reader_free(struct log *log)
     VECTOR_EACH (fetch, &log->fetches)
         fetch_free(log, *fetch);
     VECTOR_FREE(&log->fetches);
+}
+
+/* Whether a fetch is still adding entries to the round. */
+static bool is_filling(const struct log *log, const struct round *round)
+{
+    VECTOR_EACH (fetch, &log->fetches)
+        if ((*fetch)->stage != FETCH_BACKING_OFF && round->last >= (*fetch)->range.first &&
+            round->first <= (*fetch)->range.last)
+            return true;
+    return false;
+}
+
+uint64_t cache_evict(struct cache *cache, uint64_t now_ms)
+{
+    struct round *round;
+    struct round *next;
+    DL_FOREACH_SAFE (cache->rounds, round, next) {
+        if (cache->used_bytes <= cache->limit_bytes && round->used_at_ms + UNUSED_MS > now_ms)
+            return round->used_at_ms + UNUSED_MS;
+        if (!is_filling(round->log, round))
+            cache_drop(round);
+    }
+    return NEVER;
 }

@@ -52,8 +52,8 @@ static void send_selection(struct log *log, struct replica *replica, Wire__Broke
 {
     uint64_t end;
     struct segment segment = log_segment(log, set->items[0].first, &end);
-    replica->moving = (struct range){set->items[0].first, lesser(set->items[0].last, end)};
-    Wire__Selection selection = log_selection(log, segment.term, replica->moving);
+    replica->repairing = (struct range){set->items[0].first, lesser(set->items[0].last, end)};
+    Wire__Selection selection = log_selection(log, segment.term, replica->repairing);
     uint8_t bits[SNAPSHOT_MAX_SHARDS / 8];
     if (!placement_mirrors(log->placement)) {
         selection.shard_bits = binary_of((struct slice){bits, (log->shards + 7) / 8});
@@ -68,7 +68,7 @@ static void send_selection(struct log *log, struct replica *replica, Wire__Broke
     request.verify = replica->verify;
     if (op == WIRE__BROKER_REQUEST__OP__AUDIT)
         request.budget_bytes *= AUDIT_FRAMES;
-    pending_rpc_send(log, replica, &replica->move, &request);
+    pending_rpc_send(log, replica, &replica->repair, &request);
 }
 
 /* The first run from `seq` on that is missing and may be readable; first > last if there is none.
@@ -85,12 +85,12 @@ static struct range next_missing(const struct log *log, const struct replica *re
     return (struct range){1, 0};
 }
 
-/* Packs missing entries until one has to be fetched. `replica->moving` is what that covers. */
+/* Packs missing entries until one has to be fetched. `replica->repairing` is what that covers. */
 static void pack_missing(struct log *log, struct replica *replica, struct block_batch *batch)
 {
     size_t budget = (size_t)ROUNDS_PER_FRAME * log->env->round_bytes;
     struct range run = next_missing(log, replica, 1);
-    replica->moving = (struct range){run.first, run.first - 1};
+    replica->repairing = (struct range){run.first, run.first - 1};
     uint64_t limit = ranges_gap(&log->damaged, run.first).last;
     for (; run.first <= run.last && run.last <= limit;
          run = next_missing(log, replica, run.last + 1)) {
@@ -104,7 +104,7 @@ static void pack_missing(struct log *log, struct replica *replica, struct block_
                     return;
                 block_batch_add_entry(batch, round, seq);
             }
-            replica->moving.last = seq;
+            replica->repairing.last = seq;
         }
     }
 }
@@ -117,10 +117,10 @@ static bool copy_missing(struct log *log, struct replica *replica)
     if (batch.size) {
         Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__COPY);
         block_batch_attach(&batch, &request);
-        pending_rpc_send(log, replica, &replica->move, &request);
+        pending_rpc_send(log, replica, &replica->repair, &request);
         pace_charge(log->env, batch.size, log->env->move_bytes_per_second);
-    } else if (replica->moving.first <= replica->moving.last) {
-        ranges_remove(&replica->missing, replica->moving.first, replica->moving.last);
+    } else if (replica->repairing.first <= replica->repairing.last) {
+        ranges_remove(&replica->missing, replica->repairing.first, replica->repairing.last);
         ledger_wake_at(log->ledger, log->env->now_ms);
     }
     block_batch_free(&batch);
@@ -135,11 +135,11 @@ static void begin_second_pass(struct log *log, struct replica *replica)
     replica->copied = (struct ranges){0};
     replica->second_pass = true;
     /* A copy may have landed after the trim of its round. */
-    trim_tell_all(log, replica);
+    replica_resend_trims(log, replica);
     ledger_wake_at(log->ledger, log->env->now_ms);
 }
 
-static void move(struct log *log, struct replica *replica)
+static void repair_next(struct log *log, struct replica *replica)
 {
     bool no_room = replica->link->full && log->kind == LOG_MESSAGES;
     if (replica->missing.count && !no_room && (!pace_allows(log) || copy_missing(log, replica)))
@@ -153,7 +153,7 @@ static void move(struct log *log, struct replica *replica)
     }
     replica->verify &= replica->missing.count > 0;
     struct ledger *ledger = log->ledger;
-    if (replica->surplus.count && repair_switched(log) && !ledger->swap.record.size &&
+    if (replica->surplus.count && log_switched(log) && !ledger->swap.record.size &&
         ledger_reached(ledger, ledger->switched_at_ms + SHED_GRACE_MS) && pace_allows(log))
         send_selection(log, replica, WIRE__BROKER_REQUEST__OP__SHED, &replica->surplus);
 }
@@ -164,7 +164,7 @@ void repair_send(struct log *log)
         drop_trimmed_start(log, &replica->unaudited);
         drop_trimmed_start(log, &replica->missing);
         drop_trimmed_start(log, &replica->copied);
-        if (!pending_rpc_ready(log, replica, &replica->move))
+        if (!pending_rpc_ready(log, replica, &replica->repair))
             continue;
         if (replica->suspicions != replica->link->suspicions) {
             replica->suspicions = replica->link->suspicions;
@@ -173,13 +173,13 @@ void repair_send(struct log *log)
             drop_trimmed_start(log, &replica->unaudited);
         }
         if (replica->fenced)
-            move(log, replica);
+            repair_next(log, replica);
     }
 }
 
 static void take_audit(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
 {
-    struct range seen = {replica->moving.first, lesser(replica->moving.last, reply->through)};
+    struct range seen = {replica->repairing.first, lesser(replica->repairing.last, reply->through)};
     ranges_remove(&replica->unaudited, seen.first, seen.last);
     for (size_t i = 0; i + 1 < reply->n_bounds; i += 2)
         ranges_add(&replica->missing, greater(seen.first, reply->bounds[i]),
@@ -193,9 +193,9 @@ static void take_audit(struct log *log, struct replica *replica, const Wire__Bro
 
 void repair_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
 {
-    if (!pending_rpc_done(log, &replica->move, reply))
+    if (!pending_rpc_done(log, &replica->repair, reply))
         return;
-    struct range moved = replica->moving;
+    struct range moved = replica->repairing;
     if (reply->op == WIRE__BROKER_REQUEST__OP__AUDIT) {
         take_audit(log, replica, reply);
     } else if (reply->op == WIRE__BROKER_REQUEST__OP__COPY) {
@@ -206,14 +206,6 @@ void repair_replied(struct log *log, struct replica *replica, const Wire__Broker
         ranges_remove(&replica->surplus, moved.first, lesser(moved.last, reply->through));
         pace_charge(log->env, reply->seen_bytes, audit_rate(log->env) / 2);
     }
-}
-
-bool repair_switched(const struct log *log)
-{
-    VECTOR_EACH (segment, &log->segments)
-        if (segment->epoch != VECTOR_LAST(&log->segments).epoch)
-            return false;
-    return true;
 }
 
 static bool starts_below(const struct ranges *set, uint64_t seq)
@@ -231,7 +223,7 @@ static bool complete_below(const struct replica *replica, uint64_t seq)
 
 bool repair_verified(const struct log *log)
 {
-    if (repair_switched(log))
+    if (log_switched(log))
         return true;
     VECTOR_EACH (replica, &log->replicas)
         if (!complete_below(replica, VECTOR_LAST(&log->segments).first))
@@ -261,7 +253,7 @@ struct ledger_progress ledger_progress(const struct ledger *ledger,
 {
     struct ledger_progress progress = {0};
     for (const struct log *log = ledger->logs; log < ledger->logs + LOG_KINDS; log++) {
-        bool moving = !repair_switched(log);
+        bool moving = !log_switched(log);
         VECTOR_EACH (replica, &log->replicas) {
             if (complete_below(replica, UINT64_MAX) &&
                 replica->suspicions == replica->link->suspicions)

@@ -14,6 +14,12 @@ static void mark_stripe(struct log *log)
     }
 }
 
+void replica_resend_trims(const struct log *log, struct replica *replica)
+{
+    VECTOR_EACH (range, &log->trimmed)
+        ranges_add(&replica->unsent_trims, range->first, range->last);
+}
+
 void replicas_place(struct log *log, const struct placement *placement)
 {
     replicas_free(log);
@@ -29,10 +35,10 @@ void replicas_place(struct log *log, const struct placement *placement)
             .leftovers_through = log->tail,
             .generation = link->generation,
             .suspicions = link->suspicions,
-            .verify = link->suspicions > 0 || !repair_switched(log),
+            .verify = link->suspicions > 0 || !log_switched(log),
         };
         ranges_add(&replica.unaudited, 1, log->commit);
-        trim_tell_all(log, &replica);
+        replica_resend_trims(log, &replica);
         VECTOR_PUSH(&log->replicas, replica);
     }
     mark_stripe(log);
@@ -42,8 +48,8 @@ void replicas_free(struct log *log)
 {
     VECTOR_EACH (replica, &log->replicas) {
         VECTOR_FREE(&replica->appends);
-        ranges_free(&replica->untold);
-        ranges_free(&replica->telling);
+        ranges_free(&replica->unsent_trims);
+        ranges_free(&replica->sent_trims);
         ranges_free(&replica->unaudited);
         ranges_free(&replica->missing);
         ranges_free(&replica->copied);
@@ -99,28 +105,25 @@ uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequ
     return request->ticket;
 }
 
-bool pending_rpc_ready(struct log *log, const struct replica *replica,
-                       struct pending_rpc *pending_rpc)
+bool pending_rpc_ready(struct log *log, const struct replica *replica, struct pending_rpc *rpc)
 {
-    if (pending_rpc->generation != replica->link->generation)
-        *pending_rpc = (struct pending_rpc){.generation = replica->link->generation};
-    return !pending_rpc->ticket && replica->link->up &&
-           ledger_reached(log->ledger, pending_rpc->retry_at_ms);
+    if (rpc->generation != replica->link->generation)
+        *rpc = (struct pending_rpc){.generation = replica->link->generation};
+    return !rpc->ticket && replica->link->up && ledger_reached(log->ledger, rpc->retry_at_ms);
 }
 
-void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *pending_rpc,
+void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *rpc,
                       Wire__BrokerRequest *request)
 {
-    pending_rpc->ticket = replica_send(log, replica, request);
+    rpc->ticket = replica_send(log, replica, request);
 }
 
-bool pending_rpc_done(struct log *log, struct pending_rpc *pending_rpc,
-                      const Wire__BrokerReply *reply)
+bool pending_rpc_done(struct log *log, struct pending_rpc *rpc, const Wire__BrokerReply *reply)
 {
-    if (pending_rpc->ticket != reply->ticket)
+    if (rpc->ticket != reply->ticket)
         return false;
-    pending_rpc->ticket = 0;
+    rpc->ticket = 0;
     if (reply->result != WIRE__BROKER_REPLY__RESULT__OK)
-        pending_rpc->retry_at_ms = log->env->now_ms + RETRY_MS;
+        rpc->retry_at_ms = log->env->now_ms + RETRY_MS;
     return reply->result == WIRE__BROKER_REPLY__RESULT__OK;
 }

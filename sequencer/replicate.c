@@ -11,15 +11,6 @@ enum {
     CONGESTED_RETRY_MS = 5
 };
 
-void replicate_add(struct log *log, struct round *round)
-{
-    if (!log->pending.count)
-        log->moved_at_ms = log->env->now_ms;
-    VECTOR_PUSH(&log->pending, round);
-    log->pending_bytes += round->bytes.size;
-    log->env->uncommitted_bytes += round->bytes.size;
-}
-
 /* What was sent and not answered may or may not be there. */
 static void rewind_replica(struct log *log, struct replica *replica)
 {
@@ -137,6 +128,7 @@ static bool on_quorum(const struct log *log, const struct round *round)
 
 void replicate_commit(struct log *log)
 {
+    INVARIANT(!ledger_rolling(log->ledger));
     size_t committed = 0;
     for (size_t i = 0; i < log->pending.count && on_quorum(log, log->pending.items[i]); i++)
         if (round_entry(log->pending.items[i], log->pending.items[i]->last).ends_batch)
@@ -148,7 +140,7 @@ void replicate_commit(struct log *log)
         INVARIANT(round->first <= next && round->last >= next);
         next = skip_successor(round, round->last);
         log->commit = round->last;
-        log->moved_at_ms = log->env->now_ms;
+        log->progress_at_ms = log->env->now_ms;
         log->pending_bytes -= round->bytes.size;
         log->env->uncommitted_bytes -= round->bytes.size;
         cache_insert(log, round);

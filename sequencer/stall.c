@@ -1,4 +1,5 @@
-/* Saying why a ledger is not getting on. Slow is not stalled: something must be missing. */
+/* Saying why a ledger makes no progress. One that is only slow is not stalled: some broker, or the
+ * metadata store, must be missing. */
 #include "sequencer/state.h"
 
 #include "base/text.h"
@@ -40,7 +41,7 @@ bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
     return false;
 }
 
-/* Why a replica is of no help. The first three need no operator but to bring it back. */
+/* Why a replica is of no help. For the first three, it is enough to bring it back. */
 enum excuse {
     EXCUSE_MISSING,
     EXCUSE_HUNG,
@@ -153,7 +154,7 @@ static bool log_stalled(const struct log *log, unsigned needs, char *why, size_t
 {
     const struct ledger *ledger = log->ledger;
     bool journal = log->kind == LOG_JOURNAL;
-    bool writing = log->pending.count && long_ago(ledger, log->moved_at_ms);
+    bool writing = log->pending.count && long_ago(ledger, log->progress_at_ms);
     bool fencing = journal && ledger->fences_confirmed < ledger->fences_taken &&
                    long_ago(ledger, ledger->fence_at_ms);
     bool needed = needs & (journal ? LEDGER_NEED_JOURNAL : LEDGER_NEED_APPENDS);
@@ -166,8 +167,8 @@ static bool log_stalled(const struct log *log, unsigned needs, char *why, size_t
 
 bool ledger_stalled(const struct ledger *ledger, unsigned needs, char *why, size_t why_size)
 {
-    bool needs_metadata =
-        ledger->phase == LEDGER_CLAIMING || ledger->phase == LEDGER_OPENING || ledger_held(ledger);
+    bool needs_metadata = ledger->phase == LEDGER_CLAIMING || ledger->phase == LEDGER_OPENING ||
+                          ledger_rolling(ledger);
     if (needs_metadata && ledger->env->metadata_down) {
         snprintf(why, why_size,
                  "a %s is waiting for etcd; `shardq status` says what is wrong with that",

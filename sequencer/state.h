@@ -11,6 +11,7 @@
  *   trim.c       telling brokers what they may delete
  *   repair.c      auditing brokers, and filling or emptying them
  *   stall.c      saying what a ledger is waiting for
+ *   invariants.c checking all of it, for tests
  */
 #ifndef SHARDQ_SEQUENCER_STATE_H
 #define SHARDQ_SEQUENCER_STATE_H
@@ -35,7 +36,7 @@ struct segments {
     size_t capacity;
 };
 
-/* A request that is out, or with ticket 0 one that is not. */
+/* The one request of some kind that may be on its way to a broker. With ticket 0, none is. */
 struct pending_rpc {
     uint64_t ticket;
     uint64_t generation;
@@ -63,24 +64,26 @@ struct replica {
     bool broken; /* its store fails requests that it has room for */
     VECTOR(struct append_in_flight) appends;
 
-    bool fenced; /* it refuses all before this term and epoch */
-    uint64_t commit_told;
+    bool fenced; /* it is known to refuse requests of earlier terms and epochs */
+    uint64_t commit_sent;
     struct pending_rpc trim;
-    struct ranges untold; /* trims */
-    struct ranges telling;
+    struct ranges unsent_trims;
+    struct ranges sent_trims;
     uint64_t leftovers_through; /* it may hold entries up to here from before this ring */
 
-    /* A committed entry is in none of the first three only if the broker is known to hold it. */
+    /* For repair.c. The broker is known to hold a committed entry unless one of the first three
+     * sets has it. */
     struct ranges unaudited;
     struct ranges missing;
     struct ranges copied;  /* to be audited again */
     struct ranges surplus; /* where it holds shards that are no longer its own */
-    bool verify;
-    bool second_pass;
-    uint64_t suspicions;
-    struct pending_rpc move;
-    struct range moving;
+    bool verify;           /* audits are to check each entry's checksum too */
+    bool second_pass;      /* audits are of what was copied */
+    uint64_t suspicions;   /* the link's, when the audits began */
+    struct pending_rpc repair;
+    struct range repairing;
 
+    /* For fence.c: the newest ticket that it has been asked about, and has confirmed. */
     struct pending_rpc confirm;
     uint64_t confirming;
     uint64_t confirmed;
@@ -96,7 +99,7 @@ struct log {
 
     uint64_t tail;
     uint64_t commit;
-    uint64_t moved_at_ms; /* when the commit point last did, or the wait for it began */
+    uint64_t progress_at_ms; /* when the commit point last moved, or the wait for it began */
     struct buffer open_round;
     VECTOR(uint32_t) open_offsets;
     VECTOR(struct round *) pending;
@@ -201,41 +204,44 @@ static inline bool ledger_reached(struct ledger *ledger, uint64_t at_ms)
     return at_ms <= ledger->env->now_ms;
 }
 
-/* While a roll may or may not have happened, nobody knows whose answers count. */
-static inline bool ledger_held(const struct ledger *ledger)
+/* Whether a roll's outcome is unknown. Nothing commits meanwhile, because nobody knows which ring's
+ * brokers a takeover would ask. */
+static inline bool ledger_rolling(const struct ledger *ledger)
 {
     return ledger->swap.record.size && ledger->swap.epoch;
 }
 
 /* log.c */
 void log_init(struct log *log, struct ledger *ledger, enum log_kind kind);
-void log_free(struct log *log);
 void log_cut_round(struct log *log);
 /* The segment that holds `seq`, and the last seq_id that it can hold. */
 struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last);
+/* Whether every closed segment is on the open one's epoch. */
+bool log_switched(const struct log *log);
+/* Takes a round that is to be replicated. */
+void log_add_pending(struct log *log, struct round *round);
 
 /* replica.c */
 /* Starts afresh with the members of a ring, knowing nothing of what they hold. */
 void replicas_place(struct log *log, const struct placement *placement);
 void replicas_free(struct log *log);
+/* Has every trim sent to the replica again. */
+void replica_resend_trims(const struct log *log, struct replica *replica);
 struct replica *replica_on(struct log *log, const struct link *link);
-/* Of a request that a takeover or a commit waits for. */
+/* Notes how the replica has answered a request that a takeover or a commit waits for. */
 void replica_note_result(struct replica *replica, const Wire__BrokerReply *reply);
 Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op);
 Wire__Selection log_selection(const struct log *log, uint64_t term, struct range range);
 /* Gives the ticket. */
 uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request);
 /* Whether a request may go out now. One whose link has broken is forgotten. */
-bool pending_rpc_ready(struct log *log, const struct replica *replica,
-                       struct pending_rpc *pending_rpc);
-void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *pending_rpc,
+bool pending_rpc_ready(struct log *log, const struct replica *replica, struct pending_rpc *rpc);
+void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *rpc,
                       Wire__BrokerRequest *request);
-/* Whether this is the pending_rpc's reply, and says OK. After any other the pending_rpc pauses. */
-bool pending_rpc_done(struct log *log, struct pending_rpc *pending_rpc,
-                      const Wire__BrokerReply *reply);
+/* Whether this is the request's reply, and says OK. After a failure, the next attempt waits. */
+bool pending_rpc_done(struct log *log, struct pending_rpc *rpc, const Wire__BrokerReply *reply);
 
 /* replicate.c */
-void replicate_add(struct log *log, struct round *round);
 void replicate_send(struct log *log);
 void replicate_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 void replicate_commit(struct log *log);
@@ -260,19 +266,16 @@ void fence_confirm(struct ledger *ledger);
 const struct round *reader_round(struct log *log, uint64_t seq, enum log_access access);
 void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply);
 void reader_advance(struct log *log);
-bool reader_filling(const struct log *log, const struct round *round);
 void reader_free(struct log *log);
 
 /* trim.c */
-void trim_tell_all(struct log *log, struct replica *replica);
 void trim_send(struct log *log);
 void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 
 /* repair.c */
 void repair_send(struct log *log);
 void repair_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
-/* Whether every closed segment is on the open one's epoch, and whether they all could be. */
-bool repair_switched(const struct log *log);
+/* Whether the open ring's brokers hold all closed segments, so that those may switch to it. */
 bool repair_verified(const struct log *log);
 
 #endif

@@ -25,7 +25,8 @@
 
 enum {
     CLOCK_TOLERANCE_MS = 2000, /* clocks that differ by no more count as agreeing */
-    TIMELINE_CORRECTIONS = 8,  /* forgetting the oldest only makes its messages look younger */
+    TIMELINE_CORRECTIONS =
+        8, /* beyond that the oldest is forgotten, and its messages look younger */
 };
 
 struct clock_correction {

@@ -17,23 +17,12 @@ void log_trim(struct log *log, uint64_t first, uint64_t last)
     ranges_remove(&log->damaged, first, last);
     log->newly_trimmed = true;
     VECTOR_EACH (replica, &log->replicas)
-        ranges_add(&replica->untold, first, last);
+        ranges_add(&replica->unsent_trims, first, last);
 }
 
 const struct ranges *log_trimmed(const struct log *log)
 {
     return &log->trimmed;
-}
-
-static void add_all(struct ranges *to, const struct ranges *from)
-{
-    for (size_t i = 0; i < from->count; i++)
-        ranges_add(to, from->items[i].first, from->items[i].last);
-}
-
-void trim_tell_all(struct log *log, struct replica *replica)
-{
-    add_all(&replica->untold, &log->trimmed);
 }
 
 static void send_to(struct log *log, struct replica *replica)
@@ -42,13 +31,13 @@ static void send_to(struct log *log, struct replica *replica)
     uint64_t bounds[2 * MAX_RANGES];
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
     request.bounds = bounds;
-    while (replica->untold.count && request.n_bounds < COUNT_OF(bounds)) {
+    while (replica->unsent_trims.count && request.n_bounds < COUNT_OF(bounds)) {
         struct range range =
-            log->trimmed.items[ranges_search(&log->trimmed, replica->untold.items[0].first)];
+            log->trimmed.items[ranges_search(&log->trimmed, replica->unsent_trims.items[0].first)];
         bounds[request.n_bounds++] = range.first;
         bounds[request.n_bounds++] = range.last;
-        ranges_remove(&replica->untold, range.first, range.last);
-        ranges_add(&replica->telling, range.first, range.last);
+        ranges_remove(&replica->unsent_trims, range.first, range.last);
+        ranges_add(&replica->sent_trims, range.first, range.last);
     }
     VECTOR(uint64_t) starts = {0};
     for (size_t i = 0; !replica->fenced && i < log->segments.count; i++) {
@@ -57,14 +46,14 @@ static void send_to(struct log *log, struct replica *replica)
     }
     request.segment_starts = starts.items;
     request.n_segment_starts = starts.count;
-    replica->commit_told = log->commit;
+    replica->commit_sent = log->commit;
     pending_rpc_send(log, replica, &replica->trim, &request);
     VECTOR_FREE(&starts);
 }
 
 /* A broker outside the stripe may hold entries from an earlier ring, which audits no longer look
  * for once they are trimmed. So it is told as well, once, when they all are. */
-static bool concerned(const struct log *log, const struct replica *replica)
+static bool needs_trims(const struct log *log, const struct replica *replica)
 {
     return replica->in_stripe || replica->unaudited.count || replica->surplus.count ||
            (replica->leftovers_through &&
@@ -80,12 +69,13 @@ void trim_send(struct log *log)
     VECTOR_EACH (replica, &log->replicas) {
         if (!pending_rpc_ready(log, replica, &replica->trim))
             continue;
-        add_all(&replica->untold, &replica->telling);
-        ranges_free(&replica->telling);
-        if (concerned(log, replica) &&
-            (replica->untold.count || (!replica->fenced && log->commit) ||
-             (replica->commit_told < log->commit &&
-              ledger_reached(log->ledger, log->moved_at_ms + QUIET_MS))))
+        VECTOR_EACH (range, &replica->sent_trims)
+            ranges_add(&replica->unsent_trims, range->first, range->last);
+        ranges_free(&replica->sent_trims);
+        if (needs_trims(log, replica) &&
+            (replica->unsent_trims.count || (!replica->fenced && log->commit) ||
+             (replica->commit_sent < log->commit &&
+              ledger_reached(log->ledger, log->progress_at_ms + QUIET_MS))))
             send_to(log, replica);
     }
 }
@@ -98,7 +88,7 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
     if (reply->more)
         return;
     if (replica->leftovers_through &&
-        ranges_cover(&replica->telling, 1, replica->leftovers_through))
+        ranges_cover(&replica->sent_trims, 1, replica->leftovers_through))
         replica->leftovers_through = 0;
-    ranges_free(&replica->telling);
+    ranges_free(&replica->sent_trims);
 }

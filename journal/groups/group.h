@@ -60,18 +60,21 @@ struct group {
     struct keys keys;
     uint64_t scanned;       /* the index has everything up to here */
     uint64_t latest_due_ms; /* no delay ends after it */
-    bool done_out_of_turn;  /* a delayed key may have lost its oldest message */
-    bool given_up;          /* and so may one that waits to leave */
-    bool may_have_expired;
+    /* A message may be done without a delivery, as by a skip. If it was the oldest of its key, the
+     * key is in the wrong heap. These say that the KEY_DELAYED or KEY_LEAVING heap may have such
+     * keys. */
+    bool recheck_delayed_keys;
+    bool recheck_leaving_keys;
+    bool may_have_expired;     /* it is worth looking for expired messages again */
     uint64_t expired_held;     /* up to here, every expired message waits for a lease on its key */
-    const struct task *taker;  /* the take that waits for reads; others queue behind it */
-    uint64_t empty_generation; /* the coordinator's moment at which a take last found nothing */
+    const void *taker;         /* the take that waits for reads; others queue behind it */
+    uint64_t empty_generation; /* the state's generation when a take last found nothing */
     uint64_t oldest_seq, oldest_time_ms; /* the last look at its oldest message */
     uint64_t oldest_sought;              /* what the next look is reading, or 0 */
     uint64_t oldest_look_ms;             /* no other begins before this */
     struct {
         uint64_t after, last;
-    } unsearched; /* messages that may be another group's: see foreign.h */
+    } unsearched; /* messages that may be another group's: see consumer/foreign.h */
     struct {
         uint64_t received, released, done, expired, dead_lettered;
     } counted; /* in this term */

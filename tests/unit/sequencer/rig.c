@@ -70,6 +70,7 @@ static void step(struct owner *owner)
     owner->env.epoch = owner->rig->epoch;
     ledger_advance(owner->ledger);
     owner->wake_ms = ledger_flush(owner->ledger);
+    ledger_check(owner->ledger);
 }
 
 void rig_change_ring(struct rig *rig, unsigned brokers)
