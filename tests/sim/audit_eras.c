@@ -387,6 +387,17 @@ static void audit_era(struct audit *audit, const Wire__PartitionState *state)
     free(audit->charges);
 }
 
+/* In a queue that has had a redrive, only its producer's answer tells a message's own seq_id. If
+ * that answer never came, the first seq_id at which the message was seen may be its own. */
+static bool may_be_original(const struct partition_model *partition, uint64_t seq)
+{
+    const struct message *message = model_slot(partition, seq)->message;
+    for (uint64_t earlier = 1; !message->seq && earlier < seq; earlier++)
+        if (model_slot(partition, earlier)->message == message)
+            return false;
+    return !message->seq || model_is_original(partition, seq);
+}
+
 static void audit_slot(const struct audit *audit, uint64_t seq)
 {
     const struct partition_model *partition = audit->partition;
@@ -400,7 +411,7 @@ static void audit_slot(const struct audit *audit, uint64_t seq)
               seq, "was dead-lettered twice, too early or after its ack");
         groups += findings->delivering_eras[group] > 0;
     }
-    if (slot->message && !model_is_original(partition, seq)) {
+    if (slot->message && !may_be_original(partition, seq)) {
         REQUIRE(audit->world, seq > slot->message->seq && groups == 1,
                 SEQ_FORMAT " repeats seq %lu, and is no redrive for one group",
                 SEQ_OF(partition, seq), slot->message->seq);
