@@ -12,11 +12,6 @@
 #include <errno.h>
 #include <sys/random.h>
 
-enum {
-    MIN_PATIENCE_MS = 2000,
-    MAX_PATIENCE_MS = 3600 * 1000,
-};
-
 struct exported_queue {
     uint64_t id; /* 0 until it has begun */
     uint64_t messages;
@@ -342,7 +337,9 @@ shardq_status backup_export(struct backup_job *job, shardq_client *keepalive)
     if (getentropy(&self.asked.id, sizeof(self.asked.id)) != 0)
         return backup_fail(job, SHARDQ_UNAVAILABLE, "no random numbers: %s", strerror(errno));
     self.asked.id |= 1;
-    self.asked.patience_ms = MIN(MAX(job->client->timeout_ms, MIN_PATIENCE_MS), MAX_PATIENCE_MS);
+    /* Twice the least leaves each round of keepalives half a second to be answered. */
+    self.asked.patience_ms =
+        MIN(MAX(job->client->timeout_ms, 2 * EXPORT_TIMEOUT_LEAST_MS), EXPORT_TIMEOUT_MOST_MS);
     shardq_status status = choose_queues(&self);
     if (status == SHARDQ_OK)
         status = run_kept(&self);

@@ -5,7 +5,9 @@
 #include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct slice {
     const uint8_t *data;
@@ -46,6 +48,32 @@ static inline void buffer_append(struct buffer *buffer, const void *data, size_t
 {
     if (size)
         memcpy(buffer_extend(buffer, size), data, size);
+}
+
+/* The functions above abort when memory runs out. These two return false instead, and need nothing
+ * linked from base/, so the client library uses them, and frees `data` itself. */
+static inline bool buffer_try_reserve(struct buffer *buffer, size_t extra)
+{
+    if (buffer->capacity - buffer->size >= extra)
+        return true;
+    size_t capacity = MAX(buffer->size + extra, 2 * buffer->capacity);
+    uint8_t *data = realloc(buffer->data, capacity);
+    if (!data)
+        return false;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+static inline bool buffer_try_append(struct buffer *buffer, const void *data, size_t size)
+{
+    if (size == 0)
+        return true;
+    if (!buffer_try_reserve(buffer, size))
+        return false;
+    memcpy(buffer->data + buffer->size, data, size);
+    buffer->size += size;
+    return true;
 }
 
 static inline struct slice buffer_slice(const struct buffer *buffer)

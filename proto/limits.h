@@ -32,9 +32,15 @@ enum {
     LIMIT_DEDUP_WINDOW_MS = 24 * 3600 * 1000,
     LIMIT_WAIT_MS = 60 * 1000,
     SESSION_IDLE_MS = 5 * 60 * 1000, /* an owner forgets a session that is silent this long */
+
+    /* An owner ends an export whose client is silent for the time that the client asked for, which
+     * must lie between these. */
+    EXPORT_TIMEOUT_LEAST_MS = 1000,
+    EXPORT_TIMEOUT_MOST_MS = 3600 * 1000,
 };
 
 #define NAME_RULE "1 to 80 characters of A-Z a-z 0-9 _ . -"
+#define DEFAULT_SERVER "127.0.0.1:7470" /* where a node listens, and where a client looks */
 #define DEFAULT_GROUP "default"
 
 bool name_valid(const uint8_t *name, size_t size);

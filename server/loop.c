@@ -121,7 +121,7 @@ static void announce_once_ready(struct loop *loop)
         return;
     loop->announced = true;
     const struct settings *settings = &server->settings;
-    bool usual = strcmp(settings->advertised, SERVER_DEFAULT_LISTEN) == 0;
+    bool usual = strcmp(settings->advertised, DEFAULT_SERVER) == 0;
     const char *flag = usual ? "" : " --server ";
     const char *address = usual ? "" : settings->advertised;
     log_event(NODE_INFO, "ready. Try these in another terminal:");

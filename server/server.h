@@ -5,7 +5,6 @@
 #include "metadata/metadata.h"
 
 #define SERVER_DEFAULT_DATA "./shardq-data"
-#define SERVER_DEFAULT_LISTEN "127.0.0.1:7470"
 #define SERVER_DEFAULT_HTTP "127.0.0.1:7471"
 #define SERVER_DEFAULT_SQS_ACCOUNT "000000000000"
 #define SERVER_DEFAULT_CLUSTER "shardq"

@@ -70,8 +70,7 @@ bool settings_read(struct settings *settings, const struct server_config *config
         own->broker = own->sequencer = true;
     if (!own->scrub_interval_ms)
         own->scrub_interval_ms = SERVER_DEFAULT_SCRUB_INTERVAL_MS;
-    return read_address(&settings->listen, "--listen",
-                        text_or(own->listen, SERVER_DEFAULT_LISTEN)) &&
+    return read_address(&settings->listen, "--listen", text_or(own->listen, DEFAULT_SERVER)) &&
            read_address(&settings->http, "--http", text_or(own->http, SERVER_DEFAULT_HTTP)) &&
            check_advertise(own->advertise) && check_account(own->sqs_account) &&
            check_name("--node-id", own->node_id) && check_name("--zone", own->zone) &&

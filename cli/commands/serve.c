@@ -73,7 +73,7 @@ static const struct option_spec serve_options[] = {
     {"config", OPTION_CONFIG, .help = "an INI file with any of these options"},
     {"data", OPTION_TEXT, "DIR", .help = "the data folder", .fallback = SERVER_DEFAULT_DATA},
     {"listen", OPTION_TEXT, "HOST:PORT", .help = "for clients and nodes",
-     .fallback = SERVER_DEFAULT_LISTEN},
+     .fallback = DEFAULT_SERVER},
     {"http", OPTION_TEXT, "HOST:PORT", .help = "for SQS, the dashboard, metrics and health checks",
      .fallback = SERVER_DEFAULT_HTTP},
     {"advertise", OPTION_TEXT, "HOST:PORT", .help = "where others reach --listen, if elsewhere"},

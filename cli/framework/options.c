@@ -13,7 +13,7 @@
 
 const struct option_spec client_options[] = {
     {"server", OPTION_TEXT, "HOST:PORT,...", .help = "nodes to ask; any one live node is enough",
-     .fallback = "127.0.0.1:7470"},
+     .fallback = DEFAULT_SERVER},
     {"timeout", OPTION_DURATION, .help = "how long to retry without progress", .fallback = "30s",
      .least = 1, .most = UINT32_MAX},
     {"access-key", OPTION_SECRET, "ID:SECRET", .help = "only as SHARDQ_ACCESS_KEY, not as a flag"},

@@ -9,8 +9,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#define DEFAULT_SERVER "127.0.0.1:7470"
-
 enum {
     DEFAULT_TIMEOUT_MS = 30 * 1000,
     INTERRUPTED_TIMEOUT_MS = 2 * 1000,

@@ -3,7 +3,6 @@
 #define SHARDQ_CLIENT_BLOCKING_CLIENT_H
 
 #include "client/blocking/sockets.h"
-#include "client/core/growth.h"
 #include "proto/binary.h"
 #include "proto/limits.h"
 

@@ -4,7 +4,7 @@
  * it is full, or as soon as nothing is in flight, so batching needs no timer. Loads are reported in
  * order, each once all its batches are acknowledged. */
 #include "base/timing.h"
-#include "client/blocking/columns.h"
+#include "client/blocking/outgoing.h"
 
 #include <stdio.h>
 #include <utlist.h>
@@ -18,7 +18,7 @@ enum {
     RESULTS_AT_ONCE = 1024,
 };
 
-static shardq_status gather(shardq_client *client, struct columns *columns,
+static shardq_status gather(shardq_client *client, struct batch_builder *builder,
                             const shardq_outgoing *messages, size_t count)
 {
     /* Just past a limit is far enough for the batch to be refused. */
@@ -28,7 +28,7 @@ static shardq_status gather(shardq_client *client, struct columns *columns,
         shardq_status status = outgoing_check(client, &messages[i], &bytes);
         if (status != SHARDQ_OK)
             return status;
-        if (!columns_add(columns, &messages[i]))
+        if (!outgoing_add(builder, &messages[i]))
             return client_out_of_memory(client);
         total += bytes;
     }
@@ -39,11 +39,11 @@ shardq_status shardq_enqueue(shardq_client *client, const char *queue,
                              const shardq_outgoing *messages, size_t count,
                              shardq_enqueued *results)
 {
-    struct columns columns = {0};
+    struct batch_builder builder = {0};
     struct holding holding = {0};
-    shardq_status status = gather(client, &columns, messages, count);
+    shardq_status status = gather(client, &builder, messages, count);
     if (status == SHARDQ_OK && count) {
-        Wire__Batch batch = columns_batch(&columns);
+        Wire__Batch batch = batch_builder_view(&builder);
         Wire__Request request = REQUEST_OF(ENQUEUE, enqueue, &batch);
         const struct client_result *result;
         status = client_run(client, (struct client_request){.request = &request, .queue = queue},
@@ -53,12 +53,12 @@ shardq_status shardq_enqueue(shardq_client *client, const char *queue,
             results[i] = enqueued_next(&cursor);
     }
     holding_free(&holding);
-    columns_clear(&columns, 0);
+    batch_builder_clear(&builder, 0);
     return status;
 }
 
 struct share {
-    struct columns columns;
+    struct batch_builder builder;
     Wire__Batch batch;
     Wire__Request request;
     struct client_call *call;
@@ -122,7 +122,7 @@ static void empty_load(const shardq_producer *producer, struct load *load, size_
     for (uint32_t i = 0; i < producer->partitions; i++) {
         client_call_free(load->shares[i].call);
         load->shares[i].call = NULL;
-        columns_clear(&load->shares[i].columns, keep_bytes / producer->partitions);
+        batch_builder_clear(&load->shares[i].builder, keep_bytes / producer->partitions);
     }
     load->count = load->bytes = load->order.size = 0;
 }
@@ -178,7 +178,7 @@ static bool landed(shardq_producer *producer, const struct load *load)
         const struct client_result *result = share->call ? client_call_result(share->call) : NULL;
         if (result && result->status != SHARDQ_OK)
             client_failure_note(&producer->failure, result->status, result->error);
-        all &= !share->columns.count || (result && result->status == SHARDQ_OK);
+        all &= !share->builder.count || (result && result->status == SHARDQ_OK);
     }
     return all;
 }
@@ -239,9 +239,9 @@ static void launch(shardq_producer *producer)
         return;
     for (uint32_t i = 0; i < producer->partitions; i++) {
         struct share *share = &load->shares[i];
-        if (!share->columns.count)
+        if (!share->builder.count)
             continue;
-        share->batch = columns_batch(&share->columns);
+        share->batch = batch_builder_view(&share->builder);
         share->request = (Wire__Request)REQUEST_OF(ENQUEUE, enqueue, &share->batch);
         share->call = client_start(producer->client,
                                    &(struct client_request){.request = &share->request,
@@ -289,7 +289,7 @@ static bool add(shardq_producer *producer, const shardq_outgoing *message, size_
         if (!buffer_try_append(&load->order, &(uint8_t){(uint8_t)partition}, 1))
             return false;
     }
-    if (!columns_add(&load->shares[partition].columns, message))
+    if (!outgoing_add(&load->shares[partition].builder, message))
         return false;
     load->count++;
     load->bytes += bytes + MESSAGE_OVERHEAD_BYTES;

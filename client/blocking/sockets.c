@@ -3,7 +3,6 @@
 #include "base/timing.h"
 #include "client/blocking/resolver.h"
 #include "client/core/admission.h"
-#include "client/core/growth.h"
 #include "proto/limits.h"
 #include "security/tls/channel.h"
 

@@ -38,7 +38,7 @@ void sqs_gateway_destroy(struct sqs_gateway *gateway)
     digest_destroy(&gateway->md5);
     digest_destroy(&gateway->sha256);
     digest_destroy(&gateway->signing_sha256);
-    columns_clear(&gateway->columns, 0);
+    batch_builder_clear(&gateway->columns, 0);
     buffer_free(&gateway->reply);
     free(gateway);
 }

@@ -15,7 +15,7 @@
 #define SHARDQ_GATEWAY_SQS_JOB_H
 
 #include "base/vector.h"
-#include "client/blocking/columns.h"
+#include "client/blocking/outgoing.h"
 #include "gateway/sqs/digest.h"
 #include "gateway/sqs/fault.h"
 #include "gateway/sqs/gateway.h"
@@ -86,7 +86,7 @@ struct sqs_gateway {
     /* Each is in use only within one step. */
     struct digest md5, sha256; /* for checksums and dedup ids */
     struct digest signing_sha256;
-    struct columns columns;
+    struct batch_builder columns;
     struct buffer reply;
 };
 

@@ -145,19 +145,19 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
         headers[row.header_count++] =
             (shardq_header){shardq_text(HEADER_DEDUP_ID), bytes_of(message->dedup_id)};
     }
-    memory_must(columns_add(&job->gateway->columns, &row) ? job : NULL);
+    memory_must(outgoing_add(&job->gateway->columns, &row) ? job : NULL);
 }
 
 static size_t start_enqueue(struct sqs_job *job, struct entry **lot, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         add_row(job, lot[i]->state);
-    Wire__Batch batch = columns_batch(&job->gateway->columns);
+    Wire__Batch batch = batch_builder_view(&job->gateway->columns);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.op_case = WIRE__REQUEST__OP_ENQUEUE;
     request.enqueue = &batch;
     size_t call = job_call(job, &request);
-    columns_clear(&job->gateway->columns, KEPT_COLUMN_BYTES);
+    batch_builder_clear(&job->gateway->columns, KEPT_COLUMN_BYTES);
     return call;
 }
 

@@ -1,0 +1,36 @@
+/* A user's outgoing messages: checking each, adding it to a batch, and reading from the answer what
+ * became of it. */
+#ifndef SHARDQ_CLIENT_BLOCKING_OUTGOING_H
+#define SHARDQ_CLIENT_BLOCKING_OUTGOING_H
+
+#include "client/blocking/client.h"
+#include "proto/batch_builder.h"
+
+/* Refuses a message that is past a limit. `*bytes` gets its size, as the limits count it. */
+shardq_status outgoing_check(shardq_client *client, const shardq_outgoing *message, size_t *bytes);
+
+/* Adds a message that was checked. Returns false when out of memory. */
+bool outgoing_add(struct batch_builder *builder, const shardq_outgoing *message);
+
+/* Walks the answer to an enqueue, a message at a time. Start it as {.answer = answer}. */
+struct enqueued_cursor {
+    const struct client_answer *answer;
+    size_t index;
+    size_t duplicates;
+};
+
+static inline shardq_enqueued enqueued_next(struct enqueued_cursor *cursor)
+{
+    const Wire__Enqueued *enqueued = cursor->answer->response->enqueued;
+    size_t index = cursor->index++;
+    shardq_enqueued result = {.seq = enqueued->first_seq + index - cursor->duplicates,
+                              .partition = cursor->answer->partition};
+    if (cursor->duplicates < enqueued->n_duplicate_indexes &&
+        enqueued->duplicate_indexes[cursor->duplicates] == index) {
+        result.seq = enqueued->duplicate_seqs[cursor->duplicates++];
+        result.duplicate = true;
+    }
+    return result;
+}
+
+#endif

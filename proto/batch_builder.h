@@ -1,0 +1,72 @@
+/* Builds a column batch a message at a time, for a client's enqueue and for an owner's answer.
+ *
+ * Functions that add return false when memory runs out, because the client library must not abort.
+ * The builder may then hold half a message, and is fit only to be cleared. They are inline because
+ * they run for every message on both sides. */
+#ifndef SHARDQ_PROTO_BATCH_BUILDER_H
+#define SHARDQ_PROTO_BATCH_BUILDER_H
+
+#include "proto/batch.h"
+
+enum batch_column {
+    COLUMN_BODY_SIZES,
+    COLUMN_BODIES,
+    COLUMN_KEY_SIZES,
+    COLUMN_KEYS,
+    COLUMN_DEDUP_ID_SIZES,
+    COLUMN_DEDUP_IDS,
+    COLUMN_HEADER_COUNTS,
+    COLUMN_HEADER_SIZES,
+    COLUMN_HEADERS,
+    COLUMN_DELAYS,
+    COLUMN_COUNT,
+};
+
+/* All zero is an empty batch. */
+struct batch_builder {
+    struct buffer columns[COLUMN_COUNT];
+    size_t count; /* of messages */
+};
+
+/* A column of numbers is a buffer of uint32_t. */
+static inline bool column_add(struct buffer *column, size_t value)
+{
+    return buffer_try_append(column, &(uint32_t){(uint32_t)value}, sizeof(uint32_t));
+}
+
+/* Adds the value of message `index` to a column that stays empty, and so off the wire, for as long
+ * as every message has 0 in it. Call it for every message, in order. */
+static inline bool column_add_optional(struct buffer *column, size_t index, size_t value)
+{
+    if (!value && !column->size)
+        return true;
+    while (column->size < index * sizeof(uint32_t))
+        if (!column_add(column, 0))
+            return false;
+    return column_add(column, value);
+}
+
+uint32_t *column_numbers(const struct buffer *column, size_t *count);
+
+/* Adds all of the row but its headers' sizes and bytes. Callers hold those in different shapes, so
+ * they append them to COLUMN_HEADER_SIZES and COLUMN_HEADERS themselves. */
+static inline bool batch_builder_add(struct batch_builder *builder, const struct batch_row *row)
+{
+    struct buffer *columns = builder->columns;
+    size_t index = builder->count++;
+    return column_add(&columns[COLUMN_BODY_SIZES], row->body.size) &&
+           buffer_try_append(&columns[COLUMN_BODIES], row->body.data, row->body.size) &&
+           column_add_optional(&columns[COLUMN_KEY_SIZES], index, row->key.size) &&
+           buffer_try_append(&columns[COLUMN_KEYS], row->key.data, row->key.size) &&
+           column_add_optional(&columns[COLUMN_DEDUP_ID_SIZES], index, row->dedup_id.size) &&
+           buffer_try_append(&columns[COLUMN_DEDUP_IDS], row->dedup_id.data, row->dedup_id.size) &&
+           column_add_optional(&columns[COLUMN_HEADER_COUNTS], index, row->header_count) &&
+           column_add_optional(&columns[COLUMN_DELAYS], index, row->delay_ms);
+}
+
+/* The batch points into the builder. */
+Wire__Batch batch_builder_view(const struct batch_builder *builder);
+/* Empties the builder, and frees its memory if that is more than `keep_bytes`. */
+void batch_builder_clear(struct batch_builder *builder, size_t keep_bytes);
+
+#endif
