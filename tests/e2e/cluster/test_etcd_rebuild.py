@@ -131,7 +131,7 @@ def test_a_rebuild_from_out_of_date_folders_is_not_believed(lab, one_was_down):
         wait_for(lambda node=node: "from older copies" in node.log, f"{node} to refuse")
     first = cluster.nodes[0]
     if one_was_down:
-        wait_for(lambda: first.get("/readyz")[0] == 200, "the node that knows no better to start")
+        wait_for(lambda: "no quorum" in first.get("/readyz")[1], "the node that was down to start")
     kill_all(cluster)
 
     empty(cluster.etcd)

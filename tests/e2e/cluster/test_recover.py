@@ -115,11 +115,11 @@ def test_nothing_is_given_up_while_a_node_that_may_have_it_is_only_down(cluster)
 def test_a_removed_node_keeps_a_store_whose_loss_was_accepted(cluster):
     Backlog(cluster, count=10)
     cluster.wait_healthy()
-    gone, wiped, _ = cluster.nodes
+    gone, wiped, survivor = cluster.nodes
     for node in cluster.nodes:
         node.kill()
     wiped.wipe()
-    for node in cluster.others(gone):
+    for node in (wiped, survivor):
         node.launch()
     cluster.add()
     cluster.run("node", "remove", gone.name, "--no-wait")
