@@ -228,8 +228,10 @@ static void read_findings(struct disk *disk)
         meet_problem(disk, &disk->findings.problem, true);
     /* The second look has found nothing, so damage that is met from now on is seen by one process.
      */
-    else if (disk->findings.sound_passes > 1 && !disk->damaged)
+    if (disk->opened.suspected && disk->findings.sound_passes > 1 && !disk->damaged) {
         disk->opened.suspected = false;
+        log_event(NODE_INFO, "the store has passed two scrubs, and is no longer suspected");
+    }
 }
 
 static const char *remedy_for_fullness(const struct disk *disk, struct lmdb_usage usage)

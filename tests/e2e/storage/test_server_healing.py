@@ -57,6 +57,18 @@ def test_a_cluster_node_keeps_a_store_that_a_second_look_finds_sound(lab):
     assert "is damaged" not in victim.log
 
 
+def test_a_store_that_was_cleared_gets_a_second_look_the_next_time_too(lab):
+    cluster = filled_cluster(lab, scrub_interval="100ms")
+    victim = cluster["n2"]
+    for time in (1, 2):
+        shutil.rmtree(lab.folder / f"{victim}-in-use.data", ignore_errors=True)
+        damage_what_only_this_process_sees(victim)
+        victim.thaw()
+        wait_for(lambda time=time: victim.log.count("no longer suspected") == time, "two scrubs")
+    assert "store aside" not in victim.log
+    assert_mended(cluster, victim)
+
+
 def test_a_standalone_node_serves_on_when_a_second_look_finds_its_store_sound(lab):
     node = lab.standalone(scrub_interval="100ms")
     fill(node)
