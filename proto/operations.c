@@ -20,10 +20,13 @@ static const struct operation operations[] = {
     /* A look-up that may create its queue needs the right to produce, and is safe to repeat. */
     OP(LOOKUP, NAMED_QUEUE, ACCESS_MONITOR, RESULT(QUEUE)),
     OP(CREATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
-    OP(UPDATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
-    OP(DELETE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true),
-    OP(CREATE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
-    OP(DELETE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
+    OP(UPDATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+       RESULT(QUEUE)),
+    OP(DELETE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true),
+    OP(CREATE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+       RESULT(QUEUE)),
+    OP(DELETE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+       RESULT(QUEUE)),
     OP(IMPORT_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
 
     OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, RESULT(SESSION)),

@@ -40,6 +40,8 @@ struct operation {
     bool mutates;
     /* It adds to the partition's message log, and so waits while that log cannot be written. */
     bool appends;
+    /* It changes a queue's record, and a client's call ends only once every owner knows. */
+    bool awaits_owners;
     /* The cluster format that it needs, or 0 if every format has it. */
     uint32_t format;
     /* The result that a successful response carries, or 0 if that is none or varies. */

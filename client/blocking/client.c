@@ -1,7 +1,6 @@
 #include "client/blocking/client.h"
 
 #include "client/blocking/resolver.h"
-#include "client/core/admission.h"
 #include "security/tls/tls.h"
 
 #include <errno.h>

@@ -247,7 +247,7 @@ static void launch(shardq_producer *producer)
                                    &(struct client_request){.request = &share->request,
                                                             .queue = producer->queue,
                                                             .borrowed = true,
-                                                            .patient = true,
+                                                            .outwaits_rate_limit = true,
                                                             .pinned = true,
                                                             .partition = i,
                                                             .partitions = producer->partitions});

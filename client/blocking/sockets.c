@@ -2,7 +2,6 @@
 
 #include "base/timing.h"
 #include "client/blocking/resolver.h"
-#include "client/core/admission.h"
 #include "proto/limits.h"
 #include "security/tls/channel.h"
 

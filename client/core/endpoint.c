@@ -1,13 +1,11 @@
-/* The addresses a session knows, and its connection to each.
- *
- * An endpoint carries requests only once it has been welcomed, so nothing is ever entrusted to a
- * frozen node, whose kernel still accepts connections. One that owes answers and falls silent is
- * pinged; it is unhealthy if the ping goes unanswered, and is hung up on some time after that. */
-#include "client/core/core.h"
+#include "client/core/endpoint.h"
+
+#include "client/core/state.h"
+#include "proto/binary.h"
 
 enum {
-    FIRST_PATIENCE_MS = 2000,
-    MOST_PATIENCE_MS = 16000,
+    FIRST_TIMEOUT_MS = 2000,
+    LONGEST_TIMEOUT_MS = 16000,
     DIAL_STAGGER_MS = 50,
     ENOUGH_CONNECTIONS = 4,
 };
@@ -19,7 +17,7 @@ struct endpoint *endpoint_at(struct client_session *session, const char *address
         place = &(*place)->next;
     if (!*place && (*place = calloc(1, sizeof(**place)))) {
         SET_TEXT((*place)->address, address);
-        (*place)->patience_ms = FIRST_PATIENCE_MS;
+        (*place)->timeout_ms = FIRST_TIMEOUT_MS;
     }
     return *place;
 }
@@ -139,15 +137,12 @@ void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
 
 void endpoint_lost(struct client_session *session, struct endpoint *endpoint, const char *reason)
 {
-    for (struct exchange *exchange = session->exchanges; exchange; exchange = exchange->next)
-        if (exchange->endpoint == endpoint)
-            exchange_recall(session, exchange);
     endpoint->state = ENDPOINT_DOWN;
     endpoint->pinged_at = 0;
     endpoint->refusal = SHARDQ_OK;
     endpoint->redial_at = session->now + retry_pause_ms(endpoint->failures++);
     SET_TEXT(endpoint->problem, reason);
-    session->stirred = true;
+    session->needs_pass = true;
 }
 
 void endpoint_hang_up(struct client_session *session, struct endpoint *endpoint, const char *reason)
@@ -156,10 +151,10 @@ void endpoint_hang_up(struct client_session *session, struct endpoint *endpoint,
     endpoint_lost(session, endpoint, reason);
 }
 
-/* Dials overlap, so an address that swallows them costs only the stagger. */
-void endpoints_widen(struct client_session *session)
+/* Dials overlap, so an address that never answers delays the next by only DIAL_STAGGER_MS. */
+void endpoints_dial_another(struct client_session *session)
 {
-    const struct endpoint *last = session->widened;
+    const struct endpoint *last = session->last_dialed;
     if (last && last->state == ENDPOINT_DIALING &&
         !time_reached(session, last->dialed_at + DIAL_STAGGER_MS))
         return;
@@ -173,18 +168,19 @@ void endpoints_widen(struct client_session *session)
     }
     if (!next || healthy >= ENOUGH_CONNECTIONS)
         return;
-    session->widened = next;
+    session->last_dialed = next;
     endpoint_dial(session, next);
     time_reached(session, session->now + DIAL_STAGGER_MS);
 }
 
-/* Patience doubles, so that a link that is merely slow gets its frames through in the end. */
-static void lose_patience_after(struct client_session *session, struct endpoint *endpoint,
-                                uint64_t since)
+/* The timeout doubles each time, so that a link that is merely slow gets its frames through in the
+ * end. */
+static void hang_up_if_silent(struct client_session *session, struct endpoint *endpoint,
+                              uint64_t since)
 {
-    if (!time_reached(session, since + endpoint->patience_ms))
+    if (!time_reached(session, since + endpoint->timeout_ms))
         return;
-    endpoint->patience_ms = MIN(2 * endpoint->patience_ms, MOST_PATIENCE_MS);
+    endpoint->timeout_ms = MIN(2 * endpoint->timeout_ms, LONGEST_TIMEOUT_MS);
     endpoint_hang_up(session, endpoint, "no answer");
 }
 
@@ -199,17 +195,20 @@ static void ping(struct client_session *session, struct endpoint *endpoint)
         endpoint_hang_up(session, endpoint, "out of memory");
 }
 
-void endpoints_step(struct client_session *session)
+bool endpoints_step(struct client_session *session)
 {
+    bool stranded = false;
     for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
         if (endpoint->state == ENDPOINT_DIALING)
-            lose_patience_after(session, endpoint, endpoint->dialed_at);
+            hang_up_if_silent(session, endpoint, endpoint->dialed_at);
         if (endpoint->outstanding && !endpoint->pinged_at &&
             time_reached(session, endpoint->heard_at + QUIET_MS))
             ping(session, endpoint);
         if (endpoint->pinged_at && time_reached(session, endpoint->pinged_at + QUIET_MS))
-            lose_patience_after(session, endpoint, endpoint->pinged_at);
+            hang_up_if_silent(session, endpoint, endpoint->pinged_at);
+        stranded |= endpoint->outstanding && endpoint->state == ENDPOINT_DOWN;
     }
+    return stranded;
 }
 
 /* A refusal lasts until the redial is due, so that a later call asks again. */

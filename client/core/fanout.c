@@ -1,7 +1,8 @@
-/* Which partitions a call goes to, and what their answers add up to. */
-#include "client/core/core.h"
+#include "client/core/fanout.h"
 
+#include "client/core/state.h"
 #include "proto/batch.h"
+#include "proto/operations.h"
 
 enum {
     EVERY_PARTITION = LIMIT_PARTITIONS,
@@ -17,28 +18,28 @@ static uint32_t refuse(struct client_call *call, shardq_status status, const cha
 /* A dedup id is known only to one partition, so without a key it places the message. */
 static uint32_t batch_partition(struct client_call *call, const Wire__Batch *batch)
 {
-    struct listing *listing = call->listing;
+    struct remote_queue *remote = call->remote;
     uint32_t chosen = NO_PARTITION;
     struct batch_cursor cursor = {.batch = batch};
-    for (struct batch_row row; listing->partition_count > 1 && batch_next(&cursor, &row);) {
+    for (struct batch_row row; remote->partition_count > 1 && batch_next(&cursor, &row);) {
         struct slice key = row.key.size ? row.key : row.dedup_id;
         if (!key.size)
             continue;
-        uint32_t partition = key_partition(key.data, key.size, listing->partition_count);
+        uint32_t partition = key_partition(key.data, key.size, remote->partition_count);
         if (chosen != NO_PARTITION && chosen != partition)
             return refuse(call, SHARDQ_INVALID,
                           "an atomic batch must go to one partition, but its keys (or dedup ids) "
                           "belong to several; give it one key, or use a queue with one partition");
         chosen = partition;
     }
-    return chosen != NO_PARTITION ? chosen : listing->next_enqueue++ % listing->partition_count;
+    return chosen != NO_PARTITION ? chosen : remote->next_enqueue++ % remote->partition_count;
 }
 
 static uint32_t choose_partition(struct client_call *call)
 {
     const struct client_request *asked = &call->asked;
     const Wire__Request *request = asked->request;
-    uint32_t count = call->listing->partition_count;
+    uint32_t count = call->remote->partition_count;
     if (asked->partitions && asked->partitions != count)
         return refuse(call, SHARDQ_NO_QUEUE,
                       "the queue was deleted, and made again with another number of partitions; "
@@ -55,42 +56,25 @@ static uint32_t choose_partition(struct client_call *call)
         return key_partition(request->skip->key.data, request->skip->key.len, count);
     if (request->op_case != WIRE__REQUEST__OP_SETTLE)
         return EVERY_PARTITION;
-    uint64_t index = request->partition - call->listing->id;
+    uint64_t index = request->partition - call->remote->id;
     return index < count
                ? (uint32_t)index
                : refuse(call, SHARDQ_STALE,
                         "the receipt is from another queue, or from one that was deleted");
 }
 
-static struct lane *lane_for(struct remote_partition *partition, Wire__Request__OpCase op)
-{
-    switch (op) {
-    case WIRE__REQUEST__OP_ENQUEUE:
-        return &partition->enqueues;
-    case WIRE__REQUEST__OP_PURGE:
-    case WIRE__REQUEST__OP_SKIP:
-    case WIRE__REQUEST__OP_SEEK:
-    case WIRE__REQUEST__OP_REDRIVE:
-        return &partition->others;
-    default:
-        return NULL;
-    }
-}
-
-static void start_leg(struct client_call *call, struct leg *leg)
+static void start_subcall(struct client_call *call, struct subcall *subcall)
 {
     const Wire__Request *request = call->asked.request;
-    struct remote_partition *partition = &call->listing->partitions[leg->partition];
-    struct exchange *exchange = &leg->exchange;
+    struct remote_partition *partition = &call->remote->partitions[subcall->partition];
+    struct exchange *exchange = &subcall->exchange;
     if (call->changed) {
-        exchange_prepare(exchange, &partition->path, WIRE__REQUEST__OP_DESCRIBE, call->progress_at);
+        exchange_prepare(exchange, WIRE__REQUEST__OP_DESCRIBE, call->progress_at);
         exchange->request.version = call->version;
         exchange->until_gone = request->op_case == WIRE__REQUEST__OP_DELETE_QUEUE;
     } else {
         *exchange = (struct exchange){.request = *request,
-                                      .patient = call->asked.patient,
-                                      .path = &partition->path,
-                                      .lane = lane_for(partition, request->op_case),
+                                      .outwaits_rate_limit = call->asked.outwaits_rate_limit,
                                       .progress_at = call->progress_at};
         if (request->op_case == WIRE__REQUEST__OP_AWAIT) {
             exchange->op.await = *request->await;
@@ -98,51 +82,57 @@ static void start_leg(struct client_call *call, struct leg *leg)
             exchange->wait_until = call->session->now + MIN(request->await->wait_ms, LIMIT_WAIT_MS);
         }
     }
-    exchange_start(call->session, exchange);
+    Wire__Request__OpCase op = exchange->request.op_case;
+    struct owner_session *owner_session =
+        op == WIRE__REQUEST__OP_ENQUEUE ? &partition->enqueues : &partition->others;
+    if (operation_of(op)->numbered)
+        owner_session_start(call->session, owner_session, exchange);
+    else
+        route_start(call->session, &partition->route, exchange);
 }
 
 void fanout_start(struct client_call *call)
 {
-    const struct listing *listing = call->listing;
+    const struct remote_queue *remote = call->remote;
     uint32_t first = choose_partition(call);
     if (first == NO_PARTITION)
         return;
-    bool taking = call->asked.request->op_case == WIRE__REQUEST__OP_TAKE;
+    bool taking = call_op(call) == WIRE__REQUEST__OP_TAKE;
     uint32_t count = 1;
     if (first == EVERY_PARTITION) {
-        first = taking ? listing->next_take : 0;
-        count = listing->partition_count;
+        first = taking ? remote->next_take : 0;
+        count = remote->partition_count;
     }
-    call->legs = calloc(count, sizeof(*call->legs));
-    if (!call->legs) {
+    call->subcalls = calloc(count, sizeof(*call->subcalls));
+    if (!call->subcalls) {
         refuse(call, SHARDQ_NO_MEMORY, "out of memory");
         return;
     }
-    call->leg_count = count;
-    call->session->stirred = true;
+    call->subcall_count = count;
+    call->session->needs_pass = true;
     for (uint32_t i = 0; i < count; i++) {
-        call->legs[i].partition = (first + i) % listing->partition_count;
+        call->subcalls[i].partition = (first + i) % remote->partition_count;
         if (!taking)
-            start_leg(call, &call->legs[i]);
+            start_subcall(call, &call->subcalls[i]);
     }
 }
 
 bool fanout_step(struct client_call *call)
 {
-    for (uint32_t i = 0; i < call->leg_count; i++)
-        if (call->legs[i].exchange.state != EXCHANGE_DONE)
+    for (uint32_t i = 0; i < call->subcall_count; i++)
+        if (call->subcalls[i].exchange.state != EXCHANGE_DONE)
             return false;
-    for (uint32_t i = 0; i < call->leg_count; i++) {
-        struct exchange *exchange = &call->legs[i].exchange;
+    for (uint32_t i = 0; i < call->subcall_count; i++) {
+        struct exchange *exchange = &call->subcalls[i].exchange;
         /* An owner that has dropped the queue has nothing left to confirm. */
         if (!call->changed ||
             (exchange->status != SHARDQ_OK && exchange->status != SHARDQ_NO_QUEUE))
-            call_collect(call, exchange, call->legs[i].partition);
+            call_collect(call, exchange, call->subcalls[i].partition);
     }
     /* "Not done" would be untrue of a change that some partitions have made. */
     shardq_status status = call->result.status;
     if (status != SHARDQ_OK && status != SHARDQ_NO_QUEUE && call->result.answers &&
-        request_has_effect(call->asked.request))
+        operation_of(call_op(call))->mutates)
         call->result.status = SHARDQ_OUTCOME_UNKNOWN;
     return true;
 }

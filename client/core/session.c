@@ -1,11 +1,16 @@
-/* The session's life, its clock, and the events that a driver reports. */
-#include "client/core/core.h"
+/* The session's life, and the events that a driver reports. state.h lists the parts below it. */
+#include "client/core/session.h"
 
+#include "client/core/call_runner.h"
+#include "client/core/dispatch.h"
+#include "client/core/remote_queue.h"
+#include "client/core/state.h"
+
+#include <ctype.h>
 #include <openssl/crypto.h>
 
 enum {
-    LATENESS_ALLOWED_MS = 100,
-    LISTING_IDLE_MS = SESSION_IDLE_MS / 5,
+    QUEUE_IDLE_MS = SESSION_IDLE_MS / 5,
 };
 
 struct client_session *client_session_create(const struct client_config *config,
@@ -38,7 +43,7 @@ void client_session_destroy(struct client_session *session)
         client_call_free(session->finished);
     while (session->collected)
         client_call_free(session->collected);
-    listings_expire(session, NEVER);
+    remote_queues_expire(session, NEVER);
     while (session->endpoints) {
         struct endpoint *endpoint = session->endpoints;
         session->endpoints = endpoint->next;
@@ -55,16 +60,13 @@ void client_session_set_timeout(struct client_session *session, uint32_t timeout
     session->timeout_ms = timeout_ms;
 }
 
-/* The clock stands still while the driver is late. A program that was stopped, or busy writing its
- * output, has not been retrying, and its nodes have not been silent. */
-void client_session_set_time(struct client_session *session, uint64_t now_ms)
+const char *client_session_set_key(struct client_session *session, const char *text)
 {
-    uint64_t now = MAX(now_ms - session->late_ms, session->now);
-    if (session->deadline != NEVER && now > session->deadline + LATENESS_ALLOWED_MS) {
-        now = session->deadline + LATENESS_ALLOWED_MS;
-        session->late_ms = now_ms - now;
-    }
-    session->now = now;
+    text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    struct slice key = slice_of_text(text + strspn(text, " \t\r\n"));
+    while (key.size && isspace(key.data[key.size - 1]))
+        key.size--;
+    return key_text_split(key, session->key_id, session->secret);
 }
 
 static struct endpoint *hear(struct client_session *session, uint64_t now_ms, uint64_t connection)
@@ -95,12 +97,13 @@ void client_session_frame(struct client_session *session, uint64_t now_ms, uint6
             arena_decode(&answer->arena, &wire__response__descriptor, message.data, message.size);
     if (!answer || !answer->response) {
         endpoint_hang_up(session, endpoint, "its answer is malformed, or memory ran out");
+        dispatch_recall_lost(session);
         client_answer_free(answer);
     } else if (endpoint->state == ENDPOINT_DIALING) {
         endpoint_greeted(session, endpoint, answer->response);
         client_answer_free(answer);
     } else {
-        exchanges_answer(session, endpoint, answer);
+        dispatch_answer(session, endpoint, answer);
     }
 }
 
@@ -111,6 +114,17 @@ void client_session_closed(struct client_session *session, uint64_t now_ms, uint
     struct endpoint *endpoint = endpoint_of_connection(session, connection);
     if (endpoint)
         endpoint_lost(session, endpoint, reason ? reason : "the connection closed");
+    dispatch_recall_lost(session);
+}
+
+void client_session_refused(struct client_session *session, uint64_t now_ms, uint64_t connection,
+                            const char *reason)
+{
+    struct endpoint *endpoint = endpoint_of_connection(session, connection);
+    bool greeting = endpoint && endpoint->state == ENDPOINT_DIALING;
+    client_session_closed(session, now_ms, connection, reason);
+    if (greeting)
+        endpoint->refusal = SHARDQ_DENIED;
 }
 
 bool client_session_unreachable(const struct client_session *session, char *text, size_t size)
@@ -122,16 +136,17 @@ uint64_t client_session_step(struct client_session *session, uint64_t now_ms)
 {
     client_session_set_time(session, now_ms);
     if (session->now >= session->expire_at) {
-        listings_expire(session, session->now - MIN(session->now, LISTING_IDLE_MS));
-        session->expire_at = session->now + LISTING_IDLE_MS;
+        remote_queues_expire(session, session->now - MIN(session->now, QUEUE_IDLE_MS));
+        session->expire_at = session->now + QUEUE_IDLE_MS;
     }
     do {
-        session->stirred = false;
+        session->needs_pass = false;
         session->deadline = NEVER;
         session->pass++;
-        calls_step(session);
-        exchanges_step(session);
-        endpoints_step(session);
-    } while (session->stirred);
+        call_runner_step(session);
+        dispatch_step(session);
+        if (endpoints_step(session))
+            dispatch_recall_lost(session);
+    } while (session->needs_pass);
     return session->deadline == NEVER ? NEVER : session->deadline + session->late_ms;
 }

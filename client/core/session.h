@@ -37,7 +37,7 @@ struct client_config {
     size_t address_count;
     const char *name;    /* shown as a lease's holder */
     uint32_t timeout_ms; /* how long a call goes on without progress */
-    uint64_t seed;       /* picks the partition at which spreading and drawing start */
+    uint64_t seed;       /* picks the partition at which enqueues and takes start */
 };
 
 /* NULL when out of memory. */
@@ -46,6 +46,9 @@ struct client_session *client_session_create(const struct client_config *config,
 /* Frees every call, tells the owners it can reach that its sessions are over, and closes. */
 void client_session_destroy(struct client_session *session);
 void client_session_set_timeout(struct client_session *session, uint32_t timeout_ms);
+/* Takes ID:SECRET, with any byte order mark and line end that its file had, before the first call.
+ * Returns NULL, or what is wrong with the text. */
+const char *client_session_set_key(struct client_session *session, const char *text);
 
 /* A frame's message, without the length and only borrowed. */
 void client_session_frame(struct client_session *session, uint64_t now_ms, uint64_t connection,
@@ -55,6 +58,10 @@ void client_session_heard(struct client_session *session, uint64_t now_ms, uint6
 /* `reason` is for people, such as "Connection refused". */
 void client_session_closed(struct client_session *session, uint64_t now_ms, uint64_t connection,
                            const char *reason);
+/* As client_session_closed(), for a cause that trying again will not cure, such as a certificate
+ * that is not trusted. Once every node has refused, calls fail with SHARDQ_DENIED. */
+void client_session_refused(struct client_session *session, uint64_t now_ms, uint64_t connection,
+                            const char *reason);
 
 /* Whether calls are waiting while no node answers. If so, `text` has the cause and the remedy. */
 bool client_session_unreachable(const struct client_session *session, char *text, size_t size);
@@ -63,21 +70,21 @@ bool client_session_unreachable(const struct client_session *session, char *text
  * which the driver is late does not count towards timeouts. */
 uint64_t client_session_step(struct client_session *session, uint64_t now_ms);
 
-/* What to do. Of `request`, fill in only the op and `group`. By op:
+/* What a call is to do. Of `request`, fill in only the op and `group`. By op:
  *
  *   enqueue      Creates a missing queue. Goes to the partition that its keys, or else its dedup
  *                ids, name, and without those to each in turn. Enqueues to one partition are stored
  *                in the order they were started; when one fails, so do those started after it and
  *                still unfinished.
- *   take         Draws fairly from all partitions, follows up `more`, and may wait for any length
+ *   take         Takes fairly from all partitions, follows up `more`, and may wait for any length
  *                of time. It has an answer for each Messages that is not empty, even if it fails.
  *   settle       Also set request->partition, from the receipts. SHARDQ_STALE if that is not one of
  *                this queue's.
  *   skip by key  Goes to the key's partition.
- *   peek, await, describe, list_blocked, purge, skip, seek, redrive, export_partition
- *                Go to every partition, and have their answers in that order.
- *   update_queue, create_group, delete_group, delete_queue
- *                Finish once every partition's owner knows. The id to delete is filled in.
+ *   any other of SCOPE_PARTITION in proto/operations.h
+ *                Goes to every partition, and has their answers in that order.
+ *   one that `awaits_owners` there
+ *                Finishes once every partition's owner knows. The id to delete is filled in.
  *   the others   Go to any node. */
 struct client_request {
     const Wire__Request *request;
@@ -90,10 +97,10 @@ struct client_request {
     uint32_t partition;
     uint32_t partitions; /* unless 0, fail if the queue was made again with another number */
 
-    uint64_t wait_ms; /* for a take, if it is more than Take.wait_ms */
-    bool patient;     /* an enqueue's wait for the rate limit does not count as a timeout */
-    bool existing;    /* an enqueue does not create a missing queue */
-    bool one_answer;  /* a take ends with the first messages it gets */
+    uint64_t wait_ms;         /* for a take, if it is more than Take.wait_ms */
+    bool outwaits_rate_limit; /* an enqueue's wait for the rate limit does not count as a timeout */
+    bool existing;            /* an enqueue does not create a missing queue */
+    bool one_answer;          /* a take ends with the first messages it gets */
 };
 
 struct client_answer {
@@ -103,7 +110,7 @@ struct client_answer {
     struct arena arena;
 };
 
-/* It belongs to its call. */
+/* A result and its answers last until their call is freed. */
 struct client_result {
     void *tag;
     shardq_status status;

@@ -1,18 +1,16 @@
-/* A take, over one partition or many.
- *
- * Only one Take is in flight at a time, so the call never gets more than it asked for. With one
- * partition the Take itself waits. With several, each is asked with an Await, which takes nothing,
- * and those that have messages are served in turn, starting after the one served last. */
-#include "client/core/core.h"
+#include "client/core/take_scheduler.h"
+
+#include "client/core/state.h"
 
 enum {
     TURN_GRACE_MS = 50, /* a partition that is slower to answer than this loses its turn */
     AWAIT_MS = 1000, /* short, because nothing withdraws the Awaits of a call that has finished */
 };
 
-static struct remote_partition *partition_of(const struct client_call *call, const struct leg *leg)
+static struct remote_partition *partition_of(const struct client_call *call,
+                                             const struct subcall *subcall)
 {
-    return &call->listing->partitions[leg->partition];
+    return &call->remote->partitions[subcall->partition];
 }
 
 static uint64_t wanted(const struct client_call *call)
@@ -22,78 +20,80 @@ static uint64_t wanted(const struct client_call *call)
     return MAX(call->asked.request->take->max_count, 1) - call->taken;
 }
 
-static struct exchange *prepare(struct client_call *call, struct leg *leg, Wire__Request__OpCase op,
-                                uint64_t most_wait_ms)
+static struct exchange *prepare(struct client_call *call, struct subcall *subcall,
+                                Wire__Request__OpCase op, uint64_t most_wait_ms)
 {
-    struct exchange *exchange = &leg->exchange;
-    exchange_prepare(exchange, &partition_of(call, leg)->path, op, call->progress_at);
+    struct exchange *exchange = &subcall->exchange;
+    exchange_prepare(exchange, op, call->progress_at);
     exchange->request.group = call->asked.request->group;
     if (most_wait_ms)
         exchange->wait_until = MIN(call->wait_until, call->session->now + most_wait_ms);
     return exchange;
 }
 
-static void take(struct client_call *call, struct leg *leg)
+static void take(struct client_call *call, struct subcall *subcall)
 {
-    bool waits = call->leg_count == 1 && !call->taken;
+    bool waits = call->subcall_count == 1 && !call->taken;
     struct exchange *exchange =
-        prepare(call, leg, WIRE__REQUEST__OP_TAKE, waits ? LIMIT_WAIT_MS : 0);
+        prepare(call, subcall, WIRE__REQUEST__OP_TAKE, waits ? LIMIT_WAIT_MS : 0);
     exchange->op.take = *call->asked.request->take;
     exchange->op.take.max_count = (uint32_t)wanted(call);
-    exchange->lane = &partition_of(call, leg)->others;
-    exchange_start(call->session, exchange);
-    leg->state = LEG_TAKING;
+    owner_session_start(call->session, &partition_of(call, subcall)->others, exchange);
+    subcall->state = SUBCALL_TAKING;
 }
 
-static void await(struct client_call *call, struct leg *leg, uint64_t most_wait_ms)
+static void await(struct client_call *call, struct subcall *subcall, uint64_t most_wait_ms)
 {
-    exchange_start(call->session, prepare(call, leg, WIRE__REQUEST__OP_AWAIT, most_wait_ms));
-    leg->state = most_wait_ms ? LEG_WAITING : LEG_ASKING;
+    route_start(call->session, &partition_of(call, subcall)->route,
+                prepare(call, subcall, WIRE__REQUEST__OP_AWAIT, most_wait_ms));
+    subcall->state = most_wait_ms ? SUBCALL_WAITING : SUBCALL_ASKING;
 }
 
-static void absorb(struct client_call *call, struct leg *leg)
+static void collect(struct client_call *call, struct subcall *subcall)
 {
-    struct exchange *exchange = &leg->exchange;
+    struct exchange *exchange = &subcall->exchange;
     const Wire__Response *response = exchange->answer ? exchange->answer->response : NULL;
     bool ready = false;
     size_t count = 0;
-    if (response && leg->state == LEG_TAKING) {
+    if (response && subcall->state == SUBCALL_TAKING) {
         count = response->messages->n_seq_steps;
         /* A chained take is one of a pipeline: were it repeated, it would fall out of its place. */
         ready = response->messages->more && !call->asked.request->take->chained;
-        partition_of(call, leg)->plentiful = ready || count == exchange->op.take.max_count;
+        partition_of(call, subcall)->likely_has_more =
+            ready || count == exchange->op.take.max_count;
     } else if (response) {
         ready = response->count != 0;
     }
     if (count) {
         call->taken += count;
-        call->listing->next_take = (leg->partition + 1) % call->listing->partition_count;
+        call->remote->next_take = (subcall->partition + 1) % call->remote->partition_count;
     } else {
         client_answer_free(exchange->answer);
         exchange->answer = NULL;
     }
-    call_collect(call, exchange, leg->partition);
-    leg->state = ready ? LEG_READY : LEG_DRY;
+    call_collect(call, exchange, subcall->partition);
+    subcall->state = ready ? SUBCALL_READY : SUBCALL_EMPTY;
 }
 
 /* Takes from the first partition that has messages. False if there is nothing to take or to hold
  * a turn for. */
 static bool take_in_turn(struct client_call *call)
 {
-    for (uint32_t i = 0; i < call->leg_count; i++) {
-        struct leg *leg = &call->legs[i];
-        const struct remote_partition *partition = partition_of(call, leg);
-        bool likely = call->leg_count == 1 || (partition->plentiful && !partition->path.troubled);
-        if (leg->state == LEG_READY || (leg->state == LEG_UNKNOWN && likely)) {
-            take(call, leg);
+    for (uint32_t i = 0; i < call->subcall_count; i++) {
+        struct subcall *subcall = &call->subcalls[i];
+        const struct remote_partition *partition = partition_of(call, subcall);
+        bool likely = call->subcall_count == 1 ||
+                      (partition->likely_has_more && !partition->route.unavailable);
+        if (subcall->state == SUBCALL_READY || (subcall->state == SUBCALL_UNKNOWN && likely)) {
+            take(call, subcall);
             return true;
         }
-        if (leg->state == LEG_UNKNOWN) {
-            for (uint32_t later = i; later < call->leg_count; later++)
-                await(call, &call->legs[later], 0);
+        if (subcall->state == SUBCALL_UNKNOWN) {
+            for (uint32_t later = i; later < call->subcall_count; later++)
+                await(call, &call->subcalls[later], 0);
             call->grace_until = call->session->now + TURN_GRACE_MS;
         }
-        if (leg->state == LEG_ASKING && !time_reached(call->session, call->grace_until))
+        if (subcall->state == SUBCALL_ASKING && !time_reached(call->session, call->grace_until))
             return true;
     }
     return false;
@@ -103,15 +103,15 @@ static bool take_in_turn(struct client_call *call)
 static bool wait_for_messages(struct client_call *call)
 {
     bool waiting = false;
-    for (uint32_t i = 0; i < call->leg_count; i++) {
-        struct leg *leg = &call->legs[i];
-        if (leg->state == LEG_DRY && call->session->now < call->wait_until) {
-            if (call->leg_count == 1)
-                take(call, leg);
+    for (uint32_t i = 0; i < call->subcall_count; i++) {
+        struct subcall *subcall = &call->subcalls[i];
+        if (subcall->state == SUBCALL_EMPTY && call->session->now < call->wait_until) {
+            if (call->subcall_count == 1)
+                take(call, subcall);
             else
-                await(call, leg, AWAIT_MS);
+                await(call, subcall, AWAIT_MS);
         }
-        waiting |= leg->state != LEG_DRY;
+        waiting |= subcall->state != SUBCALL_EMPTY;
     }
     return waiting;
 }
@@ -119,14 +119,14 @@ static bool wait_for_messages(struct client_call *call)
 bool take_scheduler_step(struct client_call *call)
 {
     struct exchange *taking = NULL;
-    for (uint32_t i = 0; i < call->leg_count; i++) {
-        struct leg *leg = &call->legs[i];
-        if (leg->exchange.state == EXCHANGE_DONE)
-            absorb(call, leg);
-        if (leg->state == LEG_TAKING)
-            taking = &leg->exchange;
+    for (uint32_t i = 0; i < call->subcall_count; i++) {
+        struct subcall *subcall = &call->subcalls[i];
+        if (subcall->exchange.state == EXCHANGE_DONE)
+            collect(call, subcall);
+        if (subcall->state == SUBCALL_TAKING)
+            taking = &subcall->exchange;
     }
-    bool stopping = call->cut_short || call->listing->gone || call->result.status != SHARDQ_OK;
+    bool stopping = call->cut_short || call->remote->gone || call->result.status != SHARDQ_OK;
     /* A take that has a number may have taken messages, so its answer is always waited for. */
     if (taking && stopping && taking->request.number)
         exchange_end_wait(call->session, taking);

@@ -1,6 +1,7 @@
 /* The public interface, on sockets, against a real `shardq serve`. */
 #include "client/blocking/client.h"
-#include "client/core/core.h"
+#include "client/core/call.h"
+#include "client/core/state.h"
 #include "tests/unit/suite.h"
 
 #include <arpa/inet.h>

@@ -1,0 +1,14 @@
+/* A call's life: it finds its queue, runs on a node or on partitions, and finishes with a result.
+ * session.h declares the functions with which a driver starts and frees calls.
+ *
+ * Calls leave CALL_RESOLVING in the order they were started, which is what keeps enqueues in order.
+ * A call that a partition answers with NO_QUEUE goes back there, and the name is looked up afresh
+ * once no call is left on the old queue. */
+#ifndef SHARDQ_CLIENT_CORE_CALL_RUNNER_H
+#define SHARDQ_CLIENT_CORE_CALL_RUNNER_H
+
+#include "client/core/session.h"
+
+void call_runner_step(struct client_session *session);
+
+#endif
