@@ -6,7 +6,7 @@
 
 /* Follows the clock, and gives up what has expired unless there is a dead-letter queue for it. */
 void expiry_step(struct partition_state *self);
-/* The second part alone, for after a nack or a seek. */
+/* Gives up expired messages without following the clock. A nack or a seek may have freed some. */
 void expiry_give_up(struct partition_state *self);
 /* Whether all that had expired by then has been found. A search keeps the time that it began with,
  * however long its reads take, so a request that arrives meanwhile must wait for the next. */
@@ -15,7 +15,7 @@ bool expiry_known_since(struct partition_state *self, uint64_t steady_ms);
 /* Releases the leases whose time is up. */
 void expiry_lapse_leases(struct partition_state *self, struct group *group);
 
-/* The group's oldest expired messages above `after` that are neither leased nor moving. */
+/* The group's oldest expired messages above `after` that are neither leased nor in a transfer. */
 struct ranges expiry_find(const struct partition_state *self, const struct group *group,
                           uint64_t after, uint64_t max_count);
 

@@ -23,7 +23,8 @@ static void begin(struct horizon *horizon, uint64_t time_ms)
     horizon->stride = 1;
 }
 
-/* Halves what is unknown, or strides into it. False while it waits for a read. */
+/* Reads one message: a stride further on, but at most halfway to `end`. False while it waits for a
+ * read. */
 static bool narrow(struct partition_state *self, struct horizon *horizon, uint64_t end)
 {
     uint64_t probe = horizon->seq + lesser(horizon->stride, (end - horizon->seq + 1) / 2);

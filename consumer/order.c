@@ -72,7 +72,8 @@ static void touch_those_done(struct group *group, enum key_state state)
     VECTOR_FREE(&found);
 }
 
-/* Only deliveries point at their keys. Other changes show when a key comes to the top of a heap. */
+/* A change to a delivery marks its key as KEY_CHANGED at once. Any other change, such as the end of
+ * a delay, is noticed only when the key comes to the top of its heap. */
 static struct key_queue *next_misplaced(const struct partition_state *self,
                                         const struct group *group)
 {
@@ -272,7 +273,8 @@ static bool pick_from(struct partition_state *self, struct group *group, struct 
     return false;
 }
 
-/* Merges the ready keys' lines by seq_id. True if it stopped within the line without a key. */
+/* Merges the ready keys' queues by seq_id. True if the messages without a key turned out to be held
+ * up part of the way. */
 static bool select_from_index(struct partition_state *self, struct group *group, size_t max_count,
                               struct selection *selection)
 {

@@ -16,8 +16,8 @@
 
 enum finding {
     FOUND,        /* all that there is, or all that was asked for */
-    FIND_WAITING, /* for a read */
-    FIND_DAMAGED, /* the message after group->scanned is */
+    FIND_WAITING, /* a read has yet to arrive */
+    FIND_DAMAGED, /* the message after group->scanned is damaged */
     FIND_ENDED,   /* only from order_read_on() */
 };
 
@@ -42,7 +42,7 @@ enum finding order_catch_up(struct partition_state *self, struct group *group);
 enum finding order_scan_to(struct partition_state *self, struct group *group, uint64_t last);
 
 /* Moves `seq` to the group's next message up to `last` and reads it, without indexing it. On
- * FIND_DAMAGED, the message after `seq` is. */
+ * FIND_DAMAGED, the damaged one is the message after `seq`. */
 enum finding order_read_on(struct partition_state *self, const struct group *group, uint64_t *seq,
                            uint64_t last, struct stored_message *message);
 
@@ -50,7 +50,7 @@ enum finding order_read_on(struct partition_state *self, const struct group *gro
 enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
                           struct selection *selection);
 
-/* Whether all that the scan has not met is in the one line of messages without a key. */
+/* Whether none of the messages that the scan has yet to meet has a key. */
 bool order_rest_is_keyless(const struct partition_state *self, const struct group *group);
 
 /* What keeps a message from going out, its key aside: KEY_READY if nothing. */

@@ -104,7 +104,8 @@ static void plan_from(struct partition_state *self, struct group *group, struct 
         if (!key_is_leased(self, group, at.seq, &message)) {
             consider(plan, at.seq, &message, partition_for(queue, &message), 0);
         } else if (!plan->seqs.count) {
-            /* It would overtake the leased message, which may follow it later. */
+            /* This one stays for now. The leased message of its key may become a dead letter too,
+             * and must not be overtaken. */
             group->expired_held = at.seq;
             state_wake(self, self->now.steady_ms);
         }
@@ -265,7 +266,7 @@ void transfer_step(struct partition_state *self)
         state_wake(self, transfer->next_try_ms);
 }
 
-/* So that they are free at once, whatever becomes of the other keys that wait to leave. */
+/* Frees the keys of the messages that have left, even if other keys in their heap still wait. */
 static void touch_keys_of_letters(const struct transfer *transfer, struct group *group)
 {
     struct stored_message message;

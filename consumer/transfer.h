@@ -15,10 +15,10 @@
 
 #include "journal/state.h"
 
-/* Begins the next move if there is none, and sends the one that there is. */
+/* Begins the next transfer if there is none, and sends the one that there is. */
 void transfer_step(struct partition_state *self);
 
-/* Ends the move: with its messages at the target, or left here. */
+/* Ends the transfer. Its messages have `arrived` at the target, or else they stay here. */
 void transfer_end(struct partition_state *self, bool arrived);
 
 void transfer_clear(struct transfer *transfer);

@@ -9,7 +9,7 @@
 /* A request that the node holds until it is answered. */
 struct call {
     const Wire__Request *request;
-    uint64_t access_key; /* the mark of the key that sent it, or 0 */
+    uint64_t access_key; /* a fingerprint of the access key that sent it, or 0 */
     bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
 };
 
@@ -17,7 +17,7 @@ struct call {
  * step on several threads at once, so what they change here is atomic. */
 struct coordinator_env {
     void *context;
-    /* Exactly once for each call, which it frees. It fills in the id and any route. */
+    /* It is called exactly once for each call, and frees it. It fills in the id and any route. */
     void (*answer)(void *context, struct call *call, Wire__Response *response);
     /* The live queue of that name, or with that partition; else NULL. Borrowed for the step. */
     const Wire__Queue *(*queue_named)(void *context, struct slice name);
@@ -29,14 +29,15 @@ struct coordinator_env {
     /* The queue's last stamp was this far ahead, and now counts as the present. May be NULL. */
     void (*clock_corrected)(void *context, const Wire__Queue *queue, uint64_t ahead_ms);
 
-    uint32_t round_bytes; /* the scale of journal entries and snapshots */
+    uint32_t round_bytes; /* journal entries and snapshots are sized in multiples of this */
     /* The node's budgets, and what all its coordinators together use of them. */
     size_t index_limit_bytes, table_limit_bytes, reply_limit_bytes;
     _Atomic size_t index_bytes;       /* waiting messages, keys and leases */
     _Atomic size_t index_share_bytes; /* the groups' indexes, each counted up to its share */
     _Atomic size_t table_bytes;       /* sessions, their answers, and dedup ids */
     _Atomic size_t reply_bytes;       /* answers that are being put together */
-    /* Answers that clients have yet to read count with those. May be NULL. */
+    /* The answers that clients have yet to read, which count towards the same budget. May be NULL.
+     */
     size_t (*unsent_bytes)(void *context);
 };
 

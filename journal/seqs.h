@@ -28,7 +28,7 @@ void seqs_intersect(struct ranges *set, const struct ranges *other);
 bool seqs_overlap(const struct ranges *few, const struct ranges *many);
 bool seqs_cover(const struct ranges *set, const struct ranges *other);
 
-/* Two steps for each range. */
+/* The journal's form has two numbers for each range: see proto/journal.proto. */
 uint64_t *seqs_encode(const struct range *ranges, size_t count);
 struct ranges seqs_decode(const uint64_t *steps, size_t count);
 /* Whether the steps name only seq_ids from 1 to `last`. */

@@ -18,7 +18,7 @@ struct kept_answer {
     bool journalled;
 };
 
-/* One of a session's two counts. */
+/* A session numbers its enqueues apart from its other requests. This is one of the two series. */
 struct answers {
     uint64_t settled;
     VECTOR(struct kept_answer) kept; /* by number, all above `settled` */
@@ -28,7 +28,7 @@ struct session_state {
     UT_hash_handle hh;
     struct session_state *prev, *next;
     uint64_t id;
-    uint64_t access_key; /* the mark of the key that opened it, or 0 */
+    uint64_t access_key; /* a fingerprint of the access key that opened it, or 0 */
     uint64_t heard_ms;
     struct answers enqueues;
     struct answers others;

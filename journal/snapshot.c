@@ -57,7 +57,7 @@ static bool alike(const struct delivery *a, const struct delivery *b)
            (a->leased || a->released_at_ms == b->released_at_ms);
 }
 
-/* Writes `first` with the like deliveries that follow it, and returns the next. */
+/* Writes `first` and the deliveries after it that have the same lease, and returns the next one. */
 static const struct delivery *write_deliveries(struct journal *journal, uint32_t group,
                                                const struct delivery *first)
 {
@@ -134,8 +134,8 @@ void snapshot_write(struct partition_state *self)
     self->prelude = (struct prelude){0};
 }
 
-/* True if it has caught up with the committed ids. A piece outweighs all that was journalled since
- * the one before, so that it does catch up. */
+/* Writes the next piece of the prelude. True if that has caught up with the committed ids. A piece
+ * is larger than all that was journalled since the one before, so the prelude gains on new ids. */
 static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
 {
     struct journal *journal = &self->journal;
@@ -154,11 +154,13 @@ static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
     return caught_up;
 }
 
-/* The dedup ids may be more than a step has time for, or than answers should wait behind. */
+/* Many dedup ids would make the step long, and answers would wait behind them, so they go in
+ * pieces. */
 void snapshot_step(struct partition_state *self)
 {
     const struct journal *journal = &self->journal;
-    /* This owner still knows what a damaged entry said, and its successor could not load it. */
+    /* A damaged journal entry would stop the next owner. This one still has the state in memory, so
+     * it writes a snapshot that makes the entry needless. */
     bool urgent =
         self->prelude.demanded || (!journal->snapshot_end && log_damaged(journal->log)->count);
     bool due = self->prelude.first

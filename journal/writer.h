@@ -17,9 +17,9 @@
 struct journal {
     struct log *log;
     uint32_t round_bytes;
-    struct buffer changes; /* of the next entry */
+    struct buffer changes; /* encoded, for the next entry */
     uint64_t queue_version;
-    uint64_t snapshot;     /* the first entry of the last one */
+    uint64_t snapshot;     /* the first entry of the last snapshot */
     uint64_t prelude;      /* from where its dedup ids went ahead of it, or 0 */
     uint64_t snapshot_end; /* its last entry, until what came before it is trimmed */
     uint64_t snapshot_cost;
@@ -38,11 +38,13 @@ uint64_t journal_position(const struct journal *journal);
 /* Ends the batch. */
 void journal_flush(struct journal *journal);
 
-/* Counts an entry towards the next snapshot. */
+/* Counts an entry's cost. A snapshot is wanted once the entries since the last cost twice as much
+ * as that did. */
 void journal_count(struct journal *journal, size_t entry_bytes);
 bool journal_wants_snapshot(const struct journal *journal);
 
-/* What is written between these two is a snapshot, with what went ahead of it from `prelude` on. */
+/* What is written between these two calls is a snapshot. `prelude` is the entry from which its
+ * dedup ids were written ahead of it, or 0. */
 void journal_begin_snapshot(struct journal *journal, uint64_t prelude, uint64_t prelude_cost);
 void journal_end_snapshot(struct journal *journal);
 

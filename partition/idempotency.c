@@ -69,7 +69,7 @@ void idempotency_fail_forgotten(struct partition_state *self, struct task *task)
               "attempt is unknown");
 }
 
-/* A journalled answer keeps its messages from being trimmed, so its end is journalled too. */
+/* A journalled answer keeps its messages from being trimmed, so settling it is journalled too. */
 static void settle(struct partition_state *self, const Wire__Request *request,
                    struct answers *answers)
 {

@@ -144,7 +144,8 @@ static void prefetch(struct partition_state *self, const struct ranges *seqs, si
 
 enum filling reply_fill(struct partition_state *self, struct reply *reply)
 {
-    /* Any number may have begun while their reads were on their way, and they took nothing. */
+    /* A reply is charged only once it has messages. Many may have begun while their reads were on
+     * their way, so the budget is asked again. */
     if (!reply->charged_bytes && reply->seqs.count && !reply_may_begin(self))
         return FILL_WAITING;
     enum filling filling = FILLED;

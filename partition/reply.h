@@ -32,7 +32,7 @@ struct reply {
 enum filling {
     FILLED, /* with all, or up to LIMIT_ANSWER_BYTES */
     FILL_WAITING,
-    FILL_DAMAGED, /* the message after `passed` is; it holds those before */
+    FILL_DAMAGED, /* the message after `passed` is damaged; it holds those before */
     FILL_TRIMMED,
 };
 

@@ -38,7 +38,7 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
     return true;
 }
 
-/* Many may wait on one group. Only the first of them needs to look. */
+/* Many takes may wait on one group. If the first finds nothing, the others need not look. */
 static enum finding look(struct partition_state *self, const struct task *task, struct group *group,
                          size_t max_count, struct selection *selection)
 {
@@ -106,7 +106,8 @@ static void choose(struct partition_state *self, struct task *task, struct group
     ranges_free(&selection.seqs);
 }
 
-/* While its reads were on their way, its messages may have been purged, acked late or moved. */
+/* While its reads were on their way, its messages may have been purged, acked late or transferred.
+ */
 static bool choice_stands(const struct partition_state *self, const struct task *task,
                           const struct group *group)
 {
@@ -296,7 +297,8 @@ void handle_peek(struct partition_state *self, struct task *task)
     }
     uint64_t next = ranges_gap(&group->done, reply->passed + 1).first;
     reply_count_deliveries(reply, group);
-    /* Not what came during its reads: a client would add a page from another moment. */
+    /* `more` leaves out what was enqueued during the reads. A client would otherwise ask for
+     * another page, and join pages from two different moments. */
     task_set_messages(task)->more = reply->passed && next <= task->searched;
     task_looked(self, task);
 }

@@ -12,7 +12,7 @@ struct take_attempt {
     uint64_t id;
     uint64_t token; /* of its lease */
     struct ranges seqs;
-    size_t holders; /* one, or several when a snapshot has it in pieces */
+    size_t holders; /* how many `struct holder`s refer to it; a snapshot may split one take */
 };
 
 struct attempts {

@@ -26,8 +26,8 @@ struct delivery {
     uint32_t count;
     bool leased;
     uint32_t duration_ms;    /* of the lease, or else of the delay */
-    uint64_t released_at_ms; /* wall */
-    uint64_t first_at_ms;    /* wall: of its first lease */
+    uint64_t released_at_ms; /* by the wall clock */
+    uint64_t first_at_ms;    /* of its first lease, by the wall clock */
 
     struct heap_node timer; /* its key is the steady_ms at which that duration ends */
     struct key_queue *key;  /* NULL until the scan has met the message */
@@ -47,13 +47,13 @@ struct group {
     uint32_t id;
     struct ranges done;
     struct ranges redrive;                  /* dead letters that are to be sent back */
-    VECTOR(struct redrive_record) redrives; /* the last is that of `redrive` */
+    VECTOR(struct redrive_record) redrives; /* the last is the one that `redrive` belongs to */
     struct delivery *deliveries;
     struct attempts attempts;
     uint64_t expired;
     uint64_t dead_lettered;
 
-    uint64_t seeks;          /* a search that spans one begins again */
+    uint64_t seeks;          /* how many there were; a search that spans a seek begins again */
     uint64_t redrive_due_ms; /* when its rate lets the redrive go on */
     struct heap leases;
     uint64_t highest_delivered; /* no delivery is above it */
@@ -69,9 +69,9 @@ struct group {
     uint64_t expired_held;     /* up to here, every expired message waits for a lease on its key */
     const void *taker;         /* the take that waits for reads; others queue behind it */
     uint64_t empty_generation; /* the state's generation when a take last found nothing */
-    uint64_t oldest_seq, oldest_time_ms; /* the last look at its oldest message */
-    uint64_t oldest_sought;              /* what the next look is reading, or 0 */
-    uint64_t oldest_look_ms;             /* no other begins before this */
+    uint64_t oldest_seq, oldest_time_ms; /* its oldest message, when the stats last read it */
+    uint64_t oldest_sought;              /* the message that the stats are reading, or 0 */
+    uint64_t oldest_look_ms;             /* the stats begin no other read before this */
     struct {
         uint64_t after, last;
     } unsearched; /* messages that may be another group's: see consumer/foreign.h */
@@ -104,7 +104,7 @@ struct lease_terms {
     uint32_t count; /* 0 for one more than before */
     uint32_t lease_ms;
     struct slice holder;
-    uint64_t first_at_ms; /* for those that have had no lease */
+    uint64_t first_at_ms; /* the time of the first lease, for messages that have had none */
     uint64_t attempt;
 };
 

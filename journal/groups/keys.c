@@ -76,7 +76,7 @@ void keys_clear(struct keys *keys)
         keys_remove(keys, keys->by_name);
 }
 
-/* Moves the line to the front of an array with half as much again to spare. */
+/* Moves the messages to the front of an array with half as much again to spare. */
 static void refit(struct keys *keys, struct key_queue *key)
 {
     uint32_t count = key->end - key->head;

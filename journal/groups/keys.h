@@ -20,7 +20,7 @@ enum key_state {
     KEY_STATES,
 };
 
-/* Small, since a million may wait behind one key. */
+/* It is kept small, since a million may wait behind one key. */
 struct indexed_message {
     uint64_t seq;
     uint64_t due_ms : 42; /* steady; 0 without a delay */
@@ -32,7 +32,7 @@ struct key_queue {
     struct heap_node node;
     enum key_state state;
     uint32_t leased;
-    /* The messages are line[head] to line[end - 1]. Done ones leave only from the head. */
+    /* The queue is messages[head] to messages[end - 1]. Done ones leave only from the head. */
     struct indexed_message *messages;
     uint32_t head, end, capacity;
     uint32_t picked; /* how far a selection has come */
@@ -47,7 +47,8 @@ struct keys {
     struct coordinator_env *env; /* has the budget that they count towards */
 };
 
-/* Whether the budget lets this index grow. No use of it by one group takes another's share. */
+/* Whether the budget lets this index grow. A part of it is reserved for small indexes, so a large
+ * one cannot starve them. */
 bool keys_have_room(const struct keys *keys);
 
 struct key_queue *keys_find(const struct keys *keys, struct slice name);
