@@ -3,9 +3,8 @@
 #include "server/running.h"
 
 #include "base/memory.h"
+#include "gateway/core/gateway.h"
 #include "server/disk/disk.h"
-#include "server/http/sqs_port.h"
-#include "server/local.h"
 #include "server/log.h"
 #include "server/net/network.h"
 #include "server/process.h"
@@ -55,7 +54,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     restart_on_crash(RESTART_NONE, RESTART_NONE);
     loop->leave_by_ms = now.steady_ms + LEAVE_MS;
     loop->drain_by_ms = now.steady_ms + DRAIN_MS;
-    sqs_port_wind_down(loop->server->sqs);
+    gateway_drain(loop->server->gateway);
 }
 
 /* An SDK repeats a request that got no reply, and a repeated send may be a duplicate. This follows
@@ -63,7 +62,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 static void leave_once_drained(struct loop *loop, struct instant now)
 {
     if (loop->drain_by_ms == NEVER ||
-        (now.steady_ms < loop->drain_by_ms && !sqs_port_is_idle(loop->server->sqs)))
+        (now.steady_ms < loop->drain_by_ms && !gateway_is_drained(loop->server->gateway)))
         return;
     loop->drain_by_ms = NEVER;
     node_leave(loop->server->node, now);
@@ -145,13 +144,13 @@ static enum loop_end turn_until_done(struct loop *loop)
             return LOOP_FAILED;
 
         leave_once_drained(loop, now);
-        local_step(server->local, now);
+        gateway_step(server->gateway, now);
         deadline_ms = node_step(server->node, now);
         disk_flush(server->disk);
         if (network_flush(server->network))
             deadline_ms = 0;
-        uint64_t local_deadline_ms = local_step(server->local, now);
-        deadline_ms = MIN(deadline_ms, local_deadline_ms);
+        uint64_t gateway_deadline_ms = gateway_step(server->gateway, now);
+        deadline_ms = MIN(deadline_ms, gateway_deadline_ms);
 
         enum node_phase phase = node_phase(server->node);
         if (phase == NODE_REFUSED || phase == NODE_OUTDATED) {

@@ -20,11 +20,11 @@ struct server {
     struct network *network;
     struct thread_pool *pool;
     struct node *node;
-    struct local *local;
+    struct gateway *gateway;
+    struct sqs_gateway *sqs;
     struct http *http;
     struct dashboard *dashboard;
     uint64_t started_at_ms; /* wall */
-    struct sqs_port *sqs;
 
     size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */
 };

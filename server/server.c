@@ -2,13 +2,13 @@
 #include "server/running.h"
 
 #include "base/memory.h"
+#include "gateway/sqs/gateway.h"
 #include "metadata/metadata.h"
 #include "server/allowance.h"
 #include "server/disk/disk.h"
 #include "server/disk/set_aside.h"
+#include "server/http/gateways.h"
 #include "server/http/http.h"
-#include "server/http/sqs_port.h"
-#include "server/local.h"
 #include "server/log.h"
 #include "server/monitoring/dashboard.h"
 #include "server/monitoring/metrics.h"
@@ -31,8 +31,8 @@ static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
     struct server *server = context;
     server->moved_bytes += frame->size;
-    if (connection & LOCAL_CONNECTION_BIT)
-        local_send(server->local, connection, frame);
+    if (connection & PIPE_CONNECTION_BIT)
+        sessions_node_send(&server->gateway->sessions, connection, frame);
     else
         network_send(server->network, connection, frame);
 }
@@ -40,8 +40,8 @@ static void io_send(void *context, uint64_t connection, struct frame *frame)
 static void io_close(void *context, uint64_t connection)
 {
     struct server *server = context;
-    if (connection & LOCAL_CONNECTION_BIT)
-        local_close(server->local, connection);
+    if (connection & PIPE_CONNECTION_BIT)
+        sessions_node_close(&server->gateway->sessions, connection);
     else
         network_close(server->network, connection);
 }
@@ -224,9 +224,10 @@ static bool start(struct server *server, enum restart_cause cause)
     server->pool = thread_pool_create(thread_pool_usual_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
-    server->local = local_create(server->node, server->settings.advertised);
+    server->gateway = gateway_create(server->node, server->settings.advertised, system_random());
+    server->sqs = sqs_gateway_create(server->gateway, config->sqs_account, system_random());
     server->http = http_create(server->http_socket, &allowance.http, server->node);
-    server->sqs = sqs_port_create(server);
+    http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
     server->dashboard = dashboard_create(server);
     server->client_socket = server->http_socket = NULL;
@@ -241,12 +242,12 @@ static bool start(struct server *server, enum restart_cause cause)
 static void take_apart(struct server *server)
 {
     if (server->node) {
-        sqs_port_destroy(server->sqs);
-        dashboard_destroy(server->dashboard);
-        http_destroy(server->http);
         node_destroy(server->node);
         thread_pool_destroy(server->pool);
-        local_destroy(server->local);
+        gateway_destroy(server->gateway);
+        sqs_gateway_destroy(server->sqs);
+        dashboard_destroy(server->dashboard);
+        http_destroy(server->http);
         network_destroy(server->network);
     }
     if (server->client_socket)

@@ -25,6 +25,7 @@ add_dependencies(client_library_test shardq_program example_produce example_work
 
 target_link_options(partition_scale_test PRIVATE -Wl,--wrap=realloc)
 
+target_link_libraries(gateway_core_test shardq_fuzzing)
 target_link_libraries(sqs_actions_test shardq_fuzzing)
 target_link_libraries(cluster_resigning_test shardq_fuzzing)
 

@@ -1,2 +1,1 @@
-shardq_folder(sqs shardq_client shardq_proto shardq_base PkgConfig::crypto PkgConfig::jansson
-              PkgConfig::xxhash)
+shardq_folder(sqs shardq_gateway PkgConfig::crypto PkgConfig::jansson PkgConfig::xxhash)

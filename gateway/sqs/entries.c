@@ -35,9 +35,9 @@ struct entries *entries_read(struct sqs_job *job, size_t state_size)
     const struct param *list = param_find(&job->params.root, "Entries");
     if (job->action->batch && !check_batch(job, list))
         return NULL;
-    struct entries *entries = job->state = job_allocate(job, sizeof(*entries));
+    struct entries *entries = job->state = sqs_allocate(job, sizeof(*entries));
     entries->count = job->action->batch ? list->count : 1;
-    uint8_t *states = job_allocate(job, entries->count * state_size);
+    uint8_t *states = sqs_allocate(job, entries->count * state_size);
     const struct param *member = job->action->batch ? list->first : &job->params.root;
     for (size_t i = 0; i < entries->count; i++, member = member->next)
         entries->items[i] = (struct entry){.params = member, .state = states + i * state_size};
@@ -64,7 +64,7 @@ void entries_start(struct sqs_job *job,
             lot[i]->index = i;
         }
     }
-    job_tolerate_failures(job);
+    job_tolerate_failures(&job->core);
 }
 
 bool entries_judge(struct sqs_job *job)
@@ -74,9 +74,10 @@ bool entries_judge(struct sqs_job *job)
     bool any_done = false;
     EACH_ENTRY(entry, job)
     {
-        const struct client_result *result = entry->started ? job_result(job, entry->call) : NULL;
+        const struct client_result *result =
+            entry->started ? job_result(&job->core, entry->call) : NULL;
         if (result && result->status != SHARDQ_OK)
-            entry->fault = job_fault_of(job, result);
+            entry->fault = sqs_error_of(job, result);
         if (result && result->status != SHARDQ_OK && result->status != SHARDQ_STALE)
             shared = entry->fault;
         any_done |= !entry->fault.code;

@@ -1,9 +1,7 @@
 /* Turns an HTTP request into a job: who asks, in which encoding, and for which action. */
+#include "gateway/core/queue_cache.h"
 #include "gateway/sqs/job.h"
 #include "gateway/sqs/signature.h"
-
-#include <strings.h>
-#include <utlist.h>
 
 #define DEFAULT_REGION "us-east-1"
 #define TARGET_PREFIX "AmazonSQS."
@@ -11,30 +9,19 @@
 enum {
     HOST_BYTES = 262,
     REGION_BYTES = 64,
-    /* A session can have only so many takes waiting, and each of its steps visits all its calls. */
-    JOBS_PER_CALLER = LIMIT_UNSETTLED / 4,
+    /* This outlasts many takeovers, and is within the 30 s that the hastiest SDK waits to read. */
+    CALL_TIMEOUT_MS = 25000,
 };
 
-struct sqs_gateway *sqs_gateway_create(const struct sqs_host *host, const char *account,
-                                       uint64_t seed)
+struct sqs_gateway *sqs_gateway_create(struct gateway *core, const char *account, uint64_t seed)
 {
     struct sqs_gateway *gateway = NEW(struct sqs_gateway);
-    *gateway =
-        (struct sqs_gateway){.host = *host, .account = account, .seed = seed, .random = seed};
+    *gateway = (struct sqs_gateway){.core = core, .account = account, .seed = seed, .random = seed};
     return gateway;
 }
 
 void sqs_gateway_destroy(struct sqs_gateway *gateway)
 {
-    struct sqs_job *job, *next_job;
-    DL_FOREACH_SAFE (gateway->jobs, job, next_job)
-        job_free(job);
-    struct caller *caller, *next_caller;
-    LL_FOREACH_SAFE(gateway->callers, caller, next_caller)
-    {
-        free(caller->key_id);
-        free(caller);
-    }
     digest_destroy(&gateway->md5);
     digest_destroy(&gateway->sha256);
     digest_destroy(&gateway->signing_sha256);
@@ -43,38 +30,13 @@ void sqs_gateway_destroy(struct sqs_gateway *gateway)
     free(gateway);
 }
 
-struct slice sqs_request_header(const struct sqs_request *request, const char *name)
-{
-    for (size_t i = 0; i < request->header_count; i++)
-        if (strcasecmp(request->headers[i].name, name) == 0)
-            return slice_of_text(request->headers[i].value);
-    return (struct slice){0};
-}
-
 /* ---- Who asks */
 
-static void join_caller(struct sqs_job *job, struct slice key_id)
+static bool check_signature(struct sqs_job *job, const struct http_request *request,
+                            const struct signature *signature, const struct access_key *key)
 {
     struct sqs_gateway *gateway = job->gateway;
-    struct caller **place = &gateway->callers;
-    while (*place && ((*place)->jobs >= JOBS_PER_CALLER ||
-                      !text_is(key_id, (*place)->key_id ? (*place)->key_id : "")))
-        place = &(*place)->next;
-    if (!*place) {
-        *place = NEW(struct caller);
-        if (key_id.size)
-            (*place)->key_id = memory_must(strndup((const char *)key_id.data, key_id.size));
-        (*place)->client = gateway->host.open_client(gateway->host.context, (*place)->key_id);
-    }
-    job->caller = *place;
-    job->caller->jobs++;
-}
-
-static bool check_signature(struct sqs_job *job, const struct sqs_request *request,
-                            const struct signature *signature)
-{
-    struct sqs_gateway *gateway = job->gateway;
-    if (!sqs_request_header(request, "Authorization").size)
+    if (!http_request_header(request, "Authorization").size)
         return JOB_FAIL(job, FAULT_MISSING_AUTHENTICATION_TOKEN,
                         "this server has access keys: sign the request with one, in its "
                         "Authorization header");
@@ -84,16 +46,16 @@ static bool check_signature(struct sqs_job *job, const struct sqs_request *reque
                         "sqs");
     if (!gateway->signing_sha256.state)
         gateway->signing_sha256 = digest_create("SHA256");
+    if (!key)
+        return JOB_FAIL(job, FAULT_INVALID_CLIENT_TOKEN_ID,
+                        "the access key id is not one of this server's");
     struct signature_check check = {
         .request = request,
-        .secret = gateway->host.secret_of(gateway->host.context, signature->key_id),
-        .now_seconds = gateway->now.wall_ms / 1000,
+        .secret = slice_of_text(key->secret),
+        .now_seconds = gateway->core->now.wall_ms / 1000,
         .sha256 = &gateway->signing_sha256,
         .arena = &job->arena,
     };
-    if (!check.secret.size)
-        return JOB_FAIL(job, FAULT_INVALID_CLIENT_TOKEN_ID,
-                        "the access key id is not one of this server's");
     return signature_verify(signature, &check, &job->fault);
 }
 
@@ -107,50 +69,52 @@ static bool names_loopback(struct slice host)
 
 /* Without keys, nothing else keeps a page on any site from using this port. A browser marks every
  * POST as its own, but a plain GET only if that goes to loopback by such a name. */
-static bool check_not_a_browser(struct sqs_job *job, const struct sqs_request *request)
+static bool check_not_a_browser(struct sqs_job *job, const struct http_request *request)
 {
-    if (sqs_request_header(request, "Origin").size ||
-        sqs_request_header(request, "Sec-Fetch-Site").size)
+    if (http_request_header(request, "Origin").size ||
+        http_request_header(request, "Sec-Fetch-Site").size)
         return JOB_FAIL(job, FAULT_ACCESS_DENIED,
                         "a server without access keys takes no SQS request from a web browser");
     return strcmp(request->method, "POST") == 0 ||
-           names_loopback(sqs_request_header(request, "Host")) ||
+           names_loopback(http_request_header(request, "Host")) ||
            JOB_FAIL(job, FAULT_ACCESS_DENIED,
                     "a server without access keys takes a GET only at localhost, as any other may "
                     "be from a web browser; use POST");
 }
 
-static bool admit(struct sqs_job *job, const struct sqs_request *request)
+static bool authenticate(struct sqs_job *job, const struct http_request *request)
 {
     struct signature signature;
-    bool parsed = signature_parse(sqs_request_header(request, "Authorization"), &signature);
-    if (request->must_be_signed ? !check_signature(job, request, parsed ? &signature : NULL)
-                                : !check_not_a_browser(job, request))
+    bool parsed = signature_parse(http_request_header(request, "Authorization"), &signature);
+    const struct access_keys *keys = gateway_keys(job->gateway->core);
+    const struct access_key *key = keys && parsed ? access_find(keys, signature.key_id) : NULL;
+    if (keys ? !check_signature(job, request, parsed ? &signature : NULL, key)
+             : !check_not_a_browser(job, request))
         return false;
     /* A queue has no region, so its ARN names the one that the client believes in. */
     bool has_region = parsed && signature.region.size && signature.region.size <= REGION_BYTES &&
                       text_is_word(signature.region, "-");
     job->region = has_region ? text_copy(&job->arena, signature.region) : TEXT(DEFAULT_REGION);
-    join_caller(job, request->must_be_signed ? signature.key_id : (struct slice){0});
+    job_authorize(&job->core, key);
     return true;
 }
 
 /* ---- What for */
 
-static bool read_address(struct sqs_job *job, const struct sqs_request *request)
+static bool read_address(struct sqs_job *job, const struct http_request *request)
 {
-    struct slice host = sqs_request_header(request, "Host");
+    struct slice host = http_request_header(request, "Host");
     if (!host.size || host.size > HOST_BYTES || !text_is_word(host, ".-_:[]"))
         return JOB_FAIL(job, FAULT_INVALID_ADDRESS,
                         "the request needs a Host header that is a host's name or address");
     job->host = text_copy(&job->arena, host);
     job->https =
-        request->over_tls || text_is(sqs_request_header(request, "X-Forwarded-Proto"), "https");
+        request->over_tls || text_is(http_request_header(request, "X-Forwarded-Proto"), "https");
     job->path = text_copy(&job->arena, slice_of_text(request->path));
     return true;
 }
 
-static bool read_params(struct sqs_job *job, const struct sqs_request *request)
+static bool read_params(struct sqs_job *job, const struct http_request *request)
 {
     struct params *params = &job->params;
     params->arena = &job->arena;
@@ -203,51 +167,52 @@ static bool prepare_checksums(struct sqs_job *job)
                     gateway->md5.state ? "SHA-256" : "MD5");
 }
 
-void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
-                       const struct sqs_request *request)
+/* ---- Running the action */
+
+static bool run_step(struct gateway_job *core, size_t number)
 {
-    struct slice target = sqs_request_header(request, "X-Amz-Target");
+    struct sqs_job *job = (struct sqs_job *)core;
+    if (core->failure && !job->fault.code)
+        job->fault = sqs_error_of(job, core->failure);
+    if (!job->fault.code && number + 1 < ACTION_STEPS && job->action->steps[number + 1]) {
+        job->action->steps[number](job);
+        return true;
+    }
+    if (job->action && job->action->changes_queue)
+        queue_cache_invalidate(core->gateway);
+    sqs_reply(job, number);
+    return false;
+}
+
+static void free_job(struct gateway_job *core, bool abandoned)
+{
+    struct sqs_job *job = (struct sqs_job *)core;
+    if (abandoned)
+        job->responder->respond(job->responder, NULL);
+    arena_free(&job->arena);
+    free(job);
+}
+
+static const struct gateway_protocol sqs_protocol = {
+    .sessions = {.name = "SQS", .timeout_ms = CALL_TIMEOUT_MS, .shared = true},
+    .step = run_step,
+    .free = free_job,
+};
+
+void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
+                       const struct http_request *request, struct http_responder *responder)
+{
+    struct slice target = http_request_header(request, "X-Amz-Target");
     struct sqs_job *job = NEW(struct sqs_job);
+    job_begin(&job->core, gateway->core, &sqs_protocol, now);
     job->gateway = gateway;
-    job->tag = request->tag;
+    job->responder = responder;
     job->encoding = target.size ? ENCODING_JSON : ENCODING_XML;
-    job->changes = gateway->changes;
-    gateway->now = now;
-    DL_APPEND(gateway->jobs, job);
-    if (gateway->winding_down)
+    if (gateway->core->draining)
         JOB_FAIL(job, FAULT_SERVICE_UNAVAILABLE,
                  "this node is stopping, and did not carry out the request; send it to another");
-    else if (admit(job, request) && prepare_checksums(job) && read_address(job, request) &&
+    else if (authenticate(job, request) && prepare_checksums(job) && read_address(job, request) &&
              read_params(job, request))
         find_action(job, target);
-    job_advance(job);
-}
-
-void sqs_gateway_finished(struct sqs_gateway *gateway, struct instant now, struct client_call *call)
-{
-    struct sqs_job *job = client_call_result(call)->tag;
-    gateway->now = now;
-    job->unfinished--;
-    job_advance(job);
-}
-
-static void end_poll(struct sqs_job *job)
-{
-    if (job->polling && !job_last_result(job))
-        job->gateway->host.cut_short(job->caller->client, VECTOR_LAST(&job->calls));
-    job->polling = false;
-}
-
-void sqs_gateway_wind_down(struct sqs_gateway *gateway)
-{
-    gateway->winding_down = true;
-    struct sqs_job *job;
-    DL_FOREACH (gateway->jobs, job)
-        end_poll(job);
-}
-
-void sqs_job_hung_up(struct sqs_job *job)
-{
-    job->hung_up = true;
-    end_poll(job);
+    job_run(&job->core);
 }

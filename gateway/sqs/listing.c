@@ -17,11 +17,11 @@ struct page {
 
 static void begin(struct sqs_job *job)
 {
-    struct page *page = job->state = job_allocate(job, sizeof(*page));
+    struct page *page = job->state = sqs_allocate(job, sizeof(*page));
     const struct param *params = &job->params.root;
     page->room = MOST_RESULTS;
     page->after = param_text(params, "NextToken");
-    if (job_read_number(job, params, (struct bounds){"MaxResults", 1, MOST_RESULTS}, &page->room,
+    if (sqs_read_number(job, params, (struct bounds){"MaxResults", 1, MOST_RESULTS}, &page->room,
                         &job->fault) &&
         page->after.size && !name_valid(page->after.data, page->after.size))
         JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE, "The NextToken is not one of this server's.");
@@ -47,7 +47,7 @@ static bool absorb(const struct sqs_job *job, struct page *page, const Wire__Que
 static void gather(struct sqs_job *job)
 {
     struct page *page = job->state;
-    if (page->asked && !absorb(job, page, job_last_result(job)->answers->response->queues))
+    if (page->asked && !absorb(job, page, job_last_result(&job->core)->answers->response->queues))
         return;
     Wire__ListQueues list = WIRE__LIST_QUEUES__INIT;
     list.after = binary_of(page->after);
@@ -55,12 +55,10 @@ static void gather(struct sqs_job *job)
         list.prefix = binary_of(param_text(&job->params.root, "QueueNamePrefix"));
         list.max_count = (uint32_t)(page->room - page->count + 1) % (MOST_RESULTS + 1);
     }
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_LIST_QUEUES;
-    request.list_queues = &list;
-    job_call(job, &request);
+    Wire__Request request = REQUEST_OF(LIST_QUEUES, list_queues, &list);
+    sqs_call(job, &request);
     page->asked = true;
-    job_repeat_step(job);
+    job->core.next_step--; /* Runs this step again, on the answer. */
 }
 
 static void write_page(struct sqs_job *job)
@@ -79,6 +77,6 @@ static void write_page(struct sqs_job *job)
 const struct action listing_actions[] = {
     {.name = "ListQueues", .steps = {begin, gather, write_page}},
     {.name = "ListDeadLetterSourceQueues",
-     .steps = {names_read_queue_url, job_look_up_queue, begin, gather, write_page}},
+     .steps = {names_read_queue_url, sqs_look_up_queue, begin, gather, write_page}},
     {0},
 };

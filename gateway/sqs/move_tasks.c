@@ -23,7 +23,7 @@ struct moving {
 static bool read_arn(struct sqs_job *job, const char *parameter, const char **queue)
 {
     struct slice arn;
-    if (!job_read_text(job, &job->params.root, parameter, &arn, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, parameter, &arn, &job->fault))
         return false;
     *queue = names_read_arn(job, arn);
     return *queue || JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
@@ -33,9 +33,9 @@ static bool read_arn(struct sqs_job *job, const char *parameter, const char **qu
 /* These actions have their own name for a missing queue. */
 static bool check_found(struct sqs_job *job)
 {
-    for (size_t i = 0; i < job->calls.count && !job->fault.code; i++)
-        if (job_result(job, i)->status != SHARDQ_OK)
-            job->fault = job_fault_of(job, job_result(job, i));
+    for (size_t i = 0; i < job->core.calls.count && !job->fault.code; i++)
+        if (job_result(&job->core, i)->status != SHARDQ_OK)
+            job->fault = sqs_error_of(job, job_result(&job->core, i));
     if (job->fault.code == FAULT_QUEUE_DOES_NOT_EXIST)
         job->fault.code = FAULT_RESOURCE_NOT_FOUND;
     return !job->fault.code;
@@ -43,10 +43,8 @@ static bool check_found(struct sqs_job *job)
 
 static void call_redrive(struct sqs_job *job, Wire__Redrive *redrive)
 {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_REDRIVE;
-    request.redrive = redrive;
-    job_call(job, &request);
+    Wire__Request request = REQUEST_OF(REDRIVE, redrive, redrive);
+    sqs_call(job, &request);
 }
 
 static void write_handle(struct sqs_job *job, uint64_t id)
@@ -59,17 +57,17 @@ static void write_handle(struct sqs_job *job, uint64_t id)
 
 static void read_start(struct sqs_job *job)
 {
-    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
     struct bounds rate = {"MaxNumberOfMessagesPerSecond", 1, MOST_RATE};
     if (!read_arn(job, "SourceArn", &job->queue) ||
-        !job_read_number(job, &job->params.root, rate, &moving->rate, &job->fault) ||
+        !sqs_read_number(job, &job->params.root, rate, &moving->rate, &job->fault) ||
         (param_text(&job->params.root, "DestinationArn").size &&
          !read_arn(job, "DestinationArn", &moving->destination)))
         return;
-    job_look_up_queue(job);
+    sqs_look_up_queue(job);
     if (moving->destination)
-        job_look_up(job, moving->destination);
-    job_tolerate_failures(job);
+        sqs_look_up(job, moving->destination);
+    job_tolerate_failures(&job->core);
 }
 
 static void start(struct sqs_job *job)
@@ -77,8 +75,8 @@ static void start(struct sqs_job *job)
     struct moving *moving = job->state;
     if (!check_found(job))
         return;
-    const Wire__Queue *source = job_found_queue(job, 0);
-    if (moving->destination && queue_is_fifo(job_found_queue(job, 1)) != queue_is_fifo(source)) {
+    const Wire__Queue *source = sqs_found_queue(job, 0);
+    if (moving->destination && queue_is_fifo(sqs_found_queue(job, 1)) != queue_is_fifo(source)) {
         JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
                  "The source and the destination must both be FIFO queues, or neither.");
         return;
@@ -87,7 +85,7 @@ static void start(struct sqs_job *job)
     redrive.id = moving->id = 1 + random_below(&job->gateway->random, ID_BOUND - 1);
     redrive.rate = (uint32_t)moving->rate;
     if (moving->destination)
-        redrive.destination = binary_of(slice_of_text(moving->destination));
+        redrive.destination = binary_of_text(moving->destination);
     call_redrive(job, &redrive);
 }
 
@@ -110,13 +108,13 @@ static void add_share(Wire__RedriveRun *task, const Wire__RedriveRun *share)
 /* Adds up the partitions' shares of each task. Returns how many tasks there are, newest first. */
 static size_t collect(struct sqs_job *job, Wire__RedriveRun **found)
 {
-    const struct client_answer *answers = job_last_result(job)->answers;
+    const struct client_answer *answers = job_last_result(&job->core)->answers;
     size_t room = 0, count = 0;
     for (const struct client_answer *answer = answers; answer; answer = answer->next)
-        room += job_group_state(answer) ? job_group_state(answer)->n_redrives : 0;
-    Wire__RedriveRun *tasks = *found = job_allocate(job, room * sizeof(*tasks));
+        room += sqs_group_state(answer) ? sqs_group_state(answer)->n_redrives : 0;
+    Wire__RedriveRun *tasks = *found = sqs_allocate(job, room * sizeof(*tasks));
     for (const struct client_answer *answer = answers; answer; answer = answer->next) {
-        const Wire__GroupState *group = job_group_state(answer);
+        const Wire__GroupState *group = sqs_group_state(answer);
         for (size_t i = 0; group && i < group->n_redrives; i++) {
             const Wire__RedriveRun *share = group->redrives[i];
             size_t at = 0;
@@ -136,16 +134,16 @@ static size_t collect(struct sqs_job *job, Wire__RedriveRun **found)
 
 static void describe(struct sqs_job *job)
 {
-    job_describe(job);
-    job_tolerate_failures(job);
+    sqs_describe(job);
+    job_tolerate_failures(&job->core);
 }
 
 static void read_list(struct sqs_job *job)
 {
-    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
     moving->listed = 1;
     if (read_arn(job, "SourceArn", &job->queue) &&
-        job_read_number(job, &job->params.root, (struct bounds){"MaxResults", 1, MOST_LISTED},
+        sqs_read_number(job, &job->params.root, (struct bounds){"MaxResults", 1, MOST_LISTED},
                         &moving->listed, &job->fault))
         describe(job);
 }
@@ -209,9 +207,9 @@ static void fail_no_task(struct sqs_job *job)
 
 static void read_handle(struct sqs_job *job)
 {
-    struct moving *moving = job->state = job_allocate(job, sizeof(*moving));
+    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
     struct slice rest;
-    if (!job_read_text(job, &job->params.root, "TaskHandle", &rest, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "TaskHandle", &rest, &job->fault))
         return;
     if (!text_to_number(text_cut(&rest, '-'), &moving->id) || !name_valid(rest.data, rest.size)) {
         fail_no_task(job);

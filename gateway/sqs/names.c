@@ -18,7 +18,7 @@ void names_read_queue_url(struct sqs_job *job)
     struct slice url = param_text(&job->params.root, "QueueUrl");
     if (!url.size && job->path.size > 1)
         url = job->path;
-    if (!url.size && !job_read_text(job, &job->params.root, "QueueUrl", &url, &job->fault))
+    if (!url.size && !sqs_read_text(job, &job->params.root, "QueueUrl", &url, &job->fault))
         return;
     struct slice name = {0};
     for (struct slice rest = url; rest.size;)

@@ -1,5 +1,7 @@
 #include "gateway/sqs/queue_attributes.h"
 
+#include "gateway/core/queue_cache.h"
+
 #include <strings.h>
 #include <sys/param.h>
 
@@ -98,10 +100,10 @@ static bool has_other(const Wire__Queue *queue, enum queue_attribute attribute)
     return text_is(stored(queue, attribute), kinds[attribute].other);
 }
 
-struct traits queue_attributes_traits(const Wire__Queue *queue)
+static struct sqs_settings summarize(const Wire__Queue *queue)
 {
     bool fifo = queue_is_fifo(queue);
-    return (struct traits){
+    return (struct sqs_settings){
         .partitions = queue->settings->partitions,
         .ordered = !queue->settings->unordered,
         .fifo = fifo,
@@ -111,6 +113,19 @@ struct traits queue_attributes_traits(const Wire__Queue *queue)
         .message_bytes = stored_number(queue, MESSAGE_SIZE),
         .wait_seconds = stored_number(queue, WAIT),
     };
+}
+
+void settings_ask(struct sqs_job *job)
+{
+    queue_cache_get(&job->core, job->queue, &job->settings, sizeof(job->settings));
+}
+
+void settings_learn(struct sqs_job *job)
+{
+    if (job->settings.partitions) /* The cache had them. */
+        return;
+    job->settings = summarize(job_last_result(&job->core)->answers->response->queue);
+    queue_cache_put(&job->core, job->queue, &job->settings, sizeof(job->settings));
 }
 
 static struct slice seconds_of(struct sqs_job *job, uint64_t ms)
@@ -151,7 +166,7 @@ static uint64_t count_of(const struct client_answer *described, enum queue_attri
 {
     uint64_t count = 0;
     for (; described; described = described->next) {
-        const Wire__GroupState *group = job_group_state(described);
+        const Wire__GroupState *group = sqs_group_state(described);
         if (group && attribute == VISIBLE)
             count += group->depth - MIN(group->depth, group->leased + group->delayed);
         else if (group)
@@ -308,7 +323,7 @@ static Wire__Queue queue_of(const struct sqs_job *job, const struct queue_change
     settings->labels = change->put.set_labels;
     settings->n_labels = change->put.n_set_labels;
     Wire__Queue queue = WIRE__QUEUE__INIT;
-    queue.name = binary_of(slice_of_text(job->queue));
+    queue.name = binary_of_text(job->queue);
     queue.settings = settings;
     return queue;
 }

@@ -48,8 +48,6 @@ bool queue_attributes_want_counts(struct sqs_job *job);
 void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
                             const struct client_answer *described);
 
-struct traits queue_attributes_traits(const Wire__Queue *queue);
-
 /* ---- redrive_policy.c. These return false after a fault. Empty text removes a policy. */
 
 #define ALLOW_POLICY_LABEL ATTRIBUTE_LABEL_PREFIX "RedriveAllowPolicy"

@@ -3,14 +3,14 @@
 
 struct queue_change *queue_change_create(struct sqs_job *job, size_t labels)
 {
-    struct queue_change *change = job_allocate(job, sizeof(*change));
+    struct queue_change *change = sqs_allocate(job, sizeof(*change));
     Wire__PutQueue *put = &change->put;
     wire__put_queue__init(put);
     wire__settings__init(&change->settings);
     put->settings = &change->settings;
-    put->fields = job_allocate(job, wire__settings__descriptor.n_fields * sizeof(*put->fields));
-    put->set_labels = job_allocate(job, labels * sizeof(Wire__Label *));
-    put->remove_labels = job_allocate(job, labels * sizeof(*put->remove_labels));
+    put->fields = sqs_allocate(job, wire__settings__descriptor.n_fields * sizeof(*put->fields));
+    put->set_labels = sqs_allocate(job, labels * sizeof(Wire__Label *));
+    put->remove_labels = sqs_allocate(job, labels * sizeof(*put->remove_labels));
     return change;
 }
 
@@ -27,7 +27,7 @@ void queue_change_include(struct queue_change *change, const char *setting)
 void queue_change_label(struct sqs_job *job, struct queue_change *change, struct slice name,
                         struct slice value)
 {
-    Wire__Label *label = job_allocate(job, sizeof(*label));
+    Wire__Label *label = sqs_allocate(job, sizeof(*label));
     wire__label__init(label);
     label->name = binary_of(name);
     label->value = binary_of(value);
@@ -36,11 +36,11 @@ void queue_change_label(struct sqs_job *job, struct queue_change *change, struct
 
 void queue_change_start(struct sqs_job *job, struct queue_change *change, Wire__Request__OpCase op)
 {
-    change->put.name = binary_of(slice_of_text(job->queue));
+    change->put.name = binary_of_text(job->queue);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.op_case = op;
     request.create_queue = &change->put;
-    job_call(job, &request);
+    sqs_call(job, &request);
 }
 
 const Wire__Label *queue_label(const Wire__Queue *queue, struct slice name)

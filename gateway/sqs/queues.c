@@ -18,7 +18,7 @@ static void write_url(struct sqs_job *job)
 static bool read_new_name(struct sqs_job *job, bool fifo)
 {
     struct slice name;
-    if (!job_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
         return false;
     struct slice stem = name;
     bool suffixed = text_ends(name, FIFO_SUFFIX);
@@ -47,8 +47,8 @@ static void read_new_queue(struct sqs_job *job)
     if (!read_new_name(job, change->fifo) || !queue_attributes_read(job, change) ||
         !queue_attributes_check(job, change, NULL) || !tags_read(job, tags, NULL, change))
         return;
-    job_look_up_queue(job);
-    job_tolerate_failures(job);
+    sqs_look_up_queue(job);
+    job_tolerate_failures(&job->core);
     redrive_policy_look_up(job, change);
 }
 
@@ -73,11 +73,11 @@ static void compare(struct sqs_job *job, const struct queue_change *change,
 
 static void create_if_missing(struct sqs_job *job)
 {
-    const struct client_result *found = job_result(job, 0);
+    const struct client_result *found = job_result(&job->core, 0);
     if (found->status == SHARDQ_OK)
-        compare(job, job->state, job_found_queue(job, 0));
+        compare(job, job->state, sqs_found_queue(job, 0));
     else if (found->status != SHARDQ_NO_QUEUE)
-        job->fault = job_fault_of(job, found);
+        job->fault = sqs_error_of(job, found);
     else if (redrive_policy_check(job, job->state))
         queue_change_start(job, job->state, WIRE__REQUEST__OP_CREATE_QUEUE);
 }
@@ -87,7 +87,7 @@ static void create_if_missing(struct sqs_job *job)
 static void read_queue_name(struct sqs_job *job)
 {
     struct slice name;
-    if (!job_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
         return;
     job->queue = (const char *)text_copy(&job->arena, name).data;
     if (!name_valid(name.data, name.size))
@@ -97,7 +97,7 @@ static void read_queue_name(struct sqs_job *job)
 
 static void read_attributes(struct sqs_job *job)
 {
-    const Wire__Queue *queue = job_found_queue(job, 0);
+    const Wire__Queue *queue = sqs_found_queue(job, 0);
     size_t count = count_of(param_find(&job->params.root, "Attributes"));
     struct queue_change *change = job->state = queue_change_create(job, count);
     change->fifo = queue_is_fifo(queue);
@@ -117,33 +117,29 @@ static void update(struct sqs_job *job)
 static void count_if_asked(struct sqs_job *job)
 {
     if (queue_attributes_want_counts(job))
-        job_describe(job);
+        sqs_describe(job);
 }
 
 static void write_attributes(struct sqs_job *job)
 {
-    queue_attributes_write(job, job_found_queue(job, 0), job_last_result(job)->answers);
+    queue_attributes_write(job, sqs_found_queue(job, 0), job_last_result(&job->core)->answers);
 }
 
 static void delete_queue(struct sqs_job *job)
 {
     Wire__DeleteQueue delete = WIRE__DELETE_QUEUE__INIT;
-    delete.name = binary_of(slice_of_text(job->queue));
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_DELETE_QUEUE;
-    request.delete_queue = &delete;
-    job_call(job, &request);
+    delete.name = binary_of_text(job->queue);
+    Wire__Request request = REQUEST_OF(DELETE_QUEUE, delete_queue, &delete);
+    sqs_call(job, &request);
 }
 
 /* The queue's other consumer groups keep their messages. */
 static void purge(struct sqs_job *job)
 {
     Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Request request = WIRE__REQUEST__INIT;
+    Wire__Request request = REQUEST_OF(PURGE, purge, &empty);
     request.group = binary_of(TEXT(DEFAULT_GROUP));
-    request.op_case = WIRE__REQUEST__OP_PURGE;
-    request.purge = &empty;
-    job_call(job, &request);
+    sqs_call(job, &request);
 }
 
 static void refuse_permission(struct sqs_job *job)
@@ -157,19 +153,19 @@ const struct action queue_actions[] = {
     {.name = "CreateQueue",
      .steps = {read_new_queue, create_if_missing, write_url},
      .changes_queue = true},
-    {.name = "GetQueueUrl", .steps = {read_queue_name, job_look_up_queue, write_url}},
+    {.name = "GetQueueUrl", .steps = {read_queue_name, sqs_look_up_queue, write_url}},
     {.name = "GetQueueAttributes",
-     .steps = {names_read_queue_url, job_look_up_queue, count_if_asked, write_attributes}},
+     .steps = {names_read_queue_url, sqs_look_up_queue, count_if_asked, write_attributes}},
     {.name = "SetQueueAttributes",
-     .steps = {names_read_queue_url, job_look_up_queue, read_attributes, update, job_write_nothing},
+     .steps = {names_read_queue_url, sqs_look_up_queue, read_attributes, update, sqs_write_nothing},
      .no_result = true,
      .changes_queue = true},
     {.name = "DeleteQueue",
-     .steps = {names_read_queue_url, delete_queue, job_write_nothing},
+     .steps = {names_read_queue_url, delete_queue, sqs_write_nothing},
      .no_result = true,
      .changes_queue = true},
     {.name = "PurgeQueue",
-     .steps = {names_read_queue_url, purge, job_write_nothing},
+     .steps = {names_read_queue_url, purge, sqs_write_nothing},
      .no_result = true},
     {.name = "AddPermission", .steps = {refuse_permission}},
     {.name = "RemovePermission", .steps = {refuse_permission}},

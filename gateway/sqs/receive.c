@@ -66,38 +66,36 @@ static unsigned read_wanted(const struct sqs_job *job, const char *list)
 
 static void take(struct sqs_job *job)
 {
-    struct receiving *receiving = job->state = job_allocate(job, sizeof(*receiving));
+    struct receiving *receiving = job->state = sqs_allocate(job, sizeof(*receiving));
     const struct param *params = &job->params.root;
-    uint64_t count = 1, wait = job->traits.wait_seconds, visibility = NEVER;
-    if (!job_read_number(job, params, (struct bounds){"MaxNumberOfMessages", 1, SQS_BATCH_ENTRIES},
+    uint64_t count = 1, wait = job->settings.wait_seconds, visibility = NEVER;
+    if (!sqs_read_number(job, params, (struct bounds){"MaxNumberOfMessages", 1, SQS_BATCH_ENTRIES},
                          &count, &job->fault) ||
-        !job_read_number(job, params, (struct bounds){"WaitTimeSeconds", 0, SQS_WAIT_SECONDS},
+        !sqs_read_number(job, params, (struct bounds){"WaitTimeSeconds", 0, SQS_WAIT_SECONDS},
                          &wait, &job->fault) ||
-        !job_read_number(job, params,
+        !sqs_read_number(job, params,
                          (struct bounds){"VisibilityTimeout", 0, SQS_VISIBILITY_SECONDS},
                          &visibility, &job->fault) ||
-        (job->traits.ordered &&
-         !job_read_token(job, params, "ReceiveRequestAttemptId", &receiving->attempt, &job->fault)))
+        (job->settings.ordered &&
+         !sqs_read_token(job, params, "ReceiveRequestAttemptId", &receiving->attempt, &job->fault)))
         return;
     receiving->wanted =
         read_wanted(job, "AttributeNames") | read_wanted(job, "MessageSystemAttributeNames");
 
     Wire__Take take = WIRE__TAKE__INIT;
     take.max_count = (uint32_t)count;
-    take.wait_ms = job->gateway->winding_down ? 0 : (uint32_t)wait * 1000;
+    take.wait_ms = job->gateway->core->draining ? 0 : (uint32_t)wait * 1000;
     take.lease = true;
     take.lease_ms = visibility == NEVER ? 0 : lease_ms_of(visibility);
     if (receiving->attempt.size)
         take.attempt = XXH3_64bits(receiving->attempt.data, receiving->attempt.size) | 1;
     take.first_deliveries = receiving->wanted >> FIRST_RECEIVE_TIMESTAMP & 1;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_TAKE;
-    request.take = &take;
-    job_call(job, &request);
-    job_tolerate_failures(job);
-    job->polling = take.wait_ms != 0;
-    if (job->polling)
-        job->gateway->host.watch(job->tag, job);
+    Wire__Request request = REQUEST_OF(TAKE, take, &take);
+    sqs_call(job, &request);
+    job_tolerate_failures(&job->core);
+    job->core.polling = take.wait_ms != 0;
+    if (job->core.polling)
+        job->responder->watch(job->responder, &job->core);
 }
 
 static void give_back(struct sqs_job *job, const Wire__Messages *messages, uint64_t partition)
@@ -113,11 +111,9 @@ static void give_back(struct sqs_job *job, const Wire__Messages *messages, uint6
         seqs[i] = (i ? seqs[i - 1] : 0) + messages->seq_steps[i];
         deliveries[i] = messages->delivery;
     }
-    Wire__Request request = WIRE__REQUEST__INIT;
+    Wire__Request request = REQUEST_OF(SETTLE, settle, &settle);
     request.partition = partition;
-    request.op_case = WIRE__REQUEST__OP_SETTLE;
-    request.settle = &settle;
-    job_call(job, &request);
+    sqs_call(job, &request);
 }
 
 /* A message may come in the very moment that the client hangs up. With an attempt id it is kept for
@@ -125,15 +121,15 @@ static void give_back(struct sqs_job *job, const Wire__Messages *messages, uint6
 static void keep_or_give_back(struct sqs_job *job)
 {
     struct receiving *receiving = job->state;
-    const struct client_result *result = job_last_result(job);
+    const struct client_result *result = job_last_result(&job->core);
     const struct client_answer *answer = result->answers;
     if (!answer) {
         if (result->status != SHARDQ_OK && result->status != SHARDQ_INTERRUPTED)
-            job->fault = job_fault_of(job, result);
+            job->fault = sqs_error_of(job, result);
         return;
     }
     receiving->partition = result->queue_id + answer->partition;
-    if (!job->hung_up)
+    if (!job->core.hung_up)
         receiving->messages = answer->response->messages;
     else if (!receiving->attempt.size)
         give_back(job, answer->response->messages, receiving->partition);
@@ -200,10 +196,10 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
     case FIRST_RECEIVE_TIMESTAMP:
         return text_of_number(&job->arena, message->first_delivered_at_ms, 1);
     case SEQUENCE_NUMBER:
-        return job->traits.ordered ? names_sequence_number(&job->arena, message->seq) : none;
+        return job->settings.ordered ? names_sequence_number(&job->arena, message->seq) : none;
     case DEDUP_ID:
-        return message->origin && job->traits.fifo ? message_id(job, message)
-                                                   : message->row.dedup_id;
+        return message->origin && job->settings.fifo ? message_id(job, message)
+                                                     : message->row.dedup_id;
     case GROUP_ID:
         return message->row.key;
     case TRACE_HEADER:
@@ -278,7 +274,7 @@ static void answer(struct sqs_job *job)
         message.first_delivered_at_ms =
             i < messages->n_first_deliveries_ms && messages->first_deliveries_ms[i]
                 ? messages->first_deliveries_ms[i]
-                : job->gateway->now.wall_ms;
+                : job->gateway->core->now.wall_ms;
         bool dead = origins < messages->n_origins && messages->origins[origins]->index == i;
         message.origin = dead ? messages->origins[origins++] : NULL;
         write_message(job, &message);
@@ -288,6 +284,7 @@ static void answer(struct sqs_job *job)
 
 const struct action receive_actions[] = {
     {.name = "ReceiveMessage",
-     .steps = {names_read_queue_url, traits_ask, traits_learn, take, keep_or_give_back, answer}},
+     .steps = {names_read_queue_url, settings_ask, settings_learn, take, keep_or_give_back,
+               answer}},
     {0},
 };

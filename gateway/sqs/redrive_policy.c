@@ -42,7 +42,7 @@ static const char *read_policy(struct sqs_job *job, json_t *policy, Wire__Settin
     if ((json_is_string(receives) && !text_to_number(text_of(receives), &count)) || count < 1 ||
         count > MOST_RECEIVES)
         return "its maxReceiveCount must be from 1 to 1000";
-    settings->dead_letter = binary_of(slice_of_text(name));
+    settings->dead_letter = binary_of_text(name);
     settings->max_deliveries = (uint32_t)count;
     return NULL;
 }
@@ -121,19 +121,19 @@ void redrive_policy_look_up(struct sqs_job *job, const struct queue_change *chan
 {
     if (!change->settings.dead_letter.len)
         return;
-    job_look_up(job, (const char *)change->settings.dead_letter.data);
-    job_tolerate_failures(job);
+    sqs_look_up(job, (const char *)change->settings.dead_letter.data);
+    job_tolerate_failures(&job->core);
 }
 
 bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change)
 {
     if (!change->settings.dead_letter.len)
         return true;
-    const struct client_result *result = job_last_result(job);
+    const struct client_result *result = job_last_result(&job->core);
     if (result->status == SHARDQ_NO_QUEUE)
         return refuse(job, "RedrivePolicy", "the dead-letter queue does not exist");
     if (result->status != SHARDQ_OK)
-        return fault_set(&job->fault, job_fault_of(job, result));
+        return fault_set(&job->fault, sqs_error_of(job, result));
     const Wire__Queue *target = result->answers->response->queue;
     if (queue_is_fifo(target) != change->fifo)
         return refuse(job, "RedrivePolicy",

@@ -23,7 +23,7 @@ struct outgoing {
 
 static bool read_body(struct sqs_job *job, struct entry *entry, struct outgoing *message)
 {
-    if (!job_read_text(job, entry->params, "MessageBody", &message->body, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "MessageBody", &message->body, &entry->fault))
         return false;
     message->bytes = message->body.size;
     return text_valid(message->body) ||
@@ -40,7 +40,7 @@ static bool read_attributes(struct sqs_job *job, struct entry *entry, struct out
     if (map->count > SQS_MESSAGE_ATTRIBUTES || map->text.size)
         return REFUSE(job, entry, "MessageAttributes must be a map of at most %d attributes.",
                       SQS_MESSAGE_ATTRIBUTES);
-    message->attributes = job_allocate(job, map->count * sizeof(struct attribute));
+    message->attributes = sqs_allocate(job, map->count * sizeof(struct attribute));
     for (const struct param *member = map->first; member; member = member->next) {
         struct attribute *attribute = &message->attributes[message->attribute_count++];
         if (!attribute_read(&job->arena, member, attribute, &entry->fault))
@@ -67,34 +67,34 @@ static bool read_trace(struct sqs_job *job, struct entry *entry, struct outgoing
 static bool read_delay(struct sqs_job *job, struct entry *entry, struct outgoing *message)
 {
     uint64_t seconds = NEVER;
-    if (!job_read_number(job, entry->params, (struct bounds){"DelaySeconds", 0, SQS_DELAY_SECONDS},
+    if (!sqs_read_number(job, entry->params, (struct bounds){"DelaySeconds", 0, SQS_DELAY_SECONDS},
                          &seconds, &entry->fault))
         return false;
     if (seconds == NEVER)
         return true;
-    if (job->traits.fifo)
+    if (job->settings.fifo)
         return !seconds || REFUSE(job, entry,
                                   "A FIFO queue takes no DelaySeconds for a message. Set it for "
                                   "the queue.");
     /* 0 would take the queue's delay. */
-    message->delay_ms = seconds ? (uint32_t)seconds * 1000 : job->traits.delays;
+    message->delay_ms = seconds ? (uint32_t)seconds * 1000 : job->settings.delays;
     return true;
 }
 
 static bool read_ids(struct sqs_job *job, struct entry *entry, struct outgoing *message)
 {
-    const struct traits *traits = &job->traits;
-    if (!job_read_token(job, entry->params, "MessageGroupId", &message->group, &entry->fault) ||
-        !job_read_token(job, entry->params, "MessageDeduplicationId", &message->dedup_id,
+    const struct sqs_settings *settings = &job->settings;
+    if (!sqs_read_token(job, entry->params, "MessageGroupId", &message->group, &entry->fault) ||
+        !sqs_read_token(job, entry->params, "MessageDeduplicationId", &message->dedup_id,
                         &entry->fault))
         return false;
-    if (!traits->ordered && message->dedup_id.size)
+    if (!settings->ordered && message->dedup_id.size)
         return REFUSE(job, entry, "Only a FIFO queue takes a MessageDeduplicationId.");
-    if (!traits->fifo)
+    if (!settings->fifo)
         return true;
-    if (!job_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->fault))
         return false;
-    if (!message->dedup_id.size && traits->content_dedup)
+    if (!message->dedup_id.size && settings->content_dedup)
         message->dedup_id = digest_of(&job->gateway->sha256, &job->arena, message->body);
     return message->dedup_id.size ||
            REFUSE(job, entry,
@@ -109,13 +109,13 @@ static void read_message(struct sqs_job *job, struct entry *entry)
         !read_trace(job, entry, message) || !read_delay(job, entry, message) ||
         !read_ids(job, entry, message))
         return;
-    if (message->bytes > job->traits.message_bytes)
+    if (message->bytes > job->settings.message_bytes)
         REFUSE(job, entry, "The message has %zu bytes, and the queue's MaximumMessageSize is %u.",
-               message->bytes, job->traits.message_bytes);
+               message->bytes, job->settings.message_bytes);
     struct slice placed_by = message->group.size ? message->group : message->dedup_id;
-    if (placed_by.size && job->traits.partitions > 1)
+    if (placed_by.size && job->settings.partitions > 1)
         entry->lot.partition =
-            key_partition(placed_by.data, placed_by.size, job->traits.partitions);
+            key_partition(placed_by.data, placed_by.size, job->settings.partitions);
 }
 
 static shardq_bytes bytes_of(struct slice slice)
@@ -136,7 +136,7 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
     if (message->trace.value.size)
         headers[row.header_count++] =
             (shardq_header){shardq_text(HEADER_TRACE), bytes_of(message->trace.value)};
-    if (job->traits.group_dedup) {
+    if (job->settings.group_dedup) {
         /* Neither id can hold a space, and together they could be too long. */
         struct digest *sha256 = &job->gateway->sha256;
         digest_add(sha256, message->group);
@@ -153,10 +153,8 @@ static size_t start_enqueue(struct sqs_job *job, struct entry **lot, size_t coun
     for (size_t i = 0; i < count; i++)
         add_row(job, lot[i]->state);
     Wire__Batch batch = batch_builder_view(&job->gateway->columns);
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_ENQUEUE;
-    request.enqueue = &batch;
-    size_t call = job_call(job, &request);
+    Wire__Request request = REQUEST_OF(ENQUEUE, enqueue, &batch);
+    size_t call = sqs_call(job, &request);
     batch_builder_clear(&job->gateway->columns, KEPT_COLUMN_BYTES);
     return call;
 }
@@ -182,7 +180,7 @@ static void enqueue(struct sqs_job *job)
 static void write_sent(struct sqs_job *job, const struct entry *entry)
 {
     const struct outgoing *message = entry->state;
-    const struct client_result *result = job_result(job, entry->call);
+    const struct client_result *result = job_result(&job->core, entry->call);
     struct enqueued_cursor cursor = {.answer = result->answers};
     shardq_enqueued enqueued = enqueued_next(&cursor);
     while (cursor.index <= entry->index)
@@ -199,7 +197,7 @@ static void write_sent(struct sqs_job *job, const struct entry *entry)
     if (message->trace.value.size)
         writer_text(writer, "MD5OfMessageSystemAttributes",
                     attributes_md5(job, &message->trace, 1));
-    if (job->traits.ordered)
+    if (job->settings.ordered)
         writer_text(writer, "SequenceNumber", names_sequence_number(&job->arena, enqueued.seq));
 }
 
@@ -209,9 +207,9 @@ static void answer(struct sqs_job *job)
         entries_write(job, write_sent);
 }
 
-#define STEPS                                                           \
-    {                                                                   \
-        names_read_queue_url, traits_ask, traits_learn, enqueue, answer \
+#define STEPS                                                               \
+    {                                                                       \
+        names_read_queue_url, settings_ask, settings_learn, enqueue, answer \
     }
 
 const struct action send_actions[] = {

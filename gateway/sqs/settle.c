@@ -12,7 +12,7 @@ static bool read_receipt(struct sqs_job *job, struct entry *entry)
 {
     struct settling *settling = entry->state;
     struct slice handle;
-    if (!job_read_text(job, entry->params, "ReceiptHandle", &handle, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "ReceiptHandle", &handle, &entry->fault))
         return false;
     char text[SHARDQ_RECEIPT_TEXT_BYTES] = "";
     if (handle.size < sizeof(text) && !memchr(handle.data, '\0', handle.size))
@@ -30,8 +30,8 @@ static void read_visibility(struct sqs_job *job, struct entry *entry)
     struct bounds bounds = {"VisibilityTimeout", 0, SQS_VISIBILITY_SECONDS};
     struct slice given;
     uint64_t seconds = 0;
-    if (!job_read_text(job, entry->params, bounds.name, &given, &entry->fault) ||
-        !job_read_number(job, entry->params, bounds, &seconds, &entry->fault))
+    if (!sqs_read_text(job, entry->params, bounds.name, &given, &entry->fault) ||
+        !sqs_read_number(job, entry->params, bounds, &seconds, &entry->fault))
         return;
     settling->action = seconds ? WIRE__SETTLE__ACTION__EXTEND : WIRE__SETTLE__ACTION__NACK;
     settling->duration_ms = (uint32_t)seconds * 1000;
@@ -54,11 +54,9 @@ static size_t start_settle(struct sqs_job *job, struct entry **lot, size_t count
     settle.seqs = seqs;
     settle.deliveries = deliveries;
     settle.n_seqs = settle.n_deliveries = count;
-    Wire__Request request = WIRE__REQUEST__INIT;
+    Wire__Request request = REQUEST_OF(SETTLE, settle, &settle);
     request.partition = first->receipt.partition_id;
-    request.op_case = WIRE__REQUEST__OP_SETTLE;
-    request.settle = &settle;
-    return job_call(job, &request);
+    return sqs_call(job, &request);
 }
 
 static void ack(struct sqs_job *job)
@@ -89,7 +87,7 @@ static void change_visibility(struct sqs_job *job)
 
 static bool was_stale(const struct sqs_job *job, const struct entry *entry)
 {
-    const Wire__Settled *settled = job_result(job, entry->call)->answers->response->settled;
+    const Wire__Settled *settled = job_result(&job->core, entry->call)->answers->response->settled;
     for (size_t i = 0; i < settled->n_stale_indexes; i++)
         if (settled->stale_indexes[i] == entry->index)
             return true;
@@ -108,10 +106,10 @@ static void answer_changed(struct sqs_job *job)
     entries_write(job, NULL);
 }
 
-/* The traits are asked for so that a missing queue is reported before a bad handle. */
-#define STEPS(...)                                                  \
-    {                                                               \
-        names_read_queue_url, traits_ask, traits_learn, __VA_ARGS__ \
+/* The settings are asked for so that a missing queue is reported before a bad handle. */
+#define STEPS(...)                                                      \
+    {                                                                   \
+        names_read_queue_url, settings_ask, settings_learn, __VA_ARGS__ \
     }
 
 const struct action settle_actions[] = {

@@ -108,12 +108,12 @@ static void put_query(struct buffer *out, struct arena *arena, const char *query
     VECTOR_FREE(&pairs);
 }
 
-static void put_header(struct buffer *out, const struct sqs_request *request, struct slice name)
+static void put_header(struct buffer *out, const struct http_request *request, struct slice name)
 {
     put(out, name);
     put(out, TEXT(":"));
     for (size_t i = 0, found = 0; i < request->header_count; i++) {
-        const struct sqs_header *header = &request->headers[i];
+        const struct http_header *header = &request->headers[i];
         if (strlen(header->name) != name.size ||
             strncasecmp(header->name, (const char *)name.data, name.size) != 0)
             continue;
@@ -129,7 +129,7 @@ static void put_header(struct buffer *out, const struct sqs_request *request, st
 static struct slice hash_request(const struct signature *signature,
                                  const struct signature_check *check)
 {
-    const struct sqs_request *request = check->request;
+    const struct http_request *request = check->request;
     struct buffer out = {0};
     put(&out, slice_of_text(request->method));
     put(&out, TEXT("\n"));
@@ -184,10 +184,10 @@ static bool compute(const struct signature *signature, const struct signature_ch
 }
 
 /* Whether it covers all that decides what the request does. */
-static bool covers_enough(const struct signature *signature, const struct sqs_request *request)
+static bool covers_enough(const struct signature *signature, const struct http_request *request)
 {
     bool host = false;
-    bool target = !sqs_request_header(request, "X-Amz-Target").size;
+    bool target = !http_request_header(request, "X-Amz-Target").size;
     size_t count = 0;
     for (struct slice names = signature->signed_headers; names.size; count++) {
         struct slice name = text_cut(&names, ';');
@@ -208,7 +208,7 @@ static bool read_time(struct arena *arena, struct slice text, int64_t *seconds)
 bool signature_verify(const struct signature *signature, const struct signature_check *check,
                       struct fault *fault)
 {
-    struct slice time = sqs_request_header(check->request, "X-Amz-Date");
+    struct slice time = http_request_header(check->request, "X-Amz-Date");
     int64_t seconds;
     if (!read_time(check->arena, time, &seconds) || !covers_enough(signature, check->request))
         return FAULT_SET(fault, check->arena, FAULT_INCOMPLETE_SIGNATURE,

@@ -2,9 +2,9 @@
 #ifndef SHARDQ_GATEWAY_SQS_SIGNATURE_H
 #define SHARDQ_GATEWAY_SQS_SIGNATURE_H
 
+#include "gateway/core/http.h"
 #include "gateway/sqs/digest.h"
 #include "gateway/sqs/fault.h"
-#include "gateway/sqs/gateway.h"
 
 enum {
     SIGNATURE_SKEW_SECONDS = 15 * 60
@@ -23,7 +23,7 @@ struct signature {
 bool signature_parse(struct slice authorization, struct signature *signature);
 
 struct signature_check {
-    const struct sqs_request *request; /* before its body is parsed */
+    const struct http_request *request; /* before its body is parsed */
     struct slice secret;
     uint64_t now_seconds;
     struct digest *sha256;

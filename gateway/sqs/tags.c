@@ -55,7 +55,7 @@ static void tag(struct sqs_job *job)
 {
     const struct param *tags = read_members(job, "Tags");
     struct queue_change *change = tags ? queue_change_create(job, tags->count) : NULL;
-    if (change && tags_read(job, tags, job_found_queue(job, 0), change))
+    if (change && tags_read(job, tags, sqs_found_queue(job, 0), change))
         queue_change_start(job, change, WIRE__REQUEST__OP_UPDATE_QUEUE);
 }
 
@@ -75,7 +75,7 @@ static void untag(struct sqs_job *job)
 
 static void write_tags(struct sqs_job *job)
 {
-    const Wire__Settings *settings = job_found_queue(job, 0)->settings;
+    const Wire__Settings *settings = sqs_found_queue(job, 0)->settings;
     writer_open_collection(job->writer, (struct collection_names){"Tags", "Tag", "Key", false});
     for (size_t i = 0; i < settings->n_labels; i++)
         if (is_tag(binary_slice(settings->labels[i]->name)))
@@ -86,11 +86,11 @@ static void write_tags(struct sqs_job *job)
 
 const struct action tag_actions[] = {
     {.name = "TagQueue",
-     .steps = {names_read_queue_url, job_look_up_queue, tag, job_write_nothing},
+     .steps = {names_read_queue_url, sqs_look_up_queue, tag, sqs_write_nothing},
      .no_result = true},
     {.name = "UntagQueue",
-     .steps = {names_read_queue_url, job_look_up_queue, untag, job_write_nothing},
+     .steps = {names_read_queue_url, sqs_look_up_queue, untag, sqs_write_nothing},
      .no_result = true},
-    {.name = "ListQueueTags", .steps = {names_read_queue_url, job_look_up_queue, write_tags}},
+    {.name = "ListQueueTags", .steps = {names_read_queue_url, sqs_look_up_queue, write_tags}},
     {0},
 };

@@ -1,7 +1,7 @@
 #include "server/http/login.h"
 
 #include "base/base64.h"
-#include "security/access/access.h"
+#include "gateway/core/gateway.h"
 #include "server/http/http.h"
 #include "server/running.h"
 
@@ -44,7 +44,7 @@ static const struct access_key *log_in(const struct access_keys *keys, const cha
 bool login_require(struct evhttp_request *request, const struct server *server,
                    const struct access_key **key)
 {
-    const struct access_keys *keys = node_keys(server->node);
+    const struct access_keys *keys = gateway_keys(server->gateway);
     *key = NULL;
     if (!keys)
         return true;

@@ -1,33 +1,33 @@
 #include "server/monitoring/dashboard.h"
 
-#include "base/memory.h"
 #include "client/blocking/client.h"
 #include "cluster/stats.h"
+#include "gateway/core/job.h"
 #include "server/http/http.h"
 #include "server/http/login.h"
-#include "server/local.h"
 #include "server/monitoring/dashboard_json.h"
 #include "server/running.h"
 #include "server/system.h"
 
 #include <event2/event.h>
 #include <event2/keyvalq_struct.h>
-#include <utlist.h>
 
 #define PAGE_PATH "/ui/"
 #define API_PATH "/ui/api/"
+#define STOPPING "the node is stopping"
 
-/* No markup can be made from a string, and nothing is loaded from anywhere else. */
+/* The page shows bodies that anyone may have written. This policy keeps its scripts from turning a
+ * string into markup, and from loading anything from another site. */
 #define POLICY                                                                          \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "         \
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
 enum {
-    MAX_QUESTIONS = 64,
+    MAX_WAITING_REQUESTS = 64,
     CALL_TIMEOUT_MS = 3000,
     SURVEY_POLL_MS = 10,
-    SURVEY_PATIENCE_MS = 500,
+    SURVEY_TIMEOUT_MS = 500,
     HEAD_MESSAGES = 10,
     BLOCKED_KEYS = 50,
     HTTP_FORBIDDEN = 403,
@@ -35,75 +35,62 @@ enum {
 
 struct dashboard {
     struct server *server;
-    struct question *questions;
-    size_t question_count;
+    size_t jobs;
+    VECTOR(struct survey_waiter) waiters;
+    struct event *survey_timer; /* pending while there are waiters */
 };
 
-/* A request of the page's that waits: for a native call, or else for a survey. */
-struct question {
+/* A request for the list of queues, which waits for the other nodes' stats. */
+struct survey_waiter {
+    struct evhttp_request *request;
+    uint64_t deadline_ms;
+};
+
+/* A request that is one native call. */
+struct dashboard_job {
+    struct gateway_job core;
     struct dashboard *dashboard;
     struct evhttp_request *request;
-    struct event *turn; /* on which it goes on */
-    struct local_client *client;
-    struct client_call *call;
-    uint64_t asked_at_ms;
-    struct question *prev, *next;
 };
 
-static void reply_json(struct evhttp_request *request, struct buffer *json)
+static void reply_json(struct evhttp_request *request, struct buffer json)
 {
-    http_reply(request, HTTP_OK, "application/json", buffer_slice(json));
-    buffer_free(json);
+    http_reply(request, HTTP_OK, "application/json", buffer_slice(&json));
+    buffer_free(&json);
 }
 
-static struct question *question_create(struct dashboard *dashboard, struct evhttp_request *request,
-                                        event_callback_fn go_on)
-{
-    struct question *question = NEW(struct question);
-    question->dashboard = dashboard;
-    question->request = request;
-    question->turn = memory_must(evtimer_new(dashboard->server->base, go_on, question));
-    question->asked_at_ms = system_now().steady_ms;
-    DL_APPEND(dashboard->questions, question);
-    dashboard->question_count++;
-    return question;
-}
+/* ---- The list of queues */
 
-static void question_free(struct question *question)
-{
-    if (question->client)
-        local_client_close(question->client);
-    event_free(question->turn);
-    DL_DELETE(question->dashboard->questions, question);
-    question->dashboard->question_count--;
-    free(question);
-}
-
-static void question_go_on_in(struct question *question, uint64_t ms)
-{
-    struct timeval delay = timeval_of_ms(ms);
-    event_add(question->turn, &delay);
-}
-
-static void answer_when_surveyed(evutil_socket_t unused, short what, void *context)
+static void answer_waiters(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
-    struct question *question = context;
-    struct node *node = question->dashboard->server->node;
+    struct dashboard *dashboard = context;
+    struct node *node = dashboard->server->node;
     struct instant now = system_now();
-    if (!node_surveyed(node) && now.steady_ms < question->asked_at_ms + SURVEY_PATIENCE_MS) {
-        question_go_on_in(question, SURVEY_POLL_MS);
-        return;
+    struct survey_waiter oldest = dashboard->waiters.items[0];
+    bool ready = node_surveyed(node) || now.steady_ms >= oldest.deadline_ms;
+    if (ready) {
+        VECTOR_REMOVE(&dashboard->waiters, 0, 1);
+        /* The keys may have been reloaded while the request waited, so it logs in again. */
+        const struct access_key *key;
+        if (login_require(oldest.request, dashboard->server, &key))
+            reply_json(oldest.request, dashboard_json_queues(node, now, key));
     }
-    /* Again, as the keys may have been reloaded meanwhile. */
-    const struct access_key *key;
-    if (login_require(question->request, question->dashboard->server, &key)) {
-        struct buffer json = {0};
-        dashboard_json_queues(&json, node, now, key);
-        reply_json(question->request, &json);
-    }
-    question_free(question);
+    struct timeval delay = timeval_of_ms(ready ? 0 : SURVEY_POLL_MS);
+    if (dashboard->waiters.count)
+        event_add(dashboard->survey_timer, &delay);
 }
+
+static void await_survey(struct dashboard *dashboard, struct evhttp_request *request)
+{
+    struct instant now = system_now();
+    node_survey(dashboard->server->node, now);
+    VECTOR_PUSH(&dashboard->waiters,
+                (struct survey_waiter){request, now.steady_ms + SURVEY_TIMEOUT_MS});
+    event_add(dashboard->survey_timer, &(struct timeval){0});
+}
+
+/* ---- Native calls */
 
 static int http_status_of(shardq_status status)
 {
@@ -114,39 +101,45 @@ static int http_status_of(shardq_status status)
     return status == SHARDQ_INVALID ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL;
 }
 
-static void answer_call(evutil_socket_t unused, short what, void *context)
+static bool answer_call(struct gateway_job *core, size_t step)
 {
-    (void)unused, (void)what;
-    struct question *question = context;
-    const struct client_result *result = client_call_result(question->call);
-    if (result->status == SHARDQ_OK) {
-        struct buffer json = {0};
-        dashboard_json_answers(&json, result->answers);
-        reply_json(question->request, &json);
-    } else {
-        http_reply_text(question->request, http_status_of(result->status), result->error);
-    }
-    question_free(question);
+    (void)step;
+    struct evhttp_request *request = ((struct dashboard_job *)core)->request;
+    if (core->failure)
+        http_reply_text(request, http_status_of(core->failure->status), core->failure->error);
+    else
+        reply_json(request, dashboard_json_answers(job_last_result(core)->answers));
+    return false;
 }
 
-/* A client cannot be closed from its own callback. */
-static void on_call_finished(void *question, struct client_call *call)
+static void free_job(struct gateway_job *core, bool abandoned)
 {
-    (void)call;
-    question_go_on_in(question, 0);
+    struct dashboard_job *job = (struct dashboard_job *)core;
+    if (abandoned)
+        http_reply_text(job->request, HTTP_SERVUNAVAIL, STOPPING);
+    job->dashboard->jobs--;
+    free(job);
 }
 
-static void call(struct dashboard *dashboard, struct evhttp_request *request,
-                 const struct access_key *key, const struct client_request *native)
+/* Sessions are not shared, so that a page that was once open does not count as a client for ever.
+ */
+static const struct gateway_protocol dashboard_protocol = {
+    .sessions = {.name = "dashboard", .timeout_ms = CALL_TIMEOUT_MS},
+    .read_only = true,
+    .step = answer_call,
+    .free = free_job,
+};
+
+static void start_job(struct dashboard *dashboard, struct evhttp_request *request,
+                      const struct access_key *key, struct client_request call)
 {
-    struct question *question = question_create(dashboard, request, answer_call);
-    struct local_client_config config = {.key_id = key ? key->id : NULL,
-                                         .name = "dashboard",
-                                         .timeout_ms = CALL_TIMEOUT_MS,
-                                         .finished = on_call_finished,
-                                         .context = question};
-    question->client = local_client_open(dashboard->server->local, &config);
-    question->call = local_client_call(question->client, native);
+    struct dashboard_job *job = NEW(struct dashboard_job);
+    *job = (struct dashboard_job){.dashboard = dashboard, .request = request};
+    dashboard->jobs++;
+    job_begin(&job->core, dashboard->server->gateway, &dashboard_protocol, system_now());
+    job_authorize(&job->core, key);
+    job_call(&job->core, call);
+    job_run(&job->core);
 }
 
 static const char *parameter(const struct evkeyvalq *query, const char *name)
@@ -155,7 +148,7 @@ static const char *parameter(const struct evkeyvalq *query, const char *name)
     return value ? value : "";
 }
 
-/* The topics that are one native call each, under the name of its op. */
+/* A topic is the name of a native op in client.proto. Only ops that change nothing are offered. */
 static void ask_natively(struct dashboard *dashboard, struct evhttp_request *request,
                          const struct access_key *key, const char *topic,
                          const struct evkeyvalq *query)
@@ -184,16 +177,17 @@ static void ask_natively(struct dashboard *dashboard, struct evhttp_request *req
                                         .pinned = op->id == WIRE__REQUEST__OP_PEEK ||
                                                   op->id == WIRE__REQUEST__OP_LIST_BLOCKED,
                                         .partition = (uint32_t)MIN(partition, LIMIT_PARTITIONS)};
-        call(dashboard, request, key, &native);
+        start_job(dashboard, request, key, native);
         return;
     }
     http_reply_text(request, HTTP_NOTFOUND, "not found");
 }
 
+/* ---- Routes */
+
 static void on_api(struct evhttp_request *request, void *context)
 {
     struct dashboard *dashboard = context;
-    struct node *node = dashboard->server->node;
     const struct access_key *key;
     if (!login_require(request, dashboard->server, &key) ||
         (!key && !login_require_own_host(request)))
@@ -203,17 +197,14 @@ static void on_api(struct evhttp_request *request, void *context)
     struct evkeyvalq query;
     if (evhttp_parse_query_str(evhttp_uri_get_query(uri), &query) != 0) {
         http_reply_text(request, HTTP_BADREQUEST, "the query must be NAME=VALUE&NAME=VALUE...");
-    } else if (dashboard->question_count >= MAX_QUESTIONS) {
+    } else if (dashboard->jobs + dashboard->waiters.count >= MAX_WAITING_REQUESTS) {
         http_reply_text(request, HTTP_SERVUNAVAIL, "too many dashboards are waiting for this node");
     } else if (strcmp(topic, "queues") == 0) {
-        node_survey(node, system_now());
-        question_go_on_in(question_create(dashboard, request, answer_when_surveyed), 0);
+        await_survey(dashboard, request);
     } else if (strcmp(topic, "rings") != 0) {
         ask_natively(dashboard, request, key, topic, &query);
     } else if (login_require_everywhere(request, key)) {
-        struct buffer json = {0};
-        dashboard_json_rings(&json, node);
-        reply_json(request, &json);
+        reply_json(request, dashboard_json_rings(dashboard->server->node));
     }
     evhttp_clear_headers(&query);
 }
@@ -248,7 +239,7 @@ static void on_file(struct evhttp_request *request, void *server)
                (struct slice){(const uint8_t *)file->data, file->size});
 }
 
-void dashboard_point_there(struct evhttp_request *request, void *unused)
+void dashboard_redirect(struct evhttp_request *request, void *unused)
 {
     (void)unused;
     evhttp_add_header(evhttp_request_get_output_headers(request), "Location", "ui/");
@@ -259,7 +250,8 @@ struct dashboard *dashboard_create(struct server *server)
 {
     struct dashboard *dashboard = NEW(struct dashboard);
     dashboard->server = server;
-    http_route(server->http, "/ui", HTTP_READS, dashboard_point_there, NULL);
+    dashboard->survey_timer = memory_must(evtimer_new(server->base, answer_waiters, dashboard));
+    http_route(server->http, "/ui", HTTP_READS, dashboard_redirect, NULL);
     http_route(server->http, PAGE_PATH, HTTP_READS, on_file, server);
     http_route(server->http, API_PATH, HTTP_READS, on_api, dashboard);
     return dashboard;
@@ -267,11 +259,9 @@ struct dashboard *dashboard_create(struct server *server)
 
 void dashboard_destroy(struct dashboard *dashboard)
 {
-    struct question *question;
-    struct question *next;
-    DL_FOREACH_SAFE (dashboard->questions, question, next) {
-        http_reply_text(question->request, HTTP_SERVUNAVAIL, "the node is stopping");
-        question_free(question);
-    }
+    VECTOR_EACH (waiter, &dashboard->waiters)
+        http_reply_text(waiter->request, HTTP_SERVUNAVAIL, STOPPING);
+    VECTOR_FREE(&dashboard->waiters);
+    event_free(dashboard->survey_timer);
     free(dashboard);
 }

@@ -9,13 +9,13 @@ struct dashboard;
 struct evhttp_request;
 struct server;
 
-/* Adds its routes. The server has its node, its HTTP port and its local clients. */
+/* Adds its routes. The server must have its node, its gateway and its HTTP port. */
 struct dashboard *dashboard_create(struct server *server);
-/* Before any of those. */
+/* Call it after the gateway is destroyed, and before the HTTP port is. */
 void dashboard_destroy(struct dashboard *dashboard);
 
 /* A handler that redirects from "/" or "/ui". */
-void dashboard_point_there(struct evhttp_request *request, void *unused);
+void dashboard_redirect(struct evhttp_request *request, void *unused);
 
 /* The build makes this table from server/ui/. It ends in a row of zeros. */
 struct dashboard_file {

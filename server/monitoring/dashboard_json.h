@@ -1,4 +1,5 @@
-/* What the dashboard's page is told, as JSON. Bytes that users chose become printable text. */
+/* What the dashboard's page is told, as JSON. Bytes that users chose become printable text.
+ * The caller frees each buffer. */
 #ifndef SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
 #define SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
 
@@ -8,13 +9,13 @@
 
 /* An array with the result in each answer, under the names that client.proto gives its fields.
  * Messages become an array of objects, with long values cut short. */
-void dashboard_json_answers(struct buffer *out, const struct client_answer *answers);
+struct buffer dashboard_json_answers(const struct client_answer *answers);
 
 /* The queues that `key` may monitor, and their stats as of the node's last survey. */
-void dashboard_json_queues(struct buffer *out, const struct node *node, struct instant now,
-                           const struct access_key *key);
+struct buffer dashboard_json_queues(const struct node *node, struct instant now,
+                                    const struct access_key *key);
 
 /* The ring in force and, during a change, the one that it is leaving. */
-void dashboard_json_rings(struct buffer *out, const struct node *node);
+struct buffer dashboard_json_rings(const struct node *node);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/ranges.h"
 #include "broker/keys.h"
 #include "cluster/node.h"
+#include "gateway/core/gateway.h"
 #include "proto/block.h"
 #include "tests/fuzz/records.h"
 #include "tests/sim/memory_store.h"
@@ -50,6 +51,7 @@ struct rig {
     struct host hosts[MAX_NODES + 1];
     struct client_session *session;
     struct client_call *call;
+    struct gateway *gateway;
     struct records records;
     VECTOR(struct end) ends;
     VECTOR(struct event) events;
@@ -65,6 +67,10 @@ static struct instant now(const struct rig *rig)
 static void io_close(void *context, uint64_t connection)
 {
     struct rig *rig = ((struct host *)context)->rig;
+    if (rig->gateway && connection & PIPE_CONNECTION_BIT) {
+        sessions_node_close(&rig->gateway->sessions, connection);
+        return;
+    }
     rig->ends.items[connection].host = NULL;
     VECTOR_PUSH(&rig->events, (struct event){.connection = connection ^ 1});
 }
@@ -88,7 +94,9 @@ static uint64_t io_dial(void *context, const char *address)
 static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
     struct rig *rig = ((struct host *)context)->rig;
-    if (connection < rig->ends.count && rig->ends.items[connection].host == context)
+    if (rig->gateway && connection & PIPE_CONNECTION_BIT)
+        sessions_node_send(&rig->gateway->sessions, connection, frame);
+    else if (connection < rig->ends.count && rig->ends.items[connection].host == context)
         VECTOR_PUSH(&rig->events, (struct event){.connection = connection ^ 1, .frame = frame});
     else
         free(frame);
@@ -146,6 +154,8 @@ static void start_node(struct rig *rig, size_t index)
                          .bind = io_bind,
                          .log = io_log};
     host->node = node_create(&config, &io, now(rig));
+    if (rig->gateway)
+        rig->gateway->sessions.node = host->node;
 }
 
 static void kill_node(struct host *host)
@@ -156,6 +166,8 @@ static void kill_node(struct host *host)
     for (size_t i = 0; i < rig->ends.count; i++)
         if (rig->ends.items[i].host == host)
             io_close(host, i);
+    for (uint64_t i = 1; rig->gateway && i <= rig->gateway->sessions.pipes_opened; i++)
+        io_close(host, PIPE_CONNECTION_BIT + i);
     node_destroy(host->node);
     host->node = NULL;
 }
@@ -227,6 +239,8 @@ static void turn(struct rig *rig, uint64_t until_ms)
         if (node_phase(host->node) >= NODE_STOPPED)
             kill_node(host);
     }
+    if (rig->gateway && rig->hosts[0].node)
+        due_ms = lesser(due_ms, gateway_step(rig->gateway, now(rig)));
     rig->now_ms += ++rig->turns % TURNS_PER_MS == 0;
     if (!rig->events.count && !(rig->call && client_call_result(rig->call)))
         rig->now_ms = greater(rig->now_ms, due_ms);
@@ -257,9 +271,11 @@ void rig_wait(struct rig *rig, uint64_t duration_ms)
         turn(rig, until_ms);
 }
 
-struct client_session *rig_session(const struct rig *rig)
+struct gateway *rig_gateway(struct rig *rig)
 {
-    return rig->session;
+    if (!rig->gateway)
+        rig->gateway = gateway_create(rig->hosts[0].node, addresses[0], 1);
+    return rig->gateway;
 }
 
 struct instant rig_now(const struct rig *rig)
@@ -333,6 +349,8 @@ void rig_destroy(struct rig *rig)
     client_session_destroy(rig->session);
     for (size_t i = 0; i < rig->nodes; i++)
         kill_node(&rig->hosts[i]);
+    if (rig->gateway)
+        gateway_destroy(rig->gateway);
     VECTOR_EACH (end, &rig->ends)
         end->host = NULL;
     deliver_all(rig);

@@ -29,8 +29,9 @@ void rig_destroy(struct rig *rig);
 /* Runs the call to its end. The result is valid until the next call. */
 const struct client_result *rig_call(struct rig *rig, const char *queue, Wire__Request request);
 void rig_wait(struct rig *rig, uint64_t duration_ms);
-/* For a driver that starts and collects calls of its own. A turn lets at most `most_ms` pass. */
-struct client_session *rig_session(const struct rig *rig);
+/* The first call puts a gateway in front of the node, which must be a standalone one. */
+struct gateway *rig_gateway(struct rig *rig);
+/* For a driver that starts jobs on that gateway. A turn lets at most `most_ms` pass. */
 struct instant rig_now(const struct rig *rig);
 void rig_turn(struct rig *rig, uint64_t most_ms);
 /* Kills every node, and starts it again. */

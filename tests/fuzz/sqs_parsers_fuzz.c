@@ -92,13 +92,13 @@ static void read_signed(struct arena *arena, struct slice rest)
     const char *lines[5];
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         lines[i] = (const char *)text_copy(arena, text_cut(&rest, '\n')).data;
-    struct sqs_header headers[] = {
+    struct http_header headers[] = {
         {"Host", "here"}, {"X-Amz-Date", lines[1]}, {"Other", lines[2]}, {"other", ""}};
-    struct sqs_request request = {.method = "POST",
-                                  .path = lines[3],
-                                  .query = lines[4],
-                                  .headers = headers,
-                                  .header_count = COUNT_OF(headers)};
+    struct http_request request = {.method = "POST",
+                                   .path = lines[3],
+                                   .query = lines[4],
+                                   .headers = headers,
+                                   .header_count = COUNT_OF(headers)};
     struct signature signature;
     if (!signature_parse(slice_of_text(lines[0]), &signature))
         return;

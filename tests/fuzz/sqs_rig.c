@@ -13,32 +13,16 @@ static struct slice leave_alone(void *context, struct slice bytes)
     return bytes;
 }
 
-static void *open_client(void *cluster, const char *key_id)
+static void watch(struct http_responder *responder, struct gateway_job *job)
 {
-    (void)key_id;
-    return cluster;
+    ((struct sqs_exchange *)responder)->watched = job;
 }
 
-static struct client_call *start_call(void *cluster, const struct client_request *request)
+static void take_reply(struct http_responder *responder, const struct http_response *reply)
 {
-    return memory_must(
-        client_call_start(rig_session(cluster), rig_now(cluster).steady_ms, request));
-}
-
-static void cut_short(void *cluster, struct client_call *call)
-{
-    (void)cluster;
-    client_call_cut_short(call);
-}
-
-static void watch(void *tag, struct sqs_job *job)
-{
-    ((struct sqs_exchange *)tag)->watched = job;
-}
-
-static void take_reply(void *tag, const struct sqs_reply *reply)
-{
-    struct sqs_exchange *exchange = tag;
+    struct sqs_exchange *exchange = (struct sqs_exchange *)responder;
+    if (!reply)
+        return;
     INVARIANT(!exchange->status && !memchr(reply->body.data, '\0', reply->body.size));
     exchange->watched = NULL;
     exchange->status = reply->status;
@@ -49,13 +33,7 @@ struct sqs_rig *sqs_rig_create(void)
 {
     struct sqs_rig *rig = NEW(struct sqs_rig);
     rig->cluster = rig_create(1, (struct tap){.pass = leave_alone});
-    struct sqs_host host = {.context = rig->cluster,
-                            .open_client = open_client,
-                            .call = start_call,
-                            .cut_short = cut_short,
-                            .watch = watch,
-                            .reply = take_reply};
-    rig->gateway = sqs_gateway_create(&host, "000000000000", 1);
+    rig->gateway = sqs_gateway_create(rig_gateway(rig->cluster), "000000000000", 1);
     return rig;
 }
 
@@ -75,26 +53,24 @@ void sqs_rig_destroy(struct sqs_rig *rig)
 struct sqs_exchange *sqs_rig_send(struct sqs_rig *rig, const char *action, struct slice body)
 {
     struct sqs_exchange *exchange = NEW(struct sqs_exchange);
+    exchange->responder = (struct http_responder){watch, take_reply};
     exchange->request = memory_copy(body.data, body.size);
     VECTOR_PUSH(&rig->exchanges, exchange);
-    struct sqs_header headers[] = {{"Host", "here"}, {"X-Amz-Target", action}};
-    struct sqs_request request = {.method = "POST",
-                                  .path = "/",
-                                  .query = "",
-                                  .headers = headers,
-                                  .header_count = action ? 2 : 1,
-                                  .body = exchange->request,
-                                  .body_size = body.size,
-                                  .tag = exchange};
-    sqs_gateway_serve(rig->gateway, rig_now(rig->cluster), &request);
+    struct http_header headers[] = {{"Host", "here"}, {"X-Amz-Target", action}};
+    struct http_request request = {.method = "POST",
+                                   .path = "/",
+                                   .query = "",
+                                   .headers = headers,
+                                   .header_count = action ? 2 : 1,
+                                   .body = exchange->request,
+                                   .body_size = body.size};
+    sqs_gateway_serve(rig->gateway, rig_now(rig->cluster), &request, &exchange->responder);
     return exchange;
 }
 
 void sqs_rig_turn(struct sqs_rig *rig, uint64_t most_ms)
 {
     rig_turn(rig->cluster, most_ms);
-    for (struct client_call *call; (call = client_session_finished(rig_session(rig->cluster)));)
-        sqs_gateway_finished(rig->gateway, rig_now(rig->cluster), call);
 }
 
 void sqs_rig_await(struct sqs_rig *rig, const struct sqs_exchange *exchange)

@@ -8,9 +8,10 @@
 
 /* It lasts as long as the rig. */
 struct sqs_exchange {
+    struct http_responder responder;
     uint8_t *request;
-    struct sqs_job *watched; /* while it may be hung up on */
-    int status;              /* 0 until the reply */
+    struct gateway_job *watched; /* while it may be hung up on */
+    int status;                  /* 0 until the reply */
     char *reply;
 };
 

@@ -94,7 +94,7 @@ START_TEST(a_long_poll_whose_client_has_gone_keeps_no_message)
         EXPECT(finish(poll), "'Body':'m'");
         return;
     }
-    sqs_job_hung_up(poll->watched);
+    job_hang_up(poll->watched);
     ck_assert_str_eq(finish(poll), "{}");
     finish(send);
     EXPECT(CALL("ReceiveMessage", "{'QueueUrl':'q'}"), "'Body':'m'");

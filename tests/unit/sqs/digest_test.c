@@ -32,8 +32,8 @@ START_TEST(only_a_checksum_escapes_the_configuration)
 /* First SHA-256 is missing, and then only HMAC is. */
 START_TEST(a_signature_that_cannot_be_computed_is_refused)
 {
-    struct sqs_header date = {"X-Amz-Date", "20270115T080000Z"};
-    struct sqs_request request = {
+    struct http_header date = {"X-Amz-Date", "20270115T080000Z"};
+    struct http_request request = {
         .method = "POST", .path = "/", .query = "", .headers = &date, .header_count = 1};
     struct signature signature;
     ck_assert(signature_parse(

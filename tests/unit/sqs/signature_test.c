@@ -35,17 +35,17 @@ static const struct parts get = {GET_SIGNATURE,
 
 static enum fault_code verify(struct parts parts, int64_t lateness_seconds)
 {
-    struct sqs_header headers[] = {{"HOST", parts.host},
-                                   {"X-Amz-Date", parts.date},
-                                   {"Other", parts.other},
-                                   {"x-amz-target", parts.target}};
-    struct sqs_request request = {.method = parts.method,
-                                  .path = parts.path,
-                                  .query = parts.query,
-                                  .headers = headers,
-                                  .header_count = sizeof(headers) / sizeof(*headers),
-                                  .body = (uint8_t *)parts.body,
-                                  .body_size = strlen(parts.body)};
+    struct http_header headers[] = {{"HOST", parts.host},
+                                    {"X-Amz-Date", parts.date},
+                                    {"Other", parts.other},
+                                    {"x-amz-target", parts.target}};
+    struct http_request request = {.method = parts.method,
+                                   .path = parts.path,
+                                   .query = parts.query,
+                                   .headers = headers,
+                                   .header_count = sizeof(headers) / sizeof(*headers),
+                                   .body = (uint8_t *)parts.body,
+                                   .body_size = strlen(parts.body)};
     struct signature signature;
     ck_assert(signature_parse(slice_of_text(parts.authorization), &signature));
     ck_assert(text_is(signature.key_id, "key") && text_is(signature.region, "mars-1"));

@@ -1,0 +1,54 @@
+#include "gateway/core/gateway.h"
+
+#include "cluster/node.h"
+#include "gateway/core/job.h"
+
+#include <utlist.h>
+
+struct gateway *gateway_create(struct node *node, const char *address, uint64_t seed)
+{
+    struct gateway *gateway = NEW(struct gateway);
+    gateway->sessions = (struct session_pool){.node = node, .address = address, .random = seed};
+    return gateway;
+}
+
+void gateway_destroy(struct gateway *gateway)
+{
+    struct gateway_job *job, *next;
+    DL_FOREACH_SAFE (gateway->jobs, job, next)
+        job_abandon(job);
+    sessions_free(&gateway->sessions);
+    free(gateway);
+}
+
+uint64_t gateway_step(struct gateway *gateway, struct instant now)
+{
+    gateway->now = now;
+    sessions_receive(&gateway->sessions, now.steady_ms);
+    struct native_session *session;
+    DL_FOREACH (gateway->sessions.all, session)
+        for (struct client_call *call; (call = session_next_finished(session, now.steady_ms));)
+            job_call_finished(client_call_result(call)->tag);
+    return sessions_flush(&gateway->sessions, now);
+}
+
+void gateway_drain(struct gateway *gateway)
+{
+    gateway->draining = true;
+    struct gateway_job *job;
+    DL_FOREACH (gateway->jobs, job)
+        job_end_poll(job);
+}
+
+bool gateway_is_drained(const struct gateway *gateway)
+{
+    const struct gateway_job *job = gateway->jobs;
+    while (job && job->protocol->read_only)
+        job = job->next;
+    return !job;
+}
+
+const struct access_keys *gateway_keys(const struct gateway *gateway)
+{
+    return node_keys(gateway->sessions.node);
+}

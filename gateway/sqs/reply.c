@@ -1,0 +1,81 @@
+/* Runs an action's last step inside the envelope of its encoding, and sends the response. */
+#include "gateway/sqs/job.h"
+
+enum {
+    KEPT_REPLY_BYTES = 64 << 10 /* a buffer up to this size is reused for the next reply */
+};
+
+static void write_fault(struct sqs_job *job, struct writer *writer, struct slice request_id)
+{
+    struct fault_names names = fault_names(job->fault.code);
+    writer->out.size = writer->depth = 0;
+    writer_open(writer, "ErrorResponse");
+    if (job->encoding == ENCODING_JSON) {
+        writer_text(writer, "__type", text_format(&job->arena, "com.amazonaws.sqs#%s", names.type));
+        writer_text(writer, "message", job->fault.message);
+    } else {
+        writer_open(writer, "Error");
+        writer_text(writer, "Type", names.status < 500 ? TEXT("Sender") : TEXT("Receiver"));
+        writer_text(writer, "Code", slice_of_text(names.code));
+        writer_text(writer, "Message", job->fault.message);
+        writer_close(writer);
+        writer_text(writer, "RequestId", request_id);
+    }
+    writer_close(writer);
+}
+
+static const char *element_name(struct sqs_job *job, const char *suffix)
+{
+    return (const char *)text_format(&job->arena, "%s%s", job->action->name, suffix).data;
+}
+
+static void write_result(struct sqs_job *job, struct writer *writer, struct slice request_id,
+                         size_t last_step)
+{
+    bool xml = job->encoding == ENCODING_XML;
+    writer_open(writer, xml ? element_name(job, "Response") : NULL);
+    if (xml && !job->action->no_result)
+        writer_open(writer, element_name(job, "Result"));
+    job->writer = writer;
+    job->action->steps[last_step](job);
+    job->writer = NULL;
+    if (xml && !job->action->no_result)
+        writer_close(writer);
+    if (xml) {
+        writer_open(writer, "ResponseMetadata");
+        writer_text(writer, "RequestId", request_id);
+        writer_close(writer);
+    }
+    writer_close(writer);
+}
+
+void sqs_reply(struct sqs_job *job, size_t last_step)
+{
+    struct sqs_gateway *gateway = job->gateway;
+    struct slice request_id = names_uuid(&job->arena, gateway->seed, ++gateway->requests);
+    struct writer writer = {.encoding = job->encoding, .out = gateway->reply};
+    struct http_header headers[2] = {{"x-amzn-RequestId", (const char *)request_id.data}};
+    struct http_response reply = {
+        .status = 200,
+        .content_type = job->encoding == ENCODING_JSON ? "application/x-amz-json-1.0" : "text/xml",
+        .headers = headers,
+        .header_count = 1,
+    };
+    if (!job->fault.code)
+        write_result(job, &writer, request_id, last_step);
+    if (job->fault.code) {
+        struct fault_names names = fault_names(job->fault.code);
+        struct slice legacy = text_format(&job->arena, "%s;%s", names.code,
+                                          names.status < 500 ? "Sender" : "Receiver");
+        write_fault(job, &writer, request_id);
+        reply.status = names.status;
+        if (job->encoding == ENCODING_JSON)
+            headers[reply.header_count++] =
+                (struct http_header){"x-amzn-query-error", (const char *)legacy.data};
+    }
+    reply.body = buffer_slice(&writer.out);
+    job->responder->respond(job->responder, &reply);
+    if (writer.out.capacity > KEPT_REPLY_BYTES)
+        buffer_free(&writer.out);
+    gateway->reply = (struct buffer){.data = writer.out.data, .capacity = writer.out.capacity};
+}

@@ -1,0 +1,107 @@
+#include "server/http/gateways.h"
+
+#include "gateway/sqs/gateway.h"
+#include "server/http/http.h"
+#include "server/monitoring/dashboard.h"
+#include "server/running.h"
+#include "server/system.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/keyvalq_struct.h>
+
+/* A request that a gateway has yet to respond to. */
+struct pending_request {
+    struct http_responder responder;
+    const struct server *server;
+    struct evhttp_request *request;
+    struct gateway_job *job; /* set while `hang_up` watches the socket */
+    struct event *hang_up;
+};
+
+/* Without TLS, bytes that arrive during a long poll are the next request. With TLS they cannot be
+ * told from a close_notify, which is far more likely, so they count as a hang-up. */
+static void on_readable(evutil_socket_t socket, short what, void *context)
+{
+    (void)what;
+    struct pending_request *pending = context;
+    ssize_t size = recv(socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        event_add(pending->hang_up, NULL);
+    else if (size <= 0 || pending->server->security.tls)
+        job_hang_up(pending->job);
+}
+
+/* evhttp does not read while a handler has the request, so it would not notice a hang-up. */
+static void watch(struct http_responder *responder, struct gateway_job *job)
+{
+    struct pending_request *pending = (struct pending_request *)responder;
+    struct evhttp_connection *connection = evhttp_request_get_connection(pending->request);
+    if (!connection) {
+        job_hang_up(job);
+        return;
+    }
+    evutil_socket_t socket = bufferevent_getfd(evhttp_connection_get_bufferevent(connection));
+    pending->job = job;
+    pending->hang_up =
+        memory_must(event_new(pending->server->base, socket, EV_READ, on_readable, pending));
+    event_add(pending->hang_up, NULL);
+}
+
+static void respond(struct http_responder *responder, const struct http_response *response)
+{
+    struct pending_request *pending = (struct pending_request *)responder;
+    if (pending->hang_up)
+        event_free(pending->hang_up);
+    if (response) {
+        struct evkeyvalq *headers = evhttp_request_get_output_headers(pending->request);
+        if (pending->server->gateway->draining)
+            evhttp_add_header(headers, "Connection", "close");
+        for (size_t i = 0; i < response->header_count; i++)
+            evhttp_add_header(headers, response->headers[i].name, response->headers[i].value);
+        http_reply(pending->request, response->status, response->content_type, response->body);
+    }
+    free(pending);
+}
+
+/* `parsed` comes with its method, path and query. */
+static void pass_to_sqs(const struct server *server, struct evhttp_request *request,
+                        struct http_request *parsed)
+{
+    VECTOR(struct http_header) headers = {0};
+    const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
+    for (; header; header = header->next.tqe_next)
+        VECTOR_PUSH(&headers, (struct http_header){header->key, header->value});
+    struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    parsed->headers = headers.items;
+    parsed->header_count = headers.count;
+    parsed->body_size = evbuffer_get_length(body);
+    parsed->body = parsed->body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
+    parsed->over_tls = server->security.tls != NULL;
+
+    struct pending_request *pending = NEW(struct pending_request);
+    *pending = (struct pending_request){{watch, respond}, .server = server, .request = request};
+    sqs_gateway_serve(server->sqs, system_now(), parsed, &pending->responder);
+    VECTOR_FREE(&headers);
+}
+
+void gateways_serve_sqs(struct evhttp_request *request, void *server)
+{
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const char *path = evhttp_uri_get_path(uri);
+    const char *query = evhttp_uri_get_query(uri);
+    enum evhttp_cmd_type method = evhttp_request_get_command(request);
+    struct http_request parsed = {.method = method == EVHTTP_REQ_POST ? "POST" : "GET",
+                                  .path = path && *path ? path : "/",
+                                  .query = query ? query : ""};
+    bool has_action = method == EVHTTP_REQ_POST || (method == EVHTTP_REQ_GET && *parsed.query);
+    if (has_action && (!parsed.path[1] || isdigit((unsigned char)parsed.path[1])))
+        pass_to_sqs(server, request, &parsed);
+    else if (!parsed.path[1] && !*parsed.query)
+        dashboard_redirect(request, NULL);
+    else
+        http_reply_text(request, HTTP_NOTFOUND, "not found");
+}
