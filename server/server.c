@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "gateway/sqs/gateway.h"
 #include "metadata/metadata.h"
-#include "server/allowance.h"
 #include "server/disk/disk.h"
 #include "server/disk/set_aside.h"
 #include "server/http/gateways.h"
@@ -217,16 +216,17 @@ static bool start(struct server *server, enum restart_cause cause)
     if (!server->disk || !open_metadata(server))
         return false;
 
-    struct allowance allowance =
-        allowance_of(config->max_memory_bytes, descriptors, server->security.tls);
-    struct network_listener listener = {server, on_frame, on_closed, standing_of};
-    server->network = network_create(server->client_socket, &allowance.network, &listener);
+    struct server_limits limits =
+        server_limits_of(config->max_memory_bytes, descriptors, server->security.tls);
+    struct network_handler handler = {server, on_frame, on_closed, standing_of};
+    server->network =
+        network_create(server->client_socket, &native_codec, &limits.native, &handler);
     server->pool = thread_pool_create(thread_pool_usual_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->gateway = gateway_create(server->node, server->settings.advertised, system_random());
     server->sqs = sqs_gateway_create(server->gateway, config->sqs_account, system_random());
-    server->http = http_create(server->http_socket, &allowance.http, server->node);
+    server->http = http_create(server->http_socket, &limits.http, server->node);
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
     server->dashboard = dashboard_create(server);

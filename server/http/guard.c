@@ -1,8 +1,11 @@
-/* A connection goes round: arriving, perhaps parked, handled, replying, idle. The guard follows
- * that by watching its two buffers.
+/* A connection goes through the phases of enum http_phase once for each request. evhttp does not
+ * report them, so the guard follows them by watching the connection's two buffers.
  *
- * Past two thirds of the memory for requests, large ones are not read, but for one at a time, which
- * may finish. Past all of it, the quietest of those that are arriving are closed. */
+ * A request's memory counts from its first byte until its reply has been sent. Past two thirds of
+ * the limit, large requests are paused. One at a time may go on, so that they cannot all wait for
+ * each other. Past the whole limit, the requests that are still arriving are closed, the quietest
+ * first. While the unsent replies are past their limit, new requests queue, and a client that is
+ * slow to read its reply is closed. */
 #include "server/http/guard.h"
 
 #include "base/invariant.h"
@@ -17,48 +20,46 @@
 
 enum {
     LARGE_REQUEST_BYTES = 16 << 10,
-    PROGRESS_BYTES = 16 << 10, /* less than this, within the patience, is a stall */
-    PARSED_PIECE_BYTES = 64,   /* evhttp takes a header in two pieces, and allocates thrice */
+    PARSED_PIECE_BYTES = 64, /* evhttp reads a header in two pieces, and makes three allocations */
     MOST_PARSED_BYTES = 1 << 20,
     WRITE_BYTES = 1 << 20,
-    SWEEPS_PER_PATIENCE = 20,
-    UNPARKED_PER_TURN = 16,
+    DEQUEUED_PER_TURN = 16,
 };
 
-enum phase {
+enum http_phase {
     PHASE_ARRIVING,
-    PHASE_PARKED,
-    PHASE_HANDLED,
+    PHASE_QUEUED,  /* complete, and waiting until there is memory for replies */
+    PHASE_HANDLED, /* a handler has it */
     PHASE_REPLYING,
     PHASE_IDLE,
 };
 
-struct visitor {
+struct http_client {
     struct evhttp_connection *connection;
     UT_hash_handle hh;
     struct http_guard *guard;
     struct bufferevent *stream;
-    enum phase phase;
-    struct evhttp_request *parked;
+    enum http_phase phase;
+    struct evhttp_request *queued;
     size_t request_bytes, parsed_bytes, reply_bytes;
-    size_t unrewarded_bytes; /* moved since `moved_ms` */
-    uint64_t moved_ms;
+    size_t progress_bytes; /* moved since `progress_ms` */
+    uint64_t progress_ms;
     uint64_t phase_ms;
-    struct visitor *prev, *next; /* by `moved_ms` */
-    struct visitor **line;       /* the one that it waits in, if any */
-    struct visitor *line_prev, *line_next;
+    struct http_client *prev, *next; /* by `progress_ms` */
+    struct http_client **wait_list;  /* the guard's `paused` or `queued`, or NULL */
+    struct http_client *wait_prev, *wait_next;
 };
 
 struct http_guard {
-    struct http_limits limits;
+    struct listener_limits limits;
     void (*serve)(struct evhttp_request *request, void *context);
     void *context;
     struct bufferevent *newcomer; /* evhttp makes its connection only after we have seen this */
-    struct visitor *by_connection;
-    struct visitor *quietest;
-    struct visitor *paused, *parked;
-    struct visitor *finisher; /* its bytes are not among request_bytes */
-    size_t held;              /* requests that are parked or handled */
+    struct http_client *by_connection;
+    struct http_client *quietest;
+    struct http_client *paused, *queued;
+    struct http_client *overdraft; /* may go past the limit, and is not in request_bytes */
+    size_t held;                   /* requests that are queued or handled */
     size_t request_bytes, reply_bytes;
     struct event *wake;
     struct event *sweep;
@@ -71,168 +72,169 @@ static void wake_soon(struct http_guard *guard)
 
 static void sweep_later(struct http_guard *guard)
 {
-    struct timeval delay = timeval_of_ms(guard->limits.patience_ms / SWEEPS_PER_PATIENCE);
+    struct timeval delay = timeval_of_ms(guard->limits.stall_timeout_ms / CHECKS_PER_TIMEOUT);
     if (!evtimer_pending(guard->sweep, NULL))
         event_add(guard->sweep, &delay);
 }
 
-static void join_line(struct visitor *visitor, struct visitor **line)
+static void begin_waiting(struct http_client *client, struct http_client **wait_list)
 {
-    DL_APPEND2(*line, visitor, line_prev, line_next);
-    visitor->line = line;
+    DL_APPEND2(*wait_list, client, wait_prev, wait_next);
+    client->wait_list = wait_list;
 }
 
-static void leave_line(struct visitor *visitor)
+static void stop_waiting(struct http_client *client)
 {
-    if (visitor->line)
-        DL_DELETE2(*visitor->line, visitor, line_prev, line_next);
-    visitor->line = NULL;
+    if (client->wait_list)
+        DL_DELETE2(*client->wait_list, client, wait_prev, wait_next);
+    client->wait_list = NULL;
 }
 
-static void note_movement(struct visitor *visitor)
+static void note_progress(struct http_client *client)
 {
-    visitor->unrewarded_bytes = 0;
-    visitor->moved_ms = system_now().steady_ms;
-    DL_DELETE(visitor->guard->quietest, visitor);
-    DL_APPEND(visitor->guard->quietest, visitor);
+    client->progress_bytes = 0;
+    client->progress_ms = system_now().steady_ms;
+    DL_DELETE(client->guard->quietest, client);
+    DL_APPEND(client->guard->quietest, client);
 }
 
-static void note_bytes(struct visitor *visitor, size_t bytes)
+static void note_bytes(struct http_client *client, size_t bytes)
 {
-    visitor->unrewarded_bytes += bytes;
-    if (visitor->unrewarded_bytes >= PROGRESS_BYTES)
-        note_movement(visitor);
+    client->progress_bytes += bytes;
+    if (client->progress_bytes >= PROGRESS_BYTES)
+        note_progress(client);
 }
 
-static bool is_held(const struct visitor *visitor)
+static bool is_held(const struct http_client *client)
 {
-    return visitor->phase == PHASE_PARKED || visitor->phase == PHASE_HANDLED;
+    return client->phase == PHASE_QUEUED || client->phase == PHASE_HANDLED;
 }
 
-static void enter(struct visitor *visitor, enum phase phase)
+static void enter(struct http_client *client, enum http_phase phase)
 {
-    struct http_guard *guard = visitor->guard;
-    leave_line(visitor);
-    guard->held -= is_held(visitor);
-    visitor->phase = phase;
-    guard->held += is_held(visitor);
-    note_movement(visitor);
-    visitor->phase_ms = visitor->moved_ms;
+    struct http_guard *guard = client->guard;
+    stop_waiting(client);
+    guard->held -= is_held(client);
+    client->phase = phase;
+    guard->held += is_held(client);
+    note_progress(client);
+    client->phase_ms = client->progress_ms;
     if (phase == PHASE_ARRIVING || phase == PHASE_REPLYING)
         sweep_later(guard);
 }
 
-static void charge(struct visitor *visitor, size_t bytes)
+static void charge(struct http_client *client, size_t bytes)
 {
-    visitor->request_bytes += bytes;
-    if (visitor != visitor->guard->finisher)
-        visitor->guard->request_bytes += bytes;
+    client->request_bytes += bytes;
+    if (client != client->guard->overdraft)
+        client->guard->request_bytes += bytes;
 }
 
-static void end_request(struct visitor *visitor)
+static void end_request(struct http_client *client)
 {
-    struct http_guard *guard = visitor->guard;
-    if (visitor == guard->finisher)
-        guard->finisher = NULL;
+    struct http_guard *guard = client->guard;
+    if (client == guard->overdraft)
+        guard->overdraft = NULL;
     else
-        guard->request_bytes -= visitor->request_bytes;
-    visitor->request_bytes = visitor->parsed_bytes = 0;
-    enter(visitor, PHASE_IDLE);
-    if (guard->paused || guard->parked)
+        guard->request_bytes -= client->request_bytes;
+    client->request_bytes = client->parsed_bytes = 0;
+    enter(client, PHASE_IDLE);
+    if (guard->paused || guard->queued)
         wake_soon(guard);
 }
 
-/* evhttp frees the connection at once, and so on_closed() frees the visitor. */
-static void expel(struct visitor *visitor)
+/* evhttp frees the connection at once, and so on_closed() frees the client. */
+static void evict(struct http_client *client)
 {
-    bufferevent_trigger_event(visitor->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+    bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
 }
 
-static bool may_read(struct visitor *visitor)
+static bool may_read(struct http_client *client)
 {
-    struct http_guard *guard = visitor->guard;
-    if (visitor->request_bytes < LARGE_REQUEST_BYTES ||
-        guard->request_bytes < guard->limits.request_bytes / 3 * 2)
+    struct http_guard *guard = client->guard;
+    if (client->request_bytes < LARGE_REQUEST_BYTES ||
+        guard->request_bytes < guard->limits.input_bytes / 3 * 2)
         return true;
-    if (!guard->finisher) {
-        guard->finisher = visitor;
-        guard->request_bytes -= visitor->request_bytes;
+    if (!guard->overdraft) {
+        guard->overdraft = client;
+        guard->request_bytes -= client->request_bytes;
     }
-    return guard->finisher == visitor;
+    return guard->overdraft == client;
 }
 
-static void shed_arrivals(struct http_guard *guard, const struct visitor *but)
+static void shed_arrivals(struct http_guard *guard, const struct http_client *except)
 {
-    struct visitor *visitor, *next;
-    DL_FOREACH_SAFE (guard->quietest, visitor, next) {
-        if (guard->request_bytes <= guard->limits.request_bytes)
+    struct http_client *client, *next;
+    DL_FOREACH_SAFE (guard->quietest, client, next) {
+        if (guard->request_bytes <= guard->limits.input_bytes)
             return;
-        if (visitor != but && visitor != guard->finisher && visitor->phase == PHASE_ARRIVING &&
-            visitor->request_bytes)
-            expel(visitor);
+        if (client != except && client != guard->overdraft && client->phase == PHASE_ARRIVING &&
+            client->request_bytes)
+            evict(client);
     }
 }
 
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     (void)input;
-    struct visitor *visitor = context;
-    if (change->n_deleted && visitor->parsed_bytes < MOST_PARSED_BYTES) {
-        visitor->parsed_bytes += PARSED_PIECE_BYTES;
-        charge(visitor, PARSED_PIECE_BYTES);
+    struct http_client *client = context;
+    if (change->n_deleted && client->parsed_bytes < MOST_PARSED_BYTES) {
+        client->parsed_bytes += PARSED_PIECE_BYTES;
+        charge(client, PARSED_PIECE_BYTES);
     }
     if (!change->n_added)
         return;
-    if (visitor->phase == PHASE_IDLE)
-        enter(visitor, PHASE_ARRIVING);
-    charge(visitor, change->n_added);
-    if (visitor->phase != PHASE_ARRIVING) {
-        bufferevent_disable(visitor->stream, EV_READ); /* until evhttp wants the next request */
+    if (client->phase == PHASE_IDLE)
+        enter(client, PHASE_ARRIVING);
+    charge(client, change->n_added);
+    if (client->phase != PHASE_ARRIVING) {
+        bufferevent_disable(client->stream, EV_READ); /* until evhttp wants the next request */
         return;
     }
-    note_bytes(visitor, change->n_added);
-    if (!visitor->line && !may_read(visitor)) {
-        bufferevent_disable(visitor->stream, EV_READ);
-        join_line(visitor, &visitor->guard->paused);
+    note_bytes(client, change->n_added);
+    if (!client->wait_list && !may_read(client)) {
+        bufferevent_disable(client->stream, EV_READ);
+        begin_waiting(client, &client->guard->paused);
     }
-    shed_arrivals(visitor->guard, visitor);
+    shed_arrivals(client->guard, client);
 }
 
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
 {
-    struct visitor *visitor = context;
-    visitor->guard->reply_bytes += evbuffer_get_length(output) - visitor->reply_bytes;
-    visitor->reply_bytes = evbuffer_get_length(output);
-    if (change->n_added && visitor->phase == PHASE_HANDLED)
-        enter(visitor, PHASE_REPLYING);
-    note_bytes(visitor, change->n_deleted);
+    struct http_client *client = context;
+    client->guard->reply_bytes += evbuffer_get_length(output) - client->reply_bytes;
+    client->reply_bytes = evbuffer_get_length(output);
+    if (change->n_added && client->phase == PHASE_HANDLED)
+        enter(client, PHASE_REPLYING);
+    note_bytes(client, change->n_deleted);
 }
 
 static void on_replied(struct evhttp_request *request, void *context)
 {
     (void)request;
-    struct visitor *visitor = context;
-    end_request(visitor);
-    charge(visitor, evbuffer_get_length(bufferevent_get_input(visitor->stream)));
-    if (visitor->request_bytes)
-        enter(visitor, PHASE_ARRIVING);
+    struct http_client *client = context;
+    end_request(client);
+    charge(client, evbuffer_get_length(bufferevent_get_input(client->stream)));
+    if (client->request_bytes)
+        enter(client, PHASE_ARRIVING);
 }
 
 static void on_closed(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
-    struct visitor *visitor = context;
-    struct http_guard *guard = visitor->guard;
-    evbuffer_remove_cb(bufferevent_get_input(visitor->stream), on_input, visitor);
-    evbuffer_remove_cb(bufferevent_get_output(visitor->stream), on_output, visitor);
-    end_request(visitor);
-    guard->reply_bytes -= visitor->reply_bytes;
-    DL_DELETE(guard->quietest, visitor);
-    HASH_DEL(guard->by_connection, visitor);
-    free(visitor);
+    struct http_client *client = context;
+    struct http_guard *guard = client->guard;
+    evbuffer_remove_cb(bufferevent_get_input(client->stream), on_input, client);
+    evbuffer_remove_cb(bufferevent_get_output(client->stream), on_output, client);
+    end_request(client);
+    guard->reply_bytes -= client->reply_bytes;
+    DL_DELETE(guard->quietest, client);
+    HASH_DEL(guard->by_connection, client);
+    free(client);
 }
 
-/* libevent 2.1 has no callback for a new connection, but makes it the argument of its stream's. */
+/* libevent 2.1 has no callback for a new connection. But it makes the connection the argument of
+ * the stream's callbacks, from where this takes it. */
 static void adopt_newcomer(struct http_guard *guard)
 {
     struct bufferevent *stream = guard->newcomer;
@@ -242,14 +244,14 @@ static void adopt_newcomer(struct http_guard *guard)
     void *connection;
     bufferevent_getcb(stream, NULL, NULL, NULL, &connection);
     if (connection) {
-        struct visitor *visitor = NEW(struct visitor);
-        *visitor = (struct visitor){.connection = connection, .guard = guard, .stream = stream};
-        HASH_ADD_PTR(guard->by_connection, connection, visitor);
-        DL_APPEND(guard->quietest, visitor);
-        enter(visitor, PHASE_ARRIVING);
-        evhttp_connection_set_closecb(connection, on_closed, visitor);
-        memory_must(evbuffer_add_cb(bufferevent_get_input(stream), on_input, visitor));
-        memory_must(evbuffer_add_cb(bufferevent_get_output(stream), on_output, visitor));
+        struct http_client *client = NEW(struct http_client);
+        *client = (struct http_client){.connection = connection, .guard = guard, .stream = stream};
+        HASH_ADD_PTR(guard->by_connection, connection, client);
+        DL_APPEND(guard->quietest, client);
+        enter(client, PHASE_ARRIVING);
+        evhttp_connection_set_closecb(connection, on_closed, client);
+        memory_must(evbuffer_add_cb(bufferevent_get_input(stream), on_input, client));
+        memory_must(evbuffer_add_cb(bufferevent_get_output(stream), on_output, client));
     }
     bufferevent_decref(stream);
 }
@@ -258,11 +260,11 @@ void http_guard_watch(struct http_guard *guard, struct bufferevent *stream)
 {
     adopt_newcomer(guard);
     if (HASH_COUNT(guard->by_connection) >= guard->limits.connections) {
-        struct visitor *visitor = guard->quietest;
-        while (visitor && is_held(visitor))
-            visitor = visitor->next;
-        if (visitor)
-            expel(visitor);
+        struct http_client *client = guard->quietest;
+        while (client && is_held(client))
+            client = client->next;
+        if (client)
+            evict(client);
     }
     bufferevent_set_max_single_write(stream, WRITE_BYTES);
     bufferevent_incref(stream);
@@ -272,12 +274,12 @@ void http_guard_watch(struct http_guard *guard, struct bufferevent *stream)
 
 static bool replies_fit(const struct http_guard *guard)
 {
-    return guard->reply_bytes <= guard->limits.reply_bytes;
+    return guard->reply_bytes <= guard->limits.output_bytes;
 }
 
 size_t http_guard_excess_bytes(const struct http_guard *guard)
 {
-    return replies_fit(guard) ? 0 : guard->reply_bytes - guard->limits.reply_bytes;
+    return replies_fit(guard) ? 0 : guard->reply_bytes - guard->limits.output_bytes;
 }
 
 static void on_wake(evutil_socket_t unused, short what, void *context)
@@ -286,18 +288,18 @@ static void on_wake(evutil_socket_t unused, short what, void *context)
     struct http_guard *guard = context;
     adopt_newcomer(guard);
     while (guard->paused && may_read(guard->paused)) {
-        struct visitor *visitor = guard->paused;
-        leave_line(visitor);
-        bufferevent_enable(visitor->stream, EV_READ);
+        struct http_client *client = guard->paused;
+        stop_waiting(client);
+        bufferevent_enable(client->stream, EV_READ);
     }
-    for (int count = 0; guard->parked && replies_fit(guard); count++) {
-        struct visitor *visitor = guard->parked;
-        if (count == UNPARKED_PER_TURN) {
+    for (int count = 0; guard->queued && replies_fit(guard); count++) {
+        struct http_client *client = guard->queued;
+        if (count == DEQUEUED_PER_TURN) {
             wake_soon(guard);
             return;
         }
-        enter(visitor, PHASE_HANDLED);
-        guard->serve(visitor->parked, guard->context);
+        enter(client, PHASE_HANDLED);
+        guard->serve(client->queued, guard->context);
     }
 }
 
@@ -306,15 +308,15 @@ static void on_sweep(evutil_socket_t unused, short what, void *context)
     (void)unused, (void)what;
     struct http_guard *guard = context;
     uint64_t now_ms = system_now().steady_ms;
-    uint64_t patience_ms = guard->limits.patience_ms;
-    struct visitor *visitor, *next;
-    DL_FOREACH_SAFE (guard->quietest, visitor, next) {
-        if (is_held(visitor) || visitor->phase == PHASE_IDLE)
+    uint64_t stall_timeout_ms = guard->limits.stall_timeout_ms;
+    struct http_client *client, *next;
+    DL_FOREACH_SAFE (guard->quietest, client, next) {
+        if (is_held(client) || client->phase == PHASE_IDLE)
             continue;
-        bool in_the_way = visitor->phase == PHASE_REPLYING && !replies_fit(guard) &&
-                          now_ms - visitor->phase_ms >= patience_ms / 10;
-        if (in_the_way || now_ms - visitor->moved_ms >= patience_ms)
-            expel(visitor);
+        bool in_the_way = client->phase == PHASE_REPLYING && !replies_fit(guard) &&
+                          now_ms - client->phase_ms >= stall_timeout_ms / CONTENDED_SPEEDUP;
+        if (in_the_way || now_ms - client->progress_ms >= stall_timeout_ms)
+            evict(client);
         else
             sweep_later(guard);
     }
@@ -324,28 +326,29 @@ bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request,
 {
     adopt_newcomer(guard);
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    struct visitor *visitor;
-    HASH_FIND_PTR(guard->by_connection, &connection, visitor);
-    INVARIANT(visitor);
-    evhttp_request_set_on_complete_cb(request, on_replied, visitor);
-    /* Some connections are kept from long polls, so that a newcomer can always be answered. */
+    struct http_client *client;
+    HASH_FIND_PTR(guard->by_connection, &connection, client);
+    INVARIANT(client);
+    evhttp_request_set_on_complete_cb(request, on_replied, client);
+    /* Handlers may hold only seven eighths of the connections. The rest can be evicted, so long
+     * polls cannot keep a new client from being answered. */
     bool admitted =
         urgent ||
         (guard->held < guard->limits.connections - guard->limits.connections / 8 &&
-         (visitor == guard->finisher || guard->request_bytes <= guard->limits.request_bytes));
-    if (admitted && !urgent && (guard->parked || !replies_fit(guard))) {
-        enter(visitor, PHASE_PARKED);
-        visitor->parked = request;
-        join_line(visitor, &guard->parked);
+         (client == guard->overdraft || guard->request_bytes <= guard->limits.input_bytes));
+    if (admitted && !urgent && (guard->queued || !replies_fit(guard))) {
+        enter(client, PHASE_QUEUED);
+        client->queued = request;
+        begin_waiting(client, &guard->queued);
         return true;
     }
-    enter(visitor, PHASE_HANDLED);
+    enter(client, PHASE_HANDLED);
     if (admitted)
         guard->serve(request, guard->context);
     return admitted;
 }
 
-struct http_guard *http_guard_create(struct event_base *base, const struct http_limits *limits,
+struct http_guard *http_guard_create(struct event_base *base, const struct listener_limits *limits,
                                      void (*serve)(struct evhttp_request *request, void *context),
                                      void *context)
 {

@@ -15,7 +15,6 @@ enum {
     HEADER_BYTES = 16 << 10,
     /* SQS's megabyte of messages, each byte escaped to three, with room for the names around. */
     BODY_BYTES = 4 << 20,
-    IDLE_SECONDS = 60,
 };
 
 struct route {
@@ -128,7 +127,7 @@ void http_route(struct http *http, const char *path, unsigned methods, http_hand
     VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
 }
 
-struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+struct http *http_create(struct evconnlistener *socket, const struct listener_limits *limits,
                          struct node *node)
 {
     struct http *http = NEW(struct http);
@@ -136,7 +135,7 @@ struct http *http_create(struct evconnlistener *socket, const struct http_limits
     http->guard = http_guard_create(evconnlistener_get_base(socket), limits, serve, http);
     evhttp_set_max_headers_size(http->server, HEADER_BYTES);
     evhttp_set_max_body_size(http->server, BODY_BYTES);
-    evhttp_set_timeout(http->server, IDLE_SECONDS);
+    evhttp_set_timeout(http->server, (int)(limits->idle_timeout_ms / 1000));
     evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
     evhttp_set_bevcb(http->server, on_accepted, http);
     evhttp_set_gencb(http->server, on_request, http);

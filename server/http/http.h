@@ -24,7 +24,7 @@ enum http_methods {
 typedef void http_handler(struct evhttp_request *request, void *context);
 
 /* Takes `socket`. */
-struct http *http_create(struct evconnlistener *socket, const struct http_limits *limits,
+struct http *http_create(struct evconnlistener *socket, const struct listener_limits *limits,
                          struct node *node);
 /* From now on it serves HTTPS alone. `tls` is borrowed for good. */
 void http_secure(struct http *http, const struct tls *tls);

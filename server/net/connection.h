@@ -1,18 +1,18 @@
-/* The insides of the network, for network.c, which moves the bytes, and crowding.c, which decides
- * who must go when there are too many clients or too many unread answers. */
+/* One connection of a network, and the totals that all its connections share. connection.c writes
+ * to a connection, ends it, and keeps the totals true. eviction.c decides by them whom to close,
+ * and network.c accepts, dials and reads. Only those three files include this. */
 #ifndef SHARDQ_SERVER_NET_CONNECTION_H
 #define SHARDQ_SERVER_NET_CONNECTION_H
 
-#include "proto/client.pb-c.h"
-#include "server/net/inbox.h"
+#include "server/net/frame_reader.h"
+#include "server/net/frame_writer.h"
 #include "server/net/network.h"
-#include "server/net/outbox.h"
 
 #include <uthash.h>
 
 enum connection_state {
     CONNECTION_LIVE,
-    CONNECTION_CLOSED, /* by the listener, who hears no more of it */
+    CONNECTION_CLOSED, /* by the handler, which is told no more about it */
     CONNECTION_FAILED,
 };
 
@@ -22,30 +22,30 @@ struct connection {
     struct network *network;
     enum connection_state state;
     enum node_standing standing;
-    bool known;   /* to the listener: it was dialled, or has delivered a frame */
-    bool hurried; /* others were waiting for room when `stalled` was set */
-    bool changed; /* it is in the network's list for the next flush */
+    bool known;     /* the handler knows its id: it was dialled, or has delivered a frame */
+    bool contended; /* others were waiting for memory when `stalled` was started */
+    bool changed;   /* it is in the network's list for the next flush */
 
     struct dial *dial; /* until there is a socket */
-    char *host;        /* that was dialled, which its certificate must name */
+    char *host;        /* if it was dialled: the name that its certificate must have */
     struct channel channel;
     struct event *readable;
     struct event *writable;
     struct event *stalled;
-    struct inbox inbox;
-    struct outbox outbox;
-    size_t unrewarded_bytes;        /* read since `stalled` was last put off */
-    struct connection *prev, *next; /* while its frame waits for room */
+    struct frame_reader reader;
+    struct frame_writer writer;
+    size_t progress_bytes;          /* read since `stalled` was last started */
+    struct connection *prev, *next; /* set only while it is in `awaiting_room` */
 
-    struct rank *rank; /* NULL for a peer, and once it has ended */
-    struct connection *quieter, *livelier;
-    size_t counted_bytes; /* of the network's output_bytes */
-    uint64_t sent_bytes;  /* all that was ever put in its outbox */
+    struct lru *lru; /* NULL for a peer, and once it has ended */
+    struct connection *lru_prev, *lru_next;
+    size_t counted_bytes; /* its part of the network's output_bytes */
+    uint64_t sent_bytes;  /* all that was ever queued for it */
     uint64_t due_bytes;   /* how much of that it must have taken by the next review */
 };
 
-/* Connections in the order in which they were last heard. */
-struct rank {
+/* Connections in the order in which they were last heard from, the least recent first. */
+struct lru {
     struct connection *quietest;
     size_t count;
 };
@@ -54,8 +54,8 @@ struct network {
     struct event_base *base;
     struct evconnlistener *socket;
     bool accepting_paused; /* until the next flush has freed a descriptor */
-    struct network_limits limits;
-    struct network_listener listener;
+    struct listener_limits limits;
+    struct network_handler handler;
     const struct tls *tls;
     struct connection *connections;
     uint64_t last_id;
@@ -63,33 +63,32 @@ struct network {
     struct connection *awaiting_room;
     uint64_t next_complaint_ms;
 
-    struct rank strangers, clients;
-    size_t output_bytes; /* unsent, to all but peers */
-    _Atomic size_t excess_bytes;
+    struct lru strangers, clients; /* a stranger has not been welcomed yet */
+    size_t output_bytes;           /* unsent, to all but peers */
+    _Atomic size_t excess_bytes;   /* how far that is past the limit; partition steps read it */
     struct event *review;
 
-    struct inbox_pool pool;
+    struct reader_pool pool;
 };
 
-/* network.c */
+/* Moves it to the end of its list. Call this when it is heard, or its standing changes. */
+void connection_touch(struct connection *connection);
+/* Brings the network's totals up to date. Call it when the connection's writer has changed. */
+void connection_count_output(struct connection *connection);
+/* Has the next flush write to the connection and set its events, or free it if it has ended. */
+void connection_mark_changed(struct connection *connection);
 void connection_write(struct connection *connection);
-/* These end the connection and log why. A reset gives up all that is unsent, in the kernel too, and
- * a refusal tells the other end. */
-void connection_reset(struct connection *connection, const char *reason);
-void connection_refuse(struct connection *connection, Wire__Status status, const char *reason);
 
-/* crowding.c */
-void eviction_init(struct network *network);
-/* After it was accepted, has been heard, or has ended. */
-void eviction_rank(struct connection *connection);
-/* After one was accepted. True if another had to go. */
-bool eviction_make_way(struct network *network);
-/* After its outbox has changed. */
-void eviction_count_output(struct connection *connection);
-/* After a send: closes those with the most unread until the rest fits. */
-void eviction_cap_output(struct network *network);
-/* After a flush. */
-void eviction_review_if_needed(struct network *network);
-bool eviction_is_piled_up(const struct connection *connection);
+void connection_end(struct connection *connection, enum connection_state state);
+/* Each of these ends the connection as failed. The first logs nothing. */
+void connection_fail(struct connection *connection);
+/* Logs the reason. */
+void connection_drop(struct connection *connection, const char *reason);
+/* Logs the reason, and discards all that is unsent, in the kernel too. */
+void connection_reset(struct connection *connection, const char *reason);
+/* Logs the reason, and tells it to the client. */
+void connection_refuse(struct connection *connection, enum refusal refusal);
+/* Follows a read or a write that has failed, and logs the reason if it lies in TLS. */
+void connection_lose(struct connection *connection);
 
 #endif

@@ -1,15 +1,15 @@
-/* A connection is dialling, then open, then ended. Ending only marks it: it is freed, and a failure
- * is reported, by the next flush. So no callback ever loses the connection under its feet.
+/* A connection is dialling, then open, then ended. Ending a connection only marks it. The next
+ * flush frees it and reports a failure, so no callback can free a connection that its caller is
+ * using.
  *
- * A client is not read while its answers pile up, nor while its frame waits for room. A peer is
- * always read, or two nodes could wait for each other. */
-#include "server/net/connection.h"
+ * A client is not read while its answers pile up, nor while its frame waits for memory. A peer is
+ * always read, because otherwise two nodes could wait for each other. */
+#include "server/net/network.h"
 
 #include "base/invariant.h"
-#include "proto/limits.h"
-#include "server/log.h"
 #include "server/net/address.h"
 #include "server/net/dial.h"
+#include "server/net/eviction.h"
 #include "server/system.h"
 
 #include <errno.h>
@@ -20,98 +20,18 @@
 
 enum {
     READS_PER_TURN = 8,
-    GREETING_BYTES = 4 << 10,
-    PROGRESS_BYTES = 16 << 10, /* less than this, within the patience, is a stall */
-    HURRY = 10,                /* what divides the patience while others wait for room */
     PEER_OUTPUT_BYTES = 256 << 20,
-    WRITE_TIMEOUT_MS = 60000,
     KEEPALIVE_SECONDS = 30,
-    COMPLAIN_EVERY_MS = 1000,
 };
-
-static void mark_changed(struct connection *connection)
-{
-    if (!connection->changed)
-        VECTOR_PUSH(&connection->network->changed, connection);
-    connection->changed = true;
-}
-
-static void end(struct connection *connection, enum connection_state state)
-{
-    connection->state = state;
-    eviction_rank(connection);
-    eviction_count_output(connection);
-    mark_changed(connection);
-}
-
-static void fail(struct connection *connection)
-{
-    if (connection->state == CONNECTION_LIVE)
-        end(connection, CONNECTION_FAILED);
-}
-
-/* Anyone who can connect can cause this, so the log gets only a sample. */
-static void drop(struct connection *connection, const char *reason)
-{
-    fail(connection);
-    uint64_t now_ms = system_now().steady_ms;
-    if (now_ms < connection->network->next_complaint_ms)
-        return;
-    connection->network->next_complaint_ms = now_ms + COMPLAIN_EVERY_MS;
-    struct sockaddr_storage far = {0};
-    socklen_t size = sizeof(far);
-    getpeername(connection->channel.socket, (struct sockaddr *)&far, &size);
-    struct address address = address_of_socket((struct sockaddr *)&far, size);
-    log_event(NODE_WARNING, "closed a connection with %s port %u: %s", address.host, address.port,
-              reason);
-}
-
-void connection_reset(struct connection *connection, const char *reason)
-{
-    struct linger at_once = {.l_onoff = 1};
-    setsockopt(connection->channel.socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
-    outbox_free(&connection->outbox);
-    drop(connection, reason);
-}
-
-void connection_refuse(struct connection *connection, Wire__Status status, const char *reason)
-{
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.status = status;
-    response.error = (char *)reason;
-    if (connection->standing != NODE_PEER)
-        outbox_add(&connection->outbox, memory_must(frame_encode(&response.base)));
-    drop(connection, reason);
-}
-
-/* After a read or a write has failed. */
-static void lose(struct connection *connection)
-{
-    char reason[256];
-    if (connection->channel.fault == CHANNEL_PLAINTEXT && !connection->host)
-        connection_refuse(
-            connection, WIRE__STATUS__DENIED,
-            "this node takes only TLS; give --tls-ca, or --tls for a public authority");
-    else if (channel_explain(&connection->channel, reason, sizeof(reason)))
-        drop(connection, reason);
-    else
-        fail(connection);
-}
-
-void connection_write(struct connection *connection)
-{
-    if (!outbox_write(&connection->outbox, &connection->channel))
-        lose(connection);
-    eviction_count_output(connection);
-    mark_changed(connection);
-}
 
 static void set_standing(struct connection *connection, enum node_standing standing)
 {
+    const struct codec *codec = connection->network->pool.codec;
     connection->standing = standing;
-    connection->inbox.most_bytes = standing == NODE_STRANGER ? GREETING_BYTES : LIMIT_FRAME_BYTES;
-    connection->inbox.exempt = standing == NODE_PEER;
-    eviction_rank(connection);
+    connection->reader.max_message_bytes =
+        standing == NODE_STRANGER ? codec->max_greeting_bytes : codec->max_message_bytes;
+    connection->reader.exempt = standing == NODE_PEER;
+    connection_touch(connection);
 }
 
 static void stop_awaiting_room(struct connection *connection)
@@ -121,33 +41,32 @@ static void stop_awaiting_room(struct connection *connection)
     connection->prev = NULL;
 }
 
+/* Connections get memory in the order in which they began to wait for it. */
 static void give_room(struct network *network)
 {
     for (struct connection *first; (first = network->awaiting_room);) {
-        if (!inbox_make_room(&first->inbox, &first->channel))
+        if (!frame_reader_make_room(&first->reader, &first->channel))
             return;
         stop_awaiting_room(first);
-        mark_changed(first);
+        connection_mark_changed(first);
     }
 }
 
 static void deliver_frames(struct connection *connection)
 {
-    const struct network_listener *listener = &connection->network->listener;
+    const struct network_handler *handler = &connection->network->handler;
     while (connection->state == CONNECTION_LIVE) {
         struct slice message;
-        enum inbox_result result = inbox_next(&connection->inbox, &message);
-        if (result == INBOX_TOO_LARGE)
-            connection_refuse(connection, WIRE__STATUS__TOO_LARGE,
-                              "a frame may be 32 MiB at most, and 4 KiB before the welcome. This "
-                              "port speaks the shardq protocol, and not HTTP or TLS.");
-        if (result != INBOX_FRAME)
+        enum reader_result result = frame_reader_next(&connection->reader, &message);
+        if (result == READER_TOO_LARGE)
+            connection_refuse(connection, REFUSAL_TOO_LARGE);
+        if (result != READER_FRAME)
             return;
         connection->known = true;
-        connection->unrewarded_bytes = PROGRESS_BYTES;
-        listener->frame(listener->context, connection->id, message);
+        connection->progress_bytes = PROGRESS_BYTES; /* A whole frame is progress, however small. */
+        handler->frame(handler->context, connection->id, message);
         if (connection->standing == NODE_STRANGER)
-            set_standing(connection, listener->standing(listener->context, connection->id));
+            set_standing(connection, handler->standing(handler->context, connection->id));
     }
 }
 
@@ -157,57 +76,57 @@ static void read_socket(struct connection *connection)
     for (int reads = 0; more && reads < READS_PER_TURN && !connection->prev; reads++) {
         if (connection->state != CONNECTION_LIVE)
             break;
-        if (!inbox_make_room(&connection->inbox, &connection->channel)) {
+        if (!frame_reader_make_room(&connection->reader, &connection->channel)) {
             DL_APPEND(connection->network->awaiting_room, connection);
             break;
         }
-        long count = inbox_read(&connection->inbox, &connection->channel, &more);
+        long count = frame_reader_read(&connection->reader, &connection->channel, &more);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
-            lose(connection);
+            connection_lose(connection);
         if (count <= 0)
             break;
-        connection->unrewarded_bytes += (size_t)count;
+        connection->progress_bytes += (size_t)count;
         deliver_frames(connection);
-        eviction_rank(connection);
+        connection_touch(connection);
     }
-    mark_changed(connection);
+    connection_mark_changed(connection);
 }
 
-/* The time runs out on a client that has long been silent. It connects again when it needs to. */
+/* Without EV_READ, this is the idle timeout. The client connects again when it next needs to. */
 static void on_readable(evutil_socket_t socket, short what, void *connection)
 {
     (void)socket;
     if (what & EV_READ)
         read_socket(connection);
     else
-        fail(connection);
+        connection_fail(connection);
 }
 
 static void on_stalled(evutil_socket_t socket, short what, void *context)
 {
     (void)socket, (void)what;
     struct connection *connection = context;
-    /* It may be this process that stood still. */
+    /* Reads first, in case it was this process that stood still and not the client. */
     read_socket(connection);
     if (connection->state != CONNECTION_LIVE)
         return;
     if (connection->standing == NODE_STRANGER)
-        drop(connection, "it did not finish its greeting");
-    else if (connection->unrewarded_bytes < PROGRESS_BYTES)
-        drop(connection, connection->prev ? "its frame found no room; raise --max-memory"
-                                          : "it stopped within a frame");
+        connection_drop(connection, "it did not finish its greeting");
+    else if (connection->progress_bytes < PROGRESS_BYTES)
+        connection_drop(connection, connection->prev ? "its frame found no room; raise --max-memory"
+                                                     : "it stopped within a frame");
 }
 
 static void on_writable(evutil_socket_t socket, short what, void *context)
 {
     (void)socket;
     struct connection *connection = context;
-    size_t before = connection->outbox.waiting_bytes;
-    mark_changed(connection);
+    size_t before = connection->writer.waiting_bytes;
+    connection_mark_changed(connection);
     if (what & EV_WRITE || connection->state != CONNECTION_LIVE)
         return;
     connection_write(connection);
-    if (connection->outbox.waiting_bytes == before)
+    if (connection->writer.waiting_bytes == before)
         connection_reset(connection, "it has read nothing for a minute");
 }
 
@@ -226,7 +145,7 @@ static void attach_socket(struct connection *connection, int socket)
     connection->writable =
         memory_must(event_new(base, socket, EV_WRITE | EV_PERSIST, on_writable, connection));
     connection->stalled = memory_must(evtimer_new(base, on_stalled, connection));
-    mark_changed(connection);
+    connection_mark_changed(connection);
 }
 
 static struct connection *connection_create(struct network *network, enum node_standing standing)
@@ -234,7 +153,7 @@ static struct connection *connection_create(struct network *network, enum node_s
     struct connection *connection = NEW(struct connection);
     *connection =
         (struct connection){.id = ++network->last_id, .network = network, .channel.socket = -1};
-    connection->inbox.pool = &network->pool;
+    connection->reader.pool = &network->pool;
     set_standing(connection, standing);
     HASH_ADD(hh, network->connections, id, sizeof(connection->id), connection);
     return connection;
@@ -247,15 +166,15 @@ static void connection_destroy(struct connection *connection)
     if (connection->dial)
         dial_cancel(connection->dial);
     if (connection->channel.socket >= 0) {
-        outbox_write(&connection->outbox, &connection->channel);
+        frame_writer_write(&connection->writer, &connection->channel);
         event_free(connection->readable);
         event_free(connection->writable);
         event_free(connection->stalled);
         channel_close(&connection->channel);
     }
     free(connection->host);
-    inbox_free(&connection->inbox);
-    outbox_free(&connection->outbox);
+    frame_reader_free(&connection->reader);
+    frame_writer_free(&connection->writer);
     free(connection);
 }
 
@@ -278,20 +197,22 @@ static void on_dialled(void *context, int socket)
     struct connection *connection = context;
     connection->dial = NULL;
     if (socket < 0)
-        fail(connection);
+        connection_fail(connection);
     else
         attach_socket(connection, socket);
 }
 
-struct network *network_create(struct evconnlistener *socket, const struct network_limits *limits,
-                               const struct network_listener *listener)
+struct network *network_create(struct evconnlistener *socket, const struct codec *codec,
+                               const struct listener_limits *limits,
+                               const struct network_handler *handler)
 {
     struct network *network = NEW(struct network);
     network->base = evconnlistener_get_base(socket);
     network->socket = socket;
     network->limits = *limits;
-    network->listener = *listener;
-    network->pool.limit_bytes = limits->arrival_bytes;
+    network->handler = *handler;
+    network->pool.codec = codec;
+    network->pool.limit_bytes = limits->input_bytes;
     eviction_init(network);
     evconnlistener_set_cb(socket, on_accepted, network);
     return network;
@@ -319,7 +240,7 @@ uint64_t network_dial(struct network *network, const char *address)
     struct connection *connection = connection_create(network, NODE_PEER);
     connection->known = true;
     struct address parsed = {0};
-    address_parse(&parsed, address); /* or else the dial fails */
+    address_parse(&parsed, address); /* If this fails, so does the dial. */
     connection->host = memory_must(strdup(parsed.host));
     connection->dial = dial_start(network->base, address, on_dialled, connection);
     return connection->id;
@@ -340,12 +261,12 @@ void network_send(struct network *network, uint64_t id, struct frame *frame)
         return;
     }
     connection->sent_bytes += frame->size;
-    outbox_add(&connection->outbox, frame);
-    mark_changed(connection);
-    eviction_count_output(connection);
+    frame_writer_add(&connection->writer, frame);
+    connection_mark_changed(connection);
+    connection_count_output(connection);
     eviction_cap_output(network);
-    if (connection->outbox.waiting_bytes > PEER_OUTPUT_BYTES && connection->standing == NODE_PEER)
-        drop(connection, "too much is waiting for it to read");
+    if (connection->writer.waiting_bytes > PEER_OUTPUT_BYTES && connection->standing == NODE_PEER)
+        connection_drop(connection, "too much is waiting for it to read");
 }
 
 size_t network_excess_bytes(const struct network *network)
@@ -357,7 +278,7 @@ void network_close(struct network *network, uint64_t id)
 {
     struct connection *connection = find(network, id);
     if (connection)
-        end(connection, CONNECTION_CLOSED);
+        connection_end(connection, CONNECTION_CLOSED);
 }
 
 static void watch(struct event *event, bool wanted, uint64_t timeout_ms)
@@ -370,31 +291,34 @@ static void watch(struct event *event, bool wanted, uint64_t timeout_ms)
         event_del(event);
 }
 
+/* Sets what the connection waits for. The stall timer runs while a greeting or a frame is
+ * unfinished. It starts again after each PROGRESS_BYTES, but not for a client that has yet to
+ * greet, which has one timeout in all. */
 static void choose_events(struct connection *connection)
 {
-    const struct network_limits *limits = &connection->network->limits;
+    const struct listener_limits *limits = &connection->network->limits;
     bool greeted = connection->standing != NODE_STRANGER;
-    bool hurried = connection->standing == NODE_CLIENT && !connection->prev &&
-                   connection->network->awaiting_room;
+    bool contended = connection->standing == NODE_CLIENT && !connection->prev &&
+                     connection->network->awaiting_room;
     if (greeted &&
-        (connection->unrewarded_bytes >= PROGRESS_BYTES || hurried != connection->hurried)) {
-        connection->unrewarded_bytes = 0;
-        connection->hurried = hurried;
+        (connection->progress_bytes >= PROGRESS_BYTES || contended != connection->contended)) {
+        connection->progress_bytes = 0;
+        connection->contended = contended;
         watch(connection->stalled, false, 0);
     }
     watch(connection->readable, !connection->prev && !eviction_is_piled_up(connection),
-          connection->standing == NODE_PEER ? 0 : limits->idle_ms);
-    watch(connection->stalled, !greeted || connection->inbox.unfinished.size,
-          limits->patience_ms / (hurried ? HURRY : 1));
-    bool writing = channel_awaits_room(&connection->channel, connection->outbox.waiting_bytes);
-    watch(connection->writable, writing, WRITE_TIMEOUT_MS);
+          connection->standing == NODE_PEER ? 0 : limits->idle_timeout_ms);
+    watch(connection->stalled, !greeted || connection->reader.unfinished.size,
+          limits->stall_timeout_ms / (contended ? CONTENDED_SPEEDUP : 1));
+    bool writing = channel_awaits_room(&connection->channel, connection->writer.waiting_bytes);
+    watch(connection->writable, writing, UNREAD_TIMEOUT_MS);
 }
 
 bool network_flush(struct network *network)
 {
     bool reported = false;
     give_room(network);
-    /* The list may grow meanwhile. */
+    /* The handler may send or close, which adds to the list while it is being walked. */
     for (size_t i = 0; i < network->changed.count; i++) {
         struct connection *connection = network->changed.items[i];
         bool open = connection->state == CONNECTION_LIVE && !connection->dial;
@@ -411,7 +335,7 @@ bool network_flush(struct network *network)
         connection_destroy(connection);
         give_room(network);
         if (report)
-            network->listener.closed(network->listener.context, id);
+            network->handler.closed(network->handler.context, id);
         reported |= report;
     }
     network->changed.count = 0;

@@ -50,12 +50,13 @@ static struct bufferevent *on_accepted(struct event_base *own, void *unused)
     return stream;
 }
 
-static void start(size_t connections, uint64_t patience_ms)
+static void start(size_t connections, uint64_t stall_timeout_ms)
 {
     base = event_base_new();
     server = evhttp_new(base);
-    guard = http_guard_create(base, &(struct http_limits){connections, MIB, MIB, patience_ms},
-                              serve, NULL);
+    guard = http_guard_create(
+        base, &(struct listener_limits){connections, MIB, MIB, stall_timeout_ms, LONG_MS}, serve,
+        NULL);
     ck_assert(address_parse(&address, "127.0.0.1:0"));
     struct evconnlistener *listening = address_listen(&address, base, "--http");
     setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
@@ -184,14 +185,14 @@ START_TEST(large_requests_take_turns_and_small_ones_pass)
     post(700000, 0);
     int filling = post(800000, 680000);
     turn(QUIET_TURNS);
-    int finisher = post(2 * (size_t)MIB, MIB);
+    int overdraft = post(2 * (size_t)MIB, MIB);
     post(100000, 100000);
     post(100, 100);
     TURN_UNTIL(served.count);
     turn(QUIET_TURNS);
     ck_assert(served.count == 1 && body_size(0) == 100);
 
-    close(_i ? finisher : filling);
+    close(_i ? overdraft : filling);
     TURN_UNTIL(served.count == 2);
     ck_assert_uint_eq(body_size(1), 100000);
 }

@@ -30,7 +30,7 @@ static struct {
 } heard;
 static uint64_t dialled;
 static enum node_standing standing = NODE_CLIENT; /* of all that have sent a frame */
-static uint64_t idle_ms = LONG_MS;
+static uint64_t idle_timeout_ms = LONG_MS;
 static bool close_on_frame;
 
 static struct frame *make_frame(size_t size)
@@ -72,15 +72,15 @@ static enum node_standing standing_of(void *unused, uint64_t id)
     return standing;
 }
 
-static void start(size_t accepted, size_t arrival_bytes, uint64_t patience_ms)
+static void start(size_t accepted, size_t input_bytes, uint64_t stall_timeout_ms)
 {
     base = event_base_new();
     ck_assert(address_parse(&address, "127.0.0.1:0"));
     listening = address_listen(&address, base, "--listen");
-    network = network_create(
-        listening,
-        &(struct network_limits){accepted, arrival_bytes, OUTPUT_BYTES, patience_ms, idle_ms},
-        &(struct network_listener){NULL, on_frame, on_closed, standing_of});
+    network = network_create(listening, &native_codec,
+                             &(struct listener_limits){accepted, input_bytes, OUTPUT_BYTES,
+                                                       stall_timeout_ms, idle_timeout_ms},
+                             &(struct network_handler){NULL, on_frame, on_closed, standing_of});
 }
 
 static void stop(void)
@@ -240,9 +240,9 @@ static void pile_up(size_t bytes)
     turn();
 }
 
-static void start_with_small_sockets(uint64_t patience_ms)
+static void start_with_small_sockets(uint64_t stall_timeout_ms)
 {
-    start(10, MIB, patience_ms);
+    start(10, MIB, stall_timeout_ms);
     setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
 }
 
@@ -326,7 +326,7 @@ START_TEST(one_connection_too_many_closes_the_quietest_client_but_never_a_peer)
 
 START_TEST(a_greeting_that_never_ends_and_a_client_that_is_long_idle_are_closed)
 {
-    idle_ms = _i ? LONG_MS : 50;
+    idle_timeout_ms = _i ? LONG_MS : 50;
     standing = _i ? NODE_STRANGER : NODE_CLIENT;
     start(10, MIB, _i ? 500 : LONG_MS);
     int client = greeted_client();

@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
-#include "server/net/inbox.h"
+#include "server/net/frame_reader.h"
 #include "tests/unit/suite.h"
 
 #include <sys/param.h>
@@ -13,8 +13,8 @@ enum {
     POOL_BYTES = 2 << 20
 };
 
-static struct inbox_pool pool = {.limit_bytes = POOL_BYTES};
-static struct inbox inbox = {.pool = &pool, .most_bytes = LIMIT_FRAME_BYTES};
+static struct reader_pool pool = {.codec = &native_codec, .limit_bytes = POOL_BYTES};
+static struct frame_reader reader = {.pool = &pool, .max_message_bytes = LIMIT_FRAME_BYTES};
 static int sockets[2];
 
 static void connect_sockets(void)
@@ -27,8 +27,8 @@ static void arrive(const void *data, size_t size)
     bool more;
     ck_assert_int_eq(send(sockets[0], data, size, 0), size);
     struct channel channel = {.socket = sockets[1]};
-    ck_assert(inbox_make_room(&inbox, &channel));
-    ck_assert_int_eq(inbox_read(&inbox, &channel, &more), size);
+    ck_assert(frame_reader_make_room(&reader, &channel));
+    ck_assert_int_eq(frame_reader_read(&reader, &channel, &more), size);
 }
 
 START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
@@ -46,7 +46,7 @@ START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
         size = 1 + random_below(&seed, random_below(&seed, 20) ? 9 : 30000);
         size = MIN(size, stream.size - sent);
         arrive(stream.data + sent, size);
-        for (struct slice message; inbox_next(&inbox, &message) == INBOX_FRAME;) {
+        for (struct slice message; frame_reader_next(&reader, &message) == READER_FRAME;) {
             const uint8_t *frame = stream.data + checked;
             ck_assert(slice_equal(
                 message, (struct slice){frame + FRAME_PREFIX_BYTES, frame_message_size(frame)}));
@@ -54,7 +54,7 @@ START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
         }
     }
     ck_assert_uint_eq(checked, stream.size);
-    ck_assert(!inbox.unfinished.capacity && !pool.held_bytes);
+    ck_assert(!reader.unfinished.capacity && !pool.held_bytes);
     buffer_free(&stream);
 }
 
@@ -62,7 +62,7 @@ START_TEST(a_whole_frame_is_not_copied)
 {
     struct slice message;
     arrive("\0\0\0\2hi", 6);
-    ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_FRAME);
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_FRAME);
     ck_assert_ptr_eq(message.data, pool.scratch + FRAME_PREFIX_BYTES);
 }
 
@@ -72,11 +72,11 @@ START_TEST(a_size_past_half_the_pool_takes_no_memory_until_the_bytes_arrive)
     struct slice message;
     arrive(&(uint32_t){htobe32(LIMIT_FRAME_BYTES)}, FRAME_PREFIX_BYTES);
     for (int pieces = 0; pieces < 100; pieces++) {
-        ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_EMPTY);
-        ck_assert_uint_le(inbox.unfinished.capacity, 4 * inbox.unfinished.size);
+        ck_assert_int_eq(frame_reader_next(&reader, &message), READER_EMPTY);
+        ck_assert_uint_le(reader.unfinished.capacity, 4 * reader.unfinished.size);
         arrive(piece, sizeof(piece));
     }
-    inbox_free(&inbox);
+    frame_reader_free(&reader);
 }
 
 START_TEST(a_frame_that_has_room_is_allocated_once)
@@ -85,59 +85,80 @@ START_TEST(a_frame_that_has_room_is_allocated_once)
     struct slice message;
     arrive(&(uint32_t){htobe32(1000 * sizeof(piece))}, FRAME_PREFIX_BYTES);
     for (int pieces = 0; pieces < 1000; pieces++) {
-        ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_EMPTY);
+        ck_assert_int_eq(frame_reader_next(&reader, &message), READER_EMPTY);
         arrive(piece, sizeof(piece));
-        ck_assert(!inbox.unread.size &&
+        ck_assert(!reader.unread.size &&
                   pool.held_bytes == FRAME_PREFIX_BYTES + 1000 * sizeof(piece));
     }
-    ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_FRAME);
-    inbox_free(&inbox);
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_FRAME);
+    frame_reader_free(&reader);
 }
 
 /* Sends the start of a frame, and reads for as long as there is room. */
-static enum inbox_result arrive_at(struct inbox *own, uint32_t announced, size_t size)
+static enum reader_result arrive_at(struct frame_reader *own, uint32_t announced, size_t size)
 {
     static const uint8_t zeros[100000];
-    *own = (struct inbox){.pool = &pool, .most_bytes = LIMIT_FRAME_BYTES};
+    *own = (struct frame_reader){.pool = &pool, .max_message_bytes = LIMIT_FRAME_BYTES};
     connect_sockets();
     send(sockets[0], &(uint32_t){htobe32(announced)}, FRAME_PREFIX_BYTES, 0);
     ck_assert_int_eq(send(sockets[0], zeros, size, 0), size);
     close(sockets[0]);
     struct channel channel = {.socket = sockets[1]};
-    enum inbox_result result = INBOX_EMPTY;
+    enum reader_result result = READER_EMPTY;
     bool more;
-    while (result == INBOX_EMPTY && inbox_make_room(own, &channel) &&
-           inbox_read(own, &channel, &more) > 0)
-        result = inbox_next(own, &(struct slice){0});
+    while (result == READER_EMPTY && frame_reader_make_room(own, &channel) &&
+           frame_reader_read(own, &channel, &more) > 0)
+        result = frame_reader_next(own, &(struct slice){0});
     close(sockets[1]);
     return result;
 }
 
 START_TEST(half_sent_frames_keep_to_the_pool_and_one_that_has_arrived_passes_them)
 {
-    static struct inbox halves[500];
+    static struct frame_reader halves[500];
     for (size_t i = 0; i < COUNT_OF(halves); i++)
-        ck_assert_int_eq(arrive_at(&halves[i], 300000, 100000), INBOX_EMPTY);
+        ck_assert_int_eq(arrive_at(&halves[i], 300000, 100000), READER_EMPTY);
     size_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(halves); i++)
         bytes += halves[i].unfinished.capacity;
-    ck_assert_uint_le(bytes, POOL_BYTES + INBOX_SCRATCH_BYTES + 300004 +
-                                 COUNT_OF(halves) * INBOX_SIP_BYTES);
+    ck_assert_uint_le(bytes, POOL_BYTES + READER_SCRATCH_BYTES + 300004 +
+                                 COUNT_OF(halves) * READER_SMALL_READ_BYTES);
     for (int i = 0; i < 2; i++) {
-        ck_assert_int_eq(arrive_at(&inbox, 50000, 50000), INBOX_FRAME);
-        inbox_free(&inbox);
+        ck_assert_int_eq(arrive_at(&reader, 50000, 50000), READER_FRAME);
+        frame_reader_free(&reader);
     }
     for (size_t i = 0; i < COUNT_OF(halves); i++)
-        inbox_free(&halves[i]);
-    ck_assert(!pool.held_bytes && !pool.finisher && !pool.sprinter);
+        frame_reader_free(&halves[i]);
+    ck_assert(!pool.held_bytes && !pool.overdraft && !pool.overdraft_arrived);
 }
 
 START_TEST(a_frame_above_the_limit_is_refused_on_its_prefix)
 {
     struct slice message;
     arrive(&(uint32_t){htobe32(_i ? UINT32_MAX : LIMIT_FRAME_BYTES + 1)}, FRAME_PREFIX_BYTES);
-    ck_assert_int_eq(inbox_next(&inbox, &message), INBOX_TOO_LARGE);
-    inbox_free(&inbox);
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_TOO_LARGE);
+    frame_reader_free(&reader);
+}
+
+static size_t first_byte(const uint8_t *prefix)
+{
+    return prefix[0];
+}
+
+START_TEST(the_codec_decides_where_frames_end)
+{
+    static const struct codec one_byte = {.prefix_bytes = 1, .message_size = first_byte};
+    pool.codec = &one_byte;
+    struct slice message;
+    arrive("\2hi\5th", 6);
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_FRAME);
+    ck_assert(slice_equal(message, slice_of_text("hi")));
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_EMPTY);
+    arrive("ere", 3);
+    ck_assert_int_eq(frame_reader_next(&reader, &message), READER_FRAME);
+    ck_assert(slice_equal(message, slice_of_text("there")));
+    frame_reader_free(&reader);
+    pool.codec = &native_codec;
 }
 
 void suite_fill(TCase *tests)
@@ -145,6 +166,7 @@ void suite_fill(TCase *tests)
     tcase_add_checked_fixture(tests, connect_sockets, NULL);
     tcase_add_test(tests, frames_come_out_whole_wherever_the_stream_is_cut);
     tcase_add_test(tests, a_whole_frame_is_not_copied);
+    tcase_add_test(tests, the_codec_decides_where_frames_end);
     tcase_add_test(tests, a_size_past_half_the_pool_takes_no_memory_until_the_bytes_arrive);
     tcase_add_test(tests, a_frame_that_has_room_is_allocated_once);
     tcase_add_test(tests, half_sent_frames_keep_to_the_pool_and_one_that_has_arrived_passes_them);
