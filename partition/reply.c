@@ -24,7 +24,7 @@ struct reply *reply_create(uint32_t group, struct ranges seqs, size_t weight)
     reply->group = group;
     reply->seqs = seqs;
     if (weight)
-        buffer_reserve(&reply->bodies, weight);
+        buffer_reserve(&reply->builder.columns[COLUMN_BODIES], weight);
     return reply;
 }
 
@@ -35,12 +35,9 @@ void reply_destroy(struct partition_state *self, struct reply *reply)
     self->env->reply_bytes -= reply->charged_bytes;
     VECTOR_EACH (origin, &reply->origins)
         free(*origin);
-    void *arrays[] = {
-        reply->body_sizes.items,    reply->key_sizes.items,    reply->dedup_id_sizes.items,
-        reply->header_counts.items, reply->header_sizes.items, reply->earlier_deliveries.items,
-        reply->bodies.data,         reply->keys.data,          reply->dedup_ids.data,
-        reply->headers.data,        reply->seq_steps.items,    reply->time_steps.items,
-        reply->origins.items,       reply->delays_ms.items,    reply->only_groups.items};
+    batch_builder_clear(&reply->builder, 0);
+    void *arrays[] = {reply->earlier_deliveries.items, reply->only_groups.items,
+                      reply->seq_steps.items, reply->time_steps.items, reply->origins.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     ranges_free(&reply->seqs);
@@ -62,6 +59,13 @@ static inline void set_cell(struct column *column, size_t index, size_t value)
     VECTOR_PUSH(column, (uint32_t)value);
 }
 
+/* The builder reports a lack of memory, for the client's sake. A node aborts. */
+static inline void must(bool added)
+{
+    if (!added)
+        memory_must(NULL);
+}
+
 static void add_origin(struct reply *reply, size_t index, const struct message_origin *from)
 {
     Wire__Origin *origin = memory_resize(NULL, sizeof(*origin) + from->queue.size);
@@ -76,21 +80,23 @@ static void add_origin(struct reply *reply, size_t index, const struct message_o
     VECTOR_PUSH(&reply->origins, origin);
 }
 
-static void add_headers(struct reply *reply, size_t index, const struct stored_message *message)
+static void add_headers(struct batch_builder *builder, const struct stored_message *message)
 {
-    set_cell(&reply->header_counts, index, message->header_count);
     for (size_t i = 0; i < 2 * (size_t)message->header_count; i++)
-        VECTOR_PUSH(
-            &reply->header_sizes,
-            (uint32_t)load_le(message->header_sizes + i * HEADER_SIZE_BYTES, HEADER_SIZE_BYTES));
-    buffer_append(&reply->headers, message->headers.data, message->headers.size);
+        must(column_add(&builder->columns[COLUMN_HEADER_SIZES],
+                        load_le(message->header_sizes + i * HEADER_SIZE_BYTES, HEADER_SIZE_BYTES)));
+    buffer_append(&builder->columns[COLUMN_HEADERS], message->headers.data, message->headers.size);
 }
 
 static void add(struct reply *reply, uint64_t seq, const struct stored_message *message)
 {
-    size_t index = reply->body_sizes.count;
-    VECTOR_PUSH(&reply->body_sizes, (uint32_t)message->body.size);
-    buffer_append(&reply->bodies, message->body.data, message->body.size);
+    size_t index = reply->builder.count;
+    struct batch_row row = {.body = message->body,
+                            .key = message->key,
+                            .dedup_id = message->dedup_id,
+                            .delay_ms = reply->for_export ? message->delay_ms : 0,
+                            .header_count = message->header_count};
+    must(batch_builder_add(&reply->builder, &row));
     VECTOR_PUSH(&reply->seq_steps, seq - reply->last_seq);
     /* The timeline may have been corrected since the message before was read. */
     uint64_t time_ms = greater(message->time_ms, reply->last_time_ms);
@@ -98,18 +104,12 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
     reply->last_seq = seq;
     reply->last_time_ms = time_ms;
     reply->weight += message->weight;
-    set_cell(&reply->key_sizes, index, message->key.size);
-    buffer_append(&reply->keys, message->key.data, message->key.size);
-    set_cell(&reply->dedup_id_sizes, index, message->dedup_id.size);
-    buffer_append(&reply->dedup_ids, message->dedup_id.data, message->dedup_id.size);
     if (message->header_count)
-        add_headers(reply, index, message);
+        add_headers(&reply->builder, message);
     if (message->has_origin)
         add_origin(reply, index, &message->origin);
-    if (reply->for_export) {
-        set_cell(&reply->delays_ms, index, message->delay_ms);
+    if (reply->for_export)
         set_cell(&reply->only_groups, index, message->for_one_group ? message->only_group : 0);
-    }
 }
 
 static enum filling fill_range(struct partition_state *self, struct reply *reply,
@@ -160,8 +160,8 @@ enum filling reply_fill(struct partition_state *self, struct reply *reply)
     else
         ranges_remove(&reply->seqs, reply->passed + 1, self->commit);
     self->env->reply_bytes -= reply->charged_bytes;
-    reply->charged_bytes =
-        greater(reply->weight, reply->bodies.capacity) + reply->body_sizes.count * ROW_BYTES;
+    reply->charged_bytes = greater(reply->weight, reply->builder.columns[COLUMN_BODIES].capacity) +
+                           reply->builder.count * ROW_BYTES;
     self->env->reply_bytes += reply->charged_bytes;
     return filling;
 }
@@ -179,30 +179,17 @@ void reply_count_deliveries(struct reply *reply, const struct group *group)
 uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count)
 {
     if (column->count)
-        pad(column, reply->body_sizes.count);
+        pad(column, reply->builder.count);
     *count = column->count;
     return column->items;
 }
 
 Wire__Messages *reply_messages(struct reply *reply)
 {
-    Wire__Batch *batch = &reply->batch;
-    wire__batch__init(batch);
-    batch->body_sizes = reply_column(reply, &reply->body_sizes, &batch->n_body_sizes);
-    batch->key_sizes = reply_column(reply, &reply->key_sizes, &batch->n_key_sizes);
-    batch->dedup_id_sizes = reply_column(reply, &reply->dedup_id_sizes, &batch->n_dedup_id_sizes);
-    batch->header_counts = reply_column(reply, &reply->header_counts, &batch->n_header_counts);
-    batch->delays_ms = reply_column(reply, &reply->delays_ms, &batch->n_delays_ms);
-    batch->header_sizes = reply->header_sizes.items;
-    batch->n_header_sizes = reply->header_sizes.count;
-    batch->bodies = binary_of(buffer_slice(&reply->bodies));
-    batch->keys = binary_of(buffer_slice(&reply->keys));
-    batch->dedup_ids = binary_of(buffer_slice(&reply->dedup_ids));
-    batch->headers = binary_of(buffer_slice(&reply->headers));
-
+    reply->batch = batch_builder_view(&reply->builder);
     Wire__Messages *messages = &reply->messages;
     wire__messages__init(messages);
-    messages->batch = batch;
+    messages->batch = &reply->batch;
     messages->group_id = reply->group;
     messages->seq_steps = reply->seq_steps.items;
     messages->time_steps = reply->time_steps.items;

@@ -4,7 +4,10 @@
 #define SHARDQ_PARTITION_REPLY_H
 
 #include "journal/state.h"
+#include "proto/batch_builder.h"
 
+/* A column of the answer that is no part of its batch. Zeros at its end are left out until it is
+ * sent, and the journal stores it in that short form. */
 struct column {
     uint32_t *items;
     size_t count;
@@ -20,9 +23,8 @@ struct reply {
     size_t charged_bytes;
     uint64_t last_seq, last_time_ms;
 
-    struct column body_sizes, key_sizes, dedup_id_sizes, header_counts, header_sizes;
-    struct column earlier_deliveries, delays_ms, only_groups;
-    struct buffer bodies, keys, dedup_ids, headers;
+    struct batch_builder builder;
+    struct column earlier_deliveries, only_groups;
     VECTOR(uint64_t) seq_steps, time_steps;
     VECTOR(Wire__Origin *) origins;
     Wire__Batch batch;

@@ -120,12 +120,14 @@ static void attach_keys(struct partition_state *self, struct group *group,
                         const struct reply *reply)
 {
     uint64_t seq = 0;
-    size_t key_at = 0;
+    size_t key_at = 0, key_count;
+    const struct buffer *columns = reply->builder.columns;
+    const uint32_t *key_sizes = column_numbers(&columns[COLUMN_KEY_SIZES], &key_count);
     for (size_t i = 0; i < reply->seq_steps.count; i++) {
         seq += reply->seq_steps.items[i];
         struct slice key = {0};
-        if (i < reply->key_sizes.count && reply->key_sizes.items[i])
-            key = (struct slice){reply->keys.data + key_at, reply->key_sizes.items[i]};
+        if (key_count && key_sizes[i])
+            key = (struct slice){columns[COLUMN_KEYS].data + key_at, key_sizes[i]};
         key_at += key.size;
         group_attach(group, seq, keys_find(&group->keys, order_key_name(self, key, &seq)));
     }
@@ -291,7 +293,7 @@ void handle_peek(struct partition_state *self, struct task *task)
     struct reply *reply = task->reply;
     if (filling == FILL_WAITING)
         return;
-    if (filling == FILL_DAMAGED && !reply->body_sizes.count) {
+    if (filling == FILL_DAMAGED && !reply->builder.count) {
         task_fail_damaged(self, task, reply->passed + 1);
         return;
     }
