@@ -11,7 +11,7 @@ enum {
     TEXT_BYTES = 2048
 };
 
-/* It belongs to standard error, of which a process has one. */
+/* This is global because it describes standard error, of which a process has only one. */
 static bool as_json;
 
 static void log_for_libevent(int severity, const char *text)

@@ -1,6 +1,6 @@
 /* The event loop. A turn waits, gives the node all that has happened, steps it once, and then
  * starts its disk jobs and writes its frames. Nothing wakes it but an event or a deadline. */
-#include "server/running.h"
+#include "server/state.h"
 
 #include "base/memory.h"
 #include "gateway/core/gateway.h"
@@ -18,7 +18,7 @@ enum {
     STALL_MS = 50,
     CATCH_UP_POLLS = 3,
     LEAVE_MS = 8000, /* within the ten seconds that a container is given */
-    DRAIN_MS = 2000, /* of those, for the SQS requests in progress */
+    DRAIN_MS = 2000, /* the part of that time for the gateway's requests in progress */
     FIRST_IDLE_WINDOW_MS = 1000,
     BUSY_BYTES = 256 << 10, /* more than heartbeats come to, in a window */
 };
@@ -46,7 +46,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     (void)what;
     struct loop *loop = context;
     struct instant now = system_now();
-    if (loop->leave_by_ms != NEVER) {
+    if (loop->leave_by_ms != NEVER) { /* A second signal stops the node at once. */
         loop->leave_by_ms = now.steady_ms;
         return;
     }
@@ -57,8 +57,8 @@ static void on_signal(evutil_socket_t number, short what, void *context)
     gateway_drain(loop->server->gateway);
 }
 
-/* An SDK repeats a request that got no reply, and a repeated send may be a duplicate. This follows
- * a poll, in which the last replies were written. */
+/* The node hands over its partitions only once the gateway has replied to its requests in progress,
+ * or DRAIN_MS have passed. This runs right after a poll, which has written the last replies. */
 static void leave_once_drained(struct loop *loop, struct instant now)
 {
     if (loop->drain_by_ms == NEVER ||
@@ -71,7 +71,8 @@ static void leave_once_drained(struct loop *loop, struct instant now)
 /* Runs the events that come by the deadline, and returns the time for the next step.
  *
  * A process that stood still may wake to its timer while heartbeats wait unread, and would then
- * judge its peers dead. So the time is one at which the sockets have only just been read. */
+ * judge its peers dead. So after a poll that took long it polls again, and the time that it returns
+ * is one at which the sockets have only just been read. */
 static struct instant await_events(struct loop *loop, uint64_t deadline_ms)
 {
     struct instant now = system_now();

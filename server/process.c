@@ -18,8 +18,9 @@ size_t process_prepare(void)
     signal(SIGXFSZ, SIG_IGN); /* so that ulimit -f fails a commit, with a message */
     signal(SIGCHLD, SIG_DFL); /* if it were inherited ignored, exit statuses would be lost */
 
-    /* Frames and blocks come and go by the thousand, and memory fresh from the kernel costs a
-     * fault a page. One arena, because malloc_trim() leaves the tops of the others alone. */
+    /* Frames and blocks come and go by the thousand, and memory fresh from the kernel costs a page
+     * fault for each page, so the heap keeps what is freed. There is one arena, because
+     * malloc_trim() cannot shrink the others. */
     mallopt(M_MMAP_THRESHOLD, MAPPED_FROM_BYTES);
     mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
     mallopt(M_ARENA_MAX, 1);

@@ -3,8 +3,8 @@
  *
  * What one process finds in its store is only a suspicion: a crash or a failed check may come from
  * a bug that every replica shares. The next start examines the store, and keeps it if it is sound.
- * If LMDB then crashes once more while changing it, that is taken as proof. Any other second crash
- * takes its course. */
+ * If LMDB then crashes once more while changing it, that is taken as proof of damage. Any other
+ * second crash ends the process as usual. */
 #ifndef SHARDQ_SERVER_RESTART_H
 #define SHARDQ_SERVER_RESTART_H
 
@@ -27,7 +27,7 @@ void restart_on_crash(enum restart_cause writing, enum restart_cause reading);
 
 _Noreturn void restart_now(enum restart_cause cause);
 
-/* For a child process: every crash ends it with its signal, and without a word. */
+/* Restores the default signal handlers, so that a crash simply ends a child process. */
 void restart_forget(void);
 bool restart_is_crash(int signal_number);
 

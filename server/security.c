@@ -97,7 +97,8 @@ static void on_hang_up(evutil_socket_t number, short what, void *context)
 bool security_open(struct security *security, const struct server_config *config,
                    struct event_base *base)
 {
-    /* Before the files are read, so that no change is missed. It is delivered by the loop. */
+    /* SIGHUP is caught before the files are read, so that no change to them is missed. The handler
+     * runs only once the event loop does. */
     *security = (struct security){.config = config};
     security->hang_up = memory_must(evsignal_new(base, SIGHUP, on_hang_up, security));
     event_add(security->hang_up, NULL);

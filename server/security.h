@@ -27,11 +27,13 @@ bool security_open(struct security *security, const struct server_config *config
 bool security_permits(const struct security *security, struct evconnlistener *socket,
                       const char *flag);
 
+/* Gives the node the keys, now and after each reload. */
 void security_guard_node(struct security *security, struct node *node);
-/* After the node and all connections have gone, and before the event base does. */
+/* Call it after the node and all connections are destroyed, and before the event base is. */
 void security_close(struct security *security);
 
-/* Appends a file that holds keys, or just over ACCESS_FILE_BYTES of it. If false, see errno. */
+/* Appends a file that holds keys. It stops one byte past ACCESS_FILE_BYTES, so that the parser can
+ * refuse a file that is too large. If false, see errno. */
 bool security_read_file(const char *path, struct buffer *text);
 /* As access_parse(), from a file. */
 struct access_keys *security_read_keys(const char *path, struct access_error *error);

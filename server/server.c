@@ -1,5 +1,5 @@
 /* Puts a server together: its folder, sockets, store and metadata, and the node between them. */
-#include "server/running.h"
+#include "server/state.h"
 
 #include "base/memory.h"
 #include "gateway/sqs/gateway.h"
@@ -221,7 +221,7 @@ static bool start(struct server *server, enum restart_cause cause)
     struct network_handler handler = {server, on_frame, on_closed, standing_of};
     server->network =
         network_create(server->client_socket, &native_codec, &limits.native, &handler);
-    server->pool = thread_pool_create(thread_pool_usual_size());
+    server->pool = thread_pool_create(thread_pool_default_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->gateway = gateway_create(server->node, server->settings.advertised, system_random());
@@ -238,8 +238,9 @@ static bool start(struct server *server, enum restart_cause cause)
     return true;
 }
 
-/* The connections go first: their closing is what tells peers and clients to look elsewhere. */
-static void take_apart(struct server *server)
+/* The connections are closed before the store, which may take long, because their closing is what
+ * tells peers and clients to look elsewhere. */
+static void destroy_parts(struct server *server)
 {
     if (server->node) {
         node_destroy(server->node);
@@ -286,7 +287,7 @@ int server_run(const struct server_config *config, char *const argv[])
     enum loop_end end = started ? loop_run(&server) : LOOP_FAILED;
     restart_on_crash(RESTART_NONE, RESTART_NONE);
     bool given_up = end == LOOP_REMOVED && node_any_store_given_up(server.node);
-    take_apart(&server);
+    destroy_parts(&server);
 
     if (end == LOOP_REMOVED && !retire(&server.folder, given_up))
         end = LOOP_FAILED;

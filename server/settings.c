@@ -49,7 +49,8 @@ static bool check_standalone(const struct server_config *config)
            LOG_FAILURE("a standalone node needs both roles. Leave out --roles, or add --etcd URL.");
 }
 
-/* Empty text, as an unset variable in a unit or compose file leaves it, is no setting. */
+/* Empty text counts as not set, because an unset variable in a unit or compose file expands to it.
+ */
 static const char *text_or(const char *text, const char *otherwise)
 {
     return text && *text ? text : otherwise;
@@ -86,7 +87,7 @@ void settings_name(struct settings *settings)
         gethostname(address.host, sizeof(address.host) - 1);
     address_format(&address, settings->advertised);
 
-    /* An address is one node's alone, and is the same after the node's disk was wiped. */
+    /* The default id comes from the address, which is unique and survives a wiped disk. */
     char *id = settings->default_node_id;
     if (settings->config.etcd.endpoints)
         snprintf(id, sizeof(settings->default_node_id), "%.74s-%u", address.host, address.port);

@@ -1,4 +1,4 @@
-/* What the cores never ask the system for themselves: the time, and chance. */
+/* The clocks and the random source. The cores never read these themselves, and are given them. */
 #ifndef SHARDQ_SERVER_SYSTEM_H
 #define SHARDQ_SERVER_SYSTEM_H
 
@@ -19,13 +19,13 @@ static inline struct timeval timeval_of_ms(uint64_t ms)
     return (struct timeval){(time_t)(ms / 1000), (suseconds_t)(ms % 1000 * 1000)};
 }
 
-/* Up to 256 bytes. */
+/* `size` is at most 256, which getrandom() always fills. */
 static inline void system_fill_random(void *bytes, size_t size)
 {
     INVARIANT(getrandom(bytes, size, 0) == (ssize_t)size);
 }
 
-/* Never 0. */
+/* The result is never 0. */
 static inline uint64_t system_random(void)
 {
     uint64_t value = 0;

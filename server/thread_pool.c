@@ -12,7 +12,8 @@ enum {
     HEAVY_US = 200,
 };
 
-struct shift {
+/* One call of thread_pool_spread(). Each thread takes the next index until none is left. */
+struct parallel_loop {
     void (*work)(void *argument, size_t index);
     void *argument;
     size_t count;
@@ -22,18 +23,18 @@ struct shift {
 struct thread_pool {
     size_t most_helpers;
     VECTOR(pthread_t) helpers;
-    bool heavy; /* the last shift was */
+    bool heavy; /* the last loop took HEAVY_US or longer */
 
     pthread_mutex_t mutex;
-    pthread_cond_t called;
+    pthread_cond_t has_work;
     pthread_cond_t finished;
-    struct shift *shift;
-    size_t vacancies; /* in it */
+    struct parallel_loop *loop;
+    size_t open_slots; /* how many more helpers may join it */
     size_t working;
-    bool dismissed;
+    bool stopping;
 };
 
-size_t thread_pool_usual_size(void)
+size_t thread_pool_default_size(void)
 {
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof(cores), &cores) != 0)
@@ -46,7 +47,7 @@ struct thread_pool *thread_pool_create(size_t most_helpers)
     struct thread_pool *pool = NEW(struct thread_pool);
     pool->most_helpers = most_helpers;
     pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->called, NULL);
+    pthread_cond_init(&pool->has_work, NULL);
     pthread_cond_init(&pool->finished, NULL);
     return pool;
 }
@@ -54,8 +55,8 @@ struct thread_pool *thread_pool_create(size_t most_helpers)
 void thread_pool_destroy(struct thread_pool *pool)
 {
     pthread_mutex_lock(&pool->mutex);
-    pool->dismissed = true;
-    pthread_cond_broadcast(&pool->called);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->has_work);
     pthread_mutex_unlock(&pool->mutex);
     VECTOR_EACH (helper, &pool->helpers)
         pthread_join(*helper, NULL);
@@ -63,27 +64,27 @@ void thread_pool_destroy(struct thread_pool *pool)
     free(pool);
 }
 
-static void work_off(struct shift *shift)
+static void run_remaining(struct parallel_loop *loop)
 {
-    for (size_t index; (index = shift->next++) < shift->count;)
-        shift->work(shift->argument, index);
+    for (size_t index; (index = loop->next++) < loop->count;)
+        loop->work(loop->argument, index);
 }
 
-static void *help(void *context)
+static void *run_helper(void *context)
 {
     struct thread_pool *pool = context;
     pthread_setname_np(pthread_self(), "helper");
     pthread_mutex_lock(&pool->mutex);
-    while (!pool->dismissed) {
-        if (!pool->vacancies) {
-            pthread_cond_wait(&pool->called, &pool->mutex);
+    while (!pool->stopping) {
+        if (!pool->open_slots) {
+            pthread_cond_wait(&pool->has_work, &pool->mutex);
             continue;
         }
-        struct shift *shift = pool->shift;
-        pool->vacancies--;
+        struct parallel_loop *loop = pool->loop;
+        pool->open_slots--;
         pool->working++;
         pthread_mutex_unlock(&pool->mutex);
-        work_off(shift);
+        run_remaining(loop);
         pthread_mutex_lock(&pool->mutex);
         if (--pool->working == 0)
             pthread_cond_signal(&pool->finished);
@@ -92,25 +93,25 @@ static void *help(void *context)
     return NULL;
 }
 
-static void work_with_helpers(struct thread_pool *pool, struct shift *shift)
+static void work_with_helpers(struct thread_pool *pool, struct parallel_loop *loop)
 {
-    size_t wanted = lesser(shift->count - 1, pool->most_helpers);
+    size_t wanted = lesser(loop->count - 1, pool->most_helpers);
     for (pthread_t helper;
-         pool->helpers.count < wanted && pthread_create(&helper, NULL, help, pool) == 0;)
+         pool->helpers.count < wanted && pthread_create(&helper, NULL, run_helper, pool) == 0;)
         VECTOR_PUSH(&pool->helpers, helper);
 
     pthread_mutex_lock(&pool->mutex);
-    pool->shift = shift;
-    pool->vacancies = wanted;
+    pool->loop = loop;
+    pool->open_slots = wanted;
     pthread_mutex_unlock(&pool->mutex);
     for (size_t i = 0; i < wanted; i++)
-        pthread_cond_signal(&pool->called);
+        pthread_cond_signal(&pool->has_work);
 
-    work_off(shift);
+    run_remaining(loop);
 
     pthread_mutex_lock(&pool->mutex);
-    pool->shift = NULL;
-    pool->vacancies = 0;
+    pool->loop = NULL;
+    pool->open_slots = 0;
     while (pool->working)
         pthread_cond_wait(&pool->finished, &pool->mutex);
     pthread_mutex_unlock(&pool->mutex);
@@ -119,11 +120,11 @@ static void work_with_helpers(struct thread_pool *pool, struct shift *shift)
 void thread_pool_spread(struct thread_pool *pool, void (*work)(void *argument, size_t index),
                         void *argument, size_t count)
 {
-    struct shift shift = {.work = work, .argument = argument, .count = count};
+    struct parallel_loop loop = {.work = work, .argument = argument, .count = count};
     uint64_t began_us = clock_us(CLOCK_MONOTONIC);
     if (pool->heavy && count > 1)
-        work_with_helpers(pool, &shift);
+        work_with_helpers(pool, &loop);
     else
-        work_off(&shift);
+        run_remaining(&loop);
     pool->heavy = clock_us(CLOCK_MONOTONIC) - began_us >= HEAVY_US;
 }

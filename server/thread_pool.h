@@ -8,7 +8,7 @@
 struct thread_pool;
 
 /* One helper for each core that the process may use, beyond the caller's. */
-size_t thread_pool_usual_size(void);
+size_t thread_pool_default_size(void);
 
 struct thread_pool *thread_pool_create(size_t most_helpers);
 void thread_pool_destroy(struct thread_pool *pool);

@@ -1,7 +1,7 @@
 /* Turns an HTTP request into a job: who asks, in which encoding, and for which action. */
 #include "gateway/core/queue_cache.h"
+#include "gateway/sqs/codec/signature.h"
 #include "gateway/sqs/job.h"
-#include "gateway/sqs/signature.h"
 
 #define DEFAULT_REGION "us-east-1"
 #define TARGET_PREFIX "AmazonSQS."
@@ -30,24 +30,24 @@ void sqs_gateway_destroy(struct sqs_gateway *gateway)
     free(gateway);
 }
 
-/* ---- Who asks */
+/* ---- Authentication */
 
 static bool check_signature(struct sqs_job *job, const struct http_request *request,
                             const struct signature *signature, const struct access_key *key)
 {
     struct sqs_gateway *gateway = job->gateway;
     if (!http_request_header(request, "Authorization").size)
-        return JOB_FAIL(job, FAULT_MISSING_AUTHENTICATION_TOKEN,
+        return JOB_FAIL(job, ERROR_MISSING_AUTHENTICATION_TOKEN,
                         "this server has access keys: sign the request with one, in its "
                         "Authorization header");
     if (!signature)
-        return JOB_FAIL(job, FAULT_INCOMPLETE_SIGNATURE,
+        return JOB_FAIL(job, ERROR_INCOMPLETE_SIGNATURE,
                         "the Authorization header must be a Signature Version 4 for the service "
                         "sqs");
     if (!gateway->signing_sha256.state)
         gateway->signing_sha256 = digest_create("SHA256");
     if (!key)
-        return JOB_FAIL(job, FAULT_INVALID_CLIENT_TOKEN_ID,
+        return JOB_FAIL(job, ERROR_INVALID_CLIENT_TOKEN_ID,
                         "the access key id is not one of this server's");
     struct signature_check check = {
         .request = request,
@@ -56,7 +56,7 @@ static bool check_signature(struct sqs_job *job, const struct http_request *requ
         .sha256 = &gateway->signing_sha256,
         .arena = &job->arena,
     };
-    return signature_verify(signature, &check, &job->fault);
+    return signature_verify(signature, &check, &job->error);
 }
 
 static bool names_loopback(struct slice host)
@@ -67,17 +67,18 @@ static bool names_loopback(struct slice host)
     return text_is(name, "localhost") || text_is(name, "127.0.0.1");
 }
 
-/* Without keys, nothing else keeps a page on any site from using this port. A browser marks every
- * POST as its own, but a plain GET only if that goes to loopback by such a name. */
+/* On a node without keys, only this check keeps a web page on any site from using the port. A
+ * browser adds Origin or Sec-Fetch-Site to every POST, but to a plain GET only if the host is named
+ * as loopback. So a GET to any other name cannot be told from a browser's, and is refused. */
 static bool check_not_a_browser(struct sqs_job *job, const struct http_request *request)
 {
     if (http_request_header(request, "Origin").size ||
         http_request_header(request, "Sec-Fetch-Site").size)
-        return JOB_FAIL(job, FAULT_ACCESS_DENIED,
+        return JOB_FAIL(job, ERROR_ACCESS_DENIED,
                         "a server without access keys takes no SQS request from a web browser");
     return strcmp(request->method, "POST") == 0 ||
            names_loopback(http_request_header(request, "Host")) ||
-           JOB_FAIL(job, FAULT_ACCESS_DENIED,
+           JOB_FAIL(job, ERROR_ACCESS_DENIED,
                     "a server without access keys takes a GET only at localhost, as any other may "
                     "be from a web browser; use POST");
 }
@@ -99,13 +100,13 @@ static bool authenticate(struct sqs_job *job, const struct http_request *request
     return true;
 }
 
-/* ---- What for */
+/* ---- Parsing */
 
 static bool read_address(struct sqs_job *job, const struct http_request *request)
 {
     struct slice host = http_request_header(request, "Host");
     if (!host.size || host.size > HOST_BYTES || !text_is_word(host, ".-_:[]"))
-        return JOB_FAIL(job, FAULT_INVALID_ADDRESS,
+        return JOB_FAIL(job, ERROR_INVALID_ADDRESS,
                         "the request needs a Host header that is a host's name or address");
     job->host = text_copy(&job->arena, host);
     job->https =
@@ -127,8 +128,8 @@ static bool read_params(struct sqs_job *job, const struct http_request *request)
         error = error ? error : params_read_query(params, request->body, request->body_size);
         error = error ? error : params_shape_query(params);
     }
-    enum fault_code code =
-        job->encoding == ENCODING_JSON ? FAULT_SERIALIZATION : FAULT_MALFORMED_QUERY_STRING;
+    enum sqs_error_code code =
+        job->encoding == ENCODING_JSON ? ERROR_SERIALIZATION : ERROR_MALFORMED_QUERY_STRING;
     return !error || JOB_FAIL(job, code, "the request cannot be read: %s", error);
 }
 
@@ -146,13 +147,14 @@ static bool find_action(struct sqs_job *job, struct slice target)
                 return true;
     job->action = NULL;
     if (name.size)
-        return JOB_FAIL(job, FAULT_INVALID_ACTION, "SQS has no action %.*s", QUOTED(name));
-    return JOB_FAIL(job, FAULT_MISSING_ACTION,
+        return JOB_FAIL(job, ERROR_INVALID_ACTION, "SQS has no action %.*s", QUOTED(name));
+    return JOB_FAIL(job, ERROR_MISSING_ACTION,
                     "this is the SQS API, and a request needs an X-Amz-Target header or an Action "
                     "parameter");
 }
 
-/* Not before the first request, since it costs a node megabytes of OpenSSL. */
+/* The digests are set up at the first request, because loading them costs megabytes that a node
+ * without SQS clients should not pay. */
 static bool prepare_checksums(struct sqs_job *job)
 {
     struct sqs_gateway *gateway = job->gateway;
@@ -161,7 +163,7 @@ static bool prepare_checksums(struct sqs_job *job)
     if (!gateway->sha256.state)
         gateway->sha256 = digest_create_checksum("SHA256");
     return (gateway->md5.state && gateway->sha256.state) ||
-           JOB_FAIL(job, FAULT_UNSUPPORTED_OPERATION,
+           JOB_FAIL(job, ERROR_UNSUPPORTED_OPERATION,
                     "SQS needs %s for its checksums, and this node's OpenSSL is built without it; "
                     "use a native client, or another build of OpenSSL",
                     gateway->md5.state ? "SHA-256" : "MD5");
@@ -172,9 +174,9 @@ static bool prepare_checksums(struct sqs_job *job)
 static bool run_step(struct gateway_job *core, size_t number)
 {
     struct sqs_job *job = (struct sqs_job *)core;
-    if (core->failure && !job->fault.code)
-        job->fault = sqs_error_of(job, core->failure);
-    if (!job->fault.code && number + 1 < ACTION_STEPS && job->action->steps[number + 1]) {
+    if (core->failure && !job->error.code)
+        job->error = sqs_error_of(job, core->failure);
+    if (!job->error.code && number + 1 < ACTION_STEPS && job->action->steps[number + 1]) {
         job->action->steps[number](job);
         return true;
     }
@@ -209,7 +211,7 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
     job->responder = responder;
     job->encoding = target.size ? ENCODING_JSON : ENCODING_XML;
     if (gateway->core->draining)
-        JOB_FAIL(job, FAULT_SERVICE_UNAVAILABLE,
+        JOB_FAIL(job, ERROR_SERVICE_UNAVAILABLE,
                  "this node is stopping, and did not carry out the request; send it to another");
     else if (authenticate(job, request) && prepare_checksums(job) && read_address(job, request) &&
              read_params(job, request))

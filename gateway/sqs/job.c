@@ -18,15 +18,15 @@ size_t sqs_call(struct sqs_job *job, const Wire__Request *request)
     return job_call(&job->core, call);
 }
 
-struct fault sqs_error_of(struct sqs_job *job, const struct client_result *result)
+struct sqs_error sqs_error_of(struct sqs_job *job, const struct client_result *result)
 {
     const char *preface = "";
     if (result->status == SHARDQ_OUTCOME_UNKNOWN)
         preface = "The request may or may not have been carried out: ";
     else if (result->status == SHARDQ_NO_QUEUE)
         preface = "The specified queue does not exist: ";
-    return (struct fault){fault_of_status(result->status),
-                          text_format(&job->arena, "%s%s", preface, result->error)};
+    return (struct sqs_error){error_of_status(result->status),
+                              text_format(&job->arena, "%s%s", preface, result->error)};
 }
 
 void sqs_write_nothing(struct sqs_job *job)
@@ -71,34 +71,34 @@ const Wire__GroupState *sqs_group_state(const struct client_answer *answer)
 /* ---- Parameters */
 
 bool sqs_read_number(struct sqs_job *job, const struct param *parent, struct bounds bounds,
-                     uint64_t *number, struct fault *fault)
+                     uint64_t *number, struct sqs_error *error)
 {
     const struct param *param = param_find(parent, bounds.name);
     if (!param ||
         (text_to_number(param->text, number) && *number >= bounds.least && *number <= bounds.most))
         return true;
-    return FAULT_SET(fault, &job->arena, FAULT_INVALID_PARAMETER_VALUE,
+    return ERROR_SET(error, &job->arena, ERROR_INVALID_PARAMETER_VALUE,
                      "Value %.*s for parameter %s is invalid: it must be from %d to %d.",
                      QUOTED(param->text), bounds.name, (int)bounds.least, (int)bounds.most);
 }
 
 bool sqs_read_text(struct sqs_job *job, const struct param *parent, const char *name,
-                   struct slice *text, struct fault *fault)
+                   struct slice *text, struct sqs_error *error)
 {
     *text = param_text(parent, name);
-    return text->size || FAULT_SET(fault, &job->arena, FAULT_MISSING_PARAMETER,
+    return text->size || ERROR_SET(error, &job->arena, ERROR_MISSING_PARAMETER,
                                    "The request must contain the parameter %s.", name);
 }
 
 bool sqs_read_token(struct sqs_job *job, const struct param *parent, const char *name,
-                    struct slice *token, struct fault *fault)
+                    struct slice *token, struct sqs_error *error)
 {
     const struct param *param = param_find(parent, name);
     *token = param ? param->text : (struct slice){0};
     bool valid = !param || (token->size && token->size <= TOKEN_BYTES);
     for (size_t i = 0; valid && i < token->size; i++)
         valid = token->data[i] > ' ' && token->data[i] <= '~';
-    return valid || FAULT_SET(fault, &job->arena, FAULT_INVALID_PARAMETER_VALUE,
+    return valid || ERROR_SET(error, &job->arena, ERROR_INVALID_PARAMETER_VALUE,
                               "Value %.*s for parameter %s is invalid: it must be 1 to %d ASCII "
                               "letters, digits and punctuation marks.",
                               QUOTED(*token), name, TOKEN_BYTES);

@@ -1,32 +1,32 @@
-/* A request from its arrival to its reply, and the insides of the gateway, for this folder alone.
+/* One SQS request from its arrival to its reply, and the helpers that its steps share. Only this
+ * folder includes it.
  *
- * An action is a row of steps. A step starts native calls, and the next runs once they have all
- * finished. The last writes the result. A fault, a step's own or a call's, ends the job at once.
+ * An action, such as SendMessage, is a list of steps, which gateway/core/job.h runs. A step starts
+ * native calls, and the next runs once they have all finished. The last step writes the result. An
+ * error, whether a step sets it or a call fails, skips the remaining steps and becomes the reply.
  *
- *   gateway.c           who asks, in which encoding, for which action
- *   job.c               running the steps, and the reply
- *   names.c             queue URLs, ARNs and message ids
- *   settings.c            the few settings of a queue that every message needs
- *   entries.c           what the batch actions share; a single action is a batch of one
- *   send.c, receive.c, settle.c, queues.c, tags.c, listing.c, move_tasks.c   the actions
- *   message_attributes.c, queue_attributes.c, redrive_policy.c
- *                       attributes as headers, settings and labels */
+ *   gateway.c   authenticates a request, parses it, and finds its action
+ *   reply.c     wraps the result or the error in its envelope
+ *   names.c     queue URLs, ARNs and message ids
+ *   codec/      the wire: JSON, Query and XML, errors, signatures and checksums
+ *   messages/   the actions that send, receive and settle messages
+ *   queues/     the actions on queues, their attributes and tags, and move tasks */
 #ifndef SHARDQ_GATEWAY_SQS_JOB_H
 #define SHARDQ_GATEWAY_SQS_JOB_H
 
 #include "client/blocking/client.h"
 #include "client/blocking/outgoing.h"
-#include "gateway/sqs/digest.h"
-#include "gateway/sqs/fault.h"
+#include "gateway/sqs/codec/digest.h"
+#include "gateway/sqs/codec/error.h"
+#include "gateway/sqs/codec/params.h"
+#include "gateway/sqs/codec/writer.h"
 #include "gateway/sqs/gateway.h"
-#include "gateway/sqs/params.h"
-#include "gateway/sqs/writer.h"
 
 enum {
     ACTION_STEPS = 7,
 
     SQS_BATCH_ENTRIES = 10,
-    SQS_MESSAGE_BYTES = 1 << 20, /* and of a batch */
+    SQS_MESSAGE_BYTES = 1 << 20, /* the limit of one message, and of a whole batch */
     SQS_DELAY_SECONDS = 15 * 60,
     SQS_VISIBILITY_SECONDS = 12 * 3600,
     SQS_WAIT_SECONDS = 20,
@@ -37,21 +37,22 @@ struct sqs_job;
 struct action {
     const char *name; /* NULL ends a table of them */
     void (*steps[ACTION_STEPS])(struct sqs_job *job);
-    bool batch;
-    bool no_result;
-    bool changes_queue;
+    bool batch;         /* its parameters are a list of Entries */
+    bool no_result;     /* its XML has no Result element */
+    bool changes_queue; /* it outdates the cache of queues */
 };
 
 extern const struct action send_actions[], receive_actions[], settle_actions[], queue_actions[],
     tag_actions[], listing_actions[], move_task_actions[];
 
+/* The few settings of a queue that sending and receiving depend on. The core caches them. */
 struct sqs_settings {
     uint32_t partitions;
     bool ordered;
     bool fifo;
-    bool delays;
-    bool content_dedup;
-    bool group_dedup;
+    bool delays;        /* the queue has a default delay */
+    bool content_dedup; /* a dedup id defaults to the hash of the body */
+    bool group_dedup;   /* a dedup id counts only within its message group */
     uint32_t message_bytes;
     uint32_t wait_seconds;
 };
@@ -87,8 +88,8 @@ struct sqs_job {
     const char *queue;
     struct sqs_settings settings;
     void *state; /* the action's own */
-    struct fault fault;
-    struct writer *writer; /* set only during the last step */
+    struct sqs_error error;
+    struct sqs_writer *writer; /* set only during the last step */
 };
 
 /* A lease of 0 means the queue's, so a visibility timeout of 0 is the shortest lease there is. */
@@ -99,25 +100,29 @@ static inline uint32_t lease_ms_of(uint64_t visibility_seconds)
 
 /* ---- job.c */
 
-#define JOB_FAIL(job, code, ...) FAULT_SET(&(job)->fault, &(job)->arena, code, __VA_ARGS__)
+/* Sets the job's error, with a printf format. It is false, so that a check can return it. */
+#define JOB_FAIL(job, code, ...) ERROR_SET(&(job)->error, &(job)->arena, code, __VA_ARGS__)
 
-/* Zeroed. */
+/* Returns zeroed memory that lasts as long as the job. */
 void *sqs_allocate(struct sqs_job *job, size_t size);
 
 /* As job_call(), about the job's queue unless the request names another. */
 size_t sqs_call(struct sqs_job *job, const Wire__Request *request);
-struct fault sqs_error_of(struct sqs_job *job, const struct client_result *result);
+/* Translates a failed call. */
+struct sqs_error sqs_error_of(struct sqs_job *job, const struct client_result *result);
 
 /* A last step, for an action that has no result. */
 void sqs_write_nothing(struct sqs_job *job);
 
+/* These two start a call, and return its index. */
 size_t sqs_look_up(struct sqs_job *job, const char *queue);
+size_t sqs_describe(struct sqs_job *job);
 /* A step: looks the job's own queue up. */
 void sqs_look_up_queue(struct sqs_job *job);
-/* Of a look-up or a change that has succeeded. */
+/* The queue in the answer to a look-up or a change, which must have succeeded. */
 const Wire__Queue *sqs_found_queue(const struct sqs_job *job, size_t call);
-size_t sqs_describe(struct sqs_job *job);
-/* The state of the group that SQS reads for, in one answer to that; NULL if it was deleted. */
+/* SQS consumes as the default group. This finds that group in one partition's answer to
+ * sqs_describe(), and is NULL if the group was deleted. */
 const Wire__GroupState *sqs_group_state(const struct client_answer *answer);
 
 struct bounds {
@@ -125,15 +130,15 @@ struct bounds {
     uint64_t least, most;
 };
 
-/* These read a parameter, and return false with `*fault` set if it is wrong. A number that is
+/* These read a parameter, and return false with `*error` set if it is wrong. A number that is
  * absent leaves `*number` as it was. */
 bool sqs_read_number(struct sqs_job *job, const struct param *parent, struct bounds bounds,
-                     uint64_t *number, struct fault *fault);
+                     uint64_t *number, struct sqs_error *error);
 bool sqs_read_text(struct sqs_job *job, const struct param *parent, const char *name,
-                   struct slice *text, struct fault *fault);
-/* A group, dedup or attempt id, which may be absent. */
+                   struct slice *text, struct sqs_error *error);
+/* Reads a group id, a dedup id or an attempt id, which may be absent. */
 bool sqs_read_token(struct sqs_job *job, const struct param *parent, const char *name,
-                    struct slice *token, struct fault *fault);
+                    struct slice *token, struct sqs_error *error);
 
 /* ---- names.c */
 
@@ -143,10 +148,11 @@ void names_read_queue_url(struct sqs_job *job);
 const char *names_read_arn(struct sqs_job *job, struct slice arn);
 struct slice names_url(struct sqs_job *job, struct slice queue);
 struct slice names_arn(struct sqs_job *job, struct slice queue);
+/* A message's id is its partition's id and its seq_id, written as a UUID. */
 struct slice names_uuid(struct arena *arena, uint64_t high, uint64_t low);
 struct slice names_sequence_number(struct arena *arena, uint64_t seq);
 
-/* ---- queue_attributes.c */
+/* ---- queues/queue_attributes.c */
 
 /* Two steps, after which the job has its queue's `settings`. */
 void settings_ask(struct sqs_job *job);

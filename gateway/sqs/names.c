@@ -18,14 +18,14 @@ void names_read_queue_url(struct sqs_job *job)
     struct slice url = param_text(&job->params.root, "QueueUrl");
     if (!url.size && job->path.size > 1)
         url = job->path;
-    if (!url.size && !sqs_read_text(job, &job->params.root, "QueueUrl", &url, &job->fault))
+    if (!url.size && !sqs_read_text(job, &job->params.root, "QueueUrl", &url, &job->error))
         return;
     struct slice name = {0};
     for (struct slice rest = url; rest.size;)
         name = text_cut(&rest, '/');
     job->queue = queue_name(job, name);
     if (!job->queue)
-        JOB_FAIL(job, FAULT_QUEUE_DOES_NOT_EXIST,
+        JOB_FAIL(job, ERROR_QUEUE_DOES_NOT_EXIST,
                  "The specified queue does not exist: %.*s is not a queue's URL", QUOTED(url));
 }
 

@@ -5,19 +5,19 @@ enum {
     KEPT_REPLY_BYTES = 64 << 10 /* a buffer up to this size is reused for the next reply */
 };
 
-static void write_fault(struct sqs_job *job, struct writer *writer, struct slice request_id)
+static void write_error(struct sqs_job *job, struct sqs_writer *writer, struct slice request_id)
 {
-    struct fault_names names = fault_names(job->fault.code);
+    struct error_names names = error_names(job->error.code);
     writer->out.size = writer->depth = 0;
     writer_open(writer, "ErrorResponse");
     if (job->encoding == ENCODING_JSON) {
         writer_text(writer, "__type", text_format(&job->arena, "com.amazonaws.sqs#%s", names.type));
-        writer_text(writer, "message", job->fault.message);
+        writer_text(writer, "message", job->error.message);
     } else {
         writer_open(writer, "Error");
         writer_text(writer, "Type", names.status < 500 ? TEXT("Sender") : TEXT("Receiver"));
         writer_text(writer, "Code", slice_of_text(names.code));
-        writer_text(writer, "Message", job->fault.message);
+        writer_text(writer, "Message", job->error.message);
         writer_close(writer);
         writer_text(writer, "RequestId", request_id);
     }
@@ -29,7 +29,7 @@ static const char *element_name(struct sqs_job *job, const char *suffix)
     return (const char *)text_format(&job->arena, "%s%s", job->action->name, suffix).data;
 }
 
-static void write_result(struct sqs_job *job, struct writer *writer, struct slice request_id,
+static void write_result(struct sqs_job *job, struct sqs_writer *writer, struct slice request_id,
                          size_t last_step)
 {
     bool xml = job->encoding == ENCODING_XML;
@@ -53,7 +53,7 @@ void sqs_reply(struct sqs_job *job, size_t last_step)
 {
     struct sqs_gateway *gateway = job->gateway;
     struct slice request_id = names_uuid(&job->arena, gateway->seed, ++gateway->requests);
-    struct writer writer = {.encoding = job->encoding, .out = gateway->reply};
+    struct sqs_writer writer = {.encoding = job->encoding, .out = gateway->reply};
     struct http_header headers[2] = {{"x-amzn-RequestId", (const char *)request_id.data}};
     struct http_response reply = {
         .status = 200,
@@ -61,13 +61,13 @@ void sqs_reply(struct sqs_job *job, size_t last_step)
         .headers = headers,
         .header_count = 1,
     };
-    if (!job->fault.code)
+    if (!job->error.code)
         write_result(job, &writer, request_id, last_step);
-    if (job->fault.code) {
-        struct fault_names names = fault_names(job->fault.code);
+    if (job->error.code) {
+        struct error_names names = error_names(job->error.code);
         struct slice legacy = text_format(&job->arena, "%s;%s", names.code,
                                           names.status < 500 ? "Sender" : "Receiver");
-        write_fault(job, &writer, request_id);
+        write_error(job, &writer, request_id);
         reply.status = names.status;
         if (job->encoding == ENCODING_JSON)
             headers[reply.header_count++] =

@@ -46,7 +46,7 @@ Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage,
     return WIRE__FULLNESS__ROOMY;
 }
 
-/* A search, so that the rules above stand in one place. */
+/* This is a binary search over capacity_judge(), so that the rules are written only once. */
 uint64_t capacity_available(struct capacity capacity, struct lmdb_usage usage)
 {
     uint64_t available = 0;

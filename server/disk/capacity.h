@@ -1,4 +1,4 @@
-/* When a store counts as full. It does so early enough that the rounds in flight, the journal,
+/* Decides when a store counts as full. That is early enough that the rounds in flight, the journal,
  * seals and trims still fit, so consumers can always empty it. */
 #ifndef SHARDQ_SERVER_DISK_CAPACITY_H
 #define SHARDQ_SERVER_DISK_CAPACITY_H
@@ -16,7 +16,7 @@ struct capacity {
 /* A store that `was_full` needs a little more room than it had then, so that it does not flap. */
 Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage, bool was_full);
 
-/* How much more could be waiting before it is full. */
+/* How many more bytes of messages the store can take before it is full. */
 uint64_t capacity_available(struct capacity capacity, struct lmdb_usage usage);
 
 #endif

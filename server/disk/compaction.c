@@ -11,7 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Opening a data folder or a store would make it. */
+/* This is checked first, because opening a data folder or a store that is missing would create it.
+ */
 static bool holds_a_store(const char *data)
 {
     char *path =
@@ -32,7 +33,8 @@ static const char *remedy(const struct lmdb_problem *problem)
                : " It is left as it was. Check the disk, and who owns the folder.";
 }
 
-/* Opening holds it against its witness, which the copy's own witness would otherwise wipe out. */
+/* Opening checks the store against its witness file. That must happen before the copy is made: the
+ * copy gets a new witness, which would hide that the store had lost commits. */
 static struct lmdb_store *open_sound(const struct folder *folder)
 {
     struct lmdb_problem problem;
@@ -86,7 +88,8 @@ static bool compact(const struct folder *folder, struct compaction *result)
     bool copied = store && copy(folder, store, result);
     lmdb_store_close(store);
     bool exchanged = copied && exchange(folder);
-    /* After an exchange that may not be durable, either name may yet turn out to be the store. */
+    /* If the exchange failed, it may still have happened without being durable. Either folder may
+     * then turn out to be the store, so neither is deleted. */
     return (exchanged || !copied) && folder_delete(folder, FOLDER_COMPACTING) && exchanged;
 }
 

@@ -22,12 +22,12 @@
 
 enum {
     MEASURE_EVERY_MS = 100,
-    WATCH_FULL_SYSTEM_MS = 1000, /* another program may make room, and nothing tells of that */
+    WATCH_FULL_SYSTEM_MS = 1000, /* no event says when another program makes room */
 };
 
 struct disk {
     const struct folder *folder;
-    struct salvage opened;
+    struct opened_store opened;
     struct lmdb_workers *workers;
     struct scrubber *scrubber; /* NULL if a walk over the store is not safe */
     int wake;
@@ -35,7 +35,7 @@ struct disk {
     bool woken;
 
     struct scrub_findings findings;
-    bool damaged;     /* and served all the same: in a cluster, until it can be replaced */
+    bool damaged;     /* but still served; in a cluster, only until it can be replaced */
     bool awaits_room; /* a damaged store could be replaced, but a new one would not fit beside it */
     enum disk_state state;
 
@@ -45,7 +45,7 @@ struct disk {
         DELETION_RUNNING,
         DELETION_ENDED
     } deletion;
-    bool keeps_stores; /* the deleter is to mark them instead */
+    bool keeps_stores; /* the deleter marks them to be kept, and deletes nothing */
     pthread_t deleter;
     _Atomic bool deleter_done;
 
@@ -104,9 +104,9 @@ struct disk *disk_open(struct event_base *base, const struct folder *folder,
                        const struct server_config *config, enum restart_cause cause)
 {
     bool clean;
-    if (!salvage_check_formats(folder) || !folder_take_clean_mark(folder, &clean))
+    if (!opening_check_formats(folder) || !folder_take_clean_mark(folder, &clean))
         return NULL;
-    struct salvage opened = salvage_open(folder, cause);
+    struct opened_store opened = opening_get_store(folder, cause);
     if (!opened.store)
         return NULL;
 
@@ -169,16 +169,21 @@ void disk_flush(struct disk *disk)
     lmdb_workers_flush(disk->workers);
 }
 
-/* The node then starts over, finds no store, and makes a new one. */
+/* Sets the store aside. The node then starts over, finds no store, and makes a new one. */
 static void replace_store(struct disk *disk)
 {
     finish_deletion(disk);
     disk->state = set_aside_store(disk->folder, "damaged") ? DISK_DAMAGED : DISK_FAILED;
 }
 
-/* `usable` is whether transactions still work. Damage that one process alone has seen leads to
- * nothing but a second look. */
-static void meet_problem(struct disk *disk, const struct lmdb_problem *problem, bool usable)
+/* Decides what a problem in the running store leads to. `usable` is whether transactions still
+ * work.
+ *
+ * Damage that only this process has seen may be a bug or bad memory, and a bug could strike every
+ * replica at once. So the first sighting only restarts the node, which then examines the store.
+ * Damage that a second process confirms is acted on: the store goes on serving if that is safe, and
+ * a cluster's node otherwise sets it aside. Any other problem stops the node. */
+static void handle_problem(struct disk *disk, const struct lmdb_problem *problem, bool usable)
 {
     /* A standalone node has no other store, so it serves even where a write may do more harm. */
     bool standalone = disk->folder->standalone;
@@ -191,7 +196,7 @@ static void meet_problem(struct disk *disk, const struct lmdb_problem *problem, 
         disk->state = DISK_DAMAGED;
         return;
     }
-    salvage_explain(disk->folder, problem);
+    opening_log_problem(disk->folder, problem);
     if (can_serve) {
         disk->damaged = true;
         if (!standalone)
@@ -210,12 +215,12 @@ static void return_jobs(struct disk *disk, struct node *node, struct instant now
     struct broker_job *jobs;
     struct lmdb_problem problem;
     if (!lmdb_workers_collect(disk->workers, &jobs, &problem))
-        meet_problem(disk, &problem, false);
+        handle_problem(disk, &problem, false);
     for (struct broker_job *job = jobs, *next; job; job = next) {
         next = job->next;
         disk->capacity.waiting_bytes -= job->adds_messages ? job->size : 0;
         if (job->store_damaged)
-            meet_problem(disk, &in_job, true);
+            handle_problem(disk, &in_job, true);
         node_disk_done(node, now, job);
     }
 }
@@ -225,9 +230,8 @@ static void read_findings(struct disk *disk)
     uint32_t failed_before = disk->findings.failed_passes;
     disk->findings = scrubber_findings(disk->scrubber);
     if (disk->findings.failed_passes != failed_before)
-        meet_problem(disk, &disk->findings.problem, true);
-    /* The second look has found nothing, so damage that is met from now on is seen by one process.
-     */
+        handle_problem(disk, &disk->findings.problem, true);
+    /* Two sound passes clear the suspicion, so any later damage is a first sighting again. */
     if (disk->opened.suspected && disk->findings.sound_passes > 1 && !disk->damaged) {
         disk->opened.suspected = false;
         log_event(NODE_INFO, "the store has passed two scrubs, and is no longer suspected");
@@ -247,7 +251,7 @@ static const char *remedy_for_fullness(const struct disk *disk, struct lmdb_usag
     return map_is_the_limit ? "raise `ulimit -v`" : "raise --max-disk";
 }
 
-static void judge_space(struct disk *disk, struct lmdb_usage usage, struct instant now)
+static void check_space(struct disk *disk, struct lmdb_usage usage, struct instant now)
 {
     struct statvfs system;
     if (usage.file_bytes + usage.ahead_bytes != disk->measured_file_bytes ||
@@ -272,8 +276,8 @@ static void judge_space(struct disk *disk, struct lmdb_usage usage, struct insta
                   usage.used_bytes >> 20, remedy_for_fullness(disk, usage));
 }
 
-/* The old store is never deleted to make room, and one that serves is better than a new one that
- * cannot be filled. */
+/* The damaged store is never deleted to make room. If a new one would not fit beside it, it stays
+ * in use, because a damaged store that serves is better than a new one that cannot be filled. */
 static void replace_if_there_is_room(struct disk *disk, struct lmdb_usage usage)
 {
     struct capacity refill = disk->capacity;
@@ -292,7 +296,8 @@ static void replace_if_there_is_room(struct disk *disk, struct lmdb_usage usage)
     }
 }
 
-/* Takes the steps of healing that must wait for the rest of the cluster. */
+/* Takes the two steps of healing that must wait for the rest of the cluster: replacing a damaged
+ * store that still serves, and deleting the stores that were set aside. */
 static void heal(struct disk *disk, struct node *node, struct lmdb_usage usage)
 {
     if (disk->deleter_done)
@@ -319,7 +324,7 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
             read_findings(disk);
     }
     struct lmdb_usage usage = lmdb_workers_usage(disk->workers);
-    judge_space(disk, usage, now);
+    check_space(disk, usage, now);
     heal(disk, node, usage);
     struct node_disk current = {
         .stored_bytes = usage.used_bytes,

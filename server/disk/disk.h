@@ -1,5 +1,8 @@
-/* The store while the node runs: it carries the node's jobs to the workers and back, and keeps the
- * node informed of space and damage. */
+/* Owns the store while the node runs. It carries the node's jobs to the worker threads and back,
+ * runs the scrubber, and keeps the node informed of space and damage.
+ *
+ * It never destroys a copy that may be needed. A damaged store is set aside, not deleted, and one
+ * that was set aside is deleted only once the cluster is whole without it. */
 #ifndef SHARDQ_SERVER_DISK_DISK_H
 #define SHARDQ_SERVER_DISK_DISK_H
 

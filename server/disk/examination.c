@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The pages are to come from the disk, in case only the kernel's copies of them are bad. */
+/* The examination must read the disk itself, in case only the kernel's cached pages are bad. */
 static void drop_cached_pages(const struct folder *folder)
 {
     int file = openat(folder->directory, FOLDER_STORE "/" LMDB_DATA_FILE, O_RDONLY | O_CLOEXEC);

@@ -90,8 +90,9 @@ static bool make_directories(const char *path)
     return made;
 }
 
-/* What is committed below a new folder must not vanish with its name, or that of one above it. Any
- * that we may write to can be the work of this start, or of one that crashed. */
+/* A power cut must not lose a new data folder's name, or the name of a folder above it, and with
+ * that all that was committed inside. Any ancestor that this user may write to can have been made
+ * by this start, or by an earlier one that crashed, so each of those is synced. */
 static bool sync_ancestors(const struct folder *folder)
 {
     char *copy = memory_must(strdup(folder->path));
@@ -200,8 +201,8 @@ bool folder_open(struct folder *folder, const char *path)
     if (!take_lock(folder) || !read_identity(folder) ||
         (!folder->node_id[0] && !sync_ancestors(folder)))
         return false;
-    /* Whenever a compaction was cut short, the store in its place is whole and the other is spare.
-     * A crash may also have come between any change here and its sync. */
+    /* Wherever a compaction was cut short, the folder named `store` is a whole store, so the other
+     * can go. The sync is for a crash that came between a change to the folder and its own sync. */
     bool spare = folder_has(folder, FOLDER_COMPACTING) && folder_has(folder, FOLDER_STORE);
     return spare ? folder_delete(folder, FOLDER_COMPACTING) : folder_sync(folder);
 }

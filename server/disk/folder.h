@@ -1,4 +1,6 @@
-/* The data folder: one server at a time, and one node for life. docs/storage.md lists its files.
+/* The data folder. A lock admits one server at a time, and the identity file ties the folder to one
+ * node and one cluster for life. docs/storage.md lists its files.
+ *
  * A function that returns false has logged the cause and the remedy. */
 #ifndef SHARDQ_SERVER_DISK_FOLDER_H
 #define SHARDQ_SERVER_DISK_FOLDER_H
@@ -30,9 +32,11 @@ void folder_close(struct folder *folder);
  * and a new folder gets `default_id`. */
 bool folder_claim(struct folder *folder, const char *node_id, const char *default_id,
                   bool standalone);
+/* Records, durably, which cluster the node has joined. */
 bool folder_bind(struct folder *folder, uint64_t cluster_id);
 
-/* The mark is there only between a clean stop and the next start. */
+/* The clean mark exists only between a clean stop and the next start. A start that does not find it
+ * verifies the store. */
 bool folder_take_clean_mark(const struct folder *folder, bool *was_there);
 bool folder_put_clean_mark(const struct folder *folder);
 
@@ -40,7 +44,7 @@ bool folder_put_clean_mark(const struct folder *folder);
 char *folder_path(const struct folder *folder, const char *name);
 bool folder_has(const struct folder *folder, const char *name);
 bool folder_rename(const struct folder *folder, const char *from, const char *to);
-/* With all that it holds. What is not there is deleted already. */
+/* Deletes a file, or a subfolder with all that it holds. It succeeds if there is none. */
 bool folder_delete(const struct folder *folder, const char *name);
 /* Makes an empty file in a subfolder, durably. */
 bool folder_put_mark(const struct folder *folder, const char *subfolder, const char *name);

@@ -16,7 +16,7 @@ enum {
     EXAMINATION_TIMEOUT_S = 5
 };
 
-void salvage_explain(const struct folder *folder, const struct lmdb_problem *problem)
+void opening_log_problem(const struct folder *folder, const struct lmdb_problem *problem)
 {
     if (problem->names_remedy)
         log_event(NODE_ERROR, "cannot use the store in %s/" FOLDER_STORE ": %s.", folder->path,
@@ -38,9 +38,9 @@ void salvage_explain(const struct folder *folder, const struct lmdb_problem *pro
                   folder->path, problem->text);
 }
 
-static bool explained(const struct folder *folder, const struct lmdb_problem *problem)
+static bool fail_with(const struct folder *folder, const struct lmdb_problem *problem)
 {
-    salvage_explain(folder, problem);
+    opening_log_problem(folder, problem);
     return false;
 }
 
@@ -52,43 +52,45 @@ static struct lmdb_store *open_store(const struct folder *folder, struct lmdb_pr
     return store;
 }
 
-bool salvage_check_formats(const struct folder *folder)
+bool opening_check_formats(const struct folder *folder)
 {
     char *store = folder_path(folder, FOLDER_STORE);
     char *table = folder_path(folder, folder->standalone ? FOLDER_METADATA : FOLDER_METADATA_COPY);
     struct lmdb_problem problem;
     struct metadata_error error;
-    bool readable = (lmdb_store_check_format(store, &problem) || explained(folder, &problem)) &&
+    bool readable = (lmdb_store_check_format(store, &problem) || fail_with(folder, &problem)) &&
                     (local_table_check_format(table, &error) || LOG_FAILURE("%s.", error.text));
     free(store);
     free(table);
     return readable;
 }
 
-/* An empty store under a standalone node's queues would have them all wait for ever. */
+/* A standalone node that has metadata must not get a new store. Its queues would wait for ever for
+ * entries that only the old store had. */
 static bool may_be_new(const struct folder *folder)
 {
     return !folder->standalone || !folder_has(folder, FOLDER_METADATA);
 }
 
-/* Each failure is logged, and `problem` says whether it is damage. */
-static bool identify(const struct folder *folder, struct salvage *found,
+/* Reads the store's id, or gives a new store one. Each failure is logged, and `problem` says
+ * whether it is damage. */
+static bool identify(const struct folder *folder, struct opened_store *opened,
                      struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
-    if (!found->store || !lmdb_txn_begin(&txn, found->store, true, problem))
-        return explained(folder, problem);
+    if (!opened->store || !lmdb_txn_begin(&txn, opened->store, true, problem))
+        return fail_with(folder, problem);
     uint32_t format = broker_stored_format(&txn.items);
-    enum broker_identity identity = broker_identify(&txn.items, &found->store_id);
-    found->is_new = identity == BROKER_EMPTY && may_be_new(folder);
-    if (found->is_new) {
-        found->store_id = system_random();
-        broker_format(&txn.items, found->store_id);
+    enum broker_identity identity = broker_identify(&txn.items, &opened->store_id);
+    opened->is_new = identity == BROKER_EMPTY && may_be_new(folder);
+    if (opened->is_new) {
+        opened->store_id = system_random();
+        broker_format(&txn.items, opened->store_id);
     }
     if (!lmdb_txn_end(&txn, problem))
-        return explained(folder, problem);
+        return fail_with(folder, problem);
     problem->damage = false;
-    if (found->is_new)
+    if (opened->is_new)
         return folder_sync(folder);
     if (identity == BROKER_KNOWN)
         return true;
@@ -102,16 +104,17 @@ static bool identify(const struct folder *folder, struct salvage *found,
     else
         *problem = (struct lmdb_problem){.damage = true,
                                          .text = "its first record, with its id, cannot be read"};
-    return explained(folder, problem);
+    return fail_with(folder, problem);
 }
 
-static struct salvage open_and_identify(const struct folder *folder, struct lmdb_problem *problem)
+static struct opened_store open_and_identify(const struct folder *folder,
+                                             struct lmdb_problem *problem)
 {
-    struct salvage found = {.store = open_store(folder, problem)};
-    if (identify(folder, &found, problem))
-        return found;
-    lmdb_store_close(found.store);
-    return (struct salvage){0};
+    struct opened_store opened = {.store = open_store(folder, problem)};
+    if (identify(folder, &opened, problem))
+        return opened;
+    lmdb_store_close(opened.store);
+    return (struct opened_store){0};
 }
 
 /* Examines the store if the last process suspected it, and decides what a crash in it leads to. */
@@ -125,13 +128,14 @@ static bool confirm_damage(const struct folder *folder, enum restart_cause cause
     if (cause == RESTART_SUSPECT)
         log_event(NODE_WARNING, "the node crashed while using its store, and has started over");
     *problem = LMDB_CRASHES;
-    /* A large store must not keep the node away for long. Damage that fails a check fails it again
-     * in this process's first scrub, but only a child can outlive damage that crashes LMDB. */
+    /* After a failed check the examination has a timeout, so that a large store does not keep the
+     * node away for long: this process's first scrub would find that damage again. After a crash it
+     * has none, because only a child process can safely meet damage that crashes LMDB. */
     unsigned timeout_s = cause == RESTART_SUSPECT ? 0 : EXAMINATION_TIMEOUT_S;
     bool damaged =
         cause == RESTART_CRASHING || examination_finds_damage(folder, timeout_s, problem);
     if (damaged) {
-        salvage_explain(folder, problem);
+        opening_log_problem(folder, problem);
         restart_on_crash(RESTART_CRASHING, RESTART_CRASHING);
     } else if (cause == RESTART_SUSPECT) {
         restart_on_crash(RESTART_CRASHING, RESTART_NONE);
@@ -141,7 +145,7 @@ static bool confirm_damage(const struct folder *folder, enum restart_cause cause
     return damaged;
 }
 
-static struct salvage open_standalone(const struct folder *folder, enum restart_cause cause)
+static struct opened_store open_standalone(const struct folder *folder, enum restart_cause cause)
 {
     bool has_store = folder_has(folder, DATA_FILE);
     if (has_store ? folder->cluster_id && may_be_new(folder) : !may_be_new(folder)) {
@@ -150,37 +154,37 @@ static struct salvage open_standalone(const struct folder *folder, enum restart_
                   "folder from a backup, or start on an empty one.",
                   folder->path, has_store ? FOLDER_METADATA : DATA_FILE,
                   has_store ? "list of queues" : "messages");
-        return (struct salvage){0};
+        return (struct opened_store){0};
     }
     struct lmdb_problem problem;
     bool damaged = confirm_damage(folder, cause, &problem);
     if (cause == RESTART_CRASHING)
-        return (struct salvage){0};
-    struct salvage found = open_and_identify(folder, &problem);
-    found.suspected = cause != RESTART_NONE;
-    found.damaged = damaged;
-    return found;
+        return (struct opened_store){0};
+    struct opened_store opened = open_and_identify(folder, &problem);
+    opened.suspected = cause != RESTART_NONE;
+    opened.damaged = damaged;
+    return opened;
 }
 
-static struct salvage open_new_replica(const struct folder *folder)
+static struct opened_store open_new_replica(const struct folder *folder)
 {
     /* A disk on which even a new store crashes must not have the node start over without end. */
     restart_on_crash(RESTART_NONE, RESTART_NONE);
     struct lmdb_problem problem;
-    struct salvage found = open_and_identify(folder, &problem);
+    struct opened_store opened = open_and_identify(folder, &problem);
     restart_on_crash(RESTART_SUSPECT, RESTART_SUSPECT);
-    return found;
+    return opened;
 }
 
-static struct salvage replace_replica(const struct folder *folder, const char *adjective)
+static struct opened_store replace_replica(const struct folder *folder, const char *adjective)
 {
-    return set_aside_store(folder, adjective) ? open_new_replica(folder) : (struct salvage){0};
+    return set_aside_store(folder, adjective) ? open_new_replica(folder) : (struct opened_store){0};
 }
 
-static struct salvage open_replica(const struct folder *folder, enum restart_cause cause)
+static struct opened_store open_replica(const struct folder *folder, enum restart_cause cause)
 {
     if (!folder_has(folder, FOLDER_STORE))
-        return set_aside_compaction(folder) ? open_new_replica(folder) : (struct salvage){0};
+        return set_aside_compaction(folder) ? open_new_replica(folder) : (struct opened_store){0};
     if (cause == RESTART_OUTDATED)
         return replace_replica(folder, "outdated");
 
@@ -188,17 +192,17 @@ static struct salvage open_replica(const struct folder *folder, enum restart_cau
     bool damaged = confirm_damage(folder, cause, &problem);
     if (damaged && !problem.confined)
         return replace_replica(folder, "damaged");
-    struct salvage found = open_and_identify(folder, &problem);
-    found.suspected = cause != RESTART_NONE;
-    found.damaged = damaged;
-    if (found.store || !problem.damage)
-        return found;
-    if (!found.suspected)
+    struct opened_store opened = open_and_identify(folder, &problem);
+    opened.suspected = cause != RESTART_NONE;
+    opened.damaged = damaged;
+    if (opened.store || !problem.damage)
+        return opened;
+    if (!opened.suspected)
         restart_now(RESTART_DAMAGED);
     return replace_replica(folder, "damaged");
 }
 
-struct salvage salvage_open(const struct folder *folder, enum restart_cause cause)
+struct opened_store opening_get_store(const struct folder *folder, enum restart_cause cause)
 {
     return folder->standalone ? open_standalone(folder, cause) : open_replica(folder, cause);
 }

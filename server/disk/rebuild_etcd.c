@@ -126,8 +126,8 @@ static size_t complete_queues(struct rebuild *rebuild)
     return count;
 }
 
-/* A lost node may have taken terms that no other heard of. Were one taken again, the entries that
- * brokers hold from its first use could pass for new ones. */
+/* A lost node may have taken terms that no other heard of. If one were taken again, the entries
+ * that brokers hold from its first use could pass for new ones. */
 static void pass_unheard_terms(struct rebuild *rebuild)
 {
     for (struct copied *row = rebuild->records; row; row = row->hh.next) {
@@ -143,7 +143,7 @@ static void pass_unheard_terms(struct rebuild *rebuild)
     }
 }
 
-/* The records of a later generation outrank all others, also if they were rebuilt from old copies.
+/* The records of a later generation outrank all others, even if they were rebuilt from old copies.
  * They would then undo what a folder with a better copy knows. */
 static bool check_one_history(const struct rebuild *rebuild, const Wire__ClusterRecord *cluster)
 {

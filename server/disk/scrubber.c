@@ -57,7 +57,7 @@ bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)
 }
 
 /* False if the scrubber is to stop. */
-static bool rest(struct scrubber *scrubber, uint64_t ms)
+static bool sleep_unless_stopped(struct scrubber *scrubber, uint64_t ms)
 {
     uint64_t until_ms = clock_ms(CLOCK_MONOTONIC) + ms;
     struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
@@ -92,13 +92,15 @@ static void log_block(const struct scrubber *scrubber, const struct broker_scrub
 /* False if it was told to stop. */
 static bool run_pass(struct scrubber *scrubber, struct scrub_findings *findings)
 {
-    /* Past what was there at the start it hurries, or it might follow a busy queue for ever. */
+    /* A routine pass is slow only for as much as the store held when it began. After that it speeds
+     * up, because otherwise it might never catch up with a busy queue. */
     uint64_t slow_steps =
         findings->verifying ? 0 : lmdb_store_usage(scrubber->store).used_bytes / STEP_BYTES + 1;
     struct broker_scrub scrub = {0};
     uint32_t damaged = 0;
     for (uint64_t steps = 0; !scrub.finished; steps++) {
-        if (!rest(scrubber, steps < slow_steps ? ROUTINE_PAUSE_MS : VERIFY_PAUSE_MS))
+        if (!sleep_unless_stopped(scrubber,
+                                  steps < slow_steps ? ROUTINE_PAUSE_MS : VERIFY_PAUSE_MS))
             return false;
         if (!step(scrubber->store, &scrub, &findings->problem)) {
             findings->failed_passes++;
@@ -123,9 +125,10 @@ static void *scrub_for_ever(void *argument)
     struct scrubber *scrubber = argument;
     pthread_setname_np(pthread_self(), "store-scrubber");
     struct scrub_findings findings = scrubber_findings(scrubber);
-    /* A random first wait keeps replicas apart, and reaches a node that is often restarted. */
+    /* The first wait is random, so that replicas do not scrub at the same time, and so that a node
+     * that restarts more often than the interval is still scrubbed now and then. */
     uint64_t wait_ms = findings.verifying ? 0 : system_random() % scrubber->interval_ms;
-    while (rest(scrubber, wait_ms) && run_pass(scrubber, &findings)) {
+    while (sleep_unless_stopped(scrubber, wait_ms) && run_pass(scrubber, &findings)) {
         lmdb_store_release_pages(scrubber->store);
         findings.verifying = false;
         publish(scrubber, &findings);

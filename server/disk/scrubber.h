@@ -22,7 +22,7 @@ void scrubber_stop(struct scrubber *scrubber);
 
 struct scrub_findings scrubber_findings(struct scrubber *scrubber);
 
-/* One pass on the calling thread, at full speed, that minds only the store's structure. */
+/* One pass on the calling thread, at full speed, that checks only the store's structure. */
 bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem);
 
 #endif

@@ -9,7 +9,8 @@
 
 enum {
     READERS = 2,
-    /* LMDB holds a transaction's pages on the heap, and its first job waits for its last. */
+    /* A transaction is bounded because LMDB holds its pages on the heap, and because its first job
+     * is not answered until its last has run. */
     COMMIT_BYTES = 8 << 20,
 };
 
@@ -19,10 +20,10 @@ struct job_list {
 };
 
 /* The jobs of one kind: those that write, or those that do not. */
-struct lane {
+struct job_queue {
     struct lmdb_workers *workers;
     bool writes;
-    struct job_list held; /* the caller's alone, so not under the lock */
+    struct job_list held; /* until the flush; only the caller's thread uses it */
     struct job_list waiting;
     pthread_cond_t has_work;
 };
@@ -34,15 +35,15 @@ struct lmdb_workers {
     pthread_t threads[1 + READERS];
 
     pthread_mutex_t lock;
-    struct lane writing;
-    struct lane reading;
+    struct job_queue writing;
+    struct job_queue reading;
     struct job_list finished;
     bool stopping;
     bool failed;
     struct lmdb_problem problem;
     struct durations commits;
-    struct lmdb_usage usage;           /* with the finished jobs */
-    struct lmdb_usage collected_usage; /* the caller's alone */
+    struct lmdb_usage usage;           /* including the finished jobs */
+    struct lmdb_usage collected_usage; /* only the caller's thread uses it */
 };
 
 static void list_move(struct job_list *to, struct job_list *from)
@@ -54,16 +55,16 @@ static void list_move(struct job_list *to, struct job_list *from)
     *from = (struct job_list){0};
 }
 
-/* Takes the next transaction's jobs from a lane that has some. */
-static struct job_list lane_take(struct lane *lane)
+/* Takes the next transaction's jobs from a queue that has some. */
+static struct job_list queue_take(struct job_queue *queue)
 {
-    struct job_list taken = {lane->waiting.first, lane->waiting.first};
+    struct job_list taken = {queue->waiting.first, queue->waiting.first};
     size_t bytes = taken.last->size;
-    while (lane->writes && taken.last->next && bytes + taken.last->next->size <= COMMIT_BYTES) {
+    while (queue->writes && taken.last->next && bytes + taken.last->next->size <= COMMIT_BYTES) {
         taken.last = taken.last->next;
         bytes += taken.last->size;
     }
-    lane->waiting.first = taken.last->next;
+    queue->waiting.first = taken.last->next;
     taken.last->next = NULL;
     return taken;
 }
@@ -80,44 +81,44 @@ static bool commit_timed(struct lmdb_workers *workers, struct lmdb_txn *txn,
     return committed;
 }
 
-static bool run_transaction(const struct lane *lane, struct job_list jobs,
+static bool run_transaction(const struct job_queue *queue, struct job_list jobs,
                             struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
-    if (!lmdb_txn_begin(&txn, lane->workers->store, lane->writes, problem))
+    if (!lmdb_txn_begin(&txn, queue->workers->store, queue->writes, problem))
         return false;
     size_t bytes = 0;
     for (struct broker_job *job = jobs.first; job; job = job->next) {
         bytes += job->size;
-        job->lacks_room = job->adds_messages && !lmdb_store_make_room(lane->workers->store, bytes);
-        lane->workers->run(job, &txn.items);
+        job->lacks_room = job->adds_messages && !lmdb_store_make_room(queue->workers->store, bytes);
+        queue->workers->run(job, &txn.items);
     }
-    return txn.wrote ? commit_timed(lane->workers, &txn, problem) : lmdb_txn_end(&txn, problem);
+    return txn.wrote ? commit_timed(queue->workers, &txn, problem) : lmdb_txn_end(&txn, problem);
 }
 
 static void *work(void *argument)
 {
-    struct lane *lane = argument;
-    struct lmdb_workers *workers = lane->workers;
-    pthread_setname_np(pthread_self(), lane->writes ? "store-writer" : "store-reader");
+    struct job_queue *queue = argument;
+    struct lmdb_workers *workers = queue->workers;
+    pthread_setname_np(pthread_self(), queue->writes ? "store-writer" : "store-reader");
     for (;;) {
         pthread_mutex_lock(&workers->lock);
-        while (!workers->stopping && (workers->failed || !lane->waiting.first))
-            pthread_cond_wait(&lane->has_work, &workers->lock);
-        struct job_list jobs = workers->stopping ? (struct job_list){0} : lane_take(lane);
+        while (!workers->stopping && (workers->failed || !queue->waiting.first))
+            pthread_cond_wait(&queue->has_work, &workers->lock);
+        struct job_list jobs = workers->stopping ? (struct job_list){0} : queue_take(queue);
         pthread_mutex_unlock(&workers->lock);
         if (!jobs.first)
             return NULL;
 
         struct lmdb_problem problem;
-        bool succeeded = run_transaction(lane, jobs, &problem);
+        bool succeeded = run_transaction(queue, jobs, &problem);
 
         pthread_mutex_lock(&workers->lock);
         if (!succeeded && !workers->failed)
             workers->problem = problem;
         workers->failed |= !succeeded;
         list_move(&workers->finished, &jobs);
-        if (lane->writes)
+        if (queue->writes)
             workers->usage = lmdb_store_usage(workers->store);
         pthread_mutex_unlock(&workers->lock);
         eventfd_write(workers->wake, 1);
@@ -140,8 +141,8 @@ struct lmdb_workers *lmdb_workers_start(struct lmdb_store *store,
         .reading = {.workers = workers, .has_work = PTHREAD_COND_INITIALIZER},
     };
     for (size_t i = 0; i < COUNT_OF(workers->threads); i++) {
-        struct lane *lane = i == 0 ? &workers->writing : &workers->reading;
-        INVARIANT(pthread_create(&workers->threads[i], NULL, work, lane) == 0);
+        struct job_queue *queue = i == 0 ? &workers->writing : &workers->reading;
+        INVARIANT(pthread_create(&workers->threads[i], NULL, work, queue) == 0);
     }
     return workers;
 }
@@ -167,29 +168,29 @@ struct broker_job *lmdb_workers_stop(struct lmdb_workers *workers)
 
 void lmdb_workers_add(struct lmdb_workers *workers, struct broker_job *job)
 {
-    struct lane *lane = job->writes ? &workers->writing : &workers->reading;
+    struct job_queue *queue = job->writes ? &workers->writing : &workers->reading;
     job->next = NULL;
-    list_move(&lane->held, &(struct job_list){job, job});
+    list_move(&queue->held, &(struct job_list){job, job});
 }
 
-static void lane_flush(struct lane *lane)
+static void queue_flush(struct job_queue *queue)
 {
-    if (!lane->held.first)
+    if (!queue->held.first)
         return;
-    bool several = lane->held.first != lane->held.last;
-    pthread_mutex_lock(&lane->workers->lock);
-    list_move(&lane->waiting, &lane->held);
-    pthread_mutex_unlock(&lane->workers->lock);
+    bool several = queue->held.first != queue->held.last;
+    pthread_mutex_lock(&queue->workers->lock);
+    list_move(&queue->waiting, &queue->held);
+    pthread_mutex_unlock(&queue->workers->lock);
     if (several)
-        pthread_cond_broadcast(&lane->has_work);
+        pthread_cond_broadcast(&queue->has_work);
     else
-        pthread_cond_signal(&lane->has_work);
+        pthread_cond_signal(&queue->has_work);
 }
 
 void lmdb_workers_flush(struct lmdb_workers *workers)
 {
-    lane_flush(&workers->writing);
-    lane_flush(&workers->reading);
+    queue_flush(&workers->writing);
+    queue_flush(&workers->reading);
 }
 
 bool lmdb_workers_collect(struct lmdb_workers *workers, struct broker_job **finished,

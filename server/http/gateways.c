@@ -3,7 +3,7 @@
 #include "gateway/sqs/gateway.h"
 #include "server/http/http.h"
 #include "server/monitoring/dashboard.h"
-#include "server/running.h"
+#include "server/state.h"
 #include "server/system.h"
 
 #include <ctype.h>

@@ -13,7 +13,7 @@
 
 enum {
     HEADER_BYTES = 16 << 10,
-    /* SQS's megabyte of messages, each byte escaped to three, with room for the names around. */
+    /* This fits SQS's megabyte of messages with each byte escaped to three, and the names too. */
     BODY_BYTES = 4 << 20,
 };
 
@@ -106,7 +106,7 @@ static void on_request(struct evhttp_request *request, void *context)
                     "its --max-memory");
 }
 
-/* It must never return NULL, or evhttp would serve the connection unguarded and in plaintext. */
+/* This must never return NULL, or evhttp would serve the connection unguarded and in plaintext. */
 static struct bufferevent *on_accepted(struct event_base *base, void *context)
 {
     struct http *http = context;
@@ -139,7 +139,8 @@ struct http *http_create(struct evconnlistener *socket, const struct listener_li
     evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
     evhttp_set_bevcb(http->server, on_accepted, http);
     evhttp_set_gencb(http->server, on_request, http);
-    /* Accepted sockets inherit it. Without it, the end of a long reply waits for an ACK. */
+    /* Accepted sockets inherit TCP_NODELAY. Without it, the end of a long reply waits for an ACK.
+     */
     setsockopt(evconnlistener_get_fd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     memory_must(evhttp_bind_listener(http->server, socket));
     http_route(http, "/healthz", HTTP_READS, on_health, NULL);

@@ -20,18 +20,19 @@ enum http_methods {
     HTTP_POSTS = EVHTTP_REQ_POST,
 };
 
-/* It replies, now or later. Until then the request stays valid, even if its client hangs up. */
+/* A handler replies, now or later. Until then the request stays valid, even if its client hangs up.
+ */
 typedef void http_handler(struct evhttp_request *request, void *context);
 
 /* Takes `socket`. */
 struct http *http_create(struct evconnlistener *socket, const struct listener_limits *limits,
                          struct node *node);
-/* From now on it serves HTTPS alone. `tls` is borrowed for good. */
+/* From now on it serves HTTPS alone. `tls` must outlive it. */
 void http_secure(struct http *http, const struct tls *tls);
-/* Frees the requests that have no reply yet, so whatever holds any must go first. */
+/* Frees the requests that have no reply yet, so destroy whatever holds one first. */
 void http_destroy(struct http *http);
 
-/* `path` is borrowed for good. If it ends in '/' it also stands for all that begin with it. The
+/* `path` must outlive the port. If it ends in '/' it also stands for all that begin with it. The
  * longest that matches is taken. `methods` is a set of enum http_methods; others get a 405. */
 void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
                 void *context);

@@ -3,7 +3,7 @@
 #include "base/base64.h"
 #include "gateway/core/gateway.h"
 #include "server/http/http.h"
-#include "server/running.h"
+#include "server/state.h"
 
 #include <arpa/inet.h>
 

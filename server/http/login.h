@@ -1,5 +1,5 @@
-/* Who is asking on the HTTP port: an access key, as the user name and password of HTTP Basic.
- * Each function has answered the request with the refusal if it is false. */
+/* Authenticates a request on the HTTP port by HTTP Basic, with an access key's id as the user name
+ * and its secret as the password. A function that returns false has already sent the refusal. */
 #ifndef SHARDQ_SERVER_HTTP_LOGIN_H
 #define SHARDQ_SERVER_HTTP_LOGIN_H
 
@@ -13,11 +13,12 @@ struct server;
 bool login_require(struct evhttp_request *request, const struct server *server,
                    const struct access_key **key);
 
-/* The right to monitor the whole cluster. */
+/* Requires the right to monitor the whole cluster. */
 bool login_require_everywhere(struct evhttp_request *request, const struct access_key *key);
 
 /* A node without keys may rely on listening on loopback alone. But a web site can point its own
- * name at 127.0.0.1, and have a visitor's browser read from there: so there, names are refused. */
+ * name at 127.0.0.1, and have a visitor's browser read from there (DNS rebinding). So a request
+ * from loopback must name the host as localhost or as an IP address. */
 bool login_require_own_host(struct evhttp_request *request);
 
 #endif

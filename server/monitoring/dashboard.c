@@ -6,7 +6,7 @@
 #include "server/http/http.h"
 #include "server/http/login.h"
 #include "server/monitoring/dashboard_json.h"
-#include "server/running.h"
+#include "server/state.h"
 #include "server/system.h"
 
 #include <event2/event.h>

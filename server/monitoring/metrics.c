@@ -8,7 +8,7 @@
 #include "server/http/http.h"
 #include "server/http/login.h"
 #include "server/monitoring/exposition.h"
-#include "server/running.h"
+#include "server/state.h"
 #include "server/system.h"
 
 #include <stdio.h>
@@ -209,26 +209,26 @@ static void expose_cluster(struct exposition *page, const Wire__Cluster *cluster
     }
 }
 
-#define FIGURE(field) offsetof(Wire__GroupStats, field)
+#define STAT(field) offsetof(Wire__GroupStats, field)
 
 static const struct queue_family {
     const char *name;
     size_t offset;
     const char *help;
 } queue_families[] = {
-    {"shardq_queue_enqueued_messages_total", FIGURE(enqueued), "Committed to the partition."},
-    {"shardq_queue_messages", FIGURE(depth), "The depth: not done, leased ones too."},
-    {"shardq_queue_oldest_message_age_seconds", FIGURE(oldest_age_ms),
+    {"shardq_queue_enqueued_messages_total", STAT(enqueued), "Committed to the partition."},
+    {"shardq_queue_messages", STAT(depth), "The depth: not done, leased ones too."},
+    {"shardq_queue_oldest_message_age_seconds", STAT(oldest_age_ms),
      "Of the oldest that is not done."},
-    {"shardq_queue_leased_messages", FIGURE(leased), "Received, and not yet acked."},
-    {"shardq_queue_blocked_keys", FIGURE(blocked_keys),
+    {"shardq_queue_leased_messages", STAT(leased), "Received, and not yet acked."},
+    {"shardq_queue_blocked_keys", STAT(blocked_keys),
      "Keys held by a lease or a delay while messages wait, and stuck keys."},
-    {"shardq_queue_stuck_keys", FIGURE(stuck_keys), "Keys that wait for an operator."},
-    {"shardq_queue_received_messages_total", FIGURE(received), "Handed out under a lease."},
-    {"shardq_queue_released_messages_total", FIGURE(released), "Nacked, or their lease ran out."},
-    {"shardq_queue_done_messages_total", FIGURE(done), "Dequeued, acked or given up in any way."},
-    {"shardq_queue_expired_messages_total", FIGURE(expired), "Older than the queue's ttl."},
-    {"shardq_queue_dead_lettered_messages_total", FIGURE(dead_lettered),
+    {"shardq_queue_stuck_keys", STAT(stuck_keys), "Keys that wait for an operator."},
+    {"shardq_queue_received_messages_total", STAT(received), "Handed out under a lease."},
+    {"shardq_queue_released_messages_total", STAT(released), "Nacked, or their lease ran out."},
+    {"shardq_queue_done_messages_total", STAT(done), "Dequeued, acked or given up in any way."},
+    {"shardq_queue_expired_messages_total", STAT(expired), "Older than the queue's ttl."},
+    {"shardq_queue_dead_lettered_messages_total", STAT(dead_lettered),
      "Moved to the dead-letter queue."},
 };
 
@@ -239,10 +239,10 @@ static void expose_queue_sample(struct exposition *page, const Wire__GroupStats 
     append_number(scratch, row->partition);
     expose_label(page, "queue", binary_slice(row->queue));
     expose_label(page, "partition", buffer_slice(scratch));
-    if (offset != FIGURE(enqueued))
+    if (offset != STAT(enqueued))
         expose_label(page, "group", binary_slice(row->group));
     uint64_t value = *(const uint64_t *)((const char *)row + offset);
-    if (offset == FIGURE(oldest_age_ms))
+    if (offset == STAT(oldest_age_ms))
         expose_thousandths(page, value);
     else
         expose_count(page, value);
@@ -261,7 +261,7 @@ static void expose_queues(struct exposition *page, const Wire__Stats *stats)
         const struct queue_family *family = &queue_families[f];
         expose_family(page, family->name, family->help);
         for (size_t i = 0; i < stats->n_groups; i++)
-            if (family->offset != FIGURE(enqueued) || !i ||
+            if (family->offset != STAT(enqueued) || !i ||
                 !same_partition(stats->groups[i - 1], stats->groups[i]))
                 expose_queue_sample(page, stats->groups[i], family->offset, &scratch);
     }

@@ -50,7 +50,7 @@ static void resume_accepting(evutil_socket_t unused, short what, void *listener)
     evconnlistener_enable(listener);
 }
 
-/* The connection stays in the backlog, so trying again at once would spin. */
+/* When accept() fails, the connection stays in the backlog, so trying again at once would spin. */
 static void pause_accepting(struct evconnlistener *listener, void *unused)
 {
     (void)unused;

@@ -17,7 +17,7 @@ enum {
 struct dial {
     struct event_base *base;
     struct event *event;
-    int socket; /* the look-up's, the one that is connecting, or -1 */
+    int socket; /* the resolver's during the look-up, then the one that is connecting; or -1 */
     struct resolved resolved;
     size_t tried;
     void (*done)(void *context, int socket);
@@ -67,8 +67,8 @@ static void try_next(struct dial *dial)
     await_socket(dial, 0, finish, 0);
 }
 
-/* A socket that dials a free port of its own host may be given that very port, and would then keep
- * the port's server from starting. */
+/* A socket that dials a free port of its own host may be given that very port, and so connect to
+ * itself. It would then keep the port's server from starting. */
 static bool connected_to_another(int socket)
 {
     struct sockaddr_storage near = {0};

@@ -2,7 +2,7 @@
  * error, or with a document that is not well formed. A $ stands for the last handle given out. */
 #include "tests/fuzz/fuzz.h"
 
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 #include "tests/fuzz/sqs_rig.h"
 
 #include <jansson.h>

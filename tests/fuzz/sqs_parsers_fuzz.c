@@ -2,8 +2,8 @@
  * does from Jansson, its form, its signature, and base64. */
 #include "tests/fuzz/fuzz.h"
 
-#include "gateway/sqs/params.h"
-#include "gateway/sqs/signature.h"
+#include "gateway/sqs/codec/params.h"
+#include "gateway/sqs/codec/signature.h"
 
 #include <jansson.h>
 
@@ -104,8 +104,8 @@ static void read_signed(struct arena *arena, struct slice rest)
         return;
     struct digest sha256 = digest_create("SHA256");
     struct signature_check check = {&request, TEXT("secret"), 1800000000, &sha256, arena};
-    struct fault fault = {0};
-    INVARIANT(!signature_verify(&signature, &check, &fault) && fault.code);
+    struct sqs_error error = {0};
+    INVARIANT(!signature_verify(&signature, &check, &error) && error.code);
     digest_destroy(&sha256);
 }
 

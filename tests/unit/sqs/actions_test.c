@@ -1,6 +1,6 @@
 /* The gateway in front of a real node, on virtual time: what an SDK cannot provoke, or wait for.
  * JSON is written with ' for ". */
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 #include "tests/fuzz/sqs_rig.h"
 #include "tests/unit/suite.h"
 

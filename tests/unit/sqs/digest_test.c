@@ -1,5 +1,5 @@
 /* Hashes and signatures in a process whose OpenSSL offers no algorithm. */
-#include "gateway/sqs/signature.h"
+#include "gateway/sqs/codec/signature.h"
 #include "tests/unit/suite.h"
 
 #include <openssl/err.h>
@@ -44,9 +44,9 @@ START_TEST(a_signature_that_cannot_be_computed_is_refused)
     struct arena arena = {0};
     struct digest sha256 = _i ? digest_create_checksum("SHA256") : digest_create("SHA256");
     struct signature_check check = {&request, TEXT("secret"), 1800000000, &sha256, &arena};
-    struct fault fault = {0};
-    ck_assert(!signature_verify(&signature, &check, &fault));
-    ck_assert_int_eq(fault.code, FAULT_INTERNAL);
+    struct sqs_error error = {0};
+    ck_assert(!signature_verify(&signature, &check, &error));
+    ck_assert_int_eq(error.code, ERROR_INTERNAL);
     ck_assert_uint_eq(ERR_peek_error(), 0);
     digest_destroy(&sha256);
     arena_free(&arena);

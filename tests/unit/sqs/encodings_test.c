@@ -1,6 +1,6 @@
 /* Reading requests and writing results, in JSON and in Query and XML. */
-#include "gateway/sqs/params.h"
-#include "gateway/sqs/writer.h"
+#include "gateway/sqs/codec/params.h"
+#include "gateway/sqs/codec/writer.h"
 #include "tests/unit/suite.h"
 
 static struct arena arena;
@@ -113,7 +113,7 @@ START_TEST(any_bytes_make_a_well_formed_document)
             "<?xml version=\"1.0\"?><R xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\"><E>"
             "<K>\"</K><Value>&lt;&amp;]]&gt;&#xD;\n\\\xef\xbf\xbd</Value></E><N>1</N></R>",
     };
-    struct writer writer = {.encoding = _i};
+    struct sqs_writer writer = {.encoding = _i};
     writer_open(&writer, "R");
     writer_open_collection(&writer, (struct collection_names){"Empty", "E", NULL, false});
     writer_close(&writer);

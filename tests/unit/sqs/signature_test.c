@@ -1,5 +1,5 @@
 /* Signature Version 4. botocore signed these two requests, with the secret "secret". */
-#include "gateway/sqs/signature.h"
+#include "gateway/sqs/codec/signature.h"
 #include "tests/unit/suite.h"
 
 #define CREDENTIAL "AWS4-HMAC-SHA256 Credential=key/20270115/mars-1/sqs/aws4_request, "
@@ -33,7 +33,7 @@ static const struct parts get = {GET_SIGNATURE,
                                  "",
                                  ""};
 
-static enum fault_code verify(struct parts parts, int64_t lateness_seconds)
+static enum sqs_error_code verify(struct parts parts, int64_t lateness_seconds)
 {
     struct http_header headers[] = {{"HOST", parts.host},
                                     {"X-Amz-Date", parts.date},
@@ -53,20 +53,20 @@ static enum fault_code verify(struct parts parts, int64_t lateness_seconds)
     struct digest sha256 = digest_create("SHA256");
     struct signature_check check = {&request, slice_of_text(parts.secret),
                                     SIGNED_AT + lateness_seconds, &sha256, &arena};
-    struct fault fault = {0};
-    ck_assert(signature_verify(&signature, &check, &fault) == (fault.code == FAULT_NONE));
+    struct sqs_error error = {0};
+    ck_assert(signature_verify(&signature, &check, &error) == (error.code == ERROR_NONE));
     digest_destroy(&sha256);
     arena_free(&arena);
-    return fault.code;
+    return error.code;
 }
 
 START_TEST(a_signature_is_good_for_fifteen_minutes_either_way)
 {
     struct parts parts = _i ? post : get;
-    ck_assert_int_eq(verify(parts, 900), FAULT_NONE);
-    ck_assert_int_eq(verify(parts, -900), FAULT_NONE);
-    ck_assert_int_eq(verify(parts, 901), FAULT_REQUEST_EXPIRED);
-    ck_assert_int_eq(verify(parts, -901), FAULT_REQUEST_EXPIRED);
+    ck_assert_int_eq(verify(parts, 900), ERROR_NONE);
+    ck_assert_int_eq(verify(parts, -900), ERROR_NONE);
+    ck_assert_int_eq(verify(parts, 901), ERROR_REQUEST_EXPIRED);
+    ck_assert_int_eq(verify(parts, -901), ERROR_REQUEST_EXPIRED);
 }
 
 START_TEST(a_change_to_any_part_is_noticed)
@@ -77,18 +77,18 @@ START_TEST(a_change_to_any_part_is_noticed)
     for (size_t i = 0; i < sizeof(texts) / sizeof(*texts); i++) {
         parts = post;
         *texts[i] = "changed";
-        ck_assert_int_eq(verify(parts, 0), FAULT_SIGNATURE_DOES_NOT_MATCH);
+        ck_assert_int_eq(verify(parts, 0), ERROR_SIGNATURE_DOES_NOT_MATCH);
     }
     parts = post;
     parts.date = "20270115T080001Z";
-    ck_assert_int_eq(verify(parts, 0), FAULT_SIGNATURE_DOES_NOT_MATCH);
+    ck_assert_int_eq(verify(parts, 0), ERROR_SIGNATURE_DOES_NOT_MATCH);
 }
 
 START_TEST(an_action_cannot_be_added_to_a_signed_request)
 {
     struct parts parts = get;
     parts.target = "AmazonSQS.DeleteQueue";
-    ck_assert_int_eq(verify(parts, 0), FAULT_INCOMPLETE_SIGNATURE);
+    ck_assert_int_eq(verify(parts, 0), ERROR_INCOMPLETE_SIGNATURE);
 }
 
 START_TEST(a_signature_for_another_service_is_none)

@@ -1,4 +1,4 @@
-/* ListQueues and ListDeadLetterSourceQueues: native pages, until they make one of SQS's. A
+/* ListQueues and ListDeadLetterSourceQueues. They read native pages until one SQS page is full. A
  * NextToken is the last name given, so it works on any node and never expires. */
 #include "gateway/sqs/job.h"
 
@@ -6,7 +6,7 @@ enum {
     MOST_RESULTS = 1000
 };
 
-struct page {
+struct queue_page {
     uint64_t room;
     struct slice after;
     bool asked;
@@ -17,18 +17,18 @@ struct page {
 
 static void begin(struct sqs_job *job)
 {
-    struct page *page = job->state = sqs_allocate(job, sizeof(*page));
+    struct queue_page *page = job->state = sqs_allocate(job, sizeof(*page));
     const struct param *params = &job->params.root;
     page->room = MOST_RESULTS;
     page->after = param_text(params, "NextToken");
     if (sqs_read_number(job, params, (struct bounds){"MaxResults", 1, MOST_RESULTS}, &page->room,
-                        &job->fault) &&
+                        &job->error) &&
         page->after.size && !name_valid(page->after.data, page->after.size))
-        JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE, "The NextToken is not one of this server's.");
+        JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "The NextToken is not one of this server's.");
 }
 
 /* Returns whether the page needs another answer. */
-static bool absorb(const struct sqs_job *job, struct page *page, const Wire__Queues *answer)
+static bool absorb(const struct sqs_job *job, struct queue_page *page, const Wire__Queues *answer)
 {
     for (size_t i = 0; i < answer->n_queues; i++) {
         const Wire__Queue *queue = answer->queues[i];
@@ -43,10 +43,10 @@ static bool absorb(const struct sqs_job *job, struct page *page, const Wire__Que
     return answer->more;
 }
 
-/* With a queue, the job lists those whose dead letters go to it. */
+/* If the job has a queue, it lists only the queues whose dead letters go to that one. */
 static void gather(struct sqs_job *job)
 {
-    struct page *page = job->state;
+    struct queue_page *page = job->state;
     if (page->asked && !absorb(job, page, job_last_result(&job->core)->answers->response->queues))
         return;
     Wire__ListQueues list = WIRE__LIST_QUEUES__INIT;
@@ -63,7 +63,7 @@ static void gather(struct sqs_job *job)
 
 static void write_page(struct sqs_job *job)
 {
-    const struct page *page = job->state;
+    const struct queue_page *page = job->state;
     struct collection_names names = {job->queue ? "queueUrls" : "QueueUrls", "QueueUrl", NULL,
                                      job->queue != NULL};
     writer_open_collection(job->writer, names);

@@ -1,4 +1,4 @@
-#include "gateway/sqs/digest.h"
+#include "gateway/sqs/codec/digest.h"
 
 #include "base/invariant.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 
 #include "base/base64.h"
 #include "base/memory.h"

@@ -1,6 +1,6 @@
 /* ReceiveMessage: one take, with a lease. Every stored message can be handed to an SQS reader: a
  * body that is not text goes in base64, with an attribute that says so. */
-#include "gateway/sqs/message_attributes.h"
+#include "gateway/sqs/messages/message_attributes.h"
 #include "proto/batch.h"
 
 #include <xxhash.h>
@@ -57,10 +57,10 @@ struct incoming {
 static unsigned read_wanted(const struct sqs_job *job, const char *list)
 {
     unsigned wanted = 0;
-    EACH_MEMBER(member, &job->params.root, list)
-    for (unsigned i = 0; i < SYSTEM_ATTRIBUTES; i++)
-        if (text_is(member->text, "All") || text_is(member->text, system_names[i]))
-            wanted |= 1U << i;
+    EACH_MEMBER (member, &job->params.root, list)
+        for (unsigned i = 0; i < SYSTEM_ATTRIBUTES; i++)
+            if (text_is(member->text, "All") || text_is(member->text, system_names[i]))
+                wanted |= 1U << i;
     return wanted;
 }
 
@@ -70,14 +70,14 @@ static void take(struct sqs_job *job)
     const struct param *params = &job->params.root;
     uint64_t count = 1, wait = job->settings.wait_seconds, visibility = NEVER;
     if (!sqs_read_number(job, params, (struct bounds){"MaxNumberOfMessages", 1, SQS_BATCH_ENTRIES},
-                         &count, &job->fault) ||
+                         &count, &job->error) ||
         !sqs_read_number(job, params, (struct bounds){"WaitTimeSeconds", 0, SQS_WAIT_SECONDS},
-                         &wait, &job->fault) ||
+                         &wait, &job->error) ||
         !sqs_read_number(job, params,
                          (struct bounds){"VisibilityTimeout", 0, SQS_VISIBILITY_SECONDS},
-                         &visibility, &job->fault) ||
+                         &visibility, &job->error) ||
         (job->settings.ordered &&
-         !sqs_read_token(job, params, "ReceiveRequestAttemptId", &receiving->attempt, &job->fault)))
+         !sqs_read_token(job, params, "ReceiveRequestAttemptId", &receiving->attempt, &job->error)))
         return;
     receiving->wanted =
         read_wanted(job, "AttributeNames") | read_wanted(job, "MessageSystemAttributeNames");
@@ -116,8 +116,9 @@ static void give_back(struct sqs_job *job, const Wire__Messages *messages, uint6
     sqs_call(job, &request);
 }
 
-/* A message may come in the very moment that the client hangs up. With an attempt id it is kept for
- * the retry, which may have been given it already. */
+/* Messages may be leased just as the client hangs up. They are nacked, so that they do not stay
+ * invisible until their lease ends. But with an attempt id they stay leased, because the client's
+ * retry gets the same messages, and may have them already. */
 static void keep_or_give_back(struct sqs_job *job)
 {
     struct receiving *receiving = job->state;
@@ -125,7 +126,7 @@ static void keep_or_give_back(struct sqs_job *job)
     const struct client_answer *answer = result->answers;
     if (!answer) {
         if (result->status != SHARDQ_OK && result->status != SHARDQ_INTERRUPTED)
-            job->fault = sqs_error_of(job, result);
+            job->error = sqs_error_of(job, result);
         return;
     }
     receiving->partition = result->queue_id + answer->partition;
@@ -139,8 +140,7 @@ static void keep_or_give_back(struct sqs_job *job)
 
 static bool attribute_wanted(const struct sqs_job *job, struct slice name)
 {
-    EACH_MEMBER(member, &job->params.root, "MessageAttributeNames")
-    {
+    EACH_MEMBER (member, &job->params.root, "MessageAttributeNames") {
         struct slice asked = member->text;
         if (text_is(asked, "All") || text_is(asked, "*") || slice_equal(asked, name))
             return true;
@@ -172,7 +172,7 @@ static void read_headers(const struct sqs_job *job, struct incoming *message)
     message->attribute_count = attributes_sort(message->attributes, message->attribute_count);
 }
 
-/* A dead letter keeps its id. */
+/* A dead letter keeps the id that it had in its first queue. */
 static struct slice message_id(struct sqs_job *job, const struct incoming *message)
 {
     const struct receiving *receiving = job->state;
@@ -181,7 +181,7 @@ static struct slice message_id(struct sqs_job *job, const struct incoming *messa
                : names_uuid(&job->arena, receiving->partition, message->seq);
 }
 
-/* Nothing if the message has none. */
+/* The result is empty if the message has no such attribute. */
 static struct slice system_value(struct sqs_job *job, const struct incoming *message,
                                  enum system_attribute attribute)
 {
@@ -212,7 +212,7 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
 static void write_attributes(struct sqs_job *job, const struct incoming *message)
 {
     const struct receiving *receiving = job->state;
-    struct writer *writer = job->writer;
+    struct sqs_writer *writer = job->writer;
     writer_open_collection(writer, (struct collection_names){"Attributes", "Attribute", "Name", 0});
     for (unsigned i = 0; receiving->wanted >> i; i++) {
         struct slice value = receiving->wanted >> i & 1 ? system_value(job, message, i) : TEXT("");
@@ -248,7 +248,7 @@ static void write_message(struct sqs_job *job, struct incoming *message)
                                             .delivery = receiving->messages->delivery,
                                             .group_id = receiving->messages->group_id},
                           receipt);
-    struct writer *writer = job->writer;
+    struct sqs_writer *writer = job->writer;
     writer_open_member(writer, (struct slice){0});
     writer_text(writer, "MessageId", message_id(job, message));
     writer_text(writer, "ReceiptHandle", slice_of_text(receipt));

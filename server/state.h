@@ -1,6 +1,7 @@
-/* A server's parts. server.c puts them together and takes them apart; loop.c runs them. */
-#ifndef SHARDQ_SERVER_RUNNING_H
-#define SHARDQ_SERVER_RUNNING_H
+/* The parts of a running server. server.c creates and destroys them all, and loop.c runs them. HTTP
+ * handlers get this struct as their context. Only the event loop's thread may change it. */
+#ifndef SHARDQ_SERVER_STATE_H
+#define SHARDQ_SERVER_STATE_H
 
 #include "cluster/node.h"
 #include "server/disk/folder.h"
@@ -9,7 +10,7 @@
 
 struct server {
     struct settings settings;
-    const char *program; /* as it was called */
+    const char *program; /* argv[0] */
     struct folder folder;
     struct event_base *base;
     struct security security;
@@ -24,9 +25,9 @@ struct server {
     struct sqs_gateway *sqs;
     struct http *http;
     struct dashboard *dashboard;
-    uint64_t started_at_ms; /* wall */
+    uint64_t started_at_ms; /* by the wall clock */
 
-    size_t moved_bytes; /* in frames and disk jobs, since the loop last looked */
+    size_t moved_bytes; /* of frames and disk jobs, since the loop last checked for idleness */
 };
 
 enum loop_end {

@@ -1,11 +1,11 @@
 /* The two attributes whose values are JSON: where a queue's dead letters go, and whose it takes. */
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
 #include <jansson.h>
 
 enum {
     POLICY_BYTES = 4096,
-    USUAL_RECEIVES = 10,
+    DEFAULT_RECEIVES = 10,
     MOST_RECEIVES = 1000,
     MOST_SOURCES = 10,
 };
@@ -24,11 +24,11 @@ static struct slice text_of(const json_t *value)
 
 static bool refuse(struct sqs_job *job, const char *attribute, const char *reason)
 {
-    return JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE, "The %s is invalid: %s.", attribute,
+    return JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "The %s is invalid: %s.", attribute,
                     reason);
 }
 
-/* NULL, or what is wrong with it. */
+/* Returns NULL, or what is wrong with the policy. */
 static const char *read_policy(struct sqs_job *job, json_t *policy, Wire__Settings *settings)
 {
     json_t *target = NULL, *receives = NULL;
@@ -38,7 +38,7 @@ static const char *read_policy(struct sqs_job *job, json_t *policy, Wire__Settin
     const char *name = names_read_arn(job, text_of(target));
     if (!name)
         return "its deadLetterTargetArn is not a queue's ARN";
-    uint64_t count = receives ? (uint64_t)json_integer_value(receives) : USUAL_RECEIVES;
+    uint64_t count = receives ? (uint64_t)json_integer_value(receives) : DEFAULT_RECEIVES;
     if ((json_is_string(receives) && !text_to_number(text_of(receives), &count)) || count < 1 ||
         count > MOST_RECEIVES)
         return "its maxReceiveCount must be from 1 to 1000";
@@ -66,7 +66,8 @@ struct slice redrive_policy_of(struct sqs_job *job, const Wire__Settings *settin
                        settings->max_deliveries);
 }
 
-/* NULL, or what is wrong with it. `*allowed` says whether it lets the job's queue in. */
+/* Returns NULL, or what is wrong with the policy. `*allowed` says whether it accepts the job's
+ * queue. */
 static const char *read_allow_policy(struct sqs_job *job, json_t *policy, bool *allowed)
 {
     const char *permission = NULL;
@@ -133,7 +134,7 @@ bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change
     if (result->status == SHARDQ_NO_QUEUE)
         return refuse(job, "RedrivePolicy", "the dead-letter queue does not exist");
     if (result->status != SHARDQ_OK)
-        return fault_set(&job->fault, sqs_error_of(job, result));
+        return error_set(&job->error, sqs_error_of(job, result));
     const Wire__Queue *target = result->answers->response->queue;
     if (queue_is_fifo(target) != change->fifo)
         return refuse(job, "RedrivePolicy",

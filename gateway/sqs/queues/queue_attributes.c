@@ -1,4 +1,4 @@
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
 #include "gateway/core/queue_cache.h"
 
@@ -18,12 +18,12 @@ enum queue_attribute {
     DEDUP_SCOPE,
     THROUGHPUT_LIMIT,
 
-    POLICY, /* from here, what shardq does not have */
+    POLICY, /* This and the next three are features that shardq does not have. */
     KMS_KEY,
     KMS_REUSE,
     MANAGED_ENCRYPTION,
 
-    ARN, /* from here, what can only be read */
+    ARN, /* This and all after it are read-only. */
     CREATED,
     MODIFIED,
     VISIBLE,
@@ -34,12 +34,12 @@ enum queue_attribute {
 
 #define LABEL(text) .name = (text), .label = ATTRIBUTE_LABEL_PREFIX text
 
-static const struct kind {
+static const struct attribute_kind {
     const char *name;
-    const char *label;    /* if it is stored as one */
-    const char *usual;    /* the value without the label */
-    const char *other;    /* if it is a choice of two */
-    uint64_t least, most; /* if it is a number */
+    const char *label;       /* if it is stored as one */
+    const char *by_default;  /* the value without the label */
+    const char *alternative; /* if it is a choice of two */
+    uint64_t least, most;    /* if it is a number */
     bool fifo_only;
 } kinds[QUEUE_ATTRIBUTES] = {
     [VISIBILITY] = {.name = "VisibilityTimeout", .most = SQS_VISIBILITY_SECONDS},
@@ -49,16 +49,16 @@ static const struct kind {
                       .most = SQS_MESSAGE_BYTES},
     [WAIT] = {LABEL("ReceiveMessageWaitTimeSeconds"), "0", .most = SQS_WAIT_SECONDS},
     [REDRIVE_POLICY] = {.name = "RedrivePolicy"},
-    [ALLOW_POLICY] = {.name = "RedriveAllowPolicy", .label = ALLOW_POLICY_LABEL, .usual = ""},
-    [FIFO] = {.name = "FifoQueue", .usual = "false", .other = "true"},
+    [ALLOW_POLICY] = {.name = "RedriveAllowPolicy", .label = ALLOW_POLICY_LABEL, .by_default = ""},
+    [FIFO] = {.name = "FifoQueue", .by_default = "false", .alternative = "true"},
     [CONTENT_DEDUP] = {LABEL("ContentBasedDeduplication"), "false", "true", .fifo_only = true},
     [DEDUP_SCOPE] = {LABEL("DeduplicationScope"), "queue", "messageGroup", .fifo_only = true},
     [THROUGHPUT_LIMIT] = {LABEL("FifoThroughputLimit"), "perQueue", "perMessageGroupId",
                           .fifo_only = true},
-    [POLICY] = {.name = "Policy", .usual = ""},
-    [KMS_KEY] = {.name = "KmsMasterKeyId", .usual = ""},
-    [KMS_REUSE] = {.name = "KmsDataKeyReusePeriodSeconds", .usual = ""},
-    [MANAGED_ENCRYPTION] = {.name = "SqsManagedSseEnabled", .usual = "false"},
+    [POLICY] = {.name = "Policy", .by_default = ""},
+    [KMS_KEY] = {.name = "KmsMasterKeyId", .by_default = ""},
+    [KMS_REUSE] = {.name = "KmsDataKeyReusePeriodSeconds", .by_default = ""},
+    [MANAGED_ENCRYPTION] = {.name = "SqsManagedSseEnabled", .by_default = "false"},
     [ARN] = {.name = "QueueArn"},
     [CREATED] = {.name = "CreatedTimestamp"},
     [MODIFIED] = {.name = "LastModifiedTimestamp"},
@@ -67,7 +67,7 @@ static const struct kind {
     [DELAYED] = {.name = "ApproximateNumberOfMessagesDelayed"},
 };
 
-/* QUEUE_ATTRIBUTES if there is none. */
+/* Returns QUEUE_ATTRIBUTES if there is none with that name. */
 static enum queue_attribute attribute_named(struct slice name)
 {
     enum queue_attribute attribute = 0;
@@ -80,24 +80,24 @@ static enum queue_attribute attribute_named(struct slice name)
 
 static struct slice stored(const Wire__Queue *queue, enum queue_attribute attribute)
 {
-    const struct kind *kind = &kinds[attribute];
+    const struct attribute_kind *kind = &kinds[attribute];
     const Wire__Label *label = kind->label ? queue_label(queue, slice_of_text(kind->label)) : NULL;
-    return label ? binary_slice(label->value) : slice_of_text(kind->usual);
+    return label ? binary_slice(label->value) : slice_of_text(kind->by_default);
 }
 
-/* A native client can write any label. */
+/* A native client can write any text into a label, so the stored value is checked again. */
 static uint32_t stored_number(const Wire__Queue *queue, enum queue_attribute attribute)
 {
-    const struct kind *kind = &kinds[attribute];
+    const struct attribute_kind *kind = &kinds[attribute];
     uint64_t number;
     if (!text_to_number(stored(queue, attribute), &number))
-        text_to_number(slice_of_text(kind->usual), &number);
+        text_to_number(slice_of_text(kind->by_default), &number);
     return (uint32_t)MIN(number, kind->most);
 }
 
-static bool has_other(const Wire__Queue *queue, enum queue_attribute attribute)
+static bool has_alternative(const Wire__Queue *queue, enum queue_attribute attribute)
 {
-    return text_is(stored(queue, attribute), kinds[attribute].other);
+    return text_is(stored(queue, attribute), kinds[attribute].alternative);
 }
 
 static struct sqs_settings summarize(const Wire__Queue *queue)
@@ -108,8 +108,8 @@ static struct sqs_settings summarize(const Wire__Queue *queue)
         .ordered = !queue->settings->unordered,
         .fifo = fifo,
         .delays = queue->settings->delay_ms != 0,
-        .content_dedup = fifo && has_other(queue, CONTENT_DEDUP),
-        .group_dedup = fifo && has_other(queue, DEDUP_SCOPE),
+        .content_dedup = fifo && has_alternative(queue, CONTENT_DEDUP),
+        .group_dedup = fifo && has_alternative(queue, DEDUP_SCOPE),
         .message_bytes = stored_number(queue, MESSAGE_SIZE),
         .wait_seconds = stored_number(queue, WAIT),
     };
@@ -133,7 +133,8 @@ static struct slice seconds_of(struct sqs_job *job, uint64_t ms)
     return text_of_number(&job->arena, ms / 1000, 1);
 }
 
-/* Nothing if the queue has none. Not for the counts. */
+/* The result is empty if the queue has no such attribute. The message counts come from count_of().
+ */
 static struct slice value_of(struct sqs_job *job, const Wire__Queue *queue,
                              enum queue_attribute attribute)
 {
@@ -175,19 +176,18 @@ static uint64_t count_of(const struct client_answer *described, enum queue_attri
     return count;
 }
 
-/* A bit for each. */
+/* Returns a bit for each attribute that the request asks for. */
 static uint32_t read_wanted(struct sqs_job *job)
 {
     uint32_t wanted = 0;
-    EACH_MEMBER(member, &job->params.root, "AttributeNames")
-    {
+    EACH_MEMBER (member, &job->params.root, "AttributeNames") {
         enum queue_attribute attribute = attribute_named(member->text);
         if (text_is(member->text, "All"))
             wanted = (1U << QUEUE_ATTRIBUTES) - 1;
         else if (attribute < QUEUE_ATTRIBUTES)
             wanted |= 1U << attribute;
         else
-            JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME, "Unknown Attribute %.*s.",
+            JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME, "Unknown Attribute %.*s.",
                      QUOTED(member->text));
     }
     return wanted;
@@ -195,7 +195,7 @@ static uint32_t read_wanted(struct sqs_job *job)
 
 bool queue_attributes_want_counts(struct sqs_job *job)
 {
-    return read_wanted(job) >> VISIBLE && !job->fault.code;
+    return read_wanted(job) >> VISIBLE && !job->error.code;
 }
 
 void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
@@ -224,31 +224,31 @@ static bool is_in_any_case(struct slice text, const char *word)
            (!text.size || strncasecmp((const char *)text.data, word, text.size) == 0);
 }
 
-/* Checks a number or a choice, and gives it its usual spelling. */
-static bool read_simple(struct sqs_job *job, const struct kind *kind, struct slice *value,
+/* Checks a number or a choice, and gives it its canonical spelling. */
+static bool read_simple(struct sqs_job *job, const struct attribute_kind *kind, struct slice *value,
                         uint64_t *number)
 {
     if (kind->most) {
         if (!text_to_number(*value, number) || *number < kind->least || *number > kind->most)
-            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+            return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_VALUE,
                             "Invalid value for the parameter %s: it must be from %d to %d.",
                             kind->name, (int)kind->least, (int)kind->most);
         *value = text_of_number(&job->arena, *number, 1);
-    } else if (kind->other) {
-        *number = is_in_any_case(*value, kind->other);
-        if (!*number && !is_in_any_case(*value, kind->usual))
-            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+    } else if (kind->alternative) {
+        *number = is_in_any_case(*value, kind->alternative);
+        if (!*number && !is_in_any_case(*value, kind->by_default))
+            return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_VALUE,
                             "Invalid value for the parameter %s: it must be %s or %s.", kind->name,
-                            kind->usual, kind->other);
-        *value = slice_of_text(*number ? kind->other : kind->usual);
+                            kind->by_default, kind->alternative);
+        *value = slice_of_text(*number ? kind->alternative : kind->by_default);
     }
     return true;
 }
 
 static bool refuse_if_on(struct sqs_job *job, enum queue_attribute attribute, struct slice value)
 {
-    return is_in_any_case(value, kinds[attribute].usual) ||
-           JOB_FAIL(job, FAULT_UNSUPPORTED_OPERATION, "shardq does not have %s. %s",
+    return is_in_any_case(value, kinds[attribute].by_default) ||
+           JOB_FAIL(job, ERROR_UNSUPPORTED_OPERATION, "shardq does not have %s. %s",
                     kinds[attribute].name,
                     attribute == POLICY ? "Give access keys their rights in its --auth-file."
                                         : "Put its data folder on an encrypted disk.");
@@ -280,7 +280,7 @@ static bool read_attribute(struct sqs_job *job, struct queue_change *change,
     case REDRIVE_POLICY:
         return redrive_policy_read(job, value, change);
     case FIFO:
-        return number == change->fifo || JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+        return number == change->fifo || JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_VALUE,
                                                   "FifoQueue is fixed when a queue is created.");
     default:
         queue_change_label(job, change, slice_of_text(kinds[attribute].label), value);
@@ -291,21 +291,20 @@ static bool read_attribute(struct sqs_job *job, struct queue_change *change,
 bool queue_attributes_ask_for_fifo(const struct sqs_job *job)
 {
     const struct param *attributes = param_find(&job->params.root, "Attributes");
-    return is_in_any_case(param_text(attributes, kinds[FIFO].name), kinds[FIFO].other);
+    return is_in_any_case(param_text(attributes, kinds[FIFO].name), kinds[FIFO].alternative);
 }
 
 bool queue_attributes_read(struct sqs_job *job, struct queue_change *change)
 {
     uint32_t seen = 0;
-    EACH_MEMBER(member, &job->params.root, "Attributes")
-    {
+    EACH_MEMBER (member, &job->params.root, "Attributes") {
         enum queue_attribute attribute = attribute_named(member->name);
         if (attribute >= ARN || seen >> attribute & 1)
-            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME,
+            return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME,
                             "The attribute %.*s is unknown, read-only or given twice.",
                             QUOTED(member->name));
         if (kinds[attribute].fifo_only && !change->fifo)
-            return JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_NAME, "Only a FIFO queue has %s.",
+            return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME, "Only a FIFO queue has %s.",
                             kinds[attribute].name);
         if (!read_attribute(job, change, attribute, member->text))
             return false;
@@ -328,11 +327,11 @@ static Wire__Queue queue_of(const struct sqs_job *job, const struct queue_change
     return queue;
 }
 
-static bool will_have_other(const Wire__Queue *changed, const Wire__Queue *queue,
-                            enum queue_attribute attribute)
+static bool will_have_alternative(const Wire__Queue *changed, const Wire__Queue *queue,
+                                  enum queue_attribute attribute)
 {
     bool given = !queue || queue_label(changed, slice_of_text(kinds[attribute].label));
-    return has_other(given ? changed : queue, attribute);
+    return has_alternative(given ? changed : queue, attribute);
 }
 
 bool queue_attributes_check(struct sqs_job *job, const struct queue_change *change,
@@ -340,9 +339,9 @@ bool queue_attributes_check(struct sqs_job *job, const struct queue_change *chan
 {
     Wire__Settings settings;
     Wire__Queue changed = queue_of(job, change, &settings);
-    return !will_have_other(&changed, queue, THROUGHPUT_LIMIT) ||
-           will_have_other(&changed, queue, DEDUP_SCOPE) ||
-           JOB_FAIL(job, FAULT_INVALID_ATTRIBUTE_VALUE,
+    return !will_have_alternative(&changed, queue, THROUGHPUT_LIMIT) ||
+           will_have_alternative(&changed, queue, DEDUP_SCOPE) ||
+           JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_VALUE,
                     "A FifoThroughputLimit of perMessageGroupId needs a DeduplicationScope of "
                     "messageGroup.");
 }
@@ -352,8 +351,7 @@ struct slice queue_attributes_difference(struct sqs_job *job, const struct queue
 {
     Wire__Settings settings;
     Wire__Queue changed = queue_of(job, change, &settings);
-    EACH_MEMBER(member, &job->params.root, "Attributes")
-    {
+    EACH_MEMBER (member, &job->params.root, "Attributes") {
         enum queue_attribute attribute = attribute_named(member->name);
         if (!slice_equal(value_of(job, &changed, attribute), value_of(job, queue, attribute)))
             return member->name;

@@ -1,7 +1,7 @@
 /* The actions on a queue as a whole. Where one looks its queue up, that is its first call. */
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
-#define USUAL_RETENTION_MS ((uint64_t)4 * 24 * 3600 * 1000)
+#define DEFAULT_RETENTION_MS ((uint64_t)4 * 24 * 3600 * 1000)
 
 static size_t count_of(const struct param *collection)
 {
@@ -18,17 +18,17 @@ static void write_url(struct sqs_job *job)
 static bool read_new_name(struct sqs_job *job, bool fifo)
 {
     struct slice name;
-    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->error))
         return false;
     struct slice stem = name;
     bool suffixed = text_ends(name, FIFO_SUFFIX);
     stem.size -= suffixed ? strlen(FIFO_SUFFIX) : 0;
     if (!stem.size || name.size > LIMIT_NAME_BYTES || !text_is_word(stem, "-_"))
-        return JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+        return JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
                         "A queue's name must be 1 to 80 letters, digits, hyphens and underscores, "
                         "of which a FIFO queue's last five are " FIFO_SUFFIX ".");
     job->queue = (const char *)text_copy(&job->arena, name).data;
-    return suffixed == fifo || JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+    return suffixed == fifo || JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
                                         "A queue's name must end in " FIFO_SUFFIX
                                         " if its attribute FifoQueue is true, and only then.");
 }
@@ -41,7 +41,7 @@ static void read_new_queue(struct sqs_job *job)
         queue_change_create(job, count_of(param_find(params, "Attributes")) + count_of(tags));
     change->fifo = queue_attributes_ask_for_fifo(job);
     change->settings.unordered = !change->fifo;
-    change->settings.ttl_ms = USUAL_RETENTION_MS;
+    change->settings.ttl_ms = DEFAULT_RETENTION_MS;
     queue_change_include(change, "unordered");
     queue_change_include(change, "ttl_ms");
     if (!read_new_name(job, change->fifo) || !queue_attributes_read(job, change) ||
@@ -52,7 +52,8 @@ static void read_new_queue(struct sqs_job *job)
     redrive_policy_look_up(job, change);
 }
 
-/* Only what the request names is compared. */
+/* Creating a queue that exists succeeds, unless an attribute or tag that the request names differs.
+ */
 static void compare(struct sqs_job *job, const struct queue_change *change,
                     const Wire__Queue *queue)
 {
@@ -66,7 +67,7 @@ static void compare(struct sqs_job *job, const struct queue_change *change,
             differs = name;
     }
     if (differs.size)
-        JOB_FAIL(job, FAULT_QUEUE_NAME_EXISTS,
+        JOB_FAIL(job, ERROR_QUEUE_NAME_EXISTS,
                  "A queue already exists with the same name and a different value for %.*s.",
                  QUOTED(differs));
 }
@@ -77,7 +78,7 @@ static void create_if_missing(struct sqs_job *job)
     if (found->status == SHARDQ_OK)
         compare(job, job->state, sqs_found_queue(job, 0));
     else if (found->status != SHARDQ_NO_QUEUE)
-        job->fault = sqs_error_of(job, found);
+        job->error = sqs_error_of(job, found);
     else if (redrive_policy_check(job, job->state))
         queue_change_start(job, job->state, WIRE__REQUEST__OP_CREATE_QUEUE);
 }
@@ -87,11 +88,11 @@ static void create_if_missing(struct sqs_job *job)
 static void read_queue_name(struct sqs_job *job)
 {
     struct slice name;
-    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "QueueName", &name, &job->error))
         return;
     job->queue = (const char *)text_copy(&job->arena, name).data;
     if (!name_valid(name.data, name.size))
-        JOB_FAIL(job, FAULT_QUEUE_DOES_NOT_EXIST,
+        JOB_FAIL(job, ERROR_QUEUE_DOES_NOT_EXIST,
                  "The specified queue does not exist: %.*s is not a queue's name", QUOTED(name));
 }
 
@@ -102,7 +103,7 @@ static void read_attributes(struct sqs_job *job)
     struct queue_change *change = job->state = queue_change_create(job, count);
     change->fifo = queue_is_fifo(queue);
     if (!count)
-        JOB_FAIL(job, FAULT_MISSING_PARAMETER,
+        JOB_FAIL(job, ERROR_MISSING_PARAMETER,
                  "The request must contain the parameter Attributes.");
     else if (queue_attributes_read(job, change) && queue_attributes_check(job, change, queue))
         redrive_policy_look_up(job, change);
@@ -144,7 +145,7 @@ static void purge(struct sqs_job *job)
 
 static void refuse_permission(struct sqs_job *job)
 {
-    JOB_FAIL(job, FAULT_UNSUPPORTED_OPERATION,
+    JOB_FAIL(job, ERROR_UNSUPPORTED_OPERATION,
              "shardq does not have IAM policies. Give access keys their rights in its "
              "--auth-file.");
 }

@@ -1,4 +1,4 @@
-#include "gateway/sqs/params.h"
+#include "gateway/sqs/codec/params.h"
 
 #include "base/memory.h"
 

@@ -1,6 +1,6 @@
 /* DeleteMessage, ChangeMessageVisibility and their batches: acks, extensions and nacks. A receipt
  * handle is the native receipt, as text. */
-#include "gateway/sqs/entries.h"
+#include "gateway/sqs/messages/entries.h"
 
 struct settling {
     shardq_receipt receipt;
@@ -8,42 +8,42 @@ struct settling {
     uint32_t duration_ms;
 };
 
-static bool read_receipt(struct sqs_job *job, struct entry *entry)
+static bool read_receipt(struct sqs_job *job, struct batch_entry *entry)
 {
     struct settling *settling = entry->state;
     struct slice handle;
-    if (!sqs_read_text(job, entry->params, "ReceiptHandle", &handle, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "ReceiptHandle", &handle, &entry->error))
         return false;
     char text[SHARDQ_RECEIPT_TEXT_BYTES] = "";
     if (handle.size < sizeof(text) && !memchr(handle.data, '\0', handle.size))
         memcpy(text, handle.data, handle.size);
     if (!shardq_receipt_parse(text, &settling->receipt))
-        return FAULT_SET(&entry->fault, &job->arena, FAULT_RECEIPT_HANDLE_IS_INVALID,
+        return ERROR_SET(&entry->error, &job->arena, ERROR_RECEIPT_HANDLE_IS_INVALID,
                          "\"%.*s\" is not a receipt handle.", QUOTED(handle));
-    entry->lot = (struct lot){settling->receipt.partition_id, settling->receipt.group_id};
+    entry->call_key = (struct call_key){settling->receipt.partition_id, settling->receipt.group_id};
     return true;
 }
 
-static void read_visibility(struct sqs_job *job, struct entry *entry)
+static void read_visibility(struct sqs_job *job, struct batch_entry *entry)
 {
     struct settling *settling = entry->state;
     struct bounds bounds = {"VisibilityTimeout", 0, SQS_VISIBILITY_SECONDS};
     struct slice given;
     uint64_t seconds = 0;
-    if (!sqs_read_text(job, entry->params, bounds.name, &given, &entry->fault) ||
-        !sqs_read_number(job, entry->params, bounds, &seconds, &entry->fault))
+    if (!sqs_read_text(job, entry->params, bounds.name, &given, &entry->error) ||
+        !sqs_read_number(job, entry->params, bounds, &seconds, &entry->error))
         return;
     settling->action = seconds ? WIRE__SETTLE__ACTION__EXTEND : WIRE__SETTLE__ACTION__NACK;
     settling->duration_ms = (uint32_t)seconds * 1000;
-    entry->lot.kind |= seconds << 32;
+    entry->call_key.kind |= seconds << 32;
 }
 
-static size_t start_settle(struct sqs_job *job, struct entry **lot, size_t count)
+static size_t start_settle(struct sqs_job *job, struct batch_entry **members, size_t count)
 {
-    const struct settling *first = lot[0]->state;
+    const struct settling *first = members[0]->state;
     uint64_t seqs[SQS_BATCH_ENTRIES], deliveries[SQS_BATCH_ENTRIES];
     for (size_t i = 0; i < count; i++) {
-        const struct settling *settling = lot[i]->state;
+        const struct settling *settling = members[i]->state;
         seqs[i] = settling->receipt.seq;
         deliveries[i] = settling->receipt.delivery;
     }
@@ -63,15 +63,15 @@ static void ack(struct sqs_job *job)
 {
     if (!entries_read(job, sizeof(struct settling)))
         return;
-    EACH_ENTRY(entry, job)
-    read_receipt(job, entry);
+    EACH_ENTRY (entry, job)
+        read_receipt(job, entry);
     entries_start(job, start_settle);
 }
 
 /* As in SQS, deleting by an old handle succeeds and may do nothing. */
 static void answer_acked(struct sqs_job *job)
 {
-    if (entries_judge(job))
+    if (entries_check_calls(job))
         entries_write(job, NULL);
 }
 
@@ -79,13 +79,13 @@ static void change_visibility(struct sqs_job *job)
 {
     if (!entries_read(job, sizeof(struct settling)))
         return;
-    EACH_ENTRY(entry, job)
-    if (read_receipt(job, entry))
-        read_visibility(job, entry);
+    EACH_ENTRY (entry, job)
+        if (read_receipt(job, entry))
+            read_visibility(job, entry);
     entries_start(job, start_settle);
 }
 
-static bool was_stale(const struct sqs_job *job, const struct entry *entry)
+static bool was_stale(const struct sqs_job *job, const struct batch_entry *entry)
 {
     const Wire__Settled *settled = job_result(&job->core, entry->call)->answers->response->settled;
     for (size_t i = 0; i < settled->n_stale_indexes; i++)
@@ -96,13 +96,13 @@ static bool was_stale(const struct sqs_job *job, const struct entry *entry)
 
 static void answer_changed(struct sqs_job *job)
 {
-    if (!entries_judge(job))
+    if (!entries_check_calls(job))
         return;
-    EACH_ENTRY(entry, job)
-    if (!entry->fault.code && was_stale(job, entry))
-        FAULT_SET(&entry->fault, &job->arena, FAULT_MESSAGE_NOT_INFLIGHT,
-                  "The message is not in flight under this receipt handle: it was deleted, or "
-                  "its visibility timeout has run out.");
+    EACH_ENTRY (entry, job)
+        if (!entry->error.code && was_stale(job, entry))
+            ERROR_SET(&entry->error, &job->arena, ERROR_MESSAGE_NOT_INFLIGHT,
+                      "The message is not in flight under this receipt handle: it was deleted, or "
+                      "its visibility timeout has run out.");
     entries_write(job, NULL);
 }
 

@@ -1,7 +1,7 @@
 /* A queue's attributes and tags, and the settings and labels that they are stored as. A tag is a
  * label. An attribute that is no native setting is a label with the prefix that no tag may have. */
-#ifndef SHARDQ_GATEWAY_SQS_QUEUE_ATTRIBUTES_H
-#define SHARDQ_GATEWAY_SQS_QUEUE_ATTRIBUTES_H
+#ifndef SHARDQ_GATEWAY_SQS_QUEUES_QUEUE_ATTRIBUTES_H
+#define SHARDQ_GATEWAY_SQS_QUEUES_QUEUE_ATTRIBUTES_H
 
 #include "gateway/sqs/job.h"
 
@@ -17,7 +17,7 @@ struct queue_change {
     bool fifo; /* the queue is, or will be */
 };
 
-/* With room for that many labels to set, and as many to remove. */
+/* The change has room for that many labels to set, and as many to remove. */
 struct queue_change *queue_change_create(struct sqs_job *job, size_t labels);
 /* The change includes the member of its `settings` that has this name. */
 void queue_change_include(struct queue_change *change, const char *setting);
@@ -26,14 +26,14 @@ void queue_change_label(struct sqs_job *job, struct queue_change *change, struct
 /* Starts the call that creates or updates the job's queue. */
 void queue_change_start(struct sqs_job *job, struct queue_change *change, Wire__Request__OpCase op);
 
-/* NULL if there is none. */
+/* Returns NULL if the queue has no such label. */
 const Wire__Label *queue_label(const Wire__Queue *queue, struct slice name);
 bool queue_is_fifo(const Wire__Queue *queue);
 
 /* ---- queue_attributes.c */
 
 bool queue_attributes_ask_for_fifo(const struct sqs_job *job);
-/* Adds the request's Attributes to the change. False after a fault. */
+/* Adds the request's Attributes to the change. False after an error. */
 bool queue_attributes_read(struct sqs_job *job, struct queue_change *change);
 /* Whether the attributes go together, once the change is made to `queue`, which may be NULL. */
 bool queue_attributes_check(struct sqs_job *job, const struct queue_change *change,
@@ -48,24 +48,24 @@ bool queue_attributes_want_counts(struct sqs_job *job);
 void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
                             const struct client_answer *described);
 
-/* ---- redrive_policy.c. These return false after a fault. Empty text removes a policy. */
+/* ---- redrive_policy.c. These return false after an error. Empty text removes a policy. */
 
 #define ALLOW_POLICY_LABEL ATTRIBUTE_LABEL_PREFIX "RedriveAllowPolicy"
 
 bool redrive_policy_read(struct sqs_job *job, struct slice text, struct queue_change *change);
-/* Nothing if there is none. */
+/* The result is empty if the queue has no policy. */
 struct slice redrive_policy_of(struct sqs_job *job, const Wire__Settings *settings);
-/* Gives the form in which it is stored. */
+/* Checks the policy, and sets `stored` to its canonical form. */
 bool redrive_allow_policy_read(struct sqs_job *job, struct slice text, struct slice *stored);
 
 /* Starts to look up the dead-letter queue that the change names, if it names one. */
 void redrive_policy_look_up(struct sqs_job *job, const struct queue_change *change);
-/* In the next step: whether that queue exists, and takes the job's queue's dead letters. */
+/* Checks, in the next step, that the dead-letter queue exists and accepts the job's queue. */
 bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change);
 
 /* ---- tags.c */
 
-/* Adds the members of `tags`, which may be NULL, for `queue`, which may be too. */
+/* Adds `tags` to the change. `tags` is NULL if there are none, and `queue` if it is a new one. */
 bool tags_read(struct sqs_job *job, const struct param *tags, const Wire__Queue *queue,
                struct queue_change *change);
 

@@ -1,9 +1,10 @@
-/* Writes a result as JSON or as XML from the same calls. Whatever bytes it is given, the document
- * is well formed: those that are not text become U+FFFD. */
-#ifndef SHARDQ_GATEWAY_SQS_WRITER_H
-#define SHARDQ_GATEWAY_SQS_WRITER_H
+/* Writes a result as JSON or as XML from the same calls, so that each action describes its result
+ * only once. That is why SQS does not write with Jansson. The document is well formed whatever
+ * bytes it is given: those that are not text become U+FFFD. */
+#ifndef SHARDQ_GATEWAY_SQS_CODEC_WRITER_H
+#define SHARDQ_GATEWAY_SQS_CODEC_WRITER_H
 
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 
 enum encoding {
     ENCODING_JSON,
@@ -23,7 +24,7 @@ enum {
 };
 
 /* Start it as {.encoding = encoding}, and free `out`. */
-struct writer {
+struct sqs_writer {
     enum encoding encoding;
     struct buffer out;
     size_t depth;
@@ -36,18 +37,18 @@ struct writer {
 };
 
 /* A structure: the document itself, or a field. In JSON the document has no name. */
-void writer_open(struct writer *writer, const char *name);
-void writer_open_collection(struct writer *writer, struct collection_names names);
+void writer_open(struct sqs_writer *writer, const char *name);
+void writer_open_collection(struct sqs_writer *writer, struct collection_names names);
 /* A structure that is a member of the open collection. `key` is for a map. */
-void writer_open_member(struct writer *writer, struct slice key);
-void writer_close(struct writer *writer);
+void writer_open_member(struct sqs_writer *writer, struct slice key);
+void writer_close(struct sqs_writer *writer);
 
 /* Fields of the open structure. */
-void writer_text(struct writer *writer, const char *name, struct slice text);
+void writer_text(struct sqs_writer *writer, const char *name, struct slice text);
 /* A number or a boolean. */
-void writer_literal(struct writer *writer, const char *name, struct slice text);
+void writer_literal(struct sqs_writer *writer, const char *name, struct slice text);
 
 /* A member of the open collection that is only text. */
-void writer_member(struct writer *writer, struct slice key, struct slice text);
+void writer_member(struct sqs_writer *writer, struct slice key, struct slice text);
 
 #endif

@@ -3,8 +3,8 @@
  *   NAME         an attribute of the type String
  *   NAME:TYPE    one of any other type; a binary value is not in base64
  *   AWS.NAME     a system attribute. SQS reserves the prefix, so no attribute has such a name. */
-#ifndef SHARDQ_GATEWAY_SQS_MESSAGE_ATTRIBUTES_H
-#define SHARDQ_GATEWAY_SQS_MESSAGE_ATTRIBUTES_H
+#ifndef SHARDQ_GATEWAY_SQS_MESSAGES_MESSAGE_ATTRIBUTES_H
+#define SHARDQ_GATEWAY_SQS_MESSAGES_MESSAGE_ATTRIBUTES_H
 
 #include "gateway/sqs/job.h"
 
@@ -23,7 +23,7 @@ struct attribute {
 
 /* Reads and checks one member of MessageAttributes or MessageSystemAttributes. */
 bool attribute_read(struct arena *arena, const struct param *member, struct attribute *attribute,
-                    struct fault *fault);
+                    struct sqs_error *error);
 void attribute_write(struct sqs_job *job, const struct attribute *attribute);
 
 shardq_header attribute_to_header(struct arena *arena, const struct attribute *attribute);
@@ -32,7 +32,7 @@ bool attribute_of_header(struct slice name, struct slice value, struct attribute
 
 /* Sorts them by name, and keeps the first with each name. Returns how many are left. */
 size_t attributes_sort(struct attribute *attributes, size_t count);
-/* Of sorted attributes. */
+/* The attributes must be sorted. */
 struct slice attributes_md5(struct sqs_job *job, const struct attribute *attributes, size_t count);
 
 #endif

@@ -3,10 +3,10 @@
  *
  * The parsers unescape in place, so a tree points into its input, and has only its nodes in the
  * arena. Text may hold any bytes: whoever uses it checks it. */
-#ifndef SHARDQ_GATEWAY_SQS_PARAMS_H
-#define SHARDQ_GATEWAY_SQS_PARAMS_H
+#ifndef SHARDQ_GATEWAY_SQS_CODEC_PARAMS_H
+#define SHARDQ_GATEWAY_SQS_CODEC_PARAMS_H
 
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 
 enum {
     PARAMS_MOST = 2048, /* a full batch, with ten attributes to a message, has under 500 */
@@ -28,10 +28,10 @@ struct params {
     size_t count;
 };
 
-/* Each adds to the root, and returns NULL or a static sentence on what is wrong with the input. */
+/* Each adds to the root. It returns NULL, or a static sentence on what is wrong with the input. */
 const char *params_read_json(struct params *params, uint8_t *input, size_t size);
 const char *params_read_query(struct params *params, uint8_t *input, size_t size);
-/* After the last params_read_query(): makes lists and maps of the numbered names. */
+/* Turns the numbered names into lists and maps. Call it after the last params_read_query(). */
 const char *params_shape_query(struct params *params);
 
 /* Undoes the escapes of a form or a URL in place. False if one is broken. */

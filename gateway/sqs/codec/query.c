@@ -4,7 +4,7 @@
  *   Attribute.1.Name=Policy&Attribute.1.Value=x      {"Attributes": {"Policy": "x"}}
  *
  * The paths are first made into a tree as they stand, and that is then given the JSON shape. */
-#include "gateway/sqs/params.h"
+#include "gateway/sqs/codec/params.h"
 
 #include "base/memory.h"
 
@@ -51,7 +51,7 @@ bool params_unescape(struct slice *text)
 
 static struct param *find_or_add(struct params *params, struct param *parent, struct slice name)
 {
-    /* SDKs write a member's parts together. */
+    /* SDKs write a member's parts together, so the last member is the likeliest. */
     if (parent->last && slice_equal(parent->last->name, name))
         return parent->last;
     for (struct param *member = parent->first; member; member = member->next)

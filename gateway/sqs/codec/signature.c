@@ -1,7 +1,7 @@
-#include "gateway/sqs/signature.h"
+#include "gateway/sqs/codec/signature.h"
 
 #include "base/vector.h"
-#include "gateway/sqs/params.h"
+#include "gateway/sqs/codec/params.h"
 
 #include <openssl/crypto.h>
 #include <openssl/err.h>
@@ -183,7 +183,7 @@ static bool compute(const struct signature *signature, const struct signature_ch
     return result.size != 0;
 }
 
-/* Whether it covers all that decides what the request does. */
+/* Whether the signature covers every header that decides what the request does. */
 static bool covers_enough(const struct signature *signature, const struct http_request *request)
 {
     bool host = false;
@@ -206,28 +206,28 @@ static bool read_time(struct arena *arena, struct slice text, int64_t *seconds)
 }
 
 bool signature_verify(const struct signature *signature, const struct signature_check *check,
-                      struct fault *fault)
+                      struct sqs_error *error)
 {
     struct slice time = http_request_header(check->request, "X-Amz-Date");
     int64_t seconds;
     if (!read_time(check->arena, time, &seconds) || !covers_enough(signature, check->request))
-        return FAULT_SET(fault, check->arena, FAULT_INCOMPLETE_SIGNATURE,
+        return ERROR_SET(error, check->arena, ERROR_INCOMPLETE_SIGNATURE,
                          "a signed request needs an X-Amz-Date such as 20250101T000000Z, and its "
                          "SignedHeaders must name host and any x-amz-target, and at most %d in all",
                          MOST_SIGNED_HEADERS);
     uint8_t hex[2 * SHA256_DIGEST_LENGTH];
     if (!compute(signature, check, time, hex))
-        return FAULT_SET(fault, check->arena, FAULT_INTERNAL,
+        return ERROR_SET(error, check->arena, ERROR_INTERNAL,
                          "this node cannot check signatures, since its OpenSSL configuration "
                          "offers no HMAC-SHA256; activate a provider that has it");
     if (!slice_equal(signature->date, (struct slice){time.data, sizeof("20250101") - 1}) ||
         CRYPTO_memcmp(hex, signature->hex.data, sizeof(hex)) != 0)
-        return FAULT_SET(fault, check->arena, FAULT_SIGNATURE_DOES_NOT_MATCH,
+        return ERROR_SET(error, check->arena, ERROR_SIGNATURE_DOES_NOT_MATCH,
                          "the signature is wrong; check the secret access key, and that no proxy "
                          "changes the Host header");
     int64_t skew = seconds - (int64_t)check->now_seconds;
     if (llabs(skew) > SIGNATURE_SKEW_SECONDS)
-        return FAULT_SET(fault, check->arena, FAULT_REQUEST_EXPIRED,
+        return ERROR_SET(error, check->arena, ERROR_REQUEST_EXPIRED,
                          "the request's time is %lld s %s the server's, and may be %d s at most; "
                          "set the clocks",
                          llabs(skew), skew < 0 ? "behind" : "ahead of", SIGNATURE_SKEW_SECONDS);

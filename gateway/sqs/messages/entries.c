@@ -1,4 +1,4 @@
-#include "gateway/sqs/entries.h"
+#include "gateway/sqs/messages/entries.h"
 
 enum {
     ID_BYTES = 80
@@ -7,9 +7,9 @@ enum {
 static bool check_batch(struct sqs_job *job, const struct param *list)
 {
     if (!list || !list->count)
-        return JOB_FAIL(job, FAULT_EMPTY_BATCH_REQUEST, "A batch must have at least one entry.");
+        return JOB_FAIL(job, ERROR_EMPTY_BATCH_REQUEST, "A batch must have at least one entry.");
     if (list->count > SQS_BATCH_ENTRIES)
-        return JOB_FAIL(job, FAULT_TOO_MANY_ENTRIES,
+        return JOB_FAIL(job, ERROR_TOO_MANY_ENTRIES,
                         "A batch may have at most %d entries, and this one has %u.",
                         SQS_BATCH_ENTRIES, list->count);
     struct slice ids[SQS_BATCH_ENTRIES];
@@ -17,91 +17,91 @@ static bool check_batch(struct sqs_job *job, const struct param *list)
     for (const struct param *member = list->first; member; member = member->next) {
         struct slice id = param_text(member, "Id");
         if (!id.size || id.size > ID_BYTES || !text_is_word(id, "-_"))
-            return JOB_FAIL(job, FAULT_INVALID_BATCH_ENTRY_ID,
+            return JOB_FAIL(job, ERROR_INVALID_BATCH_ENTRY_ID,
                             "A batch entry's Id must be 1 to %d letters, digits, hyphens and "
                             "underscores.",
                             ID_BYTES);
         for (size_t i = 0; i < count; i++)
             if (slice_equal(id, ids[i]))
-                return JOB_FAIL(job, FAULT_BATCH_ENTRY_IDS_NOT_DISTINCT, "Id %.*s repeated.",
+                return JOB_FAIL(job, ERROR_BATCH_ENTRY_IDS_NOT_DISTINCT, "Id %.*s repeated.",
                                 QUOTED(id));
         ids[count++] = id;
     }
     return true;
 }
 
-struct entries *entries_read(struct sqs_job *job, size_t state_size)
+struct batch_entries *entries_read(struct sqs_job *job, size_t state_size)
 {
     const struct param *list = param_find(&job->params.root, "Entries");
     if (job->action->batch && !check_batch(job, list))
         return NULL;
-    struct entries *entries = job->state = sqs_allocate(job, sizeof(*entries));
+    struct batch_entries *entries = job->state = sqs_allocate(job, sizeof(*entries));
     entries->count = job->action->batch ? list->count : 1;
     uint8_t *states = sqs_allocate(job, entries->count * state_size);
     const struct param *member = job->action->batch ? list->first : &job->params.root;
     for (size_t i = 0; i < entries->count; i++, member = member->next)
-        entries->items[i] = (struct entry){.params = member, .state = states + i * state_size};
+        entries->items[i] =
+            (struct batch_entry){.params = member, .state = states + i * state_size};
     return entries;
 }
 
 void entries_start(struct sqs_job *job,
-                   size_t (*start)(struct sqs_job *job, struct entry **lot, size_t count))
+                   size_t (*start)(struct sqs_job *job, struct batch_entry **members, size_t count))
 {
     for (;;) {
-        struct entry *lot[SQS_BATCH_ENTRIES];
+        struct batch_entry *members[SQS_BATCH_ENTRIES];
         size_t count = 0;
-        EACH_ENTRY(entry, job)
-        if (!entry->fault.code && !entry->started &&
-            (!count || (entry->lot.partition == lot[0]->lot.partition &&
-                        entry->lot.kind == lot[0]->lot.kind)))
-            lot[count++] = entry;
+        EACH_ENTRY (entry, job)
+            if (!entry->error.code && !entry->started &&
+                (!count || (entry->call_key.partition == members[0]->call_key.partition &&
+                            entry->call_key.kind == members[0]->call_key.kind)))
+                members[count++] = entry;
         if (!count)
             break;
-        size_t call = start(job, lot, count);
+        size_t call = start(job, members, count);
         for (size_t i = 0; i < count; i++) {
-            lot[i]->started = true;
-            lot[i]->call = call;
-            lot[i]->index = i;
+            members[i]->started = true;
+            members[i]->call = call;
+            members[i]->index = i;
         }
     }
     job_tolerate_failures(&job->core);
 }
 
-bool entries_judge(struct sqs_job *job)
+bool entries_check_calls(struct sqs_job *job)
 {
-    /* SDKs retry a request that fails, but not an entry. */
-    struct fault shared = {0};
+    /* SDKs retry a request that fails, but never a single entry. So if no entry has succeeded, a
+     * failed call fails the whole request. */
+    struct sqs_error shared = {0};
     bool any_done = false;
-    EACH_ENTRY(entry, job)
-    {
+    EACH_ENTRY (entry, job) {
         const struct client_result *result =
             entry->started ? job_result(&job->core, entry->call) : NULL;
         if (result && result->status != SHARDQ_OK)
-            entry->fault = sqs_error_of(job, result);
+            entry->error = sqs_error_of(job, result);
         if (result && result->status != SHARDQ_OK && result->status != SHARDQ_STALE)
-            shared = entry->fault;
-        any_done |= !entry->fault.code;
+            shared = entry->error;
+        any_done |= !entry->error.code;
     }
     if (!any_done)
-        job->fault = shared;
-    return !job->fault.code;
+        job->error = shared;
+    return !job->error.code;
 }
 
-static void write_failure(struct sqs_job *job, const struct entry *entry)
+static void write_failure(struct sqs_job *job, const struct batch_entry *entry)
 {
-    struct fault_names names = fault_names(entry->fault.code);
+    struct error_names names = error_names(entry->error.code);
     writer_literal(job->writer, "SenderFault", names.status < 500 ? TEXT("true") : TEXT("false"));
     writer_text(job->writer, "Code", slice_of_text(names.code));
-    writer_text(job->writer, "Message", entry->fault.message);
+    writer_text(job->writer, "Message", entry->error.message);
 }
 
 static void write_list(struct sqs_job *job, struct collection_names names, bool failed,
-                       void (*write)(struct sqs_job *job, const struct entry *entry))
+                       void (*write)(struct sqs_job *job, const struct batch_entry *entry))
 {
     writer_open_collection(job->writer, names);
-    EACH_ENTRY(entry, job)
-    {
-        if ((entry->fault.code != FAULT_NONE) != failed)
+    EACH_ENTRY (entry, job) {
+        if ((entry->error.code != ERROR_NONE) != failed)
             continue;
         writer_open_member(job->writer, (struct slice){0});
         writer_text(job->writer, "Id", param_text(entry->params, "Id"));
@@ -113,12 +113,12 @@ static void write_list(struct sqs_job *job, struct collection_names names, bool 
 }
 
 void entries_write(struct sqs_job *job,
-                   void (*write)(struct sqs_job *job, const struct entry *entry))
+                   void (*write)(struct sqs_job *job, const struct batch_entry *entry))
 {
-    const struct entry *first = ((struct entries *)job->state)->items;
+    const struct batch_entry *first = ((struct batch_entries *)job->state)->items;
     if (!job->action->batch) {
-        job->fault = first->fault;
-        if (write && !job->fault.code)
+        job->error = first->error;
+        if (write && !job->error.code)
             write(job, first);
         return;
     }

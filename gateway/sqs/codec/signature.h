@@ -1,10 +1,10 @@
 /* AWS Signature Version 4, as it comes in an Authorization header. */
-#ifndef SHARDQ_GATEWAY_SQS_SIGNATURE_H
-#define SHARDQ_GATEWAY_SQS_SIGNATURE_H
+#ifndef SHARDQ_GATEWAY_SQS_CODEC_SIGNATURE_H
+#define SHARDQ_GATEWAY_SQS_CODEC_SIGNATURE_H
 
 #include "gateway/core/http.h"
-#include "gateway/sqs/digest.h"
-#include "gateway/sqs/fault.h"
+#include "gateway/sqs/codec/digest.h"
+#include "gateway/sqs/codec/error.h"
 
 enum {
     SIGNATURE_SKEW_SECONDS = 15 * 60
@@ -32,6 +32,6 @@ struct signature_check {
 
 /* Whether the request is as the holder of the secret signed it, at about this time. */
 bool signature_verify(const struct signature *signature, const struct signature_check *check,
-                      struct fault *fault);
+                      struct sqs_error *error);
 
 #endif

@@ -1,5 +1,5 @@
 /* Building the native request that creates or changes a queue. */
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
 struct queue_change *queue_change_create(struct sqs_job *job, size_t labels)
 {

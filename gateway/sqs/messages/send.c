@@ -1,6 +1,6 @@
 /* SendMessage and SendMessageBatch: one enqueue for each partition that the messages belong to. */
-#include "gateway/sqs/entries.h"
-#include "gateway/sqs/message_attributes.h"
+#include "gateway/sqs/messages/entries.h"
+#include "gateway/sqs/messages/message_attributes.h"
 
 enum {
     KEPT_COLUMN_BYTES = 64 << 10,
@@ -14,25 +14,26 @@ struct outgoing {
     uint32_t delay_ms;
     struct attribute *attributes;
     size_t attribute_count;
-    struct attribute trace; /* with no value if there is none */
+    struct attribute trace; /* its value is empty if there is none */
     size_t bytes;           /* as SQS counts them */
 };
 
 #define REFUSE(job, entry, ...) \
-    FAULT_SET(&(entry)->fault, &(job)->arena, FAULT_INVALID_PARAMETER_VALUE, __VA_ARGS__)
+    ERROR_SET(&(entry)->error, &(job)->arena, ERROR_INVALID_PARAMETER_VALUE, __VA_ARGS__)
 
-static bool read_body(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+static bool read_body(struct sqs_job *job, struct batch_entry *entry, struct outgoing *message)
 {
-    if (!sqs_read_text(job, entry->params, "MessageBody", &message->body, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "MessageBody", &message->body, &entry->error))
         return false;
     message->bytes = message->body.size;
     return text_valid(message->body) ||
-           FAULT_SET(&entry->fault, &job->arena, FAULT_INVALID_MESSAGE_CONTENTS,
+           ERROR_SET(&entry->error, &job->arena, ERROR_INVALID_MESSAGE_CONTENTS,
                      "A message may hold only the characters #x9, #xA, #xD, #x20 to #xD7FF, #xE000 "
                      "to #xFFFD and #x10000 to #x10FFFF, in UTF-8.");
 }
 
-static bool read_attributes(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+static bool read_attributes(struct sqs_job *job, struct batch_entry *entry,
+                            struct outgoing *message)
 {
     const struct param *map = param_find(entry->params, "MessageAttributes");
     if (!map)
@@ -43,7 +44,7 @@ static bool read_attributes(struct sqs_job *job, struct entry *entry, struct out
     message->attributes = sqs_allocate(job, map->count * sizeof(struct attribute));
     for (const struct param *member = map->first; member; member = member->next) {
         struct attribute *attribute = &message->attributes[message->attribute_count++];
-        if (!attribute_read(&job->arena, member, attribute, &entry->fault))
+        if (!attribute_read(&job->arena, member, attribute, &entry->error))
             return false;
         message->bytes += attribute->name.size + attribute->type.size + attribute->value.size;
     }
@@ -51,11 +52,10 @@ static bool read_attributes(struct sqs_job *job, struct entry *entry, struct out
            REFUSE(job, entry, "Two of the message's attributes have the same name.");
 }
 
-static bool read_trace(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+static bool read_trace(struct sqs_job *job, struct batch_entry *entry, struct outgoing *message)
 {
-    EACH_MEMBER(member, entry->params, "MessageSystemAttributes")
-    {
-        if (!attribute_read(&job->arena, member, &message->trace, &entry->fault))
+    EACH_MEMBER (member, entry->params, "MessageSystemAttributes") {
+        if (!attribute_read(&job->arena, member, &message->trace, &entry->error))
             return false;
         if (!text_is(member->name, "AWSTraceHeader") || !text_is(message->trace.type, "String"))
             return REFUSE(job, entry,
@@ -64,11 +64,11 @@ static bool read_trace(struct sqs_job *job, struct entry *entry, struct outgoing
     return true;
 }
 
-static bool read_delay(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+static bool read_delay(struct sqs_job *job, struct batch_entry *entry, struct outgoing *message)
 {
     uint64_t seconds = NEVER;
     if (!sqs_read_number(job, entry->params, (struct bounds){"DelaySeconds", 0, SQS_DELAY_SECONDS},
-                         &seconds, &entry->fault))
+                         &seconds, &entry->error))
         return false;
     if (seconds == NEVER)
         return true;
@@ -76,23 +76,23 @@ static bool read_delay(struct sqs_job *job, struct entry *entry, struct outgoing
         return !seconds || REFUSE(job, entry,
                                   "A FIFO queue takes no DelaySeconds for a message. Set it for "
                                   "the queue.");
-    /* 0 would take the queue's delay. */
+    /* A native delay of 0 means the queue's default, so to override one, no delay becomes 1 ms. */
     message->delay_ms = seconds ? (uint32_t)seconds * 1000 : job->settings.delays;
     return true;
 }
 
-static bool read_ids(struct sqs_job *job, struct entry *entry, struct outgoing *message)
+static bool read_ids(struct sqs_job *job, struct batch_entry *entry, struct outgoing *message)
 {
     const struct sqs_settings *settings = &job->settings;
-    if (!sqs_read_token(job, entry->params, "MessageGroupId", &message->group, &entry->fault) ||
+    if (!sqs_read_token(job, entry->params, "MessageGroupId", &message->group, &entry->error) ||
         !sqs_read_token(job, entry->params, "MessageDeduplicationId", &message->dedup_id,
-                        &entry->fault))
+                        &entry->error))
         return false;
     if (!settings->ordered && message->dedup_id.size)
         return REFUSE(job, entry, "Only a FIFO queue takes a MessageDeduplicationId.");
     if (!settings->fifo)
         return true;
-    if (!sqs_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->fault))
+    if (!sqs_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->error))
         return false;
     if (!message->dedup_id.size && settings->content_dedup)
         message->dedup_id = digest_of(&job->gateway->sha256, &job->arena, message->body);
@@ -102,7 +102,7 @@ static bool read_ids(struct sqs_job *job, struct entry *entry, struct outgoing *
                   "MessageDeduplicationId provided explicitly.");
 }
 
-static void read_message(struct sqs_job *job, struct entry *entry)
+static void read_message(struct sqs_job *job, struct batch_entry *entry)
 {
     struct outgoing *message = entry->state;
     if (!read_body(job, entry, message) || !read_attributes(job, entry, message) ||
@@ -114,7 +114,7 @@ static void read_message(struct sqs_job *job, struct entry *entry)
                message->bytes, job->settings.message_bytes);
     struct slice placed_by = message->group.size ? message->group : message->dedup_id;
     if (placed_by.size && job->settings.partitions > 1)
-        entry->lot.partition =
+        entry->call_key.partition =
             key_partition(placed_by.data, placed_by.size, job->settings.partitions);
 }
 
@@ -137,7 +137,8 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
         headers[row.header_count++] =
             (shardq_header){shardq_text(HEADER_TRACE), bytes_of(message->trace.value)};
     if (job->settings.group_dedup) {
-        /* Neither id can hold a space, and together they could be too long. */
+        /* The stored dedup id must differ between groups. The two ids together could be too long,
+         * so they are hashed, with a space between them, which neither can hold. */
         struct digest *sha256 = &job->gateway->sha256;
         digest_add(sha256, message->group);
         digest_add(sha256, TEXT(" "));
@@ -148,10 +149,10 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
     memory_must(outgoing_add(&job->gateway->columns, &row) ? job : NULL);
 }
 
-static size_t start_enqueue(struct sqs_job *job, struct entry **lot, size_t count)
+static size_t start_enqueue(struct sqs_job *job, struct batch_entry **members, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        add_row(job, lot[i]->state);
+        add_row(job, members[i]->state);
     Wire__Batch batch = batch_builder_view(&job->gateway->columns);
     Wire__Request request = REQUEST_OF(ENQUEUE, enqueue, &batch);
     size_t call = sqs_call(job, &request);
@@ -164,20 +165,19 @@ static void enqueue(struct sqs_job *job)
     if (!entries_read(job, sizeof(struct outgoing)))
         return;
     size_t bytes = 0;
-    EACH_ENTRY(entry, job)
-    {
+    EACH_ENTRY (entry, job) {
         read_message(job, entry);
         bytes += ((const struct outgoing *)entry->state)->bytes;
     }
     if (job->action->batch && bytes > SQS_MESSAGE_BYTES)
-        JOB_FAIL(job, FAULT_BATCH_REQUEST_TOO_LONG,
+        JOB_FAIL(job, ERROR_BATCH_REQUEST_TOO_LONG,
                  "A batch may have at most %d bytes, and this one has %zu.", SQS_MESSAGE_BYTES,
                  bytes);
     else
         entries_start(job, start_enqueue);
 }
 
-static void write_sent(struct sqs_job *job, const struct entry *entry)
+static void write_sent(struct sqs_job *job, const struct batch_entry *entry)
 {
     const struct outgoing *message = entry->state;
     const struct client_result *result = job_result(&job->core, entry->call);
@@ -186,7 +186,7 @@ static void write_sent(struct sqs_job *job, const struct entry *entry)
     while (cursor.index <= entry->index)
         enqueued = enqueued_next(&cursor);
 
-    struct writer *writer = job->writer;
+    struct sqs_writer *writer = job->writer;
     writer_text(writer, "MessageId",
                 names_uuid(&job->arena, result->queue_id + enqueued.partition, enqueued.seq));
     writer_text(writer, "MD5OfMessageBody",
@@ -203,7 +203,7 @@ static void write_sent(struct sqs_job *job, const struct entry *entry)
 
 static void answer(struct sqs_job *job)
 {
-    if (entries_judge(job))
+    if (entries_check_calls(job))
         entries_write(job, write_sent);
 }
 

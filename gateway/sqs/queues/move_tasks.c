@@ -1,7 +1,7 @@
 /* Message move tasks. A task is a native redrive, which each partition of the source carries out
  * and remembers under one id. Its handle is that id and the source's name. */
 #include "base/random.h"
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -13,7 +13,7 @@ enum {
 
 #define ID_BOUND UINT64_C(1000000000000000000) /* what text_to_number() can read */
 
-struct moving {
+struct move_request {
     uint64_t id;
     uint64_t rate;
     uint64_t listed;
@@ -23,22 +23,22 @@ struct moving {
 static bool read_arn(struct sqs_job *job, const char *parameter, const char **queue)
 {
     struct slice arn;
-    if (!sqs_read_text(job, &job->params.root, parameter, &arn, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, parameter, &arn, &job->error))
         return false;
     *queue = names_read_arn(job, arn);
-    return *queue || JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+    return *queue || JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
                               "The %s %.*s is not a queue's ARN.", parameter, QUOTED(arn));
 }
 
-/* These actions have their own name for a missing queue. */
+/* These actions report a missing queue as ResourceNotFoundException, so they check their calls. */
 static bool check_found(struct sqs_job *job)
 {
-    for (size_t i = 0; i < job->core.calls.count && !job->fault.code; i++)
+    for (size_t i = 0; i < job->core.calls.count && !job->error.code; i++)
         if (job_result(&job->core, i)->status != SHARDQ_OK)
-            job->fault = sqs_error_of(job, job_result(&job->core, i));
-    if (job->fault.code == FAULT_QUEUE_DOES_NOT_EXIST)
-        job->fault.code = FAULT_RESOURCE_NOT_FOUND;
-    return !job->fault.code;
+            job->error = sqs_error_of(job, job_result(&job->core, i));
+    if (job->error.code == ERROR_QUEUE_DOES_NOT_EXIST)
+        job->error.code = ERROR_RESOURCE_NOT_FOUND;
+    return !job->error.code;
 }
 
 static void call_redrive(struct sqs_job *job, Wire__Redrive *redrive)
@@ -57,41 +57,41 @@ static void write_handle(struct sqs_job *job, uint64_t id)
 
 static void read_start(struct sqs_job *job)
 {
-    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
+    struct move_request *move = job->state = sqs_allocate(job, sizeof(*move));
     struct bounds rate = {"MaxNumberOfMessagesPerSecond", 1, MOST_RATE};
     if (!read_arn(job, "SourceArn", &job->queue) ||
-        !sqs_read_number(job, &job->params.root, rate, &moving->rate, &job->fault) ||
+        !sqs_read_number(job, &job->params.root, rate, &move->rate, &job->error) ||
         (param_text(&job->params.root, "DestinationArn").size &&
-         !read_arn(job, "DestinationArn", &moving->destination)))
+         !read_arn(job, "DestinationArn", &move->destination)))
         return;
     sqs_look_up_queue(job);
-    if (moving->destination)
-        sqs_look_up(job, moving->destination);
+    if (move->destination)
+        sqs_look_up(job, move->destination);
     job_tolerate_failures(&job->core);
 }
 
 static void start(struct sqs_job *job)
 {
-    struct moving *moving = job->state;
+    struct move_request *move = job->state;
     if (!check_found(job))
         return;
     const Wire__Queue *source = sqs_found_queue(job, 0);
-    if (moving->destination && queue_is_fifo(sqs_found_queue(job, 1)) != queue_is_fifo(source)) {
-        JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+    if (move->destination && queue_is_fifo(sqs_found_queue(job, 1)) != queue_is_fifo(source)) {
+        JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
                  "The source and the destination must both be FIFO queues, or neither.");
         return;
     }
     Wire__Redrive redrive = WIRE__REDRIVE__INIT;
-    redrive.id = moving->id = 1 + random_below(&job->gateway->random, ID_BOUND - 1);
-    redrive.rate = (uint32_t)moving->rate;
-    if (moving->destination)
-        redrive.destination = binary_of_text(moving->destination);
+    redrive.id = move->id = 1 + random_below(&job->gateway->random, ID_BOUND - 1);
+    redrive.rate = (uint32_t)move->rate;
+    if (move->destination)
+        redrive.destination = binary_of_text(move->destination);
     call_redrive(job, &redrive);
 }
 
 static void write_started(struct sqs_job *job)
 {
-    write_handle(job, ((const struct moving *)job->state)->id);
+    write_handle(job, ((const struct move_request *)job->state)->id);
 }
 
 /* ---- Listing */
@@ -140,11 +140,11 @@ static void describe(struct sqs_job *job)
 
 static void read_list(struct sqs_job *job)
 {
-    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
-    moving->listed = 1;
+    struct move_request *move = job->state = sqs_allocate(job, sizeof(*move));
+    move->listed = 1;
     if (read_arn(job, "SourceArn", &job->queue) &&
         sqs_read_number(job, &job->params.root, (struct bounds){"MaxResults", 1, MOST_LISTED},
-                        &moving->listed, &job->fault))
+                        &move->listed, &job->error))
         describe(job);
 }
 
@@ -164,7 +164,7 @@ static const char *status_of(const Wire__RedriveRun *task)
 
 static void write_task(struct sqs_job *job, const Wire__RedriveRun *task)
 {
-    struct writer *writer = job->writer;
+    struct sqs_writer *writer = job->writer;
     struct slice status = slice_of_text(status_of(task));
     writer_open_member(writer, (struct slice){0});
     if (text_is(status, "RUNNING"))
@@ -179,7 +179,7 @@ static void write_task(struct sqs_job *job, const Wire__RedriveRun *task)
     write_number(job, "ApproximateNumberOfMessagesToMove", task->count);
     if (text_is(status, "FAILED"))
         writer_text(writer, "FailureReason",
-                    slice_of_text(fault_names(FAULT_QUEUE_DOES_NOT_EXIST).code));
+                    slice_of_text(error_names(ERROR_QUEUE_DOES_NOT_EXIST).code));
     write_number(job, "StartedTimestamp", task->started_at_ms);
     writer_close(writer);
 }
@@ -193,7 +193,7 @@ static void write_tasks(struct sqs_job *job)
     writer_open_collection(
         job->writer,
         (struct collection_names){"Results", "ListMessageMoveTasksResultEntry", NULL, true});
-    for (size_t i = 0; i < MIN(count, ((const struct moving *)job->state)->listed); i++)
+    for (size_t i = 0; i < MIN(count, ((const struct move_request *)job->state)->listed); i++)
         write_task(job, &tasks[i]);
     writer_close(job->writer);
 }
@@ -202,16 +202,16 @@ static void write_tasks(struct sqs_job *job)
 
 static void fail_no_task(struct sqs_job *job)
 {
-    JOB_FAIL(job, FAULT_RESOURCE_NOT_FOUND, "No task with that TaskHandle is running.");
+    JOB_FAIL(job, ERROR_RESOURCE_NOT_FOUND, "No task with that TaskHandle is running.");
 }
 
 static void read_handle(struct sqs_job *job)
 {
-    struct moving *moving = job->state = sqs_allocate(job, sizeof(*moving));
+    struct move_request *move = job->state = sqs_allocate(job, sizeof(*move));
     struct slice rest;
-    if (!sqs_read_text(job, &job->params.root, "TaskHandle", &rest, &job->fault))
+    if (!sqs_read_text(job, &job->params.root, "TaskHandle", &rest, &job->error))
         return;
-    if (!text_to_number(text_cut(&rest, '-'), &moving->id) || !name_valid(rest.data, rest.size)) {
+    if (!text_to_number(text_cut(&rest, '-'), &move->id) || !name_valid(rest.data, rest.size)) {
         fail_no_task(job);
         return;
     }
@@ -219,12 +219,12 @@ static void read_handle(struct sqs_job *job)
     describe(job);
 }
 
-/* All zero if there is none. */
+/* The result is all zero if there is no such task. */
 static Wire__RedriveRun find_task(struct sqs_job *job)
 {
     Wire__RedriveRun *tasks;
     for (size_t i = collect(job, &tasks); i--;)
-        if (tasks[i].id == ((const struct moving *)job->state)->id)
+        if (tasks[i].id == ((const struct move_request *)job->state)->id)
             return tasks[i];
     return (Wire__RedriveRun){0};
 }

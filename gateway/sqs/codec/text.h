@@ -1,6 +1,6 @@
 /* Text as SQS sees it: which characters it carries, and numbers, hex and base64 within it. */
-#ifndef SHARDQ_GATEWAY_SQS_TEXT_H
-#define SHARDQ_GATEWAY_SQS_TEXT_H
+#ifndef SHARDQ_GATEWAY_SQS_CODEC_TEXT_H
+#define SHARDQ_GATEWAY_SQS_CODEC_TEXT_H
 
 #include "base/bytes.h"
 #include "proto/arena.h"
@@ -29,13 +29,13 @@ bool text_is_word(struct slice text, const char *others);
 
 /* The size of the first character, or 0 if that is not UTF-8 or not one that XML 1.0 can carry. */
 size_t text_character_size(struct slice text);
-/* Whether every character is such. */
+/* Whether every character is UTF-8 that XML 1.0 can carry, which is what SQS allows. */
 bool text_valid(struct slice text);
 size_t text_characters(struct slice text);
 
-/* Up to 18 decimal digits, and nothing else. */
+/* False unless the text is 1 to 18 decimal digits. */
 bool text_to_number(struct slice text, uint64_t *number);
-/* -1 if it is not one. */
+/* Returns -1 if the character is not a hexadecimal digit. */
 int text_hex_digit(uint8_t character);
 /* Writes two lower-case digits a byte, and no NUL. */
 void text_write_hex(struct slice bytes, uint8_t *out);

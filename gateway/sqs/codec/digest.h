@@ -1,8 +1,9 @@
-/* A hash function that is set up once, since that costs OpenSSL more than hashing a message. */
-#ifndef SHARDQ_GATEWAY_SQS_DIGEST_H
-#define SHARDQ_GATEWAY_SQS_DIGEST_H
+/* A hash function that is set up once and reused, because setting one up costs OpenSSL more than
+ * hashing a message does. */
+#ifndef SHARDQ_GATEWAY_SQS_CODEC_DIGEST_H
+#define SHARDQ_GATEWAY_SQS_CODEC_DIGEST_H
 
-#include "gateway/sqs/text.h"
+#include "gateway/sqs/codec/text.h"
 
 #include <openssl/types.h>
 

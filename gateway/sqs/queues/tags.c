@@ -1,6 +1,6 @@
 /* TagQueue, UntagQueue and ListQueueTags. Each changes only the labels that it names, so two at
  * once do not undo each other. */
-#include "gateway/sqs/queue_attributes.h"
+#include "gateway/sqs/queues/queue_attributes.h"
 
 enum {
     MOST_TAGS = 50,
@@ -17,7 +17,7 @@ static bool check_tag(struct sqs_job *job, struct slice key, struct slice value)
 {
     return (is_tag(key) && text_valid(key) && text_characters(key) <= KEY_CHARACTERS &&
             text_valid(value) && text_characters(value) <= VALUE_CHARACTERS) ||
-           JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE,
+           JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
                     "The tag '%.*s' is invalid: a key has 1 to %d characters and does not begin "
                     "with " ATTRIBUTE_LABEL_PREFIX ", and a value has at most %d.",
                     QUOTED(key), KEY_CHARACTERS, VALUE_CHARACTERS);
@@ -34,20 +34,20 @@ bool tags_read(struct sqs_job *job, const struct param *tags, const Wire__Queue 
             return false;
         added += !queue || !queue_label(queue, tag->name);
         if (added && before + added > MOST_TAGS)
-            return JOB_FAIL(job, FAULT_INVALID_PARAMETER_VALUE, "A queue may have at most %d tags.",
+            return JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "A queue may have at most %d tags.",
                             MOST_TAGS);
         queue_change_label(job, change, tag->name, tag->text);
     }
     return true;
 }
 
-/* NULL after a fault. */
+/* Returns NULL after an error. */
 static const struct param *read_members(struct sqs_job *job, const char *name)
 {
     const struct param *collection = param_find(&job->params.root, name);
     if (collection && collection->count)
         return collection;
-    JOB_FAIL(job, FAULT_MISSING_PARAMETER, "The request must contain the parameter %s.", name);
+    JOB_FAIL(job, ERROR_MISSING_PARAMETER, "The request must contain the parameter %s.", name);
     return NULL;
 }
 

@@ -1,29 +1,37 @@
-/* Reads JSON into parameters. A library's tree would cost several allocations a message, which is
- * more than all the rest of a send. */
-#include "gateway/sqs/params.h"
+/* Reads a JSON request into parameters. This is the one place that does not parse with Jansson,
+ * for three reasons:
+ *
+ * - Jansson has no limit on the size of its tree. A body of 4 MiB can make it allocate 300 MiB,
+ *   where this parser stops at PARAMS_MOST nodes.
+ * - Jansson refuses a whole document for one string that is not valid Unicode. SQS must fail only
+ *   that entry of a batch, with InvalidMessageContents.
+ * - Jansson takes about seven times as long over a batch of ten messages.
+ *
+ * tests/fuzz/sqs_parsers_fuzz.c checks that the two agree on everything else. */
+#include "gateway/sqs/codec/params.h"
 
 #define MALFORMED "it is not valid JSON"
 
-struct reader {
+struct json_reader {
     struct params *params;
     uint8_t *at, *end;
     const char *error;
 };
 
-static bool fail(struct reader *reader, const char *error)
+static bool fail(struct json_reader *reader, const char *error)
 {
     reader->error = error;
     return false;
 }
 
-static void skip_space(struct reader *reader)
+static void skip_space(struct json_reader *reader)
 {
     while (reader->at < reader->end && *reader->at && *reader->at <= ' ' &&
            strchr(" \t\r\n", *reader->at))
         reader->at++;
 }
 
-static bool take(struct reader *reader, const char *literal)
+static bool take(struct json_reader *reader, const char *literal)
 {
     size_t size = strlen(literal);
     if ((size_t)(reader->end - reader->at) < size || memcmp(reader->at, literal, size) != 0)
@@ -32,7 +40,7 @@ static bool take(struct reader *reader, const char *literal)
     return true;
 }
 
-static bool take_mark(struct reader *reader, uint8_t mark)
+static bool take_mark(struct json_reader *reader, uint8_t mark)
 {
     skip_space(reader);
     bool found = reader->at < reader->end && *reader->at == mark;
@@ -40,7 +48,7 @@ static bool take_mark(struct reader *reader, uint8_t mark)
     return found;
 }
 
-static bool take_code_unit(struct reader *reader, uint32_t *unit)
+static bool take_code_unit(struct json_reader *reader, uint32_t *unit)
 {
     *unit = 0;
     for (int i = 0; i < 4; i++) {
@@ -63,12 +71,12 @@ static uint8_t *write_utf8(uint8_t *out, uint32_t code)
 }
 
 /* Half a surrogate pair is written as it stands, for text_valid() to refuse. */
-static bool read_unicode_escape(struct reader *reader, uint8_t **out)
+static bool read_unicode_escape(struct json_reader *reader, uint8_t **out)
 {
     uint32_t code, low;
     if (!take_code_unit(reader, &code))
         return false;
-    struct reader ahead = *reader;
+    struct json_reader ahead = *reader;
     if (code >> 10 == 0xd800 >> 10 && take(&ahead, "\\u") && take_code_unit(&ahead, &low) &&
         low >> 10 == 0xdc00 >> 10) {
         code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
@@ -78,7 +86,7 @@ static bool read_unicode_escape(struct reader *reader, uint8_t **out)
     return true;
 }
 
-static bool read_escape(struct reader *reader, uint8_t **out)
+static bool read_escape(struct json_reader *reader, uint8_t **out)
 {
     static const char names[] = "\"\\/bfnrt";
     static const char meanings[] = "\"\\/\b\f\n\r\t";
@@ -93,7 +101,7 @@ static bool read_escape(struct reader *reader, uint8_t **out)
 }
 
 /* From after its opening quote. */
-static bool read_string(struct reader *reader, struct slice *text)
+static bool read_string(struct json_reader *reader, struct slice *text)
 {
     uint8_t *start = reader->at;
     uint8_t *out = start;
@@ -111,7 +119,7 @@ static bool read_string(struct reader *reader, struct slice *text)
     return true;
 }
 
-static bool take_digits(struct reader *reader)
+static bool take_digits(struct json_reader *reader)
 {
     const uint8_t *start = reader->at;
     while (reader->at < reader->end && *reader->at >= '0' && *reader->at <= '9')
@@ -119,7 +127,7 @@ static bool take_digits(struct reader *reader)
     return reader->at > start;
 }
 
-static bool take_number(struct reader *reader)
+static bool take_number(struct json_reader *reader)
 {
     take(reader, "-");
     if ((!take(reader, "0") && !take_digits(reader)) || (take(reader, ".") && !take_digits(reader)))
@@ -131,9 +139,10 @@ static bool take_number(struct reader *reader)
     return take_digits(reader);
 }
 
-static bool read_members(struct reader *reader, struct param *parent, char closer, int depth);
+static bool read_members(struct json_reader *reader, struct param *parent, char closer, int depth);
 
-static bool read_value(struct reader *reader, struct param *parent, struct slice name, int depth)
+static bool read_value(struct json_reader *reader, struct param *parent, struct slice name,
+                       int depth)
 {
     skip_space(reader);
     if (take(reader, "null"))
@@ -154,7 +163,7 @@ static bool read_value(struct reader *reader, struct param *parent, struct slice
     return true;
 }
 
-static bool read_members(struct reader *reader, struct param *parent, char closer, int depth)
+static bool read_members(struct json_reader *reader, struct param *parent, char closer, int depth)
 {
     if (depth > PARAMS_DEPTH)
         return fail(reader, "it is nested too deeply");
@@ -175,7 +184,7 @@ const char *params_read_json(struct params *params, uint8_t *input, size_t size)
 {
     if (!size)
         return NULL;
-    struct reader reader = {.params = params, .at = input, .end = input + size};
+    struct json_reader reader = {.params = params, .at = input, .end = input + size};
     take(&reader, "\xef\xbb\xbf");
     if (!take_mark(&reader, '{'))
         return "it is not a JSON object";

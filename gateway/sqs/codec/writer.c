@@ -1,8 +1,8 @@
-#include "gateway/sqs/writer.h"
+#include "gateway/sqs/codec/writer.h"
 
 #include "base/invariant.h"
 
-static void put(struct writer *writer, const char *text)
+static void put(struct sqs_writer *writer, const char *text)
 {
     buffer_append(&writer->out, text, strlen(text));
 }
@@ -18,7 +18,7 @@ static const char *escape_of(enum encoding encoding, uint8_t character)
     return character < 128 ? escapes[encoding][character] : NULL;
 }
 
-static void put_escaped(struct writer *writer, struct slice text)
+static void put_escaped(struct sqs_writer *writer, struct slice text)
 {
     size_t copied = 0;
     for (size_t at = 0; at < text.size;) {
@@ -36,7 +36,7 @@ static void put_escaped(struct writer *writer, struct slice text)
     buffer_append(&writer->out, text_from(text, copied).data, text.size - copied);
 }
 
-static void put_value(struct writer *writer, struct slice text)
+static void put_value(struct sqs_writer *writer, struct slice text)
 {
     if (writer->encoding == ENCODING_JSON)
         put(writer, "\"");
@@ -45,7 +45,7 @@ static void put_value(struct writer *writer, struct slice text)
         put(writer, "\"");
 }
 
-static void put_tag(struct writer *writer, const char *opener, const char *name)
+static void put_tag(struct sqs_writer *writer, const char *opener, const char *name)
 {
     if (writer->encoding == ENCODING_XML) {
         put(writer, opener);
@@ -54,18 +54,18 @@ static void put_tag(struct writer *writer, const char *opener, const char *name)
     }
 }
 
-static struct writer_level *top(struct writer *writer)
+static struct writer_level *top(struct sqs_writer *writer)
 {
     return &writer->levels[writer->depth - 1];
 }
 
-static void separate(struct writer *writer)
+static void separate(struct sqs_writer *writer)
 {
     if (top(writer)->members++ && writer->encoding == ENCODING_JSON)
         put(writer, ",");
 }
 
-static void begin_field(struct writer *writer, const char *name)
+static void begin_field(struct sqs_writer *writer, const char *name)
 {
     separate(writer);
     if (writer->encoding == ENCODING_JSON) {
@@ -75,7 +75,7 @@ static void begin_field(struct writer *writer, const char *name)
     }
 }
 
-static void begin_member(struct writer *writer, struct slice key)
+static void begin_member(struct sqs_writer *writer, struct slice key)
 {
     const struct collection_names *names = &top(writer)->names;
     separate(writer);
@@ -88,14 +88,14 @@ static void begin_member(struct writer *writer, struct slice key)
     put(writer, writer->encoding == ENCODING_JSON ? ":" : "<Value>");
 }
 
-static void end_member(struct writer *writer)
+static void end_member(struct sqs_writer *writer)
 {
     if (top(writer)->names.key)
         put_tag(writer, "</", "Value");
     put_tag(writer, "</", top(writer)->names.element);
 }
 
-static void push(struct writer *writer, struct writer_level level)
+static void push(struct sqs_writer *writer, struct writer_level level)
 {
     INVARIANT(writer->depth < WRITER_DEPTH);
     writer->levels[writer->depth++] = level;
@@ -103,7 +103,7 @@ static void push(struct writer *writer, struct writer_level level)
         put(writer, level.collection && !level.names.key ? "[" : "{");
 }
 
-void writer_open(struct writer *writer, const char *name)
+void writer_open(struct sqs_writer *writer, const char *name)
 {
     if (writer->depth)
         begin_field(writer, name);
@@ -117,20 +117,20 @@ void writer_open(struct writer *writer, const char *name)
     push(writer, (struct writer_level){.names.element = name});
 }
 
-void writer_open_collection(struct writer *writer, struct collection_names names)
+void writer_open_collection(struct sqs_writer *writer, struct collection_names names)
 {
     size_t opened_at = writer->out.size;
     begin_field(writer, names.name);
     push(writer, (struct writer_level){.names = names, .collection = true, .opened_at = opened_at});
 }
 
-void writer_open_member(struct writer *writer, struct slice key)
+void writer_open_member(struct sqs_writer *writer, struct slice key)
 {
     begin_member(writer, key);
     push(writer, (struct writer_level){0});
 }
 
-void writer_close(struct writer *writer)
+void writer_close(struct sqs_writer *writer)
 {
     const struct writer_level *level = &writer->levels[--writer->depth];
     if (level->collection && !level->members && !level->names.even_if_empty) {
@@ -145,7 +145,7 @@ void writer_close(struct writer *writer)
     }
 }
 
-void writer_text(struct writer *writer, const char *name, struct slice text)
+void writer_text(struct sqs_writer *writer, const char *name, struct slice text)
 {
     begin_field(writer, name);
     put_tag(writer, "<", name);
@@ -153,7 +153,7 @@ void writer_text(struct writer *writer, const char *name, struct slice text)
     put_tag(writer, "</", name);
 }
 
-void writer_literal(struct writer *writer, const char *name, struct slice text)
+void writer_literal(struct sqs_writer *writer, const char *name, struct slice text)
 {
     begin_field(writer, name);
     put_tag(writer, "<", name);
@@ -161,7 +161,7 @@ void writer_literal(struct writer *writer, const char *name, struct slice text)
     put_tag(writer, "</", name);
 }
 
-void writer_member(struct writer *writer, struct slice key, struct slice text)
+void writer_member(struct sqs_writer *writer, struct slice key, struct slice text)
 {
     begin_member(writer, key);
     put_value(writer, text);

@@ -1,10 +1,10 @@
-#include "gateway/sqs/message_attributes.h"
+#include "gateway/sqs/messages/message_attributes.h"
 
 #include <strings.h>
 #include <sys/param.h>
 
 enum {
-    NAME_CHARACTERS = 256, /* and of a type */
+    NAME_CHARACTERS = 256, /* the limit of a name, and of a type */
     NUMBER_DIGITS = 38,
 };
 
@@ -36,7 +36,7 @@ static bool type_allowed(const struct attribute *attribute)
            text_valid(attribute->type) && text_characters(attribute->type) <= NAME_CHARACTERS;
 }
 
-/* Up to 38 significant digits, and from 1e-128 to 1e126 in size. */
+/* SQS's numbers have up to 38 significant digits, and are from 1e-128 to 1e126 in size. */
 static bool is_number(struct arena *arena, struct slice text)
 {
     const char *start = (const char *)text_copy(arena, text).data;
@@ -52,7 +52,7 @@ static bool is_number(struct arena *arena, struct slice text)
            significant <= NUMBER_DIGITS && (!significant || (size >= 1e-128 && size <= 1e126));
 }
 
-/* NULL, or what is wrong with it. */
+/* Returns NULL, or what is wrong with the attribute. */
 static const char *read_attribute(struct arena *arena, const struct param *member,
                                   struct attribute *attribute)
 {
@@ -83,12 +83,12 @@ static const char *read_attribute(struct arena *arena, const struct param *membe
 }
 
 bool attribute_read(struct arena *arena, const struct param *member, struct attribute *attribute,
-                    struct fault *fault)
+                    struct sqs_error *error)
 {
-    const char *error = read_attribute(arena, member, attribute);
-    return !error ||
-           FAULT_SET(fault, arena, FAULT_INVALID_PARAMETER_VALUE,
-                     "The message attribute '%.*s' is invalid: %s.", QUOTED(member->name), error);
+    const char *problem = read_attribute(arena, member, attribute);
+    return !problem ||
+           ERROR_SET(error, arena, ERROR_INVALID_PARAMETER_VALUE,
+                     "The message attribute '%.*s' is invalid: %s.", QUOTED(member->name), problem);
 }
 
 void attribute_write(struct sqs_job *job, const struct attribute *attribute)
