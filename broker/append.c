@@ -11,7 +11,9 @@ static bool next_intact(struct block *block, struct block_entry *entry)
     return false;
 }
 
-static bool put_merged(struct task *task, const struct stored_block *stored, struct block incoming)
+/* Stores the union of the stored block's intact entries and the incoming ones, in order. */
+static bool put_merged(struct broker_task *task, const struct stored_block *stored,
+                       struct block incoming)
 {
     struct block old = stored->block;
     struct block merged = incoming;
@@ -33,6 +35,7 @@ static bool put_merged(struct task *task, const struct stored_block *stored, str
         if (have_theirs && theirs.index == taken.index)
             have_theirs = block_next(&incoming, &theirs);
     }
+    INVARIANT(merged.held >= incoming.held);
     block_write_header(bytes.data, &merged);
     bool done = slice_equal(buffer_slice(&bytes), stored->bytes) ||
                 blocks_put(task, stored->place, buffer_slice(&bytes));
@@ -40,14 +43,15 @@ static bool put_merged(struct task *task, const struct stored_block *stored, str
     return done;
 }
 
-static bool write_block(struct task *task, struct slice bytes)
+static bool write_block(struct broker_task *task, struct slice bytes)
 {
     struct block block;
     if (!block_open(bytes, &block) || block.log_id != task->log_id ||
         block.term > task->request->term || !block_intact(&block))
         return false;
 
-    /* What a takeover has recovered cannot wait: until it is written, nobody can drain. */
+    /* A full store refuses new rounds. It still takes those of earlier terms: a takeover must write
+     * what it has recovered before any consumer can drain the store. */
     if (task->lacks_room && block.term == task->request->term)
         return false;
 
@@ -56,18 +60,21 @@ static bool write_block(struct task *task, struct slice bytes)
     bool exists = blocks_from(task, place, &stored) && stored.place.term == place.term &&
                   stored.place.first == place.first && stored.opened;
 
-    /* Mending a held round with only a part of it would make its lost entries look never had. */
+    /* The record says that this round is held, but its block is missing or damaged. If a part of
+     * the round replaced it, a takeover would read the other entries as never had, and could cut
+     * acknowledged messages. So only the whole round may mend it. */
     if (block.held < block.count && record_holds(&task->record, task->request->log, &block) &&
         !(exists && block_intact(&stored.block)))
         return false;
 
     if (!(exists ? put_merged(task, &stored, block) : blocks_put(task, place, bytes)))
         return false;
+    INVARIANT(block.term <= task->record.term);
     record_hold(&task->record, task->request->log, &block);
     return true;
 }
 
-bool task_append(struct task *task)
+bool task_append(struct broker_task *task)
 {
     for (size_t i = 0; i < task->request->n_blocks; i++)
         if (!write_block(task, binary_slice(task->request->blocks[i])))

@@ -11,9 +11,9 @@ bool stored_block_open(struct store_item item, struct stored_block *found)
     return !found->opened || memcmp(&named, &found->place, sizeof(named)) == 0;
 }
 
-bool blocks_from(struct task *task, struct block_place place, struct stored_block *found)
+bool blocks_from(struct broker_task *task, struct block_place place, struct stored_block *found)
 {
-    struct key key = block_key(place);
+    struct store_key key = block_key(place);
     struct store_item item;
     *found = (struct stored_block){0};
     enum store_result result = task->txn->ceiling(task->txn, key_slice(&key), &item);
@@ -32,23 +32,24 @@ bool blocks_from(struct task *task, struct block_place place, struct stored_bloc
            found->place.term < INT64_MAX;
 }
 
-bool blocks_put(struct task *task, struct block_place place, struct slice bytes)
+bool blocks_put(struct broker_task *task, struct block_place place, struct slice bytes)
 {
-    struct key key = block_key(place);
+    struct store_key key = block_key(place);
+    INVARIANT(place.log_id == task->log_id && bytes.size >= BLOCK_HEADER_BYTES);
     task->added_blocks = true;
     return task->txn->put(task->txn, key_slice(&key), bytes) == STORE_OK;
 }
 
-bool blocks_remove(struct task *task, struct block_place place)
+bool blocks_remove(struct broker_task *task, struct block_place place)
 {
-    struct key key = block_key(place);
+    struct store_key key = block_key(place);
     return task->txn->remove(task->txn, key_slice(&key)) == STORE_OK;
 }
 
-/* Where the round that holds `place` would start. */
-static uint64_t round_start(struct task *task, struct block_place place)
+/* The first seq_id of the stored round that may hold `place`, or `place.first` if there is none. */
+static uint64_t round_start(struct broker_task *task, struct block_place place)
 {
-    struct key key = block_key(place);
+    struct store_key key = block_key(place);
     struct store_item item;
     if (task->txn->floor(task->txn, key_slice(&key), &item) != STORE_OK || !key_is_block(item.key))
         return place.first;
@@ -57,9 +58,10 @@ static uint64_t round_start(struct task *task, struct block_place place)
     return same_segment && before.first < place.first ? before.first : place.first;
 }
 
-bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_block *found)
+bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct stored_block *found)
 {
     const Wire__Selection *selection = task->request->selection;
+    INVARIANT(selection_valid(selection));
     struct block_place place = {task->log_id, selection->segment_term, selection->first};
     place.first = *cursor ? *cursor : round_start(task, place);
     while (blocks_from(task, place, found) && found->place.term == place.term &&
@@ -78,9 +80,10 @@ bool selection_valid(const Wire__Selection *selection)
            (!selection->shard_bits.len || selection->shard_bits.len * 8 >= selection->shards);
 }
 
-struct slice blocks_filter(struct task *task, const struct stored_block *found)
+struct slice blocks_filter(struct broker_task *task, const struct stored_block *found)
 {
     const Wire__Selection *selection = task->request->selection;
+    INVARIANT(found->opened);
     uint8_t *copy = memory_must(arena_allocate(task->arena, found->bytes.size));
     size_t size = BLOCK_HEADER_BYTES;
     struct block block = found->block;
@@ -93,6 +96,7 @@ struct slice blocks_filter(struct task *task, const struct stored_block *found)
         size += entry.whole.size;
         block.held++;
     }
+    INVARIANT(size <= found->bytes.size);
     block_write_header(copy, &block);
     return (struct slice){copy, size};
 }

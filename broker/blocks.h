@@ -12,17 +12,18 @@ struct stored_block {
     struct block block;
 };
 
-/* False if the item cannot be where it is: the store's structure is damaged. */
+/* Reads an item as a block. Returns false if its key is no block's, or is not the one that its
+ * header names. Either means that the store's structure is damaged. */
 bool stored_block_open(struct store_item item, struct stored_block *found);
 
 /* The first block of that log at or after `place`, in any term. */
-bool blocks_from(struct task *task, struct block_place place, struct stored_block *found);
+bool blocks_from(struct broker_task *task, struct block_place place, struct stored_block *found);
 
-bool blocks_put(struct task *task, struct block_place place, struct slice bytes);
-bool blocks_remove(struct task *task, struct block_place place);
+bool blocks_put(struct broker_task *task, struct block_place place, struct slice bytes);
+bool blocks_remove(struct broker_task *task, struct block_place place);
 
 /* The next block, opened or not, that overlaps the request's selection. Start `*cursor` at 0. */
-bool blocks_next_selected(struct task *task, uint64_t *cursor, struct stored_block *found);
+bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct stored_block *found);
 
 bool selection_valid(const Wire__Selection *selection);
 
@@ -40,8 +41,8 @@ static inline bool selection_in_shards(const Wire__Selection *selection, uint64_
     return selection->shard_bits.data[shard / 8] >> shard % 8 & 1;
 }
 
-/* A copy, in the arena, without the entries that are in the selection's range but not its shards.
- */
-struct slice blocks_filter(struct task *task, const struct stored_block *found);
+/* Copies a block into the arena, without those entries in the selection's range that belong to
+ * other shards. */
+struct slice blocks_filter(struct broker_task *task, const struct stored_block *found);
 
 #endif

@@ -1,4 +1,6 @@
-/* The door of the broker: every request passes the store id and the seal before it runs. */
+/* Runs one request. It must name this store's id and pass the partition's seal before its
+ * operation runs, and what it changes in the partition's record is saved in the same transaction.
+ */
 #include "broker/broker.h"
 
 #include "broker/task.h"
@@ -9,6 +11,7 @@ enum {
 
 bool broker_format(struct store_txn *txn, uint64_t store_id)
 {
+    INVARIANT(store_id != 0);
     Wire__BrokerRecord head = WIRE__BROKER_RECORD__INIT;
     head.format = STORE_FORMAT;
     head.store_id = store_id;
@@ -41,18 +44,22 @@ uint32_t broker_stored_format(struct store_txn *txn)
     return format;
 }
 
-/* Holds the request against the seal, which a request that writes also raises. */
-static Wire__BrokerReply__Result pass_seal(struct task *task, bool writes)
+/* The seal is the highest (term, epoch) that has written to the partition, and is its fencing
+ * token. Any request from an earlier term is refused, and so is a write from an earlier epoch. A
+ * write from a later term or epoch raises the seal. A read never does, as it runs in a read
+ * transaction. */
+static Wire__BrokerReply__Result check_seal(struct broker_task *task, bool writes)
 {
     const Wire__BrokerRequest *request = task->request;
-    struct record *record = &task->record;
+    struct broker_record *record = &task->record;
     task->reply.sealed_term = record->term;
     if (request->term < record->term)
         return WIRE__BROKER_REPLY__RESULT__SEALED;
     bool same_term = request->term == record->term;
     bool current = same_term && request->epoch == record->epoch;
 
-    /* An audit counts only once no delete from an earlier epoch can land after it. */
+    /* An audit counts only if the seal already refuses earlier epochs. Otherwise a late delete from
+     * one of them could remove what the audit has just found. */
     if (request->op == WIRE__BROKER_REQUEST__OP__AUDIT && !current)
         return WIRE__BROKER_REPLY__RESULT__FAILED;
     if (!writes || current)
@@ -65,7 +72,7 @@ static Wire__BrokerReply__Result pass_seal(struct task *task, bool writes)
     return WIRE__BROKER_REPLY__RESULT__OK;
 }
 
-static bool operate(struct task *task)
+static bool run_operation(struct broker_task *task)
 {
     switch (task->request->op) {
     case WIRE__BROKER_REQUEST__OP__SEAL:
@@ -92,9 +99,10 @@ static bool operate(struct task *task)
     }
 }
 
-/* The count only grows, whatever is deleted or compacted, so an old copy of the store has a lower
- * one than the node has told others of. */
-static bool count_writes(struct task *task, uint64_t count)
+/* Adds to the store's count of writes, which shows a store that was restored from an old copy. The
+ * count only grows, whatever is deleted or compacted, so an old copy has a lower one than the node
+ * has told others of. */
+static bool count_writes(struct broker_task *task, uint64_t count)
 {
     Wire__BrokerRecord *head = record_head(task->txn, task->arena);
     if (!head)
@@ -103,8 +111,10 @@ static bool count_writes(struct task *task, uint64_t count)
     return record_put(task->txn, 0, head);
 }
 
-/* An old copy is left as it is, so that it cannot catch up by being started again and again. */
-static Wire__BrokerReply__Result start(struct task *task)
+/* Checks, as the node starts, that the store has made all the writes that others have heard of. A
+ * refusal counts no write, or an old copy could catch up by being started again and again. If the
+ * operator accepts the old copy, its count jumps past any that a peer can remember. */
+static Wire__BrokerReply__Result start(struct broker_task *task)
 {
     const Wire__BrokerRecord *head = record_head(task->txn, task->arena);
     const Wire__BrokerRequest *request = task->request;
@@ -118,7 +128,7 @@ static Wire__BrokerReply__Result start(struct task *task)
                                : WIRE__BROKER_REPLY__RESULT__OK;
 }
 
-static Wire__BrokerReply__Result run(struct task *task, bool writes)
+static Wire__BrokerReply__Result run(struct broker_task *task, bool writes)
 {
     const Wire__BrokerRequest *request = task->request;
     if (request->op == WIRE__BROKER_REQUEST__OP__START && writes)
@@ -132,14 +142,19 @@ static Wire__BrokerReply__Result run(struct task *task, bool writes)
     }
     if (request->store_id != head->store_id)
         return WIRE__BROKER_REPLY__RESULT__WRONG_STORE;
-    Wire__BrokerReply__Result result = pass_seal(task, writes);
+    Wire__BrokerReply__Result result = check_seal(task, writes);
     if (result != WIRE__BROKER_REPLY__RESULT__OK)
         return result;
 
-    /* In the same transaction as any delete, or a takeover would take deleted for never had. */
+    /* The commit point is stored in the same transaction as any delete. Otherwise a takeover could
+     * take an entry that was deleted for one that this broker never had. */
     if (writes)
         record_commit(&task->record, request->log, request->commit);
-    bool done = operate(task);
+    INVARIANT(request->term >= task->record.term);
+    INVARIANT(!writes ||
+              (request->term == task->record.term && request->epoch == task->record.epoch));
+    bool done = run_operation(task);
+    INVARIANT(writes || !(task->record.changed || task->added_blocks));
     if (!record_save(&task->record, task->txn, task->arena) ||
         ((task->record.changed || task->added_blocks) && !count_writes(task, 1))) {
         task->store_damaged = true;
@@ -151,7 +166,8 @@ static Wire__BrokerReply__Result run(struct task *task, bool writes)
 void broker_run(struct broker_job *job, struct store_txn *txn)
 {
     const Wire__BrokerRequest *request = job->request;
-    struct task task = {
+    INVARIANT(request);
+    struct broker_task task = {
         .txn = txn,
         .arena = &job->arena,
         .request = request,

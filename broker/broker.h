@@ -14,8 +14,8 @@ struct broker_job {
     struct broker_job *next; /* for whoever holds the job */
     bool writes;             /* it needs a write transaction, committed before it is taken back */
     size_t size;             /* roughly what it writes, in bytes */
-    bool adds_messages;      /* which can wait for room, as no other write can */
-    bool lacks_room;         /* set by whoever runs it: it is to fail at the first new one */
+    bool adds_messages;      /* such a write can wait for room, as no other can */
+    bool lacks_room;         /* set by whoever runs it, to refuse blocks of the current term */
 
     uint64_t connection;
     struct arena arena;
@@ -25,6 +25,8 @@ struct broker_job {
     bool store_damaged;    /* it met damage to the store's structure, beyond any one block */
 };
 
+/* Runs the request and leaves its reply in the job. The reply to a write may be sent only once the
+ * transaction has committed. */
 void broker_run(struct broker_job *job, struct store_txn *txn);
 void broker_job_free(struct broker_job *job);
 
@@ -47,7 +49,7 @@ struct broker_scrub {
     uint8_t next_key[32];
     size_t next_key_size;
     bool finished;
-    bool store_damaged; /* its structure is: the store cannot be mended block by block */
+    bool store_damaged; /* in its structure, which cannot be mended block by block */
     /* Set by a step that stopped at a damaged block, and cleared by the next step. */
     bool block_damaged;
     uint64_t log_id;

@@ -6,8 +6,9 @@ enum {
     MAX_DELETES = 512
 };
 
-/* Deletes the rounds that lie within first..last, of every term below `below_term`. */
-static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bounds[2],
+/* Deletes the rounds that lie wholly within `bounds`, of every term below `below_term`. After
+ * MAX_DELETES it stops, and has the reply ask for another request. */
+static bool delete_within(struct broker_task *task, uint64_t log_id, const uint64_t bounds[2],
                           uint64_t below_term, size_t *deletes)
 {
     struct block_place place = {log_id, 0, bounds[0]};
@@ -17,7 +18,8 @@ static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bou
         place.first = bounds[0];
         if (found.place.first < bounds[0])
             continue;
-        /* Only an open term trims, so what earlier ones left above its commit point is dead. */
+        /* Only an owner that has finished its takeover trims. So when it trims up to its commit
+         * point, whatever earlier terms left above that point was cut, and goes too. */
         bool to_the_end = place.term < task->request->term && bounds[1] == task->request->commit;
         uint64_t last = to_the_end ? UINT64_MAX : bounds[1];
         if (found.place.first > last) {
@@ -25,7 +27,8 @@ static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bou
             continue;
         }
         place.first = found.place.first + 1;
-        /* A block with a damaged header has no known end, and no entry that could be read. */
+        /* A block with a damaged header has no known end, and no entry that could be read, so it
+         * is deleted by where it starts. */
         if (found.opened && block_last(&found.block) > last)
             continue;
         task->reply.more = ++*deletes > MAX_DELETES;
@@ -37,7 +40,7 @@ static bool delete_within(struct task *task, uint64_t log_id, const uint64_t bou
     return true;
 }
 
-bool task_trim(struct task *task)
+bool task_trim(struct broker_task *task)
 {
     const Wire__BrokerRequest *request = task->request;
     size_t deletes = 0;
@@ -53,7 +56,8 @@ bool task_trim(struct task *task)
     return true;
 }
 
-bool task_drop(struct task *task)
+/* The partition's record stays, so that its seal still refuses a deposed owner. */
+bool task_drop(struct broker_task *task)
 {
     const uint64_t everything[2] = {0, UINT64_MAX};
     size_t deletes = 0;
@@ -64,7 +68,8 @@ bool task_drop(struct task *task)
     return true;
 }
 
-bool task_shed(struct task *task)
+/* Only committed entries are shed, since a takeover may still ask about the others. */
+bool task_shed(struct broker_task *task)
 {
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection) || selection->last > task->request->commit)

@@ -7,13 +7,14 @@
 #define SHARDQ_BROKER_KEYS_H
 
 #include "base/bytes.h"
+#include "base/invariant.h"
 
 enum {
     RECORD_KEY_BYTES = 9,
     BLOCK_KEY_BYTES = 25,
 };
 
-struct key {
+struct store_key {
     uint8_t bytes[BLOCK_KEY_BYTES];
     size_t size;
 };
@@ -25,32 +26,34 @@ struct block_place {
     uint64_t first;
 };
 
-static inline void key_add(struct key *key, uint64_t number)
+static inline void key_add(struct store_key *key, uint64_t number)
 {
+    INVARIANT(key->size + 8 <= sizeof(key->bytes));
     store_le(key->bytes + key->size, 8, __builtin_bswap64(number));
     key->size += 8;
 }
 
 static inline uint64_t key_number(struct slice key, size_t index)
 {
+    INVARIANT(key.size >= 1 + 8 * (index + 1));
     return __builtin_bswap64(load_le(key.data + 1 + 8 * index, 8));
 }
 
-static inline struct slice key_slice(const struct key *key)
+static inline struct slice key_slice(const struct store_key *key)
 {
     return (struct slice){key->bytes, key->size};
 }
 
-static inline struct key record_key(uint64_t partition)
+static inline struct store_key record_key(uint64_t partition)
 {
-    struct key key = {{'a'}, 1};
+    struct store_key key = {{'a'}, 1};
     key_add(&key, partition);
     return key;
 }
 
-static inline struct key block_key(struct block_place place)
+static inline struct store_key block_key(struct block_place place)
 {
-    struct key key = {{'b'}, 1};
+    struct store_key key = {{'b'}, 1};
     key_add(&key, place.log_id);
     key_add(&key, place.term);
     key_add(&key, place.first);

@@ -1,5 +1,6 @@
-/* Reading blocks for an owner, which checks every entry itself; and auditing them for its repair.
- */
+/* Reads and audits. A read returns blocks unchecked, because the owner checks every entry itself.
+ * An audit compares what is stored with what the broker should hold. Its reply names the gaps in
+ * `bounds`, for repair to fill, and sets `more` if there is something to shed. */
 #include "base/ranges.h"
 #include "broker/blocks.h"
 #include "proto/binary.h"
@@ -8,7 +9,7 @@ enum {
     PAGE_BYTES = 4096
 };
 
-bool task_read(struct task *task)
+bool task_read(struct broker_task *task)
 {
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection))
@@ -30,7 +31,7 @@ bool task_read(struct task *task)
     return true;
 }
 
-/* Whether any of first..last is in the selection's shards, or any is outside them. */
+/* Whether any of first..last is `inside` the selection's shards, or with false, outside them. */
 static bool any_seq(const Wire__Selection *selection, uint64_t first, uint64_t last, bool inside)
 {
     for (uint64_t seq = first; seq <= last && seq - first < selection->width; seq++)
@@ -39,7 +40,7 @@ static bool any_seq(const Wire__Selection *selection, uint64_t first, uint64_t l
     return false;
 }
 
-static void report_missing(struct task *task, uint64_t first, uint64_t last)
+static void report_missing(struct broker_task *task, uint64_t first, uint64_t last)
 {
     if (task->bounds.count && VECTOR_LAST(&task->bounds) + 1 == first)
         task->bounds.count--;
@@ -48,16 +49,18 @@ static void report_missing(struct task *task, uint64_t first, uint64_t last)
     VECTOR_PUSH(&task->bounds, last);
 }
 
-static void audit_gap(struct task *task, uint64_t first, uint64_t last)
+static void audit_gap(struct broker_task *task, uint64_t first, uint64_t last)
 {
     if (any_seq(task->request->selection, first, last, true))
         report_missing(task, first, last);
 }
 
-/* `part` is what the selection's range has of the block's round. */
-static void audit_block(struct task *task, struct block block, struct range part)
+/* `part` is where the block's round overlaps the selection. A block with its whole round has no
+ * gaps, so its entries are read only if the request asks to verify them. */
+static void audit_block(struct broker_task *task, struct block block, struct range part)
 {
     const Wire__Selection *selection = task->request->selection;
+    INVARIANT(part.first >= block.first && part.last <= block_last(&block));
     task->reply.entry_bytes = (uint32_t)(block.entries.size / greater(1, block.held));
     bool header_suffices = block.held == block.count && !task->request->verify;
     task->reply.seen_bytes +=
@@ -84,7 +87,7 @@ static void audit_block(struct task *task, struct block block, struct range part
     audit_gap(task, expected, part.last);
 }
 
-bool task_audit(struct task *task)
+bool task_audit(struct broker_task *task)
 {
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection))
@@ -92,7 +95,8 @@ bool task_audit(struct task *task)
     uint64_t expected = selection->first;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
-        /* If it is needed, its gap has it copied again. If not, only a shed takes it away. */
+        /* A block with a damaged header counts as a gap, and so is copied again if it belongs here.
+         * If it does not, only a shed removes it, so the reply asks for one. */
         task->reply.more |= !found.opened && selection->shard_bits.len;
         if (!found.opened)
             continue;

@@ -28,7 +28,7 @@ Wire__BrokerRecord *record_decode(struct arena *arena, struct store_item item)
 static Wire__BrokerRecord *find(struct store_txn *txn, struct arena *arena, uint64_t partition,
                                 uint64_t *found)
 {
-    struct key key = record_key(partition);
+    struct store_key key = record_key(partition);
     struct store_item item;
     if (txn->floor(txn, key_slice(&key), &item) != STORE_OK)
         return NULL;
@@ -51,16 +51,17 @@ bool record_put(struct store_txn *txn, uint64_t partition, const Wire__BrokerRec
     buffer_extend(&value, CHECKSUM_BYTES);
     binary_encode(&value, &stored->base);
     store_le(value.data, 8, checksum(buffer_slice(&value), partition));
-    struct key key = record_key(partition);
+    struct store_key key = record_key(partition);
     enum store_result result = txn->put(txn, key_slice(&key), buffer_slice(&value));
     buffer_free(&value);
     return result == STORE_OK;
 }
 
-bool record_load(struct record *record, struct store_txn *txn, struct arena *arena,
+bool record_load(struct broker_record *record, struct store_txn *txn, struct arena *arena,
                  uint64_t partition)
 {
-    *record = (struct record){.partition = partition};
+    INVARIANT(partition != 0); /* that is the head */
+    *record = (struct broker_record){.partition = partition};
     const Wire__BrokerRecord *stored = find(txn, arena, partition, &record->previous);
     if (!stored)
         return false;
@@ -81,7 +82,7 @@ bool record_load(struct record *record, struct store_txn *txn, struct arena *are
     return true;
 }
 
-Wire__LogEnd **record_ends(const struct record *record, struct arena *arena)
+Wire__LogEnd **record_ends(const struct broker_record *record, struct arena *arena)
 {
     Wire__LogEnd **ends = memory_must(arena_allocate(arena, LOG_KINDS * sizeof(void *)));
     for (size_t kind = 0; kind < LOG_KINDS; kind++) {
@@ -98,8 +99,10 @@ Wire__LogEnd **record_ends(const struct record *record, struct arena *arena)
     return ends;
 }
 
-static bool link_in(const struct record *record, struct store_txn *txn, struct arena *arena)
+static bool link_in(const struct broker_record *record, struct store_txn *txn, struct arena *arena)
 {
+    INVARIANT(record->previous < record->partition);
+    INVARIANT(!record->next || record->next > record->partition);
     uint64_t found;
     Wire__BrokerRecord *previous = find(txn, arena, record->previous, &found);
     if (!previous || found != record->previous)
@@ -108,7 +111,7 @@ static bool link_in(const struct record *record, struct store_txn *txn, struct a
     return record_put(txn, found, previous);
 }
 
-bool record_save(const struct record *record, struct store_txn *txn, struct arena *arena)
+bool record_save(const struct broker_record *record, struct store_txn *txn, struct arena *arena)
 {
     if (!record->changed)
         return true;
@@ -122,14 +125,15 @@ bool record_save(const struct record *record, struct store_txn *txn, struct aren
            record_put(txn, record->partition, &stored);
 }
 
-void record_free(struct record *record)
+void record_free(struct broker_record *record)
 {
     for (size_t kind = 0; kind < LOG_KINDS; kind++)
         VECTOR_FREE(&record->logs[kind].held);
 }
 
-void record_commit(struct record *record, uint32_t kind, uint64_t commit)
+void record_commit(struct broker_record *record, uint32_t kind, uint64_t commit)
 {
+    INVARIANT(kind < LOG_KINDS);
     struct record_log *log = &record->logs[kind];
     if (commit <= log->commit)
         return;
@@ -142,8 +146,9 @@ void record_commit(struct record *record, uint32_t kind, uint64_t commit)
     record->changed = true;
 }
 
-bool record_holds(const struct record *record, uint32_t kind, const struct block *block)
+bool record_holds(const struct broker_record *record, uint32_t kind, const struct block *block)
 {
+    INVARIANT(kind < LOG_KINDS);
     const struct record_log *log = &record->logs[kind];
     VECTOR_EACH (round, &log->held)
         if (round->first == block->first)
@@ -151,13 +156,15 @@ bool record_holds(const struct record *record, uint32_t kind, const struct block
     return false;
 }
 
-void record_hold(struct record *record, uint32_t kind, const struct block *block)
+void record_hold(struct broker_record *record, uint32_t kind, const struct block *block)
 {
+    INVARIANT(kind < LOG_KINDS);
     struct record_log *log = &record->logs[kind];
     if (block->term < log->segment_term || block_last(block) <= log->commit ||
         record_holds(record, kind, block))
         return;
-    /* A term writes only once the one before is closed, so no takeover asks about that again. */
+    /* A term writes only after the segment before it has been closed, so no takeover will ask about
+     * that segment's rounds again. */
     if (block->term > log->segment_term)
         log->held.count = 0;
     log->segment_term = block->term;

@@ -22,7 +22,7 @@ struct record_log {
     VECTOR(Wire__HeldRound) held;
 };
 
-struct record {
+struct broker_record {
     uint64_t partition;
     bool stored;
     bool changed;
@@ -35,20 +35,26 @@ struct record {
 
 /* NULL unless the item is an intact record. */
 Wire__BrokerRecord *record_decode(struct arena *arena, struct store_item item);
+/* The chain's first record, which has the store's id, format and count of writes. NULL if damaged.
+ */
 Wire__BrokerRecord *record_head(struct store_txn *txn, struct arena *arena);
 bool record_put(struct store_txn *txn, uint64_t partition, const Wire__BrokerRecord *stored);
 
-/* Gives a blank record where there is provably none, and false where the store is damaged. */
-bool record_load(struct record *record, struct store_txn *txn, struct arena *arena,
+/* Loads a partition's record, or a blank one if the chain proves that there is none. Returns false
+ * if the store is damaged. */
+bool record_load(struct broker_record *record, struct store_txn *txn, struct arena *arena,
                  uint64_t partition);
-bool record_save(const struct record *record, struct store_txn *txn, struct arena *arena);
-void record_free(struct record *record);
+/* Writes the record if it has changed, and links a new one into the chain. */
+bool record_save(const struct broker_record *record, struct store_txn *txn, struct arena *arena);
+void record_free(struct broker_record *record);
 
-/* LOG_KINDS of them, pointing into the record. */
-Wire__LogEnd **record_ends(const struct record *record, struct arena *arena);
+/* Returns an array of LOG_KINDS ends, which point into the record. */
+Wire__LogEnd **record_ends(const struct broker_record *record, struct arena *arena);
 
-void record_commit(struct record *record, uint32_t kind, uint64_t commit);
-void record_hold(struct record *record, uint32_t kind, const struct block *block);
-bool record_holds(const struct record *record, uint32_t kind, const struct block *block);
+/* Raises the commit point, and forgets the held rounds that lie wholly at or below it. */
+void record_commit(struct broker_record *record, uint32_t kind, uint64_t commit);
+/* Notes that the block's round is held, unless it is committed or of a superseded term. */
+void record_hold(struct broker_record *record, uint32_t kind, const struct block *block);
+bool record_holds(const struct broker_record *record, uint32_t kind, const struct block *block);
 
 #endif

@@ -1,4 +1,5 @@
-/* The scrub: every key in order, every checksum, and the chain of records. */
+/* The scrub checks that every key is in order, every checksum is right, and the chain of records is
+ * whole. It runs in steps, and resumes from the last key that it checked. */
 #include "broker/blocks.h"
 #include "broker/broker.h"
 
@@ -20,6 +21,7 @@ static bool record_sound(struct store_txn *txn, struct store_item item, struct s
 
 static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct store_item item)
 {
+    INVARIANT(item.key.size < sizeof(scrub->next_key));
     bool at_start = scrub->next_key_size == 1;
     memcpy(scrub->next_key, item.key.data, item.key.size);
     scrub->next_key[item.key.size] = 0;
@@ -39,16 +41,18 @@ static void check_item(struct broker_scrub *scrub, struct store_txn *txn, struct
     }
 }
 
-/* Whether a search for the item's key ends at that very item, and not at a twin. */
+/* Whether a search for the item's key ends at that very item. A flipped bit can give two items the
+ * same key, or put one where no search finds it. */
 static bool findable(struct store_txn *txn, const struct store_item *item)
 {
     struct store_item found;
     return txn->ceiling(txn, item->key, &found) == STORE_OK && found.key.data == item->key.data;
 }
 
-/* A key that a flipped bit has put out of order can send a search past it and its neighbours, but
- * not out of their page. A write beside such a key can leave a sound item out of order too. */
-static bool sound_behind(struct store_txn *txn, struct slice key)
+/* Checks the items just before `key`, where a step resumes. A key that a flipped bit has put out of
+ * order can make the search skip it and its neighbours, though never more than their page. A write
+ * beside such a key can leave an intact item out of order too. */
+static bool preceding_items_sound(struct store_txn *txn, struct slice key)
 {
     struct slice later = key;
     for (int places = 1; places <= PAGE_ITEMS; places++) {
@@ -76,7 +80,7 @@ static enum store_result next_item(const struct broker_scrub *scrub, struct stor
     enum store_result result = STORE_FAILED;
     if (!resuming)
         result = txn->beside(txn, checked, 1, item);
-    else if (sound_behind(txn, after))
+    else if (preceding_items_sound(txn, after))
         result = txn->ceiling(txn, after, item);
     if (result == STORE_OK && (item->key.size > BLOCK_KEY_BYTES ||
                                key_compare(item->key, after) < 0 || !findable(txn, item)))

@@ -1,16 +1,18 @@
-/* What the broker's operations share while they run one request. */
+/* What the broker's operations share while they run one request. An operation starts with the seal
+ * checked and the record loaded, and fills in the reply. broker.c saves the record afterwards. */
 #ifndef SHARDQ_BROKER_TASK_H
 #define SHARDQ_BROKER_TASK_H
 
+#include "base/invariant.h"
 #include "base/vector.h"
 #include "broker/record.h"
 
-struct task {
+struct broker_task {
     struct store_txn *txn;
     struct arena *arena;
     const Wire__BrokerRequest *request;
     uint64_t log_id;
-    struct record record;
+    struct broker_record record;
     bool lacks_room;
     bool added_blocks;
     bool store_damaged;
@@ -21,11 +23,11 @@ struct task {
 };
 
 /* Each gives false if the request could not be carried out. */
-bool task_append(struct task *task);
-bool task_trim(struct task *task);
-bool task_shed(struct task *task);
-bool task_drop(struct task *task);
-bool task_read(struct task *task);
-bool task_audit(struct task *task);
+bool task_append(struct broker_task *task);
+bool task_trim(struct broker_task *task);
+bool task_shed(struct broker_task *task);
+bool task_drop(struct broker_task *task);
+bool task_read(struct broker_task *task);
+bool task_audit(struct broker_task *task);
 
 #endif

@@ -1,4 +1,5 @@
-/* What lmdb_store.c, which opens a store, shares with lmdb_txn.c, which works in it. */
+/* What the files of the LMDB store share. lmdb_store.c opens a store, and calls lmdb_txn.c, which
+ * works in it. Both call lmdb_space.c and lmdb_problem.c. */
 #ifndef SHARDQ_BROKER_STORE_LMDB_PRIVATE_H
 #define SHARDQ_BROKER_STORE_LMDB_PRIVATE_H
 

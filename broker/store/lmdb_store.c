@@ -1,4 +1,4 @@
-/* Opens a store, holds it against its witness, and looks after its file and its map. */
+/* Opens a store: it chooses the size of the map, and checks the file against its witness. */
 #include "broker/store/lmdb_private.h"
 
 #include "base/memory.h"
@@ -7,9 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -19,33 +17,8 @@
 #define MIN_MAP_BYTES (64 * GIB)
 #define MAX_MAP_BYTES (32768 * GIB)
 
-enum {
-    DRAIN_ROOM_BYTES = 4 << 20, /* kept past the file's end, for the journal, seals and trims */
-    RESERVE_STEP_BYTES = 256 << 10,
-};
-
-/* The metadata is mapped after the store, and has to fit in what the store spares. */
+/* The metadata's LMDB is mapped after the store, and has to fit in the address space left. */
 static const struct lmdb_map_share map_share = {.parts = 2, .spare_bytes = 256 << 20};
-
-bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error)
-{
-    /* LMDB's own codes are negative. All but these mean that it met what it cannot have written. */
-    *problem = (struct lmdb_problem){0};
-    problem->damage = error < 0 && error != MDB_MAP_FULL && error != MDB_TXN_FULL &&
-                      error != MDB_READERS_FULL && error != MDB_BAD_VALSIZE && error != MDB_PANIC;
-    snprintf(problem->text, sizeof(problem->text), "%s failed: %s", action, mdb_strerror(error));
-    return false;
-}
-
-bool lmdb_problem_damage(struct lmdb_problem *problem, const char *format, ...)
-{
-    *problem = (struct lmdb_problem){.damage = true};
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(problem->text, sizeof(problem->text), format, arguments);
-    va_end(arguments);
-    return false;
-}
 
 /* Without a lock and without writing, LMDB leaves the folder as it is. */
 static bool lmdb_refuses_headers(const char *directory)
@@ -220,7 +193,8 @@ static void *find_map(const struct lmdb_store *store)
     return found;
 }
 
-/* A transaction checks the stamp as it begins. Only a store that passes gets a newer witness. */
+/* Beginning a transaction checks the stamp (see lmdb_txn.c). The witness is brought up to date
+ * only after that, so a store that fails the check fails it again at the next start. */
 static bool admit(struct lmdb_store *store, struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
@@ -264,31 +238,6 @@ void lmdb_store_close(struct lmdb_store *store)
     free(store);
 }
 
-/* Has the file system set aside this much past the file's end. False if it has no room, or the map
- * has none. */
-static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
-{
-    uint64_t start = MAX(store->file_bytes, store->reserved_bytes);
-    uint64_t end = roundup(store->file_bytes + bytes, RESERVE_STEP_BYTES);
-    if (end > store->map_bytes)
-        return false;
-    if (end <= start)
-        return true;
-    if (fallocate(store->data_file, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)(end - start)))
-        return errno != ENOSPC && errno != EDQUOT;
-    store->reserved_bytes = end;
-    return true;
-}
-
-/* Free pages may be too scattered for a block, unless most of the file is free. Short of that they
- * are tried a little at a time, so that a miss takes no more than half of the room for draining. */
-bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes)
-{
-    uint64_t used_bytes = store->used_bytes + bytes;
-    return used_bytes <= store->file_bytes / 2 || reserve_ahead(store, bytes + DRAIN_ROOM_BYTES) ||
-           (used_bytes <= store->file_bytes && reserve_ahead(store, bytes + DRAIN_ROOM_BYTES / 2));
-}
-
 struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
                                    struct lmdb_problem *problem)
 {
@@ -300,40 +249,4 @@ struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directo
         return lmdb_store_open(directory, problem); /* which stamps, syncs and witnesses it */
     lmdb_problem_error(problem, "copying " LMDB_DATA_FILE, error);
     return NULL;
-}
-
-int lmdb_store_committed(struct lmdb_store *store)
-{
-    MDB_envinfo info;
-    MDB_stat tree;
-    mdb_env_info(store->env, &info);
-    mdb_env_stat(store->env, &tree);
-    struct lmdb_witness witness =
-        lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
-    /* A damaged count, until the scrub finds it, must not have the store refuse everything. */
-    store->used_bytes =
-        MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
-    store->file_bytes = witness.file_bytes;
-    store->last_page = info.me_last_pgno;
-    reserve_ahead(store, DRAIN_ROOM_BYTES);
-    errno = EIO; /* for a short write, which sets none */
-    return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;
-}
-
-struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)
-{
-    /* At LMDB's MDB_MAP_FULL even a delete fails, so half of a small map is left for free pages
-     * that are too scattered to use. */
-    uint64_t limit_bytes = store->map_bytes / (store->map_is_limited ? 2 : 1);
-    struct lmdb_usage usage = {store->used_bytes, store->file_bytes, limit_bytes,
-                               store->reserved_bytes};
-    usage.ahead_bytes -= MIN(usage.ahead_bytes, usage.file_bytes);
-    return usage;
-}
-
-void lmdb_store_release_pages(struct lmdb_store *store)
-{
-    store->touched_bytes = 0;
-    if (store->map)
-        madvise(store->map, MIN(store->file_bytes, store->map_bytes), MADV_DONTNEED);
 }

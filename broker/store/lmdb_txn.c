@@ -9,6 +9,7 @@
  * brought up to date only after a commit has become visible. */
 #include "broker/store/lmdb_private.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 #include <signal.h>
@@ -50,6 +51,7 @@ static struct slice slice_of(MDB_val value)
     return (struct slice){value.mv_data, value.mv_size};
 }
 
+/* Moves the cursor, and passes over the stamp. */
 static int step(MDB_cursor *cursor, MDB_cursor_op op, MDB_val *key, MDB_val *value)
 {
     int error = mdb_cursor_get(cursor, key, value, op);
@@ -59,8 +61,8 @@ static int step(MDB_cursor *cursor, MDB_cursor_op op, MDB_val *key, MDB_val *val
     return error;
 }
 
-/* Goes `places` from the first item at or after `wanted`; with `unless_exact`, not from that key.
- */
+/* Moves to the first item at or after `wanted`, and then `places` further. With `unless_exact` it
+ * stays where it is if that item has the very key. */
 static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless_exact,
                 MDB_val *key, MDB_val *value)
 {
@@ -78,7 +80,8 @@ static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless
 }
 
 /* A large value has pages of its own. To replace or remove it, LMDB frees whichever pages the first
- * one's header names. */
+ * one's header names. A damaged header would have it free pages that are in use, so it is checked.
+ */
 static bool safe_to_free(const struct lmdb_store *store, MDB_val value)
 {
     struct {
@@ -156,6 +159,7 @@ static enum store_result finish_write(struct lmdb_txn *txn, int error)
 static enum store_result put_item(struct store_txn *items, struct slice key, struct slice value)
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    INVARIANT(txn->writes);
     MDB_val stored_key = value_of(key);
     MDB_val stored_value = value_of(value);
     lmdb_activity_set(LMDB_WRITING);
@@ -166,6 +170,7 @@ static enum store_result put_item(struct store_txn *items, struct slice key, str
 static enum store_result remove_item(struct store_txn *items, struct slice key)
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    INVARIANT(txn->writes);
     MDB_val stored_key = value_of(key);
     lmdb_activity_set(LMDB_WRITING);
     int error = mdb_del(txn->handle, txn->store->database, &stored_key, NULL);

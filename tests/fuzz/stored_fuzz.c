@@ -68,7 +68,7 @@ static void ask(struct memory_store *store, Wire__BrokerRequest__Op op, struct s
 }
 
 /* Puts the item into a store that holds one round, and has the broker do all that it can. */
-static void run_broker(struct key key, struct slice value)
+static void run_broker(struct store_key key, struct slice value)
 {
     static const Wire__BrokerRequest__Op ops[] = {
         WIRE__BROKER_REQUEST__OP__READ, WIRE__BROKER_REQUEST__OP__AUDIT,
@@ -91,7 +91,7 @@ static void run_broker(struct key key, struct slice value)
 
 static void read_block(struct slice bytes)
 {
-    struct key key = block_key((struct block_place){first_round.log_id, 1, 1});
+    struct store_key key = block_key((struct block_place){first_round.log_id, 1, 1});
     run_broker(key, bytes);
     if (bytes.size < BLOCK_HEADER_BYTES)
         return;
