@@ -364,6 +364,23 @@ shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
                                     const shardq_queue **description,
                                     const shardq_partition_state **partitions);
 
+/* Every setting can also be reached by its name, and one that shardq_settings has no member for
+ * only in this way. The names are those of `shardq queue show --json`, such as "lease_ms", and
+ * "paused". */
+typedef struct shardq_setting {
+    const char *name;
+    uint64_t number;   /* of a count or a duration; 0 or 1 for a switch */
+    shardq_bytes text; /* of a setting that names a queue */
+} shardq_setting;
+
+/* As shardq_queue_create() and shardq_queue_update(). An unknown name is SHARDQ_INVALID. */
+shardq_status shardq_queue_create_with(shardq_client *client, const char *queue,
+                                       const shardq_setting *settings, size_t count);
+shardq_status shardq_queue_update_with(shardq_client *client, const char *queue,
+                                       const shardq_setting *settings, size_t count);
+/* Of a queue that was listed or described. The result is all zero if the name is unknown. */
+shardq_setting shardq_queue_setting(const shardq_queue *queue, const char *name);
+
 /* In the calls below a NULL group is "default", and a count that is not wanted may be NULL. */
 
 /* Here a NULL group is every group. */

@@ -547,16 +547,6 @@ void queues_decide(struct node *node, struct request *request);
 /* Answers a look-up or a listing from the catalog as it is, if that can, without freeing it. */
 bool queues_respond_from_catalog(struct node *node, struct request *request);
 
-/* settings.c */
-Wire__Settings settings_default(void);
-/* NULL, or why the change is refused. `created` says that the queue exists already. */
-const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool created,
-                            uint32_t shards);
-/* The same, for the labels that `put` names singly. The new list lies in `arena`. */
-const char *settings_relabel(Wire__Settings *settings, const Wire__PutQueue *put,
-                             struct arena *arena);
-bool settings_equal(const Wire__Settings *a, const Wire__Settings *b);
-
 /* planner.c */
 /* A swap that happens only if the membership is still as the catalog has it. */
 struct query *planner_swap(struct node *node, enum query_purpose purpose,

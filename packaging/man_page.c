@@ -51,22 +51,26 @@ static void print_text(const char *text)
     }
 }
 
+static void print_option(const struct option_spec *spec)
+{
+    fputs(".TP\n\\fB\\-\\-", stdout);
+    print_text(spec->name);
+    fputs("\\fR ", stdout);
+    print_text(help_value_name(spec));
+    putchar('\n');
+    print_text(spec->help);
+    if (spec->fallback) {
+        fputs(" (default: ", stdout);
+        print_text(spec->fallback);
+        putchar(')');
+    }
+    putchar('\n');
+}
+
 static void print_options(const struct option_spec *spec)
 {
-    for (; spec && spec->name; spec++) {
-        fputs(".TP\n\\fB\\-\\-", stdout);
-        print_text(spec->name);
-        fputs("\\fR ", stdout);
-        print_text(help_value_name(spec));
-        putchar('\n');
-        print_text(spec->help);
-        if (spec->fallback) {
-            fputs(" (default: ", stdout);
-            print_text(spec->fallback);
-            putchar(')');
-        }
-        putchar('\n');
-    }
+    for (; spec->name; spec++)
+        print_option(spec);
 }
 
 static void print_command(const struct command *command)
@@ -82,7 +86,11 @@ static void print_command(const struct command *command)
         print_text(command->details);
         putchar('\n');
     }
-    print_options(command->options);
+    struct invocation call;
+    invocation_begin(&call, command);
+    for (size_t i = 0; i < call.own_value_count; i++)
+        print_option(call.values[i].spec);
+    invocation_free(&call);
     puts(".PP\nExample:\n.RS");
     print_text(command->example);
     puts("\n.RE");

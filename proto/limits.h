@@ -25,6 +25,7 @@ enum {
     LIMIT_NAME_BYTES = 80, /* of a queue, group, node or zone */
     LIMIT_PARTITIONS = 64,
     LIMIT_GROUPS = 64,
+    LIMIT_SHARDS = 1 << 16,
     LIMIT_UNSETTLED = 1024, /* how far a request's number may be above `settled` */
 
     LIMIT_LEASE_MS = 12 * 3600 * 1000,

@@ -4,67 +4,54 @@
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "proto/limits.h"
-#include "ring/snapshot.h"
+#include "proto/settings.h"
 
-enum {
-    FIXED_OPTIONS = 3 /* the first of these, which only `queue create` has */
-};
-
-static const struct option_spec setting_options[] = {
-    {"partitions", OPTION_NUMBER, .help = "independent orders that the keys are spread over",
-     .fallback = "1", .least = 1, .most = LIMIT_PARTITIONS},
-    {"unordered", OPTION_SWITCH, .help = "deliver in parallel, whatever the keys"},
-    {"stripe", OPTION_NUMBER, .help = "spread a partition over this many shards, not all",
-     .most = SNAPSHOT_MAX_SHARDS},
-    {"lease", OPTION_DURATION, .help = "how long a received message is held; at first 30s",
-     .least = 1, .most = LIMIT_LEASE_MS},
-    {"max-deliveries", OPTION_NUMBER,
-     .help = "stop delivering a message after this many; 0 is never", .most = UINT32_MAX},
-    {"dead-letter", OPTION_TEXT, "QUEUE",
-     .help = "where such messages, and expired ones, go; '' is nowhere"},
-    {"dedup-window", OPTION_DURATION, .help = "how long a dedup id is remembered; at first 5m",
-     .most = LIMIT_DEDUP_WINDOW_MS},
-    {"ttl", OPTION_DURATION, .help = "messages expire at this age; 0 is never"},
-    {"retain", OPTION_DURATION, .help = "keep consumed messages until this age, for 'group seek'"},
-    {"delay", OPTION_DURATION, .help = "the delay of messages that name none",
-     .most = LIMIT_DELAY_MS},
-    {"rate", OPTION_NUMBER, .help = "slow producers to this many messages a second; 0 is no limit",
-     .most = UINT32_MAX},
-    {0},
-};
-
-struct change {
-    const struct invocation *call;
-    shardq_settings settings;
-    uint32_t fields;
-};
-
-/* The option's number. If it was given, its field becomes part of the change. */
-static uint64_t take_setting(struct change *change, const char *name, uint32_t field)
+/* The setting dedup_window_ms has the flag --dedup-window. */
+static struct phrase flag_of(const struct setting *setting)
 {
-    if (!option_find(change->call, name) || !option_given(change->call, name))
-        return 0;
-    change->fields |= field;
-    return option_number(change->call, name);
+    size_t suffix = setting->type == SETTING_DURATION ? strlen("_ms") : 0;
+    struct phrase flag = phrase("%.*s", (int)(strlen(setting->name) - suffix), setting->name);
+    for (char *at = flag.text; (at = strchr(at, '_'));)
+        *at = '-';
+    return flag;
 }
 
-static struct change read_change(const struct invocation *call)
+/* A flag that is left out changes nothing, so the initial value of a setting that can change is
+ * only mentioned in the help. That of a fixed setting is the flag's default. */
+static void declare_flag(struct invocation *call, const struct setting *setting)
 {
-    struct change change = {.call = call};
-    shardq_settings *settings = &change.settings;
-    settings->partitions = take_setting(&change, "partitions", SHARDQ_SET_PARTITIONS);
-    settings->unordered = take_setting(&change, "unordered", SHARDQ_SET_UNORDERED);
-    settings->stripe = take_setting(&change, "stripe", SHARDQ_SET_STRIPE);
-    settings->lease_ms = take_setting(&change, "lease", SHARDQ_SET_LEASE);
-    settings->max_deliveries = take_setting(&change, "max-deliveries", SHARDQ_SET_MAX_DELIVERIES);
-    settings->dedup_window_ms = take_setting(&change, "dedup-window", SHARDQ_SET_DEDUP_WINDOW);
-    settings->ttl_ms = take_setting(&change, "ttl", SHARDQ_SET_TTL);
-    settings->retain_ms = take_setting(&change, "retain", SHARDQ_SET_RETAIN);
-    settings->delay_ms = take_setting(&change, "delay", SHARDQ_SET_DELAY);
-    settings->rate = take_setting(&change, "rate", SHARDQ_SET_RATE);
-    settings->dead_letter = option_text(call, "dead-letter");
-    change.fields |= settings->dead_letter ? SHARDQ_SET_DEAD_LETTER : 0;
-    return change;
+    static const enum option_kind kinds[] = {[SETTING_SWITCH] = OPTION_SWITCH,
+                                             [SETTING_NUMBER] = OPTION_NUMBER,
+                                             [SETTING_DURATION] = OPTION_DURATION,
+                                             [SETTING_QUEUE] = OPTION_TEXT};
+    struct phrase flag = flag_of(setting);
+    struct phrase initial = format_option(kinds[setting->type], setting->initial);
+    struct phrase longer_help = phrase("%s; at first %s", setting->help, initial.text);
+    bool check_most = setting->most && !setting->send_above_most;
+    struct option_spec spec = {
+        .name = flag.text,
+        .kind = kinds[setting->type],
+        .value_name = setting->type == SETTING_QUEUE ? "QUEUE" : NULL,
+        .help = setting->initial && !setting->fixed ? longer_help.text : setting->help,
+        .fallback = setting->initial && setting->fixed ? initial.text : NULL,
+        .least = setting->send_below_least ? 0 : setting->least,
+        .most = check_most ? setting->most : setting_capacity(setting),
+    };
+    option_declare(call, spec);
+}
+
+static void declare_create_flags(struct invocation *call)
+{
+    for (const struct setting *setting = queue_settings; setting->name; setting++)
+        if (setting->help)
+            declare_flag(call, setting);
+}
+
+static void declare_update_flags(struct invocation *call)
+{
+    for (const struct setting *setting = queue_settings; setting->name; setting++)
+        if (setting->help && !setting->fixed)
+            declare_flag(call, setting);
 }
 
 static enum exit_status conclude(const struct invocation *call, shardq_status status,
@@ -77,39 +64,53 @@ static enum exit_status conclude(const struct invocation *call, shardq_status st
     return connection_outcome(call->client, status);
 }
 
-static enum exit_status run_create(const struct invocation *call)
+/* Creates or updates the queue with the settings whose flags were given. */
+static enum exit_status put_settings(const struct invocation *call, bool update)
 {
-    struct change change = read_change(call);
-    shardq_status status =
-        shardq_queue_create(call->client, call->arguments[0], &change.settings, change.fields);
-    return conclude(call, status, "ready");
-}
-
-static enum exit_status update(struct change change, const char *state)
-{
-    const struct invocation *call = change.call;
-    if (!change.fields) {
+    VECTOR(shardq_setting) given = {0};
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        struct phrase flag = flag_of(setting);
+        if (option_find(call, flag.text) && option_given(call, flag.text))
+            VECTOR_PUSH(&given, (shardq_setting){setting->name, option_number(call, flag.text),
+                                                 shardq_text(option_text(call, flag.text))});
+    }
+    if (update && !given.count) {
         report("give at least one setting to change");
         return EXIT_USAGE;
     }
+    const char *queue = call->arguments[0];
     shardq_status status =
-        shardq_queue_update(call->client, call->arguments[0], &change.settings, change.fields);
-    return conclude(call, status, state);
+        update ? shardq_queue_update_with(call->client, queue, given.items, given.count)
+               : shardq_queue_create_with(call->client, queue, given.items, given.count);
+    VECTOR_FREE(&given);
+    return conclude(call, status, update ? "updated" : "ready");
+}
+
+static enum exit_status run_create(const struct invocation *call)
+{
+    return put_settings(call, false);
 }
 
 static enum exit_status run_update(const struct invocation *call)
 {
-    return update(read_change(call), "updated");
+    return put_settings(call, true);
+}
+
+static enum exit_status set_paused(const struct invocation *call, bool paused)
+{
+    shardq_status status = shardq_queue_update(
+        call->client, call->arguments[0], &(shardq_settings){.paused = paused}, SHARDQ_SET_PAUSED);
+    return conclude(call, status, paused ? "paused" : "resumed");
 }
 
 static enum exit_status run_pause(const struct invocation *call)
 {
-    return update((struct change){call, {.paused = true}, SHARDQ_SET_PAUSED}, "paused");
+    return set_paused(call, true);
 }
 
 static enum exit_status run_resume(const struct invocation *call)
 {
-    return update((struct change){call, {.paused = false}, SHARDQ_SET_PAUSED}, "resumed");
+    return set_paused(call, false);
 }
 
 static enum exit_status run_delete(const struct invocation *call)
@@ -127,7 +128,7 @@ const struct command queue_create_command = {
                "--partitions, --unordered and --stripe cannot be changed later.",
     .example = "shardq queue create webhooks --max-deliveries 5 --dead-letter webhooks.dead",
     ON_ONE_QUEUE,
-    .options = setting_options,
+    .declare_options = declare_create_flags,
     .run = run_create,
 };
 
@@ -137,7 +138,7 @@ const struct command queue_update_command = {
     .details = "Partitions, order and stripe are fixed when a queue is created.",
     .example = "shardq queue update webhooks --lease 2m",
     ON_ONE_QUEUE,
-    .options = setting_options + FIXED_OPTIONS,
+    .declare_options = declare_update_flags,
     .run = run_update,
 };
 

@@ -5,32 +5,35 @@
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/table.h"
-#include "proto/limits.h"
+#include "proto/settings.h"
 
 #include <inttypes.h>
 
+static json_t *settings_json(const shardq_queue *queue)
+{
+    json_t *object = json_object();
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        if (!setting->help)
+            continue;
+        shardq_setting value = shardq_queue_setting(queue, setting->name);
+        if (setting->type == SETTING_QUEUE)
+            json_object_set_new(object, value.name, json_printable(slice_of_bytes(value.text)));
+        else if (setting->type == SETTING_SWITCH)
+            json_set_flag(object, value.name, value.number);
+        else
+            json_set_number(object, value.name, value.number);
+    }
+    return object;
+}
+
 static json_t *queue_json(const shardq_queue *queue)
 {
-    const shardq_settings *settings = &queue->settings;
-    json_t *fields = json_object();
-    json_set_number(fields, "partitions", settings->partitions);
-    json_set_flag(fields, "unordered", settings->unordered);
-    json_set_number(fields, "stripe", settings->stripe);
-    json_set_number(fields, "lease_ms", settings->lease_ms);
-    json_set_number(fields, "max_deliveries", settings->max_deliveries);
-    json_set_text(fields, "dead_letter", settings->dead_letter);
-    json_set_number(fields, "dedup_window_ms", settings->dedup_window_ms);
-    json_set_number(fields, "ttl_ms", settings->ttl_ms);
-    json_set_number(fields, "retain_ms", settings->retain_ms);
-    json_set_number(fields, "delay_ms", settings->delay_ms);
-    json_set_number(fields, "rate", settings->rate);
-
     json_t *object = json_object();
     json_set_text(object, "name", queue->name);
-    json_set_flag(object, "paused", settings->paused);
+    json_set_flag(object, "paused", queue->settings.paused);
     json_set_flag(object, "importing", queue->importing);
     json_set_text(object, "created_at", format_time(queue->created_at_ms).text);
-    json_object_set_new(object, "settings", fields);
+    json_object_set_new(object, "settings", settings_json(queue));
     return object;
 }
 
@@ -86,9 +89,29 @@ static void print_queue_json(struct queue_view view, const char *group)
     print_json(object);
 }
 
-static struct phrase duration_or_none(uint64_t ms)
+static struct phrase format_setting(const struct setting *setting, shardq_setting value)
 {
-    return ms ? format_duration(ms) : phrase("none");
+    if (setting->type == SETTING_QUEUE)
+        return phrase("%.*s", (int)value.text.size, (const char *)value.text.data);
+    if (setting->type == SETTING_SWITCH)
+        return phrase("yes");
+    return setting->type == SETTING_DURATION ? format_duration(value.number)
+                                             : format_number(value.number);
+}
+
+static void add_setting_rows(struct table *table, const shardq_queue *queue)
+{
+    table_row(table, "order\t%s", queue->settings.unordered ? "none" : "per key");
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        shardq_setting value = shardq_queue_setting(queue, setting->name);
+        if (setting->label && (value.number || value.text.size))
+            table_row(table, "%s\t%s%s", setting->label, format_setting(setting, value).text,
+                      setting->unit ? setting->unit : "");
+        else if (setting->label && setting->if_zero)
+            table_row(table, "%s\t%s", setting->label, setting->if_zero);
+    }
+    if (queue->settings.stripe)
+        table_row(table, "stripe\t%" PRIu32 " shards", queue->settings.stripe);
 }
 
 static void print_summary(struct queue_view view, const char *group)
@@ -105,19 +128,7 @@ static void print_summary(struct queue_view view, const char *group)
     table_row(&table, "dead-lettered\t%" PRIu64, state.dead_lettered);
     if (state.redriving)
         table_row(&table, "redriving\t%" PRIu64, state.redriving);
-    table_row(&table, "order\t%s", settings->unordered ? "none" : "per key");
-    table_row(&table, "lease\t%s", format_duration(settings->lease_ms).text);
-    table_row(&table, "max deliveries\t%s",
-              settings->max_deliveries ? format_number(settings->max_deliveries).text : "no limit");
-    table_row(&table, "dead letters to\t%s", *settings->dead_letter ? settings->dead_letter : "-");
-    table_row(&table, "dedup window\t%s", duration_or_none(settings->dedup_window_ms).text);
-    table_row(&table, "ttl\t%s", duration_or_none(settings->ttl_ms).text);
-    table_row(&table, "retain\t%s", duration_or_none(settings->retain_ms).text);
-    table_row(&table, "delay\t%s", duration_or_none(settings->delay_ms).text);
-    if (settings->rate)
-        table_row(&table, "rate limit\t%" PRIu32 " messages a second", settings->rate);
-    if (settings->stripe)
-        table_row(&table, "stripe\t%" PRIu32 " shards", settings->stripe);
+    add_setting_rows(&table, view.queue);
     table_print(&table);
 }
 

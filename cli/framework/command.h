@@ -3,6 +3,8 @@
 #ifndef SHARDQ_CLI_FRAMEWORK_COMMAND_H
 #define SHARDQ_CLI_FRAMEWORK_COMMAND_H
 
+#include "proto/arena.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -46,7 +48,9 @@ struct invocation {
     size_t argument_count;
     struct option_value *values;
     size_t value_count;
-    char *const *command_line;    /* as main() got it */
+    size_t own_value_count;    /* the first values; the rest are of options that commands share */
+    struct arena arena;        /* for options that are made at run time */
+    char *const *command_line; /* as main() got it */
     struct shardq_client *client; /* for --server, if the command has that */
 };
 
@@ -61,6 +65,8 @@ struct command {
     size_t most_arguments;
     bool client;                       /* it has --server and --timeout */
     const struct option_spec *options; /* ends in {0}; may be NULL */
+    /* Adds, with option_declare(), options that are derived from another table. May be NULL. */
+    void (*declare_options)(struct invocation *call);
     enum exit_status (*run)(const struct invocation *call);
 };
 

@@ -30,18 +30,38 @@ const struct option_spec common_options[] = {
     {0},
 };
 
+static void add_option(struct invocation *call, const struct option_spec *spec)
+{
+    call->values = memory_resize(call->values, (call->value_count + 1) * sizeof *call->values);
+    call->values[call->value_count++] = (struct option_value){.spec = spec};
+}
+
+static const char *keep_text(struct invocation *call, const char *text)
+{
+    return text ? memory_must(arena_copy(&call->arena, text, strlen(text) + 1)) : NULL;
+}
+
+void option_declare(struct invocation *call, struct option_spec spec)
+{
+    spec.name = keep_text(call, spec.name);
+    spec.help = keep_text(call, spec.help);
+    spec.fallback = keep_text(call, spec.fallback);
+    add_option(call, memory_must(arena_copy(&call->arena, &spec, sizeof spec)));
+}
+
 static void add_options(struct invocation *call, const struct option_spec *spec)
 {
-    for (; spec && spec->name; spec++) {
-        call->values = memory_resize(call->values, (call->value_count + 1) * sizeof *call->values);
-        call->values[call->value_count++] = (struct option_value){.spec = spec};
-    }
+    for (; spec && spec->name; spec++)
+        add_option(call, spec);
 }
 
 void invocation_begin(struct invocation *call, const struct command *command)
 {
     *call = (struct invocation){.command = command};
     add_options(call, command->options);
+    if (command->declare_options)
+        command->declare_options(call);
+    call->own_value_count = call->value_count;
     add_options(call, command->client ? client_options : NULL);
     add_options(call, common_options);
 }
@@ -55,6 +75,7 @@ void invocation_free(struct invocation *call)
     }
     free(call->values);
     free(call->arguments);
+    arena_free(&call->arena);
 }
 
 /* ---- One value */
@@ -78,11 +99,11 @@ static const char *read_kind(enum option_kind kind, const char *text, uint64_t *
     }
 }
 
-static struct phrase format_limit(enum option_kind kind, uint64_t limit)
+struct phrase format_option(enum option_kind kind, uint64_t number)
 {
     if (kind == OPTION_DURATION)
-        return format_duration(limit);
-    return kind == OPTION_SIZE ? format_size(limit) : format_number(limit);
+        return format_duration(number);
+    return kind == OPTION_SIZE ? format_size(number) : format_number(number);
 }
 
 bool option_check(const struct option_spec *spec, const char *origin, const char *text,
@@ -93,10 +114,10 @@ bool option_check(const struct option_spec *spec, const char *origin, const char
     if (expected)
         report("%s must be %s, not '%s'", origin, expected, text);
     else if (*number < spec->least)
-        report("%s must be at least %s, not %s", origin, format_limit(spec->kind, spec->least).text,
-               text);
+        report("%s must be at least %s, not %s", origin,
+               format_option(spec->kind, spec->least).text, text);
     else if (spec->most && *number > spec->most)
-        report("%s must be at most %s, not %s", origin, format_limit(spec->kind, spec->most).text,
+        report("%s must be at most %s, not %s", origin, format_option(spec->kind, spec->most).text,
                text);
     else
         return true;

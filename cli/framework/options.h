@@ -33,8 +33,12 @@ void invocation_begin(struct invocation *call, const struct command *command);
 bool invocation_parse(struct invocation *call, int argc, char **argv);
 void invocation_free(struct invocation *call);
 
+/* Adds an option to the invocation, with a copy of its name, help and default. */
+void option_declare(struct invocation *call, struct option_spec spec);
 /* Its name in the environment. */
 struct phrase option_variable(const struct option_spec *spec);
+/* The number as a user would type it for an option of that kind. */
+struct phrase format_option(enum option_kind kind, uint64_t number);
 /* The option of that name, or NULL. */
 struct option_value *option_find(const struct invocation *call, const char *name);
 /* Checks `text` and keeps it, unless a stronger source has spoken. `origin` names it in a report.

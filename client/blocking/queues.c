@@ -1,8 +1,17 @@
 /* Making, changing, listing and describing queues and their groups. */
 #include "client/blocking/client.h"
+#include "proto/settings.h"
 
 enum {
-    SETTINGS_FIELDS = 13, /* SHARDQ_SET_x is 1 shifted by the field's number in Settings */
+    /* shardq_settings has the first fields of Settings, and never gets more. SHARDQ_SET_x is 1
+     * shifted by the field's number. */
+    SETTINGS_FIELDS = 13,
+};
+
+/* shardq_queue keeps its layout, so the settings as they came lie in front of its routes. */
+struct described_routes {
+    const Wire__Settings *settings;
+    shardq_route routes[];
 };
 
 static ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
@@ -73,6 +82,58 @@ shardq_status shardq_queue_update(shardq_client *client, const char *queue,
                                   const shardq_settings *settings, uint32_t fields)
 {
     return put_queue(client, WIRE__REQUEST__OP_UPDATE_QUEUE, queue, settings, fields);
+}
+
+static shardq_status put_queue_by_name(shardq_client *client, Wire__Request__OpCase op,
+                                       const char *queue, const shardq_setting *given, size_t count)
+{
+    Wire__Settings settings = WIRE__SETTINGS__INIT;
+    Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
+    put.name = binary_of_text(queue);
+    put.settings = &settings;
+    put.fields = calloc(count + 1, sizeof(*put.fields));
+    if (!put.fields)
+        return client_out_of_memory(client);
+    for (; put.n_fields < count; given++) {
+        const struct setting *setting = setting_named(given->name ? given->name : "");
+        if (!setting || given->number > setting_capacity(setting))
+            break;
+        setting_set(setting, &settings,
+                    (struct setting_value){given->number, {given->text.data, given->text.size}});
+        put.fields[put.n_fields++] = setting_field_number(setting);
+    }
+    Wire__Request request = REQUEST_OF(CREATE_QUEUE, create_queue, &put);
+    request.op_case = op;
+    shardq_status status =
+        put.n_fields == count
+            ? client_command(client, (struct client_request){.request = &request})
+            : client_fail(client, SHARDQ_INVALID,
+                          "a setting has an unknown name, or a value too large for its type");
+    free(put.fields);
+    return status;
+}
+
+shardq_status shardq_queue_create_with(shardq_client *client, const char *queue,
+                                       const shardq_setting *settings, size_t count)
+{
+    return put_queue_by_name(client, WIRE__REQUEST__OP_CREATE_QUEUE, queue, settings, count);
+}
+
+shardq_status shardq_queue_update_with(shardq_client *client, const char *queue,
+                                       const shardq_setting *settings, size_t count)
+{
+    return put_queue_by_name(client, WIRE__REQUEST__OP_UPDATE_QUEUE, queue, settings, count);
+}
+
+shardq_setting shardq_queue_setting(const shardq_queue *queue, const char *name)
+{
+    const struct setting *setting = setting_named(name ? name : "");
+    if (!setting)
+        return (shardq_setting){0};
+    const struct described_routes *described =
+        (const void *)((const char *)queue->routes - offsetof(struct described_routes, routes));
+    struct setting_value value = setting_get(setting, described->settings);
+    return (shardq_setting){setting->name, value.number, {value.text.data, value.text.size}};
 }
 
 shardq_status shardq_queue_delete(shardq_client *client, const char *queue)
@@ -146,20 +207,22 @@ static bool unpack_queue(struct holding *holding, const Wire__Queue *from)
                           .created_at_ms = from->created_at_ms,
                           .updated_at_ms = from->updated_at_ms,
                           .importing = from->importing};
-    if (!unpack_settings(holding, from->settings ? from->settings : &no_settings, &queue.settings))
+    const Wire__Settings *settings = from->settings ? from->settings : &no_settings;
+    if (!unpack_settings(holding, settings, &queue.settings))
         return false;
     const char **groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));
-    shardq_route *routes =
-        arena_allocate(&holding->arena, queue.settings.partitions * sizeof(*routes));
-    if (!queue.name || !groups || !routes)
+    struct described_routes *described = arena_allocate(
+        &holding->arena, sizeof(*described) + queue.settings.partitions * sizeof(shardq_route));
+    if (!queue.name || !groups || !described)
         return false;
+    described->settings = settings;
     for (size_t i = 0; i < from->n_groups; i++)
         if (!(groups[i] = holding_text(holding, from->groups[i]->name)))
             return false;
     for (size_t i = 0; i < queue.settings.partitions; i++)
-        routes[i] = unpack_route(i < from->n_routes ? from->routes[i] : NULL);
+        described->routes[i] = unpack_route(i < from->n_routes ? from->routes[i] : NULL);
     queue.groups = groups;
-    queue.routes = routes;
+    queue.routes = described->routes;
     return buffer_try_append(&holding->items, &queue, sizeof(queue));
 }
 

@@ -2,6 +2,8 @@
  * repeated request, or a second run of the import, knows the queue as its own. */
 #include "cluster/catalog/queues.h"
 
+#include "cluster/catalog/settings.h"
+
 static const char *check_groups(const Wire__Queue *given)
 {
     if (given->n_groups < 1 || given->n_groups > LIMIT_GROUPS)
@@ -38,7 +40,7 @@ static void begin(struct node *node, struct request *request, const Wire__Queue 
         settings.stripe = 0;
     Wire__PutQueue unchanged = WIRE__PUT_QUEUE__INIT;
     unchanged.name = given->name;
-    const char *error = settings_change(&settings, &unchanged, false, node->cluster->shards);
+    const char *error = settings_change(&settings, &unchanged, false, node->cluster);
     error = error ? error : check_groups(given);
     if (has_unknown_fields(given))
         error = "this server does not know one of the queue's settings; upgrade it";

@@ -6,6 +6,7 @@
 #include "cluster/catalog/queues.h"
 
 #include "base/random.h"
+#include "cluster/catalog/settings.h"
 #include "proto/part.h"
 
 enum {
@@ -252,7 +253,7 @@ static void put_queue(struct node *node, struct request *request, const Wire__Qu
 {
     const Wire__PutQueue *put = request->call.request->create_queue;
     Wire__Settings settings = queue ? *queue->settings : settings_default();
-    const char *error = settings_change(&settings, put, update, node->cluster->shards);
+    const char *error = settings_change(&settings, put, update, node->cluster);
     error = error ? error : settings_relabel(&settings, put, &request->arena);
     struct slice dead_letter = binary_slice(settings.dead_letter);
     bool unchanged = !error && queue && settings_equal(&settings, queue->settings);

@@ -1,43 +1,30 @@
-/* A queue's settings: their defaults, their limits, and which may change. */
-#include "cluster/state.h"
+#include "cluster/catalog/settings.h"
+
+#include "base/memory.h"
+#include "proto/binary.h"
+#include "proto/limits.h"
 
 enum {
-    DEFAULT_LEASE_MS = 30 * 1000,
-    DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
+    LABELS_FIELD = 12, /* of Settings */
     MAX_LABELS = 1024,
     MAX_LABEL_BYTES = 32 << 10,
     MAX_LABEL_CHANGES = 1024,
 };
 
-#define MAX_AGE_MS ((uint64_t)3650 * 24 * 3600 * 1000)
-
-Wire__Settings settings_default(void)
-{
-    Wire__Settings settings = WIRE__SETTINGS__INIT;
-    settings.partitions = 1;
-    settings.lease_ms = DEFAULT_LEASE_MS;
-    settings.dedup_window_ms = DEFAULT_DEDUP_WINDOW_MS;
-    return settings;
-}
-
+/* False if this version has no field of that number. */
 static bool copy_field(Wire__Settings *to, const Wire__Settings *from, uint32_t number)
 {
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field(&wire__settings__descriptor, number);
-    if (!field)
-        return false;
-    size_t size = sizeof(uint32_t); /* as is a bool */
-    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-        size = sizeof(void *);
-        memcpy((char *)to + field->quantifier_offset, (const char *)from + field->quantifier_offset,
-               sizeof(size_t));
-    } else if (field->type == PROTOBUF_C_TYPE_UINT64) {
-        size = sizeof(uint64_t);
-    } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
-        size = sizeof(ProtobufCBinaryData);
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        if (setting_field_number(setting) == number) {
+            setting_set(setting, to, setting_get(setting, from));
+            return true;
+        }
     }
-    memcpy((char *)to + field->offset, (const char *)from + field->offset, size);
-    return true;
+    if (number == LABELS_FIELD) {
+        to->labels = from->labels;
+        to->n_labels = from->n_labels;
+    }
+    return number == LABELS_FIELD;
 }
 
 static const char *check_labels(const Wire__Settings *settings)
@@ -53,43 +40,59 @@ static const char *check_labels(const Wire__Settings *settings)
     return label_bytes > MAX_LABEL_BYTES ? "a queue's labels may be 32 KiB in all" : NULL;
 }
 
-static const char *check(const Wire__Settings *settings, struct slice name, uint32_t shards)
+static const char *check_limits(const Wire__Settings *settings, const Wire__ClusterRecord *cluster)
 {
-    struct slice dead_letter = binary_slice(settings->dead_letter);
-    if (settings->partitions < 1 || settings->partitions > LIMIT_PARTITIONS)
-        return "a queue has 1 to 64 partitions";
-    if (settings->stripe > shards)
-        return "a stripe cannot be wider than the cluster's number of shards";
-    if (settings->lease_ms < 1 || settings->lease_ms > LIMIT_LEASE_MS)
-        return "a lease is from 1 ms to 12 hours";
-    if (settings->delay_ms > LIMIT_DELAY_MS)
-        return "a delay may be at most 12 hours";
-    if (settings->dedup_window_ms < 1 || settings->dedup_window_ms > LIMIT_DEDUP_WINDOW_MS)
-        return "a dedup window is from 1 ms to a day";
-    if (settings->ttl_ms > MAX_AGE_MS || settings->retain_ms > MAX_AGE_MS)
-        return "a time to live or to retain may be at most 3650 days";
-    if (dead_letter.size && !name_valid(dead_letter.data, dead_letter.size))
-        return "a dead-letter queue's name is " NAME_RULE;
-    if (slice_equal(dead_letter, name))
-        return "a queue cannot be its own dead-letter queue";
-    return check_labels(settings);
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        struct setting_value value = setting_get(setting, settings);
+        uint64_t most = setting == setting_named("stripe") ? cluster->shards : setting->most;
+        if (value.number < setting->least || (most && value.number > most))
+            return setting->refusal;
+        if ((value.number || value.text.size) && setting->format > cluster->format)
+            return "one of those settings needs a newer format; upgrade every node, and run "
+                   "`shardq upgrade finalize`";
+    }
+    return NULL;
 }
 
-const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool created,
-                            uint32_t shards)
+static const char *check_names(const Wire__Settings *settings, struct slice queue)
+{
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        struct slice name = setting_get(setting, settings).text;
+        if (name.size && !name_valid(name.data, name.size))
+            return setting->refusal;
+    }
+    if (slice_equal(binary_slice(settings->dead_letter), queue))
+        return "a queue cannot be its own dead-letter queue";
+    return NULL;
+}
+
+static bool changes_a_fixed_setting(const Wire__Settings *before, const Wire__Settings *after)
+{
+    for (const struct setting *setting = queue_settings; setting->name; setting++) {
+        struct setting_value old = setting_get(setting, before);
+        struct setting_value new = setting_get(setting, after);
+        if (setting->fixed && (old.number != new.number || !slice_equal(old.text, new.text)))
+            return true;
+    }
+    return false;
+}
+
+const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put, bool update,
+                            const Wire__ClusterRecord *cluster)
 {
     const Wire__Settings before = *settings;
     const Wire__Settings none = WIRE__SETTINGS__INIT;
     for (size_t i = 0; i < put->n_fields; i++)
         if (!copy_field(settings, put->settings ? put->settings : &none, put->fields[i]))
             return "this server does not know one of those settings; upgrade it";
-    if (created && (settings->partitions != before.partitions ||
-                    settings->unordered != before.unordered || settings->stripe != before.stripe))
+    if (update && changes_a_fixed_setting(&before, settings))
         return "partitions, stripe and order are fixed when a queue is created; make a new queue";
-    return check(settings, binary_slice(put->name), shards);
+    const char *refusal = check_limits(settings, cluster);
+    refusal = refusal ? refusal : check_names(settings, binary_slice(put->name));
+    return refusal ? refusal : check_labels(settings);
 }
 
-/* Its index, or n_labels. */
+/* The index of the label of that name, or n_labels if there is none. */
 static size_t find_label(const Wire__Settings *settings, ProtobufCBinaryData name)
 {
     size_t at = 0;

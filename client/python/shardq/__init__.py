@@ -11,6 +11,7 @@ Calls find a queue's owner, reconnect and retry by themselves, and a retry is ne
 Durations are seconds. docs/clients.md is the guide.
 """
 
+from shardq._admin import PartitionState, QueueState
 from shardq._client import Client
 from shardq._errors import (
     Damaged,
@@ -31,7 +32,7 @@ from shardq._errors import (
 from shardq._messages import Enqueued, Message, Origin, Outgoing
 from shardq._producer import Producer, Ticket
 from shardq._queue import Queue
-from shardq._settings import PartitionState, QueueState, Settings
+from shardq._settings import Settings
 
 __version__ = "0.2.0"
 

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Unpack
 
 from shardq import _wire as wire
+from shardq._admin import PartitionState, QueueState, put_queue, settings_of
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, NoGroup, NoQueue, Stale
 from shardq._listing import ANSWER_MESSAGES, Listing
 from shardq._messages import Enqueued, Message, Outgoing, Receipt, Row, milliseconds, to_bytes
 from shardq._producer import Producer
-from shardq._settings import PartitionState, QueueState, Settings, put_queue, settings_of
+from shardq._settings import Settings
 
 GLANCE_S = 1  # how soon consume() notices `stop`
 

@@ -1,11 +1,13 @@
-"""A queue's settings and state as programs see them: with text and seconds."""
+"""A queue's settings, as programs see them and as they travel. A setting has a line in each class.
+
+A field whose name ends in _ms is given to programs in seconds and without that suffix, and bytes
+are given as text.
+"""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict, cast
+from typing import Annotated, TypedDict
 
-from shardq import _wire as wire
-from shardq._messages import milliseconds, to_bytes, to_text
-from shardq._protobuf import fields_of
+from shardq._protobuf import Uint32, Uint64
 
 
 class Settings(TypedDict, total=False):
@@ -26,42 +28,18 @@ class Settings(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class PartitionState:
-    owner: str  # a node id
-    term: int
-    tail: int  # the highest seq_id
-    pointer: int  # the group is done with every message up to this one
-    depth: int  # messages that it is not done with, leased ones too
-    leased: int
+class WireSettings:
+    """The message Settings of proto/client.proto, without its labels."""
 
-
-@dataclass(frozen=True)
-class QueueState:
-    name: str
-    depth: int
-    leased: int
-    settings: Settings
-    partitions: list[PartitionState]
-
-
-def put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
-    given: dict[str, Any] = dict(settings)
-    values: dict[str, Any] = {}
-    numbers = []
-    for number, field in fields_of(wire.Settings).items():
-        if (value := given.pop(field.name.removesuffix("_ms"), None)) is not None:
-            values[field.name] = milliseconds(value) if field.name.endswith("_ms") else value
-            if field.kind == "bytes":
-                values[field.name] = to_bytes(value)
-            numbers.append(number)
-    if given:
-        raise TypeError(f"{min(given)} is no setting; choose from {list(Settings.__annotations__)}")
-    return wire.PutQueue(name, wire.Settings(**values), numbers)
-
-
-def settings_of(stored: wire.Settings) -> Settings:
-    settings = {}
-    for name, value in vars(stored).items():
-        value = value / 1000 if name.endswith("_ms") else value
-        settings[name.removesuffix("_ms")] = to_text(value) if isinstance(value, bytes) else value
-    return cast(Settings, settings)
+    partitions: Annotated[Uint32, 1] = 0
+    unordered: Annotated[bool, 2] = False
+    stripe: Annotated[Uint32, 3] = 0
+    lease_ms: Annotated[Uint32, 4] = 0
+    max_deliveries: Annotated[Uint32, 5] = 0
+    dead_letter: Annotated[bytes, 6] = b""
+    dedup_window_ms: Annotated[Uint32, 7] = 0
+    ttl_ms: Annotated[Uint64, 8] = 0
+    retain_ms: Annotated[Uint64, 9] = 0
+    paused: Annotated[bool, 10] = False
+    delay_ms: Annotated[Uint32, 11] = 0
+    rate: Annotated[Uint32, 13] = 0

@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Annotated
 
 from shardq._protobuf import Fixed64, Uint32, Uint64
+from shardq._settings import WireSettings
 
 OLDEST_VERSION = 1
 VERSION = 1
@@ -68,22 +69,6 @@ class Welcome:
 
 
 @dataclass(frozen=True)
-class Settings:
-    partitions: Annotated[Uint32, 1] = 0
-    unordered: Annotated[bool, 2] = False
-    stripe: Annotated[Uint32, 3] = 0
-    lease_ms: Annotated[Uint32, 4] = 0
-    max_deliveries: Annotated[Uint32, 5] = 0
-    dead_letter: Annotated[bytes, 6] = b""
-    dedup_window_ms: Annotated[Uint32, 7] = 0
-    ttl_ms: Annotated[Uint64, 8] = 0
-    retain_ms: Annotated[Uint64, 9] = 0
-    paused: Annotated[bool, 10] = False
-    delay_ms: Annotated[Uint32, 11] = 0
-    rate: Annotated[Uint32, 13] = 0
-
-
-@dataclass(frozen=True)
 class Route:
     partition: Annotated[Fixed64, 1] = 0
     term: Annotated[Uint64, 2] = 0
@@ -95,7 +80,7 @@ class Route:
 class Queue:
     id: Annotated[Fixed64, 2] = 0
     version: Annotated[Uint64, 3] = 0
-    settings: Annotated[Settings, 4] = Settings()
+    settings: Annotated[WireSettings, 4] = WireSettings()
     routes: Annotated[Sequence[Route], 6] = ()
 
 
@@ -108,7 +93,7 @@ class Lookup:
 @dataclass(frozen=True)
 class PutQueue:
     name: Annotated[bytes, 1] = b""
-    settings: Annotated[Settings, 2] = Settings()
+    settings: Annotated[WireSettings, 2] = WireSettings()
     fields: Annotated[Sequence[Uint32], 3] = ()
 
 

@@ -46,14 +46,26 @@ def test_its_schema_is_that_of_the_protocol():
     proto = re.sub(r"//.*", "", (ROOT / "proto" / "client.proto").read_text())
     for name, kind in vars(_wire).items():
         if dataclasses.is_dataclass(kind):
+            name = name.removeprefix("Wire")
             body = re.search(rf"^message {name} \{{(\}}|.*?^\}})", proto, re.S | re.M)[1]
             body = re.sub(r"\b(Status|Action|Reason) (?=\w+ =)", "uint32 ", body)
             theirs = re.findall(r"(repeated |)(\w+) (\w+) = (\d+);", body)
             for number, (field, of, repeated) in fields_of(kind).items():
-                of = getattr(of, "__name__", of)
+                of = getattr(of, "__name__", of).removeprefix("Wire")
                 assert ("repeated " * repeated, of, field.rstrip("_"), str(number)) in theirs
     for value in (*_wire.Status, *_wire.Action, *_wire.Reason):
         assert f" {value.name} = {value.value};" in proto
+
+
+def test_it_has_every_setting_of_the_servers_table(queue, node):
+    queue.create()
+    shown = node.json("queue", "show", queue.name)
+    theirs = {
+        name.removesuffix("_ms"): value / 1000 if name.endswith("_ms") else value
+        for name, value in (shown["settings"] | {"paused": shown["paused"]}).items()
+    }
+    assert queue.show().settings == theirs
+    assert shardq.Settings.__annotations__ == {name: type(value) for name, value in theirs.items()}
 
 
 def test_unknown_fields_are_skipped_and_broken_ones_refused():

@@ -426,6 +426,35 @@ START_TEST(administration_holds_when_it_returns)
 }
 END_TEST
 
+START_TEST(settings_by_name_are_those_of_the_struct)
+{
+    const shardq_setting given[] = {{"partitions", .number = 2},
+                                    {"ttl_ms", .number = 1ULL << 33},
+                                    {"dead_letter", .text = shardq_text("dead")}};
+    DONE(shardq_queue_create_with(client, "q", given, 3));
+    DONE(shardq_queue_update_with(client, "q", &(shardq_setting){"paused", .number = 1}, 1));
+    DONE(shardq_queue_update(client, "q", &(shardq_settings){.rate = 7}, SHARDQ_SET_RATE));
+    const shardq_setting wrong[] = {
+        {"lease", .number = 1}, {"rate", .number = 1ULL << 32}, {"paused", .number = 2}, {0}};
+    for (size_t i = 0; i < sizeof(wrong) / sizeof(*wrong); i++)
+        ck_assert_int_eq(shardq_queue_update_with(client, "q", &wrong[i], 1), SHARDQ_INVALID);
+
+    const shardq_queue *queues;
+    size_t count;
+    DONE(shardq_queue_list(client, NULL, &queues, &count));
+    ck_assert_uint_eq(count, 2);
+    const shardq_queue queue = queues[1];
+    ck_assert_uint_eq(queue.settings.partitions, 2);
+    ck_assert_uint_eq(queue.settings.ttl_ms, 1ULL << 33);
+    ck_assert_str_eq(queue.settings.dead_letter, "dead");
+    ck_assert(queue.settings.paused);
+    ck_assert_uint_eq(shardq_queue_setting(&queue, "rate").number, 7);
+    ck_assert_uint_eq(shardq_queue_setting(&queue, "dead_letter").text.size, 4);
+    ck_assert_uint_eq(shardq_queue_setting(&queues[0], "rate").number, 0);
+    ck_assert_ptr_null(shardq_queue_setting(&queue, "lease").name);
+}
+END_TEST
+
 START_TEST(a_bad_address_and_a_missing_server_are_named)
 {
     shardq_client *other;
@@ -475,6 +504,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_producer_reports_while_it_waits_for_input_and_outlives_a_refusal);
     tcase_add_test(tests, receipts_hold_only_their_own_delivery);
     tcase_add_test(tests, administration_holds_when_it_returns);
+    tcase_add_test(tests, settings_by_name_are_those_of_the_struct);
     tcase_add_test(tests, a_bad_address_and_a_missing_server_are_named);
     tcase_add_test(tests, the_examples_fill_and_empty_a_queue);
 }
