@@ -216,25 +216,21 @@ static bool start(struct server *server, enum restart_cause cause)
     if (!server->disk || !open_metadata(server))
         return false;
 
-    struct server_limits limits =
-        server_limits_of(config->max_memory_bytes, descriptors, server->security.tls);
+    const struct tls *tls = server->security.tls;
+    struct server_limits limits = server_limits_of(config->max_memory_bytes, descriptors, tls);
     struct network_handler handler = {server, on_frame, on_closed, standing_of};
     server->network =
-        network_create(server->client_socket, &native_codec, &limits.native, &handler);
+        network_create(server->client_socket, tls, &native_codec, &limits.native, &handler);
     server->pool = thread_pool_create(thread_pool_default_size());
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->gateway = gateway_create(server->node, server->settings.advertised, system_random());
     server->sqs = sqs_gateway_create(server->gateway, config->sqs_account, system_random());
-    server->http = http_create(server->http_socket, &limits.http, server->node);
+    server->http = http_create(server->http_socket, tls, &limits.http, server->node);
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
     server->dashboard = dashboard_create(server);
     server->client_socket = server->http_socket = NULL;
-    if (server->security.tls) {
-        network_secure(server->network, server->security.tls);
-        http_secure(server->http, server->security.tls);
-    }
     return true;
 }
 

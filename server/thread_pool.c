@@ -101,6 +101,7 @@ static void work_with_helpers(struct thread_pool *pool, struct parallel_loop *lo
         VECTOR_PUSH(&pool->helpers, helper);
 
     pthread_mutex_lock(&pool->mutex);
+    INVARIANT(!pool->loop && !pool->working);
     pool->loop = loop;
     pool->open_slots = wanted;
     pthread_mutex_unlock(&pool->mutex);

@@ -16,7 +16,7 @@ void gateway_destroy(struct gateway *gateway)
 {
     struct gateway_job *job, *next;
     DL_FOREACH_SAFE (gateway->jobs, job, next)
-        job_abandon(job);
+        job_end(job, true);
     sessions_free(&gateway->sessions);
     free(gateway);
 }

@@ -20,7 +20,7 @@ void job_authorize(struct gateway_job *job, const struct access_key *key)
         sessions_acquire(&job->gateway->sessions, &job->protocol->sessions, key ? key->id : "");
 }
 
-static void job_end(struct gateway_job *job, bool abandoned)
+void job_end(struct gateway_job *job, bool abandoned)
 {
     VECTOR_EACH (call, &job->calls)
         client_call_free(*call);
@@ -29,11 +29,6 @@ static void job_end(struct gateway_job *job, bool abandoned)
         job->session->jobs--;
     DL_DELETE(job->gateway->jobs, job);
     job->protocol->free(job, abandoned);
-}
-
-void job_abandon(struct gateway_job *job)
-{
-    job_end(job, true);
 }
 
 void job_run(struct gateway_job *job)

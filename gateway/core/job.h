@@ -60,6 +60,6 @@ const struct client_result *job_last_result(const struct gateway_job *job);
 /* These are for gateway.c alone. */
 void job_call_finished(struct gateway_job *job);
 void job_end_poll(struct gateway_job *job);
-void job_abandon(struct gateway_job *job);
+void job_end(struct gateway_job *job, bool abandoned);
 
 #endif

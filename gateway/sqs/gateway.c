@@ -1,4 +1,5 @@
 /* Turns an HTTP request into a job: who asks, in which encoding, and for which action. */
+#include "base/invariant.h"
 #include "gateway/core/queue_cache.h"
 #include "gateway/sqs/codec/signature.h"
 #include "gateway/sqs/job.h"
@@ -176,7 +177,9 @@ static bool run_step(struct gateway_job *core, size_t number)
     struct sqs_job *job = (struct sqs_job *)core;
     if (core->failure && !job->error.code)
         job->error = sqs_error_of(job, core->failure);
-    if (!job->error.code && number + 1 < ACTION_STEPS && job->action->steps[number + 1]) {
+    INVARIANT(number + 1 < ACTION_STEPS);
+    /* The step that writes the result is left to sqs_reply(), which first opens the envelope. */
+    if (!job->error.code && job->action->steps[job->action->no_result ? number : number + 1]) {
         job->action->steps[number](job);
         return true;
     }

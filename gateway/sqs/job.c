@@ -29,11 +29,6 @@ struct sqs_error sqs_error_of(struct sqs_job *job, const struct client_result *r
                               text_format(&job->arena, "%s%s", preface, result->error)};
 }
 
-void sqs_write_nothing(struct sqs_job *job)
-{
-    (void)job;
-}
-
 size_t sqs_look_up(struct sqs_job *job, const char *queue)
 {
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;

@@ -23,7 +23,7 @@
 #include "gateway/sqs/gateway.h"
 
 enum {
-    ACTION_STEPS = 7,
+    ACTION_STEPS = 7, /* including the NULL that ends them */
 
     SQS_BATCH_ENTRIES = 10,
     SQS_MESSAGE_BYTES = 1 << 20, /* the limit of one message, and of a whole batch */
@@ -38,7 +38,7 @@ struct action {
     const char *name; /* NULL ends a table of them */
     void (*steps[ACTION_STEPS])(struct sqs_job *job);
     bool batch;         /* its parameters are a list of Entries */
-    bool no_result;     /* its XML has no Result element */
+    bool no_result;     /* it has no last step that writes a result */
     bool changes_queue; /* it outdates the cache of queues */
 };
 
@@ -111,9 +111,6 @@ size_t sqs_call(struct sqs_job *job, const Wire__Request *request);
 /* Translates a failed call. */
 struct sqs_error sqs_error_of(struct sqs_job *job, const struct client_result *result);
 
-/* A last step, for an action that has no result. */
-void sqs_write_nothing(struct sqs_job *job);
-
 /* These two start a call, and return its index. */
 size_t sqs_look_up(struct sqs_job *job, const char *queue);
 size_t sqs_describe(struct sqs_job *job);
@@ -154,7 +151,8 @@ struct slice names_sequence_number(struct arena *arena, uint64_t seq);
 
 /* ---- queues/queue_attributes.c */
 
-/* Two steps, after which the job has its queue's `settings`. */
+/* These steps begin every action on messages. After them the job has its `queue` and `settings`. */
+#define FIND_QUEUE_STEPS names_read_queue_url, settings_ask, settings_learn
 void settings_ask(struct sqs_job *job);
 void settings_learn(struct sqs_job *job);
 

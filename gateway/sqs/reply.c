@@ -34,13 +34,14 @@ static void write_result(struct sqs_job *job, struct sqs_writer *writer, struct 
 {
     bool xml = job->encoding == ENCODING_XML;
     writer_open(writer, xml ? element_name(job, "Response") : NULL);
-    if (xml && !job->action->no_result)
-        writer_open(writer, element_name(job, "Result"));
-    job->writer = writer;
-    job->action->steps[last_step](job);
-    job->writer = NULL;
-    if (xml && !job->action->no_result)
-        writer_close(writer);
+    if (!job->action->no_result) {
+        if (xml)
+            writer_open(writer, element_name(job, "Result"));
+        job->writer = writer;
+        job->action->steps[last_step](job);
+        if (xml)
+            writer_close(writer);
+    }
     if (xml) {
         writer_open(writer, "ResponseMetadata");
         writer_text(writer, "RequestId", request_id);

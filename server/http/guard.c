@@ -114,6 +114,7 @@ static void enter(struct http_client *client, enum http_phase phase)
 {
     struct http_guard *guard = client->guard;
     stop_waiting(client);
+    INVARIANT(guard->held >= is_held(client));
     guard->held -= is_held(client);
     client->phase = phase;
     guard->held += is_held(client);
@@ -146,6 +147,7 @@ static void end_request(struct http_client *client)
 /* evhttp frees the connection at once, and so on_closed() frees the client. */
 static void evict(struct http_client *client)
 {
+    INVARIANT(!is_held(client));
     bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
 }
 

@@ -127,10 +127,11 @@ void http_route(struct http *http, const char *path, unsigned methods, http_hand
     VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
 }
 
-struct http *http_create(struct evconnlistener *socket, const struct listener_limits *limits,
-                         struct node *node)
+struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
+                         const struct listener_limits *limits, struct node *node)
 {
     struct http *http = NEW(struct http);
+    http->tls = tls;
     http->server = memory_must(evhttp_new(evconnlistener_get_base(socket)));
     http->guard = http_guard_create(evconnlistener_get_base(socket), limits, serve, http);
     evhttp_set_max_headers_size(http->server, HEADER_BYTES);
@@ -146,11 +147,6 @@ struct http *http_create(struct evconnlistener *socket, const struct listener_li
     http_route(http, "/healthz", HTTP_READS, on_health, NULL);
     http_route(http, "/readyz", HTTP_READS, on_ready, node);
     return http;
-}
-
-void http_secure(struct http *http, const struct tls *tls)
-{
-    http->tls = tls;
 }
 
 size_t http_excess_bytes(const struct http *http)

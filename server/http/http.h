@@ -15,6 +15,10 @@ struct http;
 struct node;
 struct tls;
 
+/* libevent has no names for these. */
+#define HTTP_UNAUTHORIZED 401
+#define HTTP_FORBIDDEN 403
+
 enum http_methods {
     HTTP_READS = EVHTTP_REQ_GET | EVHTTP_REQ_HEAD,
     HTTP_POSTS = EVHTTP_REQ_POST,
@@ -24,11 +28,9 @@ enum http_methods {
  */
 typedef void http_handler(struct evhttp_request *request, void *context);
 
-/* Takes `socket`. */
-struct http *http_create(struct evconnlistener *socket, const struct listener_limits *limits,
-                         struct node *node);
-/* From now on it serves HTTPS alone. `tls` must outlive it. */
-void http_secure(struct http *http, const struct tls *tls);
+/* Takes `socket`. Unless `tls` is NULL, the port serves only HTTPS, and `tls` must outlive it. */
+struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
+                         const struct listener_limits *limits, struct node *node);
 /* Frees the requests that have no reply yet, so destroy whatever holds one first. */
 void http_destroy(struct http *http);
 

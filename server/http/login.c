@@ -9,8 +9,6 @@
 
 enum {
     ENCODED_BYTES = 1024,
-    HTTP_UNAUTHORIZED = 401,
-    HTTP_FORBIDDEN = 403,
 };
 
 static bool refuse(struct evhttp_request *request, int status, const char *why)

@@ -30,7 +30,6 @@ enum {
     SURVEY_TIMEOUT_MS = 500,
     HEAD_MESSAGES = 10,
     BLOCKED_KEYS = 50,
-    HTTP_FORBIDDEN = 403,
 };
 
 struct dashboard {

@@ -21,7 +21,7 @@ static json_t *text_json(struct slice text)
 {
     struct buffer shown = {0};
     append_printable(&shown, (struct slice){text.data, MIN(text.size, SHOWN_BYTES)}, true);
-    json_t *json = json_stringn_nocheck(shown.size ? (const char *)shown.data : "", shown.size);
+    json_t *json = json_stringn(shown.size ? (const char *)shown.data : "", shown.size);
     buffer_free(&shown);
     return json;
 }

@@ -36,6 +36,7 @@ void connection_count_output(struct connection *connection)
         connection->lru ? writer->waiting_bytes + writer->frames.count * FRAME_OVERHEAD_BYTES : 0;
     if (bytes == connection->counted_bytes)
         return;
+    INVARIANT(network->output_bytes >= connection->counted_bytes);
     network->output_bytes += bytes - connection->counted_bytes;
     connection->counted_bytes = bytes;
     size_t limit = network->limits.output_bytes;
@@ -51,6 +52,7 @@ void connection_mark_changed(struct connection *connection)
 
 void connection_end(struct connection *connection, enum connection_state state)
 {
+    INVARIANT(state != CONNECTION_LIVE);
     connection->state = state;
     connection_touch(connection);
     connection_count_output(connection);

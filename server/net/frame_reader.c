@@ -1,5 +1,6 @@
 #include "server/net/frame_reader.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 #include <sys/ioctl.h>
@@ -152,6 +153,7 @@ void frame_reader_free(struct frame_reader *reader)
         pool->overdraft = NULL;
     if (pool->overdraft_arrived == reader)
         pool->overdraft_arrived = NULL;
+    INVARIANT(pool->held_bytes >= reader->counted_bytes);
     pool->held_bytes -= reader->counted_bytes;
     reader->counted_bytes = 0;
     buffer_free(&reader->unfinished);

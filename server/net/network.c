@@ -202,13 +202,14 @@ static void on_dialled(void *context, int socket)
         attach_socket(connection, socket);
 }
 
-struct network *network_create(struct evconnlistener *socket, const struct codec *codec,
-                               const struct listener_limits *limits,
+struct network *network_create(struct evconnlistener *socket, const struct tls *tls,
+                               const struct codec *codec, const struct listener_limits *limits,
                                const struct network_handler *handler)
 {
     struct network *network = NEW(struct network);
     network->base = evconnlistener_get_base(socket);
     network->socket = socket;
+    network->tls = tls;
     network->limits = *limits;
     network->handler = *handler;
     network->pool.codec = codec;
@@ -216,11 +217,6 @@ struct network *network_create(struct evconnlistener *socket, const struct codec
     eviction_init(network);
     evconnlistener_set_cb(socket, on_accepted, network);
     return network;
-}
-
-void network_secure(struct network *network, const struct tls *tls)
-{
-    network->tls = tls;
 }
 
 void network_destroy(struct network *network)

@@ -22,12 +22,11 @@ struct network_handler {
     enum node_standing (*standing)(void *context, uint64_t connection);
 };
 
-/* Takes `socket`, and accepts connections on it. `codec` must outlive the network. */
-struct network *network_create(struct evconnlistener *socket, const struct codec *codec,
-                               const struct listener_limits *limits,
+/* Takes `socket`, and accepts connections on it. Unless `tls` is NULL, every connection, accepted
+ * or dialled, has TLS. `tls` and `codec` must outlive the network. */
+struct network *network_create(struct evconnlistener *socket, const struct tls *tls,
+                               const struct codec *codec, const struct listener_limits *limits,
                                const struct network_handler *handler);
-/* From now on every new connection, accepted or dialled, has TLS. `tls` must outlive it. */
-void network_secure(struct network *network, const struct tls *tls);
 /* Closes every connection as network_close() does. */
 void network_destroy(struct network *network);
 

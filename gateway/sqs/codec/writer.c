@@ -1,11 +1,7 @@
 #include "gateway/sqs/codec/writer.h"
 
 #include "base/invariant.h"
-
-static void put(struct sqs_writer *writer, const char *text)
-{
-    buffer_append(&writer->out, text, strlen(text));
-}
+#include "base/text.h"
 
 static const char *escape_of(enum encoding encoding, uint8_t character)
 {
@@ -30,7 +26,7 @@ static void put_escaped(struct sqs_writer *writer, struct slice text)
             continue;
         }
         buffer_append(&writer->out, text.data + copied, at - copied);
-        put(writer, escape ? escape : "\xef\xbf\xbd");
+        append_text(&writer->out, escape ? escape : "\xef\xbf\xbd");
         copied = ++at;
     }
     buffer_append(&writer->out, text_from(text, copied).data, text.size - copied);
@@ -39,18 +35,18 @@ static void put_escaped(struct sqs_writer *writer, struct slice text)
 static void put_value(struct sqs_writer *writer, struct slice text)
 {
     if (writer->encoding == ENCODING_JSON)
-        put(writer, "\"");
+        append_text(&writer->out, "\"");
     put_escaped(writer, text);
     if (writer->encoding == ENCODING_JSON)
-        put(writer, "\"");
+        append_text(&writer->out, "\"");
 }
 
 static void put_tag(struct sqs_writer *writer, const char *opener, const char *name)
 {
     if (writer->encoding == ENCODING_XML) {
-        put(writer, opener);
-        put(writer, name);
-        put(writer, ">");
+        append_text(&writer->out, opener);
+        append_text(&writer->out, name);
+        append_text(&writer->out, ">");
     }
 }
 
@@ -62,16 +58,16 @@ static struct writer_level *top(struct sqs_writer *writer)
 static void separate(struct sqs_writer *writer)
 {
     if (top(writer)->members++ && writer->encoding == ENCODING_JSON)
-        put(writer, ",");
+        append_text(&writer->out, ",");
 }
 
 static void begin_field(struct sqs_writer *writer, const char *name)
 {
     separate(writer);
     if (writer->encoding == ENCODING_JSON) {
-        put(writer, "\"");
-        put(writer, name);
-        put(writer, "\":");
+        append_text(&writer->out, "\"");
+        append_text(&writer->out, name);
+        append_text(&writer->out, "\":");
     }
 }
 
@@ -85,7 +81,7 @@ static void begin_member(struct sqs_writer *writer, struct slice key)
     put_tag(writer, "<", names->key);
     put_value(writer, key);
     put_tag(writer, "</", names->key);
-    put(writer, writer->encoding == ENCODING_JSON ? ":" : "<Value>");
+    append_text(&writer->out, writer->encoding == ENCODING_JSON ? ":" : "<Value>");
 }
 
 static void end_member(struct sqs_writer *writer)
@@ -100,7 +96,7 @@ static void push(struct sqs_writer *writer, struct writer_level level)
     INVARIANT(writer->depth < WRITER_DEPTH);
     writer->levels[writer->depth++] = level;
     if (writer->encoding == ENCODING_JSON)
-        put(writer, level.collection && !level.names.key ? "[" : "{");
+        append_text(&writer->out, level.collection && !level.names.key ? "[" : "{");
 }
 
 void writer_open(struct sqs_writer *writer, const char *name)
@@ -108,11 +104,11 @@ void writer_open(struct sqs_writer *writer, const char *name)
     if (writer->depth)
         begin_field(writer, name);
     else if (writer->encoding == ENCODING_XML)
-        put(writer, "<?xml version=\"1.0\"?>");
+        append_text(&writer->out, "<?xml version=\"1.0\"?>");
     put_tag(writer, "<", name);
     if (!writer->depth && writer->encoding == ENCODING_XML) {
         writer->out.size--;
-        put(writer, " xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\">");
+        append_text(&writer->out, " xmlns=\"http://queue.amazonaws.com/doc/2012-11-05/\">");
     }
     push(writer, (struct writer_level){.names.element = name});
 }
@@ -132,12 +128,13 @@ void writer_open_member(struct sqs_writer *writer, struct slice key)
 
 void writer_close(struct sqs_writer *writer)
 {
+    INVARIANT(writer->depth);
     const struct writer_level *level = &writer->levels[--writer->depth];
     if (level->collection && !level->members && !level->names.even_if_empty) {
         writer->out.size = level->opened_at;
         top(writer)->members--;
     } else if (writer->encoding == ENCODING_JSON) {
-        put(writer, level->collection && !level->names.key ? "]" : "}");
+        append_text(&writer->out, level->collection && !level->names.key ? "]" : "}");
     } else if (!level->names.element) {
         end_member(writer);
     } else if (!level->collection) {

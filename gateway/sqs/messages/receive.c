@@ -283,8 +283,6 @@ static void answer(struct sqs_job *job)
 }
 
 const struct action receive_actions[] = {
-    {.name = "ReceiveMessage",
-     .steps = {names_read_queue_url, settings_ask, settings_learn, take, keep_or_give_back,
-               answer}},
+    {.name = "ReceiveMessage", .steps = {FIND_QUEUE_STEPS, take, keep_or_give_back, answer}},
     {0},
 };

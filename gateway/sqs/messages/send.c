@@ -207,13 +207,8 @@ static void answer(struct sqs_job *job)
         entries_write(job, write_sent);
 }
 
-#define STEPS                                                               \
-    {                                                                       \
-        names_read_queue_url, settings_ask, settings_learn, enqueue, answer \
-    }
-
 const struct action send_actions[] = {
-    {.name = "SendMessage", .steps = STEPS},
-    {.name = "SendMessageBatch", .steps = STEPS, .batch = true},
+    {.name = "SendMessage", .steps = {FIND_QUEUE_STEPS, enqueue, answer}},
+    {.name = "SendMessageBatch", .steps = {FIND_QUEUE_STEPS, enqueue, answer}, .batch = true},
     {0},
 };

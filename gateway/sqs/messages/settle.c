@@ -106,20 +106,16 @@ static void answer_changed(struct sqs_job *job)
     entries_write(job, NULL);
 }
 
-/* The settings are asked for so that a missing queue is reported before a bad handle. */
-#define STEPS(...)                                                      \
-    {                                                                   \
-        names_read_queue_url, settings_ask, settings_learn, __VA_ARGS__ \
-    }
-
+/* These need none of the queue's settings. They find the queue first so that a missing queue is
+ * reported before a bad handle. */
 const struct action settle_actions[] = {
-    {.name = "DeleteMessage", .steps = STEPS(ack, answer_acked), .no_result = true},
-    {.name = "DeleteMessageBatch", .steps = STEPS(ack, answer_acked), .batch = true},
+    {.name = "DeleteMessage", .steps = {FIND_QUEUE_STEPS, ack, answer_acked}, .no_result = true},
+    {.name = "DeleteMessageBatch", .steps = {FIND_QUEUE_STEPS, ack, answer_acked}, .batch = true},
     {.name = "ChangeMessageVisibility",
-     .steps = STEPS(change_visibility, answer_changed),
+     .steps = {FIND_QUEUE_STEPS, change_visibility, answer_changed},
      .no_result = true},
     {.name = "ChangeMessageVisibilityBatch",
-     .steps = STEPS(change_visibility, answer_changed),
+     .steps = {FIND_QUEUE_STEPS, change_visibility, answer_changed},
      .batch = true},
     {0},
 };

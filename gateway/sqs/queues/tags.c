@@ -86,10 +86,10 @@ static void write_tags(struct sqs_job *job)
 
 const struct action tag_actions[] = {
     {.name = "TagQueue",
-     .steps = {names_read_queue_url, sqs_look_up_queue, tag, sqs_write_nothing},
+     .steps = {names_read_queue_url, sqs_look_up_queue, tag},
      .no_result = true},
     {.name = "UntagQueue",
-     .steps = {names_read_queue_url, sqs_look_up_queue, untag, sqs_write_nothing},
+     .steps = {names_read_queue_url, sqs_look_up_queue, untag},
      .no_result = true},
     {.name = "ListQueueTags", .steps = {names_read_queue_url, sqs_look_up_queue, write_tags}},
     {0},

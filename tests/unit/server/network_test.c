@@ -77,7 +77,7 @@ static void start(size_t accepted, size_t input_bytes, uint64_t stall_timeout_ms
     base = event_base_new();
     ck_assert(address_parse(&address, "127.0.0.1:0"));
     listening = address_listen(&address, base, "--listen");
-    network = network_create(listening, &native_codec,
+    network = network_create(listening, NULL, &native_codec,
                              &(struct listener_limits){accepted, input_bytes, OUTPUT_BYTES,
                                                        stall_timeout_ms, idle_timeout_ms},
                              &(struct network_handler){NULL, on_frame, on_closed, standing_of});
