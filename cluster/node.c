@@ -1,7 +1,9 @@
-#include "cluster/state.h"
-
-#include <stdarg.h>
-#include <stdio.h>
+/* The node's entry points: each event goes to the part that it is for, and what a lower part says
+ * has changed goes to the parts that depend on it. node_step() gives the order in which parts act.
+ */
+#include "cluster/peer_frames.h"
+#include "cluster/requests/handlers.h"
+#include "cluster/survey.h"
 
 enum {
     DEFAULT_MOVE_BYTES_PER_SECOND = 64 << 20,
@@ -11,48 +13,9 @@ enum {
     DAMAGE_NEWS_MS = 5 * HEARTBEAT_MS,
 };
 
-void node_log(struct node *node, enum node_log_level level, const char *format, ...)
-{
-    char text[2 * SENTENCE_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    node->io.log(node->io.context, level, text);
-}
-
-void node_refuse(struct node *node, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(node->problem, sizeof(node->problem), format, arguments);
-    va_end(arguments);
-    node->phase = NODE_REFUSED;
-}
-
-uint64_t node_paused_ms(const struct node *node)
-{
-    uint64_t gap_ms = node->now.steady_ms - node->stepped_at_ms;
-    return gap_ms > 2 * (uint64_t)HEARTBEAT_MS ? gap_ms - HEARTBEAT_MS : 0;
-}
-
-void node_send(struct node *node, uint64_t connection, const ProtobufCMessage *message)
-{
-    /* Encoding copies the payload, for which the other partitions need not wait. */
-    if (node->spreading)
-        lock_release(&node->lock);
-    struct frame *frame = memory_must(frame_encode(message));
-    if (node->spreading)
-        lock_take(&node->lock);
-    if (connection == LOOPBACK)
-        VECTOR_PUSH(&node->loopback_frames, frame);
-    else
-        node->io.send(node->io.context, connection, frame);
-}
-
 static void set_time(struct node *node, struct instant now)
 {
-    node->now = now;
+    node->env.now = now;
     node->ledger_env.now_ms = now.steady_ms;
 }
 
@@ -65,7 +28,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
                          struct instant now)
 {
     struct node *node = NEW(struct node);
-    struct node_config *own = &node->config;
+    struct node_config *own = &node->env.config;
     *own = *config;
     own->id = memory_must(strdup(config->id));
     own->address = memory_must(strdup(config->address));
@@ -76,17 +39,19 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     own->move_bytes_per_second =
         or_default(own->move_bytes_per_second, DEFAULT_MOVE_BYTES_PER_SECOND);
     own->round_bytes = (uint32_t)or_default(own->round_bytes, DEFAULT_ROUND_BYTES);
-    node->io = *io;
-    node->random = config->seed;
-    node->stepped_at_ms = now.steady_ms;
-    node->succession_at_ms = NEVER;
+    node->env.io = *io;
+    node->env.random = config->seed;
+    node->env.stepped_at_ms = now.steady_ms;
+    node->election.review_at_ms = NEVER;
     partition_env_init(node);
     set_time(node, now);
 
-    node->self = peer_ensure(node, own->id);
-    node->self->link.local = node->self->link.up = node->self->tried = true;
-    node->self->store.id = own->store_id;
-    node->loopback = (struct connection){.id = LOOPBACK, .greeted = true, .peer = node->self};
+    peers_init(&node->peers, &node->env);
+    node->catalog.peers = node->clocks.peers = &node->peers;
+    node->metadata.env = node->requests.env = &node->env;
+    node->metadata.catalog = &node->catalog;
+    node->requests.loopback =
+        (struct inbound){.id = LOOPBACK, .established = true, .peer = node->peers.self};
     return node;
 }
 
@@ -99,55 +64,62 @@ static void drop_frame(void *context, uint64_t connection, struct frame *frame)
 
 void node_destroy(struct node *node)
 {
-    node->io.send = drop_frame;
-    while (node->connections)
-        connection_closed(node, node->connections);
-    EACH_PARTITION (partition, node)
+    node->env.io.send = drop_frame;
+    while (node->requests.connections)
+        disconnect_forget(node, node->requests.connections);
+    EACH_PARTITION (partition, &node->catalog)
         partition_stop(node, partition);
-    queries_free(node);
-    catalog_free(node);
-    peers_free(node);
-    VECTOR_EACH (frame, &node->loopback_frames)
+    struct txn *txn, *next;
+    HASH_ITER (hh, node->metadata.pending, txn, next) {
+        HASH_DEL(node->metadata.pending, txn);
+        if (txn->request)
+            request_free(txn->request);
+        txn_free(txn);
+    }
+    INVARIANT(!node->requests.count && !node->requests.bytes && !node->scheduler.owned);
+    catalog_free(&node->catalog);
+    peers_free(&node->peers);
+    VECTOR_EACH (frame, &node->env.loopback_frames)
         free(*frame);
-    VECTOR_FREE(&node->loopback_frames);
-    VECTOR_FREE(&node->summary.silent);
-    VECTOR_FREE(&node->summary.behind);
-    VECTOR_FREE(&node->summary.resigned);
-    VECTOR_FREE(&node->awake);
-    VECTOR_FREE(&node->timers);
-    free((char *)node->config.id);
-    free((char *)node->config.address);
-    free((char *)node->config.zone);
+    VECTOR_FREE(&node->env.loopback_frames);
+    VECTOR_FREE(&node->reporter.silent);
+    VECTOR_FREE(&node->reporter.behind);
+    VECTOR_FREE(&node->reporter.resigned);
+    VECTOR_FREE(&node->scheduler.awake);
+    VECTOR_FREE(&node->scheduler.timers);
+    free((char *)node->env.config.id);
+    free((char *)node->env.config.address);
+    free((char *)node->env.config.zone);
     free(node);
 }
 
 void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message)
 {
     set_time(node, now);
-    if (node->phase == NODE_OUTDATED)
+    if (node->env.phase == NODE_OUTDATED)
         return;
-    struct connection *inbound = connection_find(node, connection);
-    struct peer *dialled = inbound ? NULL : peer_on(node, connection);
+    struct inbound *inbound = inbound_find(&node->requests, connection);
+    struct peer *dialled = inbound ? NULL : peers_on(&node->peers, connection);
     if (dialled)
-        peer_answered(node, dialled, message);
+        peer_frames_take_reply(node, dialled, message);
     else if (connection == node->join.probe)
         join_probed(node, message);
     else if (inbound && inbound->peer)
-        peer_called(node, inbound, message);
+        peer_frames_take_request(node, inbound, message);
     else
-        request_arrived(node, connection_ensure(node, connection), NULL, message);
+        dispatch_request(node, inbound_ensure(&node->requests, connection), NULL, message);
 }
 
 void node_closed(struct node *node, struct instant now, uint64_t connection)
 {
     set_time(node, now);
-    struct connection *inbound = connection_find(node, connection);
-    struct peer *dialled = inbound ? NULL : peer_on(node, connection);
+    struct inbound *inbound = inbound_find(&node->requests, connection);
+    struct peer *dialled = inbound ? NULL : peers_on(&node->peers, connection);
     if (inbound) {
-        connection_closed(node, inbound);
+        disconnect_forget(node, inbound);
     } else if (dialled) {
         dialled->connection = 0;
-        peer_disconnect(node, dialled, "its connection closed");
+        disconnect_peer(node, dialled, "its connection closed");
     } else if (connection == node->join.probe) {
         node->join.probe = 0;
         join_probed(node, (struct slice){0});
@@ -156,12 +128,12 @@ void node_closed(struct node *node, struct instant now, uint64_t connection)
 
 enum node_standing node_standing(const struct node *node, uint64_t connection)
 {
-    const struct connection *inbound = connection_find(node, connection);
+    const struct inbound *inbound = inbound_find(&node->requests, connection);
     if (!inbound)
-        return peer_on(node, connection) ? NODE_PEER : NODE_STRANGER;
+        return peers_on(&node->peers, connection) ? NODE_PEER : NODE_STRANGER;
     if (inbound->peer)
         return NODE_PEER;
-    return inbound->greeted ? NODE_CLIENT : NODE_STRANGER;
+    return inbound->established ? NODE_CLIENT : NODE_STRANGER;
 }
 
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
@@ -169,134 +141,188 @@ void node_disk_done(struct node *node, struct instant now, struct broker_job *jo
     set_time(node, now);
     disk_jobs_done(node, job);
     if (job->connection == LOOPBACK) {
-        peer_answered(node, node->self, frame_message(job->reply));
+        peer_frames_take_reply(node, node->peers.self, frame_message(job->reply));
     } else {
-        node->io.send(node->io.context, job->connection, job->reply);
+        node->env.io.send(node->env.io.context, job->connection, job->reply);
         job->reply = NULL;
     }
     broker_job_free(job);
 }
 
-void node_metadata_done(struct node *node, struct instant now, const struct metadata_result *result)
+static void apply_record(struct node *node, const struct metadata_item *item)
 {
-    set_time(node, now);
-    queries_done(node, result);
+    struct catalog_change change = catalog_apply(&node->catalog, item);
+    node->ledger_env.epoch = node->catalog.epoch;
+    if (change.cluster)
+        node->ledger_env.format = node->catalog.cluster->format;
+    if (change.cluster || change.ring || change.peer)
+        node->planner.plan_at_ms = 0;
+    if (change.ring)
+        partitions_wake_owned(node);
+    if (change.peer == node->peers.self)
+        join_own_record_changed(node);
+    if (change.partition)
+        partition_record_changed(node, change.partition);
+    if (change.replaced_queue)
+        partitions_queue_changed(node, change.replaced_queue);
+    catalog_free_record(change.replaced_queue);
 }
 
 void node_metadata_changed(struct node *node, struct instant now, const struct metadata_item *item)
 {
     set_time(node, now);
-    catalog_apply(node, item);
+    apply_record(node, item);
+}
+
+/* Ledgers hold their swaps back while the metadata store is down, and must step when it returns. */
+static void follow_metadata_health(struct node *node)
+{
+    if (node->ledger_env.metadata_down && !node->metadata.down)
+        partitions_wake_owned(node);
+    node->ledger_env.metadata_down = node->metadata.down;
+}
+
+static void apply_result(struct node *node, struct txn *txn, const struct metadata_result *result)
+{
+    for (size_t i = 0; i < result->item_count; i++)
+        apply_record(node, &result->items[i]);
+    if (result->outcome != METADATA_DONE)
+        return;
+    VECTOR_EACH (write, &txn->writes) {
+        write->revision = result->revision;
+        apply_record(node, write);
+    }
+    if (txn->op == METADATA_LIST) {
+        node->catalog.listed_revision = greater(node->catalog.listed_revision, result->revision);
+        node->planner.plan_at_ms = 0;
+    }
+}
+
+/* Whatever a result shows is in the catalog before the part that asked hears of it. */
+void node_metadata_done(struct node *node, struct instant now, const struct metadata_result *result)
+{
+    set_time(node, now);
+    struct txn *txn = txn_finish(&node->metadata, result);
+    if (!txn)
+        return;
+    follow_metadata_health(node);
+    apply_result(node, txn, result);
+    switch (txn->purpose) {
+    case TXN_POLL:
+        INVARIANT(node->metadata.polling);
+        node->metadata.polling = false;
+        break;
+    case TXN_REFRESH:
+        break;
+    case TXN_JOIN:
+        join_txn_done(node, txn, result->outcome);
+        break;
+    case TXN_PLAN:
+        INVARIANT(node->planner.writing);
+        node->planner.writing = false;
+        break;
+    case TXN_STORE:
+        INVARIANT(node->old_copies.recording);
+        node->old_copies.recording = false;
+        break;
+    case TXN_LEDGER:
+    case TXN_SETTINGS:
+        partition_txn_done(node, txn, result);
+        break;
+    case TXN_READ:
+    case TXN_WRITE:
+        dispatch_txn_done(node, txn, result->outcome);
+        break;
+    }
+    txn_free(txn);
 }
 
 void node_disk_changed(struct node *node, struct node_disk disk)
 {
     if (disk.damage_found != node->disk.damage_found || disk.condemned != node->disk.condemned) {
-        node->self->link.suspicions++;
-        node->links_changed = true;
+        node->peers.self->link.suspicions++;
+        node->peers.links_changed = true;
         /* Until the owners report what they are repairing, the cluster must not look healthy. */
-        node->damage_news_until_ms = node->now.steady_ms + DAMAGE_NEWS_MS;
+        node->reporter.damage_news_until_ms = node->env.now.steady_ms + DAMAGE_NEWS_MS;
     }
     if (disk.full != node->disk.full)
-        node->report_urgent = node->links_changed = true;
-    node->self->link.full = disk.full;
-    node->self->link.condemned = disk.condemned;
+        node->peers.report_urgent = node->peers.links_changed = true;
+    node->peers.self->link.full = disk.full;
+    node->peers.self->link.condemned = disk.condemned;
     node->disk = disk;
 }
 
 static void take_loopback(struct node *node)
 {
-    for (size_t i = 0; i < node->loopback_frames.count; i++) {
-        struct frame *frame = node->loopback_frames.items[i];
-        peer_called(node, &node->loopback, frame_message(frame));
+    for (size_t i = 0; i < node->env.loopback_frames.count; i++) {
+        struct frame *frame = node->env.loopback_frames.items[i];
+        peer_frames_take_request(node, &node->requests.loopback, frame_message(frame));
         free(frame);
     }
-    node->loopback_frames.count = 0;
+    node->env.loopback_frames.count = 0;
 }
 
 static bool has_successor(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers)
-        if (succession_fit(*peer))
-            return !node->ledger_env.metadata_down;
+    VECTOR_EACH (peer, &node->peers.all)
+        if (election_eligible(*peer))
+            return !node->metadata.down;
     return false;
 }
 
 static void step_member(struct node *node)
 {
-    queries_step(node);
-    peers_step(node);
+    metadata_client_step(&node->metadata);
+    follow_metadata_health(node);
+    heartbeats_step(node);
+    survey_expire(node);
     disk_jobs_step(node);
     old_copies_step(node);
-    clocks_step(node);
+    if (clocks_step(&node->clocks))
+        partitions_wake_owned(node);
     report_step(node);
-    succession_step(node);
+    partitions_claim(node);
     planner_step(node);
-    requests_step(node);
+    dispatch_sweep(node);
     do {
         take_loopback(node);
         partitions_step(node);
-    } while (node->loopback_frames.count);
-    peers_send_heartbeats(node);
-    node->wake_at_ms =
-        lesser(node->wake_at_ms, cache_evict(&node->ledger_env.cache, node->now.steady_ms));
-    bool handed_over = !node->owned || !has_successor(node);
-    bool recorded = !node->old_copies.recording || node->ledger_env.metadata_down;
-    if (node->phase == NODE_LEAVING &&
-        ((handed_over && recorded) || node_reached(node, node->leave_by_ms)))
-        node->phase = NODE_STOPPED;
+    } while (node->env.loopback_frames.count);
+    heartbeats_send(node);
+    node->env.wake_at_ms =
+        lesser(node->env.wake_at_ms, cache_evict(&node->ledger_env.cache, node->env.now.steady_ms));
+    bool handed_over = !node->scheduler.owned || !has_successor(node);
+    bool recorded = !node->old_copies.recording || node->metadata.down;
+    if (node->env.phase == NODE_LEAVING &&
+        ((handed_over && recorded) || env_due(&node->env, node->leave_by_ms)))
+        node->env.phase = NODE_STOPPED;
 }
 
 uint64_t node_step(struct node *node, struct instant now)
 {
     set_time(node, now);
-    node->wake_at_ms = NEVER;
-    if (node->phase == NODE_STARTING)
+    node->env.wake_at_ms = NEVER;
+    if (node->env.phase == NODE_STARTING)
         join_step(node);
-    if (node->phase == NODE_RUNNING || node->phase == NODE_LEAVING)
+    if (env_joined(&node->env))
         step_member(node);
-    node->stepped_at_ms = now.steady_ms;
-    return node->wake_at_ms;
+    node->env.stepped_at_ms = now.steady_ms;
+    return node->env.wake_at_ms;
 }
 
 void node_leave(struct node *node, struct instant now)
 {
     set_time(node, now);
-    if (node->phase == NODE_STARTING)
-        node->phase = NODE_STOPPED;
-    if (node->phase != NODE_RUNNING)
+    if (node->env.phase == NODE_STARTING)
+        node->env.phase = NODE_STOPPED;
+    if (node->env.phase != NODE_RUNNING)
         return;
-    node->phase = NODE_LEAVING;
+    node->env.phase = NODE_LEAVING;
     node->leave_by_ms = now.steady_ms + LEAVE_MS;
     node->old_copies.record_own_at_ms = now.steady_ms;
 }
 
 enum node_phase node_phase(const struct node *node)
 {
-    return node->phase;
-}
-
-const char *node_problem(struct node *node)
-{
-    char *text = node->problem;
-    char missing[SENTENCE_BYTES / 2];
-    if (node->phase == NODE_REFUSED || node->phase == NODE_OUTDATED)
-        return text;
-    if (*node->unreadable)
-        return node->unreadable;
-    if (node->phase == NODE_STARTING && node->ledger_env.metadata_down) {
-        snprintf(text, SENTENCE_BYTES, "waiting for etcd: %.490s", node->metadata_error);
-    } else if (node->phase != NODE_RUNNING) {
-        return node->phase == NODE_STARTING ? "starting" : "stopping";
-    } else if (!node->ring) {
-        snprintf(text, SENTENCE_BYTES, "the cluster needs %u brokers to start, and has %zu",
-                 node->cluster->replicas, planner_serving_brokers(node, NULL));
-    } else if (node->self->report.cut_off) {
-        peers_name_missing(node, missing, sizeof(missing));
-        snprintf(text, SENTENCE_BYTES, "no quorum, as these nodes are missing: %s; bring them back",
-                 missing);
-    } else {
-        return NULL;
-    }
-    return text;
+    return node->env.phase;
 }

@@ -1,65 +1,33 @@
 /* What a node counts, and the stats that it gives of itself and its partitions. */
-#include "cluster/state.h"
-
-#include "base/invariant.h"
 #include "cluster/budget.h"
-
-void stats_count_answer(struct node *node, const struct request *request, Wire__Status status)
-{
-    struct node_counters *counters = &node->counters;
-    const Wire__Request *message = request->call.request;
-    INVARIANT((unsigned)message->op_case < COUNTED_OPS && (unsigned)status < COUNTED_STATUSES);
-    counters->requests[message->op_case]++;
-    counters->statuses[status]++;
-    enum timed_op op = TIMED_OPS;
-    if (message->op_case == WIRE__REQUEST__OP_ENQUEUE)
-        op = TIMED_ENQUEUE;
-    else if (message->op_case == WIRE__REQUEST__OP_TAKE && !message->take->wait_ms)
-        op = TIMED_TAKE;
-    else if (message->op_case == WIRE__REQUEST__OP_SETTLE)
-        op = TIMED_SETTLE;
-    if (op != TIMED_OPS && status == WIRE__STATUS__OK)
-        durations_add(&counters->durations[op],
-                      1000 * (node->now.steady_ms - request->arrived_at_ms));
-}
-
-void stats_count_job(struct node *node, const Wire__BrokerRequest *request)
-{
-    node->self->report.requests++;
-    node->counters.stale_epoch += request->epoch && request->epoch < node->ledger_env.epoch;
-}
-
-void stats_count_reply(struct node *node, const Wire__BrokerReply *reply)
-{
-    node->counters.stale_term +=
-        reply->result == WIRE__BROKER_REPLY__RESULT__SEALED && reply->sealed_term > reply->term;
-}
+#include "cluster/requests/handlers.h"
 
 struct node_stats node_stats(struct node *node, struct instant now, struct arena *arena)
 {
-    node->now = now;
+    node->env.now = now;
     const struct ledger_env *ledgers = &node->ledger_env;
     const struct coordinator_env *coordinators = &node->coordinator_env;
-    bool member = node->phase == NODE_RUNNING || node->phase == NODE_LEAVING;
+    bool member = env_joined(&node->env);
     const Wire__Cluster *cluster = member ? status_describe(node, arena) : NULL;
     struct node_stats stats = {
-        .id = node->config.id,
-        .counters = node->counters,
+        .id = node->env.config.id,
+        .counters = node->env.counters,
         .disk = node->disk,
         .epoch = ledgers->epoch,
         .ready = !node_problem(node),
-        .metadata_down = ledgers->metadata_down,
-        .disk_hung = node->self->link.disk_hung,
-        .requests = node->requests,
-        .partitions = node->owned,
-        .unready_partitions = node->self->report.unready,
-        .broker_requests = node->self->report.requests,
+        .metadata_down = node->metadata.down,
+        .disk_hung = node->peers.self->link.disk_hung,
+        .requests = node->requests.count,
+        .partitions = node->scheduler.owned,
+        .unready_partitions = node->peers.self->report.unready,
+        .broker_requests = node->peers.self->report.requests,
         .moved_bytes = ledgers->moved_bytes,
-        .move_bytes_left = node->self->report.move_bytes_left,
+        .move_bytes_left = node->peers.self->report.move_bytes_left,
         .memory =
             {
-                [MEMORY_REQUESTS] = {node->request_bytes,
-                                     budget_bytes(node->config.max_memory_bytes, BUDGET_REQUESTS)},
+                [MEMORY_REQUESTS] = {node->requests.bytes,
+                                     budget_bytes(node->env.config.max_memory_bytes,
+                                                  BUDGET_REQUESTS)},
                 [MEMORY_UNCOMMITTED] = {ledgers->uncommitted_bytes,
                                         ledgers->uncommitted_limit_bytes},
                 [MEMORY_CACHE] = {ledgers->cache.used_bytes, ledgers->cache.limit_bytes},
@@ -68,7 +36,7 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
             },
         .cluster = cluster,
     };
-    for (const struct connection *each = node->connections; each; each = each->hh.next)
+    for (const struct inbound *each = node->requests.connections; each; each = each->hh.next)
         stats.clients += !each->peer;
     return stats;
 }
@@ -82,9 +50,9 @@ static ProtobufCBinaryData keep(struct arena *arena, ProtobufCBinaryData name)
 Wire__Stats *node_partition_stats(const struct node *node, struct instant now, struct arena *arena)
 {
     VECTOR(Wire__GroupStats *) rows = {0};
-    EACH_PARTITION (partition, node) {
+    EACH_PARTITION (partition, &node->catalog) {
         const Wire__Queue *queue =
-            partition_ready(partition) ? catalog_queue_of(node, partition) : NULL;
+            partition_ready(partition) ? catalog_queue_of(&node->catalog, partition) : NULL;
         for (size_t i = 0; queue && i < queue->n_groups; i++) {
             Wire__GroupStats *row = memory_must(arena_allocate(arena, sizeof(*row)));
             wire__group_stats__init(row);
@@ -93,7 +61,7 @@ Wire__Stats *node_partition_stats(const struct node *node, struct instant now, s
             row->group = keep(arena, queue->groups[i]->name);
             row->term = ledger_term(partition->ledger);
             coordinator_stats(partition->coordinator, queue->groups[i]->id,
-                              clocks_agreed(node, now), row);
+                              clocks_agreed(&node->clocks, now), row);
             VECTOR_PUSH(&rows, row);
         }
     }
@@ -109,19 +77,20 @@ Wire__Stats *node_partition_stats(const struct node *node, struct instant now, s
 void node_each_queue(const struct node *node, void (*visit)(void *context, const Wire__Queue *),
                      void *context)
 {
-    for (const struct queue *queue = node->queues; queue; queue = queue->hh.next)
+    for (const struct queue_entry *queue = node->catalog.queues; queue; queue = queue->hh.next)
         if (!queue->record->deleted)
             visit(context, queue->record->queue);
 }
 
 const struct snapshot *node_current_ring(const struct node *node)
 {
-    return node_ring(node);
+    return catalog_ring(&node->catalog);
 }
 
 const struct snapshot *node_former_ring(const struct node *node)
 {
     const struct placement *settled =
-        node->ring ? catalog_placement(node, node->cluster->settled_epoch) : NULL;
-    return settled && settled->ring != node_ring(node) ? settled->ring : NULL;
+        node->catalog.ring ? catalog_placement(&node->catalog, node->catalog.cluster->settled_epoch)
+                           : NULL;
+    return settled && settled->ring != catalog_ring(&node->catalog) ? settled->ring : NULL;
 }

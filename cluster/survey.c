@@ -1,5 +1,4 @@
-/* Getting the other nodes' partition stats, for as long as someone asks for them. */
-#include "cluster/state.h"
+#include "cluster/survey.h"
 
 enum {
     SURVEY_EVERY_MS = 1000,
@@ -10,7 +9,7 @@ enum {
 
 static void forget_answers(struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers) {
+    VECTOR_EACH (peer, &node->peers.all) {
         arena_free(&(*peer)->stats_arena);
         (*peer)->stats = NULL;
     }
@@ -18,26 +17,23 @@ static void forget_answers(struct node *node)
 
 void node_survey(struct node *node, struct instant now)
 {
-    node->now = now;
+    node->env.now = now;
     if (node->surveyed_at_ms && now.steady_ms < node->surveyed_at_ms + SURVEY_EVERY_MS)
         return;
     node->surveyed_at_ms = now.steady_ms;
     forget_answers(node);
-    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = WIRE__PEER_FRAME__KIND_SURVEY;
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &node->peers.all)
         if ((*peer)->link.up && !(*peer)->link.local)
-            peer_send(node, *peer, &frame);
+            peers_send(&node->peers, *peer, &PEER_FRAME(SURVEY, survey, false));
 }
 
 void survey_answer(struct node *node, uint64_t connection)
 {
     struct arena arena = {0};
-    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = WIRE__PEER_FRAME__KIND_STATS;
-    frame.stats = node_partition_stats(node, node->now, &arena);
+    Wire__PeerFrame frame =
+        PEER_FRAME(STATS, stats, node_partition_stats(node, node->env.now, &arena));
     frame.stats->n_groups = lesser(frame.stats->n_groups, SURVEY_GROUPS);
-    node_send(node, connection, &frame.base);
+    env_send(&node->env, connection, &frame.base);
     arena_free(&arena);
 }
 
@@ -54,7 +50,7 @@ void survey_take(struct node *node, struct peer *peer, const Wire__Stats *stats,
 
 void survey_expire(struct node *node)
 {
-    if (!node->surveyed_at_ms || !node_reached(node, node->surveyed_at_ms + SURVEY_KEPT_MS))
+    if (!node->surveyed_at_ms || !env_due(&node->env, node->surveyed_at_ms + SURVEY_KEPT_MS))
         return;
     node->surveyed_at_ms = 0;
     forget_answers(node);
@@ -62,7 +58,7 @@ void survey_expire(struct node *node)
 
 bool node_surveyed(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &node->peers.all)
         if ((*peer)->link.up && !(*peer)->link.local && !(*peer)->stats)
             return false;
     return true;
@@ -73,9 +69,9 @@ void node_each_surveyed(const struct node *node, struct instant now,
                         void *context)
 {
     struct arena arena = {0};
-    visit(context, node->config.id, node_partition_stats(node, now, &arena));
+    visit(context, node->env.config.id, node_partition_stats(node, now, &arena));
     arena_free(&arena);
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &node->peers.all)
         if ((*peer)->stats)
             visit(context, (*peer)->link.id, (*peer)->stats);
 }

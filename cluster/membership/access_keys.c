@@ -3,15 +3,15 @@
 
 const struct access_keys *node_keys(const struct node *node)
 {
-    return node->keys;
+    return node->env.keys;
 }
 
 bool node_admit(struct node *node, uint64_t connection, const char *key_id)
 {
     const struct access_key *key =
-        node->keys ? access_find(node->keys, slice_of_text(key_id)) : NULL;
+        node->env.keys ? access_find(node->env.keys, slice_of_text(key_id)) : NULL;
     if (key)
-        connection_ensure(node, connection)->key = key;
+        inbound_ensure(&node->requests, connection)->key = key;
     return key != NULL;
 }
 
@@ -19,20 +19,19 @@ bool node_admit(struct node *node, uint64_t connection, const char *key_id)
 static bool follow_key(const struct node *node, const struct access_key **key)
 {
     const struct access_key *old = *key;
-    *key = old ? access_find_mark(node->keys, old->mark) : NULL;
+    *key = old ? access_find_mark(node->env.keys, old->mark) : NULL;
     return !old || (*key && access_same(old, *key));
 }
 
 void node_set_keys(struct node *node, struct instant now, const struct access_keys *keys)
 {
-    node->now = now;
-    node->keys = keys;
-    struct connection *connection;
-    struct connection *next;
-    HASH_ITER (hh, node->connections, connection, next)
-        if (!follow_key(node, &connection->key) || (connection->greeted && !connection->key))
-            connection_close(node, connection);
-    VECTOR_EACH (peer, &node->peers)
+    node->env.now = now;
+    node->env.keys = keys;
+    struct inbound *connection, *next;
+    HASH_ITER (hh, node->requests.connections, connection, next)
+        if (!follow_key(node, &connection->key) || (connection->established && !connection->key))
+            disconnect_inbound(node, connection);
+    VECTOR_EACH (peer, &node->peers.all)
         if (!follow_key(node, &(*peer)->key))
-            peer_disconnect(node, *peer, "the member key has changed");
+            disconnect_peer(node, *peer, "the member key has changed");
 }

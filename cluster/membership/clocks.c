@@ -1,45 +1,48 @@
 /* The nodes' wall clocks. Nothing's safety rests on them, but a partition's delays, times to live
  * and dedup windows follow its owner's time, and what has expired is gone for good. So a node that
  * most others disagree with takes their time, and the operator is told of its clock. */
-#include "cluster/state.h"
+#include "cluster/membership/membership.h"
 
 #include "sequencer/timeline.h"
 
-/* The others' clocks have not jumped with it, unless their next replies say so. */
-static void follow_own_jump(struct node *node)
+/* When this node's wall clock jumps, the others' clocks are taken not to have jumped with it, until
+ * their next replies say otherwise. */
+static void follow_own_jump(struct clocks *clocks)
 {
-    int64_t difference_ms = (int64_t)(node->now.wall_ms - node->now.steady_ms);
-    int64_t jump_ms = difference_ms - node->wall_less_steady_ms;
-    node->wall_less_steady_ms = difference_ms;
+    const struct peers *peers = clocks->peers;
+    int64_t difference_ms = (int64_t)(peers->env->now.wall_ms - peers->env->now.steady_ms);
+    int64_t jump_ms = difference_ms - clocks->wall_less_steady_ms;
+    clocks->wall_less_steady_ms = difference_ms;
     if (imaxabs(jump_ms) <= CLOCK_TOLERANCE_MS)
         return;
-    VECTOR_EACH (peer, &node->peers) {
-        if (*peer == node->self)
+    VECTOR_EACH (peer, &peers->all) {
+        if (*peer == peers->self)
             continue;
         (*peer)->clock_ahead_ms -= jump_ms;
         (*peer)->asked_at_wall_ms += (uint64_t)jump_ms;
     }
-    node->clock_jumped = true;
+    clocks->jumped = true;
 }
 
 /* The peer read its clock after the heartbeat left and before the reply came. So however slow the
  * network or either process, only a reading outside that span shows a difference. */
-void clocks_hear(struct node *node, struct peer *peer, uint64_t wall_ms)
+void clocks_hear(struct clocks *clocks, struct peer *peer, uint64_t wall_ms)
 {
-    follow_own_jump(node);
+    const struct peers *peers = clocks->peers;
+    follow_own_jump(clocks);
     wall_ms = lesser(wall_ms, INT64_MAX / 4); /* so that no difference overflows */
-    uint64_t earliest_ms = lesser(peer->asked_at_wall_ms, node->now.wall_ms);
-    uint64_t nearest_ms = lesser(greater(wall_ms, earliest_ms), node->now.wall_ms);
+    uint64_t earliest_ms = lesser(peer->asked_at_wall_ms, peers->env->now.wall_ms);
+    uint64_t nearest_ms = lesser(greater(wall_ms, earliest_ms), peers->env->now.wall_ms);
     peer->clock_ahead_ms = wall_ms ? (int64_t)(wall_ms - nearest_ms) : 0;
 }
 
-static int64_t middle_clock(const struct node *node)
+static int64_t median_clock(const struct peers *peers)
 {
-    VECTOR_EACH (candidate, &node->peers) {
+    VECTOR_EACH (candidate, &peers->all) {
         size_t up = 0;
         size_t behind = 0;
         size_t ahead = 0;
-        VECTOR_EACH (peer, &node->peers) {
+        VECTOR_EACH (peer, &peers->all) {
             up += (*peer)->link.up;
             behind += (*peer)->link.up && (*peer)->clock_ahead_ms < (*candidate)->clock_ahead_ms;
             ahead += (*peer)->link.up && (*peer)->clock_ahead_ms > (*candidate)->clock_ahead_ms;
@@ -50,14 +53,14 @@ static int64_t middle_clock(const struct node *node)
     return 0;
 }
 
-int64_t clocks_skew_ms(const struct node *node, const struct peer *peer)
+int64_t clocks_skew_ms(const struct peers *peers, const struct peer *peer)
 {
-    return peer->link.up ? peer->clock_ahead_ms - middle_clock(node) : 0;
+    return peer->link.up ? peer->clock_ahead_ms - median_clock(peers) : 0;
 }
 
-bool clocks_explain(const struct node *node, const struct peer *peer, char *why, size_t size)
+bool clocks_explain(const struct peers *peers, const struct peer *peer, char *why, size_t size)
 {
-    int64_t skew_ms = clocks_skew_ms(node, peer);
+    int64_t skew_ms = clocks_skew_ms(peers, peer);
     if (imaxabs(skew_ms) <= CLOCK_TOLERANCE_MS)
         return false;
     snprintf(why, size,
@@ -67,42 +70,43 @@ bool clocks_explain(const struct node *node, const struct peer *peer, char *why,
     return true;
 }
 
-/* Of two that disagree neither is believed, and each goes by its own. */
-static bool outvoted(const struct node *node)
+/* Whether most nodes agree on a time that is not this node's. Of two nodes that disagree neither is
+ * outvoted, and each goes by its own clock. */
+static bool outvoted(const struct peers *peers)
 {
-    int64_t middle_ms = middle_clock(node);
+    int64_t median_ms = median_clock(peers);
     size_t up = 0;
     size_t agreeing = 0;
-    VECTOR_EACH (peer, &node->peers) {
+    VECTOR_EACH (peer, &peers->all) {
         up += (*peer)->link.up;
         agreeing +=
-            (*peer)->link.up && imaxabs((*peer)->clock_ahead_ms - middle_ms) <= CLOCK_TOLERANCE_MS;
+            (*peer)->link.up && imaxabs((*peer)->clock_ahead_ms - median_ms) <= CLOCK_TOLERANCE_MS;
     }
-    return imaxabs(middle_ms) > CLOCK_TOLERANCE_MS && 2 * agreeing > up;
+    return imaxabs(median_ms) > CLOCK_TOLERANCE_MS && 2 * agreeing > up;
 }
 
-struct instant clocks_agreed(const struct node *node, struct instant now)
+struct instant clocks_agreed(const struct clocks *clocks, struct instant now)
 {
-    now.wall_ms -= (uint64_t)node->clock_error_ms;
+    now.wall_ms -= (uint64_t)clocks->error_ms;
     return now;
 }
 
-void clocks_step(struct node *node)
+bool clocks_step(struct clocks *clocks)
 {
-    follow_own_jump(node);
-    bool jumped = node->clock_jumped;
-    node->clock_jumped = false;
-    if (!jumped && !node->links_changed && node->now.steady_ms < node->heartbeat_at_ms)
-        return;
-    int64_t error_ms = outvoted(node) ? clocks_skew_ms(node, node->self) : 0;
-    /* Partitions have turned times of day into deadlines, which a jump makes wrong. */
-    if (jumped || imaxabs(error_ms - node->clock_error_ms) > CLOCK_TOLERANCE_MS)
-        partitions_wake_owned(node);
-    node->clock_error_ms = error_ms;
+    const struct peers *peers = clocks->peers;
+    follow_own_jump(clocks);
+    bool jumped = clocks->jumped;
+    clocks->jumped = false;
+    if (!jumped && !peers->links_changed && peers->env->now.steady_ms < peers->heartbeat_at_ms)
+        return false;
+    int64_t error_ms = outvoted(peers) ? clocks_skew_ms(peers, peers->self) : 0;
+    jumped |= imaxabs(error_ms - clocks->error_ms) > CLOCK_TOLERANCE_MS;
+    clocks->error_ms = error_ms;
 
     char why[SENTENCE_BYTES];
-    bool disagree = clocks_explain(node, node->self, why, sizeof(why));
-    if (disagree && !node->clocks_disagree)
-        node_log(node, NODE_WARNING, "%s", why);
-    node->clocks_disagree = disagree;
+    bool disagree = clocks_explain(peers, peers->self, why, sizeof(why));
+    if (disagree && !clocks->warned)
+        env_log(peers->env, NODE_WARNING, "%s", why);
+    clocks->warned = disagree;
+    return jumped;
 }

@@ -1,7 +1,6 @@
 /* Requests to the node's own store, and the watch on its disk. A disk that neither finishes its
  * work nor fails it leaves the node answering heartbeats, so nobody else would notice. The node
- * says so in its reports: it is then unfit to own partitions, and reads go to other brokers. */
-#include "base/invariant.h"
+ * says so in its reports: it may then not own partitions, and reads go to other brokers. */
 #include "cluster/state.h"
 
 enum {
@@ -13,12 +12,24 @@ static struct disk_lane *lane_of(struct node *node, const struct broker_job *job
     return job->writes ? &node->writing : &node->reading;
 }
 
+/* Only the node itself may start its store. From a peer, START gets no write transaction. */
+static bool needs_write_txn(Wire__BrokerRequest__Op op, uint64_t connection)
+{
+    static const bool writes[] = {
+        [WIRE__BROKER_REQUEST__OP__SEAL] = true, [WIRE__BROKER_REQUEST__OP__APPEND] = true,
+        [WIRE__BROKER_REQUEST__OP__COPY] = true, [WIRE__BROKER_REQUEST__OP__TRIM] = true,
+        [WIRE__BROKER_REQUEST__OP__SHED] = true, [WIRE__BROKER_REQUEST__OP__DROP] = true,
+    };
+    if (op == WIRE__BROKER_REQUEST__OP__START)
+        return connection == LOOPBACK;
+    return (size_t)op < COUNT_OF(writes) && writes[op];
+}
+
 void disk_jobs_start(struct node *node, uint64_t connection, const Wire__BrokerRequest *request,
                      struct arena *arena)
 {
     struct broker_job *job = NEW(struct broker_job);
-    job->writes = request->op <= WIRE__BROKER_REQUEST__OP__DROP ||
-                  (request->op == WIRE__BROKER_REQUEST__OP__START && connection == LOOPBACK);
+    job->writes = needs_write_txn(request->op, connection);
     job->adds_messages =
         request->op == WIRE__BROKER_REQUEST__OP__APPEND && request->log == LOG_MESSAGES;
     job->size = arena->used_bytes;
@@ -28,9 +39,10 @@ void disk_jobs_start(struct node *node, uint64_t connection, const Wire__BrokerR
     *arena = (struct arena){0};
     struct disk_lane *lane = lane_of(node, job);
     if (!lane->jobs++)
-        lane->moved_at_ms = node->now.steady_ms;
-    stats_count_job(node, request);
-    node->io.disk(node->io.context, job);
+        lane->progress_at_ms = node->env.now.steady_ms;
+    node->peers.self->report.requests++;
+    node->env.counters.stale_epoch += request->epoch && request->epoch < node->catalog.epoch;
+    node->env.io.disk(node->env.io.context, job);
 }
 
 void disk_jobs_done(struct node *node, const struct broker_job *job)
@@ -38,8 +50,8 @@ void disk_jobs_done(struct node *node, const struct broker_job *job)
     struct disk_lane *lane = lane_of(node, job);
     INVARIANT(lane->jobs > 0);
     lane->jobs--;
-    lane->moved_at_ms = node->now.steady_ms;
-    node->self->store.writes = greater(node->self->store.writes, job->store_writes);
+    lane->progress_at_ms = node->env.now.steady_ms;
+    node->peers.self->store.writes = greater(node->peers.self->store.writes, job->store_writes);
 }
 
 /* The store's threads stand still with the process, which is no fault of the disk. A standalone
@@ -48,22 +60,23 @@ static bool hangs(struct node *node, struct disk_lane *lane)
 {
     if (!lane->jobs)
         return false;
-    lane->moved_at_ms = lesser(node->now.steady_ms, lane->moved_at_ms + node_paused_ms(node));
-    node_reached(node, (node->now.steady_ms / HEARTBEAT_MS + 1) * HEARTBEAT_MS);
-    return lane->moved_at_ms + HUNG_MS <= node->now.steady_ms;
+    lane->progress_at_ms =
+        lesser(node->env.now.steady_ms, lane->progress_at_ms + env_paused_ms(&node->env));
+    env_due(&node->env, (node->env.now.steady_ms / HEARTBEAT_MS + 1) * HEARTBEAT_MS);
+    return lane->progress_at_ms + HUNG_MS <= node->env.now.steady_ms;
 }
 
 void disk_jobs_step(struct node *node)
 {
     bool reads_hang = hangs(node, &node->reading);
     bool writes_hang = hangs(node, &node->writing);
-    bool hung = reads_hang || writes_hang || node->metadata_disk_hung;
-    if (hung == node->self->link.disk_hung)
+    bool hung = reads_hang || writes_hang || node->metadata.disk_hung;
+    if (hung == node->peers.self->link.disk_hung)
         return;
-    node->self->link.disk_hung = hung;
+    node->peers.self->link.disk_hung = hung;
     if (hung)
-        node_log(node, NODE_ERROR,
-                 "the disk hangs: what the node asked of it seconds ago has not finished");
+        env_log(&node->env, NODE_ERROR,
+                "the disk hangs: what the node asked of it seconds ago has not finished");
     else
-        node_log(node, NODE_INFO, "the disk works again");
+        env_log(&node->env, NODE_INFO, "the disk works again");
 }

@@ -2,7 +2,7 @@
  * the other nodes hold all that it should, and a store that was set aside is deleted only once the
  * cluster is whole without it. Both verdicts rest on heartbeats, which lag, so each must hold for
  * much longer than news takes to travel. */
-#include "cluster/state.h"
+#include "cluster/requests/handlers.h"
 
 enum {
     LOOK_EVERY_MS = 2 * HEARTBEAT_MS,
@@ -10,12 +10,14 @@ enum {
     WHOLE_FOR_MS = 3000,
 };
 
+/* Whether the condition has held at every look for that long. A long gap between looks starts the
+ * time again, because nothing is known of the gap. */
 static bool has_lasted(struct node *node, struct lasting_condition *condition,
                        bool (*holds)(struct node *), uint64_t duration_ms)
 {
-    uint64_t now_ms = node->now.steady_ms;
-    if (node->phase != NODE_RUNNING || node->config.standalone || !node->ring ||
-        node->ledger_env.metadata_down) {
+    uint64_t now_ms = node->env.now.steady_ms;
+    if (node->env.phase != NODE_RUNNING || node->env.config.standalone || !node->catalog.ring ||
+        node->metadata.down) {
         condition->since_ms = 0;
     } else if (condition->look_at_ms <= now_ms) {
         bool unwatched = condition->look_at_ms + duration_ms < now_ms;
@@ -32,8 +34,8 @@ static bool has_lasted(struct node *node, struct lasting_condition *condition,
 /* A partition's owner says which brokers are behind only once it serves. */
 static bool every_partition_serves(const struct node *node)
 {
-    EACH_PARTITION (partition, node) {
-        const struct peer *owner = succession_live_owner(node, partition);
+    EACH_PARTITION (partition, &node->catalog) {
+        const struct peer *owner = catalog_live_owner(&node->catalog, partition);
         if (!partition->record->deleted && (!owner || owner->report.unready))
             return false;
     }
@@ -43,15 +45,16 @@ static bool every_partition_serves(const struct node *node)
 /* Of two condemned stores that both hold their share, that of the lower node id goes first. */
 static bool store_is_spare(struct node *node)
 {
-    const struct placement *placement = &node->ring->placement;
+    const struct placement *placement = &node->catalog.ring->placement;
     const struct snapshot_plan *plan = &placement->ring->plan;
-    bool own_sound = report_sound(node, node->self);
+    bool own_sound = peers_in_sync(&node->peers, catalog_ring(&node->catalog), node->peers.self);
     for (size_t i = 0; i < plan->member_count; i++) {
         const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
         bool goes_first =
-            peer->report.condemned && own_sound && strcmp(peer->link.id, node->config.id) < 0;
-        if (peer != node->self && (!report_sound(node, peer) || peer->report.verifying ||
-                                   peer->link.disk_hung || goes_first))
+            peer->report.condemned && own_sound && strcmp(peer->link.id, node->env.config.id) < 0;
+        if (peer != node->peers.self &&
+            (!peers_in_sync(&node->peers, catalog_ring(&node->catalog), peer) ||
+             peer->report.verifying || peer->link.disk_hung || goes_first))
             return false;
     }
     bool quorum_remains = plan->replicas - 1 > plan->replicas / 2;
@@ -67,12 +70,13 @@ bool node_may_replace_store(struct node *node)
  * only one that it has since set aside. */
 static bool was_in_accepted_loss(const struct node *node, bool former_only)
 {
-    EACH_PARTITION (partition, node) {
+    EACH_PARTITION (partition, &node->catalog) {
         const Wire__AcceptedLoss *loss = partition->record->loss;
-        const struct placement *placement = loss ? catalog_placement(node, loss->epoch) : NULL;
+        const struct placement *placement =
+            loss ? catalog_placement(&node->catalog, loss->epoch) : NULL;
         const struct snapshot_member *member =
-            placement ? snapshot_member(placement->ring, node->config.id) : NULL;
-        if (member && (!former_only || member->store_id != node->config.store_id))
+            placement ? snapshot_member(placement->ring, node->env.config.id) : NULL;
+        if (member && (!former_only || member->store_id != node->env.config.store_id))
             return true;
     }
     return false;

@@ -17,26 +17,28 @@ enum {
     RECORD_EVERY_MS = 60 * 1000
 };
 
-void old_copies_write(const struct node *node, struct query *query, const struct peer *peer)
+void old_copies_write(const struct catalog *catalog, struct txn *txn, const struct peer *peer)
 {
     Wire__StoreRecord record = WIRE__STORE_RECORD__INIT;
     record.writes = peer->store.writes;
-    query_check(query, key_of_store(peer->store.id), catalog_store(node, peer->store.id).revision);
-    query_write(query, key_of_store(peer->store.id), &record.base);
+    txn_check(txn, key_of_store(peer->store.id), catalog_store(catalog, peer->store.id).revision);
+    txn_write(txn, key_of_store(peer->store.id), &record.base);
 }
 
-void old_copies_found(struct node *node, const char *witness)
+void old_copies_found(struct node_env *env, const struct peer *witness)
 {
-    snprintf(node->problem, sizeof(node->problem),
-             "the store lacks writes that this node has acknowledged, as %s knows: the data folder "
-             "is an old copy, or its disk does not honour fsync. It counts as a wiped disk. If no "
-             "other node has the data, see --accept-old-copy in the manual.",
-             witness);
-    node->phase = NODE_OUTDATED;
+    snprintf(
+        env->problem, sizeof(env->problem),
+        "the store lacks writes that this node has acknowledged, as %s%s knows: the data folder "
+        "is an old copy, or its disk does not honour fsync. It counts as a wiped disk. If no "
+        "other node has the data, see --accept-old-copy in the manual.",
+        witness ? "node " : "etcd", witness ? witness->link.id : "");
+    env->phase = NODE_OUTDATED;
 }
 
-/* Only a reply is in order with what this node has heard of the same process. That finds a machine
- * whose memory was put back together with its disk. */
+/* A new process is judged by the count that it started with. A process that this node knows is
+ * judged only by its replies, as only those arrive in the order in which they were sent. That finds
+ * a virtual machine whose memory was put back together with its disk. */
 static bool has_gone_back(const struct peer *peer, const Wire__Report *report, bool is_reply)
 {
     if (!report->store_id || report->store_id != peer->store.id ||
@@ -66,7 +68,7 @@ static void hear_report(struct peer *peer, const Wire__Report *report, bool is_r
         old_copies_hear(peer, report->writes, is_reply);
 }
 
-bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *report,
+bool old_copies_admit(struct node_env *env, struct peer *peer, const Wire__Report *report,
                       uint64_t connection)
 {
     bool is_reply = connection == peer->connection;
@@ -75,38 +77,39 @@ bool old_copies_admit(struct node *node, struct peer *peer, const Wire__Report *
         return true;
     }
     if (!peer->outdated_logged)
-        node_log(node, NODE_WARNING,
-                 "node %s runs on an old copy of its store, and is not used until it has a new one",
-                 peer->link.id);
+        env_log(env, NODE_WARNING,
+                "node %s runs on an old copy of its store, and is not used until it has a new one",
+                peer->link.id);
     peer->outdated_logged = true;
-    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = WIRE__PEER_FRAME__KIND_OUTDATED;
-    node_send(node, connection, &frame.base);
+    env_send(env, connection, &PEER_FRAME(OUTDATED, outdated, false).base);
     return false;
 }
 
 static bool unrecorded(const struct node *node, const struct peer *peer)
 {
-    return peer->store.id && peer->store.writes > catalog_store(node, peer->store.id).writes;
+    return peer->store.id &&
+           peer->store.writes > catalog_store(&node->catalog, peer->store.id).writes;
 }
 
+/* Records one store's count at a time: that of a peer that is down, or else this node's own when
+ * that is due. */
 void old_copies_step(struct node *node)
 {
-    if (node->config.standalone || node->old_copies.recording || node->ledger_env.metadata_down)
+    if (node->env.config.standalone || node->old_copies.recording || node->metadata.down)
         return;
     const struct peer *due = NULL;
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &node->peers.all)
         if (!(*peer)->link.up && unrecorded(node, *peer))
             due = *peer;
-    if (!due && node->old_copies.record_own_at_ms <= node->now.steady_ms) {
-        if (node->old_copies.record_own_at_ms && unrecorded(node, node->self))
-            due = node->self;
-        node->old_copies.record_own_at_ms = node->now.steady_ms + RECORD_EVERY_MS;
+    if (!due && node->old_copies.record_own_at_ms <= node->env.now.steady_ms) {
+        if (node->old_copies.record_own_at_ms && unrecorded(node, node->peers.self))
+            due = node->peers.self;
+        node->old_copies.record_own_at_ms = node->env.now.steady_ms + RECORD_EVERY_MS;
     }
     if (!due)
         return;
-    struct query *query = query_create(QUERY_STORE, METADATA_SWAP);
-    old_copies_write(node, query, due);
+    struct txn *txn = txn_create(TXN_STORE, METADATA_SWAP);
+    old_copies_write(&node->catalog, txn, due);
     node->old_copies.recording = true;
-    query_send(node, query);
+    txn_send(&node->metadata, txn);
 }

@@ -1,336 +1,230 @@
-/* Connections to the other nodes. A peer is up while it answers on the connection that this node
- * dialled, which proves both directions. Being down only ever decides when to act. */
-#include "cluster/state.h"
-
-#include <stdio.h>
+#include "cluster/membership/peers.h"
 
 enum {
-    SILENCE_MS = 800,
     REDIAL_MIN_MS = 20,
     REDIAL_MAX_MS = 500,
 };
 
-struct peer *peer_find(const struct node *node, const char *id)
+struct peer *peers_find(const struct peers *peers, const char *id)
 {
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &peers->all)
         if (strcmp((*peer)->link.id, id) == 0)
             return *peer;
     return NULL;
 }
 
-struct peer *peer_ensure(struct node *node, const char *id)
+struct peer *peers_ensure(struct peers *peers, const char *id)
 {
-    struct peer *peer = peer_find(node, id);
+    struct peer *peer = peers_find(peers, id);
     if (peer)
         return peer;
     peer = NEW(struct peer);
     snprintf(peer->link.id, sizeof(peer->link.id), "%s", id);
     peer->link.generation = 1;
-    peer->changed_at_ms = node->now.steady_ms;
+    peer->changed_at_ms = peers->env->now.steady_ms;
     wire__report__init(&peer->report);
     size_t index = 0;
-    while (index < node->peers.count && strcmp(node->peers.items[index]->link.id, id) < 0)
+    while (index < peers->all.count && strcmp(peers->all.items[index]->link.id, id) < 0)
         index++;
-    VECTOR_INSERT(&node->peers, index, peer);
+    VECTOR_INSERT(&peers->all, index, peer);
     return peer;
 }
 
-struct peer *peer_on(const struct node *node, uint64_t connection)
+struct peer *peers_on(const struct peers *peers, uint64_t connection)
 {
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &peers->all)
         if ((*peer)->connection == connection)
             return *peer;
     return NULL;
 }
 
-/* Sends them, or drops them if there is no connection. */
-static void release_withheld(struct node *node, struct peer *peer)
+/* Sends the withheld frames, or drops them if there is no connection. */
+static void release_withheld(struct peers *peers, struct peer *peer)
 {
     VECTOR_EACH (frame, &peer->withheld) {
         if (peer->connection)
-            node->io.send(node->io.context, peer->connection, *frame);
+            peers->env->io.send(peers->env->io.context, peer->connection, *frame);
         else
             free(*frame);
     }
     VECTOR_FREE(&peer->withheld);
 }
 
-void peers_free(struct node *node)
+void peers_free(struct peers *peers)
 {
-    VECTOR_EACH (peer, &node->peers) {
+    VECTOR_EACH (peer, &peers->all) {
         protobuf_c_message_free_unpacked((ProtobufCMessage *)(*peer)->record, NULL);
         arena_free(&(*peer)->report_arena);
         arena_free(&(*peer)->stats_arena);
-        release_withheld(node, *peer);
+        release_withheld(peers, *peer);
         free(*peer);
     }
-    VECTOR_FREE(&node->peers);
+    VECTOR_FREE(&peers->all);
 }
 
-void peers_name_missing(const struct node *node, char *names, size_t size)
+bool peers_short_of_quorum(const struct placement *placement)
 {
-    size_t used = 0;
-    *names = '\0';
-    VECTOR_EACH (peer, &node->peers)
-        if (peer_is_member(*peer) && !(*peer)->link.up && used < size)
-            used += (size_t)snprintf(names + used, size - used, "%s%s", used ? ", " : "",
-                                     (*peer)->link.id);
-}
-
-bool peers_short_of_quorum(const struct node *node)
-{
-    const struct snapshot *ring = node_ring(node);
+    const struct snapshot *ring = placement->ring;
     for (uint32_t shard = 0; shard < ring->plan.shards; shard++) {
         uint32_t up = 0;
         for (uint32_t i = 0; i < ring->plan.replicas; i++)
-            up += node->ring->placement.links[snapshot_replicas(ring, shard)[i]]->up;
+            up += placement->links[snapshot_replicas(ring, shard)[i]]->up;
         if (up <= ring->plan.replicas / 2)
             return true;
     }
     return false;
 }
 
-void peer_send(struct node *node, struct peer *peer, const Wire__PeerFrame *frame)
+void peers_init(struct peers *peers, struct node_env *env)
 {
-    if (node->keys && peer->connection && !peer->greeted)
+    *peers = (struct peers){.env = env};
+    peers->self = peers_ensure(peers, env->config.id);
+    peers->self->link.local = peers->self->link.up = peers->self->tried = true;
+    peers->self->store.id = env->config.store_id;
+}
+
+void peers_send(struct peers *peers, struct peer *peer, const Wire__PeerFrame *frame)
+{
+    if (peers->env->keys && peer->connection && !peer->established) {
+        env_lock(peers->env);
         VECTOR_PUSH(&peer->withheld, memory_must(frame_encode(&frame->base)));
-    else if (peer->link.local || peer->connection)
-        node_send(node, peer->connection, &frame->base);
+        env_unlock(peers->env);
+    } else if (peer->link.local || peer->connection) {
+        env_send(peers->env, peer->connection, &frame->base);
+    }
 }
 
-void peer_ask_broker(struct node *node, struct peer *peer, Wire__BrokerRequest *request)
+void peers_mark_established(struct peers *peers, struct peer *peer)
 {
-    for (size_t i = 0; i < request->n_blocks; i++)
-        peer->link.unanswered_bytes += request->blocks[i].len;
-    request->sender_writes = node->self->store.writes;
-    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = WIRE__PEER_FRAME__KIND_BROKER_REQUEST;
-    frame.broker_request = request;
-    peer_send(node, peer, &frame);
+    INVARIANT(peer->connection && !peer->established);
+    peer->established = true;
+    release_withheld(peers, peer);
 }
 
-static void send_report(struct node *node, uint64_t connection, Wire__PeerFrame__KindCase kind)
-{
-    Wire__PeerFrame frame = WIRE__PEER_FRAME__INIT;
-    frame.kind_case = kind;
-    frame.heartbeat = &node->self->report; /* a union with heartbeat_reply */
-    node->self->report.number++;
-    node->self->report.wall_ms = node->now.wall_ms;
-    node->self->report.writes = node->self->store.writes;
-    node_send(node, connection, &frame.base);
-}
-
-static void send_heartbeat(struct node *node, struct peer *peer)
-{
-    if (!peer->unanswered_heartbeats++)
-        peer->asked_at_wall_ms = node->now.wall_ms;
-    send_report(node, peer->connection, WIRE__PEER_FRAME__KIND_HEARTBEAT);
-}
-
-static void set_up(struct node *node, struct peer *peer, bool up)
+static void set_up(struct peers *peers, struct peer *peer, bool up)
 {
     if (peer->link.up != up) {
-        peer->changed_at_ms = node->links_changed_at_ms = node->now.steady_ms;
-        node->links_changed = true;
+        peer->changed_at_ms = peers->up_changed_at_ms = peers->env->now.steady_ms;
+        peers->links_changed = true;
     }
     if (peer->link.up != up || !peer->tried)
-        node->view_changed = node->report_urgent = true;
+        peers->view_changed = peers->report_urgent = true;
     peer->link.up = up;
     peer->tried = true;
 }
 
-void peer_disconnect(struct node *node, struct peer *peer, const char *why)
+void peers_mark_up(struct peers *peers, struct peer *peer)
 {
-    if (peer->connection)
-        node->io.close(node->io.context, peer->connection);
-    if (peer->link.up) {
-        bool expected = peer->report.leaving || !peer_serves(peer);
-        node_log(node, expected ? NODE_INFO : NODE_WARNING, "node %s is down: %s", peer->link.id,
-                 why);
+    INVARIANT(peer->established);
+    set_up(peers, peer, true);
+}
+
+void peers_mark_down(struct peers *peers, struct peer *peer)
+{
+    if (peer->link.up)
         peer->backoff_ms = 0;
-        routing_peer_lost(node, peer);
-    }
     peer->connection = 0;
-    peer->greeted = false;
+    peer->established = false;
     peer->key = NULL;
-    release_withheld(node, peer);
+    release_withheld(peers, peer);
     peer->unanswered_heartbeats = 0;
     peer->link.generation++;
     peer->link.unanswered_bytes = 0;
-    peer->dial_at_ms = node->now.steady_ms + peer->backoff_ms;
+    peer->dial_at_ms = peers->env->now.steady_ms + peer->backoff_ms;
     peer->backoff_ms = lesser(REDIAL_MAX_MS, greater(REDIAL_MIN_MS, 2 * peer->backoff_ms));
-    set_up(node, peer, false);
+    set_up(peers, peer, false);
 }
 
-static void dial(struct node *node, struct peer *peer)
+void peers_redial_soon(struct peers *peers, struct peer *peer)
 {
-    peer->connection = node->io.dial(node->io.context, peer->record->address);
-    peer->heard_at_ms = node->now.steady_ms;
-    greeting_call(node, peer);
-}
-
-static void take_greeting(struct node *node, struct peer *peer, struct slice message)
-{
-    peer->greeted = greeting_answered(node, peer, message);
-    if (!peer->greeted)
-        return;
-    release_withheld(node, peer);
-    send_heartbeat(node, peer);
-}
-
-static Wire__PeerFrame *decode(struct arena *arena, struct slice message)
-{
-    return arena_decode(arena, &wire__peer_frame__descriptor, message.data, message.size);
-}
-
-static void told_outdated(struct node *node, const struct peer *peer)
-{
-    char witness[LIMIT_NAME_BYTES + 8];
-    snprintf(witness, sizeof(witness), "node %s", peer->link.id);
-    old_copies_found(node, witness);
-}
-
-static void take_heartbeat_reply(struct node *node, struct peer *peer, const Wire__Report *report,
-                                 struct arena *arena)
-{
-    if (!old_copies_admit(node, peer, report, peer->connection)) {
-        peer_disconnect(node, peer, "its store is an old copy");
-        return;
-    }
-    if (!peer->link.up)
-        node_log(node, NODE_INFO, "node %s is up", peer->link.id);
-    set_up(node, peer, true);
-    peer->unanswered_heartbeats -= peer->unanswered_heartbeats > 0;
-    peer->replying_incarnation = report->incarnation;
-    clocks_hear(node, peer, report->wall_ms);
-    report_take(node, peer, report, arena);
-}
-
-static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
-{
-    peer->link.unanswered_bytes -= lesser(peer->link.unanswered_bytes, reply->block_bytes);
-    if (peer->link.up && peer->replying_incarnation == peer->store.incarnation)
-        old_copies_hear(peer, reply->store_writes, true);
-    stats_count_reply(node, reply);
-    if (reply->op == WIRE__BROKER_REQUEST__OP__START && peer == node->self)
-        join_store_started(node, reply);
-    else
-        partition_replied(node, peer, reply);
-}
-
-void peer_answered(struct node *node, struct peer *peer, struct slice message)
-{
-    peer->heard_at_ms = node->now.steady_ms;
-    if (!peer->greeted && !peer->link.local) {
-        take_greeting(node, peer, message);
-        return;
-    }
-    struct arena arena = {0};
-    const Wire__PeerFrame *frame = decode(&arena, message);
-    if (!frame) {
-        peer_disconnect(node, peer, "it sent a malformed frame");
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
-        take_heartbeat_reply(node, peer, frame->heartbeat_reply, &arena);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
-        take_broker_reply(node, peer, frame->broker_reply);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
-        told_outdated(node, peer);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_STATS) {
-        survey_take(node, peer, frame->stats, &arena);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE) {
-        routing_forwarded_response(node, frame->response);
-    }
-    arena_free(&arena);
-}
-
-/* A process that another has replaced under its id gets no answer, and so cannot go on writing to a
- * quorum that has the other's twin in it. */
-static void take_heartbeat(struct node *node, struct connection *connection,
-                           const Wire__Report *report, struct arena *arena)
-{
-    struct peer *peer = connection->peer;
-    if ((peer->record && report->incarnation < peer->record->incarnation) ||
-        !old_copies_admit(node, peer, report, connection->id)) {
-        connection_close(node, connection);
-        return;
-    }
-    connection->incarnation = report->incarnation;
-    report_take(node, peer, report, arena);
-    send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
-}
-
-void peer_called(struct node *node, struct connection *connection, struct slice message)
-{
-    struct arena arena = {0};
-    const Wire__PeerFrame *frame = decode(&arena, message);
-    if (!frame) {
-        connection_close(node, connection);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
-        if (connection->incarnation &&
-            connection->incarnation == connection->peer->store.incarnation)
-            old_copies_hear(connection->peer, frame->broker_request->sender_writes, false);
-        disk_jobs_start(node, connection->id, frame->broker_request, &arena);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT) {
-        take_heartbeat(node, connection, frame->heartbeat, &arena);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
-        told_outdated(node, connection->peer);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
-        request_arrived(node, connection, frame->request, binary_slice(frame->request->message));
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
-        survey_answer(node, connection->id);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
-        requests_hung_up(node, connection, frame->hung_up);
-    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {
-        routing_forwarded_response(node, frame->response);
-    }
-    arena_free(&arena);
-}
-
-void peer_greeted(struct node *node, struct peer *peer, struct connection *connection)
-{
-    /* It has given up its last connection, though a partition may have kept that from us. */
-    struct connection *last = connection_find(node, peer->inbound);
-    if (last)
-        connection_close(node, last);
-    connection->peer = peer;
-    peer->inbound = connection->id;
     if (peer->backoff_ms > REDIAL_MIN_MS)
-        peer->dial_at_ms = lesser(peer->dial_at_ms, node->now.steady_ms + REDIAL_MIN_MS);
-    if (!peer->record)
-        queries_poll_soon(node);
+        peer->dial_at_ms = lesser(peer->dial_at_ms, peers->env->now.steady_ms + REDIAL_MIN_MS);
 }
 
-static bool worth_dialling(const struct peer *peer)
+void peers_ask_broker(struct peers *peers, struct peer *peer, Wire__BrokerRequest *request)
 {
-    return !peer->link.local && peer->record &&
-           (!peer->record->removed ||
-            peer->record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE);
+    for (size_t i = 0; i < request->n_blocks; i++)
+        peer->link.unanswered_bytes += request->blocks[i].len;
+    request->sender_writes = peers->self->store.writes;
+    peers_send(peers, peer, &PEER_FRAME(BROKER_REQUEST, broker_request, request));
 }
 
-void peers_step(struct node *node)
+static bool lists(char *const *ids, size_t count, const struct peer *peer)
 {
-    /* Time in which this node did not run says nothing about the others. */
-    uint64_t paused_ms = node_paused_ms(node);
-    VECTOR_EACH (each, &node->peers) {
-        struct peer *peer = *each;
-        peer->heard_at_ms = lesser(node->now.steady_ms, peer->heard_at_ms + paused_ms);
-        if (peer->connection && node_reached(node, peer->heard_at_ms + SILENCE_MS))
-            peer_disconnect(node, peer, "it is silent");
-        if (!peer->connection && worth_dialling(peer) && node_reached(node, peer->dial_at_ms))
-            dial(node, peer);
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(ids[i], peer->link.id) == 0)
+            return true;
+    return false;
+}
+
+bool peers_in_sync(const struct peers *peers, const struct snapshot *ring, const struct peer *peer)
+{
+    const struct snapshot_member *member = snapshot_member(ring, peer->link.id);
+    if (!member || !peer->link.up || !peer->record || peer->record->store_id != member->store_id)
+        return false;
+    VECTOR_EACH (owner, &peers->all)
+        if ((*owner)->link.up && lists((*owner)->report.behind, (*owner)->report.n_behind, peer))
+            return false;
+    return true;
+}
+
+bool peer_misses(const struct peer *listener, const struct peer *peer)
+{
+    return lists(listener->report.silent, listener->report.n_silent, peer);
+}
+
+bool peers_agree_down(const struct peers *peers, const struct peer *peer)
+{
+    size_t voters = 0;
+    size_t agreeing = 0;
+    VECTOR_EACH (voter, &peers->all) {
+        if (!(*voter)->link.up || !peer_is_member(*voter) || !(*voter)->record->broker)
+            continue;
+        voters++;
+        agreeing += peer_misses(*voter, peer);
     }
-    survey_expire(node);
+    return !peer->link.up && peer->tried && 2 * agreeing > voters;
 }
 
-void peers_send_heartbeats(struct node *node)
+bool reports_equally_eligible(const Wire__Report *a, const Wire__Report *b)
 {
-    if (node->config.standalone ||
-        (!node_reached(node, node->heartbeat_at_ms) && !node->report_urgent))
-        return;
-    node->report_urgent = false;
-    node->heartbeat_at_ms = node->now.steady_ms + HEARTBEAT_MS;
-    node_reached(node, node->heartbeat_at_ms);
-    VECTOR_EACH (peer, &node->peers)
-        if ((*peer)->greeted)
-            send_heartbeat(node, *peer);
+    return a->incarnation == b->incarnation && a->leaving == b->leaving &&
+           a->cut_off == b->cut_off && a->metadata_down == b->metadata_down &&
+           a->disk_hung == b->disk_hung && a->n_resigned == b->n_resigned;
+}
+
+static bool same_silence(const Wire__Report *a, const Wire__Report *b)
+{
+    bool same = a->n_silent == b->n_silent;
+    for (size_t i = 0; same && i < a->n_silent; i++)
+        same = strcmp(a->silent[i], b->silent[i]) == 0;
+    return same;
+}
+
+/* Reports come on both connections, so an older one may come later. */
+bool peers_take_report(struct peers *peers, struct peer *peer, const Wire__Report *report,
+                       struct arena *arena)
+{
+    const Wire__Report *last = &peer->report;
+    bool restarted = report->incarnation > last->incarnation;
+    if (!restarted && (report->incarnation < last->incarnation || report->number <= last->number))
+        return false;
+    if (report->damage_found > (restarted ? 0 : last->damage_found) ||
+        (report->condemned && (restarted || !last->condemned))) {
+        peer->link.suspicions++;
+        peers->links_changed = true;
+    }
+    peers->links_changed |= report->full != peer->link.full;
+    peers->view_changed |= (report->metadata_down && report->unready != last->unready) ||
+                           !reports_equally_eligible(report, last) || !same_silence(report, last);
+    peer->link.full = report->full;
+    peer->link.disk_hung = report->disk_hung;
+    peer->link.condemned = report->condemned;
+    if (report->metadata_down != last->metadata_down)
+        peer->metadata_changed_at_ms = peers->env->now.steady_ms;
+    arena_free(&peer->report_arena);
+    peer->report = *report;
+    peer->report_arena = *arena;
+    *arena = (struct arena){0};
+    return true;
 }

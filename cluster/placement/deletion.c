@@ -1,22 +1,22 @@
 /* A deleted queue's partitions. Every broker drops its own blocks when it hears of the deletion.
  * An owner may hear much later, and acknowledge messages meanwhile, so a deletion is in force only
  * once the brokers that have dropped the partition leave no shard a quorum. */
-#include "cluster/state.h"
+#include "cluster/placement/placement.h"
 
-static void ask_to_drop(struct node *node, const struct partition *partition, struct peer *peer)
+static void ask_to_drop(struct peers *peers, const struct partition *partition, struct peer *peer)
 {
     Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;
     request.op = WIRE__BROKER_REQUEST__OP__DROP;
     request.store_id = peer->record->store_id;
     request.partition = partition->id;
     request.term = UINT64_MAX;
-    peer_ask_broker(node, peer, &request);
+    peers_ask_broker(peers, peer, &request);
 }
 
-void deletion_begin(struct node *node, const struct partition *partition)
+void deletion_begin(struct peers *peers, const struct partition *partition)
 {
-    if (node->config.broker && node->phase != NODE_STARTING && node->self->record)
-        ask_to_drop(node, partition, node->self);
+    if (peers->env->config.broker && peers->env->phase != NODE_STARTING && peers->self->record)
+        ask_to_drop(peers, partition, peers->self);
 }
 
 static bool has_dropped(const struct partition *partition, const struct link *link)
@@ -27,13 +27,13 @@ static bool has_dropped(const struct partition *partition, const struct link *li
     return false;
 }
 
-void deletion_replied(struct node *node, struct partition *partition, struct peer *peer,
+void deletion_replied(struct peers *peers, struct partition *partition, struct peer *peer,
                       const Wire__BrokerReply *reply)
 {
     if (reply->result == WIRE__BROKER_REPLY__RESULT__OK && !has_dropped(partition, &peer->link))
         VECTOR_PUSH(&partition->dropped_on, peer);
-    if (reply->more && peer == node->self)
-        deletion_begin(node, partition);
+    if (reply->more && peer == peers->self)
+        deletion_begin(peers, partition);
 }
 
 static bool leaves_a_quorum(const struct partition *partition, const struct placement *placement)
@@ -50,17 +50,17 @@ static bool leaves_a_quorum(const struct partition *partition, const struct plac
     return false;
 }
 
-bool deletion_enforce(struct node *node, const struct partition *partition)
+bool deletion_enforce(const struct catalog *catalog, const struct partition *partition)
 {
     /* The owner may be on any ring, so every broker that can be reached is waited for. */
     bool asked = false;
-    VECTOR_EACH (each, &node->peers) {
+    VECTOR_EACH (each, &catalog->peers->all) {
         struct peer *peer = *each;
         if (!peer->link.up || !peer->record || !peer->record->broker ||
             has_dropped(partition, &peer->link))
             continue;
-        ask_to_drop(node, partition, peer);
+        ask_to_drop(catalog->peers, partition, peer);
         asked = true;
     }
-    return !asked && node->ring && !leaves_a_quorum(partition, &node->ring->placement);
+    return !asked && catalog->ring && !leaves_a_quorum(partition, &catalog->ring->placement);
 }

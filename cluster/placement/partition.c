@@ -1,50 +1,47 @@
 /* Running the partitions that this node owns: a ledger from the takeover on, and a coordinator on
  * it once it is open. A partition steps only when something has woken it, so idle ones are free. */
-#include "base/invariant.h"
 #include "cluster/state.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 enum {
     REFRESH_MS = 50,
-    REST_MS = 50,
-    DUEL_REST_MS = 1000,
+    BACKOFF_MS = 50,
+    CONTESTED_BACKOFF_MS = 1000,
 };
 
-struct query *partition_query(const struct partition *partition, enum query_purpose purpose,
-                              enum metadata_op op)
+struct txn *partition_txn(const struct partition *partition, enum txn_purpose purpose,
+                          enum metadata_op op)
 {
-    struct query *query = query_create(purpose, op);
-    query->partition = partition->id;
-    query->run = partition->run;
-    return query;
+    struct txn *txn = txn_create(purpose, op);
+    txn->partition = partition->id;
+    txn->tenure = partition->tenure;
+    return txn;
 }
 
 void partition_wake(struct node *node, struct partition *partition)
 {
-    INVARIANT(!node->spreading);
+    INVARIANT(!node->env.parallel);
     if (partition->awake)
         return;
     partition->awake = true;
-    VECTOR_PUSH(&node->awake, partition);
+    VECTOR_PUSH(&node->scheduler.awake, partition);
 }
 
 void partitions_wake_owned(struct node *node)
 {
-    EACH_PARTITION (partition, node)
+    EACH_PARTITION (partition, &node->catalog)
         if (partition->ledger)
             partition_wake(node, partition);
 }
 
 void partition_take_over(struct node *node, struct partition *partition)
 {
+    INVARIANT(!partition->ledger && !partition->coordinator && !node->env.parallel);
     partition->ledger =
         ledger_create(&node->ledger_env, partition->id, partition->record, partition->revision);
-    partition->run++;
+    partition->tenure++;
     partition->settings = SETTINGS_STALE;
     partition->version_wanted = 0;
-    node->owned++;
+    node->scheduler.owned++;
     partition_wake(node, partition);
 }
 
@@ -53,89 +50,109 @@ void partition_stop(struct node *node, struct partition *partition)
     struct ledger *ledger = partition->ledger;
     if (!ledger)
         return;
+    INVARIANT(node->scheduler.owned > 0 && !node->env.parallel);
     partition->ledger = NULL;
     partition->accepts_loss = false;
     if (partition->coordinator)
         coordinator_destroy(partition->coordinator);
     partition->coordinator = NULL;
-    const struct peer *taker = peer_find(node, partition->record->owner);
-    bool duel = taker && !taker->link.up && !node->self->report.cut_off;
-    partition->rest_until_ms = node->now.steady_ms + (duel ? DUEL_REST_MS : REST_MS);
+    /* This node does not hear the taker, and so would take the partition straight back. */
+    const struct peer *taker = peers_find(&node->peers, partition->record->owner);
+    bool contested = taker && !taker->link.up && !node->peers.self->report.cut_off;
+    partition->backoff_until_ms =
+        node->env.now.steady_ms + (contested ? CONTESTED_BACKOFF_MS : BACKOFF_MS);
     ledger_destroy(ledger);
-    heap_remove(&node->timers, &partition->timer);
-    node->owned--;
-    node->summary.stale = true;
+    heap_remove(&node->scheduler.timers, &partition->timer);
+    node->scheduler.owned--;
+    node->reporter.stale = true;
+}
+
+static void consider_claim(struct node *node, struct partition *partition)
+{
+    if (election_should_claim(node, partition))
+        partition_take_over(node, partition);
+}
+
+void partitions_claim(struct node *node)
+{
+    if (election_review_due(node))
+        EACH_PARTITION (partition, &node->catalog)
+            consider_claim(node, partition);
 }
 
 void partition_record_changed(struct node *node, struct partition *partition)
 {
     const Wire__PartitionRecord *record = partition->record;
-    bool ours = strcmp(record->owner, node->config.id) == 0 &&
+    bool ours = strcmp(record->owner, node->env.config.id) == 0 &&
                 record->incarnation == node->ledger_env.incarnation;
     if (partition->ledger && (record->deleted || record->term > ledger_term(partition->ledger) ||
                               (record->term == ledger_term(partition->ledger) && !ours)))
         partition_stop(node, partition);
     if (record->deleted)
-        deletion_begin(node, partition);
+        deletion_begin(&node->peers, partition);
     else
-        succession_consider(node, partition);
+        consider_claim(node, partition);
 }
 
-void partition_queue_changed(struct node *node, struct partition *partition)
+void partitions_queue_changed(struct node *node, const Wire__QueueRecord *replaced)
 {
-    if (!partition->coordinator)
-        return;
-    const Wire__Queue *queue = catalog_queue_of(node, partition);
-    if (queue)
-        coordinator_configure(partition->coordinator, queue);
-    else
-        partition_stop(node, partition);
-    partition_wake(node, partition);
+    for (uint32_t i = 0; !replaced->deleted && i < replaced->queue->settings->partitions; i++) {
+        struct partition *partition = catalog_partition(&node->catalog, replaced->queue->id + i);
+        if (!partition || !partition->coordinator)
+            continue;
+        const Wire__Queue *queue = catalog_queue_of(&node->catalog, partition);
+        if (queue)
+            coordinator_configure(partition->coordinator, queue);
+        else
+            partition_stop(node, partition);
+        partition_wake(node, partition);
+    }
 }
 
-static void read_records(struct node *node, struct partition *partition, enum query_purpose purpose)
+static void read_records(struct node *node, struct partition *partition, enum txn_purpose purpose)
 {
-    struct query *query = partition_query(partition, purpose, METADATA_GET);
-    if (purpose == QUERY_REFRESH)
-        query_check(query, key_of_partition(partition->id), 0);
+    struct txn *txn = partition_txn(partition, purpose, METADATA_GET);
+    if (purpose == TXN_REFRESH)
+        txn_read(txn, key_of_partition(partition->id));
     if (partition->record->queue.len)
-        query_check(query, key_of_queue(binary_slice(partition->record->queue)), 0);
-    query_send(node, query);
+        txn_read(txn, key_of_queue(binary_slice(partition->record->queue)));
+    txn_send(&node->metadata, txn);
 }
 
 void partition_refresh(struct node *node, struct partition *partition)
 {
-    if (node->now.steady_ms < partition->refresh_at_ms || node->ledger_env.metadata_down)
+    if (node->env.now.steady_ms < partition->refresh_at_ms || node->metadata.down)
         return;
-    partition->refresh_at_ms = node->now.steady_ms + REFRESH_MS;
-    read_records(node, partition, QUERY_REFRESH);
+    partition->refresh_at_ms = node->env.now.steady_ms + REFRESH_MS;
+    read_records(node, partition, TXN_REFRESH);
 }
 
-void partition_query_done(struct node *node, const struct query *query,
-                          const struct metadata_result *result)
+void partition_txn_done(struct node *node, const struct txn *txn,
+                        const struct metadata_result *result)
 {
-    struct partition *partition = catalog_partition(node, query->partition);
-    if (!partition->ledger || partition->run != query->run)
+    struct partition *partition = catalog_partition(&node->catalog, txn->partition);
+    if (!partition->ledger || partition->tenure != txn->tenure)
         return;
     partition_wake(node, partition);
-    if (query->purpose == QUERY_SETTINGS) {
+    if (txn->purpose == TXN_SETTINGS) {
+        INVARIANT(partition->settings == SETTINGS_ASKED);
         partition->settings = result->outcome == METADATA_DONE ? SETTINGS_FRESH : SETTINGS_STALE;
         return;
     }
     struct metadata_item stored = {0};
     if (result->outcome == METADATA_DONE)
-        stored = query->writes.items[0];
+        stored = txn->writes.items[0];
     for (size_t i = 0; i < result->item_count; i++)
-        if (strcmp(result->items[i].key, query->writes.items[0].key) == 0)
+        if (strcmp(result->items[i].key, txn->writes.items[0].key) == 0)
             stored = result->items[i];
     ledger_swapped(partition->ledger, result->outcome, stored);
 }
 
 void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
 {
-    struct partition *partition = catalog_partition(node, reply->partition);
+    struct partition *partition = catalog_partition(&node->catalog, reply->partition);
     if (partition && reply->op == WIRE__BROKER_REQUEST__OP__DROP)
-        deletion_replied(node, partition, peer, reply);
+        deletion_replied(&node->peers, partition, peer, reply);
     if (!partition || !partition->ledger)
         return;
     ledger_replied(partition->ledger, &peer->link, reply);
@@ -157,33 +174,29 @@ bool partition_stalled(const struct partition *partition, unsigned needs, char *
     return problem || ledger_stalled(partition->ledger, needs, why, size);
 }
 
-bool partition_lacks_settings(const struct node *node, const struct partition *partition)
-{
-    const Wire__Queue *queue = catalog_queue_of(node, partition);
-    return queue && partition->version_wanted > queue->version && node->ledger_env.metadata_down;
-}
-
 /* The settings are read after the seal, so they are no older than any that the journal reflects. */
 static void start_coordinator(struct node *node, struct partition *partition)
 {
     enum ledger_phase phase = ledger_phase(partition->ledger);
-    if (phase >= LEDGER_RECOVERING && partition->settings == SETTINGS_STALE &&
-        !node->ledger_env.metadata_down) {
+    bool sealed = phase != LEDGER_CLAIMING && phase != LEDGER_SEALING;
+    if (sealed && partition->settings == SETTINGS_STALE && !node->metadata.down) {
         partition->settings = SETTINGS_ASKED;
-        read_records(node, partition, QUERY_SETTINGS);
+        read_records(node, partition, TXN_SETTINGS);
     }
-    const Wire__Queue *queue = catalog_queue_of(node, partition);
+    const Wire__Queue *queue = catalog_queue_of(&node->catalog, partition);
     if (phase != LEDGER_OPEN || partition->settings != SETTINGS_FRESH || !queue)
         return;
+    INVARIANT(!partition->coordinator);
     partition->coordinator =
         coordinator_create(&node->coordinator_env, partition->ledger, partition->id, queue);
     if (ledger_loss(partition->ledger).accepted)
         coordinator_salvage(partition->coordinator, ledger_loss(partition->ledger));
-    if (ledger_term(partition->ledger) > 1 && !node->config.standalone) {
-        node->counters.takeovers++;
-        node_log(node, NODE_INFO, "took over partition %" PRIu64 " of queue %.*s, in term %" PRIu64,
-                 partition->id - queue->id, (int)queue->name.len, (char *)queue->name.data,
-                 ledger_term(partition->ledger));
+    if (ledger_term(partition->ledger) > 1 && !node->env.config.standalone) {
+        node->env.counters.takeovers++;
+        env_log(&node->env, NODE_INFO,
+                "took over partition %" PRIu64 " of queue %.*s, in term %" PRIu64,
+                partition->id - queue->id, (int)queue->name.len, (char *)queue->name.data,
+                ledger_term(partition->ledger));
     }
 }
 
@@ -199,7 +212,7 @@ static bool begin_step(struct node *node, struct partition *partition)
         partition->awake = false;
         partition_stop(node, partition);
         partition_refresh(node, partition);
-        succession_consider(node, partition);
+        consider_claim(node, partition);
         return false;
     }
     if (!partition->coordinator)
@@ -207,14 +220,16 @@ static bool begin_step(struct node *node, struct partition *partition)
     return true;
 }
 
-/* The part that handles messages. It reaches beyond its partition only through the hosts. */
-static void work(void *context, size_t index)
+/* The part that handles messages. It reaches beyond its partition only through partition_env.c, and
+ * may run on any thread. */
+static void run_step(void *context, size_t index)
 {
     const struct node *node = context;
-    struct partition *partition = node->awake.items[index];
-    uint64_t at_ms = partition->coordinator
-                         ? coordinator_step(partition->coordinator, clocks_agreed(node, node->now))
-                         : NEVER;
+    struct partition *partition = node->scheduler.awake.items[index];
+    uint64_t at_ms =
+        partition->coordinator
+            ? coordinator_step(partition->coordinator, clocks_agreed(&node->clocks, node->env.now))
+            : NEVER;
     partition->step_at_ms = lesser(at_ms, ledger_flush(partition->ledger));
 }
 
@@ -223,49 +238,49 @@ static void end_step(struct node *node, struct partition *partition)
     partition->awake = false;
     partition->resigned |= partition->coordinator && coordinator_too_old(partition->coordinator);
     if (partition->step_at_ms == NEVER)
-        heap_remove(&node->timers, &partition->timer);
+        heap_remove(&node->scheduler.timers, &partition->timer);
     else
-        heap_set(&node->timers, &partition->timer, partition->step_at_ms);
-    node->summary.stale = true;
+        heap_set(&node->scheduler.timers, &partition->timer, partition->step_at_ms);
+    node->reporter.stale = true;
 }
 
 static void step_awake(struct node *node)
 {
     size_t count = 0;
-    for (size_t i = 0; i < node->awake.count; i++) {
-        struct partition *partition = node->awake.items[i];
+    for (size_t i = 0; i < node->scheduler.awake.count; i++) {
+        struct partition *partition = node->scheduler.awake.items[i];
         if (begin_step(node, partition))
-            node->awake.items[count++] = partition;
+            node->scheduler.awake.items[count++] = partition;
     }
-    node->awake.count = count;
-    if (count > 1 && node->io.spread) {
-        node->spreading = true;
-        node->io.spread(node->io.context, work, node, count);
-        node->spreading = false;
+    node->scheduler.awake.count = count;
+    if (count > 1 && node->env.io.spread) {
+        node->env.parallel = true;
+        node->env.io.spread(node->env.io.context, run_step, node, count);
+        node->env.parallel = false;
     } else {
         for (size_t i = 0; i < count; i++)
-            work(node, i);
+            run_step(node, i);
     }
-    VECTOR_EACH (partition, &node->awake)
+    VECTOR_EACH (partition, &node->scheduler.awake)
         end_step(node, *partition);
-    node->awake.count = 0;
+    node->scheduler.awake.count = 0;
 }
 
 void partitions_step(struct node *node)
 {
-    if (node->links_changed) {
-        EACH_PARTITION (partition, node)
+    if (node->peers.links_changed) {
+        EACH_PARTITION (partition, &node->catalog)
             if (partition->ledger)
                 ledger_links_changed(partition->ledger);
         partitions_wake_owned(node);
-        node->links_changed = false;
+        node->peers.links_changed = false;
     }
     for (struct heap_node *due;
-         (due = heap_top(&node->timers)) && due->key <= node->now.steady_ms;) {
-        heap_remove(&node->timers, due);
+         (due = heap_top(&node->scheduler.timers)) && due->key <= node->env.now.steady_ms;) {
+        heap_remove(&node->scheduler.timers, due);
         partition_wake(node, OWNER_OF(due, struct partition, timer));
     }
     step_awake(node);
-    if (node->timers.count)
-        node->wake_at_ms = lesser(node->wake_at_ms, heap_top(&node->timers)->key);
+    if (node->scheduler.timers.count)
+        node->env.wake_at_ms = lesser(node->env.wake_at_ms, heap_top(&node->scheduler.timers)->key);
 }

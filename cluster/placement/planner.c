@@ -1,16 +1,19 @@
-/* Proposing epochs. The nodes' records say what is wished, and the first fit sequencer node makes
- * the ring follow, a step at a time:
+/* Makes the ring follow the desired state, which is in the nodes' records and the cluster's. The
+ * eligible node with the lowest id plans, and takes one of these steps at a time:
  *
- *   propose  a ring of the brokers that are to serve; owners then roll, copy and switch
+ *   review   have a long silent node replaced, let one that has returned serve again, or mark one
+ *            that nothing needs any more as removed
+ *   propose  write the next epoch's ring, of the brokers that are to serve; each owner then rolls
+ *            its logs to it, copies, and switches its closed segments
  *   settle   record that no segment names an earlier epoch
- *   retire   mark the nodes that nothing needs any more as removed
  *
- * Wishes that arrive during a change wait for the next. Every step is one compare-and-swap over the
- * cluster's record, so two nodes that both think they are first do no harm. */
+ * Only after settling may a node that has left the ring be removed, because until then a segment
+ * may still have its only copies there. A change of the desired state waits until the change under
+ * way has settled, unless that one can never finish. Every step is a compare-and-swap over the
+ * cluster's record and the absence of a later ring, so two nodes that both think they plan do no
+ * harm. The planner keeps nothing between steps, so any node can go on where another has stopped.
+ */
 #include "cluster/state.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 enum {
     PLAN_MS = 100,
@@ -18,58 +21,36 @@ enum {
     RETURNED_MS = 1000,
 };
 
-struct members {
+struct ring_members {
     struct snapshot_member *items;
     size_t count;
     size_t capacity;
 };
 
-struct query *planner_swap(struct node *node, enum query_purpose purpose,
-                           const Wire__ClusterRecord *cluster)
+bool planner_view_complete(const struct catalog *catalog)
 {
-    struct query *query = query_create(purpose, METADATA_SWAP);
-    query_check(query, KEY_OF_CLUSTER, node->cluster_revision);
-    query_check(query, key_of_ring(node->ledger_env.epoch + 1), 0);
-    query_write(query, KEY_OF_CLUSTER, &cluster->base);
-    return query;
+    return catalog->cluster_revision <= catalog->listed_revision;
 }
 
-void planner_write_node(struct query *query, const struct peer *peer,
-                        const Wire__NodeRecord *record)
+bool planner_settled(const struct catalog *catalog)
 {
-    query_check(query, key_of_node(peer->link.id), peer->revision);
-    query_write(query, key_of_node(peer->link.id), &record->base);
+    return catalog->cluster->settled_epoch >= catalog->epoch;
 }
 
-bool planner_view_complete(const struct node *node)
-{
-    return node->cluster_revision <= node->listed_revision;
-}
-
-bool planner_settled(const struct node *node)
-{
-    return node->cluster->settled_epoch >= node->ledger_env.epoch;
-}
-
-size_t planner_serving_brokers(const struct node *node, const struct peer *but)
+size_t planner_serving_brokers(const struct peers *peers, const struct peer *but)
 {
     size_t count = 0;
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &peers->all)
         count += *peer != but && peer_serves(*peer) && (*peer)->record->broker;
     return count;
 }
 
-static const struct snapshot_member *in_ring(const struct node *node, const struct peer *peer)
+static struct ring_members desired_members(const struct catalog *catalog)
 {
-    return node->ring ? snapshot_member(node_ring(node), peer->link.id) : NULL;
-}
-
-static struct members wished_members(const struct node *node)
-{
-    struct members members = {0};
-    VECTOR_EACH (each, &node->peers) {
+    struct ring_members members = {0};
+    VECTOR_EACH (each, &catalog->peers->all) {
         const struct peer *peer = *each;
-        const struct snapshot_member *old = in_ring(node, peer);
+        const struct snapshot_member *old = catalog_member(catalog, peer->link.id);
         if (!peer_serves(peer) || !peer->record->broker || !(old || peer->link.up))
             continue;
         struct snapshot_member member = {.store_id = peer->record->store_id,
@@ -77,18 +58,18 @@ static struct members wished_members(const struct node *node)
         snprintf(member.id, sizeof(member.id), "%s", peer->link.id);
         snprintf(member.zone, sizeof(member.zone), "%s", peer->record->zone);
         member.filling =
-            node->ring && (!old || old->store_id != member.store_id ||
-                           old->weight != member.weight || strcmp(old->zone, member.zone) != 0);
+            catalog->ring && (!old || old->store_id != member.store_id ||
+                              old->weight != member.weight || strcmp(old->zone, member.zone) != 0);
         VECTOR_PUSH(&members, member);
     }
     return members;
 }
 
-static bool differs(const struct node *node, const struct members *members)
+static bool differs(const struct catalog *catalog, const struct ring_members *members)
 {
-    const struct snapshot *ring = node_ring(node);
+    const struct snapshot *ring = catalog_ring(catalog);
     if (!ring || ring->plan.member_count != members->count ||
-        ring->plan.seed != node->cluster->seed)
+        ring->plan.seed != catalog->cluster->seed)
         return true;
     VECTOR_EACH (member, members)
         if (member->filling)
@@ -96,37 +77,39 @@ static bool differs(const struct node *node, const struct members *members)
     return false;
 }
 
-bool planner_changing(const struct node *node)
+bool planner_changing(const struct catalog *catalog)
 {
-    struct members members = wished_members(node);
-    bool changing = !planner_settled(node) || differs(node, &members);
+    struct ring_members members = desired_members(catalog);
+    bool changing = !planner_settled(catalog) || differs(catalog, &members);
     VECTOR_FREE(&members);
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &catalog->peers->all)
         changing |= peer_is_member(*peer) && !peer_serves(*peer);
     return changing;
 }
 
-/* Whether the change under way can never finish, or is not to. */
-static bool overtaken(const struct node *node)
+/* Whether the change under way has been cancelled, or needs a store that is gone and so can never
+ * finish. */
+static bool superseded(const struct catalog *catalog)
 {
-    VECTOR_EACH (each, &node->peers) {
-        const struct snapshot_member *member = in_ring(node, *each);
+    VECTOR_EACH (each, &catalog->peers->all) {
+        const struct snapshot_member *member = catalog_member(catalog, (*each)->link.id);
         const Wire__NodeRecord *record = (*each)->record;
         if (member && record &&
             (member->store_id != record->store_id ||
-             record->desired_state >= WIRE__NODE_RECORD__DESIRED_STATE__REMOVE))
+             record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REMOVE ||
+             record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE))
             return true;
     }
-    return node->cluster->cancelled_epoch == node->ledger_env.epoch;
+    return catalog->cluster->cancelled_epoch == catalog->epoch;
 }
 
-static struct query *write_ring(struct node *node, const struct members *members)
+static struct txn *write_ring(struct node *node, const struct ring_members *members)
 {
-    Wire__ClusterRecord cluster = *node->cluster;
+    Wire__ClusterRecord cluster = *node->catalog.cluster;
     struct snapshot_plan plan = {
-        .epoch = node->ledger_env.epoch + 1,
+        .epoch = node->catalog.epoch + 1,
         .seed = cluster.seed,
-        .activated_at_ms = node->now.wall_ms,
+        .activated_at_ms = node->env.now.wall_ms,
         .shards = cluster.shards,
         .vnodes = cluster.vnodes,
         .replicas = cluster.replicas,
@@ -136,29 +119,29 @@ static struct query *write_ring(struct node *node, const struct members *members
     const char *error;
     struct snapshot *snapshot = snapshot_build(&plan, &error);
     if (!snapshot) {
-        node_log(node, NODE_ERROR, "cannot make the next ring: %s", error);
+        env_log(&node->env, NODE_ERROR, "cannot make the next ring: %s", error);
         return NULL;
     }
-    if (!node->ring)
+    if (!node->catalog.ring)
         cluster.settled_epoch = plan.epoch;
-    if (!node->config.standalone)
-        node_log(node, NODE_INFO, "proposing epoch %" PRIu64 ", with %zu brokers", plan.epoch,
-                 plan.member_count);
-    struct query *query = planner_swap(node, QUERY_PLAN, &cluster);
-    query_write_bytes(query, key_of_ring(plan.epoch), snapshot->encoded);
+    if (!node->env.config.standalone)
+        env_log(&node->env, NODE_INFO, "proposing epoch %" PRIu64 ", with %zu brokers", plan.epoch,
+                plan.member_count);
+    struct txn *txn = txn_swap_cluster(&node->catalog, TXN_PLAN, &cluster);
+    txn_write_bytes(txn, key_of_ring(plan.epoch), snapshot->encoded);
     snapshot_free(snapshot);
-    return query;
+    return txn;
 }
 
-static struct query *propose(struct node *node)
+static struct txn *propose(struct node *node)
 {
-    struct members members = wished_members(node);
-    struct query *query = NULL;
-    if (members.count >= node->cluster->replicas && differs(node, &members) &&
-        (planner_settled(node) || overtaken(node)))
-        query = write_ring(node, &members);
+    struct ring_members members = desired_members(&node->catalog);
+    struct txn *txn = NULL;
+    if (members.count >= node->catalog.cluster->replicas && differs(&node->catalog, &members) &&
+        (planner_settled(&node->catalog) || superseded(&node->catalog)))
+        txn = write_ring(node, &members);
     VECTOR_FREE(&members);
-    return query;
+    return txn;
 }
 
 static bool names_only(Wire__Segment *const *segments, size_t count, uint64_t epoch)
@@ -169,44 +152,49 @@ static bool names_only(Wire__Segment *const *segments, size_t count, uint64_t ep
     return true;
 }
 
-/* The catalog is complete up to the ring's own write, after which no older segment can open. */
-static struct query *settle(struct node *node)
+/* No segment can open on an earlier ring once the latest is written, and planner_step() has checked
+ * that the catalog is complete up to that write. So the records that are seen here cannot be
+ * missing such a segment. */
+static struct txn *settle(struct node *node)
 {
-    Wire__ClusterRecord cluster = *node->cluster;
-    cluster.settled_epoch = node->ledger_env.epoch;
-    if (planner_settled(node))
+    Wire__ClusterRecord cluster = *node->catalog.cluster;
+    cluster.settled_epoch = node->catalog.epoch;
+    if (planner_settled(&node->catalog))
         return NULL;
-    EACH_PARTITION (partition, node) {
+    EACH_PARTITION (partition, &node->catalog) {
         const Wire__PartitionRecord *record = partition->record;
         if (!names_only(record->messages, record->n_messages, cluster.settled_epoch) ||
             !names_only(record->journal, record->n_journal, cluster.settled_epoch))
             return NULL;
     }
-    return planner_swap(node, QUERY_PLAN, &cluster);
+    return txn_swap_cluster(&node->catalog, TXN_PLAN, &cluster);
 }
 
 static bool owns_any(const struct node *node, const struct peer *peer)
 {
-    EACH_PARTITION (partition, node)
+    EACH_PARTITION (partition, &node->catalog)
         if (strcmp(partition->record->owner, peer->link.id) == 0)
             return true;
     return false;
 }
 
+/* A silent node is replaced only if enough brokers are left to take its shards. The wait is much
+ * shorter while some shard has no quorum. */
 static bool should_replace(const struct node *node, const struct peer *peer)
 {
-    if (!node->ring || !report_agree_down(node, peer))
+    if (!node->catalog.ring || !peers_agree_down(&node->peers, peer))
         return false;
     size_t spares = 0;
-    VECTOR_EACH (other, &node->peers)
+    VECTOR_EACH (other, &node->peers.all)
         spares += (*other)->link.up && peer_serves(*other) && (*other)->record->broker;
-    uint64_t silent_ms = node->now.steady_ms - peer->changed_at_ms;
-    return spares >= node->cluster->replicas &&
-           (silent_ms >= node->config.replace_after_ms ||
-            (silent_ms >= NO_QUORUM_REPLACE_MS && peers_short_of_quorum(node)));
+    uint64_t silent_ms = node->env.now.steady_ms - peer->changed_at_ms;
+    return spares >= node->catalog.cluster->replicas &&
+           (silent_ms >= node->env.config.replace_after_ms ||
+            (silent_ms >= NO_QUORUM_REPLACE_MS &&
+             peers_short_of_quorum(&node->catalog.ring->placement)));
 }
 
-static struct query *review_node(struct node *node, const struct peer *peer)
+static struct txn *review_node(struct node *node, const struct peer *peer)
 {
     Wire__NodeRecord record = *peer->record;
     const char *news;
@@ -214,55 +202,56 @@ static struct query *review_node(struct node *node, const struct peer *peer)
         record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__REPLACE;
         news = "has been silent too long: replacing it";
     } else if (record.desired_state == WIRE__NODE_RECORD__DESIRED_STATE__DRAIN &&
-               in_ring(node, peer) && should_replace(node, peer)) {
+               catalog_member(&node->catalog, peer->link.id) && should_replace(node, peer)) {
         record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
         news = "has been silent too long to be drained: doing without it";
     } else if (record.desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE && peer->link.up &&
-               peer->changed_at_ms + RETURNED_MS <= node->now.steady_ms) {
+               peer->changed_at_ms + RETURNED_MS <= node->env.now.steady_ms) {
         record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
         record.removed = false;
         news = "is back: letting it join again";
-    } else if (peer_is_member(peer) && !peer_serves(peer) && planner_settled(node) &&
-               !in_ring(node, peer) && !owns_any(node, peer)) {
+    } else if (peer_is_member(peer) && !peer_serves(peer) && planner_settled(&node->catalog) &&
+               !catalog_member(&node->catalog, peer->link.id) && !owns_any(node, peer)) {
         record.removed = true;
         news = "holds nothing that is needed: removing it";
     } else {
         return NULL;
     }
-    node_log(node, NODE_INFO, "node %s %s", peer->link.id, news);
-    struct query *query = planner_swap(node, QUERY_PLAN, node->cluster);
-    planner_write_node(query, peer, &record);
-    return query;
+    env_log(&node->env, NODE_INFO, "node %s %s", peer->link.id, news);
+    struct txn *txn = txn_swap_cluster(&node->catalog, TXN_PLAN, node->catalog.cluster);
+    txn_write_node(txn, peer, &record);
+    return txn;
 }
 
-static bool first_fit(const struct node *node)
+static bool is_planner(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers)
-        if (succession_fit(*peer) || (*peer == node->self && !node->ring))
-            return *peer == node->self;
+    VECTOR_EACH (peer, &node->peers.all)
+        if (election_eligible(*peer) || (*peer == node->peers.self && !node->catalog.ring))
+            return *peer == node->peers.self;
     return false;
 }
 
 void planner_step(struct node *node)
 {
-    if (node->planning || *node->unreadable || node->now.steady_ms < node->plan_at_ms)
+    if (node->planner.writing || *node->catalog.unreadable ||
+        node->env.now.steady_ms < node->planner.plan_at_ms)
         return;
-    node->plan_at_ms = node->now.steady_ms + PLAN_MS;
-    if (!first_fit(node) || node->ledger_env.metadata_down)
+    node->planner.plan_at_ms = node->env.now.steady_ms + PLAN_MS;
+    if (!is_planner(node) || node->metadata.down)
         return;
-    if (!planner_view_complete(node) ||
-        (node->ring && node->ring->revision > node->listed_revision)) {
-        queries_poll_soon(node);
-        node->plan_at_ms = 0;
+    if (!planner_view_complete(&node->catalog) ||
+        (node->catalog.ring && node->catalog.ring->revision > node->catalog.listed_revision)) {
+        metadata_client_poll_soon(&node->metadata);
+        node->planner.plan_at_ms = 0;
         return;
     }
-    struct query *query = NULL;
-    VECTOR_EACH (peer, &node->peers)
-        if (!query && (*peer)->record)
-            query = review_node(node, *peer);
-    query = query ? query : propose(node);
-    query = query ? query : settle(node);
-    node->planning = query != NULL;
-    if (query)
-        query_send(node, query);
+    struct txn *txn = NULL;
+    VECTOR_EACH (peer, &node->peers.all)
+        if (!txn && (*peer)->record)
+            txn = review_node(node, *peer);
+    txn = txn ? txn : propose(node);
+    txn = txn ? txn : settle(node);
+    node->planner.writing = txn != NULL;
+    if (txn)
+        txn_send(&node->metadata, txn);
 }

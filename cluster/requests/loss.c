@@ -4,7 +4,7 @@
  * and journal/salvage.h). The client repeats its request until the partition serves, so an owner
  * that dies meanwhile need not have stored the operator's word. A partition that can do without it,
  * because it serves or because the nodes that it waits for may yet return, is left as it is. */
-#include "cluster/state.h"
+#include "cluster/requests/handlers.h"
 
 static bool needs_loss(const struct partition *partition)
 {
@@ -16,10 +16,10 @@ static bool needs_loss(const struct partition *partition)
 
 static void take_over_with_loss(struct node *node, struct partition *partition)
 {
-    node_log(node, NODE_WARNING,
-             "accepting the loss in partition %" PRIu64 " of queue %.*s, on an operator's word",
-             partition->id % LIMIT_PARTITIONS, (int)partition->record->queue.len,
-             (const char *)partition->record->queue.data);
+    env_log(&node->env, NODE_WARNING,
+            "accepting the loss in partition %" PRIu64 " of queue %.*s, on an operator's word",
+            partition->id % LIMIT_PARTITIONS, (int)partition->record->queue.len,
+            (const char *)partition->record->queue.data);
     partition_stop(node, partition);
     partition_take_over(node, partition);
     ledger_accept_loss(partition->ledger);
@@ -28,36 +28,19 @@ static void take_over_with_loss(struct node *node, struct partition *partition)
 
 void loss_decide(struct node *node, struct request *request)
 {
-    struct partition *partition = catalog_partition(node, request->call.request->partition);
+    struct partition *partition =
+        catalog_partition(&node->catalog, request->call.request->partition);
     char why[SENTENCE_BYTES] = "the partition is being taken over";
-    if (!formats_admit(node, request, FORMAT_OF_ACCEPTED_LOSS, "`shardq queue recover`"))
-        return;
     if (partition_ready(partition) && !coordinator_problem(partition->coordinator)) {
-        Wire__Response response = WIRE__RESPONSE__INIT;
-        response.result_case = WIRE__RESPONSE__RESULT_COUNT;
-        response.count = partition->accepts_loss;
+        Wire__Response response = RESPONSE(COUNT, count, partition->accepts_loss);
         partition->accepts_loss = false;
-        request_answer(node, request, &response);
+        request_answer(request, &response);
         return;
     }
     if (partition->ledger && !partition->accepts_loss && needs_loss(partition))
         take_over_with_loss(node, partition);
     if (partition->ledger)
         partition_stalled(partition, LEDGER_NEED_ALL, why, sizeof(why));
-    request_fail(node, request,
-                 partition->accepts_loss ? WIRE__STATUS__UNAVAILABLE : WIRE__STATUS__BUSY, "%s",
-                 why);
-}
-
-/* The format may have been raised a moment ago, so a refusal rests on a fresh read. */
-void loss_take_request(struct node *node, struct request *request)
-{
-    if (node->cluster->format >= FORMAT_OF_ACCEPTED_LOSS) {
-        loss_decide(node, request);
-        return;
-    }
-    struct query *query = query_create(QUERY_READ, METADATA_GET);
-    query_check(query, KEY_OF_CLUSTER, 0);
-    query->request = request;
-    query_send(node, query);
+    request_fail(request, partition->accepts_loss ? WIRE__STATUS__UNAVAILABLE : WIRE__STATUS__BUSY,
+                 "%s", why);
 }

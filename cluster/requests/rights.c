@@ -1,32 +1,31 @@
-/* Which right each operation needs. A request is checked where it enters the cluster: what another
- * node forwards has been checked there, and that node has proved itself a member. */
-#include "cluster/catalog/queues.h"
-#include "proto/operations.h"
+/* Checks a request against its access key, by the scope and rights in its operation's row. A
+ * request is checked where it enters the cluster. What another node forwards has been checked
+ * there, and that node has proved itself a member. */
+#include "cluster/requests/handlers.h"
 
-/* Each of these refuses the request, and frees it, if the answer is false. */
+/* Each require_* function refuses the request, and frees it, if its answer is false. */
 
-static bool require_on_queue(struct node *node, struct request *request, unsigned rights,
-                             struct slice queue)
+static bool require_on_queue(struct request *request, unsigned rights, struct slice queue)
 {
     const struct access_key *key = request->connection->key;
     if (access_allows(key, rights, queue))
         return true;
     if (!name_valid(queue.data, queue.size))
-        request_fail(node, request, WIRE__STATUS__INVALID, "a queue's name is " NAME_RULE);
+        request_fail(request, WIRE__STATUS__INVALID, "a queue's name is " NAME_RULE);
     else
-        request_fail(node, request, WIRE__STATUS__DENIED,
+        request_fail(request, WIRE__STATUS__DENIED,
                      "access key %s lacks the right %s=%.*s; use another key, or add that to its "
                      "line in --auth-file",
                      key->id, access_right_name(rights), (int)queue.size, (const char *)queue.data);
     return false;
 }
 
-static bool require_on_cluster(struct node *node, struct request *request, unsigned rights)
+static bool require_on_cluster(struct request *request, unsigned rights)
 {
     const struct access_key *key = request->connection->key;
     if (access_allows_everywhere(key, rights))
         return true;
-    request_fail(node, request, WIRE__STATUS__DENIED,
+    request_fail(request, WIRE__STATUS__DENIED,
                  "access key %s lacks the right %s=*; use another key, or add that to its line in "
                  "--auth-file",
                  key->id, access_right_name(rights));
@@ -34,18 +33,20 @@ static bool require_on_cluster(struct node *node, struct request *request, unsig
 }
 
 /* A partition that is unknown or deleted has no queue, and routing says just that. */
-static bool require_on_partition(struct node *node, struct request *request, unsigned rights)
+static bool require_on_partition(const struct catalog *catalog, struct request *request,
+                                 unsigned rights)
 {
     const struct access_key *key = request->connection->key;
-    const struct partition *partition = catalog_partition(node, request->call.request->partition);
+    const struct partition *partition =
+        catalog_partition(catalog, request->call.request->partition);
     if (!partition || partition->record->deleted)
         return true;
     struct slice queue = binary_slice(partition->record->queue);
     if (access_allows(key, rights, queue))
         return true;
     if (access_allows(key, ACCESS_MONITOR, queue))
-        return require_on_queue(node, request, rights, queue);
-    request_fail(node, request, WIRE__STATUS__DENIED, "access key %s has no right to that queue",
+        return require_on_queue(request, rights, queue);
+    request_fail(request, WIRE__STATUS__DENIED, "access key %s has no right to that queue",
                  key->id);
     return false;
 }
@@ -64,63 +65,53 @@ static const Wire__Settings *settings_given(const Wire__Request *message)
 }
 
 /* Whoever names a dead-letter queue has messages written to it, and may cause it to be created. */
-bool rights_admit_dead_letter(struct node *node, struct request *request, struct slice name)
+bool rights_admit_dead_letter(struct request *request, struct slice name)
 {
-    return !node->keys || request->connection->peer ||
-           require_on_queue(node, request, ACCESS_PRODUCE, name);
+    return !request->table->env->keys || request->connection->peer ||
+           require_on_queue(request, ACCESS_PRODUCE, name);
 }
 
-static bool require_on_named_queue(struct node *node, struct request *request, unsigned rights)
+static bool require_on_named_queue(struct request *request, unsigned rights)
 {
     const Wire__Request *message = request->call.request;
     if (message->op_case == WIRE__REQUEST__OP_LOOKUP && message->lookup->create)
         rights = ACCESS_PRODUCE;
-    if (!require_on_queue(node, request, rights, queue_name(message)))
+    if (!require_on_queue(request, rights, binary_slice(operation_queue_name(message))))
         return false;
     const Wire__Settings *settings = settings_given(message);
     return !settings || !settings->dead_letter.len ||
-           rights_admit_dead_letter(node, request, binary_slice(settings->dead_letter));
+           rights_admit_dead_letter(request, binary_slice(settings->dead_letter));
 }
 
-bool rights_admit(struct node *node, struct request *request)
+bool rights_admit(const struct catalog *catalog, struct request *request)
 {
-    if (!node->keys || request->connection->peer)
+    if (!request->table->env->keys || request->connection->peer)
         return true;
     const struct operation *operation = operation_of(request->call.request->op_case);
     switch (operation->scope) {
     case SCOPE_NODE:
         return true;
     case SCOPE_CLUSTER:
-        return require_on_cluster(node, request, operation->rights);
+        return require_on_cluster(request, operation->rights);
     case SCOPE_NAMED_QUEUE:
-        return require_on_named_queue(node, request, operation->rights);
+        return require_on_named_queue(request, operation->rights);
     case SCOPE_PARTITION:
         if (operation->rights)
-            return require_on_partition(node, request, operation->rights);
+            return require_on_partition(catalog, request, operation->rights);
         break;
     case SCOPE_HANDSHAKE:
     case SCOPE_UNKNOWN:
         break;
     }
-    request_fail(node, request, WIRE__STATUS__DENIED, "no access key may ask for that");
+    request_fail(request, WIRE__STATUS__DENIED, "no access key may ask for that");
     return false;
 }
 
-static bool sender_has(const struct node *node, const struct call *call, unsigned rights,
-                       struct slice queue)
+bool rights_allow(const struct node_env *env, const struct call *call, unsigned rights,
+                  struct slice queue)
 {
-    if (!node->keys)
+    if (!env->keys)
         return true;
-    const struct access_key *key = access_find_mark(node->keys, call->access_key);
+    const struct access_key *key = access_find_mark(env->keys, call->access_key);
     return key && access_allows(key, rights, queue);
-}
-
-bool rights_to_see(const struct node *node, const struct call *call, struct slice queue)
-{
-    return sender_has(node, call, ACCESS_MONITOR, queue);
-}
-
-bool rights_to_return(void *node, const struct call *call, const Wire__Queue *origin)
-{
-    return sender_has(node, call, ACCESS_PRODUCE, binary_slice(origin->name));
 }

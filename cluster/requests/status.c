@@ -1,8 +1,8 @@
-/* The cluster as this node sees it, from the catalog and the latest heartbeats. */
-#include "cluster/state.h"
+/* The cluster as this node sees it, from the catalog and the latest heartbeats, and why the node
+ * itself cannot serve. */
+#include "cluster/requests/handlers.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 struct sentences {
     char **items;
@@ -10,7 +10,7 @@ struct sentences {
     size_t capacity;
 };
 
-struct status {
+struct status_draft {
     struct node *node;
     struct arena *arena;
     Wire__Cluster cluster;
@@ -20,7 +20,8 @@ struct status {
     bool copying;
 };
 
-PRINTF(3) static void say(struct status *status, struct sentences *list, const char *format, ...)
+PRINTF(3)
+static void say(struct status_draft *status, struct sentences *list, const char *format, ...)
 {
     size_t size = 2 * (size_t)SENTENCE_BYTES;
     char *text = memory_must(arena_allocate(status->arena, size));
@@ -31,26 +32,25 @@ PRINTF(3) static void say(struct status *status, struct sentences *list, const c
     VECTOR_PUSH(list, text);
 }
 
-static Wire__NodeState *state_of(const struct status *status, const struct link *link)
+static Wire__NodeState *state_of(const struct status_draft *status, const struct link *link)
 {
     size_t index = 0;
-    while (&status->node->peers.items[index]->link != link)
+    while (&status->node->peers.all.items[index]->link != link)
         index++;
     return &status->states[index];
 }
 
-static char *state_name(const struct status *status, const struct peer *peer)
+static char *state_name(const struct status_draft *status, const struct peer *peer)
 {
     const struct node *node = status->node;
     if (!peer_serves(peer))
         return "draining";
     if (!peer->record->broker)
         return "active";
-    const struct snapshot_member *member =
-        node->ring ? snapshot_member(node_ring(node), peer->link.id) : NULL;
+    const struct snapshot_member *member = catalog_member(&node->catalog, peer->link.id);
     if (!member || member->store_id != peer->record->store_id)
         return "joining";
-    if (member->filling && !planner_settled(node))
+    if (member->filling && !planner_settled(&node->catalog))
         return status->copying ? "copying" : "catching_up";
     return "active";
 }
@@ -59,20 +59,20 @@ static char *state_name(const struct status *status, const struct peer *peer)
 static const char *missed_by(const struct node *node, const struct peer *peer)
 {
     for (size_t i = 0; i < peer->report.n_silent; i++) {
-        const struct peer *other = peer_find(node, peer->report.silent[i]);
+        const struct peer *other = peers_find(&node->peers, peer->report.silent[i]);
         if (!other || !peer_is_member(other) || other->link.up)
             return peer->report.silent[i];
     }
     return NULL;
 }
 
-static void describe_disk(struct status *status, const struct peer *peer)
+static void describe_disk(struct status_draft *status, const struct peer *peer)
 {
     const char *id = peer->link.id;
     if (peer->report.disk_hung)
         say(status, &status->problems,
             "the disk of node %s hangs; check it, and stop the node if it does not recover", id);
-    if (peer->report.condemned && !status->node->config.standalone)
+    if (peer->report.condemned && !status->node->env.config.standalone)
         say(status, &status->problems,
             "the store of node %s is damaged; it serves what it can, and is replaced once the "
             "other nodes are up and hold everything; if they cannot, add a node and drain this one",
@@ -94,7 +94,7 @@ static void describe_disk(struct status *status, const struct peer *peer)
 }
 
 /* A hung disk holds the metadata up too, and is then the cause. */
-static void warn_of_node(struct status *status, const struct peer *peer)
+static void warn_of_node(struct status_draft *status, const struct peer *peer)
 {
     const Wire__Report *report = &peer->report;
     char why[SENTENCE_BYTES];
@@ -102,11 +102,11 @@ static void warn_of_node(struct status *status, const struct peer *peer)
         say(status, report->metadata_needs_operator ? &status->problems : &status->warnings,
             "node %s cannot use etcd, so takeovers and new queues wait: %s", peer->link.id,
             *report->metadata_error ? report->metadata_error : "it does not answer");
-    if (clocks_explain(status->node, peer, why, sizeof(why)))
+    if (clocks_explain(&status->node->peers, peer, why, sizeof(why)))
         say(status, &status->warnings, "%s", why);
 }
 
-static void describe_node(struct status *status, struct peer *peer, Wire__NodeState *state)
+static void describe_node(struct status_draft *status, struct peer *peer, Wire__NodeState *state)
 {
     state->id = peer->link.id;
     state->address = peer->record->address;
@@ -123,7 +123,7 @@ static void describe_node(struct status *status, struct peer *peer, Wire__NodeSt
     state->verifying = peer->report.verifying;
     state->version = *peer->record->version ? peer->record->version : FIRST_VERSION;
     state->format = format_named(peer->record->format);
-    state->clock_skew_ms = clocks_skew_ms(status->node, peer);
+    state->clock_skew_ms = clocks_skew_ms(&status->node->peers, peer);
 
     if (!state->up || peer->report.incarnation != peer->record->incarnation)
         say(status, &status->problems, "node %s is down", state->id);
@@ -157,10 +157,10 @@ static bool shard_short(const struct placement *placement, const bool *sound, ui
     return false;
 }
 
-static void count_shards(struct status *status)
+static void count_shards(struct status_draft *status)
 {
     const struct node *node = status->node;
-    const struct placement *placement = &node->ring->placement;
+    const struct placement *placement = &node->catalog.ring->placement;
     const struct snapshot_plan *plan = &placement->ring->plan;
     bool *sound = memory_zeroed(plan->member_count, sizeof(bool));
     uint32_t *shards = memory_zeroed(plan->member_count, sizeof(uint32_t));
@@ -168,7 +168,7 @@ static void count_shards(struct status *status)
         shards[placement->ring->table[i]]++;
     for (size_t i = 0; i < plan->member_count; i++) {
         const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
-        sound[i] = report_sound(node, peer);
+        sound[i] = peers_in_sync(&node->peers, catalog_ring(&node->catalog), peer);
         state_of(status, &peer->link)->shards = shards[i];
     }
     for (uint32_t shard = 0; shard < plan->shards; shard++)
@@ -180,9 +180,9 @@ static void count_shards(struct status *status)
     free(shards);
 }
 
-static void warn_of_zones(struct status *status)
+static void warn_of_zones(struct status_draft *status)
 {
-    const struct snapshot *ring = node_ring(status->node);
+    const struct snapshot *ring = catalog_ring(&status->node->catalog);
     uint64_t lightest = UINT64_MAX;
     uint64_t heaviest = 0;
     for (size_t i = 0; i < ring->plan.member_count; i++) {
@@ -203,16 +203,16 @@ static void warn_of_zones(struct status *status)
             ring->zone_shortfall);
 }
 
-static void count_partitions(struct status *status)
+static void count_partitions(struct status_draft *status)
 {
     const struct node *node = status->node;
     size_t ownerless = 0;
-    EACH_PARTITION (partition, node) {
+    EACH_PARTITION (partition, &node->catalog) {
         const Wire__PartitionRecord *record = partition->record;
         if (record->deleted)
             continue;
         status->cluster.queues += partition->id % LIMIT_PARTITIONS == 0;
-        const struct peer *owner = succession_live_owner(node, partition);
+        const struct peer *owner = catalog_live_owner(&node->catalog, partition);
         if (owner && record->n_journal &&
             record->journal[record->n_journal - 1]->term == record->term)
             state_of(status, &owner->link)->partitions++;
@@ -224,27 +224,28 @@ static void count_partitions(struct status *status)
             ownerless == 1 ? " has" : "s have");
 }
 
-static void describe_ring(struct status *status)
+static void describe_ring(struct status_draft *status)
 {
     struct node *node = status->node;
     Wire__Cluster *cluster = &status->cluster;
-    cluster->epoch = node->ledger_env.epoch;
-    cluster->shards = node->cluster->shards;
-    cluster->replicas = node->cluster->replicas;
-    cluster->standalone = node->config.standalone;
-    cluster->format = node->cluster->format;
-    if (formats_common(node) > cluster->format)
+    cluster->epoch = node->catalog.epoch;
+    cluster->shards = node->catalog.cluster->shards;
+    cluster->replicas = node->catalog.cluster->replicas;
+    cluster->standalone = node->env.config.standalone;
+    cluster->format = node->catalog.cluster->format;
+    if (formats_common(&node->peers) > cluster->format)
         say(status, &status->warnings,
             "every node can read format %u; `shardq upgrade finalize` turns its features on, and "
             "ends the way back",
-            formats_common(node));
-    cluster->changing = node->ring && planner_changing(node);
-    if (!node->ring || *node->unreadable) {
+            formats_common(&node->peers));
+    cluster->changing = node->catalog.ring && planner_changing(&node->catalog);
+    if (!node->catalog.ring || *node->catalog.unreadable) {
         say(status, &status->problems, "%s", node_problem(node));
         return;
     }
     cluster->epoch_age_ms =
-        node->now.wall_ms - lesser(node->now.wall_ms, node_ring(node)->plan.activated_at_ms);
+        node->env.now.wall_ms -
+        lesser(node->env.now.wall_ms, catalog_ring(&node->catalog)->plan.activated_at_ms);
     if (cluster->changing)
         say(status, &status->problems, "the ring is changing");
     count_shards(status);
@@ -266,24 +267,24 @@ static char **keep(struct arena *arena, struct sentences *list)
 
 Wire__Cluster *status_describe(struct node *node, struct arena *arena)
 {
-    struct status status = {.node = node, .arena = arena, .cluster = WIRE__CLUSTER__INIT};
+    struct status_draft status = {.node = node, .arena = arena, .cluster = WIRE__CLUSTER__INIT};
     Wire__Cluster *cluster = &status.cluster;
-    status.states = allocate(arena, node->peers.count, sizeof(Wire__NodeState));
-    cluster->nodes = allocate(arena, node->peers.count, sizeof(void *));
+    status.states = allocate(arena, node->peers.all.count, sizeof(Wire__NodeState));
+    cluster->nodes = allocate(arena, node->peers.all.count, sizeof(void *));
     report_step(node);
     report_summarise(node);
-    VECTOR_EACH (peer, &node->peers) {
+    VECTOR_EACH (peer, &node->peers.all) {
         if (!(*peer)->link.up)
             continue;
-        status.copying |= (*peer)->report.copying || (*peer)->report.epoch < node->ledger_env.epoch;
+        status.copying |= (*peer)->report.copying || (*peer)->report.epoch < node->catalog.epoch;
         cluster->move_bytes_left += (*peer)->report.move_bytes_left;
         cluster->move_bytes_per_second += (*peer)->report.move_bytes_per_second;
     }
-    for (size_t i = 0; i < node->peers.count; i++) {
+    for (size_t i = 0; i < node->peers.all.count; i++) {
         wire__node_state__init(&status.states[i]);
-        if (!peer_is_member(node->peers.items[i]))
+        if (!peer_is_member(node->peers.all.items[i]))
             continue;
-        describe_node(&status, node->peers.items[i], &status.states[i]);
+        describe_node(&status, node->peers.all.items[i], &status.states[i]);
         cluster->nodes[cluster->n_nodes++] = &status.states[i];
     }
     describe_ring(&status);
@@ -296,10 +297,57 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
     return memory_must(arena_copy(arena, cluster, sizeof(*cluster)));
 }
 
-void status_respond(struct node *node, struct request *request)
+bool status_respond_cluster(struct node *node, struct request *request)
+{
+    request_respond(request, &RESPONSE(CLUSTER, cluster, status_describe(node, &request->arena)));
+    return true;
+}
+
+bool status_respond_ring(struct node *node, struct request *request)
 {
     Wire__Response response = WIRE__RESPONSE__INIT;
-    response.result_case = WIRE__RESPONSE__RESULT_CLUSTER;
-    response.cluster = status_describe(node, &request->arena);
-    request_respond(node, request, &response);
+    if (node->catalog.ring) {
+        response = RESPONSE(RING, ring, binary_of(catalog_ring(&node->catalog)->encoded));
+    } else {
+        response.status = WIRE__STATUS__UNAVAILABLE;
+        response.error = (char *)node_problem(node);
+    }
+    request_respond(request, &response);
+    return true;
+}
+
+/* The ids of the members that are down, for a sentence. */
+static void name_missing(const struct node *node, char *names, size_t size)
+{
+    size_t used = 0;
+    *names = '\0';
+    VECTOR_EACH (peer, &node->peers.all)
+        if (peer_is_member(*peer) && !(*peer)->link.up && used < size)
+            used += (size_t)snprintf(names + used, size - used, "%s%s", used ? ", " : "",
+                                     (*peer)->link.id);
+}
+
+const char *node_problem(struct node *node)
+{
+    char *text = node->env.problem;
+    char missing[SENTENCE_BYTES / 2];
+    if (node->env.phase == NODE_REFUSED || node->env.phase == NODE_OUTDATED)
+        return text;
+    if (*node->catalog.unreadable)
+        return node->catalog.unreadable;
+    if (node->env.phase == NODE_STARTING && node->metadata.down) {
+        snprintf(text, SENTENCE_BYTES, "waiting for etcd: %.490s", node->metadata.error);
+    } else if (node->env.phase != NODE_RUNNING) {
+        return node->env.phase == NODE_STARTING ? "starting" : "stopping";
+    } else if (!node->catalog.ring) {
+        snprintf(text, SENTENCE_BYTES, "the cluster needs %u brokers to start, and has %zu",
+                 node->catalog.cluster->replicas, planner_serving_brokers(&node->peers, NULL));
+    } else if (node->peers.self->report.cut_off) {
+        name_missing(node, missing, sizeof(missing));
+        snprintf(text, SENTENCE_BYTES, "no quorum, as these nodes are missing: %s; bring them back",
+                 missing);
+    } else {
+        return NULL;
+    }
+    return text;
 }

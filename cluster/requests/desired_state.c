@@ -1,17 +1,10 @@
-/* The operator's commands on the membership. They check a wish and record it; the planner acts. */
-#include "cluster/state.h"
-
-#include <stdio.h>
-
-static void send_swap(struct node *node, struct request *request, struct query *query)
-{
-    query->request = request;
-    query_send(node, query);
-}
+/* The operator's commands on the membership. Each checks a change and records it as the desired
+ * state, and placement/planner.c then makes the ring follow. */
+#include "cluster/requests/handlers.h"
 
 static bool another_sequencer(const struct node *node, const struct peer *but)
 {
-    VECTOR_EACH (peer, &node->peers)
+    VECTOR_EACH (peer, &node->peers.all)
         if (*peer != but && peer_serves(*peer) && (*peer)->record->sequencer)
             return true;
     return false;
@@ -22,16 +15,16 @@ static bool may_leave(struct node *node, struct request *request, const struct p
                       bool dead)
 {
     const char *id = peer->link.id;
-    size_t left = planner_serving_brokers(node, peer);
+    size_t left = planner_serving_brokers(&node->peers, peer);
     if (dead && peer->link.up)
-        request_fail(node, request, WIRE__STATUS__INVALID,
+        request_fail(request, WIRE__STATUS__INVALID,
                      "node %s is up; use `shardq node drain %s`, or stop it first", id, id);
-    else if (peer->record->broker && left < node->cluster->replicas && node->ring)
-        request_fail(node, request, WIRE__STATUS__INVALID,
+    else if (peer->record->broker && left < node->catalog.cluster->replicas && node->catalog.ring)
+        request_fail(request, WIRE__STATUS__INVALID,
                      "that would leave %zu brokers, too few for %u replicas; add a node first",
-                     left, node->cluster->replicas);
+                     left, node->catalog.cluster->replicas);
     else if (peer->record->sequencer && !another_sequencer(node, peer))
-        request_fail(node, request, WIRE__STATUS__INVALID,
+        request_fail(request, WIRE__STATUS__INVALID,
                      "node %s is the last with the sequencer role; add another first", id);
     else
         return true;
@@ -44,16 +37,16 @@ static void change_node(struct node *node, struct request *request,
     char id[LIMIT_NAME_BYTES + 1] = "";
     if (name_valid(change->node.data, change->node.len))
         memcpy(id, change->node.data, change->node.len);
-    const struct peer *peer = peer_find(node, id);
+    const struct peer *peer = peers_find(&node->peers, id);
     bool reweight = change->action == WIRE__CHANGE_CLUSTER__ACTION__REWEIGHT;
     if (!peer || !peer->record || (reweight && !peer_serves(peer))) {
-        request_fail(node, request, WIRE__STATUS__INVALID,
+        request_fail(request, WIRE__STATUS__INVALID,
                      "there is no serving node of that id; `shardq node list` shows the members");
         return;
     }
     Wire__NodeRecord record = *peer->record;
     if (reweight && (change->value < 1 || change->value > SNAPSHOT_MAX_WEIGHT)) {
-        request_fail(node, request, WIRE__STATUS__INVALID, "a weight is from 1 to %d",
+        request_fail(request, WIRE__STATUS__INVALID, "a weight is from 1 to %d",
                      SNAPSHOT_MAX_WEIGHT);
         return;
     }
@@ -65,26 +58,27 @@ static void change_node(struct node *node, struct request *request,
     else /* Draining a node that is down would wait for it, so that is a removal. */
         record.desired_state = dead || !peer->link.up ? WIRE__NODE_RECORD__DESIRED_STATE__REMOVE
                                                       : WIRE__NODE_RECORD__DESIRED_STATE__DRAIN;
-    struct query *query = planner_swap(node, QUERY_WRITE, node->cluster);
-    planner_write_node(query, peer, &record);
-    send_swap(node, request, query);
+    struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, node->catalog.cluster);
+    txn_write_node(txn, peer, &record);
+    txn_send_for(&node->metadata, txn, request);
 }
 
-/* Makes every wish what the last settled ring has. A node that was joining is drained. */
+/* Sets the desired state back to the last settled ring. A node that was joining is drained. */
 static void cancel(struct node *node, struct request *request)
 {
-    const struct placement *settled = catalog_placement(node, node->cluster->settled_epoch);
-    if (!settled || !planner_changing(node)) {
-        request_fail(node, request, WIRE__STATUS__INVALID, "no change is under way");
+    const struct placement *settled =
+        catalog_placement(&node->catalog, node->catalog.cluster->settled_epoch);
+    if (!settled || !planner_changing(&node->catalog)) {
+        request_fail(request, WIRE__STATUS__INVALID, "no change is under way");
         return;
     }
-    Wire__ClusterRecord cluster = *node->cluster;
+    Wire__ClusterRecord cluster = *node->catalog.cluster;
     cluster.seed = settled->ring->plan.seed;
-    cluster.cancelled_epoch = node->ledger_env.epoch;
-    struct query *query = planner_swap(node, QUERY_WRITE, &cluster);
-    VECTOR_EACH (each, &node->peers) {
+    cluster.cancelled_epoch = node->catalog.epoch;
+    struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster);
+    VECTOR_EACH (each, &node->peers.all) {
         const struct peer *peer = *each;
-        if (!peer_is_member(peer) || query->checks.count == METADATA_MAX_ITEMS)
+        if (!peer_is_member(peer) || txn->checks.count == METADATA_MAX_ITEMS)
             continue;
         const struct snapshot_member *member = snapshot_member(settled->ring, peer->link.id);
         Wire__NodeRecord record = *peer->record;
@@ -96,15 +90,15 @@ static void cancel(struct node *node, struct request *request)
                                                  : WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
         if (record.desired_state != peer->record->desired_state ||
             record.weight != peer->record->weight)
-            planner_write_node(query, peer, &record);
+            txn_write_node(txn, peer, &record);
     }
-    send_swap(node, request, query);
+    txn_send_for(&node->metadata, txn, request);
 }
 
 void desired_state_decide(struct node *node, struct request *request)
 {
     const Wire__ChangeCluster *change = request->call.request->change_cluster;
-    Wire__ClusterRecord cluster = *node->cluster;
+    Wire__ClusterRecord cluster = *node->catalog.cluster;
     switch (change->action) {
     case WIRE__CHANGE_CLUSTER__ACTION__DRAIN:
     case WIRE__CHANGE_CLUSTER__ACTION__REMOVE:
@@ -116,13 +110,13 @@ void desired_state_decide(struct node *node, struct request *request)
         break;
     case WIRE__CHANGE_CLUSTER__ACTION__RESEED:
         cluster.seed = change->value;
-        send_swap(node, request, planner_swap(node, QUERY_WRITE, &cluster));
+        txn_send_for(&node->metadata, txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster),
+                     request);
         break;
     case WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE:
         formats_finalize(node, request);
         break;
     default:
-        request_fail(node, request, WIRE__STATUS__UNSUPPORTED,
-                     "this server does not know that change");
+        request_fail(request, WIRE__STATUS__UNSUPPORTED, "this server does not know that change");
     }
 }

@@ -7,17 +7,14 @@
  *                                    <- Welcome (to a node: a proof in return)
  *
  * Proofs between nodes name both, so that one cannot be passed on to a third. */
-#include "base/invariant.h"
 #include "cluster/state.h"
 
-#include <stdio.h>
-
 enum {
-    COMPLAIN_EVERY_MS = 1000
+    LOG_REFUSAL_EVERY_MS = 1000
 };
 
 /* What a caller has claimed, until it has proved that. */
-struct claim {
+struct key_claim {
     char key_id[LIMIT_NAME_BYTES + 1];
     char peer_id[LIMIT_NAME_BYTES + 1]; /* empty for a client */
     struct nonces nonces;
@@ -40,63 +37,71 @@ static struct proof prove_between(const struct access_key *key, const char *role
 static void turn_away(struct node *node, struct request *request, Wire__Status status,
                       const char *why)
 {
-    struct connection *connection = request->connection;
-    request_fail(node, request, status, "%s", why);
-    connection_close(node, connection);
+    struct inbound *connection = request->connection;
+    request_fail(request, status, "%s", why);
+    disconnect_inbound(node, connection);
+}
+
+static void accept_peer(struct node *node, struct peer *peer, struct inbound *connection)
+{
+    /* The peer has given up its last connection, though the network may have hidden that. */
+    struct inbound *last = inbound_find(&node->requests, peer->inbound);
+    if (last)
+        disconnect_inbound(node, last);
+    connection->peer = peer;
+    peer->inbound = connection->id;
+    peers_redial_soon(&node->peers, peer);
+    if (!peer->record)
+        metadata_client_poll_soon(&node->metadata);
 }
 
 static void welcome(struct node *node, struct request *request, const char *peer_id,
                     struct slice proof)
 {
     if (*peer_id)
-        peer_greeted(node, peer_ensure(node, peer_id), request->connection);
+        accept_peer(node, peers_ensure(&node->peers, peer_id), request->connection);
     VECTOR(char *) addresses = {0};
-    VECTOR_EACH (peer, &node->peers)
-        if (peer_is_member(*peer) && *peer != node->self)
+    VECTOR_EACH (peer, &node->peers.all)
+        if (peer_is_member(*peer) && *peer != node->peers.self)
             VECTOR_PUSH(&addresses, (*peer)->record->address);
     Wire__Welcome result = WIRE__WELCOME__INIT;
     result.version = request->connection->version;
-    result.node_id = node->self->link.id;
+    result.node_id = node->peers.self->link.id;
     result.software = "shardq " SHARDQ_VERSION;
     result.addresses = addresses.items;
     result.n_addresses = addresses.count;
     result.proof = binary_of(proof);
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.result_case = WIRE__RESPONSE__RESULT_WELCOME;
-    response.welcome = &result;
-    request->connection->greeted = true;
-    request_answer(node, request, &response);
+    INVARIANT(!request->connection->established);
+    request->connection->established = true;
+    request_answer(request, &RESPONSE(WELCOME, welcome, &result));
     VECTOR_FREE(&addresses);
 }
 
 /* An unknown id is challenged like any other, so that ids cannot be found by trying. */
 static void challenge(struct node *node, struct request *request, const Wire__Hello *hello)
 {
-    struct claim *claim = request->connection->claim = NEW(struct claim);
+    struct key_claim *claim = request->connection->claim = NEW(struct key_claim);
     snprintf(claim->key_id, sizeof(claim->key_id), "%s", hello->key_id);
     snprintf(claim->peer_id, sizeof(claim->peer_id), "%s", hello->peer_id);
     if (hello->nonce.len == NONCE_BYTES)
         memcpy(claim->nonces.caller, hello->nonce.data, NONCE_BYTES);
-    node->io.random(claim->nonces.callee, NONCE_BYTES);
+    node->env.io.random(claim->nonces.callee, NONCE_BYTES);
     Wire__Challenge result = WIRE__CHALLENGE__INIT;
     result.nonce = (ProtobufCBinaryData){NONCE_BYTES, claim->nonces.callee};
-    result.node_id = node->self->link.id;
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.result_case = WIRE__RESPONSE__RESULT_CHALLENGE;
-    response.challenge = &result;
-    request_answer(node, request, &response);
+    result.node_id = node->peers.self->link.id;
+    request_answer(request, &RESPONSE(CHALLENGE, challenge, &result));
 }
 
 static bool may_be_peer(const struct node *node, const Wire__Hello *hello)
 {
-    return hello->cluster_id == node->config.cluster_id &&
+    return hello->cluster_id == node->env.config.cluster_id &&
            name_valid((const uint8_t *)hello->peer_id, strlen(hello->peer_id)) &&
-           strcmp(hello->peer_id, node->config.id) != 0;
+           strcmp(hello->peer_id, node->env.config.id) != 0;
 }
 
 static void take_hello(struct node *node, struct request *request, const Wire__Hello *hello)
 {
-    bool admitted = !node->keys || (request->connection->key && !*hello->peer_id);
+    bool admitted = !node->env.keys || (request->connection->key && !*hello->peer_id);
     uint32_t version = lesser(greater(hello->version, hello->newest_version), PROTOCOL_VERSION);
     request->connection->version = version;
     if (version < hello->version || version < PROTOCOL_OLDEST) {
@@ -107,7 +112,7 @@ static void take_hello(struct node *node, struct request *request, const Wire__H
         turn_away(node, request, WIRE__STATUS__UNSUPPORTED, why);
     } else if (node->join.probe && request->call.request->id == node->join.nonce) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node has called itself");
-    } else if (*hello->peer_id && node->phase != NODE_RUNNING && node->phase != NODE_LEAVING) {
+    } else if (*hello->peer_id && !env_joined(&node->env)) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node is not running yet");
     } else if (*hello->peer_id && !may_be_peer(node, hello)) {
         turn_away(node, request, WIRE__STATUS__DENIED, "this node is not a member of that cluster");
@@ -124,14 +129,14 @@ static void take_hello(struct node *node, struct request *request, const Wire__H
     }
 }
 
-static bool claim_holds(const struct node *node, const struct claim *claim,
+static bool claim_holds(const struct node *node, const struct key_claim *claim,
                         const struct access_key *key, struct slice mac)
 {
     static const struct access_key nobody = {.secret = "takes as long as a real one"};
     const struct access_key *tried = key ? key : &nobody;
     struct proof proof;
     if (*claim->peer_id)
-        proof = prove_between(tried, "caller", claim->peer_id, node->config.id, &claim->nonces);
+        proof = prove_between(tried, "caller", claim->peer_id, node->env.config.id, &claim->nonces);
     else
         INVARIANT(proof_make(&proof, tried->secret, CLIENT_HEADING,
                              (struct slice){claim->nonces.callee, NONCE_BYTES}));
@@ -140,26 +145,26 @@ static bool claim_holds(const struct node *node, const struct claim *claim,
 
 /* Anyone who can connect can cause this, so the log gets only a sample. An unknown id is not
  * logged: it may be a secret in the wrong place. */
-static void complain(struct node *node, const struct access_key *key)
+static void log_refusal(struct node *node, const struct access_key *key)
 {
-    if (node->now.steady_ms < node->complain_at_ms)
+    if (node->env.now.steady_ms < node->log_refusal_at_ms)
         return;
-    node->complain_at_ms = node->now.steady_ms + COMPLAIN_EVERY_MS;
+    node->log_refusal_at_ms = node->env.now.steady_ms + LOG_REFUSAL_EVERY_MS;
     if (key)
-        node_log(node, NODE_WARNING, "refused a wrong secret for access key %s", key->id);
+        env_log(&node->env, NODE_WARNING, "refused a wrong secret for access key %s", key->id);
     else
-        node_log(node, NODE_WARNING, "refused an access key that is not in --auth-file");
+        env_log(&node->env, NODE_WARNING, "refused an access key that is not in --auth-file");
 }
 
 static void take_proof(struct node *node, struct request *request, struct slice mac)
 {
-    struct connection *connection = request->connection;
-    struct claim claim = *connection->claim;
+    struct inbound *connection = request->connection;
+    struct key_claim claim = *connection->claim;
     free(connection->claim);
     connection->claim = NULL;
-    const struct access_key *key = access_find(node->keys, slice_of_text(claim.key_id));
+    const struct access_key *key = access_find(node->env.keys, slice_of_text(claim.key_id));
     if (!claim_holds(node, &claim, key, mac)) {
-        complain(node, key);
+        log_refusal(node, key);
         turn_away(node, request, WIRE__STATUS__DENIED,
                   "the access key is unknown, or its secret is wrong; check it against the "
                   "node's --auth-file");
@@ -167,14 +172,14 @@ static void take_proof(struct node *node, struct request *request, struct slice 
         turn_away(node, request, WIRE__STATUS__DENIED, "that access key is not a member key");
     } else {
         struct proof proof =
-            prove_between(key, "callee", claim.peer_id, node->config.id, &claim.nonces);
+            prove_between(key, "callee", claim.peer_id, node->env.config.id, &claim.nonces);
         connection->key = key;
         welcome(node, request, claim.peer_id,
                 (struct slice){proof.mac, *claim.peer_id ? PROOF_BYTES : 0});
     }
 }
 
-void greeting_take(struct node *node, struct request *request)
+void handshake_take(struct node *node, struct request *request)
 {
     const Wire__Request *message = request->call.request;
     bool challenged = request->connection->claim;
@@ -183,7 +188,7 @@ void greeting_take(struct node *node, struct request *request)
     else if (challenged && message->op_case == WIRE__REQUEST__OP_PROVE)
         take_proof(node, request, binary_slice(message->prove->mac));
     else
-        turn_away(node, request, node->keys ? WIRE__STATUS__DENIED : WIRE__STATUS__INVALID,
+        turn_away(node, request, node->env.keys ? WIRE__STATUS__DENIED : WIRE__STATUS__INVALID,
                   challenged ? "a challenge must be answered with a proof"
                              : "a connection must start with Hello");
 }
@@ -194,22 +199,23 @@ static void send_hello(struct node *node, uint64_t connection, uint64_t id, Wire
 {
     hello.version = PROTOCOL_OLDEST;
     hello.newest_version = PROTOCOL_VERSION;
-    if (node->keys && node->keys->member)
-        hello.key_id = (char *)node->keys->member->id;
+    if (node->env.keys && node->env.keys->member)
+        hello.key_id = (char *)node->env.keys->member->id;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.id = id;
     request.op_case = WIRE__REQUEST__OP_HELLO;
     request.hello = &hello;
-    node_send(node, connection, &request.base);
+    env_send(&node->env, connection, &request.base);
 }
 
-/* The address may be another name for this node's own, which knows its call by the id. */
-void greeting_ask_name(struct node *node, uint64_t connection)
+/* The address may be another name for this node's own. The request's id is the nonce of this start,
+ * by which take_hello() knows a call from itself. */
+void handshake_ask_name(struct node *node, uint64_t connection)
 {
     send_hello(node, connection, node->join.nonce, (Wire__Hello)WIRE__HELLO__INIT);
 }
 
-const char *greeting_name_in(const Wire__Response *response)
+const char *handshake_name_in(const Wire__Response *response)
 {
     if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE)
         return response->challenge->node_id;
@@ -217,15 +223,15 @@ const char *greeting_name_in(const Wire__Response *response)
                                                                    : "";
 }
 
-void greeting_call(struct node *node, struct peer *peer)
+void handshake_begin(struct node *node, struct peer *peer)
 {
     Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.peer_id = node->self->link.id;
-    hello.cluster_id = node->config.cluster_id;
-    peer->key = node->keys ? node->keys->member : NULL;
+    hello.peer_id = node->peers.self->link.id;
+    hello.cluster_id = node->env.config.cluster_id;
+    peer->key = node->env.keys ? node->env.keys->member : NULL;
     peer->challenged = false;
     if (peer->key) {
-        node->io.random(peer->nonces.caller, NONCE_BYTES);
+        node->env.io.random(peer->nonces.caller, NONCE_BYTES);
         hello.nonce = (ProtobufCBinaryData){NONCE_BYTES, peer->nonces.caller};
     }
     send_hello(node, peer->connection, 0, hello);
@@ -236,33 +242,33 @@ static void answer_challenge(struct node *node, struct peer *peer, const uint8_t
     peer->challenged = true;
     memcpy(peer->nonces.callee, nonce, NONCE_BYTES);
     struct proof proof =
-        prove_between(peer->key, "caller", node->config.id, peer->link.id, &peer->nonces);
+        prove_between(peer->key, "caller", node->env.config.id, peer->link.id, &peer->nonces);
     Wire__Proof prove = WIRE__PROOF__INIT;
     prove.mac = (ProtobufCBinaryData){PROOF_BYTES, proof.mac};
     Wire__Request request = WIRE__REQUEST__INIT;
     request.op_case = WIRE__REQUEST__OP_PROVE;
     request.prove = &prove;
-    node_send(node, peer->connection, &request.base);
+    env_send(&node->env, peer->connection, &request.base);
 }
 
 static bool proves_itself(const struct node *node, const struct peer *peer,
                           const Wire__Welcome *result)
 {
     if (!peer->key)
-        return !node->keys;
+        return !node->env.keys;
     struct proof proof =
-        prove_between(peer->key, "callee", node->config.id, peer->link.id, &peer->nonces);
+        prove_between(peer->key, "callee", node->env.config.id, peer->link.id, &peer->nonces);
     return peer->challenged && proof_matches(&proof, binary_slice(result->proof));
 }
 
-/* Calls are repeated twice a second, and the log hears of the first that fails. */
+/* A peer is dialled twice a second, so only the first failure in a row is logged. */
 static void give_up(struct node *node, struct peer *peer, const char *why)
 {
     if (!peer->refusal_logged)
-        node_log(node, NODE_WARNING, "cannot work with node %s at %s: %s", peer->link.id,
-                 peer->record->address, why);
+        env_log(&node->env, NODE_WARNING, "cannot work with node %s at %s: %s", peer->link.id,
+                peer->record->address, why);
     peer->refusal_logged = true;
-    peer_disconnect(node, peer, why);
+    disconnect_peer(node, peer, why);
 }
 
 static bool take_answer(struct node *node, struct peer *peer, const Wire__Response *response)
@@ -270,8 +276,8 @@ static bool take_answer(struct node *node, struct peer *peer, const Wire__Respon
     if (response && (response->status == WIRE__STATUS__DENIED ||
                      response->status == WIRE__STATUS__UNSUPPORTED)) {
         give_up(node, peer, response->error);
-    } else if (!response || strcmp(greeting_name_in(response), peer->link.id) != 0) {
-        peer_disconnect(node, peer, "it refused the connection");
+    } else if (!response || strcmp(handshake_name_in(response), peer->link.id) != 0) {
+        disconnect_peer(node, peer, "it refused the connection");
     } else if (response->result_case == WIRE__RESPONSE__RESULT_CHALLENGE) {
         if (peer->key && !peer->challenged && response->challenge->nonce.len == NONCE_BYTES)
             answer_challenge(node, peer, response->challenge->nonce.data);
@@ -283,12 +289,13 @@ static bool take_answer(struct node *node, struct peer *peer, const Wire__Respon
                 "--auth-file");
     } else {
         peer->refusal_logged = false;
+        peers_mark_established(&node->peers, peer);
         return true;
     }
     return false;
 }
 
-bool greeting_answered(struct node *node, struct peer *peer, struct slice message)
+bool handshake_answered(struct node *node, struct peer *peer, struct slice message)
 {
     struct arena arena = {0};
     bool welcomed = take_answer(

@@ -1,6 +1,6 @@
 /* The record of a queue that comes from a backup. It names that backup for good, which is how a
  * repeated request, or a second run of the import, knows the queue as its own. */
-#include "cluster/catalog/queues.h"
+#include "cluster/requests/handlers.h"
 
 #include "cluster/catalog/settings.h"
 
@@ -36,16 +36,16 @@ static bool has_unknown_fields(const Wire__Queue *given)
 static void begin(struct node *node, struct request *request, const Wire__Queue *given)
 {
     Wire__Settings settings = *given->settings;
-    if (settings.stripe > node->cluster->shards)
+    if (settings.stripe > node->catalog.cluster->shards)
         settings.stripe = 0;
     Wire__PutQueue unchanged = WIRE__PUT_QUEUE__INIT;
     unchanged.name = given->name;
-    const char *error = settings_change(&settings, &unchanged, false, node->cluster);
+    const char *error = settings_change(&settings, &unchanged, false, node->catalog.cluster);
     error = error ? error : check_groups(given);
     if (has_unknown_fields(given))
         error = "this server does not know one of the queue's settings; upgrade it";
     if (error) {
-        request_fail(node, request, WIRE__STATUS__INVALID, "%s", error);
+        request_fail(request, WIRE__STATUS__INVALID, "%s", error);
         return;
     }
     Wire__Queue queue = WIRE__QUEUE__INIT;
@@ -60,17 +60,18 @@ static void begin(struct node *node, struct request *request, const Wire__Queue 
     queues_write_new(node, request, queue);
 }
 
-void imports_decide(struct node *node, struct request *request, const Wire__Queue *queue)
+void imports_decide(struct node *node, struct request *request)
 {
+    const Wire__Queue *queue = queues_named(node, request);
     const Wire__ImportQueue *import = request->call.request->import_queue;
     const Wire__Queue *given = import->queue;
     if (!given->archive || !given->settings) {
-        request_fail(node, request, WIRE__STATUS__INVALID, "give the queue's settings and archive");
+        request_fail(request, WIRE__STATUS__INVALID, "give the queue's settings and archive");
     } else if (queue && queue->archive != given->archive) {
-        request_fail(node, request, WIRE__STATUS__EXISTS,
+        request_fail(request, WIRE__STATUS__EXISTS,
                      "a queue of that name exists, and an import never overwrites one");
     } else if (!queue && import->finish) {
-        request_fail(node, request, WIRE__STATUS__NO_QUEUE, "the queue has been deleted");
+        request_fail(request, WIRE__STATUS__NO_QUEUE, "the queue has been deleted");
     } else if (!queue) {
         begin(node, request, given);
     } else if (queue->importing && import->finish) {
