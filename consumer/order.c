@@ -8,11 +8,6 @@ struct slice order_key_name(const struct partition_state *self, struct slice key
     return self->settings->unordered ? (struct slice){(const uint8_t *)seq, sizeof(*seq)} : key;
 }
 
-bool order_rest_is_keyless(const struct partition_state *self, const struct group *group)
-{
-    return !self->settings->unordered && self->producers.last_keyed_seq <= group->scanned;
-}
-
 static inline bool is_leaving(const struct partition_state *self, const struct group *group,
                               uint64_t seq)
 {
@@ -140,8 +135,9 @@ static void add_to_index(struct partition_state *self, struct group *group, stru
 static bool scan_is_pointless(const struct partition_state *self, const struct group *group,
                               const struct scan *scan)
 {
-    return (scan->keyless_blocked && order_rest_is_keyless(self, group)) ||
-           !keys_have_room(&group->keys);
+    bool rest_is_keyless =
+        !self->settings->unordered && self->producers.last_keyed_seq <= group->scanned;
+    return (scan->keyless_blocked && rest_is_keyless) || !keys_have_room(&group->keys);
 }
 
 static enum finding scan_messages(struct partition_state *self, struct group *group,

@@ -50,9 +50,6 @@ enum finding order_read_on(struct partition_state *self, const struct group *gro
 enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
                           struct selection *selection);
 
-/* Whether none of the messages that the scan has yet to meet has a key. */
-bool order_rest_is_keyless(const struct partition_state *self, const struct group *group);
-
 /* What keeps a message from going out, its key aside: KEY_READY if nothing. */
 enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
                               const struct indexed_message *waiting, uint64_t *due_ms);

@@ -1,14 +1,11 @@
 #include "journal/state.h"
 
 #include "journal/seqs.h"
+#include "proto/settings.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-
-enum {
-    DEFAULT_LEASE_MS = 30 * 1000
-};
 
 void state_init(struct partition_state *self, struct coordinator_env *env, struct ledger *ledger,
                 uint64_t partition)

@@ -8,10 +8,10 @@
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
 #include "proto/batch.h"
+#include "proto/settings.h"
 
 enum {
-    DEFAULT_DEDUP_WINDOW_MS = 5 * 60 * 1000,
-    DEDUP_SWEEP_MS = 1000,
+    DEDUP_SWEEP_MS = 1000
 };
 
 static void conclude(struct partition_state *self, struct task *task, const Journal__Answer *answer)

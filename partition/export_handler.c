@@ -8,8 +8,6 @@
 
 enum {
     MAX_EXPORTS = 16,
-    MIN_TIMEOUT_MS = 1000,
-    MAX_TIMEOUT_MS = 3600 * 1000,
     TRANSFER_WAIT_MS = 1000,
     PART_WAIT_MS = 500, /* scattered messages are slow to gather: a part goes with what it has */
 };
@@ -34,7 +32,8 @@ static void begin(struct partition_state *self, struct task *task)
                       "%d exports of the queue are under way; wait for one to end", MAX_EXPORTS);
         if (task->concluded || !check_room(self, task))
             return;
-        uint64_t timeout_ms = lesser(greater(asked->patience_ms, MIN_TIMEOUT_MS), MAX_TIMEOUT_MS);
+        uint64_t timeout_ms =
+            lesser(greater(asked->patience_ms, EXPORT_TIMEOUT_LEAST_MS), EXPORT_TIMEOUT_MOST_MS);
         change_record(self, &(Journal__Change)CHANGE(EXPORT_BEGUN, .number = asked->id,
                                                      .duration_ms = (uint32_t)timeout_ms,
                                                      .holds_transfers = asked->hold_moves));

@@ -1,7 +1,5 @@
 #include "partition/reply.h"
 
-#include "journal/seqs.h"
-
 enum {
     BUDGET_RETRY_MS = 5,
     PREFETCH_RANGES = 32,
