@@ -1,4 +1,4 @@
-// Figures as people read them. What is not known is a dash, and never a zero.
+// Numbers as people read them. What is not known is a dash, and never a zero.
 
 const UNKNOWN = "–";
 const whole = new Intl.NumberFormat("en");

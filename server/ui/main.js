@@ -8,7 +8,7 @@ import { queuePage } from "./queue.js";
 import { queuesCard, trafficCard } from "./queues.js";
 
 const POLL_MS = 2000;
-const PATIENCE_MS = 6000;
+const FETCH_TIMEOUT_MS = 6000;
 const SHOWN_PROBLEMS = 4;
 
 const state = {
@@ -93,7 +93,7 @@ async function ask(topic, parameters = {}) {
     // Not a relative address, which would take over a user name from the page's, and be refused.
     const url = new URL(`api/${topic}`, location.origin + location.pathname);
     url.search = new URLSearchParams(parameters);
-    const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await fetch(url, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
     if (response.ok) return { value: await response.json() };
     return { status: response.status, error: (await response.text()).trim() };
   } catch {
@@ -136,7 +136,7 @@ async function followCluster() {
   }
 }
 
-// What took long to answer is asked for seldom: finding blocked keys may read a whole backlog.
+// A slow question is asked less often, because finding blocked keys may read a whole backlog.
 async function followPlace(place, topic) {
   for (let wait = 0; state.place === place; await pause(wait)) {
     wait = POLL_MS;
