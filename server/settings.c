@@ -49,8 +49,7 @@ static bool check_standalone(const struct server_config *config)
            LOG_FAILURE("a standalone node needs both roles. Leave out --roles, or add --etcd URL.");
 }
 
-/* Empty text counts as not set, because an unset variable in a unit or compose file expands to it.
- */
+/* Empty text counts as not set, because that is what an unset variable in a unit file gives. */
 static const char *text_or(const char *text, const char *otherwise)
 {
     return text && *text ? text : otherwise;

@@ -43,8 +43,7 @@ struct session_pool {
 /* Closes every session, without calling the node. */
 void sessions_free(struct session_pool *pool);
 
-/* The node's end of the pipes: struct node_io's send and close, for ids with PIPE_CONNECTION_BIT.
- */
+/* These are struct node_io's send and close, for ids with PIPE_CONNECTION_BIT. */
 void sessions_node_send(struct session_pool *pool, uint64_t id, struct frame *frame);
 void sessions_node_close(struct session_pool *pool, uint64_t id);
 

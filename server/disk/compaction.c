@@ -11,8 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* This is checked first, because opening a data folder or a store that is missing would create it.
- */
+/* This is checked first, because opening a missing data folder or store would create it. */
 static bool holds_a_store(const char *data)
 {
     char *path =

@@ -176,8 +176,7 @@ static void replace_store(struct disk *disk)
     disk->state = set_aside_store(disk->folder, "damaged") ? DISK_DAMAGED : DISK_FAILED;
 }
 
-/* Decides what a problem in the running store leads to. `usable` is whether transactions still
- * work.
+/* Decides what a problem in the running store leads to. `usable` is whether transactions work.
  *
  * Damage that only this process has seen may be a bug or bad memory, and a bug could strike every
  * replica at once. So the first sighting only restarts the node, which then examines the store.

@@ -34,7 +34,7 @@ enum http_phase {
     PHASE_IDLE,
 };
 
-struct http_client {
+struct port_client {
     struct evhttp_connection *connection;
     UT_hash_handle hh;
     struct http_guard *guard;
@@ -45,9 +45,9 @@ struct http_client {
     size_t progress_bytes; /* moved since `progress_ms` */
     uint64_t progress_ms;
     uint64_t phase_ms;
-    struct http_client *prev, *next; /* by `progress_ms` */
-    struct http_client **wait_list;  /* the guard's `paused` or `queued`, or NULL */
-    struct http_client *wait_prev, *wait_next;
+    struct port_client *prev, *next; /* by `progress_ms` */
+    struct port_client **wait_list;  /* the guard's `paused` or `queued`, or NULL */
+    struct port_client *wait_prev, *wait_next;
 };
 
 struct http_guard {
@@ -55,10 +55,10 @@ struct http_guard {
     void (*serve)(struct evhttp_request *request, void *context);
     void *context;
     struct bufferevent *newcomer; /* evhttp makes its connection only after we have seen this */
-    struct http_client *by_connection;
-    struct http_client *quietest;
-    struct http_client *paused, *queued;
-    struct http_client *overdraft; /* may go past the limit, and is not in request_bytes */
+    struct port_client *by_connection;
+    struct port_client *quietest;
+    struct port_client *paused, *queued;
+    struct port_client *overdraft; /* may go past the limit, and is not in request_bytes */
     size_t held;                   /* requests that are queued or handled */
     size_t request_bytes, reply_bytes;
     struct event *wake;
@@ -77,20 +77,20 @@ static void sweep_later(struct http_guard *guard)
         event_add(guard->sweep, &delay);
 }
 
-static void begin_waiting(struct http_client *client, struct http_client **wait_list)
+static void begin_waiting(struct port_client *client, struct port_client **wait_list)
 {
     DL_APPEND2(*wait_list, client, wait_prev, wait_next);
     client->wait_list = wait_list;
 }
 
-static void stop_waiting(struct http_client *client)
+static void stop_waiting(struct port_client *client)
 {
     if (client->wait_list)
         DL_DELETE2(*client->wait_list, client, wait_prev, wait_next);
     client->wait_list = NULL;
 }
 
-static void note_progress(struct http_client *client)
+static void note_progress(struct port_client *client)
 {
     client->progress_bytes = 0;
     client->progress_ms = system_now().steady_ms;
@@ -98,19 +98,19 @@ static void note_progress(struct http_client *client)
     DL_APPEND(client->guard->quietest, client);
 }
 
-static void note_bytes(struct http_client *client, size_t bytes)
+static void note_bytes(struct port_client *client, size_t bytes)
 {
     client->progress_bytes += bytes;
     if (client->progress_bytes >= PROGRESS_BYTES)
         note_progress(client);
 }
 
-static bool is_held(const struct http_client *client)
+static bool is_held(const struct port_client *client)
 {
     return client->phase == PHASE_QUEUED || client->phase == PHASE_HANDLED;
 }
 
-static void enter(struct http_client *client, enum http_phase phase)
+static void enter(struct port_client *client, enum http_phase phase)
 {
     struct http_guard *guard = client->guard;
     stop_waiting(client);
@@ -124,14 +124,14 @@ static void enter(struct http_client *client, enum http_phase phase)
         sweep_later(guard);
 }
 
-static void charge(struct http_client *client, size_t bytes)
+static void charge(struct port_client *client, size_t bytes)
 {
     client->request_bytes += bytes;
     if (client != client->guard->overdraft)
         client->guard->request_bytes += bytes;
 }
 
-static void end_request(struct http_client *client)
+static void end_request(struct port_client *client)
 {
     struct http_guard *guard = client->guard;
     if (client == guard->overdraft)
@@ -145,13 +145,13 @@ static void end_request(struct http_client *client)
 }
 
 /* evhttp frees the connection at once, and so on_closed() frees the client. */
-static void evict(struct http_client *client)
+static void evict(struct port_client *client)
 {
     INVARIANT(!is_held(client));
     bufferevent_trigger_event(client->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
 }
 
-static bool may_read(struct http_client *client)
+static bool may_read(struct port_client *client)
 {
     struct http_guard *guard = client->guard;
     if (client->request_bytes < LARGE_REQUEST_BYTES ||
@@ -164,9 +164,9 @@ static bool may_read(struct http_client *client)
     return guard->overdraft == client;
 }
 
-static void shed_arrivals(struct http_guard *guard, const struct http_client *except)
+static void shed_arrivals(struct http_guard *guard, const struct port_client *except)
 {
-    struct http_client *client, *next;
+    struct port_client *client, *next;
     DL_FOREACH_SAFE (guard->quietest, client, next) {
         if (guard->request_bytes <= guard->limits.input_bytes)
             return;
@@ -179,7 +179,7 @@ static void shed_arrivals(struct http_guard *guard, const struct http_client *ex
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     (void)input;
-    struct http_client *client = context;
+    struct port_client *client = context;
     if (change->n_deleted && client->parsed_bytes < MOST_PARSED_BYTES) {
         client->parsed_bytes += PARSED_PIECE_BYTES;
         charge(client, PARSED_PIECE_BYTES);
@@ -203,7 +203,7 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
 {
-    struct http_client *client = context;
+    struct port_client *client = context;
     client->guard->reply_bytes += evbuffer_get_length(output) - client->reply_bytes;
     client->reply_bytes = evbuffer_get_length(output);
     if (change->n_added && client->phase == PHASE_HANDLED)
@@ -214,7 +214,7 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
 static void on_replied(struct evhttp_request *request, void *context)
 {
     (void)request;
-    struct http_client *client = context;
+    struct port_client *client = context;
     end_request(client);
     charge(client, evbuffer_get_length(bufferevent_get_input(client->stream)));
     if (client->request_bytes)
@@ -224,7 +224,7 @@ static void on_replied(struct evhttp_request *request, void *context)
 static void on_closed(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
-    struct http_client *client = context;
+    struct port_client *client = context;
     struct http_guard *guard = client->guard;
     evbuffer_remove_cb(bufferevent_get_input(client->stream), on_input, client);
     evbuffer_remove_cb(bufferevent_get_output(client->stream), on_output, client);
@@ -246,8 +246,8 @@ static void adopt_newcomer(struct http_guard *guard)
     void *connection;
     bufferevent_getcb(stream, NULL, NULL, NULL, &connection);
     if (connection) {
-        struct http_client *client = NEW(struct http_client);
-        *client = (struct http_client){.connection = connection, .guard = guard, .stream = stream};
+        struct port_client *client = NEW(struct port_client);
+        *client = (struct port_client){.connection = connection, .guard = guard, .stream = stream};
         HASH_ADD_PTR(guard->by_connection, connection, client);
         DL_APPEND(guard->quietest, client);
         enter(client, PHASE_ARRIVING);
@@ -262,7 +262,7 @@ void http_guard_watch(struct http_guard *guard, struct bufferevent *stream)
 {
     adopt_newcomer(guard);
     if (HASH_COUNT(guard->by_connection) >= guard->limits.connections) {
-        struct http_client *client = guard->quietest;
+        struct port_client *client = guard->quietest;
         while (client && is_held(client))
             client = client->next;
         if (client)
@@ -290,12 +290,12 @@ static void on_wake(evutil_socket_t unused, short what, void *context)
     struct http_guard *guard = context;
     adopt_newcomer(guard);
     while (guard->paused && may_read(guard->paused)) {
-        struct http_client *client = guard->paused;
+        struct port_client *client = guard->paused;
         stop_waiting(client);
         bufferevent_enable(client->stream, EV_READ);
     }
     for (int count = 0; guard->queued && replies_fit(guard); count++) {
-        struct http_client *client = guard->queued;
+        struct port_client *client = guard->queued;
         if (count == DEQUEUED_PER_TURN) {
             wake_soon(guard);
             return;
@@ -311,7 +311,7 @@ static void on_sweep(evutil_socket_t unused, short what, void *context)
     struct http_guard *guard = context;
     uint64_t now_ms = system_now().steady_ms;
     uint64_t stall_timeout_ms = guard->limits.stall_timeout_ms;
-    struct http_client *client, *next;
+    struct port_client *client, *next;
     DL_FOREACH_SAFE (guard->quietest, client, next) {
         if (is_held(client) || client->phase == PHASE_IDLE)
             continue;
@@ -328,7 +328,7 @@ bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request,
 {
     adopt_newcomer(guard);
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    struct http_client *client;
+    struct port_client *client;
     HASH_FIND_PTR(guard->by_connection, &connection, client);
     INVARIANT(client);
     evhttp_request_set_on_complete_cb(request, on_replied, client);

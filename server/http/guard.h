@@ -23,8 +23,7 @@ void http_guard_destroy(struct http_guard *guard);
 void http_guard_watch(struct http_guard *guard, struct bufferevent *stream);
 
 /* Call it with each request that has arrived. That is served now or, unless it is `urgent`, once
- * there is room for replies. False if handlers hold too many already: the caller must then reply.
- */
+ * there is room for replies. False if handlers hold too many: the caller must then reply. */
 bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request, bool urgent);
 
 /* How far the unsent replies are above their limit. Requests that handlers hold may add to that. */

@@ -140,8 +140,7 @@ struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
     evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
     evhttp_set_bevcb(http->server, on_accepted, http);
     evhttp_set_gencb(http->server, on_request, http);
-    /* Accepted sockets inherit TCP_NODELAY. Without it, the end of a long reply waits for an ACK.
-     */
+    /* Accepted sockets inherit TCP_NODELAY. Without it, a long reply's end waits for an ACK. */
     setsockopt(evconnlistener_get_fd(socket), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     memory_must(evhttp_bind_listener(http->server, socket));
     http_route(http, "/healthz", HTTP_READS, on_health, NULL);

@@ -24,8 +24,7 @@ enum http_methods {
     HTTP_POSTS = EVHTTP_REQ_POST,
 };
 
-/* A handler replies, now or later. Until then the request stays valid, even if its client hangs up.
- */
+/* A handler replies, now or later. Until then the request is valid, even after a hang-up. */
 typedef void http_handler(struct evhttp_request *request, void *context);
 
 /* Takes `socket`. Unless `tls` is NULL, the port serves only HTTPS, and `tls` must outlive it. */

@@ -120,8 +120,7 @@ static void free_job(struct gateway_job *core, bool abandoned)
     free(job);
 }
 
-/* Sessions are not shared, so that a page that was once open does not count as a client for ever.
- */
+/* Sessions are not shared, so that a closed page does not count as a client for ever. */
 static const struct gateway_protocol dashboard_protocol = {
     .sessions = {.name = "dashboard", .timeout_ms = CALL_TIMEOUT_MS},
     .read_only = true,

@@ -18,8 +18,7 @@ struct digest {
  * mode. `name` is OpenSSL's. */
 struct digest digest_create(const char *name);
 /* For a hash that only checks or names a message. It comes from a library context of its own,
- * which reads no configuration, and which leaves the rules for the rest of the process as they are.
- */
+ * which reads no configuration, so the rules for the rest of the process stay as they are. */
 struct digest digest_create_checksum(const char *name);
 void digest_destroy(struct digest *digest);
 

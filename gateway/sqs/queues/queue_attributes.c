@@ -133,8 +133,7 @@ static struct slice seconds_of(struct sqs_job *job, uint64_t ms)
     return text_of_number(&job->arena, ms / 1000, 1);
 }
 
-/* The result is empty if the queue has no such attribute. The message counts come from count_of().
- */
+/* The result is empty if the queue has no such attribute. For counts, see count_of(). */
 static struct slice value_of(struct sqs_job *job, const Wire__Queue *queue,
                              enum queue_attribute attribute)
 {

@@ -52,8 +52,7 @@ static void read_new_queue(struct sqs_job *job)
     redrive_policy_look_up(job, change);
 }
 
-/* Creating a queue that exists succeeds, unless an attribute or tag that the request names differs.
- */
+/* Creating a queue that exists succeeds, unless one of the given attributes or tags differs. */
 static void compare(struct sqs_job *job, const struct queue_change *change,
                     const Wire__Queue *queue)
 {
