@@ -10,7 +10,7 @@
 #include <stdarg.h>
 #include <xxhash.h>
 
-/* A copy that drops the high bit or changes line ends spoils it. */
+/* As in PNG, a copy that drops the high bit or changes line ends spoils the signature. */
 #define SIGNATURE "\x89SHQ\r\n\x1a\n"
 
 enum {

@@ -1,7 +1,8 @@
 /* An export, from the client's side.
  *
- * Every partition is cut before any is read. Dead letters stand still from before the first cut
- * until after the last, so each is in exactly one queue of the backup. */
+ * Every partition is cut, which fixes the state that it will export, before any is read. Transfers
+ * of dead letters are held from before the first cut until after the last, so each dead letter is
+ * in exactly one queue of the backup. */
 #include "backup/archive.h"
 #include "backup/job.h"
 #include "backup/keepalive.h"
@@ -83,8 +84,10 @@ static shardq_status choose_queues(struct exporter *self)
 
 /* ---- Steps for every queue */
 
-/* On a busy server queues come and go, which must not spoil a backup of all that there are. */
-static shardq_status judge(struct exporter *self, size_t index, const struct client_result *result)
+/* Decides what a call's result means for the export. On a busy server queues come and go, so an
+ * export of all queues leaves out one that is deleted meanwhile. If the user named it, it fails. */
+static shardq_status check_result(struct exporter *self, size_t index,
+                                  const struct client_result *result)
 {
     struct exported_queue *queue = &self->queues[index];
     const char *name = self->names.items[index].text;
@@ -99,7 +102,7 @@ static shardq_status judge(struct exporter *self, size_t index, const struct cli
     } else if (result->status != SHARDQ_OK) {
         return backup_fail(self->job, result->status, "cannot export %s: %s", name, result->error);
     }
-    return backup_go_on(self->job);
+    return backup_report_progress(self->job);
 }
 
 static struct client_call *start_step(void *context, size_t index)
@@ -115,7 +118,7 @@ static shardq_status finish_step(void *context, size_t index, const struct clien
 {
     struct exporter *self = context;
     struct exported_queue *queue = &self->queues[index];
-    shardq_status status = judge(self, index, result);
+    shardq_status status = check_result(self, index, result);
     queue->id = result->queue_id;
     for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
         if (self->asked.step == WIRE__EXPORT__STEP__CUT)
@@ -144,7 +147,7 @@ static shardq_status finish_lookup(void *context, size_t index, const struct cli
 {
     struct exporter *self = context;
     struct exported_queue *queue = &self->queues[index];
-    shardq_status status = judge(self, index, result);
+    shardq_status status = check_result(self, index, result);
     if (status != SHARDQ_OK || queue->deleted)
         return status;
     Wire__Queue found = *result->answers->response->queue;
@@ -184,8 +187,9 @@ static shardq_status finish_end(void *context, size_t index, const struct client
     return result->status == SHARDQ_UNAVAILABLE ? result->status : SHARDQ_OK;
 }
 
-/* What this does not reach ends by itself. */
-static void let_go(struct exporter *self, size_t end)
+/* Ends the export on the queues before `end`. An owner that this does not reach ends it by itself,
+ * once the keepalives stop. */
+static void end_exports(struct exporter *self, size_t end)
 {
     self->asked.step = WIRE__EXPORT__STEP__END;
     parallel_calls_run((struct parallel_calls){self->job->client, self, self->keepalive.finished,
@@ -200,7 +204,7 @@ static shardq_status check_written(struct exporter *self, bool written)
     struct backup_job *job = self->job;
     job->bytes = self->writer.bytes;
     if (written || job->client->interrupted)
-        return backup_go_on(job);
+        return backup_report_progress(job);
     return backup_fail(job, SHARDQ_UNAVAILABLE, "cannot write to %s: %s", job->file_name,
                        strerror(errno));
 }
@@ -260,7 +264,7 @@ static shardq_status write_partition(struct exporter *self, size_t index, uint32
         struct client_call *call = next;
         const struct client_result *result = client_finish(client, call);
         next = NULL;
-        status = judge(self, index, result);
+        status = check_result(self, index, result);
         if (status == SHARDQ_OK && !self->queues[index].deleted) {
             const Wire__Exported *exported = result->answers->response->exported;
             read.cursor = exported->next;
@@ -286,7 +290,7 @@ static shardq_status write_queue(struct exporter *self, size_t index)
         status = write_partition(self, index, i);
     if (status != SHARDQ_OK)
         return status;
-    let_go(self, index + 1);
+    end_exports(self, index + 1);
     if (queue->deleted) {
         self->job->queues--;
         return write_record(self, WIRE__ARCHIVE_RECORD__KIND_DELETED, NULL);
@@ -308,11 +312,11 @@ static shardq_status write_all(struct exporter *self)
     return status == SHARDQ_OK ? check_written(self, fflush(self->job->file) == 0) : status;
 }
 
-static shardq_status run_kept(struct exporter *self)
+static shardq_status write_with_keepalive(struct exporter *self)
 {
     struct keepalive *keepalive = &self->keepalive;
     keepalive->export_id = self->asked.id;
-    keepalive->patience_ms = self->asked.patience_ms;
+    keepalive->timeout_ms = self->asked.patience_ms;
     keepalive->names = self->names.items;
     keepalive->count = self->names.count;
     int error = keepalive_start(keepalive);
@@ -323,7 +327,7 @@ static shardq_status run_kept(struct exporter *self)
     keepalive_stop(keepalive);
     if (status != SHARDQ_OK) {
         shardq_interrupt(self->job->client); /* which shortens its timeout */
-        let_go(self, self->names.count);
+        end_exports(self, self->names.count);
     }
     return status;
 }
@@ -342,7 +346,7 @@ shardq_status backup_export(struct backup_job *job, shardq_client *keepalive)
         MIN(MAX(job->client->timeout_ms, 2 * EXPORT_TIMEOUT_LEAST_MS), EXPORT_TIMEOUT_MOST_MS);
     shardq_status status = choose_queues(&self);
     if (status == SHARDQ_OK)
-        status = run_kept(&self);
+        status = write_with_keepalive(&self);
     for (size_t i = 0; i < self.names.count; i++)
         buffer_free(&self.queues[i].record);
     free(self.queues);

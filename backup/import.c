@@ -36,7 +36,7 @@ struct importer {
 static shardq_status refuse_file(const struct importer *self)
 {
     if (self->job->client->interrupted)
-        return backup_go_on(self->job);
+        return backup_report_progress(self->job);
     return backup_fail(self->job, SHARDQ_INVALID, "%s %s", self->job->file_name,
                        self->reader.error);
 }
@@ -85,7 +85,7 @@ static shardq_status read_file(struct importer *self,
         queue->messages += count;
         job->messages_passed += count;
         job->bytes = self->reader.bytes;
-        status = status == SHARDQ_OK ? backup_go_on(job) : status;
+        status = status == SHARDQ_OK ? backup_report_progress(job) : status;
     }
     job->bytes = self->reader.bytes;
     for (size_t i = 0; i < self->reader.queues.count; i++) {
@@ -135,7 +135,7 @@ static shardq_status learn_queue(void *context, size_t index, const struct clien
         queue->state = found->importing ? QUEUE_UNFINISHED : QUEUE_WHOLE;
         queue->id = found->id;
     }
-    return backup_go_on(self->job);
+    return backup_report_progress(self->job);
 }
 
 /* Those that are not chosen are looked up only for the sake of their dead letters' origins. */
@@ -156,7 +156,8 @@ static bool any_unfinished(const struct importer *self)
     return false;
 }
 
-/* A queue that is whole is passed over only by a run that finishes the one that made it. */
+/* An import never overwrites a queue. One that is wholly imported from this backup is accepted only
+ * while another is unfinished, since this run then resumes the one that made them. */
 static shardq_status check_names_are_free(const struct importer *self)
 {
     bool resuming = any_unfinished(self);
@@ -208,7 +209,8 @@ static void warn_of_missing_dead_letter_queues(const struct importer *self)
 
 /* ---- Parts */
 
-/* Queues have new ids here, and a redrive goes by the id. */
+/* A dead letter names its source partition by id, and a redrive goes by that. Imported queues have
+ * new ids, so the origins are rewritten. */
 static void repoint_origins(const struct importer *self, const Wire__Messages *messages)
 {
     for (size_t i = 0; i < messages->n_origins; i++) {
@@ -240,14 +242,14 @@ static shardq_status send_part(struct importer *self, Wire__Part *part)
     Wire__Request request = REQUEST_OF(IMPORT_PARTITION, import_partition, &import);
     struct client_request where = {
         .request = &request, .queue = name, .pinned = true, .partition = reader->partition};
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const struct client_result *result = NULL;
-    shardq_status status = client_run(client, where, &holding, &result);
+    shardq_status status = client_run(client, where, &memory, &result);
     if (status == SHARDQ_OK)
         self->parts_there = result->answers->response->count;
     else
         fail_queue(self, reader->queue, status, shardq_error(client));
-    holding_free(&holding);
+    result_memory_free(&memory);
     return status;
 }
 

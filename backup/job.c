@@ -29,7 +29,7 @@ void backup_warn(const struct backup_job *job, const char *format, ...)
     job->warn(job->context, sentence);
 }
 
-shardq_status backup_go_on(const struct backup_job *job)
+shardq_status backup_report_progress(const struct backup_job *job)
 {
     job->progress(job->context, job);
     return job->client->interrupted ? backup_fail(job, SHARDQ_INTERRUPTED, "interrupted")

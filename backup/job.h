@@ -34,7 +34,7 @@ __attribute__((format(printf, 2, 3))) void backup_warn(const struct backup_job *
                                                        const char *format, ...);
 
 /* Shows the progress. SHARDQ_INTERRUPTED if the job is to stop. */
-shardq_status backup_go_on(const struct backup_job *job);
+shardq_status backup_report_progress(const struct backup_job *job);
 
 /* Writes a whole backup, or fails and has written no end mark. `keepalive` is a second client, with
  * which a thread keeps the export alive however slowly the file is written. */

@@ -6,7 +6,7 @@
 #include <time.h>
 
 enum {
-    ROUNDS_PER_PATIENCE = 4
+    ROUNDS_PER_TIMEOUT = 4
 };
 
 static struct client_call *start_keep(void *context, size_t index)
@@ -40,8 +40,8 @@ static bool stopped_within(struct keepalive *keepalive, uint32_t pause_ms)
 static void *run(void *context)
 {
     struct keepalive *keepalive = context;
-    uint32_t pause_ms = keepalive->patience_ms / ROUNDS_PER_PATIENCE;
-    /* So that a partition without an owner does not starve the others. */
+    uint32_t pause_ms = keepalive->timeout_ms / ROUNDS_PER_TIMEOUT;
+    /* A short timeout keeps a partition without an owner from delaying the keepalives of others. */
     keepalive->client->timeout_ms = pause_ms;
     while (!stopped_within(keepalive, pause_ms))
         parallel_calls_run((struct parallel_calls){keepalive->client, keepalive,

@@ -17,10 +17,10 @@ struct queue_name {
 struct keepalive {
     shardq_client *client; /* the thread's alone */
     uint64_t export_id;
-    uint32_t patience_ms;
+    uint32_t timeout_ms;
     const struct queue_name *names;
     size_t count;
-    atomic_size_t finished; /* so many of the queues need it no more */
+    atomic_size_t finished; /* this many of the first queues need no more keepalives */
 
     pthread_t thread;
     sem_t stop;

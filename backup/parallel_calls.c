@@ -13,19 +13,17 @@ struct client_call *parallel_calls_start(shardq_client *client, const Wire__Requ
         client_start(client, &(struct client_request){.request = request, .queue = queue}));
 }
 
-shardq_status parallel_calls_run(struct parallel_calls parallel_calls)
+shardq_status parallel_calls_run(struct parallel_calls run)
 {
     struct client_call *calls[WINDOW] = {0};
     shardq_status status = SHARDQ_OK;
-    size_t started = parallel_calls.first;
-    for (size_t index = parallel_calls.first; index < parallel_calls.end && status == SHARDQ_OK;
-         index++) {
-        for (; started < parallel_calls.end && started < index + WINDOW; started++)
-            calls[started % WINDOW] = parallel_calls.start(parallel_calls.context, started);
+    size_t started = run.first;
+    for (size_t index = run.first; index < run.end && status == SHARDQ_OK; index++) {
+        for (; started < run.end && started < index + WINDOW; started++)
+            calls[started % WINDOW] = run.start(run.context, started);
         struct client_call **call = &calls[index % WINDOW];
         if (*call)
-            status = parallel_calls.finish(parallel_calls.context, index,
-                                           client_finish(parallel_calls.client, *call));
+            status = run.finish(run.context, index, client_finish(run.client, *call));
         client_call_free(*call);
         *call = NULL;
     }

@@ -14,7 +14,7 @@ struct parallel_calls {
     shardq_status (*finish)(void *context, size_t index, const struct client_result *result);
 };
 
-shardq_status parallel_calls_run(struct parallel_calls parallel_calls);
+shardq_status parallel_calls_run(struct parallel_calls run);
 
 /* `queue` is for a request that goes to its partitions. The request is copied. */
 struct client_call *parallel_calls_start(shardq_client *client, const Wire__Request *request,

@@ -1,4 +1,4 @@
-/* A count of durations in fixed buckets, as monitoring shows them. All zero is empty. */
+/* A histogram of durations, in the fixed buckets that monitoring shows. All zero is empty. */
 #ifndef SHARDQ_BASE_DURATIONS_H
 #define SHARDQ_BASE_DURATIONS_H
 

@@ -1,4 +1,5 @@
-/* Guards the little that partitions share while they step side by side. All zero is unlocked. */
+/* A mutex for the state that partitions share while they step on several threads. All zero is
+ * unlocked. */
 #ifndef SHARDQ_BASE_LOCK_H
 #define SHARDQ_BASE_LOCK_H
 

@@ -1,4 +1,5 @@
-/* Writing text into a buffer. What others chose comes out as UTF-8 with no control code in it. */
+/* Writing text into a buffer. Text from users or peers can be escaped, so that it comes out as
+ * UTF-8 with no control code in it. */
 #ifndef SHARDQ_BASE_TEXT_H
 #define SHARDQ_BASE_TEXT_H
 

@@ -41,25 +41,25 @@ static void keep_items(struct item_list *kept, const struct metadata_item *items
     }
 }
 
-struct inquiry *inquiry_create(const struct metadata_request *request)
+struct metadata_job *metadata_job_create(const struct metadata_request *request)
 {
     INVARIANT(request->op == METADATA_SWAP || request->write_count == 0);
-    struct inquiry *inquiry = NEW(struct inquiry);
-    keep_items(&inquiry->asked, request->checks, request->check_count);
-    keep_items(&inquiry->asked, request->writes, request->write_count);
+    struct metadata_job *job = NEW(struct metadata_job);
+    keep_items(&job->asked, request->checks, request->check_count);
+    keep_items(&job->asked, request->writes, request->write_count);
 
-    const struct metadata_item *kept = inquiry->asked.list.items;
-    inquiry->request = *request;
-    inquiry->request.checks = kept;
-    inquiry->request.writes = request->write_count ? kept + request->check_count : NULL;
-    return inquiry;
+    const struct metadata_item *kept = job->asked.list.items;
+    job->request = *request;
+    job->request.checks = kept;
+    job->request.writes = request->write_count ? kept + request->check_count : NULL;
+    return job;
 }
 
 void metadata_submit(struct metadata *store, const struct metadata_request *request)
 {
     INVARIANT(request->check_count <= METADATA_MAX_ITEMS);
     INVARIANT(request->write_count <= METADATA_MAX_ITEMS);
-    store->take(store, inquiry_create(request));
+    store->take(store, metadata_job_create(request));
 }
 
 void metadata_close(struct metadata *store)
@@ -67,38 +67,39 @@ void metadata_close(struct metadata *store)
     store->close(store);
 }
 
-void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error)
+void metadata_jobs_finish(struct metadata *store, struct metadata_job *list, const char *error)
 {
-    inquiries_report(store, list,
-                     (struct metadata_result){.outcome = error ? METADATA_UNKNOWN : METADATA_DONE,
-                                              .error = error});
+    metadata_jobs_report(store, list,
+                         (struct metadata_result){
+                             .outcome = error ? METADATA_UNKNOWN : METADATA_DONE, .error = error});
 }
 
-void inquiries_report(struct metadata *store, struct inquiry *list, struct metadata_result common)
+void metadata_jobs_report(struct metadata *store, struct metadata_job *list,
+                          struct metadata_result common)
 {
-    const struct inquiry *inquiry;
-    DL_FOREACH (list, inquiry) {
+    const struct metadata_job *job;
+    DL_FOREACH (list, job) {
         struct metadata_result result = common;
-        result.ticket = inquiry->request.ticket;
+        result.ticket = job->request.ticket;
         if (common.outcome != METADATA_UNKNOWN) {
-            result.key_count = inquiry->key_count;
-            result.outcome = inquiry->outcome;
-            result.revision = inquiry->revision;
-            result.items = inquiry->found.list.items;
-            result.item_count = inquiry->found.list.count;
+            result.key_count = job->key_count;
+            result.outcome = job->outcome;
+            result.revision = job->revision;
+            result.items = job->found.list.items;
+            result.item_count = job->found.list.count;
         }
         store->listener.done(store->listener.context, &result);
     }
-    inquiries_free(list);
+    metadata_jobs_free(list);
 }
 
-void inquiries_free(struct inquiry *list)
+void metadata_jobs_free(struct metadata_job *list)
 {
-    struct inquiry *inquiry, *next;
-    DL_FOREACH_SAFE (list, inquiry, next) {
-        item_list_free(&inquiry->asked);
-        item_list_free(&inquiry->found);
-        free(inquiry);
+    struct metadata_job *job, *next;
+    DL_FOREACH_SAFE (list, job, next) {
+        item_list_free(&job->asked);
+        item_list_free(&job->found);
+        free(job);
     }
 }
 

@@ -1,4 +1,5 @@
-/* What the two stores share: their outward shape, and a request while they hold it. */
+/* What the kinds of store share: the interface that each implements, and a request while a store
+ * holds it. They are etcd/, local/, and the two layers in copy/ that wrap etcd/. */
 #ifndef SHARDQ_METADATA_BACKEND_H
 #define SHARDQ_METADATA_BACKEND_H
 
@@ -21,8 +22,8 @@ const struct metadata_item *items_find(const struct metadata_item *items, size_t
                                        const char *key);
 
 /* A request, from its submission until its result has been heard. */
-struct inquiry {
-    struct inquiry *prev, *next;
+struct metadata_job {
+    struct metadata_job *prev, *next;
     struct metadata_request request; /* points into `asked` */
     struct item_list asked;
 
@@ -31,28 +32,29 @@ struct inquiry {
     struct item_list found;
     size_t key_count;
 
-    /* For the store that holds it. */
-    uint64_t mark;
+    size_t most_in_transaction; /* for etcd/: how many jobs may share one with it; 0 for any */
+    uint64_t awaited_write;     /* for copy/: its result is held until this write is on disk */
     uint64_t held_at_tick;
 };
 
 /* Copies the request. */
-struct inquiry *inquiry_create(const struct metadata_request *request);
+struct metadata_job *metadata_job_create(const struct metadata_request *request);
 
 /* The first member of each kind of store. */
 struct metadata {
     struct metadata_listener listener;
-    void (*take)(struct metadata *store, struct inquiry *inquiry);
+    void (*take)(struct metadata *store, struct metadata_job *job);
     void (*close)(struct metadata *store);
 };
 
-/* Tells the listener of each inquiry in the list, and frees them. With an `error`, their outcomes
+/* Tells the listener of each job in the list, and frees them. With an `error`, their outcomes
  * are unknown, whatever they had found. */
-void inquiries_finish(struct metadata *store, struct inquiry *list, const char *error);
-/* The same, with each result starting out as `common`. What an inquiry has found is filled in
+void metadata_jobs_finish(struct metadata *store, struct metadata_job *list, const char *error);
+/* The same, with each result starting out as `common`. What a job has found is filled in
  * unless the common outcome is METADATA_UNKNOWN. */
-void inquiries_report(struct metadata *store, struct inquiry *list, struct metadata_result common);
-void inquiries_free(struct inquiry *list);
+void metadata_jobs_report(struct metadata *store, struct metadata_job *list,
+                          struct metadata_result common);
+void metadata_jobs_free(struct metadata_job *list);
 
 /* Returns false, for the caller to pass on. */
 __attribute__((format(printf, 2, 3))) bool metadata_fail(struct metadata_error *error,

@@ -50,11 +50,11 @@ struct metadata_copy_config {
 /* etcd, with a copy of all that the listener hears kept in a directory, from which etcd's data can
  * be rebuilt. Keys must never be deleted through it: every other node would take that for a loss.
  */
-struct metadata *metadata_open_kept(struct event_base *base,
-                                    const struct metadata_etcd_config *etcd,
-                                    const struct metadata_copy_config *copy,
-                                    const struct metadata_listener *listener,
-                                    struct metadata_error *error);
+struct metadata *metadata_open_copied(struct event_base *base,
+                                      const struct metadata_etcd_config *etcd,
+                                      const struct metadata_copy_config *copy,
+                                      const struct metadata_listener *listener,
+                                      struct metadata_error *error);
 
 /* Opens or makes the store in `directory`, a folder of its own whose parent exists. Returns NULL if
  * it is in use, damaged or of another format. After a commit has failed, every request comes back

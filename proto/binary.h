@@ -16,7 +16,8 @@ static inline ProtobufCBinaryData binary_of(struct slice slice)
     return (ProtobufCBinaryData){slice.size, (uint8_t *)slice.data};
 }
 
-/* Appends the encoded message. Like all of struct buffer, it is not for the client library. */
+/* Appends the encoded message. It aborts when out of memory, so the client library must not use it.
+ */
 static inline void binary_encode(struct buffer *buffer, const ProtobufCMessage *message)
 {
     size_t size = protobuf_c_message_get_packed_size(message);

@@ -20,7 +20,8 @@ enum {
 /* The one version of shardq that names neither its version nor its format. */
 #define FIRST_VERSION "0.1.0"
 
-/* Of a field that the first format leaves out. */
+/* The format that a record's field names. The first format leaves the field out, so 0 means that
+ * one. */
 static inline uint32_t format_named(uint32_t field)
 {
     return field ? field : FORMAT_FIRST;

@@ -31,7 +31,7 @@ enum operation_scope {
 
 struct operation {
     enum operation_scope scope;
-    /* Any one of these admits it. An operation on a partition that names none is for nodes alone.
+    /* Any one of these rights admits it. With none, an operation on a partition is for nodes alone.
      */
     unsigned rights;
     /* It carries a session and a number, and runs at most once however often it is sent. */

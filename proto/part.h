@@ -9,7 +9,7 @@ enum {
     LIMIT_PART_ROWS = 1 << 14,
 };
 
-/* A format, for the queue's name. */
+/* An error's printf format, which takes the queue's name. */
 #define STILL_IMPORTING                                                                            \
     "queue %.*s is not wholly imported; wait for `shardq import`, run it again if it stopped, or " \
     "delete the queue"

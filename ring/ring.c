@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-struct node {
+struct ring_entry {
     char id[LIMIT_NAME_BYTES + 1];
     char zone[LIMIT_NAME_BYTES + 1];
     uint32_t weight;
@@ -24,7 +24,7 @@ struct ring {
     ring_hash_fn *hash;
     uint64_t seed;
     uint32_t vnodes;
-    VECTOR(struct node) nodes;
+    VECTOR(struct ring_entry) nodes;
     struct token *tokens; /* by position, then node id */
     size_t token_count;
     size_t *zones_above; /* [n]: how many zones have more than n nodes */
@@ -80,10 +80,10 @@ static void count_zones(struct ring *ring)
     free(ring->zones_above);
     ring->zones_above = memory_zeroed(ring->nodes.count, sizeof(size_t));
     for (size_t number = 0; number < ring->nodes.count; number++) {
-        struct node *node = &ring->nodes.items[number];
+        struct ring_entry *node = &ring->nodes.items[number];
         node->zone_number = (uint16_t)number;
         node->zone_rank = 0;
-        for (const struct node *earlier = ring->nodes.items; earlier < node; earlier++) {
+        for (const struct ring_entry *earlier = ring->nodes.items; earlier < node; earlier++) {
             if (node->zone[0] && strcmp(earlier->zone, node->zone) == 0) {
                 node->zone_number = earlier->zone_number;
                 node->zone_rank++;
@@ -104,7 +104,7 @@ static int compare_tokens(const void *left, const void *right, void *ring)
 
 static void append_tokens(struct ring *ring, size_t number)
 {
-    const struct node *node = &ring->nodes.items[number];
+    const struct ring_entry *node = &ring->nodes.items[number];
     for (uint32_t index = 0; index < node->weight * ring->vnodes; index++) {
         char name[sizeof(node->id) + sizeof("#4294967295")];
         snprintf(name, sizeof(name), "%s#%" PRIu32, node->id, index);
@@ -136,7 +136,7 @@ static const char *admit(struct ring *ring, const struct ring_node *wanted, uint
     if (*tokens > RING_MAX_TOKENS)
         return "the weights times the vnodes may add up to at most 4194304; lower either";
 
-    struct node node = {.weight = wanted->weight};
+    struct ring_entry node = {.weight = wanted->weight};
     memcpy(node.id, wanted->id, strlen(wanted->id) + 1);
     memcpy(node.zone, zone, strlen(zone) + 1);
     VECTOR_PUSH(&ring->nodes, node);
@@ -209,7 +209,7 @@ const char *ring_get_node(const struct ring *ring, struct slice key)
 static bool may_choose(const struct ring *ring, uint16_t candidate, size_t lap,
                        const uint16_t *chosen, size_t count)
 {
-    const struct node *nodes = ring->nodes.items;
+    const struct ring_entry *nodes = ring->nodes.items;
     size_t in_zone = 0;
     for (size_t i = 0; i < count; i++) {
         if (chosen[i] == candidate)

@@ -20,7 +20,8 @@ struct ring_node {
     uint32_t weight;
 };
 
-/* A ring short of nodes or of zones says so here. It never names a node twice. */
+/* What ring_get_replicas() found. On a small ring that may be fewer nodes than wanted, or two in
+ * one zone. It never names a node twice. */
 struct ring_choice {
     size_t count;
     bool shares_zone;

@@ -85,13 +85,13 @@ enum measure {
     MEASURE_COUNT,
 };
 
-struct load {
+struct broker_load {
     double of[MEASURE_COUNT];
     uint64_t last_batch;
 };
 
 static void send_messages(const struct scenario *scenario, const struct layout *layout,
-                          struct load *loads)
+                          struct broker_load *loads)
 {
     uint64_t random = scenario->seed;
     for (uint64_t seq = 1; seq <= scenario->messages; seq++) {
@@ -99,7 +99,7 @@ static void send_messages(const struct scenario *scenario, const struct layout *
         uint64_t size = (uint64_t)SMALLEST_BODY_BYTES << random_below(&random, BODY_DOUBLINGS + 1);
         const uint16_t *row = layout_row(layout, seq % scenario->shards);
         for (uint32_t i = 0; i < scenario->replicas; i++) {
-            struct load *load = &loads[row[i]];
+            struct broker_load *load = &loads[row[i]];
             load->of[KEYS]++;
             load->of[BYTES] += (double)size;
             load->of[REQUESTS] += load->last_batch != batch;
@@ -108,7 +108,8 @@ static void send_messages(const struct scenario *scenario, const struct layout *
     }
 }
 
-static double total_of(const struct layout *layout, const struct load *loads, enum measure measure)
+static double total_of(const struct layout *layout, const struct broker_load *loads,
+                       enum measure measure)
 {
     double total = 0;
     for (size_t i = 0; i < layout->plan.member_count; i++)
@@ -116,11 +117,11 @@ static double total_of(const struct layout *layout, const struct load *loads, en
     return total;
 }
 
-static struct skew skew_of(const struct layout *layout, const struct load *loads,
-                           enum measure measure)
+static struct simulated_skew skew_of(const struct layout *layout, const struct broker_load *loads,
+                                     enum measure measure)
 {
     double per_weight = total_of(layout, loads, measure) / layout->weight;
-    struct skew skew = {0};
+    struct simulated_skew skew = {0};
     double squares = 0;
     for (size_t i = 0; i < layout->plan.member_count; i++) {
         double ratio = loads[i].of[measure] / (per_weight * layout->plan.members[i].weight);
@@ -134,7 +135,7 @@ static struct skew skew_of(const struct layout *layout, const struct load *loads
 static void measure_balance(const struct scenario *scenario, const struct layout *layout,
                             struct simulation *result)
 {
-    struct load *loads = memory_zeroed(scenario->nodes, sizeof(*loads));
+    struct broker_load *loads = memory_zeroed(scenario->nodes, sizeof(*loads));
     send_messages(scenario, layout, loads);
     result->keys = skew_of(layout, loads, KEYS);
     result->bytes = skew_of(layout, loads, BYTES);

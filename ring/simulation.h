@@ -20,8 +20,8 @@ struct scenario {
     double (*seconds)(void); /* a clock for the look-up rates, or NULL to do without them */
 };
 
-/* Of the brokers' loads, each taken against its weight's share. */
-struct skew {
+/* How uneven the brokers' loads are, each taken against its weight's share. */
+struct simulated_skew {
     double max_over_mean;
     double variation; /* standard deviation / mean */
 };
@@ -34,7 +34,7 @@ struct movement {
 };
 
 struct simulation {
-    struct skew keys, bytes, requests;
+    struct simulated_skew keys, bytes, requests;
     double fullest;           /* the largest fraction of all copies on one broker */
     double brokers_per_batch; /* on average */
     uint32_t zone_shortfall;  /* shards that have two replicas in one zone */

@@ -17,7 +17,8 @@ static uint64_t checksum(struct slice bytes)
     return ring_hash(bytes, 0);
 }
 
-/* Travels with the contents, so that a node which would place shards differently refuses them. */
+/* The table's checksum is stored with the snapshot, so that a node which would place shards
+ * differently refuses the snapshot. */
 static uint64_t table_checksum(const struct snapshot *snapshot)
 {
     size_t cells = (size_t)snapshot->plan.shards * snapshot->plan.replicas;

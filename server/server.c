@@ -149,7 +149,7 @@ static bool open_metadata(struct server *server)
     struct metadata_copy_config copy = {path, server->folder.cluster_id, warn_of_metadata_copy};
     server->metadata =
         standalone ? metadata_open_local(server->base, path, &listener, &error)
-                   : metadata_open_kept(server->base, &config->etcd, &copy, &listener, &error);
+                   : metadata_open_copied(server->base, &config->etcd, &copy, &listener, &error);
     free(path);
     return server->metadata || LOG_FAILURE("%s", error.text);
 }

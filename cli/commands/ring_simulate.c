@@ -92,7 +92,7 @@ static uint64_t bytes_of(const struct study *study, double fraction)
 
 /* ---- For scripts */
 
-static json_t *skew_json(struct skew skew)
+static json_t *skew_json(struct simulated_skew skew)
 {
     return json_pack("{sf sf}", "max_over_mean", skew.max_over_mean, "cv", skew.variation);
 }
@@ -137,7 +137,7 @@ static struct phrase row_label(const struct row *row)
                                       : phrase("%s", scheme_name(row->scheme));
 }
 
-static struct phrase skew_cell(struct skew skew)
+static struct phrase skew_cell(struct simulated_skew skew)
 {
     return phrase("%.2f (%.1f%%)", skew.max_over_mean, 100 * skew.variation);
 }

@@ -16,17 +16,17 @@ enum {
 
 /* ---- Results and failures */
 
-bool holding_keep(struct holding *holding, struct client_call *call)
+bool result_memory_keep(struct result_memory *memory, struct client_call *call)
 {
-    if (buffer_try_append(&holding->calls, &call, sizeof(call)))
+    if (buffer_try_append(&memory->calls, &call, sizeof(call)))
         return true;
     client_call_free(call);
     return false;
 }
 
-const char *holding_text(struct holding *holding, ProtobufCBinaryData binary)
+const char *result_memory_text(struct result_memory *memory, ProtobufCBinaryData binary)
 {
-    char *text = arena_allocate(&holding->arena, binary.len + 1);
+    char *text = arena_allocate(&memory->arena, binary.len + 1);
     if (text && binary.len)
         memcpy(text, binary.data, binary.len);
     if (text)
@@ -34,27 +34,28 @@ const char *holding_text(struct holding *holding, ProtobufCBinaryData binary)
     return text;
 }
 
-void holding_clear(struct holding *holding)
+void result_memory_clear(struct result_memory *memory)
 {
-    struct client_call **calls = (struct client_call **)holding->calls.data;
-    for (size_t i = 0; i < holding->calls.size / sizeof(*calls); i++)
+    struct client_call **calls = (struct client_call **)memory->calls.data;
+    for (size_t i = 0; i < memory->calls.size / sizeof(*calls); i++)
         client_call_free(calls[i]);
-    holding->calls.size = holding->items.size = 0;
-    arena_free(&holding->arena);
+    memory->calls.size = memory->items.size = 0;
+    arena_free(&memory->arena);
 }
 
-void holding_free(struct holding *holding)
+void result_memory_free(struct result_memory *memory)
 {
-    holding_clear(holding);
-    free(holding->calls.data);
-    free(holding->items.data);
-    *holding = (struct holding){0};
+    result_memory_clear(memory);
+    free(memory->calls.data);
+    free(memory->items.data);
+    *memory = (struct result_memory){0};
 }
 
-shardq_status client_hand_over(shardq_client *client, struct holding *holding, shardq_status status)
+shardq_status client_hand_over(shardq_client *client, struct result_memory *memory,
+                               shardq_status status)
 {
-    holding_free(&client->results);
-    client->results = *holding;
+    result_memory_free(&client->results);
+    client->results = *memory;
     return status;
 }
 
@@ -175,8 +176,8 @@ void shardq_close(shardq_client *client)
 {
     if (!client)
         return;
-    holding_free(&client->messages);
-    holding_free(&client->results);
+    result_memory_free(&client->messages);
+    result_memory_free(&client->results);
     client_session_destroy(client->session);
     sockets_free(&client->sockets);
     if (client->wake_fd >= 0)
@@ -228,8 +229,8 @@ static void notice_outage(shardq_client *client)
     client->deadline_ms = MIN(client->deadline_ms, client->notice_at_ms);
 }
 
-/* It polls before it steps, so a request is not entrusted to a connection that closed while the
- * client was idle. Between calls that follow each other at once, that system call is saved. */
+/* A turn polls before it steps, so that a request is not sent on a connection that closed while the
+ * client was idle. The poll is left out if the last one was in this same millisecond. */
 bool client_turn(shardq_client *client, bool block, int fd)
 {
     struct pollfd others[] = {{.fd = client->wake_fd, .events = POLLIN},
@@ -270,11 +271,11 @@ void shardq_collect(shardq_client *client)
 }
 
 shardq_status client_run(shardq_client *client, struct client_request request,
-                         struct holding *holding, const struct client_result **result)
+                         struct result_memory *memory, const struct client_result **result)
 {
     request.borrowed = true;
     struct client_call *call = client_start(client, &request);
-    if (!call || !holding_keep(holding, call))
+    if (!call || !result_memory_keep(memory, call))
         return client_out_of_memory(client);
     const struct client_result *finished = client_finish(client, call);
     if (result)
@@ -284,14 +285,14 @@ shardq_status client_run(shardq_client *client, struct client_request request,
 
 shardq_status client_command(shardq_client *client, struct client_request request)
 {
-    struct holding holding = {0};
-    shardq_status status = client_run(client, request, &holding, NULL);
-    holding_free(&holding);
+    struct result_memory memory = {0};
+    shardq_status status = client_run(client, request, &memory, NULL);
+    result_memory_free(&memory);
     return status;
 }
 
 shardq_status client_look_up(shardq_client *client, const char *name, bool create,
-                             struct holding *holding, const Wire__Queue **queue)
+                             struct result_memory *memory, const Wire__Queue **queue)
 {
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;
     lookup.name = binary_of_text(name);
@@ -299,7 +300,7 @@ shardq_status client_look_up(shardq_client *client, const char *name, bool creat
     Wire__Request request = REQUEST_OF(LOOKUP, lookup, &lookup);
     const struct client_result *result;
     shardq_status status =
-        client_run(client, (struct client_request){.request = &request}, holding, &result);
+        client_run(client, (struct client_request){.request = &request}, memory, &result);
     if (status == SHARDQ_OK)
         *queue = result->answers->response->queue;
     return status;
@@ -308,11 +309,11 @@ shardq_status client_look_up(shardq_client *client, const char *name, bool creat
 shardq_status client_count_partitions(shardq_client *client, const char *name, bool create,
                                       uint32_t *partitions)
 {
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const Wire__Queue *queue;
-    shardq_status status = client_look_up(client, name, create, &holding, &queue);
+    shardq_status status = client_look_up(client, name, create, &memory, &queue);
     if (status == SHARDQ_OK)
         *partitions = queue->settings->partitions;
-    holding_free(&holding);
+    result_memory_free(&memory);
     return status;
 }

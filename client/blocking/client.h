@@ -8,18 +8,19 @@
 
 #include <stdatomic.h>
 
-/* Results for the user, and the calls whose answers they point into. All zero is empty. */
-struct holding {
+/* The memory behind results that the user is given: their array, and the calls whose answers they
+ * point into. All zero is empty. */
+struct result_memory {
     struct buffer items; /* the array that the user gets */
     struct buffer calls; /* of struct client_call pointers */
     struct arena arena;
 };
 
 /* Takes the call. False when out of memory, and the call is then freed. */
-bool holding_keep(struct holding *holding, struct client_call *call);
+bool result_memory_keep(struct result_memory *memory, struct client_call *call);
 /* Empties it, but keeps the room for items. */
-void holding_clear(struct holding *holding);
-void holding_free(struct holding *holding);
+void result_memory_clear(struct result_memory *memory);
+void result_memory_free(struct result_memory *memory);
 
 /* A failure that a handle keeps, to report it later or again. */
 struct client_failure {
@@ -41,8 +42,8 @@ struct shardq_client {
     uint64_t notice_at_ms; /* of an outage: 0 if there is none, and NEVER once it is told */
     atomic_bool interrupted;
     int wake_fd;
-    struct holding messages;
-    struct holding results;
+    struct result_memory messages;
+    struct result_memory results;
     struct client_failure last;
 };
 
@@ -57,22 +58,22 @@ void client_cut_short(shardq_client *client, struct client_call *call);
 /* One round of I/O. If `block`, it first waits for an event, a deadline, an interrupt or for `fd`,
  * unless that is -1. Returns whether `fd` can be read. */
 bool client_turn(shardq_client *client, bool block, int fd);
-/* Turns until the call has finished. An interrupt cuts a take short. */
+/* Does I/O until the call has finished. An interrupt cuts a take short. */
 const struct client_result *client_finish(shardq_client *client, struct client_call *call);
-/* Runs a call to its end. `*result`, unless NULL, is set on success and lasts as `holding` does. */
+/* Runs a call to its end. `*result`, unless NULL, is set on success and lasts as `memory` does. */
 shardq_status client_run(shardq_client *client, struct client_request request,
-                         struct holding *holding, const struct client_result **result);
+                         struct result_memory *memory, const struct client_result **result);
 /* Runs a call whose answers are of no interest. */
 shardq_status client_command(shardq_client *client, struct client_request request);
 
 shardq_status client_look_up(shardq_client *client, const char *name, bool create,
-                             struct holding *holding, const Wire__Queue **queue);
+                             struct result_memory *memory, const Wire__Queue **queue);
 shardq_status client_count_partitions(shardq_client *client, const char *name, bool create,
                                       uint32_t *partitions);
 
-/* Makes `holding` the client's results. The earlier ones last until now, so that they can be this
+/* Makes `memory` the client's results. The earlier ones last until now, so that they can be this
  * call's arguments. Returns `status`. */
-shardq_status client_hand_over(shardq_client *client, struct holding *holding,
+shardq_status client_hand_over(shardq_client *client, struct result_memory *memory,
                                shardq_status status);
 
 /* A Wire__Request with one op, such as REQUEST_OF(TAKE, take, &take). */
@@ -92,7 +93,7 @@ static inline shardq_bytes bytes_of_binary(ProtobufCBinaryData binary)
     return (shardq_bytes){binary.data, binary.len};
 }
 
-/* With a final NUL. NULL when out of memory. */
-const char *holding_text(struct holding *holding, ProtobufCBinaryData binary);
+/* Copies the bytes as a C string. Returns NULL when out of memory. */
+const char *result_memory_text(struct result_memory *memory, ProtobufCBinaryData binary);
 
 #endif

@@ -173,10 +173,10 @@ static shardq_route unpack_route(const Wire__Route *route)
                  : (shardq_route){"", "", 0};
 }
 
-static bool unpack_settings(struct holding *holding, const Wire__Settings *from,
+static bool unpack_settings(struct result_memory *memory, const Wire__Settings *from,
                             shardq_settings *to)
 {
-    shardq_header *labels = arena_allocate(&holding->arena, from->n_labels * sizeof(*labels));
+    shardq_header *labels = arena_allocate(&memory->arena, from->n_labels * sizeof(*labels));
     for (size_t i = 0; labels && i < from->n_labels; i++)
         labels[i] = (shardq_header){bytes_of_binary(from->labels[i]->name),
                                     bytes_of_binary(from->labels[i]->value)};
@@ -185,7 +185,7 @@ static bool unpack_settings(struct holding *holding, const Wire__Settings *from,
                             .stripe = from->stripe,
                             .lease_ms = from->lease_ms,
                             .max_deliveries = from->max_deliveries,
-                            .dead_letter = holding_text(holding, from->dead_letter),
+                            .dead_letter = result_memory_text(memory, from->dead_letter),
                             .dedup_window_ms = from->dedup_window_ms,
                             .ttl_ms = from->ttl_ms,
                             .retain_ms = from->retain_ms,
@@ -197,45 +197,45 @@ static bool unpack_settings(struct holding *holding, const Wire__Settings *from,
     return labels && to->dead_letter;
 }
 
-/* Adds it to the holding's items. */
-static bool unpack_queue(struct holding *holding, const Wire__Queue *from)
+/* Adds it to `memory->items`. */
+static bool unpack_queue(struct result_memory *memory, const Wire__Queue *from)
 {
     static const Wire__Settings no_settings = WIRE__SETTINGS__INIT;
-    shardq_queue queue = {.name = holding_text(holding, from->name),
+    shardq_queue queue = {.name = result_memory_text(memory, from->name),
                           .id = from->id,
                           .group_count = from->n_groups,
                           .created_at_ms = from->created_at_ms,
                           .updated_at_ms = from->updated_at_ms,
                           .importing = from->importing};
     const Wire__Settings *settings = from->settings ? from->settings : &no_settings;
-    if (!unpack_settings(holding, settings, &queue.settings))
+    if (!unpack_settings(memory, settings, &queue.settings))
         return false;
-    const char **groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));
+    const char **groups = arena_allocate(&memory->arena, from->n_groups * sizeof(*groups));
     struct described_routes *described = arena_allocate(
-        &holding->arena, sizeof(*described) + queue.settings.partitions * sizeof(shardq_route));
+        &memory->arena, sizeof(*described) + queue.settings.partitions * sizeof(shardq_route));
     if (!queue.name || !groups || !described)
         return false;
     described->settings = settings;
     for (size_t i = 0; i < from->n_groups; i++)
-        if (!(groups[i] = holding_text(holding, from->groups[i]->name)))
+        if (!(groups[i] = result_memory_text(memory, from->groups[i]->name)))
             return false;
     for (size_t i = 0; i < queue.settings.partitions; i++)
         described->routes[i] = unpack_route(i < from->n_routes ? from->routes[i] : NULL);
     queue.groups = groups;
     queue.routes = described->routes;
-    return buffer_try_append(&holding->items, &queue, sizeof(queue));
+    return buffer_try_append(&memory->items, &queue, sizeof(queue));
 }
 
-static bool unpack_partition(struct holding *holding, const Wire__PartitionState *from,
+static bool unpack_partition(struct result_memory *memory, const Wire__PartitionState *from,
                              shardq_partition_state *to)
 {
-    shardq_group_state *groups = arena_allocate(&holding->arena, from->n_groups * sizeof(*groups));
-    shardq_seq_range *damaged = arena_allocate(&holding->arena, from->n_damaged * sizeof(*damaged));
+    shardq_group_state *groups = arena_allocate(&memory->arena, from->n_groups * sizeof(*groups));
+    shardq_seq_range *damaged = arena_allocate(&memory->arena, from->n_damaged * sizeof(*damaged));
     if (!groups || !damaged)
         return false;
     for (size_t i = 0; i < from->n_groups; i++) {
         const Wire__GroupState *group = from->groups[i];
-        groups[i] = (shardq_group_state){.name = holding_text(holding, group->name),
+        groups[i] = (shardq_group_state){.name = result_memory_text(memory, group->name),
                                          .pointer = group->pointer,
                                          .depth = group->depth,
                                          .leased = group->leased,
@@ -259,7 +259,8 @@ static bool unpack_partition(struct holding *holding, const Wire__PartitionState
     return true;
 }
 
-static shardq_status list_pages(shardq_client *client, const char *prefix, struct holding *holding)
+static shardq_status list_pages(shardq_client *client, const char *prefix,
+                                struct result_memory *memory)
 {
     Wire__ListQueues list = WIRE__LIST_QUEUES__INIT;
     list.prefix = binary_of_text(prefix);
@@ -267,12 +268,12 @@ static shardq_status list_pages(shardq_client *client, const char *prefix, struc
     for (;;) {
         const struct client_result *result;
         shardq_status status =
-            client_run(client, (struct client_request){.request = &request}, holding, &result);
+            client_run(client, (struct client_request){.request = &request}, memory, &result);
         if (status != SHARDQ_OK)
             return status;
         const Wire__Queues *page = result->answers->response->queues;
         for (size_t i = 0; i < page->n_queues; i++)
-            if (!unpack_queue(holding, page->queues[i]))
+            if (!unpack_queue(memory, page->queues[i]))
                 return client_out_of_memory(client);
         if (!page->more || !page->n_queues)
             return SHARDQ_OK;
@@ -283,15 +284,15 @@ static shardq_status list_pages(shardq_client *client, const char *prefix, struc
 shardq_status shardq_queue_list(shardq_client *client, const char *prefix,
                                 const shardq_queue **queues, size_t *count)
 {
-    struct holding holding = {0};
-    shardq_status status = list_pages(client, prefix, &holding);
-    *queues = (const shardq_queue *)holding.items.data;
-    *count = status == SHARDQ_OK ? holding.items.size / sizeof(**queues) : 0;
-    return client_hand_over(client, &holding, status);
+    struct result_memory memory = {0};
+    shardq_status status = list_pages(client, prefix, &memory);
+    *queues = (const shardq_queue *)memory.items.data;
+    *count = status == SHARDQ_OK ? memory.items.size / sizeof(**queues) : 0;
+    return client_hand_over(client, &memory, status);
 }
 
 static shardq_status describe_partitions(shardq_client *client, const shardq_queue *queue,
-                                         struct holding *holding,
+                                         struct result_memory *memory,
                                          const shardq_partition_state **partitions)
 {
     Wire__Empty empty = WIRE__EMPTY__INIT;
@@ -301,13 +302,13 @@ static shardq_status describe_partitions(shardq_client *client, const shardq_que
     shardq_status status = client_run(
         client,
         (struct client_request){.request = &request, .queue = queue->name, .partitions = count},
-        holding, &result);
+        memory, &result);
     if (status != SHARDQ_OK)
         return status;
-    shardq_partition_state *states = arena_allocate(&holding->arena, count * sizeof(*states));
+    shardq_partition_state *states = arena_allocate(&memory->arena, count * sizeof(*states));
     for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
         if (!states ||
-            !unpack_partition(holding, answer->response->partition, &states[answer->partition]))
+            !unpack_partition(memory, answer->response->partition, &states[answer->partition]))
             return client_out_of_memory(client);
     *partitions = states;
     return SHARDQ_OK;
@@ -317,13 +318,13 @@ shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
                                     const shardq_queue **description,
                                     const shardq_partition_state **partitions)
 {
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const Wire__Queue *found;
-    shardq_status status = client_look_up(client, queue, false, &holding, &found);
-    if (status == SHARDQ_OK && !unpack_queue(&holding, found))
+    shardq_status status = client_look_up(client, queue, false, &memory, &found);
+    if (status == SHARDQ_OK && !unpack_queue(&memory, found))
         status = client_out_of_memory(client);
-    *description = (const shardq_queue *)holding.items.data;
+    *description = (const shardq_queue *)memory.items.data;
     if (status == SHARDQ_OK && partitions)
-        status = describe_partitions(client, *description, &holding, partitions);
-    return client_hand_over(client, &holding, status);
+        status = describe_partitions(client, *description, &memory, partitions);
+    return client_hand_over(client, &memory, status);
 }

@@ -1,6 +1,6 @@
 /* Getting messages: one call at a time, or as a stream.
  *
- * A reader starts with one take, which draws from every partition and may wait. While answers come
+ * A reader starts with one take, which covers every partition and may wait. While answers come
  * back full it keeps a few more in flight, chained, going round the partitions. Only a lone take
  * that comes back empty is the end. What is asked for is counted against max_count beforehand, so
  * the reader never takes more than that.
@@ -21,10 +21,10 @@ enum {
 
 /* ---- From answers to shardq_messages */
 
-static bool unpack_headers(struct holding *holding, const struct batch_row *row,
+static bool unpack_headers(struct result_memory *memory, const struct batch_row *row,
                            shardq_message *message)
 {
-    shardq_header *headers = arena_allocate(&holding->arena, row->header_count * sizeof(*headers));
+    shardq_header *headers = arena_allocate(&memory->arena, row->header_count * sizeof(*headers));
     if (!headers)
         return false;
     const uint8_t *at = row->headers.data;
@@ -38,13 +38,13 @@ static bool unpack_headers(struct holding *holding, const struct batch_row *row,
     return true;
 }
 
-static bool unpack_origins(struct holding *holding, const Wire__Messages *from,
+static bool unpack_origins(struct result_memory *memory, const Wire__Messages *from,
                            shardq_message *messages)
 {
     for (size_t i = 0; i < from->n_origins; i++) {
         const Wire__Origin *given = from->origins[i];
-        shardq_origin *origin = arena_allocate(&holding->arena, sizeof(*origin));
-        const char *queue = holding_text(holding, given->queue);
+        shardq_origin *origin = arena_allocate(&memory->arena, sizeof(*origin));
+        const char *queue = result_memory_text(memory, given->queue);
         if (!origin || !queue)
             return false;
         *origin =
@@ -55,16 +55,16 @@ static bool unpack_origins(struct holding *holding, const Wire__Messages *from,
     return true;
 }
 
-static bool unpack_answer(struct holding *holding, const struct client_answer *answer,
+static bool unpack_answer(struct result_memory *memory, const struct client_answer *answer,
                           uint64_t queue_id, shardq_read_mode mode)
 {
     const Wire__Messages *from = answer->response->messages;
     size_t count = from->n_seq_steps;
     if (count == 0)
         return true;
-    if (!buffer_try_reserve(&holding->items, count * sizeof(shardq_message)))
+    if (!buffer_try_reserve(&memory->items, count * sizeof(shardq_message)))
         return false;
-    shardq_message *messages = (shardq_message *)(holding->items.data + holding->items.size);
+    shardq_message *messages = (shardq_message *)(memory->items.data + memory->items.size);
     shardq_message common = {.partition = answer->partition, .deliveries = mode != SHARDQ_PEEK};
     if (mode == SHARDQ_RECEIVE) {
         common.receipt = (shardq_receipt){.partition_id = queue_id + answer->partition,
@@ -86,21 +86,21 @@ static bool unpack_answer(struct holding *holding, const struct client_answer *a
             (shardq_bytes){row.body.size ? row.body.data : (const void *)"", row.body.size};
         message->key = (shardq_bytes){row.key.data, row.key.size};
         message->dedup_id = (shardq_bytes){row.dedup_id.data, row.dedup_id.size};
-        if (row.header_count && !unpack_headers(holding, &row, message))
+        if (row.header_count && !unpack_headers(memory, &row, message))
             return false;
     }
-    if (!unpack_origins(holding, from, messages))
+    if (!unpack_origins(memory, from, messages))
         return false;
-    holding->items.size += count * sizeof(shardq_message);
+    memory->items.size += count * sizeof(shardq_message);
     return true;
 }
 
-/* Adds a finished call's messages to `holding`, which has the call, and notes its failure. */
-static void unpack(struct holding *holding, const struct client_result *result,
+/* Adds a finished call's messages to `memory`, which has the call, and notes its failure. */
+static void unpack(struct result_memory *memory, const struct client_result *result,
                    shardq_read_mode mode, struct client_failure *failure)
 {
     for (const struct client_answer *answer = result->answers; answer; answer = answer->next) {
-        if (!unpack_answer(holding, answer, result->queue_id, mode)) {
+        if (!unpack_answer(memory, answer, result->queue_id, mode)) {
             client_failure_note(failure,
                                 mode == SHARDQ_PEEK ? SHARDQ_NO_MEMORY : SHARDQ_OUTCOME_UNKNOWN,
                                 "memory ran out before the messages could be handed over");
@@ -111,10 +111,10 @@ static void unpack(struct holding *holding, const struct client_result *result,
         client_failure_note(failure, result->status, result->error);
 }
 
-static shardq_messages messages_of(const struct holding *holding)
+static shardq_messages messages_of(const struct result_memory *memory)
 {
-    return (shardq_messages){(const shardq_message *)holding->items.data,
-                             holding->items.size / sizeof(shardq_message)};
+    return (shardq_messages){(const shardq_message *)memory->items.data,
+                             memory->items.size / sizeof(shardq_message)};
 }
 
 /* ---- Readers */
@@ -122,7 +122,7 @@ static shardq_messages messages_of(const struct holding *holding)
 struct pending_take {
     struct client_call *call;
     uint32_t count;
-    bool alone;
+    bool alone; /* it covers every partition, and so is no part of the pipeline */
 };
 
 struct shardq_reader {
@@ -134,15 +134,15 @@ struct shardq_reader {
     uint32_t lease_ms;
     uint32_t partitions;
 
-    uint64_t unasked; /* of max_count */
-    bool ended;       /* nothing more is asked for */
-    bool gap_reported;
+    uint64_t unasked;         /* how much of max_count is yet to be asked for */
+    bool ended;               /* nothing more is asked for */
+    bool gap_reported;        /* the caller has been told that messages may have been lost */
     uint64_t prompt_until_ms; /* a caller that is back by then is prompt */
     uint32_t next_partition;
     uint64_t peeked_seq;
     struct pending_take pending[PIPELINE_DEPTH]; /* oldest first */
     size_t pending_count;
-    struct holding holding;
+    struct result_memory memory;
     struct client_failure failure;
 };
 
@@ -185,7 +185,7 @@ void shardq_reader_close(shardq_reader *reader)
         return;
     for (size_t i = 0; i < reader->pending_count; i++)
         client_call_free(reader->pending[i].call);
-    holding_free(&reader->holding);
+    result_memory_free(&reader->memory);
     free(reader);
 }
 
@@ -194,7 +194,7 @@ static bool may_ask(const shardq_reader *reader)
     return !reader->ended && reader->unasked && reader->failure.status == SHARDQ_OK;
 }
 
-/* `how` says where and how; the rest is filled in. */
+/* Starts a take or a peek. `how` gives the partition and the wait, and the rest is filled in. */
 static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
 {
     uint32_t count = (uint32_t)MIN(reader->unasked, most);
@@ -215,7 +215,7 @@ static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
     how.partitions = how.pinned ? reader->partitions : 0;
 
     /* Room to keep the call is made first, so that nothing is taken that cannot be kept. */
-    struct client_call *call = buffer_try_reserve(&reader->holding.calls, sizeof(call))
+    struct client_call *call = buffer_try_reserve(&reader->memory.calls, sizeof(call))
                                    ? client_start(reader->client, &how)
                                    : NULL;
     if (!call) {
@@ -232,10 +232,10 @@ static bool collect(shardq_reader *reader)
     struct pending_take oldest = reader->pending[0];
     memmove(reader->pending, reader->pending + 1, --reader->pending_count * sizeof(oldest));
     const struct client_result *result = client_finish(reader->client, oldest.call);
-    size_t before = messages_of(&reader->holding).count;
-    holding_keep(&reader->holding, oldest.call);
-    unpack(&reader->holding, result, reader->mode, &reader->failure);
-    size_t count = messages_of(&reader->holding).count - before;
+    size_t before = messages_of(&reader->memory).count;
+    result_memory_keep(&reader->memory, oldest.call);
+    unpack(&reader->memory, result, reader->mode, &reader->failure);
+    size_t count = messages_of(&reader->memory).count - before;
     reader->unasked += oldest.count - count;
     reader->ended |= oldest.alone && count == 0;
     return count && (count == oldest.count || result->answers->response->messages->more);
@@ -246,7 +246,7 @@ static void peek_page(shardq_reader *reader)
     ask(reader, PAGE_MESSAGES,
         (struct client_request){.pinned = true, .partition = reader->next_partition});
     if (reader->pending_count && collect(reader)) {
-        shardq_messages messages = messages_of(&reader->holding);
+        shardq_messages messages = messages_of(&reader->memory);
         reader->peeked_seq = messages.items[messages.count - 1].seq;
     } else {
         reader->peeked_seq = 0;
@@ -276,7 +276,7 @@ shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *message
 {
     bool prompt = sockets_now_ms() < reader->prompt_until_ms;
     do {
-        holding_clear(&reader->holding);
+        result_memory_clear(&reader->memory);
         if (reader->client->interrupted && may_ask(reader))
             client_failure_note(&reader->failure, SHARDQ_INTERRUPTED, "interrupted");
         bool at_gap = reader->failure.status == SHARDQ_OUTCOME_UNKNOWN && !reader->gap_reported;
@@ -289,7 +289,7 @@ shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *message
             peek_page(reader);
         else
             take_page(reader, prompt);
-        *messages = messages_of(&reader->holding);
+        *messages = messages_of(&reader->memory);
     } while (messages->count == 0);
     reader->prompt_until_ms = sockets_now_ms() + PROMPT_MS;
     return SHARDQ_OK;
@@ -300,8 +300,8 @@ shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *message
 static shardq_status hand_over(shardq_reader *reader, shardq_messages *messages)
 {
     shardq_client *client = reader->client;
-    holding_free(&client->messages);
-    client->messages = reader->holding;
+    result_memory_free(&client->messages);
+    client->messages = reader->memory;
     *messages = messages_of(&client->messages);
     /* Messages that were taken are a success, unless more may have been lost on the way. */
     if (messages->count && reader->mode != SHARDQ_PEEK &&

@@ -70,7 +70,7 @@ bool resolve_number(const struct address *target, struct resolved *resolved)
 }
 
 /* The thread shares nothing with its client but a socket, so neither waits for the other to end. */
-static void *answer_question(void *socket_number)
+static void *resolve_on_thread(void *socket_number)
 {
     int fd = (int)(intptr_t)socket_number;
     struct address target;
@@ -83,14 +83,15 @@ static void *answer_question(void *socket_number)
     return NULL;
 }
 
-/* With every signal blocked: they are meant for the program's own threads. */
+/* The thread starts with every signal blocked, as signals are meant for the program's own threads.
+ */
 static int start_thread(int fd)
 {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int error = pthread_create(&thread, NULL, answer_question, (void *)(intptr_t)fd);
+    int error = pthread_create(&thread, NULL, resolve_on_thread, (void *)(intptr_t)fd);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!error)
         pthread_detach(thread);

@@ -37,11 +37,12 @@ bool address_parse(struct address *address, const char *text);
 /* The same for an address to connect to, which needs a host and a port other than 0. */
 bool address_parse_remote(struct address *address, const char *text);
 
-/* The one of these that may wait. False if there is no such host. */
+/* Resolves a name, and may block while it does. Returns false if there is no such host. */
 bool resolve_now(const struct address *target, struct resolved *resolved);
-/* False if the host is a name. */
+/* Never blocks. Returns false if the host is a name and not a number. */
 bool resolve_number(const struct address *target, struct resolved *resolved);
-/* A socket from which one struct resolved can be read, or -1 with errno. It may be closed early. */
+/* Resolves a name on another thread. Returns a socket from which one struct resolved can be read,
+ * or -1 with errno. The socket may be closed early. */
 int resolve_name(const struct address *target);
 
 #endif

@@ -24,7 +24,7 @@ struct shardq_settler {
     uint64_t partition_id;
     uint32_t group_id;
     struct buffer seqs, deliveries;
-    bool *stale; /* where the verdict on its first receipt goes, or NULL */
+    bool *stale; /* where the result for its first receipt goes, or NULL */
 
     struct pending_settle pending[WINDOW_REQUESTS];
     uint64_t started, collected;
@@ -67,7 +67,7 @@ static void collect_oldest(shardq_settler *settler)
     client_call_free(oldest->call);
 }
 
-static void launch(shardq_settler *settler)
+static void send_request(shardq_settler *settler)
 {
     size_t count = settler->deliveries.size / sizeof(uint64_t);
     settler->seqs.size = settler->deliveries.size = 0;
@@ -100,7 +100,7 @@ static void add(shardq_settler *settler, const shardq_receipt *receipt)
 {
     if (receipt->partition_id != settler->partition_id || receipt->group_id != settler->group_id ||
         settler->seqs.size == LIMIT_ANSWER_MESSAGES * sizeof(uint64_t))
-        launch(settler);
+        send_request(settler);
     settler->partition_id = receipt->partition_id;
     settler->group_id = receipt->group_id;
     if (!buffer_try_append(&settler->seqs, &receipt->seq, sizeof(uint64_t)) ||
@@ -121,7 +121,7 @@ shardq_status shardq_settler_ack(shardq_settler *settler, const shardq_message *
 {
     for (size_t i = 0; i < count; i++)
         add(settler, &messages[i].receipt);
-    launch(settler);
+    send_request(settler);
     client_turn(settler->client, false, -1);
     while (settler->collected < settler->started &&
            client_call_result(settler->pending[settler->collected % WINDOW_REQUESTS].call))
@@ -161,7 +161,7 @@ static shardq_status settle(shardq_client *client, const char *queue, Wire__Sett
         memset(stale, 0, count * sizeof(*stale));
     for (size_t i = 0; i < count; i++)
         add(&settler, &receipts[i]);
-    launch(&settler);
+    send_request(&settler);
     shardq_status status = shardq_settler_flush(&settler, NULL);
     settler_clear(&settler);
     if (status != SHARDQ_OK || !settler.stale_count)

@@ -54,7 +54,7 @@ static void fail(struct client_socket *self, const char *reason)
     (void)snprintf(self->failure, sizeof(self->failure), "%s", reason);
 }
 
-/* After a read or a write has failed. */
+/* Fails the socket after a read or a write has failed, with TLS's reason if there is one. */
 static void lose(struct client_socket *self, const char *reason)
 {
     char explained[sizeof(self->failure)];
@@ -195,7 +195,8 @@ static void queue_frame(void *context, uint64_t connection, struct frame *frame)
     }
 }
 
-/* It is freed later, because this may be called while one of its frames is being reported. */
+/* The socket is freed later, because this may be called while one of its frames is being reported.
+ */
 static void hang_up(void *context, uint64_t connection)
 {
     struct client_socket *self = find(context, connection);

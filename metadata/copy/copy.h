@@ -1,8 +1,8 @@
 /* A cluster node's copy of etcd's records, from which they can be rebuilt.
  *
- * It is a local store (local_table.h) whose values are: rank (8, little-endian) | record. A rank is
- * the cluster's generation and etcd's revision in one number, so of two nodes' versions of a record
- * the one with the higher rank is the later, across rebuilds too. */
+ * It is a local store (metadata/local/table.h) whose values are: rank (8, little-endian) | record.
+ * A rank is the cluster's generation and etcd's revision in one number, so of two nodes' versions
+ * of a record the one with the higher rank is the later, across rebuilds too. */
 #ifndef SHARDQ_METADATA_COPY_COPY_H
 #define SHARDQ_METADATA_COPY_COPY_H
 
@@ -11,7 +11,7 @@
 #include <uthash.h>
 
 /* The latest version seen of a key. A set of them is a uthash head, and NULL is empty. */
-struct copied {
+struct copied_record {
     char *key;
     uint64_t rank;
     struct buffer value;
@@ -35,18 +35,18 @@ static inline bool copy_was_missed(uint64_t rank, uint64_t rebuilt_from)
            rank > rebuilt_from;
 }
 
-uint64_t copy_highest_rank(const struct copied *set);
-struct copied *copy_find(struct copied *set, const char *key);
+uint64_t copy_highest_rank(const struct copied_record *set);
+struct copied_record *copy_find(struct copied_record *set, const char *key);
 /* The key's row, emptied and at `rank`; or NULL if it has that rank or a higher one already. */
-struct copied *copy_advance(struct copied **set, const char *key, uint64_t rank);
+struct copied_record *copy_advance(struct copied_record **set, const char *key, uint64_t rank);
 /* Moves into `set` whatever `other` has of a higher rank, and frees the rest. */
-void copy_merge(struct copied **set, struct copied **other);
-void copy_free(struct copied **set);
+void copy_merge(struct copied_record **set, struct copied_record **other);
+void copy_free(struct copied_record **set);
 
 /* Appends a record as the copy stores it. */
 void copy_encode(struct buffer *stored, uint64_t rank, struct slice record);
 
 /* Merges the copy in `directory`, which is made if it is missing, into the set. */
-bool copy_load(struct copied **set, const char *directory, struct metadata_error *error);
+bool copy_load(struct copied_record **set, const char *directory, struct metadata_error *error);
 
 #endif

@@ -41,14 +41,14 @@ static bool is_missing(const char *path)
     return access(path, F_OK) != 0 && errno == ENOENT;
 }
 
-bool copy_folders_load_complete(struct copied **set, const char *directory, uint64_t cluster_id,
-                                struct metadata_error *error)
+bool copy_folders_load_complete(struct copied_record **set, const char *directory,
+                                uint64_t cluster_id, struct metadata_error *error)
 {
     if (is_missing(directory))
         return metadata_fail(error, "there is no %s", directory);
-    struct copied *loaded = NULL;
+    struct copied_record *loaded = NULL;
     bool usable = copy_load(&loaded, directory, error);
-    const struct copied *cluster = copy_find(loaded, KEY_OF_CLUSTER.text);
+    const struct copied_record *cluster = copy_find(loaded, KEY_OF_CLUSTER.text);
     if (usable && (!cluster || lineage_decode(buffer_slice(&cluster->value), 0).id != cluster_id))
         usable =
             metadata_fail(error, "%s does not hold the record of this node's cluster", directory);
@@ -58,8 +58,8 @@ bool copy_folders_load_complete(struct copied **set, const char *directory, uint
     return usable;
 }
 
-void copy_folders_load_set_aside(struct copied **set, const char *directory, uint64_t cluster_id,
-                                 path_list *loaded)
+void copy_folders_load_set_aside(struct copied_record **set, const char *directory,
+                                 uint64_t cluster_id, path_list *loaded)
 {
     for (int number = 1; number <= MAX_SET_ASIDE; number++) {
         char *path = set_aside_path(directory, number);

@@ -16,11 +16,11 @@ typedef VECTOR(char *) path_list;
 void path_list_free(path_list *paths);
 
 /* Merges DIR into the set. False if it is missing, unreadable or not of that cluster. */
-bool copy_folders_load_complete(struct copied **set, const char *directory, uint64_t cluster_id,
-                                struct metadata_error *error);
+bool copy_folders_load_complete(struct copied_record **set, const char *directory,
+                                uint64_t cluster_id, struct metadata_error *error);
 /* Merges every DIR.old.N that is readable and of that cluster, and adds their paths to `loaded`. */
-void copy_folders_load_set_aside(struct copied **set, const char *directory, uint64_t cluster_id,
-                                 path_list *loaded);
+void copy_folders_load_set_aside(struct copied_record **set, const char *directory,
+                                 uint64_t cluster_id, path_list *loaded);
 
 /* Renames DIR durably. It succeeds too if there is no DIR. */
 bool copy_folders_set_aside(const char *directory, struct metadata_error *error);

@@ -10,14 +10,14 @@ static bool is_record(const char *key)
     return strcmp(key, LOSS_MARK_KEY) != 0;
 }
 
-void history_init(struct history *history, uint64_t cluster_id, const struct copied *copied)
+void history_init(struct history *history, uint64_t cluster_id, const struct copied_record *copied)
 {
     INVARIANT(cluster_id || !copied);
     *history =
         (struct history){.cluster.id = cluster_id, .baseline.rank = copy_highest_rank(copied)};
     history->cluster.generation = copy_generation(history->baseline.rank);
     /* A rebuild that did without this node may rightly lack its records of earlier generations. */
-    for (const struct copied *row = copied; row; row = row->hh.next) {
+    for (const struct copied_record *row = copied; row; row = row->hh.next) {
         if (is_record(row->key) && copy_generation(row->rank) == history->cluster.generation) {
             copy_advance(&history->seen, row->key, row->rank);
             history->baseline.key_count++;
@@ -36,6 +36,8 @@ static bool is_done_swap(const struct metadata_request *request,
     return request->op == METADATA_SWAP && result->outcome == METADATA_DONE;
 }
 
+/* The cluster's record as the answer leaves it. A swap that is done returns no items, but it was
+ * conditional on that record, so the record is the known one or the one that it wrote. */
 static struct lineage cluster_after(const struct history *history,
                                     const struct metadata_request *request,
                                     const struct metadata_result *result)
@@ -49,13 +51,14 @@ static struct lineage cluster_after(const struct history *history,
     return history->recognised ? history->cluster : (struct lineage){0};
 }
 
-/* The key's rank if it was known before the question, or else 0. */
+/* The key's rank if it was known before the query, or else 0. */
 static uint64_t known_rank(const struct history *history, struct baseline before, const char *key)
 {
-    const struct copied *row = copy_find(history->seen, key);
+    const struct copied_record *row = copy_find(history->seen, key);
     return row && row->rank <= before.rank ? row->rank : 0;
 }
 
+/* Whether the answer, or any key in it, is older than what was known before the query. */
 static bool goes_back(const struct history *history, struct baseline before, uint32_t generation,
                       const struct metadata_result *result)
 {
@@ -67,6 +70,8 @@ static bool goes_back(const struct history *history, struct baseline before, uin
     return copy_rank(generation, result->revision) < before.rank;
 }
 
+/* Whether a listing counts too few keys, or any other answer misses a key that is known to exist.
+ */
 static bool lacks_keys(const struct history *history, struct baseline before,
                        const struct metadata_request *request, const struct metadata_result *result)
 {
@@ -86,9 +91,9 @@ static bool lacks_keys(const struct history *history, struct baseline before,
     return false;
 }
 
-enum verdict history_judge(const struct history *history, struct baseline before,
-                           const struct metadata_request *request,
-                           const struct metadata_result *result)
+enum history_verdict history_check(const struct history *history, struct baseline before,
+                                   const struct metadata_request *request,
+                                   const struct metadata_result *result)
 {
     struct lineage own = history->cluster;
     struct lineage cluster = cluster_after(history, request, result);

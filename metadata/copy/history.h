@@ -1,7 +1,7 @@
 /* What a node has seen of etcd, and whether an answer can follow from that. It does no I/O.
  *
  * Nodes never delete a record, and etcd's revision only grows. So an answer contradicts the history
- * if it is older than what was known before the question, lacks a key that was known, counts too
+ * if it is older than what was known before the query, lacks a key that was known, counts too
  * few keys, or shows another cluster's record. */
 #ifndef SHARDQ_METADATA_COPY_HISTORY_H
 #define SHARDQ_METADATA_COPY_HISTORY_H
@@ -19,10 +19,10 @@ struct history {
     struct lineage cluster; /* its id is 0 until a new node has found one */
     bool recognised;        /* etcd has shown that cluster since this process began */
     struct baseline baseline;
-    struct copied *seen; /* without values */
+    struct copied_record *seen; /* without values */
 };
 
-enum verdict {
+enum history_verdict {
     VERDICT_SOUND,
     VERDICT_UNRELATED, /* the node is starting, and etcd has no cluster or another one */
     VERDICT_MARKED,    /* another node has found records missing */
@@ -32,14 +32,14 @@ enum verdict {
 };
 
 /* Starts from the records in the node's copies. Without a `cluster_id` there must be none. */
-void history_init(struct history *history, uint64_t cluster_id, const struct copied *copied);
+void history_init(struct history *history, uint64_t cluster_id, const struct copied_record *copied);
 void history_free(struct history *history);
 
 /* `before` is the baseline as it was when the request was sent. Unless the result is that of a swap
  * that is done, it must show the cluster's record and the loss mark, where they exist. */
-enum verdict history_judge(const struct history *history, struct baseline before,
-                           const struct metadata_request *request,
-                           const struct metadata_result *result);
+enum history_verdict history_check(const struct history *history, struct baseline before,
+                                   const struct metadata_request *request,
+                                   const struct metadata_result *result);
 
 /* These take in a sound result, and a hint. */
 void history_accept(struct history *history, const struct metadata_request *request,

@@ -14,7 +14,7 @@ enum {
 
 struct refill {
     const char *name; /* the cluster's */
-    struct copied *records;
+    struct copied_record *records;
     struct metadata_error *error;
     struct event_base *base;
     struct metadata *etcd;
@@ -130,10 +130,10 @@ static bool clear_remains(struct refill *refill, const struct item_list *remains
     return cleared;
 }
 
-static bool write_records(struct refill *refill, const struct copied *cluster)
+static bool write_records(struct refill *refill, const struct copied_record *cluster)
 {
     VECTOR(struct metadata_item) writes = {0};
-    for (const struct copied *row = refill->records; row; row = row->hh.next)
+    for (const struct copied_record *row = refill->records; row; row = row->hh.next)
         if (is_ordinary(row->key))
             VECTOR_PUSH(&writes, (struct metadata_item){row->key, buffer_slice(&row->value), 0});
     struct metadata_item last[] = {{cluster->key, buffer_slice(&cluster->value), 0},
@@ -146,7 +146,7 @@ static bool write_records(struct refill *refill, const struct copied *cluster)
 
 static bool carry_out(struct refill *refill)
 {
-    const struct copied *cluster = copy_find(refill->records, KEY_OF_CLUSTER.text);
+    const struct copied_record *cluster = copy_find(refill->records, KEY_OF_CLUSTER.text);
     INVARIANT(cluster);
     if (!ask(refill, (struct metadata_request){.op = METADATA_LIST}))
         return false;
@@ -158,7 +158,7 @@ static bool carry_out(struct refill *refill)
     return cleared && write_records(refill, cluster);
 }
 
-bool refill_etcd(const struct metadata_etcd_config *config, struct copied *records,
+bool refill_etcd(const struct metadata_etcd_config *config, struct copied_record *records,
                  struct metadata_error *error)
 {
     struct refill refill = {.name = config->cluster,

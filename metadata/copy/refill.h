@@ -9,7 +9,7 @@
 
 /* Waits for etcd. `records` include the cluster's, in its next generation. Afterwards etcd holds
  * those and no others. After a failure it is safe to call it again. */
-bool refill_etcd(const struct metadata_etcd_config *config, struct copied *records,
+bool refill_etcd(const struct metadata_etcd_config *config, struct copied_record *records,
                  struct metadata_error *error);
 
 #endif

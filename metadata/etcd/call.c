@@ -5,8 +5,8 @@
 enum {
     MAX_ATTEMPTS = 3, /* under way at once */
     DEADLINE_MS = 3000,
-    PATIENCE_DOUBLES_BELOW_MS = 250,
-    LONE_ENDPOINT_PATIENCE_MS = 2000,
+    HEDGE_DOUBLES_BELOW_MS = 250,
+    LONE_ENDPOINT_HEDGE_MS = 2000,
     PAUSE_MS = 100, /* after every endpoint has failed in turn */
 };
 
@@ -24,7 +24,7 @@ struct etcd_call {
 
     const char *path;
     char *body;
-    long patience_ms;
+    long hedge_ms;
     struct attempt attempts[MAX_ATTEMPTS];
     size_t attempt_count;
     size_t failure_count;
@@ -65,7 +65,8 @@ static void post(struct etcd_call *call, struct attempt *attempt)
     http_exchange_start(gateway->http, &attempt->exchange, &request);
 }
 
-/* An idle one, or else any but the first: that is left to finish, in case etcd is only slow. */
+/* Returns an idle attempt, or else reuses any but the first. That one is left to finish, in case
+ * etcd is only slow. */
 static struct attempt *spare_attempt(struct etcd_call *call)
 {
     for (size_t i = 0; i < MAX_ATTEMPTS; i++)
@@ -81,15 +82,15 @@ static void try_next_endpoint(struct etcd_call *call)
     call->next_endpoint = etcd_gateway_after(call->gateway, call->next_endpoint);
     call->attempt_count++;
     post(call, attempt);
-    timer_start_ms(call->next_attempt, call->patience_ms);
+    timer_start_ms(call->next_attempt, call->hedge_ms);
 }
 
 static void on_silence(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct etcd_call *call = context;
-    if (call->patience_ms < PATIENCE_DOUBLES_BELOW_MS)
-        call->patience_ms *= 2;
+    if (call->hedge_ms < HEDGE_DOUBLES_BELOW_MS)
+        call->hedge_ms *= 2;
     try_next_endpoint(call);
 }
 
@@ -108,7 +109,8 @@ static void on_deadline(evutil_socket_t unused, short what, void *context)
     end(call, (struct etcd_reply){.ending = ETCD_UNREACHABLE, .error = error.text});
 }
 
-/* What a member says ("no leader") tells more than that another cannot be reached. */
+/* Notes a failure and tries the next member. A reason that a member gives ("no leader") is kept in
+ * preference to another member's being unreachable. */
 static void move_on(struct etcd_call *call, struct attempt *attempt, const char *reason,
                     const char *remedy)
 {
@@ -194,7 +196,8 @@ static void on_response(struct etcd_call *call, struct attempt *attempt, const j
     }
 }
 
-/* The end of a call leaves no attempt ended, even if it is started again. */
+/* Handling one attempt may end the call and start it again. That resets every attempt, so none is
+ * handled twice. */
 static void on_woken(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
@@ -210,19 +213,19 @@ static void on_woken(evutil_socket_t unused, short what, void *context)
     }
 }
 
-void etcd_call_start(struct etcd_call *call, const char *path, json_t *request, long patience_ms)
+void etcd_call_start(struct etcd_call *call, const char *path, json_t *request, long hedge_ms)
 {
     struct etcd_gateway *gateway = call->gateway;
     call->path = path;
     call->body = etcd_json_print(request);
-    call->patience_ms = gateway->endpoints.count > 1 ? patience_ms : LONE_ENDPOINT_PATIENCE_MS;
+    call->hedge_ms = gateway->endpoints.count > 1 ? hedge_ms : LONE_ENDPOINT_HEDGE_MS;
     call->attempt_count = call->failure_count = 0;
     call->next_endpoint = gateway->preferred;
     call->failure_is_etcds = false;
     call->remedy = NULL;
     metadata_fail(&call->failure, "%s: no answer", gateway->endpoints.items[gateway->preferred]);
 
-    /* The loop's cached time may be old, and would shorten the patience. */
+    /* The loop's cached time may be old, and would shorten the delay. */
     event_base_update_cache_time(gateway->base);
     timer_start_ms(call->deadline, DEADLINE_MS);
     try_next_endpoint(call);

@@ -1,5 +1,5 @@
-/* What an HTTP answer means that is not the response asked for. The statuses differ between etcd's
- * versions, and one status covers unlike causes, so the text decides, as in etcd's own client. */
+/* Classifies etcd's error replies. HTTP statuses differ between etcd's versions, and one status
+ * covers unlike causes, so the text decides, as in etcd's own client. */
 #ifndef SHARDQ_METADATA_ETCD_ERROR_H
 #define SHARDQ_METADATA_ETCD_ERROR_H
 

@@ -1,5 +1,6 @@
-/* The cluster's store. Gets and swaps wait for one of a few lanes, each of which carries one shared
- * transaction at a time: a lone request leaves at once, and a crowd costs few rounds. */
+/* The store on etcd. Gets and swaps wait for one of a few slots, each of which carries one shared
+ * transaction at a time. So a lone request leaves at once, and many cost few rounds of consensus.
+ */
 #include "metadata/etcd/etcd.h"
 
 #include "metadata/etcd/call.h"
@@ -10,14 +11,14 @@
 #include <utlist.h>
 
 enum {
-    LANES = 4,
-    PATIENCE_PER_INQUIRY_MS = 2,
+    SLOTS = 4,
+    HEDGE_PER_JOB_MS = 2,
 };
 
-struct lane {
+struct txn_slot {
     struct etcd_store *etcd;
     struct etcd_call *call;
-    struct inquiry *carried; /* NULL when the lane is free */
+    struct metadata_job *carried; /* NULL when the slot is free */
 };
 
 struct etcd_store {
@@ -25,8 +26,8 @@ struct etcd_store {
     struct etcd_gateway gateway;
     struct etcd_lister *lister;
     struct etcd_watch *watch;
-    struct lane lanes[LANES];
-    struct inquiry *waiting;
+    struct txn_slot slots[SLOTS];
+    struct metadata_job *waiting;
     struct event *dispatch; /* deferred, so that what is submitted together leaves together */
 };
 
@@ -34,30 +35,30 @@ static void on_dispatch(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct etcd_store *etcd = context;
-    for (struct lane *lane = etcd->lanes; lane < etcd->lanes + LANES && etcd->waiting; lane++) {
-        if (lane->carried)
+    for (struct txn_slot *slot = etcd->slots; slot < etcd->slots + SLOTS && etcd->waiting; slot++) {
+        if (slot->carried)
             continue;
-        lane->carried = etcd_transaction_gather(&etcd->waiting);
-        const struct inquiry *inquiry;
+        slot->carried = etcd_transaction_gather(&etcd->waiting);
+        const struct metadata_job *job;
         long count;
-        DL_COUNT(lane->carried, inquiry, count);
-        etcd_call_start(lane->call, "/v3/kv/txn",
-                        etcd_transaction_request(etcd->gateway.prefix, lane->carried),
-                        ETCD_PATIENCE_MS + count * PATIENCE_PER_INQUIRY_MS);
+        DL_COUNT(slot->carried, job, count);
+        etcd_call_start(slot->call, "/v3/kv/txn",
+                        etcd_transaction_request(etcd->gateway.prefix, slot->carried),
+                        ETCD_HEDGE_MS + count * HEDGE_PER_JOB_MS);
     }
 }
 
-/* The size of a reply cannot be known beforehand. So the inquiries of one that was too large are
+/* The size of a reply cannot be known beforehand. So the jobs of one that was too large are
  * sent again, in smaller groups. False if there was only one. */
-static bool split(struct etcd_store *etcd, struct inquiry *carried)
+static bool split(struct etcd_store *etcd, struct metadata_job *carried)
 {
-    struct inquiry *inquiry;
+    struct metadata_job *job;
     uint64_t count;
-    DL_COUNT(carried, inquiry, count);
+    DL_COUNT(carried, job, count);
     if (count == 1)
         return false;
-    DL_FOREACH (carried, inquiry)
-        inquiry->mark = count > ETCD_VALUES_THAT_FIT ? ETCD_VALUES_THAT_FIT : 1;
+    DL_FOREACH (carried, job)
+        job->most_in_transaction = count > ETCD_VALUES_THAT_FIT ? ETCD_VALUES_THAT_FIT : 1;
     DL_CONCAT(carried, etcd->waiting);
     etcd->waiting = carried;
     return true;
@@ -65,10 +66,10 @@ static bool split(struct etcd_store *etcd, struct inquiry *carried)
 
 static void on_reply(void *context, const struct etcd_reply *reply)
 {
-    struct lane *lane = context;
-    struct etcd_store *etcd = lane->etcd;
-    struct inquiry *finished = lane->carried;
-    lane->carried = NULL;
+    struct txn_slot *slot = context;
+    struct etcd_store *etcd = slot->etcd;
+    struct metadata_job *finished = slot->carried;
+    slot->carried = NULL;
     event_active(etcd->dispatch, 0, 0);
     if (reply->ending == ETCD_TOO_LARGE && split(etcd, finished))
         return;
@@ -77,36 +78,38 @@ static void on_reply(void *context, const struct etcd_reply *reply)
     if (reply->ending == ETCD_ANSWERED &&
         !etcd_transaction_read(etcd->gateway.prefix, reply->response, finished))
         error = ETCD_MALFORMED;
-    /* Or a long queue would hear of an outage one deadline after another. */
+    /* The waiting requests fail too. Otherwise each group of them would wait out a deadline of its
+     * own before it heard of the outage. */
     if (reply->ending == ETCD_UNREACHABLE) {
         DL_CONCAT(finished, etcd->waiting);
         etcd->waiting = NULL;
     }
-    inquiries_report(&etcd->store, finished,
-                     (struct metadata_result){.outcome = error ? METADATA_UNKNOWN : METADATA_DONE,
-                                              .error = error,
-                                              .read_only = reply->ending == ETCD_FULL});
+    metadata_jobs_report(
+        &etcd->store, finished,
+        (struct metadata_result){.outcome = error ? METADATA_UNKNOWN : METADATA_DONE,
+                                 .error = error,
+                                 .read_only = reply->ending == ETCD_FULL});
 }
 
-static void etcd_take(struct metadata *store, struct inquiry *inquiry)
+static void etcd_take(struct metadata *store, struct metadata_job *job)
 {
     struct etcd_store *etcd = (struct etcd_store *)store;
-    if (inquiry->request.op == METADATA_LIST) {
-        etcd_lister_take(etcd->lister, inquiry);
+    if (job->request.op == METADATA_LIST) {
+        etcd_lister_take(etcd->lister, job);
         return;
     }
-    DL_APPEND(etcd->waiting, inquiry);
+    DL_APPEND(etcd->waiting, job);
     event_active(etcd->dispatch, 0, 0);
 }
 
 static void etcd_close(struct metadata *store)
 {
     struct etcd_store *etcd = (struct etcd_store *)store;
-    for (struct lane *lane = etcd->lanes; lane < etcd->lanes + LANES; lane++) {
-        etcd_call_destroy(lane->call);
-        inquiries_free(lane->carried);
+    for (struct txn_slot *slot = etcd->slots; slot < etcd->slots + SLOTS; slot++) {
+        etcd_call_destroy(slot->call);
+        metadata_jobs_free(slot->carried);
     }
-    inquiries_free(etcd->waiting);
+    metadata_jobs_free(etcd->waiting);
     event_free(etcd->dispatch);
     etcd_watch_destroy(etcd->watch);
     etcd_lister_destroy(etcd->lister);
@@ -138,7 +141,7 @@ struct metadata *metadata_open_etcd(struct event_base *base,
     etcd->lister = etcd_lister_create(&etcd->store, &etcd->gateway);
     etcd->watch = etcd_watch_create(&etcd->store.listener, &etcd->gateway);
     etcd->dispatch = memory_must(evtimer_new(base, on_dispatch, etcd));
-    for (struct lane *lane = etcd->lanes; lane < etcd->lanes + LANES; lane++)
-        *lane = (struct lane){etcd, etcd_call_create(&etcd->gateway, on_reply, lane), NULL};
+    for (struct txn_slot *slot = etcd->slots; slot < etcd->slots + SLOTS; slot++)
+        *slot = (struct txn_slot){etcd, etcd_call_create(&etcd->gateway, on_reply, slot), NULL};
     return &etcd->store;
 }

@@ -62,7 +62,7 @@ static bool check_files(const struct metadata_etcd_config *config, struct metada
     return true;
 }
 
-/* Whoever names a certificate believes that the connection is protected. */
+/* A user who names a certificate expects TLS, so an http endpoint beside one is refused. */
 static bool check_schemes(const struct etcd_gateway *gateway,
                           const struct metadata_etcd_config *config, struct metadata_error *error)
 {

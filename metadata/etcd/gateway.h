@@ -1,4 +1,5 @@
-/* The way to one etcd cluster: its endpoints, which of them answered last, and the login. */
+/* How to reach one etcd cluster's JSON gateway: its endpoints, which of them answered last, and the
+ * login. */
 #ifndef SHARDQ_METADATA_ETCD_GATEWAY_H
 #define SHARDQ_METADATA_ETCD_GATEWAY_H
 

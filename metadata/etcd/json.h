@@ -1,6 +1,6 @@
 /* Keys, values and numbers as etcd's JSON gateway spells them: bytes in base64, integers as
  * strings, and whatever is zero or false left out. The gateway ignores a field that it does not
- * know, so every field that shardq sends is held by a test against a real etcd. */
+ * know, so every field that shardq sends is checked by a test against a real etcd. */
 #ifndef SHARDQ_METADATA_ETCD_JSON_H
 #define SHARDQ_METADATA_ETCD_JSON_H
 

@@ -11,15 +11,16 @@ enum {
     MAX_PAGE_KEYS = 1000,
     PAGE_GROWTH = 4,
     PAGE_BYTES = 2 << 20, /* aimed at */
-    PAGE_PATIENCE_MS = 500,
+    PAGE_HEDGE_MS = 500,
 };
 
 struct etcd_lister {
     struct metadata *store;
     struct etcd_gateway *gateway;
     struct etcd_call *call;
-    struct inquiry *waiting; /* the first is under way; its revision is 0 until that is known */
-    const char *last_key;    /* of the pages so far, or NULL */
+    struct metadata_job
+        *waiting;         /* the first is under way; its revision is 0 until that is known */
+    const char *last_key; /* of the pages so far, or NULL */
     size_t page_keys;
 };
 
@@ -30,38 +31,38 @@ static void ask_census(struct etcd_lister *lister)
     etcd_call_start(
         lister->call, "/v3/kv/txn",
         etcd_transaction_census_request(lister->gateway->prefix, &lister->waiting->request),
-        ETCD_PATIENCE_MS);
+        ETCD_HEDGE_MS);
 }
 
 static void ask_page(struct etcd_lister *lister)
 {
-    const struct inquiry *inquiry = lister->waiting;
+    const struct metadata_job *job = lister->waiting;
     json_t *request = etcd_json_range(lister->gateway->prefix, lister->last_key);
     etcd_json_set(request, "limit", etcd_json_number(lister->page_keys));
-    etcd_json_set(request, "revision", etcd_json_number(inquiry->revision));
+    etcd_json_set(request, "revision", etcd_json_number(job->revision));
     /* With a filter, etcd loads all the keys for every page, so a full listing goes without. */
-    if (inquiry->request.after_revision)
+    if (job->request.after_revision)
         etcd_json_set(request, "min_mod_revision",
-                      etcd_json_number(inquiry->request.after_revision + 1));
-    etcd_call_start(lister->call, "/v3/kv/range", request, PAGE_PATIENCE_MS);
+                      etcd_json_number(job->request.after_revision + 1));
+    etcd_call_start(lister->call, "/v3/kv/range", request, PAGE_HEDGE_MS);
 }
 
 static void finish_first(struct etcd_lister *lister)
 {
-    struct inquiry *inquiry = lister->waiting, *finished = NULL;
-    DL_DELETE(lister->waiting, inquiry);
-    DL_APPEND(finished, inquiry);
-    inquiry->outcome = METADATA_DONE;
+    struct metadata_job *job = lister->waiting, *finished = NULL;
+    DL_DELETE(lister->waiting, job);
+    DL_APPEND(finished, job);
+    job->outcome = METADATA_DONE;
     if (lister->waiting)
         ask_census(lister);
-    inquiries_finish(lister->store, finished, NULL);
+    metadata_jobs_finish(lister->store, finished, NULL);
 }
 
 static void fail_all(struct etcd_lister *lister, const char *error)
 {
-    struct inquiry *failed = lister->waiting;
+    struct metadata_job *failed = lister->waiting;
     lister->waiting = NULL;
-    inquiries_finish(lister->store, failed, error);
+    metadata_jobs_finish(lister->store, failed, error);
 }
 
 static bool read_page(struct etcd_lister *lister, const struct etcd_reply *reply)
@@ -93,15 +94,15 @@ static void on_failure(struct etcd_lister *lister, const struct etcd_reply *repl
 static void on_reply(void *context, const struct etcd_reply *reply)
 {
     struct etcd_lister *lister = context;
-    struct inquiry *inquiry = lister->waiting;
+    struct metadata_job *job = lister->waiting;
     if (reply->ending != ETCD_ANSWERED) {
         on_failure(lister, reply);
         return;
     }
     bool sound, more;
-    if (inquiry->revision == 0) {
-        sound = etcd_transaction_census_read(lister->gateway->prefix, reply->response, inquiry);
-        more = inquiry->revision > inquiry->request.after_revision;
+    if (job->revision == 0) {
+        sound = etcd_transaction_census_read(lister->gateway->prefix, reply->response, job);
+        more = job->revision > job->request.after_revision;
     } else {
         sound = read_page(lister, reply);
         more = json_is_true(json_object_get(reply->response, "more"));
@@ -114,10 +115,10 @@ static void on_reply(void *context, const struct etcd_reply *reply)
         finish_first(lister);
 }
 
-void etcd_lister_take(struct etcd_lister *lister, struct inquiry *inquiry)
+void etcd_lister_take(struct etcd_lister *lister, struct metadata_job *job)
 {
-    DL_APPEND(lister->waiting, inquiry);
-    if (lister->waiting == inquiry)
+    DL_APPEND(lister->waiting, job);
+    if (lister->waiting == job)
         ask_census(lister);
 }
 
@@ -133,6 +134,6 @@ struct etcd_lister *etcd_lister_create(struct metadata *store, struct etcd_gatew
 void etcd_lister_destroy(struct etcd_lister *lister)
 {
     etcd_call_destroy(lister->call);
-    inquiries_free(lister->waiting);
+    metadata_jobs_free(lister->waiting);
     free(lister);
 }

@@ -14,6 +14,6 @@ struct etcd_lister;
 struct etcd_lister *etcd_lister_create(struct metadata *store, struct etcd_gateway *gateway);
 void etcd_lister_destroy(struct etcd_lister *lister);
 
-void etcd_lister_take(struct etcd_lister *lister, struct inquiry *inquiry);
+void etcd_lister_take(struct etcd_lister *lister, struct metadata_job *job);
 
 #endif

@@ -9,27 +9,27 @@ enum {
     MAX_PASSED_OVER = 256,     /* bounds the search when most of those waiting collide */
 };
 
-struct load {
+struct txn_size {
     size_t count;
     size_t widest;
     size_t bytes;
 };
 
-static struct load load_with(struct load load, const struct metadata_request *request)
+static struct txn_size size_with(struct txn_size size, const struct metadata_request *request)
 {
-    load.count++;
-    if (load.widest < request->check_count)
-        load.widest = request->check_count;
-    if (load.widest < request->write_count)
-        load.widest = request->write_count;
-    load.bytes += (request->check_count + request->write_count) * ITEM_OVERHEAD_BYTES;
+    size.count++;
+    if (size.widest < request->check_count)
+        size.widest = request->check_count;
+    if (size.widest < request->write_count)
+        size.widest = request->write_count;
+    size.bytes += (request->check_count + request->write_count) * ITEM_OVERHEAD_BYTES;
     for (size_t i = 0; i < request->write_count; i++)
-        load.bytes += request->writes[i].value.size;
-    return load;
+        size.bytes += request->writes[i].value.size;
+    return size;
 }
 
 /* etcd evaluates all compares before any write, and refuses two writes of one key. So a key that
- * one inquiry writes is no other's to touch. `keys` maps each key to whether it is written. */
+ * one job writes is no other's to touch. `keys` maps each key to whether it is written. */
 static bool collides(const json_t *keys, const struct metadata_request *request)
 {
     for (size_t i = 0; i < request->check_count; i++)
@@ -49,27 +49,28 @@ static void claim(json_t *keys, const struct metadata_request *request)
         etcd_json_set(keys, request->writes[i].key, json_true());
 }
 
-struct inquiry *etcd_transaction_gather(struct inquiry **waiting)
+struct metadata_job *etcd_transaction_gather(struct metadata_job **waiting)
 {
     json_t *keys = JSON("{}");
-    struct load load = {0};
-    struct inquiry *gathered = NULL, *passed_over = NULL;
+    struct txn_size size = {0};
+    struct metadata_job *gathered = NULL, *passed_over = NULL;
     for (size_t passed_count = 0; *waiting && passed_count < MAX_PASSED_OVER;) {
-        struct inquiry *inquiry = *waiting;
-        DL_DELETE(*waiting, inquiry);
-        struct load grown = load_with(load, &inquiry->request);
+        struct metadata_job *job = *waiting;
+        DL_DELETE(*waiting, job);
+        struct txn_size grown = size_with(size, &job->request);
         bool fits = grown.count + grown.widest <= MAX_OPERATIONS && grown.bytes <= MAX_BYTES;
-        fits &= !inquiry->mark || grown.count <= inquiry->mark;
+        fits &= !job->most_in_transaction || grown.count <= job->most_in_transaction;
         /* Gets go apart from swaps, so that they are answered while etcd refuses writes. */
-        if (gathered && (!fits || inquiry->request.op != gathered->request.op ||
-                         (gathered->mark && grown.count > gathered->mark) ||
-                         collides(keys, &inquiry->request))) {
-            DL_APPEND(passed_over, inquiry);
+        if (gathered &&
+            (!fits || job->request.op != gathered->request.op ||
+             (gathered->most_in_transaction && grown.count > gathered->most_in_transaction) ||
+             collides(keys, &job->request))) {
+            DL_APPEND(passed_over, job);
             passed_count++;
         } else {
-            load = grown;
-            claim(keys, &inquiry->request);
-            DL_APPEND(gathered, inquiry);
+            size = grown;
+            claim(keys, &job->request);
+            DL_APPEND(gathered, job);
         }
     }
     DL_CONCAT(passed_over, *waiting);
@@ -122,13 +123,12 @@ static json_t *nested(const char *prefix, const struct metadata_request *request
                 writes(prefix, request), "failure", reads(prefix, request));
 }
 
-json_t *etcd_transaction_request(const char *prefix, const struct inquiry *list)
+json_t *etcd_transaction_request(const char *prefix, const struct metadata_job *list)
 {
     json_t *operations = JSON("[]");
-    const struct inquiry *inquiry;
-    DL_FOREACH (list, inquiry)
-        etcd_json_append(operations,
-                         JSON("{s:o}", "request_txn", nested(prefix, &inquiry->request)));
+    const struct metadata_job *job;
+    DL_FOREACH (list, job)
+        etcd_json_append(operations, JSON("{s:o}", "request_txn", nested(prefix, &job->request)));
     if (list->request.op == METADATA_GET)
         return JSON("{s:o}", "success", operations);
     /* Some versions of etcd look only at the outer operations when they enforce their quota, and
@@ -157,47 +157,47 @@ static const json_t *range_at(const json_t *response, size_t index)
                            "response_range");
 }
 
-static bool read_checks(const char *prefix, const json_t *response, struct inquiry *inquiry)
+static bool read_checks(const char *prefix, const json_t *response, struct metadata_job *job)
 {
-    for (size_t i = 0; i < inquiry->request.check_count; i++)
-        if (!etcd_json_read_items(prefix, range_at(response, i), &inquiry->found))
+    for (size_t i = 0; i < job->request.check_count; i++)
+        if (!etcd_json_read_items(prefix, range_at(response, i), &job->found))
             return false;
     return json_is_object(response);
 }
 
 bool etcd_transaction_census_read(const char *prefix, const json_t *response,
-                                  struct inquiry *inquiry)
+                                  struct metadata_job *job)
 {
-    const json_t *count = range_at(response, inquiry->request.check_count);
-    if (!count || !read_checks(prefix, response, inquiry))
+    const json_t *count = range_at(response, job->request.check_count);
+    if (!count || !read_checks(prefix, response, job))
         return false;
-    inquiry->revision = etcd_json_read_revision(response);
-    inquiry->key_count = etcd_json_read_number(count, "count");
-    for (size_t i = inquiry->found.list.count; i-- > 0;)
-        if (inquiry->found.list.items[i].revision > inquiry->request.after_revision)
-            VECTOR_REMOVE(&inquiry->found.list, i, 1);
-    return inquiry->revision != 0;
+    job->revision = etcd_json_read_revision(response);
+    job->key_count = etcd_json_read_number(count, "count");
+    for (size_t i = job->found.list.count; i-- > 0;)
+        if (job->found.list.items[i].revision > job->request.after_revision)
+            VECTOR_REMOVE(&job->found.list, i, 1);
+    return job->revision != 0;
 }
 
-static bool read_nested(const char *prefix, const json_t *response, struct inquiry *inquiry)
+static bool read_nested(const char *prefix, const json_t *response, struct metadata_job *job)
 {
     const json_t *parts = json_object_get(response, "responses");
     bool succeeded = json_is_true(json_object_get(response, "succeeded"));
-    inquiry->outcome = succeeded ? METADATA_DONE : METADATA_CONFLICT;
-    if (succeeded && inquiry->request.op == METADATA_SWAP)
-        return json_array_size(parts) == inquiry->request.write_count;
-    return read_checks(prefix, response, inquiry);
+    job->outcome = succeeded ? METADATA_DONE : METADATA_CONFLICT;
+    if (succeeded && job->request.op == METADATA_SWAP)
+        return json_array_size(parts) == job->request.write_count;
+    return read_checks(prefix, response, job);
 }
 
-bool etcd_transaction_read(const char *prefix, const json_t *response, struct inquiry *list)
+bool etcd_transaction_read(const char *prefix, const json_t *response, struct metadata_job *list)
 {
     const json_t *parts = json_object_get(response, "responses");
     size_t index = 0;
-    struct inquiry *inquiry;
-    DL_FOREACH (list, inquiry) {
+    struct metadata_job *job;
+    DL_FOREACH (list, job) {
         const json_t *part = json_object_get(json_array_get(parts, index++), "response_txn");
-        inquiry->revision = etcd_json_read_revision(response);
-        if (!read_nested(prefix, part, inquiry))
+        job->revision = etcd_json_read_revision(response);
+        if (!read_nested(prefix, part, job))
             return false;
     }
     return true;

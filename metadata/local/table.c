@@ -33,7 +33,7 @@ enum {
     NO_ADDRESS_SPACE = -4,
 };
 
-/* It spares room for the heap and for threads' stacks. */
+/* The map leaves address space for the heap and for threads' stacks. */
 static const struct lmdb_map_share map_share = {.parts = 4, .spare_bytes = 128 << 20};
 
 struct local_table {
@@ -49,7 +49,7 @@ struct local_table {
     uint64_t checksum_sum;
 };
 
-struct record {
+struct table_record {
     struct slice key;
     struct slice value;
     uint64_t revision; /* 0 if absent */
@@ -98,21 +98,21 @@ static uint64_t checksum_of(struct slice key, const uint8_t *stored, size_t size
     return XXH3_64bits_withSeed(stored + 8, size - 8, XXH3_64bits(key.data, key.size));
 }
 
-static int record_decode(MDB_val key, MDB_val stored, struct record *record)
+static int record_decode(MDB_val key, MDB_val stored, struct table_record *record)
 {
     const uint8_t *bytes = stored.mv_data;
     if (stored.mv_size < STAMP_BYTES)
         return DAMAGED;
-    *record = (struct record){.key = {key.mv_data, key.mv_size},
-                              .value = {bytes + STAMP_BYTES, stored.mv_size - STAMP_BYTES},
-                              .revision = load_le(bytes + 8, 8),
-                              .checksum = load_le(bytes, 8)};
+    *record = (struct table_record){.key = {key.mv_data, key.mv_size},
+                                    .value = {bytes + STAMP_BYTES, stored.mv_size - STAMP_BYTES},
+                                    .revision = load_le(bytes + 8, 8),
+                                    .checksum = load_le(bytes, 8)};
     return record->checksum == checksum_of(record->key, bytes, stored.mv_size) ? 0 : DAMAGED;
 }
 
-static int record_get(struct local_table *table, const char *name, struct record *record)
+static int record_get(struct local_table *table, const char *name, struct table_record *record)
 {
-    *record = (struct record){0};
+    *record = (struct table_record){0};
     MDB_val key = {strlen(name), (void *)name}, stored;
     int status = mdb_get(table->transaction, table->database, &key, &stored);
     if (status)
@@ -144,7 +144,7 @@ static int scan(struct local_table *table, uint64_t after_revision, struct item_
         return status;
     uint64_t sum = 0;
     MDB_val key, stored;
-    struct record record;
+    struct table_record record;
     while (!(status = mdb_cursor_get(cursor, &key, &stored, MDB_NEXT)) &&
            !(status = record_decode(key, stored, &record))) {
         if (slice_equal(record.key, slice_of_text(HEAD_KEY)))
@@ -160,26 +160,26 @@ static int scan(struct local_table *table, uint64_t after_revision, struct item_
 }
 
 /* Finds the checked keys, and whether each has the revision that is expected of it. */
-static int read_checks(struct local_table *table, struct inquiry *inquiry, bool *all_hold)
+static int read_checks(struct local_table *table, struct metadata_job *job, bool *all_hold)
 {
     *all_hold = true;
-    for (size_t i = 0; i < inquiry->request.check_count; i++) {
-        const struct metadata_item *check = &inquiry->request.checks[i];
-        struct record record;
+    for (size_t i = 0; i < job->request.check_count; i++) {
+        const struct metadata_item *check = &job->request.checks[i];
+        struct table_record record;
         int status = record_get(table, check->key, &record);
         if (status)
             return status;
         if (record.revision != check->revision)
             *all_hold = false;
         if (record.revision)
-            item_list_add(&inquiry->found, record.key, record.value, record.revision);
+            item_list_add(&job->found, record.key, record.value, record.revision);
     }
     return 0;
 }
 
 static int write_item(struct local_table *table, const struct metadata_item *item)
 {
-    struct record old;
+    struct table_record old;
     int status = record_get(table, item->key, &old);
     if (status)
         return status;
@@ -193,24 +193,24 @@ static int write_item(struct local_table *table, const struct metadata_item *ite
     return status;
 }
 
-static int carry_out(struct local_table *table, struct inquiry *inquiry)
+static int carry_out(struct local_table *table, struct metadata_job *job)
 {
-    const struct metadata_request *request = &inquiry->request;
-    inquiry->outcome = METADATA_DONE;
+    const struct metadata_request *request = &job->request;
+    job->outcome = METADATA_DONE;
     if (request->op == METADATA_LIST)
         return request->after_revision < table->revision
-                   ? scan(table, request->after_revision, &inquiry->found)
+                   ? scan(table, request->after_revision, &job->found)
                    : 0;
 
     bool all_hold;
-    int status = read_checks(table, inquiry, &all_hold);
+    int status = read_checks(table, job, &all_hold);
     if (status || request->op == METADATA_GET)
         return status;
     if (!all_hold) {
-        inquiry->outcome = METADATA_CONFLICT;
+        job->outcome = METADATA_CONFLICT;
         return 0;
     }
-    item_list_free(&inquiry->found);
+    item_list_free(&job->found);
     if (request->write_count)
         table->revision++;
     for (size_t i = 0; i < request->write_count && !status; i++)
@@ -218,7 +218,7 @@ static int carry_out(struct local_table *table, struct inquiry *inquiry)
     return status;
 }
 
-/* Should the file system fill up, the node can still start, and queues can still be deleted. */
+/* Sets room aside, so that on a full disk the node can still start and queues can be deleted. */
 static void reserve_ahead(const struct local_table *table)
 {
     int file;
@@ -254,13 +254,14 @@ static void end_transaction(struct local_table *table)
     table->transaction = NULL;
 }
 
-bool local_table_run(struct local_table *table, struct inquiry *list, struct metadata_error *error)
+bool local_table_run(struct local_table *table, struct metadata_job *list,
+                     struct metadata_error *error)
 {
     uint64_t committed = table->revision;
     int status = mdb_txn_begin(table->environment, NULL, 0, &table->transaction);
-    for (struct inquiry *inquiry = list; inquiry && !status; inquiry = inquiry->next) {
-        status = carry_out(table, inquiry);
-        inquiry->revision = table->revision;
+    for (struct metadata_job *job = list; job && !status; job = job->next) {
+        status = carry_out(table, job);
+        job->revision = table->revision;
     }
     if (!status && table->revision != committed)
         status = commit(table);
@@ -278,7 +279,7 @@ static uint64_t witnessed_revision(const struct local_table *table)
 
 static int read_head(struct local_table *table)
 {
-    struct record head;
+    struct table_record head;
     int status = record_get(table, HEAD_KEY, &head);
     if (status)
         return status;
@@ -312,7 +313,7 @@ static int load(struct local_table *table)
 }
 
 /* LMDB trusts its file, and a damaged one can crash the reader. So a child reads it first. */
-static int rehearse_load(struct local_table *table)
+static int load_in_child(struct local_table *table)
 {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGABRT};
     /* A process can inherit SIGCHLD ignored, and the kernel then throws exit statuses away. */
@@ -362,7 +363,7 @@ static int open_files(struct local_table *table, int directory)
         return DAMAGED; /* LMDB would map that much, and fail for a lack of memory */
     if (!witnessed_revision(table) && lmdb_file_is_unused(&table->file))
         unlinkat(directory, LMDB_DATA_FILE, 0);
-    int status = rehearse_load(table);
+    int status = load_in_child(table);
     if (!status)
         status = load(table);
     if (!status) /* a crash may have left the last commit in the kernel's cache alone */

@@ -23,7 +23,8 @@ bool local_table_check_format(const char *directory, struct metadata_error *erro
 struct local_table *local_table_open(const char *directory, struct metadata_error *error);
 void local_table_close(struct local_table *table);
 
-/* Carries out the inquiries in order, in one durable commit. After a failure, call it no more. */
-bool local_table_run(struct local_table *table, struct inquiry *list, struct metadata_error *error);
+/* Carries out the jobs in order, in one durable commit. After a failure, call it no more. */
+bool local_table_run(struct local_table *table, struct metadata_job *list,
+                     struct metadata_error *error);
 
 #endif

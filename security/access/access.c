@@ -32,7 +32,7 @@ const struct access_key *access_find(const struct access_keys *keys, struct slic
     return key && slice_equal(slice_of_text(key->id), id) ? key : NULL;
 }
 
-/* Both are padded with zeros. */
+/* Both secrets are padded with zeros to one length, so the comparison takes constant time. */
 static bool same_secret(const struct access_key *a, const struct access_key *b)
 {
     return CRYPTO_memcmp(a->secret, b->secret, sizeof(a->secret)) == 0;

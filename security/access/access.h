@@ -33,7 +33,7 @@ struct access_key {
 
 struct access_keys {
     VECTOR(struct access_key) all;   /* by mark */
-    const struct access_key *member; /* the file's first such, with which this node calls others */
+    const struct access_key *member; /* the first member key, with which this node calls others */
 };
 
 struct access_error {

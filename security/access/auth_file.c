@@ -40,7 +40,7 @@ static struct slice take_until(struct slice *text, const char *ends)
     return taken;
 }
 
-/* With the blanks on both sides of it. */
+/* Takes the next word, and skips the blanks on both sides of it. */
 static struct slice take_word(struct slice *text, const char *ends)
 {
     skip_blanks(text);
@@ -116,7 +116,7 @@ static bool read_lines(struct access_keys *keys, struct slice text, struct acces
         struct slice whole = take_until(&text, "\r\n");
         take_byte(&text, '\r');
         take_byte(&text, '\n');
-        /* Files that were joined have one at the start of each part. */
+        /* Files that were joined can have a byte order mark at the start of each part. */
         if (whole.size >= 3 && memcmp(whole.data, BYTE_ORDER_MARK, 3) == 0)
             skip(&whole, 3);
         struct slice line = take_word(&whole, "#");

@@ -182,7 +182,8 @@ bool channel_awaits_room(struct channel *channel, bool has_output)
 {
     if (!channel->ssl || channel->fault || SSL_is_init_finished(channel->ssl))
         return has_output;
-    /* A handshake that found the socket full has no write of its owner's to carry it on. */
+    /* A handshake that found the socket full is resumed here, as the owner may have nothing to
+     * write. */
     if (SSL_want_write(channel->ssl)) {
         ERR_clear_error();
         int result = SSL_do_handshake(channel->ssl);

@@ -1,6 +1,6 @@
 /* A connected non-blocking socket, read and written as it is or through TLS.
  *
- * Either way poll() on the socket tells the truth. Nothing that could be read is left buffered,
+ * Either way poll() on the socket can be relied on. Nothing that could be read is left buffered,
  * provided that each read has CHANNEL_RECORD_BYTES of room; and nothing counts as written before
  * the socket has it, provided that a write which was cut short is repeated with at least the same
  * bytes. The handshake happens within reads and writes. */
@@ -19,7 +19,7 @@ enum channel_fault {
     CHANNEL_SOUND,
     CHANNEL_ENDED,     /* closed or reset, as any socket may be */
     CHANNEL_PLAINTEXT, /* the other end has no TLS. A caller may still be told so, in plaintext. */
-    CHANNEL_UNTRUSTED, /* the certificate of the end that was called */
+    CHANNEL_UNTRUSTED, /* the server's certificate is not trusted */
     CHANNEL_GARBLED,
 };
 
@@ -27,7 +27,7 @@ enum channel_fault {
 struct channel {
     int socket;
     SSL *ssl;
-    bool unheard; /* it was called, and no byte has come yet */
+    bool unheard; /* it was accepted, and no byte has come yet */
     enum channel_fault fault;
     const char *detail; /* static */
 };

@@ -1,4 +1,4 @@
-/* What a process needs for TLS: whom it trusts and, if it is called, its own certificate. Callers
+/* What a process needs for TLS: whom it trusts and, if it is a server, its own certificate. Clients
  * show none, since access keys say who they are. libshardq uses this, so nothing here aborts. */
 #ifndef SHARDQ_SECURITY_TLS_TLS_H
 #define SHARDQ_SECURITY_TLS_TLS_H
@@ -26,8 +26,8 @@ void tls_free(struct tls *tls);
 /* Reads the files again, for new connections. On failure nothing changes. */
 bool tls_reload(struct tls *tls, const struct tls_files *files, struct tls_error *error);
 
-/* A connection's state, not yet on a socket: one that is called, or with `host` one that calls and
- * accepts only a certificate for that name or address. NULL when out of memory. */
+/* A connection's state, not yet on a socket. Without `host` it is a server's. With it, it is a
+ * client's that accepts only a certificate for that name or address. NULL when out of memory. */
 SSL *tls_begin(const struct tls *tls, const char *host);
 /* Puts it on a non-blocking socket, which it does not own and writes without raising SIGPIPE. */
 bool tls_attach(const struct tls *tls, SSL *ssl, int socket);

@@ -20,7 +20,7 @@ struct rebuild {
     const struct rebuild_plan *plan;
     struct folder *folders;  /* held, and so locked, to the end */
     uint64_t *highest_ranks; /* in each folder's copies */
-    struct copied *records;
+    struct copied_record *records;
     struct arena arena;
 };
 
@@ -37,7 +37,7 @@ static bool is_absent(const struct rebuild_plan *plan, const char *id)
 static bool read_copies(struct rebuild *rebuild, size_t index)
 {
     const struct folder *folder = &rebuild->folders[index];
-    struct copied *records = NULL;
+    struct copied_record *records = NULL;
     struct metadata_error error;
     path_list set_aside = {0};
     char *copy = folder_path(folder, FOLDER_METADATA_COPY);
@@ -70,7 +70,7 @@ static bool read_folder(struct rebuild *rebuild, size_t index)
 }
 
 static void *decode(struct rebuild *rebuild, const ProtobufCMessageDescriptor *type,
-                    const struct copied *row)
+                    const struct copied_record *row)
 {
     return row ? arena_decode(&rebuild->arena, type, row->value.data, row->value.size) : NULL;
 }
@@ -86,7 +86,7 @@ static bool accounted_for(const struct rebuild *rebuild, const char *id)
 static bool check_members(struct rebuild *rebuild, size_t *count)
 {
     bool complete = true;
-    for (const struct copied *row = rebuild->records; row; row = row->hh.next) {
+    for (const struct copied_record *row = rebuild->records; row; row = row->hh.next) {
         const char *id = key_after(row->key, NODE_KEYS);
         const Wire__NodeRecord *node =
             id ? decode(rebuild, &wire__node_record__descriptor, row) : NULL;
@@ -106,7 +106,7 @@ static bool check_members(struct rebuild *rebuild, size_t *count)
 static size_t complete_queues(struct rebuild *rebuild)
 {
     size_t count = 0;
-    for (const struct copied *row = rebuild->records; row; row = row->hh.next) {
+    for (const struct copied_record *row = rebuild->records; row; row = row->hh.next) {
         const Wire__QueueRecord *record =
             key_after(row->key, QUEUE_KEYS) ? decode(rebuild, &wire__queue_record__descriptor, row)
                                             : NULL;
@@ -117,7 +117,7 @@ static size_t complete_queues(struct rebuild *rebuild)
         made.queue = record->queue->name;
         made.stripe = record->queue->settings->stripe;
         for (uint32_t i = 0; i < record->queue->settings->partitions; i++) {
-            struct copied *missing =
+            struct copied_record *missing =
                 copy_advance(&rebuild->records, key_of_partition(record->queue->id + i).text, 0);
             if (missing)
                 binary_encode(&missing->value, &made.base);
@@ -130,7 +130,7 @@ static size_t complete_queues(struct rebuild *rebuild)
  * that brokers hold from its first use could pass for new ones. */
 static void pass_unheard_terms(struct rebuild *rebuild)
 {
-    for (struct copied *row = rebuild->records; row; row = row->hh.next) {
+    for (struct copied_record *row = rebuild->records; row; row = row->hh.next) {
         Wire__PartitionRecord *record =
             key_after(row->key, PARTITION_KEYS)
                 ? decode(rebuild, &wire__partition_record__descriptor, row)
@@ -160,7 +160,7 @@ static bool check_one_history(const struct rebuild *rebuild, const Wire__Cluster
 /* etcd's revisions start again, so the records' ranks must go on from a higher generation. */
 static bool next_generation(struct rebuild *rebuild)
 {
-    struct copied *row = copy_find(rebuild->records, KEY_OF_CLUSTER.text);
+    struct copied_record *row = copy_find(rebuild->records, KEY_OF_CLUSTER.text);
     Wire__ClusterRecord *cluster = decode(rebuild, &wire__cluster_record__descriptor, row);
     if (!cluster || cluster->format > FORMAT_NEWEST) {
         log_event(NODE_ERROR, "these folders hold no cluster of format %d, which this shardq knows",

@@ -99,7 +99,7 @@ bool probe_open_kept(struct probe *probe, const char *endpoints, struct metadata
     struct metadata_listener listener = {probe, on_done, on_changed};
     struct metadata_etcd_config etcd = {.endpoints = endpoints, .cluster = "test"};
     copy.warn = ignore_warning;
-    return opened(probe, metadata_open_kept(probe->base, &etcd, &copy, &listener, &probe->error));
+    return opened(probe, metadata_open_copied(probe->base, &etcd, &copy, &listener, &probe->error));
 }
 
 void probe_close(struct probe *probe)

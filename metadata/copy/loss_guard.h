@@ -1,4 +1,5 @@
-/* etcd, believed only while it continues the history that this node has seen.
+/* A store that passes requests to etcd, and believes its answers only while they continue the
+ * history that this node has seen.
  *
  * Every request also reads the cluster's record and the loss mark, and every swap is conditional on
  * both. An answer that contradicts the history is never passed on: the request is made again,
@@ -9,19 +10,20 @@
  * The guard also audits etcd by itself, every few seconds and after each gap in the watch: it has
  * the keys counted, and tries a swap that writes nothing. So neither a loss nor a refusal of writes
  * waits for a request to reveal it. */
-#ifndef SHARDQ_METADATA_COPY_GUARD_H
-#define SHARDQ_METADATA_COPY_GUARD_H
+#ifndef SHARDQ_METADATA_COPY_LOSS_GUARD_H
+#define SHARDQ_METADATA_COPY_LOSS_GUARD_H
 
 #include "metadata/copy/history.h"
 
 /* `copied` is only borrowed, and is as for history_init(). */
-struct metadata *guard_open(struct event_base *base, const struct metadata_etcd_config *config,
-                            uint64_t cluster_id, const struct copied *copied,
-                            const struct metadata_listener *listener, struct metadata_error *error);
+struct metadata *loss_guard_open(struct event_base *base, const struct metadata_etcd_config *config,
+                                 uint64_t cluster_id, const struct copied_record *copied,
+                                 const struct metadata_listener *listener,
+                                 struct metadata_error *error);
 
-const struct history *guard_history(const struct metadata *store);
+const struct history *loss_guard_history(const struct metadata *store);
 
 /* Why etcd takes no writes although it answers reads, or NULL. */
-const char *guard_write_refusal(const struct metadata *store);
+const char *loss_guard_write_refusal(const struct metadata *store);
 
 #endif

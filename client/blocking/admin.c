@@ -12,7 +12,7 @@ static shardq_status run_counted(shardq_client *client, Wire__Request request, c
                                  const char *group, uint32_t partition, uint64_t *total)
 {
     request.group = binary_of_text(group);
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const struct client_result *result;
     shardq_status status =
         client_run(client,
@@ -20,13 +20,13 @@ static shardq_status run_counted(shardq_client *client, Wire__Request request, c
                                            .queue = queue,
                                            .pinned = partition != SHARDQ_EVERY_PARTITION,
                                            .partition = partition},
-                   &holding, &result);
+                   &memory, &result);
     if (status == SHARDQ_OK && total) {
         *total = 0;
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
             *total += answer->response->count;
     }
-    holding_free(&holding);
+    result_memory_free(&memory);
     return status;
 }
 
@@ -114,18 +114,19 @@ shardq_status shardq_group_seek(shardq_client *client, const char *queue, const 
                        partition, depth);
 }
 
-/* Adds one partition's keys to the holding's items, until there are `max_count` in all. */
+/* Adds one partition's keys to `memory->items`, until there are `max_count` in all. */
 static shardq_status list_blocked(shardq_client *client, struct client_request where,
-                                  const char *group, uint64_t max_count, struct holding *holding)
+                                  const char *group, uint64_t max_count,
+                                  struct result_memory *memory)
 {
     Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
     Wire__Request request = REQUEST_OF(LIST_BLOCKED, list_blocked, &list);
     request.group = binary_of_text(group);
     where.request = &request;
-    for (size_t listed; (listed = holding->items.size / sizeof(shardq_blocked_key)) < max_count;) {
+    for (size_t listed; (listed = memory->items.size / sizeof(shardq_blocked_key)) < max_count;) {
         list.max_count = (uint32_t)MIN(max_count - listed, BLOCKED_PAGE_KEYS);
         const struct client_result *result;
-        shardq_status status = client_run(client, where, holding, &result);
+        shardq_status status = client_run(client, where, memory, &result);
         if (status != SHARDQ_OK)
             return status;
         const Wire__BlockedKeys *page = result->answers->response->blocked;
@@ -139,7 +140,7 @@ static shardq_status list_blocked(shardq_client *client, struct client_request w
                                       .reason = (shardq_blocked_reason)from->reason,
                                       .holder = bytes_of_binary(from->holder),
                                       .free_in_ms = from->free_in_ms};
-            if (!buffer_try_append(&holding->items, &key, sizeof(key)))
+            if (!buffer_try_append(&memory->items, &key, sizeof(key)))
                 return client_out_of_memory(client);
             list.after_seq = from->seq;
         }
@@ -153,19 +154,20 @@ shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, con
                                    uint64_t max_count, const shardq_blocked_key **keys,
                                    size_t *count)
 {
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     struct client_request where = {.queue = queue, .pinned = true};
     shardq_status status = client_count_partitions(client, queue, false, &where.partitions);
     for (; status == SHARDQ_OK && where.partition < where.partitions; where.partition++)
-        status = list_blocked(client, where, group, max_count ? max_count : SHARDQ_ALL, &holding);
-    *keys = (const shardq_blocked_key *)holding.items.data;
-    *count = status == SHARDQ_OK ? holding.items.size / sizeof(**keys) : 0;
-    return client_hand_over(client, &holding, status);
+        status = list_blocked(client, where, group, max_count ? max_count : SHARDQ_ALL, &memory);
+    *keys = (const shardq_blocked_key *)memory.items.data;
+    *count = status == SHARDQ_OK ? memory.items.size / sizeof(**keys) : 0;
+    return client_hand_over(client, &memory, status);
 }
 
 /* ---- The cluster */
 
-/* The public struct keeps its layout, so whatever it has no room for is read from behind it. */
+/* shardq_cluster has a released layout, and cannot grow. Newer fields are read by functions, from
+ * the answer that is kept behind it. */
 struct described_cluster {
     shardq_cluster cluster;
     const Wire__Cluster *answer;
@@ -246,36 +248,36 @@ shardq_status shardq_cluster_describe(shardq_client *client, const shardq_cluste
 {
     Wire__Empty empty = WIRE__EMPTY__INIT;
     Wire__Request request = REQUEST_OF(GET_CLUSTER, get_cluster, &empty);
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const struct client_result *result;
     shardq_status status =
-        client_run(client, (struct client_request){.request = &request}, &holding, &result);
+        client_run(client, (struct client_request){.request = &request}, &memory, &result);
     if (status == SHARDQ_OK &&
-        !(*cluster = unpack_cluster(&holding.arena, result->answers->response->cluster)))
+        !(*cluster = unpack_cluster(&memory.arena, result->answers->response->cluster)))
         status = client_out_of_memory(client);
-    return client_hand_over(client, &holding, status);
+    return client_hand_over(client, &memory, status);
 }
 
 shardq_status shardq_cluster_ring(shardq_client *client, shardq_bytes *snapshot)
 {
     Wire__Empty empty = WIRE__EMPTY__INIT;
     Wire__Request request = REQUEST_OF(GET_RING, get_ring, &empty);
-    struct holding holding = {0};
+    struct result_memory memory = {0};
     const struct client_result *result;
     shardq_status status =
-        client_run(client, (struct client_request){.request = &request}, &holding, &result);
+        client_run(client, (struct client_request){.request = &request}, &memory, &result);
     if (status == SHARDQ_OK)
         *snapshot = bytes_of_binary(result->answers->response->ring);
-    return client_hand_over(client, &holding, status);
+    return client_hand_over(client, &memory, status);
 }
 
 shardq_status shardq_cluster_change(shardq_client *client, shardq_change change, const char *node,
                                     uint64_t value)
 {
-    Wire__ChangeCluster wish = WIRE__CHANGE_CLUSTER__INIT;
-    wish.action = (Wire__ChangeCluster__Action)change;
-    wish.node = binary_of_text(node);
-    wish.value = value;
-    Wire__Request request = REQUEST_OF(CHANGE_CLUSTER, change_cluster, &wish);
+    Wire__ChangeCluster asked = WIRE__CHANGE_CLUSTER__INIT;
+    asked.action = (Wire__ChangeCluster__Action)change;
+    asked.node = binary_of_text(node);
+    asked.value = value;
+    Wire__Request request = REQUEST_OF(CHANGE_CLUSTER, change_cluster, &asked);
     return client_command(client, (struct client_request){.request = &request});
 }

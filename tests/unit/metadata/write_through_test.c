@@ -74,7 +74,7 @@ static void tear_down(void)
 
 static bool complete_copy_has(const char *key)
 {
-    struct copied *set = NULL;
+    struct copied_record *set = NULL;
     struct metadata_error error;
     bool has = copy_folders_load_complete(&set, copy, CLUSTER_ID, &error) && copy_find(set, key);
     copy_free(&set);

@@ -1,5 +1,6 @@
-#include "metadata/copy/guard.h"
+#include "metadata/copy/loss_guard.h"
 
+#include "base/invariant.h"
 #include "metadata/etcd/etcd.h"
 #include "metadata/etcd/http_client.h"
 #include "proto/metadata_keys.h"
@@ -16,32 +17,33 @@ enum {
     MAX_UNCONFIRMED_HINT_BYTES = 8 << 20,
 };
 
-enum question_kind {
-    QUESTION_OF_LISTENER,
-    QUESTION_AUDIT,
-    QUESTION_WRITE_PROBE,
-    QUESTION_READ_MARK,
-    QUESTION_WRITE_MARK,
+enum query_kind {
+    QUERY_OF_LISTENER,
+    QUERY_AUDIT,
+    QUERY_WRITE_PROBE,
+    QUERY_READ_MARK,
+    QUERY_WRITE_MARK,
 };
 
 /* A request that etcd has been sent. Its address is its ticket. */
-struct question {
-    struct question *prev, *next;
-    enum question_kind kind;
-    struct inquiry *inquiry;
+struct guard_query {
+    struct guard_query *prev, *next;
+    enum query_kind kind;
+    struct metadata_job *job;
     struct baseline before;
     bool recognised_before;
     bool doubted; /* an earlier answer to it was not sound */
     int attempts;
 };
 
-struct guard {
+struct loss_guard {
     struct metadata store;
     struct metadata *etcd;
-    struct question *asked;
+    struct guard_query *asked;
 
     struct history history;
-    enum verdict verdict; /* SOUND, MARKED while the mark stands, or else one that is final */
+    enum history_verdict
+        verdict; /* SOUND, MARKED while the mark stands, or else one that is final */
     uint64_t mark_revision;
     bool read_only;
     struct metadata_error write_refusal;
@@ -49,24 +51,28 @@ struct guard {
     struct event *audit_timer;
     bool auditing;
     bool audit_again;
-    uint64_t gaps, gaps_at_audit, gaps_audited; /* in the watch */
+    uint64_t gaps, gaps_at_audit, gaps_audited; /* counts of gaps in the watch */
     struct item_list unconfirmed_hints;
     size_t unconfirmed_hint_bytes;
 
     struct event *delay_timer;
-    struct inquiry *delayed;
+    struct metadata_job *delayed;
     bool etcd_is_used; /* it has had a write, under whatever prefix */
 };
 
-static bool is_final(enum verdict verdict)
+static bool is_final(enum history_verdict verdict)
 {
     return verdict == VERDICT_LOST || verdict == VERDICT_REPLACED ||
            verdict == VERDICT_STALE_REBUILD;
 }
 
-static void send_question(struct guard *guard, struct question *question)
+/* Adds the cluster's record and the loss mark to the checks, so that every answer shows them, and
+ * no swap succeeds if either has changed. */
+static void send_query(struct loss_guard *guard, struct guard_query *query)
 {
-    struct metadata_request request = question->inquiry->request;
+    INVARIANT(query->attempts < MAX_ATTEMPTS);
+    INVARIANT(query->job->request.check_count <= METADATA_MAX_ITEMS);
+    struct metadata_request request = query->job->request;
     struct metadata_item checks[METADATA_MAX_ITEMS + 2];
     size_t count = request.check_count;
     for (size_t i = 0; i < count; i++)
@@ -77,54 +83,54 @@ static void send_question(struct guard *guard, struct question *question)
         if (!items_find(checks, count, guarded[i].key))
             checks[count++] = guarded[i];
 
-    request.ticket = (uintptr_t)question;
+    request.ticket = (uintptr_t)query;
     request.checks = checks;
     request.check_count = count;
-    request.may_lag &= !question->doubted;
-    question->before = guard->history.baseline;
-    question->recognised_before = guard->history.recognised;
-    question->attempts++;
-    DL_APPEND(guard->asked, question);
-    guard->etcd->take(guard->etcd, inquiry_create(&request));
+    request.may_lag &= !query->doubted;
+    query->before = guard->history.baseline;
+    query->recognised_before = guard->history.recognised;
+    query->attempts++;
+    DL_APPEND(guard->asked, query);
+    guard->etcd->take(guard->etcd, metadata_job_create(&request));
 }
 
-static void ask(struct guard *guard, enum question_kind kind, struct inquiry *inquiry)
+static void ask(struct loss_guard *guard, enum query_kind kind, struct metadata_job *job)
 {
-    struct question *question = NEW(struct question);
-    *question = (struct question){.kind = kind, .inquiry = inquiry};
-    inquiry->next = NULL;
-    send_question(guard, question);
+    struct guard_query *query = NEW(struct guard_query);
+    *query = (struct guard_query){.kind = kind, .job = job};
+    job->next = NULL;
+    send_query(guard, query);
 }
 
-static void ask_own(struct guard *guard, enum question_kind kind, struct metadata_request request)
+static void ask_own(struct loss_guard *guard, enum query_kind kind, struct metadata_request request)
 {
-    ask(guard, kind, inquiry_create(&request));
+    ask(guard, kind, metadata_job_create(&request));
 }
 
 static void on_audit_due(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
-    struct guard *guard = context;
+    struct loss_guard *guard = context;
     guard->auditing = true;
     guard->audit_again = false;
     guard->gaps_at_audit = guard->gaps;
     bool routine = guard->gaps == guard->gaps_audited && guard->verdict == VERDICT_SOUND;
     if (is_final(guard->verdict))
-        ask_own(guard, QUESTION_READ_MARK, (struct metadata_request){.op = METADATA_GET});
+        ask_own(guard, QUERY_READ_MARK, (struct metadata_request){.op = METADATA_GET});
     else
-        ask_own(guard, QUESTION_AUDIT,
+        ask_own(guard, QUERY_AUDIT,
                 (struct metadata_request){
                     .op = METADATA_LIST, .after_revision = UINT64_MAX, .may_lag = routine});
 }
 
-static void audit_now(struct guard *guard)
+static void audit_now(struct loss_guard *guard)
 {
     guard->audit_again = true;
     if (!guard->auditing)
         timer_start_ms(guard->audit_timer, 0);
 }
 
-static void end_audit(struct guard *guard, bool went_well)
+static void end_audit(struct loss_guard *guard, bool went_well)
 {
     long delay_ms = AUDIT_MS + (long)(guard->history.baseline.key_count / AUDIT_KEYS_PER_MS);
     guard->auditing = false;
@@ -135,21 +141,22 @@ static void end_audit(struct guard *guard, bool went_well)
 
 static void on_gap(void *context)
 {
-    struct guard *guard = context;
+    struct loss_guard *guard = context;
     guard->gaps++;
     audit_now(guard);
 }
 
-static void pass_hint(struct guard *guard, const struct metadata_item *item)
+static void pass_hint(struct loss_guard *guard, const struct metadata_item *item)
 {
     history_note(&guard->history, item->key, item->revision);
     guard->store.listener.changed(guard->store.listener.context, item);
 }
 
-/* After a gap, a hint may be of another cluster. It waits until an audit has shown our own. */
+/* After a gap in the watch, a hint may be of another cluster. So it waits until an audit has shown
+ * that etcd still holds this one. */
 static void on_hint(void *context, const struct metadata_item *item)
 {
-    struct guard *guard = context;
+    struct loss_guard *guard = context;
     struct lineage own = guard->history.cluster;
     struct lineage shown = lineage_among(item, 1, KEY_OF_CLUSTER.text);
     if (!guard->history.recognised || guard->verdict != VERDICT_SOUND)
@@ -168,7 +175,7 @@ static void on_hint(void *context, const struct metadata_item *item)
     }
 }
 
-static void settle_hints(struct guard *guard, bool confirmed)
+static void settle_hints(struct loss_guard *guard, bool confirmed)
 {
     struct item_list hints = guard->unconfirmed_hints;
     guard->unconfirmed_hints = (struct item_list){0};
@@ -178,7 +185,7 @@ static void settle_hints(struct guard *guard, bool confirmed)
     item_list_free(&hints);
 }
 
-static void explain_verdict(const struct guard *guard, struct metadata_error *error)
+static void explain_verdict(const struct loss_guard *guard, struct metadata_error *error)
 {
     if (guard->verdict == VERDICT_REPLACED)
         metadata_fail(error, "etcd has lost this node's cluster, and holds another or a rebuilt "
@@ -201,54 +208,55 @@ static void explain_verdict(const struct guard *guard, struct metadata_error *er
                       etcd_prefix(guard->etcd));
 }
 
-static void refuse(struct guard *guard, struct inquiry *list)
+static void refuse(struct loss_guard *guard, struct metadata_job *list)
 {
     struct metadata_error error = guard->write_refusal;
     bool lost = guard->verdict != VERDICT_SOUND;
     if (lost)
         explain_verdict(guard, &error);
-    inquiries_report(&guard->store, list,
-                     (struct metadata_result){.outcome = METADATA_UNKNOWN,
-                                              .error = error.text,
-                                              .read_only = !lost,
-                                              .records_lost = lost});
+    metadata_jobs_report(&guard->store, list,
+                         (struct metadata_result){.outcome = METADATA_UNKNOWN,
+                                                  .error = error.text,
+                                                  .read_only = !lost,
+                                                  .records_lost = lost});
 }
 
-static bool must_refuse(const struct guard *guard, const struct inquiry *inquiry)
+static bool must_refuse(const struct loss_guard *guard, const struct metadata_job *job)
 {
     return guard->verdict != VERDICT_SOUND ||
-           (guard->read_only && inquiry->request.op == METADATA_SWAP);
+           (guard->read_only && job->request.op == METADATA_SWAP);
 }
 
 static void on_delay_over(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
-    struct guard *guard = context;
-    struct inquiry *delayed = guard->delayed, *inquiry, *next;
+    struct loss_guard *guard = context;
+    struct metadata_job *delayed = guard->delayed, *job, *next;
     guard->delayed = NULL;
-    DL_FOREACH_SAFE (delayed, inquiry, next) {
-        inquiry->next = NULL;
-        if (must_refuse(guard, inquiry))
-            refuse(guard, inquiry);
+    DL_FOREACH_SAFE (delayed, job, next) {
+        job->next = NULL;
+        if (must_refuse(guard, job))
+            refuse(guard, job);
         else
-            ask(guard, QUESTION_OF_LISTENER, inquiry);
+            ask(guard, QUERY_OF_LISTENER, job);
     }
 }
 
-/* A swap without a cluster founds one. Where a cluster's keys may have been deleted a moment ago,
- * it first gives that cluster's nodes the time to leave their mark. */
-static void guard_take(struct metadata *store, struct inquiry *inquiry)
+/* A swap before any cluster is known founds one. If this etcd has been written to, a cluster's keys
+ * may have been deleted a moment ago, so the swap first gives its nodes time to leave their mark.
+ */
+static void guard_take(struct metadata *store, struct metadata_job *job)
 {
-    struct guard *guard = (struct guard *)store;
-    bool refused = must_refuse(guard, inquiry);
-    bool founds = inquiry->request.op == METADATA_SWAP && !guard->history.recognised;
+    struct loss_guard *guard = (struct loss_guard *)store;
+    bool refused = must_refuse(guard, job);
+    bool founds = job->request.op == METADATA_SWAP && !guard->history.recognised;
     if (!refused && !(founds && guard->etcd_is_used)) {
-        ask(guard, QUESTION_OF_LISTENER, inquiry);
+        ask(guard, QUERY_OF_LISTENER, job);
         return;
     }
     if (!guard->delayed)
         timer_start_ms(guard->delay_timer, refused ? REFUSAL_DELAY_MS : FOUNDING_DELAY_MS);
-    DL_APPEND(guard->delayed, inquiry);
+    DL_APPEND(guard->delayed, job);
 }
 
 /* Whether a swap has failed on none but the checks that the guard added. */
@@ -264,16 +272,21 @@ static bool conflicts_with_guard_alone(const struct metadata_request *request,
     return result->outcome == METADATA_CONFLICT;
 }
 
-/* Takes in an answer. False if the question must be asked again. */
-static bool weigh(struct guard *guard, struct question *question,
-                  const struct metadata_result *result, enum verdict *verdict)
+/* Checks an answer against the history, and returns false if the query must be sent again. One bad
+ * answer may be a stale read, so it only makes the query doubted, and a doubted query goes through
+ * Raft. A second bad answer is believed. A swap that failed only on the guard's own checks is also
+ * sent again, with their new revisions. */
+static bool check_answer(struct loss_guard *guard, struct guard_query *query,
+                         const struct metadata_result *result, enum history_verdict *verdict)
 {
-    const struct metadata_request *request = &question->inquiry->request;
-    *verdict = history_judge(&guard->history, question->before, request, result);
-    /* An answer that another has overtaken may rightly be from before the cluster was founded. */
-    bool overtaken = question->recognised_before != guard->history.recognised;
-    if (*verdict != VERDICT_SOUND && (overtaken || !question->doubted)) {
-        question->doubted = !overtaken;
+    INVARIANT(!is_final(guard->verdict) && result->outcome != METADATA_UNKNOWN);
+    const struct metadata_request *request = &query->job->request;
+    *verdict = history_check(&guard->history, query->before, request, result);
+    /* Another answer may have shown the cluster while this query was in flight. This one may then
+     * rightly be from before the cluster was founded. */
+    bool overtaken = query->recognised_before != guard->history.recognised;
+    if (*verdict != VERDICT_SOUND && (overtaken || !query->doubted)) {
+        query->doubted = !overtaken;
         return false;
     }
     guard->etcd_is_used = result->revision > 1;
@@ -299,23 +312,23 @@ static bool was_asked_for(const struct metadata_request *request, const struct m
     return item->revision > request->after_revision && strcmp(item->key, LOSS_MARK_KEY) != 0;
 }
 
-static void answer_listener(struct guard *guard, struct inquiry *inquiry,
+static void answer_listener(struct loss_guard *guard, struct metadata_job *job,
                             const struct metadata_result *result)
 {
     if (guard->verdict != VERDICT_SOUND) {
-        refuse(guard, inquiry);
+        refuse(guard, job);
         return;
     }
-    inquiry->outcome = result->outcome;
-    inquiry->revision = result->revision;
+    job->outcome = result->outcome;
+    job->revision = result->revision;
     for (size_t i = 0; i < result->item_count; i++)
-        if (was_asked_for(&inquiry->request, &result->items[i]))
-            VECTOR_PUSH(&inquiry->found.list, result->items[i]);
-    inquiries_report(&guard->store, inquiry, *result);
+        if (was_asked_for(&job->request, &result->items[i]))
+            VECTOR_PUSH(&job->found.list, result->items[i]);
+    metadata_jobs_report(&guard->store, job, *result);
 }
 
-static void on_audited(struct guard *guard, const struct metadata_result *result,
-                       enum verdict verdict)
+static void on_audited(struct loss_guard *guard, const struct metadata_result *result,
+                       enum history_verdict verdict)
 {
     bool passed = verdict == VERDICT_SOUND || verdict == VERDICT_UNRELATED;
     if (result->outcome == METADATA_UNKNOWN || is_final(guard->verdict) || !passed) {
@@ -326,11 +339,12 @@ static void on_audited(struct guard *guard, const struct metadata_result *result
     guard->gaps_audited = guard->gaps_at_audit;
     if (guard->gaps_audited == guard->gaps)
         settle_hints(guard, verdict == VERDICT_SOUND);
-    ask_own(guard, QUESTION_WRITE_PROBE, (struct metadata_request){.op = METADATA_SWAP});
+    ask_own(guard, QUERY_WRITE_PROBE, (struct metadata_request){.op = METADATA_SWAP});
 }
 
-/* The mark is left only over nothing, or over this node's own cluster. */
-static void on_mark_read(struct guard *guard, const struct metadata_result *result)
+/* Writes the loss mark, but only into an etcd with no cluster, or with this node's own cluster in a
+ * generation no later than its own. Any other cluster there is not this node's to stop. */
+static void on_mark_read(struct loss_guard *guard, const struct metadata_result *result)
 {
     struct lineage own = guard->history.cluster;
     struct lineage cluster = lineage_among(result->items, result->item_count, KEY_OF_CLUSTER.text);
@@ -344,7 +358,7 @@ static void on_mark_read(struct guard *guard, const struct metadata_result *resu
     loss_mark_encode(&value, own);
     struct metadata_item items[] = {{LOSS_MARK_KEY, buffer_slice(&value), mark.revision},
                                     {KEY_OF_CLUSTER.text, {0}, cluster.revision}};
-    ask_own(guard, QUESTION_WRITE_MARK,
+    ask_own(guard, QUERY_WRITE_MARK,
             (struct metadata_request){.op = METADATA_SWAP,
                                       .checks = items,
                                       .check_count = COUNT_OF(items),
@@ -355,70 +369,70 @@ static void on_mark_read(struct guard *guard, const struct metadata_result *resu
 
 /* The probe follows a read that was answered, so its failure is one of writes alone. A read that
  * fails shows that etcd is down altogether. */
-static void note_writability(struct guard *guard, const struct question *question,
+static void note_writability(struct loss_guard *guard, const struct guard_query *query,
                              const struct metadata_result *result)
 {
-    bool probe = question->kind == QUESTION_WRITE_PROBE;
+    bool probe = query->kind == QUERY_WRITE_PROBE;
     bool failed = result->outcome == METADATA_UNKNOWN;
     if (failed && (probe || result->read_only)) {
         if (!guard->read_only && !probe)
             audit_now(guard);
         guard->read_only = true;
         metadata_fail(&guard->write_refusal, "%s", result->error);
-    } else if (probe || (failed && question->inquiry->request.op == METADATA_LIST)) {
+    } else if (probe || (failed && query->job->request.op == METADATA_LIST)) {
         guard->read_only = false;
     }
 }
 
 static void on_answer(void *context, const struct metadata_result *result)
 {
-    struct guard *guard = context;
-    struct question *question = (struct question *)(uintptr_t)result->ticket;
-    DL_DELETE(guard->asked, question);
-    note_writability(guard, question, result);
+    struct loss_guard *guard = context;
+    struct guard_query *query = (struct guard_query *)(uintptr_t)result->ticket;
+    DL_DELETE(guard->asked, query);
+    note_writability(guard, query, result);
 
-    enum verdict verdict = VERDICT_SOUND;
+    enum history_verdict verdict = VERDICT_SOUND;
     struct metadata_result unsettled = {.outcome = METADATA_UNKNOWN,
                                         .error = "the cluster's record keeps changing"};
-    bool judged = question->kind == QUESTION_OF_LISTENER || question->kind == QUESTION_AUDIT;
+    bool judged = query->kind == QUERY_OF_LISTENER || query->kind == QUERY_AUDIT;
     if (judged && result->outcome != METADATA_UNKNOWN && !is_final(guard->verdict) &&
-        !weigh(guard, question, result, &verdict)) {
-        if (question->attempts < MAX_ATTEMPTS) {
-            send_question(guard, question);
+        !check_answer(guard, query, result, &verdict)) {
+        if (query->attempts < MAX_ATTEMPTS) {
+            send_query(guard, query);
             return;
         }
         result = &unsettled;
     }
-    switch (question->kind) {
-    case QUESTION_OF_LISTENER:
-        answer_listener(guard, question->inquiry, result);
-        question->inquiry = NULL;
+    switch (query->kind) {
+    case QUERY_OF_LISTENER:
+        answer_listener(guard, query->job, result);
+        query->job = NULL;
         break;
-    case QUESTION_AUDIT:
+    case QUERY_AUDIT:
         on_audited(guard, result, verdict);
         break;
-    case QUESTION_READ_MARK:
+    case QUERY_READ_MARK:
         on_mark_read(guard, result);
         break;
-    case QUESTION_WRITE_PROBE:
-    case QUESTION_WRITE_MARK:
+    case QUERY_WRITE_PROBE:
+    case QUERY_WRITE_MARK:
         end_audit(guard, result->outcome != METADATA_UNKNOWN);
         break;
     }
-    inquiries_free(question->inquiry);
-    free(question);
+    metadata_jobs_free(query->job);
+    free(query);
 }
 
 static void guard_close(struct metadata *store)
 {
-    struct guard *guard = (struct guard *)store;
+    struct loss_guard *guard = (struct loss_guard *)store;
     metadata_close(guard->etcd);
-    struct question *question, *next;
-    DL_FOREACH_SAFE (guard->asked, question, next) {
-        inquiries_free(question->inquiry);
-        free(question);
+    struct guard_query *query, *next;
+    DL_FOREACH_SAFE (guard->asked, query, next) {
+        metadata_jobs_free(query->job);
+        free(query);
     }
-    inquiries_free(guard->delayed);
+    metadata_jobs_free(guard->delayed);
     item_list_free(&guard->unconfirmed_hints);
     event_free(guard->audit_timer);
     event_free(guard->delay_timer);
@@ -426,11 +440,12 @@ static void guard_close(struct metadata *store)
     free(guard);
 }
 
-struct metadata *guard_open(struct event_base *base, const struct metadata_etcd_config *config,
-                            uint64_t cluster_id, const struct copied *copied,
-                            const struct metadata_listener *listener, struct metadata_error *error)
+struct metadata *loss_guard_open(struct event_base *base, const struct metadata_etcd_config *config,
+                                 uint64_t cluster_id, const struct copied_record *copied,
+                                 const struct metadata_listener *listener,
+                                 struct metadata_error *error)
 {
-    struct guard *guard = NEW(struct guard);
+    struct loss_guard *guard = NEW(struct loss_guard);
     guard->store = (struct metadata){*listener, guard_take, guard_close};
     guard->etcd = metadata_open_etcd(base, config,
                                      &(struct metadata_listener){guard, on_answer, on_hint}, error);
@@ -446,13 +461,13 @@ struct metadata *guard_open(struct event_base *base, const struct metadata_etcd_
     return &guard->store;
 }
 
-const struct history *guard_history(const struct metadata *store)
+const struct history *loss_guard_history(const struct metadata *store)
 {
-    return &((const struct guard *)store)->history;
+    return &((const struct loss_guard *)store)->history;
 }
 
-const char *guard_write_refusal(const struct metadata *store)
+const char *loss_guard_write_refusal(const struct metadata *store)
 {
-    const struct guard *guard = (const struct guard *)store;
+    const struct loss_guard *guard = (const struct loss_guard *)store;
     return guard->read_only ? guard->write_refusal.text : NULL;
 }
