@@ -1,6 +1,6 @@
 /* Prints the commands' tables as the bash array that completion.sh looks things up in. */
 #include "cli/commands/commands.h"
-#include "cli/framework/options.h"
+#include "cli/framework/invocation.h"
 
 #include <stdio.h>
 

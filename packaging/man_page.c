@@ -1,7 +1,7 @@
 /* Prints the man page, shardq(1), from the commands' tables. */
 #include "cli/commands/commands.h"
 #include "cli/framework/help.h"
-#include "cli/framework/options.h"
+#include "cli/framework/invocation.h"
 
 #include <stdio.h>
 
@@ -34,7 +34,8 @@ static const char closing[] =
     ".TP\n3\nThere was nothing to return.\n"
     ".TP\n4\nThe outcome is unknown.\n";
 
-/* So that roff takes none of it for a request, and an example can be pasted into a shell. */
+/* Escapes the text, so that roff takes none of it for a request, and so that an example can be
+ * pasted into a shell. */
 static void print_text(const char *text)
 {
     for (const char *at = text; *at; at++) {
@@ -59,9 +60,9 @@ static void print_option(const struct option_spec *spec)
     print_text(help_value_name(spec));
     putchar('\n');
     print_text(spec->help);
-    if (spec->fallback) {
+    if (spec->default_value) {
         fputs(" (default: ", stdout);
-        print_text(spec->fallback);
+        print_text(spec->default_value);
         putchar(')');
     }
     putchar('\n');

@@ -1,9 +1,10 @@
-/* shardq bench: runs a workload on a queue of its own, deletes that queue, and prints the scores.
- * Scores are printed only if every message came back once, whole and in order. */
+/* shardq bench: runs a workload on a queue of its own, deletes that queue, and prints the results.
+ * Results are printed only if every message came back once, whole and in order. */
 #include "base/invariant.h"
 #include "cli/bench/stage.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/table.h"
@@ -34,7 +35,7 @@ struct workload {
     const char *name;
     enum tuning tuning; /* the option that belongs to it alone */
     uint64_t default_count;
-    const struct role *stages[STAGES][STAGE_ROLES];
+    const struct bench_role *stages[STAGES][STAGE_ROLES];
 };
 
 static const struct workload workloads[] = {
@@ -46,7 +47,8 @@ static const struct workload workloads[] = {
     {"rate", BY_RATE, 0, {{&role_produce, &role_drain}}},
 };
 
-/* The one that is named, or else the one whose own option is given. NULL after a report. */
+/* Returns the workload that is named, or else the one whose own option is given, or NULL after
+ * reporting a mistake. */
 static const struct workload *choose_workload(const struct invocation *call)
 {
     const struct workload *end = workloads + COUNT_OF(workloads);
@@ -90,12 +92,12 @@ static void bench_prepare(struct bench *bench, const struct workload *workload,
     bench_messages_prepare(messages);
 }
 
-/* ---- Scores */
+/* ---- Results */
 
-struct scoreboard {
+struct bench_report {
     const struct workload *workload;
     const struct bench_messages *messages;
-    struct score scores[STAGES * STAGE_ROLES];
+    struct role_result results[STAGES * STAGE_ROLES];
 };
 
 static const struct {
@@ -103,84 +105,86 @@ static const struct {
     unsigned thousandths;
 } percentiles[] = {{"p50", 500}, {"p90", 900}, {"p99", 990}, {"p999", 999}, {"max", 1000}};
 
-static double seconds_of(const struct score *score)
+static double seconds_of(const struct role_result *result)
 {
-    return (double)score->elapsed_ns / NS_PER_SECOND;
+    return (double)result->elapsed_ns / NS_PER_SECOND;
 }
 
-static double rate_of(const struct score *score)
+static double rate_of(const struct role_result *result)
 {
-    return (double)score->tally.messages / seconds_of(score);
+    return (double)result->stats.messages / seconds_of(result);
 }
 
-static double latency_ms(const struct score *score, size_t percentile)
+static double latency_ms(const struct role_result *result, size_t percentile)
 {
     unsigned thousandths = percentiles[percentile].thousandths;
-    return (double)histogram_quantile(&score->tally.latency_ns, thousandths) / 1e6;
+    return (double)histogram_quantile(&result->stats.latency_ns, thousandths) / 1e6;
 }
 
-static json_t *latency_json(const struct score *score)
+static json_t *latency_json(const struct role_result *result)
 {
-    uint64_t samples = histogram_count(&score->tally.latency_ns);
+    uint64_t samples = histogram_count(&result->stats.latency_ns);
     if (!samples)
         return json_null();
     json_t *object =
-        json_pack("{ss sI}", "of", score->role->latency_of, "samples", (json_int_t)samples);
+        json_pack("{ss sI}", "of", result->role->latency_of, "samples", (json_int_t)samples);
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        json_object_set_new(object, percentiles[i].name, json_real(latency_ms(score, i)));
+        json_object_set_new(object, percentiles[i].name, json_real(latency_ms(result, i)));
     return object;
 }
 
-static void print_score_json(const struct scoreboard *board, const struct score *score)
+static void print_result_json(const struct bench_report *summary, const struct role_result *result)
 {
-    print_json(json_pack(
-        "{ss ss sI sI sf sf sf so}", "workload", board->workload->name, "phase", score->role->name,
-        "messages", (json_int_t)score->tally.messages, "size", (json_int_t)board->messages->size,
-        "seconds", seconds_of(score), "messages_per_second", rate_of(score), "bytes_per_second",
-        rate_of(score) * (double)board->messages->size, "latency_ms", latency_json(score)));
+    print_json(json_pack("{ss ss sI sI sf sf sf so}", "workload", summary->workload->name, "phase",
+                         result->role->name, "messages", (json_int_t)result->stats.messages, "size",
+                         (json_int_t)summary->messages->size, "seconds", seconds_of(result),
+                         "messages_per_second", rate_of(result), "bytes_per_second",
+                         rate_of(result) * (double)summary->messages->size, "latency_ms",
+                         latency_json(result)));
 }
 
-static void add_score_row(struct table *table, const struct scoreboard *board,
-                          const struct score *score)
+static void add_result_row(struct table *table, const struct bench_report *summary,
+                           const struct role_result *result)
 {
-    bool timed = histogram_count(&score->tally.latency_ns) > 0;
+    bool timed = histogram_count(&result->stats.latency_ns) > 0;
     struct phrase cells = {""};
     for (size_t i = 0; i < COUNT_OF(percentiles); i++)
-        cells = timed ? phrase("%s%.2f\t", cells.text, latency_ms(score, i))
+        cells = timed ? phrase("%s%.2f\t", cells.text, latency_ms(result, i))
                       : phrase("%s-\t", cells.text);
-    table_row(table, "%s\t%.2f\t%.0f\t%.1f\t%s%s", score->role->name, seconds_of(score),
-              rate_of(score), rate_of(score) * (double)board->messages->size / (1 << 20),
-              cells.text, timed ? score->role->latency_of : "-");
+    table_row(table, "%s\t%.2f\t%.0f\t%.1f\t%s%s", result->role->name, seconds_of(result),
+              rate_of(result), rate_of(result) * (double)summary->messages->size / (1 << 20),
+              cells.text, timed ? result->role->latency_of : "-");
 }
 
-static void print_scores(const struct scoreboard *board, bool json)
+static void print_results(const struct bench_report *summary, bool json)
 {
     struct table table = {0};
     if (!json)
         table_row(&table, "PHASE\tSECONDS\tMESSAGES/S\tMiB/S\tP50\tP90\tP99\tP99.9\tMAX\tMS FROM");
-    for (size_t i = 0; i < COUNT_OF(board->scores); i++) {
-        const struct score *score = &board->scores[i];
-        if (score->role && json)
-            print_score_json(board, score);
-        else if (score->role)
-            add_score_row(&table, board, score);
+    for (size_t i = 0; i < COUNT_OF(summary->results); i++) {
+        const struct role_result *result = &summary->results[i];
+        if (result->role && json)
+            print_result_json(summary, result);
+        else if (result->role)
+            add_result_row(&table, summary, result);
     }
     if (json)
         return;
     table_print(&table);
     printf("All %" PRIu64 " messages came back once, whole and in order.\n",
-           board->messages->count);
+           summary->messages->count);
 }
 
 /* ---- The run */
 
-static bool run_stages(const struct invocation *call, struct bench *bench, struct scoreboard *board)
+static bool run_stages(const struct invocation *call, struct bench *bench,
+                       struct bench_report *summary)
 {
-    for (size_t stage = 0; stage < STAGES && board->workload->stages[stage][0]; stage++) {
-        struct score *scores = &board->scores[stage * STAGE_ROLES];
+    for (size_t stage = 0; stage < STAGES && summary->workload->stages[stage][0]; stage++) {
+        struct role_result *results = &summary->results[stage * STAGE_ROLES];
         for (size_t i = 0; i < STAGE_ROLES; i++)
-            scores[i].role = board->workload->stages[stage][i];
-        if (!stage_run(call, bench, scores))
+            results[i].role = summary->workload->stages[stage][i];
+        if (!stage_run(call, bench, results))
             return false;
     }
     return true;
@@ -200,15 +204,15 @@ static bool nothing_is_left(shardq_client *client, const char *queue)
 }
 
 static bool run_on_new_queue(const struct invocation *call, struct bench *bench,
-                             struct scoreboard *board)
+                             struct bench_report *summary)
 {
     shardq_client *client = call->client;
     interrupt_catch(client); /* so that Ctrl-C does not leave the queue behind */
     if (connection_outcome(client, shardq_queue_create(client, bench->queue, NULL, 0)) != EXIT_DONE)
         return false;
-    report("%s: %" PRIu64 " messages of %s on the temporary queue %s", board->workload->name,
+    report("%s: %" PRIu64 " messages of %s on the temporary queue %s", summary->workload->name,
            bench->messages.count, format_size(bench->messages.size).text, bench->queue);
-    bool passed = run_stages(call, bench, board) && nothing_is_left(client, bench->queue);
+    bool passed = run_stages(call, bench, summary) && nothing_is_left(client, bench->queue);
     shardq_status status = shardq_queue_delete(client, bench->queue);
     if (status != SHARDQ_OK && status != SHARDQ_NO_QUEUE)
         report("the temporary queue may be left; remove it with 'shardq queue delete %s': %s",
@@ -226,15 +230,15 @@ static enum exit_status run_bench(const struct invocation *call)
     struct phrase queue = phrase("bench-%016" PRIx64, unique);
     struct bench bench = {.queue = queue.text};
     bench_prepare(&bench, workload, call);
-    struct scoreboard *board = NEW(struct scoreboard);
-    board->workload = workload;
-    board->messages = &bench.messages;
+    struct bench_report *summary = NEW(struct bench_report);
+    summary->workload = workload;
+    summary->messages = &bench.messages;
 
-    bool passed = run_on_new_queue(call, &bench, board);
+    bool passed = run_on_new_queue(call, &bench, summary);
     if (passed)
-        print_scores(board, option_switch(call, "json"));
+        print_results(summary, option_switch(call, "json"));
     bench_messages_free(&bench.messages);
-    free(board);
+    free(summary);
     return passed ? EXIT_DONE : EXIT_FAILED;
 }
 

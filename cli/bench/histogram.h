@@ -18,7 +18,7 @@ struct histogram {
 void histogram_add(struct histogram *histogram, uint64_t value);
 uint64_t histogram_count(const struct histogram *histogram);
 
-/* What `thousandths` of the values are at or below, rounded up to the top of its bucket. */
+/* The value that `thousandths` of all are at or below, rounded up to the top of its bucket. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned thousandths);
 
 #endif

@@ -78,7 +78,8 @@ const char *bench_check_next(struct bench_check *check, const shardq_message *me
     uint64_t *expected = &check->passed_in_lane[number % sent->lanes];
     if (place != *expected)
         return place < *expected ? "came back twice" : "came back before an earlier one";
-    /* Keys come from one producer and may overtake each other. All else leaves by seq_id. */
+    /* Keyed messages come from one producer, so each has its number as its seq_id, but keys may
+     * overtake each other. Other messages must come back in the order of their seq_ids. */
     if (message->seq != (sent->keyed ? number : check->passed) + 1)
         return "is out of sequence";
     ++*expected;

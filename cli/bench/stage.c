@@ -3,20 +3,21 @@
 #include "base/timing.h"
 #include "base/vector.h"
 #include "cli/framework/connection.h"
-#include "cli/framework/output.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/progress.h"
+#include "cli/framework/report.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 
 enum {
-    FIRST_LINE_MS = 1000 /* a log has no use for "0%" */
+    FIRST_LINE_MS = 1000 /* a first line at once would only say "0%" */
 };
 
 struct runner {
-    struct worker worker;
+    struct bench_worker worker;
     struct stage *stage;
-    struct score *score;
+    struct role_result *result;
     pthread_t thread;
     uint64_t finished_ns;
 };
@@ -24,41 +25,43 @@ struct runner {
 struct stage {
     const struct invocation *call;
     struct bench *bench;
-    struct score *scores;
+    struct role_result *results;
     VECTOR(struct runner) runners;
-    pthread_mutex_t gate; /* held until every thread exists, so that none has a head start */
+    /* It is held until every thread exists, so that none has a head start. */
+    pthread_mutex_t start_barrier;
     atomic_size_t finished;
     struct phrase failure; /* written by whoever sets bench->stopping */
 };
 
-/* The first cause is kept: those that follow are its echoes. */
+/* Only the first failure is kept, since the later ones usually follow from it. */
 static void stage_fail(struct stage *stage, const char *cause)
 {
     if (!atomic_exchange(&stage->bench->stopping, true))
         stage->failure = phrase("%s", cause);
 }
 
-/* Connects too, so that the time of that is not counted. */
-static void add_runner(struct stage *stage, struct score *score, uint32_t lane)
+/* The peek makes the client connect now, so that connecting is not part of the measured time. */
+static void add_runner(struct stage *stage, struct role_result *result, uint32_t lane)
 {
-    struct worker worker = {.bench = stage->bench, .tally = &score->tally, .lane = lane};
+    struct bench_worker worker = {.bench = stage->bench, .stats = &result->stats, .lane = lane};
     worker.client = memory_must(connection_open(stage->call)); /* --server was already accepted */
     shardq_messages head;
     if (shardq_peek(worker.client, stage->bench->queue, NULL, &head) != SHARDQ_OK)
         stage_fail(stage, shardq_error(worker.client));
-    VECTOR_PUSH(&stage->runners, (struct runner){.worker = worker, .stage = stage, .score = score});
+    VECTOR_PUSH(&stage->runners,
+                (struct runner){.worker = worker, .stage = stage, .result = result});
 }
 
 static void *runner_main(void *argument)
 {
     struct runner *runner = argument;
-    struct worker *worker = &runner->worker;
-    pthread_mutex_lock(&runner->stage->gate);
-    pthread_mutex_unlock(&runner->stage->gate);
-    shardq_status status = runner->score->role->play(worker);
+    struct bench_worker *worker = &runner->worker;
+    pthread_mutex_lock(&runner->stage->start_barrier);
+    pthread_mutex_unlock(&runner->stage->start_barrier);
+    shardq_status status = runner->result->role->run(worker);
     runner->finished_ns = clock_ns(CLOCK_MONOTONIC);
-    if (worker->fault.text[0])
-        stage_fail(runner->stage, worker->fault.text);
+    if (worker->problem.text[0])
+        stage_fail(runner->stage, worker->problem.text);
     else if (status != SHARDQ_OK)
         stage_fail(runner->stage, shardq_error(worker->client));
     runner->stage->finished++;
@@ -69,7 +72,7 @@ static void *runner_main(void *argument)
 static size_t start_runners(struct stage *stage)
 {
     size_t started = 0;
-    pthread_mutex_lock(&stage->gate);
+    pthread_mutex_lock(&stage->start_barrier);
     while (started < stage->runners.count && !stage->bench->stopping) {
         struct runner *runner = &stage->runners.items[started];
         int error = pthread_create(&runner->thread, NULL, runner_main, runner);
@@ -79,7 +82,7 @@ static size_t start_runners(struct stage *stage)
             started++;
     }
     stage->bench->started_ns = clock_ns(CLOCK_MONOTONIC);
-    pthread_mutex_unlock(&stage->gate);
+    pthread_mutex_unlock(&stage->start_barrier);
     return started;
 }
 
@@ -87,9 +90,9 @@ static struct phrase progress_of(const struct stage *stage)
 {
     double seconds = (double)(clock_ns(CLOCK_MONOTONIC) - stage->bench->started_ns) / NS_PER_SECOND;
     struct phrase line = phrase("%.1fs", seconds);
-    for (size_t i = 0; i < STAGE_ROLES && stage->scores[i].role; i++) {
-        uint64_t done = stage->scores[i].tally.messages;
-        line = phrase("%s  %s %" PRIu64 "%%, %.0f/s", line.text, stage->scores[i].role->name,
+    for (size_t i = 0; i < STAGE_ROLES && stage->results[i].role; i++) {
+        uint64_t done = stage->results[i].stats.messages;
+        line = phrase("%s  %s %" PRIu64 "%%, %.0f/s", line.text, stage->results[i].role->name,
                       100 * done / stage->bench->messages.count, (double)done / seconds);
     }
     return line;
@@ -108,14 +111,17 @@ static void supervise(struct stage *stage, size_t started)
     progress_clear(&progress);
 }
 
-bool stage_run(const struct invocation *call, struct bench *bench, struct score scores[STAGE_ROLES])
+bool stage_run(const struct invocation *call, struct bench *bench,
+               struct role_result results[STAGE_ROLES])
 {
-    struct stage stage = {
-        .call = call, .bench = bench, .scores = scores, .gate = PTHREAD_MUTEX_INITIALIZER};
-    for (size_t i = 0; i < STAGE_ROLES && scores[i].role; i++) {
-        uint32_t workers = scores[i].role->per_lane ? bench->messages.lanes : 1;
+    struct stage stage = {.call = call,
+                          .bench = bench,
+                          .results = results,
+                          .start_barrier = PTHREAD_MUTEX_INITIALIZER};
+    for (size_t i = 0; i < STAGE_ROLES && results[i].role; i++) {
+        uint32_t workers = results[i].role->per_lane ? bench->messages.lanes : 1;
         for (uint32_t lane = 0; lane < workers && !bench->stopping; lane++)
-            add_runner(&stage, &scores[i], lane);
+            add_runner(&stage, &results[i], lane);
     }
     size_t started = start_runners(&stage);
     supervise(&stage, started);
@@ -123,8 +129,8 @@ bool stage_run(const struct invocation *call, struct bench *bench, struct score 
     for (size_t i = 0; i < started; i++) {
         struct runner *runner = &stage.runners.items[i];
         pthread_join(runner->thread, NULL);
-        if (runner->finished_ns - bench->started_ns > runner->score->elapsed_ns)
-            runner->score->elapsed_ns = runner->finished_ns - bench->started_ns;
+        if (runner->finished_ns - bench->started_ns > runner->result->elapsed_ns)
+            runner->result->elapsed_ns = runner->finished_ns - bench->started_ns;
     }
     VECTOR_EACH (runner, &stage.runners)
         shardq_close(runner->worker.client);

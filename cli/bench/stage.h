@@ -11,15 +11,15 @@ enum {
 };
 
 /* What one role did. */
-struct score {
-    const struct role *role; /* NULL in a stage's unused place */
-    struct tally tally;
+struct role_result {
+    const struct bench_role *role; /* NULL in a stage's unused place */
+    struct role_stats stats;
     uint64_t elapsed_ns;
 };
 
-/* Plays the roles named in `scores`, which are otherwise zero, on the servers that `call` names.
- * False once it has reported why it did not finish. */
+/* Runs the roles that `results` names, on the servers that `call` names, and fills in the rest of
+ * `results`, which must be zero. It returns false after reporting why it did not finish. */
 bool stage_run(const struct invocation *call, struct bench *bench,
-               struct score scores[STAGE_ROLES]);
+               struct role_result results[STAGE_ROLES]);
 
 #endif

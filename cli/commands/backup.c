@@ -2,6 +2,7 @@
 #include "backup/job.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/progress.h"
@@ -15,14 +16,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct display {
+struct backup_display {
     struct progress progress;
     const char *verb;
 };
 
 static void show_progress(void *context, const struct backup_job *job)
 {
-    struct display *display = context;
+    struct backup_display *display = context;
     progress_update(&display->progress, phrase("%s: %" PRIu64 " of %" PRIu64 " messages, %s",
                                                display->verb, job->messages_passed,
                                                job->messages_in_file, format_size(job->bytes).text)
@@ -31,11 +32,11 @@ static void show_progress(void *context, const struct backup_job *job)
 
 static void show_warning(void *context, const char *warning)
 {
-    progress_clear(&((struct display *)context)->progress);
+    progress_clear(&((struct backup_display *)context)->progress);
     report("%s", warning);
 }
 
-static struct backup_job job_for(const struct invocation *call, struct display *display)
+static struct backup_job job_for(const struct invocation *call, struct backup_display *display)
 {
     interrupt_catch(call->client);
     return (struct backup_job){.client = call->client,
@@ -53,31 +54,28 @@ static void print_totals(const struct invocation *call, const struct backup_job 
                          const char *verb, FILE *stream)
 {
     struct phrase time = format_time(job->time_ms);
-    struct buffer line = {0};
-    if (option_switch(call, "json")) {
-        append_json(&line, json_pack("{sI sI sI ss}", "queues", (json_int_t)job->queues, "messages",
+    if (option_switch(call, "json"))
+        write_json(stream, json_pack("{sI sI sI ss}", "queues", (json_int_t)job->queues, "messages",
                                      (json_int_t)job->messages, "bytes", (json_int_t)job->bytes,
                                      "taken_at", time.text));
-        fwrite(line.data, 1, line.size, stream);
-    } else {
+    else
         fprintf(stream, "%s %" PRIu64 " queue%s with %" PRIu64 " message%s (%s), as of %s\n", verb,
                 job->queues, job->queues == 1 ? "" : "s", job->messages,
                 job->messages == 1 ? "" : "s", format_size(job->bytes).text, time.text);
-    }
-    buffer_free(&line);
 }
 
 /* ---- export */
 
-/* A regular file is written under another name, and takes its own only once it is whole. */
-struct output {
+/* A regular file is written under a temporary name, and renamed only once it is whole and synced.
+ */
+struct export_file {
     int fd;
     bool is_file;
     char path[PATH_MAX];
     char partial[PATH_MAX + sizeof(".partial-XXXXXX")]; /* empty if there is none */
 };
 
-static bool output_open(struct output *output, const char *path)
+static bool output_open(struct export_file *output, const char *path)
 {
     struct stat existing;
     if (is_standard_stream(path)) {
@@ -94,7 +92,7 @@ static bool output_open(struct output *output, const char *path)
     return output->fd >= 0;
 }
 
-static bool output_keep(struct output *output)
+static bool output_keep(struct export_file *output)
 {
     /* A pipe cannot be synced, and says so with EINVAL. */
     if (fsync(output->fd) != 0 && errno != EINVAL)
@@ -112,20 +110,20 @@ static bool output_keep(struct output *output)
     return synced;
 }
 
-static void output_close(struct output *output)
+static void output_close(struct export_file *output)
 {
     close(output->fd);
     if (*output->partial)
         unlink(output->partial);
 }
 
-static enum exit_status export_to(const struct invocation *call, struct output *output,
+static enum exit_status export_to(const struct invocation *call, struct export_file *output,
                                   const char *file_name)
 {
     shardq_client *keepalive = connection_open(call);
     if (!keepalive)
         return EXIT_USAGE;
-    struct display display = {.verb = "exporting"};
+    struct backup_display display = {.verb = "exporting"};
     struct backup_job job = job_for(call, &display);
     job.file = stream_interruptible(&output->fd);
     job.file_name = file_name;
@@ -151,7 +149,7 @@ static enum exit_status run_export(const struct invocation *call)
         report("a backup is binary; name a file with --output, or redirect standard output");
         return EXIT_USAGE;
     }
-    struct output output = {0};
+    struct export_file output = {0};
     if (!output_open(&output, path)) {
         report("cannot write to %s: %s", file_name, strerror(errno));
         return EXIT_FAILED;
@@ -163,10 +161,11 @@ static enum exit_status run_export(const struct invocation *call)
 
 /* ---- import */
 
-/* What can be read twice is checked first, so that a bad file changes nothing. */
+/* A file that can be read twice is checked first, so that a bad one changes nothing. A pipe is
+ * imported as it comes. */
 static shardq_status check_and_import(struct backup_job *job, bool only_check)
 {
-    struct display *display = job->context;
+    struct backup_display *display = job->context;
     off_t start = ftello(job->file);
     shardq_status status = start >= 0 || only_check ? backup_check(job) : SHARDQ_OK;
     if (status != SHARDQ_OK || only_check)
@@ -192,7 +191,7 @@ static enum exit_status run_import(const struct invocation *call)
         return EXIT_FAILED;
     }
     bool only_check = option_switch(call, "check");
-    struct display display = {.verb = "checking"};
+    struct backup_display display = {.verb = "checking"};
     struct backup_job job = job_for(call, &display);
     job.file = file;
     job.file_name = from_stream ? "standard input" : path;
@@ -223,7 +222,6 @@ const struct command export_command = {
     .details = "It holds their settings, stored messages, seq_ids, groups' progress and dedup\n"
                "ids. A FILE is replaced only once the new backup is whole and on disk.",
     .example = "shardq export --output monday.shardq",
-    .most_arguments = ANY_NUMBER,
     .client = true,
     .options = export_options,
     .run = run_export,
@@ -242,7 +240,6 @@ const struct command import_command = {
     .details = "With no FILE it reads standard input. It never overwrites a queue, and serves\n"
                "none before all are whole. If it stops, run it again to finish.",
     .example = "shardq import monday.shardq --server 10.0.0.1:7470",
-    .most_arguments = 1,
     .client = true,
     .options = import_options,
     .run = run_import,

@@ -2,65 +2,16 @@
 
 #include "cli/framework/connection.h"
 #include "cli/framework/help.h"
-#include "cli/framework/options.h"
-#include "cli/framework/output.h"
+#include "cli/framework/interrupt.h"
+#include "cli/framework/invocation.h"
+#include "cli/framework/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-const struct command *const commands[] = {
-    /* servers */
-    &serve_command,
-    &dev_cluster_command,
-    &compact_command,
-    &key_create_command,
-    &key_list_command,
-    /* messages */
-    &enqueue_command,
-    &dequeue_command,
-    &peek_command,
-    &receive_command,
-    &ack_command,
-    &nack_command,
-    &extend_command,
-    &consume_command,
-    /* queues */
-    &queue_create_command,
-    &queue_list_command,
-    &queue_show_command,
-    &queue_update_command,
-    &queue_purge_command,
-    &queue_delete_command,
-    &queue_pause_command,
-    &queue_resume_command,
-    &queue_blocked_command,
-    &queue_skip_command,
-    &queue_recover_command,
-    &queue_redrive_command,
-    &group_create_command,
-    &group_list_command,
-    &group_seek_command,
-    &group_delete_command,
-    /* the cluster */
-    &status_command,
-    &node_list_command,
-    &node_drain_command,
-    &node_remove_command,
-    &node_reweight_command,
-    &node_cancel_command,
-    &ring_show_command,
-    &ring_locate_command,
-    &ring_reseed_command,
-    &ring_simulate_command,
-    &upgrade_finalize_command,
-    &export_command,
-    &import_command,
-    &rebuild_etcd_command,
-    &bench_command,
-    &version_command,
-    NULL,
-};
+#define ADDRESS_OF(name) &(name),
+const struct command *const commands[] = {EACH_COMMAND(ADDRESS_OF) NULL};
 
 /* A command line, from which the command's name is taken a word at a time. */
 struct words {
@@ -69,8 +20,8 @@ struct words {
     int count;
 };
 
-/* Removes and returns the first word that is not an option, or the value of one that all client
- * commands share: those may come before the command's name. */
+/* Removes and returns the first word that is neither a flag nor a flag's value. Only the flags
+ * that all client commands share may have a value in front of the command's name. */
 static const char *take_word(struct words *words)
 {
     for (int i = 1; i < words->count; i++) {
@@ -80,8 +31,9 @@ static const char *take_word(struct words *words)
             words->count--;
             return word;
         }
-        i += strcmp(word, "--server") == 0 || strcmp(word, "--timeout") == 0 ||
-             strcmp(word, "--access-key-file") == 0 || strcmp(word, "--tls-ca") == 0;
+        for (const struct option_spec *spec = client_options; spec->name; spec++)
+            if (spec->kind != OPTION_SWITCH && spec->kind != OPTION_SECRET)
+                i += strcmp(word, phrase("--%s", spec->name).text) == 0;
     }
     return NULL;
 }
@@ -164,7 +116,8 @@ static enum exit_status dispatch(struct words *words)
     return EXIT_USAGE;
 }
 
-/* Otherwise a socket or the store could get a closed stream's number, and with it the output. */
+/* If a standard stream stayed closed, a socket or the store could get its descriptor, and the
+ * command's output would be written there. */
 static void plug_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -5,57 +5,68 @@
 #include "cli/framework/command.h"
 #include "proto/limits.h"
 
-extern const struct command serve_command;
-extern const struct command dev_cluster_command;
-extern const struct command compact_command;
-extern const struct command enqueue_command;
-extern const struct command dequeue_command;
-extern const struct command peek_command;
-extern const struct command receive_command;
-extern const struct command ack_command;
-extern const struct command nack_command;
-extern const struct command extend_command;
-extern const struct command consume_command;
-extern const struct command queue_create_command;
-extern const struct command queue_list_command;
-extern const struct command queue_show_command;
-extern const struct command queue_update_command;
-extern const struct command queue_purge_command;
-extern const struct command queue_delete_command;
-extern const struct command queue_pause_command;
-extern const struct command queue_resume_command;
-extern const struct command queue_blocked_command;
-extern const struct command queue_skip_command;
-extern const struct command queue_recover_command;
-extern const struct command queue_redrive_command;
-extern const struct command group_create_command;
-extern const struct command group_list_command;
-extern const struct command group_seek_command;
-extern const struct command group_delete_command;
-extern const struct command status_command;
-extern const struct command node_list_command;
-extern const struct command node_drain_command;
-extern const struct command node_remove_command;
-extern const struct command node_reweight_command;
-extern const struct command node_cancel_command;
-extern const struct command ring_show_command;
-extern const struct command ring_locate_command;
-extern const struct command ring_reseed_command;
-extern const struct command ring_simulate_command;
-extern const struct command upgrade_finalize_command;
-extern const struct command export_command;
-extern const struct command import_command;
-extern const struct command rebuild_etcd_command;
-extern const struct command key_create_command;
-extern const struct command key_list_command;
-extern const struct command bench_command;
-extern const struct command version_command;
+/* Every command, in the order of the help. A new one needs a line here, and its definition. */
+// clang-format off
+#define EACH_COMMAND(X) \
+    /* servers */ \
+    X(serve_command) \
+    X(dev_cluster_command) \
+    X(compact_command) \
+    X(key_create_command) \
+    X(key_list_command) \
+    /* messages */ \
+    X(enqueue_command) \
+    X(dequeue_command) \
+    X(peek_command) \
+    X(receive_command) \
+    X(ack_command) \
+    X(nack_command) \
+    X(extend_command) \
+    X(consume_command) \
+    /* queues */ \
+    X(queue_create_command) \
+    X(queue_list_command) \
+    X(queue_show_command) \
+    X(queue_update_command) \
+    X(queue_purge_command) \
+    X(queue_delete_command) \
+    X(queue_pause_command) \
+    X(queue_resume_command) \
+    X(queue_blocked_command) \
+    X(queue_skip_command) \
+    X(queue_recover_command) \
+    X(queue_redrive_command) \
+    X(group_create_command) \
+    X(group_list_command) \
+    X(group_seek_command) \
+    X(group_delete_command) \
+    /* the cluster */ \
+    X(status_command) \
+    X(node_list_command) \
+    X(node_drain_command) \
+    X(node_remove_command) \
+    X(node_reweight_command) \
+    X(node_cancel_command) \
+    X(ring_show_command) \
+    X(ring_locate_command) \
+    X(ring_reseed_command) \
+    X(ring_simulate_command) \
+    X(upgrade_finalize_command) \
+    X(export_command) \
+    X(import_command) \
+    X(rebuild_etcd_command) \
+    X(bench_command) \
+    X(version_command)
+// clang-format on
+
+#define DECLARE_COMMAND(name) extern const struct command name;
+EACH_COMMAND(DECLARE_COMMAND)
 
 /* Parts that several commands' tables have in common. */
 // clang-format off
-#define ON_ONE_QUEUE .arguments = "QUEUE", .least_arguments = 1, .most_arguments = 1, .client = true
+#define ON_ONE_QUEUE .arguments = "QUEUE", .client = true
 #define GROUP_OPTION \
-    {"group", OPTION_NAME, "GROUP", .help = "the consumer group", .fallback = DEFAULT_GROUP}
+    {"group", OPTION_NAME, "GROUP", .help = "the consumer group", .default_value = DEFAULT_GROUP}
 #define LEASE_OPTION \
     {"lease", OPTION_DURATION, .help = "hold a message this long (default: the queue's lease)", \
      .least = 1, .most = LIMIT_LEASE_MS}
@@ -63,10 +74,10 @@ extern const struct command version_command;
 #define SEQ_ID_ARGUMENT ((struct option_spec){.kind = OPTION_NUMBER, .least = 1, .most = INT64_MAX})
 // clang-format on
 
-/* In the order of the help, and ending in NULL. */
+/* The same commands as an array, which ends in NULL. */
 extern const struct command *const commands[];
 
-/* Returns the exit status. */
+/* Runs the command that the command line names, and returns the exit status. */
 int commands_run(int argc, char **argv);
 
 #endif

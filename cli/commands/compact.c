@@ -1,4 +1,4 @@
-/* shardq compact */
+/* shardq compact: rewriting a stopped node's store without its free pages. */
 #include "cli/commands/commands.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
@@ -19,7 +19,7 @@ static enum exit_status run_compact(const struct invocation *call)
 }
 
 static const struct option_spec compact_options[] = {
-    {"data", OPTION_TEXT, "DIR", .help = "the data folder", .fallback = SERVER_DEFAULT_DATA},
+    {"data", OPTION_TEXT, "DIR", .help = "the data folder", .default_value = SERVER_DEFAULT_DATA},
     {0},
 };
 

@@ -6,6 +6,7 @@
 #include "cli/commands/job.h"
 #include "cli/commands/message_json.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "proto/limits.h"
@@ -15,33 +16,35 @@
 
 enum {
     MOST_WORKERS = 256,
-    GLANCE_MS = 100, /* how soon a request to stop is noticed */
-    STOP_FINISH = 1, /* values of interrupt_count() */
+    STOP_POLL_MS = 100, /* how soon a request to stop is noticed */
+    STOP_FINISH = 1,    /* values of interrupt_count() */
     STOP_TERMINATE = 2,
     STOP_KILL = 3,
 };
 
-struct thread_pool {
+struct consume_pool {
     const struct invocation *call;
     const char *queue;
     char *const *command;
     shardq_take take;
-    atomic_int working; /* threads */
-    atomic_int busy;    /* with a message */
+    atomic_int working; /* threads that have not ended */
+    atomic_int busy;    /* threads that hold a message */
     atomic_bool stopping;
     atomic_bool failed;
 };
 
-struct worker {
-    struct thread_pool *crew;
+struct consume_worker {
+    struct consume_pool *pool;
     shardq_client *client;
     pthread_t thread;
 };
 
-/* Stopping interrupts the clients, to end their waits. A lease still deserves the whole timeout. */
-static shardq_client *patient_client(const struct worker *worker)
+/* The worker's client, for a call about a lease. Stopping interrupts every client to end its wait
+ * for messages, which also shortens its timeout. An extension or an ack should get the whole
+ * timeout, so the client is resumed, unless the user has asked twice to stop. */
+static shardq_client *lease_client(const struct consume_worker *worker)
 {
-    if (worker->crew->stopping && interrupt_count() < STOP_TERMINATE)
+    if (worker->pool->stopping && interrupt_count() < STOP_TERMINATE)
         shardq_resume(worker->client);
     return worker->client;
 }
@@ -53,10 +56,10 @@ static struct phrase name_message(const shardq_message *message)
     return phrase("message %" PRIu64 " of partition %" PRIu32, message->seq, message->partition);
 }
 
-/* False once the lease is known to be lost. */
-static bool extend_lease(const struct worker *worker, const shardq_message *message)
+/* Returns false once the lease is known to be lost. */
+static bool extend_lease(const struct consume_worker *worker, const shardq_message *message)
 {
-    shardq_status status = shardq_extend(patient_client(worker), worker->crew->queue,
+    shardq_status status = shardq_extend(lease_client(worker), worker->pool->queue,
                                          &message->receipt, 1, message->lease_ms, NULL);
     bool lost = status == SHARDQ_STALE || status == SHARDQ_NO_QUEUE || status == SHARDQ_NO_GROUP;
     if (lost)
@@ -67,15 +70,17 @@ static bool extend_lease(const struct worker *worker, const shardq_message *mess
     return !lost;
 }
 
-/* Waits for the job, and returns whether the lease is still held. A job without one is ended:
- * another worker may have its message, or the next of its key. */
-static bool attend(const struct worker *worker, struct job *job, const shardq_message *message)
+/* Waits for the job while extending its lease, and returns whether the lease is still held. A job
+ * that loses its lease is ended, since another worker may now have its message or the next one of
+ * its key. */
+static bool wait_for_job(const struct consume_worker *worker, struct job *job,
+                         const shardq_message *message)
 {
     uint64_t period_ms = message->lease_ms / 3;
     uint64_t extended_ms = clock_ms(CLOCK_MONOTONIC);
     bool held = true;
     bool terminated = false;
-    while (!job_wait(job, period_ms < GLANCE_MS ? period_ms : GLANCE_MS)) {
+    while (!job_wait(job, period_ms < STOP_POLL_MS ? period_ms : STOP_POLL_MS)) {
         uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
         if (held && now_ms - extended_ms >= period_ms) {
             extended_ms = now_ms;
@@ -98,11 +103,11 @@ static uint32_t backoff_ms(const struct invocation *call, uint32_t deliveries)
     return (uint32_t)(delay_ms < most_ms ? delay_ms : most_ms);
 }
 
-static void settle(const struct worker *worker, const shardq_message *message, bool done,
+static void settle(const struct consume_worker *worker, const shardq_message *message, bool done,
                    uint32_t delay_ms)
 {
-    shardq_client *client = patient_client(worker);
-    const char *queue = worker->crew->queue;
+    shardq_client *client = lease_client(worker);
+    const char *queue = worker->pool->queue;
     shardq_status status = done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
                                 : shardq_nack(client, queue, &message->receipt, 1, delay_ms, NULL);
     if (status == SHARDQ_OK)
@@ -110,29 +115,29 @@ static void settle(const struct worker *worker, const shardq_message *message, b
     report("%s: cannot %s it, so it may be delivered again: %s", name_message(message).text,
            done ? "ack" : "nack", shardq_error(client));
     if (status != SHARDQ_STALE)
-        worker->crew->failed = true;
+        worker->pool->failed = true;
 }
 
-static void handle(const struct worker *worker, const shardq_message *message)
+static void handle(const struct consume_worker *worker, const shardq_message *message)
 {
-    struct thread_pool *crew = worker->crew;
+    struct consume_pool *pool = worker->pool;
     struct buffer json = {0};
-    if (option_switch(crew->call, "json"))
+    if (option_switch(pool->call, "json"))
         append_json(&json, message_to_json(message, false));
     struct slice input = json.size ? buffer_slice(&json) : slice_of_bytes(message->body);
     struct job job;
-    int error = job_start(&job, crew->command, crew->queue, message, input);
+    int error = job_start(&job, pool->command, pool->queue, message, input);
     buffer_free(&json);
     if (error) {
-        crew->failed = true;
-        report("cannot run %s: %s", crew->command[0], strerror(error));
+        pool->failed = true;
+        report("cannot run %s: %s", pool->command[0], strerror(error));
         settle(worker, message, false, 0);
         return;
     }
-    if (!attend(worker, &job, message))
+    if (!wait_for_job(worker, &job, message))
         return;
     bool cut_short = interrupt_count() >= STOP_TERMINATE;
-    uint32_t delay_ms = cut_short ? 0 : backoff_ms(crew->call, message->deliveries);
+    uint32_t delay_ms = cut_short ? 0 : backoff_ms(pool->call, message->deliveries);
     if (!job.succeeded)
         report("%s, delivery %" PRIu32 ": the command %s; nacked with a delay of %s",
                name_message(message).text, message->deliveries, job.ending.text,
@@ -142,62 +147,63 @@ static void handle(const struct worker *worker, const shardq_message *message)
 
 static void *work(void *context)
 {
-    const struct worker *worker = context;
-    struct thread_pool *crew = worker->crew;
-    while (!crew->failed && !interrupt_count()) {
+    const struct consume_worker *worker = context;
+    struct consume_pool *pool = worker->pool;
+    while (!pool->failed && !interrupt_count()) {
         shardq_messages messages = {0};
-        shardq_status status = shardq_receive(worker->client, crew->queue, &crew->take, &messages);
+        shardq_status status = shardq_receive(worker->client, pool->queue, &pool->take, &messages);
         if (status != SHARDQ_OK) {
-            if (status != SHARDQ_INTERRUPTED && !atomic_exchange(&crew->failed, true))
+            if (status != SHARDQ_INTERRUPTED && !atomic_exchange(&pool->failed, true))
                 report("%s", shardq_error(worker->client));
             break;
         }
-        if (messages.count == 0 && crew->busy == 0)
+        if (messages.count == 0 && pool->busy == 0)
             break;
         if (messages.count) {
-            crew->busy++;
+            pool->busy++;
             handle(worker, &messages.items[0]);
-            crew->busy--;
+            pool->busy--;
         }
     }
-    crew->working--;
+    pool->working--;
     return NULL;
 }
 
 /* The workers block the stop signals, so that those come to the supervising thread. */
-static size_t start_workers(struct thread_pool *crew, struct worker *workers, size_t count)
+static size_t start_workers(struct consume_pool *pool, struct consume_worker *workers, size_t count)
 {
     sigset_t signals = interrupt_signals();
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     size_t started = 0;
     for (; started < count; started++) {
-        struct worker *worker = &workers[started];
-        *worker = (struct worker){.crew = crew, .client = memory_must(connection_open(crew->call))};
+        struct consume_worker *worker = &workers[started];
+        *worker = (struct consume_worker){.pool = pool,
+                                          .client = memory_must(connection_open(pool->call))};
         int error = pthread_create(&worker->thread, NULL, work, worker);
         if (error) {
             report("cannot start a worker (%s): lower --workers", strerror(error));
             shardq_close(worker->client);
-            crew->failed = true;
+            pool->failed = true;
             break;
         }
-        crew->working++;
+        pool->working++;
     }
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
     return started;
 }
 
-static void supervise(struct thread_pool *crew, const struct worker *workers, size_t count)
+static void supervise(struct consume_pool *pool, const struct consume_worker *workers, size_t count)
 {
-    for (int heeded = 0; crew->working > 0; sleep_ms(GLANCE_MS)) {
+    for (int handled = 0; pool->working > 0; sleep_ms(STOP_POLL_MS)) {
         int asked = interrupt_count();
-        if (asked == heeded && (crew->stopping || !crew->failed))
+        if (asked == handled && (pool->stopping || !pool->failed))
             continue;
-        if (asked == STOP_FINISH && crew->busy)
+        if (asked == STOP_FINISH && pool->busy)
             report("stopping once the running commands have ended; Ctrl-C again ends them now");
-        heeded = asked;
+        handled = asked;
         for (size_t i = 0; i < count; i++)
             shardq_interrupt(workers[i].client);
-        crew->stopping = true;
+        pool->stopping = true;
     }
 }
 
@@ -211,7 +217,7 @@ static enum exit_status run_consume(const struct invocation *call)
                command[0] ? command[0] : "");
         return EXIT_FAILED;
     }
-    struct thread_pool crew = {
+    struct consume_pool pool = {
         .call = call,
         .queue = call->arguments[0],
         .command = command,
@@ -221,24 +227,24 @@ static enum exit_status run_consume(const struct invocation *call)
     };
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, exit statuses would be thrown away */
     interrupt_catch(NULL);
-    struct worker workers[MOST_WORKERS];
-    size_t count = start_workers(&crew, workers, option_number(call, "workers"));
-    supervise(&crew, workers, count);
+    struct consume_worker workers[MOST_WORKERS];
+    size_t count = start_workers(&pool, workers, option_number(call, "workers"));
+    supervise(&pool, workers, count);
     for (size_t i = 0; i < count; i++) {
         pthread_join(workers[i].thread, NULL);
         shardq_close(workers[i].client);
     }
-    return crew.failed ? EXIT_FAILED : EXIT_DONE;
+    return pool.failed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static const struct option_spec consume_options[] = {
-    {"workers", OPTION_NUMBER, .help = "commands to run at once", .fallback = "1", .least = 1,
+    {"workers", OPTION_NUMBER, .help = "commands to run at once", .default_value = "1", .least = 1,
      .most = MOST_WORKERS},
     GROUP_OPTION,
     LEASE_OPTION,
     {"backoff", OPTION_DURATION, .help = "delay after a first failure; it doubles with each",
-     .fallback = "1s", .most = LIMIT_DELAY_MS},
-    {"max-backoff", OPTION_DURATION, .help = "the longest delay", .fallback = "5m",
+     .default_value = "1s", .most = LIMIT_DELAY_MS},
+    {"max-backoff", OPTION_DURATION, .help = "the longest delay", .default_value = "5m",
      .most = LIMIT_DELAY_MS},
     {"wait", OPTION_DURATION, .help = "stop after this long without a message", .least = 1},
     {0},
@@ -252,8 +258,6 @@ const struct command consume_command = {
                "environment has SHARDQ_MESSAGE_QUEUE, _SEQ, _PARTITION, _KEY and _DELIVERIES.\n"
                "Ctrl-C lets running commands finish, a second sends them SIGTERM, a third SIGKILL.",
     .example = "shardq consume webhooks --workers 8 -- ./deliver.sh",
-    .least_arguments = 2,
-    .most_arguments = ANY_NUMBER,
     .client = true,
     .options = consume_options,
     .run = run_consume,

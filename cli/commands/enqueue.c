@@ -3,6 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/enqueue_input.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/stream.h"
@@ -22,15 +23,8 @@ struct acknowledgements {
 
 static void append_seq(struct buffer *text, uint64_t seq)
 {
-    char digits[24];
-    char *end = digits + sizeof digits;
-    char *at = end;
-    *--at = '\n';
-    do {
-        *--at = (char)('0' + seq % 10);
-        seq /= 10;
-    } while (seq);
-    buffer_append(text, at, (size_t)(end - at));
+    append_number(text, seq);
+    append_text(text, "\n");
 }
 
 static void print_acknowledgements(void *context, const shardq_enqueued *results, size_t count)
@@ -52,8 +46,8 @@ static void print_acknowledgements(void *context, const shardq_enqueued *results
         acks->write_error = errno;
 }
 
-/* Sends until the input ends or something stops it. `*result` is the input's last word. */
-static shardq_status produce(shardq_producer *producer, struct input *input,
+/* Sends until the input ends or something stops it. `*result` is the input's last result. */
+static shardq_status produce(shardq_producer *producer, struct enqueue_input *input,
                              const struct acknowledgements *acks, enum input_result *result)
 {
     shardq_status status = SHARDQ_OK;
@@ -64,7 +58,7 @@ static shardq_status produce(shardq_producer *producer, struct input *input,
             status = shardq_producer_send(producer, &message);
             continue;
         }
-        if (*result != INPUT_STARVED || acks->write_error || interrupt_count())
+        if (*result != INPUT_NEEDS_READ || acks->write_error || interrupt_count())
             break;
         status = shardq_producer_wait_readable(producer, STDIN_FILENO);
         if (status == SHARDQ_OK)
@@ -73,7 +67,8 @@ static shardq_status produce(shardq_producer *producer, struct input *input,
     return status;
 }
 
-static enum exit_status enqueue_streaming(const struct invocation *call, struct input *input,
+static enum exit_status enqueue_streaming(const struct invocation *call,
+                                          struct enqueue_input *input,
                                           struct acknowledgements *acks)
 {
     shardq_producer *producer = NULL;
@@ -82,12 +77,12 @@ static enum exit_status enqueue_streaming(const struct invocation *call, struct 
     if (status != SHARDQ_OK)
         return connection_outcome(call->client, status);
     interrupt_catch(call->client);
-    enum input_result result = INPUT_STARVED;
+    enum input_result result = INPUT_NEEDS_READ;
     status = produce(producer, input, acks, &result);
     if (status != SHARDQ_OK && result == INPUT_MESSAGE)
         result = input_refuse(input, shardq_error(call->client));
 
-    /* A failure that is final shows again here. */
+    /* If the producer has failed for good, the flush returns that failure again. */
     enum exit_status outcome = connection_outcome(call->client, shardq_producer_flush(producer));
     shardq_producer_close(producer);
     if (outcome != EXIT_DONE) {
@@ -118,16 +113,17 @@ static enum exit_status enqueue_batch(const struct invocation *call,
     return connection_outcome(call->client, status);
 }
 
-static enum exit_status enqueue_atomically(const struct invocation *call, struct input *input,
+static enum exit_status enqueue_atomically(const struct invocation *call,
+                                           struct enqueue_input *input,
                                            struct acknowledgements *acks)
 {
     VECTOR(shardq_outgoing) batch = {0};
     size_t bytes = 0;
-    enum input_result result = INPUT_STARVED;
+    enum input_result result = INPUT_NEEDS_READ;
     while (result != INPUT_END && result != INPUT_REFUSED) {
         shardq_outgoing message;
         result = input_next(input, &message);
-        if (result == INPUT_STARVED)
+        if (result == INPUT_NEEDS_READ)
             result = input_read(input);
         if (result != INPUT_MESSAGE)
             continue;
@@ -149,7 +145,7 @@ static enum exit_status enqueue_atomically(const struct invocation *call, struct
 static enum exit_status run_enqueue(const struct invocation *call)
 {
     struct acknowledgements acks = {.client = call->client, .json = option_switch(call, "json")};
-    struct input input;
+    struct enqueue_input input;
     enum exit_status outcome = EXIT_USAGE;
     if (input_open(&input, call))
         outcome = input.keep ? enqueue_atomically(call, &input, &acks)
@@ -164,28 +160,12 @@ static enum exit_status run_enqueue(const struct invocation *call)
     return outcome;
 }
 
-static const struct option_spec enqueue_options[] = {
-    {"file", OPTION_TEXT, "FILE", .help = "send this whole file as one message; - is the input"},
-    {"jsonl", OPTION_SWITCH, .help = "each line of the input is a JSON object"},
-    {"key", OPTION_TEXT, "KEY", .help = "messages with one key are delivered in order"},
-    {"dedup-id", OPTION_TEXT, "ID", .help = "a repeat of this id adds no second message"},
-    {"delay", OPTION_DURATION, .help = "hold the messages back this long", .most = LIMIT_DELAY_MS},
-    {"header", OPTION_LIST, "NAME=VALUE", .help = "add a header; may be repeated"},
-    {"atomic", OPTION_SWITCH, .help = "enqueue all of the input or none of it, up to 16 MiB"},
-    {0},
-};
-
 const struct command enqueue_command = {
     .name = "enqueue",
     .arguments = "QUEUE [BODY...]",
     .summary = "Add messages to a queue, and print their seq_ids",
-    .details =
-        "A missing queue is created. With no BODY, each line of standard input is a message.\n"
-        "With --jsonl, a line has \"body\" or \"body_base64\", and may have \"key\", "
-        "\"dedup_id\",\n\"delay\" and \"headers\".",
+    .details = enqueue_details,
     .example = "shardq enqueue orders 'first order' 'second order' --key customer-7",
-    .least_arguments = 1,
-    .most_arguments = ANY_NUMBER,
     .client = true,
     .options = enqueue_options,
     .run = run_enqueue,

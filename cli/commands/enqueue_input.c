@@ -1,10 +1,10 @@
 #include "cli/commands/enqueue_input.h"
 
 #include "cli/commands/message_json.h"
-#include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
-#include "cli/framework/output.h"
-#include "proto/batch.h"
+#include "cli/framework/report.h"
+#include "client/blocking/outgoing.h"
 #include "proto/limits.h"
 
 #include <errno.h>
@@ -12,22 +12,38 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-/* JSON may spell a byte in six. */
+/* JSON may need six bytes for one, as in \u0000. */
 enum {
     MOST_JSON_LINE_BYTES = 8 * LIMIT_MESSAGE_BYTES
 };
 
-static bool read_header_flags(struct input *input, const struct option_value *flag)
+const struct option_spec enqueue_options[] = {
+    {"file", OPTION_TEXT, "FILE", .help = "send this whole file as one message; - is the input"},
+    {"jsonl", OPTION_SWITCH, .help = "each line of the input is a JSON object"},
+    {"key", OPTION_TEXT, "KEY", .help = "messages with one key are delivered in order"},
+    {"dedup-id", OPTION_TEXT, "ID", .help = "a repeat of this id adds no second message"},
+    {"delay", OPTION_DURATION, .help = "hold the messages back this long", .most = LIMIT_DELAY_MS},
+    {"header", OPTION_LIST, "NAME=VALUE", .help = "add a header; may be repeated"},
+    {"atomic", OPTION_SWITCH, .help = "enqueue all of the input or none of it, up to 16 MiB"},
+    {0},
+};
+
+const char enqueue_details[] =
+    "A missing queue is created. With no BODY, each line of standard input is a message.\n"
+    "With --jsonl, a line has \"body\" or \"body_base64\", and may have \"key\", "
+    "\"dedup_id\",\n\"delay\" and \"headers\".";
+
+static bool read_header_flags(struct enqueue_input *input, const struct option_value *flag)
 {
     shardq_header *headers = memory_zeroed(flag->texts.count + 1, sizeof *headers);
-    input->flagged.headers = headers;
+    input->from_flags.headers = headers;
     VECTOR_EACH (text, &flag->texts) {
         const char *equals = strchr(*text, '=');
         if (!equals || equals == *text) {
             report("--header must be NAME=VALUE, not '%s'", *text);
             return false;
         }
-        headers[input->flagged.header_count++] = (shardq_header){
+        headers[input->from_flags.header_count++] = (shardq_header){
             .name = {*text, (size_t)(equals - *text)},
             .value = shardq_text(equals + 1),
         };
@@ -35,16 +51,17 @@ static bool read_header_flags(struct input *input, const struct option_value *fl
     return true;
 }
 
-bool input_open(struct input *input, const struct invocation *call)
+bool input_open(struct enqueue_input *input, const struct invocation *call)
 {
-    *input = (struct input){
+    *input = (struct enqueue_input){
+        .client = call->client,
         .bodies = call->argument_count > 1 ? call->arguments + 1 : NULL,
         .path = option_text(call, "file"),
         .jsonl = option_switch(call, "jsonl"),
         .keep = option_switch(call, "atomic"),
-        .flagged.key = shardq_text(option_text(call, "key")),
-        .flagged.dedup_id = shardq_text(option_text(call, "dedup-id")),
-        .flagged.delay_ms = (uint32_t)option_number(call, "delay"),
+        .from_flags.key = shardq_text(option_text(call, "key")),
+        .from_flags.dedup_id = shardq_text(option_text(call, "dedup-id")),
+        .from_flags.delay_ms = (uint32_t)option_number(call, "delay"),
         .lines.fd = STDIN_FILENO,
     };
     input->lines.most_bytes = input->jsonl ? MOST_JSON_LINE_BYTES : LIMIT_MESSAGE_BYTES;
@@ -52,7 +69,7 @@ bool input_open(struct input *input, const struct invocation *call)
         report("give only one of BODY, --file (a file as one message) and --jsonl (< FILE)");
         return false;
     }
-    if (input->flagged.dedup_id.size && call->argument_count > 2) {
+    if (input->from_flags.dedup_id.size && call->argument_count > 2) {
         report("--dedup-id names one message; use --jsonl to give each its own");
         return false;
     }
@@ -61,14 +78,14 @@ bool input_open(struct input *input, const struct invocation *call)
     return read_header_flags(input, option_find(call, "header"));
 }
 
-void input_close(struct input *input)
+void input_close(struct enqueue_input *input)
 {
-    free((void *)input->flagged.headers);
+    free((void *)input->from_flags.headers);
     buffer_free(&input->lines.held);
     arena_free(&input->arena);
 }
 
-enum input_result input_refuse(struct input *input, const char *cause)
+enum input_result input_refuse(struct enqueue_input *input, const char *cause)
 {
     if (input->path)
         input->problem = phrase("%.200s: %s", input->path, cause);
@@ -79,16 +96,16 @@ enum input_result input_refuse(struct input *input, const char *cause)
     return INPUT_REFUSED;
 }
 
-enum input_result input_read(struct input *input)
+enum input_result input_read(struct enqueue_input *input)
 {
     if (lines_read(&input->lines))
-        return INPUT_STARVED;
+        return INPUT_NEEDS_READ;
     input->problem = phrase("cannot read standard input: %s", strerror(errno));
     return INPUT_REFUSED;
 }
 
-/* Reads only until the file is known to be too large. */
-static enum input_result next_from_file(struct input *input, shardq_outgoing *message)
+/* The whole file is one message. Reading stops once it is known to be too large. */
+static enum input_result next_from_file(struct enqueue_input *input, shardq_outgoing *message)
 {
     if (input->count)
         return INPUT_END;
@@ -105,14 +122,14 @@ static enum input_result next_from_file(struct input *input, shardq_outgoing *me
     return result;
 }
 
-static enum input_result next_from_lines(struct input *input, shardq_outgoing *message)
+static enum input_result next_from_lines(struct enqueue_input *input, shardq_outgoing *message)
 {
     struct slice line;
     switch (lines_next(&input->lines, &line)) {
     case LINES_ONE:
         break;
-    case LINES_STARVED:
-        return INPUT_STARVED;
+    case LINES_NEEDS_READ:
+        return INPUT_NEEDS_READ;
     case LINES_END:
         return INPUT_END;
     case LINES_TOO_LONG:
@@ -138,34 +155,24 @@ static enum input_result next_from_lines(struct input *input, shardq_outgoing *m
     return INPUT_MESSAGE;
 }
 
-static enum input_result check_message(struct input *input, const shardq_outgoing *message)
+static enum input_result check_message(struct enqueue_input *input, const shardq_outgoing *message)
 {
-    struct batch_row row = {
-        .body = slice_of_bytes(message->body),
-        .key = slice_of_bytes(message->key),
-        .dedup_id = slice_of_bytes(message->dedup_id),
-        .header_count = (uint32_t)message->header_count,
-    };
-    for (size_t i = 0; i < message->header_count; i++)
-        row.headers.size += message->headers[i].name.size + message->headers[i].value.size;
-    input->bytes = row.body.size + row.key.size + row.dedup_id.size + row.headers.size;
-    const char *cause = NULL;
-    if (batch_row_check(&row, &cause) != WIRE__STATUS__OK)
-        return input_refuse(input, cause);
+    if (outgoing_check(input->client, message, &input->bytes) != SHARDQ_OK)
+        return input_refuse(input, shardq_error(input->client));
 
     /* A second message under the flag's id would be acknowledged, and dropped as a duplicate. */
-    if (row.dedup_id.size && row.dedup_id.data == input->flagged.dedup_id.data) {
-        if (input->dedup_id_spent)
+    if (message->dedup_id.size && message->dedup_id.data == input->from_flags.dedup_id.data) {
+        if (input->dedup_id_used)
             return input_refuse(input, "--dedup-id names one message; use --jsonl with a dedup_id "
                                        "for each");
-        input->dedup_id_spent = true;
+        input->dedup_id_used = true;
     }
     return INPUT_MESSAGE;
 }
 
-enum input_result input_next(struct input *input, shardq_outgoing *message)
+enum input_result input_next(struct enqueue_input *input, shardq_outgoing *message)
 {
-    *message = input->flagged;
+    *message = input->from_flags;
     enum input_result result = INPUT_MESSAGE;
     if (input->path)
         result = next_from_file(input, message);

@@ -65,13 +65,13 @@ static enum exit_status run_list(const struct invocation *call)
     return EXIT_DONE;
 }
 
-struct target {
+struct seek_target {
     shardq_seek to;
     uint64_t position;
     uint32_t partition;
 };
 
-static bool read_target(const struct invocation *call, struct target *target)
+static bool read_target(const struct invocation *call, struct seek_target *target)
 {
     const char *way = NULL;
     if (!option_choose(call, (const char *[]){"seq", "time", "start", "end", NULL}, &way))
@@ -80,7 +80,7 @@ static bool read_target(const struct invocation *call, struct target *target)
         report("say where to with one of --seq, --time, --start and --end");
         return false;
     }
-    *target = (struct target){SHARDQ_SEEK_SEQ, 1, SHARDQ_EVERY_PARTITION};
+    *target = (struct seek_target){SHARDQ_SEEK_SEQ, 1, SHARDQ_EVERY_PARTITION};
     if (option_given(call, "partition"))
         target->partition = (uint32_t)option_number(call, "partition");
     if (strcmp(way, "seq") == 0)
@@ -100,7 +100,7 @@ static bool read_target(const struct invocation *call, struct target *target)
 }
 
 /* Each partition has seq_ids of its own, so one number would land anywhere in the others. */
-static enum exit_status check_partition(const struct invocation *call, struct target target)
+static enum exit_status check_partition(const struct invocation *call, struct seek_target target)
 {
     bool ambiguous = target.to == SHARDQ_SEEK_SEQ && target.position > 1 &&
                      target.partition == SHARDQ_EVERY_PARTITION;
@@ -118,7 +118,7 @@ static enum exit_status run_seek(const struct invocation *call)
 {
     const char *queue = call->arguments[0];
     const char *group = call->arguments[1] ? call->arguments[1] : option_text(call, "group");
-    struct target target;
+    struct seek_target target;
     if (!read_target(call, &target))
         return EXIT_USAGE;
     if (check_partition(call, target) != EXIT_DONE)
@@ -144,8 +144,6 @@ const struct command group_create_command = {
     .summary = "Add a consumer group, which gets every message for itself",
     .details = "It starts at the oldest message that is still stored.",
     .example = "shardq group create orders audit",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .client = true,
     .run = run_create,
 };
@@ -175,8 +173,6 @@ const struct command group_seek_command = {
     .details = "Only stored messages can be replayed: see --retain in 'shardq queue create'.\n"
                "The group's leases end.",
     .example = "shardq group seek orders audit --time '2h ago'",
-    .least_arguments = 1,
-    .most_arguments = 2,
     .client = true,
     .options = seek_options,
     .run = run_seek,
@@ -187,8 +183,6 @@ const struct command group_delete_command = {
     .arguments = "QUEUE GROUP",
     .summary = "Delete a consumer group",
     .example = "shardq group delete orders audit --yes",
-    .least_arguments = 2,
-    .most_arguments = 2,
     .client = true,
     .run = run_delete,
 };

@@ -15,7 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Not SHARDQ_KEY and the like, which a shardq within the command would take as its flags. */
+/* The variables are not called SHARDQ_KEY and so on, because a shardq that the command runs would
+ * read those as its own options. */
 #define VARIABLE_PREFIX "SHARDQ_MESSAGE_"
 
 static bool is_executable(const char *path)
@@ -97,7 +98,8 @@ static int spawn_with_variables(pid_t *pid, char *const *command, const char *qu
     return error;
 }
 
-/* It leaves the process unreaped, so that job_signal() cannot hit a stranger with the same pid. */
+/* The watcher leaves the process unreaped, so that its pid is not reused while job_signal() may
+ * still be called. */
 static void *watch(void *context)
 {
     const struct job *job = context;

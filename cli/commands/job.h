@@ -21,10 +21,11 @@ struct job {
 /* Whether `program` is an executable file, as a path or on PATH. */
 bool job_program_exists(const char *program);
 
-/* 0, or an errno. The job must not move until it has ended. */
+/* Returns 0 or an errno. The struct must stay at its address until the job has ended. */
 int job_start(struct job *job, char *const *command, const char *queue,
               const shardq_message *message, struct slice input);
-/* True if it has ended, within about `wait_ms`. After that, call nothing more on it. */
+/* Waits for about `wait_ms`, and returns whether the job has ended. If so, its result is set, and
+ * no function may be called on it again. */
 bool job_wait(struct job *job, uint64_t wait_ms);
 void job_signal(const struct job *job, int number);
 

@@ -33,10 +33,11 @@ static void append_new_key(struct buffer *line, const char *id)
     append_text(line, id);
     append_text(line, ":");
     for (size_t i = 0; i < sizeof(random); i++)
-        append_text(line, phrase("%02x", random[i]).text);
+        append_format(line, "%02x", random[i]);
 }
 
-/* A pattern that could end its list would otherwise write rights of its own. */
+/* Each pattern is checked, because one with a space in it would add rights of its own to the line.
+ */
 static bool append_patterns(struct buffer *line, const char *right, const char *patterns)
 {
     char *list = memory_must(strdup(patterns));
@@ -71,7 +72,8 @@ static bool append_rights(struct buffer *line, const struct invocation *call)
     return line->size > before;
 }
 
-/* Only if a node would take the file with the line in it. */
+/* Appends the line, but only if the file would still be valid with it. The file is locked, and a
+ * failed write is taken back. */
 static bool add_line(const char *path, struct slice line)
 {
     struct buffer text = {0};
@@ -125,10 +127,9 @@ static enum exit_status run_create(const struct invocation *call)
     return status;
 }
 
-#define AUTH_FILE_OPTION                                             \
-    {                                                                \
-        "auth-file", OPTION_TEXT, "FILE", .help = "the file of keys" \
-    }
+// clang-format off
+#define AUTH_FILE_OPTION {"auth-file", OPTION_TEXT, "FILE", .help = "the file of keys"}
+// clang-format on
 
 static const struct option_spec create_options[] = {
     AUTH_FILE_OPTION,
@@ -148,8 +149,6 @@ const struct command key_create_command = {
     .summary = "Add an access key to an auth file, and print it",
     .details = "A missing file is made, for its owner alone. Nodes read it again on SIGHUP.",
     .example = "shardq key create billing --auth-file keys --produce 'invoices-*' > billing.key",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .options = create_options,
     .run = run_create,
 };

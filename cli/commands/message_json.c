@@ -3,11 +3,13 @@
 #include "base/base64.h"
 #include "base/memory.h"
 #include "cli/framework/connection.h"
-#include "cli/framework/output.h"
+#include "cli/framework/json.h"
 #include "proto/limits.h"
 
 /* ---- Printing */
 
+/* Returns false for a header that a JSON object cannot hold: one that is not UTF-8, or whose name
+ * is repeated or has a NUL. */
 static bool add_text_header(json_t *headers, const shardq_header *header)
 {
     const char *name = header->name.size ? header->name.data : "";
@@ -61,7 +63,7 @@ json_t *message_to_json(const shardq_message *message, bool with_receipt)
 
 /* ---- Reading. A read_* function returns NULL, or what is wrong with the value. */
 
-struct draft {
+struct message_draft {
     struct arena *arena;
     shardq_outgoing *message;
     shardq_header headers[LIMIT_HEADERS];
@@ -71,12 +73,10 @@ struct draft {
 
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size)
 {
-    if (size == 0)
-        return (shardq_bytes){0};
-    return (shardq_bytes){memcpy(memory_must(arena_allocate(arena, size)), data, size), size};
+    return (shardq_bytes){size ? memory_must(arena_copy(arena, data, size)) : NULL, size};
 }
 
-static const char *read_text(struct draft *draft, const json_t *value, shardq_bytes *bytes)
+static const char *read_text(struct message_draft *draft, const json_t *value, shardq_bytes *bytes)
 {
     if (!json_is_string(value))
         return "must be a string, in double quotes";
@@ -84,7 +84,8 @@ static const char *read_text(struct draft *draft, const json_t *value, shardq_by
     return NULL;
 }
 
-static const char *read_base64(struct draft *draft, const json_t *value, shardq_bytes *bytes)
+static const char *read_base64(struct message_draft *draft, const json_t *value,
+                               shardq_bytes *bytes)
 {
     const char *wrong = "must be a string of standard base64, with its padding";
     struct slice text = {(const uint8_t *)json_string_value(value), json_string_length(value)};
@@ -96,9 +97,9 @@ static const char *read_base64(struct draft *draft, const json_t *value, shardq_
 
     /* Spare bits in the last character must be zero, so that bytes have only one spelling. */
     json_t *again = base64_json(decoded);
-    bool faithful = json_equal(again, value);
+    bool canonical = json_equal(again, value);
     json_decref(again);
-    return faithful ? NULL : wrong;
+    return canonical ? NULL : wrong;
 }
 
 static const char *read_delay(const json_t *value, uint32_t *delay_ms)
@@ -112,7 +113,7 @@ static const char *read_delay(const json_t *value, uint32_t *delay_ms)
     return ms > LIMIT_DELAY_MS ? "may be at most 12 hours" : NULL;
 }
 
-static const char *add_header(struct draft *draft, shardq_header header)
+static const char *add_header(struct message_draft *draft, shardq_header header)
 {
     if (draft->header_count == LIMIT_HEADERS)
         return "may hold at most 64 headers";
@@ -120,7 +121,7 @@ static const char *add_header(struct draft *draft, shardq_header header)
     return NULL;
 }
 
-static const char *read_headers(struct draft *draft, json_t *headers)
+static const char *read_headers(struct message_draft *draft, json_t *headers)
 {
     const char *shape = "must be an object whose values are strings";
     const char *wrong = json_is_object(headers) ? NULL : shape;
@@ -135,7 +136,7 @@ static const char *read_headers(struct draft *draft, json_t *headers)
     return wrong;
 }
 
-static const char *read_header_pairs(struct draft *draft, const json_t *pairs)
+static const char *read_header_pairs(struct message_draft *draft, const json_t *pairs)
 {
     const char *shape = "must be a list of [name, value] pairs in base64";
     const char *wrong = json_is_array(pairs) ? NULL : shape;
@@ -150,7 +151,7 @@ static const char *read_header_pairs(struct draft *draft, const json_t *pairs)
     return wrong;
 }
 
-static const char *read_field(struct draft *draft, const char *name, json_t *value)
+static const char *read_field(struct message_draft *draft, const char *name, json_t *value)
 {
     static const char *const only_printed[] = {"seq",        "partition", "enqueued_at",
                                                "deliveries", "origin",    "receipt"};
@@ -178,7 +179,8 @@ static const char *read_field(struct draft *draft, const char *name, json_t *val
     return "is not a field of a message: use body or body_base64, key, dedup_id, delay and headers";
 }
 
-static const char *merge_headers(struct draft *draft)
+/* Adds the headers from the flags, except those for which the line has one of the same name. */
+static const char *merge_headers(struct message_draft *draft)
 {
     shardq_outgoing *message = draft->message;
     size_t own_count = draft->header_count;
@@ -196,7 +198,7 @@ static const char *merge_headers(struct draft *draft)
     return wrong;
 }
 
-static bool read_object(struct draft *draft, json_t *object, struct phrase *problem)
+static bool read_object(struct message_draft *draft, json_t *object, struct phrase *problem)
 {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *name = json_object_iter_key(at);
@@ -225,7 +227,7 @@ bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *
         *problem = phrase("%s; --jsonl takes one whole JSON object a line, in UTF-8", error.text);
         return false;
     }
-    struct draft draft = {.arena = arena, .message = message};
+    struct message_draft draft = {.arena = arena, .message = message};
     bool good = read_object(&draft, object, problem);
     json_decref(object);
     return good;

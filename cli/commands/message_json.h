@@ -18,7 +18,7 @@ json_t *message_to_json(const shardq_message *message, bool with_receipt);
 bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *message,
                        struct phrase *problem);
 
-/* A copy that lives in `arena`. */
+/* Returns a copy that lives in `arena`. */
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size);
 
 #endif

@@ -1,6 +1,5 @@
 #include "cli/commands/message_printer.h"
 
-#include "base/vector.h"
 #include "cli/commands/message_json.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/output.h"
@@ -25,7 +24,8 @@ static void append_message(struct printer *printer, const shardq_message *messag
     *buffer_extend(&printer->text, 1) = '\n';
 }
 
-/* Returns how many were written whole. */
+/* Returns how many messages were written whole. After a short write it finds that number by
+ * formatting them again, so that the common case need not note where each one ends. */
 static size_t write_messages(struct printer *printer, shardq_messages messages)
 {
     bool terminal = isatty(STDOUT_FILENO);
@@ -57,11 +57,8 @@ static void rescue_message(struct printer *printer, const shardq_message *messag
 {
     if (printer->unprinted == 0)
         open_rescue(printer);
-    if (!printer->rescue)
-        return;
-    printer->text.size = 0;
-    append_json(&printer->text, message_to_json(message, false));
-    fwrite(printer->text.data, 1, printer->text.size, printer->rescue);
+    if (printer->rescue)
+        write_json(printer->rescue, message_to_json(message, false));
 }
 
 void printer_print(struct printer *printer, shardq_messages messages)

@@ -18,14 +18,14 @@ struct printer {
     uint64_t printed;
     uint64_t unprinted;
     int write_error; /* once set, nothing more is printed */
-    bool past_gap;   /* likewise: messages before these may be missing */
+    bool past_gap;   /* printing stops here too, since earlier messages may be missing */
     struct buffer text;
     FILE *rescue;
     struct phrase rescue_path;
 };
 
 void printer_print(struct printer *printer, shardq_messages messages);
-/* False after reporting a failure, and what became of the messages. */
+/* Returns false after reporting a failure, and what became of the messages not printed. */
 bool printer_finish(struct printer *printer, const char *queue);
 
 #endif

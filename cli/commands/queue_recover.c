@@ -1,4 +1,4 @@
-/* shardq queue recover. */
+/* shardq queue recover: making a queue serve again after too many of its replicas were lost. */
 #include "base/vector.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
@@ -75,7 +75,6 @@ const struct command queue_recover_command = {
         "Acknowledged messages may be lost, and acked ones may be delivered again. A "
         "partition that serves, or that waits for a node which is only down, is not changed.",
     .example = "shardq queue recover orders --accept-loss",
-    .most_arguments = ANY_NUMBER,
     .client = true,
     .options = recover_options,
     .run = run_recover,

@@ -33,7 +33,7 @@ static void declare_flag(struct invocation *call, const struct setting *setting)
         .kind = kinds[setting->type],
         .value_name = setting->type == SETTING_QUEUE ? "QUEUE" : NULL,
         .help = setting->initial && !setting->fixed ? longer_help.text : setting->help,
-        .fallback = setting->initial && setting->fixed ? initial.text : NULL,
+        .default_value = setting->initial && setting->fixed ? initial.text : NULL,
         .least = setting->send_below_least ? 0 : setting->least,
         .most = check_most ? setting->most : setting_capacity(setting),
     };

@@ -1,7 +1,8 @@
 #include "cli/commands/queue_view.h"
 
-#include "cli/framework/output.h"
+#include "cli/framework/json.h"
 #include "cli/framework/table.h"
+#include "cli/framework/units.h"
 
 #include <inttypes.h>
 

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-/* Filled by shardq_queue_describe(), and valid as long as its results. */
+/* shardq_queue_describe() fills it, and it is valid until the client's next call. */
 struct queue_view {
     const shardq_queue *queue;
     const shardq_partition_state *partitions;
@@ -14,7 +14,8 @@ struct queue_view {
 
 /* All zero if the partition has no such group. */
 shardq_group_state group_in_partition(const shardq_partition_state *partition, const char *group);
-/* The age is the greatest. Pointers do not add up, so that of the result is 0. */
+/* Sums the group's stats over the partitions, and takes the greatest age. Pointers do not add up,
+ * so the result's pointer is 0. */
 shardq_group_state group_in_queue(struct queue_view view, const char *group);
 
 /* Sets depth, leased and the other stats, but not the name or the pointer. */

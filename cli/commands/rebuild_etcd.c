@@ -1,4 +1,4 @@
-/* shardq rebuild-etcd */
+/* shardq rebuild-etcd: filling an empty etcd from the copies in the nodes' data folders. */
 #include "server/disk/rebuild_etcd.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/etcd_options.h"
@@ -44,8 +44,6 @@ const struct command rebuild_etcd_command = {
     .details = "Name every node's folder. From another machine, a copy of its `identity` and\n"
                "`metadata-copy*` will do, if it was made after the node last stopped.",
     .example = "shardq rebuild-etcd --etcd http://127.0.0.1:2379 n1/ n2/ n3/",
-    .least_arguments = 1,
-    .most_arguments = ANY_NUMBER,
     .options = rebuild_options,
     .run = run_rebuild,
 };

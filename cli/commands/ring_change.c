@@ -1,5 +1,6 @@
 /* shardq node drain, remove, reweight and cancel, and ring reseed. The cluster carries a change out
- * by itself: these commands record the wish and watch, so ending one changes nothing. */
+ * by itself. These commands only record the desired state and watch, so ending one changes nothing.
+ */
 #include "base/timing.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/status.h"
@@ -11,12 +12,13 @@
 
 #include <inttypes.h>
 
-/* The node that answers may learn of the wish later than the one that recorded it. */
+/* The node that describes the cluster may learn of a change later than the node that recorded it.
+ * So a change counts as cancelled only after the ring has been at rest for this long. */
 enum {
-    NEWS_TRAVELS_MS = 3000
+    PROPAGATION_TIMEOUT_MS = 3000
 };
 
-struct wish {
+struct ring_change {
     shardq_change change;
     const char *node;
     uint64_t value;
@@ -31,17 +33,18 @@ static const shardq_node *find_node(const shardq_cluster *cluster, const char *i
     return NULL;
 }
 
-static bool is_granted(const struct wish *wish, const shardq_cluster *cluster)
+static bool is_done(const struct ring_change *wanted, const shardq_cluster *cluster)
 {
-    const shardq_node *node = find_node(cluster, wish->node);
-    if (wish->change == SHARDQ_REWEIGHT)
-        return node && node->weight == wish->value;
+    const shardq_node *node = find_node(cluster, wanted->node);
+    if (wanted->change == SHARDQ_REWEIGHT)
+        return node && node->weight == wanted->value;
     return !node;
 }
 
-static struct phrase describe_progress(const struct wish *wish, const shardq_cluster *cluster)
+static struct phrase describe_progress(const struct ring_change *wanted,
+                                       const shardq_cluster *cluster)
 {
-    const shardq_node *node = find_node(cluster, wish->node);
+    const shardq_node *node = find_node(cluster, wanted->node);
     struct phrase subject =
         node ? phrase("%s is %s", node->id, node->state) : phrase("the ring is changing");
     struct phrase move = cluster_move_text(cluster);
@@ -51,7 +54,7 @@ static struct phrase describe_progress(const struct wish *wish, const shardq_clu
     return phrase("%s: %s", subject.text, move.text);
 }
 
-static enum exit_status follow(const struct invocation *call, const struct wish *wish)
+static enum exit_status follow(const struct invocation *call, const struct ring_change *wanted)
 {
     struct progress progress = {0};
     uint64_t changing_ms = clock_ms(CLOCK_MONOTONIC);
@@ -61,9 +64,9 @@ static enum exit_status follow(const struct invocation *call, const struct wish 
         uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
         if (cluster->changing)
             changing_ms = now_ms;
-        else if (is_granted(wish, cluster) || now_ms - changing_ms > NEWS_TRAVELS_MS)
+        else if (is_done(wanted, cluster) || now_ms - changing_ms > PROPAGATION_TIMEOUT_MS)
             break;
-        progress_show(&progress, describe_progress(wish, cluster).text);
+        progress_show(&progress, describe_progress(wanted, cluster).text);
     }
     progress_clear(&progress);
     if (status != SHARDQ_OK) {
@@ -71,23 +74,23 @@ static enum exit_status follow(const struct invocation *call, const struct wish 
         report("the change is recorded and goes on; 'shardq status' follows it");
         return EXIT_UNKNOWN;
     }
-    if (!is_granted(wish, cluster)) {
+    if (!is_done(wanted, cluster)) {
         report("the change was cancelled or overtaken by another; see 'shardq status'");
         return EXIT_FAILED;
     }
     print_result(call, json_pack("{sb sI}", "done", true, "epoch", (json_int_t)cluster->epoch),
-                 "%s; the ring is at epoch %" PRIu64, wish->result.text, cluster->epoch);
+                 "%s; the ring is at epoch %" PRIu64, wanted->result.text, cluster->epoch);
     return EXIT_DONE;
 }
 
-static enum exit_status request(const struct invocation *call, const struct wish *wish)
+static enum exit_status request(const struct invocation *call, const struct ring_change *wanted)
 {
     shardq_status status =
-        shardq_cluster_change(call->client, wish->change, wish->node, wish->value);
+        shardq_cluster_change(call->client, wanted->change, wanted->node, wanted->value);
     if (status != SHARDQ_OK)
         return connection_outcome(call->client, status);
     if (!option_switch(call, "no-wait"))
-        return follow(call, wish);
+        return follow(call, wanted);
     print_result(call, json_pack("{sb}", "done", false),
                  "the change is recorded; 'shardq status' follows it");
     return EXIT_DONE;
@@ -99,7 +102,7 @@ static enum exit_status take_out(const struct invocation *call, shardq_change ch
     const char *node = call->arguments[0];
     if (!confirm(call, phrase("Take %s out of the cluster, %s?", node, consequence).text))
         return EXIT_FAILED;
-    return request(call, &(struct wish){change, node, 0, phrase("%s is removed", node)});
+    return request(call, &(struct ring_change){change, node, 0, phrase("%s is removed", node)});
 }
 
 static enum exit_status run_drain(const struct invocation *call)
@@ -116,27 +119,29 @@ static enum exit_status run_reweight(const struct invocation *call)
 {
     const struct option_spec weight = {
         .kind = OPTION_NUMBER, .least = 1, .most = SNAPSHOT_MAX_WEIGHT};
-    struct wish wish = {.change = SHARDQ_REWEIGHT, .node = call->arguments[0]};
-    if (!option_check(&weight, "WEIGHT", call->arguments[1], &wish.value))
+    struct ring_change wanted = {.change = SHARDQ_REWEIGHT, .node = call->arguments[0]};
+    if (!option_check(&weight, "WEIGHT", call->arguments[1], &wanted.value))
         return EXIT_USAGE;
-    wish.result = phrase("%s has the weight %" PRIu64, wish.node, wish.value);
-    return request(call, &wish);
+    wanted.result = phrase("%s has the weight %" PRIu64, wanted.node, wanted.value);
+    return request(call, &wanted);
 }
 
 static enum exit_status run_cancel(const struct invocation *call)
 {
-    return request(call, &(struct wish){.change = SHARDQ_CANCEL, .result = {"no change is left"}});
+    return request(call,
+                   &(struct ring_change){.change = SHARDQ_CANCEL, .result = {"no change is left"}});
 }
 
 static enum exit_status run_reseed(const struct invocation *call)
 {
     const struct option_spec seed = {.kind = OPTION_NUMBER, .most = INT64_MAX};
-    struct wish wish = {.change = SHARDQ_RESEED, .result = {"the change of seed has ended"}};
-    if (!option_check(&seed, "SEED", call->arguments[0], &wish.value))
+    struct ring_change wanted = {.change = SHARDQ_RESEED,
+                                 .result = {"the change of seed has ended"}};
+    if (!option_check(&seed, "SEED", call->arguments[0], &wanted.value))
         return EXIT_USAGE;
     if (!confirm(call, "Change the ring's seed, which moves most of the data?"))
         return EXIT_FAILED;
-    return request(call, &wish);
+    return request(call, &wanted);
 }
 
 static const struct option_spec change_options[] = {
@@ -144,8 +149,7 @@ static const struct option_spec change_options[] = {
     {0},
 };
 
-#define RING_CHANGE(count) \
-    .least_arguments = (count), .most_arguments = (count), .client = true, .options = change_options
+#define RING_CHANGE .client = true, .options = change_options
 
 const struct command node_drain_command = {
     .name = "node drain",
@@ -153,7 +157,7 @@ const struct command node_drain_command = {
     .summary = "Move a node's data and partitions to the others, then remove it",
     .details = "Ctrl-C only stops watching; 'shardq node cancel' turns the change back.",
     .example = "shardq node drain node-3",
-    RING_CHANGE(1),
+    RING_CHANGE,
     .run = run_drain,
 };
 
@@ -162,7 +166,7 @@ const struct command node_remove_command = {
     .arguments = "ID",
     .summary = "Remove a dead node, and rebuild its share from the other replicas",
     .example = "shardq node remove node-3 --yes",
-    RING_CHANGE(1),
+    RING_CHANGE,
     .run = run_remove,
 };
 
@@ -171,7 +175,7 @@ const struct command node_reweight_command = {
     .arguments = "ID WEIGHT",
     .summary = "Give a node a larger or smaller share of the data",
     .example = "shardq node reweight node-3 2",
-    RING_CHANGE(2),
+    RING_CHANGE,
     .run = run_reweight,
 };
 
@@ -179,7 +183,7 @@ const struct command node_cancel_command = {
     .name = "node cancel",
     .summary = "Turn back the ring change that is under way",
     .example = "shardq node cancel",
-    RING_CHANGE(0),
+    RING_CHANGE,
     .run = run_cancel,
 };
 
@@ -188,6 +192,6 @@ const struct command ring_reseed_command = {
     .arguments = "SEED",
     .summary = "Place every shard anew, with another seed for the hash",
     .example = "shardq ring reseed 42 --no-wait",
-    RING_CHANGE(1),
+    RING_CHANGE,
     .run = run_reseed,
 };

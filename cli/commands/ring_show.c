@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-/* NULL after a report. */
+/* Returns NULL after reporting a failure. */
 static struct snapshot *fetch_snapshot(const struct invocation *call)
 {
     shardq_bytes encoded = {0};
@@ -136,8 +136,6 @@ const struct command ring_locate_command = {
     .summary = "Show the shard of a seq_id, and the nodes that hold it",
     .details = "This holds for every queue but those created with --stripe.",
     .example = "shardq ring locate 1000000",
-    .least_arguments = 1,
-    .most_arguments = 1,
     .client = true,
     .run = run_locate,
 };

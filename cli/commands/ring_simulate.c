@@ -11,18 +11,18 @@
 
 typedef VECTOR(uint32_t) number_list;
 
-struct row {
+struct scheme_result {
     enum scheme scheme;
     uint32_t vnodes;
     struct simulation found;
 };
 
-struct study {
+struct comparison {
     struct scenario scenario;
     number_list weights;
     number_list vnodes;
     double stored_bytes; /* the backlog, times the replicas */
-    VECTOR(struct row) rows;
+    VECTOR(struct scheme_result) rows;
 };
 
 /* ---- Running */
@@ -48,35 +48,37 @@ static bool read_list(const struct invocation *call, const char *name, uint64_t 
     return valid;
 }
 
-static bool study_read(struct study *study, const struct invocation *call)
+static bool comparison_read(struct comparison *comparison, const struct invocation *call)
 {
-    if (!read_list(call, "weights", SNAPSHOT_MAX_WEIGHT, &study->weights) ||
-        !read_list(call, "vnodes", SNAPSHOT_MAX_VNODES, &study->vnodes))
+    if (!read_list(call, "weights", SNAPSHOT_MAX_WEIGHT, &comparison->weights) ||
+        !read_list(call, "vnodes", SNAPSHOT_MAX_VNODES, &comparison->vnodes))
         return false;
-    study->scenario = (struct scenario){.nodes = option_number(call, "nodes"),
-                                        .zones = option_number(call, "zones"),
-                                        .weights = study->weights.items,
-                                        .weight_count = study->weights.count,
-                                        .shards = option_number(call, "shards"),
-                                        .replicas = option_number(call, "replicas"),
-                                        .seed = option_number(call, "seed"),
-                                        .messages = option_number(call, "messages"),
-                                        .batch = option_number(call, "batch"),
-                                        .seconds = thread_seconds};
-    study->stored_bytes = (double)option_number(call, "backlog") * study->scenario.replicas;
+    comparison->scenario = (struct scenario){.nodes = option_number(call, "nodes"),
+                                             .zones = option_number(call, "zones"),
+                                             .weights = comparison->weights.items,
+                                             .weight_count = comparison->weights.count,
+                                             .shards = option_number(call, "shards"),
+                                             .replicas = option_number(call, "replicas"),
+                                             .seed = option_number(call, "seed"),
+                                             .messages = option_number(call, "messages"),
+                                             .batch = option_number(call, "batch"),
+                                             .seconds = thread_seconds};
+    comparison->stored_bytes =
+        (double)option_number(call, "backlog") * comparison->scenario.replicas;
     return true;
 }
 
-static bool study_run(struct study *study)
+static bool comparison_run(struct comparison *comparison)
 {
-    VECTOR_EACH (vnodes, &study->vnodes)
-        VECTOR_PUSH(&study->rows, (struct row){.scheme = SCHEME_RING, .vnodes = *vnodes});
+    VECTOR_EACH (vnodes, &comparison->vnodes)
+        VECTOR_PUSH(&comparison->rows,
+                    (struct scheme_result){.scheme = SCHEME_RING, .vnodes = *vnodes});
     for (enum scheme scheme = SCHEME_RING + 1; scheme < SCHEME_COUNT; scheme++)
-        VECTOR_PUSH(&study->rows, (struct row){.scheme = scheme, .vnodes = 1});
+        VECTOR_PUSH(&comparison->rows, (struct scheme_result){.scheme = scheme, .vnodes = 1});
 
-    VECTOR_EACH (row, &study->rows) {
-        study->scenario.vnodes = row->vnodes;
-        const char *error = simulation_run(&study->scenario, row->scheme, &row->found);
+    VECTOR_EACH (row, &comparison->rows) {
+        comparison->scenario.vnodes = row->vnodes;
+        const char *error = simulation_run(&comparison->scenario, row->scheme, &row->found);
         if (error) {
             report("cannot simulate that cluster: %s", error);
             return false;
@@ -85,9 +87,9 @@ static bool study_run(struct study *study)
     return true;
 }
 
-static uint64_t bytes_of(const struct study *study, double fraction)
+static uint64_t bytes_of(const struct comparison *comparison, double fraction)
 {
-    return (uint64_t)(study->stored_bytes * fraction + 0.5);
+    return (uint64_t)(comparison->stored_bytes * fraction + 0.5);
 }
 
 /* ---- For scripts */
@@ -97,14 +99,14 @@ static json_t *skew_json(struct simulated_skew skew)
     return json_pack("{sf sf}", "max_over_mean", skew.max_over_mean, "cv", skew.variation);
 }
 
-static json_t *movement_json(const struct study *study, struct movement movement)
+static json_t *movement_json(const struct comparison *comparison, struct movement movement)
 {
     return json_pack("{sf sf sf sI}", "copies", movement.copies, "first_replicas", movement.firsts,
                      "fair_share", movement.fair, "bytes",
-                     (json_int_t)bytes_of(study, movement.copies));
+                     (json_int_t)bytes_of(comparison, movement.copies));
 }
 
-static json_t *row_json(const struct study *study, const struct row *row)
+static json_t *row_json(const struct comparison *comparison, const struct scheme_result *row)
 {
     const struct simulation *found = &row->found;
     json_t *object = json_pack("{ss si}", "scheme", scheme_name(row->scheme),
@@ -113,25 +115,24 @@ static json_t *row_json(const struct study *study, const struct row *row)
     json_object_set_new(object, "bytes", skew_json(found->bytes));
     json_object_set_new(object, "requests", skew_json(found->requests));
     json_object_set_new(object, "brokers_per_batch", json_real(found->brokers_per_batch));
-    json_object_set_new(object, "fullest_bytes", json_integer(bytes_of(study, found->fullest)));
-    json_object_set_new(object, "join", movement_json(study, found->join));
+    json_set_number(object, "fullest_bytes", bytes_of(comparison, found->fullest));
+    json_object_set_new(object, "join", movement_json(comparison, found->join));
     json_object_set_new(object, "loss",
-                        found->can_lose ? movement_json(study, found->loss) : json_null());
-    json_object_set_new(object, "lookups_per_second",
-                        json_integer((json_int_t)found->lookups_per_second));
+                        found->can_lose ? movement_json(comparison, found->loss) : json_null());
+    json_set_number(object, "lookups_per_second", (uint64_t)found->lookups_per_second);
     if (row->scheme == SCHEME_RING) {
-        json_object_set_new(object, "vnodes", json_integer(row->vnodes));
-        json_object_set_new(object, "snapshot_bytes", json_integer(found->snapshot_bytes));
-        json_object_set_new(object, "table_bytes", json_integer(found->table_bytes));
-        json_object_set_new(object, "table_lookups_per_second",
-                            json_integer((json_int_t)found->table_lookups_per_second));
+        json_set_number(object, "vnodes", row->vnodes);
+        json_set_number(object, "snapshot_bytes", found->snapshot_bytes);
+        json_set_number(object, "table_bytes", found->table_bytes);
+        json_set_number(object, "table_lookups_per_second",
+                        (uint64_t)found->table_lookups_per_second);
     }
     return object;
 }
 
 /* ---- For people */
 
-static struct phrase row_label(const struct row *row)
+static struct phrase row_label(const struct scheme_result *row)
 {
     return row->scheme == SCHEME_RING ? phrase("ring, %u vnodes", row->vnodes)
                                       : phrase("%s", scheme_name(row->scheme));
@@ -142,42 +143,42 @@ static struct phrase skew_cell(struct simulated_skew skew)
     return phrase("%.2f (%.1f%%)", skew.max_over_mean, 100 * skew.variation);
 }
 
-static void print_balance(const struct study *study)
+static void print_balance(const struct comparison *comparison)
 {
     puts("\nLoad against weight: max/mean (coefficient of variation)");
     struct table table = {0};
     table_row(&table, "SCHEME\tKEYS\tBYTES\tREQUESTS\tFULLEST NODE\tSHARDS SHARING A ZONE");
-    VECTOR_EACH (row, &study->rows)
-        table_row(&table, "%s\t%s\t%s\t%s\t%s\t%u", row_label(row).text,
-                  skew_cell(row->found.keys).text, skew_cell(row->found.bytes).text,
-                  skew_cell(row->found.requests).text,
-                  format_size(bytes_of(study, row->found.fullest)).text, row->found.zone_shortfall);
+    VECTOR_EACH (row, &comparison->rows)
+        table_row(
+            &table, "%s\t%s\t%s\t%s\t%s\t%u", row_label(row).text, skew_cell(row->found.keys).text,
+            skew_cell(row->found.bytes).text, skew_cell(row->found.requests).text,
+            format_size(bytes_of(comparison, row->found.fullest)).text, row->found.zone_shortfall);
     table_print(&table);
-    printf("A batch of %u messages goes to %.1f nodes.\n", study->scenario.batch,
-           study->rows.items->found.brokers_per_batch);
+    printf("A batch of %u messages goes to %.1f nodes.\n", comparison->scenario.batch,
+           comparison->rows.items->found.brokers_per_batch);
 }
 
-static void print_movement(const struct study *study, bool joining)
+static void print_movement(const struct comparison *comparison, bool joining)
 {
     struct table table = {0};
     table_row(&table, "SCHEME\tFIRST REPLICAS MOVED\tCOPIES MOVED\tBYTES MOVED");
     struct movement moved = {0};
-    VECTOR_EACH (row, &study->rows) {
+    VECTOR_EACH (row, &comparison->rows) {
         moved = joining ? row->found.join : row->found.loss;
         table_row(&table, "%s\t%.2f%%\t%.2f%%\t%s", row_label(row).text, 100 * moved.firsts,
-                  100 * moved.copies, format_size(bytes_of(study, moved.copies)).text);
+                  100 * moved.copies, format_size(bytes_of(comparison, moved.copies)).text);
     }
     printf("\nA node with %.2f%% of the weight %s\n", 100 * moved.fair,
            joining ? "joins" : "is lost");
     table_print(&table);
 }
 
-static void print_costs(const struct study *study)
+static void print_costs(const struct comparison *comparison)
 {
     puts("\nLook-ups a second on one core, worked out afresh and from a snapshot's table");
     struct table table = {0};
     table_row(&table, "SCHEME\tAFRESH\tFROM THE TABLE\tSNAPSHOT SIZE\tTABLE SIZE");
-    VECTOR_EACH (row, &study->rows) {
+    VECTOR_EACH (row, &comparison->rows) {
         const struct simulation *found = &row->found;
         struct phrase snapshot =
             phrase("%.0f M\t%s\t%s", found->table_lookups_per_second / 1e6,
@@ -188,36 +189,36 @@ static void print_costs(const struct study *study)
     table_print(&table);
 }
 
-static void print_study(const struct study *study)
+static void print_comparison(const struct comparison *comparison)
 {
-    const struct scenario *scenario = &study->scenario;
+    const struct scenario *scenario = &comparison->scenario;
     printf("Simulated: %u nodes, %u zones, %u shards, %u replicas, a backlog of %s\n",
            scenario->nodes,
            scenario->zones && scenario->zones < scenario->nodes ? scenario->zones : scenario->nodes,
            scenario->shards, scenario->replicas,
-           format_size(bytes_of(study, 1.0 / scenario->replicas)).text);
-    print_balance(study);
-    print_movement(study, true);
-    if (study->rows.items->found.can_lose)
-        print_movement(study, false);
+           format_size(bytes_of(comparison, 1.0 / scenario->replicas)).text);
+    print_balance(comparison);
+    print_movement(comparison, true);
+    if (comparison->rows.items->found.can_lose)
+        print_movement(comparison, false);
     else
         puts("\nIf a node is lost, there is no other to take its copies.");
-    print_costs(study);
+    print_costs(comparison);
 }
 
 static enum exit_status run_simulate(const struct invocation *call)
 {
-    struct study study = {0};
-    bool done = study_read(&study, call) && study_run(&study);
+    struct comparison comparison = {0};
+    bool done = comparison_read(&comparison, call) && comparison_run(&comparison);
     if (done && option_switch(call, "json")) {
-        VECTOR_EACH (row, &study.rows)
-            print_json(row_json(&study, row));
+        VECTOR_EACH (row, &comparison.rows)
+            print_json(row_json(&comparison, row));
     } else if (done) {
-        print_study(&study);
+        print_comparison(&comparison);
     }
-    VECTOR_FREE(&study.weights);
-    VECTOR_FREE(&study.vnodes);
-    VECTOR_FREE(&study.rows);
+    VECTOR_FREE(&comparison.weights);
+    VECTOR_FREE(&comparison.vnodes);
+    VECTOR_FREE(&comparison.rows);
     return done ? EXIT_DONE : EXIT_USAGE;
 }
 

@@ -1,7 +1,7 @@
 /* shardq serve: from options to the server's settings. */
 #include "cli/commands/commands.h"
 #include "cli/framework/etcd_options.h"
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
 #include "ring/snapshot.h"
 #include "server/log.h"
 #include "server/server.h"
@@ -71,14 +71,14 @@ static enum exit_status run_serve(const struct invocation *call)
 
 static const struct option_spec serve_options[] = {
     {"config", OPTION_CONFIG, .help = "an INI file with any of these options"},
-    {"data", OPTION_TEXT, "DIR", .help = "the data folder", .fallback = SERVER_DEFAULT_DATA},
+    {"data", OPTION_TEXT, "DIR", .help = "the data folder", .default_value = SERVER_DEFAULT_DATA},
     {"listen", OPTION_TEXT, "HOST:PORT", .help = "for clients and nodes",
-     .fallback = DEFAULT_SERVER},
+     .default_value = DEFAULT_SERVER},
     {"http", OPTION_TEXT, "HOST:PORT", .help = "for SQS, the dashboard, metrics and health checks",
-     .fallback = SERVER_DEFAULT_HTTP},
+     .default_value = SERVER_DEFAULT_HTTP},
     {"advertise", OPTION_TEXT, "HOST:PORT", .help = "where others reach --listen, if elsewhere"},
     {"sqs-account", OPTION_TEXT, "ID", .help = "the 12 digits in SQS's queue URLs and ARNs",
-     .fallback = SERVER_DEFAULT_SQS_ACCOUNT},
+     .default_value = SERVER_DEFAULT_SQS_ACCOUNT},
     ETCD_OPTIONS("join the cluster that this etcd describes"),
     {"accept-old-copy", OPTION_SWITCH,
      .help = "serve a restored data folder, and lose what it lacks"},
@@ -92,7 +92,7 @@ static const struct option_spec serve_options[] = {
     {"weight", OPTION_NUMBER, .help = "this node's share of the data (default: 1)", .least = 1,
      .most = SNAPSHOT_MAX_WEIGHT},
     {"roles", OPTION_TEXT, "ROLE,...", .help = "what this node does",
-     .fallback = "broker,sequencer"},
+     .default_value = "broker,sequencer"},
     {"shards", OPTION_NUMBER, .help = "of a new cluster (default: 4096)", .least = 1,
      .most = SNAPSHOT_MAX_SHARDS},
     {"replicas", OPTION_NUMBER, .help = "of a new cluster (default: 3; standalone 1)", .least = 1,
@@ -107,7 +107,7 @@ static const struct option_spec serve_options[] = {
      .least = 1},
     {"scrub-interval", OPTION_DURATION, .help = "check all stored data this often (default: 1d)",
      .least = 1},
-    {"log-format", OPTION_TEXT, "FORMAT", .help = "text or json", .fallback = "text"},
+    {"log-format", OPTION_TEXT, "FORMAT", .help = "text or json", .default_value = "text"},
     {0},
 };
 

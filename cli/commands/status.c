@@ -1,16 +1,16 @@
-/* shardq status and node list. */
+/* shardq status and node list: the cluster's description, as text or JSON. */
 #include "cli/commands/status.h"
 
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/json.h"
 #include "cli/framework/options.h"
-#include "cli/framework/output.h"
 #include "cli/framework/table.h"
 #include "ring/skew.h"
 
 #include <inttypes.h>
 
-struct skew cluster_skew(const shardq_cluster *cluster)
+struct cluster_skew cluster_skew(const shardq_cluster *cluster)
 {
     struct load shards = {0};
     struct load bytes = {0};
@@ -23,7 +23,7 @@ struct skew cluster_skew(const shardq_cluster *cluster)
         load_add(&bytes, node->stored_bytes, node->weight);
         load_add(&requests, node->requests, node->weight);
     }
-    return (struct skew){load_skew(shards), load_skew(bytes), load_skew(requests)};
+    return (struct cluster_skew){load_skew(shards), load_skew(bytes), load_skew(requests)};
 }
 
 struct phrase cluster_move_text(const shardq_cluster *cluster)
@@ -82,7 +82,7 @@ static json_t *cluster_json(const shardq_cluster *cluster)
     json_set_flag(object, "changing", cluster->changing);
     json_set_number(object, "move_bytes_left", cluster->move_bytes_left);
     json_set_number(object, "move_bytes_per_second", cluster->move_bytes_per_second);
-    struct skew skew = cluster_skew(cluster);
+    struct cluster_skew skew = cluster_skew(cluster);
     json_object_set_new(object, "skew",
                         json_pack("{sf sf sf}", "shards", skew.shards, "bytes", skew.bytes,
                                   "requests", skew.requests));
@@ -116,7 +116,7 @@ static void print_nodes(const shardq_cluster *cluster)
 
 static void print_summary(const shardq_cluster *cluster)
 {
-    struct skew skew = cluster_skew(cluster);
+    struct cluster_skew skew = cluster_skew(cluster);
     struct table table = {0};
     table_row(&table, "%s\t%s", cluster->standalone ? "standalone" : "cluster",
               cluster->healthy ? "healthy" : "NOT HEALTHY");

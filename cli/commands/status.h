@@ -7,15 +7,15 @@
 
 /* The load of the busiest broker over the mean, both per unit of weight: 1 is even. Brokers that
  * are down or hold no shard are left out. */
-struct skew {
+struct cluster_skew {
     double shards;
     double bytes;
     double requests;
 };
 
-struct skew cluster_skew(const shardq_cluster *cluster);
+struct cluster_skew cluster_skew(const shardq_cluster *cluster);
 
-/* Bytes left, rate and time left of a ring change. */
+/* Words the bytes left, the rate and the time left of a ring change. */
 struct phrase cluster_move_text(const shardq_cluster *cluster);
 
 #endif

@@ -1,10 +1,11 @@
-/* shardq dequeue, peek and receive: whatever is taken from the queue reaches the printer. */
+/* shardq dequeue, peek and receive. Every message that is taken from the queue reaches the printer,
+ * even after Ctrl-C or a failure. */
 #include "cli/commands/commands.h"
 #include "cli/commands/message_printer.h"
 #include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/stream.h"
-#include "proto/limits.h"
 
 static enum exit_status conclude(const struct invocation *call, struct printer *printer,
                                  shardq_status status)
@@ -17,7 +18,7 @@ static enum exit_status conclude(const struct invocation *call, struct printer *
     return printer->printed || printer->write_error ? EXIT_DONE : EXIT_NOTHING;
 }
 
-static shardq_status pass_on(shardq_reader *reader, struct printer *printer)
+static shardq_status print_all(shardq_reader *reader, struct printer *printer)
 {
     for (;;) {
         shardq_messages messages = {0};
@@ -49,10 +50,10 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
     shardq_status status =
         shardq_reader_open(call->client, call->arguments[0], mode, &take, &reader);
     if (status == SHARDQ_OK)
-        status = pass_on(reader, &printer);
+        status = print_all(reader, &printer);
     printer.past_gap = status == SHARDQ_OUTCOME_UNKNOWN;
     if (printer.past_gap)
-        status = pass_on(reader, &printer);
+        status = print_all(reader, &printer);
     enum exit_status outcome = conclude(call, &printer, status);
     shardq_reader_close(reader);
     return outcome;
@@ -69,8 +70,8 @@ static enum exit_status run_peek(const struct invocation *call)
     return take_and_print(call, SHARDQ_PEEK, (shardq_take){0});
 }
 
-/* Unlike a dequeue it returns with the first messages: waiting for more would use up their leases.
- */
+/* Unlike a dequeue, a receive returns with the first messages that it gets, because waiting for
+ * more would use up their leases. */
 static enum exit_status run_receive(const struct invocation *call)
 {
     const char *queue = call->arguments[0];
@@ -93,7 +94,8 @@ static enum exit_status run_receive(const struct invocation *call)
 }
 
 static const struct option_spec dequeue_options[] = {
-    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .default_value = "1",
+     .least = 1},
     {"all", OPTION_SWITCH, .help = "until the queue is empty"},
     {"wait", OPTION_DURATION, .help = "stop only after this long without a message"},
     GROUP_OPTION,
@@ -111,7 +113,8 @@ const struct command dequeue_command = {
 };
 
 static const struct option_spec peek_options[] = {
-    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .default_value = "1",
+     .least = 1},
     {"all", OPTION_SWITCH, .help = "every message"},
     GROUP_OPTION,
     {0},
@@ -127,7 +130,8 @@ const struct command peek_command = {
 };
 
 static const struct option_spec receive_options[] = {
-    {"count", OPTION_NUMBER, .help = "at most this many messages", .fallback = "1", .least = 1},
+    {"count", OPTION_NUMBER, .help = "at most this many messages", .default_value = "1",
+     .least = 1},
     {"wait", OPTION_DURATION, .help = "wait this long for the first message"},
     LEASE_OPTION,
     GROUP_OPTION,

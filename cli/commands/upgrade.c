@@ -1,7 +1,6 @@
-/* shardq upgrade finalize. */
+/* shardq upgrade finalize: raising the cluster's format, as proto/formats.h describes. */
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
-#include "cli/framework/options.h"
 #include "cli/framework/output.h"
 
 #include <inttypes.h>

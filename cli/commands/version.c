@@ -1,15 +1,13 @@
-/* shardq version */
+/* shardq version: the version of this program and of its protocol. */
 #include "cli/commands/commands.h"
-#include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "proto/limits.h"
 
 static enum exit_status run_version(const struct invocation *call)
 {
-    if (option_switch(call, "json"))
-        print_json(json_pack("{ss si}", "version", SHARDQ_VERSION, "protocol", PROTOCOL_VERSION));
-    else
-        printf("shardq %s (protocol %d)\n", SHARDQ_VERSION, PROTOCOL_VERSION);
+    print_result(call,
+                 json_pack("{ss si}", "version", SHARDQ_VERSION, "protocol", PROTOCOL_VERSION),
+                 "shardq %s (protocol %d)", SHARDQ_VERSION, PROTOCOL_VERSION);
     return EXIT_DONE;
 }
 

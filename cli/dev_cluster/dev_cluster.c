@@ -1,5 +1,5 @@
 /* shardq dev-cluster: starts etcd and the nodes, says when they are ready, and stops them again.
- * A member that dies stays down until it is asked for, since watching that is what this is for. */
+ * A member that dies stays down until SIGUSR1, so that the user can watch the cluster cope. */
 #include "base/timing.h"
 #include "cli/commands/commands.h"
 #include "cli/dev_cluster/plan.h"
@@ -15,8 +15,8 @@
 
 enum {
     POLL_MS = 50,
-    START_PATIENCE_MS = 60000,
-    STOP_PATIENCE_MS = 15000,
+    START_TIMEOUT_MS = 60000,
+    STOP_TIMEOUT_MS = 15000,
 };
 
 static sigset_t awaited_signals(void)
@@ -36,7 +36,7 @@ static bool means_stop(int signal_number)
     return signal_number == SIGINT || signal_number == SIGTERM;
 }
 
-/* Waits for one poll at most. */
+/* Waits up to POLL_MS for a signal, and returns whether it was one that asks to stop. */
 static bool stop_is_asked(void)
 {
     sigset_t signals = awaited_signals();
@@ -61,7 +61,7 @@ static bool start_those_down(struct dev_plan *plan)
     return true;
 }
 
-/* Returns whether there were any. */
+/* Reaps and reports the members that have died, and returns whether there were any. */
 static bool report_deaths(struct dev_plan *plan)
 {
     bool any = false;
@@ -106,7 +106,7 @@ static enum start start(struct dev_plan *plan)
 {
     if (!start_those_down(plan))
         return START_FAILED;
-    uint64_t deadline_ms = clock_ms(CLOCK_MONOTONIC) + START_PATIENCE_MS;
+    uint64_t deadline_ms = clock_ms(CLOCK_MONOTONIC) + START_TIMEOUT_MS;
     for (size_t i = 1; i < plan->member_count; i++) {
         const struct dev_member *node = &plan->members[i];
         while (!is_ready(node)) {
@@ -116,7 +116,7 @@ static enum start start(struct dev_plan *plan)
                 return START_FAILED;
             if (clock_ms(CLOCK_MONOTONIC) > deadline_ms) {
                 report("%s is not ready after %s; %s ends:", node->process.name,
-                       format_duration(START_PATIENCE_MS).text, node->process.log);
+                       format_duration(START_TIMEOUT_MS).text, node->process.log);
                 dev_process_report_log(&node->process);
                 return START_FAILED;
             }
@@ -181,12 +181,12 @@ static void supervise(struct dev_plan *plan, bool json)
     }
 }
 
-/* A second Ctrl-C, or too long a wait, kills them. */
+/* Asks the members to stop, and waits. A second Ctrl-C, or the timeout, kills them. */
 static void stop_together(struct dev_member *members, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         dev_process_signal(&members[i].process, SIGTERM);
-    uint64_t deadline_ms = clock_ms(CLOCK_MONOTONIC) + STOP_PATIENCE_MS;
+    uint64_t deadline_ms = clock_ms(CLOCK_MONOTONIC) + STOP_TIMEOUT_MS;
     for (size_t i = 0; i < count; i++) {
         struct dev_process *process = &members[i].process;
         for (int status; process->pid && !dev_process_reap(process, &status);) {
@@ -202,7 +202,7 @@ static enum exit_status run_plan(struct dev_plan *plan, const struct invocation 
 {
     sigset_t signals = awaited_signals();
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    (void)signal(SIGCHLD, SIG_DFL); /* were it ignored, no child's end would be heard of */
+    (void)signal(SIGCHLD, SIG_DFL); /* if it were ignored, a child's exit would go unnoticed */
 
     enum start outcome = start(plan);
     if (outcome == START_READY) {
@@ -228,13 +228,13 @@ static enum exit_status run_dev_cluster(const struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"nodes", OPTION_NUMBER, .help = "how many nodes, each in a zone of its own", .fallback = "3",
-     .least = 1, .most = DEV_MAX_NODES},
+    {"nodes", OPTION_NUMBER, .help = "how many nodes, each in a zone of its own",
+     .default_value = "3", .least = 1, .most = DEV_MAX_NODES},
     {"data", OPTION_TEXT, .value_name = "DIR", .help = "the folder for all data and logs",
-     .fallback = "./shardq-cluster"},
+     .default_value = "./shardq-cluster"},
     {"port", OPTION_NUMBER, .value_name = "PORT",
-     .help = "the first node's port; each node takes two, the second for HTTP", .fallback = "7470",
-     .least = 3, .most = UINT16_MAX},
+     .help = "the first node's port; each node takes two, the second for HTTP",
+     .default_value = "7470", .least = 3, .most = UINT16_MAX},
     {"etcd-port", OPTION_NUMBER, .value_name = "PORT",
      .help = "the first of etcd's two ports; without it, those just below --port", .least = 1,
      .most = UINT16_MAX - 1},

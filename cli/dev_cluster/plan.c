@@ -1,7 +1,7 @@
 #include "cli/dev_cluster/plan.h"
 
 #include "cli/framework/options.h"
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -10,8 +10,8 @@
 #define DEV_HOST "127.0.0.1"
 
 enum {
-    DEV_MAX_NODES = 26
-}; /* a letter for each zone */
+    DEV_MAX_NODES = 26 /* each node's zone is named by a letter */
+};
 
 /* etcd, or a node. Each listens on `port` and on the next. */
 struct dev_member {

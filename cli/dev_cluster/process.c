@@ -1,6 +1,7 @@
 #include "cli/dev_cluster/process.h"
 
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
+#include "cli/framework/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,8 +56,8 @@ static char **without_etcd_settings(char **variables)
     return variables;
 }
 
-/* In the child. It returns only on failure. */
-static void become(struct dev_process *process, pid_t parent)
+/* Runs in the forked child, and returns only on failure. */
+static void exec_child(struct dev_process *process, pid_t parent)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -71,19 +72,19 @@ static void become(struct dev_process *process, pid_t parent)
 
 int dev_process_start(struct dev_process *process)
 {
-    int verdict[2]; /* closed by a successful exec; otherwise it carries the errno */
-    if (pipe2(verdict, O_CLOEXEC))
+    int exec_error[2]; /* closed by a successful exec; otherwise it carries the errno */
+    if (pipe2(exec_error, O_CLOEXEC))
         return errno;
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
-        become(process, parent);
-        _exit(write(verdict[1], &errno, sizeof errno) < 0);
+        exec_child(process, parent);
+        _exit(write(exec_error[1], &errno, sizeof errno) < 0);
     }
     int failure = child < 0 ? errno : 0;
-    close(verdict[1]);
-    if (read(verdict[0], &failure, sizeof failure) > 0)
+    close(exec_error[1]);
+    if (read(exec_error[0], &failure, sizeof failure) > 0)
         waitpid(child, NULL, 0);
-    close(verdict[0]);
+    close(exec_error[0]);
     process->pid = failure ? 0 : child;
     return failure;
 }

@@ -16,10 +16,10 @@ struct dev_process {
     pid_t pid;            /* 0 while it is down */
 };
 
-/* The text is the caller's to free. */
+/* Formats a string, which the caller frees. */
 __attribute__((format(printf, 1, 2))) char *dev_text(const char *format, ...);
 
-/* Adds a word to the command line, or a flag with the value, which it takes. */
+/* These add to the command line. The word and the flag are copied, and `value` is taken over. */
 void dev_process_word(struct dev_process *process, const char *word);
 void dev_process_flag(struct dev_process *process, const char *flag, char *value);
 void dev_process_free(struct dev_process *process);
@@ -30,7 +30,8 @@ int dev_process_start(struct dev_process *process);
 /* Whether it has ended since the last call, and then with what wait status. It does not wait. */
 bool dev_process_reap(struct dev_process *process, int *status);
 
-/* Does nothing to one that is down. A frozen one is thawed, to take the signal. */
+/* Does nothing if the process is down. A stopped process is continued, so that it gets the signal.
+ */
 void dev_process_signal(const struct dev_process *process, int number);
 
 /* Reports the last lines of its log. */

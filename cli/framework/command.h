@@ -34,12 +34,10 @@ struct option_spec {
     enum option_kind kind;
     const char *value_name; /* for the help; NULL takes the kind's own */
     const char *help;
-    const char *fallback; /* the default, as a user would type it */
+    const char *default_value; /* the default, as a user would type it */
     uint64_t least;
     uint64_t most; /* 0 for no limit */
 };
-
-#define ANY_NUMBER SIZE_MAX
 
 /* A command with the arguments and options it was given. */
 struct invocation {
@@ -56,13 +54,13 @@ struct invocation {
 
 /* Every command also has --json, --yes and --help. */
 struct command {
-    const char *name;      /* one word, or two: "queue create" */
-    const char *arguments; /* for the help: "QUEUE [BODY...]" */
-    const char *summary;   /* one short line */
-    const char *details;   /* more lines for the help, or NULL */
+    const char *name; /* one word, or two: "queue create" */
+    /* Shown in the help, and held to: in "QUEUE [BODY...]", brackets mark an optional argument and
+     * dots one that may be repeated. NULL if it takes none. */
+    const char *arguments;
+    const char *summary; /* one short line */
+    const char *details; /* more lines for the help, or NULL */
     const char *example;
-    size_t least_arguments;
-    size_t most_arguments;
     bool client;                       /* it has --server and --timeout */
     const struct option_spec *options; /* ends in {0}; may be NULL */
     /* Adds, with option_declare(), options that are derived from another table. May be NULL. */

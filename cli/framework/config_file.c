@@ -1,7 +1,7 @@
 #include "cli/framework/config_file.h"
 
 #include "cli/framework/options.h"
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -25,7 +25,7 @@ static bool is_comment_sign(char character)
     return character == '#' || character == ';';
 }
 
-/* Any of LF, CRLF and CR comes back as LF. */
+/* Reads one byte. A line ending of LF, CRLF or CR is returned as LF. */
 static int read_byte(FILE *stream)
 {
     int byte = getc(stream);
@@ -44,8 +44,8 @@ static char *refuse_line(struct config_file *file, const char *problem)
     return NULL;
 }
 
-/* Indentation is dropped, or inih would take the line as a continuation of the one before. So is a
- * comment's text, which may be longer than inih's lines. */
+/* Hands inih the next line. Indentation is dropped, or inih would take the line as a continuation
+ * of the one before. A comment's text is dropped too, since it may be longer than inih allows. */
 static char *read_line(char *line, int room, void *context)
 {
     struct config_file *file = context;
@@ -110,7 +110,8 @@ static int take_setting(void *context, const char *section, const char *name, co
 {
     (void)section;
     struct config_file *file = context;
-    /* The = is missing, and inih has split the value instead. That may be a secret. */
+    /* A name with a blank means that the = is missing, and inih has split the value instead. The
+     * value may be a secret, so the line is refused without quoting it. */
     if (strpbrk(name, " \t"))
         return 0;
     struct phrase flag = phrase("%s", name);

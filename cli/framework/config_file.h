@@ -5,7 +5,7 @@
 
 #include "cli/framework/command.h"
 
-/* False after it has reported a mistake, with its line. */
+/* Returns false after reporting a mistake and its line number. */
 bool config_file_read(struct invocation *call, const char *path);
 
 #endif

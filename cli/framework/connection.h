@@ -1,5 +1,4 @@
-/* A command's use of libshardq: opening a client, turning its results into exit statuses, and
- * stopping it on Ctrl-C. */
+/* A command's use of libshardq: opening a client, and turning its results into exit statuses. */
 #ifndef SHARDQ_CLI_FRAMEWORK_CONNECTION_H
 #define SHARDQ_CLI_FRAMEWORK_CONNECTION_H
 
@@ -7,25 +6,12 @@
 #include "cli/framework/command.h"
 #include "client/shardq.h"
 
-#include <signal.h>
-
-/* A client for --server and its like, or NULL after a report. A command with `.client` is given
- * one as call->client, and needs this only for more. */
+/* Opens a client with --server and the other client options, or returns NULL after a report. A
+ * command with `.client` already has one as call->client, and calls this only to get more. */
 shardq_client *connection_open(const struct invocation *call);
 
-/* Reports a failure. */
+/* Returns the exit status for a call's result, and reports the client's error if it failed. */
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status);
-
-/* From now on SIGINT, SIGTERM and SIGHUP interrupt the client instead of ending the process, and a
- * closed pipe is a write error. `client` may be NULL. */
-void interrupt_catch(shardq_client *client);
-/* Lets go of that client, so that it can be closed. */
-void interrupt_detach(void);
-/* How often the user has asked to stop. Signals within a second count as one, since `timeout` and
- * its like send two. */
-int interrupt_count(void);
-/* The signals above. A thread that blocks them leaves them to the others. */
-sigset_t interrupt_signals(void);
 
 static inline struct slice slice_of_bytes(shardq_bytes bytes)
 {

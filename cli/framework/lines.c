@@ -8,7 +8,7 @@
 
 enum {
     READ_BYTES = 256 << 10,
-    DROPPED_BYTES = 4, /* the most that a line can lose: the mark and a CR */
+    DROPPED_BYTES = 4, /* the most that is cut from a line: a byte order mark and a CR */
 };
 
 static bool starts_with(struct slice line, const char *prefix)
@@ -29,12 +29,12 @@ static enum lines_result cut_line(struct lines *lines, struct slice *line)
 {
     size_t left = lines->held.size - lines->start;
     if (left == 0)
-        return lines->ended ? LINES_END : LINES_STARVED;
+        return lines->ended ? LINES_END : LINES_NEEDS_READ;
     const uint8_t *start = lines->held.data + lines->start;
     const uint8_t *end = memchr(start + lines->searched, '\n', left - lines->searched);
     if (!end && !lines->ended && left <= lines->most_bytes + DROPPED_BYTES) {
         lines->searched = left;
-        return LINES_STARVED;
+        return LINES_NEEDS_READ;
     }
     *line = (struct slice){start, end ? (size_t)(end - start) : left};
     lines->start += line->size + (end != NULL);

@@ -18,7 +18,7 @@ struct lines {
 
 enum lines_result {
     LINES_ONE,
-    LINES_STARVED, /* call lines_read() */
+    LINES_NEEDS_READ, /* call lines_read() */
     LINES_END,
     LINES_TOO_LONG, /* known without reading to the line's end */
     LINES_UTF16,

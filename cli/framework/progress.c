@@ -1,12 +1,13 @@
 #include "cli/framework/progress.h"
 
+#include "base/text.h"
 #include "base/timing.h"
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
 
 #include <unistd.h>
 
 enum {
-    LOOK_EVERY_MS = 200,
+    REDRAW_EVERY_MS = 200,
     LINE_EVERY_MS = 3000,
 };
 
@@ -30,19 +31,19 @@ static void draw(struct progress *progress, const char *text, uint64_t now_ms)
 void progress_show(struct progress *progress, const char *text)
 {
     draw(progress, text, clock_ms(CLOCK_MONOTONIC));
-    sleep_ms(LOOK_EVERY_MS);
+    sleep_ms(REDRAW_EVERY_MS);
 }
 
 void progress_update(struct progress *progress, const char *text)
 {
     uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
-    if (!progress->next_look_ms)
+    if (!progress->next_redraw_ms)
         progress->next_line_ms = now_ms + LINE_EVERY_MS;
-    else if (now_ms >= progress->next_look_ms)
+    else if (now_ms >= progress->next_redraw_ms)
         draw(progress, text, now_ms);
     else
         return;
-    progress->next_look_ms = now_ms + LOOK_EVERY_MS;
+    progress->next_redraw_ms = now_ms + REDRAW_EVERY_MS;
 }
 
 void progress_clear(struct progress *progress)

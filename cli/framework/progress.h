@@ -1,5 +1,5 @@
-/* How long work is getting on, on standard error: one line that is redrawn on a terminal, and
- * otherwise a line every few seconds. */
+/* The progress of long work, on standard error. A terminal gets one line that is redrawn, and
+ * anything else gets a new line every few seconds. */
 #ifndef SHARDQ_CLI_FRAMEWORK_PROGRESS_H
 #define SHARDQ_CLI_FRAMEWORK_PROGRESS_H
 
@@ -9,15 +9,16 @@
 /* All zero has shown nothing yet. */
 struct progress {
     uint64_t next_line_ms;
-    uint64_t next_look_ms;
+    uint64_t next_redraw_ms;
     bool drawn;
 };
 
-/* Shows the text, and sleeps until it is time to look again. */
+/* For a command that polls: shows the text, and sleeps until the next poll is due. */
 void progress_show(struct progress *progress, const char *text);
-/* For the one who does the work, who may call it at any rate. Short work shows nothing. */
+/* For a command that does the work itself: it never sleeps, and may be called at any rate. Work
+ * that ends quickly shows nothing. */
 void progress_update(struct progress *progress, const char *text);
-/* Call it before printing anything else. */
+/* Erases the line. Call it before printing anything else. */
 void progress_clear(struct progress *progress);
 
 #endif

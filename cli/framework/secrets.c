@@ -1,6 +1,6 @@
 #include "cli/framework/secrets.h"
 
-#include "cli/framework/output.h"
+#include "cli/framework/report.h"
 
 #include <errno.h>
 
@@ -10,7 +10,8 @@ enum {
     SECRET_FILE_BYTES = 4096
 };
 
-/* The file's one line, within `text`; or NULL with the cause, which repeats nothing of it. */
+/* Returns the file's only line, which lies in `text`. On failure it returns NULL and sets `problem`
+ * to a cause that quotes nothing from the file. */
 static const char *read_only_line(const char *path, char text[SECRET_FILE_BYTES + 1],
                                   const char **problem)
 {

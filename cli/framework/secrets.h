@@ -6,7 +6,8 @@
 
 #include "cli/framework/options.h"
 
-/* Settles each OPTION_SECRET, once all sources are read. False after it has reported a mistake. */
+/* Reads or refuses each OPTION_SECRET, once all other sources have been read. It returns false
+ * after reporting a mistake. */
 bool secrets_read(struct invocation *call);
 
 #endif

@@ -1,7 +1,7 @@
 #include "cli/framework/stream.h"
 
 #include "base/memory.h"
-#include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,8 +45,9 @@ static void on_stall(int number)
     (void)number;
 }
 
-/* A timer ends the write, because poll() promises room for only a few KiB, and O_NONBLOCK would
- * reach every process that shares the output. It repeats in case it fires before the write. */
+/* Writes once, and returns early if the reader stalls. A timer signal ends the write, because
+ * poll() promises room for only a few KiB, and O_NONBLOCK would affect every process that shares
+ * the output. The timer repeats, in case it first fires before the write has begun. */
 static ssize_t write_until_stalled(int fd, struct slice bytes)
 {
     sigset_t timer_signal;

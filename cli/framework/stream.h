@@ -1,4 +1,5 @@
-/* Standard output for commands that print much: a write for each batch, and none held back. */
+/* Standard output for commands that print a great deal. Each batch is one unbuffered write, so a
+ * command always knows how much of its output has left. */
 #ifndef SHARDQ_CLI_FRAMEWORK_STREAM_H
 #define SHARDQ_CLI_FRAMEWORK_STREAM_H
 
@@ -7,7 +8,7 @@
 
 #include <stdio.h>
 
-/* 0, or the error that a write is already known to meet. */
+/* Returns the errno that a write to standard output is certain to fail with, or 0. */
 int stream_probe(void);
 
 /* Returns how much was written. If that is not all, errno says why: it is EINTR once the user has

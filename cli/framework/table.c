@@ -1,8 +1,9 @@
 #include "cli/framework/table.h"
 
-#include "cli/framework/output.h"
+#include "base/text.h"
 
 #include <stdarg.h>
+#include <stdio.h>
 
 enum {
     MOST_COLUMNS = 24,

@@ -13,7 +13,7 @@ static enum lines_result cut(struct lines *lines, const char *text, size_t step,
     *lines = (struct lines){.fd = ends[0], .most_bytes = 8};
     struct slice line;
     enum lines_result result;
-    while ((result = lines_next(lines, &line)) <= LINES_STARVED) {
+    while ((result = lines_next(lines, &line)) <= LINES_NEEDS_READ) {
         if (result == LINES_ONE) {
             found = mempcpy(mempcpy(found, line.data, line.size), "|", 1);
             continue;

@@ -2,7 +2,7 @@
 #include "base/random.h"
 #include "cli/commands/message_json.h"
 #include "cli/framework/connection.h"
-#include "cli/framework/output.h"
+#include "cli/framework/json.h"
 #include "tests/unit/suite.h"
 
 /* Short, and from bytes that make UTF-8 about as often as they break it. */

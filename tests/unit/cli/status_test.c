@@ -12,7 +12,7 @@ START_TEST(skew_is_by_weight_over_the_brokers_that_are_up)
         {.up = false, .weight = 1, .shards = 900},
         {.up = true, .weight = 1, .stored_bytes = 900},
     };
-    struct skew skew =
+    struct cluster_skew skew =
         cluster_skew(&(shardq_cluster){.nodes = nodes, .node_count = COUNT_OF(nodes)});
     ck_assert_double_eq(skew.shards, 1);
     ck_assert_double_eq(skew.bytes, 2);

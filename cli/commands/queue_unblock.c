@@ -1,4 +1,5 @@
-/* shardq queue purge, skip and redrive: the ways to give messages up or send them back. */
+/* shardq queue purge, skip and redrive: what an operator does about messages that are stuck, by
+ * giving them up or by sending dead letters back. */
 #include "base/timing.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/queue_view.h"
@@ -149,8 +150,6 @@ const struct command queue_skip_command = {
     .summary = "Give up a message, so that those behind it can go on",
     .details = "The exit status is 3 if there was no such message.",
     .example = "shardq queue skip webhooks --key customer-7",
-    .least_arguments = 1,
-    .most_arguments = 2,
     .client = true,
     .options = skip_options,
     .run = run_skip,
