@@ -1,4 +1,4 @@
-"""The client: where the servers are, and who we are to them."""
+"""The Client class, which holds the servers' addresses and the credentials."""
 
 import os
 import socket
@@ -6,16 +6,16 @@ import ssl
 from collections.abc import Iterable
 from typing import Self
 
+from shardq._connection import Credentials, host_and_port
 from shardq._engine import Engine
 from shardq._errors import Invalid
-from shardq._link import Credentials, host_and_port
 from shardq._messages import to_bytes
-from shardq._nodes import Nodes
+from shardq._pool import ConnectionPool
 from shardq._queue import Queue
 
 
 class Client:
-    """It connects when first used. Threads may share it, and a forked child connects anew.
+    """A client connects when first used. Threads may share it, and a forked child connects anew.
 
     servers:    "HOST:PORT[,HOST:PORT...]", or a list. One live node is enough.
     timeout:    how long a call retries without progress.
@@ -40,11 +40,12 @@ class Client:
         self._credentials = Credentials(_tls_context(tls), *_id_and_secret(access_key))
         self._timeout = timeout
         self._name = name
-        # A child keeps its parent's engine, because collecting it would disturb shared sockets.
+        # Each process has its own engine. A forked child also keeps its parent's, because garbage
+        # collection of that one would disturb the sockets that the two processes share.
         self._engines: dict[int, Engine] = {}
 
     def queue(self, name: str, group: str = "default") -> Queue:
-        """The queue, as that group consumes it. This asks no server."""
+        """Returns a handle for the queue, which consumes as `group`. No server is contacted."""
         return Queue(self._engine, name, group)
 
     def close(self) -> None:
@@ -60,8 +61,8 @@ class Client:
     def _engine(self) -> Engine:
         pid = os.getpid()
         if pid not in self._engines:
-            nodes = Nodes(self._addresses, self._credentials, self._timeout)
-            engine = Engine(nodes, to_bytes(self._name or f"{socket.gethostname()}:{pid}"))
+            pool = ConnectionPool(self._addresses, self._credentials, self._timeout)
+            engine = Engine(pool, to_bytes(self._name or f"{socket.gethostname()}:{pid}"))
             if self._engines.setdefault(pid, engine) is not engine:
                 engine.close()  # another thread was quicker
         return self._engines[pid]
@@ -79,7 +80,7 @@ def _tls_context(tls: bool | str | os.PathLike[str] | ssl.SSLContext) -> ssl.SSL
 
 
 def _id_and_secret(access_key: str | None) -> tuple[str, str]:
-    """Takes the text of a key file as it is."""
+    """Accepts a key file's whole text, with any byte order mark and line ending."""
     if access_key is None:
         return "", ""
     key_id, _, secret = access_key.removeprefix("\ufeff").strip().partition(":")

@@ -76,7 +76,7 @@ class Receipt(NamedTuple):
 
 
 def to_bytes(text: str) -> bytes:
-    """With to_text(), this carries any bytes that another client wrote there and back."""
+    """The inverse of to_text(), even for bytes from another client that are not UTF-8."""
     return text.encode(errors="surrogateescape")
 
 
@@ -92,7 +92,8 @@ def milliseconds(seconds: float) -> int:
 
 
 class Row:
-    """One message, checked against the limits: in a batch it would take the others with it."""
+    """One outgoing message. It is checked against the limits here, because the server would refuse
+    its whole batch."""
 
     __slots__ = ("body", "dedup_id", "delay_ms", "headers", "key", "size")
 
@@ -126,9 +127,9 @@ class Row:
             raise Invalid("a delay may be at most 12 hours")
 
     def partition(self, partitions: int) -> int | None:
-        """None if it may go anywhere."""
-        placer = self.key or self.dedup_id
-        return zlib.crc32(placer) % partitions if placer else None
+        """The partition of its key or dedup id, or None if it has neither and may go to any."""
+        routing_key = self.key or self.dedup_id
+        return zlib.crc32(routing_key) % partitions if routing_key else None
 
 
 def _column(values: list[int]) -> list[int]:
@@ -160,7 +161,7 @@ def results(answer: wire.Enqueued, partition: int, count: int) -> list[Enqueued]
 
 
 def _cut(data: bytes, sizes: Sequence[int]) -> Iterator[bytes]:
-    """An empty column yields nothing but empty values, without end."""
+    """Splits a column into its values. A column without sizes yields empty values for ever."""
     if not sizes:
         return itertools.repeat(b"")
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))

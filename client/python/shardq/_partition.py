@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import replace
 
 from shardq import _wire as wire
-from shardq._exchange import Path, SessionLost
+from shardq._retry import Target, SessionLost
 
-SESSION_FRESH_S = 150  # half of what an owner allows
+SESSION_FRESH_S = 150  # half of the idle time after which an owner forgets a session
 
 
 class Session:
@@ -19,7 +19,8 @@ class Session:
 
     @property
     def fresh(self) -> bool:
-        """In a session that has expired, one lost answer would leave the outcome unknown."""
+        """Whether the owner surely still knows it. In an expired session, one lost answer would
+        leave the outcome unknown."""
         return time.monotonic() < self.used_at + SESSION_FRESH_S
 
     def number(self, request: wire.Request, unanswered: int = 0) -> wire.Request:
@@ -31,45 +32,48 @@ class Session:
 
 
 class Partition:
-    """A session has one user at a time, so callers never wait for each other or share a failure."""
+    """A partition lends each of its sessions to one caller at a time, so callers never wait for
+    each other or share a failure."""
 
-    def __init__(self, index: int, path: Path, client_name: bytes) -> None:
+    def __init__(self, index: int, target: Target, client_name: bytes) -> None:
         self.index = index
-        self.id = path.route.partition
-        self.path = path
+        self.id = target.route.partition
+        self.target = target
         self._client_name = client_name
         self._idle: list[Session] = []
 
-    async def borrow(self) -> Session:
+    async def acquire_session(self) -> Session:
         while self._idle:
             if (session := self._idle.pop()).fresh:
                 return session
-            self.retire(session)
+            self.close_session(session)
         opening = wire.Request(open_session=wire.OpenSession(self._client_name))
-        return Session((await self.path.ask(opening)).session)
+        return Session((await self.target.ask(opening)).session)
 
-    def give_back(self, session: Session) -> None:
+    def release_session(self, session: Session) -> None:
         self._idle.append(session)
 
-    def retire(self, session: Session) -> asyncio.Future[wire.Response | None] | None:
-        """Asks only once. If that is lost, the session expires."""
-        closing = self.path.addressed(wire.Request(session=session.id, close_session=wire.Empty()))
-        return self.path.link.send(closing) if self.path.link else None
+    def close_session(self, session: Session) -> asyncio.Future[wire.Response | None] | None:
+        """Asks the owner to close the session, without retrying: it expires in any case."""
+        closing = self.target.addressed(
+            wire.Request(session=session.id, close_session=wire.Empty())
+        )
+        return self.target.connection.send(closing) if self.target.connection else None
 
-    def retire_all(self) -> list[asyncio.Future[wire.Response | None]]:
+    def close_sessions(self) -> list[asyncio.Future[wire.Response | None]]:
         idle, self._idle = self._idle, []
-        return [answer for session in idle if (answer := self.retire(session))]
+        return [answer for session in idle if (answer := self.close_session(session))]
 
     async def ask_once(self, request: wire.Request) -> wire.Response:
         """Sends a numbered request, which runs at most once however often it is attempted."""
         while True:
-            session = await self.borrow()
+            session = await self.acquire_session()
             try:
-                response = await self.path.ask(session.number(request))
+                response = await self.target.ask(session.number(request))
             except SessionLost:
                 continue
             except BaseException:
-                self.retire(session)
+                self.close_session(session)
                 raise
-            self.give_back(session)
+            self.release_session(session)
             return response

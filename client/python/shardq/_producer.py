@@ -1,7 +1,8 @@
-"""The pipelined producer. Callers fill batches under a lock, and a task a partition sends them.
+"""The pipelined producer. Callers fill batches under a lock, and one task for each partition sends
+them.
 
-Enqueues run in the order of their numbers and without a gap, which the owner sees to. So the
-batches in flight may each retry by themselves, and none can be stored behind one that was not.
+The owner runs a session's enqueues in the order of their numbers, and without a gap. So each batch
+in flight may retry by itself, and none can be stored behind one that was not.
 """
 
 import asyncio
@@ -13,18 +14,19 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from shardq import _wire as wire
+from shardq._cached_queue import abandon
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, OutcomeUnknown, Unavailable
-from shardq._exchange import Pipeline, SessionLost
-from shardq._listing import abandon
 from shardq._messages import Enqueued, Row, pack, results
 from shardq._partition import Partition, Session
+from shardq._retry import Pipeline, SessionLost
 
 BATCH_BYTES = 256 << 10
 WINDOW_BYTES = 8 << 20
-ROW_BYTES = 64  # what a message weighs beyond its bytes
+ROW_BYTES = 64  # counted for each message, so that empty ones fill the window too
 BATCHES_IN_FLIGHT = 4
-BATCHES_A_SECOND = 10  # at a queue's rate limit, which lets a batch of any size through whole
+# A rate limit lets a batch of any size through whole, so batches are cut to keep the flow even.
+BATCHES_A_SECOND = 10
 
 
 @dataclass
@@ -40,11 +42,13 @@ class Batch:
 
 @dataclass
 class Lane:
+    """The batches for one partition."""
+
     partition: Partition
     pipeline: Pipeline
     held: deque[Batch] = field(default_factory=deque)  # under the producer's lock, as is `running`
     running: bool = False
-    flying: deque[tuple[Batch, asyncio.Task[wire.Response]]] = field(default_factory=deque)
+    in_flight: deque[tuple[Batch, asyncio.Task[wire.Response]]] = field(default_factory=deque)
 
 
 class Ticket:
@@ -80,8 +84,8 @@ class Producer:
     def __init__(self, engine: Callable[[], Engine], queue: bytes) -> None:
         self._current_engine = engine
         self._engine = engine()
-        found, listing = self._engine.run(self._engine.look_up(queue, create=True))
-        self._lanes = [Lane(each, Pipeline(each.path.nodes.timeout)) for each in listing.partitions]
+        found, cached = self._engine.run(self._engine.look_up(queue, create=True))
+        self._lanes = [Lane(each, Pipeline(each.target.pool.timeout)) for each in cached.partitions]
         share = found.settings.rate // len(self._lanes) // BATCHES_A_SECOND + 1
         self._batch_messages = share if found.settings.rate else math.inf
         self._lock = threading.Condition()
@@ -109,7 +113,7 @@ class Producer:
                 raise self._failure.with_traceback(None)
             lane = self._lanes[self._turn if place is None else place]
             if not lane.running:
-                self._engine.start(self._serve(lane))
+                self._engine.start(self._run_lane(lane))
                 lane.running = True
             if not lane.held or self._is_full(lane.held[-1]):
                 lane.held.append(Batch(lane.partition.index))
@@ -145,47 +149,48 @@ class Producer:
 
     # ---- On the client's thread
 
-    async def _serve(self, lane: Lane) -> None:
-        """Runs until the lane has nothing left."""
+    async def _run_lane(self, lane: Lane) -> None:
+        """Sends the lane's batches and collects their answers, until it has none left."""
         session = None
         try:
             while True:
-                session = session or await lane.partition.borrow()
-                if not self._launch(lane, session):
-                    lane.partition.give_back(session)
+                session = session or await lane.partition.acquire_session()
+                if not self._send_held(lane, session):
+                    lane.partition.release_session(session)
                     return
                 try:
-                    response = await lane.flying[0][1]
-                    self._end(lane.flying.popleft()[0], response.enqueued)
+                    response = await lane.in_flight[0][1]
+                    self._end(lane.in_flight.popleft()[0], response.enqueued)
                 except SessionLost:  # the first never ran, so none behind it did
                     session = None
-                    self._recall(lane)
+                    self._requeue(lane)
         except Error as error:
             self._fail(lane, error)
         except asyncio.CancelledError:
             self._fail(lane, OutcomeUnknown("the client was closed before the answer came"))
         if session:
-            lane.partition.retire(session)
+            lane.partition.close_session(session)
 
-    def _launch(self, lane: Lane, session: Session) -> bool:
-        """Sends what is held, but a batch that can still grow only if nothing is in flight."""
-        while len(lane.flying) < BATCHES_IN_FLIGHT:
+    def _send_held(self, lane: Lane, session: Session) -> bool:
+        """Sends the held batches, and returns whether any is in flight. A batch that is not full
+        is sent only when nothing else is in flight."""
+        while len(lane.in_flight) < BATCHES_IN_FLIGHT:
             with self._lock:
-                if not lane.held or (lane.flying and not self._is_full(lane.held[0])):
-                    lane.running = bool(lane.flying)
+                if not lane.held or (lane.in_flight and not self._is_full(lane.held[0])):
+                    lane.running = bool(lane.in_flight)
                     break
                 batch = lane.held.popleft()
                 if self._turn == batch.partition:
                     self._turn = (self._turn + 1) % len(self._lanes)
-            request = session.number(wire.Request(enqueue=pack(batch.rows)), len(lane.flying))
-            asking = lane.partition.path.ask(request, lane.pipeline)
-            lane.flying.append((batch, asyncio.create_task(asking)))
-        return bool(lane.flying)
+            request = session.number(wire.Request(enqueue=pack(batch.rows)), len(lane.in_flight))
+            asking = lane.partition.target.ask(request, lane.pipeline)
+            lane.in_flight.append((batch, asyncio.create_task(asking)))
+        return bool(lane.in_flight)
 
-    def _recall(self, lane: Lane) -> None:
+    def _requeue(self, lane: Lane) -> None:
         with self._lock:
-            while lane.flying:
-                batch, task = lane.flying.pop()
+            while lane.in_flight:
+                batch, task = lane.in_flight.pop()
                 abandon(task)
                 lane.held.appendleft(batch)
 
@@ -193,7 +198,7 @@ class Producer:
         with self._lock:
             if not isinstance(self._failure, OutcomeUnknown):
                 self._failure = error
-            for batch, task in lane.flying:
+            for batch, task in lane.in_flight:
                 abandon(task)
                 self._end(batch, error)
             if isinstance(error, OutcomeUnknown):

@@ -1,4 +1,4 @@
-"""The calls on a queue."""
+"""The Queue class, which has every call on one queue."""
 
 import asyncio
 import logging
@@ -10,14 +10,14 @@ from typing import Unpack
 
 from shardq import _wire as wire
 from shardq._admin import PartitionState, QueueState, put_queue, settings_of
+from shardq._cached_queue import ANSWER_MESSAGES, CachedQueue
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, NoGroup, NoQueue, Stale
-from shardq._listing import ANSWER_MESSAGES, Listing
 from shardq._messages import Enqueued, Message, Outgoing, Receipt, Row, milliseconds, to_bytes
 from shardq._producer import Producer
 from shardq._settings import Settings
 
-GLANCE_S = 1  # how soon consume() notices `stop`
+STOP_POLL_S = 1  # how soon consume() notices `stop`
 
 log = logging.getLogger("shardq")
 
@@ -69,8 +69,8 @@ class Queue:
         engine = self._engine()
         return engine.run(engine.on_queue(self._name, lambda it: it.enqueue(rows), create=True))
 
-    # ---- Consuming. A take returns what one partition has, up to `count` or about 2 MiB, and
-    # nothing only if all have had nothing for `wait`.
+    # ---- Consuming. A dequeue or receive returns what one partition has, up to `count` or about
+    # 2 MiB. It returns nothing only if every partition has been empty for `wait`.
 
     def dequeue(self, count: int = 1, *, wait: float = 0) -> list[Message]:
         """Removes messages for good."""
@@ -110,10 +110,10 @@ class Queue:
         receipts = [Receipt.parse(text) for text in texts]
         engine = self._engine()
 
-        async def settle(listing: Listing) -> set[Receipt]:
-            if not all(map(listing.holds, receipts)):  # they may be of a newer queue of this name
-                _, listing = await engine.look_up(self._name)
-            return await listing.settle(wire.Settle(action, milliseconds(seconds)), receipts)
+        async def settle(cached: CachedQueue) -> set[Receipt]:
+            if not all(map(cached.holds, receipts)):  # they may be of a newer queue of this name
+                _, cached = await engine.look_up(self._name)
+            return await cached.settle(wire.Settle(action, milliseconds(seconds)), receipts)
 
         if stale := await engine.on_queue(self._name, settle):
             raise Stale(
@@ -143,15 +143,15 @@ class Queue:
         idle_until = time.monotonic() + wait
         while not (stop and stop.is_set()):
             left = idle_until - time.monotonic()
-            if received := self.receive(wait=min(left, GLANCE_S), lease=lease):
+            if received := self.receive(wait=min(left, STOP_POLL_S), lease=lease):
                 doublings = min(received[0].deliveries - 1, 32)
                 self._work(handler, received[0], min(backoff * 2**doublings, max_backoff))
                 idle_until = time.monotonic() + wait
-            elif left <= GLANCE_S:
+            elif left <= STOP_POLL_S:
                 return
 
     def _work(self, handler: Callable[[Message], object], message: Message, delay: float) -> None:
-        keeper = self._engine().start(self._keep(message))
+        heartbeat = self._engine().start(self._keep_leased(message))
         action = wire.Action.NACK
         try:
             handler(message)
@@ -162,13 +162,13 @@ class Queue:
             delay = 0  # the program is ending, which is not the message's fault
             raise
         finally:
-            keeper.cancel()
+            heartbeat.cancel()
             try:
                 self._engine().run(self._settle([message], action, delay))
             except Stale:
                 log.warning("%s: message %d went to another worker", self.name, message.seq)
 
-    async def _keep(self, message: Message) -> None:
+    async def _keep_leased(self, message: Message) -> None:
         while True:
             await asyncio.sleep(message.lease / 3)
             try:
@@ -195,8 +195,8 @@ class Queue:
 
     def show(self) -> QueueState:
         engine = self._engine()
-        queue, listing = engine.run(engine.look_up(self._name))
-        states = engine.run(listing.describe())
+        queue, cached = engine.run(engine.look_up(self._name))
+        states = engine.run(cached.describe())
         partitions = [
             PartitionState(
                 state.route.owner, state.route.term, state.tail, it.pointer, it.depth, it.leased

@@ -1,4 +1,4 @@
-"""The part of proto/client.proto that this package speaks, which explains every field."""
+"""The messages that this package uses. proto/client.proto defines and explains every field."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,11 @@ from shardq._settings import WireSettings
 
 OLDEST_VERSION = 1
 VERSION = 1
+NO_SETTINGS = WireSettings()
+
+# The properties of Request's operations, as proto/operations.c gives them.
+NUMBERED = ("enqueue", "take")
+MUTATING = (*NUMBERED, "settle", "close_session", "create_queue", "update_queue", "delete_queue")
 
 
 class Status(IntEnum):
@@ -80,7 +85,7 @@ class Route:
 class Queue:
     id: Annotated[Fixed64, 2] = 0
     version: Annotated[Uint64, 3] = 0
-    settings: Annotated[WireSettings, 4] = WireSettings()
+    settings: Annotated[WireSettings, 4] = NO_SETTINGS
     routes: Annotated[Sequence[Route], 6] = ()
 
 
@@ -93,7 +98,7 @@ class Lookup:
 @dataclass(frozen=True)
 class PutQueue:
     name: Annotated[bytes, 1] = b""
-    settings: Annotated[WireSettings, 2] = WireSettings()
+    settings: Annotated[WireSettings, 2] = NO_SETTINGS
     fields: Annotated[Sequence[Uint32], 3] = ()
 
 
@@ -223,6 +228,16 @@ class Request:
     peek: Annotated[Peek | None, 45] = None
     settle: Annotated[Settle | None, 46] = None
     describe: Annotated[Empty | None, 47] = None
+
+    @property
+    def numbered(self) -> bool:
+        """Whether it carries a session and a number, so that it runs at most once."""
+        return any(getattr(self, operation) for operation in NUMBERED)
+
+    @property
+    def mutates(self) -> bool:
+        """Whether an attempt without an answer may have changed something."""
+        return any(getattr(self, operation) for operation in MUTATING)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def drain(queue):
 def test_its_schema_is_that_of_the_protocol():
     proto = re.sub(r"//.*", "", (ROOT / "proto" / "client.proto").read_text())
     for name, kind in vars(_wire).items():
-        if dataclasses.is_dataclass(kind):
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind):
             name = name.removeprefix("Wire")
             body = re.search(rf"^message {name} \{{(\}}|.*?^\}})", proto, re.S | re.M)[1]
             body = re.sub(r"\b(Status|Action|Reason) (?=\w+ =)", "uint32 ", body)
@@ -55,6 +55,17 @@ def test_its_schema_is_that_of_the_protocol():
                 assert ("repeated " * repeated, of, field.rstrip("_"), str(number)) in theirs
     for value in (*_wire.Status, *_wire.Action, *_wire.Reason):
         assert f" {value.name} = {value.value};" in proto
+
+
+def test_it_knows_the_operations_as_their_table_has_them():
+    table = (ROOT / "proto" / "operations.c").read_text()
+    rows = dict(re.findall(r"^    OP\((\w+),(.*?)\),$", table, re.S | re.M))
+    operations = [it.name for it in dataclasses.fields(_wire.Request) if it.default is None]
+    assert {"enqueue", "peek"} < set(operations)
+    for name in operations:
+        row, request = rows[name.rstrip("_").upper()], _wire.Request(**{name: _wire.Empty()})
+        assert request.numbered == (".numbered = true" in row), name
+        assert request.mutates == (".mutates = true" in row), name
 
 
 def test_it_has_every_setting_of_the_servers_table(queue, node):

@@ -115,9 +115,9 @@ def test_a_session_that_the_owner_has_forgotten_is_replaced(node):
 
         async def forget():
             partition = producer._lanes[0].partition
-            session = await partition.borrow()
-            await partition.retire(session)
-            partition.give_back(session)
+            session = await partition.acquire_session()
+            await partition.close_session(session)
+            partition.release_session(session)
 
         for seq, send in enumerate([queue.enqueue, lambda body: producer.send(body).result()], 1):
             producer._engine.run(forget())

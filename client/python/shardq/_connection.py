@@ -1,4 +1,4 @@
-"""One connection to a node, from the dial to its end, and the watch on whether the node lives."""
+"""One connection to a node: dialing, the handshake, framing, and pings that detect a dead node."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,9 @@ from shardq import _wire as wire
 from shardq._errors import Denied, Invalid, Refused, Unsupported
 from shardq._protobuf import decode, encode
 
-QUIET_S = 0.25  # a node that owes answers is pinged after this, and doubted after as much again
+# A node with unanswered requests is pinged after this much silence, and counts as unhealthy after
+# as much again.
+QUIET_S = 0.25
 TIMEOUT_S = 10
 FRAME_BYTES = 32 << 20
 HELLO_ID = 1
@@ -35,8 +37,9 @@ def host_and_port(address: str) -> tuple[str, int]:
     raise Invalid(f"{address!r} is not an address; write HOST:PORT")
 
 
-class Link(asyncio.Protocol):
-    """It is healthy only once it is welcomed: a frozen node's kernel still accepts connections."""
+class Connection(asyncio.Protocol):
+    """A connection is healthy only after the handshake, because the kernel of a frozen node still
+    accepts connections."""
 
     def __init__(self, address: str, credentials: Credentials, failures: int) -> None:
         self.failures = failures  # of dials to this address in a row
@@ -49,7 +52,7 @@ class Link(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
         self._input = bytearray()
         self._ids = itertools.count(HELLO_ID)
-        self._owed: dict[int, asyncio.Future[wire.Response | None]] = {}
+        self._pending: dict[int, asyncio.Future[wire.Response | None]] = {}
         self.dial = asyncio.create_task(self._dial(address, credentials))
 
     @property
@@ -58,21 +61,22 @@ class Link(asyncio.Protocol):
         return self.welcome is not None and self.closed_at is None and not silent
 
     def send(self, request: wire.Request) -> asyncio.Future[wire.Response | None]:
-        """The answer, or None if the connection closes first."""
+        """The future gets the answer, or None if the connection closes first."""
         answer = asyncio.get_running_loop().create_future()
         if self._transport is None or self._transport.is_closing():
             answer.set_result(None)
             return answer
         request = replace(request, id=next(self._ids))
         message = encode(request)
-        if not self._owed:
+        if not self._pending:
             self._heard_at = time.monotonic()
-        self._owed[request.id] = answer
+        self._pending[request.id] = answer
         self._transport.write(len(message).to_bytes(4) + message)
         return answer
 
     def watch(self) -> None:
-        """Whoever waits for an answer calls this every QUIET_S."""
+        """Pings a silent node, and gives up on it after TIMEOUT_S. Whoever waits for an answer
+        calls this every QUIET_S."""
         now = time.monotonic()
         if self._pinged_at is None and now >= self._heard_at + QUIET_S:
             self._pinged_at = now
@@ -87,8 +91,8 @@ class Link(asyncio.Protocol):
         self.failures += 1
         if self._transport:
             self._transport.abort()
-        while self._owed:
-            self._deliver(next(iter(self._owed)), None)
+        while self._pending:
+            self._deliver(next(iter(self._pending)), None)
 
     async def _dial(self, address: str, credentials: Credentials) -> None:
         try:
@@ -96,14 +100,14 @@ class Link(asyncio.Protocol):
                 await asyncio.get_running_loop().create_connection(
                     lambda: self, *host_and_port(address), ssl=credentials.tls
                 )
-                await self._greet(credentials)
+                await self._handshake(credentials)
         except ssl.SSLCertVerificationError as error:
             self.refusal = Denied
             self.close(f"its certificate is not trusted: {error.verify_message}")
         except (OSError, UnicodeError, Invalid) as error:
             self.close(str(error) or "no answer")
 
-    async def _greet(self, credentials: Credentials) -> None:
+    async def _handshake(self, credentials: Credentials) -> None:
         hello = wire.Hello(wire.OLDEST_VERSION, credentials.key_id, wire.VERSION)
         answer = await self.send(wire.Request(hello=hello))
         if answer and answer.challenge.nonce:
@@ -119,7 +123,7 @@ class Link(asyncio.Protocol):
             self.problem = answer.error or self.problem  # even if the node hung up first
 
     def _deliver(self, request_id: int, response: wire.Response | None) -> None:
-        answer = self._owed.pop(request_id, None)
+        answer = self._pending.pop(request_id, None)
         if answer and not answer.cancelled():
             answer.set_result(response)
 
@@ -143,7 +147,7 @@ class Link(asyncio.Protocol):
                     return
                 response = decode(wire.Response, memoryview(self._input[4:end]))
                 del self._input[:end]
-                # A connection that is turned away hears why before its Hello is read.
+                # A node may refuse a connection before it reads the Hello. That answer has no id.
                 self._deliver(response.id or (0 if self.welcome else HELLO_ID), response)
         except ValueError:
             self.close("it does not speak shardq's protocol; give the address of --listen")

@@ -1,4 +1,4 @@
-"""A queue that has been looked up: which partitions a call goes to, and what it does there."""
+"""A queue that has been looked up, with its partitions, and how each call is spread over them."""
 
 import asyncio
 import itertools
@@ -8,21 +8,21 @@ from dataclasses import replace
 
 from shardq import _wire as wire
 from shardq._errors import Error, Invalid, NoQueue, OutcomeUnknown
-from shardq._exchange import Path
 from shardq._messages import Enqueued, Message, Receipt, Row, milliseconds, pack, results, unpack
-from shardq._nodes import Nodes, pause_after
 from shardq._partition import Partition
+from shardq._pool import ConnectionPool, backoff
+from shardq._retry import Target
 
 TURN_GRACE_S = 0.05  # a partition that is slower to answer than this loses its turn
 AWAIT_S = 1  # short, because nothing withdraws the awaits of a call that has ended
 ANSWER_MESSAGES = 1 << 16
 
 
-class Listing:
-    def __init__(self, queue: wire.Queue, nodes: Nodes, client_name: bytes) -> None:
+class CachedQueue:
+    def __init__(self, queue: wire.Queue, pool: ConnectionPool, client_name: bytes) -> None:
         self.id = queue.id
         self.partitions = [
-            Partition(index, Path(nodes, wire.Route(queue.id + index)), client_name)
+            Partition(index, Target(pool, wire.Route(queue.id + index)), client_name)
             for index in range(queue.settings.partitions)
         ]
         self._enqueue_turns = itertools.cycle(self.partitions)
@@ -31,8 +31,8 @@ class Listing:
 
     def learn(self, queue: wire.Queue) -> None:
         for partition, route in zip(self.partitions, queue.routes, strict=False):
-            partition.path.learn(route)
-            partition.path.version = max(partition.path.version, queue.version)
+            partition.target.learn(route)
+            partition.target.version = max(partition.target.version, queue.version)
 
     async def enqueue(self, rows: Sequence[Row]) -> list[Enqueued]:
         places = {row.partition(len(self.partitions)) for row in rows}
@@ -47,7 +47,11 @@ class Listing:
         return results(response.enqueued, partition.index, len(rows))
 
     async def take(self, group: bytes, take: wire.Take, until: float) -> list[Message]:
-        """Only awaits wait, never a take: one that is abandoned would go on to take messages."""
+        """Takes from the partition whose turn it is, or else from the first that has something.
+
+        All waiting is done with Await requests, which take nothing. A Take that waited on the
+        server would go on to take messages after this call had abandoned it.
+        """
 
         async def take_from(partition: Partition) -> list[Message]:
             response = await partition.ask_once(wire.Request(group=group, take=take))
@@ -82,13 +86,13 @@ class Listing:
             return False
 
     def _watch(self, partition: Partition, group: bytes, until: float) -> asyncio.Task[bool]:
-        """Whether the partition comes to have something by then."""
+        """The task's result is whether the partition has a message to hand out by `until`."""
 
         async def watch() -> bool:
             while True:
                 wait_ms = milliseconds(max(min(until - time.monotonic(), AWAIT_S), 0))
                 request = wire.Request(group=group, await_=wire.Await(wait_ms))
-                if (await partition.path.ask(request)).count:
+                if (await partition.target.ask(request)).count:
                     return True
                 if time.monotonic() >= until:
                     return False
@@ -101,7 +105,7 @@ class Listing:
             after, more = 0, True
             while more and len(found) < count:
                 peek = wire.Peek(min(count - len(found), ANSWER_MESSAGES), after)
-                answer = (await partition.path.ask(wire.Request(group=group, peek=peek))).messages
+                answer = (await partition.target.ask(wire.Request(group=group, peek=peek))).messages
                 found += unpack(answer, partition.index, partition.id, taken=False)
                 after, more = sum(answer.seq_steps), answer.more and bool(answer.seq_steps)
         return found
@@ -110,40 +114,41 @@ class Listing:
         return 0 <= receipt.partition_id - self.id < len(self.partitions)
 
     async def settle(self, settle: wire.Settle, receipts: Sequence[Receipt]) -> set[Receipt]:
-        """Returns those that are stale."""
+        """Sends one request for each partition and group, and returns the stale receipts."""
         stale = {receipt for receipt in receipts if not self.holds(receipt)}
-        lots: dict[tuple[int, int], list[Receipt]] = {}
+        grouped: dict[tuple[int, int], list[Receipt]] = {}
         for receipt in filter(self.holds, receipts):
-            lots.setdefault((receipt.partition_id, receipt.group_id), []).append(receipt)
-        for done, ((partition_id, group_id), lot) in enumerate(lots.items()):
-            seqs, deliveries = [each.seq for each in lot], [each.delivery for each in lot]
+            grouped.setdefault((receipt.partition_id, receipt.group_id), []).append(receipt)
+        for done, ((partition_id, group_id), batch) in enumerate(grouped.items()):
+            seqs, deliveries = [each.seq for each in batch], [each.delivery for each in batch]
             asked = replace(settle, group_id=group_id, seqs=seqs, deliveries=deliveries)
             try:
-                path = self.partitions[partition_id - self.id].path
-                response = await path.ask(wire.Request(settle=asked))
+                target = self.partitions[partition_id - self.id].target
+                response = await target.ask(wire.Request(settle=asked))
             except Error as error:
                 if done:
                     raise OutcomeUnknown(f"only some receipts were settled: {error}") from error
                 raise
-            stale.update(lot[index] for index in response.settled.stale_indexes)
+            stale.update(batch[index] for index in response.settled.stale_indexes)
         return stale
 
     async def describe(self) -> list[wire.PartitionState]:
-        """When this returns, the latest version that it has learnt is in force."""
+        """Each request names the queue's latest known version, and an owner answers only once it
+        has that version. So this is also how a change is waited for."""
         request = wire.Request(describe=wire.Empty())
-        return [(await partition.path.ask(request)).partition for partition in self.partitions]
+        return [(await partition.target.ask(request)).partition for partition in self.partitions]
 
     async def wait_until_gone(self) -> None:
         for partition in self.partitions:
             for failures in itertools.count():
                 try:
-                    await partition.path.ask(wire.Request(describe=wire.Empty()))
+                    await partition.target.ask(wire.Request(describe=wire.Empty()))
                 except NoQueue:
                     break
-                await asyncio.sleep(pause_after(failures))
+                await asyncio.sleep(backoff(failures))
 
 
 def abandon(task: asyncio.Task[object]) -> None:
-    """Cancels it, and keeps asyncio from logging a failure that nobody cares about."""
+    """Cancels the task, and keeps asyncio from logging a failure that nobody cares about."""
     task.cancel()
     task.add_done_callback(lambda _: task.cancelled() or task.exception())

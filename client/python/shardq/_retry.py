@@ -1,7 +1,7 @@
-"""One request, attempted until it is answered for good or the timeout has passed.
+"""Retrying one request until it has a final answer or the timeout has passed.
 
-An exchange remembers whether an attempt may have run unseen, which is what tells a refusal from an
-unknown outcome.
+A call remembers whether any attempt may have run without its answer arriving. That decides whether
+a failure is raised as a refusal or as an unknown outcome.
 """
 
 import asyncio
@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, replace
 
 from shardq import _errors as errors
 from shardq import _wire as wire
-from shardq._link import QUIET_S, Link
-from shardq._nodes import Nodes, pause_after
+from shardq._connection import QUIET_S, Connection
+from shardq._pool import ConnectionPool, backoff
 from shardq._wire import Status
 
-ATTEMPT_S = 5  # a node that is alive and sits on a request this long is asked again
+ATTEMPT_TIMEOUT_S = 5  # a request is sent again if a live node has not answered it by then
 
 
 class SessionLost(errors.Unavailable):
@@ -38,7 +38,8 @@ REFUSALS: dict[int, type[errors.Refused]] = {
 
 
 class Pipeline:
-    """Enqueues that wait for each other, so that progress for one is progress for all."""
+    """The shared timeout of pipelined enqueues. Each waits for those before it, so progress for
+    one restarts the timeout of all."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
@@ -60,13 +61,13 @@ class Pipeline:
 
 
 @dataclass
-class Path:
-    """The way to a partition's owner, or with no partition to any node."""
+class Target:
+    """Where requests go: to a partition's owner, or to any node if the route has no partition."""
 
-    nodes: Nodes
+    pool: ConnectionPool
     route: wire.Route = field(default_factory=wire.Route)
     version: int = 0  # of the queue
-    link: Link | None = None  # the last one that served
+    connection: Connection | None = None  # the last one that served
 
     def learn(self, route: wire.Route) -> None:
         known = self.route
@@ -82,12 +83,12 @@ class Path:
         )
 
     async def ask(self, request: wire.Request, pipeline: Pipeline | None = None) -> wire.Response:
-        return await Exchange(self, request, pipeline).run()
+        return await Call(self, request, pipeline).run()
 
 
-class Exchange:
-    def __init__(self, path: Path, request: wire.Request, pipeline: Pipeline | None) -> None:
-        self._path = path
+class Call:
+    def __init__(self, target: Target, request: wire.Request, pipeline: Pipeline | None) -> None:
+        self._target = target
         self._pipeline = pipeline
         self._request = request
         self._wait = request.await_.wait_ms / 1000 if request.await_ else 0
@@ -96,80 +97,80 @@ class Exchange:
         self._problem: errors.Refused = errors.Unavailable("no answer in time; see `shardq status`")
 
     async def run(self) -> wire.Response:
-        seconds = self._path.nodes.timeout + self._wait
+        seconds = self._target.pool.timeout + self._wait
         try:
             async with self._pipeline.timeout() if self._pipeline else asyncio.timeout(seconds):
-                response = await self._persist()
+                response = await self._retry()
         except TimeoutError:
-            raise self._doubted(self._problem) from None
+            raise self._verdict(self._problem) from None
         if response.status == Status.OK:
             return response
         if response.status not in REFUSALS:
             self._may_have_run = True
-            raise self._doubted(errors.Unsupported("the server is newer than this package"))
+            raise self._verdict(errors.Unsupported("the server is newer than this package"))
         refusal = REFUSALS[response.status](response.error)
-        only_leases = self._request.take and self._request.take.lease  # they end with the queue
-        if isinstance(refusal, errors.NoQueue) and (only_leases or not self._request.number):
+        # Leases end with their queue, so an unseen receive from a deleted queue has left nothing.
+        only_leases = self._request.take and self._request.take.lease
+        if isinstance(refusal, errors.NoQueue) and (only_leases or not self._request.numbered):
             raise refusal
-        # These say nothing of what an earlier attempt did. Any other holds for all attempts.
+        # These refusals say nothing of what an earlier attempt did. Any other holds for them all.
         if isinstance(refusal, SessionLost | errors.NoQueue | errors.Denied):
-            raise self._doubted(refusal)
+            raise self._verdict(refusal)
         raise refusal
 
-    def _doubted(self, refusal: errors.Refused) -> errors.Error:
-        asked = self._request
-        harmless = (
-            asked.lookup or asked.open_session or asked.await_ or asked.peek or asked.describe
-        )
-        if self._may_have_run and not harmless:
+    def _verdict(self, refusal: errors.Refused) -> errors.Error:
+        """The refusal, unless an earlier attempt may have changed something unseen."""
+        if self._may_have_run and self._request.mutates:
             return errors.OutcomeUnknown(f"it may or may not have been done: {refusal}")
         return refusal
 
-    async def _persist(self) -> wire.Response:
-        path, avoid, failures = self._path, None, 0
+    async def _retry(self) -> wire.Response:
+        target, avoid, failures = self._target, None, 0
         while True:
-            link = await path.nodes.choose(path.route, avoid)
-            term = path.route.term
-            response = await self._attempt(link) if link else None
-            if not link:
-                self._problem = path.nodes.explain()
+            connection = await target.pool.choose(target.route, avoid)
+            term = target.route.term
+            response = await self._attempt(connection) if connection else None
+            if not connection:
+                self._problem = target.pool.explain()
                 if not isinstance(self._problem, errors.Unavailable):
-                    raise self._doubted(self._problem)
+                    raise self._verdict(self._problem)
             if response:
-                path.learn(response.route)
+                target.learn(response.route)
                 if self._pipeline and (response.status == Status.OK or response.throttled):
                     self._pipeline.note_progress(response.retry_after_ms / 1000)
                 if response.status not in (Status.MOVED, Status.BUSY, Status.UNAVAILABLE):
-                    path.link = link
+                    target.connection = connection
                     return response
-                self._note(response)
+                self._note_error(response)
             # A node that is cut off does not know of the new owner, so another is asked next.
             busy = response is not None and response.status == Status.BUSY
-            avoid = None if busy or path.route.term > term else link
-            if path.route.term == term:
+            avoid = None if busy or target.route.term > term else connection
+            if target.route.term == term:
                 asked_for = response.retry_after_ms / 1000 if response else 0
-                await asyncio.sleep(asked_for or pause_after(failures))
+                await asyncio.sleep(asked_for or backoff(failures))
                 failures += 1
 
-    def _note(self, response: wire.Response) -> None:
-        """What is missing says more than a redirection does."""
+    def _note_error(self, response: wire.Response) -> None:
+        """Keeps the most useful error for a timeout: a MOVED never replaces one with a cause."""
         self._explained |= response.status != Status.MOVED
         if response.error and (response.status != Status.MOVED or not self._explained):
             self._problem = errors.Unavailable(response.error)
 
-    async def _attempt(self, link: Link) -> wire.Response | None:
-        path = self._path
-        term, overdue = path.route.term, time.monotonic() + self._wait + ATTEMPT_S
-        answer = link.send(path.addressed(self._request))
+    async def _attempt(self, connection: Connection) -> wire.Response | None:
+        """Sends the request once. It returns None if the connection closes, the owner changes, the
+        answer is overdue, or the node falls silent while another can be asked."""
+        target = self._target
+        term, overdue = target.route.term, time.monotonic() + self._wait + ATTEMPT_TIMEOUT_S
+        answer = connection.send(target.addressed(self._request))
         earlier, self._may_have_run = self._may_have_run, True
         while not answer.done():
             await asyncio.wait([answer], timeout=QUIET_S)
             if answer.done():
                 break
-            link.watch()
-            if path.route.term > term or (link.healthy and time.monotonic() > overdue):
+            connection.watch()
+            if target.route.term > term or (connection.healthy and time.monotonic() > overdue):
                 return None
-            if not link.healthy and await path.nodes.any_but(link):
+            if not connection.healthy and await target.pool.has_other_than(connection):
                 return None
         response = answer.result()
         if response and response.status != Status.UNAVAILABLE:
