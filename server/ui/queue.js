@@ -99,6 +99,10 @@ function partitionsCard({ answers }, group) {
   return card("partitions", "Partitions", null, answered(answers.describe, view));
 }
 
+// The settings that the page has words for. The card lists any other under its own name.
+const WORDED_SETTINGS = ["partitions", "unordered", "stripe", "lease_ms", "max_deliveries", "dead_letter",
+  "dedup_window_ms", "ttl_ms", "retain_ms", "paused", "delay_ms", "labels", "rate"];
+
 function settingsCard({ answers }) {
   const span = (ms) => (ms ? duration(ms) : "none");
   const row = ([name, value]) => [html("dt", null, name), html("dd", null, value)];
@@ -114,6 +118,8 @@ function settingsCard({ answers }) {
       ["Delay", span(settings.delay_ms)],
       ["Rate limit", settings.rate ? `${count(settings.rate)} per second` : "none"],
       ["Stripe", settings.stripe ? plural(settings.stripe, "shard") : "all shards"],
+      ...Object.keys(settings).filter((name) => !WORDED_SETTINGS.includes(name))
+        .map((name) => [name, String(settings[name])]),
     ].map(row));
   return card("settings", "Settings", null, answered(answers.lookup, view));
 }
