@@ -1,9 +1,7 @@
-/* The node's entry points: each event goes to the part that it is for, and what a lower part says
- * has changed goes to the parts that depend on it. node_step() gives the order in which parts act.
+/* The node's entry points. Each event goes to the part that it is for, and what a lower part says
+ * has changed goes to the parts that depend on it. step_member() has the order in which parts act.
  */
-#include "cluster/peer_frames.h"
 #include "cluster/requests/handlers.h"
-#include "cluster/survey.h"
 
 enum {
     DEFAULT_MOVE_BYTES_PER_SECOND = 64 << 20,
@@ -69,9 +67,10 @@ void node_destroy(struct node *node)
         disconnect_forget(node, node->requests.connections);
     EACH_PARTITION (partition, &node->catalog)
         partition_stop(node, partition);
-    struct txn *txn, *next;
-    HASH_ITER (hh, node->metadata.pending, txn, next) {
-        HASH_DEL(node->metadata.pending, txn);
+    struct txn *txn = node->metadata.pending;
+    HASH_CLEAR(hh, node->metadata.pending);
+    for (struct txn *next; txn; txn = next) {
+        next = txn->hh.next;
         if (txn->request)
             request_free(txn->request);
         txn_free(txn);
@@ -93,6 +92,76 @@ void node_destroy(struct node *node)
     free(node);
 }
 
+static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
+{
+    peer->link.unanswered_bytes -= lesser(peer->link.unanswered_bytes, reply->block_bytes);
+    if (peer->link.up && peer->replying_incarnation == peer->store.incarnation)
+        old_copies_hear(peer, reply->store_writes, true);
+    node->env.counters.stale_term +=
+        reply->result == WIRE__BROKER_REPLY__RESULT__SEALED && reply->sealed_term > reply->term;
+    if (reply->op == WIRE__BROKER_REQUEST__OP__START && peer == node->peers.self)
+        join_store_started(node, reply);
+    else
+        partition_replied(node, peer, reply);
+}
+
+/* A frame on the connection that this node dialled. */
+static void take_peer_reply(struct node *node, struct peer *peer, struct slice message)
+{
+    peer->heard_at_ms = node->env.now.steady_ms;
+    if (!peer->established && !peer->link.local) {
+        if (handshake_answered(node, peer, message))
+            heartbeats_send_to(node, peer);
+        return;
+    }
+    struct arena arena = {0};
+    const Wire__PeerFrame *frame =
+        arena_decode(&arena, &wire__peer_frame__descriptor, message.data, message.size);
+    if (!frame) {
+        disconnect_peer(node, peer, "it sent a malformed frame");
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
+        heartbeats_take_reply(node, peer, frame->heartbeat_reply, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
+        take_broker_reply(node, peer, frame->broker_reply);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
+        old_copies_found(&node->env, peer);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_STATS) {
+        survey_take(node, peer, frame->stats, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE) {
+        routing_forwarded_response(node, frame->response);
+    }
+    arena_free(&arena);
+}
+
+/* A frame on a connection that the peer dialled. */
+static void take_peer_request(struct node *node, struct inbound *connection, struct slice message)
+{
+    struct arena arena = {0};
+    const Wire__PeerFrame *frame =
+        arena_decode(&arena, &wire__peer_frame__descriptor, message.data, message.size);
+    if (!frame) {
+        disconnect_inbound(node, connection);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
+        if (connection->incarnation &&
+            connection->incarnation == connection->peer->store.incarnation)
+            old_copies_hear(connection->peer, frame->broker_request->sender_writes, false);
+        disk_jobs_start(node, connection->id, frame->broker_request, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT) {
+        heartbeats_take(node, connection, frame->heartbeat, &arena);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
+        old_copies_found(&node->env, connection->peer);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
+        dispatch_request(node, connection, frame->request, binary_slice(frame->request->message));
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
+        survey_answer(node, connection->id);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
+        disconnect_requests(node, connection, frame->hung_up);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {
+        routing_forwarded_response(node, frame->response);
+    }
+    arena_free(&arena);
+}
+
 void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message)
 {
     set_time(node, now);
@@ -101,11 +170,11 @@ void node_frame(struct node *node, struct instant now, uint64_t connection, stru
     struct inbound *inbound = inbound_find(&node->requests, connection);
     struct peer *dialled = inbound ? NULL : peers_on(&node->peers, connection);
     if (dialled)
-        peer_frames_take_reply(node, dialled, message);
+        take_peer_reply(node, dialled, message);
     else if (connection == node->join.probe)
         join_probed(node, message);
     else if (inbound && inbound->peer)
-        peer_frames_take_request(node, inbound, message);
+        take_peer_request(node, inbound, message);
     else
         dispatch_request(node, inbound_ensure(&node->requests, connection), NULL, message);
 }
@@ -141,7 +210,7 @@ void node_disk_done(struct node *node, struct instant now, struct broker_job *jo
     set_time(node, now);
     disk_jobs_done(node, job);
     if (job->connection == LOOPBACK) {
-        peer_frames_take_reply(node, node->peers.self, frame_message(job->reply));
+        take_peer_reply(node, node->peers.self, frame_message(job->reply));
     } else {
         node->env.io.send(node->env.io.context, job->connection, job->reply);
         job->reply = NULL;
@@ -252,11 +321,12 @@ void node_disk_changed(struct node *node, struct node_disk disk)
     node->disk = disk;
 }
 
+/* Handling a frame may add more, and move the vector. */
 static void take_loopback(struct node *node)
 {
     for (size_t i = 0; i < node->env.loopback_frames.count; i++) {
         struct frame *frame = node->env.loopback_frames.items[i];
-        peer_frames_take_request(node, &node->requests.loopback, frame_message(frame));
+        take_peer_request(node, &node->requests.loopback, frame_message(frame));
         free(frame);
     }
     node->env.loopback_frames.count = 0;
@@ -264,12 +334,15 @@ static void take_loopback(struct node *node)
 
 static bool has_successor(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers.all)
-        if (election_eligible(*peer))
+    EACH_PEER (peer, &node->peers)
+        if (election_eligible(peer))
             return !node->metadata.down;
     return false;
 }
 
+/* Who is up comes first, then the report that follows from it, then the decisions that rest on
+ * both. Partitions step until they send the node nothing more, and heartbeats go last, with the
+ * news. */
 static void step_member(struct node *node)
 {
     metadata_client_step(&node->metadata);

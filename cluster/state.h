@@ -1,6 +1,6 @@
 /* A node's parts, assembled. This header is for the files of cluster/ alone.
  *
- * The first five parts know nothing of the node, and each knows only of parts that precede it. The
+ * The first five parts know nothing of the node, and each uses only parts that precede it. The
  * files that work across parts are given the node. No file calls one that calls it back: events
  * enter at node.c, which also passes on what a lower part says has changed. */
 #ifndef SHARDQ_CLUSTER_STATE_H

@@ -7,8 +7,8 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
     node->env.now = now;
     const struct ledger_env *ledgers = &node->ledger_env;
     const struct coordinator_env *coordinators = &node->coordinator_env;
-    bool member = env_joined(&node->env);
-    const Wire__Cluster *cluster = member ? status_describe(node, arena) : NULL;
+    size_t request_limit = budget_bytes(node->env.config.max_memory_bytes, BUDGET_REQUESTS);
+    const Wire__Cluster *cluster = env_joined(&node->env) ? status_describe(node, arena) : NULL;
     struct node_stats stats = {
         .id = node->env.config.id,
         .counters = node->env.counters,
@@ -25,9 +25,7 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
         .move_bytes_left = node->peers.self->report.move_bytes_left,
         .memory =
             {
-                [MEMORY_REQUESTS] = {node->requests.bytes,
-                                     budget_bytes(node->env.config.max_memory_bytes,
-                                                  BUDGET_REQUESTS)},
+                [MEMORY_REQUESTS] = {node->requests.bytes, request_limit},
                 [MEMORY_UNCOMMITTED] = {ledgers->uncommitted_bytes,
                                         ledgers->uncommitted_limit_bytes},
                 [MEMORY_CACHE] = {ledgers->cache.used_bytes, ledgers->cache.limit_bytes},
@@ -89,8 +87,8 @@ const struct snapshot *node_current_ring(const struct node *node)
 
 const struct snapshot *node_former_ring(const struct node *node)
 {
+    const struct catalog *catalog = &node->catalog;
     const struct placement *settled =
-        node->catalog.ring ? catalog_placement(&node->catalog, node->catalog.cluster->settled_epoch)
-                           : NULL;
-    return settled && settled->ring != catalog_ring(&node->catalog) ? settled->ring : NULL;
+        catalog->ring ? catalog_placement(catalog, catalog->cluster->settled_epoch) : NULL;
+    return settled && settled->ring != catalog_ring(catalog) ? settled->ring : NULL;
 }

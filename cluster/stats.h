@@ -1,4 +1,5 @@
-/* A node as monitoring sees it. Nothing here wakes a partition or asks the metadata store. */
+/* What a node tells monitoring: its counters, its partitions' stats and those of the other nodes.
+ * Nothing here wakes a partition or asks the metadata store. */
 #ifndef SHARDQ_CLUSTER_STATS_H
 #define SHARDQ_CLUSTER_STATS_H
 
@@ -20,7 +21,7 @@ enum timed_op {
     TIMED_OPS,
 };
 
-/* Since the start. A partition that steps beside others counts only under the node's lock. */
+/* Counted since the start. A partition that steps beside others needs the node's lock to count. */
 struct node_counters {
     uint64_t requests[COUNTED_OPS];      /* answered here, by Wire__Request__OpCase */
     uint64_t statuses[COUNTED_STATUSES]; /* of those answers */

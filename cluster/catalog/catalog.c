@@ -90,6 +90,11 @@ static void *decode(struct catalog *catalog, const ProtobufCMessageDescriptor *t
     return record;
 }
 
+static void *new_entry(struct catalog *catalog, size_t size)
+{
+    return memset(memory_must(arena_allocate(&catalog->entries, size)), 0, size);
+}
+
 void catalog_free_record(void *record)
 {
     protobuf_c_message_free_unpacked(record, NULL);
@@ -128,7 +133,7 @@ static struct peer *apply_node(struct catalog *catalog, const char *id,
     peer->record = record;
     peer->revision = item->revision;
     peer->dial_at_ms = 0;
-    peer->link.given_up = record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
+    peer->link.given_up = record->desired_state == DESIRED(REMOVE);
     peer->link.store_id = record->store_id;
     catalog->peers->view_changed = true;
     return peer;
@@ -148,10 +153,10 @@ static bool apply_ring(struct catalog *catalog, uint64_t epoch, const struct met
             snapshot_free(snapshot);
         return false;
     }
-    struct ring_epoch *ring = NEW(struct ring_epoch);
+    struct ring_epoch *ring = new_entry(catalog, sizeof(struct ring_epoch));
     ring->revision = item->revision;
     ring->placement.ring = snapshot;
-    ring->placement.links = memory_zeroed(snapshot->plan.member_count, sizeof(void *));
+    ring->placement.links = new_entry(catalog, snapshot->plan.member_count * sizeof(void *));
     for (size_t i = 0; i < snapshot->plan.member_count; i++)
         ring->placement.links[i] =
             &peers_ensure(catalog->peers, snapshot->plan.members[i].id)->link;
@@ -176,7 +181,7 @@ static Wire__QueueRecord *apply_queue(struct catalog *catalog, struct slice name
         return NULL;
     }
     if (!queue) {
-        queue = NEW(struct queue_entry);
+        queue = new_entry(catalog, sizeof(struct queue_entry));
         memcpy(queue->name, name.data, name.size);
         HASH_ADD(hh, catalog->queues, name, name.size, queue);
     }
@@ -196,7 +201,7 @@ static struct partition *apply_partition(struct catalog *catalog, uint64_t id,
     if (!record)
         return NULL;
     if (!partition) {
-        partition = NEW(struct partition);
+        partition = new_entry(catalog, sizeof(struct partition));
         partition->id = id;
         HASH_ADD(hh, catalog->partitions, id, sizeof(id), partition);
     }
@@ -215,7 +220,7 @@ static void apply_store(struct catalog *catalog, uint64_t id, const struct metad
     if (!record)
         return;
     if (!store) {
-        store = NEW(struct store_entry);
+        store = new_entry(catalog, sizeof(struct store_entry));
         store->id = id;
         HASH_ADD(hh, catalog->stores, id, sizeof(id), store);
     }
@@ -247,32 +252,18 @@ struct catalog_change catalog_apply(struct catalog *catalog, const struct metada
 
 void catalog_free(struct catalog *catalog)
 {
-    struct partition *partition = catalog->partitions;
-    HASH_CLEAR(hh, catalog->partitions);
-    for (struct partition *next; partition; partition = next) {
-        next = partition->hh.next;
+    EACH_PARTITION (partition, catalog) {
         catalog_free_record(partition->record);
         VECTOR_FREE(&partition->dropped_on);
-        free(partition);
     }
-    struct queue_entry *queue = catalog->queues;
-    HASH_CLEAR(hh, catalog->queues);
-    for (struct queue_entry *next; queue; queue = next) {
-        next = queue->hh.next;
+    for (struct queue_entry *queue = catalog->queues; queue; queue = queue->hh.next)
         catalog_free_record(queue->record);
-        free(queue);
-    }
-    struct store_entry *store = catalog->stores;
-    HASH_CLEAR(hh, catalog->stores);
-    for (struct store_entry *next; store; store = next) {
-        next = store->hh.next;
-        free(store);
-    }
-    VECTOR_EACH (ring, &catalog->rings) {
+    VECTOR_EACH (ring, &catalog->rings)
         snapshot_free((struct snapshot *)(*ring)->placement.ring);
-        free((*ring)->placement.links);
-        free(*ring);
-    }
-    VECTOR_FREE(&catalog->rings);
     catalog_free_record(catalog->cluster);
+    HASH_CLEAR(hh, catalog->partitions);
+    HASH_CLEAR(hh, catalog->queues);
+    HASH_CLEAR(hh, catalog->stores);
+    VECTOR_FREE(&catalog->rings);
+    arena_free(&catalog->entries);
 }

@@ -63,6 +63,7 @@ struct partition {
 
 struct catalog {
     struct peers *peers;
+    struct arena entries;         /* none is freed before the catalog */
     Wire__ClusterRecord *cluster; /* NULL until it has been seen */
     uint64_t cluster_revision;
     uint64_t listed_revision; /* the catalog has every write up to this one */

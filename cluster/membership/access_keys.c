@@ -31,7 +31,7 @@ void node_set_keys(struct node *node, struct instant now, const struct access_ke
     HASH_ITER (hh, node->requests.connections, connection, next)
         if (!follow_key(node, &connection->key) || (connection->established && !connection->key))
             disconnect_inbound(node, connection);
-    VECTOR_EACH (peer, &node->peers.all)
-        if (!follow_key(node, &(*peer)->key))
-            disconnect_peer(node, *peer, "the member key has changed");
+    EACH_PEER (peer, &node->peers)
+        if (!follow_key(node, &peer->key))
+            disconnect_peer(node, peer, "the member key has changed");
 }

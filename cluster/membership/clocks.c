@@ -15,11 +15,11 @@ static void follow_own_jump(struct clocks *clocks)
     clocks->wall_less_steady_ms = difference_ms;
     if (imaxabs(jump_ms) <= CLOCK_TOLERANCE_MS)
         return;
-    VECTOR_EACH (peer, &peers->all) {
-        if (*peer == peers->self)
+    EACH_PEER (peer, peers) {
+        if (peer == peers->self)
             continue;
-        (*peer)->clock_ahead_ms -= jump_ms;
-        (*peer)->asked_at_wall_ms += (uint64_t)jump_ms;
+        peer->clock_ahead_ms -= jump_ms;
+        peer->asked_at_wall_ms += (uint64_t)jump_ms;
     }
     clocks->jumped = true;
 }
@@ -38,17 +38,17 @@ void clocks_hear(struct clocks *clocks, struct peer *peer, uint64_t wall_ms)
 
 static int64_t median_clock(const struct peers *peers)
 {
-    VECTOR_EACH (candidate, &peers->all) {
+    EACH_PEER (candidate, peers) {
         size_t up = 0;
         size_t behind = 0;
         size_t ahead = 0;
-        VECTOR_EACH (peer, &peers->all) {
-            up += (*peer)->link.up;
-            behind += (*peer)->link.up && (*peer)->clock_ahead_ms < (*candidate)->clock_ahead_ms;
-            ahead += (*peer)->link.up && (*peer)->clock_ahead_ms > (*candidate)->clock_ahead_ms;
+        EACH_PEER (peer, peers) {
+            up += peer->link.up;
+            behind += peer->link.up && peer->clock_ahead_ms < candidate->clock_ahead_ms;
+            ahead += peer->link.up && peer->clock_ahead_ms > candidate->clock_ahead_ms;
         }
-        if ((*candidate)->link.up && 2 * behind <= up && 2 * ahead <= up)
-            return (*candidate)->clock_ahead_ms;
+        if (candidate->link.up && 2 * behind <= up && 2 * ahead <= up)
+            return candidate->clock_ahead_ms;
     }
     return 0;
 }
@@ -77,10 +77,10 @@ static bool outvoted(const struct peers *peers)
     int64_t median_ms = median_clock(peers);
     size_t up = 0;
     size_t agreeing = 0;
-    VECTOR_EACH (peer, &peers->all) {
-        up += (*peer)->link.up;
+    EACH_PEER (peer, peers) {
+        up += peer->link.up;
         agreeing +=
-            (*peer)->link.up && imaxabs((*peer)->clock_ahead_ms - median_ms) <= CLOCK_TOLERANCE_MS;
+            peer->link.up && imaxabs(peer->clock_ahead_ms - median_ms) <= CLOCK_TOLERANCE_MS;
     }
     return imaxabs(median_ms) > CLOCK_TOLERANCE_MS && 2 * agreeing > up;
 }

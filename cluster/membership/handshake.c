@@ -1,4 +1,5 @@
-/* How a connection opens, from both ends. Without keys, Hello gets Welcome. With them:
+/* The handshake that opens a connection, from both ends. Without keys, Hello gets Welcome. With
+ * them:
  *
  *     caller                           callee
  *     Hello (key id, a node's nonce) ->
@@ -6,7 +7,7 @@
  *     Proof                          ->
  *                                    <- Welcome (to a node: a proof in return)
  *
- * Proofs between nodes name both, so that one cannot be passed on to a third. */
+ * A proof between nodes names both, so that the callee cannot pass it on to a third node. */
 #include "cluster/state.h"
 
 enum {
@@ -61,9 +62,9 @@ static void welcome(struct node *node, struct request *request, const char *peer
     if (*peer_id)
         accept_peer(node, peers_ensure(&node->peers, peer_id), request->connection);
     VECTOR(char *) addresses = {0};
-    VECTOR_EACH (peer, &node->peers.all)
-        if (peer_is_member(*peer) && *peer != node->peers.self)
-            VECTOR_PUSH(&addresses, (*peer)->record->address);
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && peer != node->peers.self)
+            VECTOR_PUSH(&addresses, peer->record->address);
     Wire__Welcome result = WIRE__WELCOME__INIT;
     result.version = request->connection->version;
     result.node_id = node->peers.self->link.id;

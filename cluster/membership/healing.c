@@ -42,19 +42,20 @@ static bool every_partition_serves(const struct node *node)
     return true;
 }
 
-/* Of two condemned stores that both hold their share, that of the lower node id goes first. */
+/* Whether the other brokers hold everything, and leave a quorum without this one. Of two condemned
+ * stores that both hold their share, that of the lower node id is replaced first. */
 static bool store_is_spare(struct node *node)
 {
     const struct placement *placement = &node->catalog.ring->placement;
     const struct snapshot_plan *plan = &placement->ring->plan;
-    bool own_sound = peers_in_sync(&node->peers, catalog_ring(&node->catalog), node->peers.self);
+    bool own_sound = peers_in_sync(&node->peers, placement->ring, node->peers.self);
     for (size_t i = 0; i < plan->member_count; i++) {
-        const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
+        const struct peer *peer = PEER_OF(placement->links[i]);
         bool goes_first =
             peer->report.condemned && own_sound && strcmp(peer->link.id, node->env.config.id) < 0;
         if (peer != node->peers.self &&
-            (!peers_in_sync(&node->peers, catalog_ring(&node->catalog), peer) ||
-             peer->report.verifying || peer->link.disk_hung || goes_first))
+            (!peers_in_sync(&node->peers, placement->ring, peer) || peer->report.verifying ||
+             peer->link.disk_hung || goes_first))
             return false;
     }
     bool quorum_remains = plan->replicas - 1 > plan->replicas / 2;

@@ -63,31 +63,20 @@ void heartbeats_take(struct node *node, struct inbound *connection, const Wire__
     send_report(node, connection->id, WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY);
 }
 
-static void dial(struct node *node, struct peer *peer)
-{
-    peer->connection = node->env.io.dial(node->env.io.context, peer->record->address);
-    peer->heard_at_ms = node->env.now.steady_ms;
-    handshake_begin(node, peer);
-}
-
-static bool worth_dialling(const struct peer *peer)
-{
-    return !peer->link.local && peer->record &&
-           (!peer->record->removed ||
-            peer->record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE);
-}
-
 void heartbeats_step(struct node *node)
 {
     /* Time in which this node did not run says nothing about the others. */
     uint64_t paused_ms = env_paused_ms(&node->env);
-    VECTOR_EACH (each, &node->peers.all) {
-        struct peer *peer = *each;
+    EACH_PEER (peer, &node->peers) {
         peer->heard_at_ms = lesser(node->env.now.steady_ms, peer->heard_at_ms + paused_ms);
         if (peer->connection && env_due(&node->env, peer->heard_at_ms + SILENCE_MS))
             disconnect_peer(node, peer, "it is silent");
-        if (!peer->connection && worth_dialling(peer) && env_due(&node->env, peer->dial_at_ms))
-            dial(node, peer);
+        bool wanted = !peer->link.local && peer->record && !peer_is_retired(peer);
+        if (wanted && !peer->connection && env_due(&node->env, peer->dial_at_ms)) {
+            peer->connection = node->env.io.dial(node->env.io.context, peer->record->address);
+            peer->heard_at_ms = node->env.now.steady_ms;
+            handshake_begin(node, peer);
+        }
     }
 }
 
@@ -99,7 +88,7 @@ void heartbeats_send(struct node *node)
     node->peers.report_urgent = false;
     node->peers.heartbeat_at_ms = node->env.now.steady_ms + HEARTBEAT_MS;
     env_due(&node->env, node->peers.heartbeat_at_ms);
-    VECTOR_EACH (peer, &node->peers.all)
-        if ((*peer)->established)
-            heartbeats_send_to(node, *peer);
+    EACH_PEER (peer, &node->peers)
+        if (peer->established)
+            heartbeats_send_to(node, peer);
 }

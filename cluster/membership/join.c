@@ -197,8 +197,8 @@ static void start_running(struct node *node)
     node->env.phase = NODE_RUNNING;
     node->ledger_env.incarnation = node->peers.self->record->incarnation;
     node->metadata.polled_at_ms = node->peers.up_changed_at_ms = node->env.now.steady_ms;
-    VECTOR_EACH (peer, &node->peers.all)
-        (*peer)->changed_at_ms = node->env.now.steady_ms;
+    EACH_PEER (peer, &node->peers)
+        peer->changed_at_ms = node->env.now.steady_ms;
     EACH_PARTITION (partition, &node->catalog)
         partition_record_changed(node, partition);
 }
@@ -218,8 +218,7 @@ static void enrol(struct node *node)
 {
     const struct node_config *config = &node->env.config;
     const Wire__NodeRecord *record = node->peers.self->record;
-    bool retired = record && record->removed &&
-                   record->desired_state != WIRE__NODE_RECORD__DESIRED_STATE__REPLACE;
+    bool retired = peer_is_retired(node->peers.self);
     if (!retired)
         bind_folder(node);
     if (!node->join.nonce)
@@ -277,6 +276,6 @@ void join_own_record_changed(struct node *node)
                    "another process, at %s, has registered as node %s; give each node its "
                    "own --node-id",
                    record->address, node->env.config.id);
-    else if (record->removed && record->desired_state != WIRE__NODE_RECORD__DESIRED_STATE__REPLACE)
+    else if (peer_is_retired(node->peers.self))
         node->env.phase = NODE_REMOVED;
 }

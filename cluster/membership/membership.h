@@ -119,6 +119,13 @@ struct instant clocks_agreed(const struct clocks *clocks, struct instant now);
 /* Whether that time has jumped, which makes the deadlines wrong that partitions took from it. */
 bool clocks_step(struct clocks *clocks);
 
+/* survey.c */
+void survey_answer(struct node *node, uint64_t connection);
+/* Takes over `arena`, in which the stats lie, if they are still wanted. */
+void survey_take(struct node *node, struct peer *peer, const Wire__Stats *stats,
+                 struct arena *arena);
+void survey_expire(struct node *node);
+
 /* healing.c */
 struct lasting_condition {
     uint64_t look_at_ms;

@@ -1,16 +1,18 @@
-/* Knowing a store that has gone back in time: an old copy of a data folder, a snapshot of its disk,
- * or the twin of a running node. Such a store has its id and passes every checksum, yet it would
- * tell a takeover that it never had entries which it has acknowledged. It counts as a wiped disk.
+/* Recognising a store that has gone back in time: an old copy of a data folder, a snapshot of its
+ * disk, or the twin of a running node. Such a store has the right id and passes every checksum, yet
+ * it would tell a takeover that it never had entries which it has acknowledged, and the takeover
+ * would cut them off. So it is treated as a wiped disk: the node stops as NODE_OUTDATED, and starts
+ * again on an empty store.
  *
  * A store counts its writes, and a node tells others only of counts that are on its disk. So a
  * store is an old copy if anyone has heard of a higher count than it has. There are two witnesses.
  *
- * The peers hear the count in every request, acknowledgement and heartbeat. One that has heard a
+ * The peers hear the count in every request, acknowledgement and heartbeat. A peer that has heard a
  * higher count does not use the node, and answers it only to say so.
  *
- * The metadata outlives the peers. A start counts as a write, and is recorded together with the
- * node's new incarnation. The count is recorded again when the node stops, by its peers when it
- * goes down, and now and then while it runs. */
+ * The metadata store remembers when all the peers have restarted. A start counts as a write, and is
+ * recorded together with the node's new incarnation. The count is recorded again when the node
+ * stops, by its peers when it goes down, and once a minute while it runs. */
 #include "cluster/state.h"
 
 enum {
@@ -98,9 +100,9 @@ void old_copies_step(struct node *node)
     if (node->env.config.standalone || node->old_copies.recording || node->metadata.down)
         return;
     const struct peer *due = NULL;
-    VECTOR_EACH (peer, &node->peers.all)
-        if (!(*peer)->link.up && unrecorded(node, *peer))
-            due = *peer;
+    EACH_PEER (peer, &node->peers)
+        if (!peer->link.up && unrecorded(node, peer))
+            due = peer;
     if (!due && node->old_copies.record_own_at_ms <= node->env.now.steady_ms) {
         if (node->old_copies.record_own_at_ms && unrecorded(node, node->peers.self))
             due = node->peers.self;

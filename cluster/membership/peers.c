@@ -7,9 +7,9 @@ enum {
 
 struct peer *peers_find(const struct peers *peers, const char *id)
 {
-    VECTOR_EACH (peer, &peers->all)
-        if (strcmp((*peer)->link.id, id) == 0)
-            return *peer;
+    EACH_PEER (peer, peers)
+        if (strcmp(peer->link.id, id) == 0)
+            return peer;
     return NULL;
 }
 
@@ -32,9 +32,9 @@ struct peer *peers_ensure(struct peers *peers, const char *id)
 
 struct peer *peers_on(const struct peers *peers, uint64_t connection)
 {
-    VECTOR_EACH (peer, &peers->all)
-        if ((*peer)->connection == connection)
-            return *peer;
+    EACH_PEER (peer, peers)
+        if (peer->connection == connection)
+            return peer;
     return NULL;
 }
 
@@ -52,14 +52,27 @@ static void release_withheld(struct peers *peers, struct peer *peer)
 
 void peers_free(struct peers *peers)
 {
-    VECTOR_EACH (peer, &peers->all) {
-        protobuf_c_message_free_unpacked((ProtobufCMessage *)(*peer)->record, NULL);
-        arena_free(&(*peer)->report_arena);
-        arena_free(&(*peer)->stats_arena);
-        release_withheld(peers, *peer);
-        free(*peer);
+    EACH_PEER (peer, peers) {
+        protobuf_c_message_free_unpacked((ProtobufCMessage *)peer->record, NULL);
+        arena_free(&peer->report_arena);
+        arena_free(&peer->stats_arena);
+        release_withheld(peers, peer);
+        free(peer);
     }
     VECTOR_FREE(&peers->all);
+}
+
+struct serving peers_serving(const struct peers *peers, const struct peer *but)
+{
+    struct serving count = {0};
+    EACH_PEER (peer, peers) {
+        if (peer == but || !peer_serves(peer))
+            continue;
+        count.brokers += peer->record->broker != 0;
+        count.brokers_up += peer->record->broker && peer->link.up;
+        count.sequencers += peer->record->sequencer != 0;
+    }
+    return count;
 }
 
 bool peers_short_of_quorum(const struct placement *placement)
@@ -162,8 +175,8 @@ bool peers_in_sync(const struct peers *peers, const struct snapshot *ring, const
     const struct snapshot_member *member = snapshot_member(ring, peer->link.id);
     if (!member || !peer->link.up || !peer->record || peer->record->store_id != member->store_id)
         return false;
-    VECTOR_EACH (owner, &peers->all)
-        if ((*owner)->link.up && lists((*owner)->report.behind, (*owner)->report.n_behind, peer))
+    EACH_PEER (owner, peers)
+        if (owner->link.up && lists(owner->report.behind, owner->report.n_behind, peer))
             return false;
     return true;
 }
@@ -177,11 +190,11 @@ bool peers_agree_down(const struct peers *peers, const struct peer *peer)
 {
     size_t voters = 0;
     size_t agreeing = 0;
-    VECTOR_EACH (voter, &peers->all) {
-        if (!(*voter)->link.up || !peer_is_member(*voter) || !(*voter)->record->broker)
+    EACH_PEER (voter, peers) {
+        if (!voter->link.up || !peer_is_member(voter) || !voter->record->broker)
             continue;
         voters++;
-        agreeing += peer_misses(*voter, peer);
+        agreeing += peer_misses(voter, peer);
     }
     return !peer->link.up && peer->tried && 2 * agreeing > voters;
 }

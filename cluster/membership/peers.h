@@ -76,6 +76,16 @@ struct peers {
     bool report_urgent; /* the next heartbeats must not wait for their time */
 };
 
+#define EACH_PEER(each, peers)                                                         \
+    for (struct peer **each##_at = (peers)->all.items, *(each);                        \
+         each##_at < (peers)->all.items + (peers)->all.count && ((each) = *each##_at); \
+         each##_at++)
+
+#define PEER_OF(its_link) OWNER_OF(its_link, struct peer, link)
+
+/* The values of NodeRecord.desired_state, as in DESIRED(DRAIN). */
+#define DESIRED(state) WIRE__NODE_RECORD__DESIRED_STATE__##state
+
 static inline bool peer_is_member(const struct peer *peer)
 {
     return peer->record && !peer->record->removed;
@@ -84,8 +94,13 @@ static inline bool peer_is_member(const struct peer *peer)
 /* Whether it is a member that is not being drained, removed or replaced. */
 static inline bool peer_serves(const struct peer *peer)
 {
-    return peer_is_member(peer) &&
-           peer->record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
+    return peer_is_member(peer) && peer->record->desired_state == DESIRED(SERVE);
+}
+
+/* Whether it has been removed for good. One that was replaced for its silence may return. */
+static inline bool peer_is_retired(const struct peer *peer)
+{
+    return peer->record && peer->record->removed && peer->record->desired_state != DESIRED(REPLACE);
 }
 
 /* The table begins with this node, which is always up. */
@@ -115,6 +130,13 @@ bool peers_take_report(struct peers *peers, struct peer *peer, const Wire__Repor
                        struct arena *arena);
 /* Whether two reports agree in all that makes a node eligible to own partitions. */
 bool reports_equally_eligible(const Wire__Report *a, const Wire__Report *b);
+
+struct serving {
+    size_t brokers, brokers_up, sequencers;
+};
+
+/* Counts the members that are to serve, leaving out `but`, which may be NULL. */
+struct serving peers_serving(const struct peers *peers, const struct peer *but);
 
 /* Whether the listener has reported that it does not hear the peer. */
 bool peer_misses(const struct peer *listener, const struct peer *peer);

@@ -10,8 +10,8 @@ enum {
 
 static bool heard_by_another(const struct node *node, const struct peer *peer)
 {
-    VECTOR_EACH (other, &node->peers.all)
-        if ((*other)->link.up && !(*other)->link.local && !peer_misses(*other, peer))
+    EACH_PEER (other, &node->peers)
+        if (other->link.up && !other->link.local && !peer_misses(other, peer))
             return true;
     return false;
 }
@@ -24,26 +24,25 @@ static bool cut_off(const struct node *node)
 {
     if (!node->catalog.ring)
         return false;
-    const struct snapshot_plan *plan = &catalog_ring(&node->catalog)->plan;
+    const struct placement *placement = &node->catalog.ring->placement;
+    const struct snapshot_plan *plan = &placement->ring->plan;
     size_t quorum = plan->replicas / 2 + 1;
     size_t up = 0;
     size_t missed_alone = 0;
     for (size_t i = 0; i < plan->member_count; i++) {
-        const struct peer *peer =
-            OWNER_OF(node->catalog.ring->placement.links[i], struct peer, link);
+        const struct peer *peer = PEER_OF(placement->links[i]);
         up += peer->link.up;
         missed_alone += !peer->link.up &&
                         peer->changed_at_ms + CONFIRM_MS <= node->env.now.steady_ms &&
                         heard_by_another(node, peer);
     }
-    return up < quorum ||
-           (2 * up < plan->member_count && peers_short_of_quorum(&node->catalog.ring->placement)) ||
+    return up < quorum || (2 * up < plan->member_count && peers_short_of_quorum(placement)) ||
            missed_alone > plan->replicas - quorum;
 }
 
 static void mark_behind(struct link *link)
 {
-    OWNER_OF(link, struct peer, link)->behind = true;
+    PEER_OF(link)->behind = true;
 }
 
 /* Whether requests wait for a version of the queue that this node has no way to learn. */
@@ -96,10 +95,10 @@ void report_summarise(struct node *node)
     report->resigned = node->reporter.resigned.items;
     report->n_resigned = node->reporter.resigned.count;
     node->reporter.behind.count = 0;
-    VECTOR_EACH (peer, &node->peers.all) {
-        if ((*peer)->behind)
-            VECTOR_PUSH(&node->reporter.behind, (*peer)->link.id);
-        (*peer)->behind = false;
+    EACH_PEER (peer, &node->peers) {
+        if (peer->behind)
+            VECTOR_PUSH(&node->reporter.behind, peer->link.id);
+        peer->behind = false;
     }
     report->behind = node->reporter.behind.items;
     report->n_behind = node->reporter.behind.count;
@@ -125,9 +124,9 @@ void report_step(struct node *node)
     Wire__Report *report = &node->peers.self->report;
     Wire__Report before = *report;
     node->reporter.silent.count = 0;
-    VECTOR_EACH (peer, &node->peers.all)
-        if (peer_is_member(*peer) && (*peer)->tried && !(*peer)->link.up)
-            VECTOR_PUSH(&node->reporter.silent, (*peer)->link.id);
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && peer->tried && !peer->link.up)
+            VECTOR_PUSH(&node->reporter.silent, peer->link.id);
     report->silent = node->reporter.silent.items;
     report->n_silent = node->reporter.silent.count;
     report->incarnation = node->ledger_env.incarnation;

@@ -1,6 +1,7 @@
-/* A deleted queue's partitions. Every broker drops its own blocks when it hears of the deletion.
- * An owner may hear much later, and acknowledge messages meanwhile, so a deletion is in force only
- * once the brokers that have dropped the partition leave no shard a quorum. */
+/* A deleted queue's partitions. Every broker drops its own blocks when it hears of the deletion,
+ * and refuses the partition from then on. An owner may hear much later, and acknowledge messages
+ * meanwhile. So a deletion is in force only once no shard has a quorum of brokers that have yet to
+ * drop the partition. */
 #include "cluster/placement/placement.h"
 
 static void ask_to_drop(struct peers *peers, const struct partition *partition, struct peer *peer)
@@ -54,8 +55,7 @@ bool deletion_enforce(const struct catalog *catalog, const struct partition *par
 {
     /* The owner may be on any ring, so every broker that can be reached is waited for. */
     bool asked = false;
-    VECTOR_EACH (each, &catalog->peers->all) {
-        struct peer *peer = *each;
+    EACH_PEER (peer, catalog->peers) {
         if (!peer->link.up || !peer->record || !peer->record->broker ||
             has_dropped(partition, &peer->link))
             continue;

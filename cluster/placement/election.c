@@ -47,6 +47,12 @@ static bool has_resigned(const struct peer *peer, uint64_t partition)
     return false;
 }
 
+/* Whether the peer is another node, and one that could take the partition. */
+static bool is_rival(const struct peer *peer, uint64_t partition)
+{
+    return !peer->link.local && election_eligible(peer) && !has_resigned(peer, partition);
+}
+
 static uint64_t score(const struct peer *peer, uint64_t partition)
 {
     return XXH3_64bits_withSeed(peer->link.id, strlen(peer->link.id), partition / LIMIT_PARTITIONS);
@@ -59,11 +65,11 @@ static size_t rank(const struct node *node, const struct peer *peer, uint64_t pa
     size_t nodes = 1;
     size_t ahead = 0;
     uint64_t own = score(peer, partition);
-    VECTOR_EACH (other, &node->peers.all) {
-        if (*other == peer || !may_own(*other))
+    EACH_PEER (other, &node->peers) {
+        if (other == peer || !may_own(other))
             continue;
         nodes++;
-        ahead += score(*other, partition) > own;
+        ahead += score(other, partition) > own;
     }
     return (ahead + nodes - partition % LIMIT_PARTITIONS % nodes) % nodes;
 }
@@ -71,9 +77,8 @@ static size_t rank(const struct node *node, const struct peer *peer, uint64_t pa
 static bool first_in_line(const struct node *node, uint64_t partition)
 {
     size_t own = rank(node, node->peers.self, partition);
-    VECTOR_EACH (peer, &node->peers.all)
-        if (own && *peer != node->peers.self && election_eligible(*peer) &&
-            !has_resigned(*peer, partition) && rank(node, *peer, partition) < own)
+    EACH_PEER (peer, &node->peers)
+        if (own && is_rival(peer, partition) && rank(node, peer, partition) < own)
             return false;
     return true;
 }
@@ -126,9 +131,8 @@ static bool has_claim(struct node *node, const struct partition *partition)
 {
     if (!partition->resigned)
         return first_in_line(node, partition->id) && owner_should_go(node, partition);
-    VECTOR_EACH (peer, &node->peers.all)
-        if (*peer != node->peers.self && election_eligible(*peer) &&
-            !has_resigned(*peer, partition->id))
+    EACH_PEER (peer, &node->peers)
+        if (is_rival(peer, partition->id))
             return false;
     const struct peer *owner = catalog_live_owner(&node->catalog, partition);
     return (!owner || owner == node->peers.self) && owner_should_go(node, partition);

@@ -7,7 +7,7 @@
 static void on_send(void *context, struct link *link, Wire__BrokerRequest *request)
 {
     struct node *node = context;
-    peers_ask_broker(&node->peers, OWNER_OF(link, struct peer, link), request);
+    peers_ask_broker(&node->peers, PEER_OF(link), request);
 }
 
 static const struct placement *on_placement(void *context, uint64_t epoch)

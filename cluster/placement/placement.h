@@ -70,7 +70,6 @@ bool planner_view_complete(const struct catalog *catalog);
 bool planner_settled(const struct catalog *catalog);
 /* Whether the desired state differs from the ring, or the ring has yet to settle. */
 bool planner_changing(const struct catalog *catalog);
-size_t planner_serving_brokers(const struct peers *peers, const struct peer *but);
 void planner_step(struct node *node);
 
 #endif

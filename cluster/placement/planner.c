@@ -21,11 +21,7 @@ enum {
     RETURNED_MS = 1000,
 };
 
-struct ring_members {
-    struct snapshot_member *items;
-    size_t count;
-    size_t capacity;
-};
+typedef VECTOR(struct snapshot_member) member_list;
 
 bool planner_view_complete(const struct catalog *catalog)
 {
@@ -37,19 +33,10 @@ bool planner_settled(const struct catalog *catalog)
     return catalog->cluster->settled_epoch >= catalog->epoch;
 }
 
-size_t planner_serving_brokers(const struct peers *peers, const struct peer *but)
+static member_list desired_members(const struct catalog *catalog)
 {
-    size_t count = 0;
-    VECTOR_EACH (peer, &peers->all)
-        count += *peer != but && peer_serves(*peer) && (*peer)->record->broker;
-    return count;
-}
-
-static struct ring_members desired_members(const struct catalog *catalog)
-{
-    struct ring_members members = {0};
-    VECTOR_EACH (each, &catalog->peers->all) {
-        const struct peer *peer = *each;
+    member_list members = {0};
+    EACH_PEER (peer, catalog->peers) {
         const struct snapshot_member *old = catalog_member(catalog, peer->link.id);
         if (!peer_serves(peer) || !peer->record->broker || !(old || peer->link.up))
             continue;
@@ -65,7 +52,7 @@ static struct ring_members desired_members(const struct catalog *catalog)
     return members;
 }
 
-static bool differs(const struct catalog *catalog, const struct ring_members *members)
+static bool differs(const struct catalog *catalog, const member_list *members)
 {
     const struct snapshot *ring = catalog_ring(catalog);
     if (!ring || ring->plan.member_count != members->count ||
@@ -79,11 +66,11 @@ static bool differs(const struct catalog *catalog, const struct ring_members *me
 
 bool planner_changing(const struct catalog *catalog)
 {
-    struct ring_members members = desired_members(catalog);
+    member_list members = desired_members(catalog);
     bool changing = !planner_settled(catalog) || differs(catalog, &members);
     VECTOR_FREE(&members);
-    VECTOR_EACH (peer, &catalog->peers->all)
-        changing |= peer_is_member(*peer) && !peer_serves(*peer);
+    EACH_PEER (peer, catalog->peers)
+        changing |= peer_is_member(peer) && !peer_serves(peer);
     return changing;
 }
 
@@ -91,19 +78,18 @@ bool planner_changing(const struct catalog *catalog)
  * finish. */
 static bool superseded(const struct catalog *catalog)
 {
-    VECTOR_EACH (each, &catalog->peers->all) {
-        const struct snapshot_member *member = catalog_member(catalog, (*each)->link.id);
-        const Wire__NodeRecord *record = (*each)->record;
+    EACH_PEER (peer, catalog->peers) {
+        const struct snapshot_member *member = catalog_member(catalog, peer->link.id);
+        const Wire__NodeRecord *record = peer->record;
         if (member && record &&
-            (member->store_id != record->store_id ||
-             record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REMOVE ||
-             record->desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE))
+            (member->store_id != record->store_id || record->desired_state == DESIRED(REMOVE) ||
+             record->desired_state == DESIRED(REPLACE)))
             return true;
     }
     return catalog->cluster->cancelled_epoch == catalog->epoch;
 }
 
-static struct txn *write_ring(struct node *node, const struct ring_members *members)
+static struct txn *write_ring(struct node *node, const member_list *members)
 {
     Wire__ClusterRecord cluster = *node->catalog.cluster;
     struct snapshot_plan plan = {
@@ -135,7 +121,7 @@ static struct txn *write_ring(struct node *node, const struct ring_members *memb
 
 static struct txn *propose(struct node *node)
 {
-    struct ring_members members = desired_members(&node->catalog);
+    member_list members = desired_members(&node->catalog);
     struct txn *txn = NULL;
     if (members.count >= node->catalog.cluster->replicas && differs(&node->catalog, &members) &&
         (planner_settled(&node->catalog) || superseded(&node->catalog)))
@@ -184,11 +170,8 @@ static bool should_replace(const struct node *node, const struct peer *peer)
 {
     if (!node->catalog.ring || !peers_agree_down(&node->peers, peer))
         return false;
-    size_t spares = 0;
-    VECTOR_EACH (other, &node->peers.all)
-        spares += (*other)->link.up && peer_serves(*other) && (*other)->record->broker;
     uint64_t silent_ms = node->env.now.steady_ms - peer->changed_at_ms;
-    return spares >= node->catalog.cluster->replicas &&
+    return peers_serving(&node->peers, NULL).brokers_up >= node->catalog.cluster->replicas &&
            (silent_ms >= node->env.config.replace_after_ms ||
             (silent_ms >= NO_QUORUM_REPLACE_MS &&
              peers_short_of_quorum(&node->catalog.ring->placement)));
@@ -199,15 +182,15 @@ static struct txn *review_node(struct node *node, const struct peer *peer)
     Wire__NodeRecord record = *peer->record;
     const char *news;
     if (peer_serves(peer) && should_replace(node, peer)) {
-        record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__REPLACE;
+        record.desired_state = DESIRED(REPLACE);
         news = "has been silent too long: replacing it";
-    } else if (record.desired_state == WIRE__NODE_RECORD__DESIRED_STATE__DRAIN &&
+    } else if (record.desired_state == DESIRED(DRAIN) &&
                catalog_member(&node->catalog, peer->link.id) && should_replace(node, peer)) {
-        record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
+        record.desired_state = DESIRED(REMOVE);
         news = "has been silent too long to be drained: doing without it";
-    } else if (record.desired_state == WIRE__NODE_RECORD__DESIRED_STATE__REPLACE && peer->link.up &&
+    } else if (record.desired_state == DESIRED(REPLACE) && peer->link.up &&
                peer->changed_at_ms + RETURNED_MS <= node->env.now.steady_ms) {
-        record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
+        record.desired_state = DESIRED(SERVE);
         record.removed = false;
         news = "is back: letting it join again";
     } else if (peer_is_member(peer) && !peer_serves(peer) && planner_settled(&node->catalog) &&
@@ -225,9 +208,9 @@ static struct txn *review_node(struct node *node, const struct peer *peer)
 
 static bool is_planner(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers.all)
-        if (election_eligible(*peer) || (*peer == node->peers.self && !node->catalog.ring))
-            return *peer == node->peers.self;
+    EACH_PEER (peer, &node->peers)
+        if (election_eligible(peer) || (peer == node->peers.self && !node->catalog.ring))
+            return peer == node->peers.self;
     return false;
 }
 
@@ -246,9 +229,9 @@ void planner_step(struct node *node)
         return;
     }
     struct txn *txn = NULL;
-    VECTOR_EACH (peer, &node->peers.all)
-        if (!txn && (*peer)->record)
-            txn = review_node(node, *peer);
+    EACH_PEER (peer, &node->peers)
+        if (!txn && peer->record)
+            txn = review_node(node, peer);
     txn = txn ? txn : propose(node);
     txn = txn ? txn : settle(node);
     node->planner.writing = txn != NULL;

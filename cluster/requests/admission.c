@@ -1,6 +1,7 @@
-/* The memory of requests in progress. Half of it is anyone's. The rest goes to connections that
- * hold no more than their share, so that none can shut the others out, and the last quarter only to
- * requests that do not wait, so that long polls cannot. */
+/* Admits requests by the memory that those in progress hold. Any request gets in while less than
+ * half of their budget is used. Beyond that, only a connection that holds no more than its share is
+ * served, so that none can shut the others out. The last quarter is kept for requests that do not
+ * wait, so that long polls cannot shut out the enqueues that would end them. */
 #include "cluster/budget.h"
 #include "cluster/requests/requests.h"
 
@@ -40,11 +41,9 @@ bool request_admit(struct request *request)
         return false;
     }
     if (!has_room(request->table, request)) {
-        Wire__Response response = WIRE__RESPONSE__INIT;
-        response.status = WIRE__STATUS__BUSY;
-        response.error =
-            (char *)"the node has too many requests in progress; use fewer at once, or "
-                    "raise its --max-memory";
+        Wire__Response response = FAILURE(
+            WIRE__STATUS__BUSY, "the node has too many requests in progress; use fewer at once, or "
+                                "raise its --max-memory");
         response.retry_after_ms = waiting ? RETRY_WAITING_MS : RETRY_MS;
         request_answer(request, &response);
         return false;

@@ -2,20 +2,12 @@
  * state, and placement/planner.c then makes the ring follow. */
 #include "cluster/requests/handlers.h"
 
-static bool another_sequencer(const struct node *node, const struct peer *but)
-{
-    VECTOR_EACH (peer, &node->peers.all)
-        if (*peer != but && peer_serves(*peer) && (*peer)->record->sequencer)
-            return true;
-    return false;
-}
-
 /* False, with the request answered, if the cluster cannot do without the node. */
 static bool may_leave(struct node *node, struct request *request, const struct peer *peer,
                       bool dead)
 {
     const char *id = peer->link.id;
-    size_t left = planner_serving_brokers(&node->peers, peer);
+    size_t left = peers_serving(&node->peers, peer).brokers;
     if (dead && peer->link.up)
         request_fail(request, WIRE__STATUS__INVALID,
                      "node %s is up; use `shardq node drain %s`, or stop it first", id, id);
@@ -23,7 +15,7 @@ static bool may_leave(struct node *node, struct request *request, const struct p
         request_fail(request, WIRE__STATUS__INVALID,
                      "that would leave %zu brokers, too few for %u replicas; add a node first",
                      left, node->catalog.cluster->replicas);
-    else if (peer->record->sequencer && !another_sequencer(node, peer))
+    else if (peer->record->sequencer && !peers_serving(&node->peers, peer).sequencers)
         request_fail(request, WIRE__STATUS__INVALID,
                      "node %s is the last with the sequencer role; add another first", id);
     else
@@ -56,8 +48,7 @@ static void change_node(struct node *node, struct request *request,
     else if (!record.removed && !may_leave(node, request, peer, dead))
         return;
     else /* Draining a node that is down would wait for it, so that is a removal. */
-        record.desired_state = dead || !peer->link.up ? WIRE__NODE_RECORD__DESIRED_STATE__REMOVE
-                                                      : WIRE__NODE_RECORD__DESIRED_STATE__DRAIN;
+        record.desired_state = dead || !peer->link.up ? DESIRED(REMOVE) : DESIRED(DRAIN);
     struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, node->catalog.cluster);
     txn_write_node(txn, peer, &record);
     txn_send_for(&node->metadata, txn, request);
@@ -76,18 +67,17 @@ static void cancel(struct node *node, struct request *request)
     cluster.seed = settled->ring->plan.seed;
     cluster.cancelled_epoch = node->catalog.epoch;
     struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster);
-    VECTOR_EACH (each, &node->peers.all) {
-        const struct peer *peer = *each;
+    EACH_PEER (peer, &node->peers) {
         if (!peer_is_member(peer) || txn->checks.count == METADATA_MAX_ITEMS)
             continue;
         const struct snapshot_member *member = snapshot_member(settled->ring, peer->link.id);
         Wire__NodeRecord record = *peer->record;
         record.weight = member ? member->weight : record.weight;
         if (member || !record.broker)
-            record.desired_state = WIRE__NODE_RECORD__DESIRED_STATE__SERVE;
-        else if (peer_serves(peer) && (!record.sequencer || another_sequencer(node, peer)))
-            record.desired_state = peer->link.up ? WIRE__NODE_RECORD__DESIRED_STATE__DRAIN
-                                                 : WIRE__NODE_RECORD__DESIRED_STATE__REMOVE;
+            record.desired_state = DESIRED(SERVE);
+        else if (peer_serves(peer) &&
+                 (!record.sequencer || peers_serving(&node->peers, peer).sequencers))
+            record.desired_state = peer->link.up ? DESIRED(DRAIN) : DESIRED(REMOVE);
         if (record.desired_state != peer->record->desired_state ||
             record.weight != peer->record->weight)
             txn_write_node(txn, peer, &record);

@@ -16,9 +16,9 @@ static uint32_t format_of(const struct peer *peer)
 uint32_t formats_common(const struct peers *peers)
 {
     uint32_t common = FORMAT_NEWEST;
-    VECTOR_EACH (peer, &peers->all)
-        if (peer_is_member(*peer))
-            common = (uint32_t)lesser(common, format_of(*peer));
+    EACH_PEER (peer, peers)
+        if (peer_is_member(peer))
+            common = (uint32_t)lesser(common, format_of(peer));
     return common;
 }
 
@@ -26,9 +26,9 @@ static void refuse_for_old_members(struct node *node, struct request *request)
 {
     struct buffer names = {0};
     size_t count = 0;
-    VECTOR_EACH (peer, &node->peers.all)
-        if (peer_is_member(*peer) && format_of(*peer) < FORMAT_NEWEST && ++count <= NAMED_NODES)
-            append_format(&names, "%s%s", count > 1 ? ", " : "", (*peer)->link.id);
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && format_of(peer) < FORMAT_NEWEST && ++count <= NAMED_NODES)
+            append_format(&names, "%s%s", count > 1 ? ", " : "", peer->link.id);
     if (count > NAMED_NODES)
         append_format(&names, " and %zu more", count - NAMED_NODES);
     request_fail(request, WIRE__STATUS__INVALID,
@@ -53,8 +53,8 @@ void formats_finalize(struct node *node, struct request *request)
     Wire__ClusterRecord cluster = *node->catalog.cluster;
     cluster.format = FORMAT_NEWEST;
     struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster);
-    VECTOR_EACH (peer, &node->peers.all)
-        if (peer_is_member(*peer) && txn->checks.count < METADATA_MAX_ITEMS)
-            txn_check(txn, key_of_node((*peer)->link.id), (*peer)->revision);
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && txn->checks.count < METADATA_MAX_ITEMS)
+            txn_check(txn, key_of_node(peer->link.id), peer->revision);
     txn_send_for(&node->metadata, txn, request);
 }

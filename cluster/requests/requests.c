@@ -150,9 +150,7 @@ void request_fail(struct request *request, Wire__Status status, const char *form
     va_start(arguments, format);
     vsnprintf(error, sizeof(error), format, arguments);
     va_end(arguments);
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.status = status;
-    response.error = error;
+    Wire__Response response = FAILURE(status, error);
     response.retry_after_ms = status == WIRE__STATUS__BUSY ? BUSY_RETRY_MS : 0;
     request_answer(request, &response);
 }

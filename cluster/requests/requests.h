@@ -17,6 +17,10 @@
     ((Wire__Response){PROTOBUF_C_MESSAGE_INIT(&wire__response__descriptor), \
                       .result_case = WIRE__RESPONSE__RESULT_##RESULT, .field = (value)})
 
+#define FAILURE(its_status, why)                                            \
+    ((Wire__Response){PROTOBUF_C_MESSAGE_INIT(&wire__response__descriptor), \
+                      .status = (its_status), .error = (char *)(why)})
+
 /* A connection that this node did not dial. */
 struct inbound {
     uint64_t id;

@@ -36,23 +36,20 @@ static void respond_with_route(struct node *node, struct request *request, Wire_
 static void turn_away(struct node *node, struct request *request, Wire__Status status,
                       const char *why)
 {
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.status = status;
-    response.error = (char *)why;
-    respond_with_route(node, request, &response);
+    respond_with_route(node, request, &FAILURE(status, why));
     request_free(request);
 }
 
 void routing_answer(void *node, struct call *call, Wire__Response *response)
 {
     struct request *request = OWNER_OF(call, struct request, call);
-    /* A coordinator that is stopping cannot say that the request has not run. */
-    if (response->status == WIRE__STATUS__MOVED) {
-        turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "the partition is changing its owner");
-        return;
-    }
-    if (response->result_case == WIRE__RESPONSE__RESULT_PARTITION ||
-        response->result_case == WIRE__RESPONSE__RESULT_SESSION)
+    /* MOVED promises that the request has not run, which a stopping coordinator cannot know. */
+    if (response->status == WIRE__STATUS__MOVED)
+        respond_with_route(
+            node, request,
+            &FAILURE(WIRE__STATUS__UNAVAILABLE, "the partition is changing its owner"));
+    else if (response->result_case == WIRE__RESPONSE__RESULT_PARTITION ||
+             response->result_case == WIRE__RESPONSE__RESULT_SESSION)
         respond_with_route(node, request, response);
     else
         request_respond(request, response);
@@ -103,6 +100,8 @@ static unsigned needs_of(const Wire__Request *message)
     return LEDGER_NEED_JOURNAL | (appends ? LEDGER_NEED_APPENDS : LEDGER_NEED_READS);
 }
 
+/* A ready partition is not refused for stalled reads, as the cache may have what is asked for. If
+ * it does not, routing_sweep() answers. */
 void routing_serve(struct node *node, struct request *request, struct partition *partition)
 {
     const Wire__Request *message = request->call.request;
@@ -139,6 +138,8 @@ static bool serves_here(const struct node *node, const struct partition *partiti
     return !owner || owner == node->peers.self;
 }
 
+/* A client ends a deletion by describing each partition until it is gone, so that answer waits
+ * until the deletion is in force. */
 struct partition *routing_find_local(struct node *node, struct request *request,
                                      struct slice message)
 {
@@ -173,16 +174,12 @@ struct partition *routing_find_local(struct node *node, struct request *request,
 
 void routing_sweep(struct node *node, struct request *request)
 {
-    struct partition *partition =
-        catalog_partition(&node->catalog, request->call.request->partition);
+    const Wire__Request *message = request->call.request;
+    struct partition *partition = catalog_partition(&node->catalog, message->partition);
     char why[SENTENCE_BYTES];
-    if (!partition->ledger ||
-        !partition_stalled(partition, needs_of(request->call.request), why, sizeof(why)))
+    if (!partition->ledger || !partition_stalled(partition, needs_of(message), why, sizeof(why)))
         return;
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    response.status = WIRE__STATUS__UNAVAILABLE;
-    response.error = why;
-    respond_with_route(node, request, &response);
+    respond_with_route(node, request, &FAILURE(WIRE__STATUS__UNAVAILABLE, why));
     partition_wake(node, partition);
 }
 

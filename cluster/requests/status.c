@@ -4,24 +4,20 @@
 
 #include <stdarg.h>
 
-struct sentences {
-    char **items;
-    size_t count;
-    size_t capacity;
-};
+typedef VECTOR(char *) sentence_list;
 
 struct status_draft {
     struct node *node;
     struct arena *arena;
     Wire__Cluster cluster;
     Wire__NodeState *states; /* by peer */
-    struct sentences problems;
-    struct sentences warnings;
+    sentence_list problems;
+    sentence_list warnings;
     bool copying;
 };
 
 PRINTF(3)
-static void say(struct status_draft *status, struct sentences *list, const char *format, ...)
+static void say(struct status_draft *status, sentence_list *list, const char *format, ...)
 {
     size_t size = 2 * (size_t)SENTENCE_BYTES;
     char *text = memory_must(arena_allocate(status->arena, size));
@@ -167,7 +163,7 @@ static void count_shards(struct status_draft *status)
     for (size_t i = 0; i < (size_t)plan->shards * plan->replicas; i++)
         shards[placement->ring->table[i]]++;
     for (size_t i = 0; i < plan->member_count; i++) {
-        const struct peer *peer = OWNER_OF(placement->links[i], struct peer, link);
+        const struct peer *peer = PEER_OF(placement->links[i]);
         sound[i] = peers_in_sync(&node->peers, catalog_ring(&node->catalog), peer);
         state_of(status, &peer->link)->shards = shards[i];
     }
@@ -258,7 +254,7 @@ static void *allocate(struct arena *arena, size_t count, size_t size)
 }
 
 /* Moves the list into the arena. */
-static char **keep(struct arena *arena, struct sentences *list)
+static char **keep(struct arena *arena, sentence_list *list)
 {
     char **items = memory_must(arena_copy(arena, list->items, list->count * sizeof(char *)));
     VECTOR_FREE(list);
@@ -273,12 +269,12 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
     cluster->nodes = allocate(arena, node->peers.all.count, sizeof(void *));
     report_step(node);
     report_summarise(node);
-    VECTOR_EACH (peer, &node->peers.all) {
-        if (!(*peer)->link.up)
+    EACH_PEER (peer, &node->peers) {
+        if (!peer->link.up)
             continue;
-        status.copying |= (*peer)->report.copying || (*peer)->report.epoch < node->catalog.epoch;
-        cluster->move_bytes_left += (*peer)->report.move_bytes_left;
-        cluster->move_bytes_per_second += (*peer)->report.move_bytes_per_second;
+        status.copying |= peer->report.copying || peer->report.epoch < node->catalog.epoch;
+        cluster->move_bytes_left += peer->report.move_bytes_left;
+        cluster->move_bytes_per_second += peer->report.move_bytes_per_second;
     }
     for (size_t i = 0; i < node->peers.all.count; i++) {
         wire__node_state__init(&status.states[i]);
@@ -305,14 +301,11 @@ bool status_respond_cluster(struct node *node, struct request *request)
 
 bool status_respond_ring(struct node *node, struct request *request)
 {
-    Wire__Response response = WIRE__RESPONSE__INIT;
-    if (node->catalog.ring) {
-        response = RESPONSE(RING, ring, binary_of(catalog_ring(&node->catalog)->encoded));
-    } else {
-        response.status = WIRE__STATUS__UNAVAILABLE;
-        response.error = (char *)node_problem(node);
-    }
-    request_respond(request, &response);
+    const struct snapshot *ring = catalog_ring(&node->catalog);
+    if (ring)
+        request_respond(request, &RESPONSE(RING, ring, binary_of(ring->encoded)));
+    else
+        request_respond(request, &FAILURE(WIRE__STATUS__UNAVAILABLE, node_problem(node)));
     return true;
 }
 
@@ -321,10 +314,10 @@ static void name_missing(const struct node *node, char *names, size_t size)
 {
     size_t used = 0;
     *names = '\0';
-    VECTOR_EACH (peer, &node->peers.all)
-        if (peer_is_member(*peer) && !(*peer)->link.up && used < size)
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && !peer->link.up && used < size)
             used += (size_t)snprintf(names + used, size - used, "%s%s", used ? ", " : "",
-                                     (*peer)->link.id);
+                                     peer->link.id);
 }
 
 const char *node_problem(struct node *node)
@@ -341,7 +334,7 @@ const char *node_problem(struct node *node)
         return node->env.phase == NODE_STARTING ? "starting" : "stopping";
     } else if (!node->catalog.ring) {
         snprintf(text, SENTENCE_BYTES, "the cluster needs %u brokers to start, and has %zu",
-                 node->catalog.cluster->replicas, planner_serving_brokers(&node->peers, NULL));
+                 node->catalog.cluster->replicas, peers_serving(&node->peers, NULL).brokers);
     } else if (node->peers.self->report.cut_off) {
         name_missing(node, missing, sizeof(missing));
         snprintf(text, SENTENCE_BYTES, "no quorum, as these nodes are missing: %s; bring them back",

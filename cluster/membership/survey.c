@@ -1,4 +1,6 @@
-#include "cluster/survey.h"
+/* A survey asks every other node for the stats of its partitions, and keeps the answers for as long
+ * as someone goes on asking. cluster/stats.h has the side that monitoring calls. */
+#include "cluster/state.h"
 
 enum {
     SURVEY_EVERY_MS = 1000,
@@ -9,9 +11,9 @@ enum {
 
 static void forget_answers(struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers.all) {
-        arena_free(&(*peer)->stats_arena);
-        (*peer)->stats = NULL;
+    EACH_PEER (peer, &node->peers) {
+        arena_free(&peer->stats_arena);
+        peer->stats = NULL;
     }
 }
 
@@ -22,9 +24,9 @@ void node_survey(struct node *node, struct instant now)
         return;
     node->surveyed_at_ms = now.steady_ms;
     forget_answers(node);
-    VECTOR_EACH (peer, &node->peers.all)
-        if ((*peer)->link.up && !(*peer)->link.local)
-            peers_send(&node->peers, *peer, &PEER_FRAME(SURVEY, survey, false));
+    EACH_PEER (peer, &node->peers)
+        if (peer->link.up && !peer->link.local)
+            peers_send(&node->peers, peer, &PEER_FRAME(SURVEY, survey, false));
 }
 
 void survey_answer(struct node *node, uint64_t connection)
@@ -58,8 +60,8 @@ void survey_expire(struct node *node)
 
 bool node_surveyed(const struct node *node)
 {
-    VECTOR_EACH (peer, &node->peers.all)
-        if ((*peer)->link.up && !(*peer)->link.local && !(*peer)->stats)
+    EACH_PEER (peer, &node->peers)
+        if (peer->link.up && !peer->link.local && !peer->stats)
             return false;
     return true;
 }
@@ -71,7 +73,7 @@ void node_each_surveyed(const struct node *node, struct instant now,
     struct arena arena = {0};
     visit(context, node->env.config.id, node_partition_stats(node, now, &arena));
     arena_free(&arena);
-    VECTOR_EACH (peer, &node->peers.all)
-        if ((*peer)->stats)
-            visit(context, (*peer)->link.id, (*peer)->stats);
+    EACH_PEER (peer, &node->peers)
+        if (peer->stats)
+            visit(context, peer->link.id, peer->stats);
 }
