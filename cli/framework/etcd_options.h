@@ -8,7 +8,8 @@
 // clang-format off
 #define ETCD_OPTIONS(purpose) \
     {"etcd", OPTION_TEXT, "URL,...", .help = (purpose)}, \
-    {"cluster", OPTION_NAME, .help = "the cluster's name within etcd", .default_value = SERVER_DEFAULT_CLUSTER}, \
+    {"cluster", OPTION_NAME, .help = "the cluster's name within etcd", \
+     .default_value = SERVER_DEFAULT_CLUSTER}, \
     {"etcd-ca", OPTION_TEXT, "FILE", .help = "the authority that signs etcd's certificates"}, \
     {"etcd-cert", OPTION_TEXT, "FILE", .help = "a client certificate for etcd"}, \
     {"etcd-key", OPTION_TEXT, "FILE", .help = "its private key"}, \

@@ -4,8 +4,6 @@
 #include <poll.h>
 #include <unistd.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 enum {
     READ_BYTES = 256 << 10,
     DROPPED_BYTES = 4, /* the most that is cut from a line: a byte order mark and a CR */

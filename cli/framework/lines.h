@@ -5,6 +5,8 @@
 
 #include "base/bytes.h"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* Start it as {.fd, .most_bytes}, and free `held` at the end. */
 struct lines {
     int fd;

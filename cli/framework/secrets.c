@@ -1,10 +1,9 @@
 #include "cli/framework/secrets.h"
 
+#include "cli/framework/lines.h"
 #include "cli/framework/report.h"
 
 #include <errno.h>
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
     SECRET_FILE_BYTES = 4096
