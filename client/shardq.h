@@ -507,7 +507,7 @@ typedef enum shardq_change {
     SHARDQ_FINALIZE_UPGRADE, /* to the newest format; refused unless every member can read it */
 } shardq_change;
 
-/* Records the wish and returns: follow it with shardq_cluster_describe(). `node` may be NULL. */
+/* Records the change and returns: follow it with shardq_cluster_describe(). `node` may be NULL. */
 shardq_status shardq_cluster_change(shardq_client *client, shardq_change change, const char *node,
                                     uint64_t value);
 

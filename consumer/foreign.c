@@ -24,7 +24,7 @@ bool foreign_search(struct partition_state *self, uint32_t group, const struct r
             return false;
         }
         struct stored_message message;
-        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
+        enum journal_reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
         /* A damaged message may be anybody's, so it stays in every group's depth. */

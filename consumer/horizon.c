@@ -34,7 +34,7 @@ static bool narrow(struct partition_state *self, struct horizon *horizon, uint64
         return true;
     }
     struct stored_message message;
-    enum reading reading = state_read(self, seq, LOG_SINGLE, &message);
+    enum journal_reading reading = state_read(self, seq, LOG_SINGLE, &message);
     if (reading != READ_DONE)
         return reading == READ_DAMAGED;
     if (message.time_ms > horizon->goal_ms) {

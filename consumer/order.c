@@ -160,7 +160,7 @@ static enum finding scan_messages(struct partition_state *self, struct group *gr
             state_wake(self, self->now.steady_ms);
             return FIND_WAITING;
         }
-        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
+        enum journal_reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;
         if (message_is_for(&message, group->id))
@@ -209,7 +209,7 @@ enum finding order_read_on(struct partition_state *self, const struct group *gro
             state_wake(self, self->now.steady_ms);
             return FIND_WAITING;
         }
-        enum reading reading = state_read(self, next, LOG_AHEAD, message);
+        enum journal_reading reading = state_read(self, next, LOG_AHEAD, message);
         if (reading != READ_DONE) {
             *seq = next - 1;
             return reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;

@@ -22,7 +22,7 @@ static void follow_oldest(struct partition_state *self, struct group *group)
     }
     uint64_t seq = group->oldest_sought;
     struct stored_message message;
-    enum reading reading = READ_WAITING;
+    enum journal_reading reading = READ_WAITING;
     if (seq && !ranges_has(&self->dropped, seq))
         reading = state_read(self, seq, LOG_SINGLE, &message);
     if (reading == READ_DONE) {

@@ -222,7 +222,7 @@ static bool gather(struct partition_state *self)
     for (struct seq_cursor at = {.set = &transfer->seqs}; seqs_next(&at);) {
         if (at.seq <= transfer->gathered)
             continue;
-        enum reading reading = state_read(self, at.seq, LOG_SINGLE, &message);
+        enum journal_reading reading = state_read(self, at.seq, LOG_SINGLE, &message);
         if (reading == READ_WAITING ||
             (reading == READ_DAMAGED && !ranges_has(&self->dropped, at.seq)))
             return false;

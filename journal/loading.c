@@ -86,7 +86,7 @@ static bool replay_messages(struct partition_state *self)
     for (struct stored_message message;
          (loading->next = ranges_gap(&self->dropped, loading->next).first) <= self->commit;
          loading->next++) {
-        enum reading reading = state_read_stamped(self, loading->next, LOG_AHEAD, &message);
+        enum journal_reading reading = state_read_stamped(self, loading->next, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
         if (reading == READ_DAMAGED) {

@@ -55,8 +55,8 @@ void state_stop(struct partition_state *self, const char *format, ...)
     self->loading.problem = memory_must(strdup(problem));
 }
 
-enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum log_access access,
-                                struct stored_message *message)
+enum journal_reading state_read_stamped(struct partition_state *self, uint64_t seq,
+                                        enum log_access access, struct stored_message *message)
 {
     const struct ranges *lost = log_damaged(self->messages);
     if (lost->count && ranges_has(lost, seq)) {
@@ -79,10 +79,10 @@ enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum
     return READ_DAMAGED;
 }
 
-enum reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
-                        struct stored_message *message)
+enum journal_reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message)
 {
-    enum reading reading = state_read_stamped(self, seq, access, message);
+    enum journal_reading reading = state_read_stamped(self, seq, access, message);
     if (reading == READ_DONE && self->producers.timeline.count)
         message->time_ms = timeline_time_of(&self->producers.timeline, message->time_ms);
     return reading;

@@ -141,18 +141,18 @@ void state_free(struct partition_state *self);
 /* Aborts unless all of the state is consistent. It visits everything, so only tests call it. */
 void state_check(const struct partition_state *self);
 
-enum reading {
+enum journal_reading {
     READ_DONE,
     READ_WAITING,
     READ_DAMAGED,
 };
 
 /* A committed message that is not trimmed, valid until the step ends. */
-enum reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
-                        struct stored_message *message);
-/* The same, with the stamp that is stored in place of the time that it stands for. */
-enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum log_access access,
+enum journal_reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
                                 struct stored_message *message);
+/* The same, with the stamp that is stored in place of the time that it stands for. */
+enum journal_reading state_read_stamped(struct partition_state *self, uint64_t seq,
+                                        enum log_access access, struct stored_message *message);
 
 /* Says why this owner cannot serve the partition. The first reason stays. */
 __attribute__((format(printf, 2, 3))) void state_stop(struct partition_state *self,

@@ -15,7 +15,7 @@ static bool learn_oldest(struct partition_state *self, struct group *group)
     if (seq > self->commit || seq == group->oldest_seq)
         return true;
     struct stored_message message;
-    enum reading reading = state_read(self, seq, LOG_SINGLE, &message);
+    enum journal_reading reading = state_read(self, seq, LOG_SINGLE, &message);
     if (reading == READ_DONE) {
         group->oldest_seq = seq;
         group->oldest_time_ms = message.time_ms;

@@ -27,7 +27,7 @@ static bool find_dead_letters(struct partition_state *self, struct task *task,
     for (uint64_t seq; (seq = ranges_gap(&group->done, task->searched + 1).first) <= self->commit;
          task->searched = seq) {
         struct stored_message message;
-        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
+        enum journal_reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
         if (reading != READ_DONE || group_has_leased(group, seq) ||

@@ -121,7 +121,7 @@ static enum filling fill_range(struct partition_state *self, struct reply *reply
     for (uint64_t seq = range.first; seq <= range.last && reply->weight < LIMIT_ANSWER_BYTES;
          seq++) {
         reply->passed = seq - 1;
-        enum reading reading = state_read(self, seq, access, &message);
+        enum journal_reading reading = state_read(self, seq, access, &message);
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
         if (reply->for_export || message_is_for(&message, reply->group))

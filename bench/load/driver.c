@@ -7,20 +7,20 @@
 #include <pthread.h>
 #include <time.h>
 
-struct workload {
+struct peer_workload {
     const char *name;
     bool pipelined; /* else each message waits for its answer, and the drain is only a check */
     bool together;
 };
 
-static const struct workload workloads[] = {
+static const struct peer_workload workloads[] = {
     {"fill-drain", true, false}, {"together", true, true},      {"rate", true, true},
     {"single", false, false},    {"connections", false, false},
 };
 
 struct run {
     struct plan plan;
-    const struct workload *workload;
+    const struct peer_workload *workload;
     struct queue *queue;
     pthread_barrier_t gate;
     uint64_t started_ns;
@@ -28,7 +28,7 @@ struct run {
     struct histogram delivered_ns;
 };
 
-struct producer {
+struct producer_thread {
     struct run *run;
     struct sender *sender;
     uint32_t lane;
@@ -60,7 +60,7 @@ static uint64_t left_in_flight(const struct run *run)
 
 static void *produce(void *argument)
 {
-    struct producer *producer = argument;
+    struct producer_thread *producer = argument;
     struct run *run = producer->run;
     const struct bench_messages *messages = &run->plan.messages;
     bool pipelined = run->workload->pipelined;
@@ -88,15 +88,15 @@ static void *produce(void *argument)
 }
 
 /* Connects first, so that the time of that is not counted. */
-static struct producer *start_producers(struct run *run)
+static struct producer_thread *start_producers(struct run *run)
 {
     uint32_t lanes = run->plan.messages.lanes;
     bool prompt = !run->workload->pipelined || run->plan.rate;
-    struct producer *producers = memory_zeroed(lanes, sizeof(*producers));
+    struct producer_thread *producers = memory_zeroed(lanes, sizeof(*producers));
     pthread_barrier_init(&run->gate, NULL, lanes + 1);
     for (uint32_t lane = 0; lane < lanes; lane++) {
-        producers[lane] =
-            (struct producer){.run = run, .sender = sender_open(run->queue, prompt), .lane = lane};
+        producers[lane] = (struct producer_thread){
+            .run = run, .sender = sender_open(run->queue, prompt), .lane = lane};
         int error = pthread_create(&producers[lane].thread, NULL, produce, &producers[lane]);
         if (error)
             plan_fail("cannot start a thread: %s", strerror(error));
@@ -107,7 +107,7 @@ static struct producer *start_producers(struct run *run)
 }
 
 /* Returns how long they took. */
-static uint64_t finish_producers(struct run *run, struct producer *producers)
+static uint64_t finish_producers(struct run *run, struct producer_thread *producers)
 {
     uint64_t finished_ns = 0;
     for (uint32_t lane = 0; lane < run->plan.messages.lanes; lane++) {
@@ -140,7 +140,7 @@ static uint64_t drain(struct run *run, struct receiver *receiver)
     return plan_now_ns() - started_ns;
 }
 
-static const struct workload *workload_named(const char *name)
+static const struct peer_workload *workload_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(workloads); i++)
         if (strcmp(workloads[i].name, name) == 0)
@@ -159,7 +159,7 @@ int main(int argc, char **argv)
     uint64_t dequeue_ns = 0;
     if (run->workload->together) {
         struct receiver *receiver = receiver_open(run->queue);
-        struct producer *producers = start_producers(run);
+        struct producer_thread *producers = start_producers(run);
         dequeue_ns = drain(run, receiver);
         enqueue_ns = finish_producers(run, producers);
     } else {

@@ -25,9 +25,9 @@ void http_connect(struct http_connection *connection, const char *address)
     if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen) != 0)
         plan_fail("cannot connect to %s: %s", address, strerror(errno));
     freeaddrinfo(found);
-    struct timeval patience = {.tv_sec = PLAN_TIMEOUT_SECONDS};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    struct timeval timeout = {.tv_sec = PLAN_TIMEOUT_SECONDS};
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(patience));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(patience));
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     *connection = (struct http_connection){.address = address, .socket = fd};
 }

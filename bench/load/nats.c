@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    PATIENCE_MS = PLAN_TIMEOUT_SECONDS * 1000,
+    TIMEOUT_MS = PLAN_TIMEOUT_SECONDS * 1000,
     API_ATTEMPTS = 30,
     API_ATTEMPT_MS = 2000,
     API_PAUSE_MS = 250,
@@ -27,7 +27,7 @@ enum ingest_operation {
     INGEST_COMMIT,
 };
 
-struct link {
+struct nats_link {
     natsConnection *connection;
     natsInbox *inbox;
     natsSubscription *answers; /* to the inbox and every subject below it */
@@ -35,7 +35,7 @@ struct link {
 
 struct queue {
     const struct plan *plan;
-    struct link control;
+    struct nats_link control;
     char name[32];
     uint16_t stream_port;
     uint16_t consumer_port;
@@ -43,14 +43,14 @@ struct queue {
 
 struct sender {
     const struct queue *queue;
-    struct link link;
+    struct nats_link link;
     uint64_t sent;
     uint64_t acknowledged;
 };
 
 struct receiver {
     const struct queue *queue;
-    struct link link;
+    struct nats_link link;
     natsMsg *current;
     uint64_t asked;
     uint64_t received;
@@ -63,15 +63,15 @@ static void must(natsStatus status, const char *what)
         plan_fail("NATS: cannot %s: %s", what, natsStatus_GetText(status));
 }
 
-static struct link link_open(const struct plan *plan, uint16_t port, bool prompt)
+static struct nats_link link_open(const struct plan *plan, uint16_t port, bool prompt)
 {
-    struct link link = {0};
+    struct nats_link link = {0};
     natsOptions *options = NULL;
     char text[SUBJECT_BYTES];
     snprintf(text, sizeof(text), "nats://%s:%u", plan->host, port);
     must(natsOptions_Create(&options), "make options");
     must(natsOptions_SetURL(options, text), "set the address");
-    must(natsOptions_SetTimeout(options, PATIENCE_MS), "set the timeout");
+    must(natsOptions_SetTimeout(options, TIMEOUT_MS), "set the timeout");
     must(natsOptions_SetAllowReconnect(options, false), "forbid reconnecting");
     must(natsOptions_SetSendAsap(options, prompt), "set the flush mode");
     must(natsConnection_Connect(&link.connection, options), "connect");
@@ -80,11 +80,11 @@ static struct link link_open(const struct plan *plan, uint16_t port, bool prompt
     snprintf(text, sizeof(text), "%s.>", link.inbox);
     must(natsConnection_SubscribeSync(&link.answers, link.connection, text), "subscribe");
     must(natsSubscription_SetPendingLimits(link.answers, -1, -1), "lift the pending limits");
-    must(natsConnection_FlushTimeout(link.connection, PATIENCE_MS), "subscribe");
+    must(natsConnection_FlushTimeout(link.connection, TIMEOUT_MS), "subscribe");
     return link;
 }
 
-static void link_close(struct link *link)
+static void link_close(struct nats_link *link)
 {
     natsSubscription_Destroy(link->answers);
     natsInbox_Destroy(link->inbox);
@@ -210,7 +210,7 @@ static bool note_answer(struct sender *sender, const natsMsg *message)
 uint64_t sender_wait(struct sender *sender)
 {
     natsMsg *message = NULL;
-    must(natsSubscription_NextMsg(&message, sender->link.answers, PATIENCE_MS), "get an ack");
+    must(natsSubscription_NextMsg(&message, sender->link.answers, TIMEOUT_MS), "get an ack");
     if (!(sender->queue->plan->batched ? note_batch_answer : note_answer)(sender, message))
         plan_fail("NATS refused a message: %.*s", natsMsg_GetDataLength(message),
                   natsMsg_GetData(message));
@@ -258,7 +258,7 @@ struct slice receiver_next(struct receiver *receiver)
     natsMsg_Destroy(receiver->current);
     while (receiver->asked - receiver->received + batch <= plan->window)
         pull(receiver, batch);
-    must(natsSubscription_NextMsg(&receiver->current, receiver->link.answers, PATIENCE_MS),
+    must(natsSubscription_NextMsg(&receiver->current, receiver->link.answers, TIMEOUT_MS),
          "get a message");
     receiver->received++;
     return (struct slice){(const uint8_t *)natsMsg_GetData(receiver->current),
@@ -269,7 +269,7 @@ void receiver_finish(struct receiver *receiver)
 {
     natsMsg *answer = NULL;
     must(natsConnection_Request(&answer, receiver->link.connection,
-                                natsMsg_GetReply(receiver->current), NULL, 0, PATIENCE_MS),
+                                natsMsg_GetReply(receiver->current), NULL, 0, TIMEOUT_MS),
          "have the last ack confirmed");
     natsMsg_Destroy(answer);
     natsMsg_Destroy(receiver->current);

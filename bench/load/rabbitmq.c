@@ -131,10 +131,10 @@ void sender_send(struct sender *sender, struct slice body, bool last)
 uint64_t sender_wait(struct sender *sender)
 {
     amqp_frame_t frame;
-    struct timeval patience = {.tv_sec = PLAN_TIMEOUT_SECONDS};
+    struct timeval timeout = {.tv_sec = PLAN_TIMEOUT_SECONDS};
     set_cork(sender, false);
     amqp_maybe_release_buffers(sender->link);
-    must(amqp_simple_wait_frame_noblock(sender->link, &frame, &patience), "get a confirm");
+    must(amqp_simple_wait_frame_noblock(sender->link, &frame, &timeout), "get a confirm");
     if (frame.frame_type != AMQP_FRAME_METHOD || frame.payload.method.id != AMQP_BASIC_ACK_METHOD)
         plan_fail("RabbitMQ refused a message; its log says why");
     const amqp_basic_ack_t *ack = frame.payload.method.decoded;
@@ -176,8 +176,8 @@ struct slice receiver_next(struct receiver *receiver)
     uint64_t tag = receiver->current.delivery_tag;
     if (tag)
         release_current(receiver, tag % (receiver->queue->plan->window / ACKS_PER_WINDOW) == 0);
-    struct timeval patience = {.tv_sec = PLAN_TIMEOUT_SECONDS};
-    must_reply(amqp_consume_message(receiver->link, &receiver->current, &patience, 0),
+    struct timeval timeout = {.tv_sec = PLAN_TIMEOUT_SECONDS};
+    must_reply(amqp_consume_message(receiver->link, &receiver->current, &timeout, 0),
                "deliver a message");
     amqp_bytes_t body = receiver->current.message.body;
     return (struct slice){body.bytes, body.len};

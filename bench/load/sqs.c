@@ -21,27 +21,27 @@ enum {
     BACKLOG_BATCHES = 8,      /* for each sender, so that consuming keeps pace with sending */
 };
 
-enum step {
+enum sqs_step {
     RESTING,
     SENDING,
     RECEIVING,
     DELETING,
 };
 
-struct worker {
+struct sqs_worker {
     struct http_connection http;
-    enum step step;
+    enum sqs_step step;
     uint64_t sent;  /* by this one, if it is a sender */
     unsigned count; /* messages in its request */
 };
 
-struct run {
+struct sqs_run {
     uint64_t count, size, groups, senders, receivers;
     char *opening; /* of every request's JSON, up to the queue's URL */
     char *body;    /* scratch for one message */
     struct buffer json;
-    struct worker *workers; /* the senders first */
-    uint32_t *expected;     /* for each group, the place of its next message */
+    struct sqs_worker *workers; /* the senders first */
+    uint32_t *expected;         /* for each group, the place of its next message */
     uint64_t offered, sent, deleted, empty_receives;
 };
 
@@ -56,7 +56,7 @@ static void write_digits(char *at, uint32_t number)
         at[i] = "0123456789abcdef"[number & 15];
 }
 
-static void label_body(struct run *run, uint32_t group, uint32_t place)
+static void label_body(struct sqs_run *run, uint32_t group, uint32_t place)
 {
     write_digits(run->body, group);
     write_digits(run->body + DIGITS, place);
@@ -75,21 +75,22 @@ static bool next_value(const char **at, const char *key, struct slice *value)
     return true;
 }
 
-static void begin(struct run *run, const char *fields)
+static void begin(struct sqs_run *run, const char *fields)
 {
     run->json.size = 0;
     append(&run->json, run->opening);
     append(&run->json, fields);
 }
 
-static void begin_entry(struct run *run, unsigned index, const char *key)
+static void begin_entry(struct sqs_run *run, unsigned index, const char *key)
 {
     append(&run->json, index ? "\"},{\"Id\":\"" : "\"Entries\":[{\"Id\":\"");
     buffer_append(&run->json, &"0123456789"[index], 1);
     append(&run->json, key);
 }
 
-static void post_entries(struct run *run, struct worker *worker, const char *action, enum step step)
+static void post_entries(struct sqs_run *run, struct sqs_worker *worker, const char *action,
+                         enum sqs_step step)
 {
     append(&run->json, "\"}]}");
     http_post(&worker->http, action, buffer_slice(&run->json));
@@ -97,7 +98,7 @@ static void post_entries(struct run *run, struct worker *worker, const char *act
 }
 
 /* Sender s has the groups s, s + senders, ..., and gives each a message in turn. */
-static void send_batch(struct run *run, struct worker *worker)
+static void send_batch(struct sqs_run *run, struct sqs_worker *worker)
 {
     uint64_t sender = (uint64_t)(worker - run->workers);
     uint64_t own = (run->groups - sender + run->senders - 1) / run->senders;
@@ -116,14 +117,14 @@ static void send_batch(struct run *run, struct worker *worker)
     post_entries(run, worker, "SendMessageBatch", SENDING);
 }
 
-static void receive_batch(struct run *run, struct worker *worker)
+static void receive_batch(struct sqs_run *run, struct sqs_worker *worker)
 {
     begin(run, "\"MaxNumberOfMessages\":10,\"WaitTimeSeconds\":1}");
     http_post(&worker->http, "ReceiveMessage", buffer_slice(&run->json));
     worker->step = RECEIVING;
 }
 
-static void check_body(struct run *run, struct slice body)
+static void check_body(struct sqs_run *run, struct slice body)
 {
     char digits[DIGITS + 1] = "";
     memcpy(digits, body.data, body.size < DIGITS ? body.size : DIGITS);
@@ -133,7 +134,7 @@ static void check_body(struct run *run, struct slice body)
         plan_fail("got %.*s where %s was due", (int)body.size, body.data, run->body);
 }
 
-static void delete_batch(struct run *run, struct worker *worker, const char *answer)
+static void delete_batch(struct sqs_run *run, struct sqs_worker *worker, const char *answer)
 {
     const char *bodies = answer, *receipts = answer;
     struct slice body, receipt;
@@ -152,7 +153,7 @@ static void delete_batch(struct run *run, struct worker *worker, const char *ans
         receive_batch(run, worker);
 }
 
-static unsigned count_successes(const struct worker *worker, const char *answer)
+static unsigned count_successes(const struct sqs_worker *worker, const char *answer)
 {
     unsigned count = 0;
     struct slice id;
@@ -163,7 +164,7 @@ static unsigned count_successes(const struct worker *worker, const char *answer)
     return count;
 }
 
-static void take_answer(struct run *run, struct worker *worker, const char *answer)
+static void take_answer(struct sqs_run *run, struct sqs_worker *worker, const char *answer)
 {
     if (worker->step == SENDING) {
         run->sent += count_successes(worker, answer);
@@ -176,15 +177,15 @@ static void take_answer(struct run *run, struct worker *worker, const char *answ
     }
 }
 
-static void wake_senders(struct run *run)
+static void wake_senders(struct sqs_run *run)
 {
-    for (struct worker *worker = run->workers; worker < run->workers + run->senders; worker++)
+    for (struct sqs_worker *worker = run->workers; worker < run->workers + run->senders; worker++)
         if (worker->step == RESTING && run->offered < run->count &&
             run->offered - run->deleted < run->senders * BATCH * BACKLOG_BATCHES)
             send_batch(run, worker);
 }
 
-static void drive(struct run *run)
+static void drive(struct sqs_run *run)
 {
     int poller = epoll_create1(0);
     for (uint64_t i = 0; i < run->senders + run->receivers; i++) {
@@ -200,7 +201,7 @@ static void drive(struct run *run)
         struct epoll_event events[256];
         int ready = epoll_wait(poller, events, COUNT_OF(events), 1000);
         for (int i = 0; i < ready; i++) {
-            struct worker *worker = events[i].data.ptr;
+            struct sqs_worker *worker = events[i].data.ptr;
             const char *answer = http_read(&worker->http);
             if (answer)
                 take_answer(run, worker, answer);
@@ -213,9 +214,9 @@ static void drive(struct run *run)
     close(poller);
 }
 
-static struct run parse(int argc, char **argv)
+static struct sqs_run parse(int argc, char **argv)
 {
-    struct run run = {
+    struct sqs_run run = {
         .count = 300000, .size = 100, .groups = 10000, .senders = 48, .receivers = 96};
     static const struct option options[] = {
         {"count", required_argument, NULL, 0},     {"size", required_argument, NULL, 0},
@@ -237,7 +238,7 @@ static struct run parse(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    struct run run = parse(argc, argv);
+    struct sqs_run run = parse(argc, argv);
     run.body = memset(memory_zeroed(run.size + 1, 1), 'x', run.size);
     run.expected = memory_zeroed(run.groups, sizeof(*run.expected));
     uint64_t workers = run.senders + run.receivers;

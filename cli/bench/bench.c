@@ -31,14 +31,14 @@ enum tuning {
 
 static const char *const tuning_options[] = {NULL, "connections", "keys", "rate"};
 
-struct workload {
+struct bench_workload {
     const char *name;
     enum tuning tuning; /* the option that belongs to it alone */
     uint64_t default_count;
     const struct bench_role *stages[STAGES][STAGE_ROLES];
 };
 
-static const struct workload workloads[] = {
+static const struct bench_workload workloads[] = {
     {"fill-drain", UNTUNED, 2000000, {{&role_produce}, {&role_drain}}},
     {"together", UNTUNED, 2000000, {{&role_produce, &role_drain}}},
     {"single", UNTUNED, 5000, {{&role_enqueue_each}, {&role_dequeue_each}}},
@@ -49,10 +49,10 @@ static const struct workload workloads[] = {
 
 /* Returns the workload that is named, or else the one whose own option is given, or NULL after
  * reporting a mistake. */
-static const struct workload *choose_workload(const struct invocation *call)
+static const struct bench_workload *choose_workload(const struct invocation *call)
 {
-    const struct workload *end = workloads + COUNT_OF(workloads);
-    const struct workload *chosen = workloads;
+    const struct bench_workload *end = workloads + COUNT_OF(workloads);
+    const struct bench_workload *chosen = workloads;
     while (chosen < end && strcasecmp(chosen->name, option_text(call, "workload")) != 0)
         chosen++;
     if (chosen == end) {
@@ -60,7 +60,7 @@ static const struct workload *choose_workload(const struct invocation *call)
         return NULL;
     }
     bool settled = option_given(call, "workload");
-    for (const struct workload *other = workloads; other < end; other++) {
+    for (const struct bench_workload *other = workloads; other < end; other++) {
         if (!other->tuning || !option_given(call, tuning_options[other->tuning]))
             continue;
         if (settled && other != chosen) {
@@ -74,7 +74,7 @@ static const struct workload *choose_workload(const struct invocation *call)
     return chosen;
 }
 
-static void bench_prepare(struct bench *bench, const struct workload *workload,
+static void bench_prepare(struct bench *bench, const struct bench_workload *workload,
                           const struct invocation *call)
 {
     uint64_t tuned = workload->tuning ? option_number(call, tuning_options[workload->tuning]) : 1;
@@ -95,7 +95,7 @@ static void bench_prepare(struct bench *bench, const struct workload *workload,
 /* ---- Results */
 
 struct bench_report {
-    const struct workload *workload;
+    const struct bench_workload *workload;
     const struct bench_messages *messages;
     struct role_result results[STAGES * STAGE_ROLES];
 };
@@ -222,7 +222,7 @@ static bool run_on_new_queue(const struct invocation *call, struct bench *bench,
 
 static enum exit_status run_bench(const struct invocation *call)
 {
-    const struct workload *workload = choose_workload(call);
+    const struct bench_workload *workload = choose_workload(call);
     if (!workload)
         return EXIT_USAGE;
     uint64_t unique = 0;

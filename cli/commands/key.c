@@ -138,7 +138,7 @@ static const struct option_spec create_options[] = {
     {"admin", OPTION_LIST, "PATTERN,...",
      .help = "may do anything to them; with * to the cluster too"},
     {"monitor", OPTION_LIST, "PATTERN,...",
-     .help = "may see their figures; with * the cluster's too"},
+     .help = "may see their stats; with * the cluster's too"},
     {"member", OPTION_SWITCH, .help = "for the nodes of a cluster, to call each other"},
     {0},
 };

@@ -33,7 +33,7 @@ enum {
     CHUNK_BYTES = 64 << 10
 };
 
-enum fault {
+enum disk_fault {
     FAULT_NONE,
     FAULT_STOP, /* every server dies, at this step or at its own next one */
     FAULT_WRITE_ERROR,
@@ -107,7 +107,7 @@ static void die_if_stopped(void)
 }
 
 /* Counts a step. True if it is to fail with `error`; a stop does not return. */
-static bool step_fails(enum fault error, int file)
+static bool step_fails(enum disk_fault error, int file)
 {
     int64_t fault = shared->fault;
     bool strikes = (fault == FAULT_STOP || fault == error) && --shared->countdown == 0;

@@ -27,7 +27,7 @@ static struct slice pass(void *context, struct slice bytes)
     return bytes;
 }
 
-static bool import_queue(struct rig *rig, const struct archive_reader *reader, bool finish)
+static bool import_queue(struct fuzz_rig *rig, const struct archive_reader *reader, bool finish)
 {
     Wire__Queue queue = *reader->queues.items[0];
     queue.archive = reader->header->id;
@@ -35,7 +35,7 @@ static bool import_queue(struct rig *rig, const struct archive_reader *reader, b
     return rig_call(rig, NULL, REQUEST(IMPORT_QUEUE, import_queue, &import))->status == SHARDQ_OK;
 }
 
-static void drain(struct rig *rig)
+static void drain(struct fuzz_rig *rig)
 {
     Wire__Take take = WIRE(take, .max_count = 100, .lease = true);
     Wire__Redrive redrive = WIRE__REDRIVE__INIT;
@@ -47,20 +47,20 @@ static void drain(struct rig *rig)
 }
 
 /* The rig sends a part to every partition of a queue, so only a queue of one is imported. */
-static struct rig *begin_import(const struct archive_reader *reader)
+static struct fuzz_rig *begin_import(const struct archive_reader *reader)
 {
     const Wire__Queue *queue = reader->queues.count ? reader->queues.items[0] : NULL;
     if (!queue || queue->settings->partitions != 1 ||
         !slice_equal(binary_slice(queue->name), slice_of_text("q")))
         return NULL;
-    struct rig *rig = rig_create(1, (struct tap){.pass = pass});
+    struct fuzz_rig *rig = rig_create(1, (struct tap){.pass = pass});
     if (import_queue(rig, reader, false))
         return rig;
     rig_destroy(rig);
     return NULL;
 }
 
-static void import_part(struct rig *rig, const struct archive_reader *reader)
+static void import_part(struct fuzz_rig *rig, const struct archive_reader *reader)
 {
     Wire__Import import =
         WIRE(import, .archive = reader->header->id, .number = reader->number, .part = reader->part);
@@ -74,7 +74,7 @@ static bool read_file(struct slice bytes)
     FILE *file = memory_must(fmemopen((void *)bytes.data, bytes.size, "r"));
     struct archive_reader reader;
     enum archive_item item = archive_open(&reader, file) ? ARCHIVE_PART : ARCHIVE_REFUSED;
-    struct rig *rig = item == ARCHIVE_PART ? begin_import(&reader) : NULL;
+    struct fuzz_rig *rig = item == ARCHIVE_PART ? begin_import(&reader) : NULL;
     bool ended = false;
     while (item != ARCHIVE_END && item != ARCHIVE_REFUSED) {
         item = archive_read(&reader);

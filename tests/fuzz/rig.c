@@ -22,22 +22,22 @@ enum {
 static const char *const ids[MAX_NODES] = {"n0", "n1", "n2"};
 static const char *const addresses[MAX_NODES] = {"n0:1", "n1:1", "n2:1"};
 
-struct host {
-    struct rig *rig;
+struct fuzz_host {
+    struct fuzz_rig *rig;
     struct node *node; /* NULL for the client, and once the node has given up */
     struct memory_store *store;
     uint64_t cluster_id;
 };
 
 /* Connection i has its other end at i ^ 1. */
-struct end {
-    struct host *host; /* NULL once it is closed */
+struct fuzz_end {
+    struct fuzz_host *host; /* NULL once it is closed */
     bool of_client;
 };
 
 /* With none of the last three, the connection has closed. */
-struct event {
-    struct host *host;
+struct fuzz_event {
+    struct fuzz_host *host;
     uint64_t connection;
     struct frame *frame;
     struct broker_job *job;
@@ -45,46 +45,46 @@ struct event {
     bool wrote; /* the result's items are news for every node */
 };
 
-struct rig {
+struct fuzz_rig {
     struct tap tap;
     size_t nodes;
-    struct host hosts[MAX_NODES + 1];
+    struct fuzz_host hosts[MAX_NODES + 1];
     struct client_session *session;
     struct client_call *call;
     struct gateway *gateway;
     struct records records;
-    VECTOR(struct end) ends;
-    VECTOR(struct event) events;
+    VECTOR(struct fuzz_end) ends;
+    VECTOR(struct fuzz_event) events;
     uint64_t now_ms;
     uint64_t turns;
 };
 
-static struct instant now(const struct rig *rig)
+static struct instant now(const struct fuzz_rig *rig)
 {
     return (struct instant){rig->now_ms, WALL_START_MS + rig->now_ms};
 }
 
 static void io_close(void *context, uint64_t connection)
 {
-    struct rig *rig = ((struct host *)context)->rig;
+    struct fuzz_rig *rig = ((struct fuzz_host *)context)->rig;
     if (rig->gateway && connection & PIPE_CONNECTION_BIT) {
         sessions_node_close(&rig->gateway->sessions, connection);
         return;
     }
     rig->ends.items[connection].host = NULL;
-    VECTOR_PUSH(&rig->events, (struct event){.connection = connection ^ 1});
+    VECTOR_PUSH(&rig->events, (struct fuzz_event){.connection = connection ^ 1});
 }
 
 static uint64_t io_dial(void *context, const char *address)
 {
-    struct host *host = context;
-    struct rig *rig = host->rig;
-    struct end far = {.of_client = host == &rig->hosts[CLIENT]};
+    struct fuzz_host *host = context;
+    struct fuzz_rig *rig = host->rig;
+    struct fuzz_end far = {.of_client = host == &rig->hosts[CLIENT]};
     for (size_t i = 0; i < MAX_NODES; i++)
         if (rig->hosts[i].node && strcmp(address, addresses[i]) == 0)
             far.host = &rig->hosts[i];
     uint64_t connection = rig->ends.count;
-    VECTOR_PUSH(&rig->ends, (struct end){host, far.of_client});
+    VECTOR_PUSH(&rig->ends, (struct fuzz_end){host, far.of_client});
     VECTOR_PUSH(&rig->ends, far);
     if (!far.host)
         io_close(host, connection ^ 1);
@@ -93,34 +93,35 @@ static uint64_t io_dial(void *context, const char *address)
 
 static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
-    struct rig *rig = ((struct host *)context)->rig;
+    struct fuzz_rig *rig = ((struct fuzz_host *)context)->rig;
     if (rig->gateway && connection & PIPE_CONNECTION_BIT)
         sessions_node_send(&rig->gateway->sessions, connection, frame);
     else if (connection < rig->ends.count && rig->ends.items[connection].host == context)
-        VECTOR_PUSH(&rig->events, (struct event){.connection = connection ^ 1, .frame = frame});
+        VECTOR_PUSH(&rig->events,
+                    (struct fuzz_event){.connection = connection ^ 1, .frame = frame});
     else
         free(frame);
 }
 
 static void io_disk(void *context, struct broker_job *job)
 {
-    struct host *host = context;
-    VECTOR_PUSH(&host->rig->events, (struct event){.host = host, .job = job});
+    struct fuzz_host *host = context;
+    VECTOR_PUSH(&host->rig->events, (struct fuzz_event){.host = host, .job = job});
 }
 
 static void io_metadata(void *context, const struct metadata_request *request)
 {
-    struct host *host = context;
-    struct rig *rig = host->rig;
+    struct fuzz_host *host = context;
+    struct fuzz_rig *rig = host->rig;
     struct metadata_result *result = records_run(
         &rig->records, request, rig->tap.channel == CHANNEL_METADATA ? &rig->tap : NULL);
     bool wrote = request->op == METADATA_SWAP && result->outcome == METADATA_DONE;
-    VECTOR_PUSH(&rig->events, (struct event){.host = host, .result = result, .wrote = wrote});
+    VECTOR_PUSH(&rig->events, (struct fuzz_event){.host = host, .result = result, .wrote = wrote});
 }
 
 static void io_bind(void *context, uint64_t cluster_id)
 {
-    ((struct host *)context)->cluster_id = cluster_id;
+    ((struct fuzz_host *)context)->cluster_id = cluster_id;
 }
 
 static void io_log(void *context, enum node_log_level level, const char *text)
@@ -128,9 +129,9 @@ static void io_log(void *context, enum node_log_level level, const char *text)
     (void)context, (void)level, (void)text;
 }
 
-static void start_node(struct rig *rig, size_t index)
+static void start_node(struct fuzz_rig *rig, size_t index)
 {
-    struct host *host = &rig->hosts[index];
+    struct fuzz_host *host = &rig->hosts[index];
     struct node_config config = {
         .id = ids[index],
         .address = addresses[index],
@@ -158,9 +159,9 @@ static void start_node(struct rig *rig, size_t index)
         rig->gateway->sessions.node = host->node;
 }
 
-static void kill_node(struct host *host)
+static void kill_node(struct fuzz_host *host)
 {
-    struct rig *rig = host->rig;
+    struct fuzz_rig *rig = host->rig;
     if (!host->node)
         return;
     for (size_t i = 0; i < rig->ends.count; i++)
@@ -172,11 +173,11 @@ static void kill_node(struct host *host)
     host->node = NULL;
 }
 
-static void deliver_frame(struct rig *rig, struct end end, struct event event)
+static void deliver_frame(struct fuzz_rig *rig, struct fuzz_end end, struct fuzz_event event)
 {
     struct slice message = {event.frame->data + FRAME_PREFIX_BYTES,
                             event.frame->size - FRAME_PREFIX_BYTES};
-    enum channel channel = end.host->node ? CHANNEL_REQUESTS : CHANNEL_RESPONSES;
+    enum fuzz_channel channel = end.host->node ? CHANNEL_REQUESTS : CHANNEL_RESPONSES;
     if (rig->tap.channel == (end.of_client ? channel : CHANNEL_PEERS))
         message = rig->tap.pass(rig->tap.context, message);
     if (end.host->node)
@@ -185,7 +186,7 @@ static void deliver_frame(struct rig *rig, struct end end, struct event event)
         client_session_frame(rig->session, rig->now_ms, event.connection, message);
 }
 
-static void deliver_result(struct rig *rig, struct event event)
+static void deliver_result(struct fuzz_rig *rig, struct fuzz_event event)
 {
     struct metadata_result result = *event.result;
     for (size_t item = 0; event.wrote && item < result.item_count; item++)
@@ -198,9 +199,9 @@ static void deliver_result(struct rig *rig, struct event event)
         node_metadata_done(event.host->node, now(rig), &result);
 }
 
-static void deliver(struct rig *rig, struct event event)
+static void deliver(struct fuzz_rig *rig, struct fuzz_event event)
 {
-    struct end end = rig->ends.items[event.connection];
+    struct fuzz_end end = rig->ends.items[event.connection];
     if (event.result) {
         deliver_result(rig, event);
     } else if (event.job && event.host->node) {
@@ -220,7 +221,7 @@ static void deliver(struct rig *rig, struct event event)
     free(event.frame);
 }
 
-static void deliver_all(struct rig *rig)
+static void deliver_all(struct fuzz_rig *rig)
 {
     for (size_t i = 0; i < rig->events.count; i++)
         deliver(rig, rig->events.items[i]);
@@ -228,11 +229,11 @@ static void deliver_all(struct rig *rig)
 }
 
 /* Delivers and steps once. If that leaves nothing to do, time goes on, but not past `until_ms`. */
-static void turn(struct rig *rig, uint64_t until_ms)
+static void turn(struct fuzz_rig *rig, uint64_t until_ms)
 {
     deliver_all(rig);
     uint64_t due_ms = lesser(until_ms, client_session_step(rig->session, rig->now_ms));
-    for (struct host *host = rig->hosts; host < rig->hosts + rig->nodes; host++) {
+    for (struct fuzz_host *host = rig->hosts; host < rig->hosts + rig->nodes; host++) {
         if (!host->node)
             continue;
         due_ms = lesser(due_ms, node_step(host->node, now(rig)));
@@ -246,13 +247,13 @@ static void turn(struct rig *rig, uint64_t until_ms)
         rig->now_ms = greater(rig->now_ms, due_ms);
 }
 
-static void end_call(struct rig *rig)
+static void end_call(struct fuzz_rig *rig)
 {
     client_call_free(rig->call);
     rig->call = NULL;
 }
 
-const struct client_result *rig_call(struct rig *rig, const char *queue, Wire__Request request)
+const struct client_result *rig_call(struct fuzz_rig *rig, const char *queue, Wire__Request request)
 {
     static const struct client_result endless = {.status = SHARDQ_INTERRUPTED, .error = "endless"};
     end_call(rig);
@@ -263,7 +264,7 @@ const struct client_result *rig_call(struct rig *rig, const char *queue, Wire__R
     return client_call_result(rig->call) ? client_call_result(rig->call) : &endless;
 }
 
-void rig_wait(struct rig *rig, uint64_t duration_ms)
+void rig_wait(struct fuzz_rig *rig, uint64_t duration_ms)
 {
     end_call(rig);
     uint64_t until_ms = rig->now_ms + duration_ms;
@@ -271,19 +272,19 @@ void rig_wait(struct rig *rig, uint64_t duration_ms)
         turn(rig, until_ms);
 }
 
-struct gateway *rig_gateway(struct rig *rig)
+struct gateway *rig_gateway(struct fuzz_rig *rig)
 {
     if (!rig->gateway)
         rig->gateway = gateway_create(rig->hosts[0].node, addresses[0], 1);
     return rig->gateway;
 }
 
-struct instant rig_now(const struct rig *rig)
+struct instant rig_now(const struct fuzz_rig *rig)
 {
     return now(rig);
 }
 
-void rig_turn(struct rig *rig, uint64_t most_ms)
+void rig_turn(struct fuzz_rig *rig, uint64_t most_ms)
 {
     turn(rig, rig->now_ms + most_ms);
 }
@@ -309,7 +310,7 @@ static void tap_block(const struct tap *tap, struct memory_item *item)
     item->value_size = tapped.size;
 }
 
-void rig_restart(struct rig *rig)
+void rig_restart(struct fuzz_rig *rig)
 {
     for (size_t i = 0; i < rig->nodes; i++)
         kill_node(&rig->hosts[i]);
@@ -323,12 +324,12 @@ void rig_restart(struct rig *rig)
     }
 }
 
-struct rig *rig_create(size_t nodes, struct tap tap)
+struct fuzz_rig *rig_create(size_t nodes, struct tap tap)
 {
-    struct rig *rig = NEW(struct rig);
-    *rig = (struct rig){.tap = tap, .nodes = nodes, .now_ms = 1};
+    struct fuzz_rig *rig = NEW(struct fuzz_rig);
+    *rig = (struct fuzz_rig){.tap = tap, .nodes = nodes, .now_ms = 1};
     for (int unused_ids = 0; unused_ids < 2; unused_ids++)
-        VECTOR_PUSH(&rig->ends, (struct end){0});
+        VECTOR_PUSH(&rig->ends, (struct fuzz_end){0});
     for (size_t i = 0; i <= CLIENT; i++)
         rig->hosts[i].rig = rig;
     for (size_t i = 0; i < nodes; i++) {
@@ -344,7 +345,7 @@ struct rig *rig_create(size_t nodes, struct tap tap)
     return rig;
 }
 
-void rig_destroy(struct rig *rig)
+void rig_destroy(struct fuzz_rig *rig)
 {
     client_session_destroy(rig->session);
     for (size_t i = 0; i < rig->nodes; i++)

@@ -16,7 +16,7 @@ struct sqs_exchange {
 };
 
 struct sqs_rig {
-    struct rig *cluster;
+    struct fuzz_rig *cluster;
     struct sqs_gateway *gateway;
     VECTOR(struct sqs_exchange *) exchanges;
 };

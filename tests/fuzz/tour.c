@@ -28,7 +28,7 @@ enum {
 };
 
 struct tour {
-    struct rig *rig;
+    struct fuzz_rig *rig;
     bool seeding;
     VECTOR(struct piece) pieces;
     uint32_t last_number;
@@ -178,7 +178,7 @@ static void administer(struct tour *tour, bool cluster)
          (Wire__DeleteQueue)WIRE(delete_queue, .name = TEXT("q")));
 }
 
-static void go(struct tour *tour, size_t nodes, enum channel channel)
+static void go(struct tour *tour, size_t nodes, enum fuzz_channel channel)
 {
     tour->rig = rig_create(nodes, (struct tap){channel, tour, pass});
     set_up(tour);
@@ -194,14 +194,14 @@ static void go(struct tour *tour, size_t nodes, enum channel channel)
     rig_destroy(tour->rig);
 }
 
-void tour_seeds(size_t nodes, enum channel channel)
+void tour_seeds(size_t nodes, enum fuzz_channel channel)
 {
     struct tour tour = {.seeding = true};
     go(&tour, nodes, channel);
     INVARIANT(!tour.failures && tour.passed < MAX_PIECE_NUMBER);
 }
 
-void tour_run(size_t nodes, enum channel channel, struct slice input)
+void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input)
 {
     struct tour tour = {0};
     for (struct piece piece; piece_next(&input, &piece) && piece.number < MAX_PIECE_NUMBER;) {

@@ -9,7 +9,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/rig.h"
 
-void tour_seeds(size_t nodes, enum channel channel);
-void tour_run(size_t nodes, enum channel channel, struct slice input);
+void tour_seeds(size_t nodes, enum fuzz_channel channel);
+void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input);
 
 #endif

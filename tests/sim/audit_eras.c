@@ -34,12 +34,12 @@ struct audit {
 #define AUDIT(audit, condition, seq, text) \
     REQUIRE((audit)->world, condition, SEQ_FORMAT " " text, SEQ_OF((audit)->partition, seq))
 
-static const struct delivery *last_delivery(const struct standing *standing)
+static const struct model_delivery *last_delivery(const struct standing *standing)
 {
     return standing->deliveries.count ? VECTOR_LAST(&standing->deliveries) : NULL;
 }
 
-static bool ended_for_sure(const struct delivery *delivery)
+static bool ended_for_sure(const struct model_delivery *delivery)
 {
     return delivery && (delivery->dequeued || delivery->acked_in_time);
 }
@@ -84,7 +84,7 @@ static void audit_deliveries(struct audit *audit, uint64_t seq)
 {
     struct world *world = audit->world;
     const struct standing *standing = era_standing(audit->era, seq);
-    const struct delivery *last = last_delivery(standing);
+    const struct model_delivery *last = last_delivery(standing);
     if (!last)
         return;
     uint32_t seen = (uint32_t)standing->deliveries.count;
@@ -98,7 +98,7 @@ static void audit_deliveries(struct audit *audit, uint64_t seq)
     world->counters->messages_replayed +=
         audit->findings[seq].delivering_eras[audit->era->group]++ > 0;
     for (size_t i = 0; i + 1 < seen; i++) {
-        const struct delivery *delivery = standing->deliveries.items[i];
+        const struct model_delivery *delivery = standing->deliveries.items[i];
         uint64_t next_us = tick_us(standing->deliveries.items[i + 1]->answered_tick);
         AUDIT(audit, !ended_for_sure(delivery), seq, "was delivered after its dequeue or ack");
         AUDIT(audit, world->shape.wrong_clocks || next_us >= delivery->delayed_until_us, seq,
@@ -126,7 +126,7 @@ static uint32_t count_deaths(const struct audit *audit, uint64_t seq, uint32_t g
 /* The first tick at which the era can have sent the message to the dead-letter queue, or NEVER. */
 static uint64_t first_death_tick(const struct audit *audit, uint64_t seq)
 {
-    const struct delivery *last = last_delivery(era_standing(audit->era, seq));
+    const struct model_delivery *last = last_delivery(era_standing(audit->era, seq));
     uint32_t group = audit->era->group;
     uint32_t deaths = count_deaths(audit, seq, group);
     uint32_t expiries = model_slot(audit->partition, seq)->expired_letters[group];
@@ -191,7 +191,7 @@ static bool may_begin_done(const struct audit *audit, uint64_t seq)
 static uint64_t first_plain_end_tick(struct audit *audit, uint64_t seq)
 {
     const struct standing *standing = era_standing(audit->era, seq);
-    const struct delivery *last = last_delivery(standing);
+    const struct model_delivery *last = last_delivery(standing);
     uint64_t tick = !last && may_begin_done(audit, seq) ? audit->era->opening_tick : NEVER;
     if (last && (last->dequeued || last->ack_tick))
         tick = last->dequeued ? last->asked_tick : last->ack_tick;
@@ -207,7 +207,7 @@ static uint64_t first_end_tick(struct audit *audit, uint64_t seq)
 {
     const struct partition_model *partition = audit->partition;
     const struct standing *standing = era_standing(audit->era, seq);
-    const struct delivery *last = last_delivery(standing);
+    const struct model_delivery *last = last_delivery(standing);
     uint64_t plain_tick = first_plain_end_tick(audit, seq);
     if (last && last->dequeued)
         return last->asked_tick;
@@ -299,7 +299,7 @@ static void audit_charges(const struct audit *audit, uint64_t expired)
 
 /* ---- Order */
 
-static bool delivered_with(const struct standing *standing, const struct delivery *delivery)
+static bool delivered_with(const struct standing *standing, const struct model_delivery *delivery)
 {
     VECTOR_EACH (other, &standing->deliveries)
         if ((*other)->asked_tick == delivery->asked_tick)
@@ -327,7 +327,7 @@ static uint64_t audit_key_order(const struct audit *audit, uint64_t seq)
                         delivered_with(standing, *delivery),
                     SEQ_FORMAT " overtook seq %lu, of its key", SEQ_OF(partition, seq), before);
         /* Whatever was in front of a dequeued message was done, or went with it. */
-        const struct delivery *last = last_delivery(standing);
+        const struct model_delivery *last = last_delivery(standing);
         free_tick =
             greater(last && last->dequeued ? 0 : free_tick, audit->findings[before].done_tick);
     }
@@ -345,7 +345,7 @@ static void audit_empty_takes(const struct audit *audit, uint64_t seq, uint64_t 
         free_tick = greater(free_tick,
                             times_last_aged(audit->world, partition, seq, slot->message->delay_ms));
 
-    const struct delivery *first =
+    const struct model_delivery *first =
         standing->deliveries.count ? standing->deliveries.items[0] : NULL;
     uint64_t taken_tick = lesser(audit->findings[seq].first_end_tick,
                                  times_first_expiry(audit->world, partition, seq));

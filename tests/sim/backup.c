@@ -6,7 +6,7 @@
 
 enum {
     ARCHIVE_ID = 0xbac,
-    PATIENCE_MS = 25000,
+    EXPORT_TIMEOUT_MS = 25000,
     RETRY_US = 100000,
     MOST_TAKEN = 16,
 };
@@ -100,7 +100,7 @@ static void start_export_step(struct world *world, struct backup *backup)
     Wire__Export export = WIRE__EXPORT__INIT;
     export.step = steps[backup->stage];
     export.id = ARCHIVE_ID;
-    export.patience_ms = PATIENCE_MS;
+    export.patience_ms = EXPORT_TIMEOUT_MS;
     export.cursor = backup->cursor;
     /* A cut that is refused for want of room may have been made in the other partition. */
     for (uint32_t i = 0; i < MODEL_PARTITIONS && backup->stage == STAGE_CUT; i++)

@@ -131,7 +131,7 @@ static void start_process(struct client *client)
     struct client_config config = {addresses, count, name, TIMEOUT_MS, random_next(&world->random)};
     struct client_io io = {client, io_dial, io_send, io_close};
     network_attach(world, client->host,
-                   (struct receiver){client, frame_received, connection_closed});
+                   (struct frame_receiver){client, frame_received, connection_closed});
     client->session = memory_must(client_session_create(&config, &io));
 }
 

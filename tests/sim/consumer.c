@@ -20,7 +20,7 @@ struct consumer {
 };
 
 /* A take or a peek. */
-struct fetch {
+struct consumer_fetch {
     struct caller caller;
     struct consumer *consumer;
     uint32_t partition;
@@ -37,7 +37,7 @@ struct settlement {
     uint64_t sent_tick;
     uint32_t duration_ms;
     size_t count;
-    struct delivery *deliveries[MOST_TAKEN];
+    struct model_delivery *deliveries[MOST_TAKEN];
 };
 
 static bool draining(const struct world *world)
@@ -106,7 +106,7 @@ static void settlement_due(struct world *world, const struct event *event)
                  partition->queue->name, ANY_PARTITION);
 }
 
-static bool poisonous(const struct delivery *delivery)
+static bool poisonous(const struct model_delivery *delivery)
 {
     return delivery->partition->queue->settings.max_deliveries &&
            delivery->message->index % POISON_EVERY == 0;
@@ -156,7 +156,7 @@ static void pause_for(struct world *world, struct consumer *consumer, uint64_t p
         (struct event){.run = turn_due, .subject = consumer, .number = ++consumer->turn});
 }
 
-static void end_fetch(struct world *world, struct fetch *fetch, bool fruitful)
+static void end_fetch(struct world *world, struct consumer_fetch *fetch, bool fruitful)
 {
     struct consumer *consumer = fetch->consumer;
     uint64_t pause_ms = consumer->pause_ms * (fruitful ? 1 : 4);
@@ -168,8 +168,8 @@ static void end_fetch(struct world *world, struct fetch *fetch, bool fruitful)
     free(fetch);
 }
 
-static struct asking answered(struct world *world, const struct fetch *fetch, uint32_t partition,
-                              const struct client_result *result)
+static struct asking answered(struct world *world, const struct consumer_fetch *fetch,
+                              uint32_t partition, const struct client_result *result)
 {
     struct asking asking = fetch->askings[partition];
     struct queue_model *queue =
@@ -178,7 +178,7 @@ static struct asking answered(struct world *world, const struct fetch *fetch, ui
     return asking;
 }
 
-static bool fetch_excused(const struct fetch *fetch, const struct client_result *result)
+static bool fetch_excused(const struct consumer_fetch *fetch, const struct client_result *result)
 {
     const struct consumer *consumer = fetch->consumer;
     return workload_excuses(consumer->queue, result) ||
@@ -187,7 +187,7 @@ static bool fetch_excused(const struct fetch *fetch, const struct client_result 
             eras_group_deleting(consumer->queue, consumer->style.group));
 }
 
-static void note_unseen_take(struct world *world, const struct fetch *fetch)
+static void note_unseen_take(struct world *world, const struct consumer_fetch *fetch)
 {
     for (uint32_t i = 0; i < fetch->consumer->queue->settings.partitions; i++)
         if (fetch->partition == i || fetch->partition == ANY_PARTITION)
@@ -198,7 +198,7 @@ static void note_unseen_take(struct world *world, const struct fetch *fetch)
 static void take_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
-    struct fetch *fetch = (struct fetch *)caller;
+    struct consumer_fetch *fetch = (struct consumer_fetch *)caller;
     struct consumer *consumer = fetch->consumer;
     if (!fetch_excused(fetch, result))
         REQUIRE_OK(world, result, "a take");
@@ -224,7 +224,7 @@ static void take_finished(struct world *world, struct caller *caller,
 static void peek_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
-    struct fetch *fetch = (struct fetch *)caller;
+    struct consumer_fetch *fetch = (struct consumer_fetch *)caller;
     if (!fetch_excused(fetch, result)) {
         REQUIRE_OK(world, result, "a peek");
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
@@ -238,7 +238,7 @@ static void start_fetch(struct world *world, struct consumer *consumer, bool pee
                         uint32_t partition)
 {
     struct queue_model *queue = consumer->queue;
-    struct fetch *fetch = NEW(struct fetch);
+    struct consumer_fetch *fetch = NEW(struct consumer_fetch);
     fetch->caller.finished = peeking ? peek_finished : take_finished;
     fetch->consumer = consumer;
     fetch->partition = partition;

@@ -17,7 +17,7 @@ enum {
 
 typedef VECTOR(struct broker_job *) jobs;
 
-struct disk {
+struct sim_disk {
     struct store_txn txn; /* the store's, but it keeps count of the messages' copies */
     struct machine *machine;
     struct world *world;
@@ -41,10 +41,10 @@ struct disk {
 
 static struct store_txn *store_under(struct store_txn *txn)
 {
-    return &((struct disk *)txn)->store->txn;
+    return &((struct sim_disk *)txn)->store->txn;
 }
 
-static void count_copies(const struct disk *disk, struct slice value, int change)
+static void count_copies(const struct sim_disk *disk, struct slice value, int change)
 {
     copies_count(disk->world, disk->machine->host, value, change);
 }
@@ -71,12 +71,12 @@ static void uncount_item(struct store_txn *txn, struct slice key)
 {
     struct store_item old;
     if (find_ceiling(txn, key, &old) == STORE_OK && slice_equal(old.key, key))
-        count_copies((struct disk *)txn, old.value, -1);
+        count_copies((struct sim_disk *)txn, old.value, -1);
 }
 
 static enum store_result put_item(struct store_txn *txn, struct slice key, struct slice value)
 {
-    count_copies((struct disk *)txn, value, 1);
+    count_copies((struct sim_disk *)txn, value, 1);
     uncount_item(txn, key);
     return store_under(txn)->put(store_under(txn), key, value);
 }
@@ -87,7 +87,7 @@ static enum store_result remove_item(struct store_txn *txn, struct slice key)
     return store_under(txn)->remove(store_under(txn), key);
 }
 
-static void format(struct disk *disk)
+static void format(struct sim_disk *disk)
 {
     disk->store = memory_store_create();
     disk->store_id = random_next(&disk->world->random) | 1;
@@ -96,9 +96,9 @@ static void format(struct disk *disk)
     INVARIANT(broker_format(&disk->txn, disk->store_id));
 }
 
-struct disk *disk_create(struct machine *machine)
+struct sim_disk *disk_create(struct machine *machine)
 {
-    struct disk *disk = NEW(struct disk);
+    struct sim_disk *disk = NEW(struct sim_disk);
     disk->txn = (struct store_txn){find_ceiling, find_floor, find_beside, put_item, remove_item};
     disk->machine = machine;
     disk->world = machine->world;
@@ -113,14 +113,14 @@ static void drop_jobs(jobs *list)
     VECTOR_FREE(list);
 }
 
-static void drop_copy(struct disk *disk)
+static void drop_copy(struct sim_disk *disk)
 {
     if (disk->copy)
         memory_store_destroy(disk->copy);
     disk->copy = NULL;
 }
 
-void disk_destroy(struct disk *disk)
+void disk_destroy(struct sim_disk *disk)
 {
     drop_jobs(&disk->waiting);
     drop_jobs(&disk->committing);
@@ -130,7 +130,7 @@ void disk_destroy(struct disk *disk)
     free(disk);
 }
 
-void disk_replace(struct disk *disk)
+void disk_replace(struct sim_disk *disk)
 {
     copies_forget_store(disk->world, disk->machine->host);
     memory_store_destroy(disk->store);
@@ -145,7 +145,7 @@ static void put_all(struct store_txn *to, const struct memory_store *from)
                 (struct slice){item->value, item->value_size});
 }
 
-void disk_take_copy(struct disk *disk)
+void disk_take_copy(struct sim_disk *disk)
 {
     drop_copy(disk);
     if (disk->damaged || disk->is_old_copy)
@@ -163,12 +163,12 @@ static uint64_t writes_of(struct memory_store *store)
     return writes;
 }
 
-bool disk_has_outrun_copy(struct disk *disk)
+bool disk_has_outrun_copy(struct sim_disk *disk)
 {
     return disk->copy && writes_of(disk->copy) < writes_of(disk->store);
 }
 
-void disk_restore_copy(struct disk *disk)
+void disk_restore_copy(struct sim_disk *disk)
 {
     copies_forget_store(disk->world, disk->machine->host);
     memory_store_destroy(disk->store);
@@ -178,24 +178,24 @@ void disk_restore_copy(struct disk *disk)
     disk->is_old_copy = true;
 }
 
-bool disk_is_old_copy(const struct disk *disk)
+bool disk_is_old_copy(const struct sim_disk *disk)
 {
     return disk->is_old_copy;
 }
 
-void disk_hang(struct disk *disk, uint64_t until_us)
+void disk_hang(struct sim_disk *disk, uint64_t until_us)
 {
     disk->hung_until_us = greater(disk->hung_until_us, until_us);
 }
 
-static void report(struct disk *disk)
+static void report(struct sim_disk *disk)
 {
     disk->report.stored_bytes = disk->store->bytes;
     if (disk->machine->node)
         machine_disk_changed(disk->machine, disk->report);
 }
 
-static void set_aside(struct disk *disk)
+static void set_aside(struct sim_disk *disk)
 {
     struct world *world = disk->world;
     REQUIRE(world, disk->flipped.count, "%s calls a sound store damaged",
@@ -206,13 +206,13 @@ static void set_aside(struct disk *disk)
     disk_replace(disk);
 }
 
-static void schedule(struct disk *disk, uint64_t delay_us, struct event event)
+static void schedule(struct sim_disk *disk, uint64_t delay_us, struct event event)
 {
     event.subject = disk;
     world_send(disk->world, HOST_NONE, disk->machine->host, delay_us, event);
 }
 
-static uint64_t work_us(const struct disk *disk, uint32_t usual_us)
+static uint64_t work_us(const struct sim_disk *disk, uint32_t usual_us)
 {
     struct world *world = disk->world;
     return greater(disk->hung_until_us, world->now_us) - world->now_us +
@@ -222,14 +222,14 @@ static uint64_t work_us(const struct disk *disk, uint32_t usual_us)
 static void replacement_due(struct world *world, const struct event *event)
 {
     (void)world;
-    struct disk *disk = event->subject;
+    struct sim_disk *disk = event->subject;
     if (node_may_replace_store(disk->machine->node))
         set_aside(disk);
     else
         schedule(disk, REPLACEMENT_POLL_US, *event);
 }
 
-static void condemn(struct disk *disk)
+static void condemn(struct sim_disk *disk)
 {
     struct world *world = disk->world;
     REQUIRE(world, disk->flipped.count, "%s calls a sound store damaged",
@@ -252,20 +252,20 @@ static void discard_job(void *job)
 static void job_returns(struct world *world, const struct event *event)
 {
     (void)world;
-    struct disk *disk = event->subject;
+    struct sim_disk *disk = event->subject;
     struct broker_job *job = event->payload;
     if (job->store_damaged)
         condemn(disk);
     machine_disk_done(disk->machine, job);
 }
 
-static void return_job(struct disk *disk, struct broker_job *job, uint64_t delay_us)
+static void return_job(struct sim_disk *disk, struct broker_job *job, uint64_t delay_us)
 {
     schedule(disk, delay_us,
              (struct event){.run = job_returns, .payload = job, .discard = discard_job});
 }
 
-static void run_job(struct disk *disk, struct broker_job *job)
+static void run_job(struct sim_disk *disk, struct broker_job *job)
 {
     uint64_t writes = disk->store->writes;
     observer_job_begins(disk->world, disk->machine->host, job);
@@ -280,7 +280,7 @@ static void read_due(struct world *world, const struct event *event)
     return_job(event->subject, event->payload, world_latency(world, world->shape.disk_us / 8));
 }
 
-static void commit(struct disk *disk)
+static void commit(struct sim_disk *disk)
 {
     VECTOR_EACH (job, &disk->committing)
         run_job(disk, *job);
@@ -290,7 +290,7 @@ static void commit(struct disk *disk)
 
 static void commit_due(struct world *world, const struct event *event);
 
-static void begin_commit(struct disk *disk)
+static void begin_commit(struct sim_disk *disk)
 {
     if (disk->committing.count || !disk->waiting.count)
         return;
@@ -302,7 +302,7 @@ static void begin_commit(struct disk *disk)
 
 static void commit_due(struct world *world, const struct event *event)
 {
-    struct disk *disk = event->subject;
+    struct sim_disk *disk = event->subject;
     commit(disk);
     uint64_t return_us = world->now_us + world_latency(world, world->shape.disk_us / 8);
     if (disk->last_return_us < return_us)
@@ -315,7 +315,7 @@ static void commit_due(struct world *world, const struct event *event)
     begin_commit(disk);
 }
 
-void disk_submit(struct disk *disk, struct broker_job *job)
+void disk_submit(struct sim_disk *disk, struct broker_job *job)
 {
     if (job->writes) {
         VECTOR_PUSH(&disk->waiting, job);
@@ -332,7 +332,7 @@ static uint64_t hash_of(const struct memory_item *item)
                                 XXH3_64bits(item->key, item->key_size));
 }
 
-static bool is_flipped(const struct disk *disk, const struct memory_item *item)
+static bool is_flipped(const struct sim_disk *disk, const struct memory_item *item)
 {
     VECTOR_EACH (hash, &disk->flipped)
         if (*hash == hash_of(item))
@@ -342,7 +342,7 @@ static bool is_flipped(const struct disk *disk, const struct memory_item *item)
 
 static void scrub_due(struct world *world, const struct event *event);
 
-static void begin_scrub(struct disk *disk, uint64_t delay_us)
+static void begin_scrub(struct sim_disk *disk, uint64_t delay_us)
 {
     disk->scrub = (struct broker_scrub){0};
     disk->scrub_met_damage = false;
@@ -353,7 +353,7 @@ static void begin_scrub(struct disk *disk, uint64_t delay_us)
 
 static void scrub_due(struct world *world, const struct event *event)
 {
-    struct disk *disk = event->subject;
+    struct sim_disk *disk = event->subject;
     broker_scrub_step(&disk->scrub, &disk->txn, SCRUB_STEP_BYTES);
     if (disk->scrub.store_damaged || disk->report.condemned) {
         condemn(disk);
@@ -385,7 +385,7 @@ static void scrub_due(struct world *world, const struct event *event)
 
 static void identify_due(struct world *world, const struct event *event)
 {
-    struct disk *disk = event->subject;
+    struct sim_disk *disk = event->subject;
     uint64_t store_id = 0;
     if (broker_identify(&disk->txn, &store_id) != BROKER_KNOWN)
         set_aside(disk);
@@ -393,7 +393,7 @@ static void identify_due(struct world *world, const struct event *event)
         REQUIRE(world, store_id == disk->store_id, "a store has changed its id");
 }
 
-void disk_open(struct disk *disk)
+void disk_open(struct sim_disk *disk)
 {
     disk->report.damage_found = 0;
     disk->report.condemned = false;
@@ -403,7 +403,7 @@ void disk_open(struct disk *disk)
     report(disk);
 }
 
-void disk_close(struct disk *disk, bool clean)
+void disk_close(struct sim_disk *disk, bool clean)
 {
     struct counters *counters = disk->world->counters;
     if (disk->committing.count && (clean || world_chance(disk->world, 500))) {
@@ -418,7 +418,7 @@ void disk_close(struct disk *disk, bool clean)
     disk->scrubbing = false;
 }
 
-void disk_flip_bit(struct disk *disk)
+void disk_flip_bit(struct sim_disk *disk)
 {
     struct world *world = disk->world;
     size_t index = world_between(world, 0, disk->store->items.count - 1);
@@ -443,24 +443,24 @@ void disk_flip_bit(struct disk *disk)
         begin_scrub(disk, world_between(world, 0, SCRUB_PAUSE_US));
 }
 
-void disk_set_full(struct disk *disk, bool full)
+void disk_set_full(struct sim_disk *disk, bool full)
 {
     TRACE(disk->world, "%s has %s", machine_name(disk->machine), full ? "a full disk" : "room");
     disk->report.full = full ? WIRE__FULLNESS__AT_MAX_DISK : WIRE__FULLNESS__ROOMY;
     report(disk);
 }
 
-uint64_t disk_store_id(const struct disk *disk)
+uint64_t disk_store_id(const struct sim_disk *disk)
 {
     return disk->store_id;
 }
 
-size_t disk_stored_bytes(const struct disk *disk)
+size_t disk_stored_bytes(const struct sim_disk *disk)
 {
     return disk->store->bytes;
 }
 
-bool disk_damaged(const struct disk *disk)
+bool disk_damaged(const struct sim_disk *disk)
 {
     return disk->damaged;
 }

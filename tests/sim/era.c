@@ -134,14 +134,14 @@ void era_note_omitted(struct era *era, struct range seqs, uint64_t answered_tick
     }
 }
 
-void era_note_done(const struct delivery *delivery, uint64_t tick)
+void era_note_done(const struct model_delivery *delivery, uint64_t tick)
 {
     struct standing *standing = delivery->era ? era_standing(delivery->era, delivery->seq) : NULL;
     if (standing && !standing->done_tick)
         standing->done_tick = tick;
 }
 
-static void add_doubtful(struct world *world, struct delivery *delivery)
+static void add_doubtful(struct world *world, struct model_delivery *delivery)
 {
     VECTOR_EACH (era, &delivery->partition->eras)
         if ((*era)->group == delivery->group &&
@@ -150,7 +150,7 @@ static void add_doubtful(struct world *world, struct delivery *delivery)
     world->counters->takes_across_seeks++;
 }
 
-void eras_add_delivery(struct world *world, struct delivery *delivery)
+void eras_add_delivery(struct world *world, struct model_delivery *delivery)
 {
     struct asking asking = {.partition = delivery->partition,
                             .group = delivery->group,

@@ -10,8 +10,8 @@
 
 /* One message at one seq_id, as one era has it. A tick of 0 is never. */
 struct standing {
-    VECTOR(struct delivery *) deliveries; /* by their number */
-    VECTOR(struct delivery *) doubtful;
+    VECTOR(struct model_delivery *) deliveries; /* by their number */
+    VECTOR(struct model_delivery *) doubtful;
     uint64_t done_tick;    /* a client heard that it was dequeued or acked */
     uint64_t omitted_tick; /* a peek first passed over it */
     uint64_t shown_tick;   /* the last call that found it not done was made */
@@ -53,8 +53,8 @@ bool era_overlaps(const struct era *era, uint64_t asked_tick, uint64_t answered_
 struct standing *era_standing(struct era *era, uint64_t seq);
 
 /* Sets the delivery's era. */
-void eras_add_delivery(struct world *world, struct delivery *delivery);
-void era_note_done(const struct delivery *delivery, uint64_t tick);
+void eras_add_delivery(struct world *world, struct model_delivery *delivery);
+void era_note_done(const struct model_delivery *delivery, uint64_t tick);
 void era_note_shown(struct world *world, struct era *era, uint64_t seq, uint64_t asked_tick);
 void era_note_omitted(struct era *era, struct range seqs, uint64_t answered_tick);
 

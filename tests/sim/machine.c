@@ -249,7 +249,7 @@ void machine_start(struct machine *machine)
     machine->started_us = world->now_us;
     machine->step_due_us = NEVER;
     network_attach(world, machine->host,
-                   (struct receiver){machine, frame_received, connection_closed});
+                   (struct frame_receiver){machine, frame_received, connection_closed});
     machine->node = node_create(&config, &io, clock_of(machine));
     disk_open(machine->disk);
 }

@@ -25,7 +25,7 @@ struct machine {
     uint64_t downtime_us; /* after the clean stop that is under way */
     bool leaving;
 
-    struct disk *disk;
+    struct sim_disk *disk;
     uint64_t cluster_id;
     int64_t clock_offset_ms;
 };

@@ -286,16 +286,16 @@ static void take_dead_letter(struct world *world, const struct reading *reading)
 }
 
 /* Whether nothing but its time running out can have ended the lease. */
-static bool lease_stands(const struct delivery *lease)
+static bool lease_stands(const struct model_delivery *lease)
 {
     return lease->era && lease->era->closing_tick == NEVER && !removals_may_void(lease);
 }
 
-static void check_exclusive(struct world *world, const struct delivery *delivery)
+static void check_exclusive(struct world *world, const struct model_delivery *delivery)
 {
     struct partition_model *partition = delivery->partition;
     for (size_t i = partition->leases.count; i-- > 0;) {
-        const struct delivery *lease = partition->leases.items[i];
+        const struct model_delivery *lease = partition->leases.items[i];
         if (lease->given_up || lease->held_until_us <= world->now_us || !lease_stands(lease)) {
             VECTOR_REMOVE(&partition->leases, i, 1);
             continue;
@@ -315,7 +315,7 @@ static uint64_t surely_before(uint64_t lease_end_us)
     return lease_end_us - MS; /* nodes count whole milliseconds */
 }
 
-static void deliver(struct world *world, struct delivery *delivery, struct message *message)
+static void deliver(struct world *world, struct model_delivery *delivery, struct message *message)
 {
     struct partition_model *partition = delivery->partition;
     REQUIRE(world,
@@ -339,13 +339,13 @@ static void deliver(struct world *world, struct delivery *delivery, struct messa
 }
 
 void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
-                 const Wire__Messages *messages, struct delivery **deliveries)
+                 const Wire__Messages *messages, struct model_delivery **deliveries)
 {
     struct reading reading = begin_reading(world, messages);
     asking.answered_tick = world_tick(world);
     while (read_next(world, &asking, &reading)) {
-        struct delivery *delivery = deliveries[reading.index] = NEW(struct delivery);
-        *delivery = (struct delivery){
+        struct model_delivery *delivery = deliveries[reading.index] = NEW(struct model_delivery);
+        *delivery = (struct model_delivery){
             .partition = asking.partition,
             .message = reading.message,
             .group = asking.group,
@@ -415,7 +415,8 @@ void model_described(struct world *world, struct asking asking, const Wire__Part
             model_slot(partition, seq)->dropped_tick = world_tick(world);
 }
 
-void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action)
+void model_settling(struct world *world, struct model_delivery *delivery,
+                    Wire__Settle__Action action)
 {
     delivery->given_up = action != WIRE__SETTLE__ACTION__EXTEND;
     if (action == WIRE__SETTLE__ACTION__ACK) {
@@ -424,7 +425,7 @@ void model_settling(struct world *world, struct delivery *delivery, Wire__Settle
     }
 }
 
-static void extended(struct delivery *delivery, uint64_t until_us)
+static void extended(struct model_delivery *delivery, uint64_t until_us)
 {
     delivery->held_until_us = surely_before(until_us);
     VECTOR_EACH (lease, &delivery->partition->leases)
@@ -433,8 +434,8 @@ static void extended(struct delivery *delivery, uint64_t until_us)
     VECTOR_PUSH(&delivery->partition->leases, delivery);
 }
 
-void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   bool stale, uint64_t until_us)
+void model_settled(struct world *world, struct model_delivery *delivery,
+                   Wire__Settle__Action action, bool stale, uint64_t until_us)
 {
     if (delivery->message->forfeited)
         return;

@@ -46,7 +46,7 @@ struct message {
     uint32_t released_groups; /* a bit for each group that may be done with it */
 };
 
-struct delivery {
+struct model_delivery {
     struct partition_model *partition;
     const struct message *message;
     struct era *era; /* NULL if it is not known which */
@@ -101,7 +101,7 @@ struct partition_model {
     struct queue_model *queue;
     uint32_t index;
     VECTOR(struct slot) slots; /* seq_id 1 first */
-    VECTOR(struct delivery *) leases;
+    VECTOR(struct model_delivery *) leases;
     VECTOR(struct era *) eras; /* of all groups, oldest first */
     VECTOR(struct removal) removals;
 };
@@ -138,7 +138,7 @@ struct queue_model {
 struct model {
     VECTOR(struct queue_model *) queues;
     VECTOR(struct message *) messages;
-    VECTOR(struct delivery *) deliveries;
+    VECTOR(struct model_delivery *) deliveries;
 };
 
 void model_create(struct world *world);
@@ -163,7 +163,7 @@ void model_refused(struct world *world, uint32_t first, uint32_t count);
 struct asking model_ask(struct world *world, struct partition_model *partition, uint32_t group);
 /* `lease_ms` is 0 for a dequeue. `deliveries` gets one for each message. */
 void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
-                 const Wire__Messages *messages, struct delivery **deliveries);
+                 const Wire__Messages *messages, struct model_delivery **deliveries);
 void model_found_empty(struct world *world, struct asking asking);
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages);
@@ -174,9 +174,10 @@ void model_described(struct world *world, struct asking asking, const Wire__Part
 
 /* Before a settle is sent, and once it is answered. `until_us` is when it was sent plus its
  * duration. */
-void model_settling(struct world *world, struct delivery *delivery, Wire__Settle__Action action);
-void model_settled(struct world *world, struct delivery *delivery, Wire__Settle__Action action,
-                   bool stale, uint64_t until_us);
+void model_settling(struct world *world, struct model_delivery *delivery,
+                    Wire__Settle__Action action);
+void model_settled(struct world *world, struct model_delivery *delivery,
+                   Wire__Settle__Action action, bool stale, uint64_t until_us);
 
 /* For the loss of more disks than the cluster can stand.
  *

@@ -20,15 +20,15 @@ struct end {
     uint64_t last_arrival_us;
 };
 
-struct network {
+struct sim_network {
     VECTOR(struct end) ends;
-    struct receiver receivers[MAX_HOSTS];
+    struct frame_receiver receivers[MAX_HOSTS];
     uint64_t silent_until_us[MAX_HOSTS];
 };
 
 void network_create(struct world *world)
 {
-    world->network = NEW(struct network);
+    world->network = NEW(struct sim_network);
     for (int i = 0; i < FIRST_CONNECTION; i++)
         VECTOR_PUSH(&world->network->ends, (struct end){.host = HOST_NONE});
 }
@@ -73,7 +73,7 @@ static void frame_arrives(struct world *world, const struct event *event)
         world_record(world, message);
         world->counters->frames++;
         end->frames_received++;
-        const struct receiver *receiver = &world->network->receivers[end->host];
+        const struct frame_receiver *receiver = &world->network->receivers[end->host];
         receiver->frame(receiver->context, event->number, message);
     }
     free(frame);
@@ -87,7 +87,7 @@ static void close_arrives(struct world *world, const struct event *event)
     if (!known)
         return;
     TRACE(world, "%s sees #%lu close", world->hosts[end->host].name, event->number / 2);
-    const struct receiver *receiver = &world->network->receivers[end->host];
+    const struct frame_receiver *receiver = &world->network->receivers[end->host];
     receiver->closed(receiver->context, event->number);
 }
 
@@ -113,15 +113,15 @@ static void tell_closed(struct world *world, uint64_t id, uint64_t delay_us, boo
     transmit(world, id, delay_us, (struct event){.run = close_arrives});
 }
 
-void network_attach(struct world *world, int host, struct receiver receiver)
+void network_attach(struct world *world, int host, struct frame_receiver receiver)
 {
     world->network->receivers[host] = receiver;
 }
 
 void network_detach(struct world *world, int host, uint64_t silence_us)
 {
-    struct network *network = world->network;
-    network->receivers[host] = (struct receiver){0};
+    struct sim_network *network = world->network;
+    network->receivers[host] = (struct frame_receiver){0};
     network->silent_until_us[host] = world->now_us + silence_us;
     for (uint64_t id = FIRST_CONNECTION; id < network->ends.count; id++) {
         struct end *end = end_of(world, id);
@@ -145,7 +145,7 @@ static int resolve(const struct world *world, const char *address)
 
 uint64_t network_dial(struct world *world, int host, const char *address)
 {
-    struct network *network = world->network;
+    struct sim_network *network = world->network;
     int target = resolve(world, address);
     bool listening = network->receivers[target].frame;
     uint64_t id = network->ends.count;

@@ -8,7 +8,7 @@
 
 #define ADDRESS_SUFFIX ":7470"
 
-struct receiver {
+struct frame_receiver {
     void *context;
     void (*frame)(void *context, uint64_t connection, struct slice message);
     void (*closed)(void *context, uint64_t connection);
@@ -18,7 +18,7 @@ void network_create(struct world *world);
 void network_destroy(struct world *world);
 
 /* A process starts on the host. */
-void network_attach(struct world *world, int host, struct receiver receiver);
+void network_attach(struct world *world, int host, struct frame_receiver receiver);
 /* It ends. For `silence_us` the host is off, and tells its peers and callers nothing. */
 void network_detach(struct world *world, int host, uint64_t silence_us);
 

@@ -119,12 +119,12 @@ static void choose_key(struct world *world, const struct producer *producer,
            message->partition->index);
 }
 
-struct column {
+struct batch_column {
     uint32_t sizes[MOST_IN_BATCH];
     struct buffer bytes;
 };
 
-static void add_value(struct column *column, uint32_t row, struct slice value)
+static void add_value(struct batch_column *column, uint32_t row, struct slice value)
 {
     column->sizes[row] = (uint32_t)value.size;
     buffer_append(&column->bytes, value.data, value.size);
@@ -132,7 +132,7 @@ static void add_value(struct column *column, uint32_t row, struct slice value)
 
 static void start_call(struct world *world, struct batch *batch)
 {
-    struct column bodies = {0}, keys = {0}, dedup_ids = {0};
+    struct batch_column bodies = {0}, keys = {0}, dedup_ids = {0};
     uint32_t delays_ms[MOST_IN_BATCH];
     bool delayed = false;
     for (uint32_t i = 0; i < batch->count; i++) {

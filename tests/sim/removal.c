@@ -69,7 +69,7 @@ bool removal_covers(const struct removal *removal, uint32_t group, const struct 
     return removal->kind == REMOVAL_PURGE;
 }
 
-bool removals_may_void(const struct delivery *lease)
+bool removals_may_void(const struct model_delivery *lease)
 {
     const struct slot *slot = model_slot(lease->partition, lease->seq);
     VECTOR_EACH (removal, &lease->partition->removals)

@@ -18,6 +18,6 @@ bool removal_may_reach(const struct removal *removal, uint32_t group, const stru
 /* Whether the group was surely done with the message once it was answered. */
 bool removal_covers(const struct removal *removal, uint32_t group, const struct slot *slot);
 /* Whether a purge or a skip can have ended the lease. */
-bool removals_may_void(const struct delivery *lease);
+bool removals_may_void(const struct model_delivery *lease);
 
 #endif

@@ -12,7 +12,7 @@ enum {
 };
 
 /* Each round does the first for every queue, then the second for every queue, and then looks. */
-enum step {
+enum rescue_step {
     STEP_RECOVER,
     STEP_SKIP,
     STEP_STATUS,
@@ -23,7 +23,7 @@ struct rescuer {
     struct caller caller;
     struct client *client;
     bool needed;
-    enum step step;
+    enum rescue_step step;
     size_t queue;
     uint32_t healthy_rounds;
 };
@@ -73,7 +73,7 @@ static void call_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
     struct rescuer *rescuer = (struct rescuer *)caller;
-    enum step step = rescuer->step;
+    enum rescue_step step = rescuer->step;
     bool for_format = strstr(result->error ? result->error : "", "upgrade finalize");
     if (step == STEP_RECOVER && for_format) {
         REQUIRE(world, world->shape.upgrades, "a new cluster lacks the newest format");

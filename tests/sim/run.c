@@ -14,7 +14,7 @@
 #include <stdio.h>
 
 enum {
-    PATIENCE_US = 30000000, /* for each thing that is demanded */
+    DEMAND_TIMEOUT_US = 30000000, /* for each thing that is demanded */
     POLL_US = 200000,
     TRANSFER_US = 1200000,     /* two of its attempts */
     EMPTY_STORE_BYTES = 16384, /* with a few rounds of each journal on top */
@@ -33,7 +33,7 @@ static void demand(struct world *world, const char *what,
                    bool (*reached)(struct world *, struct obstacle *))
 {
     TRACE(world, "==== demanding that %s", what);
-    uint64_t limit_us = world->now_us + PATIENCE_US;
+    uint64_t limit_us = world->now_us + DEMAND_TIMEOUT_US;
     for (struct obstacle obstacle; !reached(world, &obstacle); world_run_for(world, POLL_US))
         REQUIRE(world, world->now_us < limit_us, "waited in vain until %s: %s", what,
                 obstacle.text);

@@ -50,7 +50,7 @@ uint64_t times_first_expiry(const struct world *world, const struct partition_mo
     return ttl_ms ? times_first_aged(world, partition, seq, ttl_ms) : NEVER;
 }
 
-void times_check_delivery(struct world *world, const struct delivery *delivery)
+void times_check_delivery(struct world *world, const struct model_delivery *delivery)
 {
     const struct partition_model *partition = delivery->partition;
     uint64_t seq = delivery->seq;

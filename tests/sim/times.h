@@ -13,7 +13,7 @@
 void times_learn(struct world *world, struct partition_model *partition, uint64_t seq,
                  uint64_t time_ms);
 /* It is neither early nor expired. */
-void times_check_delivery(struct world *world, const struct delivery *delivery);
+void times_check_delivery(struct world *world, const struct model_delivery *delivery);
 
 /* The first and the last tick at which the message can have become `age_ms` old. */
 uint64_t times_first_aged(const struct world *world, const struct partition_model *partition,

@@ -54,7 +54,7 @@ struct world {
     struct host hosts[MAX_HOSTS];
 
     struct machine *machines[MAX_MACHINES];
-    struct network *network;
+    struct sim_network *network;
     struct metadata_store *metadata;
     struct faults *faults;
     struct admin *admin;

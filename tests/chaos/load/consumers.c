@@ -19,7 +19,8 @@ enum settlement {
 typedef shardq_status take_call(shardq_client *, const char *, const shardq_take *,
                                 shardq_messages *);
 
-static bool take(struct load *load, const char *kind, take_call *call, shardq_messages *messages)
+static bool take(struct chaos_load *load, const char *kind, take_call *call,
+                 shardq_messages *messages)
 {
     shardq_take request = {
         .group = load->group,
@@ -42,19 +43,19 @@ static bool take(struct load *load, const char *kind, take_call *call, shardq_me
     return record_end(&record, load, status);
 }
 
-bool load_dequeue(struct load *load)
+bool load_dequeue(struct chaos_load *load)
 {
     shardq_messages messages;
     return take(load, "dequeue", shardq_dequeue, &messages);
 }
 
-bool load_peek(struct load *load)
+bool load_peek(struct chaos_load *load)
 {
     shardq_messages messages;
     return take(load, "peek", shardq_peek, &messages);
 }
 
-static bool settle(struct load *load, enum settlement how, const struct leases *leases)
+static bool settle(struct chaos_load *load, enum settlement how, const struct leases *leases)
 {
     if (leases->count == 0)
         return true;
@@ -85,14 +86,14 @@ static bool settle(struct load *load, enum settlement how, const struct leases *
 }
 
 /* Leaves the leases to lapse, and acks those that were abandoned before. */
-static bool abandon(struct load *load, const struct leases *leases)
+static bool abandon(struct chaos_load *load, const struct leases *leases)
 {
     struct leases late = load->abandoned;
     load->abandoned = *leases;
     return settle(load, ACK, &late);
 }
 
-bool load_work(struct load *load)
+bool load_work(struct chaos_load *load)
 {
     shardq_messages messages;
     if (!take(load, "receive", shardq_receive, &messages))

@@ -12,7 +12,7 @@ enum {
     TIMEOUT_MS = 120000
 };
 
-typedef bool role(struct load *load);
+typedef bool role(struct chaos_load *load);
 
 static role *find_role(const char *name)
 {
@@ -37,7 +37,7 @@ static role *find_role(const char *name)
     return NULL;
 }
 
-static bool play(struct load *load, role *turn, uint64_t mean_pause_ms)
+static bool play(struct chaos_load *load, role *turn, uint64_t mean_pause_ms)
 {
     sigset_t stop;
     sigemptyset(&stop);
@@ -69,10 +69,10 @@ int main(int argc, char **argv)
               stderr);
         return 2;
     }
-    struct load load = {.queue = argv[3],
-                        .group = argv[4],
-                        .max_count = strtoull(argv[5], NULL, 10),
-                        .random = strtoull(argv[7], NULL, 10)};
+    struct chaos_load load = {.queue = argv[3],
+                              .group = argv[4],
+                              .max_count = strtoull(argv[5], NULL, 10),
+                              .random = strtoull(argv[7], NULL, 10)};
     bool succeeded =
         open_client(argv[1], TIMEOUT_MS, &load.client) &&
         (argc == 8 || open_client(argv[1], (uint32_t)strtoul(argv[8], NULL, 10), &load.fallible)) &&

@@ -30,7 +30,7 @@ struct draft {
     shardq_enqueued *results;
 };
 
-static shardq_bytes random_body(struct load *load)
+static shardq_bytes random_body(struct chaos_load *load)
 {
     bool large = random_below(&load->random, LARGE_BODY_ONE_IN) == 0;
     size_t count = 1 + random_below(&load->random, large ? LARGE_BODY_WORDS : SMALL_BODY_WORDS);
@@ -40,7 +40,7 @@ static shardq_bytes random_body(struct load *load)
     return (shardq_bytes){words, count * sizeof *words};
 }
 
-static struct draft draft_create(struct load *load)
+static struct draft draft_create(struct chaos_load *load)
 {
     struct draft draft = {.count = 1 + random_below(&load->random, load->max_count)};
     draft.messages = memory_zeroed(draft.count, sizeof *draft.messages);
@@ -53,7 +53,7 @@ static struct draft draft_create(struct load *load)
 
 /* Dedup ids come from the recent past of a clock that all producers share, so that they collide
  * between producers and across takeovers. */
-static void draft_label(struct draft *draft, struct load *load)
+static void draft_label(struct draft *draft, struct chaos_load *load)
 {
     for (size_t i = 0; i < draft->count; i++) {
         struct labels *labels = &draft->labels[i];
@@ -79,7 +79,7 @@ static void draft_record(struct draft *draft, struct record *record)
     free(draft->results);
 }
 
-static bool enqueue_atomically(struct load *load, struct draft *draft)
+static bool enqueue_atomically(struct chaos_load *load, struct draft *draft)
 {
     struct record record = record_begin("enqueue", load_client(load));
     shardq_status status = shardq_enqueue(load_client(load), load->queue, draft->messages,
@@ -88,20 +88,20 @@ static bool enqueue_atomically(struct load *load, struct draft *draft)
     return record_end(&record, load, status);
 }
 
-bool load_enqueue(struct load *load)
+bool load_enqueue(struct chaos_load *load)
 {
     struct draft draft = draft_create(load);
     return enqueue_atomically(load, &draft);
 }
 
-bool load_enqueue_keyed(struct load *load)
+bool load_enqueue_keyed(struct chaos_load *load)
 {
     struct draft draft = draft_create(load);
     draft_label(&draft, load);
     return enqueue_atomically(load, &draft);
 }
 
-bool load_enqueue_one_key(struct load *load)
+bool load_enqueue_one_key(struct chaos_load *load)
 {
     struct draft draft = draft_create(load);
     draft_label(&draft, load);
@@ -110,7 +110,7 @@ bool load_enqueue_one_key(struct load *load)
     return enqueue_atomically(load, &draft);
 }
 
-bool load_enqueue_oversized(struct load *load)
+bool load_enqueue_oversized(struct chaos_load *load)
 {
     struct draft draft = draft_create(load);
     if (random_below(&load->random, 2)) {
@@ -125,12 +125,12 @@ bool load_enqueue_oversized(struct load *load)
 
 static void keep_results(void *context, const shardq_enqueued *results, size_t count)
 {
-    struct load *load = context;
+    struct chaos_load *load = context;
     memcpy(load->next_result, results, count * sizeof *results);
     load->next_result += count;
 }
 
-static bool pipeline(struct load *load, struct draft draft)
+static bool pipeline(struct chaos_load *load, struct draft draft)
 {
     struct record record = record_begin("pipeline", load_client(load));
     shardq_status status = SHARDQ_OK;
@@ -155,19 +155,19 @@ static bool pipeline(struct load *load, struct draft draft)
     return record_end(&record, load, status);
 }
 
-bool load_pipeline(struct load *load)
+bool load_pipeline(struct chaos_load *load)
 {
     return pipeline(load, draft_create(load));
 }
 
-bool load_pipeline_keyed(struct load *load)
+bool load_pipeline_keyed(struct chaos_load *load)
 {
     struct draft draft = draft_create(load);
     draft_label(&draft, load);
     return pipeline(load, draft);
 }
 
-bool load_scatter(struct load *load)
+bool load_scatter(struct chaos_load *load)
 {
     const shardq_outgoing message = {.body = {"one", 3}};
     while (load->max_count) {

@@ -76,7 +76,7 @@ void record_settled(struct record *record, const struct lease *lease, bool stale
                                  .partition = lease->partition});
 }
 
-bool record_end(struct record *record, const struct load *load, shardq_status status)
+bool record_end(struct record *record, const struct chaos_load *load, shardq_status status)
 {
     bool succeeded = status == SHARDQ_OK || status == SHARDQ_STALE;
     bool patient = record->client == load->client;

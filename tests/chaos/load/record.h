@@ -24,6 +24,6 @@ void record_sent(struct record *record, const shardq_outgoing *message, shardq_e
 void record_taken(struct record *record, const shardq_messages *messages);
 void record_settled(struct record *record, const struct lease *lease, bool stale);
 /* Writes the line. Returns false if that fails, or if a patient call did. */
-bool record_end(struct record *record, const struct load *load, shardq_status status);
+bool record_end(struct record *record, const struct chaos_load *load, shardq_status status);
 
 #endif

@@ -104,7 +104,7 @@ def test_a_released_server_refuses_a_newer_feature_at_once(cluster):
     assert run("status", "--json").objects[0]["format"] == 1
     run("enqueue", "q", "a")
     for command in (["upgrade", "finalize"], ["queue", "recover", "q", "--accept-loss"]):
-        # A command that went on trying until its --timeout would outlast the harness's patience.
+        # A command that went on trying until its --timeout would outlast the harness's timeout.
         refusal = run(*command, "--yes", "--timeout", "1h", status=1).stderr
         assert "upgrade" in refusal
     assert run("dequeue", "q").lines == ["a"]

@@ -19,18 +19,18 @@ class Backlog:
         return len(self.bodies) * self.size
 
     @property
-    def patience(self):
+    def timeout(self):
         return TIMEOUT_S + self.bytes / SLOWEST_BYTES_PER_S
 
     def extend(self, target, count):
         seqs = range(len(self.bodies) + 1, len(self.bodies) + count + 1)
         bodies = [f"{seq} ".ljust(self.size, "x") for seq in seqs]
         self.bodies += bodies
-        done = target.run("enqueue", self.queue, stdin="\n".join(bodies), timeout=self.patience)
+        done = target.run("enqueue", self.queue, stdin="\n".join(bodies), timeout=self.timeout)
         assert done.lines == [str(seq) for seq in seqs]
         self.acknowledged = len(self.bodies)
 
     def drain(self, target):
         """Dequeues everything, which must be exactly what went in."""
-        done = target.run("dequeue", self.queue, "--all", timeout=self.patience)
+        done = target.run("dequeue", self.queue, "--all", timeout=self.timeout)
         assert done.lines == self.bodies

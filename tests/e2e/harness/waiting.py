@@ -1,4 +1,4 @@
-"""Waiting on a condition. The patience is generous: it only decides when a test gives up."""
+"""Waiting on a condition. The timeout is generous: it only decides when a test gives up."""
 
 import time
 

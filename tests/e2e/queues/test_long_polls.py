@@ -1,4 +1,4 @@
-"""A waiting consumer is woken by a message. Each wait here is far longer than a test's patience."""
+"""A waiting consumer is woken by a message. Each wait here is far longer than a test's timeout."""
 
 from harness import wait_for
 

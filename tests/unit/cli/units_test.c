@@ -2,12 +2,12 @@
 #include "cli/framework/units.h"
 #include "tests/unit/suite.h"
 
-struct reading {
+struct unit_reading {
     const char *text;
     uint64_t value;
 };
 
-static const struct reading durations[] = {
+static const struct unit_reading durations[] = {
     {"500ms", 500}, {"2s", 2000}, {"5m", 300000}, {"1h", 3600000}, {"4d", 345600000},
     {"7", 7000},    {"0", 0},     {"1.5s", 1500}, {"0.001", 1},    {"10 MIN", 600000},
 };
@@ -19,7 +19,7 @@ START_TEST(a_duration_is_read_in_milliseconds)
     ck_assert_uint_eq(ms, durations[_i].value);
 }
 
-static const struct reading sizes[] = {
+static const struct unit_reading sizes[] = {
     {"4096", 4096},        {"64KiB", 65536},    {"64 kib", 65536},
     {"10GB", 10000000000}, {"1.5MiB", 3 << 19}, {"2TiB", 2ULL << 40},
 };
@@ -47,7 +47,7 @@ START_TEST(nonsense_is_no_quantity)
 
 #define NOW_MS 1738314000000U
 
-static const struct reading times[] = {
+static const struct unit_reading times[] = {
     {"2025-01-31T09:00:00Z", NOW_MS},
     {"2025-01-31 10:30:00+01:30", NOW_MS},
     {"2025-01-31t09:00:00.25z", NOW_MS + 250},

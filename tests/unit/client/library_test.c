@@ -106,7 +106,7 @@ static uint64_t depth_of(const char *name)
     return depth;
 }
 
-struct acknowledgements {
+struct seen_acks {
     uint64_t count;
     uint64_t last_seqs[4];
     bool out_of_order;
@@ -115,7 +115,7 @@ struct acknowledgements {
 
 static void note(void *context, const shardq_enqueued *results, size_t count)
 {
-    struct acknowledgements *seen = context;
+    struct seen_acks *seen = context;
     for (size_t i = 0; i < count; i++)
         seen->out_of_order |= results[i].seq != ++seen->last_seqs[results[i].partition];
     seen->count += count;
@@ -126,7 +126,7 @@ static void note(void *context, const shardq_enqueued *results, size_t count)
 /* Bodies of 100 bytes that start with their number. Restarts the server after `crash_after`. */
 static void produce(uint32_t count, bool keyed, uint32_t crash_after)
 {
-    struct acknowledgements seen = {0};
+    struct seen_acks seen = {0};
     shardq_producer *producer;
     DONE(shardq_producer_open(client, "q", note, &seen, &producer));
     shardq_status status = SHARDQ_OK;
@@ -340,7 +340,7 @@ START_TEST(a_producer_reports_while_it_waits_for_input_and_outlives_a_refusal)
 {
     int input[2];
     ck_assert_int_eq(pipe(input), 0);
-    struct acknowledgements seen = {.wake_fd = input[1]};
+    struct seen_acks seen = {.wake_fd = input[1]};
     shardq_producer *producer;
     DONE(shardq_producer_open(client, "q", note, &seen, &producer));
     shardq_outgoing message = {

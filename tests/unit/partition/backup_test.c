@@ -7,7 +7,7 @@
 enum {
     EXPORT_ID = 7,
     ARCHIVE = 9,
-    PATIENCE_MS = 10000,
+    EXPORT_TIMEOUT_MS = 10000,
 };
 
 static struct rig *source;
@@ -27,8 +27,9 @@ static void tear_down(void)
 
 static Wire__Request export_request(Wire__Export__Step step, Wire__ExportCursor *cursor)
 {
-    Wire__Export asked = WIRE(export, .step = step, .id = EXPORT_ID, .patience_ms = PATIENCE_MS,
-                              .hold_moves = true, .cursor = cursor);
+    Wire__Export asked =
+        WIRE(export, .step = step, .id = EXPORT_ID, .patience_ms = EXPORT_TIMEOUT_MS,
+             .hold_moves = true, .cursor = cursor);
     return rig_request(source, WIRE__REQUEST__OP_EXPORT_PARTITION, &asked);
 }
 
@@ -158,11 +159,11 @@ START_TEST(a_pin_ends_with_its_client_s_silence)
     churn();
     for (int i = 0; i < 3; i++) {
         EXPORT_STEP(KEEP);
-        rig_pass(source, PATIENCE_MS - 1);
+        rig_pass(source, EXPORT_TIMEOUT_MS - 1);
     }
     rig_take_over(source);
     ck_assert(!ranges_has(&source->ledger.messages.deleted, 1));
-    rig_pass(source, PATIENCE_MS + 1000);
+    rig_pass(source, EXPORT_TIMEOUT_MS + 1000);
     ck_assert_uint_eq(log_stored_bytes(&source->ledger.messages), 0);
     ck_assert_int_eq(rig_ask(source, export_request(WIRE__EXPORT__STEP__READ, NULL))->status,
                      WIRE__STATUS__INVALID);
@@ -174,7 +175,7 @@ START_TEST(nothing_is_read_of_a_cut_that_is_not_committed)
     rig_enqueue(source, "a b");
     EXPORT_STEP(BEGIN);
     rig_send(source, export_request(WIRE__EXPORT__STEP__CUT, NULL));
-    struct exchange *read = rig_send(source, export_request(WIRE__EXPORT__STEP__READ, NULL));
+    struct rig_exchange *read = rig_send(source, export_request(WIRE__EXPORT__STEP__READ, NULL));
     rig_step(source);
     ck_assert_ptr_null(read->response);
     rig_settle(source);
@@ -205,7 +206,7 @@ START_TEST(dead_letters_stand_still_around_a_cut)
     const Wire__Messages *first = rig_receive(source, 1);
     const Wire__Messages *second = rig_receive(source, 1);
     rig_settle_all(source, first, NACK, 0);
-    struct exchange *begin = rig_send(source, export_request(WIRE__EXPORT__STEP__BEGIN, NULL));
+    struct rig_exchange *begin = rig_send(source, export_request(WIRE__EXPORT__STEP__BEGIN, NULL));
     rig_settle_all(source, second, NACK, 0);
     ck_assert_ptr_null(begin->response);
     rig_deliver(source, true);

@@ -71,7 +71,7 @@ START_TEST(a_wall_clock_that_jumps_back_does_not_lengthen_a_delay)
     struct rig *rig = rig_create("q", SETTINGS(.delay_ms = 2000));
     rig_enqueue(rig, "a");
     rig->now.wall_ms -= 3600000;
-    struct exchange *waiter = rig_send(
+    struct rig_exchange *waiter = rig_send(
         rig, rig_take_request(rig, (Wire__Take)WIRE(take, .max_count = 1, .wait_ms = 9000)));
     rig_pass(rig, 1999);
     ck_assert(!waiter->response);
@@ -159,7 +159,7 @@ START_TEST(a_take_whose_messages_are_skipped_while_it_reads_chooses_again)
     rig_settle_all(rig, rig_receive(rig, 2), NACK, 0);
     rig->ledger.messages.cold = true;
     Wire__Request waiting = rig_take_request(rig, (Wire__Take)WIRE(take, .max_count = 2));
-    struct exchange *take = rig_send(rig, waiting);
+    struct rig_exchange *take = rig_send(rig, waiting);
     Wire__Skip skip = WIRE(skip, .which_case = WIRE__SKIP__WHICH_SEQ, .seq = 1);
     Wire__Request skipping = rig_request(rig, WIRE__REQUEST__OP_SKIP, &skip);
     skipping.settled = waiting.settled;
@@ -253,7 +253,7 @@ START_TEST(a_late_nack_delays_a_message_that_a_take_is_reading)
     const Wire__Messages *held = rig_receive(rig, 1);
     rig_pass(rig, 1000);
     rig->ledger.messages.cold = true;
-    struct exchange *take =
+    struct rig_exchange *take =
         rig_send(rig, rig_take_request(rig, (Wire__Take)WIRE(take, .max_count = 1)));
     rig_step(rig);
     uint64_t seq = 1, token = held->delivery;

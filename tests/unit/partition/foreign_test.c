@@ -83,7 +83,7 @@ START_TEST(a_seek_does_not_wait_long_for_slow_reads_and_the_depth_follows)
     struct rig *rig = rig_with_redriven(true);
     rig_add_group(rig, "late");
     ranges_free(&rig->ledger.messages.fetched);
-    const struct exchange *seek = rig_send(rig, seek_late_group_to_start(rig));
+    const struct rig_exchange *seek = rig_send(rig, seek_late_group_to_start(rig));
     ck_assert_uint_le(rig->wake_ms, rig->now.steady_ms + 2000);
     rig->now.steady_ms += 2000;
     rig_step(rig);

@@ -22,19 +22,19 @@ struct modelled {
     bool done;
 };
 
-struct model {
+struct delivery_model {
     struct rig *rig;
     uint64_t random;
     uint64_t tail;
     struct modelled messages[MAX_MESSAGES + 1];
 };
 
-static uint64_t below(struct model *model, uint64_t bound)
+static uint64_t below(struct delivery_model *model, uint64_t bound)
 {
     return random_below(&model->random, bound);
 }
 
-static void follow_clock(struct model *model)
+static void follow_clock(struct delivery_model *model)
 {
     uint64_t now_ms = model->rig->now.steady_ms;
     uint64_t ttl_ms = model->rig->settings.ttl_ms;
@@ -45,7 +45,7 @@ static void follow_clock(struct model *model)
 }
 
 /* The first attempt may be cut off by a takeover, after any of its writes have committed. */
-static const Wire__Response *insist(struct model *model, Wire__Request request)
+static const Wire__Response *insist(struct delivery_model *model, Wire__Request request)
 {
     struct rig *rig = model->rig;
     if (!below(model, 8)) {
@@ -64,7 +64,7 @@ static const Wire__Response *insist(struct model *model, Wire__Request request)
     return rig_do(rig, request);
 }
 
-static void enqueue(struct model *model)
+static void enqueue(struct delivery_model *model)
 {
     static const char *const words[KEYS] = {"x ", "a:x ", "b:x ", "c:x "};
     struct buffer text = {0};
@@ -82,7 +82,7 @@ static void enqueue(struct model *model)
     buffer_free(&text);
 }
 
-static size_t available(const struct model *model, uint64_t *seqs, size_t max_count)
+static size_t available(const struct delivery_model *model, uint64_t *seqs, size_t max_count)
 {
     const Wire__Settings *settings = &model->rig->settings;
     bool blocked[KEYS] = {0};
@@ -102,7 +102,7 @@ static size_t available(const struct model *model, uint64_t *seqs, size_t max_co
     return count;
 }
 
-static void take(struct model *model)
+static void take(struct delivery_model *model)
 {
     uint64_t expected[8];
     Wire__Take asked = WIRE(take, .max_count = 1 + (uint32_t)below(model, COUNT_OF(expected)));
@@ -124,7 +124,7 @@ static void take(struct model *model)
 }
 
 /* A message that is not done, and most often an old one; or 0. */
-static uint64_t pick_open(struct model *model)
+static uint64_t pick_open(struct delivery_model *model)
 {
     for (uint64_t seq = 1; seq <= model->tail; seq++)
         if (!model->messages[seq].done && !below(model, 3))
@@ -132,7 +132,7 @@ static uint64_t pick_open(struct model *model)
     return 0;
 }
 
-static void settle(struct model *model)
+static void settle(struct delivery_model *model)
 {
     uint64_t seq = pick_open(model);
     struct modelled *at = &model->messages[seq];
@@ -156,7 +156,7 @@ static void settle(struct model *model)
     at->leased = false;
 }
 
-static void skip(struct model *model)
+static void skip(struct delivery_model *model)
 {
     Wire__Skip asked = WIRE(skip, .which_case = WIRE__SKIP__WHICH_SEQ, .seq = pick_open(model));
     Wire__Request request = rig_request(model->rig, WIRE__REQUEST__OP_SKIP, &asked);
@@ -164,7 +164,7 @@ static void skip(struct model *model)
     model->messages[asked.seq].done = true;
 }
 
-static void compare_counts(struct model *model)
+static void compare_counts(struct delivery_model *model)
 {
     uint64_t depth = 0;
     uint64_t leased = 0;
@@ -183,7 +183,7 @@ static void compare_counts(struct model *model)
         ck_assert(!model->messages[blocked->keys[i]->seq].done);
 }
 
-static void pass_time(struct model *model)
+static void pass_time(struct delivery_model *model)
 {
     rig_pass(model->rig, below(model, 2000));
     rig_settle(model->rig);
@@ -191,10 +191,10 @@ static void pass_time(struct model *model)
 
 START_TEST(every_answer_is_the_models)
 {
-    static void (*const operations[])(struct model *) = {enqueue, enqueue,   take,          take,
-                                                         take,    settle,    settle,        settle,
-                                                         skip,    pass_time, compare_counts};
-    struct model *model = NEW(struct model);
+    static void (*const operations[])(struct delivery_model *) = {
+        enqueue, enqueue, take, take,      take,          settle,
+        settle,  settle,  skip, pass_time, compare_counts};
+    struct delivery_model *model = NEW(struct delivery_model);
     model->random = suite_seed() * RUNS + (uint64_t)_i;
     Wire__Settings settings = WIRE(settings, .lease_ms = LEASE_MS);
     settings.unordered = !below(model, 4);

@@ -74,7 +74,7 @@ START_TEST(a_retry_does_not_get_what_was_acked_while_it_read)
     uint64_t seq = 1, delivery = receive_as(rig, 7, 2)->delivery;
     Wire__Request request = attempt_request(rig, 7, 2);
     rig->ledger.messages.cold = true;
-    const struct exchange *retry = rig_send(rig, request);
+    const struct rig_exchange *retry = rig_send(rig, request);
     Wire__Settle ack = WIRE(settle, .group_id = rig->groups[0].id, .n_seqs = 1, .seqs = &seq,
                             .n_deliveries = 1, .deliveries = &delivery);
     rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_SETTLE, &ack));

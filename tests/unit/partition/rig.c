@@ -24,7 +24,7 @@ static ProtobufCBinaryData text_field(const char *text)
 
 static void answer(void *context, struct call *call, Wire__Response *response)
 {
-    struct exchange *exchange = (struct exchange *)call;
+    struct rig_exchange *exchange = (struct rig_exchange *)call;
     INVARIANT(!exchange->response);
     exchange->response = keep(context, &response->base);
 }
@@ -208,9 +208,9 @@ Wire__Request rig_take_request(struct rig *rig, Wire__Take take)
     return rig_request(rig, WIRE__REQUEST__OP_TAKE, &take);
 }
 
-struct exchange *rig_send(struct rig *rig, Wire__Request request)
+struct rig_exchange *rig_send(struct rig *rig, Wire__Request request)
 {
-    struct exchange *exchange = allocate(rig, sizeof(*exchange));
+    struct rig_exchange *exchange = allocate(rig, sizeof(*exchange));
     exchange->call.request = keep(rig, &request.base);
     coordinator_call(rig->coordinator, rig->now, &exchange->call);
     rig_step(rig);
@@ -219,7 +219,7 @@ struct exchange *rig_send(struct rig *rig, Wire__Request request)
 
 const Wire__Response *rig_ask(struct rig *rig, Wire__Request request)
 {
-    const struct exchange *exchange = rig_send(rig, request);
+    const struct rig_exchange *exchange = rig_send(rig, request);
     rig_settle(rig);
     INVARIANT(exchange->response);
     return exchange->response;

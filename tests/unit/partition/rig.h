@@ -14,7 +14,7 @@
         .base = PROTOBUF_C_MESSAGE_INIT(&wire__##type##__descriptor), __VA_ARGS__ \
     }
 
-struct exchange {
+struct rig_exchange {
     struct call call;
     const Wire__Response *response; /* NULL until it is answered */
 };
@@ -64,7 +64,7 @@ Wire__Request rig_request(struct rig *rig, Wire__Request__OpCase op, const void 
 Wire__Request rig_enqueue_request(struct rig *rig, const char *words);
 Wire__Request rig_take_request(struct rig *rig, Wire__Take take);
 
-struct exchange *rig_send(struct rig *rig, Wire__Request request);
+struct rig_exchange *rig_send(struct rig *rig, Wire__Request request);
 const Wire__Response *rig_ask(struct rig *rig, Wire__Request request);
 /* The same, for a request that must succeed. */
 const Wire__Response *rig_do(struct rig *rig, Wire__Request request);

@@ -16,8 +16,8 @@ static Wire__Request waiting_take(struct rig *rig, uint32_t wait_ms)
 START_TEST(nothing_is_answered_or_shown_before_it_is_committed)
 {
     struct rig *rig = plain_rig();
-    struct exchange *enqueue = rig_send(rig, rig_enqueue_request(rig, "a"));
-    struct exchange *take = rig_send(rig, waiting_take(rig, 1000));
+    struct rig_exchange *enqueue = rig_send(rig, rig_enqueue_request(rig, "a"));
+    struct rig_exchange *take = rig_send(rig, waiting_take(rig, 1000));
     log_commit_all(&rig->ledger.journal);
     ledger_confirm_all(&rig->ledger);
     rig_step(rig);
@@ -37,12 +37,12 @@ START_TEST(an_empty_answer_waits_for_the_journal_it_saw_and_for_a_fence)
     rig_enqueue(rig, "a");
     rig_send(rig, waiting_take(rig, 0));
     Wire__Peek peek = WIRE(peek, .max_count = 1);
-    struct exchange *first = rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
+    struct rig_exchange *first = rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
     ledger_confirm_all(&rig->ledger);
     rig_step(rig);
     ck_assert(!first->response);
     log_commit_all(&rig->ledger.journal);
-    struct exchange *second = rig_send(rig, waiting_take(rig, 0));
+    struct rig_exchange *second = rig_send(rig, waiting_take(rig, 0));
     log_commit_all(&rig->ledger.journal);
     rig_step(rig);
     ck_assert(first->response && !second->response);
@@ -126,7 +126,7 @@ START_TEST(a_session_closes_though_its_client_has_hung_up)
     rig_enqueue(rig, "a");
     rig_dequeue(rig, 1);
     Wire__Request request = rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL);
-    struct exchange closing = {.call = {.request = &request, .abandoned = true}};
+    struct rig_exchange closing = {.call = {.request = &request, .abandoned = true}};
     coordinator_call(rig->coordinator, rig->now, &closing.call);
     rig_settle(rig);
     rig_pass(rig, 1000);
@@ -155,11 +155,11 @@ START_TEST(a_wait_that_was_cut_short_or_abandoned_takes_nothing)
 {
     struct rig *rig = plain_rig();
     Wire__Request request = waiting_take(rig, 5000);
-    struct exchange *cut = rig_send(rig, request);
+    struct rig_exchange *cut = rig_send(rig, request);
     request.take->wait_ms = 0;
     ck_assert_str_eq(rig_text(rig, rig_do(rig, request)->messages), "");
     ck_assert_str_eq(rig_text(rig, cut->response->messages), "");
-    struct exchange *abandoned = rig_send(rig, waiting_take(rig, 5000));
+    struct rig_exchange *abandoned = rig_send(rig, waiting_take(rig, 5000));
     abandoned->call.abandoned = true;
     rig_enqueue(rig, "a");
     ck_assert(abandoned->response);
@@ -174,7 +174,7 @@ START_TEST(a_peek_that_waited_for_its_reads_does_not_invite_a_second_page)
     rig_pass(rig, 1000);
     rig->ledger.messages.cold = true;
     Wire__Peek peek = WIRE(peek, .max_count = 9);
-    struct exchange *waiting = rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
+    struct rig_exchange *waiting = rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
     rig_send(rig, rig_enqueue_request(rig, "c"));
     log_commit_all(&rig->ledger.messages);
     rig_settle(rig);
@@ -193,7 +193,7 @@ START_TEST(chained_takes_get_messages_in_the_order_of_their_numbers)
     Wire__Request second = rig_take_request(rig, take);
     second.settled = 0;
     ck_assert_int_eq(rig_ask(rig, second)->status, WIRE__STATUS__BUSY);
-    struct exchange *exchanges[] = {rig_send(rig, first), rig_send(rig, second)};
+    struct rig_exchange *exchanges[] = {rig_send(rig, first), rig_send(rig, second)};
     rig_enqueue(rig, "a b");
     ck_assert_str_eq(rig_text(rig, exchanges[0]->response->messages), "a");
     ck_assert_str_eq(rig_text(rig, exchanges[1]->response->messages), "b");

@@ -10,7 +10,7 @@ enum {
 };
 
 /* A use's time is its seq_id. */
-struct model {
+struct dedup_model {
     uint64_t seqs[NAMES];
     uint64_t expired;
 };
@@ -23,12 +23,12 @@ static struct slice name_of(size_t number)
     return (struct slice){bytes, number % 97 ? 2 + number % 40 : LIMIT_KEY_BYTES};
 }
 
-static uint64_t expected_seq(const struct model *model, size_t number)
+static uint64_t expected_seq(const struct dedup_model *model, size_t number)
 {
     return model->seqs[number] > model->expired ? model->seqs[number] : 0;
 }
 
-static void compare(const struct dedup *dedup, const struct model *model)
+static void compare(const struct dedup *dedup, const struct dedup_model *model)
 {
     size_t bytes = 0;
     bool same = true;
@@ -56,7 +56,7 @@ START_TEST(it_holds_each_id_s_last_use_in_order_until_that_expires)
     uint64_t start = _i ? ((uint64_t)1 << 32) - 1024 : 0; /* where the index's places wrap */
     struct dedup dedup = {
         .first = start, .end = start, .first_chunk = start / 128, .used_bytes = &used_bytes};
-    struct model model = {0};
+    struct dedup_model model = {0};
     for (uint64_t seq = 1; seq <= STEPS; seq++) {
         size_t number = random_below(&random, NAMES);
         dedup_add(&dedup, name_of(number), seq, seq);

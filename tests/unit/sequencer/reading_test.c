@@ -1,7 +1,7 @@
 /* Reading an entry back from the brokers. A is the replica that a read asks first. */
 #include "tests/unit/sequencer/rig.h"
 
-static struct rig *rig;
+static struct log_rig *rig;
 static struct owner *owner;
 
 /* "a" is on A, B and C, and two terms old, so that the owner does not have it in memory. */

@@ -20,32 +20,32 @@ static size_t index_of(unsigned broker)
     return (size_t)__builtin_ctz(broker);
 }
 
-static char *new_text(struct rig *rig)
+static char *new_text(struct log_rig *rig)
 {
     return memset(memory_must(arena_allocate(&rig->arena, TEXT_BYTES)), 0, TEXT_BYTES);
 }
 
-static void *decode(struct rig *rig, const ProtobufCMessageDescriptor *type, struct slice bytes)
+static void *decode(struct log_rig *rig, const ProtobufCMessageDescriptor *type, struct slice bytes)
 {
     return memory_must(arena_decode(&rig->arena, type, bytes.data, bytes.size));
 }
 
-static void format(struct rig *rig, size_t index, uint64_t store_id)
+static void format(struct log_rig *rig, size_t index, uint64_t store_id)
 {
     rig->stores[index] = memory_store_create();
     ck_assert(broker_format(&rig->stores[index]->txn, store_id));
 }
 
-struct rig *rig_create(void)
+struct log_rig *rig_create(void)
 {
-    struct rig *rig = NEW(struct rig);
+    struct log_rig *rig = NEW(struct log_rig);
     for (size_t i = 0; i < RIG_BROKERS; i++)
         format(rig, i, FIRST_STORE_ID + i);
     rig_change_ring(rig, A | B | C);
     return rig;
 }
 
-void rig_destroy(struct rig *rig)
+void rig_destroy(struct log_rig *rig)
 {
     VECTOR_EACH (owner, &rig->owners) {
         ledger_destroy((*owner)->ledger);
@@ -73,7 +73,7 @@ static void step(struct owner *owner)
     ledger_check(owner->ledger);
 }
 
-void rig_change_ring(struct rig *rig, unsigned brokers)
+void rig_change_ring(struct log_rig *rig, unsigned brokers)
 {
     INVARIANT(rig->epoch < RIG_EPOCHS);
     struct snapshot_member members[RIG_BROKERS];
@@ -90,29 +90,29 @@ void rig_change_ring(struct rig *rig, unsigned brokers)
         step(*owner);
 }
 
-const Wire__PartitionRecord *rig_record(struct rig *rig)
+const Wire__PartitionRecord *rig_record(struct log_rig *rig)
 {
     return decode(rig, &wire__partition_record__descriptor, buffer_slice(&rig->record));
 }
 
-struct memory_store *rig_store(struct rig *rig, unsigned broker)
+struct memory_store *rig_store(struct log_rig *rig, unsigned broker)
 {
     return rig->stores[index_of(broker)];
 }
 
-void rig_wipe(struct rig *rig, unsigned broker)
+void rig_wipe(struct log_rig *rig, unsigned broker)
 {
     memory_store_destroy(rig_store(rig, broker));
     format(rig, index_of(broker), WIPED_STORE_ID);
 }
 
-void rig_damage(struct rig *rig, unsigned broker)
+void rig_damage(struct log_rig *rig, unsigned broker)
 {
     struct memory_item *block = &VECTOR_LAST(&rig_store(rig, broker)->items);
     block->value[block->value_size - 1] ^= 1;
 }
 
-const char *rig_held(struct rig *rig, unsigned broker)
+const char *rig_held(struct log_rig *rig, unsigned broker)
 {
     char *text = new_text(rig);
     size_t count = 0;
@@ -158,7 +158,7 @@ static void host_swap(void *context, uint64_t partition, struct slice record, ui
     owner->swap.epoch = epoch;
 }
 
-struct owner *owner_start(struct rig *rig)
+struct owner *owner_start(struct log_rig *rig)
 {
     struct owner *owner = NEW(struct owner);
     VECTOR_PUSH(&rig->owners, owner);
@@ -186,7 +186,7 @@ struct owner *owner_start(struct rig *rig)
     return owner;
 }
 
-struct owner *owner_open(struct rig *rig, unsigned brokers)
+struct owner *owner_open(struct log_rig *rig, unsigned brokers)
 {
     struct owner *owner = owner_start(rig);
     owner_run(owner, brokers | METADATA);
@@ -204,7 +204,7 @@ void owner_append(struct owner *owner, const char *letters)
 void owner_deliver(struct owner *owner, unsigned broker)
 {
     step(owner);
-    struct channel *channel = &owner->channels[index_of(broker)];
+    struct rig_channel *channel = &owner->channels[index_of(broker)];
     ck_assert_uint_gt(channel->requests.count, 0);
     struct broker_job *job = NEW(struct broker_job);
     job->request = channel->requests.items[0];
@@ -221,7 +221,7 @@ void owner_deliver(struct owner *owner, unsigned broker)
 /* Gives the owner the broker's next reply. False if nothing is on its way. */
 static bool exchange(struct owner *owner, size_t index)
 {
-    struct channel *channel = &owner->channels[index];
+    struct rig_channel *channel = &owner->channels[index];
     if (!channel->replies.count && !channel->requests.count)
         return false;
     if (!channel->replies.count)
@@ -234,7 +234,7 @@ static bool exchange(struct owner *owner, size_t index)
 
 static enum metadata_outcome compare_and_swap(struct owner *owner)
 {
-    struct rig *rig = owner->rig;
+    struct log_rig *rig = owner->rig;
     if (owner->swap.revision != rig->revision ||
         (owner->swap.epoch && owner->swap.epoch < rig->epoch))
         return METADATA_CONFLICT;

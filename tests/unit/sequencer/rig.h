@@ -25,7 +25,7 @@ enum {
     RIG_EPOCHS = 3,
 };
 
-struct rig {
+struct log_rig {
     struct memory_store *stores[RIG_BROKERS];
     struct snapshot *rings[RIG_EPOCHS + 1]; /* by epoch */
     uint64_t epoch;
@@ -35,21 +35,21 @@ struct rig {
     struct arena arena; /* of frames and texts */
 };
 
-struct channel {
+struct rig_channel {
     VECTOR(const Wire__BrokerRequest *) requests;
     VECTOR(const Wire__BrokerReply *) replies;
 };
 
 /* One process. They are all the same node, started again and again. */
 struct owner {
-    struct rig *rig;
+    struct log_rig *rig;
     struct ledger_env env;
     struct ledger *ledger;
     struct log *log; /* of messages */
     uint64_t wake_ms;
 
     struct link links[RIG_BROKERS];
-    struct channel channels[RIG_BROKERS];
+    struct rig_channel channels[RIG_BROKERS];
     struct link *members[RIG_EPOCHS + 1][RIG_BROKERS];
     struct placement placements[RIG_EPOCHS + 1];
     struct {
@@ -60,24 +60,24 @@ struct owner {
 };
 
 /* With a ring of A, B and C, and a partition that has never had an owner. */
-struct rig *rig_create(void);
-void rig_destroy(struct rig *rig);
+struct log_rig *rig_create(void);
+void rig_destroy(struct log_rig *rig);
 /* Makes the next epoch, and tells every owner. */
-void rig_change_ring(struct rig *rig, unsigned brokers);
-const Wire__PartitionRecord *rig_record(struct rig *rig);
+void rig_change_ring(struct log_rig *rig, unsigned brokers);
+const Wire__PartitionRecord *rig_record(struct log_rig *rig);
 
-struct memory_store *rig_store(struct rig *rig, unsigned broker);
+struct memory_store *rig_store(struct log_rig *rig, unsigned broker);
 /* Gives the broker an empty disk, and so another store id. */
-void rig_wipe(struct rig *rig, unsigned broker);
+void rig_wipe(struct log_rig *rig, unsigned broker);
 /* Flips a bit in the last entry that the broker holds. */
-void rig_damage(struct rig *rig, unsigned broker);
+void rig_damage(struct log_rig *rig, unsigned broker);
 /* The intact entries in a broker's store, of live and dead terms alike. */
-const char *rig_held(struct rig *rig, unsigned broker);
+const char *rig_held(struct log_rig *rig, unsigned broker);
 
 /* A process that has read the record and asked for the next term. */
-struct owner *owner_start(struct rig *rig);
+struct owner *owner_start(struct log_rig *rig);
 /* The same, once it has taken over with the help of these brokers alone. */
-struct owner *owner_open(struct rig *rig, unsigned brokers);
+struct owner *owner_open(struct log_rig *rig, unsigned brokers);
 
 /* Appends one batch. */
 void owner_append(struct owner *owner, const char *letters);

@@ -1,7 +1,7 @@
 /* A roll to a new epoch, the copying that follows, and the switch. */
 #include "tests/unit/sequencer/rig.h"
 
-static struct rig *rig;
+static struct log_rig *rig;
 static struct owner *owner;
 
 static void set_up(void)

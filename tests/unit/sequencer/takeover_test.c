@@ -4,7 +4,7 @@
 /* More than one frame takes. */
 #define LONG_BATCH "bbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbbb"
 
-static struct rig *rig;
+static struct log_rig *rig;
 static struct owner *first;
 
 static void set_up(void)

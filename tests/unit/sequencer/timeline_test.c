@@ -8,18 +8,18 @@
 #define DAY_MS (UINT64_C(24) * 3600 * 1000)
 
 /* What an owner does at each step, and for each message. */
-struct owner {
+struct timeline_owner {
     struct timeline timeline;
     uint64_t last_stamp_ms;
 };
 
-static void step(struct owner *owner, uint64_t wall_ms)
+static void step(struct timeline_owner *owner, uint64_t wall_ms)
 {
     timeline_withdraw(&owner->timeline, owner->last_stamp_ms, wall_ms);
     timeline_correct(&owner->timeline, owner->last_stamp_ms, wall_ms);
 }
 
-static uint64_t enqueue(struct owner *owner, uint64_t wall_ms)
+static uint64_t enqueue(struct timeline_owner *owner, uint64_t wall_ms)
 {
     step(owner, wall_ms);
     owner->last_stamp_ms =
@@ -29,7 +29,7 @@ static uint64_t enqueue(struct owner *owner, uint64_t wall_ms)
 
 START_TEST(a_fast_clocks_messages_count_from_the_correction_and_the_others_keep_their_times)
 {
-    struct owner owner = {0};
+    struct timeline_owner owner = {0};
     uint64_t before = enqueue(&owner, START_MS);
     uint64_t fast = enqueue(&owner, START_MS + 30 * DAY_MS);
     step(&owner, START_MS + 5000);
@@ -43,7 +43,7 @@ START_TEST(a_fast_clocks_messages_count_from_the_correction_and_the_others_keep_
 
 START_TEST(a_slow_clocks_messages_get_their_true_times_once_it_is_right)
 {
-    struct owner owner = {0};
+    struct timeline_owner owner = {0};
     uint64_t before = enqueue(&owner, START_MS);
     step(&owner, START_MS - 30 * DAY_MS);
     uint64_t slow = enqueue(&owner, START_MS - 30 * DAY_MS + 9000);
@@ -54,7 +54,7 @@ START_TEST(a_slow_clocks_messages_get_their_true_times_once_it_is_right)
 
 START_TEST(a_slow_clock_that_is_put_nearly_right_makes_no_message_older_than_it_is)
 {
-    struct owner owner = {0};
+    struct timeline_owner owner = {0};
     uint64_t before = enqueue(&owner, START_MS);
     step(&owner, START_MS - 30 * DAY_MS);
     uint64_t slow = enqueue(&owner, START_MS - 30 * DAY_MS + 60000);
@@ -66,7 +66,7 @@ START_TEST(a_slow_clock_that_is_put_nearly_right_makes_no_message_older_than_it_
 START_TEST(whatever_the_clock_does_times_rise_with_stamps_and_none_is_in_the_future)
 {
     uint64_t random = (uint64_t)_i;
-    struct owner owner = {0};
+    struct timeline_owner owner = {0};
     uint64_t stamps[200];
     uint64_t wall_ms = START_MS;
     for (size_t count = 1; count <= sizeof(stamps) / sizeof(*stamps); count++) {

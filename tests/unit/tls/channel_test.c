@@ -14,13 +14,13 @@ enum {
     DAY_S = 24 * 60 * 60,
 };
 
-struct end {
+struct tls_end {
     struct channel channel;
     size_t offered, sent, received;
 };
 
 static struct tls *tls;
-static struct end ends[2]; /* the caller, and the callee */
+static struct tls_end ends[2]; /* the caller, and the callee */
 static uint8_t stream[STREAM_BYTES];
 static unsigned seed;
 
@@ -58,7 +58,7 @@ static void connect_ends(const char *host)
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair), 0);
     for (int i = 0; i < 2; i++) {
         setsockopt(pair[i], SOL_SOCKET, SO_SNDBUF, &(int){1}, sizeof(int));
-        ends[i] = (struct end){.channel.socket = pair[i]};
+        ends[i] = (struct tls_end){.channel.socket = pair[i]};
         ck_assert(channel_secure(&ends[i].channel, tls, i == 0 ? host : NULL));
     }
 }
@@ -76,7 +76,7 @@ static size_t some_size(void)
 }
 
 /* What was offered once is offered again, with more, and cut up in another way. */
-static void write_some(struct end *end)
+static void write_some(struct tls_end *end)
 {
     size_t more = 1 + some_size();
     end->offered = MIN(STREAM_BYTES, end->offered + more);
@@ -87,7 +87,7 @@ static void write_some(struct end *end)
     end->sent += count > 0 ? (size_t)count : 0;
 }
 
-static void read_some(struct end *end)
+static void read_some(struct tls_end *end)
 {
     static uint8_t room[CHANNEL_RECORD_BYTES + 80000];
     size_t first = some_size();
@@ -105,7 +105,7 @@ static void exchange(void)
     write_some(&ends[0]);
     for (bool stirred = true; stirred && !ends[0].channel.fault;) {
         stirred = false;
-        for (struct end *end = ends; end < ends + 2; end++) {
+        for (struct tls_end *end = ends; end < ends + 2; end++) {
             bool writing = channel_awaits_room(&end->channel, end->sent < STREAM_BYTES);
             struct pollfd entry = {end->channel.socket, POLLIN | (writing ? POLLOUT : 0), 0};
             stirred |= poll(&entry, 1, 0) > 0;
