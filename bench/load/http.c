@@ -26,8 +26,8 @@ void http_connect(struct http_connection *connection, const char *address)
         plan_fail("cannot connect to %s: %s", address, strerror(errno));
     freeaddrinfo(found);
     struct timeval timeout = {.tv_sec = PLAN_TIMEOUT_SECONDS};
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(patience));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(patience));
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     *connection = (struct http_connection){.address = address, .socket = fd};
 }
