@@ -81,12 +81,12 @@ int main(int argc, char **argv)
         for (int grown = 0; grown < GROWING_COMMITS; grown++)
             commit(&writers[i], plan.window * plan.messages.size);
     }
-    uint64_t started_ns = plan_now_ns();
+    uint64_t started_ns = clock_ns(CLOCK_MONOTONIC);
     for (unsigned i = 0; i < plan.replicas; i++)
         must(pthread_create(&writers[i].thread, NULL, write_all, &writers[i]));
     for (unsigned i = 0; i < plan.replicas; i++)
         pthread_join(writers[i].thread, NULL);
-    plan_print_phase(&plan, "enqueue", plan_now_ns() - started_ns, NULL);
+    plan_print_phase(&plan, "enqueue", clock_ns(CLOCK_MONOTONIC) - started_ns, NULL);
     for (unsigned i = 0; i < plan.replicas; i++)
         mdb_env_close(writers[i].environment);
     bench_messages_free(&plan.messages);

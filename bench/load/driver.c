@@ -36,7 +36,8 @@ struct producer_thread {
     uint64_t finished_ns;
 };
 
-/* At a fixed rate, latency counts from here, so that a stall shows in every message it delays. */
+/* At a fixed rate, latency counts from the time that a message is due, so that a stall shows in
+ * every message it delays. */
 static uint64_t due_ns(const struct run *run, uint64_t number)
 {
     return run->started_ns + number * NS_PER_SECOND / run->plan.rate;
@@ -45,7 +46,7 @@ static uint64_t due_ns(const struct run *run, uint64_t number)
 static void sleep_until(uint64_t moment_ns)
 {
     struct timespec moment = {moment_ns / NS_PER_SECOND, moment_ns % NS_PER_SECOND};
-    if (plan_now_ns() < moment_ns)
+    if (clock_ns(CLOCK_MONOTONIC) < moment_ns)
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &moment, NULL);
 }
 
@@ -73,21 +74,21 @@ static void *produce(void *argument)
         bench_message(messages, number, body);
         if (run->plan.rate)
             sleep_until(due_ns(run, number));
-        uint64_t sent_ns = pipelined ? 0 : plan_now_ns();
+        uint64_t sent_ns = pipelined ? 0 : clock_ns(CLOCK_MONOTONIC);
         sender_send(producer->sender, (struct slice){body, messages->size}, last);
         sent++;
         if (last || !pipelined || sent - acknowledged >= run->plan.window)
             while (sent - acknowledged > (last ? 0 : left_in_flight(run)))
                 acknowledged = sender_wait(producer->sender);
         if (!pipelined)
-            histogram_add(&run->acknowledged_ns, plan_now_ns() - sent_ns);
+            histogram_add(&run->acknowledged_ns, clock_ns(CLOCK_MONOTONIC) - sent_ns);
     }
-    producer->finished_ns = plan_now_ns();
+    producer->finished_ns = clock_ns(CLOCK_MONOTONIC);
     free(body);
     return NULL;
 }
 
-/* Connects first, so that the time of that is not counted. */
+/* The producers connect before the clock starts, so that connecting is not timed. */
 static struct producer_thread *start_producers(struct run *run)
 {
     uint32_t lanes = run->plan.messages.lanes;
@@ -101,7 +102,7 @@ static struct producer_thread *start_producers(struct run *run)
         if (error)
             plan_fail("cannot start a thread: %s", strerror(error));
     }
-    run->started_ns = plan_now_ns();
+    run->started_ns = clock_ns(CLOCK_MONOTONIC);
     pthread_barrier_wait(&run->gate);
     return producers;
 }
@@ -112,8 +113,7 @@ static uint64_t finish_producers(struct run *run, struct producer_thread *produc
     uint64_t finished_ns = 0;
     for (uint32_t lane = 0; lane < run->plan.messages.lanes; lane++) {
         pthread_join(producers[lane].thread, NULL);
-        if (producers[lane].finished_ns > finished_ns)
-            finished_ns = producers[lane].finished_ns;
+        finished_ns = MAX(finished_ns, producers[lane].finished_ns);
     }
     for (uint32_t lane = 0; lane < run->plan.messages.lanes; lane++)
         sender_close(producers[lane].sender);
@@ -124,7 +124,7 @@ static uint64_t finish_producers(struct run *run, struct producer_thread *produc
 /* Returns how long it took. */
 static uint64_t drain(struct run *run, struct receiver *receiver)
 {
-    uint64_t started_ns = run->workload->together ? run->started_ns : plan_now_ns();
+    uint64_t started_ns = run->workload->together ? run->started_ns : clock_ns(CLOCK_MONOTONIC);
     struct bench_check check = bench_check_start(&run->plan.messages);
     for (uint64_t place = 0; place < run->plan.messages.count; place++) {
         struct slice body = receiver_next(receiver);
@@ -133,11 +133,11 @@ static uint64_t drain(struct run *run, struct receiver *receiver)
         if (wrong)
             plan_fail("the message in place %" PRIu64 " %s", message.seq, wrong);
         if (run->plan.rate)
-            histogram_add(&run->delivered_ns, plan_now_ns() - due_ns(run, place));
+            histogram_add(&run->delivered_ns, clock_ns(CLOCK_MONOTONIC) - due_ns(run, place));
     }
     receiver_finish(receiver);
     bench_check_free(&check);
-    return plan_now_ns() - started_ns;
+    return clock_ns(CLOCK_MONOTONIC) - started_ns;
 }
 
 static const struct peer_workload *workload_named(const char *name)

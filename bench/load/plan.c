@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -62,18 +62,9 @@ struct plan plan_parse(int argc, char **argv)
         set_option(&plan, option);
     if (!plan.host || !plan.workload || !plan.messages.size || !plan.messages.count)
         plan_fail("--host, --workload, --size and --count are needed; scripts/bench gives them");
-    plan.window = WINDOW_BYTES / plan.messages.size;
-    if (plan.window > WINDOW_MESSAGES)
-        plan.window = WINDOW_MESSAGES;
+    plan.window = MIN(WINDOW_BYTES / plan.messages.size, WINDOW_MESSAGES);
     bench_messages_prepare(&plan.messages);
     return plan;
-}
-
-uint64_t plan_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
 void plan_print_phase(const struct plan *plan, const char *phase, uint64_t elapsed_ns,

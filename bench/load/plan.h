@@ -3,10 +3,9 @@
 #ifndef SHARDQ_BENCH_LOAD_PLAN_H
 #define SHARDQ_BENCH_LOAD_PLAN_H
 
+#include "base/timing.h"
 #include "cli/bench/histogram.h"
 #include "cli/bench/messages.h"
-
-#define NS_PER_SECOND 1000000000U
 
 enum {
     PLAN_TIMEOUT_SECONDS = 30 /* for any one answer */
@@ -28,8 +27,6 @@ struct plan plan_parse(int argc, char **argv);
 
 /* getopt's current argument. Exits unless it is a number within these. */
 uint64_t plan_number(uint64_t least, uint64_t most);
-
-uint64_t plan_now_ns(void);
 
 /* `latency_ns` may be NULL or empty. */
 void plan_print_phase(const struct plan *plan, const char *phase, uint64_t elapsed_ns,

@@ -5,6 +5,7 @@
  * A group has one sender, which waits for each answer. A message's body names its group and its
  * place in it, so a run that ends has had every message exactly once, intact and in order. */
 #include "base/memory.h"
+#include "base/text.h"
 #include "bench/load/http.h"
 #include "bench/load/plan.h"
 
@@ -45,11 +46,6 @@ struct sqs_run {
     uint64_t offered, sent, deleted, empty_receives;
 };
 
-static void append(struct buffer *json, const char *text)
-{
-    buffer_append(json, text, strlen(text));
-}
-
 static void write_digits(char *at, uint32_t number)
 {
     for (int i = DIGITS - 1; i >= 0; i--, number >>= 4)
@@ -78,21 +74,21 @@ static bool next_value(const char **at, const char *key, struct slice *value)
 static void begin(struct sqs_run *run, const char *fields)
 {
     run->json.size = 0;
-    append(&run->json, run->opening);
-    append(&run->json, fields);
+    append_text(&run->json, run->opening);
+    append_text(&run->json, fields);
 }
 
 static void begin_entry(struct sqs_run *run, unsigned index, const char *key)
 {
-    append(&run->json, index ? "\"},{\"Id\":\"" : "\"Entries\":[{\"Id\":\"");
+    append_text(&run->json, index ? "\"},{\"Id\":\"" : "\"Entries\":[{\"Id\":\"");
     buffer_append(&run->json, &"0123456789"[index], 1);
-    append(&run->json, key);
+    append_text(&run->json, key);
 }
 
 static void post_entries(struct sqs_run *run, struct sqs_worker *worker, const char *action,
                          enum sqs_step step)
 {
-    append(&run->json, "\"}]}");
+    append_text(&run->json, "\"}]}");
     http_post(&worker->http, action, buffer_slice(&run->json));
     worker->step = step;
 }
@@ -107,9 +103,9 @@ static void send_batch(struct sqs_run *run, struct sqs_worker *worker)
         label_body(run, sender + worker->sent % own * run->senders, worker->sent / own);
         begin_entry(run, worker->count, "\",\"MessageGroupId\":\"");
         buffer_append(&run->json, run->body, DIGITS);
-        append(&run->json, "\",\"MessageDeduplicationId\":\"");
+        append_text(&run->json, "\",\"MessageDeduplicationId\":\"");
         buffer_append(&run->json, run->body, LABEL_BYTES);
-        append(&run->json, "\",\"MessageBody\":\"");
+        append_text(&run->json, "\",\"MessageBody\":\"");
         buffer_append(&run->json, run->body, run->size);
         worker->sent++;
         run->offered++;
@@ -194,7 +190,7 @@ static void drive(struct sqs_run *run)
         if (i >= run->senders)
             receive_batch(run, &run->workers[i]);
     }
-    uint64_t progress_ns = plan_now_ns();
+    uint64_t progress_ns = clock_ns(CLOCK_MONOTONIC);
     while (run->deleted < run->count || run->sent < run->count) {
         wake_senders(run);
         uint64_t deleted = run->deleted;
@@ -207,8 +203,9 @@ static void drive(struct sqs_run *run)
                 take_answer(run, worker, answer);
         }
         if (run->deleted > deleted)
-            progress_ns = plan_now_ns();
-        else if (plan_now_ns() - progress_ns > (uint64_t)PLAN_TIMEOUT_SECONDS * NS_PER_SECOND)
+            progress_ns = clock_ns(CLOCK_MONOTONIC);
+        else if (clock_ns(CLOCK_MONOTONIC) - progress_ns >
+                 (uint64_t)PLAN_TIMEOUT_SECONDS * NS_PER_SECOND)
             plan_fail("%" PRIu64 " were sent, but only %" PRIu64 " came back", run->sent, deleted);
     }
     close(poller);
@@ -246,10 +243,11 @@ int main(int argc, char **argv)
     for (uint64_t i = 0; i < workers; i++)
         http_connect(&run.workers[i].http, argv[optind + i % (argc - optind)]);
 
-    uint64_t start_ns = plan_now_ns();
+    uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     drive(&run);
     printf("{\"messages\":%" PRIu64 ",\"seconds\":%.3f,\"empty_receives\":%" PRIu64 "}\n",
-           run.deleted, (double)(plan_now_ns() - start_ns) / NS_PER_SECOND, run.empty_receives);
+           run.deleted, (double)(clock_ns(CLOCK_MONOTONIC) - start_ns) / NS_PER_SECOND,
+           run.empty_receives);
 
     for (uint64_t i = 0; i < workers; i++)
         http_close(&run.workers[i].http);
