@@ -14,7 +14,8 @@ struct metadata;
 struct metadata_listener {
     void *context;
     void (*done)(void *context, const struct metadata_result *result);
-    /* A key was put, by anyone. A hint: it may be lost, late or repeated. */
+    /* Says that someone has put a key. This is only a hint, which may be lost, late or repeated.
+     * metadata_open_etcd() and metadata_open_local() accept NULL for it. */
     void (*changed)(void *context, const struct metadata_item *item);
 };
 
@@ -34,11 +35,14 @@ struct metadata_error {
     char text[512];
 };
 
-/* Returns NULL only for bad settings: it does not wait for etcd, which may be down. */
+/* Returns NULL only for bad settings: it does not wait for etcd, which may be down.
+ *
+ * `gap` may be NULL. It is called, with the listener's context, whenever the hints that follow may
+ * not continue those before: a key was deleted, or the watch has begun anew. */
 struct metadata *metadata_open_etcd(struct event_base *base,
                                     const struct metadata_etcd_config *config,
                                     const struct metadata_listener *listener,
-                                    struct metadata_error *error);
+                                    void (*gap)(void *context), struct metadata_error *error);
 
 struct metadata_copy_config {
     const char *directory;

@@ -447,13 +447,12 @@ struct metadata *loss_guard_open(struct event_base *base, const struct metadata_
 {
     struct loss_guard *guard = NEW(struct loss_guard);
     guard->store = (struct metadata){*listener, guard_take, guard_close};
-    guard->etcd = metadata_open_etcd(base, config,
-                                     &(struct metadata_listener){guard, on_answer, on_hint}, error);
+    guard->etcd = metadata_open_etcd(
+        base, config, &(struct metadata_listener){guard, on_answer, on_hint}, on_gap, error);
     if (!guard->etcd) {
         free(guard);
         return NULL;
     }
-    etcd_report_gaps(guard->etcd, on_gap);
     history_init(&guard->history, cluster_id, copied);
     guard->audit_timer = memory_must(evtimer_new(base, on_audit_due, guard));
     guard->delay_timer = memory_must(evtimer_new(base, on_delay_over, guard));

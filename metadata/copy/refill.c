@@ -38,11 +38,6 @@ static void on_done(void *context, const struct metadata_result *result)
     }
 }
 
-static void on_changed(void *context, const struct metadata_item *item)
-{
-    (void)context, (void)item;
-}
-
 static bool ask(struct refill *refill, struct metadata_request request)
 {
     request.ticket = 1;
@@ -166,7 +161,7 @@ bool refill_etcd(const struct metadata_etcd_config *config, struct copied_record
                             .error = error,
                             .base = memory_must(event_base_new())};
     refill.etcd = metadata_open_etcd(
-        refill.base, config, &(struct metadata_listener){&refill, on_done, on_changed}, error);
+        refill.base, config, &(struct metadata_listener){&refill, on_done, NULL}, NULL, error);
     bool done = refill.etcd && carry_out(&refill);
     if (refill.etcd)
         metadata_close(refill.etcd);

@@ -193,14 +193,9 @@ static void on_copied(void *context, const struct metadata_result *result)
     release(self);
 }
 
-static void ignore_hint(void *context, const struct metadata_item *item)
-{
-    (void)context, (void)item;
-}
-
 static bool open_copy(struct write_through *self, const char *directory)
 {
-    struct metadata_listener listener = {self, on_copied, ignore_hint};
+    struct metadata_listener listener = {self, on_copied, NULL};
     self->copy = metadata_open_local(self->base, directory, &listener, &self->failure);
     return self->copy;
 }

@@ -117,11 +117,6 @@ static void etcd_close(struct metadata *store)
     free(etcd);
 }
 
-void etcd_report_gaps(struct metadata *store, void (*gap)(void *context))
-{
-    etcd_watch_report_gaps(((struct etcd_store *)store)->watch, gap);
-}
-
 const char *etcd_prefix(const struct metadata *store)
 {
     return ((const struct etcd_store *)store)->gateway.prefix;
@@ -130,7 +125,7 @@ const char *etcd_prefix(const struct metadata *store)
 struct metadata *metadata_open_etcd(struct event_base *base,
                                     const struct metadata_etcd_config *config,
                                     const struct metadata_listener *listener,
-                                    struct metadata_error *error)
+                                    void (*gap)(void *context), struct metadata_error *error)
 {
     struct etcd_store *etcd = NEW(struct etcd_store);
     if (!etcd_gateway_open(&etcd->gateway, base, config, error)) {
@@ -139,7 +134,7 @@ struct metadata *metadata_open_etcd(struct event_base *base,
     }
     etcd->store = (struct metadata){*listener, etcd_take, etcd_close};
     etcd->lister = etcd_lister_create(&etcd->store, &etcd->gateway);
-    etcd->watch = etcd_watch_create(&etcd->store.listener, &etcd->gateway);
+    etcd->watch = etcd_watch_create(&etcd->store.listener, gap, &etcd->gateway);
     etcd->dispatch = memory_must(evtimer_new(base, on_dispatch, etcd));
     for (struct txn_slot *slot = etcd->slots; slot < etcd->slots + SLOTS; slot++)
         *slot = (struct txn_slot){etcd, etcd_call_create(&etcd->gateway, on_reply, slot), NULL};

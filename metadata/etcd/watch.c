@@ -60,10 +60,10 @@ static void report_events(struct etcd_watch *watch, const json_t *events)
                             json_object_get(json_array_get(events, i), "kv"), &changes);
     VECTOR_EACH (item, &changes.list) {
         watch->next_revision = item->revision + 1;
-        if (item->value.size)
-            watch->listener->changed(watch->listener->context, item);
-        else
+        if (!item->value.size)
             report_gap(watch);
+        else if (watch->listener->changed)
+            watch->listener->changed(watch->listener->context, item);
     }
     item_list_free(&changes);
 }
@@ -122,21 +122,17 @@ static void on_woken(evutil_socket_t unused, short what, void *context)
 }
 
 struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
-                                     struct etcd_gateway *gateway)
+                                     void (*gap)(void *context), struct etcd_gateway *gateway)
 {
     struct etcd_watch *watch = NEW(struct etcd_watch);
     watch->listener = listener;
+    watch->gap = gap;
     watch->gateway = gateway;
     watch->woken = memory_must(evtimer_new(gateway->base, on_woken, watch));
     watch->review = memory_must(event_new(gateway->base, -1, EV_PERSIST, on_review, watch));
     timer_start_ms(watch->review, REVIEW_MS);
     open_stream(watch);
     return watch;
-}
-
-void etcd_watch_report_gaps(struct etcd_watch *watch, void (*gap)(void *context))
-{
-    watch->gap = gap;
 }
 
 void etcd_watch_destroy(struct etcd_watch *watch)

@@ -7,11 +7,9 @@
 
 struct etcd_watch;
 
+/* `gap` is as for metadata_open_etcd(). */
 struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
-                                     struct etcd_gateway *gateway);
+                                     void (*gap)(void *context), struct etcd_gateway *gateway);
 void etcd_watch_destroy(struct etcd_watch *watch);
-
-/* As etcd_report_gaps(). */
-void etcd_watch_report_gaps(struct etcd_watch *watch, void (*gap)(void *context));
 
 #endif

@@ -80,8 +80,7 @@ static void deliver(evutil_socket_t wake_fd, short what, void *context)
     pthread_mutex_unlock(&local->lock);
 
     struct item_list puts = {0};
-    const struct metadata_job *job;
-    DL_FOREACH (finished, job)
+    for (struct metadata_job *job = finished; job && local->store.listener.changed; job = job->next)
         note_puts(job, &puts);
     metadata_jobs_finish(&local->store, finished, NULL);
     metadata_jobs_finish(&local->store, failed, local->failure.text);

@@ -85,7 +85,7 @@ bool probe_open_etcd(struct probe *probe, struct metadata_etcd_config config)
     struct metadata_listener listener = {probe, on_done, on_changed};
     if (!config.cluster)
         config.cluster = "test";
-    return opened(probe, metadata_open_etcd(probe->base, &config, &listener, &probe->error));
+    return opened(probe, metadata_open_etcd(probe->base, &config, &listener, NULL, &probe->error));
 }
 
 static void ignore_warning(void *context, const char *text)
