@@ -59,9 +59,7 @@ static void post(struct etcd_call *call, struct attempt *attempt)
                                 .path = attempt->logging_in ? "/v3/auth/authenticate" : call->path,
                                 .body = attempt->logging_in ? gateway->login : call->body,
                                 .token = gateway->token,
-                                .wake = call->woken,
-                                .max_reply_bytes = ETCD_MAX_REPLY_BYTES};
-    http_exchange_reset(gateway->http, &attempt->exchange);
+                                .wake = call->woken};
     http_exchange_start(gateway->http, &attempt->exchange, &request);
 }
 

@@ -7,12 +7,6 @@
 #include "metadata/etcd/http_client.h"
 #include "proto/limits.h"
 
-enum {
-    /* etcd takes no value above 1.5 MiB, which is 2 MiB in base64, so a reply holds at least 8. */
-    ETCD_MAX_REPLY_BYTES = 20 << 20,
-    ETCD_VALUES_THAT_FIT = 8,
-};
-
 struct etcd_gateway {
     struct event_base *base;
     struct http_client *http;

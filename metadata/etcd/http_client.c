@@ -79,7 +79,7 @@ static size_t receive(const char *data, size_t one, size_t size, void *context)
 {
     (void)one;
     struct http_exchange *exchange = context;
-    exchange->overflowed = exchange->reply.size + size > exchange->max_reply_bytes;
+    exchange->overflowed = exchange->reply.size + size > ETCD_MAX_REPLY_BYTES;
     if (exchange->overflowed)
         return 0;
     buffer_append(&exchange->reply, data, size);
@@ -161,11 +161,11 @@ static struct curl_slist *make_headers(const char *token)
 void http_exchange_start(struct http_client *client, struct http_exchange *exchange,
                          const struct http_post *post)
 {
+    http_exchange_reset(client, exchange);
     CURL *transfer = memory_must(curl_easy_duphandle(client->model));
     *exchange = (struct http_exchange){.transfer = transfer,
                                        .headers = make_headers(post->token),
                                        .wake = post->wake,
-                                       .max_reply_bytes = post->max_reply_bytes,
                                        .streaming = post->streaming};
     char *url = concatenate(post->origin, post->path);
     curl_easy_setopt(transfer, CURLOPT_URL, url);

@@ -1,5 +1,5 @@
 /* HTTP POSTs to etcd: libcurl's multi interface on libevent, over connections that are kept alive.
- * It calls nobody back. An exchange's owner is woken by its own event, and then looks at it. */
+ * It has no callbacks: it activates the owner's event, and the owner then reads the exchange. */
 #ifndef SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
 #define SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
 
@@ -7,6 +7,13 @@
 
 #include <curl/curl.h>
 #include <event2/event.h>
+
+/* An exchange fails if more than ETCD_MAX_REPLY_BYTES of its reply lie unread. */
+enum {
+    /* etcd takes no value above 1.5 MiB, which is 2 MiB in base64, so a reply holds at least 8. */
+    ETCD_MAX_REPLY_BYTES = 20 << 20,
+    ETCD_VALUES_THAT_FIT = 8,
+};
 
 struct http_client;
 
@@ -16,8 +23,7 @@ struct http_post {
     const char *token; /* or NULL */
     const char *body;  /* copied */
     struct event *wake;
-    size_t max_reply_bytes; /* that may lie unread */
-    bool streaming;         /* wake for every piece of the reply, not only at its end */
+    bool streaming; /* wake for every piece of the reply, not only at its end */
 };
 
 /* All zero is idle. It must not move while it is under way. */
@@ -25,7 +31,6 @@ struct http_exchange {
     CURL *transfer; /* NULL when idle */
     struct curl_slist *headers;
     struct event *wake;
-    size_t max_reply_bytes;
     bool streaming;
 
     struct buffer reply; /* the owner may take bytes out */
@@ -40,6 +45,7 @@ struct http_client *http_client_create(struct event_base *base,
 /* Every exchange must be idle. */
 void http_client_destroy(struct http_client *client);
 
+/* Drops any transfer that the exchange still has under way. */
 void http_exchange_start(struct http_client *client, struct http_exchange *exchange,
                          const struct http_post *post);
 /* Makes it idle, from any state. */

@@ -1,16 +1,9 @@
 #include "metadata/etcd/json.h"
 
 #include "base/invariant.h"
+#include "base/text.h"
 
 #include <inttypes.h>
-
-static struct buffer full_key(const char *prefix, const char *key)
-{
-    struct buffer full = {0};
-    buffer_append(&full, prefix, strlen(prefix));
-    buffer_append(&full, key, strlen(key));
-    return full;
-}
 
 static json_t *take_bytes(struct buffer bytes)
 {
@@ -21,7 +14,10 @@ static json_t *take_bytes(struct buffer bytes)
 
 json_t *etcd_json_key(const char *prefix, const char *key)
 {
-    return take_bytes(full_key(prefix, key));
+    struct buffer full = {0};
+    append_text(&full, prefix);
+    append_text(&full, key);
+    return take_bytes(full);
 }
 
 json_t *etcd_json_number(uint64_t number)
@@ -31,12 +27,12 @@ json_t *etcd_json_number(uint64_t number)
 
 json_t *etcd_json_range(const char *prefix, const char *after_key)
 {
-    struct buffer first = full_key(prefix, after_key ? after_key : "");
+    struct buffer first = {0};
+    append_format(&first, "%s%s", prefix, after_key ? after_key : "");
     buffer_append(&first, "", 1);
     struct buffer end = {0};
-    size_t last = strlen(prefix) - 1;
-    buffer_append(&end, prefix, last);
-    *buffer_extend(&end, 1) = (uint8_t)(prefix[last] + 1);
+    append_text(&end, prefix);
+    end.data[end.size - 1]++; /* the first key that does not have the prefix */
     return JSON("{s:o, s:o}", "key", take_bytes(first), "range_end", take_bytes(end));
 }
 

@@ -18,8 +18,8 @@ struct etcd_lister {
     struct metadata *store;
     struct etcd_gateway *gateway;
     struct etcd_call *call;
-    struct metadata_job
-        *waiting;         /* the first is under way; its revision is 0 until that is known */
+    /* The first job is under way, and its revision is 0 until etcd has said it. */
+    struct metadata_job *waiting;
     const char *last_key; /* of the pages so far, or NULL */
     size_t page_keys;
 };

@@ -18,10 +18,7 @@ struct txn_size {
 static struct txn_size size_with(struct txn_size size, const struct metadata_request *request)
 {
     size.count++;
-    if (size.widest < request->check_count)
-        size.widest = request->check_count;
-    if (size.widest < request->write_count)
-        size.widest = request->write_count;
+    size.widest = MAX(size.widest, MAX(request->check_count, request->write_count));
     size.bytes += (request->check_count + request->write_count) * ITEM_OVERHEAD_BYTES;
     for (size_t i = 0; i < request->write_count; i++)
         size.bytes += request->writes[i].value.size;

@@ -31,9 +31,7 @@ static void open_stream(struct etcd_watch *watch)
                              .token = gateway->token,
                              .body = body,
                              .wake = watch->woken,
-                             .max_reply_bytes = ETCD_MAX_REPLY_BYTES,
                              .streaming = true};
-    http_exchange_reset(gateway->http, &watch->stream);
     http_exchange_start(gateway->http, &watch->stream, &post);
     free(body);
 }
