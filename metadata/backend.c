@@ -64,7 +64,8 @@ void metadata_submit(struct metadata *store, const struct metadata_request *requ
 
 void metadata_close(struct metadata *store)
 {
-    store->close(store);
+    if (store)
+        store->close(store);
 }
 
 void metadata_jobs_finish(struct metadata *store, struct metadata_job *list, const char *error)

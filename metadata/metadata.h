@@ -72,7 +72,8 @@ struct metadata *metadata_open_local(struct event_base *base, const char *direct
  * show its own writes, and a copy may still arrive after its result. */
 void metadata_submit(struct metadata *store, const struct metadata_request *request);
 
-/* Requests still under way get no result. Call it before the event base is freed. */
+/* Requests still under way get no result. Call it before the event base is freed. It does
+ * nothing for NULL. */
 void metadata_close(struct metadata *store);
 
 #endif

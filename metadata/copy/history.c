@@ -25,11 +25,6 @@ void history_init(struct history *history, uint64_t cluster_id, const struct cop
     }
 }
 
-void history_free(struct history *history)
-{
-    copy_free(&history->seen);
-}
-
 static bool is_done_swap(const struct metadata_request *request,
                          const struct metadata_result *result)
 {

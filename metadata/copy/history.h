@@ -19,7 +19,7 @@ struct history {
     struct lineage cluster; /* its id is 0 until a new node has found one */
     bool recognised;        /* etcd has shown that cluster since this process began */
     struct baseline baseline;
-    struct copied_record *seen; /* without values */
+    struct copied_record *seen; /* without values; the owner frees it with copy_free() */
 };
 
 enum history_verdict {
@@ -33,7 +33,6 @@ enum history_verdict {
 
 /* Starts from the records in the node's copies. Without a `cluster_id` there must be none. */
 void history_init(struct history *history, uint64_t cluster_id, const struct copied_record *copied);
-void history_free(struct history *history);
 
 /* `before` is the baseline as it was when the request was sent. Unless the result is that of a swap
  * that is done, it must show the cluster's record and the loss mark, where they exist. */

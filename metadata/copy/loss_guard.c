@@ -42,8 +42,8 @@ struct loss_guard {
     struct guard_query *asked;
 
     struct history history;
-    enum history_verdict
-        verdict; /* SOUND, MARKED while the mark stands, or else one that is final */
+    /* It is VERDICT_SOUND, or VERDICT_MARKED while the mark stands, or else one that is final. */
+    enum history_verdict verdict;
     uint64_t mark_revision;
     bool read_only;
     struct metadata_error write_refusal;
@@ -436,7 +436,7 @@ static void guard_close(struct metadata *store)
     item_list_free(&guard->unconfirmed_hints);
     event_free(guard->audit_timer);
     event_free(guard->delay_timer);
-    history_free(&guard->history);
+    copy_free(&guard->history.seen);
     free(guard);
 }
 

@@ -163,8 +163,7 @@ bool refill_etcd(const struct metadata_etcd_config *config, struct copied_record
     refill.etcd = metadata_open_etcd(
         refill.base, config, &(struct metadata_listener){&refill, on_done, NULL}, NULL, error);
     bool done = refill.etcd && carry_out(&refill);
-    if (refill.etcd)
-        metadata_close(refill.etcd);
+    metadata_close(refill.etcd);
     event_base_free(refill.base);
     item_list_free(&refill.found);
     return done;

@@ -312,10 +312,8 @@ static void write_through_take(struct metadata *store, struct metadata_job *job)
 static void write_through_close(struct metadata *store)
 {
     struct write_through *self = (struct write_through *)store;
-    if (self->guard)
-        metadata_close(self->guard);
-    if (self->copy)
-        metadata_close(self->copy);
+    metadata_close(self->guard);
+    metadata_close(self->copy);
     metadata_jobs_free(self->asking);
     metadata_jobs_free(self->held);
     metadata_jobs_free(self->unsent);

@@ -6,7 +6,7 @@
  * A checksum covers the key and all that follows it, and the sum shows a record that has vanished.
  *
  * witness: checksum (8) | revision (8), written after each commit. Damage to LMDB's meta page
- * undoes the last commit without a word; the witness is then ahead. It may lag, so it needs no
+ * undoes the last commit silently, and the witness is then ahead. It may lag, so it needs no
  * fsync. */
 #ifndef SHARDQ_METADATA_LOCAL_TABLE_H
 #define SHARDQ_METADATA_LOCAL_TABLE_H
