@@ -53,11 +53,6 @@ void ring_free(struct ring *ring)
     free(ring);
 }
 
-size_t ring_node_count(const struct ring *ring)
-{
-    return ring->nodes.count;
-}
-
 const char *ring_node_id(const struct ring *ring, size_t number)
 {
     INVARIANT(number < ring->nodes.count);
@@ -225,8 +220,7 @@ struct ring_choice ring_get_replicas(const struct ring *ring, struct slice key, 
     struct ring_choice choice = {0};
     if (ring->nodes.count == 0)
         return choice;
-    if (wanted > ring->nodes.count)
-        wanted = ring->nodes.count;
+    wanted = MIN(wanted, ring->nodes.count);
 
     /* Each lap starts at the key and takes one more node from every zone that has one. */
     size_t start = find_token(ring, key);

@@ -45,7 +45,6 @@ void ring_remove_node(struct ring *ring, const char *id);
 
 /* Nodes are numbered from 0 in the order they were added, closing up when one is removed. An id
  * is valid until the ring next changes. */
-size_t ring_node_count(const struct ring *ring);
 const char *ring_node_id(const struct ring *ring, size_t number);
 
 /* The id of the node that owns `key`, or NULL on an empty ring. */

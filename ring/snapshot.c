@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "proto/arena.h"
+#include "proto/binary.h"
 #include "proto/ring.pb-c.h"
 #include "ring/ring.h"
 
@@ -120,12 +121,6 @@ static struct snapshot *derive(const struct snapshot_plan *plan, const char **er
 
 /* ---- Encoding */
 
-static struct slice pack(const ProtobufCMessage *message)
-{
-    uint8_t *data = memory_resize(NULL, protobuf_c_message_get_packed_size(message));
-    return (struct slice){data, protobuf_c_message_pack(message, data)};
-}
-
 static Wire__RingMember *member_to_wire(const struct snapshot_member *member, struct arena *arena)
 {
     Wire__RingMember *wire = memory_must(arena_allocate(arena, sizeof(*wire)));
@@ -138,7 +133,7 @@ static Wire__RingMember *member_to_wire(const struct snapshot_member *member, st
     return wire;
 }
 
-static struct slice encode_contents(const struct snapshot *snapshot)
+static void encode_contents(struct buffer *encoded, const struct snapshot *snapshot)
 {
     const struct snapshot_plan *plan = &snapshot->plan;
     struct arena arena = {0};
@@ -157,9 +152,8 @@ static struct slice encode_contents(const struct snapshot *snapshot)
         memory_must(arena_allocate(&arena, plan->member_count * sizeof(Wire__RingMember *)));
     for (size_t i = 0; i < plan->member_count; i++)
         contents.members[i] = member_to_wire(&plan->members[i], &arena);
-    struct slice encoded = pack(&contents.base);
+    binary_encode(encoded, &contents.base);
     arena_free(&arena);
-    return encoded;
 }
 
 struct snapshot *snapshot_build(const struct snapshot_plan *plan, const char **error)
@@ -167,12 +161,14 @@ struct snapshot *snapshot_build(const struct snapshot_plan *plan, const char **e
     struct snapshot *snapshot = derive(plan, error);
     if (!snapshot)
         return NULL;
-    struct slice contents = encode_contents(snapshot);
+    struct buffer contents = {0}, encoded = {0};
+    encode_contents(&contents, snapshot);
     Wire__RingSnapshot sealed = WIRE__RING_SNAPSHOT__INIT;
-    sealed.contents = (ProtobufCBinaryData){contents.size, (uint8_t *)contents.data};
-    sealed.checksum = checksum(contents);
-    snapshot->encoded = pack(&sealed.base);
-    free(sealed.contents.data);
+    sealed.contents = binary_of(buffer_slice(&contents));
+    sealed.checksum = checksum(buffer_slice(&contents));
+    binary_encode(&encoded, &sealed.base);
+    snapshot->encoded = buffer_slice(&encoded);
+    buffer_free(&contents);
     return snapshot;
 }
 
@@ -187,7 +183,7 @@ static const char *unseal(struct slice encoded, struct arena *arena,
         arena_decode(arena, &wire__ring_snapshot__descriptor, encoded.data, encoded.size);
     if (!sealed)
         return damaged;
-    struct slice bytes = {sealed->contents.data, sealed->contents.len};
+    struct slice bytes = binary_slice(sealed->contents);
     if (sealed->checksum != checksum(bytes))
         return damaged;
     *contents = arena_decode(arena, &wire__ring_contents__descriptor, bytes.data, bytes.size);

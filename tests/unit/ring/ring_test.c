@@ -100,7 +100,8 @@ START_TEST(a_refused_addition_or_an_unknown_removal_changes_nothing)
         ck_assert_msg(error && strstr(error, refused[i].cause), "case %zu", i);
     }
     ring_remove_node(ring, "new");
-    ck_assert_uint_eq(ring_node_count(ring), 2);
+    uint16_t numbers[3];
+    ck_assert_uint_eq(ring_get_replicas(ring, slice_of_text("key"), 3, numbers).count, 2);
     ck_assert_uint_eq(keys_that_differ(ring, untouched), 0);
     ring_free(ring);
     ring_free(untouched);
