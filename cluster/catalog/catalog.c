@@ -1,13 +1,5 @@
 #include "cluster/catalog/catalog.h"
 
-static const struct ring_epoch *find_ring(const struct catalog *catalog, uint64_t epoch)
-{
-    for (size_t i = catalog->rings.count; i-- > 0;)
-        if (catalog->rings.items[i]->placement.ring->plan.epoch == epoch)
-            return catalog->rings.items[i];
-    return NULL;
-}
-
 const struct snapshot *catalog_ring(const struct catalog *catalog)
 {
     return catalog->ring ? catalog->ring->placement.ring : NULL;
@@ -20,8 +12,10 @@ const struct snapshot_member *catalog_member(const struct catalog *catalog, cons
 
 const struct placement *catalog_placement(const struct catalog *catalog, uint64_t epoch)
 {
-    const struct ring_epoch *ring = find_ring(catalog, epoch);
-    return ring ? &ring->placement : NULL;
+    for (size_t i = catalog->rings.count; i-- > 0;)
+        if (catalog->rings.items[i]->placement.ring->plan.epoch == epoch)
+            return &catalog->rings.items[i]->placement;
+    return NULL;
 }
 
 struct partition *catalog_partition(const struct catalog *catalog, uint64_t id)
@@ -143,14 +137,13 @@ static struct peer *apply_node(struct catalog *catalog, const char *id,
  * segments name them. */
 static bool apply_ring(struct catalog *catalog, uint64_t epoch, const struct metadata_item *item)
 {
-    if (find_ring(catalog, epoch))
+    if (catalog_placement(catalog, epoch))
         return false;
     const char *error = "it is stored under another epoch";
     struct snapshot *snapshot = snapshot_decode(item->value, &error);
     if (!snapshot || snapshot->plan.epoch != epoch) {
         note_unreadable(catalog, item, error);
-        if (snapshot)
-            snapshot_free(snapshot);
+        snapshot_free(snapshot);
         return false;
     }
     struct ring_epoch *ring = new_entry(catalog, sizeof(struct ring_epoch));

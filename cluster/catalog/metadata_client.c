@@ -127,7 +127,6 @@ static void set_trouble(struct metadata_client *client, enum trouble trouble, co
         [TROUBLE_RECORDS_LOST] = "the metadata store cannot be trusted",
         [TROUBLE_DISK] = "the metadata store cannot be used",
     };
-    bool was_down = client->down;
     bool down = trouble != TROUBLE_NONE;
     client->down = down;
     client->may_return_soon = trouble == TROUBLE_NO_ANSWER || trouble == TROUBLE_DISK;
@@ -136,7 +135,7 @@ static void set_trouble(struct metadata_client *client, enum trouble trouble, co
         client->logged_troubles |= 1U << trouble;
         env_log(client->env, trouble == TROUBLE_RECORDS_LOST ? NODE_ERROR : NODE_WARNING, "%s: %s",
                 headings[trouble], error);
-    } else if (was_down && !down) {
+    } else if (!down && client->logged_troubles) {
         client->logged_troubles = 0;
         env_log(client->env, NODE_INFO, "the metadata store answers again");
     }

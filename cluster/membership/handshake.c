@@ -272,8 +272,11 @@ static void give_up(struct node *node, struct peer *peer, const char *why)
     disconnect_peer(node, peer, why);
 }
 
-static bool take_answer(struct node *node, struct peer *peer, const Wire__Response *response)
+bool handshake_answered(struct node *node, struct peer *peer, struct slice message)
 {
+    struct arena arena = {0};
+    const Wire__Response *response =
+        arena_decode(&arena, &wire__response__descriptor, message.data, message.size);
     if (response && (response->status == WIRE__STATUS__DENIED ||
                      response->status == WIRE__STATUS__UNSUPPORTED)) {
         give_up(node, peer, response->error);
@@ -291,16 +294,7 @@ static bool take_answer(struct node *node, struct peer *peer, const Wire__Respon
     } else {
         peer->refusal_logged = false;
         peers_mark_established(&node->peers, peer);
-        return true;
     }
-    return false;
-}
-
-bool handshake_answered(struct node *node, struct peer *peer, struct slice message)
-{
-    struct arena arena = {0};
-    bool welcomed = take_answer(
-        node, peer, arena_decode(&arena, &wire__response__descriptor, message.data, message.size));
     arena_free(&arena);
-    return welcomed;
+    return peer->established;
 }

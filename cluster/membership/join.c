@@ -116,7 +116,7 @@ void join_probed(struct node *node, struct slice message)
 }
 
 /* Neither a mistyped --node-id nor a copy of its data folder may push a healthy node out. */
-static void probe_namesake(struct node *node)
+static void probe_registered_address(struct node *node)
 {
     node->join.probed = true;
     node->join.probe = node->env.io.dial(node->env.io.context, node->peers.self->record->address);
@@ -203,14 +203,6 @@ static void start_running(struct node *node)
         partition_record_changed(node, partition);
 }
 
-static void bind_folder(struct node *node)
-{
-    if (node->env.config.cluster_id)
-        return;
-    node->env.config.cluster_id = node->catalog.cluster->id;
-    node->env.io.bind(node->env.io.context, node->env.config.cluster_id);
-}
-
 /* A removed node's id is free for a new data folder, but the removed node's own folder must stay
  * out, although it has a new store by now. That folder is known by being bound to the cluster. So a
  * new folder that takes such an id is bound only after it has registered. */
@@ -219,8 +211,10 @@ static void enrol(struct node *node)
     const struct node_config *config = &node->env.config;
     const Wire__NodeRecord *record = node->peers.self->record;
     bool retired = peer_is_retired(node->peers.self);
-    if (!retired)
-        bind_folder(node);
+    if (!retired && !config->cluster_id) {
+        node->env.config.cluster_id = node->catalog.cluster->id;
+        node->env.io.bind(node->env.io.context, config->cluster_id);
+    }
     if (!node->join.nonce)
         node->join.nonce = random_next(&node->env.random) | 1;
     if (retired && (config->cluster_id || record->store_id == config->store_id))
@@ -231,7 +225,7 @@ static void enrol(struct node *node)
         register_node(node);
     else if (record && !record->removed && !node->join.probed &&
              strcmp(record->address, config->address) != 0)
-        probe_namesake(node);
+        probe_registered_address(node);
     else if (!node->join.store_started)
         start_store(node);
     else if (store_falls_short(node))

@@ -8,17 +8,12 @@ enum {
     NAMED_NODES = 5
 };
 
-static uint32_t format_of(const struct peer *peer)
-{
-    return format_named(peer->record->format);
-}
-
 uint32_t formats_common(const struct peers *peers)
 {
     uint32_t common = FORMAT_NEWEST;
     EACH_PEER (peer, peers)
         if (peer_is_member(peer))
-            common = (uint32_t)lesser(common, format_of(peer));
+            common = (uint32_t)lesser(common, format_named(peer->record->format));
     return common;
 }
 
@@ -27,7 +22,8 @@ static void refuse_for_old_members(struct node *node, struct request *request)
     struct buffer names = {0};
     size_t count = 0;
     EACH_PEER (peer, &node->peers)
-        if (peer_is_member(peer) && format_of(peer) < FORMAT_NEWEST && ++count <= NAMED_NODES)
+        if (peer_is_member(peer) && format_named(peer->record->format) < FORMAT_NEWEST &&
+            ++count <= NAMED_NODES)
             append_format(&names, "%s%s", count > 1 ? ", " : "", peer->link.id);
     if (count > NAMED_NODES)
         append_format(&names, " and %zu more", count - NAMED_NODES);

@@ -202,7 +202,7 @@ static void read_dead_letter(struct node *node, struct request *request, struct 
         put->settings = request_allocate(request, sizeof(*put->settings));
         wire__settings__init(put->settings);
     }
-    uint8_t *copy = memcpy(request_allocate(request, name.size), name.data, name.size);
+    uint8_t *copy = memory_must(arena_copy(&request->arena, name.data, name.size));
     put->settings->dead_letter = (ProtobufCBinaryData){name.size, copy};
     txn_send_for(&node->metadata, queues_read_for(request->call.request), request);
 }

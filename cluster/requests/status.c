@@ -248,11 +248,6 @@ static void describe_ring(struct status_draft *status)
     warn_of_zones(status);
 }
 
-static void *allocate(struct arena *arena, size_t count, size_t size)
-{
-    return memory_must(arena_allocate(arena, count * size));
-}
-
 /* Moves the list into the arena. */
 static char **keep(struct arena *arena, sentence_list *list)
 {
@@ -265,8 +260,9 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
 {
     struct status_draft status = {.node = node, .arena = arena, .cluster = WIRE__CLUSTER__INIT};
     Wire__Cluster *cluster = &status.cluster;
-    status.states = allocate(arena, node->peers.all.count, sizeof(Wire__NodeState));
-    cluster->nodes = allocate(arena, node->peers.all.count, sizeof(void *));
+    size_t peer_count = node->peers.all.count;
+    status.states = memory_must(arena_allocate(arena, peer_count * sizeof(Wire__NodeState)));
+    cluster->nodes = memory_must(arena_allocate(arena, peer_count * sizeof(void *)));
     report_step(node);
     report_summarise(node);
     EACH_PEER (peer, &node->peers) {
@@ -276,7 +272,7 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
         cluster->move_bytes_left += peer->report.move_bytes_left;
         cluster->move_bytes_per_second += peer->report.move_bytes_per_second;
     }
-    for (size_t i = 0; i < node->peers.all.count; i++) {
+    for (size_t i = 0; i < peer_count; i++) {
         wire__node_state__init(&status.states[i]);
         if (!peer_is_member(node->peers.all.items[i]))
             continue;
