@@ -144,8 +144,7 @@ enum node_phase {
     NODE_STOPPED,
     NODE_REMOVED,  /* no longer a member, and nothing needs its store: delete that and stop */
     NODE_REFUSED,  /* it may not be part of this cluster: node_problem() says why */
-    NODE_OUTDATED, /* its store is an old copy, as node_problem() says: start anew on an empty one
-                    */
+    NODE_OUTDATED, /* its store is an old copy (see node_problem()): restart on an empty one */
 };
 
 enum node_phase node_phase(const struct node *node);
@@ -153,7 +152,7 @@ enum node_phase node_phase(const struct node *node);
 /* Why the node cannot serve, or NULL when it is ready. Valid until the next call on the node. */
 const char *node_problem(struct node *node);
 
-/* Who is on a connection. It changes only once, with the frame that ends the greeting. */
+/* Who is on a connection. It changes only once, with the frame that ends the handshake. */
 enum node_standing {
     NODE_STRANGER,
     NODE_CLIENT,

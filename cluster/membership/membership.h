@@ -32,7 +32,8 @@ void handshake_take(struct node *node, struct request *request);
 void handshake_begin(struct node *node, struct peer *peer);
 /* Whether that was the welcome. If it was not, the peer has been answered or disconnected. */
 bool handshake_answered(struct node *node, struct peer *peer, struct slice message);
-/* Sends what makes any node say its id, and finds the id in the answer, or else "". */
+/* The first sends a Hello that any node answers with its id. The second returns the id in such an
+ * answer, or "" if it has none. */
 void handshake_ask_name(struct node *node, uint64_t connection);
 const char *handshake_name_in(const Wire__Response *response);
 
@@ -84,7 +85,8 @@ bool old_copies_admit(struct node_env *env, struct peer *peer, const Wire__Repor
                       uint64_t connection);
 /* Takes a count of writes from the process that was last admitted. */
 void old_copies_hear(struct peer *peer, uint64_t writes, bool is_reply);
-/* Ends the node's work, as that peer, or with NULL etcd, knows its store for an old copy. */
+/* Ends the node's work because its store is an old copy. `witness` is the peer that has shown this,
+ * or NULL if etcd has. */
 void old_copies_found(struct node_env *env, const struct peer *witness);
 void old_copies_step(struct node *node);
 
@@ -104,7 +106,7 @@ void disk_jobs_step(struct node *node);
 struct clocks {
     struct peers *peers;
     int64_t wall_less_steady_ms;
-    bool jumped;      /* this node's wall clock has, since the last step */
+    bool jumped;      /* this node's wall clock has jumped since the last step */
     int64_t error_ms; /* how far it is ahead of most others, or 0 */
     bool warned;
 };

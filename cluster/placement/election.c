@@ -19,8 +19,8 @@
 
 enum {
     STEADY_MS = 1500, /* before a partition is taken from an owner that is doing well */
-    NO_METADATA_MS =
-        2000, /* before it is taken from one that serves, but alone has lost the metadata */
+    /* The wait before it is taken from an owner that serves, but alone has lost the metadata. */
+    NO_METADATA_MS = 2000,
 };
 
 static bool may_own(const struct peer *peer)

@@ -56,7 +56,8 @@ void partition_stop(struct node *node, struct partition *partition)
     if (partition->coordinator)
         coordinator_destroy(partition->coordinator);
     partition->coordinator = NULL;
-    /* This node does not hear the taker, and so would take the partition straight back. */
+    /* If this node does not hear the new owner, it would take the partition straight back, so it
+     * then waits longer. */
     const struct peer *taker = peers_find(&node->peers, partition->record->owner);
     bool contested = taker && !taker->link.up && !node->peers.self->report.cut_off;
     partition->backoff_until_ms =

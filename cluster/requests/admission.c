@@ -6,8 +6,8 @@
 #include "cluster/requests/requests.h"
 
 enum {
-    OVERHEAD_BYTES =
-        1536, /* the request, its task or transaction, and what their arenas round up */
+    /* This covers the request, its task or transaction, and what their arenas round up. */
+    OVERHEAD_BYTES = 1536,
     LEAST_LIMIT_BYTES = 1 << 20,
     WAITING_REQUEST_BYTES = 16 << 10,
     RETRY_MS = 10,

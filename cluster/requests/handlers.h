@@ -51,8 +51,8 @@ void imports_decide(struct node *node, struct request *request);
 void desired_state_decide(struct node *node, struct request *request);
 void loss_decide(struct node *node, struct request *request);
 
-/* queues.c. These two leave the request to the caller: the live queue that it names, or NULL, and
- * the read of the records on which its decision rests. */
+/* queues.c. The first returns the live queue that the request names, or NULL. The second builds the
+ * read of the records on which its decision rests. Both leave the request to the caller. */
 const Wire__Queue *queues_named(const struct node *node, const struct request *request);
 struct txn *queues_read_for(const Wire__Request *message);
 /* After either write the request is decided again. A new queue is given its id. */

@@ -2,8 +2,8 @@
  *
  * The owner begins its takeover again, under the rules for an accepted loss (sequencer/recovery.c
  * and journal/salvage.h). The client repeats its request until the partition serves, so an owner
- * that dies meanwhile need not have stored the operator's word. A partition that can do without it,
- * because it serves or because the nodes that it waits for may yet return, is left as it is. */
+ * that dies meanwhile need not have stored the operator's decision. A partition that can do without
+ * it, because it serves or because the nodes that it waits for may yet return, is left as it is. */
 #include "cluster/requests/handlers.h"
 
 static bool needs_loss(const struct partition *partition)

@@ -121,7 +121,8 @@ void routing_serve(struct node *node, struct request *request, struct partition 
         turn_away(node, request, WIRE__STATUS__MOVED,
                   "the owner has yet to hear of a change from etcd");
     } else if (message->number && message->term < term) {
-        /* An attempt runs in one term only, so what this owner remembers of it is all there is. */
+        /* A numbered request runs only in the term that it names, so an owner's own memory is
+         * enough to recognise a repeat of it. */
         turn_away(node, request, WIRE__STATUS__MOVED, "the partition has a new term");
     } else {
         partition_wake(node, partition);
