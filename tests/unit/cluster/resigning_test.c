@@ -35,7 +35,7 @@ static struct slice raise_format(void *context, struct slice bytes)
     return buffer_slice(&stores->entry);
 }
 
-static uint64_t term_of(struct rig *rig)
+static uint64_t term_of(struct fuzz_rig *rig)
 {
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;
     lookup.name = binary_of(slice_of_text("q"));
@@ -47,7 +47,7 @@ static uint64_t term_of(struct rig *rig)
 START_TEST(a_partition_comes_to_rest_on_a_node_that_can_read_it_if_there_is_one)
 {
     struct newer_stores stores = {.which = (unsigned)_i, .store = -1};
-    struct rig *rig = rig_create(NODES, (struct tap){CHANNEL_ENTRIES, &stores, raise_format});
+    struct fuzz_rig *rig = rig_create(NODES, (struct tap){CHANNEL_ENTRIES, &stores, raise_format});
     rig_wait(rig, 2000);
     Wire__Batch batch = WIRE__BATCH__INIT;
     batch.bodies = binary_of(slice_of_text(BODY));
