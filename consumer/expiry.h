@@ -1,4 +1,5 @@
-/* Time to live. An expired message is never handed out, but a lease on it may run to its end. */
+/* The two deadlines of a message: its time to live and its lease. An expired message is never
+ * handed out, but a lease on it may run to its end. */
 #ifndef SHARDQ_CONSUMER_EXPIRY_H
 #define SHARDQ_CONSUMER_EXPIRY_H
 

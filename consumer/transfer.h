@@ -21,8 +21,6 @@ void transfer_step(struct partition_state *self);
 /* Ends the transfer. Its messages have `arrived` at the target, or else they stay here. */
 void transfer_end(struct partition_state *self, bool arrived);
 
-void transfer_clear(struct transfer *transfer);
-
 /* Whether a message is a dead letter whose queue and group still exist. */
 bool transfer_can_return(const struct partition_state *self, const struct stored_message *message);
 

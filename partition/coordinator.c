@@ -235,8 +235,9 @@ static void answer_tasks(struct coordinator *self)
 
 static void write_journal(struct partition_state *state)
 {
-    /* A new owner reads the messages above `produced`, so none of those may be trimmed. Saving in
-     * the same batch as a drop keeps every dropped message below that point. */
+    /* A new owner reads the messages above `produced` to rebuild the producers' state, so none of
+     * those may be trimmed. A journal batch that drops messages therefore saves that state too,
+     * which moves `produced` past them. */
     producer_state_save_if_due(state);
     journal_trim(&state->journal);
     snapshot_step(state);

@@ -16,7 +16,8 @@ struct coordinator *coordinator_create(struct coordinator_env *env, struct ledge
                                        uint64_t partition, const Wire__Queue *queue);
 /* Before the first step, if an operator has ever accepted a loss in this partition. */
 void coordinator_salvage(struct coordinator *self, struct accepted_loss loss);
-/* Answers MOVED to the calls that it holds. The ledger is still there. */
+/* Ends the calls that it holds with MOVED. They may have run, so routing_answer() tells the client
+ * UNAVAILABLE. Call this before destroying the ledger. */
 void coordinator_destroy(struct coordinator *self);
 
 void coordinator_configure(struct coordinator *self, const Wire__Queue *queue);

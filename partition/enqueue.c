@@ -1,9 +1,9 @@
 /* Messages coming in, from a client's session or by a transfer from another partition.
  *
  * A session's enqueues are stored in the order of their numbers, with no gap. A repeated number
- * gets its first answer again. Once one is refused so is every later one, or it would overtake the
- * refused messages. The answer waits only for the message log: journal/producer_state.h says why
- * that is enough. */
+ * gets its first answer again. After any refusal but BUSY every later one is refused too, or it
+ * would overtake the refused messages. The answer waits only for the message log:
+ * journal/producer_state.h says why that is enough. */
 #include "journal/producer_state.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
@@ -71,7 +71,8 @@ static bool check_batch(struct partition_state *self, struct task *task)
 bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes)
 {
     char why[256];
-    /* The last quarter of the table is kept for sessions, so that consumers can still connect. */
+    /* Sessions and dedup ids share one memory budget. Its last quarter is kept for sessions, so
+     * that consumers can still connect. */
     size_t dedup_limit = self->env->table_limit_bytes - self->env->table_limit_bytes / 4;
     if (ledger_is_full(self->ledger, why, sizeof(why)))
         task_fail(self, task, WIRE__STATUS__FULL, "%s", why);
@@ -155,7 +156,8 @@ static void expire_dedup_ids(struct partition_state *self)
         self->settings->dedup_window_ms ? self->settings->dedup_window_ms : DEFAULT_DEDUP_WINDOW_MS;
     if (self->now.wall_ms >= window_ms)
         dedup_expire(dedup, timeline_stamp_of(timeline, self->now.wall_ms - window_ms));
-    /* Even with none left, the step that adds the next id is followed by one for its commit. */
+    /* With no ids left no timer is needed: the commit of the next id causes a step, which sets one.
+     */
     const struct dedup_id *oldest = dedup_next(dedup, &(uint64_t){0}, UINT64_MAX);
     if (oldest)
         state_wake(self, self->now.steady_ms + DEDUP_SWEEP_MS +

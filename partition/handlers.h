@@ -3,8 +3,9 @@
  *
  * A handler is called in every step until it concludes its task (task.h), and must never wait: if a
  * read has not arrived it returns, and the read's arrival brings the next step. If the operation is
- * numbered (proto/operations.c), a repeat never reaches the handler, which concludes with
- * idempotency_conclude() if it has changed anything. */
+ * numbered (proto/operations.c), idempotency_run() answers repeats, and the handler concludes with
+ * idempotency_conclude() if it has changed anything. Enqueue is the exception: its handler checks
+ * the numbers itself. */
 #ifndef SHARDQ_PARTITION_HANDLERS_H
 #define SHARDQ_PARTITION_HANDLERS_H
 
@@ -31,8 +32,8 @@
 #define DECLARE_HANDLER(op, function) task_handler function;
 PARTITION_HANDLERS(DECLARE_HANDLER)
 
-/* Whether the disks have room, and the table has room for so many bytes of dedup ids. If not, the
- * task fails. */
+/* Whether the disks have room, and the budget for sessions and dedup ids has `dedup_bytes` to
+ * spare. If not, the task fails. */
 bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes);
 
 /* Before a step's tasks: forgets old dedup ids, and hides redriven messages from other groups. */

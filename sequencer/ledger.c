@@ -234,7 +234,8 @@ void ledger_swapped(struct ledger *ledger, enum metadata_outcome outcome,
         ledger->revision = stored.revision;
         apply_swap(ledger);
     } else if (stored.revision == ledger->revision) {
-        /* A later epoch exists, so no attempt at this swap can succeed any more. */
+        /* The record is unchanged, so the swap failed on its other condition, that no later ring
+         * exists. No attempt at it can succeed any more, and a later step proposes a new one. */
         ledger->swap.retry_at_ms = ledger->env->now_ms + SWAP_RETRY_MS;
     } else {
         enter(ledger, LEDGER_DEPOSED);

@@ -1,5 +1,6 @@
-/* A partition's two logs, messages and journal, under one term: what its consumer coordinator is
- * given once a takeover has settled where both logs end. */
+/* A partition's two logs, messages and journal, under one term, as its coordinator uses them once a
+ * takeover has settled where both end. The node creates, steps and destroys a ledger through env.h.
+ */
 #ifndef SHARDQ_SEQUENCER_LEDGER_H
 #define SHARDQ_SEQUENCER_LEDGER_H
 
@@ -20,7 +21,8 @@ uint64_t ledger_term(const struct ledger *ledger);
 struct log *ledger_messages(struct ledger *ledger);
 struct log *ledger_journal(struct ledger *ledger);
 
-/* Says that the journal is loaded and all trims are told again, so that repair may start. */
+/* Call this once the journal is loaded and its trims have been passed to log_trim() again. Repair
+ * waits for it, or it would take trimmed entries for missing ones. */
 void ledger_loaded(struct ledger *ledger);
 
 /* For an answer that writes nothing. Take a ticket once the request has arrived; when it is

@@ -154,8 +154,8 @@ static bool absent(const struct log *log, uint64_t seq)
     return never_had > ring->plan.replicas - placement_quorum(log->placement);
 }
 
-/* False while an entry is unknown. Otherwise `*end` is the last whole batch before an absent one.
- */
+/* Sets `*end` to the end of the last whole batch before the first entry that was not found. Returns
+ * true if that entry is proven absent, and false while it is unknown. */
 static bool walk(const struct log *log, uint64_t *end)
 {
     const struct recovery *recovery = log->recovery;

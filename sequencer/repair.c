@@ -172,7 +172,7 @@ void repair_send(struct log *log)
             ranges_add(&replica->unaudited, 1, log->commit);
             drop_trimmed_start(log, &replica->unaudited);
         }
-        if (replica->fenced)
+        if (replica->sealed)
             repair_next(log, replica);
     }
 }

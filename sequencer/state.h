@@ -64,7 +64,7 @@ struct replica {
     bool broken; /* its store fails requests that it has room for */
     VECTOR(struct append_in_flight) appends;
 
-    bool fenced; /* it is known to refuse requests of earlier terms and epochs */
+    bool sealed; /* it is known to refuse requests of earlier terms and epochs */
     uint64_t commit_sent;
     struct pending_rpc trim;
     struct ranges unsent_trims;

@@ -40,7 +40,7 @@ static void send_to(struct log *log, struct replica *replica)
         ranges_add(&replica->sent_trims, range.first, range.last);
     }
     VECTOR(uint64_t) starts = {0};
-    for (size_t i = 0; !replica->fenced && i < log->segments.count; i++) {
+    for (size_t i = 0; !replica->sealed && i < log->segments.count; i++) {
         VECTOR_PUSH(&starts, log->segments.items[i].term);
         VECTOR_PUSH(&starts, log->segments.items[i].first);
     }
@@ -73,7 +73,7 @@ void trim_send(struct log *log)
             ranges_add(&replica->unsent_trims, range->first, range->last);
         ranges_free(&replica->sent_trims);
         if (needs_trims(log, replica) &&
-            (replica->unsent_trims.count || (!replica->fenced && log->commit) ||
+            (replica->unsent_trims.count || (!replica->sealed && log->commit) ||
              (replica->commit_sent < log->commit &&
               ledger_reached(log->ledger, log->progress_at_ms + QUIET_MS))))
             send_to(log, replica);
@@ -84,7 +84,7 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
 {
     if (!pending_rpc_done(log, &replica->trim, reply))
         return;
-    replica->fenced = true;
+    replica->sealed = true;
     if (reply->more)
         return;
     if (replica->leftovers_through &&

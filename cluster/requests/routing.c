@@ -1,5 +1,6 @@
 /* Getting a request to its partition's owner: here, by sending the client on, or by forwarding.
- * Nothing is queued for an owner that is not ready; the client asks again. */
+ * Nothing is queued for an owner that is not ready; the client asks again. This file also sends
+ * coordinators' answers back, and carries transfers between partitions. */
 #include "cluster/requests/handlers.h"
 
 enum {
@@ -121,8 +122,9 @@ void routing_serve(struct node *node, struct request *request, struct partition 
         turn_away(node, request, WIRE__STATUS__MOVED,
                   "the owner has yet to hear of a change from etcd");
     } else if (message->number && message->term < term) {
-        /* A numbered request runs only in the term that it names, so an owner's own memory is
-         * enough to recognise a repeat of it. */
+        /* This attempt was meant for an earlier owner, which may have answered it without
+         * journalling anything. Running a late copy here could take messages that the client never
+         * hears of. The client retries with the new term. */
         turn_away(node, request, WIRE__STATUS__MOVED, "the partition has a new term");
     } else {
         partition_wake(node, partition);
