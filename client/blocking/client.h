@@ -76,13 +76,6 @@ shardq_status client_count_partitions(shardq_client *client, const char *name, b
 shardq_status client_hand_over(shardq_client *client, struct result_memory *memory,
                                shardq_status status);
 
-/* A Wire__Request with one op, such as REQUEST_OF(TAKE, take, &take). */
-#define REQUEST_OF(OP, field, value)                                 \
-    {                                                                \
-        .base = PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
-        .op_case = WIRE__REQUEST__OP_##OP, .field = (value)          \
-    }
-
 static inline ProtobufCBinaryData binary_of_text(const char *text)
 {
     return binary_of(slice_of_text(text ? text : ""));

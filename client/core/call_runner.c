@@ -44,12 +44,6 @@ static void finish(struct client_call *call)
     call->state = CALL_FINISHED;
 }
 
-static void fail(struct client_call *call, shardq_status status, const char *error)
-{
-    call_note_failure(call, status, error);
-    finish(call);
-}
-
 /* ---- Asking any node */
 
 static void ask_any_node(struct client_call *call)
@@ -218,7 +212,8 @@ static void advance(struct client_call *call)
         if (taking ? take_scheduler_step(call) : fanout_step(call))
             fanout_ended(call);
     } else if (taking && call->cut_short) {
-        fail(call, SHARDQ_INTERRUPTED, "interrupted");
+        call_note_failure(call, SHARDQ_INTERRUPTED, "interrupted");
+        finish(call);
     } else if (call->exchange.state == EXCHANGE_DONE) {
         if (call->state == CALL_LOOKING_UP)
             looked_up(call);

@@ -80,9 +80,7 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
     hello.version = PROTOCOL_OLDEST;
     hello.newest_version = PROTOCOL_VERSION;
     hello.key_id = session->key_id;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_HELLO;
-    request.hello = &hello;
+    Wire__Request request = REQUEST_OF(HELLO, hello, &hello);
 
     endpoint->state = ENDPOINT_DIALING;
     endpoint->dialed_at = session->now;
@@ -99,9 +97,7 @@ static void answer_challenge(struct client_session *session, struct endpoint *en
     struct proof proof;
     Wire__Proof prove = WIRE__PROOF__INIT;
     prove.mac = (ProtobufCBinaryData){PROOF_BYTES, proof.mac};
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_PROVE;
-    request.prove = &prove;
+    Wire__Request request = REQUEST_OF(PROVE, prove, &prove);
     if (nonce.len != NONCE_BYTES)
         endpoint_hang_up(session, endpoint, "its challenge makes no sense");
     else if (!proof_make(&proof, session->secret, CLIENT_HEADING, binary_slice(nonce)) ||
@@ -187,9 +183,7 @@ static void hang_up_if_silent(struct client_session *session, struct endpoint *e
 static void ping(struct client_session *session, struct endpoint *endpoint)
 {
     Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.op_case = WIRE__REQUEST__OP_PING;
-    request.ping = &empty;
+    Wire__Request request = REQUEST_OF(PING, ping, &empty);
     endpoint->pinged_at = session->now;
     if (!endpoint_send(session, endpoint, &request))
         endpoint_hang_up(session, endpoint, "out of memory");

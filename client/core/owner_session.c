@@ -12,9 +12,7 @@ void owner_session_close(struct client_session *session, struct owner_session *s
     const struct client_route *route = self->route;
     if (self->session_id && route->endpoint && route->endpoint->state == ENDPOINT_READY) {
         Wire__Empty empty = WIRE__EMPTY__INIT;
-        Wire__Request request = WIRE__REQUEST__INIT;
-        request.op_case = WIRE__REQUEST__OP_CLOSE_SESSION;
-        request.close_session = &empty;
+        Wire__Request request = REQUEST_OF(CLOSE_SESSION, close_session, &empty);
         request.session = self->session_id;
         route_address(route, &request);
         /* If this is lost, the session expires. */
@@ -39,11 +37,8 @@ void owner_session_start(struct client_session *session, struct owner_session *s
 
 static void fail_unnumbered(struct client_session *session, struct owner_session *self)
 {
-    shardq_status status = self->opener.status;
-    char error[ERROR_BYTES];
-    SET_TEXT(error, self->opener.error);
     while (self->exchanges) {
-        exchange_fail(session, self->exchanges, status, error);
+        exchange_fail(session, self->exchanges, self->opener.status, self->opener.error);
         owner_session_leave(session, self->exchanges);
     }
 }

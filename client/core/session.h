@@ -70,6 +70,13 @@ bool client_session_unreachable(const struct client_session *session, char *text
  * which the driver is late does not count towards timeouts. */
 uint64_t client_session_step(struct client_session *session, uint64_t now_ms);
 
+/* A Wire__Request with one op, such as REQUEST_OF(TAKE, take, &take). */
+#define REQUEST_OF(OP, field, value)                                 \
+    {                                                                \
+        .base = PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
+        .op_case = WIRE__REQUEST__OP_##OP, .field = (value)          \
+    }
+
 /* What a call is to do. Of `request`, fill in only the op and `group`. By op:
  *
  *   enqueue      Creates a missing queue. Goes to the partition that its keys, or else its dedup
