@@ -14,13 +14,11 @@ static shardq_status run_counted(shardq_client *client, Wire__Request request, c
     request.group = binary_of_text(group);
     struct result_memory memory = {0};
     const struct client_result *result;
-    shardq_status status =
-        client_run(client,
-                   (struct client_request){.request = &request,
-                                           .queue = queue,
-                                           .pinned = partition != SHARDQ_EVERY_PARTITION,
-                                           .partition = partition},
-                   &memory, &result);
+    struct client_request where = {.request = &request,
+                                   .queue = queue,
+                                   .pinned = partition != SHARDQ_EVERY_PARTITION,
+                                   .partition = partition};
+    shardq_status status = client_run(client, where, &memory, &result);
     if (status == SHARDQ_OK && total) {
         *total = 0;
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
@@ -221,27 +219,26 @@ static const shardq_cluster *unpack_cluster(struct arena *arena, const Wire__Clu
     if (!described || !nodes)
         return NULL;
     described->answer = from;
-    shardq_cluster *cluster = &described->cluster;
     for (size_t i = 0; i < from->n_nodes; i++)
         nodes[i] = unpack_node(from->nodes[i]);
-    *cluster = (shardq_cluster){.healthy = from->healthy,
-                                .standalone = from->standalone,
-                                .changing = from->changing,
-                                .problems = (const char *const *)from->problems,
-                                .problem_count = from->n_problems,
-                                .warnings = (const char *const *)from->warnings,
-                                .warning_count = from->n_warnings,
-                                .nodes = nodes,
-                                .node_count = from->n_nodes,
-                                .epoch = from->epoch,
-                                .epoch_age_ms = from->epoch_age_ms,
-                                .under_replicated = from->under_replicated,
-                                .shards = from->shards,
-                                .replicas = from->replicas,
-                                .queues = from->queues,
-                                .move_bytes_left = from->move_bytes_left,
-                                .move_bytes_per_second = from->move_bytes_per_second};
-    return cluster;
+    described->cluster = (shardq_cluster){.healthy = from->healthy,
+                                          .standalone = from->standalone,
+                                          .changing = from->changing,
+                                          .problems = (const char *const *)from->problems,
+                                          .problem_count = from->n_problems,
+                                          .warnings = (const char *const *)from->warnings,
+                                          .warning_count = from->n_warnings,
+                                          .nodes = nodes,
+                                          .node_count = from->n_nodes,
+                                          .epoch = from->epoch,
+                                          .epoch_age_ms = from->epoch_age_ms,
+                                          .under_replicated = from->under_replicated,
+                                          .shards = from->shards,
+                                          .replicas = from->replicas,
+                                          .queues = from->queues,
+                                          .move_bytes_left = from->move_bytes_left,
+                                          .move_bytes_per_second = from->move_bytes_per_second};
+    return &described->cluster;
 }
 
 shardq_status shardq_cluster_describe(shardq_client *client, const shardq_cluster **cluster)
@@ -279,5 +276,5 @@ shardq_status shardq_cluster_change(shardq_client *client, shardq_change change,
     asked.node = binary_of_text(node);
     asked.value = value;
     Wire__Request request = REQUEST_OF(CHANGE_CLUSTER, change_cluster, &asked);
-    return client_command(client, (struct client_request){.request = &request});
+    return client_command(client, &request);
 }

@@ -206,12 +206,6 @@ struct client_call *client_start(shardq_client *client, const struct client_requ
     return client_call_start(client->session, sockets_now_ms(), request);
 }
 
-void client_cut_short(shardq_client *client, struct client_call *call)
-{
-    client->deadline_ms = 0;
-    client_call_cut_short(call);
-}
-
 static void notice_outage(shardq_client *client)
 {
     char problem[sizeof(client->last.error)];
@@ -257,7 +251,8 @@ const struct client_result *client_finish(shardq_client *client, struct client_c
 {
     for (bool cut = false; !client_call_result(call); client_turn(client, true, -1)) {
         if (client->interrupted && !cut) {
-            client_cut_short(client, call);
+            client->deadline_ms = 0;
+            client_call_cut_short(call);
             cut = true;
         }
     }
@@ -277,16 +272,16 @@ shardq_status client_run(shardq_client *client, struct client_request request,
     struct client_call *call = client_start(client, &request);
     if (!call || !result_memory_keep(memory, call))
         return client_out_of_memory(client);
-    const struct client_result *finished = client_finish(client, call);
-    if (result)
-        *result = finished;
-    return client_fail(client, finished->status, finished->error);
+    *result = client_finish(client, call);
+    return client_fail(client, (*result)->status, (*result)->error);
 }
 
-shardq_status client_command(shardq_client *client, struct client_request request)
+shardq_status client_command(shardq_client *client, const Wire__Request *request)
 {
     struct result_memory memory = {0};
-    shardq_status status = client_run(client, request, &memory, NULL);
+    const struct client_result *result;
+    shardq_status status =
+        client_run(client, (struct client_request){.request = request}, &memory, &result);
     result_memory_free(&memory);
     return status;
 }

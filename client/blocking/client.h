@@ -53,18 +53,17 @@ shardq_status client_out_of_memory(shardq_client *client);
 
 /* NULL when out of memory. */
 struct client_call *client_start(shardq_client *client, const struct client_request *request);
-/* Cuts a take short. `call` may have finished. */
-void client_cut_short(shardq_client *client, struct client_call *call);
+
 /* One round of I/O. If `block`, it first waits for an event, a deadline, an interrupt or for `fd`,
  * unless that is -1. Returns whether `fd` can be read. */
 bool client_turn(shardq_client *client, bool block, int fd);
 /* Does I/O until the call has finished. An interrupt cuts a take short. */
 const struct client_result *client_finish(shardq_client *client, struct client_call *call);
-/* Runs a call to its end. `*result`, unless NULL, is set on success and lasts as `memory` does. */
+/* Runs a call to its end. `*result` is set on success, and lasts as long as `memory` does. */
 shardq_status client_run(shardq_client *client, struct client_request request,
                          struct result_memory *memory, const struct client_result **result);
-/* Runs a call whose answers are of no interest. */
-shardq_status client_command(shardq_client *client, struct client_request request);
+/* Sends the request to any node, and keeps only the status of its answer. */
+shardq_status client_command(shardq_client *client, const Wire__Request *request);
 
 shardq_status client_look_up(shardq_client *client, const char *name, bool create,
                              struct result_memory *memory, const Wire__Queue **queue);

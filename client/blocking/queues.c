@@ -64,10 +64,8 @@ static shardq_status put_queue(shardq_client *client, Wire__Request__OpCase op, 
     request.op_case = op;
 
     struct arena arena = {0};
-    shardq_status status =
-        pack_labels(&arena, &from, &settings)
-            ? client_command(client, (struct client_request){.request = &request})
-            : client_out_of_memory(client);
+    shardq_status status = pack_labels(&arena, &from, &settings) ? client_command(client, &request)
+                                                                 : client_out_of_memory(client);
     arena_free(&arena);
     return status;
 }
@@ -106,7 +104,7 @@ static shardq_status put_queue_by_name(shardq_client *client, Wire__Request__OpC
     request.op_case = op;
     shardq_status status =
         put.n_fields == count
-            ? client_command(client, (struct client_request){.request = &request})
+            ? client_command(client, &request)
             : client_fail(client, SHARDQ_INVALID,
                           "a setting has an unknown name, or a value too large for its type");
     free(put.fields);
@@ -141,7 +139,7 @@ shardq_status shardq_queue_delete(shardq_client *client, const char *queue)
     Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
     deletion.name = binary_of_text(queue);
     Wire__Request request = REQUEST_OF(DELETE_QUEUE, delete_queue, &deletion);
-    return client_command(client, (struct client_request){.request = &request});
+    return client_command(client, &request);
 }
 
 static shardq_status change_group(shardq_client *client, Wire__Request__OpCase op,
@@ -152,7 +150,7 @@ static shardq_status change_group(shardq_client *client, Wire__Request__OpCase o
     change.group = binary_of_text(group ? group : DEFAULT_GROUP);
     Wire__Request request = REQUEST_OF(CREATE_GROUP, create_group, &change);
     request.op_case = op;
-    return client_command(client, (struct client_request){.request = &request});
+    return client_command(client, &request);
 }
 
 shardq_status shardq_group_create(shardq_client *client, const char *queue, const char *group)
@@ -299,10 +297,8 @@ static shardq_status describe_partitions(shardq_client *client, const shardq_que
     Wire__Request request = REQUEST_OF(DESCRIBE, describe, &empty);
     uint32_t count = queue->settings.partitions;
     const struct client_result *result;
-    shardq_status status = client_run(
-        client,
-        (struct client_request){.request = &request, .queue = queue->name, .partitions = count},
-        memory, &result);
+    struct client_request where = {.request = &request, .queue = queue->name, .partitions = count};
+    shardq_status status = client_run(client, where, memory, &result);
     if (status != SHARDQ_OK)
         return status;
     shardq_partition_state *states = arena_allocate(&memory->arena, count * sizeof(*states));
