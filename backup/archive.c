@@ -103,31 +103,25 @@ static bool read_opening(struct archive_reader *reader)
                   version, SHARDQ_VERSION, ARCHIVE_VERSION);
 }
 
-static Wire__ArchiveRecord *read_record(struct archive_reader *reader, struct arena *arena)
+/* Reads the next record into reader->record, which is decoded into `arena`. */
+static bool read_record(struct archive_reader *reader, struct arena *arena)
 {
     uint8_t prefix[SIZE_BYTES + CHECKSUM_BYTES];
     reader->record_at = reader->bytes;
     if (!get(reader, prefix, sizeof(prefix)))
-        return NULL;
+        return false;
     size_t size = load_le(prefix, SIZE_BYTES);
-    if (!size || size > MAX_RECORD_BYTES) {
-        refuse_record(reader, "its size is out of range");
-        return NULL;
-    }
+    if (!size || size > MAX_RECORD_BYTES)
+        return refuse_record(reader, "its size is out of range");
     reader->encoded.size = 0;
     uint8_t *encoded = buffer_extend(&reader->encoded, size);
     if (!get(reader, encoded, size))
-        return NULL;
+        return false;
     reader->checksum = XXH3_64bits_withSeed(encoded, size, reader->checksum);
-    if (reader->checksum != load_le(prefix + SIZE_BYTES, CHECKSUM_BYTES)) {
-        refuse_record(reader, "its checksum does not match");
-        return NULL;
-    }
-    Wire__ArchiveRecord *record =
-        arena_decode(arena, &wire__archive_record__descriptor, encoded, size);
-    if (!record)
-        refuse_record(reader, "it does not decode");
-    return record;
+    if (reader->checksum != load_le(prefix + SIZE_BYTES, CHECKSUM_BYTES))
+        return refuse_record(reader, "its checksum does not match");
+    reader->record = arena_decode(arena, &wire__archive_record__descriptor, encoded, size);
+    return reader->record || refuse_record(reader, "it does not decode");
 }
 
 /* ---- Their order */
@@ -140,12 +134,11 @@ static int compare_names(struct slice a, struct slice b)
 
 static bool read_queue(struct archive_reader *reader)
 {
-    const Wire__ArchiveRecord *record = read_record(reader, &reader->lasting);
-    if (!record)
+    if (!read_record(reader, &reader->lasting))
         return false;
-    if (record->kind_case != WIRE__ARCHIVE_RECORD__KIND_QUEUE)
+    if (reader->record->kind_case != WIRE__ARCHIVE_RECORD__KIND_QUEUE)
         return refuse_record(reader, "a queue is missing");
-    Wire__Queue *queue = record->queue;
+    Wire__Queue *queue = reader->record->queue;
     if (reader->encoded.size > MAX_QUEUE_BYTES || !name_valid(queue->name.data, queue->name.len) ||
         !queue->settings || queue->settings->partitions < 1 ||
         queue->settings->partitions > LIMIT_PARTITIONS)
@@ -160,10 +153,9 @@ static bool read_queue(struct archive_reader *reader)
 bool archive_open(struct archive_reader *reader, FILE *file)
 {
     *reader = (struct archive_reader){.file = file};
-    const Wire__ArchiveRecord *record =
-        read_opening(reader) ? read_record(reader, &reader->lasting) : NULL;
-    if (!record)
+    if (!read_opening(reader) || !read_record(reader, &reader->lasting))
         return false;
+    const Wire__ArchiveRecord *record = reader->record;
     if (record->kind_case != WIRE__ARCHIVE_RECORD__KIND_HEADER || !record->header->id)
         return refuse_record(reader, "the header is missing");
     reader->header = record->header;
@@ -240,9 +232,9 @@ enum archive_item archive_read(struct archive_reader *reader)
 {
     move_on(reader);
     arena_free(&reader->decoded);
-    const Wire__ArchiveRecord *record = read_record(reader, &reader->decoded);
-    if (!record)
+    if (!read_record(reader, &reader->decoded))
         return ARCHIVE_REFUSED;
+    const Wire__ArchiveRecord *record = reader->record;
     if (reader->queue == reader->queues.count)
         return take_end(reader, record) ? ARCHIVE_END : ARCHIVE_REFUSED;
     if (record->kind_case != WIRE__ARCHIVE_RECORD__KIND_DELETED)

@@ -56,6 +56,7 @@ struct archive_reader {
         ARCHIVE_NEXT_QUEUE,
     } expecting;
     struct buffer encoded;
+    const Wire__ArchiveRecord *record; /* the last one read */
     struct arena decoded;
 };
 

@@ -341,7 +341,8 @@ shardq_status backup_export(struct backup_job *job, shardq_client *keepalive)
     if (getentropy(&self.asked.id, sizeof(self.asked.id)) != 0)
         return backup_fail(job, SHARDQ_UNAVAILABLE, "no random numbers: %s", strerror(errno));
     self.asked.id |= 1;
-    /* Twice the least leaves each round of keepalives half a second to be answered. */
+    /* The timeout is at least twice the protocol's minimum, so that each round of keepalives has
+     * half a second in which to be answered. */
     self.asked.patience_ms =
         MIN(MAX(job->client->timeout_ms, 2 * EXPORT_TIMEOUT_LEAST_MS), EXPORT_TIMEOUT_MOST_MS);
     shardq_status status = choose_queues(&self);

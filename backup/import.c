@@ -270,29 +270,14 @@ static shardq_status import_file(struct importer *self)
     return status;
 }
 
-static shardq_status check_file(struct importer *self)
-{
-    return read_file(self, NULL);
-}
-
-static shardq_status run(struct backup_job *job, shardq_status (*work)(struct importer *self))
+shardq_status backup_import(struct backup_job *job, bool only_check)
 {
     struct importer self = {.job = job};
     shardq_status status = open_file(&self);
     if (status == SHARDQ_OK)
-        status = work(&self);
+        status = only_check ? read_file(&self, NULL) : import_file(&self);
     job->left_unfinished = any_unfinished(&self);
     archive_reader_free(&self.reader);
     free(self.queues);
     return status;
-}
-
-shardq_status backup_check(struct backup_job *job)
-{
-    return run(job, check_file);
-}
-
-shardq_status backup_import(struct backup_job *job)
-{
-    return run(job, import_file);
 }

@@ -40,11 +40,9 @@ shardq_status backup_report_progress(const struct backup_job *job);
  * which a thread keeps the export alive however slowly the file is written. */
 shardq_status backup_export(struct backup_job *job, shardq_client *keepalive);
 
-/* Reads the file to its end and checks it, without a server. */
-shardq_status backup_check(struct backup_job *job);
-
 /* Makes the queues, fills them, and opens them once the whole file has been read and found sound.
- * Run again after a failure, it goes on where it stopped. */
-shardq_status backup_import(struct backup_job *job);
+ * Run again after a failure, it goes on where it stopped. With `only_check`, it only reads the file
+ * to its end and checks it, without a server. */
+shardq_status backup_import(struct backup_job *job, bool only_check);
 
 #endif

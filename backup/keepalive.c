@@ -1,6 +1,7 @@
 #include "backup/keepalive.h"
 
 #include "backup/parallel_calls.h"
+#include "base/timing.h"
 
 #include <signal.h>
 #include <time.h>
@@ -29,11 +30,8 @@ static shardq_status finish_keep(void *context, size_t index, const struct clien
 
 static bool stopped_within(struct keepalive *keepalive, uint32_t pause_ms)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    long nanoseconds = until.tv_nsec + pause_ms % 1000 * 1000000L;
-    until.tv_sec += pause_ms / 1000 + nanoseconds / 1000000000L;
-    until.tv_nsec = nanoseconds % 1000000000L;
+    uint64_t until_ns = clock_ns(CLOCK_MONOTONIC) + (uint64_t)pause_ms * 1000000;
+    struct timespec until = {(time_t)(until_ns / NS_PER_SECOND), (long)(until_ns % NS_PER_SECOND)};
     return sem_clockwait(&keepalive->stop, CLOCK_MONOTONIC, &until) == 0;
 }
 

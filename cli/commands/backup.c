@@ -167,14 +167,14 @@ static shardq_status check_and_import(struct backup_job *job, bool only_check)
 {
     struct backup_display *display = job->context;
     off_t start = ftello(job->file);
-    shardq_status status = start >= 0 || only_check ? backup_check(job) : SHARDQ_OK;
+    shardq_status status = start >= 0 || only_check ? backup_import(job, true) : SHARDQ_OK;
     if (status != SHARDQ_OK || only_check)
         return status;
     if (start >= 0 && fseeko(job->file, start, SEEK_SET) != 0)
         return backup_fail(job, SHARDQ_UNAVAILABLE, "%s cannot be read: %s", job->file_name,
                            strerror(errno));
     display->verb = "importing";
-    return backup_import(job);
+    return backup_import(job, false);
 }
 
 static enum exit_status run_import(const struct invocation *call)
