@@ -21,25 +21,6 @@ int stream_probe(void)
     return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0 ? EPIPE : 0;
 }
 
-/* Goes on from `done`, and returns how far it got. */
-static size_t write_rest(struct slice bytes, size_t done)
-{
-    while (done < bytes.size) {
-        if (interrupt_count() > 1) {
-            errno = EINTR;
-            break;
-        }
-        ssize_t size = write(STDOUT_FILENO, bytes.data + done, bytes.size - done);
-        if (size >= 0)
-            done += (size_t)size;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
-        else if (errno != EINTR)
-            break;
-    }
-    return done;
-}
-
 static void on_stall(int number)
 {
     (void)number;
@@ -62,34 +43,40 @@ static ssize_t write_until_stalled(int fd, struct slice bytes)
     return size;
 }
 
+/* Writes the bytes from `done` on, and returns how far it got. It fails with EINTR once the user
+ * has asked `stop_at` times to stop. */
+static size_t write_rest(int fd, struct slice bytes, size_t done, int stop_at)
+{
+    while (done < bytes.size) {
+        if (interrupt_count() >= stop_at) {
+            errno = EINTR;
+            break;
+        }
+        ssize_t size =
+            write_until_stalled(fd, (struct slice){bytes.data + done, bytes.size - done});
+        if (size >= 0)
+            done += (size_t)size;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, STALL_MICROSECONDS / 1000);
+        else if (errno != EINTR)
+            break;
+    }
+    return done;
+}
+
 size_t stream_print(shardq_client *client, struct slice bytes)
 {
     ssize_t size = bytes.size ? write_until_stalled(STDOUT_FILENO, bytes) : 0;
     size_t done = size > 0 ? (size_t)size : 0;
     if (done < bytes.size)
         shardq_collect(client);
-    return write_rest(bytes, done);
+    return write_rest(STDOUT_FILENO, bytes, done, 2);
 }
 
 static ssize_t write_unless_interrupted(void *cookie, const char *data, size_t size)
 {
-    int fd = *(const int *)cookie;
-    size_t done = 0;
-    while (done < size) {
-        if (interrupt_count()) {
-            errno = EINTR;
-            break;
-        }
-        ssize_t written =
-            write_until_stalled(fd, (struct slice){(const uint8_t *)data + done, size - done});
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){fd, POLLOUT, 0}, 1, STALL_MICROSECONDS / 1000);
-        else if (errno != EINTR)
-            break;
-    }
-    return (ssize_t)done;
+    struct slice bytes = {(const uint8_t *)data, size};
+    return (ssize_t)write_rest(*(const int *)cookie, bytes, 0, 1);
 }
 
 FILE *stream_interruptible(int *fd)
