@@ -22,29 +22,20 @@ enum {
 
 /* ---- Workloads */
 
-enum tuning {
-    UNTUNED,
-    BY_CONNECTIONS,
-    BY_KEYS,
-    BY_RATE,
-};
-
-static const char *const tuning_options[] = {NULL, "connections", "keys", "rate"};
-
 struct bench_workload {
     const char *name;
-    enum tuning tuning; /* the option that belongs to it alone */
+    const char *option; /* the option that belongs to it alone, or NULL */
     uint64_t default_count;
     const struct bench_role *stages[STAGES][STAGE_ROLES];
 };
 
 static const struct bench_workload workloads[] = {
-    {"fill-drain", UNTUNED, 2000000, {{&role_produce}, {&role_drain}}},
-    {"together", UNTUNED, 2000000, {{&role_produce, &role_drain}}},
-    {"single", UNTUNED, 5000, {{&role_enqueue_each}, {&role_dequeue_each}}},
-    {"connections", BY_CONNECTIONS, 200000, {{&role_enqueue_each}, {&role_drain}}},
-    {"keyed", BY_KEYS, 1000000, {{&role_produce}, {&role_receive_and_ack}}},
-    {"rate", BY_RATE, 0, {{&role_produce, &role_drain}}},
+    {"fill-drain", NULL, 2000000, {{&role_produce}, {&role_drain}}},
+    {"together", NULL, 2000000, {{&role_produce, &role_drain}}},
+    {"single", NULL, 5000, {{&role_enqueue_each}, {&role_dequeue_each}}},
+    {"connections", "connections", 200000, {{&role_enqueue_each}, {&role_drain}}},
+    {"keyed", "keys", 1000000, {{&role_produce}, {&role_receive_and_ack}}},
+    {"rate", "rate", 0, {{&role_produce, &role_drain}}},
 };
 
 /* Returns the workload that is named, or else the one whose own option is given, or NULL after
@@ -61,11 +52,11 @@ static const struct bench_workload *choose_workload(const struct invocation *cal
     }
     bool settled = option_given(call, "workload");
     for (const struct bench_workload *other = workloads; other < end; other++) {
-        if (!other->tuning || !option_given(call, tuning_options[other->tuning]))
+        if (!other->option || !option_given(call, other->option))
             continue;
         if (settled && other != chosen) {
-            report("--%s is for the workload '%s', not '%s'", tuning_options[other->tuning],
-                   other->name, chosen->name);
+            report("--%s is for the workload '%s', not '%s'", other->option, other->name,
+                   chosen->name);
             return NULL;
         }
         chosen = other;
@@ -77,16 +68,15 @@ static const struct bench_workload *choose_workload(const struct invocation *cal
 static void bench_prepare(struct bench *bench, const struct bench_workload *workload,
                           const struct invocation *call)
 {
-    uint64_t tuned = workload->tuning ? option_number(call, tuning_options[workload->tuning]) : 1;
+    uint64_t tuned = workload->option ? option_number(call, workload->option) : 1;
     struct bench_messages *messages = &bench->messages;
     bench->timeout_ms = option_number(call, "timeout");
-    bench->rate = workload->tuning == BY_RATE ? tuned : 0;
+    bench->rate = strcmp(workload->name, "rate") == 0 ? tuned : 0;
     messages->lanes = bench->rate ? 1 : tuned;
-    messages->keyed = workload->tuning == BY_KEYS;
+    messages->keyed = strcmp(workload->name, "keyed") == 0;
     messages->size = option_number(call, "size");
     messages->count = bench->rate ? bench->rate * DEFAULT_PACED_SECONDS : workload->default_count;
-    if (messages->count > DEFAULT_MOST_BYTES / messages->size)
-        messages->count = DEFAULT_MOST_BYTES / messages->size;
+    messages->count = MIN(messages->count, DEFAULT_MOST_BYTES / messages->size);
     if (option_given(call, "count"))
         messages->count = option_number(call, "count");
     bench_messages_prepare(messages);
@@ -96,7 +86,7 @@ static void bench_prepare(struct bench *bench, const struct bench_workload *work
 
 struct bench_report {
     const struct bench_workload *workload;
-    const struct bench_messages *messages;
+    struct bench bench;
     struct role_result results[STAGES * STAGE_ROLES];
 };
 
@@ -137,9 +127,9 @@ static void print_result_json(const struct bench_report *summary, const struct r
 {
     print_json(json_pack("{ss ss sI sI sf sf sf so}", "workload", summary->workload->name, "phase",
                          result->role->name, "messages", (json_int_t)result->stats.messages, "size",
-                         (json_int_t)summary->messages->size, "seconds", seconds_of(result),
+                         (json_int_t)summary->bench.messages.size, "seconds", seconds_of(result),
                          "messages_per_second", rate_of(result), "bytes_per_second",
-                         rate_of(result) * (double)summary->messages->size, "latency_ms",
+                         rate_of(result) * (double)summary->bench.messages.size, "latency_ms",
                          latency_json(result)));
 }
 
@@ -152,7 +142,7 @@ static void add_result_row(struct table *table, const struct bench_report *summa
         cells = timed ? phrase("%s%.2f\t", cells.text, latency_ms(result, i))
                       : phrase("%s-\t", cells.text);
     table_row(table, "%s\t%.2f\t%.0f\t%.1f\t%s%s", result->role->name, seconds_of(result),
-              rate_of(result), rate_of(result) * (double)summary->messages->size / (1 << 20),
+              rate_of(result), rate_of(result) * (double)summary->bench.messages.size / (1 << 20),
               cells.text, timed ? result->role->latency_of : "-");
 }
 
@@ -172,19 +162,18 @@ static void print_results(const struct bench_report *summary, bool json)
         return;
     table_print(&table);
     printf("All %" PRIu64 " messages came back once, whole and in order.\n",
-           summary->messages->count);
+           summary->bench.messages.count);
 }
 
 /* ---- The run */
 
-static bool run_stages(const struct invocation *call, struct bench *bench,
-                       struct bench_report *summary)
+static bool run_stages(const struct invocation *call, struct bench_report *summary)
 {
     for (size_t stage = 0; stage < STAGES && summary->workload->stages[stage][0]; stage++) {
         struct role_result *results = &summary->results[stage * STAGE_ROLES];
         for (size_t i = 0; i < STAGE_ROLES; i++)
             results[i].role = summary->workload->stages[stage][i];
-        if (!stage_run(call, bench, results))
+        if (!stage_run(call, &summary->bench, results))
             return false;
     }
     return true;
@@ -203,16 +192,16 @@ static bool nothing_is_left(shardq_client *client, const char *queue)
     return false;
 }
 
-static bool run_on_new_queue(const struct invocation *call, struct bench *bench,
-                             struct bench_report *summary)
+static bool run_on_new_queue(const struct invocation *call, struct bench_report *summary)
 {
+    const struct bench *bench = &summary->bench;
     shardq_client *client = call->client;
     interrupt_catch(client); /* so that Ctrl-C does not leave the queue behind */
     if (connection_outcome(client, shardq_queue_create(client, bench->queue, NULL, 0)) != EXIT_DONE)
         return false;
     report("%s: %" PRIu64 " messages of %s on the temporary queue %s", summary->workload->name,
            bench->messages.count, format_size(bench->messages.size).text, bench->queue);
-    bool passed = run_stages(call, bench, summary) && nothing_is_left(client, bench->queue);
+    bool passed = run_stages(call, summary) && nothing_is_left(client, bench->queue);
     shardq_status status = shardq_queue_delete(client, bench->queue);
     if (status != SHARDQ_OK && status != SHARDQ_NO_QUEUE)
         report("the temporary queue may be left; remove it with 'shardq queue delete %s': %s",
@@ -228,16 +217,15 @@ static enum exit_status run_bench(const struct invocation *call)
     uint64_t unique = 0;
     INVARIANT(getentropy(&unique, sizeof(unique)) == 0);
     struct phrase queue = phrase("bench-%016" PRIx64, unique);
-    struct bench bench = {.queue = queue.text};
-    bench_prepare(&bench, workload, call);
     struct bench_report *summary = NEW(struct bench_report);
     summary->workload = workload;
-    summary->messages = &bench.messages;
+    summary->bench.queue = queue.text;
+    bench_prepare(&summary->bench, workload, call);
 
-    bool passed = run_on_new_queue(call, &bench, summary);
+    bool passed = run_on_new_queue(call, summary);
     if (passed)
         print_results(summary, option_switch(call, "json"));
-    bench_messages_free(&bench.messages);
+    bench_messages_free(&summary->bench.messages);
     free(summary);
     return passed ? EXIT_DONE : EXIT_FAILED;
 }

@@ -1,5 +1,6 @@
 #include "cli/bench/stage.h"
 
+#include "base/lock.h"
 #include "base/timing.h"
 #include "base/vector.h"
 #include "cli/framework/connection.h"
@@ -19,7 +20,7 @@ struct runner {
     struct stage *stage;
     struct role_result *result;
     pthread_t thread;
-    uint64_t finished_ns;
+    uint64_t elapsed_ns;
 };
 
 struct stage {
@@ -28,7 +29,7 @@ struct stage {
     struct role_result *results;
     VECTOR(struct runner) runners;
     /* It is held until every thread exists, so that none has a head start. */
-    pthread_mutex_t start_barrier;
+    struct lock start_barrier;
     atomic_size_t finished;
     struct phrase failure; /* written by whoever sets bench->stopping */
 };
@@ -56,10 +57,10 @@ static void *runner_main(void *argument)
 {
     struct runner *runner = argument;
     struct bench_worker *worker = &runner->worker;
-    pthread_mutex_lock(&runner->stage->start_barrier);
-    pthread_mutex_unlock(&runner->stage->start_barrier);
+    lock_take(&runner->stage->start_barrier);
+    lock_release(&runner->stage->start_barrier);
     shardq_status status = runner->result->role->run(worker);
-    runner->finished_ns = clock_ns(CLOCK_MONOTONIC);
+    runner->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - worker->bench->started_ns;
     if (worker->problem.text[0])
         stage_fail(runner->stage, worker->problem.text);
     else if (status != SHARDQ_OK)
@@ -72,7 +73,7 @@ static void *runner_main(void *argument)
 static size_t start_runners(struct stage *stage)
 {
     size_t started = 0;
-    pthread_mutex_lock(&stage->start_barrier);
+    lock_take(&stage->start_barrier);
     while (started < stage->runners.count && !stage->bench->stopping) {
         struct runner *runner = &stage->runners.items[started];
         int error = pthread_create(&runner->thread, NULL, runner_main, runner);
@@ -82,7 +83,7 @@ static size_t start_runners(struct stage *stage)
             started++;
     }
     stage->bench->started_ns = clock_ns(CLOCK_MONOTONIC);
-    pthread_mutex_unlock(&stage->start_barrier);
+    lock_release(&stage->start_barrier);
     return started;
 }
 
@@ -114,10 +115,7 @@ static void supervise(struct stage *stage, size_t started)
 bool stage_run(const struct invocation *call, struct bench *bench,
                struct role_result results[STAGE_ROLES])
 {
-    struct stage stage = {.call = call,
-                          .bench = bench,
-                          .results = results,
-                          .start_barrier = PTHREAD_MUTEX_INITIALIZER};
+    struct stage stage = {.call = call, .bench = bench, .results = results};
     for (size_t i = 0; i < STAGE_ROLES && results[i].role; i++) {
         uint32_t workers = results[i].role->per_lane ? bench->messages.lanes : 1;
         for (uint32_t lane = 0; lane < workers && !bench->stopping; lane++)
@@ -129,8 +127,7 @@ bool stage_run(const struct invocation *call, struct bench *bench,
     for (size_t i = 0; i < started; i++) {
         struct runner *runner = &stage.runners.items[i];
         pthread_join(runner->thread, NULL);
-        if (runner->finished_ns - bench->started_ns > runner->result->elapsed_ns)
-            runner->result->elapsed_ns = runner->finished_ns - bench->started_ns;
+        runner->result->elapsed_ns = MAX(runner->result->elapsed_ns, runner->elapsed_ns);
     }
     VECTOR_EACH (runner, &stage.runners)
         shardq_close(runner->worker.client);
