@@ -110,13 +110,6 @@ static bool output_keep(struct export_file *output)
     return synced;
 }
 
-static void output_close(struct export_file *output)
-{
-    close(output->fd);
-    if (*output->partial)
-        unlink(output->partial);
-}
-
 static enum exit_status export_to(const struct invocation *call, struct export_file *output,
                                   const char *file_name)
 {
@@ -155,7 +148,9 @@ static enum exit_status run_export(const struct invocation *call)
         return EXIT_FAILED;
     }
     enum exit_status status = export_to(call, &output, file_name);
-    output_close(&output);
+    close(output.fd);
+    if (*output.partial)
+        unlink(output.partial);
     return status;
 }
 

@@ -80,7 +80,7 @@ static bool wait_for_job(const struct consume_worker *worker, struct job *job,
     uint64_t extended_ms = clock_ms(CLOCK_MONOTONIC);
     bool held = true;
     bool terminated = false;
-    while (!job_wait(job, period_ms < STOP_POLL_MS ? period_ms : STOP_POLL_MS)) {
+    while (!job_wait(job, MIN(period_ms, STOP_POLL_MS))) {
         uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
         if (held && now_ms - extended_ms >= period_ms) {
             extended_ms = now_ms;
@@ -98,9 +98,8 @@ static bool wait_for_job(const struct consume_worker *worker, struct job *job,
 
 static uint32_t backoff_ms(const struct invocation *call, uint32_t deliveries)
 {
-    uint64_t most_ms = option_number(call, "max-backoff");
     uint64_t delay_ms = option_number(call, "backoff") << (deliveries < 32 ? deliveries - 1 : 31);
-    return (uint32_t)(delay_ms < most_ms ? delay_ms : most_ms);
+    return (uint32_t)MIN(delay_ms, option_number(call, "max-backoff"));
 }
 
 static void settle(const struct consume_worker *worker, const shardq_message *message, bool done,

@@ -21,12 +21,6 @@ struct acknowledgements {
     struct buffer text;
 };
 
-static void append_seq(struct buffer *text, uint64_t seq)
-{
-    append_number(text, seq);
-    append_text(text, "\n");
-}
-
 static void print_acknowledgements(void *context, const shardq_enqueued *results, size_t count)
 {
     struct acknowledgements *acks = context;
@@ -35,12 +29,14 @@ static void print_acknowledgements(void *context, const shardq_enqueued *results
         return;
     acks->text.size = 0;
     for (const shardq_enqueued *result = results; result < results + count; result++) {
-        if (acks->json)
+        if (acks->json) {
             append_json(&acks->text,
                         json_pack("{sI si sb}", "seq", (json_int_t)result->seq, "partition",
                                   result->partition, "duplicate", result->duplicate));
-        else
-            append_seq(&acks->text, result->seq);
+        } else {
+            append_number(&acks->text, result->seq);
+            append_text(&acks->text, "\n");
+        }
     }
     if (stream_print(acks->client, buffer_slice(&acks->text)) < acks->text.size)
         acks->write_error = errno;

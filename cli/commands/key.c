@@ -30,8 +30,7 @@ static void append_new_key(struct buffer *line, const char *id)
 {
     uint8_t random[RANDOM_BYTES];
     INVARIANT(RAND_priv_bytes(random, sizeof(random)) == 1);
-    append_text(line, id);
-    append_text(line, ":");
+    append_format(line, "%s:", id);
     for (size_t i = 0; i < sizeof(random); i++)
         append_format(line, "%02x", random[i]);
 }

@@ -44,19 +44,15 @@ static size_t write_messages(struct printer *printer, shardq_messages messages)
     return formatted - 1;
 }
 
-static void open_rescue(struct printer *printer)
-{
-    const char *folder = getenv("TMPDIR");
-    printer->rescue_path =
-        phrase("%s/shardq-unprinted-XXXXXX" RESCUE_SUFFIX, folder && *folder ? folder : P_tmpdir);
-    int fd = mkstemps(printer->rescue_path.text, strlen(RESCUE_SUFFIX));
-    printer->rescue = fd < 0 ? NULL : fdopen(fd, "w");
-}
-
 static void rescue_message(struct printer *printer, const shardq_message *message)
 {
-    if (printer->unprinted == 0)
-        open_rescue(printer);
+    if (printer->unprinted == 0) {
+        const char *folder = getenv("TMPDIR");
+        printer->rescue_path = phrase("%s/shardq-unprinted-XXXXXX" RESCUE_SUFFIX,
+                                      folder && *folder ? folder : P_tmpdir);
+        int fd = mkstemps(printer->rescue_path.text, strlen(RESCUE_SUFFIX));
+        printer->rescue = fd < 0 ? NULL : fdopen(fd, "w");
+    }
     if (printer->rescue)
         write_json(printer->rescue, message_to_json(message, false));
 }

@@ -25,8 +25,7 @@ shardq_group_state group_in_queue(struct queue_view view, const char *group)
         sum.expired += part.expired;
         sum.dead_lettered += part.dead_lettered;
         sum.redriving += part.redriving;
-        if (part.oldest_age_ms > sum.oldest_age_ms)
-            sum.oldest_age_ms = part.oldest_age_ms;
+        sum.oldest_age_ms = MAX(sum.oldest_age_ms, part.oldest_age_ms);
     }
     return sum;
 }

@@ -154,5 +154,8 @@ bool invocation_parse(struct invocation *call, int argc, char **argv)
     for (struct option_value *value = call->values; value < end; value++)
         if (value->spec->default_value)
             INVARIANT(option_set(value, SOURCE_DEFAULT, "a default", value->spec->default_value));
-    return secrets_read(call) && check_argument_count(call);
+    for (struct option_value *value = call->values; value < end; value++)
+        if (value->spec->kind == OPTION_SECRET && !secret_read(call, value))
+            return false;
+    return check_argument_count(call);
 }

@@ -34,7 +34,7 @@ static const char *read_only_line(const char *path, char text[SECRET_FILE_BYTES 
     return *problem ? NULL : line;
 }
 
-static bool read_secret(struct invocation *call, struct option_value *secret)
+bool secret_read(struct invocation *call, struct option_value *secret)
 {
     const char *name = secret->spec->name;
     struct phrase companion = phrase("%s-file", name);
@@ -55,12 +55,4 @@ static bool read_secret(struct invocation *call, struct option_value *secret)
     if (!line)
         report("cannot use the file that --%s names: %s", chosen, problem);
     return line && option_set(secret, SOURCE_FLAG, name, line);
-}
-
-bool secrets_read(struct invocation *call)
-{
-    for (size_t i = 0; i < call->value_count; i++)
-        if (call->values[i].spec->kind == OPTION_SECRET && !read_secret(call, &call->values[i]))
-            return false;
-    return true;
 }

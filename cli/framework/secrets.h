@@ -6,8 +6,8 @@
 
 #include "cli/framework/options.h"
 
-/* Reads or refuses each OPTION_SECRET, once all other sources have been read. It returns false
+/* Reads or refuses an OPTION_SECRET, once all other sources have been read. It returns false
  * after reporting a mistake. */
-bool secrets_read(struct invocation *call);
+bool secret_read(struct invocation *call, struct option_value *secret);
 
 #endif

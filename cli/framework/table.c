@@ -39,8 +39,7 @@ void table_print(struct table *table)
         const char *cell = *row;
         for (int i = 0; i < MOST_COLUMNS && strchr(cell, '\t'); i++) {
             const char *end = strchr(cell, '\t');
-            int width = count_characters(cell, end);
-            widths[i] = width > widths[i] ? width : widths[i];
+            widths[i] = MAX(widths[i], count_characters(cell, end));
             cell = end + 1;
         }
     }
