@@ -5,7 +5,7 @@
  *   record:  size 4 | checksum 8 | an encoded ArchiveRecord
  *
  * Integers are little-endian. A checksum is seeded with the one before, so a record that is lost,
- * repeated or from another file is as plain as a flipped bit. */
+ * repeated or from another file fails the check just as a flipped bit does. */
 #ifndef SHARDQ_BACKUP_ARCHIVE_H
 #define SHARDQ_BACKUP_ARCHIVE_H
 
@@ -28,7 +28,7 @@ struct archive_writer {
     uint64_t bytes;
 };
 
-/* Both are false, with errno set, if the file does not take it. */
+/* Both return false, with errno set, if the write fails. */
 bool archive_write(struct archive_writer *writer, const Wire__ArchiveRecord *record);
 bool archive_write_encoded(struct archive_writer *writer, struct slice record);
 

@@ -138,7 +138,7 @@ static shardq_status learn_queue(void *context, size_t index, const struct clien
     return backup_report_progress(self->job);
 }
 
-/* Those that are not chosen are looked up only for the sake of their dead letters' origins. */
+/* A queue that is not chosen is looked up only so that dead letters from it can name its new id. */
 static shardq_status finish_lookup(void *context, size_t index, const struct client_result *result)
 {
     const struct importer *self = context;

@@ -1,4 +1,5 @@
-/* What an export and an import have in common: which queues, how far it has come, whom to tell. */
+/* What an export and an import have in common: the chosen queues, the progress, and its callbacks.
+ */
 #ifndef SHARDQ_BACKUP_JOB_H
 #define SHARDQ_BACKUP_JOB_H
 

@@ -1,5 +1,5 @@
-/* A thread that tells the owners that an export's client lives. The export itself reads one
- * partition at a time, and may wait on its file for any length of time. */
+/* A thread that tells the owners that an export's client is still alive. The export itself reads
+ * one partition at a time, and may wait on its file for any length of time. */
 #ifndef SHARDQ_BACKUP_KEEPALIVE_H
 #define SHARDQ_BACKUP_KEEPALIVE_H
 

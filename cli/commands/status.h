@@ -15,7 +15,7 @@ struct cluster_skew {
 
 struct cluster_skew cluster_skew(const shardq_cluster *cluster);
 
-/* Words the bytes left, the rate and the time left of a ring change. */
+/* Describes the bytes left, the rate and the time left of a ring change. */
 struct phrase cluster_move_text(const shardq_cluster *cluster);
 
 #endif

@@ -55,7 +55,7 @@ struct invocation {
 /* Every command also has --json, --yes and --help. */
 struct command {
     const char *name; /* one word, or two: "queue create" */
-    /* Shown in the help, and held to: in "QUEUE [BODY...]", brackets mark an optional argument and
+    /* Shown in the help, and enforced: in "QUEUE [BODY...]", brackets mark an optional argument and
      * dots one that may be repeated. NULL if it takes none. */
     const char *arguments;
     const char *summary; /* one short line */

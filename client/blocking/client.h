@@ -39,7 +39,7 @@ struct shardq_client {
     uint32_t timeout_ms;
     void (*unreachable)(void *context, const char *problem);
     void *context;
-    uint64_t notice_at_ms; /* of an outage: 0 if there is none, and NEVER once it is told */
+    uint64_t notice_at_ms; /* when to report an outage: 0 if there is none, NEVER once reported */
     atomic_bool interrupted;
     int wake_fd;
     struct result_memory messages;

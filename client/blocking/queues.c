@@ -8,7 +8,8 @@ enum {
     SETTINGS_FIELDS = 13,
 };
 
-/* shardq_queue keeps its layout, so the settings as they came lie in front of its routes. */
+/* shardq_queue has a released layout, and cannot grow. So the settings from the answer are stored
+ * just before its routes, where shardq_queue_setting() finds them. */
 struct described_routes {
     const Wire__Settings *settings;
     shardq_route routes[];

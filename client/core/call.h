@@ -36,10 +36,10 @@ struct client_call {
     struct remote_queue *remote;
     bool using_partitions;
     bool looking_for_all;
-    bool needs_lookup; /* of its own, as what is known may be out of date */
+    bool needs_lookup; /* what is known of the queue may be out of date */
     uint32_t lookups;
     bool changed;     /* the change is made, and `subcalls` confirm that the owners know */
-    uint64_t version; /* that they must know */
+    uint64_t version; /* of the queue, which the owners must know */
     uint64_t progress_at;
     struct exchange exchange;
     struct subcall *subcalls;

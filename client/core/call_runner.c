@@ -155,7 +155,7 @@ static void looked_up(struct client_call *call)
 }
 
 /* Whether the call can go by what is known of its queue. A receipt that matches no known partition
- * may be of a newer queue with the same name, and so earns one look-up. */
+ * may be of a newer queue with the same name, so the queue is looked up once more. */
 static bool queue_is_known(const struct client_call *call)
 {
     const struct remote_queue *remote = call->remote;

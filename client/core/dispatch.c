@@ -139,7 +139,7 @@ static void attempt(struct client_session *session, struct exchange *exchange,
         exchange_give_up(session, exchange, SHARDQ_NO_MEMORY, "out of memory");
         return;
     }
-    /* Silence counts only from when an answer is owed. */
+    /* A node counts as silent only from the time that it has a request to answer. */
     if (endpoint->outstanding++ == 0)
         endpoint->heard_at = session->now;
     exchange->state = EXCHANGE_SENT;
@@ -170,8 +170,8 @@ static bool out_of_time(struct client_session *session, struct exchange *exchang
     return time_reached(session, exchange->progress_at + session->timeout_ms);
 }
 
-/* Gives up an attempt whose node is unhealthy or sits on it. Short of that, silence makes the route
- * look for a newer owner. */
+/* Recalls an attempt whose node is unhealthy or has left it unanswered for ATTEMPT_MS. A shorter
+ * silence makes the route look for a newer owner. */
 static void watch_attempt(struct client_session *session, struct exchange *exchange,
                           const struct endpoint *chosen)
 {

@@ -43,7 +43,8 @@ void route_address(const struct client_route *route, Wire__Request *request);
 void route_served(struct client_session *session, struct client_route *route);
 void route_deferred(struct client_session *session, struct client_route *route,
                     const Wire__Response *response);
-/* Asks other nodes whether the partition has a newer owner. Call it at every step of doubt. */
+/* Asks other nodes whether the partition has a newer owner. Call it at every step while the owner
+ * is in doubt. */
 void route_probe(struct client_session *session, struct client_route *route);
 /* Says, for the user, why requests on this route get no answer. */
 void route_explain(const struct client_session *session, const struct client_route *route,
