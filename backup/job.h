@@ -1,5 +1,4 @@
-/* What an export and an import have in common: the chosen queues, the progress, and its callbacks.
- */
+/* What an export and an import share: the chosen queues, the progress, and its callbacks. */
 #ifndef SHARDQ_BACKUP_JOB_H
 #define SHARDQ_BACKUP_JOB_H
 

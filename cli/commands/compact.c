@@ -10,9 +10,8 @@ static enum exit_status run_compact(const struct invocation *call)
     struct compaction result;
     if (!compaction_run(option_text(call, "data"), &result))
         return EXIT_FAILED;
-    json_t *object = json_object();
-    json_set_number(object, "before_bytes", result.before_bytes);
-    json_set_number(object, "after_bytes", result.after_bytes);
+    json_t *object = json_pack("{sI sI}", "before_bytes", (json_int_t)result.before_bytes,
+                               "after_bytes", (json_int_t)result.after_bytes);
     print_result(call, object, "compacted the store from %s to %s",
                  format_size(result.before_bytes).text, format_size(result.after_bytes).text);
     return EXIT_DONE;

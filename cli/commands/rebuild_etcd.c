@@ -21,9 +21,8 @@ static enum exit_status run_rebuild(const struct invocation *call)
     struct rebuilt rebuilt;
     if (!rebuild_run(&plan, &rebuilt))
         return EXIT_FAILED;
-    json_t *result = json_object();
-    json_set_number(result, "nodes", rebuilt.nodes);
-    json_set_number(result, "queues", rebuilt.queues);
+    json_t *result = json_pack("{sI sI}", "nodes", (json_int_t)rebuilt.nodes, "queues",
+                               (json_int_t)rebuilt.queues);
     print_result(call, result,
                  "etcd has the cluster again (nodes: %zu, queues: %zu). Start its nodes.",
                  rebuilt.nodes, rebuilt.queues);

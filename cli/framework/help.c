@@ -27,11 +27,8 @@ void help_for_command(const struct invocation *call)
     struct table table = {0};
     for (size_t i = 0; i < call->value_count; i++) {
         const struct option_spec *spec = call->values[i].spec;
-        if (spec->default_value)
-            table_row(&table, "  --%s %s\t%s (default: %s)", spec->name, help_value_name(spec),
-                      spec->help, spec->default_value);
-        else
-            table_row(&table, "  --%s %s\t%s", spec->name, help_value_name(spec), spec->help);
+        table_row(&table, "  --%s %s\t%s%s", spec->name, help_value_name(spec), spec->help,
+                  spec->default_value ? phrase(" (default: %s)", spec->default_value).text : "");
     }
     table_print(&table);
     printf("\nExample:\n  %s\n", command->example);
