@@ -10,6 +10,8 @@
  * tests/fuzz/sqs_parsers_fuzz.c checks that the two agree on everything else. */
 #include "gateway/sqs/codec/params.h"
 
+#include <openssl/crypto.h>
+
 #define MALFORMED "it is not valid JSON"
 
 struct json_reader {
@@ -52,7 +54,7 @@ static bool take_code_unit(struct json_reader *reader, uint32_t *unit)
 {
     *unit = 0;
     for (int i = 0; i < 4; i++) {
-        int digit = reader->at < reader->end ? text_hex_digit(*reader->at++) : -1;
+        int digit = reader->at < reader->end ? OPENSSL_hexchar2int(*reader->at++) : -1;
         if (digit < 0)
             return false;
         *unit = *unit << 4 | (uint32_t)digit;

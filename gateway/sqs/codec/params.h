@@ -16,7 +16,7 @@ enum {
 struct param {
     struct slice name; /* empty in a list */
     struct slice text;
-    struct param *first, *last; /* the members of a list, a map or a structure */
+    struct param *first, *last; /* its members; `last` holds only while they are being added */
     struct param *next;
     uint32_t count;
 };

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 
+#include <openssl/crypto.h>
 #include <utlist.h>
 
 #define TOO_MANY "it has too many parameters"
@@ -37,8 +38,8 @@ bool params_unescape(struct slice *text)
     for (size_t at = 0; at < text->size; at++) {
         uint8_t byte = data[at] == '+' ? ' ' : data[at];
         if (byte == '%') {
-            int high = text->size - at > 2 ? text_hex_digit(data[++at]) : -1;
-            int low = high < 0 ? -1 : text_hex_digit(data[++at]);
+            int high = text->size - at > 2 ? OPENSSL_hexchar2int(data[++at]) : -1;
+            int low = high < 0 ? -1 : OPENSSL_hexchar2int(data[++at]);
             if (low < 0)
                 return false;
             byte = (uint8_t)(high << 4 | low);
@@ -97,13 +98,6 @@ static int by_number(const struct param *a, const struct param *b)
     return memcmp(a->name.data, b->name.data, a->name.size);
 }
 
-static void sort_members(struct param *parent)
-{
-    LL_SORT(parent->first, by_number);
-    for (struct param *member = parent->first; member; member = member->next)
-        parent->last = member;
-}
-
 /* A sole member may go without its number. */
 static bool number_sole_member(struct params *params, struct param *param)
 {
@@ -129,7 +123,7 @@ static const char *shape_collection(struct params *params, struct param *param,
     for (const struct param *member = param->first; member; member = member->next)
         if (!text_to_number(member->name, &number))
             return "the members of a list or map must be numbered, as in Attribute.1.Name";
-    sort_members(param);
+    LL_SORT(param->first, by_number);
     param->name = slice_of_text(collection->json_name);
     for (struct param *member = param->first; member; member = member->next) {
         struct param *next = member->next;

@@ -1,14 +1,15 @@
 #include "gateway/sqs/codec/signature.h"
 
+#include "base/text.h"
 #include "base/vector.h"
 #include "gateway/sqs/codec/params.h"
 
+#include <ctype.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <stdio.h>
-#include <strings.h>
 #include <time.h>
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
@@ -17,16 +18,11 @@ enum {
     MOST_SIGNED_HEADERS = 64
 };
 
-static bool is_blank(uint8_t character)
-{
-    return character == ' ' || character == '\t';
-}
-
 static struct slice trim(struct slice text)
 {
-    while (text.size && is_blank(text.data[0]))
+    while (text.size && isblank(text.data[0]))
         text = text_from(text, 1);
-    while (text.size && is_blank(text.data[text.size - 1]))
+    while (text.size && isblank(text.data[text.size - 1]))
         text.size--;
     return text;
 }
@@ -57,12 +53,7 @@ bool signature_parse(struct slice authorization, struct signature *signature)
 
 /* ---- The canonical request */
 
-static void put(struct buffer *out, struct slice text)
-{
-    buffer_append(out, text.data, text.size);
-}
-
-static struct slice uri_encode(struct arena *arena, struct slice text, const char *unreserved)
+static const char *uri_encode(struct arena *arena, struct slice text, const char *unreserved)
 {
     char *out = memory_must(arena_allocate(arena, 3 * text.size + 1));
     size_t size = 0;
@@ -71,18 +62,18 @@ static struct slice uri_encode(struct arena *arena, struct slice text, const cha
         size += (size_t)snprintf(out + size, 4, plain ? "%c" : "%%%02X", text.data[i]);
     }
     out[size] = '\0';
-    return (struct slice){(uint8_t *)out, size};
+    return out;
 }
 
 struct query_pair {
-    struct slice name, value;
+    const char *name, *value;
 };
 
 static int by_name_and_value(const void *first, const void *second)
 {
     const struct query_pair *a = first, *b = second;
-    int order = strcmp((const char *)a->name.data, (const char *)b->name.data);
-    return order ? order : strcmp((const char *)a->value.data, (const char *)b->value.data);
+    int order = strcmp(a->name, b->name);
+    return order ? order : strcmp(a->value, b->value);
 }
 
 /* A broken escape needs no care here: parsing refuses the request. */
@@ -99,51 +90,44 @@ static void put_query(struct buffer *out, struct arena *arena, const char *query
     }
     if (pairs.count)
         qsort(pairs.items, pairs.count, sizeof(*pairs.items), by_name_and_value);
-    VECTOR_EACH (pair, &pairs) {
-        put(out, pair == pairs.items ? TEXT("") : TEXT("&"));
-        put(out, pair->name);
-        put(out, TEXT("="));
-        put(out, pair->value);
-    }
+    VECTOR_EACH (pair, &pairs)
+        append_format(out, "%s%s=%s", pair == pairs.items ? "" : "&", pair->name, pair->value);
     VECTOR_FREE(&pairs);
 }
 
 static void put_header(struct buffer *out, const struct http_request *request, struct slice name)
 {
-    put(out, name);
-    put(out, TEXT(":"));
+    buffer_append(out, name.data, name.size);
+    append_text(out, ":");
     for (size_t i = 0, found = 0; i < request->header_count; i++) {
         const struct http_header *header = &request->headers[i];
-        if (strlen(header->name) != name.size ||
-            strncasecmp(header->name, (const char *)name.data, name.size) != 0)
+        if (!text_is_in_any_case(name, header->name))
             continue;
-        put(out, found++ ? TEXT(",") : TEXT(""));
+        append_text(out, found++ ? "," : "");
         struct slice value = trim(slice_of_text(header->value));
         for (size_t at = 0; at < value.size; at++)
-            if (!is_blank(value.data[at]) || !is_blank(value.data[at + 1]))
-                *buffer_extend(out, 1) = is_blank(value.data[at]) ? ' ' : value.data[at];
+            if (!isblank(value.data[at]) || !isblank(value.data[at + 1]))
+                *buffer_extend(out, 1) = isblank(value.data[at]) ? ' ' : value.data[at];
     }
-    put(out, TEXT("\n"));
+    append_text(out, "\n");
 }
 
 static struct slice hash_request(const struct signature *signature,
                                  const struct signature_check *check)
 {
     const struct http_request *request = check->request;
+    struct slice signed_headers = signature->signed_headers;
+    struct slice body_hash =
+        digest_of(check->sha256, check->arena, (struct slice){request->body, request->body_size});
     struct buffer out = {0};
-    put(&out, slice_of_text(request->method));
-    put(&out, TEXT("\n"));
-    put(&out, uri_encode(check->arena, slice_of_text(request->path), "-_.~/"));
-    put(&out, TEXT("\n"));
+    append_format(&out, "%s\n%s\n", request->method,
+                  uri_encode(check->arena, slice_of_text(request->path), "-_.~/"));
     put_query(&out, check->arena, request->query);
-    put(&out, TEXT("\n"));
-    for (struct slice names = signature->signed_headers; names.size;)
+    append_text(&out, "\n");
+    for (struct slice names = signed_headers; names.size;)
         put_header(&out, request, text_cut(&names, ';'));
-    put(&out, TEXT("\n"));
-    put(&out, signature->signed_headers);
-    put(&out, TEXT("\n"));
-    put(&out,
-        digest_of(check->sha256, check->arena, (struct slice){request->body, request->body_size}));
+    append_format(&out, "\n%.*s\n%.*s", (int)signed_headers.size, (const char *)signed_headers.data,
+                  QUOTED(body_hash));
     struct slice hash = digest_of(check->sha256, check->arena, buffer_slice(&out));
     buffer_free(&out);
     return hash;

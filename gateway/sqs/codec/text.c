@@ -5,10 +5,17 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 
 enum {
     NUMBER_DIGITS = 20
 };
+
+bool text_is_in_any_case(struct slice text, const char *other)
+{
+    return text.size == strlen(other) &&
+           (!text.size || strncasecmp((const char *)text.data, other, text.size) == 0);
+}
 
 bool text_begins(struct slice text, const char *start)
 {
@@ -90,14 +97,6 @@ bool text_to_number(struct slice text, uint64_t *number)
         *number = *number * 10 + (text.data[i] - '0');
     }
     return true;
-}
-
-int text_hex_digit(uint8_t character)
-{
-    uint8_t lower = character | 0x20;
-    if (character >= '0' && character <= '9')
-        return character - '0';
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
 }
 
 void text_write_hex(struct slice bytes, uint8_t *out)

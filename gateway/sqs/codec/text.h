@@ -20,6 +20,7 @@ static inline struct slice text_from(struct slice text, size_t at)
     return at ? (struct slice){text.data + at, text.size - at} : text;
 }
 
+bool text_is_in_any_case(struct slice text, const char *other);
 bool text_begins(struct slice text, const char *start);
 bool text_ends(struct slice text, const char *end);
 /* Returns what comes before the first `mark`, and leaves in `*rest` what comes after it. */
@@ -35,8 +36,6 @@ size_t text_characters(struct slice text);
 
 /* False unless the text is 1 to 18 decimal digits. */
 bool text_to_number(struct slice text, uint64_t *number);
-/* Returns -1 if the character is not a hexadecimal digit. */
-int text_hex_digit(uint8_t character);
 /* Writes two lower-case digits a byte, and no NUL. */
 void text_write_hex(struct slice bytes, uint8_t *out);
 

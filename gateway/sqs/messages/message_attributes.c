@@ -10,8 +10,7 @@ enum {
 
 static bool has_prefix_in_any_case(struct slice name, const char *prefix)
 {
-    return name.size >= strlen(prefix) &&
-           strncasecmp((const char *)name.data, prefix, strlen(prefix)) == 0;
+    return text_is_in_any_case((struct slice){name.data, MIN(name.size, strlen(prefix))}, prefix);
 }
 
 static bool name_allowed(struct slice name)

@@ -2,7 +2,6 @@
 
 #include "gateway/core/queue_cache.h"
 
-#include <strings.h>
 #include <sys/param.h>
 
 enum queue_attribute {
@@ -217,12 +216,6 @@ void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
 
 /* ---- What a request sets */
 
-static bool is_in_any_case(struct slice text, const char *word)
-{
-    return text.size == strlen(word) &&
-           (!text.size || strncasecmp((const char *)text.data, word, text.size) == 0);
-}
-
 /* Checks a number or a choice, and gives it its canonical spelling. */
 static bool read_simple(struct sqs_job *job, const struct attribute_kind *kind, struct slice *value,
                         uint64_t *number)
@@ -234,8 +227,8 @@ static bool read_simple(struct sqs_job *job, const struct attribute_kind *kind, 
                             kind->name, (int)kind->least, (int)kind->most);
         *value = text_of_number(&job->arena, *number, 1);
     } else if (kind->alternative) {
-        *number = is_in_any_case(*value, kind->alternative);
-        if (!*number && !is_in_any_case(*value, kind->by_default))
+        *number = text_is_in_any_case(*value, kind->alternative);
+        if (!*number && !text_is_in_any_case(*value, kind->by_default))
             return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_VALUE,
                             "Invalid value for the parameter %s: it must be %s or %s.", kind->name,
                             kind->by_default, kind->alternative);
@@ -246,7 +239,7 @@ static bool read_simple(struct sqs_job *job, const struct attribute_kind *kind, 
 
 static bool refuse_if_on(struct sqs_job *job, enum queue_attribute attribute, struct slice value)
 {
-    return is_in_any_case(value, kinds[attribute].by_default) ||
+    return text_is_in_any_case(value, kinds[attribute].by_default) ||
            JOB_FAIL(job, ERROR_UNSUPPORTED_OPERATION, "shardq does not have %s. %s",
                     kinds[attribute].name,
                     attribute == POLICY ? "Give access keys their rights in its --auth-file."
@@ -290,7 +283,7 @@ static bool read_attribute(struct sqs_job *job, struct queue_change *change,
 bool queue_attributes_ask_for_fifo(const struct sqs_job *job)
 {
     const struct param *attributes = param_find(&job->params.root, "Attributes");
-    return is_in_any_case(param_text(attributes, kinds[FIFO].name), kinds[FIFO].alternative);
+    return text_is_in_any_case(param_text(attributes, kinds[FIFO].name), kinds[FIFO].alternative);
 }
 
 bool queue_attributes_read(struct sqs_job *job, struct queue_change *change)
