@@ -27,8 +27,9 @@ static void begin(struct sqs_job *job)
         JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "The NextToken is not one of this server's.");
 }
 
-/* Returns whether the page needs another answer. */
-static bool absorb(const struct sqs_job *job, struct queue_page *page, const Wire__Queues *answer)
+/* Adds the queues of one native answer. Returns whether the page needs another answer. */
+static bool add_to_page(const struct sqs_job *job, struct queue_page *page,
+                        const Wire__Queues *answer)
 {
     for (size_t i = 0; i < answer->n_queues; i++) {
         const Wire__Queue *queue = answer->queues[i];
@@ -47,7 +48,8 @@ static bool absorb(const struct sqs_job *job, struct queue_page *page, const Wir
 static void gather(struct sqs_job *job)
 {
     struct queue_page *page = job->state;
-    if (page->asked && !absorb(job, page, job_last_result(&job->core)->answers->response->queues))
+    if (page->asked &&
+        !add_to_page(job, page, job_last_result(&job->core)->answers->response->queues))
         return;
     Wire__ListQueues list = WIRE__LIST_QUEUES__INIT;
     list.after = binary_of(page->after);

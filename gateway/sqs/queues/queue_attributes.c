@@ -191,14 +191,16 @@ static uint32_t read_wanted(struct sqs_job *job)
     return wanted;
 }
 
-bool queue_attributes_want_counts(struct sqs_job *job)
+void queue_attributes_count(struct sqs_job *job)
 {
-    return read_wanted(job) >> VISIBLE && !job->error.code;
+    if (read_wanted(job) >> VISIBLE && !job->error.code)
+        sqs_describe(job);
 }
 
-void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
-                            const struct client_answer *described)
+void queue_attributes_write(struct sqs_job *job)
 {
+    const Wire__Queue *queue = sqs_found_queue(job, 0);
+    const struct client_answer *described = job_last_result(&job->core)->answers;
     uint32_t wanted = read_wanted(job);
     writer_open_collection(job->writer,
                            (struct collection_names){"Attributes", "Attribute", "Name", false});

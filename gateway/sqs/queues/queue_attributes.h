@@ -42,11 +42,10 @@ bool queue_attributes_check(struct sqs_job *job, const struct queue_change *chan
 struct slice queue_attributes_difference(struct sqs_job *job, const struct queue_change *change,
                                          const Wire__Queue *queue);
 
-/* Checks the request's AttributeNames. Returns whether they include a count of messages. */
-bool queue_attributes_want_counts(struct sqs_job *job);
-/* Writes those asked for. `described` is needed only for counts. */
-void queue_attributes_write(struct sqs_job *job, const Wire__Queue *queue,
-                            const struct client_answer *described);
+/* These are the steps of GetQueueAttributes that follow its look-up. The first checks the request's
+ * AttributeNames, and describes the queue if they include a count of messages. */
+void queue_attributes_count(struct sqs_job *job);
+void queue_attributes_write(struct sqs_job *job);
 
 /* ---- redrive_policy.c. These return false after an error. Empty text removes a policy. */
 

@@ -114,17 +114,6 @@ static void update(struct sqs_job *job)
         queue_change_start(job, job->state, WIRE__REQUEST__OP_UPDATE_QUEUE);
 }
 
-static void count_if_asked(struct sqs_job *job)
-{
-    if (queue_attributes_want_counts(job))
-        sqs_describe(job);
-}
-
-static void write_attributes(struct sqs_job *job)
-{
-    queue_attributes_write(job, sqs_found_queue(job, 0), job_last_result(&job->core)->answers);
-}
-
 static void delete_queue(struct sqs_job *job)
 {
     Wire__DeleteQueue delete = WIRE__DELETE_QUEUE__INIT;
@@ -155,7 +144,8 @@ const struct action queue_actions[] = {
      .changes_queue = true},
     {.name = "GetQueueUrl", .steps = {read_queue_name, sqs_look_up_queue, write_url}},
     {.name = "GetQueueAttributes",
-     .steps = {names_read_queue_url, sqs_look_up_queue, count_if_asked, write_attributes}},
+     .steps = {names_read_queue_url, sqs_look_up_queue, queue_attributes_count,
+               queue_attributes_write}},
     {.name = "SetQueueAttributes",
      .steps = {names_read_queue_url, sqs_look_up_queue, read_attributes, update},
      .no_result = true,

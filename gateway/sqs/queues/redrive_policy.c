@@ -106,7 +106,7 @@ bool redrive_allow_policy_read(struct sqs_job *job, struct slice text, struct sl
     return !error || refuse(job, "RedriveAllowPolicy", error);
 }
 
-static bool lets_job_in(struct sqs_job *job, const Wire__Queue *target)
+static bool accepts_as_source(struct sqs_job *job, const Wire__Queue *target)
 {
     const Wire__Label *label = queue_label(target, TEXT(ALLOW_POLICY_LABEL));
     if (!label || !label->value.len)
@@ -139,7 +139,7 @@ bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change
     if (queue_is_fifo(target) != change->fifo)
         return refuse(job, "RedrivePolicy",
                       "a queue and its dead-letter queue must both be FIFO, or neither");
-    return lets_job_in(job, target) ||
+    return accepts_as_source(job, target) ||
            refuse(job, "RedrivePolicy",
                   "the dead-letter queue's RedriveAllowPolicy does not allow this queue");
 }
