@@ -23,7 +23,7 @@ struct pipe {
     UT_hash_handle hh;
     struct native_session *session; /* NULL once the session has closed it, or has been told */
     bool closed_by_node;
-    char *key_id; /* to vouch for; NULL once the node has been told */
+    char *key_id; /* the authenticated key, until node_admit() has been given it */
     frame_queue to_node, to_session;
 };
 
@@ -41,8 +41,9 @@ static void frames_free(frame_queue *frames)
     VECTOR_FREE(frames);
 }
 
-static void pipe_free(struct pipe *pipe)
+static void pipe_free(struct session_pool *pool, struct pipe *pipe)
 {
+    HASH_DEL(pool->pipes, pipe);
     frames_free(&pipe->to_node);
     frames_free(&pipe->to_session);
     free(pipe->key_id);
@@ -141,12 +142,9 @@ void sessions_free(struct session_pool *pool)
     struct native_session *session, *next_session;
     DL_FOREACH_SAFE (pool->all, session, next_session)
         session_close(session);
-    struct pipe *pipe = pool->pipes;
-    HASH_CLEAR(hh, pool->pipes);
-    for (struct pipe *next; pipe; pipe = next) {
-        next = pipe->hh.next;
-        pipe_free(pipe);
-    }
+    struct pipe *pipe, *next;
+    HASH_ITER (hh, pool->pipes, pipe, next)
+        pipe_free(pool, pipe);
 }
 
 struct client_call *session_call(struct native_session *session, uint64_t now_ms,
@@ -216,8 +214,7 @@ static bool deliver_to_node(struct session_pool *pool, struct pipe *pipe, struct
         return news;
     if (!pipe->closed_by_node)
         node_closed(pool->node, now, pipe->id);
-    HASH_DEL(pool->pipes, pipe);
-    pipe_free(pipe);
+    pipe_free(pool, pipe);
     return news;
 }
 
