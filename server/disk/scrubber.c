@@ -7,7 +7,9 @@
 
 #include <inttypes.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 enum {
     STEP_BYTES = 1 << 20, /* per transaction: a long one would keep pages from being reused */
@@ -23,9 +25,8 @@ struct scrubber {
     int wake;
     pthread_t thread;
 
-    pthread_mutex_t lock;
-    pthread_cond_t told_to_stop;
-    bool stopping;
+    sem_t stop;           /* posted once, to end the thread */
+    pthread_mutex_t lock; /* guards `findings` */
     struct scrub_findings findings;
 };
 
@@ -56,19 +57,12 @@ bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)
     return true;
 }
 
-/* False if the scrubber is to stop. */
+/* Returns false if the scrubber is to stop. It says so only once, so the thread must then end. */
 static bool sleep_unless_stopped(struct scrubber *scrubber, uint64_t ms)
 {
     uint64_t until_ms = clock_ms(CLOCK_MONOTONIC) + ms;
     struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
-    pthread_mutex_lock(&scrubber->lock);
-    int timed_out = 0;
-    while (!scrubber->stopping && !timed_out)
-        timed_out = pthread_cond_clockwait(&scrubber->told_to_stop, &scrubber->lock,
-                                           CLOCK_MONOTONIC, &until);
-    bool stopping = scrubber->stopping;
-    pthread_mutex_unlock(&scrubber->lock);
-    return !stopping;
+    return TEMP_FAILURE_RETRY(sem_clockwait(&scrubber->stop, CLOCK_MONOTONIC, &until)) != 0;
 }
 
 static void publish(struct scrubber *scrubber, const struct scrub_findings *findings)
@@ -147,19 +141,16 @@ struct scrubber *scrubber_start(struct lmdb_store *store, bool verify, uint64_t 
         .standalone = standalone,
         .wake = wake,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .told_to_stop = PTHREAD_COND_INITIALIZER,
         .findings.verifying = verify,
     };
+    sem_init(&scrubber->stop, 0, 0);
     INVARIANT(pthread_create(&scrubber->thread, NULL, scrub_for_ever, scrubber) == 0);
     return scrubber;
 }
 
 void scrubber_stop(struct scrubber *scrubber)
 {
-    pthread_mutex_lock(&scrubber->lock);
-    scrubber->stopping = true;
-    pthread_mutex_unlock(&scrubber->lock);
-    pthread_cond_signal(&scrubber->told_to_stop);
+    sem_post(&scrubber->stop);
     pthread_join(scrubber->thread, NULL);
     free(scrubber);
 }
