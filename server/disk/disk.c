@@ -173,7 +173,8 @@ void disk_flush(struct disk *disk)
 static void replace_store(struct disk *disk)
 {
     finish_deletion(disk);
-    disk->state = set_aside_store(disk->folder, "damaged") ? DISK_DAMAGED : DISK_FAILED;
+    disk->state =
+        set_aside_store(disk->folder, FOLDER_STORE, "damaged") ? DISK_DAMAGED : DISK_FAILED;
 }
 
 /* Decides what a problem in the running store leads to. `usable` is whether transactions work.

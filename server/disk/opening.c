@@ -44,14 +44,6 @@ static bool fail_with(const struct folder *folder, const struct lmdb_problem *pr
     return false;
 }
 
-static struct lmdb_store *open_store(const struct folder *folder, struct lmdb_problem *problem)
-{
-    char *path = folder_path(folder, FOLDER_STORE);
-    struct lmdb_store *store = lmdb_store_open(path, problem);
-    free(path);
-    return store;
-}
-
 bool opening_check_formats(const struct folder *folder)
 {
     char *store = folder_path(folder, FOLDER_STORE);
@@ -110,7 +102,9 @@ static bool identify(const struct folder *folder, struct opened_store *opened,
 static struct opened_store open_and_identify(const struct folder *folder,
                                              struct lmdb_problem *problem)
 {
-    struct opened_store opened = {.store = open_store(folder, problem)};
+    char *path = folder_path(folder, FOLDER_STORE);
+    struct opened_store opened = {.store = lmdb_store_open(path, problem)};
+    free(path);
     if (identify(folder, &opened, problem))
         return opened;
     lmdb_store_close(opened.store);
@@ -178,7 +172,8 @@ static struct opened_store open_new_replica(const struct folder *folder)
 
 static struct opened_store replace_replica(const struct folder *folder, const char *adjective)
 {
-    return set_aside_store(folder, adjective) ? open_new_replica(folder) : (struct opened_store){0};
+    return set_aside_store(folder, FOLDER_STORE, adjective) ? open_new_replica(folder)
+                                                            : (struct opened_store){0};
 }
 
 static struct opened_store open_replica(const struct folder *folder, enum restart_cause cause)

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    UNHEARD_TERMS = 1000,
+    SKIPPED_TERMS = 1000,
 };
 
 struct rebuild {
@@ -128,7 +128,7 @@ static size_t complete_queues(struct rebuild *rebuild)
 
 /* A lost node may have taken terms that no other heard of. If one were taken again, the entries
  * that brokers hold from its first use could pass for new ones. */
-static void pass_unheard_terms(struct rebuild *rebuild)
+static void skip_unknown_terms(struct rebuild *rebuild)
 {
     for (struct copied_record *row = rebuild->records; row; row = row->hh.next) {
         Wire__PartitionRecord *record =
@@ -137,7 +137,7 @@ static void pass_unheard_terms(struct rebuild *rebuild)
                 : NULL;
         if (!record || record->deleted)
             continue;
-        record->term += UNHEARD_TERMS;
+        record->term += SKIPPED_TERMS;
         row->value.size = 0;
         binary_encode(&row->value, &record->base);
     }
@@ -162,11 +162,9 @@ static bool next_generation(struct rebuild *rebuild)
 {
     struct copied_record *row = copy_find(rebuild->records, KEY_OF_CLUSTER.text);
     Wire__ClusterRecord *cluster = decode(rebuild, &wire__cluster_record__descriptor, row);
-    if (!cluster || cluster->format > FORMAT_NEWEST) {
-        log_event(NODE_ERROR, "these folders hold no cluster of format %d, which this shardq knows",
-                  FORMAT_NEWEST);
-        return false;
-    }
+    if (!cluster || cluster->format > FORMAT_NEWEST)
+        return LOG_FAILURE("these folders hold no cluster of format %d, which this shardq knows",
+                           FORMAT_NEWEST);
     if (!check_one_history(rebuild, cluster))
         return false;
     cluster->generation++;
@@ -185,7 +183,7 @@ static bool carry_out(struct rebuild *rebuild, struct rebuilt *rebuilt)
         return false;
     rebuilt->queues = complete_queues(rebuild);
     if (rebuild->plan->absent_count)
-        pass_unheard_terms(rebuild);
+        skip_unknown_terms(rebuild);
     struct metadata_error error;
     return refill_etcd(&rebuild->plan->etcd, rebuild->records, &error) ||
            LOG_FAILURE("%s", error.text);

@@ -10,7 +10,7 @@
 
 #define KEEP_MARK "keep"
 
-static bool rename_aside(const struct folder *folder, const char *store, const char *adjective)
+bool set_aside_store(const struct folder *folder, const char *store, const char *adjective)
 {
     char name[64] = FOLDER_DAMAGED_STORE;
     for (unsigned number = 2; folder_has(folder, name); number++) {
@@ -29,15 +29,10 @@ static bool rename_aside(const struct folder *folder, const char *store, const c
     return true;
 }
 
-bool set_aside_store(const struct folder *folder, const char *adjective)
-{
-    return rename_aside(folder, FOLDER_STORE, adjective);
-}
-
 bool set_aside_compaction(const struct folder *folder)
 {
     return !folder_has(folder, FOLDER_COMPACTING) ||
-           rename_aside(folder, FOLDER_COMPACTING, "half-compacted");
+           set_aside_store(folder, FOLDER_COMPACTING, "half-compacted");
 }
 
 /* A copy that an operator has made, such as store.damaged.bak, is not the node's to delete. */

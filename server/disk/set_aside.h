@@ -6,8 +6,8 @@
 
 #include "server/disk/folder.h"
 
-/* Renames the folder's store, which may be open. `adjective` says what is wrong with it. */
-bool set_aside_store(const struct folder *folder, const char *adjective);
+/* Renames the subfolder `store`, which may be open. `adjective` says what is wrong with it. */
+bool set_aside_store(const struct folder *folder, const char *store, const char *adjective);
 /* Sets aside what a compaction left, for a node that has no store. It may be the only copy. */
 bool set_aside_compaction(const struct folder *folder);
 
