@@ -7,10 +7,10 @@
 #include "server/disk/disk.h"
 #include "server/log.h"
 #include "server/net/network.h"
-#include "server/process.h"
 #include "server/system.h"
 
 #include <event2/event.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/param.h>
 
@@ -107,7 +107,7 @@ static void release_memory_if_idle(struct loop *loop, struct instant now)
     server->moved_bytes = 0;
     if (!busy) {
         disk_release_memory(server->disk);
-        process_release_memory();
+        malloc_trim(0);
     }
     loop->idle_window_ms = busy ? FIRST_IDLE_WINDOW_MS : 2 * loop->idle_window_ms;
     loop->idle_check_ms =

@@ -32,8 +32,3 @@ size_t process_prepare(void)
         limit = raised;
     return limit.rlim_cur - MIN(limit.rlim_cur / 2, SPARE_DESCRIPTORS);
 }
-
-void process_release_memory(void)
-{
-    malloc_trim(0);
-}

@@ -7,7 +7,4 @@
 /* Call it before any thread starts. Returns how many connections there are descriptors for. */
 size_t process_prepare(void);
 
-/* Gives the heap's free memory back to the system. */
-void process_release_memory(void);
-
 #endif

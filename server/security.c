@@ -56,11 +56,6 @@ static struct access_keys *read_keys(const struct server_config *config, const c
     return keys;
 }
 
-static struct tls_files files_of(const struct server_config *config)
-{
-    return (struct tls_files){config->tls_cert, config->tls_key, config->tls_ca};
-}
-
 static void reload_keys(struct security *security)
 {
     struct access_keys *keys = read_keys(security->config, ". The old keys stay in force.");
@@ -74,9 +69,8 @@ static void reload_keys(struct security *security)
 
 static void reload_certificates(struct security *security)
 {
-    struct tls_files files = files_of(security->config);
     struct tls_error error;
-    if (tls_reload(security->tls, &files, &error))
+    if (tls_reload(security->tls, &security->tls_files, &error))
         log_event(NODE_INFO, "reloaded the certificates");
     else
         log_event(NODE_ERROR, "TLS: %s. The old certificates stay in force.", error.text);
@@ -99,15 +93,15 @@ bool security_open(struct security *security, const struct server_config *config
 {
     /* SIGHUP is caught before the files are read, so that no change to them is missed. The handler
      * runs only once the event loop does. */
-    *security = (struct security){.config = config};
+    *security = (struct security){.config = config,
+                                  .tls_files = {config->tls_cert, config->tls_key, config->tls_ca}};
     security->hang_up = memory_must(evsignal_new(base, SIGHUP, on_hang_up, security));
     event_add(security->hang_up, NULL);
 
     if (!config->tls_cert != !config->tls_key || (config->tls_ca && !config->tls_cert))
         return LOG_FAILURE("TLS needs both --tls-cert and --tls-key; see docs/security.md");
-    struct tls_files files = files_of(config);
     struct tls_error error;
-    security->tls = config->tls_cert ? tls_create(&files, &error) : NULL;
+    security->tls = config->tls_cert ? tls_create(&security->tls_files, &error) : NULL;
     if (config->tls_cert && !security->tls)
         return LOG_FAILURE("TLS: %s", error.text);
     security->keys = config->auth_file ? read_keys(config, "") : NULL;

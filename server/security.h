@@ -15,6 +15,7 @@ struct node;
 struct security {
     const struct server_config *config;
     struct access_keys *keys;
+    struct tls_files tls_files;
     struct tls *tls;
     struct node *node;
     struct event *hang_up;

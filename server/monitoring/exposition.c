@@ -1,17 +1,13 @@
 #include "server/monitoring/exposition.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
-
-static bool ends_in(const char *name, const char *end)
-{
-    return strlen(name) > strlen(end) && strcmp(name + strlen(name) - strlen(end), end) == 0;
-}
 
 void expose_family(struct exposition *page, const char *name, const char *help)
 {
-    const char *type = ends_in(name, "_total")              ? "counter"
-                       : ends_in(name, "_duration_seconds") ? "histogram"
-                                                            : "gauge";
+    const char *type = fnmatch("?*_total", name, 0) == 0              ? "counter"
+                       : fnmatch("?*_duration_seconds", name, 0) == 0 ? "histogram"
+                                                                      : "gauge";
     append_format(&page->text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
     page->family = name;
 }
