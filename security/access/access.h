@@ -48,7 +48,7 @@ void access_free(struct access_keys *keys);
 /* Each is NULL if there is no such key. A key lasts as long as its set. */
 const struct access_key *access_find(const struct access_keys *keys, struct slice id);
 const struct access_key *access_find_mark(const struct access_keys *keys, uint64_t mark);
-/* By ID:SECRET. How long it takes says nothing of the secret. */
+/* Finds the key that `text` gives as ID:SECRET. The secret is compared in constant time. */
 const struct access_key *access_log_in(const struct access_keys *keys, struct slice text);
 
 /* Whether the key has any of `rights`: to that queue, or to every queue and so to the cluster. */
@@ -59,7 +59,7 @@ bool access_allows_everywhere(const struct access_key *key, unsigned rights);
 bool access_same(const struct access_key *a, const struct access_key *b);
 
 bool access_pattern_valid(struct slice pattern);
-/* As the file spells the lowest of these rights. */
+/* Returns the auth file's word for the lowest of these rights. */
 const char *access_right_name(unsigned rights);
 uint64_t access_mark_of(struct slice id);
 

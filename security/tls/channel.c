@@ -12,7 +12,7 @@
 bool channel_secure(struct channel *channel, const struct tls *tls, const char *host)
 {
     channel->ssl = tls_begin(tls, host);
-    channel->unheard = !host;
+    channel->awaits_first_byte = !host;
     return channel->ssl && tls_attach(tls, channel->ssl, channel->socket);
 }
 
@@ -26,7 +26,7 @@ void channel_close(struct channel *channel)
 
 /* ---- Failures */
 
-/* After an OpenSSL call that has not succeeded. */
+/* Records why an OpenSSL call has failed, unless it only has to wait for the socket. */
 static void note_outcome(struct channel *channel, int result)
 {
     int error = SSL_get_error(channel->ssl, result);
@@ -82,11 +82,12 @@ static size_t total_size(const struct iovec *parts, size_t count)
     return size;
 }
 
-static void hear_first_byte(struct channel *channel)
+/* Tells a client that speaks plaintext from one that begins a TLS handshake. */
+static void check_first_byte(struct channel *channel)
 {
     uint8_t first;
     ssize_t count = recv(channel->socket, &first, 1, MSG_PEEK);
-    channel->unheard = count < 0 && (errno == EAGAIN || errno == EINTR);
+    channel->awaits_first_byte = count < 0 && (errno == EAGAIN || errno == EINTR);
     if (count != 1 || first == SSL3_RT_HANDSHAKE)
         return;
     channel->fault = CHANNEL_PLAINTEXT;
@@ -120,10 +121,10 @@ ssize_t channel_readv(struct channel *channel, const struct iovec *parts, size_t
 {
     if (!channel->ssl && !channel->fault)
         return readv(channel->socket, parts, (int)count);
-    if (channel->unheard)
-        hear_first_byte(channel);
-    return channel->unheard || channel->fault ? result_of(channel, 0)
-                                              : read_records(channel, parts, count);
+    if (channel->awaits_first_byte)
+        check_first_byte(channel);
+    return channel->awaits_first_byte || channel->fault ? result_of(channel, 0)
+                                                        : read_records(channel, parts, count);
 }
 
 /* ---- Writing */
@@ -133,7 +134,8 @@ struct cursor {
     size_t at;
 };
 
-/* The next `size` bytes: where they lie, or gathered so that small frames share a record. */
+/* Returns the next `size` bytes. If they span several parts they are copied to `gathered`, so that
+ * small frames share a record. */
 static const void *next_record(struct cursor *cursor, size_t size, uint8_t *gathered)
 {
     for (size_t done = 0; done < size;) {
@@ -174,8 +176,8 @@ ssize_t channel_writev(struct channel *channel, const struct iovec *parts, size_
         struct msghdr message = {.msg_iov = (struct iovec *)parts, .msg_iovlen = count};
         return sendmsg(channel->socket, &message, MSG_NOSIGNAL);
     }
-    return channel->unheard || channel->fault ? result_of(channel, 0)
-                                              : write_records(channel, parts, count);
+    return channel->awaits_first_byte || channel->fault ? result_of(channel, 0)
+                                                        : write_records(channel, parts, count);
 }
 
 bool channel_awaits_room(struct channel *channel, bool has_output)

@@ -27,14 +27,14 @@ enum channel_fault {
 struct channel {
     int socket;
     SSL *ssl;
-    bool unheard; /* it was accepted, and no byte has come yet */
+    bool awaits_first_byte; /* it was accepted, and no byte has come yet */
     enum channel_fault fault;
     const char *detail; /* static */
 };
 
-/* Before any read or write. `host` is as for tls_begin(). False when out of memory. */
+/* Call it before any read or write. `host` is as for tls_begin(). False when out of memory. */
 bool channel_secure(struct channel *channel, const struct tls *tls, const char *host);
-/* Closes the socket, unless that is -1, and leaves it so. */
+/* Closes the socket if there is one, and sets `socket` to -1. */
 void channel_close(struct channel *channel);
 
 /* As readv() and writev(), but without SIGPIPE. A failure of TLS is EPROTO. */

@@ -61,7 +61,7 @@ bool tls_reload(struct tls *tls, const struct tls_files *files, struct tls_error
         return false;
     }
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-    /* Frames and HTTP bodies carry their lengths, so a cut is noticed without TLS's help. */
+    /* Frames and HTTP bodies carry their lengths, so truncation is noticed without TLS's help. */
     SSL_CTX_set_options(context,
                         SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_TICKET | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(context, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS |

@@ -32,8 +32,8 @@ static bool is_absent(const struct rebuild_plan *plan, const char *id)
     return false;
 }
 
-/* Whatever a node has set aside was once in etcd, and may be known to no other node. But only a
- * complete copy vouches for all that the node knew. */
+/* The copies that a node has set aside are read too: their records were once in etcd, and may be
+ * known to no other node. But only a complete copy is sure to hold all that the node knew. */
 static bool read_copies(struct rebuild *rebuild, size_t index)
 {
     const struct folder *folder = &rebuild->folders[index];

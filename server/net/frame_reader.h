@@ -3,7 +3,7 @@
  * of its own, and it takes that from a bounded pool:
  *
  * - While the pool is less than half used, a frame gets all its memory at once, and is read
- * straight into that.
+ *   straight into that.
  * - After that, it gets a small multiple of what has really arrived. So clients cannot use the pool
  *   up by announcing large frames that they never send.
  * - Once the pool is used up, each read takes only READER_SMALL_READ_BYTES, and a frame larger than

@@ -23,7 +23,7 @@ struct digest digest_create_checksum(const char *name);
 void digest_destroy(struct digest *digest);
 
 void digest_add(struct digest *digest, struct slice bytes);
-/* The hash, in hexadecimal, of all that was added since the last. */
+/* Returns the hash, in hexadecimal, of all that was added since the last call. */
 struct slice digest_finish(struct digest *digest, struct arena *arena);
 /* Adds and finishes. */
 struct slice digest_of(struct digest *digest, struct arena *arena, struct slice bytes);

@@ -102,7 +102,7 @@ static bool read_escape(struct json_reader *reader, uint8_t **out)
     return true;
 }
 
-/* From after its opening quote. */
+/* Reads a string whose opening quote has been taken, and unescapes it in place. */
 static bool read_string(struct json_reader *reader, struct slice *text)
 {
     uint8_t *start = reader->at;

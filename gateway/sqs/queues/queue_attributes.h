@@ -14,7 +14,7 @@
 struct queue_change {
     Wire__PutQueue put;
     Wire__Settings settings;
-    bool fifo; /* the queue is, or will be */
+    bool fifo; /* the queue is a FIFO queue, or is being created as one */
 };
 
 /* The change has room for that many labels to set, and as many to remove. */
