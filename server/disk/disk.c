@@ -53,9 +53,6 @@ struct disk {
     uint64_t measured_ms;
     uint64_t measured_file_bytes;
     Wire__Fullness fullness;
-
-    bool has_reported;
-    struct node_disk reported;
 };
 
 static void on_wake(evutil_socket_t wake, short what, void *context)
@@ -334,14 +331,8 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
         .condemned = disk->damaged,
         .stores_set_aside = disk->stores_set_aside,
     };
-    const struct node_disk *last = &disk->reported;
-    if (!disk->has_reported || current.stored_bytes != last->stored_bytes ||
-        current.full != last->full || current.verifying != last->verifying ||
-        current.damage_found != last->damage_found || current.condemned != last->condemned ||
-        current.stores_set_aside != last->stores_set_aside)
-        node_disk_changed(node, current);
-    disk->reported = current;
-    disk->has_reported = true;
+    /* The node acts only on what differs from the last report. */
+    node_disk_changed(node, current);
     return disk->state;
 }
 
