@@ -22,7 +22,7 @@ struct test_job {
     bool ended, abandoned;
 };
 
-static struct rig *rig;
+static struct fuzz_rig *rig;
 static struct gateway *gateway;
 static struct test_job jobs[LIMIT_UNSETTLED];
 static size_t job_count;
