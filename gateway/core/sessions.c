@@ -41,9 +41,8 @@ static void frames_free(frame_queue *frames)
     VECTOR_FREE(frames);
 }
 
-static void pipe_free(struct session_pool *pool, struct pipe *pipe)
+static void pipe_free(struct pipe *pipe)
 {
-    HASH_DEL(pool->pipes, pipe);
     frames_free(&pipe->to_node);
     frames_free(&pipe->to_session);
     free(pipe->key_id);
@@ -142,9 +141,12 @@ void sessions_free(struct session_pool *pool)
     struct native_session *session, *next_session;
     DL_FOREACH_SAFE (pool->all, session, next_session)
         session_close(session);
-    struct pipe *pipe, *next;
-    HASH_ITER (hh, pool->pipes, pipe, next)
-        pipe_free(pool, pipe);
+    struct pipe *pipe = pool->pipes;
+    HASH_CLEAR(hh, pool->pipes);
+    for (struct pipe *next; pipe; pipe = next) {
+        next = pipe->hh.next;
+        pipe_free(pipe);
+    }
 }
 
 struct client_call *session_call(struct native_session *session, uint64_t now_ms,
@@ -214,7 +216,8 @@ static bool deliver_to_node(struct session_pool *pool, struct pipe *pipe, struct
         return news;
     if (!pipe->closed_by_node)
         node_closed(pool->node, now, pipe->id);
-    pipe_free(pool, pipe);
+    HASH_DEL(pool->pipes, pipe);
+    pipe_free(pipe);
     return news;
 }
 
