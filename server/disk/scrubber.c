@@ -5,6 +5,7 @@
 #include "server/log.h"
 #include "server/system.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <semaphore.h>
