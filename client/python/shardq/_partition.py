@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from shardq import _wire as wire
-from shardq._retry import Target, SessionLost
+from shardq._retry import SessionLost, Target
 
 SESSION_FRESH_S = 150  # half of the idle time after which an owner forgets a session
 

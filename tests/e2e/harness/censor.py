@@ -3,6 +3,7 @@
 The node hears of a hidden key from no watch and no listing, but only by reading it itself.
 """
 
+import re
 import socket
 import socketserver
 import threading
@@ -11,6 +12,14 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from harness.process import LOOPBACK
+
+
+def without(key, answer):
+    """Blanks out the key's events and records, so that the answer keeps its length."""
+    record = rb'\{"key":"%s"[^{}]*\}' % re.escape(b64encode(key))
+    for item in (rb'\{"kv":%s\}' % record, record):
+        answer = re.sub(rb"%s,|,?%s" % (item, item), lambda found: b" " * len(found[0]), answer)
+    return answer
 
 
 class Relay(socketserver.BaseRequestHandler):
@@ -33,8 +42,7 @@ class Relay(socketserver.BaseRequestHandler):
         with suppress(OSError):
             while data := etcd.recv(1 << 20):
                 for key in self.server.hidden if self.censored else []:
-                    # No queue's name has a "!", and the answer keeps its length.
-                    data = data.replace(b64encode(key), b64encode(key[:-1] + b"!"))
+                    data = without(key, data)
                 self.request.sendall(data)
             self.request.shutdown(socket.SHUT_RDWR)
 
