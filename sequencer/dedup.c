@@ -1,6 +1,5 @@
 #include "sequencer/dedup.h"
 
-#include "base/ranges.h"
 #include "proto/limits.h"
 
 #include <stddef.h>

@@ -1,6 +1,5 @@
 #include "sequencer/producers.h"
 
-#include "proto/batch.h"
 #include "proto/limits.h"
 
 void producers_free(struct producers *producers)
