@@ -6,8 +6,7 @@
  *
  * Integers are little-endian. A checksum is seeded with the one before, so a record that is lost,
  * repeated or from another file fails the check just as a flipped bit does. */
-#ifndef SHARDQ_BACKUP_ARCHIVE_H
-#define SHARDQ_BACKUP_ARCHIVE_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/vector.h"
@@ -75,5 +74,3 @@ enum archive_item archive_read(struct archive_reader *reader);
 
 /* The index of the queue with this name, or the number of queues. */
 size_t archive_find_queue(const struct archive_reader *reader, struct slice name);
-
-#endif

@@ -1,6 +1,5 @@
 /* What an export and an import share: the chosen queues, the progress, and its callbacks. */
-#ifndef SHARDQ_BACKUP_JOB_H
-#define SHARDQ_BACKUP_JOB_H
+#pragma once
 
 #include "client/shardq.h"
 
@@ -44,5 +43,3 @@ shardq_status backup_export(struct backup_job *job, shardq_client *keepalive);
  * Run again after a failure, it goes on where it stopped. With `only_check`, it only reads the file
  * to its end and checks it, without a server. */
 shardq_status backup_import(struct backup_job *job, bool only_check);
-
-#endif

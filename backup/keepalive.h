@@ -1,7 +1,6 @@
 /* A thread that tells the owners that an export's client is still alive. The export itself reads
  * one partition at a time, and may wait on its file for any length of time. */
-#ifndef SHARDQ_BACKUP_KEEPALIVE_H
-#define SHARDQ_BACKUP_KEEPALIVE_H
+#pragma once
 
 #include "client/shardq.h"
 #include "proto/limits.h"
@@ -29,5 +28,3 @@ struct keepalive {
 /* Fill in the first part of the struct. Gives 0, or an errno. */
 int keepalive_start(struct keepalive *keepalive);
 void keepalive_stop(struct keepalive *keepalive);
-
-#endif

@@ -1,6 +1,5 @@
 /* One call for each of many queues, several at a time. */
-#ifndef SHARDQ_BACKUP_PARALLEL_CALLS_H
-#define SHARDQ_BACKUP_PARALLEL_CALLS_H
+#pragma once
 
 #include "client/blocking/client.h"
 
@@ -19,5 +18,3 @@ shardq_status parallel_calls_run(struct parallel_calls run);
 /* `queue` is for a request that goes to its partitions. The request is copied. */
 struct client_call *parallel_calls_start(shardq_client *client, const Wire__Request *request,
                                          const char *queue);
-
-#endif

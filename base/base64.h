@@ -1,6 +1,5 @@
 /* Standard base64 with padding (RFC 4648, section 4). */
-#ifndef SHARDQ_BASE_BASE64_H
-#define SHARDQ_BASE_BASE64_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -15,5 +14,3 @@ struct json_t *base64_json(struct slice bytes);
 /* Writes `bytes` to `room`, for which the size of the text is enough. Returns false if the text has
  * a character outside the alphabet, or if its padding is missing or misplaced. */
 bool base64_decode(struct slice text, void *room, struct slice *bytes);
-
-#endif

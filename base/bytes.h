@@ -1,6 +1,5 @@
 /* Borrowed bytes (slice), growing bytes (buffer), and fixed-width integers within them. */
-#ifndef SHARDQ_BASE_BYTES_H
-#define SHARDQ_BASE_BYTES_H
+#pragma once
 
 #include <endian.h>
 #include <stdbool.h>
@@ -94,5 +93,3 @@ static inline void store_le(uint8_t *at, size_t width, uint64_t value)
     value = htole64(value);
     memcpy(at, &value, width);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Time as the cores are told it. They never read a clock themselves. */
-#ifndef SHARDQ_BASE_CLOCK_H
-#define SHARDQ_BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 
@@ -10,5 +9,3 @@ struct instant {
     uint64_t steady_ms; /* monotonic and above 0: for deadlines */
     uint64_t wall_ms;   /* since 1970, and may jump: for timestamps */
 };
-
-#endif

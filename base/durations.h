@@ -1,6 +1,5 @@
 /* A histogram of durations, in the fixed buckets that monitoring shows. All zero is empty. */
-#ifndef SHARDQ_BASE_DURATIONS_H
-#define SHARDQ_BASE_DURATIONS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -31,5 +30,3 @@ static inline void durations_add(struct durations *durations, uint64_t us)
     durations->counts[bucket]++;
     durations->sum_us += us;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A min-heap of nodes that live inside their owners, so that any one can be moved or removed. */
-#ifndef SHARDQ_BASE_HEAP_H
-#define SHARDQ_BASE_HEAP_H
+#pragma once
 
 #include "base/vector.h"
 
@@ -31,5 +30,3 @@ static inline struct heap_node *heap_top(const struct heap *heap)
 {
     return heap->count ? heap->items[0] : NULL;
 }
-
-#endif

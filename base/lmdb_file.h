@@ -1,7 +1,6 @@
 /* What must be known of an LMDB file before LMDB is given it: what its headers say, and how large a
  * map the process has room for. The store and the metadata both use it. It does not call LMDB. */
-#ifndef SHARDQ_BASE_LMDB_FILE_H
-#define SHARDQ_BASE_LMDB_FILE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -47,5 +46,3 @@ uint64_t lmdb_file_map_bytes(const struct lmdb_file *file, uint64_t wanted_bytes
 /* Words the cause and the remedy for a file that has no room for its map. */
 void lmdb_file_explain_address_space(const struct lmdb_file *file, struct lmdb_map_share share,
                                      char *text, size_t size);
-
-#endif

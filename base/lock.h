@@ -1,7 +1,6 @@
 /* A mutex for the state that partitions share while they step on several threads. All zero is
  * unlocked. */
-#ifndef SHARDQ_BASE_LOCK_H
-#define SHARDQ_BASE_LOCK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -18,5 +17,3 @@ static inline void lock_release(struct lock *lock)
 {
     pthread_mutex_unlock(&lock->mutex);
 }
-
-#endif

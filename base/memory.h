@@ -1,6 +1,5 @@
 /* Allocation for the server and the commands: it succeeds or aborts. libshardq does not use it. */
-#ifndef SHARDQ_BASE_MEMORY_H
-#define SHARDQ_BASE_MEMORY_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -13,5 +12,3 @@ __attribute__((returns_nonnull)) void *memory_copy(const void *data, size_t size
 
 #define NEW(type) ((type *)memory_zeroed(1, sizeof(type)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-
-#endif

@@ -1,6 +1,5 @@
 /* SplitMix64: a seeded generator, so that a run can be replayed. Not for secrets. */
-#ifndef SHARDQ_BASE_RANDOM_H
-#define SHARDQ_BASE_RANDOM_H
+#pragma once
 
 #include <stdint.h>
 
@@ -17,5 +16,3 @@ static inline uint64_t random_below(uint64_t *state, uint64_t bound)
 {
     return random_next(state) % bound;
 }
-
-#endif

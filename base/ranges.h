@@ -1,7 +1,6 @@
 /* A set of seq_ids, as sorted ranges that neither touch nor overlap. All zero is the empty set.
  * Changes near either end are cheap however many ranges there are. */
-#ifndef SHARDQ_BASE_RANGES_H
-#define SHARDQ_BASE_RANGES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -47,5 +46,3 @@ static inline uint64_t greater(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Writing text into a buffer. Text from users or peers can be escaped, so that it comes out as
  * UTF-8 with no control code in it. */
-#ifndef SHARDQ_BASE_TEXT_H
-#define SHARDQ_BASE_TEXT_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -23,5 +22,3 @@ void append_printable(struct buffer *out, struct slice text, bool keep_layout);
 const char *printable(struct buffer *scratch, struct slice text);
 /* The same as a JSON string. Without `keep_layout` that is also a Prometheus label's value. */
 void append_quoted(struct buffer *out, struct slice text, bool keep_layout);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a clock and sleeping, for all but the cores. Both are safe in a signal handler. */
-#ifndef SHARDQ_BASE_TIMING_H
-#define SHARDQ_BASE_TIMING_H
+#pragma once
 
 #include <poll.h>
 #include <stdint.h>
@@ -30,5 +29,3 @@ static inline void sleep_ms(int ms)
 {
     poll(NULL, 0, ms);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Growing arrays of any type. All zero is an empty vector. Growth moves the items. */
-#ifndef SHARDQ_BASE_VECTOR_H
-#define SHARDQ_BASE_VECTOR_H
+#pragma once
 
 #include "base/memory.h"
 
@@ -48,5 +47,3 @@ static inline void *vector_grow(void *items, size_t count, size_t *capacity, siz
 #define VECTOR_EACH(item, v)                                                                     \
     for (__typeof__(*(v)->items) *item = (v)->items; (item) && (item) < (v)->items + (v)->count; \
          (item)++)
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding blocks in a store that may be damaged, and choosing among their entries. */
-#ifndef SHARDQ_BROKER_BLOCKS_H
-#define SHARDQ_BROKER_BLOCKS_H
+#pragma once
 
 #include "broker/keys.h"
 #include "broker/task.h"
@@ -44,5 +43,3 @@ static inline bool selection_in_shards(const Wire__Selection *selection, uint64_
 /* Copies a block into the arena, without those entries in the selection's range that belong to
  * other shards. */
 struct slice blocks_filter(struct broker_task *task, const struct stored_block *found);
-
-#endif

@@ -1,7 +1,6 @@
 /* A broker: it appends, reads, seals, trims and audits the logs' blocks. All its state is in the
  * store, so a job runs on whichever thread holds a transaction. */
-#ifndef SHARDQ_BROKER_BROKER_H
-#define SHARDQ_BROKER_BROKER_H
+#pragma once
 
 #include "broker/store/store.h"
 #include "proto/arena.h"
@@ -58,5 +57,3 @@ struct broker_scrub {
 
 /* Checks about `budget_bytes` more. Each step may have a transaction of its own. */
 void broker_scrub_step(struct broker_scrub *scrub, struct store_txn *txn, size_t budget_bytes);
-
-#endif

@@ -3,8 +3,7 @@
  *   'a' partition                           -> a record
  *   'b' log id | term | round's first seq_id -> a block
  */
-#ifndef SHARDQ_BROKER_KEYS_H
-#define SHARDQ_BROKER_KEYS_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/invariant.h"
@@ -80,5 +79,3 @@ static inline int key_compare(struct slice a, struct slice b)
     int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The store's own "not found" proves nothing, as one flipped bit in a key gives it. So records are
  * checksummed and chained, and a partition has no record only if the one before says so. */
-#ifndef SHARDQ_BROKER_RECORD_H
-#define SHARDQ_BROKER_RECORD_H
+#pragma once
 
 #include "base/vector.h"
 #include "broker/store/store.h"
@@ -56,5 +55,3 @@ void record_commit(struct broker_record *record, uint32_t kind, uint64_t commit)
 /* Notes that the block's round is held, unless it is committed or of a superseded term. */
 void record_hold(struct broker_record *record, uint32_t kind, const struct block *block);
 bool record_holds(const struct broker_record *record, uint32_t kind, const struct block *block);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the broker's operations share while they run one request. An operation starts with the seal
  * checked and the record loaded, and fills in the reply. broker.c saves the record afterwards. */
-#ifndef SHARDQ_BROKER_TASK_H
-#define SHARDQ_BROKER_TASK_H
+#pragma once
 
 #include "base/invariant.h"
 #include "base/vector.h"
@@ -29,5 +28,3 @@ bool task_shed(struct broker_task *task);
 bool task_drop(struct broker_task *task);
 bool task_read(struct broker_task *task);
 bool task_audit(struct broker_task *task);
-
-#endif

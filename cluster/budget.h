@@ -1,8 +1,7 @@
 /* How a node divides --max-memory. Each part keeps to its share by itself, and lets one item
  * through however small that is, so the largest legal request always works. docs/limits.md has the
  * table. */
-#ifndef SHARDQ_CLUSTER_BUDGET_H
-#define SHARDQ_CLUSTER_BUDGET_H
+#pragma once
 
 #include "cluster/node.h"
 
@@ -32,5 +31,3 @@ static inline size_t budget_bytes(uint64_t max_memory_bytes, enum budget_share s
 {
     return (max_memory_bytes ? max_memory_bytes : NODE_DEFAULT_MEMORY_BYTES) / BUDGET_WHOLE * share;
 }
-
-#endif

@@ -9,8 +9,7 @@
  * the message path, whose comments say "takes the lock", hold it only for their own change, and
  * encode frames outside it. Call those without the lock. Any other function that changes shared
  * state needs the lock from its caller, if it is called from a partition's step. */
-#ifndef SHARDQ_CLUSTER_ENV_H
-#define SHARDQ_CLUSTER_ENV_H
+#pragma once
 
 #include "base/invariant.h"
 #include "base/lock.h"
@@ -73,5 +72,3 @@ void env_unlock(struct node_env *env);
 
 /* Takes the lock. */
 void env_send(struct node_env *env, uint64_t connection, const ProtobufCMessage *message);
-
-#endif

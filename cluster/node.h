@@ -4,8 +4,7 @@
  * The driver reports what has happened, each with the time, and then calls node_step() once before
  * it sleeps. Whatever arrives between two steps shares rounds and commits, so batching needs no
  * timer. No node_* function may be called from within a node_io callback. */
-#ifndef SHARDQ_CLUSTER_NODE_H
-#define SHARDQ_CLUSTER_NODE_H
+#pragma once
 
 #include "base/clock.h"
 #include "broker/broker.h"
@@ -160,5 +159,3 @@ enum node_standing {
 };
 
 enum node_standing node_standing(const struct node *node, uint64_t connection);
-
-#endif

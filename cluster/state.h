@@ -3,8 +3,7 @@
  * The first five parts know nothing of the node, and each uses only parts that precede it. The
  * files that work across parts are given the node. No file calls one that calls it back: events
  * enter at node.c, which also passes on what a lower part says has changed. */
-#ifndef SHARDQ_CLUSTER_STATE_H
-#define SHARDQ_CLUSTER_STATE_H
+#pragma once
 
 #include "cluster/membership/membership.h"
 #include "cluster/placement/placement.h"
@@ -36,5 +35,3 @@ struct node {
     uint64_t leave_by_ms;
     uint64_t surveyed_at_ms; /* 0 while nobody asks for the other nodes' stats */
 };
-
-#endif

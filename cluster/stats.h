@@ -1,7 +1,6 @@
 /* What a node tells monitoring: its counters, its partitions' stats and those of the other nodes.
  * Nothing here wakes a partition or asks the metadata store. */
-#ifndef SHARDQ_CLUSTER_STATS_H
-#define SHARDQ_CLUSTER_STATS_H
+#pragma once
 
 #include "base/durations.h"
 #include "cluster/node.h"
@@ -85,5 +84,3 @@ bool node_surveyed(const struct node *node);
 void node_each_surveyed(const struct node *node, struct instant now,
                         void (*visit)(void *context, const char *node_id, const Wire__Stats *),
                         void *context);
-
-#endif

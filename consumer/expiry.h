@@ -1,7 +1,6 @@
 /* The two deadlines of a message: its time to live and its lease. An expired message is never
  * handed out, but a lease on it may run to its end. */
-#ifndef SHARDQ_CONSUMER_EXPIRY_H
-#define SHARDQ_CONSUMER_EXPIRY_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -19,5 +18,3 @@ void expiry_lapse_leases(struct partition_state *self, struct group *group);
 /* The group's oldest expired messages above `after` that are neither leased nor in a transfer. */
 struct ranges expiry_find(const struct partition_state *self, const struct group *group,
                           uint64_t after, uint64_t max_count);
-
-#endif

@@ -5,8 +5,7 @@
  * depth and its oldest age. Only the stored message says whom it is for, so such a group has the
  * messages that it gained read once. Delivery does not depend on this search: order.c passes over a
  * foreign message when it meets one. */
-#ifndef SHARDQ_CONSUMER_FOREIGN_H
-#define SHARDQ_CONSUMER_FOREIGN_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -24,5 +23,3 @@ static inline bool foreign_searching(const struct group *group)
 {
     return group->unsearched.after < group->unsearched.last;
 }
-
-#endif

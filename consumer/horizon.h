@@ -1,8 +1,7 @@
 /* The search for the last message enqueued at or before a time. It gallops on from where it last
  * stopped, so following the clock costs a read or two, and nothing until the next message is due.
  */
-#ifndef SHARDQ_CONSUMER_HORIZON_H
-#define SHARDQ_CONSUMER_HORIZON_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -16,5 +15,3 @@ static inline bool horizon_searching(const struct horizon *horizon)
 {
     return horizon->stride;
 }
-
-#endif

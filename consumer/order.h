@@ -9,8 +9,7 @@
  * The index is in memory only, and the leases are durable. So before a new owner chooses anything
  * it scans past the highest message that was ever delivered, and so learns which keys are leased.
  */
-#ifndef SHARDQ_CONSUMER_ORDER_H
-#define SHARDQ_CONSUMER_ORDER_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -53,5 +52,3 @@ enum finding order_select(struct partition_state *self, struct group *group, siz
 /* What keeps a message from going out, its key aside: KEY_READY if nothing. */
 enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
                               const struct indexed_message *waiting, uint64_t *due_ms);
-
-#endif

@@ -1,8 +1,7 @@
 /* A redrive while it runs. A redrive is an operator's order to send a group's dead letters on. The
  * group's `redrive` has the messages that are still to go, and transfer.c sends them. This file
  * keeps that to the order's rate, and keeps its record current. */
-#ifndef SHARDQ_CONSUMER_REDRIVE_H
-#define SHARDQ_CONSUMER_REDRIVE_H
+#pragma once
 
 #include "journal/groups/redrives.h"
 #include "journal/state.h"
@@ -17,5 +16,3 @@ void redrive_note(struct partition_state *self, const struct group *group,
                   const struct redrive_record *from);
 void redrive_note_moved(struct partition_state *self, const struct group *group, uint64_t count);
 void redrive_note_failure(struct partition_state *self, const struct group *group);
-
-#endif

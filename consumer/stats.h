@@ -1,7 +1,6 @@
 /* A partition's stats for monitoring. Each step keeps them current, so reading them needs no step
  * and wakes nothing. */
-#ifndef SHARDQ_CONSUMER_STATS_H
-#define SHARDQ_CONSUMER_STATS_H
+#pragma once
 
 #include "journal/state.h"
 #include "proto/stats.pb-c.h"
@@ -12,5 +11,3 @@ void stats_step(struct partition_state *self);
 
 void stats_of_group(const struct partition_state *self, uint32_t group_id, struct instant now,
                     Wire__GroupStats *stats);
-
-#endif

@@ -10,8 +10,7 @@
  * A new owner of the source finds the transfer in the journal, and sends it again. Meanwhile the
  * messages are neither delivered nor trimmed. A partition has one transfer under way at a time, so
  * its numbers arrive in order, and the target needs to remember only the last. */
-#ifndef SHARDQ_CONSUMER_TRANSFER_H
-#define SHARDQ_CONSUMER_TRANSFER_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -26,5 +25,3 @@ bool transfer_can_return(const struct partition_state *self, const struct stored
 
 bool transfer_lacks_its_queue(const struct partition_state *self);
 bool transfer_will_free_a_key(const struct partition_state *self, const struct group *group);
-
-#endif

@@ -1,7 +1,6 @@
 /* The one way in which durable state changes. An owner that acts and an owner that loads the
  * journal run the same code, so they reach the same state. */
-#ifndef SHARDQ_JOURNAL_CHANGES_H
-#define SHARDQ_JOURNAL_CHANGES_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -21,5 +20,3 @@ void change_hide(struct partition_state *self, const struct group *group,
 
 /* False if the change is of a kind that this version does not know. */
 bool change_replay(struct partition_state *self, const Journal__Change *change);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a node lends the partitions that it owns: its memory budgets, look-ups in its catalog, and
  * the ways to answer a client and to reach another partition. */
-#ifndef SHARDQ_JOURNAL_ENV_H
-#define SHARDQ_JOURNAL_ENV_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/client.pb-c.h"
@@ -40,5 +39,3 @@ struct coordinator_env {
      */
     size_t (*unsent_bytes)(void *context);
 };
-
-#endif

@@ -3,8 +3,7 @@
  * A cut copies the groups' progress and pins the stored messages, so that consumers go on while the
  * brokers keep what is still to be read. All of it is journalled, so a takeover changes nothing.
  * A pin shrinks as the client reads, and ends when the client is done or falls silent. */
-#ifndef SHARDQ_JOURNAL_EXPORT_STATE_H
-#define SHARDQ_JOURNAL_EXPORT_STATE_H
+#pragma once
 
 #include "base/ranges.h"
 #include "base/vector.h"
@@ -35,5 +34,3 @@ void exports_apply(struct partition_state *self, const Journal__Change *change,
                    const struct ranges *seqs);
 void exports_write_snapshot(struct partition_state *self);
 void exports_free(struct partition_state *self);
-
-#endif

@@ -6,12 +6,9 @@
  * does not have yet. Every answer that an earlier owner gave had waited for its journal entry or
  * its messages to commit, so all of them are found. Leases and sessions get their full time again,
  * because the new owner cannot know how much of it had passed. */
-#ifndef SHARDQ_JOURNAL_LOADING_H
-#define SHARDQ_JOURNAL_LOADING_H
+#pragma once
 
 #include "journal/state.h"
 
 /* Goes as far as the reads allow. True once it is all loaded. */
 bool loading_step(struct partition_state *self);
-
-#endif

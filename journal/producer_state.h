@@ -5,8 +5,7 @@
  * journal. That is safe because the stored messages themselves carry this state. The journal
  * catches up a little later, and says how far it has come (`produced`). A new owner loads the
  * journal, and then reads the messages above that point. */
-#ifndef SHARDQ_JOURNAL_PRODUCER_STATE_H
-#define SHARDQ_JOURNAL_PRODUCER_STATE_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -27,5 +26,3 @@ void producer_state_note(struct partition_state *self, uint64_t seq);
  * them. True if there are no more. */
 bool producer_state_write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
                                     uint64_t *place, uint64_t most_bytes);
-
-#endif

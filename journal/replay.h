@@ -1,6 +1,5 @@
 /* The steps that an ordinary load (loading.c) and a salvage (salvage.c) have in common. */
-#ifndef SHARDQ_JOURNAL_REPLAY_H
-#define SHARDQ_JOURNAL_REPLAY_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -18,5 +17,3 @@ replay_use replay_heading, replay_changes;
 
 /* Ends the journal's replay, and goes on to the messages that came after it. */
 void replay_turn_to_messages(struct partition_state *self);
-
-#endif

@@ -6,8 +6,7 @@
  * writes that as one snapshot. Until the snapshot has committed the journal is as it was, and the
  * next owner begins again. Messages that are missing within the log show as damaged, for the
  * operator to skip. */
-#ifndef SHARDQ_JOURNAL_SALVAGE_H
-#define SHARDQ_JOURNAL_SALVAGE_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -18,5 +17,3 @@ bool salvage_run_stage(struct partition_state *self);
 
 /* After the messages: writes the snapshot. */
 void salvage_conclude(struct partition_state *self);
-
-#endif

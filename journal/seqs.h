@@ -1,7 +1,6 @@
 /* Arithmetic on sets of seq_ids, and their form in the journal. Results are the caller's to free.
  */
-#ifndef SHARDQ_JOURNAL_SEQS_H
-#define SHARDQ_JOURNAL_SEQS_H
+#pragma once
 
 #include "base/ranges.h"
 #include "base/vector.h"
@@ -33,5 +32,3 @@ uint64_t *seqs_encode(const struct range *ranges, size_t count);
 struct ranges seqs_decode(const uint64_t *steps, size_t count);
 /* Whether the steps name only seq_ids from 1 to `last`. */
 bool seqs_within(const uint64_t *steps, size_t count, uint64_t last);
-
-#endif

@@ -1,6 +1,5 @@
 /* A partition's sessions, and the answers that their clients may still ask for again. */
-#ifndef SHARDQ_JOURNAL_SESSIONS_H
-#define SHARDQ_JOURNAL_SESSIONS_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/vector.h"
@@ -64,5 +63,3 @@ uint64_t answers_highest(const struct answers *answers);
 /* The caller frees `data`. */
 ProtobufCBinaryData answer_encode(const Journal__Answer *answer);
 const Journal__Answer *answer_decode(struct arena *arena, const struct kept_answer *kept);
-
-#endif

@@ -9,8 +9,7 @@
  * Dedup ids can number millions, which is too many for one step. They go ahead of the snapshot in
  * pieces, its prelude, among the other changes. A load counts those pieces only if the snapshot
  * that they belong to has committed. */
-#ifndef SHARDQ_JOURNAL_SNAPSHOT_H
-#define SHARDQ_JOURNAL_SNAPSHOT_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -21,5 +20,3 @@ void snapshot_step(struct partition_state *self);
 void snapshot_demand(struct partition_state *self);
 /* Writes one now, as a single batch. */
 void snapshot_write(struct partition_state *self);
-
-#endif

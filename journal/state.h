@@ -3,8 +3,7 @@
  * The durable part changes only through changes.h, which writes each change to the journal, so a
  * new owner that replays the journal reaches the same state. The rest is derived from the logs, or
  * belongs to one step, and a new owner starts it afresh. */
-#ifndef SHARDQ_JOURNAL_STATE_H
-#define SHARDQ_JOURNAL_STATE_H
+#pragma once
 
 #include "base/invariant.h"
 #include "journal/env.h"
@@ -195,5 +194,3 @@ static inline void state_wake(struct partition_state *self, uint64_t steady_ms)
 {
     self->wake_ms = lesser(self->wake_ms, steady_ms);
 }
-
-#endif

@@ -4,8 +4,7 @@
  * a journal change. The brokers are told to trim the message only when that change has committed,
  * since a new owner would otherwise look for a message that is gone, and only when no kept answer,
  * transfer or export needs it any more. A pass looks only at what has changed since the last. */
-#ifndef SHARDQ_JOURNAL_TRIMMING_H
-#define SHARDQ_JOURNAL_TRIMMING_H
+#pragma once
 
 #include "journal/state.h"
 
@@ -16,5 +15,3 @@ void trimming_drop_now(struct partition_state *self);
 
 /* Tells the log of every trim that the loaded journal allows. */
 void trimming_resume(struct partition_state *self);
-
-#endif

@@ -1,8 +1,7 @@
 /* Writing the journal, the log of changes to a partition's durable state. The changes of one step
  * become one batch of entries, so they survive a takeover together or not at all. The entries
  * before the last snapshot are trimmed once all of that snapshot has committed. */
-#ifndef SHARDQ_JOURNAL_WRITER_H
-#define SHARDQ_JOURNAL_WRITER_H
+#pragma once
 
 #include "proto/journal.pb-c.h"
 #include "sequencer/log.h"
@@ -52,5 +51,3 @@ void journal_end_snapshot(struct journal *journal);
 uint64_t journal_start(const struct journal *journal);
 
 void journal_trim(struct journal *journal);
-
-#endif

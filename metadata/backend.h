@@ -1,7 +1,6 @@
 /* What the kinds of store share: the interface that each implements, and a request while a store
  * holds it. They are etcd/, local/, and the two layers in copy/ that wrap etcd/. */
-#ifndef SHARDQ_METADATA_BACKEND_H
-#define SHARDQ_METADATA_BACKEND_H
+#pragma once
 
 #include "base/vector.h"
 #include "metadata/metadata.h"
@@ -59,5 +58,3 @@ void metadata_jobs_free(struct metadata_job *list);
 /* Returns false, for the caller to pass on. */
 __attribute__((format(printf, 2, 3))) bool metadata_fail(struct metadata_error *error,
                                                          const char *format, ...);
-
-#endif

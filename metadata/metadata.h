@@ -2,8 +2,7 @@
  *
  * A store belongs to the thread that runs its event base, and never makes that thread wait. It
  * calls its listener only from the event loop, never from within a metadata_* function. */
-#ifndef SHARDQ_METADATA_METADATA_H
-#define SHARDQ_METADATA_METADATA_H
+#pragma once
 
 #include "proto/metadata_request.h"
 
@@ -75,5 +74,3 @@ void metadata_submit(struct metadata *store, const struct metadata_request *requ
 /* Requests still under way get no result. Call it before the event base is freed. It does
  * nothing for NULL. */
 void metadata_close(struct metadata *store);
-
-#endif

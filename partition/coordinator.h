@@ -1,8 +1,7 @@
 /* A partition's coordinator. It answers every request that is addressed to the partition, for as
  * long as one term lasts, and begins by loading the journal. It does no I/O: it appends to the
  * ledger's logs, and answers a request once those have committed. */
-#ifndef SHARDQ_PARTITION_COORDINATOR_H
-#define SHARDQ_PARTITION_COORDINATOR_H
+#pragma once
 
 #include "base/clock.h"
 #include "journal/env.h"
@@ -44,5 +43,3 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now);
 
 /* Between steps: aborts unless the whole state is consistent. It is too slow for a server. */
 void coordinator_check(const struct coordinator *self);
-
-#endif

@@ -6,8 +6,7 @@
  * numbered (proto/operations.c), idempotency_run() answers repeats, and the handler concludes with
  * idempotency_conclude() if it has changed anything. Enqueue is the exception: its handler checks
  * the numbers itself. */
-#ifndef SHARDQ_PARTITION_HANDLERS_H
-#define SHARDQ_PARTITION_HANDLERS_H
+#pragma once
 
 #include "partition/task.h"
 
@@ -40,5 +39,3 @@ bool enqueue_check_room(struct partition_state *self, struct task *task, size_t 
 void enqueue_prepare(struct partition_state *self);
 /* Ends the exports whose clients have fallen silent. */
 void export_end_silent(struct partition_state *self);
-
-#endif

@@ -5,8 +5,7 @@
  * An answer that changed something is journalled together with the change. One that changed nothing
  * is remembered only by this owner. That is enough, because an attempt names the term that it is
  * meant for, so a late copy of it cannot run under the next owner. */
-#ifndef SHARDQ_PARTITION_IDEMPOTENCY_H
-#define SHARDQ_PARTITION_IDEMPOTENCY_H
+#pragma once
 
 #include "partition/task.h"
 
@@ -32,5 +31,3 @@ void idempotency_set_messages(const struct partition_state *self, struct task *t
                               const Journal__Answer *answer);
 
 void idempotency_fail_forgotten(struct partition_state *self, struct task *task);
-
-#endif

@@ -1,7 +1,6 @@
 /* Putting messages together for an answer. It copies them as their reads arrive, over any number of
  * steps, so it needs no more of the log in memory than one entry. */
-#ifndef SHARDQ_PARTITION_REPLY_H
-#define SHARDQ_PARTITION_REPLY_H
+#pragma once
 
 #include "journal/state.h"
 #include "proto/batch_builder.h"
@@ -53,5 +52,3 @@ void reply_count_deliveries(struct reply *reply, const struct group *group);
 /* Both point into the reply. */
 uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count);
 Wire__Messages *reply_messages(struct reply *reply);
-
-#endif

@@ -2,8 +2,7 @@
  * concludes. The answer is then held until nothing that it tells can be undone: until the journal
  * entries and messages that it saw have committed, and, if it wrote nothing, until a fence has
  * shown that no newer owner exists. */
-#ifndef SHARDQ_PARTITION_TASK_H
-#define SHARDQ_PARTITION_TASK_H
+#pragma once
 
 #include "partition/reply.h"
 #include "proto/arena.h"
@@ -73,5 +72,3 @@ bool task_may_answer(const struct partition_state *self, const struct task *task
 /* Both free the task, which must be in no list. */
 void task_answer(struct partition_state *self, struct task *task);
 void task_dismiss(struct partition_state *self, struct task *task, Wire__Status status);
-
-#endif

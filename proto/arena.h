@@ -1,7 +1,6 @@
 /* Memory for one decoded message, freed all at once. Decoding allocates for every field, so a
  * small hostile frame could take a great deal: an arena has a cap. */
-#ifndef SHARDQ_PROTO_ARENA_H
-#define SHARDQ_PROTO_ARENA_H
+#pragma once
 
 #include <protobuf-c/protobuf-c.h>
 
@@ -22,5 +21,3 @@ void arena_free(struct arena *arena);
  * NULL if the bytes are malformed. */
 void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
                    size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a column batch a message at a time, without copying. */
-#ifndef SHARDQ_PROTO_BATCH_H
-#define SHARDQ_PROTO_BATCH_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/client.pb-c.h"
@@ -36,5 +35,3 @@ size_t batch_bytes(const Wire__Batch *batch);
 
 /* False after the last message. */
 bool batch_next(struct batch_cursor *cursor, struct batch_row *row);
-
-#endif

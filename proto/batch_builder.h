@@ -3,8 +3,7 @@
  * Functions that add return false when memory runs out, because the client library must not abort.
  * The builder may then hold half a message, and is fit only to be cleared. They are inline because
  * they run for every message on both sides. */
-#ifndef SHARDQ_PROTO_BATCH_BUILDER_H
-#define SHARDQ_PROTO_BATCH_BUILDER_H
+#pragma once
 
 #include "proto/batch.h"
 
@@ -68,5 +67,3 @@ static inline bool batch_builder_add(struct batch_builder *builder, const struct
 Wire__Batch batch_builder_view(const struct batch_builder *builder);
 /* Empties the builder, and frees its memory if that is more than `keep_bytes`. */
 void batch_builder_clear(struct batch_builder *builder, size_t keep_bytes);
-
-#endif

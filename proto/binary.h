@@ -1,6 +1,5 @@
 /* Between slices and protobuf-c's `bytes`, which is not const though encoding only reads it. */
-#ifndef SHARDQ_PROTO_BINARY_H
-#define SHARDQ_PROTO_BINARY_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -23,5 +22,3 @@ static inline void binary_encode(struct buffer *buffer, const ProtobufCMessage *
     size_t size = protobuf_c_message_get_packed_size(message);
     protobuf_c_message_pack(message, buffer_extend(buffer, size));
 }
-
-#endif

@@ -5,8 +5,7 @@
  *
  * Integers are little-endian, and entries are in order. An entry's checksum covers its bytes and
  * its identity, so it travels unchanged from the sequencer to every reader, in any block. */
-#ifndef SHARDQ_PROTO_BLOCK_H
-#define SHARDQ_PROTO_BLOCK_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -85,5 +84,3 @@ static inline void block_write_entry_header(uint8_t *at, uint32_t index, size_t 
 void block_write_header(uint8_t *at, const struct block *block);
 /* Finishes a new round in place: writes its header and its entries' checksums. */
 void block_sign(uint8_t *bytes, size_t size, const struct block *block);
-
-#endif

@@ -4,8 +4,7 @@
  * in use. No node writes anything of a later format than that, so every member can read all there
  * is, and any of them can go back to an earlier shardq. A field that an earlier shardq can ignore
  * or drop without harm belongs to no format. docs/upgrading.md lists what each format adds. */
-#ifndef SHARDQ_PROTO_FORMATS_H
-#define SHARDQ_PROTO_FORMATS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -26,5 +25,3 @@ static inline uint32_t format_named(uint32_t field)
 {
     return field ? field : FORMAT_FIRST;
 }
-
-#endif

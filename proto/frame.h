@@ -1,6 +1,5 @@
 /* A frame is a 4-byte big-endian length and one protobuf message of that length. */
-#ifndef SHARDQ_PROTO_FRAME_H
-#define SHARDQ_PROTO_FRAME_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -27,5 +26,3 @@ static inline struct slice frame_message(const struct frame *frame)
 
 /* The length of the message that follows these FRAME_PREFIX_BYTES. */
 size_t frame_message_size(const uint8_t *prefix);
-
-#endif

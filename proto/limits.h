@@ -1,6 +1,5 @@
 /* The limits that clients and servers agree on. */
-#ifndef SHARDQ_PROTO_LIMITS_H
-#define SHARDQ_PROTO_LIMITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,5 +48,3 @@ bool key_valid(const uint8_t *key, size_t size);
 
 /* The partition, of `partitions`, that a key's messages go to: CRC-32 of the key, modulo. */
 uint32_t key_partition(const uint8_t *key, size_t size, uint32_t partitions);
-
-#endif

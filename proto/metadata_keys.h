@@ -1,6 +1,5 @@
 /* The keys of the metadata store. metadata.proto has their values. */
-#ifndef SHARDQ_PROTO_METADATA_KEYS_H
-#define SHARDQ_PROTO_METADATA_KEYS_H
+#pragma once
 
 #include "proto/formats.h"
 #include "proto/metadata_request.h"
@@ -61,5 +60,3 @@ static inline const char *key_after(const char *key, const char *prefix)
 {
     return strncmp(key, prefix, strlen(prefix)) == 0 ? key + strlen(prefix) : NULL;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* What a node asks of the metadata store, and what it hears back. The cores speak in these types;
  * metadata/ carries them out on etcd or on a local LMDB. A read is linearizable unless it
  * says that it may lag. */
-#ifndef SHARDQ_PROTO_METADATA_REQUEST_H
-#define SHARDQ_PROTO_METADATA_REQUEST_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -54,5 +53,3 @@ struct metadata_result {
     bool records_lost; /* etcd answers, but no longer holds this cluster's records */
     bool disk_hung;    /* the fault is not etcd's: this node's disk does not take the copy */
 };
-
-#endif

@@ -3,8 +3,7 @@
  * client.proto defines an operation's fields, and one row in operations.c gives its properties.
  * Code that routes, authorises or retries a request asks this table, so that a new operation needs
  * no change there. */
-#ifndef SHARDQ_PROTO_OPERATIONS_H
-#define SHARDQ_PROTO_OPERATIONS_H
+#pragma once
 
 #include "proto/client.pb-c.h"
 
@@ -53,5 +52,3 @@ const struct operation *operation_of(Wire__Request__OpCase op);
 
 /* The queue that a request of SCOPE_NAMED_QUEUE names. It is empty for any other request. */
 ProtobufCBinaryData operation_queue_name(const Wire__Request *request);
-
-#endif

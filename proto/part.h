@@ -1,6 +1,5 @@
 /* What makes a part of a backup well formed, whether it comes from a file or in a request. */
-#ifndef SHARDQ_PROTO_PART_H
-#define SHARDQ_PROTO_PART_H
+#pragma once
 
 #include "proto/client.pb-c.h"
 
@@ -20,5 +19,3 @@ const char *part_check(const Wire__Part *part, uint64_t through);
 
 /* For a part that is well formed. */
 size_t part_message_count(const Wire__Part *part);
-
-#endif

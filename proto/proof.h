@@ -1,7 +1,6 @@
 /* An access key as it is written, ID:SECRET, and how its holder shows that it has the secret
  * without sending it. docs/protocol.md describes the exchange. */
-#ifndef SHARDQ_PROTO_PROOF_H
-#define SHARDQ_PROTO_PROOF_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/limits.h"
@@ -27,5 +26,3 @@ struct proof {
 bool proof_make(struct proof *proof, const char *secret, const char *heading, struct slice nonces);
 /* In constant time. */
 bool proof_matches(const struct proof *proof, struct slice mac);
-
-#endif

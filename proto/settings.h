@@ -4,8 +4,7 @@
  * default, limits and help. Checking and merging on the server, the flags of `queue create` and
  * `queue update`, `queue show`, the man page and the C client's access by name all follow this
  * table, so a new setting needs no change there. Labels are a list, and have no row. */
-#ifndef SHARDQ_PROTO_SETTINGS_H
-#define SHARDQ_PROTO_SETTINGS_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/client.pb-c.h"
@@ -75,5 +74,3 @@ void setting_set(const struct setting *setting, Wire__Settings *to, struct setti
 
 /* The settings of a new queue for which none were given. */
 Wire__Settings settings_default(void);
-
-#endif

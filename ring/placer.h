@@ -1,7 +1,6 @@
 /* The ring and the schemes it is compared with, behind one interface, for the simulation. So that
  * the comparison is fair, each follows the weights and uses distinct zones while there are any. */
-#ifndef SHARDQ_RING_PLACER_H
-#define SHARDQ_RING_PLACER_H
+#pragma once
 
 #include "ring/snapshot.h"
 
@@ -24,5 +23,3 @@ void placer_place(struct placer *placer, struct slice key, uint16_t *members);
 
 /* Whether two of the members that a key was given are in one zone. */
 bool placer_shares_zone(const struct placer *placer, const uint16_t *members);
-
-#endif

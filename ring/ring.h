@@ -1,8 +1,7 @@
 /* A weighted consistent-hash ring. A node has weight x vnodes tokens, at hash("<id>#<index>"), and
  * a key belongs to the first token at or after its own hash. Tokens that tie go by node id, so
  * the answers depend on which nodes there are, never on the order they came in. */
-#ifndef SHARDQ_RING_RING_H
-#define SHARDQ_RING_RING_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/limits.h"
@@ -54,5 +53,3 @@ const char *ring_get_node(const struct ring *ring, struct slice key);
  * gets another while a zone with fewer still has a node to give. */
 struct ring_choice ring_get_replicas(const struct ring *ring, struct slice key, size_t wanted,
                                      uint16_t *numbers);
-
-#endif

@@ -1,8 +1,7 @@
 /* Capacity planning without a cluster: how evenly a scheme spreads one queue's messages over
  * imagined brokers, and what it moves when one joins or is lost. All but the look-up rates follow
  * from the scenario alone. */
-#ifndef SHARDQ_RING_SIMULATION_H
-#define SHARDQ_RING_SIMULATION_H
+#pragma once
 
 #include "ring/placer.h"
 
@@ -52,5 +51,3 @@ struct simulation {
 /* NULL, or a static sentence on what is wrong with the scenario. */
 const char *simulation_run(const struct scenario *scenario, enum scheme scheme,
                            struct simulation *result);
-
-#endif

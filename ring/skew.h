@@ -1,6 +1,5 @@
 /* How uneven a load is: the busiest node's over the mean, both per unit of weight. 1 is even. */
-#ifndef SHARDQ_RING_SKEW_H
-#define SHARDQ_RING_SKEW_H
+#pragma once
 
 #include <stdint.h>
 
@@ -23,5 +22,3 @@ static inline double load_skew(struct load load)
 {
     return load.sum > 0 ? load.greatest * load.weight / load.sum : 1;
 }
-
-#endif

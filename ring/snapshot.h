@@ -1,7 +1,6 @@
 /* One epoch of the ring: immutable, checksummed, and with its table shard -> replicas worked out
  * once, so that placing a message is an array look-up. */
-#ifndef SHARDQ_RING_SNAPSHOT_H
-#define SHARDQ_RING_SNAPSHOT_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/limits.h"
@@ -60,5 +59,3 @@ static inline const uint16_t *snapshot_replicas(const struct snapshot *snapshot,
 {
     return snapshot->table + (size_t)shard * snapshot->plan.replicas;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The blocks of one request to one broker, put together from rounds. Start it all zero. */
-#ifndef SHARDQ_SEQUENCER_BLOCK_BATCH_H
-#define SHARDQ_SEQUENCER_BLOCK_BATCH_H
+#pragma once
 
 #include "base/vector.h"
 #include "proto/peer.pb-c.h"
@@ -24,5 +23,3 @@ void block_batch_add_entry(struct block_batch *batch, const struct round *round,
 /* Points the request at the blocks, which last until block_batch_free(). */
 void block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request);
 void block_batch_free(struct block_batch *batch);
-
-#endif

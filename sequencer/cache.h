@@ -1,7 +1,6 @@
 /* Committed rounds in memory, for all of a node's logs under one budget: fresh ones, so that a
  * consumer that keeps up reads no disk, and those read back for a backlog. */
-#ifndef SHARDQ_SEQUENCER_CACHE_H
-#define SHARDQ_SEQUENCER_CACHE_H
+#pragma once
 
 #include "base/lock.h"
 #include "sequencer/round.h"
@@ -22,5 +21,3 @@ void cache_touch(struct round *round);
 void cache_drop(struct round *round);
 void cache_drop_trimmed(struct log *log);
 void cache_drop_all(struct log *log);
-
-#endif

@@ -3,8 +3,7 @@
  * There may be many millions, so they lie packed in a line of chunks, and the index over them grows
  * without visiting them. A place in the line counts 8-byte units from its start, and is never
  * reused: one that has expired stands for the oldest id. */
-#ifndef SHARDQ_SEQUENCER_DEDUP_H
-#define SHARDQ_SEQUENCER_DEDUP_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/ranges.h"
@@ -53,5 +52,3 @@ bool dedup_forget(struct dedup *dedup, const struct ranges *seqs);
 const struct dedup_id *dedup_next(const struct dedup *dedup, uint64_t *place, uint64_t last_seq);
 /* The place after this use of the id, or 0 if it is not remembered. */
 uint64_t dedup_place_after(const struct dedup *dedup, struct slice id, uint64_t seq);
-
-#endif

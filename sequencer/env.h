@@ -1,7 +1,6 @@
 /* Between a node and the ledgers that it owns: what it lends them, and how it drives them.
  * Ledgers may flush on several threads at once, so what they change here is atomic. */
-#ifndef SHARDQ_SEQUENCER_ENV_H
-#define SHARDQ_SEQUENCER_ENV_H
+#pragma once
 
 #include "base/clock.h"
 #include "proto/metadata.pb-c.h"
@@ -126,5 +125,3 @@ struct ledger_progress {
 /* Calls `behind` for the brokers that are not known to hold their whole share. */
 struct ledger_progress ledger_progress(const struct ledger *ledger,
                                        void (*behind)(struct link *link));
-
-#endif

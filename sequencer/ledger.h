@@ -1,8 +1,7 @@
 /* A partition's two logs, messages and journal, under one term, as its coordinator uses them once a
  * takeover has settled where both end. The node creates, steps and destroys a ledger through env.h.
  */
-#ifndef SHARDQ_SEQUENCER_LEDGER_H
-#define SHARDQ_SEQUENCER_LEDGER_H
+#pragma once
 
 #include "sequencer/log.h"
 
@@ -35,5 +34,3 @@ bool ledger_has_room(const struct ledger *ledger);
 
 /* Whether some broker's disk is too full for more messages. If so, says which and why. */
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Nothing here waits. What is appended goes out when the ledger next steps, and whoever uses the
  * log is stepped again whenever the commit point moves, a read arrives or a fence is confirmed. */
-#ifndef SHARDQ_SEQUENCER_LOG_H
-#define SHARDQ_SEQUENCER_LOG_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/ranges.h"
@@ -46,5 +45,3 @@ const struct ranges *log_damaged(const struct log *log);
  * ledger_loaded(). A broker deletes a round once all of it is trimmed. */
 void log_trim(struct log *log, uint64_t first, uint64_t last);
 const struct ranges *log_trimmed(const struct log *log);
-
-#endif

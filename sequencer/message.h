@@ -10,8 +10,7 @@
  *
  * The first byte's last flag announces sixteen more, for later formats to assign. The time is a
  * stamp of sequencer/timeline.h. */
-#ifndef SHARDQ_SEQUENCER_MESSAGE_H
-#define SHARDQ_SEQUENCER_MESSAGE_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -72,5 +71,3 @@ static inline bool message_is_for(const struct stored_message *message, uint32_t
 {
     return !message->for_one_group || message->only_group == group;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Writing batches to a partition's message log, and what must be remembered so that none is written
  * twice. All of it can be learned again from the messages themselves, so the journal may lag. */
-#ifndef SHARDQ_SEQUENCER_PRODUCERS_H
-#define SHARDQ_SEQUENCER_PRODUCERS_H
+#pragma once
 
 #include "base/vector.h"
 #include "proto/batch.h"
@@ -70,5 +69,3 @@ void producers_replay(struct producers *producers, uint64_t seq,
 
 /* It is added if it is new. */
 struct transfer_source *producers_source(struct producers *producers, uint64_t partition);
-
-#endif

@@ -1,6 +1,5 @@
 /* A round in the owner's memory: one that it is replicating, or as much of one as it has read. */
-#ifndef SHARDQ_SEQUENCER_ROUND_H
-#define SHARDQ_SEQUENCER_ROUND_H
+#pragma once
 
 #include "proto/block.h"
 
@@ -37,5 +36,3 @@ static inline struct block_entry round_entry(const struct round *round, uint64_t
 {
     return block_entry_at(round->bytes.data + round->offsets[seq - round->first]);
 }
-
-#endif

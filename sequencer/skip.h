@@ -4,12 +4,9 @@
  * replicated like any other, so a takeover's walk finds it and follows it.
  *
  *   mark 0xff:1 | the last seq_id passed over:8, little-endian */
-#ifndef SHARDQ_SEQUENCER_SKIP_H
-#define SHARDQ_SEQUENCER_SKIP_H
+#pragma once
 
 #include "sequencer/round.h"
 
 /* The seq_id of the entry that follows this one, which the round has. */
 uint64_t skip_successor(const struct round *round, uint64_t seq);
-
-#endif

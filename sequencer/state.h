@@ -13,8 +13,7 @@
  *   stall.c      saying what a ledger is waiting for
  *   invariants.c checking all of it, for tests
  */
-#ifndef SHARDQ_SEQUENCER_STATE_H
-#define SHARDQ_SEQUENCER_STATE_H
+#pragma once
 
 #include "base/vector.h"
 #include "sequencer/env.h"
@@ -277,5 +276,3 @@ void repair_send(struct log *log);
 void repair_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 /* Whether the open ring's brokers hold all closed segments, so that those may switch to it. */
 bool repair_verified(const struct log *log);
-
-#endif

@@ -16,8 +16,7 @@
  *
  * The stored messages are the same with corrections and without. A shardq that knows nothing of
  * them only sees the stamps, and one that finds them gone makes them again. */
-#ifndef SHARDQ_SEQUENCER_TIMELINE_H
-#define SHARDQ_SEQUENCER_TIMELINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,5 +48,3 @@ uint64_t timeline_stamp_of(const struct timeline *timeline, uint64_t time_ms);
 bool timeline_withdraw(struct timeline *timeline, uint64_t last_stamp_ms, uint64_t wall_ms);
 /* Makes a correction if the last stamp lies in the future. Returns how far, or 0 if it does not. */
 uint64_t timeline_correct(struct timeline *timeline, uint64_t last_stamp_ms, uint64_t wall_ms);
-
-#endif

@@ -1,6 +1,5 @@
 /* The server's log: one event a line on standard error, from any thread. */
-#ifndef SHARDQ_SERVER_LOG_H
-#define SHARDQ_SERVER_LOG_H
+#pragma once
 
 #include "cluster/node.h"
 
@@ -14,5 +13,3 @@ __attribute__((format(printf, 2, 3))) void log_event(enum node_log_level level, 
 
 /* Logs an error, and is false. */
 #define LOG_FAILURE(...) (log_event(NODE_ERROR, __VA_ARGS__), false)
-
-#endif

@@ -5,8 +5,7 @@
  * a bug that every replica shares. The next start examines the store, and keeps it if it is sound.
  * If LMDB then crashes once more while changing it, that is taken as proof of damage. Any other
  * second crash ends the process as usual. */
-#ifndef SHARDQ_SERVER_RESTART_H
-#define SHARDQ_SERVER_RESTART_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -30,5 +29,3 @@ _Noreturn void restart_now(enum restart_cause cause);
 /* Restores the default signal handlers, so that a crash simply ends a child process. */
 void restart_forget(void);
 bool restart_is_crash(int signal_number);
-
-#endif

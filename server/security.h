@@ -1,7 +1,6 @@
 /* A server's access keys and certificates: read at the start, and again on SIGHUP. A file that is
  * bad by then changes nothing, and the log says why. */
-#ifndef SHARDQ_SERVER_SECURITY_H
-#define SHARDQ_SERVER_SECURITY_H
+#pragma once
 
 #include "security/access/access.h"
 #include "security/tls/tls.h"
@@ -38,5 +37,3 @@ void security_close(struct security *security);
 bool security_read_file(const char *path, struct buffer *text);
 /* As access_parse(), from a file. */
 struct access_keys *security_read_keys(const char *path, struct access_error *error);
-
-#endif

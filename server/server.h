@@ -1,6 +1,5 @@
 /* Runs one node on real sockets, threads and disks, until it is told to stop. */
-#ifndef SHARDQ_SERVER_SERVER_H
-#define SHARDQ_SERVER_SERVER_H
+#pragma once
 
 #include "metadata/metadata.h"
 
@@ -48,5 +47,3 @@ struct server_config {
  * whose cause it has logged. `argv` is the process's whole command line, as main() got it: a
  * cluster node whose store is damaged executes that again, to start over under the same pid. */
 int server_run(const struct server_config *config, char *const argv[]);
-
-#endif

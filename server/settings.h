@@ -1,6 +1,5 @@
 /* A server's settings, checked and with their defaults, and the names that follow from them. */
-#ifndef SHARDQ_SERVER_SETTINGS_H
-#define SHARDQ_SERVER_SETTINGS_H
+#pragma once
 
 #include "proto/limits.h"
 #include "server/net/address.h"
@@ -21,5 +20,3 @@ bool settings_read(struct settings *settings, const struct server_config *config
 
 /* Call it once `listen` has its real port. */
 void settings_name(struct settings *settings);
-
-#endif

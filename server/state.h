@@ -1,7 +1,6 @@
 /* The parts of a running server. server.c creates and destroys them all, and loop.c runs them. HTTP
  * handlers get this struct as their context. Only the event loop's thread may change it. */
-#ifndef SHARDQ_SERVER_STATE_H
-#define SHARDQ_SERVER_STATE_H
+#pragma once
 
 #include "cluster/node.h"
 #include "server/disk/folder.h"
@@ -37,5 +36,3 @@ enum loop_end {
 };
 
 enum loop_end loop_run(struct server *server);
-
-#endif

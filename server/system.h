@@ -1,6 +1,5 @@
 /* The clocks and the random source. The cores never read these themselves, and are given them. */
-#ifndef SHARDQ_SERVER_SYSTEM_H
-#define SHARDQ_SERVER_SYSTEM_H
+#pragma once
 
 #include "base/clock.h"
 #include "base/invariant.h"
@@ -33,5 +32,3 @@ static inline uint64_t system_random(void)
         system_fill_random(&value, sizeof(value));
     return value;
 }
-
-#endif

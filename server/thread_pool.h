@@ -1,7 +1,6 @@
 /* Threads that help the event loop to step many partitions at once. Waking a thread costs more than
  * a light step, so they are started, and woken, only while the steps have been heavy. */
-#ifndef SHARDQ_SERVER_THREAD_POOL_H
-#define SHARDQ_SERVER_THREAD_POOL_H
+#pragma once
 
 #include <stddef.h>
 
@@ -17,5 +16,3 @@ void thread_pool_destroy(struct thread_pool *pool);
  * works too, and never waits for a helper that has not begun. */
 void thread_pool_spread(struct thread_pool *pool, void (*work)(void *argument, size_t index),
                         void *argument, size_t count);
-
-#endif

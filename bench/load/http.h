@@ -1,8 +1,7 @@
 /* Keep-alive HTTP connections on one thread, with one request in flight on each, as an SDK has.
  * It reads only what shardq writes: answers with a Content-Length. Any error ends in plan_fail().
  */
-#ifndef SHARDQ_BENCH_LOAD_HTTP_H
-#define SHARDQ_BENCH_LOAD_HTTP_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -22,5 +21,3 @@ void http_post(struct http_connection *connection, const char *action, struct sl
 /* Reads once, which blocks unless there is input. Returns the body of an answer that is whole,
  * as text that lasts until the next read, or else NULL. An answer other than 200 is an error. */
 const char *http_read(struct http_connection *connection);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the driver needs of a peer: each load program is the driver and one implementation of this.
  * A sender or receiver is a connection, used by one thread. Any error ends in plan_fail(). */
-#ifndef SHARDQ_BENCH_LOAD_PEER_H
-#define SHARDQ_BENCH_LOAD_PEER_H
+#pragma once
 
 #include "base/bytes.h"
 #include "bench/load/plan.h"
@@ -22,5 +21,3 @@ struct receiver *receiver_open(struct queue *queue);
 struct slice receiver_next(struct receiver *receiver);
 /* Acknowledges the rest, waits until the peer has heard that, and frees the receiver. */
 void receiver_finish(struct receiver *receiver);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a load program is asked to do, and how it answers. Its messages and its lines of JSON are
  * those of `shardq bench`, so that every system gets the same bytes and the same check. */
-#ifndef SHARDQ_BENCH_LOAD_PLAN_H
-#define SHARDQ_BENCH_LOAD_PLAN_H
+#pragma once
 
 #include "base/timing.h"
 #include "cli/bench/histogram.h"
@@ -34,5 +33,3 @@ void plan_print_phase(const struct plan *plan, const char *phase, uint64_t elaps
 
 /* Ends the program, from any thread. A run that went wrong has no score. */
 _Noreturn __attribute__((format(printf, 1, 2))) void plan_fail(const char *format, ...);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the files of the LMDB store share. lmdb_store.c opens a store, and calls lmdb_txn.c, which
  * works in it. Both call lmdb_space.c and lmdb_problem.c. */
-#ifndef SHARDQ_BROKER_STORE_LMDB_PRIVATE_H
-#define SHARDQ_BROKER_STORE_LMDB_PRIVATE_H
+#pragma once
 
 #include "broker/store/lmdb_store.h"
 
@@ -43,5 +42,3 @@ static inline size_t lmdb_tree_pages(const MDB_stat *tree)
 {
     return tree->ms_branch_pages + tree->ms_leaf_pages + tree->ms_overflow_pages;
 }
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Any thread may hold one transaction at a time. Damage that LMDB cannot survive ends in a signal
  * on that thread: lmdb_activity() tells a handler whether the store was in use. */
-#ifndef SHARDQ_BROKER_STORE_LMDB_STORE_H
-#define SHARDQ_BROKER_STORE_LMDB_STORE_H
+#pragma once
 
 #include "base/lmdb_file.h"
 #include "broker/store/store.h"
@@ -89,5 +88,3 @@ enum lmdb_activity {
 
 /* The calling thread's. Safe in a signal handler. */
 enum lmdb_activity lmdb_activity(void);
-
-#endif

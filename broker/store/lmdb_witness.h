@@ -3,8 +3,7 @@
  *
  * A witness is written after each commit and is not synced. So it may be behind the store, after a
  * crash, but only damage puts it ahead. */
-#ifndef SHARDQ_BROKER_STORE_LMDB_WITNESS_H
-#define SHARDQ_BROKER_STORE_LMDB_WITNESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -23,5 +22,3 @@ struct lmdb_witness lmdb_witness_take(int data_file, uint64_t commit, uint64_t p
 bool lmdb_witness_write(const struct lmdb_witness *witness, int witness_file);
 /* False if the file holds no intact witness. */
 bool lmdb_witness_read(struct lmdb_witness *witness, int witness_file);
-
-#endif

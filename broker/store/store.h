@@ -1,7 +1,6 @@
 /* The ordered map under a broker, as seen within one transaction. LMDB provides it on a real node
  * and memory does in the simulator. It checks nothing: the broker trusts no byte of it. */
-#ifndef SHARDQ_BROKER_STORE_STORE_H
-#define SHARDQ_BROKER_STORE_STORE_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -29,5 +28,3 @@ struct store_txn {
     enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
     enum store_result (*remove)(struct store_txn *, struct slice key);
 };
-
-#endif

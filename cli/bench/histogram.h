@@ -1,6 +1,5 @@
 /* Latencies, counted in buckets less than 1% wide. Any number of threads may add and read. */
-#ifndef SHARDQ_CLI_BENCH_HISTOGRAM_H
-#define SHARDQ_CLI_BENCH_HISTOGRAM_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@ uint64_t histogram_count(const struct histogram *histogram);
 
 /* The value that `thousandths` of all are at or below, rounded up to the top of its bucket. */
 uint64_t histogram_quantile(const struct histogram *histogram, unsigned thousandths);
-
-#endif

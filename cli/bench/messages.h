@@ -2,8 +2,7 @@
  * from 0. A body is its number and then bytes that follow from it, so nothing need be remembered.
  *
  * Message n is in lane n % lanes. Order is promised within a lane: a key, or a connection. */
-#ifndef SHARDQ_CLI_BENCH_MESSAGES_H
-#define SHARDQ_CLI_BENCH_MESSAGES_H
+#pragma once
 
 #include "client/shardq.h"
 
@@ -41,5 +40,3 @@ void bench_check_free(struct bench_check *check);
 
 /* NULL if this may be the next message to come back, or else how it is wrong: "is damaged". */
 const char *bench_check_next(struct bench_check *check, const shardq_message *message);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a benchmark's threads do. Each thread is a worker with a client of its own, and has one
  * role, such as producing or draining. */
-#ifndef SHARDQ_CLI_BENCH_ROLES_H
-#define SHARDQ_CLI_BENCH_ROLES_H
+#pragma once
 
 #include "base/timing.h"
 #include "cli/bench/histogram.h"
@@ -44,5 +43,3 @@ extern const struct bench_role role_enqueue_each; /* waits for each answer */
 extern const struct bench_role role_drain;        /* pipelined */
 extern const struct bench_role role_dequeue_each;
 extern const struct bench_role role_receive_and_ack;
-
-#endif

@@ -1,7 +1,6 @@
 /* One stage of a benchmark: the workers of one or two roles start together and run to their end,
  * while the calling thread shows progress on standard error and listens for Ctrl-C. */
-#ifndef SHARDQ_CLI_BENCH_STAGE_H
-#define SHARDQ_CLI_BENCH_STAGE_H
+#pragma once
 
 #include "cli/bench/roles.h"
 #include "cli/framework/command.h"
@@ -21,5 +20,3 @@ struct role_result {
  * `results`, which must be zero. It returns false after reporting why it did not finish. */
 bool stage_run(const struct invocation *call, struct bench *bench,
                struct role_result results[STAGE_ROLES]);
-
-#endif

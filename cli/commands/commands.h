@@ -1,6 +1,5 @@
 /* Every command, and choosing the one that a command line names. */
-#ifndef SHARDQ_CLI_COMMANDS_COMMANDS_H
-#define SHARDQ_CLI_COMMANDS_COMMANDS_H
+#pragma once
 
 #include "cli/framework/command.h"
 #include "proto/limits.h"
@@ -79,5 +78,3 @@ extern const struct command *const commands[];
 
 /* Runs the command that the command line names, and returns the exit status. */
 int commands_run(int argc, char **argv);
-
-#endif

@@ -1,7 +1,6 @@
 /* The messages that `shardq enqueue` is given: its arguments, one file, or the lines of standard
  * input. Each is checked against the limits here, so that a refusal can name its line. */
-#ifndef SHARDQ_CLI_COMMANDS_ENQUEUE_INPUT_H
-#define SHARDQ_CLI_COMMANDS_ENQUEUE_INPUT_H
+#pragma once
 
 #include "cli/framework/command.h"
 #include "cli/framework/lines.h"
@@ -45,5 +44,3 @@ enum input_result input_next(struct enqueue_input *input, shardq_outgoing *messa
 enum input_result input_read(struct enqueue_input *input);
 /* Refuses the last message, and names its line or place in `problem`. */
 enum input_result input_refuse(struct enqueue_input *input, const char *cause);
-
-#endif

@@ -2,8 +2,7 @@
  * environment variables, never as words of a command line. It has a session of its own, so a Ctrl-C
  * at the terminal does not cut it short, and a signal to the job reaches all that it has started.
  */
-#ifndef SHARDQ_CLI_COMMANDS_JOB_H
-#define SHARDQ_CLI_COMMANDS_JOB_H
+#pragma once
 
 #include "base/bytes.h"
 #include "cli/framework/units.h"
@@ -28,5 +27,3 @@ int job_start(struct job *job, char *const *command, const char *queue,
  * no function may be called on it again. */
 bool job_wait(struct job *job, uint64_t wait_ms);
 void job_signal(const struct job *job, int number);
-
-#endif

@@ -1,8 +1,7 @@
 /* Messages as JSON, both ways. What is printed can be enqueued again, byte for byte: a body or key
  * that is not UTF-8 is `body_base64` or `key_base64`, and a header that does not fit the `headers`
  * object is a [name, value] pair in `headers_base64`. */
-#ifndef SHARDQ_CLI_COMMANDS_MESSAGE_JSON_H
-#define SHARDQ_CLI_COMMANDS_MESSAGE_JSON_H
+#pragma once
 
 #include "base/bytes.h"
 #include "cli/framework/units.h"
@@ -20,5 +19,3 @@ bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *
 
 /* Returns a copy that lives in `arena`. */
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size);
-
-#endif

@@ -1,8 +1,7 @@
 /* Printing messages as they come. A dequeued message exists nowhere else, so if standard output
  * fails or the stream has a gap, those not yet printed go to a file from which they can be enqueued
  * again. */
-#ifndef SHARDQ_CLI_COMMANDS_MESSAGE_PRINTER_H
-#define SHARDQ_CLI_COMMANDS_MESSAGE_PRINTER_H
+#pragma once
 
 #include "base/bytes.h"
 #include "cli/framework/units.h"
@@ -27,5 +26,3 @@ struct printer {
 void printer_print(struct printer *printer, shardq_messages messages);
 /* Returns false after reporting a failure, and what became of the messages not printed. */
 bool printer_finish(struct printer *printer, const char *queue);
-
-#endif

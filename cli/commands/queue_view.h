@@ -1,6 +1,5 @@
 /* A queue as its owners describe it, with each group's stats summed over the partitions. */
-#ifndef SHARDQ_CLI_COMMANDS_QUEUE_VIEW_H
-#define SHARDQ_CLI_COMMANDS_QUEUE_VIEW_H
+#pragma once
 
 #include "client/shardq.h"
 
@@ -21,5 +20,3 @@ shardq_group_state group_in_queue(struct queue_view view, const char *group);
 /* Sets depth, leased and the other stats, but not the name or the pointer. */
 json_t *group_stats_json(json_t *object, shardq_group_state state);
 void group_table_print(struct queue_view view);
-
-#endif

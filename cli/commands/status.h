@@ -1,6 +1,5 @@
 /* What `shardq status` works out for itself from the cluster's description. */
-#ifndef SHARDQ_CLI_COMMANDS_STATUS_H
-#define SHARDQ_CLI_COMMANDS_STATUS_H
+#pragma once
 
 #include "cli/framework/units.h"
 #include "client/shardq.h"
@@ -17,5 +16,3 @@ struct cluster_skew cluster_skew(const shardq_cluster *cluster);
 
 /* Describes the bytes left, the rate and the time left of a ring change. */
 struct phrase cluster_move_text(const shardq_cluster *cluster);
-
-#endif

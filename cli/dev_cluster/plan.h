@@ -1,8 +1,7 @@
 /* What dev-cluster runs, on which ports, and where the data goes:
  *
  *     DATA/etcd/  DATA/etcd.log  DATA/n1/  DATA/n1.log  DATA/n2/  ... */
-#ifndef SHARDQ_CLI_DEV_CLUSTER_PLAN_H
-#define SHARDQ_CLI_DEV_CLUSTER_PLAN_H
+#pragma once
 
 #include "cli/dev_cluster/process.h"
 #include "cli/framework/command.h"
@@ -33,5 +32,3 @@ enum exit_status dev_plan_make(struct dev_plan *plan, const struct invocation *c
 /* Adds a node, which is down, on the next two ports; or reports why not. */
 void dev_plan_grow(struct dev_plan *plan);
 void dev_plan_free(struct dev_plan *plan);
-
-#endif

@@ -1,7 +1,6 @@
 /* One of dev-cluster's children. It is in a process group of its own, so that Ctrl-C reaches only
  * the parent, which stops the children in order; and it never outlives that parent. */
-#ifndef SHARDQ_CLI_DEV_CLUSTER_PROCESS_H
-#define SHARDQ_CLI_DEV_CLUSTER_PROCESS_H
+#pragma once
 
 #include "base/vector.h"
 
@@ -36,5 +35,3 @@ void dev_process_signal(const struct dev_process *process, int number);
 
 /* Reports the last lines of its log. */
 void dev_process_report_log(const struct dev_process *process);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a command is: a table that drives its parsing and its help, and a function to run.
  * Every option has been read and checked by the time that function is called. */
-#ifndef SHARDQ_CLI_FRAMEWORK_COMMAND_H
-#define SHARDQ_CLI_FRAMEWORK_COMMAND_H
+#pragma once
 
 #include "proto/arena.h"
 
@@ -67,5 +66,3 @@ struct command {
     void (*declare_options)(struct invocation *call);
     enum exit_status (*run)(const struct invocation *call);
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* A command's use of libshardq: opening a client, and turning its results into exit statuses. */
-#ifndef SHARDQ_CLI_FRAMEWORK_CONNECTION_H
-#define SHARDQ_CLI_FRAMEWORK_CONNECTION_H
+#pragma once
 
 #include "base/bytes.h"
 #include "cli/framework/command.h"
@@ -17,5 +16,3 @@ static inline struct slice slice_of_bytes(shardq_bytes bytes)
 {
     return (struct slice){bytes.data, bytes.size};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The options by which a command reaches etcd. */
-#ifndef SHARDQ_CLI_FRAMEWORK_ETCD_OPTIONS_H
-#define SHARDQ_CLI_FRAMEWORK_ETCD_OPTIONS_H
+#pragma once
 
 #include "cli/framework/options.h"
 #include "server/server.h"
@@ -30,5 +29,3 @@ static inline struct metadata_etcd_config etcd_options_read(const struct invocat
         .password = option_text(call, "etcd-password"),
     };
 }
-
-#endif

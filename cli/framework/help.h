@@ -1,6 +1,5 @@
 /* The help, made from the commands' tables. */
-#ifndef SHARDQ_CLI_FRAMEWORK_HELP_H
-#define SHARDQ_CLI_FRAMEWORK_HELP_H
+#pragma once
 
 #include "cli/framework/command.h"
 
@@ -11,5 +10,3 @@ void help_for_commands(const struct command *const *commands, const char *family
 /* What stands for the option's value, such as "DURATION"; "" for a switch. */
 const char *help_value_name(const struct option_spec *spec);
 bool command_in_family(const struct command *command, const char *family);
-
-#endif

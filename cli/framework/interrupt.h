@@ -1,7 +1,6 @@
 /* Stopping a command cleanly on Ctrl-C. The signal handler only counts the signal and interrupts a
  * client, so the command can still print or settle the messages that it has taken. */
-#ifndef SHARDQ_CLI_FRAMEWORK_INTERRUPT_H
-#define SHARDQ_CLI_FRAMEWORK_INTERRUPT_H
+#pragma once
 
 #include "client/shardq.h"
 
@@ -17,5 +16,3 @@ void interrupt_detach(void);
 int interrupt_count(void);
 /* Those three signals, for a thread that wants to block them. */
 sigset_t interrupt_signals(void);
-
-#endif

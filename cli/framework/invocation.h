@@ -1,7 +1,6 @@
 /* Reading a command line into an invocation. A flag wins over the environment (--node-id is
  * SHARDQ_NODE_ID), the environment over the configuration file, and that over the default. */
-#ifndef SHARDQ_CLI_FRAMEWORK_INVOCATION_H
-#define SHARDQ_CLI_FRAMEWORK_INVOCATION_H
+#pragma once
 
 #include "cli/framework/options.h"
 
@@ -15,5 +14,3 @@ void invocation_begin(struct invocation *call, const struct command *command);
  * flags. It returns false after reporting a mistake. */
 bool invocation_parse(struct invocation *call, int argc, char **argv);
 void invocation_free(struct invocation *call);
-
-#endif

@@ -1,7 +1,6 @@
 /* Building and printing the JSON of --json, with Jansson. Each object is one line of valid JSON,
  * whatever bytes went into it, and holds no control code that a terminal would obey. */
-#ifndef SHARDQ_CLI_FRAMEWORK_JSON_H
-#define SHARDQ_CLI_FRAMEWORK_JSON_H
+#pragma once
 
 #include "base/text.h"
 
@@ -22,5 +21,3 @@ void json_set_number(json_t *object, const char *name, uint64_t number);
 void json_set_flag(json_t *object, const char *name, bool flag);
 /* Returns the new, empty array, which belongs to `object`. */
 json_t *json_set_array(json_t *object, const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* Cutting a stream into lines, with few and large reads. A line ends in LF or CRLF, or with the
  * stream. A leading byte order mark and blank lines are dropped. */
-#ifndef SHARDQ_CLI_FRAMEWORK_LINES_H
-#define SHARDQ_CLI_FRAMEWORK_LINES_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -31,5 +30,3 @@ enum lines_result {
 enum lines_result lines_next(struct lines *lines, struct slice *line);
 /* Reads once, and may block. False with errno. */
 bool lines_read(struct lines *lines);
-
-#endif

@@ -1,7 +1,6 @@
 /* The options of one invocation, and their values. Every value has been checked against its
  * option's kind and limits, and comes from the strongest source that gave one. */
-#ifndef SHARDQ_CLI_FRAMEWORK_OPTIONS_H
-#define SHARDQ_CLI_FRAMEWORK_OPTIONS_H
+#pragma once
 
 #include "base/vector.h"
 #include "cli/framework/command.h"
@@ -50,5 +49,3 @@ uint64_t option_number(const struct invocation *call, const char *name);
 /* Chooses among options that exclude each other (the list ends in NULL). `*chosen` is the one from
  * the strongest source, or NULL if none was given. It returns false after reporting a tie. */
 bool option_choose(const struct invocation *call, const char *const *names, const char **chosen);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a command says to its user, as --json and --yes decide. */
-#ifndef SHARDQ_CLI_FRAMEWORK_OUTPUT_H
-#define SHARDQ_CLI_FRAMEWORK_OUTPUT_H
+#pragma once
 
 #include "cli/framework/command.h"
 #include "cli/framework/json.h"
@@ -14,5 +13,3 @@ __attribute__((format(printf, 3, 4))) void print_result(const struct invocation 
 
 /* Asks for confirmation on a terminal. With --yes, or in a script, it is true without asking. */
 bool confirm(const struct invocation *call, const char *question);
-
-#endif

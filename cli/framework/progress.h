@@ -1,7 +1,6 @@
 /* The progress of long work, on standard error. A terminal gets one line that is redrawn, and
  * anything else gets a new line every few seconds. */
-#ifndef SHARDQ_CLI_FRAMEWORK_PROGRESS_H
-#define SHARDQ_CLI_FRAMEWORK_PROGRESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@ void progress_show(struct progress *progress, const char *text);
 void progress_update(struct progress *progress, const char *text);
 /* Erases the line. Call it before printing anything else. */
 void progress_clear(struct progress *progress);
-
-#endif

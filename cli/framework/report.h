@@ -1,7 +1,6 @@
 /* Lines for people. Errors, warnings and progress go to standard error, so that standard output has
  * only results. Control codes are escaped, so text that others chose cannot steer a terminal. */
-#ifndef SHARDQ_CLI_FRAMEWORK_REPORT_H
-#define SHARDQ_CLI_FRAMEWORK_REPORT_H
+#pragma once
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,5 +8,3 @@
 /* Prints one line on standard error, after "shardq: ". */
 __attribute__((format(printf, 1, 2))) void report(const char *format, ...);
 void print_line(FILE *stream, const char *prefix, const char *format, va_list arguments);
-
-#endif

@@ -1,7 +1,6 @@
 /* Standard output for commands that print a great deal. Each batch is one unbuffered write, so a
  * command always knows how much of its output has left. */
-#ifndef SHARDQ_CLI_FRAMEWORK_STREAM_H
-#define SHARDQ_CLI_FRAMEWORK_STREAM_H
+#pragma once
 
 #include "base/bytes.h"
 #include "client/shardq.h"
@@ -19,5 +18,3 @@ size_t stream_print(shardq_client *client, struct slice bytes);
 /* An unbuffered stream to `*fd` whose writes fail with EINTR once the user has asked to stop, even
  * if the reader has stalled. Closing it leaves the descriptor open. */
 FILE *stream_interruptible(int *fd);
-
-#endif

@@ -1,7 +1,6 @@
 /* Aligned columns on standard output. A row is formatted as one text with tabs between its cells,
  * and every cell is made safe for a terminal. */
-#ifndef SHARDQ_CLI_FRAMEWORK_TABLE_H
-#define SHARDQ_CLI_FRAMEWORK_TABLE_H
+#pragma once
 
 #include "base/vector.h"
 
@@ -13,5 +12,3 @@ struct table {
 __attribute__((format(printf, 2, 3))) void table_row(struct table *table, const char *format, ...);
 /* Prints the table and empties it. */
 void table_print(struct table *table);
-
-#endif

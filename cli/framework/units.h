@@ -1,6 +1,5 @@
 /* Numbers, durations, sizes and times, as people type and read them. */
-#ifndef SHARDQ_CLI_FRAMEWORK_UNITS_H
-#define SHARDQ_CLI_FRAMEWORK_UNITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,5 +25,3 @@ struct phrase format_number(uint64_t number);
 struct phrase format_duration(uint64_t ms); /* rounded to a tenth of the largest unit */
 struct phrase format_size(uint64_t bytes);  /* likewise */
 struct phrase format_time(uint64_t ms);     /* RFC 3339, in UTC */
-
-#endif

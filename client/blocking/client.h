@@ -1,6 +1,5 @@
 /* What the blocking calls share: a session on sockets, and the memory that results point into. */
-#ifndef SHARDQ_CLIENT_BLOCKING_CLIENT_H
-#define SHARDQ_CLIENT_BLOCKING_CLIENT_H
+#pragma once
 
 #include "client/blocking/sockets.h"
 #include "proto/binary.h"
@@ -87,5 +86,3 @@ static inline shardq_bytes bytes_of_binary(ProtobufCBinaryData binary)
 
 /* Copies the bytes as a C string. Returns NULL when out of memory. */
 const char *result_memory_text(struct result_memory *memory, ProtobufCBinaryData binary);
-
-#endif

@@ -1,7 +1,6 @@
 /* A user's outgoing messages: checking each, adding it to a batch, and reading from the answer what
  * became of it. */
-#ifndef SHARDQ_CLIENT_BLOCKING_OUTGOING_H
-#define SHARDQ_CLIENT_BLOCKING_OUTGOING_H
+#pragma once
 
 #include "client/blocking/client.h"
 #include "proto/batch_builder.h"
@@ -32,5 +31,3 @@ static inline shardq_enqueued enqueued_next(struct enqueued_cursor *cursor)
     }
     return result;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* From "HOST:PORT" to socket addresses, without blocking. A name that does not resolve, such as a
  * container's from outside its network, can take many seconds to say so. Nodes use it too. */
-#ifndef SHARDQ_CLIENT_BLOCKING_RESOLVER_H
-#define SHARDQ_CLIENT_BLOCKING_RESOLVER_H
+#pragma once
 
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -44,5 +43,3 @@ bool resolve_number(const struct address *target, struct resolved *resolved);
 /* Resolves a name on another thread. Returns a socket from which one struct resolved can be read,
  * or -1 with errno. The socket may be closed early. */
 int resolve_name(const struct address *target);
-
-#endif

@@ -1,6 +1,5 @@
 /* A client_session's connections, on non-blocking sockets and poll(). */
-#ifndef SHARDQ_CLIENT_BLOCKING_SOCKETS_H
-#define SHARDQ_CLIENT_BLOCKING_SOCKETS_H
+#pragma once
 
 #include "client/core/session.h"
 
@@ -26,5 +25,3 @@ void sockets_poll(struct sockets *sockets, struct client_session *session, uint6
                   struct pollfd *others, size_t other_count);
 
 uint64_t sockets_now_ms(void);
-
-#endif

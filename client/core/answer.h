@@ -1,6 +1,5 @@
 /* Checks on a successful response, made once here so that nothing that reads it need check. */
-#ifndef SHARDQ_CLIENT_CORE_ANSWER_H
-#define SHARDQ_CLIENT_CORE_ANSWER_H
+#pragma once
 
 #include "client/core/session.h"
 
@@ -8,5 +7,3 @@
 bool answer_fits(const Wire__Request *request, const Wire__Response *response);
 /* NULL is allowed. */
 void client_answer_free(struct client_answer *answer);
-
-#endif

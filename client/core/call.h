@@ -1,7 +1,6 @@
 /* A call is what the user asked for, carried out as one exchange with any node or as one with each
  * of several partitions. This file has its state, and gathers its result. */
-#ifndef SHARDQ_CLIENT_CORE_CALL_H
-#define SHARDQ_CLIENT_CORE_CALL_H
+#pragma once
 
 #include "client/core/remote_queue.h"
 
@@ -63,5 +62,3 @@ void call_note_failure(struct client_call *call, shardq_status status, const cha
 /* Moves a done exchange's answer or failure to the call. */
 void call_collect(struct client_call *call, struct exchange *exchange, uint32_t partition);
 void call_drop_answers(struct client_call *call);
-
-#endif

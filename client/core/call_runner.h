@@ -4,11 +4,8 @@
  * Calls leave CALL_RESOLVING in the order they were started, which is what keeps enqueues in order.
  * A call that a partition answers with NO_QUEUE goes back there, and the name is looked up afresh
  * once no call is left on the old queue. */
-#ifndef SHARDQ_CLIENT_CORE_CALL_RUNNER_H
-#define SHARDQ_CLIENT_CORE_CALL_RUNNER_H
+#pragma once
 
 #include "client/core/session.h"
 
 void call_runner_step(struct client_session *session);
-
-#endif

@@ -1,8 +1,7 @@
 /* Sends exchanges and handles their answers. It retries each until it is answered for good, or has
  * made no progress for the timeout. Every attempt has a new id, and only the answer to the latest
  * counts. */
-#ifndef SHARDQ_CLIENT_CORE_DISPATCH_H
-#define SHARDQ_CLIENT_CORE_DISPATCH_H
+#pragma once
 
 #include "client/core/exchange.h"
 
@@ -13,5 +12,3 @@ void dispatch_answer(struct client_session *session, struct endpoint *endpoint,
                      struct client_answer *answer);
 /* Recalls the attempts whose endpoints have gone down. */
 void dispatch_recall_lost(struct client_session *session);
-
-#endif

@@ -6,8 +6,7 @@
  *
  * An endpoint only counts the attempts that it carries. Whoever sees a ready one go down must
  * recall them, with dispatch_recall_lost(). */
-#ifndef SHARDQ_CLIENT_CORE_ENDPOINT_H
-#define SHARDQ_CLIENT_CORE_ENDPOINT_H
+#pragma once
 
 #include "client/core/session.h"
 #include "proto/limits.h"
@@ -66,5 +65,3 @@ bool endpoints_step(struct client_session *session);
 shardq_status endpoints_refusal(const struct client_session *session);
 /* Says why no node answers, or returns false if one does. */
 bool endpoints_explain(const struct client_session *session, char *text, size_t size);
-
-#endif

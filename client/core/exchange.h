@@ -3,8 +3,7 @@
  *
  * An exchange remembers whether an attempt may have run unseen, which is what tells "not done" from
  * "outcome unknown". */
-#ifndef SHARDQ_CLIENT_CORE_EXCHANGE_H
-#define SHARDQ_CLIENT_CORE_EXCHANGE_H
+#pragma once
 
 #include "client/core/answer.h"
 #include "client/core/endpoint.h"
@@ -77,5 +76,3 @@ void exchange_give_up(struct client_session *session, struct exchange *exchange,
                       shardq_status status, const char *error);
 /* Makes it unused, from any state. */
 void exchange_drop(struct client_session *session, struct exchange *exchange);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which partitions a call goes to, and what their answers add up to. */
-#ifndef SHARDQ_CLIENT_CORE_FANOUT_H
-#define SHARDQ_CLIENT_CORE_FANOUT_H
+#pragma once
 
 #include "client/core/call.h"
 
@@ -9,5 +8,3 @@
 void fanout_start(struct client_call *call);
 /* Returns true once every subcall has ended, and the call has their answers. */
 bool fanout_step(struct client_call *call);
-
-#endif

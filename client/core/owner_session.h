@@ -4,8 +4,7 @@
  * Enqueues have an ordered session of their own, in which the owner runs a number only after the
  * one before. So when one fails all behind it do, and the session, which now has a hole, is
  * retired. A new one is opened once every number in the old one has its answer. */
-#ifndef SHARDQ_CLIENT_CORE_OWNER_SESSION_H
-#define SHARDQ_CLIENT_CORE_OWNER_SESSION_H
+#pragma once
 
 #include "client/core/route.h"
 
@@ -36,5 +35,3 @@ void owner_session_renumber(struct client_session *session, struct exchange *exc
 void owner_session_leave(struct client_session *session, struct exchange *exchange);
 /* Tells the owner, if it can be reached, that the session is over. */
 void owner_session_close(struct client_session *session, struct owner_session *self);
-
-#endif

@@ -1,8 +1,7 @@
 /* The queues that a session has looked up, by name: each one's id, and a route and two owner
  * sessions for each partition. A queue is kept while calls name it and for a while after, and its
  * partitions are replaced only when no call is using them. */
-#ifndef SHARDQ_CLIENT_CORE_REMOTE_QUEUE_H
-#define SHARDQ_CLIENT_CORE_REMOTE_QUEUE_H
+#pragma once
 
 #include "client/core/owner_session.h"
 
@@ -39,5 +38,3 @@ shardq_status remote_queue_learn(struct client_session *session, struct remote_q
                                  const Wire__Queue *queue);
 /* Forgets the queues that no call has named since `used_before`. */
 void remote_queues_expire(struct client_session *session, uint64_t used_before);
-
-#endif

@@ -1,8 +1,7 @@
 /* Who owns a partition, and which endpoint its requests go through: the owner's if that can be
  * reached, and otherwise any node's, which relays them. While the owner is in doubt, other nodes
  * are probed for a higher term. */
-#ifndef SHARDQ_CLIENT_CORE_ROUTE_H
-#define SHARDQ_CLIENT_CORE_ROUTE_H
+#pragma once
 
 #include "client/core/exchange.h"
 
@@ -49,5 +48,3 @@ void route_probe(struct client_session *session, struct client_route *route);
 /* Says, for the user, why requests on this route get no answer. */
 void route_explain(const struct client_session *session, const struct client_route *route,
                    char *text, size_t size);
-
-#endif

@@ -6,8 +6,7 @@
  * before it sleeps, and collects what has finished. Any number of calls may be in flight, on any
  * queues. No function here may be called from within a client_io callback. Times are monotonic
  * milliseconds, above 0. */
-#ifndef SHARDQ_CLIENT_CORE_SESSION_H
-#define SHARDQ_CLIENT_CORE_SESSION_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/clock.h"
@@ -140,5 +139,3 @@ struct client_call *client_session_finished(struct client_session *session);
 /* Freeing an unfinished call leaves its outcome unknown, and fails the enqueues behind an enqueue.
  * NULL is allowed. */
 void client_call_free(struct client_call *call);
-
-#endif

@@ -10,8 +10,7 @@
  *   call            what the user asked for, and its result
  *   fanout, take_scheduler, call_runner    carry calls out
  *   session         takes the driver's events */
-#ifndef SHARDQ_CLIENT_CORE_STATE_H
-#define SHARDQ_CLIENT_CORE_STATE_H
+#pragma once
 
 #include "client/core/route.h"
 #include "proto/proof.h"
@@ -77,5 +76,3 @@ static inline uint32_t retry_pause_ms(uint32_t failures)
 }
 
 #define SET_TEXT(array, text) ((void)snprintf(array, sizeof(array), "%s", text))
-
-#endif

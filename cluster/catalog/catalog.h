@@ -4,8 +4,7 @@
  * Records come from watches, listings, reads and the node's own writes, in any order, and the
  * higher revision wins. The copy may be stale, so whatever must be safe rests on a compare-and-swap
  * or on a fresh read. The catalog acts on nothing: catalog_apply() returns what has changed. */
-#ifndef SHARDQ_CLUSTER_CATALOG_CATALOG_H
-#define SHARDQ_CLUSTER_CATALOG_CATALOG_H
+#pragma once
 
 #include "cluster/membership/peers.h"
 
@@ -108,5 +107,3 @@ const Wire__Queue *catalog_queue_of(const struct catalog *catalog,
                                     const struct partition *partition);
 /* The owner that the partition's record names, if that very process is up. */
 struct peer *catalog_live_owner(const struct catalog *catalog, const struct partition *partition);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * A transaction is a read, a listing or a compare-and-swap. Build one, and txn_send() it. node.c
  * puts its result into the catalog first, and then tells the part that its purpose names. */
-#ifndef SHARDQ_CLUSTER_CATALOG_METADATA_CLIENT_H
-#define SHARDQ_CLUSTER_CATALOG_METADATA_CLIENT_H
+#pragma once
 
 #include "cluster/catalog/catalog.h"
 
@@ -80,5 +79,3 @@ struct txn *txn_finish(struct metadata_client *client, const struct metadata_res
 /* For a part that has seen a sign that the catalog is behind. */
 void metadata_client_poll_soon(struct metadata_client *client);
 void metadata_client_step(struct metadata_client *client);
-
-#endif

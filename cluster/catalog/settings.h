@@ -3,8 +3,7 @@
  * These functions keep no state. Those that return text return NULL if the result may be stored,
  * and otherwise the reason to refuse it, after which `settings` must be thrown away. The changed
  * settings point into the request. */
-#ifndef SHARDQ_CLUSTER_CATALOG_SETTINGS_H
-#define SHARDQ_CLUSTER_CATALOG_SETTINGS_H
+#pragma once
 
 #include "proto/arena.h"
 #include "proto/metadata.pb-c.h"
@@ -18,5 +17,3 @@ const char *settings_change(Wire__Settings *settings, const Wire__PutQueue *put,
 const char *settings_relabel(Wire__Settings *settings, const Wire__PutQueue *put,
                              struct arena *arena);
 bool settings_equal(const Wire__Settings *a, const Wire__Settings *b);
-
-#endif

@@ -1,8 +1,7 @@
 /* How a node joins the cluster and keeps in touch with it, above the table in peers.h. Each file
  * named here owns the struct that precedes its functions, and opens with the rules that it keeps.
  */
-#ifndef SHARDQ_CLUSTER_MEMBERSHIP_MEMBERSHIP_H
-#define SHARDQ_CLUSTER_MEMBERSHIP_MEMBERSHIP_H
+#pragma once
 
 #include "cluster/catalog/metadata_client.h"
 #include "cluster/requests/requests.h"
@@ -133,5 +132,3 @@ struct lasting_condition {
     uint64_t look_at_ms;
     uint64_t since_ms; /* 0 if it did not hold at the last look */
 };
-
-#endif

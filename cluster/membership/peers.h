@@ -5,8 +5,7 @@
  * both directions. That a peer is down only ever decides when to act, never whether an act is safe.
  * The table calls no other part. It raises the three flags in `struct peers`, and the part that
  * acts on a flag lowers it. */
-#ifndef SHARDQ_CLUSTER_MEMBERSHIP_PEERS_H
-#define SHARDQ_CLUSTER_MEMBERSHIP_PEERS_H
+#pragma once
 
 #include "base/heap.h"
 #include "cluster/env.h"
@@ -146,5 +145,3 @@ bool peers_agree_down(const struct peers *peers, const struct peer *peer);
 bool peers_in_sync(const struct peers *peers, const struct snapshot *ring, const struct peer *peer);
 /* Whether some shard of the ring has no majority of its replicas up. */
 bool peers_short_of_quorum(const struct placement *placement);
-
-#endif

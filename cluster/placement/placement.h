@@ -1,8 +1,7 @@
 /* Where things are: which node owns each partition, the running of those that this node owns, and
  * which brokers make up the ring. Each file named here owns the struct that precedes its functions,
  * and opens with the rules that it keeps. */
-#ifndef SHARDQ_CLUSTER_PLACEMENT_PLACEMENT_H
-#define SHARDQ_CLUSTER_PLACEMENT_PLACEMENT_H
+#pragma once
 
 #include "cluster/catalog/metadata_client.h"
 
@@ -71,5 +70,3 @@ bool planner_settled(const struct catalog *catalog);
 /* Whether the desired state differs from the ring, or the ring has yet to settle. */
 bool planner_changing(const struct catalog *catalog);
 void planner_step(struct node *node);
-
-#endif

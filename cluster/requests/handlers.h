@@ -4,8 +4,7 @@
  * through routing.c to a coordinator. Any other is decided by its handler, after a fresh read of
  * the metadata. A function here that is given a request answers it or passes it on, so its caller
  * must not touch it again, unless the function's comment says otherwise. */
-#ifndef SHARDQ_CLUSTER_REQUESTS_HANDLERS_H
-#define SHARDQ_CLUSTER_REQUESTS_HANDLERS_H
+#pragma once
 
 #include "cluster/state.h"
 
@@ -68,5 +67,3 @@ uint32_t formats_common(const struct peers *peers);
 
 /* status.c. The description lasts as long as `arena`, but borrows the peers' records. */
 Wire__Cluster *status_describe(struct node *node, struct arena *arena);
-
-#endif

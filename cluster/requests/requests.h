@@ -4,8 +4,7 @@
  * client hangs up, or the node answers in the holder's stead, it is abandoned: it stays until the
  * holder is done, and the holder's answer goes nowhere. So each request is answered at most once,
  * and its memory is charged until it is freed. What a request means is dispatch.c's business. */
-#ifndef SHARDQ_CLUSTER_REQUESTS_REQUESTS_H
-#define SHARDQ_CLUSTER_REQUESTS_REQUESTS_H
+#pragma once
 
 #include "cluster/env.h"
 #include "partition/coordinator.h"
@@ -78,5 +77,3 @@ void request_free(struct request *request);
 /* These answer and free. */
 void request_answer(struct request *request, Wire__Response *response);
 PRINTF(3) void request_fail(struct request *request, Wire__Status status, const char *format, ...);
-
-#endif

@@ -11,8 +11,7 @@
  * A node has one gateway, which all protocols share. It holds no durable state, does no I/O and
  * reads no clock. It reaches queues only through native requests, so the node applies the same
  * rights and limits to them as to those of any other client. */
-#ifndef SHARDQ_GATEWAY_CORE_GATEWAY_H
-#define SHARDQ_GATEWAY_CORE_GATEWAY_H
+#pragma once
 
 #include "gateway/core/sessions.h"
 #include "security/access/access.h"
@@ -46,5 +45,3 @@ bool gateway_is_drained(const struct gateway *gateway);
  * of credential against it, and passes the key to job_authorize(). A reload replaces the table, so
  * do not keep it past the current turn of the event loop. */
 const struct access_keys *gateway_keys(const struct gateway *gateway);
-
-#endif

@@ -1,7 +1,6 @@
 /* HTTP as a protocol's codec sees it, with no trace of the library that carries it. The server
  * fills these structs from its HTTP port, and tests fill them by hand. */
-#ifndef SHARDQ_GATEWAY_CORE_HTTP_H
-#define SHARDQ_GATEWAY_CORE_HTTP_H
+#pragma once
 
 #include "gateway/core/job.h"
 
@@ -49,5 +48,3 @@ static inline struct slice http_request_header(const struct http_request *reques
             return slice_of_text(request->headers[i].value);
     return (struct slice){0};
 }
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A protocol makes this struct the first member of its own, and calls job_begin(), job_authorize()
  * and job_run() in that order. The job owns its calls, and their results last until it ends. */
-#ifndef SHARDQ_GATEWAY_CORE_JOB_H
-#define SHARDQ_GATEWAY_CORE_JOB_H
+#pragma once
 
 #include "gateway/core/gateway.h"
 
@@ -61,5 +60,3 @@ const struct client_result *job_last_result(const struct gateway_job *job);
 void job_call_finished(struct gateway_job *job);
 void job_end_poll(struct gateway_job *job);
 void job_end(struct gateway_job *job, bool abandoned);
-
-#endif

@@ -4,8 +4,7 @@
  * Each session has its own cache, so a key learns nothing that the node has not told that key. A
  * change made through this gateway holds for the very next request. One made in any other way
  * holds at most QUEUE_CACHE_MS after this node has heard of it. */
-#ifndef SHARDQ_GATEWAY_CORE_QUEUE_CACHE_H
-#define SHARDQ_GATEWAY_CORE_QUEUE_CACHE_H
+#pragma once
 
 #include "gateway/core/job.h"
 
@@ -23,5 +22,3 @@ void queue_cache_put(struct gateway_job *job, const char *queue, const void *sum
 /* Forgets all queues, and what look-ups in progress will find. Call it before replying to a request
  * that may have changed a queue, even if that request failed. */
 void queue_cache_invalidate(struct gateway *gateway);
-
-#endif

@@ -4,8 +4,7 @@
  * A session has no socket. Its one connection is a pipe: a pair of frame queues to this node, which
  * forwards requests to the other owners. Sending only queues a frame. sessions_receive() and
  * sessions_flush() deliver them, so neither side is ever called from the other's callback. */
-#ifndef SHARDQ_GATEWAY_CORE_SESSIONS_H
-#define SHARDQ_GATEWAY_CORE_SESSIONS_H
+#pragma once
 
 #include "client/core/session.h"
 
@@ -63,5 +62,3 @@ struct client_call *session_call(struct native_session *session, uint64_t now_ms
 void session_cut_short(struct native_session *session, struct client_call *call);
 /* Steps the session while that is due. Returns each call that has finished once, and then NULL. */
 struct client_call *session_next_finished(struct native_session *session, uint64_t now_ms);
-
-#endif

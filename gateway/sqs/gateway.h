@@ -1,8 +1,7 @@
 /* The Amazon SQS API, as a protocol on the gateway's core: it turns HTTP requests into native
  * calls, and their results into HTTP responses. It holds no durable state, does no I/O and reads no
  * clock. docs/sqs.md says how one API maps to the other, and job.h how this folder is laid out. */
-#ifndef SHARDQ_GATEWAY_SQS_GATEWAY_H
-#define SHARDQ_GATEWAY_SQS_GATEWAY_H
+#pragma once
 
 #include "gateway/core/http.h"
 
@@ -16,5 +15,3 @@ void sqs_gateway_destroy(struct sqs_gateway *gateway);
 /* Begins a request. The response may come before this returns. */
 void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
                        const struct http_request *request, struct http_responder *responder);
-
-#endif

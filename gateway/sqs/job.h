@@ -11,8 +11,7 @@
  *   codec/      the wire: JSON, Query and XML, errors, signatures and checksums
  *   messages/   the actions that send, receive and settle messages
  *   queues/     the actions on queues, their attributes and tags, and move tasks */
-#ifndef SHARDQ_GATEWAY_SQS_JOB_H
-#define SHARDQ_GATEWAY_SQS_JOB_H
+#pragma once
 
 #include "client/blocking/client.h"
 #include "client/blocking/outgoing.h"
@@ -160,5 +159,3 @@ void settings_learn(struct sqs_job *job);
 
 /* Responds with the job's error or, if it has none, with what the action's last step writes. */
 void sqs_reply(struct sqs_job *job, size_t last_step);
-
-#endif

@@ -1,7 +1,6 @@
 /* The takes that named an attempt, so that a retry from any session can be given the same messages.
  * An attempt is remembered for as long as some message's last lease is that take's. */
-#ifndef SHARDQ_JOURNAL_GROUPS_ATTEMPTS_H
-#define SHARDQ_JOURNAL_GROUPS_ATTEMPTS_H
+#pragma once
 
 #include "base/ranges.h"
 
@@ -27,5 +26,3 @@ void attempts_add(struct attempts *attempts, uint64_t id, uint64_t token,
 void attempts_remove(struct attempts *attempts, uint64_t id, uint64_t token);
 
 struct take_attempt *attempts_find(const struct attempts *attempts, uint64_t id);
-
-#endif

@@ -1,7 +1,6 @@
 /* A consumer group on one partition: what it is done with, and what it has been handed. Only
  * journalled changes alter the first part of the struct; a new owner rebuilds the rest. */
-#ifndef SHARDQ_JOURNAL_GROUPS_GROUP_H
-#define SHARDQ_JOURNAL_GROUPS_GROUP_H
+#pragma once
 
 #include "base/clock.h"
 #include "base/ranges.h"
@@ -126,5 +125,3 @@ void group_attach(struct group *group, uint64_t seq, struct key_queue *key);
 
 /* The steady_ms at which a delay ends. However the wall clock jumps, it is never longer. */
 uint64_t delay_end(uint64_t began_at_ms, uint32_t delay_ms, struct instant now);
-
-#endif

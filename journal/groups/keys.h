@@ -1,8 +1,7 @@
 /* A group's index: for each key, the messages that the scan has met and that are not done. It lives
  * only in memory. Every key is in exactly one heap, which says what its oldest message waits for.
  */
-#ifndef SHARDQ_JOURNAL_GROUPS_KEYS_H
-#define SHARDQ_JOURNAL_GROUPS_KEYS_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/heap.h"
@@ -79,5 +78,3 @@ static inline uint64_t key_oldest(const struct key_queue *key)
 {
     return key->messages[key->head].seq;
 }
-
-#endif

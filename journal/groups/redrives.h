@@ -1,7 +1,6 @@
 /* The records of a group's last few redrives, which tell an operator how each went. The newest
  * describes the one under way, if there is one. */
-#ifndef SHARDQ_JOURNAL_GROUPS_REDRIVES_H
-#define SHARDQ_JOURNAL_GROUPS_REDRIVES_H
+#pragma once
 
 #include "journal/groups/group.h"
 #include "proto/journal.pb-c.h"
@@ -15,5 +14,3 @@ struct slice redrive_destination(const struct group *group);
 /* To and from the journal's REDRIVE_NOTED. The encoded record borrows from `from`. */
 Journal__RedriveRecord redrive_encode(const struct redrive_record *from);
 void redrive_apply(struct group *group, const Journal__RedriveRecord *record);
-
-#endif

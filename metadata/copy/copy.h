@@ -3,8 +3,7 @@
  * It is a local store (metadata/local/table.h) whose values are: rank (8, little-endian) | record.
  * A rank is the cluster's generation and etcd's revision in one number, so of two nodes' versions
  * of a record the one with the higher rank is the later, across rebuilds too. */
-#ifndef SHARDQ_METADATA_COPY_COPY_H
-#define SHARDQ_METADATA_COPY_COPY_H
+#pragma once
 
 #include "metadata/backend.h"
 
@@ -48,5 +47,3 @@ void copy_encode(struct buffer *stored, uint64_t rank, struct slice record);
 
 /* Merges the copy in `directory`, which is made if it is missing, into the set. */
 bool copy_load(struct copied_record **set, const char *directory, struct metadata_error *error);
-
-#endif

@@ -6,8 +6,7 @@
  *
  * Every version of `rebuild-etcd` takes DIR for complete, so a copy leaves that name before the
  * node acts on anything that it lacks. */
-#ifndef SHARDQ_METADATA_COPY_FOLDERS_H
-#define SHARDQ_METADATA_COPY_FOLDERS_H
+#pragma once
 
 #include "metadata/copy/copy.h"
 
@@ -28,5 +27,3 @@ bool copy_folders_set_aside(const char *directory, struct metadata_error *error)
 char *copy_folders_begin_new(const char *directory);
 bool copy_folders_promote_new(const char *directory, struct metadata_error *error);
 void copy_folders_delete(const char *path);
-
-#endif

@@ -3,8 +3,7 @@
  * Nodes never delete a record, and etcd's revision only grows. So an answer contradicts the history
  * if it is older than what was known before the query, lacks a key that was known, counts too
  * few keys, or shows another cluster's record. */
-#ifndef SHARDQ_METADATA_COPY_HISTORY_H
-#define SHARDQ_METADATA_COPY_HISTORY_H
+#pragma once
 
 #include "metadata/copy/copy.h"
 #include "metadata/copy/loss_mark.h"
@@ -44,5 +43,3 @@ enum history_verdict history_check(const struct history *history, struct baselin
 void history_accept(struct history *history, const struct metadata_request *request,
                     const struct metadata_result *result);
 void history_note(struct history *history, const char *key, uint64_t revision);
-
-#endif

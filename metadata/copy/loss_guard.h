@@ -10,8 +10,7 @@
  * The guard also audits etcd by itself, every few seconds and after each gap in the watch: it has
  * the keys counted, and tries a swap that writes nothing. So neither a loss nor a refusal of writes
  * waits for a request to reveal it. */
-#ifndef SHARDQ_METADATA_COPY_LOSS_GUARD_H
-#define SHARDQ_METADATA_COPY_LOSS_GUARD_H
+#pragma once
 
 #include "metadata/copy/history.h"
 
@@ -25,5 +24,3 @@ const struct history *loss_guard_history(const struct metadata *store);
 
 /* Why etcd takes no writes although it answers reads, or NULL. */
 const char *loss_guard_write_refusal(const struct metadata *store);
-
-#endif

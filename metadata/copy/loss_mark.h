@@ -3,8 +3,7 @@
  *
  * Its value is a ClusterRecord with only the id and the generation of the cluster that was lost. So
  * a mark that outlives a rebuild, or lies beside another cluster, means nothing. */
-#ifndef SHARDQ_METADATA_COPY_LOSS_MARK_H
-#define SHARDQ_METADATA_COPY_LOSS_MARK_H
+#pragma once
 
 #include "metadata/backend.h"
 
@@ -24,5 +23,3 @@ struct lineage lineage_among(const struct metadata_item *items, size_t count, co
 
 void loss_mark_encode(struct buffer *value, struct lineage lost);
 bool loss_mark_stands(struct lineage mark, struct lineage cluster);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The cluster's own record is written last, and until then no node starts. An etcd that still has
  * a cluster's record is filled only if that cluster's nodes have left their loss mark. */
-#ifndef SHARDQ_METADATA_COPY_REFILL_H
-#define SHARDQ_METADATA_COPY_REFILL_H
+#pragma once
 
 #include "metadata/copy/copy.h"
 
@@ -11,5 +10,3 @@
  * those and no others. After a failure it is safe to call it again. */
 bool refill_etcd(const struct metadata_etcd_config *config, struct copied_record *records,
                  struct metadata_error *error);
-
-#endif

@@ -4,8 +4,7 @@
  * member is silent for `hedge_ms` it goes to the next as well, and the first answer counts. So a
  * frozen member costs one such delay, and a slow one is not cut off. Attempts go on until a
  * deadline, because etcd silently drops what it forwarded to a leader that has died. */
-#ifndef SHARDQ_METADATA_ETCD_CALL_H
-#define SHARDQ_METADATA_ETCD_CALL_H
+#pragma once
 
 #include "metadata/etcd/gateway.h"
 #include "metadata/etcd/json.h"
@@ -40,5 +39,3 @@ void etcd_call_destroy(struct etcd_call *call);
 
 /* The call must be idle. It takes the request; the path is static. */
 void etcd_call_start(struct etcd_call *call, const char *path, json_t *request, long hedge_ms);
-
-#endif

@@ -1,7 +1,6 @@
 /* Classifies etcd's error replies. HTTP statuses differ between etcd's versions, and one status
  * covers unlike causes, so the text decides, as in etcd's own client. */
-#ifndef SHARDQ_METADATA_ETCD_ERROR_H
-#define SHARDQ_METADATA_ETCD_ERROR_H
+#pragma once
 
 #include "metadata/etcd/http_client.h"
 
@@ -23,5 +22,3 @@ struct etcd_error {
 
 /* `response` is the reply as JSON, or NULL if it is not JSON. */
 struct etcd_error etcd_error_read(const struct http_exchange *exchange, const json_t *response);
-
-#endif

@@ -1,7 +1,6 @@
 /* How to reach one etcd cluster's JSON gateway: its endpoints, which of them answered last, and the
  * login. */
-#ifndef SHARDQ_METADATA_ETCD_GATEWAY_H
-#define SHARDQ_METADATA_ETCD_GATEWAY_H
+#pragma once
 
 #include "metadata/backend.h"
 #include "metadata/etcd/http_client.h"
@@ -33,5 +32,3 @@ static inline size_t etcd_gateway_after(const struct etcd_gateway *gateway, size
 {
     return (endpoint + 1) % gateway->endpoints.count;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* HTTP POSTs to etcd: libcurl's multi interface on libevent, over connections that are kept alive.
  * It has no callbacks: it activates the owner's event, and the owner then reads the exchange. */
-#ifndef SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
-#define SHARDQ_METADATA_ETCD_HTTP_CLIENT_H
+#pragma once
 
 #include "metadata/metadata.h"
 
@@ -52,5 +51,3 @@ void http_exchange_start(struct http_client *client, struct http_exchange *excha
 void http_exchange_reset(struct http_client *client, struct http_exchange *exchange);
 
 void timer_start_ms(struct event *timer, long delay_ms);
-
-#endif

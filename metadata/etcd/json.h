@@ -1,8 +1,7 @@
 /* Keys, values and numbers as etcd's JSON gateway spells them: bytes in base64, integers as
  * strings, and whatever is zero or false left out. The gateway ignores a field that it does not
  * know, so every field that shardq sends is checked by a test against a real etcd. */
-#ifndef SHARDQ_METADATA_ETCD_JSON_H
-#define SHARDQ_METADATA_ETCD_JSON_H
+#pragma once
 
 #include "base/base64.h"
 #include "metadata/backend.h"
@@ -33,5 +32,3 @@ bool etcd_json_read_item(const char *prefix, const json_t *key_value, struct ite
 bool etcd_json_read_items(const char *prefix, const json_t *range, struct item_list *items);
 
 #define ETCD_MALFORMED "etcd's answer is malformed: check that the endpoints are etcd 3.4 or later"
-
-#endif

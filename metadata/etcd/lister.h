@@ -4,8 +4,7 @@
  *
  * etcd bounds a page by keys and not by bytes, so each page's length follows from the size of the
  * one before, and a page that turns out too large or too slow is asked for again, shorter. */
-#ifndef SHARDQ_METADATA_ETCD_LISTER_H
-#define SHARDQ_METADATA_ETCD_LISTER_H
+#pragma once
 
 #include "metadata/etcd/gateway.h"
 
@@ -15,5 +14,3 @@ struct etcd_lister *etcd_lister_create(struct metadata *store, struct etcd_gatew
 void etcd_lister_destroy(struct etcd_lister *lister);
 
 void etcd_lister_take(struct etcd_lister *lister, struct metadata_job *job);
-
-#endif

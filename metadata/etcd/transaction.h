@@ -1,7 +1,6 @@
 /* Gets and swaps that share one etcd transaction. Each is a nested transaction with compares of its
  * own, so they succeed or conflict one by one, at the price of one round of consensus. */
-#ifndef SHARDQ_METADATA_ETCD_TRANSACTION_H
-#define SHARDQ_METADATA_ETCD_TRANSACTION_H
+#pragma once
 
 #include "metadata/etcd/json.h"
 
@@ -19,5 +18,3 @@ bool etcd_transaction_census_read(const char *prefix, const json_t *response,
 
 /* Fills in each job's result. False if the response is malformed. */
 bool etcd_transaction_read(const char *prefix, const json_t *response, struct metadata_job *list);
-
-#endif

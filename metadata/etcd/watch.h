@@ -1,7 +1,6 @@
 /* A watch on the cluster's keys, which reports puts as hints. A frozen member's stream would only
  * fall silent, so the watch moves to whichever member answers the calls. */
-#ifndef SHARDQ_METADATA_ETCD_WATCH_H
-#define SHARDQ_METADATA_ETCD_WATCH_H
+#pragma once
 
 #include "metadata/etcd/gateway.h"
 
@@ -11,5 +10,3 @@ struct etcd_watch;
 struct etcd_watch *etcd_watch_create(const struct metadata_listener *listener,
                                      void (*gap)(void *context), struct etcd_gateway *gateway);
 void etcd_watch_destroy(struct etcd_watch *watch);
-
-#endif

@@ -8,8 +8,7 @@
  * witness: checksum (8) | revision (8), written after each commit. Damage to LMDB's meta page
  * undoes the last commit silently, and the witness is then ahead. It may lag, so it needs no
  * fsync. */
-#ifndef SHARDQ_METADATA_LOCAL_TABLE_H
-#define SHARDQ_METADATA_LOCAL_TABLE_H
+#pragma once
 
 #include "metadata/backend.h"
 
@@ -26,5 +25,3 @@ void local_table_close(struct local_table *table);
 /* Carries out the jobs in order, in one durable commit. After a failure, call it no more. */
 bool local_table_run(struct local_table *table, struct metadata_job *list,
                      struct metadata_error *error);
-
-#endif

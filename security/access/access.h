@@ -5,8 +5,7 @@
  *     nodes:SECRET    member
  *
  * No message made here repeats a word of the file, since any word could be a misplaced secret. */
-#ifndef SHARDQ_SECURITY_ACCESS_ACCESS_H
-#define SHARDQ_SECURITY_ACCESS_ACCESS_H
+#pragma once
 
 #include "base/vector.h"
 #include "proto/operations.h"
@@ -62,5 +61,3 @@ bool access_pattern_valid(struct slice pattern);
 /* Returns the auth file's word for the lowest of these rights. */
 const char *access_right_name(unsigned rights);
 uint64_t access_mark_of(struct slice id);
-
-#endif

@@ -4,8 +4,7 @@
  * provided that each read has CHANNEL_RECORD_BYTES of room; and nothing counts as written before
  * the socket has it, provided that a write which was cut short is repeated with at least the same
  * bytes. The handshake happens within reads and writes. */
-#ifndef SHARDQ_SECURITY_TLS_CHANNEL_H
-#define SHARDQ_SECURITY_TLS_CHANNEL_H
+#pragma once
 
 #include "security/tls/tls.h"
 
@@ -46,5 +45,3 @@ bool channel_awaits_room(struct channel *channel, bool has_output);
 
 /* The cause and the remedy, if TLS is why the channel failed. */
 bool channel_explain(const struct channel *channel, char *text, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a process needs for TLS: whom it trusts and, if it is a server, its own certificate. Clients
  * show none, since access keys say who they are. libshardq uses this, so nothing here aborts. */
-#ifndef SHARDQ_SECURITY_TLS_TLS_H
-#define SHARDQ_SECURITY_TLS_TLS_H
+#pragma once
 
 #include <openssl/types.h>
 #include <stdbool.h>
@@ -31,5 +30,3 @@ bool tls_reload(struct tls *tls, const struct tls_files *files, struct tls_error
 SSL *tls_begin(const struct tls *tls, const char *host);
 /* Puts it on a non-blocking socket, which it does not own and writes without raising SIGPIPE. */
 bool tls_attach(const struct tls *tls, SSL *ssl, int socket);
-
-#endif

@@ -1,7 +1,6 @@
 /* Decides when a store counts as full. That is early enough that the rounds in flight, the journal,
  * seals and trims still fit, so consumers can always empty it. */
-#ifndef SHARDQ_SERVER_DISK_CAPACITY_H
-#define SHARDQ_SERVER_DISK_CAPACITY_H
+#pragma once
 
 #include "broker/store/lmdb_store.h"
 #include "proto/peer.pb-c.h"
@@ -18,5 +17,3 @@ Wire__Fullness capacity_judge(struct capacity capacity, struct lmdb_usage usage,
 
 /* How many more bytes of messages the store can take before it is full. */
 uint64_t capacity_available(struct capacity capacity, struct lmdb_usage usage);
-
-#endif

@@ -3,8 +3,7 @@
  * The store is copied without them into a folder beside it, with a witness of its own. Once the
  * copy is on disk and has been checked, the two folders change names in one step. So at any crash
  * `store` is one whole store, and the next to open the data folder deletes the other. */
-#ifndef SHARDQ_SERVER_DISK_COMPACTION_H
-#define SHARDQ_SERVER_DISK_COMPACTION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,5 +15,3 @@ struct compaction {
 
 /* False, with the cause and the remedy logged, if it failed. */
 bool compaction_run(const char *data, struct compaction *result);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * It never destroys a copy that may be needed. A damaged store is set aside, not deleted, and one
  * that was set aside is deleted only once the cluster is whole without it. */
-#ifndef SHARDQ_SERVER_DISK_DISK_H
-#define SHARDQ_SERVER_DISK_DISK_H
+#pragma once
 
 #include "base/durations.h"
 #include "cluster/node.h"
@@ -48,5 +47,3 @@ struct disk_stats {
 struct disk_stats disk_stats(const struct disk *disk);
 
 void disk_release_memory(struct disk *disk);
-
-#endif

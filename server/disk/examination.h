@@ -1,8 +1,7 @@
 /* The second look at a store that is under suspicion. A child process opens the store afresh and
  * walks all of it while nothing writes to it, so no race and no state of the process that raised
  * the suspicion can sway the answer, and a crash is an answer too. */
-#ifndef SHARDQ_SERVER_DISK_EXAMINATION_H
-#define SHARDQ_SERVER_DISK_EXAMINATION_H
+#pragma once
 
 #include "broker/store/lmdb_store.h"
 #include "server/disk/folder.h"
@@ -12,5 +11,3 @@
  * with the store closed. */
 bool examination_finds_damage(const struct folder *folder, unsigned timeout_s,
                               struct lmdb_problem *problem);
-
-#endif

@@ -2,8 +2,7 @@
  * node and one cluster for life. docs/storage.md lists its files.
  *
  * A function that returns false has logged the cause and the remedy. */
-#ifndef SHARDQ_SERVER_DISK_FOLDER_H
-#define SHARDQ_SERVER_DISK_FOLDER_H
+#pragma once
 
 #include "proto/limits.h"
 
@@ -50,5 +49,3 @@ bool folder_delete(const struct folder *folder, const char *name);
 bool folder_put_mark(const struct folder *folder, const char *subfolder, const char *name);
 /* Makes the folder's own entries durable. */
 bool folder_sync(const struct folder *folder);
-
-#endif

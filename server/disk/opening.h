@@ -4,8 +4,7 @@
  * store if that is still safe, and otherwise sets it aside and makes a new one under a new id,
  * which its peers refill. A standalone node has the only copy: it sets nothing aside, serves what
  * it still can, and otherwise says what is wrong. */
-#ifndef SHARDQ_SERVER_DISK_OPENING_H
-#define SHARDQ_SERVER_DISK_OPENING_H
+#pragma once
 
 #include "broker/store/lmdb_store.h"
 #include "server/disk/folder.h"
@@ -28,5 +27,3 @@ struct opened_store opening_get_store(const struct folder *folder, enum restart_
 
 /* Logs a problem that the store has, and what is to be done about it. */
 void opening_log_problem(const struct folder *folder, const struct lmdb_problem *problem);
-
-#endif

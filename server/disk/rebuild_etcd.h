@@ -1,7 +1,6 @@
 /* Rebuilds a cluster's records in an etcd that has lost them, from the copies in its nodes' data
  * folders. */
-#ifndef SHARDQ_SERVER_DISK_REBUILD_ETCD_H
-#define SHARDQ_SERVER_DISK_REBUILD_ETCD_H
+#pragma once
 
 #include "metadata/metadata.h"
 
@@ -20,5 +19,3 @@ struct rebuilt {
 
 /* False after a failure, whose cause it has logged. Running it again is then safe. */
 bool rebuild_run(const struct rebuild_plan *plan, struct rebuilt *rebuilt);
-
-#endif

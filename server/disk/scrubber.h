@@ -1,7 +1,6 @@
 /* Reads the whole store in the background, to find damage before a reader needs the bytes: at once
  * and quickly after an unclean stop, and then slowly in every interval. */
-#ifndef SHARDQ_SERVER_DISK_SCRUBBER_H
-#define SHARDQ_SERVER_DISK_SCRUBBER_H
+#pragma once
 
 #include "broker/store/lmdb_store.h"
 
@@ -24,5 +23,3 @@ struct scrub_findings scrubber_findings(struct scrubber *scrubber);
 
 /* One pass on the calling thread, at full speed, that checks only the store's structure. */
 bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem);
-
-#endif

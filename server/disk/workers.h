@@ -3,8 +3,7 @@
  * One writer runs all the jobs that are waiting in one transaction, and hands them back in order
  * after its commit. Readers run the other jobs, each in a transaction of its own. After the first
  * failure no job is started and no more are handed back. One thread calls these functions. */
-#ifndef SHARDQ_SERVER_DISK_WORKERS_H
-#define SHARDQ_SERVER_DISK_WORKERS_H
+#pragma once
 
 #include "base/durations.h"
 #include "broker/broker.h"
@@ -33,5 +32,3 @@ struct lmdb_usage lmdb_workers_usage(const struct lmdb_workers *workers);
 
 /* How long the commits have taken: writing their pages, and the fsyncs. */
 struct durations lmdb_workers_commits(struct lmdb_workers *workers);
-
-#endif

@@ -1,12 +1,9 @@
 /* Joins the HTTP port to the gateways that speak HTTP: it turns evhttp's requests into those of
  * gateway/core/http.h, sends their responses, and reports a client's hang-up to its long poll. */
-#ifndef SHARDQ_SERVER_HTTP_GATEWAYS_H
-#define SHARDQ_SERVER_HTTP_GATEWAYS_H
+#pragma once
 
 struct evhttp_request;
 
 /* The http_handler for "/", whose context is the struct server. It serves the SQS API there and
  * under an account's digits, and points a browser to the dashboard. */
 void gateways_serve_sqs(struct evhttp_request *request, void *server);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * The guard owns each connection's close callback and each request's completion callback. It never
  * closes a connection whose request a handler holds. */
-#ifndef SHARDQ_SERVER_HTTP_GUARD_H
-#define SHARDQ_SERVER_HTTP_GUARD_H
+#pragma once
 
 #include "server/net/limits.h"
 
@@ -28,5 +27,3 @@ bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request,
 
 /* How far the unsent replies are above their limit. Requests that handlers hold may add to that. */
 size_t http_guard_excess_bytes(const struct http_guard *guard);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * /healthz says that the event loop turns, and /readyz that the node can serve. SQS has "/" and the
  * paths that begin with an account's digits, so any path that begins with a letter is free. */
-#ifndef SHARDQ_SERVER_HTTP_HTTP_H
-#define SHARDQ_SERVER_HTTP_HTTP_H
+#pragma once
 
 #include "base/bytes.h"
 #include "server/http/guard.h"
@@ -45,5 +44,3 @@ size_t http_excess_bytes(const struct http *http);
 void http_reply(struct evhttp_request *request, int status, const char *content_type,
                 struct slice body);
 void http_reply_text(struct evhttp_request *request, int status, const char *line);
-
-#endif

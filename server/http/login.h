@@ -1,7 +1,6 @@
 /* Authenticates a request on the HTTP port by HTTP Basic, with an access key's id as the user name
  * and its secret as the password. A function that returns false has already sent the refusal. */
-#ifndef SHARDQ_SERVER_HTTP_LOGIN_H
-#define SHARDQ_SERVER_HTTP_LOGIN_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -20,5 +19,3 @@ bool login_require_everywhere(struct evhttp_request *request, const struct acces
  * name at 127.0.0.1, and have a visitor's browser read from there (DNS rebinding). So a request
  * from loopback must name the host as localhost or as an IP address. */
 bool login_require_own_host(struct evhttp_request *request);
-
-#endif

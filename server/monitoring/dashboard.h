@@ -1,7 +1,6 @@
 /* The dashboard at /ui/: the page's files, from server/ui/, and what it asks for under /ui/api/.
  * It only reads, and with the rights of the key that the browser logs in with. */
-#ifndef SHARDQ_SERVER_MONITORING_DASHBOARD_H
-#define SHARDQ_SERVER_MONITORING_DASHBOARD_H
+#pragma once
 
 #include <stddef.h>
 
@@ -25,5 +24,3 @@ struct dashboard_file {
 };
 
 extern const struct dashboard_file dashboard_files[];
-
-#endif

@@ -1,7 +1,6 @@
 /* What the dashboard's page is told, as JSON. Bytes that users chose become printable text.
  * The caller frees each buffer. */
-#ifndef SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
-#define SHARDQ_SERVER_MONITORING_DASHBOARD_JSON_H
+#pragma once
 
 #include "client/core/session.h"
 #include "cluster/node.h"
@@ -17,5 +16,3 @@ struct buffer dashboard_json_queues(const struct node *node, struct instant now,
 
 /* The ring in force and, during a change, the one that it is leaving. */
 struct buffer dashboard_json_rings(const struct node *node);
-
-#endif

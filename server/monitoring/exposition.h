@@ -1,6 +1,5 @@
 /* Prometheus' text format. A family is begun once, and then gets all its samples. */
-#ifndef SHARDQ_SERVER_MONITORING_EXPOSITION_H
-#define SHARDQ_SERVER_MONITORING_EXPOSITION_H
+#pragma once
 
 #include "base/durations.h"
 #include "base/text.h"
@@ -30,5 +29,3 @@ void expose_durations(struct exposition *page, const struct durations *durations
 void expose(struct exposition *page, const char *name, const char *help, uint64_t value);
 
 void exposition_free(struct exposition *page);
-
-#endif

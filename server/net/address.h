@@ -1,6 +1,5 @@
 /* HOST:PORT addresses: their text, and listening on one. */
-#ifndef SHARDQ_SERVER_NET_ADDRESS_H
-#define SHARDQ_SERVER_NET_ADDRESS_H
+#pragma once
 
 #include "client/blocking/resolver.h"
 
@@ -21,5 +20,3 @@ struct address address_of_socket(const struct sockaddr *socket, socklen_t size);
  * replaced by the one chosen. On failure it logs what to do about `flag`, and returns NULL. */
 struct evconnlistener *address_listen(struct address *address, struct event_base *base,
                                       const char *flag);
-
-#endif

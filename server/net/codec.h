@@ -1,8 +1,7 @@
 /* All that a listener must know of a TCP protocol: where its frames end, and how to tell a client
  * why it is being closed. A frame is a prefix of fixed size that gives the size of the message
  * after it. The listener hands on each message unread. */
-#ifndef SHARDQ_SERVER_NET_CODEC_H
-#define SHARDQ_SERVER_NET_CODEC_H
+#pragma once
 
 #include "proto/frame.h"
 
@@ -26,5 +25,3 @@ struct codec {
 
 /* The protocol of shardq's own clients and nodes. */
 extern const struct codec native_codec;
-
-#endif

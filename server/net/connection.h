@@ -1,8 +1,7 @@
 /* One connection of a network, and the totals that all its connections share. connection.c writes
  * to a connection, ends it, and keeps the totals true. eviction.c decides by them whom to close,
  * and network.c accepts, dials and reads. Only those three files include this. */
-#ifndef SHARDQ_SERVER_NET_CONNECTION_H
-#define SHARDQ_SERVER_NET_CONNECTION_H
+#pragma once
 
 #include "server/net/frame_reader.h"
 #include "server/net/frame_writer.h"
@@ -90,5 +89,3 @@ void connection_reset(struct connection *connection, const char *reason);
 void connection_refuse(struct connection *connection, enum refusal refusal);
 /* Follows a read or a write that has failed, and logs the reason if it lies in TLS. */
 void connection_lose(struct connection *connection);
-
-#endif

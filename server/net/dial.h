@@ -1,7 +1,6 @@
 /* One attempt to connect to HOST:PORT, which never makes the event loop wait. It tries each of the
  * host's addresses in turn. */
-#ifndef SHARDQ_SERVER_NET_DIAL_H
-#define SHARDQ_SERVER_NET_DIAL_H
+#pragma once
 
 struct dial;
 struct event_base;
@@ -10,5 +9,3 @@ struct event_base;
 struct dial *dial_start(struct event_base *base, const char *address,
                         void (*done)(void *context, int socket), void *context);
 void dial_cancel(struct dial *dial);
-
-#endif

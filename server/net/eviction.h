@@ -1,8 +1,7 @@
 /* Decides which clients to close when there are too many, or when they read too little. Closing is
  * always safe: a client connects again, repeats its requests, and gets the original answers. Peers
  * are never evicted. */
-#ifndef SHARDQ_SERVER_NET_EVICTION_H
-#define SHARDQ_SERVER_NET_EVICTION_H
+#pragma once
 
 #include "server/net/connection.h"
 
@@ -15,5 +14,3 @@ void eviction_cap_output(struct network *network);
 void eviction_review_if_needed(struct network *network);
 /* Whether the client has so much to read that it should not be read itself. */
 bool eviction_is_piled_up(const struct connection *connection);
-
-#endif

@@ -12,8 +12,7 @@
  * Two frames at a time may go past the limit. One is any frame, because otherwise unfinished frames
  * could hold the whole pool and wait for each other for ever. The other must already be complete in
  * the socket's buffer, so that a slow sender in the first place does not hold everyone up. */
-#ifndef SHARDQ_SERVER_NET_FRAME_READER_H
-#define SHARDQ_SERVER_NET_FRAME_READER_H
+#pragma once
 
 #include "security/tls/channel.h"
 #include "server/net/codec.h"
@@ -64,5 +63,3 @@ enum reader_result {
 enum reader_result frame_reader_next(struct frame_reader *reader, struct slice *message);
 
 void frame_reader_free(struct frame_reader *reader);
-
-#endif

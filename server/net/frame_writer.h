@@ -1,7 +1,6 @@
 /* The frames that wait to be written to one socket, in order. They are never copied, and many go in
  * one system call. */
-#ifndef SHARDQ_SERVER_NET_FRAME_WRITER_H
-#define SHARDQ_SERVER_NET_FRAME_WRITER_H
+#pragma once
 
 #include "base/vector.h"
 #include "proto/frame.h"
@@ -23,5 +22,3 @@ void frame_writer_add(struct frame_writer *writer, struct frame *frame);
 bool frame_writer_write(struct frame_writer *writer, struct channel *channel);
 
 void frame_writer_free(struct frame_writer *writer);
-
-#endif

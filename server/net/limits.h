@@ -8,8 +8,7 @@
  *    is closed.
  *
  * eviction.c and http/guard.c say what each port does as its memory fills. */
-#ifndef SHARDQ_SERVER_NET_LIMITS_H
-#define SHARDQ_SERVER_NET_LIMITS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -36,5 +35,3 @@ struct server_limits {
 
 /* `max_memory_bytes` is 0 for the default. */
 struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descriptors, bool tls);
-
-#endif

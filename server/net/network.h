@@ -3,8 +3,7 @@
  *
  * Sending only queues a frame. network_flush() writes once a loop turn, so that a turn's frames
  * share packets. The handler is called only from the event loop and from network_flush(). */
-#ifndef SHARDQ_SERVER_NET_NETWORK_H
-#define SHARDQ_SERVER_NET_NETWORK_H
+#pragma once
 
 #include "cluster/node.h"
 #include "server/net/codec.h"
@@ -40,5 +39,3 @@ size_t network_excess_bytes(const struct network *network);
 
 /* Writes what was sent, and reports the connections that have failed. True if there were any. */
 bool network_flush(struct network *network);
-
-#endif

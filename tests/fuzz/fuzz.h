@@ -1,6 +1,5 @@
 /* A fuzz target is a file NAME_fuzz.c that defines fuzz_seeds() and fuzz_one(). */
-#ifndef SHARDQ_TESTS_FUZZ_FUZZ_H
-#define SHARDQ_TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/invariant.h"
@@ -30,5 +29,3 @@ void piece_seed(uint32_t number, struct slice bytes);
  * mostly changes one field and mends the lengths around it. Other bytes are left to `blind`. */
 typedef size_t blind_mutator(uint8_t *data, size_t size, size_t room);
 size_t fuzz_mutate(uint8_t *data, size_t size, size_t room, uint64_t seed, blind_mutator *blind);
-
-#endif

@@ -1,6 +1,5 @@
 /* A metadata store in memory that answers every request at once. */
-#ifndef SHARDQ_TESTS_FUZZ_RECORDS_H
-#define SHARDQ_TESTS_FUZZ_RECORDS_H
+#pragma once
 
 #include "base/vector.h"
 #include "proto/arena.h"
@@ -19,5 +18,3 @@ struct records {
 struct metadata_result *records_run(struct records *records, const struct metadata_request *request,
                                     const struct tap *tap);
 void records_free(struct records *records);
-
-#endif

@@ -1,7 +1,6 @@
 /* Real nodes and a real client session in one thread, on virtual time and without faults. What they
  * say and store passes a tap, which may put other bytes in its place. */
-#ifndef SHARDQ_TESTS_FUZZ_RIG_H
-#define SHARDQ_TESTS_FUZZ_RIG_H
+#pragma once
 
 #include "client/core/session.h"
 
@@ -37,5 +36,3 @@ struct instant rig_now(const struct fuzz_rig *rig);
 void rig_turn(struct fuzz_rig *rig, uint64_t most_ms);
 /* Kills every node, and starts it again. */
 void rig_restart(struct fuzz_rig *rig);
-
-#endif

@@ -1,6 +1,5 @@
 /* The SQS gateway in front of a real standalone node, on virtual time. */
-#ifndef SHARDQ_TESTS_FUZZ_SQS_RIG_H
-#define SHARDQ_TESTS_FUZZ_SQS_RIG_H
+#pragma once
 
 #include "base/vector.h"
 #include "gateway/sqs/gateway.h"
@@ -30,5 +29,3 @@ struct sqs_exchange *sqs_rig_send(struct sqs_rig *rig, const char *action, struc
 void sqs_rig_await(struct sqs_rig *rig, const struct sqs_exchange *exchange);
 void sqs_rig_turn(struct sqs_rig *rig, uint64_t most_ms);
 void sqs_rig_pass(struct sqs_rig *rig, uint64_t duration_ms);
-
-#endif

@@ -3,13 +3,10 @@
  * Piece n of an input takes the place of the nth thing that passes the channel, and the seeds are
  * those things themselves. So a parser gets its bytes in the state in which it really meets them,
  * and what it makes of them is used afterwards. */
-#ifndef SHARDQ_TESTS_FUZZ_TOUR_H
-#define SHARDQ_TESTS_FUZZ_TOUR_H
+#pragma once
 
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/rig.h"
 
 void tour_seeds(size_t nodes, enum fuzz_channel channel);
 void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input);
-
-#endif

@@ -1,7 +1,6 @@
 /* Clients that go away: some are killed with calls in flight, and some sleep until their sessions
  * have expired. */
-#ifndef SHARDQ_TESTS_SIM_ABSENCE_H
-#define SHARDQ_TESTS_SIM_ABSENCE_H
+#pragma once
 
 #include "tests/sim/world.h"
 
@@ -10,5 +9,3 @@ void absence_plan(struct world *world);
 /* Once the clients are gone. A session that nobody closed keeps the messages of its last answers
  * until it expires, so this lets that time pass. */
 void absence_outlast_sessions(struct world *world);
-
-#endif

@@ -1,6 +1,5 @@
 /* The cluster's operator: asks for its status, and for ring changes, one after the other. */
-#ifndef SHARDQ_TESTS_SIM_ADMIN_H
-#define SHARDQ_TESTS_SIM_ADMIN_H
+#pragma once
 
 #include "tests/sim/client.h"
 #include "tests/sim/machine.h"
@@ -19,5 +18,3 @@ void admin_maybe_cancel(struct world *world);
 bool admin_idle(const struct world *world);
 /* Whether the machine's removal is yet to be answered, or was accepted and not cancelled. */
 bool admin_removing(const struct world *world, const struct machine *machine);
-
-#endif

@@ -1,8 +1,7 @@
 /* One backup of a queue, under the faults: it exports the queue, imports that under another name,
  * and drains the copy. It takes the steps of docs/protocol.md itself, since `backup/` blocks on
  * sockets and files. */
-#ifndef SHARDQ_TESTS_SIM_BACKUP_H
-#define SHARDQ_TESTS_SIM_BACKUP_H
+#pragma once
 
 #include "tests/sim/workload.h"
 
@@ -14,5 +13,3 @@ void backup_destroy(struct backup *backup);
 bool backup_done(const struct backup *backup);
 /* After the audit of the queue that it exported. */
 void backup_audit(struct world *world, const struct backup *backup);
-
-#endif

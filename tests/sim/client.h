@@ -1,6 +1,5 @@
 /* A host that runs the real client session. */
-#ifndef SHARDQ_TESTS_SIM_CLIENT_H
-#define SHARDQ_TESTS_SIM_CLIENT_H
+#pragma once
 
 #include "client/core/session.h"
 #include "tests/sim/world.h"
@@ -49,5 +48,3 @@ static inline ProtobufCBinaryData binary_of(const char *text)
 #define REQUIRE_OK(world, result, what)                                          \
     REQUIRE(world, (result)->status == SHARDQ_OK, "%s ends as \"%s\": %s", what, \
             shardq_status_text((result)->status), (result)->error)
-
-#endif

@@ -1,7 +1,6 @@
 /* A consumer of one group. It peeks, dequeues or receives; and until the workload drains it nacks,
  * extends, lets leases lapse and acks too late. */
-#ifndef SHARDQ_TESTS_SIM_CONSUMER_H
-#define SHARDQ_TESTS_SIM_CONSUMER_H
+#pragma once
 
 #include "tests/sim/workload.h"
 
@@ -23,5 +22,3 @@ void consumer_wake(struct world *world, struct consumer *consumer);
 /* One take from each partition, which also tells its owner that all earlier answers have arrived.
  */
 void consumer_take_last(struct world *world, struct consumer *consumer);
-
-#endif

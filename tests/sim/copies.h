@@ -1,7 +1,6 @@
 /* Which stores hold which messages. Bodies are found in the stored bytes themselves, so these
  * checks take no node's word for what is durable. */
-#ifndef SHARDQ_TESTS_SIM_COPIES_H
-#define SHARDQ_TESTS_SIM_COPIES_H
+#pragma once
 
 #include "tests/sim/model.h"
 
@@ -21,5 +20,3 @@ void copies_check_none_lost(struct world *world);
 const struct message *copies_find_short(const struct world *world);
 /* A message that is on the host's store, or NULL. */
 const struct message *copies_find_on(const struct world *world, int host);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the runs reached. A fault or a path that stays at 0 is one that they do not test. */
-#ifndef SHARDQ_TESTS_SIM_COUNTERS_H
-#define SHARDQ_TESTS_SIM_COUNTERS_H
+#pragma once
 
 #include <stdint.h>
 
@@ -37,5 +36,3 @@ struct counters {
     COUNTERS(COUNTER_FIELD)
 #undef COUNTER_FIELD
 };
-
-#endif

@@ -1,8 +1,7 @@
 /* A machine's disk, and the threads that work on it: a writer that commits all that waits at once,
  * readers that overtake it, and a scrub. A store with a damaged structure serves on until the
  * node says that it may be replaced. */
-#ifndef SHARDQ_TESTS_SIM_DISK_H
-#define SHARDQ_TESTS_SIM_DISK_H
+#pragma once
 
 #include "tests/sim/machine.h"
 
@@ -34,5 +33,3 @@ uint64_t disk_store_id(const struct sim_disk *disk);
 size_t disk_stored_bytes(const struct sim_disk *disk);
 /* Whether a bit was flipped, and no scrub since has found the store whole. */
 bool disk_damaged(const struct sim_disk *disk);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * A call that overlaps a seek may have run on either side of it. Its deliveries are then doubtful
  * in both eras: they can explain a message's end, and prove nothing. */
-#ifndef SHARDQ_TESTS_SIM_ERA_H
-#define SHARDQ_TESTS_SIM_ERA_H
+#pragma once
 
 #include "tests/sim/model.h"
 
@@ -57,5 +56,3 @@ void eras_add_delivery(struct world *world, struct model_delivery *delivery);
 void era_note_done(const struct model_delivery *delivery, uint64_t tick);
 void era_note_shown(struct world *world, struct era *era, uint64_t seq, uint64_t asked_tick);
 void era_note_omitted(struct era *era, struct range seqs, uint64_t answered_tick);
-
-#endif

@@ -1,7 +1,6 @@
 /* One partition as an export gave it. It must be a state that the partition had while the cut was
  * being made, and the partition that is imported from it must hand out exactly what it left. */
-#ifndef SHARDQ_TESTS_SIM_EXPORT_MODEL_H
-#define SHARDQ_TESTS_SIM_EXPORT_MODEL_H
+#pragma once
 
 #include "tests/sim/model.h"
 
@@ -32,5 +31,3 @@ void export_model_audit(struct world *world, const struct export_model *export);
 void export_model_taken(struct world *world, struct export_model *export, uint32_t group,
                         const Wire__Messages *messages);
 bool export_model_drained(const struct export_model *export, uint32_t group);
-
-#endif

@@ -1,8 +1,7 @@
 /* The faults of a run. Each ends by world->faults_end_us. They stay within what shardq promises to
  * survive: after a disk is lost or damaged, no other is until the cluster has been healthy. The
  * one exception is the loss of two disks, which an operator then accepts (rescuer.h). */
-#ifndef SHARDQ_TESTS_SIM_FAULTS_H
-#define SHARDQ_TESTS_SIM_FAULTS_H
+#pragma once
 
 #include "tests/sim/world.h"
 
@@ -18,5 +17,3 @@ void faults_cluster_healthy(struct world *world, uint64_t asked_us);
 /* After their end, again and again: puts the clocks right, and brings back a lost machine unless
  * the cluster has agreed to do without it. */
 void faults_heal(struct world *world);
-
-#endif

@@ -1,7 +1,6 @@
 /* A machine and the node on it, driven as the server drives a real one. The disk and the data
  * folder's cluster id outlive the process. */
-#ifndef SHARDQ_TESTS_SIM_MACHINE_H
-#define SHARDQ_TESTS_SIM_MACHINE_H
+#pragma once
 
 #include "cluster/node.h"
 #include "tests/sim/world.h"
@@ -49,5 +48,3 @@ static inline const char *machine_name(const struct machine *machine)
 {
     return machine->world->hosts[machine->host].name;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A broker's store in memory: a sorted array that is its own transaction, so a write counts at
  * once. A bit flipped in a key leaves the item where it is, out of order, as in a B-tree's page. */
-#ifndef SHARDQ_TESTS_SIM_MEMORY_STORE_H
-#define SHARDQ_TESTS_SIM_MEMORY_STORE_H
+#pragma once
 
 #include "base/vector.h"
 #include "broker/store/store.h"
@@ -24,5 +23,3 @@ struct memory_store {
 
 struct memory_store *memory_store_create(void);
 void memory_store_destroy(struct memory_store *store);
-
-#endif

@@ -1,7 +1,6 @@
 /* The metadata store, in memory and as unkind as its contract allows: results come in any order, a
  * swap with no answer may be applied at once, late or never, and the watch loses and repeats. */
-#ifndef SHARDQ_TESTS_SIM_METADATA_STORE_H
-#define SHARDQ_TESTS_SIM_METADATA_STORE_H
+#pragma once
 
 #include "proto/metadata_request.h"
 #include "tests/sim/world.h"
@@ -14,5 +13,3 @@ void metadata_store_submit(struct world *world, int host, const struct metadata_
 
 /* For that long, the host's requests get no answer and its watch is silent. */
 void metadata_store_cut_off(struct world *world, int host, uint64_t duration_us);
-
-#endif

@@ -4,8 +4,7 @@
  * made, and when it returned. model.c checks what one answer can break as it arrives; audit.c
  * checks the rest once every call has returned. The model sees every delivery, but for those of the
  * takes whose outcome is unknown, and it knows which takes these are. */
-#ifndef SHARDQ_TESTS_SIM_MODEL_H
-#define SHARDQ_TESTS_SIM_MODEL_H
+#pragma once
 
 #include "base/clock.h"
 #include "base/ranges.h"
@@ -221,5 +220,3 @@ static inline bool model_same_key(const struct message *a, const struct message 
 /* For messages about one seq_id. */
 #define SEQ_FORMAT "%s/%u seq %lu"
 #define SEQ_OF(partition, seq) (partition)->queue->name, (partition)->index, (uint64_t)(seq)
-
-#endif

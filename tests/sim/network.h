@@ -1,7 +1,6 @@
 /* Connections between hosts, as TCP makes them: frames arrive in order or, from some point on, not
  * at all. A partition only holds frames up (see world_send). A host's address is its name. */
-#ifndef SHARDQ_TESTS_SIM_NETWORK_H
-#define SHARDQ_TESTS_SIM_NETWORK_H
+#pragma once
 
 #include "proto/frame.h"
 #include "tests/sim/world.h"
@@ -34,5 +33,3 @@ static inline struct slice network_message_of(const struct frame *frame)
 {
     return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Watches what nodes write to the metadata store and ask of brokers: to trace it, to count the
  * paths that a run reaches, and to check that terms and rings never go back. */
-#ifndef SHARDQ_TESTS_SIM_OBSERVER_H
-#define SHARDQ_TESTS_SIM_OBSERVER_H
+#pragma once
 
 #include "broker/broker.h"
 #include "proto/metadata_request.h"
@@ -18,5 +17,3 @@ void observer_job_ran(struct world *world, int host, const struct broker_job *jo
 
 /* Whether the newest ring is yet to settle. */
 bool observer_ring_changing(const struct world *world);
-
-#endif

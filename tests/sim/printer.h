@@ -1,6 +1,5 @@
 /* Protobuf messages as one line of text, for traces. */
-#ifndef SHARDQ_TESTS_SIM_PRINTER_H
-#define SHARDQ_TESTS_SIM_PRINTER_H
+#pragma once
 
 #include "base/bytes.h"
 
@@ -8,5 +7,3 @@
 
 /* Decodes `bytes`, and prints its fields and a newline on standard output. */
 void printer_line(const ProtobufCMessageDescriptor *type, struct slice bytes);
-
-#endif

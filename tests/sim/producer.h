@@ -1,7 +1,6 @@
 /* A producer: it pipelines atomic batches, and checks that they are stored in the order it sent
  * them and that none slips past one that was refused. */
-#ifndef SHARDQ_TESTS_SIM_PRODUCER_H
-#define SHARDQ_TESTS_SIM_PRODUCER_H
+#pragma once
 
 #include "tests/sim/workload.h"
 
@@ -18,5 +17,3 @@ void producer_destroy(struct producer *producer);
 
 void producer_burst(struct world *world, struct producer *producer);
 bool producer_done(const struct producer *producer);
-
-#endif

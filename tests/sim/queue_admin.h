@@ -1,7 +1,6 @@
 /* The operator of one queue. While the faults last it purges, skips, seeks, pauses, resumes and
  * deletes a group, as far as the seed has those features, one call at a time. */
-#ifndef SHARDQ_TESTS_SIM_QUEUE_ADMIN_H
-#define SHARDQ_TESTS_SIM_QUEUE_ADMIN_H
+#pragma once
 
 #include "tests/sim/workload.h"
 
@@ -14,5 +13,3 @@ bool queue_admin_done(const struct queue_admin *admin);
 /* An update is not numbered, so a pause that was sent twice may run again after the resume. If that
  * can be, this runs the world until the queue has been resumed once more. */
 void queue_admin_undo_late_pause(struct world *world, struct queue_admin *admin);
-
-#endif

@@ -1,7 +1,6 @@
 /* The model's record of purges, skips, and takes of unknown outcome. Each explains the end of the
  * messages that it can have reached, and of no more than it counted or asked for. */
-#ifndef SHARDQ_TESTS_SIM_REMOVAL_H
-#define SHARDQ_TESTS_SIM_REMOVAL_H
+#pragma once
 
 #include "tests/sim/model.h"
 
@@ -19,5 +18,3 @@ bool removal_may_reach(const struct removal *removal, uint32_t group, const stru
 bool removal_covers(const struct removal *removal, uint32_t group, const struct slot *slot);
 /* Whether a purge or a skip can have ended the lease. */
 bool removals_may_void(const struct model_delivery *lease);
-
-#endif

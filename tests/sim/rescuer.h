@@ -1,7 +1,6 @@
 /* The operator who is called when two disks are lost, and does what the manual says: finalize any
  * upgrade, recover each queue, and skip what is damaged until the cluster is healthy. */
-#ifndef SHARDQ_TESTS_SIM_RESCUER_H
-#define SHARDQ_TESTS_SIM_RESCUER_H
+#pragma once
 
 #include "tests/sim/world.h"
 
@@ -10,5 +9,3 @@ void rescuer_expect_loss(struct world *world);
 /* From then until the work is done. */
 bool rescuer_needed(const struct world *world);
 void rescuer_destroy(struct world *world);
-
-#endif

@@ -1,6 +1,5 @@
 /* One seed's run: start a cluster, work it under faults, heal it, and demand progress. */
-#ifndef SHARDQ_TESTS_SIM_RUN_H
-#define SHARDQ_TESTS_SIM_RUN_H
+#pragma once
 
 #include "tests/sim/counters.h"
 
@@ -8,5 +7,3 @@
 
 /* Adds to `counters`, and returns the trace hash. A violation ends the process. */
 uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a seed decides before its run begins: the cluster, and which faults it will meet. Each seed
  * leaves many faults out, since those that remain then reach deeper than an even mix does. */
-#ifndef SHARDQ_TESTS_SIM_SHAPE_H
-#define SHARDQ_TESTS_SIM_SHAPE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -86,5 +85,3 @@ struct shape {
 };
 
 void shape_choose(struct world *world);
-
-#endif

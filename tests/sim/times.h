@@ -4,8 +4,7 @@
  * Where the clocks are right, these rules are exact to the millisecond. In a seed with
  * `shape.wrong_clocks`, each of those periods may end at any moment after the message was sent, or
  * last until the queue has drained. */
-#ifndef SHARDQ_TESTS_SIM_TIMES_H
-#define SHARDQ_TESTS_SIM_TIMES_H
+#pragma once
 
 #include "tests/sim/model.h"
 
@@ -24,5 +23,3 @@ uint64_t times_last_aged(const struct world *world, const struct partition_model
 /* The first tick at which it can have expired, or NEVER. */
 uint64_t times_first_expiry(const struct world *world, const struct partition_model *partition,
                             uint64_t seq);
-
-#endif

@@ -1,6 +1,5 @@
 /* The applications of a run: its queues, and the producers and consumers on them. */
-#ifndef SHARDQ_TESTS_SIM_WORKLOAD_H
-#define SHARDQ_TESTS_SIM_WORKLOAD_H
+#pragma once
 
 #include "tests/sim/client.h"
 #include "tests/sim/model.h"
@@ -50,5 +49,3 @@ struct queue_model *workload_answering(struct world *world, struct queue_model *
                                        const struct client_result *result, uint64_t asked_tick);
 /* Whether the queue's deletion can explain a failure. */
 bool workload_excuses(const struct queue_model *queue, const struct client_result *result);
-
-#endif

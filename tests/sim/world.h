@@ -1,7 +1,6 @@
 /* One run: virtual time, the events that are due, and the only source of chance. Whatever happens
  * is an event, and events run in the order (time, creation), so a seed decides everything. */
-#ifndef SHARDQ_TESTS_SIM_WORLD_H
-#define SHARDQ_TESTS_SIM_WORLD_H
+#pragma once
 
 #include "base/bytes.h"
 #include "base/heap.h"
@@ -128,5 +127,3 @@ __attribute__((format(printf, 2, 3))) void world_trace(const struct world *world
 __attribute__((format(printf, 2, 3))) _Noreturn void world_fail(const struct world *world,
                                                                 const char *format, ...);
 #define REQUIRE(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
-
-#endif

@@ -1,6 +1,5 @@
 /* A folder for one test's files, and ways to damage them. */
-#ifndef SHARDQ_TESTS_UNIT_SCRATCH_FOLDER_H
-#define SHARDQ_TESTS_UNIT_SCRATCH_FOLDER_H
+#pragma once
 
 #include "tests/unit/suite.h"
 
@@ -42,5 +41,3 @@ static inline void scratch_flip_bit(const char *path, size_t bit)
     ck_assert_int_eq(pwrite(file, &byte, 1, (off_t)(bit / 8)), 1);
     close(file);
 }
-
-#endif

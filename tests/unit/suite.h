@@ -1,6 +1,5 @@
 /* What every unit test program shares: Check, a main(), and a seed that can be replayed. */
-#ifndef SHARDQ_TESTS_UNIT_SUITE_H
-#define SHARDQ_TESTS_UNIT_SUITE_H
+#pragma once
 
 #include <check.h>
 #include <stdint.h>
@@ -10,5 +9,3 @@ void suite_fill(TCase *tests);
 
 /* SHARDQ_TEST_SEED, or 1. It is printed when a test fails. */
 uint64_t suite_seed(void);
-
-#endif

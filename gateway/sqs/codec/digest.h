@@ -1,7 +1,6 @@
 /* A hash function that is set up once and reused, because setting one up costs OpenSSL more than
  * hashing a message does. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_DIGEST_H
-#define SHARDQ_GATEWAY_SQS_CODEC_DIGEST_H
+#pragma once
 
 #include "gateway/sqs/codec/text.h"
 
@@ -27,5 +26,3 @@ void digest_add(struct digest *digest, struct slice bytes);
 struct slice digest_finish(struct digest *digest, struct arena *arena);
 /* Adds and finishes. */
 struct slice digest_of(struct digest *digest, struct arena *arena, struct slice bytes);
-
-#endif

@@ -1,7 +1,6 @@
 /* The errors of the SQS API. Each has two names: JSON's type, and the older code of the Query
  * encoding, by which SDKs still choose their exceptions. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_ERROR_H
-#define SHARDQ_GATEWAY_SQS_CODEC_ERROR_H
+#pragma once
 
 #include "client/shardq.h"
 #include "gateway/sqs/codec/text.h"
@@ -71,5 +70,3 @@ static inline bool error_set(struct sqs_error *error, struct sqs_error to)
 struct error_names error_names(enum sqs_error_code code);
 /* The error that a native call with this status becomes. */
 enum sqs_error_code error_of_status(shardq_status status);
-
-#endif

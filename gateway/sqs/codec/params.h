@@ -3,8 +3,7 @@
  *
  * The parsers unescape in place, so a tree points into its input, and has only its nodes in the
  * arena. Text may hold any bytes: whoever uses it checks it. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_PARAMS_H
-#define SHARDQ_GATEWAY_SQS_CODEC_PARAMS_H
+#pragma once
 
 #include "gateway/sqs/codec/text.h"
 
@@ -49,5 +48,3 @@ const struct param *param_members(const struct param *parent, const char *name);
 
 #define EACH_MEMBER(member, parent, name) \
     for (const struct param *member = param_members(parent, name); member; member = member->next)
-
-#endif

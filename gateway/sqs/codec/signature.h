@@ -1,6 +1,5 @@
 /* AWS Signature Version 4, as it comes in an Authorization header. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_SIGNATURE_H
-#define SHARDQ_GATEWAY_SQS_CODEC_SIGNATURE_H
+#pragma once
 
 #include "gateway/core/http.h"
 #include "gateway/sqs/codec/digest.h"
@@ -33,5 +32,3 @@ struct signature_check {
 /* Whether the request is as the holder of the secret signed it, at about this time. */
 bool signature_verify(const struct signature *signature, const struct signature_check *check,
                       struct sqs_error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Text as SQS sees it: which characters it carries, and numbers, hex and base64 within it. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_TEXT_H
-#define SHARDQ_GATEWAY_SQS_CODEC_TEXT_H
+#pragma once
 
 #include "base/bytes.h"
 #include "proto/arena.h"
@@ -46,5 +45,3 @@ struct slice text_copy(struct arena *arena, struct slice text);
 struct slice text_of_number(struct arena *arena, uint64_t number, size_t least_digits);
 struct slice text_to_base64(struct arena *arena, struct slice bytes);
 bool text_from_base64(struct arena *arena, struct slice text, struct slice *bytes);
-
-#endif

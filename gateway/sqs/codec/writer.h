@@ -1,8 +1,7 @@
 /* Writes a result as JSON or as XML from the same calls, so that each action describes its result
  * only once. That is why SQS does not write with Jansson. The document is well formed whatever
  * bytes it is given: those that are not text become U+FFFD. */
-#ifndef SHARDQ_GATEWAY_SQS_CODEC_WRITER_H
-#define SHARDQ_GATEWAY_SQS_CODEC_WRITER_H
+#pragma once
 
 #include "gateway/sqs/codec/text.h"
 
@@ -50,5 +49,3 @@ void writer_literal(struct sqs_writer *writer, const char *name, struct slice te
 
 /* A member of the open collection that is only text. */
 void writer_member(struct sqs_writer *writer, struct slice key, struct slice text);
-
-#endif

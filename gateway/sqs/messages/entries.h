@@ -1,7 +1,6 @@
 /* The entries of a batch action, each of which succeeds or fails alone. The single form of an
  * action is a batch of one entry, whose error is the request's. */
-#ifndef SHARDQ_GATEWAY_SQS_MESSAGES_ENTRIES_H
-#define SHARDQ_GATEWAY_SQS_MESSAGES_ENTRIES_H
+#pragma once
 
 #include "gateway/sqs/job.h"
 
@@ -46,5 +45,3 @@ void entries_write(struct sqs_job *job,
     for (struct batch_entry *entry = ((struct batch_entries *)(job)->state)->items,               \
                             *entries_end = entry + ((struct batch_entries *)(job)->state)->count; \
          entry < entries_end; entry++)
-
-#endif

@@ -3,8 +3,7 @@
  *   NAME         an attribute of the type String
  *   NAME:TYPE    one of any other type; a binary value is not in base64
  *   AWS.NAME     a system attribute. SQS reserves the prefix, so no attribute has such a name. */
-#ifndef SHARDQ_GATEWAY_SQS_MESSAGES_MESSAGE_ATTRIBUTES_H
-#define SHARDQ_GATEWAY_SQS_MESSAGES_MESSAGE_ATTRIBUTES_H
+#pragma once
 
 #include "gateway/sqs/job.h"
 
@@ -34,5 +33,3 @@ bool attribute_of_header(struct slice name, struct slice value, struct attribute
 size_t attributes_sort(struct attribute *attributes, size_t count);
 /* The attributes must be sorted. */
 struct slice attributes_md5(struct sqs_job *job, const struct attribute *attributes, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* A queue's attributes and tags, and the settings and labels that they are stored as. A tag is a
  * label. An attribute that is no native setting is a label with the prefix that no tag may have. */
-#ifndef SHARDQ_GATEWAY_SQS_QUEUES_QUEUE_ATTRIBUTES_H
-#define SHARDQ_GATEWAY_SQS_QUEUES_QUEUE_ATTRIBUTES_H
+#pragma once
 
 #include "gateway/sqs/job.h"
 
@@ -67,5 +66,3 @@ bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change
 /* Adds `tags` to the change. `tags` is NULL if there are none, and `queue` if it is a new one. */
 bool tags_read(struct sqs_job *job, const struct param *tags, const Wire__Queue *queue,
                struct queue_change *change);
-
-#endif

@@ -1,6 +1,5 @@
 /* One client of a chaos run: it repeats one role on one queue, and records every call it makes. */
-#ifndef SHARDQ_TESTS_CHAOS_LOAD_H
-#define SHARDQ_TESTS_CHAOS_LOAD_H
+#pragma once
 
 #include "client/shardq.h"
 
@@ -50,5 +49,3 @@ bool load_scatter(struct chaos_load *load);
 bool load_dequeue(struct chaos_load *load);
 bool load_peek(struct chaos_load *load);
 bool load_work(struct chaos_load *load);
-
-#endif

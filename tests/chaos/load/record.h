@@ -1,6 +1,5 @@
 /* Writes a call to standard output as one line of JSON, in the form that history.py reads. */
-#ifndef SHARDQ_TESTS_CHAOS_RECORD_H
-#define SHARDQ_TESTS_CHAOS_RECORD_H
+#pragma once
 
 #include "tests/chaos/load/load.h"
 
@@ -25,5 +24,3 @@ void record_taken(struct record *record, const shardq_messages *messages);
 void record_settled(struct record *record, const struct lease *lease, bool stale);
 /* Writes the line. Returns false if that fails, or if a patient call did. */
 bool record_end(struct record *record, const struct chaos_load *load, shardq_status status);
-
-#endif

@@ -1,8 +1,7 @@
 /* A client_session on a scripted network and a virtual clock. The script plays the nodes: it
  * greets, answers pings, lookups and open_session by itself, and keeps every other request for the
  * test. */
-#ifndef SHARDQ_TESTS_UNIT_CLIENT_SCRIPT_H
-#define SHARDQ_TESTS_UNIT_CLIENT_SCRIPT_H
+#pragma once
 
 #include "client/core/session.h"
 #include "proto/limits.h"
@@ -83,5 +82,3 @@ size_t messages_taken(const struct client_call *call);
                      .op_case = WIRE__REQUEST__OP_##OP,                           \
                      .field = (value)})
 #define EXPECT(script, OP, within_ms) script_expect(script, WIRE__REQUEST__OP_##OP, within_ms)
-
-#endif

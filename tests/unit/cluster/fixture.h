@@ -1,6 +1,5 @@
 /* An environment without a node, whose driver only notes what it is asked to do. */
-#ifndef SHARDQ_TESTS_UNIT_CLUSTER_FIXTURE_H
-#define SHARDQ_TESTS_UNIT_CLUSTER_FIXTURE_H
+#pragma once
 
 #include "cluster/catalog/catalog.h"
 #include "tests/unit/suite.h"
@@ -28,5 +27,3 @@ struct peer *fixture_add_broker(struct fixture *fixture, const char *id);
 /* A ring of "a", "b" and "c", each with every shard. */
 struct catalog_change fixture_add_ring(struct fixture *fixture, uint64_t epoch);
 const void *fixture_last_sent(struct fixture *fixture, const ProtobufCMessageDescriptor *type);
-
-#endif

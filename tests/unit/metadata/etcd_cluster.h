@@ -1,6 +1,5 @@
 /* Real etcd members on loopback, which die with the test that started them. */
-#ifndef SHARDQ_TESTS_UNIT_METADATA_ETCD_CLUSTER_H
-#define SHARDQ_TESTS_UNIT_METADATA_ETCD_CLUSTER_H
+#pragma once
 
 #include "metadata/etcd/json.h"
 
@@ -42,5 +41,3 @@ void etcd_cluster_prefer(struct etcd_cluster *cluster, size_t first);
 void etcd_cluster_ask(const struct etcd_cluster *cluster, const char *path, json_t *request);
 /* The sum of the first member's metrics whose lines begin so. */
 double etcd_cluster_metric(const struct etcd_cluster *cluster, const char *beginning);
-
-#endif

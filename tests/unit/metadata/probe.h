@@ -1,6 +1,5 @@
 /* A store on an event loop of its own, with all that it has said kept for the test to look at. */
-#ifndef SHARDQ_TESTS_UNIT_METADATA_PROBE_H
-#define SHARDQ_TESTS_UNIT_METADATA_PROBE_H
+#pragma once
 
 #include "metadata/backend.h"
 
@@ -69,5 +68,3 @@ void probe_await_watch(struct probe *watcher, struct probe *writer);
 /* The answer's items as "key=value key=value". */
 #define ITEMS(answer) items_into((char[512]){0}, answer)
 char *items_into(char text[512], const struct answer *answer);
-
-#endif

@@ -1,7 +1,6 @@
 /* One coordinator on a scripted ledger and a virtual clock, with a client that speaks in text.
  * Messages are words: "body", "key:body", and either with "#dedup-id" after it. */
-#ifndef SHARDQ_TESTS_UNIT_CONSUMER_RIG_H
-#define SHARDQ_TESTS_UNIT_CONSUMER_RIG_H
+#pragma once
 
 #include "partition/coordinator.h"
 #include "proto/arena.h"
@@ -85,5 +84,3 @@ const char *rig_text(struct rig *rig, const Wire__Messages *messages);
 #define ACK WIRE__SETTLE__ACTION__ACK
 #define NACK WIRE__SETTLE__ACTION__NACK
 #define EXTEND WIRE__SETTLE__ACTION__EXTEND
-
-#endif

@@ -1,7 +1,6 @@
 /* A ledger whose commits, reads and fences happen when a test says so. It stands in for the
  * sequencer's at link time, and fails the test if the coordinator breaks the log's contract. */
-#ifndef SHARDQ_TESTS_UNIT_CONSUMER_SCRIPTED_LEDGER_H
-#define SHARDQ_TESTS_UNIT_CONSUMER_SCRIPTED_LEDGER_H
+#pragma once
 
 #include "base/vector.h"
 #include "sequencer/ledger.h"
@@ -38,5 +37,3 @@ void ledger_depose(struct ledger *ledger);
 void ledger_erase(struct ledger *ledger);
 
 size_t log_stored_bytes(const struct log *log);
-
-#endif

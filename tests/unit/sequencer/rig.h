@@ -2,8 +2,7 @@
  *
  * An entry is one letter, and a round holds two. What an owner sends waits until a test lets it
  * through, so a party that is left out is slow or cut off, and the owner cannot tell which. */
-#ifndef SHARDQ_TESTS_UNIT_SEQUENCER_RIG_H
-#define SHARDQ_TESTS_UNIT_SEQUENCER_RIG_H
+#pragma once
 
 #include "proto/arena.h"
 #include "sequencer/env.h"
@@ -94,5 +93,3 @@ const char *owner_read(struct owner *owner);
 
 #define EXPECT_PHASE(owner, name) ck_assert_int_eq(ledger_phase((owner)->ledger), LEDGER_##name)
 #define EXPECT_COMMIT(owner, seq) ck_assert_uint_eq(log_commit((owner)->log), seq)
-
-#endif
