@@ -122,7 +122,9 @@ def test_a_removed_node_keeps_a_store_whose_loss_was_accepted(cluster):
     for node in (wiped, survivor):
         node.launch()
     cluster.add()
+    cluster.wait_status(lambda status: len(status["nodes"]) == 4, "the new node to join")
     cluster.run("node", "remove", gone.name, "--no-wait")
+    cluster.wait_status(lambda status: "queue recover" in str(status["problems"]), "advice")
     cluster.run(*RECOVER)
     cluster.wait_healthy()
     gone.launch()
