@@ -60,6 +60,13 @@ static bool needs_trims(const struct log *log, const struct replica *replica)
             ranges_cover(&log->trimmed, 1, replica->leftovers_through));
 }
 
+/* An empty log in its first term has nothing to tell. After that, a dead term may have left rounds
+ * that never committed, and the first request is what deletes them. */
+static bool needs_first_request(const struct log *log, const struct replica *replica)
+{
+    return !replica->sealed && (log->commit || log->ledger->term > 1);
+}
+
 void trim_send(struct log *log)
 {
     if (log->newly_trimmed)
@@ -73,7 +80,7 @@ void trim_send(struct log *log)
             ranges_add(&replica->unsent_trims, range->first, range->last);
         ranges_free(&replica->sent_trims);
         if (needs_trims(log, replica) &&
-            (replica->unsent_trims.count || (!replica->sealed && log->commit) ||
+            (replica->unsent_trims.count || needs_first_request(log, replica) ||
              (replica->commit_sent < log->commit &&
               ledger_reached(log->ledger, log->progress_at_ms + QUIET_MS))))
             send_to(log, replica);

@@ -164,6 +164,16 @@ START_TEST(what_a_dead_term_left_is_never_read)
     ck_assert_str_eq(owner_read(owner_open(rig, A | B)), "ax");
 }
 
+START_TEST(what_a_dead_term_left_is_deleted_although_the_log_is_empty)
+{
+    store_on(A, first, "a");
+    struct owner *second = owner_open(rig, B | C);
+    EXPECT_COMMIT(second, 0);
+    ledger_loaded(second->ledger);
+    owner_run(second, EVERYONE);
+    ck_assert_str_eq(rig_held(rig, A), "");
+}
+
 START_TEST(a_takeover_cuts_back_to_a_whole_batch_even_within_a_round)
 {
     *log_append(first->log, 1, true) = 'a';
@@ -266,6 +276,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_term_that_wrote_nothing_ends_where_it_began);
     tcase_add_test(tests, what_is_recovered_is_on_a_quorum_before_the_term_opens);
     tcase_add_test(tests, what_a_dead_term_left_is_never_read);
+    tcase_add_test(tests, what_a_dead_term_left_is_deleted_although_the_log_is_empty);
     tcase_add_test(tests, a_takeover_cuts_back_to_a_whole_batch_even_within_a_round);
     tcase_add_loop_test(tests, a_takeover_follows_a_skip, 0, 2);
     tcase_add_test(tests, a_skip_can_end_the_log);
