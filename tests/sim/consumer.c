@@ -15,8 +15,9 @@ struct consumer {
     struct consumer_style style;
     uint32_t pause_ms;
     bool group_gone;
-    uint32_t in_flight; /* takes and peeks */
-    uint64_t turn;      /* only the latest timer counts */
+    uint32_t in_flight;                      /* takes and peeks */
+    uint64_t turn;                           /* only the latest timer counts */
+    uint64_t served_ticks[MODEL_PARTITIONS]; /* when the last take that got messages was made */
 };
 
 /* A take or a peek. */
@@ -187,6 +188,18 @@ static bool fetch_excused(const struct consumer_fetch *fetch, const struct clien
             eras_group_deleting(consumer->queue, consumer->style.group));
 }
 
+/* A recovery may forget sessions. A consumer learns that only when it next takes from the
+ * partition, which may be long afterwards. */
+static bool session_may_predate_loss(const struct consumer_fetch *fetch)
+{
+    const struct consumer *consumer = fetch->consumer;
+    for (uint32_t i = 0; i < consumer->queue->settings.partitions; i++)
+        if ((fetch->partition == i || fetch->partition == ANY_PARTITION) &&
+            consumer->served_ticks[i] < consumer->queue->loss_over_tick)
+            return true;
+    return false;
+}
+
 static void note_unseen_take(struct world *world, const struct consumer_fetch *fetch)
 {
     for (uint32_t i = 0; i < fetch->consumer->queue->settings.partitions; i++)
@@ -200,11 +213,13 @@ static void take_finished(struct world *world, struct caller *caller,
 {
     struct consumer_fetch *fetch = (struct consumer_fetch *)caller;
     struct consumer *consumer = fetch->consumer;
-    if (!fetch_excused(fetch, result))
+    bool forgotten = result->status == SHARDQ_OUTCOME_UNKNOWN && session_may_predate_loss(fetch);
+    if (!forgotten && !fetch_excused(fetch, result))
         REQUIRE_OK(world, result, "a take");
-    if (outcome_lost(consumer, result, fetch->askings[0].tick))
+    if (forgotten || outcome_lost(consumer, result, fetch->askings[0].tick))
         note_unseen_take(world, fetch);
     if (result->answers) {
+        consumer->served_ticks[result->answers->partition] = fetch->askings[0].tick;
         const Wire__Messages *messages = result->answers->response->messages;
         struct settlement held = {
             .consumer = consumer, .lease_ms = fetch->lease_ms, .count = messages->n_seq_steps};
