@@ -74,8 +74,8 @@ bool planner_changing(const struct catalog *catalog)
     return changing;
 }
 
-/* Whether the change under way has been cancelled, or needs a store that is gone and so can never
- * finish. */
+/* Whether the change under way has been cancelled, or may never finish: it needs a store that is
+ * gone, or a node that is down and is to leave anyway. */
 static bool superseded(const struct catalog *catalog)
 {
     EACH_PEER (peer, catalog->peers) {
@@ -83,7 +83,8 @@ static bool superseded(const struct catalog *catalog)
         const Wire__NodeRecord *record = peer->record;
         if (member && record &&
             (member->store_id != record->store_id || record->desired_state == DESIRED(REMOVE) ||
-             record->desired_state == DESIRED(REPLACE)))
+             record->desired_state == DESIRED(REPLACE) ||
+             (record->desired_state == DESIRED(DRAIN) && peers_agree_down(catalog->peers, peer))))
             return true;
     }
     return catalog->cluster->cancelled_epoch == catalog->epoch;
@@ -184,10 +185,6 @@ static struct txn *review_node(struct node *node, const struct peer *peer)
     if (peer_serves(peer) && should_replace(node, peer)) {
         record.desired_state = DESIRED(REPLACE);
         news = "has been silent too long: replacing it";
-    } else if (record.desired_state == DESIRED(DRAIN) &&
-               catalog_member(&node->catalog, peer->link.id) && should_replace(node, peer)) {
-        record.desired_state = DESIRED(REMOVE);
-        news = "has been silent too long to be drained: doing without it";
     } else if (record.desired_state == DESIRED(REPLACE) && peer->link.up &&
                peer->changed_at_ms + RETURNED_MS <= node->env.now.steady_ms) {
         record.desired_state = DESIRED(SERVE);

@@ -47,8 +47,8 @@ static void change_node(struct node *node, struct request *request,
         record.weight = (uint32_t)change->value;
     else if (!record.removed && !may_leave(node, request, peer, dead))
         return;
-    else /* Draining a node that is down would wait for it, so that is a removal. */
-        record.desired_state = dead || !peer->link.up ? DESIRED(REMOVE) : DESIRED(DRAIN);
+    else /* Only the operator calls a node dead: one that is down may have a message's last copy. */
+        record.desired_state = dead ? DESIRED(REMOVE) : DESIRED(DRAIN);
     struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, node->catalog.cluster);
     txn_write_node(txn, peer, &record);
     txn_send_for(&node->metadata, txn, request);
@@ -77,7 +77,7 @@ static void cancel(struct node *node, struct request *request)
             record.desired_state = DESIRED(SERVE);
         else if (peer_serves(peer) &&
                  (!record.sequencer || peers_serving(&node->peers, peer).sequencers))
-            record.desired_state = peer->link.up ? DESIRED(DRAIN) : DESIRED(REMOVE);
+            record.desired_state = DESIRED(DRAIN);
         if (record.desired_state != peer->record->desired_state ||
             record.weight != peer->record->weight)
             txn_write_node(txn, peer, &record);

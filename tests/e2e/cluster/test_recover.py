@@ -132,6 +132,26 @@ def test_a_removed_node_keeps_a_store_whose_loss_was_accepted(cluster):
     assert data_file(gone).exists()
 
 
+def test_draining_a_node_that_is_down_gives_up_none_of_its_copies(cluster):
+    backlog = Backlog(cluster, count=10)
+    lost, holder, behind = cluster.nodes
+    behind.kill()
+    backlog.extend(cluster, 10)
+    holder.kill()
+    lost.kill()
+    lost.wipe()
+    for node in (lost, behind):
+        node.launch()
+    cluster.add()
+    cluster.wait_status(lambda status: len(status["nodes"]) == 4, "the new node to join")
+    cluster.run("node", "drain", holder.name, "--no-wait")
+    cluster.wait_status(lambda status: "lost their stores" in str(status["problems"]), "a cause")
+    refusal = cluster.run(*RECOVER, "--timeout", "2s", status=1).stderr
+    assert "these nodes are missing: n2" in refusal
+    holder.launch()
+    backlog.drain(cluster)
+
+
 def test_a_store_that_is_put_back_needs_no_recovery(lab, cluster):
     backlog = Backlog(cluster, count=10)
 

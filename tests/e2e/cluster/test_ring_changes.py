@@ -72,6 +72,17 @@ def test_drains_are_refused_if_together_they_leave_too_few(cluster):
     cluster.wait_healthy(cluster.nodes[1:])
 
 
+def test_a_dead_node_is_drained_even_from_a_change_that_waits_for_it(cluster):
+    backlog = Backlog(cluster.form(1))
+    epoch = cluster.status()["epoch"]
+    cluster["n4"].kill()
+    cluster.run("node", "reweight", "n4", 3, "--no-wait")
+    cluster.wait_status(lambda status: status["epoch"] > epoch, "the change to begin")
+    cluster.run("node", "drain", "n4", "--no-wait")
+    cluster.wait_healthy()
+    backlog.drain(cluster)
+
+
 def test_a_cancelled_drain_leaves_the_ring_as_it_was(cluster):
     backlog = Backlog(cluster.form(1))
     before = cluster.placement()
