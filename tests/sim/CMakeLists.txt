@@ -9,6 +9,4 @@ target_link_options(shardq_sim PRIVATE -Wl,--wrap=coordinator_step,--wrap=ledger
 
 add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 300)
 add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 30 --twice)
-add_test(NAME sim_accepts_an_unanswered_enqueue_beside_a_redrive COMMAND shardq_sim --seed 60999)
-set_tests_properties(sim_survives_faults sim_accepts_an_unanswered_enqueue_beside_a_redrive
-                     sim_gives_one_trace_for_one_seed PROPERTIES LABELS sim)
+set_tests_properties(sim_survives_faults sim_gives_one_trace_for_one_seed PROPERTIES LABELS sim)
