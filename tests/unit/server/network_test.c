@@ -9,6 +9,7 @@
 #include <event2/event.h>
 #include <event2/listener.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -276,6 +277,13 @@ START_TEST(the_client_with_the_most_unread_is_closed_when_all_output_is_over_its
     ck_assert(heard.closes == 1 && heard.last_id == fullest && !network_excess_bytes(network));
 }
 
+static int unsent_bytes(int client)
+{
+    int bytes;
+    ck_assert_int_eq(ioctl(client, TIOCOUTQ, &bytes), 0);
+    return bytes;
+}
+
 START_TEST(large_frames_take_turns_and_small_ones_pass)
 {
     start(10, MIB / 4, LONG_MS);
@@ -283,6 +291,8 @@ START_TEST(large_frames_take_turns_and_small_ones_pass)
     int first = greeted_client();
     int second = greeted_client();
     ck_assert(send_part(first, MIB, 0, MIB / 2));
+    /* It has the turn once more than the pool has been read. The server's socket holds little. */
+    TURN_UNTIL(unsent_bytes(first) == 0);
     ck_assert(send_frame(second, MIB - 1));
     ck_assert(send_frame(connect_client(), 10));
     TURN_UNTIL(heard.frames > 2);
