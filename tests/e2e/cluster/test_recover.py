@@ -95,14 +95,20 @@ def test_a_queue_with_no_survivor_goes_on_empty(cluster):
     cluster.wait_healthy()
 
 
-def test_nothing_is_given_up_while_a_node_that_may_have_it_is_only_down(cluster):
+def leave_one_holder(cluster, lost, holder, behind):
+    """Kills every node. Only the holder's store then has the last messages of the backlog."""
     backlog = Backlog(cluster, count=10)
-    lost, holder, behind = cluster.nodes
     behind.kill()
     backlog.extend(cluster, 10)
     holder.kill()
     lost.kill()
     lost.wipe()
+    return backlog
+
+
+def test_nothing_is_given_up_while_a_node_that_may_have_it_is_only_down(cluster):
+    lost, holder, behind = cluster.nodes
+    backlog = leave_one_holder(cluster, lost, holder, behind)
     lost.start()
     behind.start()
     cluster.wait_status(lambda status: "lost their stores" in str(status["problems"]), "a cause")
@@ -133,13 +139,8 @@ def test_a_removed_node_keeps_a_store_whose_loss_was_accepted(cluster):
 
 
 def test_draining_a_node_that_is_down_gives_up_none_of_its_copies(cluster):
-    backlog = Backlog(cluster, count=10)
     lost, holder, behind = cluster.nodes
-    behind.kill()
-    backlog.extend(cluster, 10)
-    holder.kill()
-    lost.kill()
-    lost.wipe()
+    backlog = leave_one_holder(cluster, lost, holder, behind)
     for node in (lost, behind):
         node.launch()
     cluster.add()
