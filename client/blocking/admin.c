@@ -1,6 +1,7 @@
 /* What an operator does to a queue's messages, and to the cluster. */
 #include "client/blocking/client.h"
 
+#include "base/timing.h"
 #include "proto/formats.h"
 
 enum {
@@ -88,8 +89,9 @@ shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint
 shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
                                        uint64_t *recovered)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    return run_counted(client, (Wire__Request)REQUEST_OF(ACCEPT_LOSS, accept_loss, &empty), queue,
+    Wire__AcceptLoss loss = WIRE__ACCEPT_LOSS__INIT;
+    loss.id = clock_ns(CLOCK_REALTIME);
+    return run_counted(client, (Wire__Request)REQUEST_OF(ACCEPT_LOSS, accept_loss, &loss), queue,
                        NULL, SHARDQ_EVERY_PARTITION, recovered);
 }
 

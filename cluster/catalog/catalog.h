@@ -51,6 +51,7 @@ struct partition {
     } settings;
     uint64_t version_wanted;   /* the latest version of its queue that a request has named */
     bool accepts_loss;         /* until the operator has been told that it serves again */
+    uint64_t loss_told_to;     /* the id of the request that was told so; its answer may be lost */
     bool resigned;             /* this process has found it in a form that it cannot read */
     uint64_t backoff_until_ms; /* after losing it, so that two nodes do not fight over it */
     uint64_t refresh_at_ms;

@@ -32,7 +32,11 @@ void loss_decide(struct node *node, struct request *request)
         catalog_partition(&node->catalog, request->call.request->partition);
     char why[SENTENCE_BYTES] = "the partition is being taken over";
     if (partition_ready(partition) && !coordinator_problem(partition->coordinator)) {
-        Wire__Response response = RESPONSE(COUNT, count, partition->accepts_loss);
+        uint64_t id = request->call.request->accept_loss->id;
+        bool recovered = partition->accepts_loss || (id && id == partition->loss_told_to);
+        Wire__Response response = RESPONSE(COUNT, count, recovered);
+        if (recovered)
+            partition->loss_told_to = id;
         partition->accepts_loss = false;
         request_answer(request, &response);
         return;

@@ -33,13 +33,14 @@ static void call_due(struct world *world, const struct event *event)
     (void)event;
     struct rescuer *rescuer = world->rescuer;
     Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__AcceptLoss loss = WIRE__ACCEPT_LOSS__INIT;
     Wire__Skip skip = WIRE__SKIP__INIT;
     skip.which_case = WIRE__SKIP__WHICH_DAMAGED;
     skip.damaged = true;
     Wire__ChangeCluster finalize = WIRE__CHANGE_CLUSTER__INIT;
     finalize.action = WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE;
     const Wire__Request requests[] = {
-        [STEP_RECOVER] = REQUEST(ACCEPT_LOSS, accept_loss, &empty),
+        [STEP_RECOVER] = REQUEST(ACCEPT_LOSS, accept_loss, &loss),
         [STEP_SKIP] = REQUEST(SKIP, skip, &skip),
         [STEP_STATUS] = REQUEST(GET_CLUSTER, get_cluster, &empty),
         [STEP_FINALIZE] = REQUEST(CHANGE_CLUSTER, change_cluster, &finalize),

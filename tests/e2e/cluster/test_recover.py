@@ -4,6 +4,7 @@ import mmap
 import shutil
 
 from harness import Backlog, Cluster, wait_for
+from harness.wire import ACCEPT_LOSS, COUNT, Fixed64, Wire
 
 from disks.damage import data_file
 
@@ -78,6 +79,24 @@ def test_a_survivor_that_was_away_gives_the_log_its_end(cluster):
     assert fail_one() == "a"
     assert cluster.run("dequeue", "dead", "--wait", "1m").lines == ["a"]
     assert cluster.run("dequeue", "kept", "--all").lines == ["b", "c", "again"]
+
+
+def test_a_repeated_attempt_is_told_of_the_recovery_too(cluster):
+    Backlog(cluster, count=10)
+    cluster.wait_healthy()
+    lose(cluster, cluster["n1"], cluster["n2"], how=wipe)
+
+    def answer(call_id):
+        """The owner's, once it serves."""
+        for node in cluster.nodes:
+            with Wire(node.address) as wire:
+                loss = {ACCEPT_LOSS: {1: Fixed64(call_id.to_bytes(8, "little"))}}
+                if COUNT in (response := wire.ask(wire.aim("kept") | loss)):
+                    return [response[COUNT]]
+        return None
+
+    counts = [wait_for(lambda each=each: answer(each), "an answer") for each in (7, 7, 8)]
+    assert counts == [[1], [1], [0]]
 
 
 def test_a_queue_with_no_survivor_goes_on_empty(cluster):
