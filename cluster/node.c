@@ -223,7 +223,7 @@ static void apply_record(struct node *node, const struct metadata_item *item)
     struct catalog_change change = catalog_apply(&node->catalog, item);
     node->ledger_env.epoch = node->catalog.epoch;
     if (change.cluster)
-        node->ledger_env.format = node->catalog.cluster->format;
+        node->ledger_env.format = node->coordinator_env.format = node->catalog.cluster->format;
     if (change.cluster || change.ring || change.peer)
         node->planner.plan_at_ms = 0;
     if (change.ring)

@@ -28,6 +28,7 @@ struct coordinator_env {
     /* The queue's last stamp was this far ahead, and now counts as the present. May be NULL. */
     void (*clock_corrected)(void *context, const Wire__Queue *queue, uint64_t ahead_ms);
 
+    uint32_t format;      /* the cluster's, or an earlier one */
     uint32_t round_bytes; /* journal entries and snapshots are sized in multiples of this */
     /* The node's budgets, and what all its coordinators together use of them. */
     size_t index_limit_bytes, table_limit_bytes, reply_limit_bytes;

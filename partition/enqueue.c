@@ -65,6 +65,8 @@ static bool check_batch(struct partition_state *self, struct task *task)
         task_fail(self, task, WIRE__STATUS__TOO_LARGE,
                   "a batch with dedup ids may have at most %d messages; split it",
                   LIMIT_DEDUP_BATCH_MESSAGES);
+    else
+        task_check_delays(self, task, batch);
     return !task->concluded;
 }
 

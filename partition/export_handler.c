@@ -78,7 +78,7 @@ struct delivery_columns {
     uint64_t first_delivered_at_ms[LIMIT_PART_ROWS];
     uint64_t released_at_ms[LIMIT_PART_ROWS];
     uint32_t counts[LIMIT_PART_ROWS];
-    uint32_t delays_ms[LIMIT_PART_ROWS];
+    uint64_t delays_ms[LIMIT_PART_ROWS];
 };
 
 /* A lease is copied as one that has lapsed: its holder cannot settle it in another queue. */

@@ -125,7 +125,9 @@ static bool import_messages(struct partition_state *self, struct task *task, con
         return false;
     if (self->commit >= part->messages->through)
         return true;
-    if (!enqueue_check_room(self, task, 0))
+    if (!enqueue_check_room(self, task, 0) ||
+        (part->messages->messages &&
+         !task_check_delays(self, task, part->messages->messages->batch)))
         return false;
     if (ledger_has_room(self->ledger))
         append_batch(self, part->messages);
@@ -161,6 +163,9 @@ static bool import_group(struct partition_state *self, struct task *task,
     const struct group *group = state_group(self, part->id);
     if (!group)
         return true; /* it was deleted just after the cut */
+    for (size_t i = 0; i < part->n_delays_ms; i++)
+        if (!task_check_delay(self, task, part->delays_ms[i]))
+            return false;
     if (HASH_COUNT(group->deliveries) >= LIMIT_PART_ROWS &&
         self->env->index_bytes > self->env->index_limit_bytes) {
         task_fail(self, task, WIRE__STATUS__FULL,

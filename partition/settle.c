@@ -29,6 +29,11 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     return settle->action == WIRE__SETTLE__ACTION__ACK && !moving ? TO_DO : STALE;
 }
 
+static uint64_t nack_delay_ms(const Wire__Settle *settle)
+{
+    return settle->duration_ms == DELAY_IS_LONG ? settle->long_delay_ms : settle->duration_ms;
+}
+
 static Journal__Change change_for(const struct partition_state *self, const Wire__Settle *settle)
 {
     switch (settle->action) {
@@ -36,7 +41,7 @@ static Journal__Change change_for(const struct partition_state *self, const Wire
         return (Journal__Change)CHANGE(DONE, .group = settle->group_id);
     case WIRE__SETTLE__ACTION__NACK:
         return (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
-                                       .duration_ms = settle->duration_ms,
+                                       .duration_ms = nack_delay_ms(settle),
                                        .time_ms = self->now.wall_ms);
     default:
         return (Journal__Change)CHANGE(EXTENDED, .group = settle->group_id,
@@ -51,8 +56,10 @@ static bool check(struct partition_state *self, struct task *task)
         (unsigned)settle->action > WIRE__SETTLE__ACTION__EXTEND)
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "a settle needs a known action, and one delivery for each seq_id");
+    else if (settle->action == WIRE__SETTLE__ACTION__NACK)
+        task_check_delay(self, task, nack_delay_ms(settle));
     else if (settle->duration_ms > LIMIT_LEASE_MS)
-        task_fail(self, task, WIRE__STATUS__INVALID, "a lease or delay may be at most 12 hours");
+        task_fail(self, task, WIRE__STATUS__INVALID, "a lease may be at most 12 hours");
     return !task->concluded;
 }
 

@@ -1,5 +1,7 @@
 #include "partition/task.h"
 
+#include "proto/formats.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -86,6 +88,28 @@ void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t
               "to give them up and go on, run: shardq queue skip %.*s --damaged",
               range.first, range.last, (int)self->queue->name.len,
               (const char *)self->queue->name.data);
+}
+
+bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms)
+{
+    if (delay_ms > LIMIT_DELAY_MS)
+        task_fail(self, task, WIRE__STATUS__INVALID, DELAY_REFUSAL);
+    else if (delay_ms > LIMIT_SHORT_DELAY_MS && self->env->format < FORMAT_OF_LONG_DELAYS)
+        task_fail(self, task, WIRE__STATUS__INVALID,
+                  "a delay of more than 12 hours needs a newer format; upgrade every node, and run "
+                  "`shardq upgrade finalize`");
+    return !task->concluded;
+}
+
+bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch)
+{
+    uint64_t longest_ms = 0;
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; batch && batch->n_delays_ms && batch_next(&cursor, &row);)
+        longest_ms = greater(longest_ms, row.due_at_ms > self->now.wall_ms
+                                             ? row.due_at_ms - self->now.wall_ms
+                                             : row.delay_ms);
+    return task_check_delay(self, task, longest_ms);
 }
 
 void task_set_count(struct task *task, uint64_t count)

@@ -56,6 +56,11 @@ __attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *sel
                                                      const char *format, ...);
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
 
+/* Whether the delay is within the limit, and the cluster's format has it. If not, the task fails.
+ */
+bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms);
+bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch);
+
 void task_set_count(struct task *task, uint64_t count);
 /* The messages of its reply, or none if it has no reply. */
 Wire__Messages *task_set_messages(struct task *task);

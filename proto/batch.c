@@ -15,6 +15,14 @@ static bool column_fits(const uint32_t *sizes, size_t count, size_t messages, ui
     return (count == 0 || count == messages) && sum(sizes, count) == total;
 }
 
+static size_t count_long_times(const Wire__Batch *batch)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < batch->n_delays_ms; i++)
+        count += batch->delays_ms[i] >= DELAY_IS_A_TIME;
+    return count;
+}
+
 bool batch_well_formed(const Wire__Batch *batch)
 {
     size_t messages = batch->n_body_sizes;
@@ -26,7 +34,8 @@ bool batch_well_formed(const Wire__Batch *batch)
            column_fits(batch->header_counts, batch->n_header_counts, messages,
                        batch->n_header_sizes / 2) &&
            sum(batch->header_sizes, batch->n_header_sizes) == batch->headers.len &&
-           (batch->n_delays_ms == 0 || batch->n_delays_ms == messages);
+           (batch->n_delays_ms == 0 || batch->n_delays_ms == messages) &&
+           count_long_times(batch) == batch->n_long_times_ms;
 }
 
 size_t batch_bytes(const Wire__Batch *batch)
@@ -54,7 +63,7 @@ Wire__Status batch_row_check(const struct batch_row *row, const char **error)
     if (!key_valid(row->dedup_id.data, row->dedup_id.size))
         return refuse(WIRE__STATUS__TOO_LARGE, "a dedup id may be at most 128 characters", error);
     if (row->delay_ms > LIMIT_DELAY_MS)
-        return refuse(WIRE__STATUS__INVALID, "a delay may be at most 12 hours", error);
+        return refuse(WIRE__STATUS__INVALID, DELAY_REFUSAL, error);
     return WIRE__STATUS__OK;
 }
 
@@ -83,6 +92,16 @@ static struct slice cut(ProtobufCBinaryData column, size_t *at, size_t size)
     return value;
 }
 
+static void read_delay(struct batch_cursor *cursor, uint32_t delay_ms, struct batch_row *row)
+{
+    if (delay_ms == DELAY_IS_A_TIME)
+        row->due_at_ms = cursor->batch->long_times_ms[cursor->long_time_at++];
+    else if (delay_ms == DELAY_IS_LONG)
+        row->delay_ms = cursor->batch->long_times_ms[cursor->long_time_at++];
+    else
+        row->delay_ms = delay_ms;
+}
+
 bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
 {
     const Wire__Batch *batch = cursor->batch;
@@ -95,7 +114,7 @@ bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
     if (batch->n_dedup_id_sizes)
         row->dedup_id = cut(batch->dedup_ids, &cursor->dedup_id_at, batch->dedup_id_sizes[i]);
     if (batch->n_delays_ms)
-        row->delay_ms = batch->delays_ms[i];
+        read_delay(cursor, batch->delays_ms[i], row);
     if (batch->n_header_counts && batch->header_counts[i]) {
         size_t sizes = 2 * (size_t)batch->header_counts[i];
         row->header_count = batch->header_counts[i];

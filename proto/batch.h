@@ -9,7 +9,8 @@ struct batch_row {
     struct slice body;
     struct slice key;
     struct slice dedup_id;
-    uint32_t delay_ms;
+    uint64_t delay_ms;
+    uint64_t due_at_ms; /* unless 0, in place of a delay: in ms since 1970 */
     uint32_t header_count;
     const uint32_t *header_sizes; /* name, value, name, value, ... */
     struct slice headers;
@@ -19,7 +20,7 @@ struct batch_row {
 struct batch_cursor {
     const Wire__Batch *batch;
     size_t index;
-    size_t body_at, key_at, dedup_id_at, header_size_at, header_at;
+    size_t body_at, key_at, dedup_id_at, header_size_at, header_at, long_time_at;
 };
 
 /* Whether the columns agree with each other. */

@@ -18,6 +18,8 @@ Wire__Batch batch_builder_view(const struct batch_builder *builder)
     batch.header_counts = column_numbers(&columns[COLUMN_HEADER_COUNTS], &batch.n_header_counts);
     batch.header_sizes = column_numbers(&columns[COLUMN_HEADER_SIZES], &batch.n_header_sizes);
     batch.delays_ms = column_numbers(&columns[COLUMN_DELAYS], &batch.n_delays_ms);
+    batch.long_times_ms = (uint64_t *)columns[COLUMN_LONG_TIMES].data;
+    batch.n_long_times_ms = columns[COLUMN_LONG_TIMES].size / sizeof(uint64_t);
     batch.bodies = binary_of(buffer_slice(&columns[COLUMN_BODIES]));
     batch.keys = binary_of(buffer_slice(&columns[COLUMN_KEYS]));
     batch.dedup_ids = binary_of(buffer_slice(&columns[COLUMN_DEDUP_IDS]));

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proto/batch.h"
+#include "proto/limits.h"
 
 enum batch_column {
     COLUMN_BODY_SIZES,
@@ -18,6 +19,7 @@ enum batch_column {
     COLUMN_HEADER_SIZES,
     COLUMN_HEADERS,
     COLUMN_DELAYS,
+    COLUMN_LONG_TIMES, /* of uint64_t */
     COLUMN_COUNT,
 };
 
@@ -47,6 +49,17 @@ static inline bool column_add_optional(struct buffer *column, size_t index, size
 
 uint32_t *column_numbers(const struct buffer *column, size_t *count);
 
+static inline bool batch_builder_add_delay(struct buffer *columns, size_t index,
+                                           const struct batch_row *row)
+{
+    if (!row->due_at_ms && row->delay_ms < DELAY_IS_A_TIME)
+        return column_add_optional(&columns[COLUMN_DELAYS], index, row->delay_ms);
+    const uint64_t *time_ms = row->due_at_ms ? &row->due_at_ms : &row->delay_ms;
+    return column_add_optional(&columns[COLUMN_DELAYS], index,
+                               row->due_at_ms ? DELAY_IS_A_TIME : DELAY_IS_LONG) &&
+           buffer_try_append(&columns[COLUMN_LONG_TIMES], time_ms, sizeof(*time_ms));
+}
+
 /* Adds all of the row but its headers' sizes and bytes. Callers hold those in different shapes, so
  * they append them to COLUMN_HEADER_SIZES and COLUMN_HEADERS themselves. */
 static inline bool batch_builder_add(struct batch_builder *builder, const struct batch_row *row)
@@ -60,7 +73,7 @@ static inline bool batch_builder_add(struct batch_builder *builder, const struct
            column_add_optional(&columns[COLUMN_DEDUP_ID_SIZES], index, row->dedup_id.size) &&
            buffer_try_append(&columns[COLUMN_DEDUP_IDS], row->dedup_id.data, row->dedup_id.size) &&
            column_add_optional(&columns[COLUMN_HEADER_COUNTS], index, row->header_count) &&
-           column_add_optional(&columns[COLUMN_DELAYS], index, row->delay_ms);
+           batch_builder_add_delay(columns, index, row);
 }
 
 /* The batch points into the builder. */

@@ -14,6 +14,12 @@ enum {
 
     /* Each feature's first format. */
     FORMAT_OF_ACCEPTED_LOSS = 2,
+    FORMAT_OF_PAGES = 2,
+    FORMAT_OF_REWRITES = 2,
+    FORMAT_OF_LONG_DELAYS = 2,
+    FORMAT_OF_DEAD_LETTER_PATHS = 2,
+    FORMAT_OF_TENANTS = 2,
+    FORMAT_OF_MAX_BYTES = 2,
 };
 
 /* The one version of shardq that names neither its version nor its format. */

@@ -28,7 +28,8 @@ enum {
     LIMIT_UNSETTLED = 1024, /* how far a request's number may be above `settled` */
 
     LIMIT_LEASE_MS = 12 * 3600 * 1000,
-    LIMIT_DELAY_MS = 12 * 3600 * 1000,
+    LIMIT_SHORT_DELAY_MS = 12 * 3600 * 1000, /* a longer one needs FORMAT_OF_LONG_DELAYS */
+    LIMIT_BUSIEST_TENANTS = 5,
     LIMIT_DEDUP_WINDOW_MS = 24 * 3600 * 1000,
     LIMIT_WAIT_MS = 60 * 1000,
     SESSION_IDLE_MS = 5 * 60 * 1000, /* an owner forgets a session that is silent this long */
@@ -38,6 +39,14 @@ enum {
     EXPORT_TIMEOUT_LEAST_MS = 1000,
     EXPORT_TIMEOUT_MOST_MS = 3600 * 1000,
 };
+
+/* A year, even if it is a leap year. */
+#define LIMIT_DELAY_MS (UINT64_C(366) * 24 * 3600 * 1000)
+#define DELAY_REFUSAL "a delay may be at most a year (366 days)"
+
+/* In a field of 32 bits, these say that the delay, or the time at which it ends, is elsewhere. */
+#define DELAY_IS_LONG UINT32_MAX
+#define DELAY_IS_A_TIME (UINT32_MAX - 1)
 
 #define NAME_RULE "1 to 80 characters of A-Z a-z 0-9 _ . -"
 #define DEFAULT_SERVER "127.0.0.1:7470" /* where a node listens, and where a client looks */

@@ -57,6 +57,8 @@ static const char *check_messages(const Wire__StoredMessages *stored, uint64_t a
     uint64_t seq = 0;
     uint64_t time_ms = 0;
     for (size_t i = 0; i < count; i++) {
+        if (messages->batch->n_delays_ms && messages->batch->delays_ms[i] == DELAY_IS_A_TIME)
+            return "a message has a time in place of its delay";
         uint64_t step = messages->seq_steps[i];
         if (!step || step > stored->through - seq || seq + step <= after)
             return "its seq_ids are out of order";

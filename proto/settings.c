@@ -44,7 +44,7 @@ const struct setting queue_settings[] = {
 
     {"paused", SETTING_SWITCH, .help = NULL},
 
-    {"delay_ms", SETTING_DURATION, .most = LIMIT_DELAY_MS,
+    {"delay_ms", SETTING_DURATION, .most = LIMIT_SHORT_DELAY_MS,
      .refusal = "a delay may be at most 12 hours", .help = "the delay of messages that name none",
      .label = "delay", .if_zero = "none"},
 

@@ -11,7 +11,9 @@ enum {
     HAS_HEADERS = 1 << 5,
     HAS_ORIGIN = 1 << 6,
     HAS_MORE_FLAGS = 1 << 7,
-    KNOWN_FLAGS = HAS_MORE_FLAGS - 1,
+    HAS_LONG_DELAY = 1 << 8,
+    HAS_PATH = 1 << 9,
+    KNOWN_FLAGS = 2 * HAS_PATH - 1,
 
     TIME_BYTES = 6,
     PLAIN_BYTES = 1 + TIME_BYTES,
@@ -46,9 +48,11 @@ static inline void put_sized(struct message_writer *writer, size_t width, struct
 
 static inline unsigned flags_of(const struct stored_message *message)
 {
-    return (message->has_trailer ? HAS_TRAILER : 0) | (message->key.size ? HAS_KEY : 0) |
-           (message->dedup_id.size ? HAS_DEDUP_ID : 0) | (message->delay_ms ? HAS_DELAY : 0) |
-           (message->for_one_group ? HAS_ONLY_GROUP : 0) |
+    unsigned more =
+        (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) | (message->path.size ? HAS_PATH : 0);
+    return (more ? more | HAS_MORE_FLAGS : 0) | (message->has_trailer ? HAS_TRAILER : 0) |
+           (message->key.size ? HAS_KEY : 0) | (message->dedup_id.size ? HAS_DEDUP_ID : 0) |
+           (message->delay_ms ? HAS_DELAY : 0) | (message->for_one_group ? HAS_ONLY_GROUP : 0) |
            (message->header_count ? HAS_HEADERS : 0) | (message->has_origin ? HAS_ORIGIN : 0);
 }
 
@@ -59,6 +63,9 @@ static size_t header_sizes_bytes(const struct stored_message *message)
 
 static void put_options(struct message_writer *writer, const struct stored_message *message)
 {
+    unsigned flags = flags_of(message);
+    if (flags & HAS_MORE_FLAGS)
+        put_number(writer, MORE_FLAGS_BYTES, flags >> 8);
     if (message->has_trailer) {
         put_number(writer, 1, message->trailer.transfer);
         put_number(writer, 8, message->trailer.sender);
@@ -85,6 +92,12 @@ static void put_options(struct message_writer *writer, const struct stored_messa
         put_number(writer, 8, message->origin.seq);
         put_number(writer, 1, message->origin.reason);
         put_sized(writer, 1, message->origin.queue);
+    }
+    if (flags & HAS_LONG_DELAY)
+        put_number(writer, 1, message->delay_ms >> 32);
+    if (flags & HAS_PATH) {
+        put_number(writer, 1, message->path.size / PATH_STEP_BYTES);
+        put_bytes(writer, message->path);
     }
 }
 
@@ -170,6 +183,11 @@ static void get_origin(struct message_reader *reader, struct message_origin *ori
 static bool get_options(struct message_reader *reader, unsigned flags,
                         struct stored_message *message)
 {
+    if (flags & HAS_MORE_FLAGS) {
+        flags |= (unsigned)get_number(reader, MORE_FLAGS_BYTES) << 8;
+        if (flags < HAS_LONG_DELAY)
+            return false;
+    }
     if (message->has_trailer && !get_trailer(reader, &message->trailer))
         return false;
     message->weight = (uint32_t)(PLAIN_BYTES + reader->rest.size);
@@ -178,13 +196,17 @@ static bool get_options(struct message_reader *reader, unsigned flags,
     if (flags & HAS_DEDUP_ID)
         message->dedup_id = get_sized(reader, 2);
     if (flags & HAS_DELAY)
-        message->delay_ms = (uint32_t)get_number(reader, 4);
+        message->delay_ms = get_number(reader, 4);
     if (message->for_one_group)
         message->only_group = (uint32_t)get_number(reader, 4);
     if ((flags & HAS_HEADERS) && !get_headers(reader, message))
         return false;
     if (message->has_origin)
         get_origin(reader, &message->origin);
+    if (flags & HAS_LONG_DELAY)
+        message->delay_ms |= get_number(reader, 1) << 32;
+    if (flags & HAS_PATH)
+        message->path = get_bytes(reader, get_number(reader, 1) * PATH_STEP_BYTES);
     return !reader->overrun && flags <= KNOWN_FLAGS && message->key.size <= LIMIT_KEY_BYTES &&
            message->dedup_id.size <= LIMIT_KEY_BYTES;
 }
@@ -196,7 +218,7 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     unsigned flags = bytes.data[0];
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
     message->time_ms = load_le(bytes.data + 1, 4) | load_le(bytes.data + 5, 2) << 32;
-    message->key = message->dedup_id = (struct slice){0};
+    message->key = message->dedup_id = message->path = (struct slice){0};
     message->delay_ms = 0;
     message->weight = (uint32_t)bytes.size;
     message->header_count = 0;
@@ -213,5 +235,5 @@ bool message_parse(struct slice bytes, struct stored_message *message)
 bool message_is_newer(struct slice bytes)
 {
     return bytes.size >= PLAIN_BYTES + MORE_FLAGS_BYTES && (bytes.data[0] & HAS_MORE_FLAGS) &&
-           load_le(bytes.data + PLAIN_BYTES, MORE_FLAGS_BYTES);
+           load_le(bytes.data + PLAIN_BYTES, MORE_FLAGS_BYTES) << 8 > KNOWN_FLAGS;
 }

@@ -6,10 +6,11 @@
  *   [key: size:2 bytes]  [dedup id: size:2 bytes]  [delay:4]  [only group:4]
  *   [headers: count:1 (name size:4 value size:4)... bytes]
  *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
+ *   [rest of the delay:1]  [path: count:1 (partition:8 group:4)...]
  *   body
  *
- * The first byte's last flag announces sixteen more, for later formats to assign. The time is a
- * stamp of sequencer/timeline.h. */
+ * The first byte's last flag announces sixteen more. Format 2 has two of them, for the two parts
+ * before the body. The time is a stamp of sequencer/timeline.h. */
 #pragma once
 
 #include "base/bytes.h"
@@ -18,6 +19,8 @@ enum {
     HEADER_SIZE_BYTES = 4,
     DUPLICATE_INDEX_BYTES = 4,
     DUPLICATE_SEQ_BYTES = 8,
+    PATH_STEP_BYTES = 8 + 4,
+    PATH_MOST_STEPS = 255,
     DUPLICATE_BYTES = DUPLICATE_INDEX_BYTES + DUPLICATE_SEQ_BYTES,
 };
 
@@ -45,7 +48,9 @@ struct stored_message {
     struct slice body;
     struct slice key;
     struct slice dedup_id;
-    uint32_t delay_ms;
+    struct slice
+        path; /* where a dead letter has failed before `origin`: see consumer/dead_letter_path.h */
+    uint64_t delay_ms;
     uint32_t weight; /* set by message_parse(): the stored size without the trailer */
     uint8_t header_count;
     bool for_one_group;

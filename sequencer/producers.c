@@ -126,12 +126,21 @@ void producers_fill_message(struct stored_message *message, const struct batch_r
         store_le(header_sizes + i * HEADER_SIZE_BYTES, HEADER_SIZE_BYTES, row->header_sizes[i]);
 }
 
+/* A time is stored as the delay that leads to it. One that has passed means no delay at all. */
+static uint64_t delay_of(const struct batch_row *row, uint64_t time_ms, uint64_t default_delay_ms)
+{
+    if (row->due_at_ms)
+        return lesser(greater(row->due_at_ms, time_ms) - time_ms, LIMIT_DELAY_MS);
+    return row->delay_ms ? row->delay_ms : default_delay_ms;
+}
+
 const struct produced_batch *producers_enqueue(struct producers *producers,
                                                const Wire__Request *request, uint64_t wall_ms,
-                                               uint32_t default_delay_ms)
+                                               uint64_t default_delay_ms)
 {
     const Wire__Batch *batch = request->enqueue;
     struct stored_message message = {.time_ms = next_stamp(producers, wall_ms)};
+    uint64_t time_ms = timeline_time_of(&producers->timeline, message.time_ms);
     struct buffer duplicates = claim_dedup_ids(producers, batch, message.time_ms);
     message.trailer = (struct message_trailer){
         .sender = request->session,
@@ -151,7 +160,7 @@ const struct produced_batch *producers_enqueue(struct producers *producers,
             continue;
         }
         producers_fill_message(&message, &row, header_sizes);
-        message.delay_ms = row.delay_ms ? row.delay_ms : default_delay_ms;
+        message.delay_ms = delay_of(&row, time_ms, default_delay_ms);
         message.has_trailer = ++seq == last;
         append(producers, seq, &message);
     }

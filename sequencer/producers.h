@@ -57,7 +57,7 @@ void producers_fill_message(struct stored_message *message, const struct batch_r
 /* Appends a checked batch that has a new message. The result lasts until `unsaved` changes. */
 const struct produced_batch *producers_enqueue(struct producers *producers,
                                                const Wire__Request *request, uint64_t wall_ms,
-                                               uint32_t default_delay_ms);
+                                               uint64_t default_delay_ms);
 
 /* Appends a transfer unless it has been appended before. False if it is malformed. */
 bool producers_transfer(struct producers *producers, const Wire__Transfer *transfer,

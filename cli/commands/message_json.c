@@ -110,7 +110,7 @@ static const char *read_delay(const json_t *value, uint32_t *delay_ms)
     if (!text || !parse_duration(text, &ms))
         return "must be a number of seconds, or a duration such as \"500ms\" or \"5m\"";
     *delay_ms = (uint32_t)ms;
-    return ms > LIMIT_DELAY_MS ? "may be at most 12 hours" : NULL;
+    return ms > LIMIT_DELAY_MS ? "may be at most a year" : NULL;
 }
 
 static const char *add_header(struct message_draft *draft, shardq_header header)

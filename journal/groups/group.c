@@ -6,7 +6,7 @@ enum {
     DELIVERY_COST_BYTES = sizeof(struct delivery) + 48
 };
 
-uint64_t delay_end(uint64_t began_at_ms, uint32_t delay_ms, struct instant now)
+uint64_t delay_end(uint64_t began_at_ms, uint64_t delay_ms, struct instant now)
 {
     if (!delay_ms || began_at_ms + delay_ms <= now.wall_ms)
         return 0;
@@ -133,7 +133,7 @@ void group_restart_leases(struct group *group, struct instant now)
             start_lease(group, delivery, delivery->duration_ms, now);
 }
 
-void group_release(struct group *group, const struct ranges *seqs, uint32_t delay_ms,
+void group_release(struct group *group, const struct ranges *seqs, uint64_t delay_ms,
                    uint64_t released_at_ms, struct instant now)
 {
     uint64_t due_ms = delay_end(released_at_ms, delay_ms, now);

@@ -24,7 +24,7 @@ struct delivery {
     struct holder *holder;
     uint32_t count;
     bool leased;
-    uint32_t duration_ms;    /* of the lease, or else of the delay */
+    uint64_t duration_ms;    /* of the lease, or else of the delay */
     uint64_t released_at_ms; /* by the wall clock */
     uint64_t first_at_ms;    /* of its first lease, by the wall clock */
 
@@ -111,7 +111,7 @@ void group_lease(struct group *group, const struct ranges *seqs, struct lease_te
                  struct instant now);
 void group_extend(struct group *group, const struct ranges *seqs, uint32_t lease_ms,
                   struct instant now);
-void group_release(struct group *group, const struct ranges *seqs, uint32_t delay_ms,
+void group_release(struct group *group, const struct ranges *seqs, uint64_t delay_ms,
                    uint64_t released_at_ms, struct instant now);
 void group_finish(struct group *group, const struct ranges *seqs);
 
@@ -124,4 +124,4 @@ void group_restart_leases(struct group *group, struct instant now);
 void group_attach(struct group *group, uint64_t seq, struct key_queue *key);
 
 /* The steady_ms at which a delay ends. However the wall clock jumps, it is never longer. */
-uint64_t delay_end(uint64_t began_at_ms, uint32_t delay_ms, struct instant now);
+uint64_t delay_end(uint64_t began_at_ms, uint64_t delay_ms, struct instant now);

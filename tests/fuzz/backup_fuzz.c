@@ -167,7 +167,7 @@ static void add_partition(struct buffer *input)
                  group_progress, .id = 1, .expired = 1, LIST(uint64_t, done, 1, 2, 4, 9),
                  LIST(uint64_t, delivered_seqs, 5), LIST(uint32_t, delivery_counts, 1),
                  LIST(uint64_t, first_delivered_at_ms, 3), LIST(uint64_t, released_at_ms, 4),
-                 LIST(uint32_t, delays_ms, 10)));
+                 LIST(uint64_t, delays_ms, 10)));
     add_part(input, WIRE__PART__KIND_DEDUP_IDS,
              &(Wire__DedupIds)WIRE(dedup_ids, LIST(uint32_t, sizes, 1), .ids = TEXT("d"),
                                    LIST(uint64_t, seqs, 2),

@@ -71,7 +71,7 @@ static const char *const mistakes[][2] = {
     {"{\"body_base64\":\"YQ==YQ==\"}", "base64"},
     {"{\"body_base64\":\"====\"}", "base64"},
     {"{\"body\":\"a\",\"delay\":-1}", "\"delay\" must be"},
-    {"{\"body\":\"a\",\"delay\":\"13h\"}", "12 hours"},
+    {"{\"body\":\"a\",\"delay\":\"367d\"}", "a year"},
     {"{\"body\":\"a\",\"headers\":{\"n\":1}}", "values are strings"},
     {"{\"body\":\"a\",\"headers_base64\":[\"YQ==\"]}", "pairs"},
 };

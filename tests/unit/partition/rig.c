@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "proto/batch.h"
+#include "proto/formats.h"
 
 static void *allocate(struct rig *rig, size_t size)
 {
@@ -76,6 +77,7 @@ struct rig *rig_create(const char *name, Wire__Settings settings)
                                         .queue_of = queue_of,
                                         .transfer = transfer,
                                         .round_bytes = 256,
+                                        .format = FORMAT_NEWEST,
                                         .index_limit_bytes = 64 << 20,
                                         .table_limit_bytes = 64 << 20,
                                         .reply_limit_bytes = 64 << 20};

@@ -177,7 +177,7 @@ START_TEST(a_damaged_message_that_is_skipped_can_be_sent_again_under_its_dedup_i
 
 START_TEST(a_message_with_a_later_formats_flag_is_no_damage)
 {
-    static const uint8_t message[] = {0x80, 1, 0, 0, 0, 0, 0, 1, 0, 'x'};
+    static const uint8_t message[] = {0x80, 1, 0, 0, 0, 0, 0, 0, 0x80, 'x'};
     struct rig *rig = rig_create("q", (Wire__Settings)WIRE__SETTINGS__INIT);
     memcpy(log_append(&rig->ledger.messages, sizeof(message), true), message, sizeof(message));
     log_commit_all(&rig->ledger.messages);

@@ -158,7 +158,7 @@ START_TEST(a_message_past_a_limit_is_told_which)
     rows[3].dedup_id.size++;
     expect_refusal(&rows[3], "a dedup id");
     rows[4].delay_ms++;
-    expect_refusal(&rows[4], "12 hours");
+    expect_refusal(&rows[4], "a year");
 }
 
 void suite_fill(TCase *tests)
