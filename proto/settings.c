@@ -1,10 +1,12 @@
 #include "proto/settings.h"
 
 #include "proto/binary.h"
+#include "proto/formats.h"
 #include "proto/limits.h"
 
 #define LIMIT_AGE_MS ((uint64_t)3650 * 24 * 3600 * 1000)
 #define AGE_REFUSAL "a time to live or to retain may be at most 3650 days"
+#define LIMIT_MAX_BYTES ((uint64_t)1 << 50)
 
 const struct setting queue_settings[] = {
     {"partitions", SETTING_NUMBER, .fixed = true, .initial = 1, .least = 1,
@@ -50,6 +52,22 @@ const struct setting queue_settings[] = {
 
     {"rate", SETTING_NUMBER, .help = "slow producers to this many messages a second; 0 is no limit",
      .label = "rate limit", .unit = " messages a second"},
+
+    {"max_bytes", SETTING_SIZE, .format = FORMAT_OF_MAX_BYTES, .most = LIMIT_MAX_BYTES,
+     .refusal = "a queue's size may be limited to at most 1024 TiB",
+     .help = "refuse enqueues while the queue stores this much; 0 is no limit",
+     .label = "max bytes"},
+
+    {"fair", SETTING_SWITCH, .format = FORMAT_OF_TENANTS,
+     .help = "serve tenants in turn; --fair=false turns that off", .label = "fair"},
+
+    {"tenant_rate", SETTING_NUMBER, .format = FORMAT_OF_TENANTS,
+     .help = "deliver at most this many of a tenant's messages a second; 0 is no limit",
+     .label = "tenant rate", .unit = " messages a second, to each group from each partition"},
+
+    {"tenant_leases", SETTING_NUMBER, .format = FORMAT_OF_TENANTS,
+     .help = "lease at most this many of a tenant's messages at once; 0 is no limit",
+     .label = "tenant leases", .unit = " at once, to each group from each partition"},
 
     {0},
 };

@@ -18,6 +18,7 @@ enum setting_type {
     SETTING_SWITCH,   /* a bool */
     SETTING_NUMBER,   /* a uint32 or uint64 */
     SETTING_DURATION, /* the same, in milliseconds; its name ends in _ms */
+    SETTING_SIZE,     /* the same, in bytes */
     SETTING_QUEUE,    /* bytes: the name of a queue, or empty */
 };
 

@@ -6,6 +6,12 @@
 #include "proto/limits.h"
 #include "proto/settings.h"
 
+#define ABOUT_TENANTS                                                                      \
+    "A message's tenant is its key up to the first '/', or its whole key. The limits on\n" \
+    "a tenant work with or without --fair. Each partition applies them to each group by\n" \
+    "itself, so a tenant whose keys fall in 4 partitions can get 4 times the limit.\n"     \
+    "The partitions share --rate and --max-bytes equally."
+
 /* The setting dedup_window_ms has the flag --dedup-window. */
 static struct phrase flag_of(const struct setting *setting)
 {
@@ -23,6 +29,7 @@ static void declare_flag(struct invocation *call, const struct setting *setting)
     static const enum option_kind kinds[] = {[SETTING_SWITCH] = OPTION_SWITCH,
                                              [SETTING_NUMBER] = OPTION_NUMBER,
                                              [SETTING_DURATION] = OPTION_DURATION,
+                                             [SETTING_SIZE] = OPTION_SIZE,
                                              [SETTING_QUEUE] = OPTION_TEXT};
     struct phrase flag = flag_of(setting);
     struct phrase initial = format_option(kinds[setting->type], setting->initial);
@@ -125,7 +132,7 @@ const struct command queue_create_command = {
     .name = "queue create",
     .summary = "Create a queue",
     .details = "It succeeds if the queue exists with these settings. A name is " NAME_RULE ".\n"
-               "--partitions, --unordered and --stripe cannot be changed later.",
+               "--partitions, --unordered and --stripe cannot be changed later.\n" ABOUT_TENANTS,
     .example = "shardq queue create webhooks --max-deliveries 5 --dead-letter webhooks.dead",
     ON_ONE_QUEUE,
     .declare_options = declare_create_flags,
@@ -135,7 +142,7 @@ const struct command queue_create_command = {
 const struct command queue_update_command = {
     .name = "queue update",
     .summary = "Change a queue's settings",
-    .details = "Partitions, order and stripe are fixed when a queue is created.",
+    .details = "Partitions, order and stripe are fixed when a queue is created.\n" ABOUT_TENANTS,
     .example = "shardq queue update webhooks --lease 2m",
     ON_ONE_QUEUE,
     .declare_options = declare_update_flags,

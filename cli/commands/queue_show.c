@@ -95,6 +95,8 @@ static struct phrase format_setting(const struct setting *setting, shardq_settin
         return phrase("%.*s", (int)value.text.size, (const char *)value.text.data);
     if (setting->type == SETTING_SWITCH)
         return phrase("yes");
+    if (setting->type == SETTING_SIZE)
+        return format_size(value.number);
     return setting->type == SETTING_DURATION ? format_duration(value.number)
                                              : format_number(value.number);
 }

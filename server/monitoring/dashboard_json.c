@@ -223,7 +223,9 @@ static void append_group(struct buffer *out, const Wire__GroupStats *row)
         const ProtobufCFieldDescriptor *field = &wire__group_stats__descriptor.fields[f];
         const void *value = (const char *)row + field->offset;
         append_item(out, "");
-        if (field->type == PROTOBUF_C_TYPE_BYTES) {
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            append_text(out, "null"); /* Only a queue's own page shows lists, from `describe`. */
+        } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
             append_quoted(out, binary_slice(*(const ProtobufCBinaryData *)value), true);
         } else if (field->type == PROTOBUF_C_TYPE_UINT32) {
             append_number(out, *(const uint32_t *)value);

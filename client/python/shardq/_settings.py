@@ -25,6 +25,12 @@ class Settings(TypedDict, total=False):
     paused: bool
     delay: float
     rate: int  # messages a second that may be enqueued; 0 for no limit
+    max_bytes: int  # that the queue may store; 0 for no limit
+    # A message's tenant is its key up to the first "/". Each partition applies the two limits to
+    # each group by itself, and 0 is no limit.
+    fair: bool  # tenants are served in turn
+    tenant_rate: int  # messages of one tenant that are delivered in a second
+    tenant_leases: int  # messages of one tenant that are leased at once
 
 
 @dataclass(frozen=True)
@@ -43,3 +49,7 @@ class WireSettings:
     paused: Annotated[bool, 10] = False
     delay_ms: Annotated[Uint32, 11] = 0
     rate: Annotated[Uint32, 13] = 0
+    fair: Annotated[bool, 14] = False
+    tenant_rate: Annotated[Uint32, 15] = 0
+    tenant_leases: Annotated[Uint32, 16] = 0
+    max_bytes: Annotated[Uint64, 17] = 0

@@ -39,6 +39,7 @@ def test_an_illegal_name_is_refused_and_leaves_nothing(node, name):
 def test_settings_are_created_shown_and_updated(node):
     flags = "--partitions 3 --unordered --lease 1m --max-deliveries 4 --dead-letter dead"
     flags += " --dedup-window 1h --ttl 4d --retain 2s --stripe 8 --delay 500ms --rate 70"
+    flags += " --max-bytes 5GiB --fair --tenant-rate 9 --tenant-leases 2"
     settings = {
         "partitions": 3,
         "unordered": True,
@@ -51,16 +52,21 @@ def test_settings_are_created_shown_and_updated(node):
         "stripe": 8,
         "delay_ms": 500,
         "rate": 70,
+        "max_bytes": 5 << 30,
+        "fair": True,
+        "tenant_rate": 9,
+        "tenant_leases": 2,
     }
     for _ in range(2):
         node.run("queue", "create", "q", *flags.split())
     node.run("queue", "create", "q", "--lease", "2m", status=1)
     assert show(node)["settings"] == settings
     assert len(show(node)["partitions"]) == 3
-    node.run("queue", "update", "q", "--ttl", 0, "--dead-letter", "")
+    node.run("queue", "update", "q", "--ttl", 0, "--dead-letter", "", "--fair=false")
     assert node.json("queue", "list", "q")["settings"] == settings | {
         "ttl_ms": 0,
         "dead_letter": "",
+        "fair": False,
     }
 
 
