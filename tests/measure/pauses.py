@@ -81,7 +81,7 @@ def failover(lab, options):
     }
     for what, (victim, fault) in cases.items():
         gaps = []
-        for _ in range(options.rounds):
+        for _ in range(options.rounds or 3):
             wait_for(lambda: cluster.owner(QUEUE) is owner, "the preferred owner to be back")
             with probing(cluster, gaps):
                 fault(victim)

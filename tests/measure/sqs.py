@@ -7,10 +7,9 @@ from harness import BINARY, Cluster
 from harness.commands import flags
 from harness.sqs import post
 
+from measure.stage import scaled, watching_heaps
+
 PROGRAM = BINARY.parent / "bench" / "bench_sqs"
-# The table of dedup ids has 3/16 of --max-memory, and an id as long as a UUID takes 80 bytes.
-MEMORY_PER_ID = 80 * 16 // 3 + 1
-DEFAULT_MEMORY = 512 << 20
 
 
 def load(cluster, queue, **settings):
@@ -25,23 +24,23 @@ def load(cluster, queue, **settings):
 
 
 def fifo_rate(lab, options):
-    """--count (default 600,000) messages sent, received and deleted through the SQS API"""
-    count = options.count or 600_000
-    memory = max(DEFAULT_MEMORY, count * MEMORY_PER_ID)
-    print(f"--max-memory: {memory >> 20} MiB")
-    cluster = Cluster(lab, max_memory=memory).form(options.nodes)
+    """--count (default 4 million) messages through one SQS FIFO queue, at the default memory"""
+    count = options.count or scaled(options, 4_000_000)
+    cluster = Cluster(lab).form(options.nodes)
 
     def cpu_seconds():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return sum(node.cpu_seconds() for node in cluster.nodes), sum(children[:2])
 
-    for number in range(options.rounds):
+    for number in range(options.rounds or 1):
         before = cpu_seconds()
-        report = load(cluster, f"load{number}.fifo", count=count)
+        with watching_heaps(cluster.nodes) as peaks:
+            report = load(cluster, f"load{number}.fifo", count=count)
         nodes, tool = (after - start for start, after in zip(before, cpu_seconds(), strict=True))
         print(
             f"{report['messages'] / report['seconds']:,.0f} messages/s, in order, over "
             f"{report['seconds']:.1f} s, with {report['takeovers']} takeovers; "
+            f"heap at most {max(peaks.values()) >> 20} MiB; "
             f"CPU: nodes {nodes:.1f} s, load program {tool:.1f} s"
         )
         cluster.run("queue", "delete", f"load{number}.fifo", "--yes")
