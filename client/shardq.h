@@ -364,6 +364,28 @@ shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
                                     const shardq_queue **description,
                                     const shardq_partition_state **partitions);
 
+/* A limit that holds a partition's work back, for some or all of its groups. */
+typedef struct shardq_hold {
+    const char *limit; /* such as "max_bytes"; docs/monitoring.md lists them */
+    const char *cause; /* for people, as is the remedy */
+    const char *remedy;
+} shardq_hold;
+
+/* The counts are of messages in about the last minute, over all groups, and are lower bounds. */
+typedef struct shardq_tenant {
+    shardq_bytes name;
+    uint64_t enqueued;
+    uint64_t delivered;
+} shardq_tenant;
+
+/* Of a partition that was described: its holds; and its busiest few tenants, the busiest first, if
+ * the queue has a setting for tenants. Each gives NULL for an index past the last. Both structs may
+ * gain members, so reach each one by its own call. They last as long as the description. */
+const shardq_hold *shardq_partition_hold(const shardq_partition_state *partition, size_t index);
+const shardq_tenant *shardq_partition_tenant(const shardq_partition_state *partition, size_t index);
+/* What counts towards "max_bytes". It is known only in a queue that has that setting. */
+uint64_t shardq_partition_stored_bytes(const shardq_partition_state *partition);
+
 /* Every setting can also be reached by its name, and one that shardq_settings has no member for
  * only in this way. The names are those of `shardq queue show --json`, such as "lease_ms", and
  * "paused". */

@@ -361,6 +361,7 @@ static void step_member(struct node *node)
         take_loopback(node);
         partitions_step(node);
     } while (node->env.loopback_frames.count);
+    hold_watch_step(node);
     heartbeats_send(node);
     node->env.wake_at_ms =
         lesser(node->env.wake_at_ms, cache_evict(&node->ledger_env.cache, node->env.now.steady_ms));

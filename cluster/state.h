@@ -18,6 +18,7 @@ struct node {
     /* membership/ */
     struct join join;
     struct reporter reporter;
+    struct hold_watch hold_watch;
     struct old_copies old_copies;
     struct clocks clocks;
     struct node_disk disk;

@@ -58,6 +58,9 @@ Wire__Stats *node_partition_stats(const struct node *node, struct instant now, s
             row->partition = (uint32_t)(partition->id - queue->id);
             row->group = keep(arena, queue->groups[i]->name);
             row->term = ledger_term(partition->ledger);
+            if (queue->settings->max_bytes)
+                row->max_bytes =
+                    greater(queue->settings->max_bytes / queue->settings->partitions, 1);
             coordinator_stats(partition->coordinator, queue->groups[i]->id,
                               clocks_agreed(&node->clocks, now), row);
             VECTOR_PUSH(&rows, row);

@@ -135,6 +135,32 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns away over 5% of its requests."
 
+      # A full disk holds every queue back, and ShardqStoreFull says so once.
+      - alert: ShardqQueueHeld
+        expr: |
+          max by (job, queue, limit)
+            (max_over_time(shardq_queue_held{limit!~"disk_full|rate|tenant_rate|tenant_leases"}[2m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} is held back by {{ $labels.limit }}."
+
+      - alert: ShardqQueueThrottled
+        expr: |
+          max by (job, queue, limit)
+            (max_over_time(shardq_queue_held{limit=~"rate|tenant_rate|tenant_leases"}[2m]))
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has been at its {{ $labels.limit }} for half an hour."
+
+      - alert: ShardqQueueFilling
+        expr: max by (job, queue) (shardq_queue_stored_bytes / shardq_queue_max_bytes) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has used over 90% of its --max-bytes."
+
       - alert: ShardqQueueBehind
         expr: max by (job, queue, group) (shardq_queue_oldest_message_age_seconds) > 3600
         for: 5m

@@ -120,6 +120,12 @@ void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct
                        Wire__GroupStats *stats)
 {
     stats_of_group(&self->state, group_id, now, stats);
+    stats->holds = coordinator_holds(self, now);
+}
+
+uint32_t coordinator_holds(const struct coordinator *self, struct instant now)
+{
+    return describe_holds(&self->state, now);
 }
 
 /* A new group needs no journal entry: nothing is dropped until it has made a change of its own. */

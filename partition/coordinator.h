@@ -37,6 +37,9 @@ void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__St
 void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,
                        Wire__GroupStats *stats);
 
+/* Only when ready. What holds its work back, as a set of Hold. It needs no step after it. */
+uint32_t coordinator_holds(const struct coordinator *self, struct instant now);
+
 /* Follows every other call here, every change in the ledger and every abandoned call. The ledger
  * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */
 uint64_t coordinator_step(struct coordinator *self, struct instant now);

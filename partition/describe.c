@@ -93,6 +93,13 @@ static void describe_damage(struct partition_state *self, struct task *task,
     }
 }
 
+uint32_t describe_holds(const struct partition_state *self, struct instant now)
+{
+    (void)now;
+    char why[256];
+    return ledger_is_full(self->ledger, why, sizeof(why)) ? 1U << WIRE__HOLD__HOLD_DISK_FULL : 0;
+}
+
 void handle_describe(struct partition_state *self, struct task *task)
 {
     bool known = !horizon_searching(&self->expiry);
@@ -113,6 +120,7 @@ void handle_describe(struct partition_state *self, struct task *task)
     for (size_t i = 0; i < state->n_groups; i++)
         state->groups[i] = describe_group(self, task, self->queue->groups[i]);
     describe_damage(self, task, state);
+    state->holds = describe_holds(self, self->now);
     task->response.result_case = WIRE__RESPONSE__RESULT_PARTITION;
     task->response.partition = state;
     task_looked(self, task);

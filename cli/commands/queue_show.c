@@ -1,5 +1,6 @@
 /* shardq queue list and show: a queue's settings and state, as text or JSON. */
 #include "cli/commands/commands.h"
+#include "cli/commands/queue_limits.h"
 #include "cli/commands/queue_view.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
@@ -84,8 +85,12 @@ static void print_queue_json(struct queue_view view, const char *group)
     for (size_t i = 0; i < view.queue->group_count; i++)
         json_array_append_new(groups, json_printable(slice_of_text(view.queue->groups[i])));
     json_t *partitions = json_set_array(object, "partitions");
-    for (size_t i = 0; i < view.queue->settings.partitions; i++)
-        json_array_append_new(partitions, partition_json(&view.partitions[i], group));
+    for (size_t i = 0; i < view.queue->settings.partitions; i++) {
+        json_t *partition = partition_json(&view.partitions[i], group);
+        partition_limits_json(partition, view, i);
+        json_array_append_new(partitions, partition);
+    }
+    queue_limits_json(object, view);
     print_json(object);
 }
 
@@ -124,12 +129,15 @@ static void print_summary(struct queue_view view, const char *group)
     table_row(&table, "queue\t%s%s%s", view.queue->name, settings->paused ? " (paused)" : "",
               view.queue->importing ? " (not wholly imported)" : "");
     table_row(&table, "depth\t%" PRIu64 " in the group %s", state.depth, group);
+    table_row(&table, "ready\t%" PRIu64, group_ready(state));
+    table_row(&table, "delayed\t%" PRIu64, state.delayed);
     table_row(&table, "leased\t%" PRIu64, state.leased);
     table_row(&table, "oldest\t%s", state.depth ? format_duration(state.oldest_age_ms).text : "-");
     table_row(&table, "expired\t%" PRIu64, state.expired);
     table_row(&table, "dead-lettered\t%" PRIu64, state.dead_lettered);
     if (state.redriving)
         table_row(&table, "redriving\t%" PRIu64, state.redriving);
+    queue_limits_add_rows(&table, view);
     add_setting_rows(&table, view.queue);
     table_print(&table);
 }
@@ -188,6 +196,7 @@ static enum exit_status run_show(const struct invocation *call)
         group_table_print(view);
         putchar('\n');
     }
+    queue_limits_print_tenants(view);
     print_partitions(view, group);
     return EXIT_DONE;
 }
@@ -208,7 +217,7 @@ static const struct option_spec show_options[] = {
 
 const struct command queue_show_command = {
     .name = "queue show",
-    .summary = "Show a queue's depth, oldest message, settings and partitions",
+    .summary = "Show a queue's counts, what holds it back, and its settings and partitions",
     .example = "shardq queue show orders",
     ON_ONE_QUEUE,
     .options = show_options,

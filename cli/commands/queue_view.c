@@ -30,9 +30,15 @@ shardq_group_state group_in_queue(struct queue_view view, const char *group)
     return sum;
 }
 
+uint64_t group_ready(shardq_group_state state)
+{
+    return state.depth - MIN(state.depth, state.leased + state.delayed);
+}
+
 json_t *group_stats_json(json_t *object, shardq_group_state state)
 {
     json_set_number(object, "depth", state.depth);
+    json_set_number(object, "ready", group_ready(state));
     json_set_number(object, "leased", state.leased);
     json_set_number(object, "delayed", state.delayed);
     json_set_number(object, "oldest_age_ms", state.oldest_age_ms);
@@ -45,13 +51,15 @@ json_t *group_stats_json(json_t *object, shardq_group_state state)
 void group_table_print(struct queue_view view)
 {
     struct table table = {0};
-    table_row(&table, "GROUP\tDEPTH\tLEASED\tOLDEST\tEXPIRED\tDEAD-LETTERED");
+    table_row(&table, "GROUP\tDEPTH\tLEASED\tOLDEST\tEXPIRED\tDEAD-LETTERED\tREADY\tDELAYED");
     for (size_t i = 0; i < view.queue->group_count; i++) {
         shardq_group_state group = group_in_queue(view, view.queue->groups[i]);
-        table_row(&table, "%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64, group.name,
-                  group.depth, group.leased,
+        table_row(&table,
+                  "%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64
+                  "\t%" PRIu64,
+                  group.name, group.depth, group.leased,
                   group.depth ? format_duration(group.oldest_age_ms).text : "-", group.expired,
-                  group.dead_lettered);
+                  group.dead_lettered, group_ready(group), group.delayed);
     }
     table_print(&table);
 }

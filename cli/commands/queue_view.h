@@ -17,6 +17,9 @@ shardq_group_state group_in_partition(const shardq_partition_state *partition, c
  * so the result's pointer is 0. */
 shardq_group_state group_in_queue(struct queue_view view, const char *group);
 
+/* The messages that are neither leased nor delayed. Some may wait behind others of their key. */
+uint64_t group_ready(shardq_group_state state);
+
 /* Sets depth, leased and the other stats, but not the name or the pointer. */
 json_t *group_stats_json(json_t *object, shardq_group_state state);
 void group_table_print(struct queue_view view);

@@ -1,5 +1,6 @@
 /* Making, changing, listing and describing queues and their groups. */
 #include "client/blocking/client.h"
+#include "proto/holds.h"
 #include "proto/settings.h"
 
 enum {
@@ -13,6 +14,16 @@ enum {
 struct described_routes {
     const Wire__Settings *settings;
     shardq_route routes[];
+};
+
+/* Likewise, what shardq_partition_state has no member for lies just before its groups. */
+struct described_groups {
+    uint64_t stored_bytes;
+    size_t hold_count;
+    shardq_hold holds[HOLD_KINDS];
+    size_t tenant_count;
+    shardq_tenant tenants[LIMIT_BUSIEST_TENANTS];
+    shardq_group_state groups[];
 };
 
 static ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
@@ -225,13 +236,29 @@ static bool unpack_queue(struct result_memory *memory, const Wire__Queue *from)
     return buffer_try_append(&memory->items, &queue, sizeof(queue));
 }
 
+static void unpack_limits(const Wire__PartitionState *from, struct described_groups *to)
+{
+    *to = (struct described_groups){.stored_bytes = from->stored_bytes,
+                                    .tenant_count = MIN(from->n_tenants, LIMIT_BUSIEST_TENANTS)};
+    for (unsigned kind = 0; kind < HOLD_KINDS; kind++)
+        if (holds_have(from->holds, kind))
+            to->holds[to->hold_count++] = (shardq_hold){
+                hold_kinds[kind].name, hold_kinds[kind].cause, hold_kinds[kind].remedy};
+    for (size_t i = 0; i < to->tenant_count; i++)
+        to->tenants[i] = (shardq_tenant){bytes_of_binary(from->tenants[i]->name),
+                                         from->tenants[i]->enqueued, from->tenants[i]->delivered};
+}
+
 static bool unpack_partition(struct result_memory *memory, const Wire__PartitionState *from,
                              shardq_partition_state *to)
 {
-    shardq_group_state *groups = arena_allocate(&memory->arena, from->n_groups * sizeof(*groups));
+    struct described_groups *described = arena_allocate(
+        &memory->arena, sizeof(*described) + from->n_groups * sizeof(shardq_group_state));
     shardq_seq_range *damaged = arena_allocate(&memory->arena, from->n_damaged * sizeof(*damaged));
-    if (!groups || !damaged)
+    if (!described || !damaged)
         return false;
+    unpack_limits(from, described);
+    shardq_group_state *groups = described->groups;
     for (size_t i = 0; i < from->n_groups; i++) {
         const Wire__GroupState *group = from->groups[i];
         groups[i] = (shardq_group_state){.name = result_memory_text(memory, group->name),
@@ -324,4 +351,27 @@ shardq_status shardq_queue_describe(shardq_client *client, const char *queue,
     if (status == SHARDQ_OK && partitions)
         status = describe_partitions(client, *description, &memory, partitions);
     return client_hand_over(client, &memory, status);
+}
+
+static const struct described_groups *described_of(const shardq_partition_state *partition)
+{
+    return (const void *)((const char *)partition->groups -
+                          offsetof(struct described_groups, groups));
+}
+
+const shardq_hold *shardq_partition_hold(const shardq_partition_state *partition, size_t index)
+{
+    const struct described_groups *described = described_of(partition);
+    return index < described->hold_count ? &described->holds[index] : NULL;
+}
+
+const shardq_tenant *shardq_partition_tenant(const shardq_partition_state *partition, size_t index)
+{
+    const struct described_groups *described = described_of(partition);
+    return index < described->tenant_count ? &described->tenants[index] : NULL;
+}
+
+uint64_t shardq_partition_stored_bytes(const shardq_partition_state *partition)
+{
+    return described_of(partition)->stored_bytes;
 }

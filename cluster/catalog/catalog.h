@@ -59,6 +59,13 @@ struct partition {
     struct heap_node timer;
     bool awake;
     VECTOR(struct peer *) dropped_on; /* the brokers that have dropped it, once it is deleted */
+
+    /* Sets of Hold, which belong to membership/hold_watch.c. */
+    struct {
+        uint32_t last;      /* at the last look */
+        uint32_t in_period; /* at any look of the current period */
+        uint32_t logged;
+    } holds;
 };
 
 struct catalog {

@@ -4,7 +4,9 @@
 #pragma once
 
 #include "cluster/catalog/metadata_client.h"
+#include "cluster/membership/held_queues.h"
 #include "cluster/requests/requests.h"
+#include "proto/holds.h"
 
 /* join.c */
 struct join {
@@ -70,6 +72,20 @@ struct reporter {
 void report_step(struct node *node);
 /* Brings the part about partitions up to date, which takes a pass over them all. */
 void report_summarise(struct node *node);
+
+/* hold_watch.c. The node's own report points into this too. */
+struct hold_watch {
+    bool stale; /* the holds may have changed since the last look */
+    uint64_t looked_at_ms;
+    struct held_queues held[HOLD_KINDS];
+    char *names[HOLD_KINDS][HELD_NAMES];
+    Wire__HeldQueues rows[HOLD_KINDS];
+    Wire__HeldQueues *reported[HOLD_KINDS];
+};
+
+/* The first takes a pass over all partitions. The second does that when it is due. */
+void hold_watch_look(struct node *node);
+void hold_watch_step(struct node *node);
 
 /* old_copies.c */
 struct old_copies {

@@ -35,6 +35,8 @@ void survey_answer(struct node *node, uint64_t connection)
     Wire__PeerFrame frame =
         PEER_FRAME(STATS, stats, node_partition_stats(node, node->env.now, &arena));
     frame.stats->n_groups = lesser(frame.stats->n_groups, SURVEY_GROUPS);
+    for (size_t i = 0; i < frame.stats->n_groups; i++)
+        frame.stats->groups[i]->n_tenants = 0; /* Their names could be many times the rest. */
     env_send(&node->env, connection, &frame.base);
     arena_free(&arena);
 }

@@ -242,7 +242,7 @@ static void end_step(struct node *node, struct partition *partition)
         heap_remove(&node->scheduler.timers, &partition->timer);
     else
         heap_set(&node->scheduler.timers, &partition->timer, partition->step_at_ms);
-    node->reporter.stale = true;
+    node->reporter.stale = node->hold_watch.stale = true;
 }
 
 static void step_awake(struct node *node)

@@ -199,6 +199,24 @@ static void warn_of_zones(struct status_draft *status)
             ring->zone_shortfall);
 }
 
+/* A hold is a limit at work, and no fault of the cluster, so it is only a warning. */
+static void warn_of_holds(struct status_draft *status)
+{
+    struct held_queues held[HOLD_KINDS] = {0};
+    EACH_PEER (peer, &status->node->peers)
+        for (size_t i = 0; peer->link.up && i < peer->report.n_held; i++)
+            held_queues_merge(&held[hold_kind_of(peer->report.held[i]->hold)],
+                              peer->report.held[i]);
+    for (unsigned kind = 0; kind < HOLD_KINDS; kind++) {
+        if (!held[kind].count)
+            continue;
+        struct buffer text = {0};
+        held_queues_explain(&held[kind], kind, &text);
+        say(status, &status->warnings, "%.*s", (int)text.size, (const char *)text.data);
+        buffer_free(&text);
+    }
+}
+
 static void count_partitions(struct status_draft *status)
 {
     const struct node *node = status->node;
@@ -265,6 +283,7 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
     cluster->nodes = memory_must(arena_allocate(arena, peer_count * sizeof(void *)));
     report_step(node);
     report_summarise(node);
+    hold_watch_look(node);
     EACH_PEER (peer, &node->peers) {
         if (!peer->link.up)
             continue;
@@ -281,6 +300,7 @@ Wire__Cluster *status_describe(struct node *node, struct arena *arena)
     }
     describe_ring(&status);
     count_partitions(&status);
+    warn_of_holds(&status);
     cluster->healthy = !status.problems.count;
     cluster->n_problems = status.problems.count;
     cluster->problems = keep(arena, &status.problems);

@@ -5,6 +5,7 @@
 #include "cluster/stats.h"
 #include "proto/batch.h"
 #include "proto/binary.h"
+#include "proto/holds.h"
 #include "ring/ring.h"
 
 #include <inttypes.h>
@@ -250,6 +251,18 @@ static void append_node(void *context, const char *node_id, const Wire__Stats *s
     append_text(out, "]}");
 }
 
+/* The page has no words of its own for holds. */
+static void append_hold_kind(struct buffer *out, const struct hold_kind *kind)
+{
+    append_item(out, "{\"name\":");
+    append_quoted(out, slice_of_text(kind->name), true);
+    append_text(out, ",\"cause\":");
+    append_quoted(out, slice_of_text(kind->cause), true);
+    append_text(out, ",\"remedy\":");
+    append_quoted(out, slice_of_text(kind->remedy), true);
+    append_format(out, ",\"throttle\":%d}", kind->throttle);
+}
+
 struct buffer dashboard_json_queues(const struct node *node, struct instant now,
                                     const struct access_key *key)
 {
@@ -258,6 +271,9 @@ struct buffer dashboard_json_queues(const struct node *node, struct instant now,
     append_format(out, "{\"now_ms\":%" PRIu64 ",\"columns\":[", now.wall_ms);
     for (unsigned f = 0; f < wire__group_stats__descriptor.n_fields; f++)
         append_format(out, "%s\"%s\"", f ? "," : "", wire__group_stats__descriptor.fields[f].name);
+    append_text(out, "],\"hold_kinds\":[");
+    for (size_t kind = 0; kind < HOLD_KINDS; kind++)
+        append_hold_kind(out, &hold_kinds[kind]);
     append_text(out, "],\"queues\":[");
     node_each_queue(node, append_queue, &listing);
     append_text(out, "],\"nodes\":["); /* This node comes first. */

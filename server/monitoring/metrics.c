@@ -2,12 +2,12 @@
 
 #include "base/memory.h"
 #include "cluster/stats.h"
-#include "proto/binary.h"
 #include "ring/skew.h"
 #include "server/disk/disk.h"
 #include "server/http/http.h"
 #include "server/http/login.h"
 #include "server/monitoring/exposition.h"
+#include "server/monitoring/queue_metrics.h"
 #include "server/state.h"
 #include "server/system.h"
 
@@ -209,65 +209,6 @@ static void expose_cluster(struct exposition *page, const Wire__Cluster *cluster
     }
 }
 
-#define STAT(field) offsetof(Wire__GroupStats, field)
-
-static const struct queue_family {
-    const char *name;
-    size_t offset;
-    const char *help;
-} queue_families[] = {
-    {"shardq_queue_enqueued_messages_total", STAT(enqueued), "Committed to the partition."},
-    {"shardq_queue_messages", STAT(depth), "The depth: not done, leased ones too."},
-    {"shardq_queue_oldest_message_age_seconds", STAT(oldest_age_ms),
-     "Of the oldest that is not done."},
-    {"shardq_queue_leased_messages", STAT(leased), "Received, and not yet acked."},
-    {"shardq_queue_blocked_keys", STAT(blocked_keys),
-     "Keys held by a lease or a delay while messages wait, and stuck keys."},
-    {"shardq_queue_stuck_keys", STAT(stuck_keys), "Keys that wait for an operator."},
-    {"shardq_queue_received_messages_total", STAT(received), "Handed out under a lease."},
-    {"shardq_queue_released_messages_total", STAT(released), "Nacked, or their lease ran out."},
-    {"shardq_queue_done_messages_total", STAT(done), "Dequeued, acked or given up in any way."},
-    {"shardq_queue_expired_messages_total", STAT(expired), "Older than the queue's ttl."},
-    {"shardq_queue_dead_lettered_messages_total", STAT(dead_lettered),
-     "Moved to the dead-letter queue."},
-};
-
-static void expose_queue_sample(struct exposition *page, const Wire__GroupStats *row, size_t offset,
-                                struct buffer *scratch)
-{
-    scratch->size = 0;
-    append_number(scratch, row->partition);
-    expose_label(page, "queue", binary_slice(row->queue));
-    expose_label(page, "partition", buffer_slice(scratch));
-    if (offset != STAT(enqueued))
-        expose_label(page, "group", binary_slice(row->group));
-    uint64_t value = *(const uint64_t *)((const char *)row + offset);
-    if (offset == STAT(oldest_age_ms))
-        expose_thousandths(page, value);
-    else
-        expose_count(page, value);
-}
-
-static bool same_partition(const Wire__GroupStats *a, const Wire__GroupStats *b)
-{
-    return a->partition == b->partition &&
-           slice_equal(binary_slice(a->queue), binary_slice(b->queue));
-}
-
-static void expose_queues(struct exposition *page, const Wire__Stats *stats)
-{
-    struct buffer scratch = {0};
-    for (size_t f = 0; f < COUNT_OF(queue_families); f++) {
-        const struct queue_family *family = &queue_families[f];
-        expose_family(page, family->name, family->help);
-        for (size_t i = 0; i < stats->n_groups; i++)
-            if (family->offset != STAT(enqueued) || !i ||
-                !same_partition(stats->groups[i - 1], stats->groups[i]))
-                expose_queue_sample(page, stats->groups[i], family->offset, &scratch);
-    }
-    buffer_free(&scratch);
-}
-
 void metrics_serve(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
@@ -286,7 +227,7 @@ void metrics_serve(struct evhttp_request *request, void *context)
     expose_process(&page, server);
     if (node.cluster)
         expose_cluster(&page, node.cluster);
-    expose_queues(&page, node_partition_stats(server->node, now, &arena));
+    queue_metrics_expose(&page, node_partition_stats(server->node, now, &arena));
     http_reply(request, HTTP_OK, EXPOSITION_TYPE, buffer_slice(&page.text));
     exposition_free(&page);
     arena_free(&arena);

@@ -2,8 +2,8 @@
 // from one survey to the next, and the last minutes of both. Nodes keep no history; the page does.
 
 export const KEPT_MS = 10 * 60 * 1000;
-const SUMMED = ["depth", "leased", "stuck_keys", "in", "out"];
-const NOTHING = { depth: null, leased: null, in: null, out: null };
+const SUMMED = ["depth", "leased", "delayed", "stuck_keys", "in", "out"];
+const NOTHING = { depth: null, leased: null, delayed: null, in: null, out: null };
 
 const samePoint = (a, b) => b && a.depth === b.depth && a.in === b.in && a.out === b.out;
 
@@ -33,6 +33,12 @@ function setRates(row, last) {
   row.out = seconds > 0 ? (row.done - last.done) / seconds : last.out;
 }
 
+// A row's holds are a bit for each kind. The last kind stands for all the later bits too.
+function holdsOf(rows, kinds) {
+  const bits = rows.reduce((all, row) => all | row.holds, 0);
+  return kinds.filter((_, i) => (i < kinds.length - 1 ? (bits >>> i) & 1 : bits >>> i));
+}
+
 function readRows(survey, lastRows) {
   const rows = new Map();
   for (const { id, taken_at_ms, groups } of survey.nodes)
@@ -59,8 +65,9 @@ export class History {
     const before = this.queues;
     this.queues = new Map();
     for (const [name, partitions, paused, deadLetter] of survey.queues) {
-      const queue = { name, partitions, paused, deadLetter };
-      this.queues.set(name, this.#describe(queue, rowsOf.get(name) ?? [], before.get(name)));
+      const rows = rowsOf.get(name) ?? [];
+      const queue = { name, partitions, paused, deadLetter, holds: holdsOf(rows, survey.hold_kinds) };
+      this.queues.set(name, this.#describe(queue, rows, before.get(name)));
     }
     for (const { deadLetter } of this.queues.values())
       if (this.queues.has(deadLetter)) this.queues.get(deadLetter).holdsDeadLetters = true;

@@ -99,9 +99,36 @@ function partitionsCard({ answers }, group) {
   return card("partitions", "Partitions", null, answered(answers.describe, view));
 }
 
+function limitsCard({ answers }, { holds }) {
+  const limit = answers.lookup?.value?.[0].settings.max_bytes;
+  const stored = answers.describe?.value?.reduce((sum, partition) => sum + partition.stored_bytes, 0);
+  const held = ({ name, cause, remedy }) =>
+    html("p.note.refused", null, html("b", null, `Held back by ${name}: `), `${cause}; ${remedy}.`);
+  const bytes = limit > 0 && stored != null && note(`It stores ${size(stored)} of ${size(limit)}.`);
+  return (bytes || holds.length > 0) && card("limits", "Limits", null, holds.map(held), bytes);
+}
+
+const SHOWN_TENANTS = 5;
+
+function tenantsCard({ answers }) {
+  const reported = (answers.describe?.value ?? []).flatMap((partition) => partition.tenants);
+  const sum = (parts, field) => parts.reduce((total, part) => total + part[field], 0);
+  const tenants = [...Map.groupBy(reported, (tenant) => tenant.name)]
+    .map(([name, parts]) => ({ name, enqueued: sum(parts, "enqueued"), delivered: sum(parts, "delivered") }))
+    .sort((a, b) => b.enqueued + b.delivered - a.enqueued - a.delivered);
+  const columns = [
+    ["Tenant", ".name", ({ name }) => (name ? given(name) : html("i", null, "no key"))],
+    ["Enqueued", ".number", (tenant) => count(tenant.enqueued)],
+    ["Delivered", ".number", (tenant) => count(tenant.delivered)],
+  ];
+  return tenants.length > 0 && card("tenants", "Busiest tenants", null,
+    table(columns, tenants.slice(0, SHOWN_TENANTS)), note("Messages in about the last minute."));
+}
+
 // The settings that the page has words for. The card lists any other under its own name.
 const WORDED_SETTINGS = ["partitions", "unordered", "stripe", "lease_ms", "max_deliveries", "dead_letter",
-  "dedup_window_ms", "ttl_ms", "retain_ms", "paused", "delay_ms", "labels", "rate"];
+  "dedup_window_ms", "ttl_ms", "retain_ms", "paused", "delay_ms", "labels", "rate", "max_bytes", "fair",
+  "tenant_rate", "tenant_leases"];
 
 function settingsCard({ answers }) {
   const span = (ms) => (ms ? duration(ms) : "none");
@@ -117,6 +144,10 @@ function settingsCard({ answers }) {
       ["Retain", span(settings.retain_ms)],
       ["Delay", span(settings.delay_ms)],
       ["Rate limit", settings.rate ? `${count(settings.rate)} per second` : "none"],
+      ["Size limit", settings.max_bytes ? size(settings.max_bytes) : "none"],
+      ["Tenants", settings.fair ? "served in turn" : "served in the order of their messages"],
+      ["Tenant rate", settings.tenant_rate ? `${count(settings.tenant_rate)} per second` : "no limit"],
+      ["Tenant leases", settings.tenant_leases ? `at most ${count(settings.tenant_leases)}` : "no limit"],
       ["Stripe", settings.stripe ? plural(settings.stripe, "shard") : "all shards"],
       ...Object.keys(settings).filter((name) => !WORDED_SETTINGS.includes(name))
         .map((name) => [name, String(settings[name])]),
@@ -140,6 +171,7 @@ export function queuePage(state) {
       statTiles(stats), plots(stats.points, state)),
     html("div.columns", null,
       html("div", null, messagesCard(state, partitions())),
-      html("div", null, blockedCard(state, partitions()), partitionsCard(state, group), settingsCard(state))),
+      html("div", null, limitsCard(state, queue), blockedCard(state, partitions()), tenantsCard(state),
+        partitionsCard(state, group), settingsCard(state))),
   );
 }

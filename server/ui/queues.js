@@ -12,6 +12,7 @@ export function queueBadges(queue) {
   return [
     queue.unheard > 0 && badge("bad", queue.unheard < queue.partitions ? "partly unknown" : "no word from owner"),
     queue.stuck > 0 && badge("bad", plural(queue.stuck, "stuck key")),
+    queue.holds.map(({ name, throttle }) => badge(throttle ? "warning" : "bad", `held by ${name}`)),
     queue.paused > 0 && badge("warning", "paused"),
     queue.holdsDeadLetters && badge(queue.depth ? "warning" : "plain", "dead letters"),
     queue.groups.size > 1 && badge("plain", plural(queue.groups.size, "group")),
@@ -24,6 +25,7 @@ export function statTiles(stats) {
     ["In per second", compact(stats.in)],
     ["Out per second", compact(stats.out)],
     ["Leased", count(stats.leased)],
+    ["Delayed", count(stats.delayed)],
     ["Oldest", oldest(stats)],
   );
 }

@@ -11,7 +11,7 @@ Calls find a queue's owner, reconnect and retry by themselves, and a retry is ne
 Durations are seconds. docs/clients.md is the guide.
 """
 
-from shardq._admin import PartitionState, QueueState
+from shardq._admin import PartitionState, QueueState, TenantState
 from shardq._client import Client
 from shardq._errors import (
     Damaged,
@@ -58,6 +58,7 @@ __all__ = [
     "Refused",
     "Settings",
     "Stale",
+    "TenantState",
     "Ticket",
     "TooLarge",
     "Unavailable",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Unpack
 
 from shardq import _wire as wire
-from shardq._admin import PartitionState, QueueState, put_queue, settings_of
+from shardq._admin import QueueState, put_queue, queue_state
 from shardq._cached_queue import ANSWER_MESSAGES, CachedQueue
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, NoGroup, NoQueue, Stale
@@ -197,15 +197,7 @@ class Queue:
         engine = self._engine()
         queue, cached = engine.run(engine.look_up(self._name))
         states = engine.run(cached.describe())
-        partitions = [
-            PartitionState(
-                state.route.owner, state.route.term, state.tail, it.pointer, it.depth, it.leased
-            )
-            for state in states
-            for it in state.groups
-            if it.name == self._group
-        ]
-        if len(partitions) != len(states):
+        state = queue_state(self.name, queue.settings, states, self._group)
+        if len(state.partitions) != len(states):
             raise NoGroup(f"{self.name} has no group {self.group}; see `shardq group create`")
-        depth, leased = sum(it.depth for it in partitions), sum(it.leased for it in partitions)
-        return QueueState(self.name, depth, leased, settings_of(queue.settings), partitions)
+        return state

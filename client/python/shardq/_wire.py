@@ -193,6 +193,14 @@ class GroupState:
     pointer: Annotated[Uint64, 2] = 0
     depth: Annotated[Uint64, 3] = 0
     leased: Annotated[Uint64, 4] = 0
+    delayed: Annotated[Uint64, 9] = 0
+
+
+@dataclass(frozen=True)
+class TenantState:
+    name: Annotated[bytes, 1] = b""
+    enqueued: Annotated[Uint64, 2] = 0
+    delivered: Annotated[Uint64, 3] = 0
 
 
 @dataclass(frozen=True)
@@ -200,6 +208,9 @@ class PartitionState:
     route: Annotated[Route, 1] = Route()
     tail: Annotated[Uint64, 2] = 0
     groups: Annotated[Sequence[GroupState], 4] = ()
+    holds: Annotated[Uint32, 6] = 0
+    stored_bytes: Annotated[Uint64, 7] = 0
+    tenants: Annotated[Sequence[TenantState], 8] = ()
 
 
 @dataclass(frozen=True)

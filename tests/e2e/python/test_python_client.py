@@ -13,7 +13,7 @@ from signal import SIGINT
 import pytest
 import shardq
 from harness import ROOT, Lab, wait_for
-from shardq import _wire
+from shardq import _admin, _wire
 from shardq._protobuf import decode, fields_of
 
 
@@ -66,6 +66,16 @@ def test_it_knows_the_operations_as_their_table_has_them():
         row, request = rows[name.rstrip("_").upper()], _wire.Request(**{name: _wire.Empty()})
         assert request.numbered == (".numbered = true" in row), name
         assert request.mutates == (".mutates = true" in row), name
+
+
+def test_it_names_the_holds_as_their_table_does():
+    table = re.findall(r'D__HOLD_(\w+)\] =\s+\{"(\w+)"', (ROOT / "proto" / "holds.c").read_text())
+    numbers = dict(re.findall(r"HOLD_(\w+) = (\d+);", (ROOT / "proto/client.proto").read_text()))
+    assert len(table) == len(numbers)
+    for value, name in table:
+        assert _admin.holds_of(1 << int(numbers[value])) == (name,)
+        assert f"| `{name}` |" in (ROOT / "docs" / "monitoring.md").read_text()
+    assert _admin.holds_of(1 | 3 << len(table)) == ("max_bytes", "unknown")
 
 
 def test_it_has_every_setting_of_the_servers_table(queue, node):

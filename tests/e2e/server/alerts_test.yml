@@ -58,6 +58,16 @@ tests:
       - {series: 'shardq_refusals_total{instance="well",status="busy"}', values: 0+50x70}
       - {series: 'shardq_requests_total{instance="well",op="take"}', values: 0+100x70}
 
+      # A hold has a series only while it lasts. The first one here comes and goes.
+      - {series: 'shardq_queue_held{queue="ill",limit="max_bytes"}', values: _x62 1 stale 1 stale 1 stale 1 stale 1}
+      - {series: 'shardq_queue_held{queue="well",limit="max_bytes"}', values: _x68 1 1 1}
+      - {series: 'shardq_queue_held{queue="well",limit="disk_full"}', values: 1x70}
+      - {series: 'shardq_queue_held{queue="ill",limit="tenant_rate"}', values: 1x70}
+      - {series: 'shardq_queue_held{queue="well",limit="rate"}', values: _x50 1x20}
+      - {series: 'shardq_queue_stored_bytes{queue="ill"}', values: 95x70}
+      - {series: 'shardq_queue_max_bytes{queue="ill"}', values: 100x70}
+      - {series: 'shardq_queue_stored_bytes{queue="well"}', values: 85x70}
+      - {series: 'shardq_queue_max_bytes{queue="well"}', values: 100x70}
       - {series: 'shardq_queue_oldest_message_age_seconds{queue="ill"}', values: 0+60x70}
       - {series: 'shardq_queue_oldest_message_age_seconds{queue="well"}', values: 3000x70}
       - {series: 'shardq_queue_stuck_keys{queue="ill"}', values: 1x70}
@@ -87,6 +97,9 @@ tests:
           - {labels: '{alertname="ShardqClockOff",member="ill"}', value: 1}
           - {labels: '{alertname="ShardqMemoryShort",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqRefusing",instance="ill"}', value: 1}
+          - {labels: '{alertname="ShardqQueueHeld",queue="ill"}', value: 1}
+          - {labels: '{alertname="ShardqQueueThrottled",queue="ill"}', value: 1}
+          - {labels: '{alertname="ShardqQueueFilling",queue="ill"}', value: 1}
           - {labels: '{alertname="ShardqQueueBehind",queue="ill"}', value: 1}
           - {labels: '{alertname="ShardqKeysStuck",queue="ill"}', value: 1}
           - {labels: '{alertname="ShardqDeadLetters",queue="ill"}', value: 1}

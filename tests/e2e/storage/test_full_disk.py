@@ -28,6 +28,19 @@ def await_room(client, queue="q"):
     return int(seqs[0])
 
 
+def assert_held_by_the_disk(client, nodes):
+    said = "queue q is held back by disk_full"
+    wait_for(lambda: any(said in node.log for node in nodes), "the owner to log the hold")
+    for node in nodes:
+        wait_for(lambda node=node: said in node.run("status").stdout, f"{node} to name the queue")
+    (hold,) = client.json("queue", "show", "q")["holds"]
+    assert (hold["limit"], hold["partitions"]) == ("disk_full", [0])
+    assert hold["remedy"] in client.run("queue", "show", "q").stdout
+    series = 'shardq_queue_held{queue="q",partition="0",limit="disk_full"} 1'
+    assert sum(series in node.get("/metrics")[1] for node in nodes) == 1
+    assert sum(node.log.count(said) for node in nodes) == 1
+
+
 @pytest.mark.parametrize("shape", ["standalone", "cluster"])
 @pytest.mark.parametrize("kind", ["limit", pytest.param("volume", marks=needs_root)])
 def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, shape, kind):
@@ -43,11 +56,13 @@ def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, 
     count = len(result.lines)
     assert count * len(BODIES[0]) > 8 * MIB
     assert CAUSES[kind] in str(client.json("status")["warnings"])
+    assert_held_by_the_disk(client, getattr(client, "nodes", [full]))
 
     assert full.running
     full.restart()
     assert client.run("dequeue", "q", "--all").lines == BODIES[:count]
     assert await_room(client) == count + 1
+    wait_for(lambda: "held back" not in str(client.json("status")["warnings"]), "the hold to end")
 
 
 def test_nothing_in_a_pipeline_slips_past_the_refused_batch_when_room_is_made(lab):
