@@ -89,6 +89,14 @@ void shardq_close(shardq_client *client);
 /* The cause and remedy of the last failure of this client or of a handle made from it. */
 const char *shardq_error(const shardq_client *client);
 
+/* Told how a call that succeeds may keep a message from being delivered, such as by a delay that
+ * outlasts the queue's time to live. It runs within the client's calls, and must not call the
+ * library. A client does not repeat a warning, unless it has had many others since. */
+typedef void shardq_warned(void *context, const char *warning);
+
+/* Without this call, or with NULL, warnings are dropped. */
+void shardq_on_warning(shardq_client *client, shardq_warned *warned, void *context);
+
 /* Waits for the answer to all that its producers, readers and settlers have in flight, and keeps
  * it for their next calls. A server forgets an answer that is left unread for five minutes, so call
  * this before anything that may block that long. It may be called from a producer's callback, and
@@ -126,6 +134,18 @@ shardq_status shardq_enqueue(shardq_client *client, const char *queue,
                              const shardq_outgoing *messages, size_t count,
                              shardq_enqueued *results);
 
+/* A message that is held back for up to a year (366 days). Set at most one of `message.delay_ms`,
+ * `delay_ms` and `at_ms`. This struct may grow, so the calls that take it take its sizeof too. */
+typedef struct shardq_scheduled {
+    shardq_outgoing message;
+    uint64_t delay_ms;
+    uint64_t at_ms; /* when it is due, since 1970. A time that has passed means now. */
+} shardq_scheduled;
+
+shardq_status shardq_enqueue_scheduled(shardq_client *client, const char *queue,
+                                       const shardq_scheduled *messages, size_t message_size,
+                                       size_t count, shardq_enqueued *results);
+
 /* A producer pipelines: it sends at once when idle, and batches what comes while it is busy. It
  * holds about 8 MiB of unacknowledged messages, and works only while one of its calls runs. */
 typedef struct shardq_producer shardq_producer;
@@ -142,6 +162,8 @@ shardq_status shardq_producer_open(shardq_client *client, const char *queue,
  * alone, and the producer carries on. Any other failure is final, and every later call repeats it:
  * it describes the messages that were not reported to `acknowledged`. */
 shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgoing *message);
+shardq_status shardq_producer_send_scheduled(shardq_producer *producer,
+                                             const shardq_scheduled *message, size_t message_size);
 /* Sends what is held and reports acknowledgements until `fd` can be read or has ended. Call it
  * before each read of the input. */
 shardq_status shardq_producer_wait_readable(shardq_producer *producer, int fd);
@@ -252,6 +274,10 @@ shardq_status shardq_ack(shardq_client *client, const char *queue, const shardq_
                          size_t count, bool *stale);
 shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
                           size_t count, uint32_t delay_ms, bool *stale);
+/* The same with a delay of up to a year (366 days). */
+shardq_status shardq_nack_long(shardq_client *client, const char *queue,
+                               const shardq_receipt *receipts, size_t count, uint64_t delay_ms,
+                               bool *stale);
 /* The lease runs `lease_ms` from now; 0 takes the queue's. */
 shardq_status shardq_extend(shardq_client *client, const char *queue,
                             const shardq_receipt *receipts, size_t count, uint32_t lease_ms,
@@ -282,7 +308,7 @@ typedef struct shardq_settings {
     uint64_t ttl_ms; /* 0 for none */
     uint64_t retain_ms;
     bool paused;
-    uint32_t delay_ms;
+    uint32_t delay_ms; /* UINT32_MAX stands for a longer one, which is reached by its name */
     const shardq_header *labels;
     size_t label_count;
     uint32_t rate; /* messages a second that may be enqueued; 0 for no limit */

@@ -400,3 +400,8 @@ enum node_phase node_phase(const struct node *node)
 {
     return node->env.phase;
 }
+
+uint32_t node_format(const struct node *node)
+{
+    return node->coordinator_env.format;
+}

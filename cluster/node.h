@@ -148,6 +148,9 @@ enum node_phase {
 
 enum node_phase node_phase(const struct node *node);
 
+/* The cluster's format, or an earlier one. */
+uint32_t node_format(const struct node *node);
+
 /* Why the node cannot serve, or NULL when it is ready. Valid until the next call on the node. */
 const char *node_problem(struct node *node);
 

@@ -1,5 +1,6 @@
 #include "partition/task.h"
 
+#include "proto/delays.h"
 #include "proto/formats.h"
 
 #include <inttypes.h>
@@ -90,14 +91,54 @@ void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t
               (const char *)self->queue->name.data);
 }
 
+/* A nack does not wait for a read, so a message that is not in memory counts as new. */
+static uint64_t age_of_oldest(struct partition_state *self, const Wire__Settle *settle)
+{
+    const struct group *group = state_group(self, settle->group_id);
+    uint64_t seq = UINT64_MAX;
+    for (size_t i = 0; group && i < settle->n_seqs; i++)
+        if (settle->seqs[i] < seq && group_delivery(group, settle->seqs[i]))
+            seq = settle->seqs[i];
+    struct stored_message message;
+    if (seq > self->commit || state_read(self, seq, LOG_SINGLE, &message) != READ_DONE)
+        return 0;
+    return self->now.wall_ms - lesser(message.time_ms, self->now.wall_ms);
+}
+
+/* An import is not judged, since it restores what has been acknowledged already. */
+static void check_against_ttl(struct partition_state *self, struct task *task, uint64_t delay_ms)
+{
+    const Wire__Request *request = task->request;
+    struct delay_verdict verdict = {0};
+    if (request->op_case == WIRE__REQUEST__OP_ENQUEUE)
+        verdict = delays_judge_batch(self->settings, request->enqueue, self->now.wall_ms);
+    else if (request->op_case == WIRE__REQUEST__OP_SETTLE && delay_ms)
+        verdict =
+            delays_judge_nack(self->settings, age_of_oldest(self, request->settle) + delay_ms);
+    if (verdict.refusal)
+        task_fail(self, task, WIRE__STATUS__INVALID, "%s", verdict.refusal);
+    if (verdict.warning) {
+        task->response.warnings = task_allocate(task, 1, sizeof(char *));
+        task->response.warnings[0] = (char *)verdict.warning;
+        task->response.n_warnings = 1;
+    }
+}
+
 bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms)
 {
-    if (delay_ms > LIMIT_DELAY_MS)
+    /* An earlier client's nack of 2^32 - 1 ms looks like a long delay that is missing. */
+    bool missing = !delay_ms && task->request->op_case == WIRE__REQUEST__OP_SETTLE &&
+                   task->request->settle->duration_ms;
+    if (missing)
+        task_fail(self, task, WIRE__STATUS__INVALID, "that delay needs a newer client; upgrade it");
+    else if (delay_ms > LIMIT_DELAY_MS)
         task_fail(self, task, WIRE__STATUS__INVALID, DELAY_REFUSAL);
     else if (delay_ms > LIMIT_SHORT_DELAY_MS && self->env->format < FORMAT_OF_LONG_DELAYS)
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "a delay of more than 12 hours needs a newer format; upgrade every node, and run "
                   "`shardq upgrade finalize`");
+    else if (self->settings->ttl_ms)
+        check_against_ttl(self, task, delay_ms);
     return !task->concluded;
 }
 

@@ -57,7 +57,7 @@ __attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *sel
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
 
 /* Whether the delay is within the limit, and the cluster's format has it. If not, the task fails.
- */
+ * One that outlasts the queue's ttl fails it too, or gets a warning: see proto/delays.h. */
 bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms);
 bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch);
 

@@ -120,6 +120,19 @@ const char *part_check(const Wire__Part *part, uint64_t through)
     }
 }
 
+void part_guard_delays(Wire__GroupProgress *group)
+{
+    for (size_t i = 0; i < group->n_delays_ms; i++) {
+        uint32_t low_ms = (uint32_t)group->delays_ms[i];
+        if (group->delays_ms[i] == low_ms || low_ms > LIMIT_SHORT_DELAY_MS)
+            continue;
+        uint64_t more_ms = LIMIT_SHORT_DELAY_MS + 1 - low_ms;
+        uint64_t *start_ms = &group->released_at_ms[i];
+        group->delays_ms[i] += more_ms;
+        *start_ms = *start_ms > more_ms ? *start_ms - more_ms : 0;
+    }
+}
+
 size_t part_message_count(const Wire__Part *part)
 {
     bool any = part->kind_case == WIRE__PART__KIND_MESSAGES && part->messages->messages;

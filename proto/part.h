@@ -17,5 +17,10 @@ enum {
  * parts reach. */
 const char *part_check(const Wire__Part *part, uint64_t through);
 
+/* The first release reads only the low 32 bits of a delivery's delay, and refuses the part if those
+ * are more than 12 hours. This makes sure that it refuses every longer delay. It lengthens one
+ * whose low bits would pass, and moves its start back as far, so that it ends at the same time. */
+void part_guard_delays(Wire__GroupProgress *group);
+
 /* For a part that is well formed. */
 size_t part_message_count(const Wire__Part *part);

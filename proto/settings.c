@@ -46,9 +46,10 @@ const struct setting queue_settings[] = {
 
     {"paused", SETTING_SWITCH, .help = NULL},
 
-    {"delay_ms", SETTING_DURATION, .most = LIMIT_SHORT_DELAY_MS,
-     .refusal = "a delay may be at most 12 hours", .help = "the delay of messages that name none",
-     .label = "delay", .if_zero = "none"},
+    {"delay_ms", SETTING_DURATION, .format = FORMAT_OF_LONG_DELAYS,
+     .first_most = LIMIT_SHORT_DELAY_MS, .most = UINT64_C(49) * 24 * 3600 * 1000,
+     .refusal = "a queue's delay may be at most 49 days",
+     .help = "the delay of messages that name none", .label = "delay", .if_zero = "none"},
 
     {"rate", SETTING_NUMBER, .help = "slow producers to this many messages a second; 0 is no limit",
      .label = "rate limit", .unit = " messages a second"},
@@ -86,6 +87,26 @@ static const ProtobufCFieldDescriptor *field_of(const struct setting *setting)
                                                            setting->name);
 }
 
+static bool is_the_delay(const ProtobufCFieldDescriptor *field)
+{
+    return field->offset == offsetof(Wire__Settings, delay_ms);
+}
+
+/* A program that knows only the first field may send back the mark that it has read there. That
+ * must not pass for a delay, so it is past any limit. */
+uint64_t settings_delay_ms(const Wire__Settings *settings)
+{
+    if (settings->delay_ms != DELAY_IS_LONG)
+        return settings->delay_ms;
+    return settings->long_delay_ms ? settings->long_delay_ms : UINT64_MAX;
+}
+
+static void set_delay(Wire__Settings *settings, uint64_t delay_ms)
+{
+    settings->delay_ms = delay_ms < DELAY_IS_LONG ? (uint32_t)delay_ms : DELAY_IS_LONG;
+    settings->long_delay_ms = delay_ms < DELAY_IS_LONG ? 0 : delay_ms;
+}
+
 uint32_t setting_field_number(const struct setting *setting)
 {
     return field_of(setting)->id;
@@ -95,7 +116,8 @@ uint64_t setting_capacity(const struct setting *setting)
 {
     if (setting->type == SETTING_SWITCH)
         return 1;
-    return field_of(setting)->type == PROTOBUF_C_TYPE_UINT64 ? UINT64_MAX : UINT32_MAX;
+    const ProtobufCFieldDescriptor *field = field_of(setting);
+    return field->type == PROTOBUF_C_TYPE_UINT64 || is_the_delay(field) ? UINT64_MAX : UINT32_MAX;
 }
 
 /* protobuf-c keeps a bool in 32 bits, so a switch is read and written as a uint32 is. */
@@ -103,6 +125,8 @@ struct setting_value setting_get(const struct setting *setting, const Wire__Sett
 {
     const ProtobufCFieldDescriptor *field = field_of(setting);
     const void *member = (const char *)from + field->offset;
+    if (is_the_delay(field))
+        return (struct setting_value){.number = settings_delay_ms(from)};
     if (field->type == PROTOBUF_C_TYPE_BYTES)
         return (struct setting_value){.text = binary_slice(*(const ProtobufCBinaryData *)member)};
     if (field->type == PROTOBUF_C_TYPE_UINT64)
@@ -114,7 +138,9 @@ void setting_set(const struct setting *setting, Wire__Settings *to, struct setti
 {
     const ProtobufCFieldDescriptor *field = field_of(setting);
     void *member = (char *)to + field->offset;
-    if (field->type == PROTOBUF_C_TYPE_BYTES)
+    if (is_the_delay(field))
+        set_delay(to, value.number);
+    else if (field->type == PROTOBUF_C_TYPE_BYTES)
         *(ProtobufCBinaryData *)member = binary_of(value.text);
     else if (field->type == PROTOBUF_C_TYPE_UINT64)
         *(uint64_t *)member = value.number;

@@ -28,8 +28,10 @@ struct setting {
     enum setting_type type;
     /* It cannot be changed once the queue exists. */
     bool fixed;
-    /* The cluster format that a value other than 0 needs, or 0 if every format has it. */
+    /* The cluster format that a value other than 0 needs, or 0 if every format has it. If
+     * the setting is older than that format, values up to `first_most` do not need it. */
     uint32_t format;
+    uint64_t first_most;
     /* What a new queue gets. A queue that is older than the setting has 0. */
     uint64_t initial;
 
@@ -72,6 +74,10 @@ uint64_t setting_capacity(const struct setting *setting);
 /* Text is not copied in either direction. */
 struct setting_value setting_get(const struct setting *setting, const Wire__Settings *from);
 void setting_set(const struct setting *setting, Wire__Settings *to, struct setting_value value);
+
+/* The queue's delay, which has two fields so that an earlier shardq never cuts it to 32 bits. The
+ * row of delay_ms reads and writes both. */
+uint64_t settings_delay_ms(const Wire__Settings *settings);
 
 /* The settings of a new queue for which none were given. */
 Wire__Settings settings_default(void);

@@ -96,19 +96,23 @@ static bool wait_for_job(const struct consume_worker *worker, struct job *job,
     return held;
 }
 
-static uint32_t backoff_ms(const struct invocation *call, uint32_t deliveries)
+static uint64_t backoff_ms(const struct invocation *call, uint32_t deliveries)
 {
-    uint64_t delay_ms = option_number(call, "backoff") << (deliveries < 32 ? deliveries - 1 : 31);
-    return (uint32_t)MIN(delay_ms, option_number(call, "max-backoff"));
+    uint64_t delay_ms = option_number(call, "backoff");
+    uint64_t most_ms = option_number(call, "max-backoff");
+    for (uint32_t i = 1; i < deliveries && delay_ms && delay_ms < most_ms; i++)
+        delay_ms *= 2;
+    return MIN(delay_ms, most_ms);
 }
 
 static void settle(const struct consume_worker *worker, const shardq_message *message, bool done,
-                   uint32_t delay_ms)
+                   uint64_t delay_ms)
 {
     shardq_client *client = lease_client(worker);
     const char *queue = worker->pool->queue;
-    shardq_status status = done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
-                                : shardq_nack(client, queue, &message->receipt, 1, delay_ms, NULL);
+    shardq_status status =
+        done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
+             : shardq_nack_long(client, queue, &message->receipt, 1, delay_ms, NULL);
     if (status == SHARDQ_OK)
         return;
     report("%s: cannot %s it, so it may be delivered again: %s", name_message(message).text,
@@ -136,7 +140,7 @@ static void handle(const struct consume_worker *worker, const shardq_message *me
     if (!wait_for_job(worker, &job, message))
         return;
     bool cut_short = interrupt_count() >= STOP_TERMINATE;
-    uint32_t delay_ms = cut_short ? 0 : backoff_ms(pool->call, message->deliveries);
+    uint64_t delay_ms = cut_short ? 0 : backoff_ms(pool->call, message->deliveries);
     if (!job.succeeded)
         report("%s, delivery %" PRIu32 ": the command %s; nacked with a delay of %s",
                name_message(message).text, message->deliveries, job.ending.text,

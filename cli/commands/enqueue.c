@@ -48,10 +48,10 @@ static shardq_status produce(shardq_producer *producer, struct enqueue_input *in
 {
     shardq_status status = SHARDQ_OK;
     while (status == SHARDQ_OK && *result != INPUT_REFUSED) {
-        shardq_outgoing message;
+        shardq_scheduled message;
         *result = input_next(input, &message);
         if (*result == INPUT_MESSAGE) {
-            status = shardq_producer_send(producer, &message);
+            status = shardq_producer_send_scheduled(producer, &message, sizeof message);
             continue;
         }
         if (*result != INPUT_NEEDS_READ || acks->write_error || interrupt_count())
@@ -96,13 +96,13 @@ static enum exit_status enqueue_streaming(const struct invocation *call,
 }
 
 static enum exit_status enqueue_batch(const struct invocation *call,
-                                      const shardq_outgoing *messages, size_t count,
+                                      const shardq_scheduled *messages, size_t count,
                                       struct acknowledgements *acks)
 {
     interrupt_catch(call->client);
     shardq_enqueued *results = memory_zeroed(count, sizeof *results);
-    shardq_status status =
-        shardq_enqueue(call->client, call->arguments[0], messages, count, results);
+    shardq_status status = shardq_enqueue_scheduled(call->client, call->arguments[0], messages,
+                                                    sizeof *messages, count, results);
     if (status == SHARDQ_OK)
         print_acknowledgements(acks, results, count);
     free(results);
@@ -113,11 +113,11 @@ static enum exit_status enqueue_atomically(const struct invocation *call,
                                            struct enqueue_input *input,
                                            struct acknowledgements *acks)
 {
-    VECTOR(shardq_outgoing) batch = {0};
+    VECTOR(shardq_scheduled) batch = {0};
     size_t bytes = 0;
     enum input_result result = INPUT_NEEDS_READ;
     while (result != INPUT_END && result != INPUT_REFUSED) {
-        shardq_outgoing message;
+        shardq_scheduled message;
         result = input_next(input, &message);
         if (result == INPUT_NEEDS_READ)
             result = input_read(input);

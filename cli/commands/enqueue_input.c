@@ -23,6 +23,7 @@ const struct option_spec enqueue_options[] = {
     {"key", OPTION_TEXT, "KEY", .help = "messages with one key are delivered in order"},
     {"dedup-id", OPTION_TEXT, "ID", .help = "a repeat of this id adds no second message"},
     {"delay", OPTION_DURATION, .help = "hold the messages back this long", .most = LIMIT_DELAY_MS},
+    {"at", OPTION_TEXT, "TIME", .help = "or until this time, such as 2030-01-31T09:00:00Z"},
     {"header", OPTION_LIST, "NAME=VALUE", .help = "add a header; may be repeated"},
     {"atomic", OPTION_SWITCH, .help = "enqueue all of the input or none of it, up to 16 MiB"},
     {0},
@@ -31,24 +32,39 @@ const struct option_spec enqueue_options[] = {
 const char enqueue_details[] =
     "A missing queue is created. With no BODY, each line of standard input is a message.\n"
     "With --jsonl, a line has \"body\" or \"body_base64\", and may have \"key\", "
-    "\"dedup_id\",\n\"delay\" and \"headers\".";
+    "\"dedup_id\",\n\"delay\" or \"at\", and \"headers\".";
 
 static bool read_header_flags(struct enqueue_input *input, const struct option_value *flag)
 {
     shardq_header *headers = memory_zeroed(flag->texts.count + 1, sizeof *headers);
-    input->from_flags.headers = headers;
+    input->from_flags.message.headers = headers;
     VECTOR_EACH (text, &flag->texts) {
         const char *equals = strchr(*text, '=');
         if (!equals || equals == *text) {
             report("--header must be NAME=VALUE, not '%s'", *text);
             return false;
         }
-        headers[input->from_flags.header_count++] = (shardq_header){
+        headers[input->from_flags.message.header_count++] = (shardq_header){
             .name = {*text, (size_t)(equals - *text)},
             .value = shardq_text(equals + 1),
         };
     }
     return true;
+}
+
+static bool read_time_flags(shardq_scheduled *message, const struct invocation *call)
+{
+    const char *chosen;
+    if (!option_choose(call, (const char *[]){"delay", "at", NULL}, &chosen))
+        return false;
+    if (!chosen || strcmp(chosen, "delay") == 0) {
+        message->delay_ms = option_number(call, "delay");
+        return true;
+    }
+    const char *wrong = message_read_time(option_text(call, "at"), &message->at_ms);
+    if (wrong)
+        report("--at %s, not '%s'", wrong, option_text(call, "at"));
+    return !wrong;
 }
 
 bool input_open(struct enqueue_input *input, const struct invocation *call)
@@ -59,9 +75,8 @@ bool input_open(struct enqueue_input *input, const struct invocation *call)
         .path = option_text(call, "file"),
         .jsonl = option_switch(call, "jsonl"),
         .keep = option_switch(call, "atomic"),
-        .from_flags.key = shardq_text(option_text(call, "key")),
-        .from_flags.dedup_id = shardq_text(option_text(call, "dedup-id")),
-        .from_flags.delay_ms = (uint32_t)option_number(call, "delay"),
+        .from_flags.message.key = shardq_text(option_text(call, "key")),
+        .from_flags.message.dedup_id = shardq_text(option_text(call, "dedup-id")),
         .lines.fd = STDIN_FILENO,
     };
     input->lines.most_bytes = input->jsonl ? MOST_JSON_LINE_BYTES : LIMIT_MESSAGE_BYTES;
@@ -69,10 +84,12 @@ bool input_open(struct enqueue_input *input, const struct invocation *call)
         report("give only one of BODY, --file (a file as one message) and --jsonl (< FILE)");
         return false;
     }
-    if (input->from_flags.dedup_id.size && call->argument_count > 2) {
+    if (input->from_flags.message.dedup_id.size && call->argument_count > 2) {
         report("--dedup-id names one message; use --jsonl to give each its own");
         return false;
     }
+    if (!read_time_flags(&input->from_flags, call))
+        return false;
     if (!input->bodies && !input->path && isatty(STDIN_FILENO))
         report("type a message a line, and Ctrl-D to end");
     return read_header_flags(input, option_find(call, "header"));
@@ -80,7 +97,7 @@ bool input_open(struct enqueue_input *input, const struct invocation *call)
 
 void input_close(struct enqueue_input *input)
 {
-    free((void *)input->from_flags.headers);
+    free((void *)input->from_flags.message.headers);
     buffer_free(&input->lines.held);
     arena_free(&input->arena);
 }
@@ -122,7 +139,7 @@ static enum input_result next_from_file(struct enqueue_input *input, shardq_outg
     return result;
 }
 
-static enum input_result next_from_lines(struct enqueue_input *input, shardq_outgoing *message)
+static enum input_result next_from_lines(struct enqueue_input *input, shardq_scheduled *scheduled)
 {
     struct slice line;
     switch (lines_next(&input->lines, &line)) {
@@ -143,25 +160,28 @@ static enum input_result next_from_lines(struct enqueue_input *input, shardq_out
                                    "send it whole and unchanged with --file");
     }
     if (!input->jsonl) {
-        message->body = input->keep ? bytes_keep(&input->arena, line.data, line.size)
-                                    : (shardq_bytes){line.data, line.size};
+        scheduled->message.body = input->keep ? bytes_keep(&input->arena, line.data, line.size)
+                                              : (shardq_bytes){line.data, line.size};
         return INPUT_MESSAGE;
     }
     if (!input->keep)
         arena_free(&input->arena);
     struct phrase cause;
-    if (!message_from_json(line, &input->arena, message, &cause))
+    if (!message_from_json(line, &input->arena, scheduled, &cause))
         return input_refuse(input, cause.text);
     return INPUT_MESSAGE;
 }
 
-static enum input_result check_message(struct enqueue_input *input, const shardq_outgoing *message)
+static enum input_result check_message(struct enqueue_input *input,
+                                       const shardq_scheduled *scheduled)
 {
-    if (outgoing_check(input->client, message, &input->bytes) != SHARDQ_OK)
+    const shardq_outgoing *message = &scheduled->message;
+    if (outgoing_check(input->client, scheduled, &input->bytes) != SHARDQ_OK)
         return input_refuse(input, shardq_error(input->client));
 
     /* A second message under the flag's id would be acknowledged, and dropped as a duplicate. */
-    if (message->dedup_id.size && message->dedup_id.data == input->from_flags.dedup_id.data) {
+    if (message->dedup_id.size &&
+        message->dedup_id.data == input->from_flags.message.dedup_id.data) {
         if (input->dedup_id_used)
             return input_refuse(input, "--dedup-id names one message; use --jsonl with a dedup_id "
                                        "for each");
@@ -170,20 +190,20 @@ static enum input_result check_message(struct enqueue_input *input, const shardq
     return INPUT_MESSAGE;
 }
 
-enum input_result input_next(struct enqueue_input *input, shardq_outgoing *message)
+enum input_result input_next(struct enqueue_input *input, shardq_scheduled *scheduled)
 {
-    *message = input->from_flags;
+    *scheduled = input->from_flags;
     enum input_result result = INPUT_MESSAGE;
     if (input->path)
-        result = next_from_file(input, message);
+        result = next_from_file(input, &scheduled->message);
     else if (!input->bodies)
-        result = next_from_lines(input, message);
+        result = next_from_lines(input, scheduled);
     else if (*input->bodies)
-        message->body = shardq_text(*input->bodies++);
+        scheduled->message.body = shardq_text(*input->bodies++);
     else
         result = INPUT_END;
     if (result != INPUT_MESSAGE)
         return result;
     input->count++;
-    return check_message(input, message);
+    return check_message(input, scheduled);
 }

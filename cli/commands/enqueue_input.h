@@ -13,8 +13,8 @@ struct enqueue_input {
     char *const *bodies; /* the arguments not yet returned; NULL if they are not the source */
     const char *path;
     bool jsonl;
-    bool keep;                  /* messages stay valid until input_close() */
-    shardq_outgoing from_flags; /* what the flags say of every message */
+    bool keep;                   /* messages stay valid until input_close() */
+    shardq_scheduled from_flags; /* what the flags say of every message */
     bool dedup_id_used;
     struct lines lines;
     struct arena arena;
@@ -39,7 +39,7 @@ bool input_open(struct enqueue_input *input, const struct invocation *call);
 void input_close(struct enqueue_input *input);
 
 /* Without `keep`, the message is valid until the next call on the input. */
-enum input_result input_next(struct enqueue_input *input, shardq_outgoing *message);
+enum input_result input_next(struct enqueue_input *input, shardq_scheduled *message);
 /* Reads standard input once, and may block. It returns INPUT_NEEDS_READ or INPUT_REFUSED. */
 enum input_result input_read(struct enqueue_input *input);
 /* Refuses the last message, and names its line or place in `problem`. */

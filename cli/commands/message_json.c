@@ -2,6 +2,7 @@
 
 #include "base/base64.h"
 #include "base/memory.h"
+#include "base/timing.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/json.h"
 #include "proto/limits.h"
@@ -65,10 +66,11 @@ json_t *message_to_json(const shardq_message *message, bool with_receipt)
 
 struct message_draft {
     struct arena *arena;
-    shardq_outgoing *message;
+    shardq_scheduled *scheduled;
     shardq_header headers[LIMIT_HEADERS];
     size_t header_count;
     int body_count;
+    bool has_time; /* the line has had a delay or a time */
 };
 
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size)
@@ -102,15 +104,33 @@ static const char *read_base64(struct message_draft *draft, const json_t *value,
     return canonical ? NULL : wrong;
 }
 
-static const char *read_delay(const json_t *value, uint32_t *delay_ms)
+static const char *read_delay(const json_t *value, uint64_t *delay_ms)
 {
     struct phrase seconds = phrase("%.3f", json_number_value(value));
     const char *text = json_is_number(value) ? seconds.text : json_string_value(value);
-    uint64_t ms = 0;
-    if (!text || !parse_duration(text, &ms))
+    if (!text || !parse_duration(text, delay_ms))
         return "must be a number of seconds, or a duration such as \"500ms\" or \"5m\"";
-    *delay_ms = (uint32_t)ms;
-    return ms > LIMIT_DELAY_MS ? "may be at most a year" : NULL;
+    return *delay_ms > LIMIT_DELAY_MS ? "may be at most a year (366 days)" : NULL;
+}
+
+const char *message_read_time(const char *text, uint64_t *at_ms)
+{
+    if (!text || !parse_timestamp(text, at_ms))
+        return "must be an RFC 3339 time with its zone, such as 2030-01-31T09:00:00Z";
+    *at_ms = *at_ms ? *at_ms : 1; /* 0 would be no time, and take the queue's delay */
+    bool too_far = *at_ms > clock_ms(CLOCK_REALTIME) + LIMIT_DELAY_MS;
+    return too_far ? "may be at most a year (366 days) ahead" : NULL;
+}
+
+static const char *read_when(struct message_draft *draft, bool at, const json_t *value)
+{
+    shardq_scheduled *scheduled = draft->scheduled;
+    if (draft->has_time)
+        return at ? "cannot be given with \"delay\"" : "cannot be given with \"at\"";
+    draft->has_time = true;
+    scheduled->delay_ms = scheduled->at_ms = 0;
+    return at ? message_read_time(json_string_value(value), &scheduled->at_ms)
+              : read_delay(value, &scheduled->delay_ms);
 }
 
 static const char *add_header(struct message_draft *draft, shardq_header header)
@@ -155,7 +175,7 @@ static const char *read_field(struct message_draft *draft, const char *name, jso
 {
     static const char *const only_printed[] = {"seq",        "partition", "enqueued_at",
                                                "deliveries", "origin",    "receipt"};
-    shardq_outgoing *message = draft->message;
+    shardq_outgoing *message = &draft->scheduled->message;
     draft->body_count += strcmp(name, "body") == 0 || strcmp(name, "body_base64") == 0;
     if (strcmp(name, "body") == 0)
         return read_text(draft, value, &message->body);
@@ -167,8 +187,8 @@ static const char *read_field(struct message_draft *draft, const char *name, jso
         return read_base64(draft, value, &message->key);
     if (strcmp(name, "dedup_id") == 0)
         return read_text(draft, value, &message->dedup_id);
-    if (strcmp(name, "delay") == 0)
-        return read_delay(value, &message->delay_ms);
+    if (strcmp(name, "delay") == 0 || strcmp(name, "at") == 0)
+        return read_when(draft, strcmp(name, "at") == 0, value);
     if (strcmp(name, "headers") == 0)
         return read_headers(draft, value);
     if (strcmp(name, "headers_base64") == 0)
@@ -176,13 +196,14 @@ static const char *read_field(struct message_draft *draft, const char *name, jso
     for (size_t i = 0; i < COUNT_OF(only_printed); i++)
         if (strcmp(name, only_printed[i]) == 0)
             return NULL;
-    return "is not a field of a message: use body or body_base64, key, dedup_id, delay and headers";
+    return "is not a field of a message: use body or body_base64, key, dedup_id, delay or at, "
+           "and headers";
 }
 
 /* Adds the headers from the flags, except those for which the line has one of the same name. */
 static const char *merge_headers(struct message_draft *draft)
 {
-    shardq_outgoing *message = draft->message;
+    shardq_outgoing *message = &draft->scheduled->message;
     size_t own_count = draft->header_count;
     const char *wrong = NULL;
     for (size_t i = 0; i < message->header_count && !wrong; i++) {
@@ -217,7 +238,7 @@ static bool read_object(struct message_draft *draft, json_t *object, struct phra
     return !wrong && draft->body_count == 1;
 }
 
-bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *message,
+bool message_from_json(struct slice line, struct arena *arena, shardq_scheduled *message,
                        struct phrase *problem)
 {
     json_error_t error;
@@ -227,7 +248,7 @@ bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *
         *problem = phrase("%s; --jsonl takes one whole JSON object a line, in UTF-8", error.text);
         return false;
     }
-    struct message_draft draft = {.arena = arena, .message = message};
+    struct message_draft draft = {.arena = arena, .scheduled = message};
     bool good = read_object(&draft, object, problem);
     json_decref(object);
     return good;

@@ -13,9 +13,13 @@
 json_t *message_to_json(const shardq_message *message, bool with_receipt);
 
 /* Sets the fields that the line has, and keeps the others; its headers add to, or replace, those
- * already there. What it sets lives in `arena`. False with the cause in `problem`. */
-bool message_from_json(struct slice line, struct arena *arena, shardq_outgoing *message,
+ * already there, and its delay or time replaces either. What it sets lives in `arena`. False with
+ * the cause in `problem`. */
+bool message_from_json(struct slice line, struct arena *arena, shardq_scheduled *message,
                        struct phrase *problem);
+
+/* Reads the value of `at` or --at. Returns NULL, or what is wrong with it. */
+const char *message_read_time(const char *text, uint64_t *at_ms);
 
 /* Returns a copy that lives in `arena`. */
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size);

@@ -5,10 +5,10 @@
 #include "cli/framework/output.h"
 #include "proto/limits.h"
 
-/* The shape of shardq_nack() and shardq_extend(). */
+/* The shape of shardq_nack_long(). */
 typedef shardq_status settle_call(shardq_client *client, const char *queue,
                                   const shardq_receipt *receipts, size_t count,
-                                  uint32_t duration_ms, bool *stale);
+                                  uint64_t duration_ms, bool *stale);
 
 static bool parse_receipts(char *const *texts, shardq_receipt *receipts)
 {
@@ -44,7 +44,7 @@ static enum exit_status settle(const struct invocation *call, settle_call *actio
     enum exit_status outcome = EXIT_USAGE;
     if (parse_receipts(texts, receipts)) {
         shardq_status status =
-            action(call->client, call->arguments[0], receipts, count, (uint32_t)duration_ms, stale);
+            action(call->client, call->arguments[0], receipts, count, duration_ms, stale);
         if (status == SHARDQ_OK || status == SHARDQ_STALE)
             print_outcomes(call, texts, stale);
         outcome = status == SHARDQ_STALE ? EXIT_FAILED : connection_outcome(call->client, status);
@@ -55,10 +55,18 @@ static enum exit_status settle(const struct invocation *call, settle_call *actio
 }
 
 static shardq_status ack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
-                         size_t count, uint32_t duration_ms, bool *stale)
+                         size_t count, uint64_t duration_ms, bool *stale)
 {
     (void)duration_ms;
     return shardq_ack(client, queue, receipts, count, stale);
+}
+
+/* The limit of --lease keeps it within 32 bits. */
+static shardq_status extend(shardq_client *client, const char *queue,
+                            const shardq_receipt *receipts, size_t count, uint64_t lease_ms,
+                            bool *stale)
+{
+    return shardq_extend(client, queue, receipts, count, (uint32_t)lease_ms, stale);
 }
 
 static enum exit_status run_ack(const struct invocation *call)
@@ -68,12 +76,12 @@ static enum exit_status run_ack(const struct invocation *call)
 
 static enum exit_status run_nack(const struct invocation *call)
 {
-    return settle(call, shardq_nack, option_number(call, "delay"));
+    return settle(call, shardq_nack_long, option_number(call, "delay"));
 }
 
 static enum exit_status run_extend(const struct invocation *call)
 {
-    return settle(call, shardq_extend, option_number(call, "lease"));
+    return settle(call, extend, option_number(call, "lease"));
 }
 
 const struct command ack_command = {

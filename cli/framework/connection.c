@@ -17,6 +17,12 @@ static void report_unreachable(void *context, const char *problem)
                format_duration(option_number(call, "timeout")).text);
 }
 
+static void report_warning(void *context, const char *warning)
+{
+    (void)context;
+    report("warning: %s", warning);
+}
+
 shardq_client *connection_open(const struct invocation *call)
 {
     shardq_options options = {
@@ -29,8 +35,10 @@ shardq_client *connection_open(const struct invocation *call)
         .context = (void *)call,
     };
     shardq_client *client = NULL;
-    if (shardq_open(&options, &client) == SHARDQ_OK)
+    if (shardq_open(&options, &client) == SHARDQ_OK) {
+        shardq_on_warning(client, report_warning, NULL);
         return client;
+    }
     report("%s", shardq_error(memory_must(client)));
     shardq_close(client);
     return NULL;

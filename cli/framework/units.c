@@ -95,7 +95,7 @@ bool parse_size(const char *text, uint64_t *bytes)
     return parse_quantity(text, size_units, bytes);
 }
 
-static bool parse_timestamp(const char *text, uint64_t *ms)
+bool parse_timestamp(const char *text, uint64_t *ms)
 {
     struct tm fields = {0};
     const char *at = strptime(text, "%Y-%m-%d", &fields);
@@ -111,10 +111,12 @@ static bool parse_timestamp(const char *text, uint64_t *ms)
     at = strptime(*at == 'z' && !at[1] ? "Z" : at, "%z", &fields);
 
     long offset_s = fields.tm_gmtoff;
-    int day = fields.tm_mday; /* timegm() turns 30 February into March */
-    time_t seconds = timegm(&fields) - offset_s;
-    *ms = (uint64_t)seconds * 1000 + fraction_ms;
-    return at && !*at && seconds >= 0 && day == fields.tm_mday;
+    int day = fields.tm_mday;   /* timegm() turns 30 February into March */
+    int second = fields.tm_sec; /* and a leap second into the next day */
+    fields.tm_sec = 0;
+    time_t seconds = timegm(&fields) + second - offset_s;
+    *ms = seconds < 0 ? 0 : (uint64_t)seconds * 1000 + fraction_ms;
+    return at && !*at && day == fields.tm_mday;
 }
 
 bool parse_time(const char *text, uint64_t now_ms, uint64_t *ms)

@@ -18,7 +18,9 @@ bool parse_switch(const char *text, uint64_t *on);
 bool parse_number(const char *text, uint64_t *number);
 bool parse_duration(const char *text, uint64_t *ms); /* "1.5s"; a bare number is seconds */
 bool parse_size(const char *text, uint64_t *bytes);  /* "64KiB", "10GB" */
-/* RFC 3339 with its zone, or a duration before `now_ms`: "2h ago". */
+/* RFC 3339 with its zone, in ms since 1970. An earlier time gives 0. */
+bool parse_timestamp(const char *text, uint64_t *ms);
+/* The same, or a duration before `now_ms`: "2h ago". */
 bool parse_time(const char *text, uint64_t now_ms, uint64_t *ms);
 
 struct phrase format_number(uint64_t number);

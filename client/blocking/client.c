@@ -12,6 +12,7 @@ enum {
     DEFAULT_TIMEOUT_MS = 30 * 1000,
     INTERRUPTED_TIMEOUT_MS = 2 * 1000,
     NOTICE_MS = 1000,
+    KEPT_WARNING_BYTES = 16 << 10,
 };
 
 /* ---- Results and failures */
@@ -85,6 +86,29 @@ shardq_status client_out_of_memory(shardq_client *client)
 const char *shardq_error(const shardq_client *client)
 {
     return client ? client->last.error : "out of memory";
+}
+
+static void warn_once(void *context, const char *queue, const char *warning)
+{
+    shardq_client *client = context;
+    struct buffer *given = &client->warnings;
+    char text[sizeof(client->last.error)];
+    (void)snprintf(text, sizeof(text), "queue %s: %s", queue, warning);
+    size_t size = strlen(text) + 1;
+    if (given->size && memmem(given->data, given->size, text, size))
+        return;
+    if (given->size > KEPT_WARNING_BYTES)
+        given->size = 0;
+    (void)buffer_try_append(given, text, size); /* without memory, it may be repeated */
+    client->warned(client->warned_context, text);
+}
+
+void shardq_on_warning(shardq_client *client, shardq_warned *warned, void *context)
+{
+    client->warned = warned;
+    client->warned_context = context;
+    if (client->session)
+        client_session_on_warning(client->session, warned ? warn_once : NULL, client);
 }
 
 /* ---- Opening and closing */
@@ -180,6 +204,7 @@ void shardq_close(shardq_client *client)
     result_memory_free(&client->results);
     client_session_destroy(client->session);
     sockets_free(&client->sockets);
+    free(client->warnings.data);
     if (client->wake_fd >= 0)
         close(client->wake_fd);
     free(client);

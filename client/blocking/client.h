@@ -39,6 +39,9 @@ struct shardq_client {
     void (*unreachable)(void *context, const char *problem);
     void *context;
     uint64_t notice_at_ms; /* when to report an outage: 0 if there is none, NEVER once reported */
+    shardq_warned *warned;
+    void *warned_context;
+    struct buffer warnings; /* those that were passed on, each with its NUL */
     atomic_bool interrupted;
     int wake_fd;
     struct result_memory messages;

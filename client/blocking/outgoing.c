@@ -1,20 +1,48 @@
 #include "client/blocking/outgoing.h"
 
-/* The row has no header sizes or bytes. */
-static inline struct batch_row row_of(const shardq_outgoing *message)
+#include "base/timing.h"
+
+shardq_status outgoing_check_size(shardq_client *client, size_t size)
 {
+    return client_fail(client, size < sizeof(shardq_scheduled) ? SHARDQ_INVALID : SHARDQ_OK,
+                       "message_size must be sizeof(shardq_scheduled)");
+}
+
+shardq_status outgoing_read(shardq_client *client, const void *given, size_t size,
+                            shardq_scheduled *message)
+{
+    for (size_t i = sizeof(*message); i < size; i++)
+        if (((const uint8_t *)given)[i])
+            return client_fail(client, SHARDQ_UNSUPPORTED,
+                               "a message has a member that this libshardq lacks; upgrade it");
+    *message = (shardq_scheduled){0};
+    memcpy(message, given, MIN(size, sizeof(*message)));
+    return SHARDQ_OK;
+}
+
+/* The row has no header sizes or bytes. */
+static inline struct batch_row row_of(const shardq_scheduled *scheduled)
+{
+    const shardq_outgoing *message = &scheduled->message;
     return (struct batch_row){
         .body = {message->body.data, message->body.size},
         .key = {message->key.data, message->key.size},
         .dedup_id = {message->dedup_id.data, message->dedup_id.size},
-        .delay_ms = message->delay_ms,
+        .delay_ms = MAX(message->delay_ms, scheduled->delay_ms),
+        .due_at_ms = scheduled->at_ms,
         .header_count = (uint32_t)MIN(message->header_count, UINT32_MAX),
     };
 }
 
-shardq_status outgoing_check(shardq_client *client, const shardq_outgoing *message, size_t *bytes)
+shardq_status outgoing_check(shardq_client *client, const shardq_scheduled *scheduled,
+                             size_t *bytes)
 {
-    struct batch_row row = row_of(message);
+    const shardq_outgoing *message = &scheduled->message;
+    if (!!message->delay_ms + !!scheduled->delay_ms + !!scheduled->at_ms > 1)
+        return client_fail(client, SHARDQ_INVALID, "give a message one delay or one time");
+    if (scheduled->at_ms && scheduled->at_ms > clock_ms(CLOCK_REALTIME) + LIMIT_DELAY_MS)
+        return client_fail(client, SHARDQ_INVALID, "a time may be at most a year (366 days) ahead");
+    struct batch_row row = row_of(scheduled);
     for (size_t i = 0; i < message->header_count; i++)
         row.headers.size += message->headers[i].name.size + message->headers[i].value.size;
     *bytes = row.body.size + row.key.size + row.dedup_id.size + row.headers.size;
@@ -32,12 +60,13 @@ static bool add_header_part(struct batch_builder *builder, shardq_bytes part)
            buffer_try_append(&builder->columns[COLUMN_HEADERS], part.data, part.size);
 }
 
-bool outgoing_add(struct batch_builder *builder, const shardq_outgoing *message)
+bool outgoing_add(struct batch_builder *builder, const shardq_scheduled *scheduled)
 {
+    const shardq_outgoing *message = &scheduled->message;
     for (size_t i = 0; i < message->header_count; i++)
         if (!add_header_part(builder, message->headers[i].name) ||
             !add_header_part(builder, message->headers[i].value))
             return false;
-    struct batch_row row = row_of(message);
+    struct batch_row row = row_of(scheduled);
     return batch_builder_add(builder, &row);
 }

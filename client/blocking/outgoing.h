@@ -5,11 +5,19 @@
 #include "client/blocking/client.h"
 #include "proto/batch_builder.h"
 
+/* Refuses a size that no version of shardq_scheduled has had. */
+shardq_status outgoing_check_size(shardq_client *client, size_t size);
+/* Copies a message from a program whose shardq_scheduled has `size` bytes. A shardq_outgoing is its
+ * first member, and so may be given too. What this version cannot obey is refused. */
+shardq_status outgoing_read(shardq_client *client, const void *given, size_t size,
+                            shardq_scheduled *message);
+
 /* Refuses a message that is past a limit. `*bytes` gets its size, as the limits count it. */
-shardq_status outgoing_check(shardq_client *client, const shardq_outgoing *message, size_t *bytes);
+shardq_status outgoing_check(shardq_client *client, const shardq_scheduled *scheduled,
+                             size_t *bytes);
 
 /* Adds a message that was checked. Returns false when out of memory. */
-bool outgoing_add(struct batch_builder *builder, const shardq_outgoing *message);
+bool outgoing_add(struct batch_builder *builder, const shardq_scheduled *scheduled);
 
 /* Walks the answer to an enqueue, a message at a time. Start it as {.answer = answer}. */
 struct enqueued_cursor {

@@ -19,29 +19,32 @@ enum {
 };
 
 static shardq_status gather(shardq_client *client, struct batch_builder *builder,
-                            const shardq_outgoing *messages, size_t count)
+                            const uint8_t *messages, size_t message_size, size_t count)
 {
     /* The loop stops just past a limit, which is enough for the batch to be refused. */
     size_t total = 0;
     for (size_t i = 0; i < count && i <= LIMIT_BATCH_MESSAGES && total <= LIMIT_BATCH_BYTES; i++) {
-        size_t bytes;
-        shardq_status status = outgoing_check(client, &messages[i], &bytes);
+        shardq_scheduled message;
+        size_t bytes = 0;
+        shardq_status status =
+            outgoing_read(client, messages + i * message_size, message_size, &message);
+        if (status == SHARDQ_OK)
+            status = outgoing_check(client, &message, &bytes);
         if (status != SHARDQ_OK)
             return status;
-        if (!outgoing_add(builder, &messages[i]))
+        if (!outgoing_add(builder, &message))
             return client_out_of_memory(client);
         total += bytes;
     }
     return SHARDQ_OK;
 }
 
-shardq_status shardq_enqueue(shardq_client *client, const char *queue,
-                             const shardq_outgoing *messages, size_t count,
-                             shardq_enqueued *results)
+static shardq_status enqueue(shardq_client *client, const char *queue, const void *messages,
+                             size_t message_size, size_t count, shardq_enqueued *results)
 {
     struct batch_builder builder = {0};
     struct result_memory memory = {0};
-    shardq_status status = gather(client, &builder, messages, count);
+    shardq_status status = gather(client, &builder, messages, message_size, count);
     if (status == SHARDQ_OK && count) {
         Wire__Batch batch = batch_builder_view(&builder);
         Wire__Request request = REQUEST_OF(ENQUEUE, enqueue, &batch);
@@ -55,6 +58,22 @@ shardq_status shardq_enqueue(shardq_client *client, const char *queue,
     result_memory_free(&memory);
     batch_builder_clear(&builder, 0);
     return status;
+}
+
+shardq_status shardq_enqueue(shardq_client *client, const char *queue,
+                             const shardq_outgoing *messages, size_t count,
+                             shardq_enqueued *results)
+{
+    return enqueue(client, queue, messages, sizeof(*messages), count, results);
+}
+
+shardq_status shardq_enqueue_scheduled(shardq_client *client, const char *queue,
+                                       const shardq_scheduled *messages, size_t message_size,
+                                       size_t count, shardq_enqueued *results)
+{
+    shardq_status status = outgoing_check_size(client, message_size);
+    return status == SHARDQ_OK ? enqueue(client, queue, messages, message_size, count, results)
+                               : status;
 }
 
 struct partition_batch {
@@ -270,7 +289,7 @@ static bool turn(shardq_producer *producer, bool block, int fd)
     return readable;
 }
 
-static bool add(shardq_producer *producer, const shardq_outgoing *message, size_t bytes)
+static bool add(shardq_producer *producer, const shardq_scheduled *scheduled, size_t bytes)
 {
     if (!producer->open && producer->spare) {
         producer->open = producer->spare;
@@ -285,13 +304,14 @@ static bool add(shardq_producer *producer, const shardq_outgoing *message, size_
         return false;
     uint32_t partition = 0;
     if (producer->partitions > 1) {
+        const shardq_outgoing *message = &scheduled->message;
         shardq_bytes key = message->key.size ? message->key : message->dedup_id;
         partition = key.size ? key_partition(key.data, key.size, producer->partitions)
                              : producer->spread % producer->partitions;
         if (!buffer_try_append(&set->order, &(uint8_t){(uint8_t)partition}, 1))
             return false;
     }
-    if (!outgoing_add(&set->parts[partition].builder, message))
+    if (!outgoing_add(&set->parts[partition].builder, scheduled))
         return false;
     set->count++;
     set->bytes += bytes + MESSAGE_OVERHEAD_BYTES;
@@ -308,7 +328,7 @@ static bool new_tick(shardq_producer *producer)
     return producer->polled_in_tick != before;
 }
 
-shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgoing *message)
+static shardq_status send_message(shardq_producer *producer, const shardq_scheduled *message)
 {
     if (!healthy(producer))
         return report_failure(producer);
@@ -329,6 +349,23 @@ shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgo
         turn(producer, true, -1);
     turn(producer, false, -1);
     return report_failure(producer);
+}
+
+shardq_status shardq_producer_send(shardq_producer *producer, const shardq_outgoing *message)
+{
+    return send_message(producer, &(shardq_scheduled){.message = *message});
+}
+
+shardq_status shardq_producer_send_scheduled(shardq_producer *producer,
+                                             const shardq_scheduled *message, size_t message_size)
+{
+    if (message_size == sizeof(*message))
+        return send_message(producer, message);
+    shardq_scheduled known;
+    shardq_status status = outgoing_check_size(producer->client, message_size);
+    if (status == SHARDQ_OK)
+        status = outgoing_read(producer->client, message, message_size, &known);
+    return status == SHARDQ_OK ? send_message(producer, &known) : status;
 }
 
 shardq_status shardq_producer_wait_readable(shardq_producer *producer, int fd)

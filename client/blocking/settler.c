@@ -18,7 +18,7 @@ struct shardq_settler {
     shardq_client *client;
     char queue[LIMIT_NAME_BYTES + 2]; /* with room to show that a name is too long */
     Wire__Settle__Action action;
-    uint32_t duration_ms;
+    uint64_t duration_ms;
 
     /* The request that is being put together. */
     uint64_t partition_id;
@@ -77,7 +77,8 @@ static void send_request(shardq_settler *settler)
         return;
     Wire__Settle settle = WIRE__SETTLE__INIT;
     settle.action = settler->action;
-    settle.duration_ms = settler->duration_ms;
+    settle.duration_ms = (uint32_t)MIN(settler->duration_ms, DELAY_IS_LONG);
+    settle.long_delay_ms = settle.duration_ms == DELAY_IS_LONG ? settler->duration_ms : 0;
     settle.group_id = settler->group_id;
     settle.n_seqs = settle.n_deliveries = count;
     settle.seqs = (uint64_t *)settler->seqs.data;
@@ -149,7 +150,7 @@ void shardq_settler_close(shardq_settler *settler)
 }
 
 static shardq_status settle(shardq_client *client, const char *queue, Wire__Settle__Action action,
-                            uint32_t duration_ms, const shardq_receipt *receipts, size_t count,
+                            uint64_t duration_ms, const shardq_receipt *receipts, size_t count,
                             bool *stale)
 {
     shardq_settler settler;
@@ -180,6 +181,13 @@ shardq_status shardq_ack(shardq_client *client, const char *queue, const shardq_
 
 shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
                           size_t count, uint32_t delay_ms, bool *stale)
+{
+    return shardq_nack_long(client, queue, receipts, count, delay_ms, stale);
+}
+
+shardq_status shardq_nack_long(shardq_client *client, const char *queue,
+                               const shardq_receipt *receipts, size_t count, uint64_t delay_ms,
+                               bool *stale)
 {
     return settle(client, queue, WIRE__SETTLE__ACTION__NACK, delay_ms, receipts, count, stale);
 }

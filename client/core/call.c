@@ -11,12 +11,20 @@ void call_note_failure(struct client_call *call, shardq_status status, const cha
     }
 }
 
+static void pass_on_warnings(const struct client_call *call, const Wire__Response *response)
+{
+    const struct client_session *session = call->session;
+    for (size_t i = 0; i < response->n_warnings && session->warned && call->remote; i++)
+        session->warned(session->warned_context, call->remote->name, response->warnings[i]);
+}
+
 void call_collect(struct client_call *call, struct exchange *exchange, uint32_t partition)
 {
     call->progress_at = MAX(call->progress_at, exchange->progress_at);
     if (exchange->status != SHARDQ_OK)
         call_note_failure(call, exchange->status, exchange->error);
     if (exchange->answer) {
+        pass_on_warnings(call, exchange->answer->response);
         exchange->answer->partition = partition;
         LL_APPEND(call->result.answers, exchange->answer);
         exchange->answer = NULL;

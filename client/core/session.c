@@ -60,6 +60,12 @@ void client_session_set_timeout(struct client_session *session, uint32_t timeout
     session->timeout_ms = timeout_ms;
 }
 
+void client_session_on_warning(struct client_session *session, client_warned *warned, void *context)
+{
+    session->warned = warned;
+    session->warned_context = context;
+}
+
 const char *client_session_set_key(struct client_session *session, const char *text)
 {
     text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;

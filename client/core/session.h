@@ -49,6 +49,12 @@ void client_session_set_timeout(struct client_session *session, uint32_t timeout
  * Returns NULL, or what is wrong with the text. */
 const char *client_session_set_key(struct client_session *session, const char *text);
 
+/* Has the warnings of each answer passed on, with the queue's name. `warned` may be NULL. Like a
+ * client_io callback, it may call no function here. */
+typedef void client_warned(void *context, const char *queue, const char *warning);
+void client_session_on_warning(struct client_session *session, client_warned *warned,
+                               void *context);
+
 /* A frame's message, without the length and only borrowed. */
 void client_session_frame(struct client_session *session, uint64_t now_ms, uint64_t connection,
                           struct slice message);

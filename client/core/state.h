@@ -30,6 +30,8 @@ struct client_session {
     char secret[SECRET_MOST_BYTES + 1];
     uint32_t timeout_ms;
     uint64_t random;
+    client_warned *warned;
+    void *warned_context;
 
     uint64_t now;     /* the driver's time, less `late_ms` */
     uint64_t late_ms; /* by how much the driver has missed deadlines */

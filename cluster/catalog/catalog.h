@@ -30,6 +30,7 @@ struct queue_entry {
     char name[LIMIT_NAME_BYTES + 1];
     Wire__QueueRecord *record;
     uint64_t revision;
+    uint64_t make_fair_at_ms; /* this node makes no attempt at Lookup.make_fair before then */
     UT_hash_handle hh;
 };
 

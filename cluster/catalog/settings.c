@@ -47,7 +47,8 @@ static const char *check_limits(const Wire__Settings *settings, const Wire__Clus
         uint64_t most = setting == setting_named("stripe") ? cluster->shards : setting->most;
         if (value.number < setting->least || (most && value.number > most))
             return setting->refusal;
-        if ((value.number || value.text.size) && setting->format > cluster->format)
+        if ((value.number > setting->first_most || value.text.size) &&
+            setting->format > cluster->format)
             return "one of those settings needs a newer format; upgrade every node, and run "
                    "`shardq upgrade finalize`";
     }

@@ -55,6 +55,7 @@ static void begin(struct node *node, struct request *request, const Wire__Queue 
     queue.n_groups = given->n_groups;
     queue.groups = given->groups;
     queue.created_at_ms = given->created_at_ms;
+    queue.made_fair = given->made_fair;
     queue.archive = given->archive;
     queue.importing = true;
     queues_write_new(node, request, queue);

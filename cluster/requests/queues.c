@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "cluster/catalog/settings.h"
+#include "cluster/catalog/warnings.h"
 #include "proto/part.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
     /* What a label, group or route takes once decoded. A client refuses a frame that grows too
      * much. */
     DECODED_ROW_BYTES = 160,
+    MAKE_FAIR_RETRY_MS = 1000,
 };
 
 /* The dead-letter queue whose record is read together with that of the request's own queue. */
@@ -72,9 +74,51 @@ static Wire__Queue *with_routes(struct node *node, struct request *request,
     return queue;
 }
 
+/* The swap of a queue's record. Partitions' records may be added to it. */
+static struct txn *swap_queue(struct node *node, struct slice name, const Wire__QueueRecord *record)
+{
+    const struct queue_entry *stored = catalog_queue(&node->catalog, name);
+    struct txn *txn = txn_create(TXN_WRITE, METADATA_SWAP);
+    txn_check(txn, key_of_queue(name), stored ? stored->revision : 0);
+    txn_write(txn, key_of_queue(name), &record->base);
+    return txn;
+}
+
+static struct txn *swap_changed(struct node *node, Wire__Queue queue, uint32_t new_groups)
+{
+    Wire__QueueRecord record = *catalog_queue(&node->catalog, binary_slice(queue.name))->record;
+    queue.version++;
+    queue.updated_at_ms = node->env.now.wall_ms;
+    record.queue = &queue;
+    record.last_group_id += new_groups;
+    return swap_queue(node, binary_slice(queue.name), &record);
+}
+
+/* Nobody waits for this write, because a send must not depend on etcd. If it fails, a later look-up
+ * tries again. It happens once in a queue's life, so that an operator can turn `fair` off for good.
+ */
+static void make_fair(struct node *node, const Wire__Queue *queue)
+{
+    struct queue_entry *entry = catalog_queue(&node->catalog, binary_slice(queue->name));
+    if (!queue->settings->unordered || queue->made_fair || queue->importing ||
+        node->catalog.cluster->format < FORMAT_OF_TENANTS || node->metadata.down ||
+        node->env.now.steady_ms < entry->make_fair_at_ms)
+        return;
+    entry->make_fair_at_ms = node->env.now.steady_ms + MAKE_FAIR_RETRY_MS;
+    Wire__Settings settings = *queue->settings;
+    Wire__Queue changed = *queue;
+    changed.settings = &settings;
+    changed.made_fair = settings.fair = true;
+    struct txn *txn = swap_changed(node, changed, 0);
+    txn->purpose = TXN_REFRESH;
+    txn_send(&node->metadata, txn);
+}
+
 bool queues_respond_lookup(struct node *node, struct request *request)
 {
     const Wire__Queue *queue = queues_named(node, request);
+    if (queue && request->call.request->lookup->make_fair)
+        make_fair(node, queue);
     if (queue)
         request_respond(request, &RESPONSE(QUEUE, queue, with_routes(node, request, queue)));
     return queue != NULL;
@@ -128,16 +172,6 @@ bool queues_respond_list(struct node *node, struct request *request)
     return true;
 }
 
-/* The swap of a queue's record. Partitions' records may be added to it. */
-static struct txn *swap_queue(struct node *node, struct slice name, const Wire__QueueRecord *record)
-{
-    const struct queue_entry *stored = catalog_queue(&node->catalog, name);
-    struct txn *txn = txn_create(TXN_WRITE, METADATA_SWAP);
-    txn_check(txn, key_of_queue(name), stored ? stored->revision : 0);
-    txn_write(txn, key_of_queue(name), &record->base);
-    return txn;
-}
-
 void queues_write_new(struct node *node, struct request *request, Wire__Queue queue)
 {
     if (!node->catalog.ring) {
@@ -184,12 +218,7 @@ static void write_new_queue(struct node *node, struct request *request, struct s
 void queues_write_changed(struct node *node, struct request *request, Wire__Queue queue,
                           uint32_t new_groups)
 {
-    Wire__QueueRecord record = *catalog_queue(&node->catalog, binary_slice(queue.name))->record;
-    queue.version++;
-    queue.updated_at_ms = node->env.now.wall_ms;
-    record.queue = &queue;
-    record.last_group_id += new_groups;
-    txn_send_for(&node->metadata, swap_queue(node, binary_slice(queue.name), &record), request);
+    txn_send_for(&node->metadata, swap_changed(node, queue, new_groups), request);
 }
 
 /* A dead-letter queue that the request keeps, and does not name, is known only once its queue has
@@ -215,6 +244,14 @@ static void write_dead_letter(struct node *node, struct request *request,
     settings.unordered = source->unordered;
     if (rights_admit_dead_letter(request, name))
         write_new_queue(node, request, name, settings);
+}
+
+static void answer_put(struct node *node, struct request *request, const Wire__Queue *queue)
+{
+    Wire__Response response = RESPONSE(QUEUE, queue, with_routes(node, request, queue));
+    warnings_add(&response, &request->arena, &node->catalog, request->call.request->create_queue,
+                 queue->settings, request->shortens_ttl);
+    request_answer(request, &response);
 }
 
 /* A missing dead-letter queue is created first, even if nothing else is to change. That it exists
@@ -244,8 +281,10 @@ void queues_decide_put(struct node *node, struct request *request)
     } else if (dead_letter.size && !catalog_live_queue(&node->catalog, dead_letter)) {
         write_dead_letter(node, request, &settings);
     } else if (unchanged) {
-        queues_answer(node, request, queue);
+        answer_put(node, request, queue);
     } else if (queue) {
+        uint64_t ttl_ms = queue->settings->ttl_ms;
+        request->shortens_ttl = settings.ttl_ms && (!ttl_ms || settings.ttl_ms < ttl_ms);
         Wire__Queue changed = *queue;
         changed.settings = &settings;
         queues_write_changed(node, request, changed, 0);

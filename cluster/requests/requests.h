@@ -43,6 +43,7 @@ struct request {
     uint64_t client;            /* Forwarded.client, or 0 if it was not forwarded */
     uint64_t arrived_at_ms;
     size_t charged_bytes; /* to the table and to its connection */
+    bool shortens_ttl;    /* a change of a queue does, which no longer shows once it is written */
     struct request *prev, *next;
 };
 

@@ -74,7 +74,8 @@ bool rights_admit_dead_letter(struct request *request, struct slice name)
 static bool require_on_named_queue(struct request *request, unsigned rights)
 {
     const Wire__Request *message = request->call.request;
-    if (message->op_case == WIRE__REQUEST__OP_LOOKUP && message->lookup->create)
+    if (message->op_case == WIRE__REQUEST__OP_LOOKUP &&
+        (message->lookup->create || message->lookup->make_fair))
         rights = ACCESS_PRODUCE;
     if (!require_on_queue(request, rights, binary_slice(operation_queue_name(message))))
         return false;

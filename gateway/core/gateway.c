@@ -52,3 +52,8 @@ const struct access_keys *gateway_keys(const struct gateway *gateway)
 {
     return node_keys(gateway->sessions.node);
 }
+
+uint32_t gateway_format(const struct gateway *gateway)
+{
+    return node_format(gateway->sessions.node);
+}

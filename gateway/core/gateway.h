@@ -45,3 +45,6 @@ bool gateway_is_drained(const struct gateway *gateway);
  * of credential against it, and passes the key to job_authorize(). A reload replaces the table, so
  * do not keep it past the current turn of the event loop. */
 const struct access_keys *gateway_keys(const struct gateway *gateway);
+
+/* The cluster's format, or an earlier one. */
+uint32_t gateway_format(const struct gateway *gateway);

@@ -49,9 +49,10 @@ struct sqs_settings {
     uint32_t partitions;
     bool ordered;
     bool fifo;
-    bool delays;        /* the queue has a default delay */
-    bool content_dedup; /* a dedup id defaults to the hash of the body */
-    bool group_dedup;   /* a dedup id counts only within its message group */
+    bool delays;          /* the queue has a default delay */
+    bool content_dedup;   /* a dedup id defaults to the hash of the body */
+    bool group_dedup;     /* a dedup id counts only within its message group */
+    bool fairness_chosen; /* a MessageGroupId is no reason to make it fair */
     uint32_t message_bytes;
     uint32_t wait_seconds;
 };

@@ -128,7 +128,7 @@ function tenantsCard({ answers }) {
 // The settings that the page has words for. The card lists any other under its own name.
 const WORDED_SETTINGS = ["partitions", "unordered", "stripe", "lease_ms", "max_deliveries", "dead_letter",
   "dedup_window_ms", "ttl_ms", "retain_ms", "paused", "delay_ms", "labels", "rate", "max_bytes", "fair",
-  "tenant_rate", "tenant_leases"];
+  "tenant_rate", "tenant_leases", "long_delay_ms"];
 
 function settingsCard({ answers }) {
   const span = (ms) => (ms ? duration(ms) : "none");
@@ -142,7 +142,7 @@ function settingsCard({ answers }) {
       ["Dedup window", span(settings.dedup_window_ms)],
       ["Time to live", span(settings.ttl_ms)],
       ["Retain", span(settings.retain_ms)],
-      ["Delay", span(settings.delay_ms)],
+      ["Delay", span(settings.long_delay_ms || settings.delay_ms)],
       ["Rate limit", settings.rate ? `${count(settings.rate)} per second` : "none"],
       ["Size limit", settings.max_bytes ? size(settings.max_bytes) : "none"],
       ["Tenants", settings.fair ? "served in turn" : "served in the order of their messages"],

@@ -13,6 +13,7 @@ void fuzz_seeds(void)
     static const char *const lines[] = {
         "{\"body\": \"a \\u00e9\\n\", \"key\": \"k\", \"dedup_id\": \"d\", \"delay\": \"2s\"}",
         "{\"body_base64\": \"AP8=\", \"key_base64\": \"/w==\", \"delay\": 1.5}",
+        "{\"body\": \"a\", \"at\": \"2020-01-02T03:04:05Z\"}",
         "{\"body\": \"\", \"headers\": {\"a\": \"b\"}, \"headers_base64\": [[\"/w==\", \"\"]]}",
     };
     static const char *const words[] = {
@@ -37,18 +38,19 @@ static void read_line(struct slice line)
 {
     struct arena arena = {0};
     struct phrase problem;
-    shardq_outgoing first = {0};
-    shardq_outgoing second = {0};
+    shardq_scheduled first = {0};
+    shardq_scheduled second = {0};
     if (message_from_json(line, &arena, &first, &problem)) {
-        shardq_message message = {.body = first.body,
-                                  .key = first.key,
-                                  .headers = first.headers,
-                                  .header_count = first.header_count};
+        shardq_message message = {.body = first.message.body,
+                                  .key = first.message.key,
+                                  .headers = first.message.headers,
+                                  .header_count = first.message.header_count};
         json_t *object = message_to_json(&message, false);
         char *printed = memory_must(json_dumps(object, 0));
         INVARIANT(message_from_json(slice_of_text(printed), &arena, &second, &problem));
-        INVARIANT(same(first.body, second.body) && same(first.key, second.key));
-        INVARIANT(first.header_count == second.header_count);
+        INVARIANT(same(first.message.body, second.message.body) &&
+                  same(first.message.key, second.message.key));
+        INVARIANT(first.message.header_count == second.message.header_count);
         free(printed);
         json_decref(object);
     }

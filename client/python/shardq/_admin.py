@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from shardq import _wire as wire
-from shardq._messages import milliseconds, to_bytes, to_text
+from shardq._messages import milliseconds, split_delay, to_bytes, to_text
 from shardq._protobuf import fields_of
 from shardq._settings import Settings, WireSettings
 
@@ -116,7 +116,9 @@ def put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
     values: dict[str, Any] = {}
     numbers = []
     for number, field in fields_of(WireSettings).items():
-        if (value := given.pop(field.name.removesuffix("_ms"), None)) is not None:
+        if field.name == "long_delay_ms":
+            values["delay_ms"], values[field.name] = split_delay(values.get("delay_ms", 0))
+        elif (value := given.pop(field.name.removesuffix("_ms"), None)) is not None:
             values[field.name] = milliseconds(value) if field.name.endswith("_ms") else value
             if field.kind == "bytes":
                 values[field.name] = to_bytes(value)
@@ -128,7 +130,9 @@ def put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
 
 def settings_of(stored: WireSettings) -> Settings:
     settings = {}
-    for name, value in vars(stored).items():
+    values = vars(stored).copy()
+    values["delay_ms"] = values.pop("long_delay_ms") or stored.delay_ms
+    for name, value in values.items():
         value = value / 1000 if name.endswith("_ms") else value
         settings[name.removesuffix("_ms")] = to_text(value) if isinstance(value, bytes) else value
     return cast(Settings, settings)

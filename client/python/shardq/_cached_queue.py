@@ -22,7 +22,7 @@ class CachedQueue:
     def __init__(self, queue: wire.Queue, pool: ConnectionPool, client_name: bytes) -> None:
         self.id = queue.id
         self.partitions = [
-            Partition(index, Target(pool, wire.Route(queue.id + index)), client_name)
+            Partition(index, Target(pool, wire.Route(queue.id + index), queue.name), client_name)
             for index in range(queue.settings.partitions)
         ]
         self._enqueue_turns = itertools.cycle(self.partitions)

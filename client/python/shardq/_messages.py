@@ -3,9 +3,11 @@
 import itertools
 import math
 import re
+import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from shardq import _wire as wire
@@ -16,7 +18,8 @@ BATCH_BYTES = 16 << 20
 BATCH_MESSAGES = 1 << 20
 HEADERS = 64
 KEY_CHARACTERS = 128
-DELAY_S = 12 * 3600
+DELAY_S = 366 * 24 * 3600
+EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Outgoing:
     dedup_id: str = ""
     delay: float = 0
     headers: Mapping[str, str] | None = None
+    at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,11 +95,28 @@ def milliseconds(seconds: float) -> int:
     return math.ceil(round(seconds * 1000, 6))
 
 
+def split_delay(delay_ms: int) -> tuple[int, int]:
+    """The values of a field of 32 bits, and of the long_delay_ms that goes with it."""
+    return (delay_ms, 0) if delay_ms < wire.DELAY_IS_A_TIME else (wire.DELAY_IS_LONG, delay_ms)
+
+
+def _due_at_ms(at: datetime) -> int:
+    """Rounds up, so that the message is never early."""
+    if not isinstance(at, datetime):
+        raise TypeError("at must be a datetime; for a number of seconds from now, use delay")
+    if at.utcoffset() is None:
+        raise Invalid("at has no time zone; give it a tzinfo, or call its astimezone()")
+    at_ms = -((EPOCH - at) // timedelta(milliseconds=1))
+    if at_ms > (time.time() + DELAY_S) * 1000 + 1:
+        raise Invalid("a time may be at most a year (366 days) ahead")
+    return max(at_ms, 1)  # 0 would be no time, and take the queue's delay
+
+
 class Row:
     """One outgoing message. It is checked against the limits here, because the server would refuse
     its whole batch."""
 
-    __slots__ = ("body", "dedup_id", "delay_ms", "headers", "key", "size")
+    __slots__ = ("body", "dedup_id", "delay_ms", "headers", "key", "long_time_ms", "size")
 
     def __init__(
         self,
@@ -104,13 +125,18 @@ class Row:
         dedup_id: str = "",
         delay: float = 0,
         headers: Mapping[str, str] | None = None,
+        at: datetime | None = None,
     ) -> None:
         if not isinstance(body, bytes):
             body = body.encode() if isinstance(body, str) else bytes(memoryview(body))
         self.body = body
         self.key = to_bytes(key) if key else b""
         self.dedup_id = to_bytes(dedup_id) if dedup_id else b""
-        self.delay_ms = milliseconds(delay) if delay else 0
+        self.delay_ms, self.long_time_ms = split_delay(milliseconds(delay)) if delay else (0, 0)
+        if at is not None:
+            if delay:
+                raise Invalid("give a message delay or at, not both")
+            self.delay_ms, self.long_time_ms = wire.DELAY_IS_A_TIME, _due_at_ms(at)
         self.headers = [to_bytes(s) for pair in headers.items() for s in pair] if headers else []
         size = len(body) + sum(map(len, self.headers))
         self.size = size + len(self.key) + len(self.dedup_id)
@@ -124,7 +150,7 @@ class Row:
         if len(key) > KEY_CHARACTERS or len(dedup_id) > KEY_CHARACTERS:
             raise TooLarge(f"a key or dedup id may be at most {KEY_CHARACTERS} characters")
         if delay > DELAY_S:
-            raise Invalid("a delay may be at most 12 hours")
+            raise Invalid("a delay may be at most a year (366 days)")
 
     def partition(self, partitions: int) -> int | None:
         """The partition of its key or dedup id, or None if it has neither and may go to any."""
@@ -151,6 +177,7 @@ def pack(rows: Sequence[Row]) -> wire.Batch:
         header_sizes=[len(text) for text in headers],
         headers=b"".join(headers),
         delays_ms=_column([row.delay_ms for row in rows]),
+        long_times_ms=[row.long_time_ms for row in rows if row.long_time_ms],
     )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from shardq import _wire as wire
 from shardq._connection import Connection, Credentials
 from shardq._errors import Refused, Unavailable
+from shardq._warnings import WarningLog
 
 DIAL_GRACE_S = 0.1  # how long a dial is waited for, before another way is tried meanwhile
 DIALS_AT_ONCE = 3
@@ -22,6 +23,7 @@ def backoff(failures: int) -> float:
 class ConnectionPool:
     def __init__(self, addresses: Iterable[str], credentials: Credentials, timeout: float) -> None:
         self.timeout = timeout
+        self.warnings = WarningLog()
         self._credentials = credentials
         self._seeds = list(addresses)
         self._connections: dict[str, Connection] = {}

@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Self
 
 from shardq import _wire as wire
@@ -101,9 +102,10 @@ class Producer:
         dedup_id: str = "",
         delay: float = 0,
         headers: Mapping[str, str] | None = None,
+        at: datetime | None = None,
     ) -> Ticket:
         """Blocks only while 8 MiB are unacknowledged. A message past a limit is refused alone."""
-        row = Row(body, key, dedup_id, delay, headers)
+        row = Row(body, key, dedup_id, delay, headers, at)
         place = row.partition(len(self._lanes))
         self._check_process()
         with self._lock:

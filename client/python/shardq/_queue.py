@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Unpack
 
 from shardq import _wire as wire
@@ -13,7 +14,17 @@ from shardq._admin import QueueState, put_queue, queue_state
 from shardq._cached_queue import ANSWER_MESSAGES, CachedQueue
 from shardq._engine import Engine
 from shardq._errors import Error, Invalid, NoGroup, NoQueue, Stale
-from shardq._messages import Enqueued, Message, Outgoing, Receipt, Row, milliseconds, to_bytes
+from shardq._messages import (
+    DELAY_S,
+    Enqueued,
+    Message,
+    Outgoing,
+    Receipt,
+    Row,
+    milliseconds,
+    split_delay,
+    to_bytes,
+)
 from shardq._producer import Producer
 from shardq._settings import Settings
 
@@ -45,16 +56,18 @@ class Queue:
         dedup_id: str = "",
         delay: float = 0,
         headers: Mapping[str, str] | None = None,
+        at: datetime | None = None,
     ) -> Enqueued:
-        """Text is sent as UTF-8. A delay of 0 takes the queue's."""
-        return self._enqueue([Row(body, key, dedup_id, delay, headers)])[0]
+        """Text is sent as UTF-8. It is held back for `delay`, where 0 takes the queue's, or else
+        until `at`, which needs a time zone. Either reaches a year ahead."""
+        return self._enqueue([Row(body, key, dedup_id, delay, headers, at)])[0]
 
     def enqueue_batch(self, messages: Iterable[Outgoing | bytes | str]) -> list[Enqueued]:
         """Enqueues all or none. Their keys must belong to one partition."""
         if isinstance(messages, str | bytes):
             raise TypeError("enqueue_batch() takes a list of messages; for one, use enqueue()")
         rows = [
-            Row(it.body, it.key, it.dedup_id, it.delay, it.headers)
+            Row(it.body, it.key, it.dedup_id, it.delay, it.headers, it.at)
             if isinstance(it, Outgoing)
             else Row(it)
             for it in messages
@@ -98,7 +111,7 @@ class Queue:
         self._engine().run(self._settle(messages, wire.Action.ACK, 0))
 
     def nack(self, *messages: Message | str, delay: float = 0) -> None:
-        """They can be delivered again after `delay`."""
+        """They can be delivered again after `delay`, of up to a year."""
         self._engine().run(self._settle(messages, wire.Action.NACK, delay))
 
     def extend(self, *messages: Message | str, lease: float = 0) -> None:
@@ -109,11 +122,13 @@ class Queue:
         texts = [it.receipt if isinstance(it, Message) else it for it in messages]
         receipts = [Receipt.parse(text) for text in texts]
         engine = self._engine()
+        duration_ms, long_delay_ms = split_delay(milliseconds(seconds))
+        asked = wire.Settle(action, duration_ms, long_delay_ms=long_delay_ms)
 
         async def settle(cached: CachedQueue) -> set[Receipt]:
             if not all(map(cached.holds, receipts)):  # they may be of a newer queue of this name
                 _, cached = await engine.look_up(self._name)
-            return await cached.settle(wire.Settle(action, milliseconds(seconds)), receipts)
+            return await cached.settle(asked, receipts)
 
         if stale := await engine.on_queue(self._name, settle):
             raise Stale(
@@ -144,8 +159,8 @@ class Queue:
         while not (stop and stop.is_set()):
             left = idle_until - time.monotonic()
             if received := self.receive(wait=min(left, STOP_POLL_S), lease=lease):
-                doublings = min(received[0].deliveries - 1, 32)
-                self._work(handler, received[0], min(backoff * 2**doublings, max_backoff))
+                doublings = min(received[0].deliveries - 1, 64)
+                self._work(handler, received[0], min(backoff * 2**doublings, max_backoff, DELAY_S))
                 idle_until = time.monotonic() + wait
             elif left <= STOP_POLL_S:
                 return

@@ -66,6 +66,7 @@ class Target:
 
     pool: ConnectionPool
     route: wire.Route = field(default_factory=wire.Route)
+    queue: bytes = b""  # its name, if the route has a partition
     version: int = 0  # of the queue
     connection: Connection | None = None  # the last one that served
 
@@ -104,6 +105,10 @@ class Call:
         except TimeoutError:
             raise self._verdict(self._problem) from None
         if response.status == Status.OK:
+            put = self._request.create_queue or self._request.update_queue
+            self._target.pool.warnings.note(
+                put.name if put else self._target.queue, response.warnings
+            )
             return response
         if response.status not in REFUSALS:
             self._may_have_run = True

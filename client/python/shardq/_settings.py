@@ -53,3 +53,4 @@ class WireSettings:
     tenant_rate: Annotated[Uint32, 15] = 0
     tenant_leases: Annotated[Uint32, 16] = 0
     max_bytes: Annotated[Uint64, 17] = 0
+    long_delay_ms: Annotated[Uint64, 18] = 0  # the rest of delay_ms, and no setting of its own

@@ -12,6 +12,10 @@ OLDEST_VERSION = 1
 VERSION = 1
 NO_SETTINGS = WireSettings()
 
+# In a field of 32 bits, these say that the delay, or the time at which it ends, is elsewhere.
+DELAY_IS_LONG = 2**32 - 1
+DELAY_IS_A_TIME = 2**32 - 2
+
 # The properties of Request's operations, as proto/operations.c gives them.
 NUMBERED = ("enqueue", "take")
 MUTATING = (*NUMBERED, "settle", "close_session", "create_queue", "update_queue", "delete_queue")
@@ -83,6 +87,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Queue:
+    name: Annotated[bytes, 1] = b""
     id: Annotated[Fixed64, 2] = 0
     version: Annotated[Uint64, 3] = 0
     settings: Annotated[WireSettings, 4] = NO_SETTINGS
@@ -120,6 +125,7 @@ class Batch:
     header_sizes: Annotated[Sequence[Uint32], 8] = ()
     headers: Annotated[bytes, 9] = b""
     delays_ms: Annotated[Sequence[Uint32], 10] = ()
+    long_times_ms: Annotated[Sequence[Uint64], 11] = ()
 
 
 @dataclass(frozen=True)
@@ -180,6 +186,7 @@ class Settle:
     group_id: Annotated[Uint32, 3] = 0
     seqs: Annotated[Sequence[Uint64], 4] = ()
     deliveries: Annotated[Sequence[Uint64], 5] = ()
+    long_delay_ms: Annotated[Uint64, 6] = 0
 
 
 @dataclass(frozen=True)
@@ -259,6 +266,7 @@ class Response:
     route: Annotated[Route, 4] = Route()
     retry_after_ms: Annotated[Uint32, 5] = 0
     throttled: Annotated[bool, 6] = False
+    warnings: Annotated[Sequence[str], 7] = ()
     welcome: Annotated[Welcome, 16] = Welcome()
     queue: Annotated[Queue, 17] = Queue()
     session: Annotated[Uint64, 21] = 0

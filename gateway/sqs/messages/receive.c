@@ -1,6 +1,7 @@
 /* ReceiveMessage: one take, with a lease. Every stored message can be handed to an SQS reader: a
  * body that is not text goes in base64, with an attribute that says so. */
 #include "gateway/sqs/messages/message_attributes.h"
+#include "gateway/sqs/messages/tenants.h"
 #include "proto/batch.h"
 
 #include <xxhash.h>
@@ -201,7 +202,7 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
         return message->origin && job->settings.fifo ? message_id(job, message)
                                                      : message->row.dedup_id;
     case GROUP_ID:
-        return message->row.key;
+        return tenants_group_of(job, message->row.key);
     case TRACE_HEADER:
         return message->trace;
     default:

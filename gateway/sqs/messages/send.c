@@ -1,6 +1,7 @@
 /* SendMessage and SendMessageBatch: one enqueue for each partition that the messages belong to. */
 #include "gateway/sqs/messages/entries.h"
 #include "gateway/sqs/messages/message_attributes.h"
+#include "gateway/sqs/messages/tenants.h"
 
 enum {
     KEPT_COLUMN_BYTES = 64 << 10,
@@ -9,7 +10,7 @@ enum {
 
 struct outgoing {
     struct slice body;
-    struct slice group;
+    struct slice group; /* as its key */
     struct slice dedup_id;
     uint32_t delay_ms;
     struct attribute *attributes;
@@ -90,6 +91,7 @@ static bool read_ids(struct sqs_job *job, struct batch_entry *entry, struct outg
         return false;
     if (!settings->ordered && message->dedup_id.size)
         return REFUSE(job, entry, "Only a FIFO queue takes a MessageDeduplicationId.");
+    message->group = tenants_key_of(job, message->group);
     if (!settings->fifo)
         return true;
     if (!sqs_read_text(job, entry->params, "MessageGroupId", &message->group, &entry->error))
@@ -146,7 +148,8 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
         headers[row.header_count++] =
             (shardq_header){shardq_text(HEADER_DEDUP_ID), bytes_of(message->dedup_id)};
     }
-    memory_must(outgoing_add(&job->gateway->columns, &row) ? job : NULL);
+    memory_must(outgoing_add(&job->gateway->columns, &(shardq_scheduled){.message = row}) ? job
+                                                                                          : NULL);
 }
 
 static size_t start_enqueue(struct sqs_job *job, struct batch_entry **members, size_t count)
@@ -165,16 +168,22 @@ static void enqueue(struct sqs_job *job)
     if (!entries_read(job, sizeof(struct outgoing)))
         return;
     size_t bytes = 0;
+    bool grouped = false;
     EACH_ENTRY (entry, job) {
         read_message(job, entry);
-        bytes += ((const struct outgoing *)entry->state)->bytes;
+        const struct outgoing *message = entry->state;
+        bytes += message->bytes;
+        grouped |= message->group.size && !entry->error.code;
     }
-    if (job->action->batch && bytes > SQS_MESSAGE_BYTES)
+    if (job->action->batch && bytes > SQS_MESSAGE_BYTES) {
         JOB_FAIL(job, ERROR_BATCH_REQUEST_TOO_LONG,
                  "A batch may have at most %d bytes, and this one has %zu.", SQS_MESSAGE_BYTES,
                  bytes);
-    else
-        entries_start(job, start_enqueue);
+        return;
+    }
+    if (grouped)
+        tenants_make_fair(job);
+    entries_start(job, start_enqueue);
 }
 
 static void write_sent(struct sqs_job *job, const struct batch_entry *entry)

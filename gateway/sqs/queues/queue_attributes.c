@@ -1,6 +1,7 @@
 #include "gateway/sqs/queues/queue_attributes.h"
 
 #include "gateway/core/queue_cache.h"
+#include "proto/settings.h"
 
 #include <sys/param.h>
 
@@ -109,6 +110,7 @@ static struct sqs_settings summarize(const Wire__Queue *queue)
         .delays = queue->settings->delay_ms != 0,
         .content_dedup = fifo && has_alternative(queue, CONTENT_DEDUP),
         .group_dedup = fifo && has_alternative(queue, DEDUP_SCOPE),
+        .fairness_chosen = queue->made_fair,
         .message_bytes = stored_number(queue, MESSAGE_SIZE),
         .wait_seconds = stored_number(queue, WAIT),
     };
@@ -142,7 +144,7 @@ static struct slice value_of(struct sqs_job *job, const Wire__Queue *queue,
     case VISIBILITY:
         return seconds_of(job, settings->lease_ms);
     case DELAY:
-        return seconds_of(job, settings->delay_ms);
+        return seconds_of(job, settings_delay_ms(settings));
     case RETENTION:
         return settings->ttl_ms ? seconds_of(job, settings->ttl_ms) : none;
     case REDRIVE_POLICY:

@@ -225,7 +225,7 @@ def test_bad_input_is_refused_and_costs_a_producer_nothing(client, queue):
             (shardq.TooLarge, {"body": "x", "key": "k" * 129}),
             (shardq.TooLarge, {"body": "x", "headers": dict.fromkeys(map(str, range(65)), "")}),
             (shardq.Invalid, {"body": "x", "delay": -1}),
-            (shardq.Invalid, {"body": "x", "delay": 13 * 3600}),
+            (shardq.Invalid, {"body": "x", "delay": 367 * 24 * 3600}),
             (TypeError, {"body": 7}),
         ]:
             for call in queue.enqueue, producer.send:

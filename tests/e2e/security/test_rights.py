@@ -29,6 +29,7 @@ OPERATIONS = {
     "list_queues": (ANYONE, {}),
     "lookup": (SEE, {1: QUEUE}),
     "lookup, creating": (PRODUCE, {1: QUEUE, 2: 1}),
+    "lookup, making fair": (PRODUCE, {1: QUEUE, 4: 1}),
     "create_queue": (ADMIN, {1: QUEUE}),
     "update_queue": (ADMIN, {1: QUEUE, 2: {4: 1234}, 3: b"\4"}),
     "update_queue, to a dead-letter queue": ({"root"}, {1: QUEUE, 2: {6: b"other"}, 3: b"\6"}),

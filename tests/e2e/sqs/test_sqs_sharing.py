@@ -157,6 +157,29 @@ def test_groups_on_a_standard_queue_do_not_block(sdks, name):
     assert sorted(bodies(queue.receive(1) + queue.receive(1))) == ["A", "B"]
 
 
+def test_the_first_group_id_makes_a_standard_queue_fair_once(shared_cluster, sdks, name):
+    def is_fair():
+        return shared_cluster.json("queue", "show", name)["settings"]["fair"]
+
+    queue = sdks[0].create(name)
+    queue.send("without a group")
+    queue.delete(*queue.receive())
+    assert not is_fair()
+    groups = ["a/1", "a/2", "/" * 128]
+    for group in groups:
+        queue.send_message(MessageBody="x", MessageGroupId=group)
+    wait_for(is_fair, "the queue to be fair")
+    keys = [each["key"] for each in shared_cluster.run("peek", name, "--all", "--json").objects]
+    assert keys == [group.replace("/", "\N{DIVISION SLASH}") for group in groups]
+    received = queue.receive_message(MaxNumberOfMessages=10, AttributeNames=["MessageGroupId"])
+    assert {each["Attributes"]["MessageGroupId"] for each in received["Messages"]} == set(groups)
+
+    shared_cluster.run("queue", "update", name, "--fair=false")
+    for sdk in sdks:
+        Queue(sdk, queue.url).send_message(MessageBody="x", MessageGroupId="b")
+    assert not is_fair()
+
+
 def test_queues_work_while_etcd_is_down(cluster):
     url = Boto(cluster.nodes[0].http).create("q").url
     for node in cluster.nodes:
@@ -166,7 +189,7 @@ def test_queues_work_while_etcd_is_down(cluster):
     for node in cluster.nodes:
         sdk = Boto(node.http)
         queue = Queue(sdk, url)
-        queue.send("x")
+        queue.send_message(MessageBody="x", MessageGroupId="tenant")
         queue.delete(*queue.receive())
         assert sdk.list_queues()["QueueUrls"] == [sdk.get_queue_url(QueueName="q")["QueueUrl"]]
         assert queue.attributes()["ApproximateNumberOfMessages"] == "0"

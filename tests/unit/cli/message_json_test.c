@@ -46,9 +46,10 @@ START_TEST(any_message_comes_back_from_its_json)
         struct buffer line = {0};
         append_json(&line, message_to_json(&sent, false));
 
-        shardq_outgoing read = {0};
+        shardq_scheduled parsed = {0};
         struct phrase problem = {""};
-        bool good = message_from_json(buffer_slice(&line), &arena, &read, &problem);
+        bool good = message_from_json(buffer_slice(&line), &arena, &parsed, &problem);
+        shardq_outgoing read = parsed.message;
         good = good && same(read.body, sent.body) && same(read.key, sent.key) &&
                read.header_count == sent.header_count;
         for (size_t i = 0; i < sent.header_count; i++)
@@ -72,6 +73,10 @@ static const char *const mistakes[][2] = {
     {"{\"body_base64\":\"====\"}", "base64"},
     {"{\"body\":\"a\",\"delay\":-1}", "\"delay\" must be"},
     {"{\"body\":\"a\",\"delay\":\"367d\"}", "a year"},
+    {"{\"body\":\"a\",\"at\":\"9999-01-01T00:00:00Z\"}", "a year"},
+    {"{\"body\":\"a\",\"at\":\"2020-01-01T00:00:00\"}", "with its zone"},
+    {"{\"body\":\"a\",\"at\":1600000000}", "RFC 3339"},
+    {"{\"body\":\"a\",\"delay\":1,\"at\":\"2020-01-01T00:00:00Z\"}", "cannot be given with"},
     {"{\"body\":\"a\",\"headers\":{\"n\":1}}", "values are strings"},
     {"{\"body\":\"a\",\"headers_base64\":[\"YQ==\"]}", "pairs"},
 };
@@ -79,7 +84,7 @@ static const char *const mistakes[][2] = {
 START_TEST(a_mistake_is_named)
 {
     struct arena arena = {0};
-    shardq_outgoing message = {0};
+    shardq_scheduled message = {0};
     struct phrase problem;
     ck_assert(!message_from_json(slice_of_text(mistakes[_i][0]), &arena, &message, &problem));
     ck_assert_msg(strstr(problem.text, mistakes[_i][1]), "%s", problem.text);

@@ -455,6 +455,31 @@ START_TEST(settings_by_name_are_those_of_the_struct)
 }
 END_TEST
 
+START_TEST(a_scheduled_message_is_read_by_its_size_and_never_in_part)
+{
+    struct {
+        shardq_scheduled known;
+        uint64_t later;
+    } grown[2] = {{.known.delay_ms = 1ULL << 34}, {.known.message.body = shardq_text("behind")}};
+    DONE(shardq_enqueue_scheduled(client, "q", &grown->known, sizeof(*grown), 2, NULL));
+    const shardq_blocked_key *keys;
+    size_t count;
+    DONE(shardq_queue_blocked(client, "q", NULL, 0, &keys, &count));
+    ck_assert(count == 1 && keys->waiting == 1 && keys->free_in_ms > 1ULL << 33);
+
+    grown[1].later = 1;
+    ck_assert_int_eq(shardq_enqueue_scheduled(client, "q", &grown->known, sizeof(*grown), 2, NULL),
+                     SHARDQ_UNSUPPORTED);
+    ck_assert_int_eq(
+        shardq_enqueue_scheduled(client, "q", &grown->known, sizeof(shardq_outgoing), 1, NULL),
+        SHARDQ_INVALID);
+    shardq_scheduled both = {.delay_ms = 1, .at_ms = 1};
+    ck_assert_int_eq(shardq_enqueue_scheduled(client, "q", &both, sizeof(both), 1, NULL),
+                     SHARDQ_INVALID);
+    ck_assert_uint_eq(depth_of("q"), 2);
+}
+END_TEST
+
 START_TEST(a_bad_address_and_a_missing_server_are_named)
 {
     shardq_client *other;
@@ -493,6 +518,7 @@ void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, every_part_of_a_message_comes_back);
+    tcase_add_test(tests, a_scheduled_message_is_read_by_its_size_and_never_in_part);
     tcase_add_test(tests, a_stream_is_exact_through_crashes_and_a_reader_keeps_to_its_count);
     tcase_add_test(tests, partitions_are_all_peeked_received_and_acked);
     tcase_add_test(tests, an_interrupted_reader_hands_over_all_it_took);

@@ -19,10 +19,10 @@ START_TEST(the_table_has_a_row_of_the_right_type_for_every_field_but_the_labels)
     size_t rows = 0;
     while (queue_settings[rows].name)
         rows++;
-    ck_assert_uint_eq(rows + 1, wire__settings__descriptor.n_fields);
+    ck_assert_uint_eq(rows + 2, wire__settings__descriptor.n_fields);
     for (unsigned i = 0; i < wire__settings__descriptor.n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &wire__settings__descriptor.fields[i];
-        if (strcmp(field->name, "labels") == 0)
+        if (strcmp(field->name, "labels") == 0 || strcmp(field->name, "long_delay_ms") == 0)
             continue;
         const struct setting *setting = setting_named(field->name);
         ck_assert_msg(setting, "%s has no row", field->name);
@@ -75,10 +75,26 @@ START_TEST(setting_a_value_leaves_the_others_alone)
 }
 END_TEST
 
+START_TEST(a_delay_past_32_bits_leaves_a_mark_that_is_no_delay_by_itself)
+{
+    const struct setting *delay = setting_named("delay_ms");
+    Wire__Settings settings = settings_default();
+    setting_set(delay, &settings, (struct setting_value){.number = (1ULL << 32) + 5});
+    ck_assert_uint_eq(setting_get(delay, &settings).number, (1ULL << 32) + 5);
+    ck_assert_uint_eq(settings.delay_ms, UINT32_MAX);
+    Wire__Settings sent_back = settings;
+    sent_back.long_delay_ms = 0;
+    ck_assert_uint_gt(setting_get(delay, &sent_back).number, delay->most);
+    setting_set(delay, &settings, (struct setting_value){.number = 5});
+    ck_assert(settings.delay_ms == 5 && settings.long_delay_ms == 0);
+}
+END_TEST
+
 void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, the_table_has_a_row_of_the_right_type_for_every_field_but_the_labels);
     tcase_add_test(tests, every_limit_admits_the_default_and_has_a_refusal);
     tcase_add_test(tests, a_later_setting_admits_zero);
     tcase_add_test(tests, setting_a_value_leaves_the_others_alone);
+    tcase_add_test(tests, a_delay_past_32_bits_leaves_a_mark_that_is_no_delay_by_itself);
 }
