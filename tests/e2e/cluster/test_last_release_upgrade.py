@@ -4,8 +4,9 @@ The judge allows no failed call, and no message that is lost, repeated or out of
 """
 
 import pytest
-from harness import Cluster, Security
+from harness import Cluster, Security, wait_for
 from harness.last_release import RELEASED, THIS_BUILD
+from harness.sdk import Boto
 
 from chaos.workload import BACKLOG, EVERY_QUEUE, WORK, Workload
 
@@ -68,6 +69,25 @@ def test_a_rolling_upgrade_fails_no_call_and_is_final_only_once_it_is_finalized(
     assert "format" in n3.log[logged:]
     start_as(THIS_BUILD, n3, cluster, load)
     load.finish()
+
+
+def test_a_group_id_is_stored_as_the_release_reads_it_until_the_upgrade_is_final(lab):
+    cluster = Cluster(lab, replicas=1).form(1, program=RELEASED.program)
+    (node,) = cluster.nodes
+    node.stop()
+    node.program = THIS_BUILD.program
+    node.start()
+    cluster.wait_healthy()
+    queue = Boto(node.http).create("q")
+
+    def is_fair_after_a_send():
+        queue.send_message(MessageBody="x", MessageGroupId="a/b")
+        return cluster.json("queue", "show", "q")["settings"]["fair"]
+
+    assert not is_fair_after_a_send()
+    assert cluster.json("peek", "q")["key"] == "a/b"
+    cluster.run("upgrade", "finalize", "--yes")
+    wait_for(is_fair_after_a_send, "the queue to be fair")
 
 
 def test_a_mixed_cluster_survives_kills_on_its_way_forward_and_back(cluster):
