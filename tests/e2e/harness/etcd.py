@@ -54,6 +54,8 @@ class EtcdMember(Process):
 
     def healthy(self):
         """Whether it is part of a quorum."""
+        if not self.host.enter and not self.security:
+            return self._answers_health()
         probe = ["curl", "--fail", "--silent", "--max-time", "2", f"{self.url}/health"]
         answer = subprocess.run(
             [*self.host.enter, *probe, *self.curl_options],
@@ -62,6 +64,16 @@ class EtcdMember(Process):
             check=False,
         )
         return answer.returncode == 0
+
+    def _answers_health(self):
+        """Asks without curl, which takes long to start."""
+        address = self.url.removeprefix("http://")
+        with closing(http.client.HTTPConnection(address, timeout=2)) as connection:
+            try:
+                connection.request("GET", "/health")
+                return connection.getresponse().status == 200
+            except (OSError, http.client.HTTPException):
+                return False
 
 
 class Etcd:
