@@ -20,6 +20,7 @@ void item_list_add(struct item_list *items, struct slice key, struct slice value
 void item_list_free(struct item_list *items)
 {
     VECTOR_FREE(&items->list);
+    VECTOR_FREE(&items->first_revisions);
     arena_free(&items->bytes);
 }
 
@@ -87,6 +88,7 @@ void metadata_jobs_report(struct metadata *store, struct metadata_job *list,
             result.outcome = job->outcome;
             result.revision = job->revision;
             result.items = job->found.list.items;
+            result.first_revisions = job->found.first_revisions.items;
             result.item_count = job->found.list.count;
         }
         store->listener.done(store->listener.context, &result);

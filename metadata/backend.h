@@ -9,6 +9,7 @@
 /* Items that own their keys and values. All zero is empty. */
 struct item_list {
     VECTOR(struct metadata_item) list;
+    VECTOR(uint64_t) first_revisions; /* one for each item if etcd has sent them, or else none */
     struct arena bytes;
 };
 

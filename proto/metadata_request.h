@@ -46,6 +46,7 @@ struct metadata_result {
     uint64_t revision; /* the store's; for a swap that is done, that of its writes */
     const struct metadata_item *items; /* absent keys are left out */
     size_t item_count;
+    const uint64_t *first_revisions; /* from etcd alone: when each item's key was first written */
     size_t key_count; /* with a listing from etcd: how many keys there are, listed or not */
 
     const char *error; /* with METADATA_UNKNOWN, and with `read_only` */

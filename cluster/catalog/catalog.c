@@ -22,6 +22,8 @@ struct partition *catalog_partition(const struct catalog *catalog, uint64_t id)
 {
     struct partition *partition;
     HASH_FIND(hh, catalog->partitions, &id, sizeof(id), partition);
+    if (!partition)
+        HASH_FIND(hh, catalog->deleted_partitions, &id, sizeof(id), partition);
     return partition;
 }
 
@@ -43,6 +45,8 @@ struct queue_entry *catalog_queue(const struct catalog *catalog, struct slice na
     struct queue_entry *queue = NULL;
     if (name.size)
         HASH_FIND(hh, catalog->queues, name.data, name.size, queue);
+    if (name.size && !queue)
+        HASH_FIND(hh, catalog->deleted_queues, name.data, name.size, queue);
     return queue;
 }
 
@@ -106,6 +110,9 @@ static bool apply_cluster(struct catalog *catalog, const struct metadata_item *i
         env_refuse(catalog->peers->env,
                    "the metadata has format %u and this shardq knows format %d; upgrade it",
                    record->format, FORMAT_NEWEST);
+    /* A listing from before the cluster was founded is not one that later ones can continue. */
+    if (!catalog->cluster)
+        catalog->listed_revision = 0;
     catalog_free_record(catalog->cluster);
     catalog->cluster = record;
     catalog->cluster_revision = item->revision;
@@ -162,6 +169,19 @@ static bool apply_ring(struct catalog *catalog, uint64_t epoch, const struct met
     return true;
 }
 
+/* Only what has been listed is forgotten. So a live record that is no later than a forgotten
+ * tombstone is either in the catalog already, or has been replaced. It may come from a late hint or
+ * a slow read, and must not bring a deleted queue back. */
+static bool is_news(const struct catalog *catalog, const struct metadata_item *item)
+{
+    return item->revision > catalog->forgotten_revision;
+}
+
+static struct queue_entry **table_of(struct catalog *catalog, const struct queue_entry *queue)
+{
+    return queue->record->deleted ? &catalog->deleted_queues : &catalog->queues;
+}
+
 static Wire__QueueRecord *apply_queue(struct catalog *catalog, struct slice name,
                                       const struct metadata_item *item)
 {
@@ -169,18 +189,25 @@ static Wire__QueueRecord *apply_queue(struct catalog *catalog, struct slice name
     if (!name_valid(name.data, name.size) || (queue && item->revision <= queue->revision))
         return NULL;
     Wire__QueueRecord *record = decode(catalog, &wire__queue_record__descriptor, item);
-    if (!record || !(record->deleted || (record->queue && record->queue->settings))) {
+    if (!record || !(record->deleted ||
+                     (record->queue && record->queue->settings && is_news(catalog, item)))) {
         catalog_free_record(record);
         return NULL;
     }
-    if (!queue) {
-        queue = new_entry(catalog, sizeof(struct queue_entry));
+    if (queue) {
+        struct queue_entry **table = table_of(catalog, queue);
+        HASH_DEL(*table, queue);
+    } else {
+        queue = NEW(struct queue_entry);
         memcpy(queue->name, name.data, name.size);
-        HASH_ADD(hh, catalog->queues, name, name.size, queue);
+        catalog->queue_keys += is_news(catalog, item);
     }
     Wire__QueueRecord *replaced = queue->record;
     queue->record = record;
     queue->revision = item->revision;
+    queue->applied_at_ms = catalog->peers->env->now.steady_ms;
+    struct queue_entry **table = table_of(catalog, queue);
+    HASH_ADD(hh, *table, name, name.size, queue);
     return replaced;
 }
 
@@ -188,19 +215,28 @@ static struct partition *apply_partition(struct catalog *catalog, uint64_t id,
                                          const struct metadata_item *item)
 {
     struct partition *partition = catalog_partition(catalog, id);
-    if (partition && item->revision <= partition->revision)
+    if (partition && (item->revision <= partition->revision || partition->record->deleted))
         return NULL;
     Wire__PartitionRecord *record = decode(catalog, &wire__partition_record__descriptor, item);
-    if (!record)
+    if (!record || !(record->deleted || is_news(catalog, item))) {
+        catalog_free_record(record);
         return NULL;
+    }
     if (!partition) {
-        partition = new_entry(catalog, sizeof(struct partition));
+        partition = NEW(struct partition);
         partition->id = id;
         HASH_ADD(hh, catalog->partitions, id, sizeof(id), partition);
+    }
+    if (record->deleted) {
+        HASH_DEL(catalog->partitions, partition);
+        HASH_ADD(hh, catalog->deleted_partitions, id, sizeof(id), partition);
+        if (!catalog->next_to_drop)
+            catalog->next_to_drop = partition;
     }
     catalog_free_record(partition->record);
     partition->record = record;
     partition->revision = item->revision;
+    partition->applied_at_ms = catalog->peers->env->now.steady_ms;
     return partition;
 }
 
@@ -243,19 +279,73 @@ struct catalog_change catalog_apply(struct catalog *catalog, const struct metada
     return change;
 }
 
+static void free_first_queue(struct queue_entry **table)
+{
+    struct queue_entry *queue = *table;
+    INVARIANT(!queue->hh.prev);
+    HASH_DEL(*table, queue);
+    catalog_free_record(queue->record);
+    free(queue);
+}
+
+static void free_first_partition(struct partition **table)
+{
+    struct partition *partition = *table;
+    INVARIANT(!partition->hh.prev);
+    HASH_DEL(*table, partition);
+    catalog_free_record(partition->record);
+    VECTOR_FREE(&partition->dropped_on);
+    free(partition);
+}
+
+/* uthash never shrinks a table, and a node that starts fills these with every tombstone that there
+ * is. Adding the entries to a new table keeps their order. */
+#define SHRINK_IF_SPARSE(type, table)                                       \
+    if ((table) && (table)->hh.tbl->num_buckets > 64 * HASH_COUNT(table)) { \
+        type *entry = (table);                                              \
+        HASH_CLEAR(hh, table);                                              \
+        for (type * next; entry; entry = next) {                            \
+            UT_hash_handle old = entry->hh;                                 \
+            next = old.next;                                                \
+            HASH_ADD_KEYPTR(hh, table, old.key, old.keylen, entry);         \
+        }                                                                   \
+    }
+
+static void note_forgotten(struct catalog *catalog, uint64_t revision)
+{
+    INVARIANT(revision <= catalog->listed_revision);
+    catalog->forgotten_revision = greater(catalog->forgotten_revision, revision);
+}
+
+void catalog_forget_queue(struct catalog *catalog)
+{
+    note_forgotten(catalog, catalog->deleted_queues->revision);
+    free_first_queue(&catalog->deleted_queues);
+    SHRINK_IF_SPARSE(struct queue_entry, catalog->deleted_queues)
+}
+
+void catalog_forget_partition(struct catalog *catalog)
+{
+    const struct partition *partition = catalog->deleted_partitions;
+    INVARIANT(partition != catalog->next_to_drop && !partition->ledger && !partition->awake);
+    note_forgotten(catalog, partition->revision);
+    free_first_partition(&catalog->deleted_partitions);
+    SHRINK_IF_SPARSE(struct partition, catalog->deleted_partitions)
+}
+
 void catalog_free(struct catalog *catalog)
 {
-    EACH_PARTITION (partition, catalog) {
-        catalog_free_record(partition->record);
-        VECTOR_FREE(&partition->dropped_on);
-    }
-    for (struct queue_entry *queue = catalog->queues; queue; queue = queue->hh.next)
-        catalog_free_record(queue->record);
+    while (catalog->partitions)
+        free_first_partition(&catalog->partitions);
+    while (catalog->deleted_partitions)
+        free_first_partition(&catalog->deleted_partitions);
+    while (catalog->queues)
+        free_first_queue(&catalog->queues);
+    while (catalog->deleted_queues)
+        free_first_queue(&catalog->deleted_queues);
     VECTOR_EACH (ring, &catalog->rings)
         snapshot_free((struct snapshot *)(*ring)->placement.ring);
     catalog_free_record(catalog->cluster);
-    HASH_CLEAR(hh, catalog->partitions);
-    HASH_CLEAR(hh, catalog->queues);
     HASH_CLEAR(hh, catalog->stores);
     VECTOR_FREE(&catalog->rings);
     arena_free(&catalog->entries);

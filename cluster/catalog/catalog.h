@@ -3,7 +3,12 @@
  *
  * Records come from watches, listings, reads and the node's own writes, in any order, and the
  * higher revision wins. The copy may be stale, so whatever must be safe rests on a compare-and-swap
- * or on a fresh read. The catalog acts on nothing: catalog_apply() returns what has changed. */
+ * or on a fresh read. The catalog acts on nothing: catalog_apply() returns what has changed.
+ *
+ * A deleted queue or partition leaves a tombstone, which stays in the metadata store for good. The
+ * catalog keeps those apart from the live records, and only for a while: placement/deletion.c has
+ * it forget the oldest. One that is needed again is read again, like any record that is not here.
+ */
 #pragma once
 
 #include "cluster/membership/peers.h"
@@ -31,14 +36,16 @@ struct queue_entry {
     Wire__QueueRecord *record;
     uint64_t revision;
     uint64_t make_fair_at_ms; /* this node makes no attempt at Lookup.make_fair before then */
+    uint64_t applied_at_ms;
     UT_hash_handle hh;
 };
 
-/* An entry lasts as long as the catalog, even if the partition is deleted. */
+/* An entry stays at its address until its tombstone is forgotten. */
 struct partition {
     uint64_t id;
     Wire__PartitionRecord *record;
     uint64_t revision;
+    uint64_t applied_at_ms;
     UT_hash_handle hh;
 
     /* The rest belongs to placement/. It lies here so that a request needs only one look-up. */
@@ -60,6 +67,11 @@ struct partition {
     struct heap_node timer;
     bool awake;
     VECTOR(struct peer *) dropped_on; /* the brokers that have dropped it, once it is deleted */
+    enum {
+        DROP_WANTED,
+        DROP_ASKED,
+        DROP_DONE
+    } own_drop; /* from this node's store */
 
     /* Sets of Hold, which belong to membership/hold_watch.c. */
     struct {
@@ -71,19 +83,28 @@ struct partition {
 
 struct catalog {
     struct peers *peers;
-    struct arena entries;         /* none is freed before the catalog */
+    struct arena entries;         /* of rings and stores */
     Wire__ClusterRecord *cluster; /* NULL until it has been seen */
     uint64_t cluster_revision;
     uint64_t listed_revision; /* the catalog has every write up to this one */
     VECTOR(struct ring_epoch *) rings;
     const struct ring_epoch *ring; /* the latest, or NULL before the first */
     uint64_t epoch;                /* of that ring, or 0 */
-    struct queue_entry *queues;
+    struct queue_entry *queues;    /* the live ones */
     struct partition *partitions;
+    uint64_t queue_keys; /* about how many the metadata store has, tombstones included */
+
+    /* Tombstones, in the order in which they were applied. */
+    struct queue_entry *deleted_queues;
+    struct partition *deleted_partitions;
+    struct partition *next_to_drop; /* the first of those that deletion.c has yet to see */
+    uint64_t forgotten_revision;    /* of the latest tombstone that has been forgotten */
+
     struct store_entry *stores;
     char unreadable[SENTENCE_BYTES]; /* names the last record that did not decode, if any */
 };
 
+/* Leaves out the deleted ones. */
 #define EACH_PARTITION(partition, catalog)                               \
     for (struct partition *partition = (catalog)->partitions; partition; \
          (partition) = (partition)->hh.next)
@@ -100,6 +121,9 @@ struct catalog_change {
 };
 
 struct catalog_change catalog_apply(struct catalog *catalog, const struct metadata_item *item);
+/* Each frees the oldest tombstone of its kind, whose revision must have been listed. */
+void catalog_forget_queue(struct catalog *catalog);
+void catalog_forget_partition(struct catalog *catalog);
 void catalog_free_record(void *record);
 void catalog_free(struct catalog *catalog);
 
@@ -109,7 +133,7 @@ const struct snapshot_member *catalog_member(const struct catalog *catalog, cons
 const struct placement *catalog_placement(const struct catalog *catalog, uint64_t epoch);
 struct partition *catalog_partition(const struct catalog *catalog, uint64_t id);
 struct store_entry catalog_store(const struct catalog *catalog, uint64_t id);
-/* The first finds a deleted queue too, and the other two do not. */
+/* The first finds a tombstone too, as catalog_partition() does, and the other two do not. */
 struct queue_entry *catalog_queue(const struct catalog *catalog, struct slice name);
 const Wire__Queue *catalog_live_queue(const struct catalog *catalog, struct slice name);
 const Wire__Queue *catalog_queue_of(const struct catalog *catalog,

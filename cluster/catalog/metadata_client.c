@@ -146,7 +146,7 @@ static void set_trouble(struct metadata_client *client, enum trouble trouble, co
  * read. */
 struct txn *txn_for_news(struct metadata_client *client, enum txn_purpose purpose, bool must_list)
 {
-    uint64_t queues = HASH_COUNT(client->catalog->queues);
+    uint64_t queues = client->catalog->queue_keys;
     if (must_list || queues <= FEW_QUEUES || client->list_at_ms <= client->env->now.steady_ms) {
         client->list_at_ms = client->env->now.steady_ms + LIST_MS_PER_QUEUE * queues;
         return txn_create(purpose, METADATA_LIST);

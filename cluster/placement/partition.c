@@ -89,10 +89,7 @@ void partition_record_changed(struct node *node, struct partition *partition)
     if (partition->ledger && (record->deleted || record->term > ledger_term(partition->ledger) ||
                               (record->term == ledger_term(partition->ledger) && !ours)))
         partition_stop(node, partition);
-    if (record->deleted)
-        deletion_begin(&node->peers, partition);
-    else
-        consider_claim(node, partition);
+    consider_claim(node, partition);
 }
 
 void partitions_queue_changed(struct node *node, const Wire__QueueRecord *replaced)
@@ -132,7 +129,7 @@ void partition_txn_done(struct node *node, const struct txn *txn,
                         const struct metadata_result *result)
 {
     struct partition *partition = catalog_partition(&node->catalog, txn->partition);
-    if (!partition->ledger || partition->tenure != txn->tenure)
+    if (!partition || !partition->ledger || partition->tenure != txn->tenure)
         return;
     partition_wake(node, partition);
     if (txn->purpose == TXN_SETTINGS) {
@@ -153,7 +150,7 @@ void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerR
 {
     struct partition *partition = catalog_partition(&node->catalog, reply->partition);
     if (partition && reply->op == WIRE__BROKER_REQUEST__OP__DROP)
-        deletion_replied(&node->peers, partition, peer, reply);
+        deletion_replied(node, partition, peer, reply);
     if (!partition || !partition->ledger)
         return;
     ledger_replied(partition->ledger, &peer->link, reply);
@@ -282,6 +279,7 @@ void partitions_step(struct node *node)
         partition_wake(node, OWNER_OF(due, struct partition, timer));
     }
     step_awake(node);
+    deletions_step(node);
     if (node->scheduler.timers.count)
         node->env.wake_at_ms = lesser(node->env.wake_at_ms, heap_top(&node->scheduler.timers)->key);
 }

@@ -17,11 +17,25 @@ bool election_should_claim(struct node *node, const struct partition *partition)
 /* Whether every partition must be considered again. The caller then does that. */
 bool election_review_due(struct node *node);
 
+/* deletion.c */
+struct deletions {
+    size_t drops_asked; /* partitions that are at DROP_ASKED */
+};
+
+/* Has this node's store drop the deleted partitions, and the catalog forget the oldest tombstones.
+ * No partition may be awake. */
+void deletions_step(struct node *node);
+void deletion_replied(struct node *node, struct partition *partition, struct peer *peer,
+                      const Wire__BrokerReply *reply);
+/* Whether no owner can answer for it any more. If one might, this asks the brokers to drop it. */
+bool deletion_enforce(const struct catalog *catalog, const struct partition *partition);
+
 /* partition.c */
 struct scheduler {
     size_t owned; /* partitions that have a ledger */
     VECTOR(struct partition *) awake;
     struct heap timers;
+    struct deletions deletions;
 };
 
 void partition_take_over(struct node *node, struct partition *partition);
@@ -49,13 +63,6 @@ void partitions_step(struct node *node);
 
 /* partition_env.c */
 void partition_env_init(struct node *node);
-
-/* deletion.c */
-void deletion_begin(struct peers *peers, const struct partition *partition);
-void deletion_replied(struct peers *peers, struct partition *partition, struct peer *peer,
-                      const Wire__BrokerReply *reply);
-/* Whether no owner can answer for it any more. If one might, this asks the brokers to drop it. */
-bool deletion_enforce(const struct catalog *catalog, const struct partition *partition);
 
 /* planner.c */
 struct planner {

@@ -48,16 +48,29 @@ void copy_merge(struct copied_record **set, struct copied_record **other)
     copy_free(other);
 }
 
-void copy_free(struct copied_record **set)
+/* The rows that stay go into a new table, because uthash never shrinks one. */
+size_t copy_forget(struct copied_record **set, uint64_t through_rank, bool only_tombstones)
 {
+    size_t count = 0;
     struct copied_record *row = *set;
     HASH_CLEAR(hh, *set);
     for (struct copied_record *next; row; row = next) {
         next = row->hh.next;
+        if (row->rank > through_rank || (only_tombstones && !row->tombstone)) {
+            HASH_ADD_KEYPTR(hh, *set, row->key, strlen(row->key), row);
+            continue;
+        }
         buffer_free(&row->value);
         free(row->key);
         free(row);
+        count++;
     }
+    return count;
+}
+
+void copy_free(struct copied_record **set)
+{
+    copy_forget(set, UINT64_MAX, false);
 }
 
 void copy_encode(struct buffer *stored, uint64_t rank, struct slice record)

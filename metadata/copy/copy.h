@@ -13,6 +13,7 @@
 struct copied_record {
     char *key;
     uint64_t rank;
+    bool tombstone; /* history.c sets it for the record of a deleted queue or partition */
     struct buffer value;
     UT_hash_handle hh;
 };
@@ -40,6 +41,8 @@ struct copied_record *copy_find(struct copied_record *set, const char *key);
 struct copied_record *copy_advance(struct copied_record **set, const char *key, uint64_t rank);
 /* Moves into `set` whatever `other` has of a higher rank, and frees the rest. */
 void copy_merge(struct copied_record **set, struct copied_record **other);
+/* Frees the rows up to that rank, or only the tombstones among them, and returns how many. */
+size_t copy_forget(struct copied_record **set, uint64_t through_rank, bool only_tombstones);
 void copy_free(struct copied_record **set);
 
 /* Appends a record as the copy stores it. */

@@ -5,9 +5,55 @@
 
 #include <sys/param.h>
 
+enum {
+    MAX_TOMBSTONES = 256
+};
+
 static bool is_record(const char *key)
 {
     return strcmp(key, LOSS_MARK_KEY) != 0;
+}
+
+static bool may_be_deleted(const char *key)
+{
+    return key_after(key, QUEUE_KEYS) || key_after(key, PARTITION_KEYS);
+}
+
+/* Either kind of record is a tombstone when all that it has is `deleted`, its field number 2. */
+static bool is_tombstone(const struct metadata_item *item)
+{
+    static const uint8_t deleted[] = {2 << 3, true};
+    return may_be_deleted(item->key) &&
+           slice_equal(item->value, (struct slice){deleted, sizeof(deleted)});
+}
+
+enum key_age {
+    KEY_COUNTED,
+    KEY_NEW,
+    KEY_UNCERTAIN,
+};
+
+/* Whether the item's key is in the count. `first_revision` is 0 if it is not known.
+ *
+ * A key that was counted twice would be taken for a loss. A deleted partition is never written
+ * again, but a queue's name may be used again, and only etcd can say whether it has been. */
+static enum key_age age_of(const struct history *history, const struct metadata_item *item,
+                           uint64_t first_revision)
+{
+    uint32_t generation = history->cluster.generation;
+    if (copy_find(history->seen, item->key))
+        return KEY_COUNTED;
+    if (!history->forgotten_rank || !may_be_deleted(item->key))
+        return KEY_NEW;
+    if (copy_rank(generation, first_revision ? first_revision : item->revision) <=
+        history->forgotten_rank)
+        return KEY_COUNTED;
+    return first_revision || key_after(item->key, PARTITION_KEYS) ? KEY_NEW : KEY_UNCERTAIN;
+}
+
+static uint64_t first_revision_at(const struct metadata_result *result, size_t index)
+{
+    return result->first_revisions ? result->first_revisions[index] : 0;
 }
 
 void history_init(struct history *history, uint64_t cluster_id, const struct copied_record *copied)
@@ -53,13 +99,23 @@ static uint64_t known_rank(const struct history *history, struct baseline before
     return row && row->rank <= before.rank ? row->rank : 0;
 }
 
+/* Whether the item shows as live what was deleted, and forgotten, before the query. */
+static bool is_undeleted(const struct history *history, struct baseline before, uint64_t rank,
+                         const struct metadata_item *item)
+{
+    return rank <= history->forgotten_rank && history->forgotten_rank <= before.rank &&
+           may_be_deleted(item->key) && !is_tombstone(item) && !copy_find(history->seen, item->key);
+}
+
 /* Whether the answer, or any key in it, is older than what was known before the query. */
 static bool goes_back(const struct history *history, struct baseline before, uint32_t generation,
                       const struct metadata_result *result)
 {
     for (size_t i = 0; i < result->item_count; i++) {
         const struct metadata_item *item = &result->items[i];
-        if (copy_rank(generation, item->revision) < known_rank(history, before, item->key))
+        uint64_t rank = copy_rank(generation, item->revision);
+        if (rank < known_rank(history, before, item->key) ||
+            is_undeleted(history, before, rank, item))
             return true;
     }
     return copy_rank(generation, result->revision) < before.rank;
@@ -73,7 +129,7 @@ static bool lacks_keys(const struct history *history, struct baseline before,
     if (request->op == METADATA_LIST) {
         size_t least = before.key_count;
         for (size_t i = 0; i < result->item_count; i++)
-            least += !copy_find(history->seen, result->items[i].key);
+            least += age_of(history, &result->items[i], first_revision_at(result, i)) == KEY_NEW;
         return result->key_count < least;
     }
     for (size_t i = 0; i < request->check_count && !is_done_swap(request, result); i++) {
@@ -112,15 +168,38 @@ enum history_verdict history_check(const struct history *history, struct baselin
     return marked ? VERDICT_MARKED : VERDICT_SOUND;
 }
 
-void history_note(struct history *history, const char *key, uint64_t revision)
+/* A key whose age is uncertain is left to the listing that will bring it again. */
+static void note(struct history *history, const struct metadata_item *item, uint64_t first_revision)
 {
     INVARIANT(history->recognised);
-    uint64_t rank = copy_rank(history->cluster.generation, revision);
+    uint64_t rank = copy_rank(history->cluster.generation, item->revision);
     history->baseline.rank = MAX(history->baseline.rank, rank);
-    if (!is_record(key))
+    enum key_age age = age_of(history, item, first_revision);
+    if (!is_record(item->key) || age == KEY_UNCERTAIN ||
+        (age == KEY_COUNTED && rank <= history->forgotten_rank))
         return;
-    history->baseline.key_count += !copy_find(history->seen, key);
-    copy_advance(&history->seen, key, rank);
+    history->baseline.key_count += age == KEY_NEW;
+    copy_advance(&history->seen, item->key, rank);
+    struct copied_record *row = copy_find(history->seen, item->key);
+    if (row->rank == rank) {
+        history->tombstones -= row->tombstone;
+        row->tombstone = is_tombstone(item);
+        history->tombstones += row->tombstone;
+    }
+}
+
+void history_note(struct history *history, const struct metadata_item *item)
+{
+    note(history, item, 0);
+}
+
+static void note_listed(struct history *history, uint64_t revision)
+{
+    history->listed_revision = MAX(history->listed_revision, revision);
+    if (history->tombstones <= MAX_TOMBSTONES)
+        return;
+    history->forgotten_rank = copy_rank(history->cluster.generation, history->listed_revision);
+    history->tombstones -= copy_forget(&history->seen, history->forgotten_rank, true);
 }
 
 void history_accept(struct history *history, const struct metadata_request *request,
@@ -138,8 +217,13 @@ void history_accept(struct history *history, const struct metadata_request *requ
     history->baseline.rank =
         MAX(history->baseline.rank, copy_rank(cluster.generation, result->revision));
     for (size_t i = 0; i < result->item_count; i++)
-        history_note(history, result->items[i].key, result->items[i].revision);
-    for (size_t i = 0; i < request->write_count && is_done_swap(request, result); i++)
-        if (request->writes[i].value.size) /* an empty record makes no key */
-            history_note(history, request->writes[i].key, result->revision);
+        note(history, &result->items[i], first_revision_at(result, i));
+    for (size_t i = 0; i < request->write_count && is_done_swap(request, result); i++) {
+        struct metadata_item write = request->writes[i];
+        write.revision = result->revision;
+        if (write.value.size) /* an empty record makes no key */
+            note(history, &write, 0);
+    }
+    if (request->op == METADATA_LIST && request->after_revision <= history->listed_revision)
+        note_listed(history, result->revision);
 }

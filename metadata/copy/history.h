@@ -2,7 +2,10 @@
  *
  * Nodes never delete a record, and etcd's revision only grows. So an answer contradicts the history
  * if it is older than what was known before the query, lacks a key that was known, counts too
- * few keys, or shows another cluster's record. */
+ * few keys, or shows another cluster's record.
+ *
+ * The records of deleted queues and partitions stay in etcd for good, so the history does not keep
+ * a row for each. It forgets them once they have been listed, and goes on counting their keys. */
 #pragma once
 
 #include "metadata/copy/copy.h"
@@ -19,6 +22,9 @@ struct history {
     bool recognised;        /* etcd has shown that cluster since this process began */
     struct baseline baseline;
     struct copied_record *seen; /* without values; the owner frees it with copy_free() */
+    size_t tombstones;          /* among those */
+    uint64_t listed_revision;   /* every key that existed at this revision has been counted */
+    uint64_t forgotten_rank;    /* a key up to this rank that has no row ended as a tombstone */
 };
 
 enum history_verdict {
@@ -42,4 +48,4 @@ enum history_verdict history_check(const struct history *history, struct baselin
 /* These take in a sound result, and a hint. */
 void history_accept(struct history *history, const struct metadata_request *request,
                     const struct metadata_result *result);
-void history_note(struct history *history, const char *key, uint64_t revision);
+void history_note(struct history *history, const struct metadata_item *item);

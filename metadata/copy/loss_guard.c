@@ -148,7 +148,7 @@ static void on_gap(void *context)
 
 static void pass_hint(struct loss_guard *guard, const struct metadata_item *item)
 {
-    history_note(&guard->history, item->key, item->revision);
+    history_note(&guard->history, item);
     guard->store.listener.changed(guard->store.listener.context, item);
 }
 

@@ -39,7 +39,8 @@ struct write_through {
     struct metadata *copy; /* NULL if none is open */
     enum copy_state state;
     struct metadata_error failure;   /* why the copy is wanted, or has failed */
-    struct copied_record *copied;    /* without values */
+    uint64_t listed_revision;        /* the copy has been given every write up to this one */
+    struct copied_record *copied;    /* the later ones that it has been given, without values */
     path_list superseded;            /* the copies set aside that etcd is checked against */
     uint64_t writes, durable_writes; /* to the copy: submitted, and on disk */
     bool listed;                     /* the copy has been given all of etcd */
@@ -217,6 +218,11 @@ static void begin_new_copy(struct write_through *self)
     free(path);
 }
 
+static bool takes_records(const struct write_through *self)
+{
+    return self->state == COPY_FILLING || self->state == COPY_COMPLETE;
+}
+
 static void copy_record(struct write_through *self, const struct metadata_item *item,
                         uint64_t revision)
 {
@@ -226,7 +232,7 @@ static void copy_record(struct write_through *self, const struct metadata_item *
     if (self->state == COPY_WANTED)
         begin_new_copy(self);
     uint64_t rank = copy_rank(history->cluster.generation, revision);
-    if ((self->state != COPY_FILLING && self->state != COPY_COMPLETE) ||
+    if (!takes_records(self) || revision <= self->listed_revision ||
         !copy_advance(&self->copied, item->key, rank))
         return;
     struct buffer stored = {0};
@@ -250,6 +256,17 @@ static void note_listed(struct write_through *self, const struct metadata_reques
     self->listed_at_write = self->writes;
     if (self->durable_writes == self->writes)
         complete_copy(self);
+}
+
+/* After listings without a gap between them, one revision stands for all the rows up to it. */
+static void forget_listed(struct write_through *self, const struct metadata_job *job)
+{
+    const struct history *history = loss_guard_history(self->guard);
+    if (job->request.op != METADATA_LIST || job->request.after_revision > self->listed_revision ||
+        job->revision <= self->listed_revision || !history->recognised || !takes_records(self))
+        return;
+    self->listed_revision = job->revision;
+    copy_forget(&self->copied, copy_rank(history->cluster.generation, job->revision), false);
 }
 
 static void on_answer(void *context, const struct metadata_result *result)
@@ -277,6 +294,7 @@ static void on_answer(void *context, const struct metadata_result *result)
     for (size_t i = 0; i < request->write_count && result->outcome == METADATA_DONE; i++)
         copy_record(self, &request->writes[i], result->revision);
     note_listed(self, request);
+    forget_listed(self, job);
     hold(self, job);
 }
 

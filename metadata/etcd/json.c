@@ -80,9 +80,11 @@ bool etcd_json_read_item(const char *prefix, const json_t *key_value, struct ite
     uint64_t revision = etcd_json_read_number(key_value, "mod_revision");
     bool sound = revision && read_bytes(key_value, "key", &key_room, &key) && key.size > skipped &&
                  read_bytes(key_value, "value", &value_room, &value);
-    if (sound)
+    if (sound) {
         item_list_add(items, (struct slice){key.data + skipped, key.size - skipped}, value,
                       revision);
+        VECTOR_PUSH(&items->first_revisions, etcd_json_read_number(key_value, "create_revision"));
+    }
     buffer_free(&key_room);
     buffer_free(&value_room);
     return sound;

@@ -170,9 +170,12 @@ bool etcd_transaction_census_read(const char *prefix, const json_t *response,
         return false;
     job->revision = etcd_json_read_revision(response);
     job->key_count = etcd_json_read_number(count, "count");
-    for (size_t i = job->found.list.count; i-- > 0;)
-        if (job->found.list.items[i].revision > job->request.after_revision)
+    for (size_t i = job->found.list.count; i-- > 0;) {
+        if (job->found.list.items[i].revision > job->request.after_revision) {
             VECTOR_REMOVE(&job->found.list, i, 1);
+            VECTOR_REMOVE(&job->found.first_revisions, i, 1);
+        }
+    }
     return job->revision != 0;
 }
 

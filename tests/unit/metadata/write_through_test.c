@@ -164,8 +164,63 @@ START_TEST(writing_an_empty_record_is_not_a_loss)
     tear_down();
 }
 
+#define TOMBSTONE "\x10\x01"
+
+/* Leaves the tombstones of the queues q0 to q299. */
+static void bury_queues(void)
+{
+    for (int first = 0; first < 300; first += METADATA_MAX_ITEMS) {
+        char keys[METADATA_MAX_ITEMS][16];
+        struct metadata_item writes[METADATA_MAX_ITEMS];
+        for (int i = 0; i < METADATA_MAX_ITEMS; i++) {
+            snprintf(keys[i], sizeof(keys[i]), "queues/q%d", first + i);
+            writes[i] = (struct metadata_item){keys[i], slice_of_text(TOMBSTONE), 0};
+        }
+        struct metadata_request request = {
+            .op = METADATA_SWAP, .writes = writes, .write_count = METADATA_MAX_ITEMS};
+        while (probe_ask(&other, request)->outcome != METADATA_DONE)
+            continue;
+    }
+}
+
+static uint64_t revision_of(const char *key)
+{
+    const struct answer *answer;
+    while ((answer = probe_get(&other, key))->outcome != METADATA_DONE)
+        continue;
+    return answer->items.list.items->revision;
+}
+
+START_TEST(a_forgotten_tombstone_is_in_the_copy_and_its_key_still_counts_once)
+{
+    set_up();
+    bury_queues();
+    list_insistently();
+    probe_insist(&node, "queues/q1", revision_of("queues/q1"), "live");
+    probe_insist(&other, "queues/q2", revision_of("queues/q2"), "live");
+    probe_insist(&node, "queues/new", 0, "live");
+    list_insistently();
+    list_insistently();
+
+    /* A new key must not hide the loss of an old one. */
+    probe_insist(&other, "queues/newer", 0, "live");
+    uint64_t revision = revision_of("queues/q3");
+    while (probe_swap(&other, "queues/q3", revision, "")->outcome == METADATA_UNKNOWN)
+        continue;
+    const struct answer *answer;
+    do {
+        answer = probe_list(&node, 0);
+        ck_assert_int_eq(answer->outcome, METADATA_UNKNOWN);
+    } while (!strstr(answer->error, "etcd has lost records"));
+    probe_close(&node);
+    ck_assert(complete_copy_has("queues/q299") && complete_copy_has("queues/new"));
+    start_node();
+    tear_down();
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, a_forgotten_tombstone_is_in_the_copy_and_its_key_still_counts_once);
     tcase_add_test(tests, writing_an_empty_record_is_not_a_loss);
     tcase_add_test(tests, a_hung_disk_is_named_and_nothing_is_heard_that_the_copy_lacks);
     tcase_add_test(tests, a_copy_that_cannot_be_written_is_set_aside_until_a_new_one_is_complete);
