@@ -5,7 +5,11 @@
  * the limit, large requests are paused. One at a time may go on, so that they cannot all wait for
  * each other. Past the whole limit, the requests that are still arriving are closed, the quietest
  * first. While the unsent replies are past their limit, new requests queue, and a client that is
- * slow to read its reply is closed. */
+ * slow to read its reply is closed.
+ *
+ * Requests that handlers already hold may add replies past that limit. Those take the memory of the
+ * node's own answers, which holds new ones back. But nothing holds back the answers to long polls
+ * that other nodes serve. So when that memory is full too, clients are closed without a wait. */
 #include "server/http/guard.h"
 
 #include "base/invariant.h"
@@ -15,6 +19,7 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
+#include <sys/param.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -63,6 +68,7 @@ struct http_guard {
     size_t request_bytes, reply_bytes;
     struct event *wake;
     struct event *sweep;
+    struct event *overflow;
 };
 
 static void wake_soon(struct http_guard *guard)
@@ -201,6 +207,30 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
     shed_arrivals(client->guard, client);
 }
 
+static size_t most_reply_bytes(const struct http_guard *guard)
+{
+    return guard->limits.output_bytes + guard->limits.borrowed_bytes;
+}
+
+/* This runs after the sockets have had a turn to take the new replies. The largest reply is not
+ * counted, because the node begins an answer of any size while there is any room. The quietest
+ * clients go first, so one that is reading goes last. */
+static void on_overflow(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct http_guard *guard = context;
+    size_t largest_bytes = 0;
+    struct port_client *client, *next;
+    DL_FOREACH (guard->quietest, client)
+        largest_bytes = MAX(largest_bytes, client->reply_bytes);
+    DL_FOREACH_SAFE (guard->quietest, client, next) {
+        if (guard->reply_bytes <= most_reply_bytes(guard) + largest_bytes)
+            return;
+        if (client->phase == PHASE_REPLYING)
+            evict(client);
+    }
+}
+
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
 {
     struct port_client *client = context;
@@ -209,6 +239,10 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
     if (change->n_added && client->phase == PHASE_HANDLED)
         enter(client, PHASE_REPLYING);
     note_bytes(client, change->n_deleted);
+    struct http_guard *guard = client->guard;
+    if (change->n_added && guard->reply_bytes > most_reply_bytes(guard) &&
+        !evtimer_pending(guard->overflow, NULL))
+        event_add(guard->overflow, &(struct timeval){0});
 }
 
 static void on_replied(struct evhttp_request *request, void *context)
@@ -358,6 +392,7 @@ struct http_guard *http_guard_create(struct event_base *base, const struct liste
     *guard = (struct http_guard){.limits = *limits, .serve = serve, .context = context};
     guard->wake = memory_must(evtimer_new(base, on_wake, guard));
     guard->sweep = memory_must(evtimer_new(base, on_sweep, guard));
+    guard->overflow = memory_must(evtimer_new(base, on_overflow, guard));
     return guard;
 }
 
@@ -366,5 +401,6 @@ void http_guard_destroy(struct http_guard *guard)
     adopt_newcomer(guard);
     event_free(guard->wake);
     event_free(guard->sweep);
+    event_free(guard->overflow);
     free(guard);
 }

@@ -11,6 +11,13 @@ enum {
     COMPLAIN_EVERY_MS = 1000,
 };
 
+struct connection *connection_find(const struct network *network, uint64_t id)
+{
+    struct connection *connection;
+    HASH_FIND(hh, network->connections, &id, sizeof(id), connection);
+    return connection;
+}
+
 void connection_touch(struct connection *connection)
 {
     struct network *network = connection->network;
@@ -28,19 +35,66 @@ void connection_touch(struct connection *connection)
     connection->lru = lru;
 }
 
+static size_t excess_of(const struct backlog *backlog, size_t limit_bytes)
+{
+    return backlog->bytes > limit_bytes ? backlog->bytes - limit_bytes : 0;
+}
+
 void connection_count_output(struct connection *connection)
 {
     struct network *network = connection->network;
     const struct frame_writer *writer = &connection->writer;
-    size_t bytes =
-        connection->lru ? writer->waiting_bytes + writer->frames.count * FRAME_OVERHEAD_BYTES : 0;
-    if (bytes == connection->counted_bytes)
+    size_t bytes = connection->state == CONNECTION_LIVE
+                       ? writer->waiting_bytes + writer->frames.count * FRAME_OVERHEAD_BYTES
+                       : 0;
+    struct backlog *old = connection->backlog;
+    struct backlog *backlog = NULL;
+    if (bytes)
+        backlog = connection->standing == NODE_PEER ? &network->to_peers : &network->to_clients;
+    if (backlog == old && bytes == connection->counted_bytes)
         return;
-    INVARIANT(network->output_bytes >= connection->counted_bytes);
-    network->output_bytes += bytes - connection->counted_bytes;
+    if (old) {
+        INVARIANT(old->bytes >= connection->counted_bytes);
+        old->bytes -= connection->counted_bytes;
+    }
+    if (old && old != backlog)
+        DL_DELETE2(old->connections, connection, backlog_prev, backlog_next);
+    if (backlog && old != backlog)
+        DL_APPEND2(backlog->connections, connection, backlog_prev, backlog_next);
+    if (backlog)
+        backlog->bytes += bytes;
+    connection->backlog = backlog;
     connection->counted_bytes = bytes;
-    size_t limit = network->limits.output_bytes;
-    network->excess_bytes = network->output_bytes > limit ? network->output_bytes - limit : 0;
+    network->excess_bytes = excess_of(&network->to_clients, network->limits.output_bytes);
+    network->peer_excess_bytes = excess_of(&network->to_peers, network->limits.peer_bytes);
+}
+
+uint64_t connection_taken_bytes(const struct connection *connection)
+{
+    return connection->sent_bytes - connection->writer.waiting_bytes;
+}
+
+static int fullest_first(const void *a, const void *b)
+{
+    size_t first = (*(struct connection *const *)a)->counted_bytes;
+    size_t second = (*(struct connection *const *)b)->counted_bytes;
+    return (first < second) - (first > second);
+}
+
+void backlog_shed(struct backlog *backlog, size_t limit_bytes,
+                  bool (*lags)(const struct connection *connection), const char *reason)
+{
+    if (backlog->bytes <= limit_bytes)
+        return;
+    VECTOR(struct connection *) chosen = {0};
+    for (struct connection *each = backlog->connections; each; each = each->backlog_next)
+        if (!lags || lags(each))
+            VECTOR_PUSH(&chosen, each);
+    if (chosen.count)
+        qsort(chosen.items, chosen.count, sizeof(void *), fullest_first);
+    for (size_t i = 0; i < chosen.count && backlog->bytes > limit_bytes; i++)
+        connection_reset(chosen.items[i], reason);
+    VECTOR_FREE(&chosen);
 }
 
 void connection_mark_changed(struct connection *connection)

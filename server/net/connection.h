@@ -1,6 +1,7 @@
 /* One connection of a network, and the totals that all its connections share. connection.c writes
  * to a connection, ends it, and keeps the totals true. eviction.c decides by them whom to close,
- * and network.c accepts, dials and reads. Only those three files include this. */
+ * and network.c accepts, dials and reads. peer_output.c bounds what waits for other nodes. Only
+ * those four files include this. */
 #pragma once
 
 #include "server/net/frame_reader.h"
@@ -24,6 +25,8 @@ struct connection {
     bool known;     /* the handler knows its id: it was dialled, or has delivered a frame */
     bool contended; /* others were waiting for memory when `stalled` was started */
     bool changed;   /* it is in the network's list for the next flush */
+    bool forwards;  /* a frame of this client's has been passed on to a peer */
+    bool held_back; /* it is in the network's `held_back` */
 
     struct dial *dial; /* until there is a socket */
     char *host;        /* if it was dialled: the name that its certificate must have */
@@ -38,15 +41,24 @@ struct connection {
 
     struct lru *lru; /* NULL for a peer, and once it has ended */
     struct connection *lru_prev, *lru_next;
-    size_t counted_bytes; /* its part of the network's output_bytes */
-    uint64_t sent_bytes;  /* all that was ever queued for it */
-    uint64_t due_bytes;   /* how much of that it must have taken by the next review */
+    struct backlog *backlog; /* NULL while it has nothing unsent */
+    struct connection *backlog_prev, *backlog_next;
+    size_t counted_bytes;  /* its part of that backlog */
+    uint64_t sent_bytes;   /* all that was ever queued for it */
+    uint64_t due_bytes;    /* how much of that it must have taken by the next review */
+    unsigned idle_reviews; /* in a row, at which a peer had not */
 };
 
 /* Connections in the order in which they were last heard from, the least recent first. */
 struct lru {
     struct connection *quietest;
     size_t count;
+};
+
+/* The connections that have frames unsent, and the memory that those take. */
+struct backlog {
+    struct connection *connections;
+    size_t bytes;
 };
 
 struct network {
@@ -63,17 +75,28 @@ struct network {
     uint64_t next_complaint_ms;
 
     struct lru strangers, clients; /* a stranger has not been welcomed yet */
-    size_t output_bytes;           /* unsent, to all but peers */
-    _Atomic size_t excess_bytes;   /* how far that is past the limit; partition steps read it */
-    struct event *review;
+    struct backlog to_clients, to_peers;
+    /* How far each of those is past its limit. Partitions' steps read these. */
+    _Atomic size_t excess_bytes, peer_excess_bytes;
+    struct event *review, *peer_review;
+    struct connection *delivering; /* whose frame the handler has at this moment */
+    VECTOR(uint64_t) held_back;    /* the ids of those that are not read until peers catch up */
 
     struct reader_pool pool;
 };
 
+/* NULL if it has been freed. */
+struct connection *connection_find(const struct network *network, uint64_t id);
 /* Moves it to the end of its list. Call this when it is heard, or its standing changes. */
 void connection_touch(struct connection *connection);
 /* Brings the network's totals up to date. Call it when the connection's writer has changed. */
 void connection_count_output(struct connection *connection);
+/* How much of all that was queued for it has been written. */
+uint64_t connection_taken_bytes(const struct connection *connection);
+/* Closes connections of the backlog, the one with the most unsent first, until it holds no more
+ * than `limit_bytes`. Unless `lags` is NULL, it closes only those for which that is true. */
+void backlog_shed(struct backlog *backlog, size_t limit_bytes,
+                  bool (*lags)(const struct connection *connection), const char *reason);
 /* Has the next flush write to the connection and set its events, or free it if it has ended. */
 void connection_mark_changed(struct connection *connection);
 void connection_write(struct connection *connection);

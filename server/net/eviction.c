@@ -13,6 +13,9 @@
 #include "server/system.h"
 
 #include <event2/event.h>
+#include <utlist.h>
+
+#define TOO_SLOW "it reads too slowly, and the node has no room for more answers"
 
 enum {
     PILED_UP_BYTES = 4 << 20,
@@ -37,31 +40,19 @@ bool eviction_make_way(struct network *network)
 
 bool eviction_is_piled_up(const struct connection *connection)
 {
-    return connection->counted_bytes >= (connection->network->excess_bytes ? 1 : PILED_UP_BYTES);
+    return connection->standing != NODE_PEER &&
+           connection->counted_bytes >= (connection->network->excess_bytes ? 1 : PILED_UP_BYTES);
 }
 
-static uint64_t taken_bytes(const struct connection *connection)
+static bool lags(const struct connection *connection)
 {
-    return connection->sent_bytes - connection->writer.waiting_bytes;
-}
-
-static bool drop_the_fullest(struct network *network, bool only_if_lagging)
-{
-    struct connection *fullest = NULL;
-    for (struct connection *each = network->connections; each; each = each->hh.next)
-        if (each->counted_bytes > (fullest ? fullest->counted_bytes : 0) &&
-            (!only_if_lagging || taken_bytes(each) < each->due_bytes))
-            fullest = each;
-    if (!fullest)
-        return false;
-    connection_reset(fullest, "it reads too slowly, and the node has no room for more answers");
-    return true;
+    return connection_taken_bytes(connection) < connection->due_bytes;
 }
 
 void eviction_cap_output(struct network *network)
 {
-    while (network->excess_bytes > network->limits.output_bytes + LARGEST_ANSWERS_BYTES)
-        drop_the_fullest(network, false);
+    backlog_shed(&network->to_clients, 2 * network->limits.output_bytes + LARGEST_ANSWERS_BYTES,
+                 NULL, TOO_SLOW);
 }
 
 static void on_review(evutil_socket_t unused, short what, void *context)
@@ -70,19 +61,19 @@ static void on_review(evutil_socket_t unused, short what, void *context)
     struct network *network = context;
     /* Writes first: a socket can have room that it has not signalled yet, and it may have been this
      * process that stood still and not the client. */
-    for (struct connection *each = network->connections; each; each = each->hh.next)
-        if (each->counted_bytes)
-            connection_write(each);
-    while (network->excess_bytes && drop_the_fullest(network, true))
-        continue;
+    struct connection *each, *next;
+    DL_FOREACH_SAFE2 (network->to_clients.connections, each, next, backlog_next)
+        connection_write(each);
+    backlog_shed(&network->to_clients, network->limits.output_bytes, lags, TOO_SLOW);
 }
 
 void eviction_review_if_needed(struct network *network)
 {
     if (!network->excess_bytes || evtimer_pending(network->review, NULL))
         return;
-    for (struct connection *each = network->connections; each; each = each->hh.next)
-        each->due_bytes = taken_bytes(each) + each->writer.waiting_bytes / REVIEWS_TO_CATCH_UP;
+    for (struct connection *each = network->to_clients.connections; each; each = each->backlog_next)
+        each->due_bytes =
+            connection_taken_bytes(each) + each->writer.waiting_bytes / REVIEWS_TO_CATCH_UP;
     struct timeval delay = timeval_of_ms(network->limits.stall_timeout_ms / CHECKS_PER_TIMEOUT);
     event_add(network->review, &delay);
 }

@@ -1,6 +1,6 @@
 /* Decides which clients to close when there are too many, or when they read too little. Closing is
  * always safe: a client connects again, repeats its requests, and gets the original answers. Peers
- * are never evicted. */
+ * are left to peer_output.h. */
 #pragma once
 
 #include "server/net/connection.h"

@@ -1,6 +1,6 @@
 #include "server/net/limits.h"
 
-#include "cluster/budget.h"
+#include "cluster/catalog/tombstone_budget.h"
 #include "proto/limits.h"
 
 #include <sys/param.h>
@@ -31,6 +31,9 @@ struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descript
 {
     size_t tls_bytes = tls ? TLS_BYTES : 0;
     size_t http_bytes = budget_bytes(max_memory_bytes, BUDGET_HTTP);
+    size_t answer_bytes = budget_bytes(max_memory_bytes, BUDGET_ANSWERS) / 2;
+    size_t idle_bytes = budget_bytes(max_memory_bytes, BUDGET_CONNECTIONS) -
+                        tombstone_budget_bytes(max_memory_bytes);
     struct listener_limits http = {
         .connections =
             connections(http_bytes / 4, HTTP_CONNECTION_BYTES + tls_bytes, descriptors / 4),
@@ -38,14 +41,17 @@ struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descript
         .output_bytes = MAX(http_bytes / 4, LEAST_HTTP_BYTES),
         .stall_timeout_ms = STALL_TIMEOUT_MS,
         .idle_timeout_ms = UNREAD_TIMEOUT_MS, /* evhttp has one timeout for both */
+        .borrowed_bytes = answer_bytes,
     };
     struct listener_limits native = {
-        .connections = connections(budget_bytes(max_memory_bytes, BUDGET_CONNECTIONS),
-                                   CONNECTION_BYTES + tls_bytes, descriptors - http.connections),
+        .connections =
+            connections(idle_bytes, CONNECTION_BYTES + tls_bytes, descriptors - http.connections),
         .input_bytes = MAX(budget_bytes(max_memory_bytes, BUDGET_ARRIVALS), LEAST_INPUT_BYTES),
-        .output_bytes = MAX(budget_bytes(max_memory_bytes, BUDGET_ANSWERS) / 2, LEAST_OUTPUT_BYTES),
+        .output_bytes = MAX(answer_bytes, LEAST_OUTPUT_BYTES),
         .stall_timeout_ms = STALL_TIMEOUT_MS,
         .idle_timeout_ms = 2 * SESSION_IDLE_MS,
+        .peer_bytes = budget_bytes(max_memory_bytes, BUDGET_LAG),
+        .borrowed_bytes = answer_bytes,
     };
     return (struct server_limits){native, http};
 }

@@ -27,6 +27,10 @@ struct listener_limits {
     size_t output_bytes; /* for all replies that have yet to be sent */
     uint64_t stall_timeout_ms;
     uint64_t idle_timeout_ms; /* between one request and the next */
+    size_t peer_bytes;        /* for all frames to other nodes that have yet to be sent */
+    /* What is unsent past these limits takes the memory of answers that are being put together, and
+     * so holds new ones back. This is the size of that memory. */
+    size_t borrowed_bytes;
 };
 
 struct server_limits {

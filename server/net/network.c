@@ -2,14 +2,15 @@
  * flush frees it and reports a failure, so no callback can free a connection that its caller is
  * using.
  *
- * A client is not read while its answers pile up, nor while its frame waits for memory. A peer is
- * always read, because otherwise two nodes could wait for each other. */
+ * A client is not read while its answers pile up, nor while its frame waits for memory.
+ * peer_output.c says who is not read while the frames for peers pile up. */
 #include "server/net/network.h"
 
 #include "base/invariant.h"
 #include "server/net/address.h"
 #include "server/net/dial.h"
 #include "server/net/eviction.h"
+#include "server/net/peer_output.h"
 #include "server/system.h"
 
 #include <errno.h>
@@ -20,7 +21,6 @@
 
 enum {
     READS_PER_TURN = 8,
-    PEER_OUTPUT_BYTES = 256 << 20,
     KEEPALIVE_SECONDS = 30,
 };
 
@@ -32,6 +32,7 @@ static void set_standing(struct connection *connection, enum node_standing stand
         standing == NODE_STRANGER ? codec->max_greeting_bytes : codec->max_message_bytes;
     connection->reader.exempt = standing == NODE_PEER;
     connection_touch(connection);
+    connection_count_output(connection);
 }
 
 static void stop_awaiting_room(struct connection *connection)
@@ -64,7 +65,9 @@ static void deliver_frames(struct connection *connection)
             return;
         connection->known = true;
         connection->progress_bytes = PROGRESS_BYTES; /* A whole frame is progress, however small. */
+        connection->network->delivering = connection;
         handler->frame(handler->context, connection->id, message);
+        connection->network->delivering = NULL;
         if (connection->standing == NODE_STRANGER)
             set_standing(connection, handler->standing(handler->context, connection->id));
     }
@@ -74,7 +77,7 @@ static void read_socket(struct connection *connection)
 {
     bool more = true;
     for (int reads = 0; more && reads < READS_PER_TURN && !connection->prev; reads++) {
-        if (connection->state != CONNECTION_LIVE)
+        if (connection->state != CONNECTION_LIVE || peer_output_holds_back(connection))
             break;
         if (!frame_reader_make_room(&connection->reader, &connection->channel)) {
             DL_APPEND(connection->network->awaiting_room, connection);
@@ -108,7 +111,7 @@ static void on_stalled(evutil_socket_t socket, short what, void *context)
     struct connection *connection = context;
     /* Reads first, in case it was this process that stood still and not the client. */
     read_socket(connection);
-    if (connection->state != CONNECTION_LIVE)
+    if (connection->state != CONNECTION_LIVE || peer_output_holds_back(connection))
         return;
     if (connection->standing == NODE_STRANGER)
         connection_drop(connection, "it did not finish its greeting");
@@ -215,6 +218,7 @@ struct network *network_create(struct evconnlistener *socket, const struct tls *
     network->pool.codec = codec;
     network->pool.limit_bytes = limits->input_bytes;
     eviction_init(network);
+    peer_output_init(network);
     evconnlistener_set_cb(socket, on_accepted, network);
     return network;
 }
@@ -227,6 +231,8 @@ void network_destroy(struct network *network)
     HASH_ITER (hh, network->connections, connection, next)
         connection_destroy(connection);
     event_free(network->review);
+    event_free(network->peer_review);
+    VECTOR_FREE(&network->held_back);
     VECTOR_FREE(&network->changed);
     free(network);
 }
@@ -242,16 +248,9 @@ uint64_t network_dial(struct network *network, const char *address)
     return connection->id;
 }
 
-static struct connection *find(const struct network *network, uint64_t id)
-{
-    struct connection *connection;
-    HASH_FIND(hh, network->connections, &id, sizeof(id), connection);
-    return connection;
-}
-
 void network_send(struct network *network, uint64_t id, struct frame *frame)
 {
-    struct connection *connection = find(network, id);
+    struct connection *connection = connection_find(network, id);
     if (!connection || connection->state != CONNECTION_LIVE) {
         free(frame);
         return;
@@ -260,19 +259,20 @@ void network_send(struct network *network, uint64_t id, struct frame *frame)
     frame_writer_add(&connection->writer, frame);
     connection_mark_changed(connection);
     connection_count_output(connection);
-    eviction_cap_output(network);
-    if (connection->writer.waiting_bytes > PEER_OUTPUT_BYTES && connection->standing == NODE_PEER)
-        connection_drop(connection, "too much is waiting for it to read");
+    if (connection->standing == NODE_PEER)
+        peer_output_sent(network);
+    else
+        eviction_cap_output(network);
 }
 
 size_t network_excess_bytes(const struct network *network)
 {
-    return network->excess_bytes;
+    return network->excess_bytes + network->peer_excess_bytes;
 }
 
 void network_close(struct network *network, uint64_t id)
 {
-    struct connection *connection = find(network, id);
+    struct connection *connection = connection_find(network, id);
     if (connection)
         connection_end(connection, CONNECTION_CLOSED);
 }
@@ -302,9 +302,11 @@ static void choose_events(struct connection *connection)
         connection->contended = contended;
         watch(connection->stalled, false, 0);
     }
-    watch(connection->readable, !connection->prev && !eviction_is_piled_up(connection),
+    bool held_back = peer_output_holds_back(connection);
+    watch(connection->readable,
+          !held_back && !connection->prev && !eviction_is_piled_up(connection),
           connection->standing == NODE_PEER ? 0 : limits->idle_timeout_ms);
-    watch(connection->stalled, !greeted || connection->reader.unfinished.size,
+    watch(connection->stalled, !greeted || (connection->reader.unfinished.size && !held_back),
           limits->stall_timeout_ms / (contended ? CONTENDED_SPEEDUP : 1));
     bool writing = channel_awaits_room(&connection->channel, connection->writer.waiting_bytes);
     watch(connection->writable, writing, UNREAD_TIMEOUT_MS);
@@ -315,7 +317,7 @@ bool network_flush(struct network *network)
     bool reported = false;
     give_room(network);
     /* The handler may send or close, which adds to the list while it is being walked. */
-    for (size_t i = 0; i < network->changed.count; i++) {
+    for (size_t i = 0; i < network->changed.count || peer_output_release(network); i++) {
         struct connection *connection = network->changed.items[i];
         bool open = connection->state == CONNECTION_LIVE && !connection->dial;
         if (open)
@@ -336,6 +338,7 @@ bool network_flush(struct network *network)
     }
     network->changed.count = 0;
     eviction_review_if_needed(network);
+    peer_output_review_if_needed(network);
     if (network->accepting_paused)
         evconnlistener_enable(network->socket);
     network->accepting_paused = false;

@@ -34,7 +34,8 @@ uint64_t network_dial(struct network *network, const char *address);
 void network_send(struct network *network, uint64_t id, struct frame *frame);
 void network_close(struct network *network, uint64_t id);
 
-/* How far the unsent answers are above the limit `output_bytes`. Any thread may ask. */
+/* How far the unsent frames are above the limits `output_bytes` and `peer_bytes`. Any thread may
+ * ask. */
 size_t network_excess_bytes(const struct network *network);
 
 /* Writes what was sent, and reports the connections that have failed. True if there were any. */

@@ -17,12 +17,14 @@ enum {
     MIB = 1 << 20,
     LONG_MS = 1000000,
     QUIET_TURNS = 50,
+    BORROWED_BYTES = 2 * MIB,
 };
 
 static struct event_base *base;
 static struct evhttp *server;
 static struct http_guard *guard;
 static struct address address;
+static int listening_socket;
 static VECTOR(struct evhttp_request *) served;
 static size_t refused;
 static uint8_t zeros[8 * MIB];
@@ -54,12 +56,14 @@ static void start(size_t connections, uint64_t stall_timeout_ms)
 {
     base = event_base_new();
     server = evhttp_new(base);
-    guard = http_guard_create(
-        base, &(struct listener_limits){connections, MIB, MIB, stall_timeout_ms, LONG_MS}, serve,
-        NULL);
+    guard = http_guard_create(base,
+                              &(struct listener_limits){connections, MIB, MIB, stall_timeout_ms,
+                                                        LONG_MS, .borrowed_bytes = BORROWED_BYTES},
+                              serve, NULL);
     ck_assert(address_parse(&address, "127.0.0.1:0"));
     struct evconnlistener *listening = address_listen(&address, base, "--http");
-    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
+    listening_socket = evconnlistener_get_fd(listening);
+    setsockopt(listening_socket, SOL_SOCKET, SO_SNDBUF, &(int){4096}, sizeof(int));
     evhttp_bind_listener(server, listening);
     evhttp_set_bevcb(server, on_accepted, NULL);
     evhttp_set_gencb(server, on_request, NULL);
@@ -228,6 +232,29 @@ START_TEST(unread_replies_hold_requests_back_until_they_are_read_or_given_up)
     ck_assert_uint_eq(body_size(2), 1);
 }
 
+START_TEST(replies_to_long_polls_keep_to_their_memory_and_the_client_that_reads_stays)
+{
+    start(10, LONG_MS);
+    setsockopt(listening_socket, SOL_SOCKET, SO_SNDBUF, &(int){65536}, sizeof(int));
+    int reader = post(0, 0);
+    setsockopt(reader, SOL_SOCKET, SO_RCVBUF, &(int){65536}, sizeof(int));
+    for (int i = 1; i < 8; i++)
+        post(0, 0);
+    TURN_UNTIL(served.count == 8);
+    reply(0, sizeof(zeros));
+    static uint8_t part[MIB / 2];
+    for (size_t i = 1; i < served.count; i++) {
+        for (size_t left = sizeof(part); left; turn(1)) {
+            ssize_t count = recv(reader, part, left, MSG_DONTWAIT);
+            ck_assert(count > 0 || (count < 0 && errno == EAGAIN));
+            left -= count > 0 ? (size_t)count : 0;
+        }
+        reply(i, (size_t)2 * MIB);
+        turn(2);
+        ck_assert_uint_le(http_guard_excess_bytes(guard), BORROWED_BYTES + sizeof(zeros));
+    }
+}
+
 START_TEST(a_reply_may_follow_a_hang_up_and_requests_may_be_pipelined)
 {
     start(10, LONG_MS);
@@ -251,5 +278,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, parsed_headers_count_for_what_they_take);
     tcase_add_loop_test(tests, unread_replies_hold_requests_back_until_they_are_read_or_given_up, 0,
                         2);
+    tcase_add_test(tests,
+                   replies_to_long_polls_keep_to_their_memory_and_the_client_that_reads_stays);
     tcase_add_test(tests, a_reply_may_follow_a_hang_up_and_requests_may_be_pipelined);
 }

@@ -1,6 +1,7 @@
 /* A network on loopback whose listener echoes, and plain sockets as its clients. */
 #include "base/memory.h"
 #include "proto/client.pb-c.h"
+#include "proto/limits.h"
 #include "server/net/address.h"
 #include "server/net/network.h"
 #include "tests/unit/suite.h"
@@ -17,6 +18,7 @@ enum {
     MIB = 1 << 20,
     LONG_MS = 10000000,
     OUTPUT_BYTES = 16 * MIB,
+    BORROWED_BYTES = 2 * MIB,
 };
 
 static struct event_base *base;
@@ -33,6 +35,8 @@ static uint64_t dialled;
 static enum node_standing standing = NODE_CLIENT; /* of all that have sent a frame */
 static uint64_t idle_timeout_ms = LONG_MS;
 static bool close_on_frame;
+static size_t peer_bytes = (size_t)256 * MIB;
+static uint64_t forward_to; /* gets the echoes, if it is set */
 
 static struct frame *make_frame(size_t size)
 {
@@ -55,7 +59,7 @@ static void on_frame(void *unused, uint64_t id, struct slice message)
     if (id == dialled)
         free(echo);
     else
-        network_send(network, id, echo);
+        network_send(network, forward_to ? forward_to : id, echo);
     if (close_on_frame)
         network_close(network, id);
 }
@@ -80,7 +84,8 @@ static void start(size_t accepted, size_t input_bytes, uint64_t stall_timeout_ms
     listening = address_listen(&address, base, "--listen");
     network = network_create(listening, NULL, &native_codec,
                              &(struct listener_limits){accepted, input_bytes, OUTPUT_BYTES,
-                                                       stall_timeout_ms, idle_timeout_ms},
+                                                       stall_timeout_ms, idle_timeout_ms,
+                                                       peer_bytes, BORROWED_BYTES},
                              &(struct network_handler){NULL, on_frame, on_closed, standing_of});
 }
 
@@ -277,6 +282,63 @@ START_TEST(the_client_with_the_most_unread_is_closed_when_all_output_is_over_its
     ck_assert(heard.closes == 1 && heard.last_id == fullest && !network_excess_bytes(network));
 }
 
+static int greeted_peer(uint64_t stall_timeout_ms)
+{
+    peer_bytes = MIB;
+    start(10, MIB, stall_timeout_ms);
+    setsockopt(evconnlistener_get_fd(listening), SOL_SOCKET, SO_SNDBUF, &(int){65536}, sizeof(int));
+    standing = NODE_PEER;
+    int peer = greeted_client();
+    standing = NODE_CLIENT;
+    return peer;
+}
+
+START_TEST(frames_for_a_peer_hold_answers_back_until_it_is_closed_for_reading_nothing)
+{
+    greeted_peer(1000);
+    network_send(network, heard.last_id, make_frame((size_t)3 * MIB));
+    ck_assert_uint_gt(network_excess_bytes(network), MIB);
+    TURN_UNTIL(heard.closes);
+    ck_assert_uint_eq(network_excess_bytes(network), 0);
+}
+
+/* The peer reads a little at each turn, through several reviews. */
+START_TEST(a_slow_peer_is_waited_for_even_with_the_largest_frame)
+{
+    int peer = greeted_peer(4000);
+    pile_up(LIMIT_FRAME_BYTES);
+    for (size_t left = FRAME_PREFIX_BYTES + LIMIT_FRAME_BYTES; left; turn()) {
+        ssize_t count = recv(peer, received, sizeof(received), MSG_DONTWAIT);
+        left -= count > 0 ? (size_t)count : 0;
+        ck_assert_uint_eq(heard.closes, 0);
+    }
+}
+
+/* The frames come from the peer itself, or from a client that has them forwarded. */
+START_TEST(whoever_piles_up_frames_for_a_peer_waits_for_it_and_others_do_not)
+{
+    int peer = greeted_peer(LONG_MS);
+    uint64_t peer_id = heard.last_id;
+    int sender = _i ? peer : greeted_client();
+    int bystander = greeted_client();
+    size_t before = heard.frames;
+    forward_to = peer_id;
+    size_t sent = 0;
+    while (sent < 50 && send_frame(sender, MIB / 2))
+        sent++;
+    ck_assert_uint_lt(heard.frames - before, 8);
+    ck_assert_uint_le(network_excess_bytes(network), BORROWED_BYTES + MIB);
+
+    ck_assert(send_frame(bystander, 30));
+    TURN_UNTIL(heard.last_size == 30 - FRAME_PREFIX_BYTES);
+    while (heard.frames <= before + sent) {
+        while (recv(peer, received, sizeof(received), MSG_DONTWAIT) > 0)
+            network_flush(network);
+        turn();
+    }
+    ck_assert_uint_eq(heard.closes, 0);
+}
+
 static int unsent_bytes(int client)
 {
     int bytes;
@@ -372,6 +434,11 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, silence_is_allowed_only_after_a_greeting_and_between_frames);
     tcase_add_loop_test(tests, a_client_that_does_not_read_is_not_read_but_a_peer_is, 0, 2);
     tcase_add_test(tests, while_all_output_is_over_its_limit_only_clients_that_have_none_are_read);
+    tcase_add_test(tests,
+                   frames_for_a_peer_hold_answers_back_until_it_is_closed_for_reading_nothing);
+    tcase_add_test(tests, a_slow_peer_is_waited_for_even_with_the_largest_frame);
+    tcase_add_loop_test(tests, whoever_piles_up_frames_for_a_peer_waits_for_it_and_others_do_not, 0,
+                        2);
     tcase_add_loop_test(tests, large_frames_take_turns_and_small_ones_pass, 0, 2);
     tcase_add_loop_test(
         tests, the_client_with_the_most_unread_is_closed_when_all_output_is_over_its_limit, 0, 2);
