@@ -244,8 +244,6 @@ static shardq_status write_part(struct exporter *self, Wire__Part *part, uint64_
                            "the server sent what this client cannot back up (%s); check that their "
                            "versions match",
                            error);
-    if (part->kind_case == WIRE__PART__KIND_GROUP)
-        part_guard_delays(part->group);
     self->job->messages_passed += part_message_count(part);
     return write_record(self, WIRE__ARCHIVE_RECORD__KIND_PART, part);
 }

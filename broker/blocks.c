@@ -46,8 +46,7 @@ bool blocks_remove(struct broker_task *task, struct block_place place)
     return task->txn->remove(task->txn, key_slice(&key)) == STORE_OK;
 }
 
-/* The first seq_id of the stored round that may hold `place`, or `place.first` if there is none. */
-static uint64_t round_start(struct broker_task *task, struct block_place place)
+uint64_t blocks_round_start(struct broker_task *task, struct block_place place)
 {
     struct store_key key = block_key(place);
     struct store_item item;
@@ -63,7 +62,7 @@ bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct sto
     const Wire__Selection *selection = task->request->selection;
     INVARIANT(selection_valid(selection));
     struct block_place place = {task->log_id, selection->segment_term, selection->first};
-    place.first = *cursor ? *cursor : round_start(task, place);
+    place.first = *cursor ? *cursor : blocks_round_start(task, place);
     while (blocks_from(task, place, found) && found->place.term == place.term &&
            found->place.first <= selection->last) {
         *cursor = place.first = found->place.first + 1;
@@ -80,23 +79,47 @@ bool selection_valid(const Wire__Selection *selection)
            (!selection->shard_bits.len || selection->shard_bits.len * 8 >= selection->shards);
 }
 
-struct slice blocks_filter(struct broker_task *task, const struct stored_block *found)
+/* Copies the entries that are kept to `out`, unless that is NULL, and gives the block's new size.
+ */
+static size_t filter(const Wire__Selection *selection, struct block block,
+                     const struct bitmap *only, uint8_t *out)
+{
+    size_t size = BLOCK_HEADER_BYTES;
+    uint64_t wanted = 0;
+    block.held = 0;
+    for (struct block_entry entry; wanted <= block_last(&block) && block_next(&block, &entry);) {
+        uint64_t seq = block.first + entry.index;
+        if (only && wanted < seq)
+            wanted = bitmap_next(only, seq);
+        if (wanted > seq ||
+            (selection_in_range(selection, seq) && !selection_in_shards(selection, seq)))
+            continue;
+        if (out)
+            memcpy(out + size, entry.whole.data, entry.whole.size);
+        size += entry.whole.size;
+        block.held++;
+        if (only)
+            wanted = bitmap_next(only, seq + 1);
+    }
+    if (out)
+        block_write_header(out, &block);
+    return size;
+}
+
+struct slice blocks_filter(struct broker_task *task, const struct stored_block *found,
+                           const struct bitmap *only)
 {
     const Wire__Selection *selection = task->request->selection;
     INVARIANT(found->opened);
-    uint8_t *copy = memory_must(arena_allocate(task->arena, found->bytes.size));
-    size_t size = BLOCK_HEADER_BYTES;
-    struct block block = found->block;
-    block.held = 0;
-    for (struct block_entry entry; block_next(&block, &entry);) {
-        uint64_t seq = block.first + entry.index;
-        if (selection_in_range(selection, seq) && !selection_in_shards(selection, seq))
-            continue;
-        memcpy(copy + size, entry.whole.data, entry.whole.size);
-        size += entry.whole.size;
-        block.held++;
-    }
-    INVARIANT(size <= found->bytes.size);
-    block_write_header(copy, &block);
+    size_t room = only ? filter(selection, found->block, only, NULL) : found->bytes.size;
+    uint8_t *copy = memory_must(arena_allocate(task->arena, room));
+    size_t size = filter(selection, found->block, only, copy);
+    INVARIANT(size <= room);
     return (struct slice){copy, size};
+}
+
+bool blocks_shrink(struct broker_task *task, const struct stored_block *found, struct slice kept)
+{
+    return kept.size == BLOCK_HEADER_BYTES ? blocks_remove(task, found->place)
+                                           : blocks_put(task, found->place, kept);
 }

@@ -1,6 +1,7 @@
 /* Finding blocks in a store that may be damaged, and choosing among their entries. */
 #pragma once
 
+#include "base/bitmap.h"
 #include "broker/keys.h"
 #include "broker/task.h"
 
@@ -20,6 +21,9 @@ bool blocks_from(struct broker_task *task, struct block_place place, struct stor
 
 bool blocks_put(struct broker_task *task, struct block_place place, struct slice bytes);
 bool blocks_remove(struct broker_task *task, struct block_place place);
+
+/* The first seq_id of the stored round that may hold `place`, or `place.first` if there is none. */
+uint64_t blocks_round_start(struct broker_task *task, struct block_place place);
 
 /* The next block, opened or not, that overlaps the request's selection. Start `*cursor` at 0. */
 bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct stored_block *found);
@@ -41,5 +45,10 @@ static inline bool selection_in_shards(const Wire__Selection *selection, uint64_
 }
 
 /* Copies a block into the arena, without those entries in the selection's range that belong to
- * other shards. */
-struct slice blocks_filter(struct broker_task *task, const struct stored_block *found);
+ * other shards. With `only`, it also leaves out those that are not in that set. */
+struct slice blocks_filter(struct broker_task *task, const struct stored_block *found,
+                           const struct bitmap *only);
+
+/* Stores what blocks_filter() has kept of a block in its place, or removes it if that is nothing.
+ */
+bool blocks_shrink(struct broker_task *task, const struct stored_block *found, struct slice kept);

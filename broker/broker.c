@@ -86,6 +86,8 @@ static bool run_operation(struct broker_task *task)
         return task_trim(task);
     case WIRE__BROKER_REQUEST__OP__SHED:
         return task_shed(task);
+    case WIRE__BROKER_REQUEST__OP__REWRITE:
+        return task_rewrite(task);
     case WIRE__BROKER_REQUEST__OP__DROP:
         return task_drop(task);
     case WIRE__BROKER_REQUEST__OP__READ:

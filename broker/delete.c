@@ -1,6 +1,8 @@
-/* Giving space back: trimming consumed rounds, shedding shards that have moved away, and dropping
- * a deleted queue. One request deletes a bounded amount, as appends share its transaction. */
+/* Giving space back: trimming consumed rounds, rewriting those that are mostly consumed, shedding
+ * shards that have moved away, and dropping a deleted queue. One request deletes a bounded amount,
+ * as appends share its transaction. */
 #include "broker/blocks.h"
+#include "proto/binary.h"
 
 enum {
     MAX_DELETES = 512
@@ -68,6 +70,17 @@ bool task_drop(struct broker_task *task)
     return true;
 }
 
+/* Counts a block as seen. If the request is to stop after it, the reply says so. */
+static bool is_over_budget(struct broker_task *task, const struct stored_block *found)
+{
+    task->reply.seen_bytes += found->bytes.size;
+    if (task->reply.seen_bytes < task->request->budget_bytes ||
+        block_last(&found->block) >= task->request->selection->last)
+        return false;
+    task->reply.through = block_last(&found->block);
+    return true;
+}
+
 /* Only committed entries are shed, since a takeover may still ask about the others. */
 bool task_shed(struct broker_task *task)
 {
@@ -81,17 +94,48 @@ bool task_shed(struct broker_task *task)
             return false;
         if (!found.opened)
             continue;
-        struct slice kept = blocks_filter(task, &found);
-        if (kept.size < found.bytes.size &&
-            !(kept.size == BLOCK_HEADER_BYTES ? blocks_remove(task, found.place)
-                                              : blocks_put(task, found.place, kept)))
+        struct slice kept = blocks_filter(task, &found, NULL);
+        if (kept.size < found.bytes.size && !blocks_shrink(task, &found, kept))
             return false;
-        task->reply.seen_bytes += found.bytes.size;
-        if (task->reply.seen_bytes >= task->request->budget_bytes &&
-            block_last(&found.block) < selection->last) {
-            task->reply.through = block_last(&found.block);
+        if (is_over_budget(task, &found))
             break;
-        }
     }
     return true;
+}
+
+/* A block is rewritten once half of it is trimmed, so all its rewrites together cost no more than
+ * its first write did.
+ *
+ * A round that reaches above the commit point stays whole: a takeover would take an entry that it
+ * lacks for one that this broker never had. A damaged block stays as well, for repair to find. */
+static bool rewrite_block(struct broker_task *task, const struct stored_block *found,
+                          const struct bitmap *trimmed)
+{
+    const struct block *block = &found->block;
+    if (block_last(block) > task->request->commit ||
+        bitmap_next(trimmed, block->first) > block_last(block))
+        return true;
+    struct bitmap live = bitmap_absent(trimmed, block->first, block_last(block), UINT64_MAX);
+    struct slice kept = blocks_filter(task, found, &live);
+    bitmap_free(&live);
+    return kept.size - BLOCK_HEADER_BYTES > block->entries.size / 2 || !block_intact(block) ||
+           blocks_shrink(task, found, kept);
+}
+
+bool task_rewrite(struct broker_task *task)
+{
+    const Wire__BrokerRequest *request = task->request;
+    struct bitmap trimmed = {0};
+    bool done = selection_valid(request->selection) && !request->selection->shard_bits.len &&
+                bitmap_decode(&trimmed, binary_slice(request->trimmed));
+    if (done)
+        task->reply.through = request->selection->last;
+    uint64_t cursor = 0;
+    for (struct stored_block found; done && blocks_next_selected(task, &cursor, &found);) {
+        done = !found.opened || rewrite_block(task, &found, &trimmed);
+        if (found.opened && is_over_budget(task, &found))
+            break;
+    }
+    bitmap_free(&trimmed);
+    return done;
 }

@@ -9,25 +9,51 @@ enum {
     PAGE_BYTES = 4096
 };
 
-bool task_read(struct broker_task *task)
+/* Moves the cursor to the round of the next entry that is wanted. False if there is none. */
+static bool skip_to_wanted(struct broker_task *task, const struct bitmap *only, uint64_t after,
+                           uint64_t *cursor)
+{
+    struct block_place place = {task->log_id, task->request->selection->segment_term,
+                                bitmap_next(only, after + 1)};
+    if (place.first == BITMAP_END)
+        return false;
+    *cursor = greater(*cursor, blocks_round_start(task, place));
+    return true;
+}
+
+static void read_blocks(struct broker_task *task, const struct bitmap *only)
 {
     const Wire__Selection *selection = task->request->selection;
-    if (!selection_valid(selection))
-        return false;
-    task->reply.through = selection->last;
     size_t size = 0;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
         if (!found.opened)
             continue;
-        struct slice bytes = selection->shard_bits.len ? blocks_filter(task, &found) : found.bytes;
+        struct slice bytes =
+            only || selection->shard_bits.len ? blocks_filter(task, &found, only) : found.bytes;
         VECTOR_PUSH(&task->blocks, binary_of(bytes));
-        size += found.bytes.size;
+        /* However few of a round's entries the owner is given, it keeps an offset for each. */
+        size += greater(only ? bytes.size : found.bytes.size, found.block.count * sizeof(uint32_t));
         if (size >= task->request->budget_bytes) {
             task->reply.through = lesser(selection->last, block_last(&found.block));
-            break;
+            return;
         }
+        if (only && !skip_to_wanted(task, only, block_last(&found.block), &cursor))
+            return;
     }
+}
+
+bool task_read(struct broker_task *task)
+{
+    const Wire__BrokerRequest *request = task->request;
+    if (!selection_valid(request->selection))
+        return false;
+    task->reply.through = request->selection->last;
+    struct bitmap only = {0};
+    for (size_t i = 0; i + 1 < request->n_bounds; i += 2)
+        bitmap_add(&only, request->bounds[i], request->bounds[i + 1]);
+    read_blocks(task, only.count ? &only : NULL);
+    bitmap_free(&only);
     return true;
 }
 

@@ -25,6 +25,7 @@ struct broker_task {
 bool task_append(struct broker_task *task);
 bool task_trim(struct broker_task *task);
 bool task_shed(struct broker_task *task);
+bool task_rewrite(struct broker_task *task);
 bool task_drop(struct broker_task *task);
 bool task_read(struct broker_task *task);
 bool task_audit(struct broker_task *task);

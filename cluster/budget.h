@@ -14,15 +14,15 @@ enum budget_share {
     BUDGET_LAG = 1,
     BUDGET_FETCHES = 1,
     BUDGET_CACHE = 2,
-    BUDGET_INDEXES = 5,
-    BUDGET_TABLE = 8,   /* sessions and dedup ids */
+    BUDGET_WAITING = 11, /* indexes, recent dedup ids and summaries: see journal/budget.h */
+    BUDGET_SESSIONS = 2,
     BUDGET_ANSWERS = 4, /* being put together, or unsent */
     BUDGET_WHOLE = 32,
 };
 
 _Static_assert(BUDGET_CONNECTIONS + BUDGET_ARRIVALS + BUDGET_HTTP + BUDGET_REQUESTS +
                        BUDGET_UNCOMMITTED + BUDGET_LAG + BUDGET_FETCHES + BUDGET_CACHE +
-                       BUDGET_INDEXES + BUDGET_TABLE + BUDGET_ANSWERS ==
+                       BUDGET_WAITING + BUDGET_SESSIONS + BUDGET_ANSWERS ==
                    BUDGET_WHOLE,
                "the shares are all of the memory");
 

@@ -29,8 +29,10 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
                 [MEMORY_UNCOMMITTED] = {ledgers->uncommitted_bytes,
                                         ledgers->uncommitted_limit_bytes},
                 [MEMORY_CACHE] = {ledgers->cache.used_bytes, ledgers->cache.limit_bytes},
-                [MEMORY_INDEXES] = {coordinators->index_bytes, coordinators->index_limit_bytes},
-                [MEMORY_TABLES] = {coordinators->table_bytes, coordinators->table_limit_bytes},
+                [MEMORY_INDEXES] = {coordinators->index_bytes + coordinators->dedup_bytes +
+                                        coordinators->summary_bytes,
+                                    coordinators->waiting_limit_bytes},
+                [MEMORY_TABLES] = {coordinators->session_bytes, coordinators->session_limit_bytes},
             },
         .cluster = cluster,
     };
@@ -62,7 +64,7 @@ Wire__Stats *node_partition_stats(const struct node *node, struct instant now, s
                 row->max_bytes =
                     greater(queue->settings->max_bytes / queue->settings->partitions, 1);
             coordinator_stats(partition->coordinator, queue->groups[i]->id,
-                              clocks_agreed(&node->clocks, now), row);
+                              clocks_agreed(&node->clocks, now), arena, row);
             VECTOR_PUSH(&rows, row);
         }
     }

@@ -6,7 +6,7 @@ static void forget_times(struct partition_state *self)
 {
     self->expiry = self->retention = (struct horizon){0};
     VECTOR_EACH (group, &self->groups)
-        (*group)->oldest_seq = 0;
+        (*group)->oldest_seq = (*group)->expired_swept = 0;
 }
 
 /* An import stores the times of its backup as stamps, so it needs a timeline with no correction.

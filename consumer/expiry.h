@@ -16,5 +16,5 @@ bool expiry_known_since(struct partition_state *self, uint64_t steady_ms);
 void expiry_lapse_leases(struct partition_state *self, struct group *group);
 
 /* The group's oldest expired messages above `after` that are neither leased nor in a transfer. */
-struct ranges expiry_find(const struct partition_state *self, const struct group *group,
+struct bitmap expiry_find(const struct partition_state *self, const struct group *group,
                           uint64_t after, uint64_t max_count);

@@ -8,7 +8,7 @@ static uint64_t next_readable(const struct partition_state *self, uint64_t seq)
 {
     for (uint64_t before = 0; before != seq;) {
         before = seq;
-        seq = ranges_gap(&self->damaged, ranges_gap(&self->dropped, seq).first).first;
+        seq = bitmap_next_absent(&self->damaged, bitmap_next_absent(&self->dropped, seq));
     }
     return seq;
 }
@@ -34,7 +34,7 @@ static bool narrow(struct partition_state *self, struct horizon *horizon, uint64
         return true;
     }
     struct stored_message message;
-    enum journal_reading reading = state_read(self, seq, LOG_SINGLE, &message);
+    enum reading reading = state_read(self, seq, LOG_SINGLE, &message);
     if (reading != READ_DONE)
         return reading == READ_DAMAGED;
     if (message.time_ms > horizon->goal_ms) {
@@ -54,7 +54,7 @@ bool horizon_search(struct partition_state *self, struct horizon *horizon, uint6
         begin(horizon, time_ms);
     for (;;) {
         uint64_t end = horizon->later_seq ? horizon->later_seq - 1 : self->commit;
-        horizon->seq = lesser(ranges_gap(&self->dropped, horizon->seq + 1).first - 1, end);
+        horizon->seq = lesser(bitmap_next_absent(&self->dropped, horizon->seq + 1) - 1, end);
         if (horizon->seq == end)
             break;
         if (!narrow(self, horizon, end))

@@ -1,322 +1,413 @@
 #include "consumer/order.h"
 
+#include "consumer/lines.h"
+#include "consumer/placing.h"
+#include "consumer/spill.h"
+#include "consumer/timers.h"
 #include "journal/changes.h"
 
-struct slice order_key_name(const struct partition_state *self, struct slice key,
-                            const uint64_t *seq)
-{
-    return self->settings->unordered ? (struct slice){(const uint8_t *)seq, sizeof(*seq)} : key;
-}
-
-static inline bool is_leaving(const struct partition_state *self, const struct group *group,
-                              uint64_t seq)
-{
-    return seq <= self->expiry.seq ||
-           (self->transfer.seqs.count && ranges_has(state_in_transfer(self, group), seq));
-}
-
-enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
-                              const struct indexed_message *waiting, uint64_t *due_ms)
-{
-    const struct delivery *delivery = group_delivery(group, waiting->seq);
-    uint32_t max_deliveries = self->settings->max_deliveries;
-    *due_ms = delivery ? delivery->timer.key : waiting->due_ms;
-    if (delivery && delivery->leased)
-        return KEY_LEASED;
-    if (delivery && max_deliveries && delivery->count >= max_deliveries)
-        return KEY_SPENT;
-    if (is_leaving(self, group, waiting->seq))
-        return KEY_LEAVING;
-    return *due_ms > self->now.steady_ms ? KEY_DELAYED : KEY_READY;
-}
-
-static void place(struct partition_state *self, struct group *group, struct key_queue *key)
-{
-    uint32_t at = key->head;
-    while (at < key->end) {
-        uint64_t open = ranges_gap(&group->done, key->messages[at].seq).first;
-        if (open == key->messages[at].seq)
-            break;
-        while (at < key->end && key->messages[at].seq < open)
-            at++;
-    }
-    if (at == key->end) {
-        keys_remove(&group->keys, key);
-        return;
-    }
-    keys_pop(&group->keys, key, at - key->head);
-    uint64_t due_ms = 0;
-    enum key_state state =
-        key->leased ? KEY_LEASED : order_obstacle(self, group, &key->messages[key->head], &due_ms);
-    keys_place(&group->keys, key, state, state == KEY_DELAYED ? due_ms : key_oldest(key));
-}
-
-static bool oldest_is_done(const struct group *group, const struct key_queue *key)
-{
-    return ranges_has(&group->done, key_oldest(key));
-}
-
-static void touch_those_done(struct group *group, enum key_state state)
-{
-    VECTOR(struct key_queue *) found = {0};
-    VECTOR_EACH (node, &group->keys.heaps[state])
-        if (oldest_is_done(group, OWNER_OF(*node, struct key_queue, node)))
-            VECTOR_PUSH(&found, OWNER_OF(*node, struct key_queue, node));
-    VECTOR_EACH (key, &found)
-        keys_touch(&group->keys, *key);
-    VECTOR_FREE(&found);
-}
-
-/* A change to a delivery marks its key as KEY_CHANGED at once. Any other change, such as the end of
- * a delay, is noticed only when the key comes to the top of its heap. */
-static struct key_queue *next_misplaced(const struct partition_state *self,
-                                        const struct group *group)
-{
-    struct key_queue *key = keys_first(&group->keys, KEY_CHANGED);
-    if (key)
-        return key;
-    key = keys_first(&group->keys, KEY_DELAYED);
-    if (key && key->node.key <= self->now.steady_ms)
-        return key;
-    key = keys_first(&group->keys, KEY_LEAVING);
-    if (key && (oldest_is_done(group, key) || !is_leaving(self, group, key_oldest(key))))
-        return key;
-    key = keys_first(&group->keys, KEY_READY);
-    if (key && (oldest_is_done(group, key) || is_leaving(self, group, key_oldest(key))))
-        return key;
-    return NULL;
-}
-
-void order_refresh(struct partition_state *self, struct group *group)
-{
-    if (group->recheck_delayed_keys)
-        touch_those_done(group, KEY_DELAYED);
-    if (group->recheck_leaving_keys)
-        touch_those_done(group, KEY_LEAVING);
-    group->recheck_delayed_keys = group->recheck_leaving_keys = false;
-    for (struct key_queue *key; (key = next_misplaced(self, group));)
-        place(self, group, key);
-}
-
-struct scan {
-    size_t wanted; /* it stops once it has met this many that may be ready */
-    size_t weight; /* or LIMIT_ANSWER_BYTES of them */
-    bool keyless_blocked;
-    bool ended; /* there is no more to find */
-    struct key_queue *last_key;
-    struct ranges foreign; /* redriven for another group */
+enum {
+    IDLE_MS = 1000,           /* after this long without a take, the scan goes ahead by itself */
+    HOLDER_CHECK_MS = 5000,   /* how often a large index looks whether others need its memory */
+    UNCOMMITTED_ROUNDS = 128, /* a spill waits while the journal is so far behind */
 };
 
-static void add_to_index(struct partition_state *self, struct group *group, struct scan *scan,
-                         uint64_t seq, const struct stored_message *message)
+/* ---- Keeping the index sound */
+
+static void reset(struct partition_state *self, struct group *group)
 {
-    struct slice name = order_key_name(self, message->key, &seq);
-    if (!scan->last_key || !slice_equal(name, key_name(scan->last_key)))
-        scan->last_key = keys_find_or_add(&group->keys, name);
-    struct key_queue *key = scan->last_key;
-    struct indexed_message waiting = {.seq = seq, .weight = message->weight};
-    if (message->delay_ms) {
-        waiting.due_ms = delay_end(message->time_ms, message->delay_ms, self->now);
-        group->latest_due_ms = greater(group->latest_due_ms, waiting.due_ms);
-    }
-    keys_push(&group->keys, key, waiting);
-    if (seq <= group->highest_delivered)
-        group_attach(group, seq, key);
-    if (key->state == KEY_CHANGED)
-        place(self, group, key);
-    if (key->state == KEY_READY) {
-        scan->wanted -= scan->wanted > 0;
-        scan->weight += message->weight;
-    } else if (!name.size) {
-        scan->keyless_blocked = true;
+    if (group->spilled)
+        change_record(self, &(Journal__Change)CHANGE(INDEX_RESET, .group = group->id));
+    else
+        group_reset_index(group);
+}
+
+static bool has_damaged_index(const struct partition_state *self, const struct group *group)
+{
+    VECTOR_EACH (table, &self->pages.tables)
+        if ((*table)->damaged && (*table)->name.kind <= TABLE(TIMERS) &&
+            (*table)->name.group == group->id)
+            return true;
+    return false;
+}
+
+static void follow_settings(struct partition_state *self, struct group *group)
+{
+    const Wire__Settings *settings = self->settings;
+    struct layout was = group->layout;
+    struct layout layout = {state_has_tenants(self), settings->tenant_leases > 0,
+                            settings->max_deliveries, settings->ttl_ms};
+    group->layout = layout;
+    if (layout.tenants != was.tenants || layout.tenant_leases != was.tenant_leases ||
+        has_damaged_index(self, group)) {
+        reset(self, group);
+    } else if (group_listed(group) &&
+               (layout.max_deliveries != was.max_deliveries || layout.ttl_ms != was.ttl_ms)) {
+        Journal__Layout encoded = layout_encode(layout);
+        change_record(self,
+                      &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &encoded));
+        change_remove_from_set(self, group, SET_PARKED, &group->sets[SET_STUCK]);
+        change_remove_from_set(self, group, SET_STUCK, &group->sets[SET_STUCK]);
     }
 }
 
-static bool scan_is_pointless(const struct partition_state *self, const struct group *group,
-                              const struct scan *scan)
+/* Finishes the loads of lines, and reads what they summon. */
+static enum finding settle(struct partition_state *self, struct group *group)
 {
-    bool rest_is_keyless =
-        !self->settings->unordered && self->producers.last_keyed_seq <= group->scanned;
-    return (scan->keyless_blocked && rest_is_keyless) || !keys_have_room(&group->keys);
-}
-
-static enum finding scan_messages(struct partition_state *self, struct group *group,
-                                  struct scan *scan)
-{
-    struct range open = {0};
-    struct stored_message message;
-    for (;;) {
-        if (group->scanned >= open.last) {
-            open = ranges_gap(&group->done, group->scanned + 1);
-            group->scanned = open.first - 1;
-        }
-        uint64_t seq = group->scanned + 1;
-        if (seq > group->highest_delivered) {
-            scan->ended = seq > self->commit || scan_is_pointless(self, group, scan);
-            if (scan->ended || !scan->wanted || scan->weight >= LIMIT_ANSWER_BYTES)
-                return FOUND;
-        }
-        if (!self->scan_allowance) {
+    placing_refresh(self, group);
+    while (group->spilled) {
+        enum finding finding = scan_urgent(self, group);
+        placing_refresh(self, group);
+        bool loaded = lines_load(self, group, scan_index_is_full(self, group));
+        if (finding == FOUND && group->spilled->urgent.count)
+            continue;
+        if (!loaded && has_damaged_index(self, group))
             state_wake(self, self->now.steady_ms);
-            return FIND_WAITING;
-        }
-        enum journal_reading reading = state_read(self, seq, LOG_AHEAD, &message);
-        if (reading != READ_DONE)
-            return reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;
-        if (message_is_for(&message, group->id))
-            add_to_index(self, group, scan, seq, &message);
-        else
-            ranges_add(&scan->foreign, seq, seq);
-        group->scanned = seq;
-        self->scan_allowance--;
+        if (finding != FOUND || !loaded)
+            return finding != FOUND ? finding : FIND_WAITING;
+        if (!lines_conclude(self, group))
+            break;
+        placing_refresh(self, group);
     }
+    return FOUND;
 }
 
-static enum finding run_scan(struct partition_state *self, struct group *group, struct scan *scan)
+/* A spill takes away what anybody has had read into the index, so they would undo each other's work
+ * for ever. A taker comes first, then any other selection, then a transfer, and then the rest,
+ * which have no `asker`. */
+static bool may_spill(const struct group *group, const void *asker)
 {
-    order_refresh(self, group);
-    const struct key_queue *keyless = keys_find(&group->keys, (struct slice){0});
-    scan->keyless_blocked |= keyless && keyless->state != KEY_READY;
-    enum finding finding = scan_messages(self, group, scan);
-    change_hide(self, group, &scan->foreign);
-    ranges_free(&scan->foreign);
+    if (group->taker)
+        return group->taker == asker;
+    return asker || !(group->choosing.steps_to_wait || group->planning);
+}
+
+static enum finding make_room(struct partition_state *self, struct group *group, const void *asker)
+{
+    if (!may_spill(group, asker) || log_uncommitted_bytes(self->journal.log) >
+                                        (size_t)UNCOMMITTED_ROUNDS * self->env->round_bytes)
+        return FIND_WAITING;
+    placing_refresh_all(self, group);
+    enum finding finding = settle(self, group);
+    if (finding == FOUND)
+        spill_group(self, group);
     return finding;
+}
+
+/* Scans the new messages up to `last`. Where it cannot spill, it stops when memory is full, unless
+ * it `must` go on. */
+static enum finding scan_to(struct partition_state *self, struct group *group, uint64_t last,
+                            const void *asker, bool must)
+{
+    bool may_page = budget_may_page(self->env);
+    enum finding finding;
+    while ((finding = settle(self, group)) == FOUND && group->scanned < last) {
+        if (!scan_index_is_full(self, group) || (must && !may_page))
+            finding = scan_new(
+                self, group,
+                &(struct scan){.last = last, .wanted = SIZE_MAX, .past_memory = !may_page && must});
+        else if (may_page)
+            finding = make_room(self, group, asker);
+        else
+            break;
+        if (finding != FOUND)
+            break;
+    }
+    return finding;
+}
+
+static enum finding catch_up(struct partition_state *self, struct group *group, const void *asker)
+{
+    follow_settings(self, group);
+    return scan_to(self, group,
+                   greater(group->highest_delivered, bitmap_last(&group->sets[SET_PAGED])), asker,
+                   true);
 }
 
 enum finding order_catch_up(struct partition_state *self, struct group *group)
 {
-    if (group->scanned < group->highest_delivered)
-        return run_scan(self, group, &(struct scan){0});
-    order_refresh(self, group);
-    return FOUND;
+    return catch_up(self, group, NULL);
 }
 
-enum finding order_scan_to(struct partition_state *self, struct group *group, uint64_t last)
+static bool has_delays_to_learn(const struct partition_state *self, const struct group *group)
 {
-    enum finding finding = FOUND;
-    for (struct scan scan = {0}; finding == FOUND && !scan.ended && group->scanned < last;) {
-        scan = (struct scan){.wanted = last - group->scanned};
-        finding = run_scan(self, group, &scan);
+    const struct producers *producers = &self->producers;
+    return producers->last_delayed_seq > group->scanned &&
+           producers->last_due_ms > timeline_stamp_of(&producers->timeline, self->now.wall_ms);
+}
+
+/* An earlier shardq did not note its last delayed message. */
+enum finding order_learn_delays(struct partition_state *self, struct group *group)
+{
+    enum finding finding = order_catch_up(self, group);
+    uint64_t last = has_delays_to_learn(self, group) ? self->producers.last_delayed_seq : 0;
+    if (self->settings->delay_ms && !self->producers.last_delayed_seq)
+        last = self->commit;
+    return finding == FOUND ? scan_to(self, group, lesser(last, self->commit), NULL, false)
+                            : finding;
+}
+
+enum finding order_load(struct partition_state *self, struct group *group,
+                        const struct bitmap *seqs)
+{
+    enum finding finding = order_catch_up(self, group);
+    if (finding == FOUND)
+        finding = scan_to(self, group, bitmap_last(seqs), NULL, false);
+    if (finding != FOUND)
+        return finding;
+    struct bitmap unloaded = group_unloaded(group, seqs);
+    if (unloaded.count && scan_index_is_full(self, group))
+        finding = make_room(self, group, NULL);
+    if (unloaded.count && finding == FOUND) {
+        lines_summon(self, group, seqs);
+        finding = settle(self, group);
+    }
+    bitmap_free(&unloaded);
+    return finding;
+}
+
+static bool has_too_many_deliveries(const struct partition_state *self, const struct group *group)
+{
+    size_t kept_bytes = group->spilled ? group->spilled->kept_bytes : 0;
+    return budget_may_page(self->env) &&
+           group_delivery_bytes(group) >= kept_bytes + budget_index_allowance(self->env);
+}
+
+bool order_relieve(struct partition_state *self, struct group *group)
+{
+    follow_settings(self, group);
+    return !has_too_many_deliveries(self, group) || make_room(self, group, NULL) == FOUND;
+}
+
+/* ---- Selecting */
+
+/* Reads up to `last`, so that every tenant with a ready message is in memory. If the tenants alone
+ * take half of the memory it stops short, and those beyond wait for the older ones. */
+static enum finding learn_tenants(struct partition_state *self, struct group *group, uint64_t last,
+                                  const void *asker)
+{
+    enum finding finding;
+    while ((finding = settle(self, group)) == FOUND) {
+        struct scan scan = {.last = last, .wanted = SIZE_MAX};
+        bool full = scan_index_is_full(self, group);
+        if (scan_has_ended(self, group, &scan) ||
+            (full && (!budget_may_page(self->env) ||
+                      2 * group->keys.tenants.bytes >= budget_index_allowance(self->env))))
+            break;
+        finding = full ? make_room(self, group, asker) : scan_on(self, group, &scan);
+        if (finding != FOUND)
+            break;
+    }
+    return finding == FIND_DAMAGED ? settle(self, group) : finding;
+}
+
+static void begin_choosing(struct partition_state *self, struct group *group)
+{
+    group->choosing.began_at_ms = self->now.steady_ms;
+    group->choosing.last = self->commit;
+    group->choosing.relieved = false;
+    struct spilled *spilled = group->spilled;
+    if (spilled && spilled->resting.count && spilled->resting_until_ms <= self->now.steady_ms) {
+        bitmap_unite(&spilled->ghosts, &spilled->resting);
+        bitmap_free(&spilled->resting);
+    }
+}
+
+static enum finding prepare(struct partition_state *self, struct group *group, const void *asker)
+{
+    enum finding finding = catch_up(self, group, asker);
+    if (finding == FOUND && !group->choosing.relieved && has_too_many_deliveries(self, group) &&
+        may_spill(group, asker)) {
+        finding = make_room(self, group, asker);
+        group->choosing.relieved = finding == FOUND;
+    }
+    if (finding == FOUND && self->settings->fair)
+        finding = learn_tenants(self, group, group->choosing.last, asker);
+    return finding;
+}
+
+/* A take that has nothing yet may go past the allowance once, or it could never get anything. */
+static bool feed_hungry(struct partition_state *self, struct group *group,
+                        const struct picking *picking, const struct selection *selection)
+{
+    bool full = picking_hungry(picking) && scan_index_is_full(self, group);
+    if (!picking_hungry(picking) || (full && (selection->seqs.count || group->spilled->overdrawn)))
+        return false;
+    group->spilled->overdrawn |= full;
+    VECTOR_EACH (key, &picking->hungry_keys)
+        lines_extend_key(group, *key);
+    VECTOR_EACH (tenant, &picking->hungry_tenants)
+        lines_extend_tenant(group, *tenant);
+    return true;
+}
+
+/* With the memory full, a take goes with what it has. It spills first if it has nothing, and once
+ * if what it has is little beside what the index holds. */
+static bool needs_room(struct partition_state *self, struct group *group,
+                       const struct selection *selection)
+{
+    if (!budget_may_page(self->env)) {
+        state_hold(self, WIRE__HOLD__HOLD_OLD_FORMAT);
+        return false;
+    }
+    return !selection->seqs.count ||
+           (!group->choosing.relieved &&
+            2 * selection->seqs.count <
+                group->keys.waiting + HASH_COUNT(group->keys.tenants.by_hash));
+}
+
+static enum finding choose(struct partition_state *self, struct group *group, const void *asker,
+                           struct picking *picking, struct selection *selection)
+{
+    enum finding finding;
+    /* A scan may count messages that turn out to be held up, so each one goes further. */
+    for (size_t extra = 0; (finding = prepare(self, group, asker)) == FOUND;) {
+        picking_select(self, group, picking, selection);
+        if (feed_hungry(self, group, picking, selection))
+            continue;
+        struct scan scan = {.last = self->commit,
+                            .wanted = picking->max_count - selection->seqs.count + extra,
+                            .weight = extra ? 0 : selection->weight,
+                            .spares_keyless = true,
+                            .keyless_blocked = picking->keyless_blocked};
+        if (!picking_hungry(picking) && (selection->more || scan_has_ended(self, group, &scan)))
+            break;
+        if (!scan_index_is_full(self, group)) {
+            placing_refresh(self, group);
+            finding = scan_on(self, group, &scan);
+            extra = lesser(2 * extra + 1, LIMIT_ANSWER_MESSAGES);
+        } else if (needs_room(self, group, selection)) {
+            finding = make_room(self, group, asker);
+            group->choosing.relieved |= finding == FOUND;
+        } else {
+            selection->more = selection->seqs.count;
+            break;
+        }
+        if (finding != FOUND && !(finding == FIND_DAMAGED && scan.count))
+            break;
     }
     return finding;
 }
 
-enum finding order_read_on(struct partition_state *self, const struct group *group, uint64_t *seq,
-                           uint64_t last, struct stored_message *message)
-{
-    for (uint64_t next; (next = ranges_gap(&group->done, *seq + 1).first) <= last;) {
-        if (!self->scan_allowance) {
-            state_wake(self, self->now.steady_ms);
-            return FIND_WAITING;
-        }
-        enum journal_reading reading = state_read(self, next, LOG_AHEAD, message);
-        if (reading != READ_DONE) {
-            *seq = next - 1;
-            return reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;
-        }
-        self->scan_allowance--;
-        *seq = next;
-        if (message_is_for(message, group->id))
-            return FOUND;
-    }
-    return FIND_ENDED;
-}
-
-struct picking {
-    struct selection *selection;
-    size_t max_count;
-    struct range open; /* not done */
-    struct range run;  /* picked, and not yet in the selection's set */
-    bool keyless_blocked;
-};
-
-static bool is_full(const struct picking *picking)
-{
-    return picking->selection->count >= picking->max_count ||
-           picking->selection->weight >= LIMIT_ANSWER_BYTES;
-}
-
-static void pick(struct picking *picking, const struct indexed_message *waiting)
-{
-    if (waiting->seq != picking->run.last + 1) {
-        ranges_add(&picking->selection->seqs, picking->run.first, picking->run.last);
-        picking->run.first = waiting->seq;
-    }
-    picking->run.last = waiting->seq;
-    picking->selection->count++;
-    picking->selection->weight += waiting->weight;
-}
-
-/* Picks a key's messages below `bound`. True if it may have more to give after those. */
-static bool pick_from(struct partition_state *self, struct group *group, struct picking *picking,
-                      struct key_queue *key, uint64_t bound)
-{
-    for (; key->head + key->picked < key->end && !is_full(picking); key->picked++) {
-        const struct indexed_message *waiting = &key->messages[key->head + key->picked];
-        if (waiting->seq > bound)
-            return true;
-        if (waiting->seq > picking->open.last)
-            picking->open = ranges_gap(&group->done, waiting->seq);
-        if (waiting->seq < picking->open.first)
-            continue;
-        uint64_t due_ms;
-        if (order_obstacle(self, group, waiting, &due_ms) != KEY_READY) {
-            picking->keyless_blocked |= !key_name(key).size;
-            return false;
-        }
-        pick(picking, waiting);
-    }
-    return false;
-}
-
-/* Merges the ready keys' queues by seq_id. True if the messages without a key turned out to be held
- * up part of the way. */
-static bool select_from_index(struct partition_state *self, struct group *group, size_t max_count,
-                              struct selection *selection)
-{
-    ranges_free(&selection->seqs);
-    *selection = (struct selection){0};
-    struct picking picking = {.selection = selection, .max_count = max_count, .run = {1, 0}};
-    struct keys *keys = &group->keys;
-    VECTOR(struct key_queue *) visited = {0};
-    order_refresh(self, group);
-    for (struct key_queue *key; !is_full(&picking) && (key = keys_first(keys, KEY_READY));) {
-        if (!key->picked)
-            VECTOR_PUSH(&visited, key);
-        keys_touch(keys, key);
-        const struct key_queue *rival = keys_first(keys, KEY_READY);
-        if (pick_from(self, group, &picking, key, rival ? rival->node.key : UINT64_MAX))
-            keys_place(keys, key, KEY_READY, key->messages[key->head + key->picked].seq);
-    }
-    ranges_add(&selection->seqs, picking.run.first, picking.run.last);
-    selection->more = is_full(&picking);
-    VECTOR_EACH (key, &visited) {
-        (*key)->picked = 0;
-        keys_touch(keys, *key);
-    }
-    VECTOR_FREE(&visited);
-    return picking.keyless_blocked;
-}
-
-enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
-                          struct selection *selection)
+enum finding order_select(struct partition_state *self, struct group *group,
+                          struct order_request request, struct selection *selection)
 {
     *selection = (struct selection){0};
-    enum finding finding = order_catch_up(self, group);
-    /* A scan may count messages that turn out to be held up, so each one goes further. */
-    for (size_t extra = 0; finding == FOUND; extra = 2 * extra + 1) {
-        bool keyless_blocked = select_from_index(self, group, max_count, selection);
-        if (selection->more)
-            break;
-        struct scan scan = {.wanted = max_count - selection->count + extra,
-                            .weight = extra ? 0 : selection->weight,
-                            .keyless_blocked = keyless_blocked};
-        uint64_t before = group->scanned;
-        finding = run_scan(self, group, &scan);
-        if (group->scanned == before)
-            break;
-        if (finding == FIND_DAMAGED)
-            finding = FOUND;
+    if (group->choosing.began_at_ms < greater(request.arrived_ms, 1))
+        begin_choosing(self, group);
+    group->choosing.in_background = !request.asker;
+    struct picking picking = {.max_count = request.max_count, .leasing = request.leasing};
+    enum finding finding = choose(self, group, request.asker, &picking, selection);
+    picking_free(&picking);
+    placing_refresh(self, group);
+    if (tenants_first(&group->keys.tenants, TENANT_AT_RATE))
+        state_hold(self, WIRE__HOLD__HOLD_TENANT_RATE);
+    if (finding == FIND_DAMAGED && selection->seqs.count)
+        finding = FOUND;
+    if (finding == FOUND && !selection->seqs.count && timers_behind(group, request.arrived_ms)) {
+        /* The timers stop when their deliveries fill the memory, and nobody else may spill now. */
+        if (has_too_many_deliveries(self, group))
+            make_room(self, group, request.asker);
+        finding = FIND_WAITING;
     }
-    return finding == FIND_DAMAGED && selection->count ? FOUND : finding;
+    if (finding != FIND_WAITING)
+        group->choosing.began_at_ms = 0;
+    group->choosing.steps_to_wait = finding == FIND_WAITING && request.asker ? 2 : 0;
+    return finding;
+}
+
+void order_note_taken(struct partition_state *self, struct group *group, uint64_t seq,
+                      struct slice key)
+{
+    struct key_queue *queue = keys_find(&group->keys, placing_key_name(self, key, &seq));
+    if (queue)
+        group_attach(group, seq, queue);
+    if (!group->layout.tenants)
+        return;
+    struct slice name = tenant_name_of(key);
+    busiest_count(&self->busiest, name, self->now.steady_ms, true);
+    if (queue)
+        keys_touch(&group->keys, queue);
+    if (!self->settings->tenant_rate)
+        return;
+    uint64_t hash = state_hash(self, NAME_OF_TENANT, name);
+    tenants_charge(&group->keys.tenants, hash, self->settings->tenant_rate, self->now.steady_ms);
+    struct tenant *tenant = tenants_find(&group->keys.tenants, hash);
+    if (tenant)
+        tenants_touch(&group->keys.tenants, tenant);
+}
+
+void order_wake_when_ready(struct partition_state *self, const struct group *group)
+{
+    const struct key_queue *delayed = keys_first(&group->keys, KEY_DELAYED);
+    const struct tenant *paced = tenants_first(&group->keys.tenants, TENANT_AT_RATE);
+    if (delayed)
+        state_wake(self, delayed->node.key);
+    if (paced)
+        state_wake(self, paced->node.key);
+    if (group->spilled && group->spilled->resting.count)
+        state_wake(self, greater(group->spilled->resting_until_ms, self->now.steady_ms));
+}
+
+/* ---- In the background */
+
+/* While takes come, they scan for themselves. Without them, what is held up would pile up unread,
+ * and the next take would have to wait for all of it to be passed. */
+static void scan_ahead(struct partition_state *self, struct group *group)
+{
+    bool held_up =
+        group->deliveries || group_listed(group) || keys_first(&group->keys, KEY_DELAYED);
+    if (!group->choosing.began_at_ms &&
+        (!held_up || group->scanned_ahead || scan_first_unread(group) > self->commit))
+        return;
+    if (group->taken_at_ms + IDLE_MS > self->now.steady_ms) {
+        state_wake(self, group->taken_at_ms + IDLE_MS);
+        return;
+    }
+    struct selection selection;
+    enum finding finding =
+        order_select(self, group, (struct order_request){.max_count = 1}, &selection);
+    group->scanned_ahead = finding == FOUND && selection.seqs.count;
+    bitmap_free(&selection.seqs);
+}
+
+/* An index that is over its allowance only because others have come to need the memory gives it up
+ * even if nothing else happens in its queue. */
+static void give_way(struct partition_state *self, struct group *group)
+{
+    if (group_bytes(group) <= BUDGET_FLOOR_BYTES)
+        return;
+    state_wake(self, self->now.steady_ms + HOLDER_CHECK_MS);
+    if (group_bytes(group) > 2 * budget_index_allowance(self->env) &&
+        scan_index_is_full(self, group) && group->taken_at_ms + IDLE_MS <= self->now.steady_ms &&
+        budget_index_allowance(self->env) < self->env->spill_bytes)
+        make_room(self, group, NULL);
+}
+
+void order_step(struct partition_state *self, struct group *group)
+{
+    tenants_forget_paid(&group->keys.tenants, self->now.steady_ms);
+    if (group->keys.tenants.debts)
+        state_wake(self, self->now.steady_ms + IDLE_MS);
+    if (group->spilled)
+        group->spilled->kept_bytes =
+            lesser(group->spilled->kept_bytes, group_delivery_bytes(group));
+    if (group->choosing.steps_to_wait && !--group->choosing.steps_to_wait)
+        state_wake(self, self->now.steady_ms);
+    if (!budget_may_page(self->env) || !may_spill(group, NULL))
+        return;
+    /* Once every listed message is done, the pages and the ghosts are of no more use. */
+    if (group_listed(group) && group_pointer(group) >= group_listed(group))
+        reset(self, group);
+    /* A selection makes its own room, and one that is under way here must not lose it. */
+    bool choosing = group->choosing.began_at_ms && group->choosing.in_background;
+    if (!choosing && (!order_relieve(self, group) || order_catch_up(self, group) != FOUND))
+        return;
+    if (has_delays_to_learn(self, group) && order_learn_delays(self, group) != FOUND)
+        return;
+    if (!choosing && self->settings->fair &&
+        learn_tenants(self, group, self->commit, NULL) != FOUND)
+        return;
+    scan_ahead(self, group);
+    give_way(self, group);
 }

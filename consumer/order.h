@@ -2,53 +2,46 @@
  * another of its key is leased. Messages without a key count as one key.
  *
  * Each group scans the log, only as far as it needs to, into an index with a queue for each key
- * (journal/groups/keys.h). A key is ready if none of its messages is leased and its oldest is not
- * delayed, out of deliveries or on its way to another queue. A take merges the ready keys' queues
- * by seq_id, so it may get several messages of one key, all under the same lease.
+ * (scan.h). A key is ready if none of its messages is leased and its oldest is not delayed, out of
+ * deliveries or on its way to another queue (placing.h). A take merges the ready keys' queues, so
+ * it may get several messages of one key, all under the same lease (picking.h). When the index has
+ * used up its memory it is written to pages, and the scan goes on (spill.h).
  *
- * The index is in memory only, and the leases are durable. So before a new owner chooses anything
- * it scans past the highest message that was ever delivered, and so learns which keys are leased.
- */
+ * Leases are durable, and the index is only as of its last spill. So before a new owner chooses
+ * anything it reads every message that was leased since, and so learns which keys are held up. */
 #pragma once
 
-#include "journal/state.h"
+#include "consumer/picking.h"
+#include "consumer/scan.h"
 
-enum finding {
-    FOUND,        /* all that there is, or all that was asked for */
-    FIND_WAITING, /* a read has yet to arrive */
-    FIND_DAMAGED, /* the message after group->scanned is damaged */
-    FIND_ENDED,   /* only from order_read_on() */
+struct order_request {
+    size_t max_count;
+    bool leasing;
+    uint64_t arrived_ms;
+    /* A spill would take away what the group's taker has chosen, so no other may make one. */
+    const void *asker;
 };
 
-struct selection {
-    struct ranges seqs;
-    size_t count;
-    size_t weight;
-    bool more; /* it stopped at a limit */
-};
+/* The messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
+enum finding order_select(struct partition_state *self, struct group *group,
+                          struct order_request request, struct selection *selection);
 
-/* The name under which the index knows a message: in an unordered queue, its own seq_id. */
-struct slice order_key_name(const struct partition_state *self, struct slice key,
-                            const uint64_t *seq);
+/* After the journal has recorded that a selected message with this key is handed out. */
+void order_note_taken(struct partition_state *self, struct group *group, uint64_t seq,
+                      struct slice key);
+/* Asks for a step when a take that has found nothing might find something. */
+void order_wake_when_ready(struct partition_state *self, const struct group *group);
 
-/* Puts every key in the heap where it now belongs. */
-void order_refresh(struct partition_state *self, struct group *group);
-
-/* Scans past every message that has been delivered, so that the index knows what is held up. */
+/* Reads until the index knows, of every key in it, what holds it up. */
 enum finding order_catch_up(struct partition_state *self, struct group *group);
+/* Scans until every message with a delay of its own has been met. */
+enum finding order_learn_delays(struct partition_state *self, struct group *group);
+/* Brings a few messages into the index, and catches up. They stay for the rest of the step. */
+enum finding order_load(struct partition_state *self, struct group *group,
+                        const struct bitmap *seqs);
 
-/* Scans up to `last`, or as far as the index has room or need for. */
-enum finding order_scan_to(struct partition_state *self, struct group *group, uint64_t last);
+/* Spills if the deliveries in memory have used up the allowance. False if that has to wait. */
+bool order_relieve(struct partition_state *self, struct group *group);
 
-/* Moves `seq` to the group's next message up to `last` and reads it, without indexing it. On
- * FIND_DAMAGED, the damaged one is the message after `seq`. */
-enum finding order_read_on(struct partition_state *self, const struct group *group, uint64_t *seq,
-                           uint64_t last, struct stored_message *message);
-
-/* The oldest messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
-enum finding order_select(struct partition_state *self, struct group *group, size_t max_count,
-                          struct selection *selection);
-
-/* What keeps a message from going out, its key aside: KEY_READY if nothing. */
-enum key_state order_obstacle(const struct partition_state *self, const struct group *group,
-                              const struct indexed_message *waiting, uint64_t *due_ms);
+/* After the step's requests and transfers: scans ahead of the next take, and gives memory back. */
+void order_step(struct partition_state *self, struct group *group);

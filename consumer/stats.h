@@ -9,5 +9,13 @@
  */
 void stats_step(struct partition_state *self);
 
+/* What it points to is in the arena. */
 void stats_of_group(const struct partition_state *self, uint32_t group_id, struct instant now,
-                    Wire__GroupStats *stats);
+                    struct arena *arena, Wire__GroupStats *stats);
+
+/* The messages whose own delay, or whose nack's, has not ended, of those that the scan has met. */
+uint64_t stats_count_delayed(const struct partition_state *self, const struct group *group,
+                             uint64_t steady_ms);
+
+/* What holds the partition's work back, as a set of Hold. */
+uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms);

@@ -1,14 +1,18 @@
 #include "consumer/transfer.h"
 
+#include "consumer/dead_letter_path.h"
 #include "consumer/expiry.h"
 #include "consumer/order.h"
+#include "consumer/placing.h"
+#include "consumer/quota.h"
 #include "consumer/redrive.h"
 #include "journal/changes.h"
-#include "journal/seqs.h"
 
 enum {
     TRANSFER_MESSAGES = 1024,
     TRANSFER_BYTES = 1 << 20,
+    TRANSFERS_PER_QUOTA = 16, /* so that a target's max_bytes can nearly be filled */
+    ALLOWANCE_PER_LOADED_BYTES = 1024,
     RETRY_MS = 500,
 };
 
@@ -17,9 +21,9 @@ struct transfer_plan {
     Journal__Change__Cause cause;
     uint64_t target;
     uint32_t target_group;
-    size_t weight;
-    struct ranges seqs;
-    struct ranges staying; /* they were to be redriven, and cannot be */
+    size_t weight, most_weight;
+    struct bitmap seqs;
+    struct bitmap staying; /* they were to be redriven, and cannot be */
 };
 
 static const Wire__Queue *dead_letter_queue(const struct partition_state *self)
@@ -43,22 +47,24 @@ bool transfer_lacks_its_queue(const struct partition_state *self)
 
 bool transfer_will_free_a_key(const struct partition_state *self, const struct group *group)
 {
-    return (keys_first(&group->keys, KEY_SPENT) || keys_first(&group->keys, KEY_LEAVING)) &&
-           dead_letter_queue(self);
+    return (keys_first(&group->keys, KEY_SPENT) || keys_first(&group->keys, KEY_LEAVING) ||
+            group->sets[SET_STUCK].count) &&
+           !self->transfer.refused && dead_letter_queue(self);
 }
 
 /* The spent messages at the front of their keys. */
-static struct ranges find_spent(const struct partition_state *self, const struct group *group)
+static struct bitmap find_spent(const struct partition_state *self, const struct group *group)
 {
-    struct ranges found = {0};
+    struct bitmap found = {0};
     size_t count = 0;
     uint64_t due_ms;
     VECTOR_EACH (node, &group->keys.heaps[KEY_SPENT]) {
         const struct key_queue *key = OWNER_OF(*node, struct key_queue, node);
         for (uint32_t at = key->head;
-             at < key->end && order_obstacle(self, group, &key->messages[at], &due_ms) == KEY_SPENT;
+             at < key->end && (!line_next(key->line) || key->messages[at].seq < key->line->next) &&
+             placing_obstacle(self, group, &key->messages[at], &due_ms) == KEY_SPENT;
              at++) {
-            ranges_add(&found, key->messages[at].seq, key->messages[at].seq);
+            bitmap_add_one(&found, key->messages[at].seq);
             if (++count == TRANSFER_MESSAGES)
                 return found;
         }
@@ -66,15 +72,26 @@ static struct ranges find_spent(const struct partition_state *self, const struct
     return found;
 }
 
-static void consider(struct transfer_plan *plan, uint64_t seq, const struct stored_message *message,
-                     uint64_t target, uint32_t target_group)
+static void consider(struct partition_state *self, struct transfer_plan *plan, uint64_t seq,
+                     const struct stored_message *message, uint64_t target, uint32_t target_group)
 {
     if (plan->seqs.count && (target != plan->target || target_group != plan->target_group))
         return;
+    if (!plan->seqs.count) {
+        const Wire__Queue *queue = self->env->queue_of(self->env->context, target);
+        uint64_t quota = queue ? quota_of(queue->settings) : 0;
+        plan->most_weight =
+            quota ? lesser(quota / TRANSFERS_PER_QUOTA, TRANSFER_BYTES) : TRANSFER_BYTES;
+    }
     plan->target = target;
     plan->target_group = target_group;
     plan->weight += message->weight;
-    ranges_add(&plan->seqs, seq, seq);
+    bitmap_add_one(&plan->seqs, seq);
+}
+
+static bool is_full(const struct transfer_plan *plan)
+{
+    return plan->seqs.count && plan->weight >= plan->most_weight;
 }
 
 static uint64_t partition_for(const Wire__Queue *queue, const struct stored_message *message)
@@ -87,26 +104,30 @@ static uint64_t partition_for(const Wire__Queue *queue, const struct stored_mess
 static bool key_is_leased(const struct partition_state *self, const struct group *group,
                           uint64_t seq, const struct stored_message *message)
 {
-    const struct key_queue *key = keys_find(&group->keys, order_key_name(self, message->key, &seq));
+    const struct key_queue *key =
+        keys_find(&group->keys, placing_key_name(self, message->key, &seq));
     return key && key->leased;
 }
 
 /* Plans with as many of the candidates as can be read now. */
 static void plan_from(struct partition_state *self, struct group *group, struct transfer_plan *plan,
-                      const struct ranges *candidates, const Wire__Queue *queue)
+                      const struct bitmap *candidates, const Wire__Queue *queue)
 {
-    struct seq_cursor at = {.set = candidates};
     struct stored_message message;
-    for (size_t i = 0; i < TRANSFER_MESSAGES && plan->weight < TRANSFER_BYTES && seqs_next(&at);
-         i++) {
-        if (state_read(self, at.seq, LOG_SINGLE, &message) != READ_DONE)
+    BITMAP_EACH (seq, candidates) {
+        if (is_full(plan))
             return;
-        if (!key_is_leased(self, group, at.seq, &message)) {
-            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+        enum reading reading = state_read_among(self, candidates, seq, &message);
+        group->planning |= reading == READ_WAITING && !plan->seqs.count;
+        if (reading != READ_DONE)
+            return;
+        if (!key_is_leased(self, group, seq, &message)) {
+            consider(self, plan, seq, &message, partition_for(queue, &message),
+                     dead_letter_group_in(&message, queue));
         } else if (!plan->seqs.count) {
             /* This one stays for now. The leased message of its key may become a dead letter too,
              * and must not be overtaken. */
-            group->expired_held = at.seq;
+            group->expired_held = seq;
             state_wake(self, self->now.steady_ms);
         }
     }
@@ -120,44 +141,100 @@ static void plan_redrive(struct partition_state *self, struct group *group,
     plan->cause = name.size ? JOURNAL__CHANGE__CAUSE__REDIRECTED : JOURNAL__CHANGE__CAUSE__REDRIVEN;
     size_t most = lesser(redrive_allowance(self, group), TRANSFER_MESSAGES);
     bool failed = false;
-    struct seq_cursor at = {.set = &group->redrive};
     struct stored_message message;
-    for (size_t i = 0; i < most && plan->weight < TRANSFER_BYTES && seqs_next(&at) &&
-                       state_read(self, at.seq, LOG_AHEAD, &message) == READ_DONE;
-         i++) {
+    BITMAP_EACH (seq, &group->redrive) {
+        if (!most-- || is_full(plan) || state_read(self, seq, LOG_AHEAD, &message) != READ_DONE)
+            break;
         bool has_way = name.size ? queue != NULL : transfer_can_return(self, &message);
         failed |= !has_way;
-        if (!has_way || group_has_leased(group, at.seq))
-            ranges_add(&plan->staying, at.seq, at.seq);
+        if (!has_way || group_has(group, SET_LEASED, seq))
+            bitmap_add_one(&plan->staying, seq);
         else if (queue)
-            consider(plan, at.seq, &message, partition_for(queue, &message), 0);
+            consider(self, plan, seq, &message, partition_for(queue, &message), 0);
         else
-            consider(plan, at.seq, &message, message.origin.partition, message.origin.group);
+            consider(self, plan, seq, &message, message.origin.partition, message.origin.group);
     }
-    redrive_note_sent(self, group, ranges_size(&plan->seqs));
+    redrive_note_sent(self, group, plan->seqs.count);
     if (failed)
         redrive_note_failure(self, group);
+}
+
+/* As many as may be brought into memory for one transfer. */
+static size_t loadable_count(const struct partition_state *self)
+{
+    return lesser(greater(budget_index_allowance(self->env) / ALLOWANCE_PER_LOADED_BYTES, 1),
+                  TRANSFER_MESSAGES);
+}
+
+/* Only the index can say whether a message's key is leased. While no lease is in the pages, it has
+ * every key that is. */
+static struct bitmap find_expired(struct partition_state *self, struct group *group, bool has_queue)
+{
+    bool paged_leases =
+        has_queue && !self->settings->unordered && state_table(self, group, TABLE(HOLDS));
+    struct bitmap found = expiry_find(self, group, group->expired_held,
+                                      paged_leases ? loadable_count(self) : TRANSFER_MESSAGES);
+    group->may_have_expired = found.count;
+    if (!paged_leases || !found.count)
+        return found;
+    enum finding finding = order_load(self, group, &found);
+    group->planning = finding == FIND_WAITING;
+    if (finding != FOUND)
+        bitmap_free(&found);
+    return found;
+}
+
+/* Brings back some that were parked while they could not leave. */
+static struct bitmap find_stuck(struct partition_state *self, struct group *group)
+{
+    struct bitmap unloaded = group_unloaded(group, &group->sets[SET_STUCK]);
+    struct bitmap first = bitmap_lowest(&unloaded, 0, loadable_count(self));
+    enum finding finding = order_load(self, group, &first);
+    bool loaded = finding == FOUND;
+    group->planning = finding == FIND_WAITING;
+    if (loaded && first.count)
+        state_wake(self, self->now.steady_ms);
+    bitmap_free(&unloaded);
+    bitmap_free(&first);
+    return loaded ? find_spent(self, group) : (struct bitmap){0};
+}
+
+static void recheck_held(struct partition_state *self, struct group *group)
+{
+    if (group->expired_recheck_ms > self->now.steady_ms) {
+        state_wake(self, group->expired_recheck_ms);
+    } else if (group->expired_recheck_ms) {
+        group->expired_recheck_ms = group->expired_held = 0;
+        group->may_have_expired = true;
+    }
 }
 
 static void plan_dead_letters(struct partition_state *self, struct group *group,
                               struct transfer_plan *plan)
 {
-    order_refresh(self, group);
-    struct ranges candidates = find_spent(self, group);
-    bool knows_leased_keys = group->scanned >= group->highest_delivered;
-    if (!candidates.count && group->may_have_expired && self->expiry.seq && knows_leased_keys) {
+    bool was_planning = group->planning;
+    group->planning = false;
+    enum finding finding = order_catch_up(self, group);
+    group->planning = was_planning && finding == FIND_WAITING;
+    if (finding != FOUND)
+        return;
+    recheck_held(self, group);
+    struct bitmap candidates = find_spent(self, group);
+    bool expiring = !candidates.count && group->may_have_expired && self->expiry.seq;
+    if (!candidates.count && !expiring && !group->sets[SET_STUCK].count)
+        return;
+    const Wire__Queue *queue = dead_letter_queue(self);
+    if (expiring)
+        candidates = find_expired(self, group, queue);
+    if (expiring && group->may_have_expired)
         plan->cause = JOURNAL__CHANGE__CAUSE__EXPIRED;
-        candidates = expiry_find(self, group, group->expired_held, TRANSFER_MESSAGES);
-        group->may_have_expired = candidates.count;
-    }
-    if (candidates.count) {
-        const Wire__Queue *queue = dead_letter_queue(self);
-        if (queue)
-            plan_from(self, group, plan, &candidates, queue);
-        else
-            state_wake(self, self->now.steady_ms + RETRY_MS);
-    }
-    ranges_free(&candidates);
+    else if (!candidates.count && queue && group->sets[SET_STUCK].count)
+        candidates = find_stuck(self, group);
+    if (queue)
+        plan_from(self, group, plan, &candidates, queue);
+    else if (candidates.count || group->sets[SET_STUCK].count)
+        state_wake(self, self->now.steady_ms + RETRY_MS);
+    bitmap_free(&candidates);
 }
 
 static void begin_for(struct partition_state *self, struct group *group)
@@ -173,11 +250,11 @@ static void begin_for(struct partition_state *self, struct group *group)
                        &plan.staying);
     Journal__Change change =
         CHANGE(TRANSFER_BEGUN, .number = self->transfer.number + 1, .group = group->id,
-               .partition = plan.target, .cause = plan.cause);
+               .partition = plan.target, .cause = plan.cause, .only_group = plan.target_group);
     change_record_seqs(self, &change, &plan.seqs);
     self->transfer.journal_seq = journal_position(&self->journal);
-    ranges_free(&plan.seqs);
-    ranges_free(&plan.staying);
+    bitmap_free(&plan.seqs);
+    bitmap_free(&plan.staying);
 }
 
 static bool is_redrive(const struct transfer *transfer)
@@ -194,11 +271,14 @@ static void add_letter(struct partition_state *self, uint64_t seq, struct stored
     message->dedup_id = (struct slice){0};
     message->delay_ms = 0;
     message->has_trailer = false;
-    message->for_one_group = returning;
+    uint8_t path[PATH_MOST_STEPS * PATH_STEP_BYTES];
+    bool keeps_path = !is_redrive(transfer) && self->env->format >= FORMAT_OF_DEAD_LETTER_PATHS;
+    message->path =
+        keeps_path ? dead_letter_path_from(message, self->queue, path) : (struct slice){0};
+    message->only_group = returning ? message->origin.group : transfer->only_group;
+    message->for_one_group = returning || transfer->only_group;
     message->has_origin = !is_redrive(transfer);
-    if (returning)
-        message->only_group = message->origin.group;
-    else if (message->has_origin)
+    if (message->has_origin)
         message->origin = (struct message_origin){
             .queue = binary_slice(self->queue->name),
             .partition = self->partition,
@@ -211,6 +291,7 @@ static void add_letter(struct partition_state *self, uint64_t seq, struct stored
     size_t size = message_size(message);
     ProtobufCBinaryData letter = {size, memory_resize(NULL, size)};
     message_write(message, letter.data);
+    message->path = (struct slice){0};
     VECTOR_PUSH(&transfer->letters, letter);
 }
 
@@ -219,16 +300,16 @@ static bool gather(struct partition_state *self)
 {
     struct transfer *transfer = &self->transfer;
     struct stored_message message;
-    for (struct seq_cursor at = {.set = &transfer->seqs}; seqs_next(&at);) {
-        if (at.seq <= transfer->gathered)
+    BITMAP_EACH (seq, &transfer->seqs) {
+        if (seq <= transfer->gathered)
             continue;
-        enum journal_reading reading = state_read(self, at.seq, LOG_SINGLE, &message);
+        enum reading reading = state_read_among(self, &transfer->seqs, seq, &message);
         if (reading == READ_WAITING ||
-            (reading == READ_DAMAGED && !ranges_has(&self->dropped, at.seq)))
+            (reading == READ_DAMAGED && !bitmap_has(&self->dropped, seq)))
             return false;
         if (reading == READ_DONE && message_is_for(&message, transfer->group))
-            add_letter(self, at.seq, &message);
-        transfer->gathered = at.seq;
+            add_letter(self, seq, &message);
+        transfer->gathered = seq;
     }
     return true;
 }
@@ -262,6 +343,10 @@ void transfer_step(struct partition_state *self)
         if (transfer->seqs.count)
             send_letters(self);
     }
+    bool plans = !transfer->seqs.count && self->settings->dead_letter.len &&
+                 !exports_hold_transfers(self) && transfer->next_try_ms <= self->now.steady_ms;
+    VECTOR_EACH (group, &self->groups)
+        (*group)->planning &= plans;
     if (transfer->next_try_ms > self->now.steady_ms)
         state_wake(self, transfer->next_try_ms);
 }
@@ -298,6 +383,13 @@ void transfer_end(struct partition_state *self, bool arrived)
         change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
                            &transfer->seqs);
         redrive_note_failure(self, group);
+    }
+    if (group && !arrived) {
+        struct bitmap stuck = bitmap_common(&transfer->seqs, &group->sets[SET_STUCK]);
+        change_remove_from_set(self, group, SET_PARKED, &stuck);
+        change_remove_from_set(self, group, SET_STUCK, &stuck);
+        bitmap_free(&stuck);
+        group->expired_swept = 0;
     }
     if (group)
         group->may_have_expired = true;

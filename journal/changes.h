@@ -8,15 +8,28 @@
 void change_record(struct partition_state *self, const Journal__Change *change);
 /* The same for a change with seq_ids. With none, nothing happens. */
 void change_record_seqs(struct partition_state *self, const Journal__Change *change,
-                        const struct ranges *seqs);
+                        const struct bitmap *seqs);
 
 /* Records that a group is done with messages that it was not handed. */
-void change_give_up(struct partition_state *self, struct group *group, const struct ranges *seqs);
+void change_give_up(struct partition_state *self, struct group *group, const struct bitmap *seqs);
 
 /* Records that messages are another group's. They were never this one's, so no figure counts them.
  */
 void change_hide(struct partition_state *self, const struct group *group,
-                 const struct ranges *seqs);
+                 const struct bitmap *seqs);
+
+/* These record only what is a change. */
+void change_add_to_set(struct partition_state *self, const struct group *group, enum group_set set,
+                       const struct bitmap *seqs);
+void change_remove_from_set(struct partition_state *self, const struct group *group,
+                            enum group_set set, const struct bitmap *seqs);
+
+/* Records deliveries that come from a page or from a backup. No figure counts them. */
+void change_restore(struct partition_state *self, const struct group *group,
+                    const struct delivery_record *delivery, const struct bitmap *seqs);
+
+/* Gives up the deliveries that are in pages, as if they had never been, and resets the index. */
+void change_forget_paged(struct partition_state *self, const struct group *group);
 
 /* False if the change is of a kind that this version does not know. */
 bool change_replay(struct partition_state *self, const Journal__Change *change);

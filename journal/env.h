@@ -30,12 +30,17 @@ struct coordinator_env {
 
     uint32_t format;      /* the cluster's, or an earlier one */
     uint32_t round_bytes; /* journal entries and snapshots are sized in multiples of this */
-    /* The node's budgets, and what all its coordinators together use of them. */
-    size_t index_limit_bytes, table_limit_bytes, reply_limit_bytes;
-    _Atomic size_t index_bytes;       /* waiting messages, keys and leases */
-    _Atomic size_t index_share_bytes; /* the groups' indexes, each counted up to its share */
-    _Atomic size_t table_bytes;       /* sessions, their answers, and dedup ids */
-    _Atomic size_t reply_bytes;       /* answers that are being put together */
+    /* An index, or a table of dedup ids, is written to pages once it is this large, however much
+     * room there is. That bounds the step in which it is written. */
+    size_t spill_bytes;
+    /* The node's budgets, and what all its coordinators together use of them. journal/budget.h says
+     * how the first is shared. */
+    size_t waiting_limit_bytes, session_limit_bytes, reply_limit_bytes;
+    _Atomic size_t index_bytes;   /* waiting messages, keys and leases */
+    _Atomic size_t dedup_bytes;   /* dedup ids that are not in pages yet */
+    _Atomic size_t summary_bytes; /* copies of the pages' filters and fences */
+    _Atomic size_t session_bytes; /* sessions, their answers, and exports */
+    _Atomic size_t reply_bytes;   /* answers that are being put together */
     /* The answers that clients have yet to read, which count towards the same budget. May be NULL.
      */
     size_t (*unsent_bytes)(void *context);

@@ -1,6 +1,5 @@
 #include "journal/export_state.h"
 
-#include "journal/seqs.h"
 #include "journal/state.h"
 
 struct export_state *exports_find(const struct partition_state *self, uint64_t id)
@@ -22,13 +21,18 @@ bool exports_hold_transfers(const struct partition_state *self)
 static void charge(struct partition_state *self, struct export_state *state, size_t bytes)
 {
     state->charged_bytes += bytes;
-    self->env->table_bytes += bytes;
+    self->env->session_bytes += bytes;
 }
 
 static void forget(struct partition_state *self, struct export_state *state)
 {
-    self->env->table_bytes -= state->charged_bytes;
-    ranges_free(&state->pinned);
+    self->env->session_bytes -= state->charged_bytes;
+    for (size_t i = self->pages.tables.count; i-- > 0;) {
+        struct table_name name = self->pages.tables.items[i]->name;
+        if (name.kind == TABLE(EXPORTED_DELIVERIES) && name.export == state->id)
+            tables_forget(&self->pages, name);
+    }
+    bitmap_free(&state->pinned);
     VECTOR_EACH (part, &state->group_parts)
         free(part->data);
     VECTOR_FREE(&state->group_parts);
@@ -38,7 +42,7 @@ static void forget(struct partition_state *self, struct export_state *state)
 }
 
 void exports_apply(struct partition_state *self, const Journal__Change *change,
-                   const struct ranges *seqs)
+                   const struct bitmap *seqs)
 {
     if (!exports_find(self, change->number)) {
         VECTOR_PUSH(&self->exports, (struct export_state){.id = change->number});
@@ -54,8 +58,10 @@ void exports_apply(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__EXPORT_CUT:
         state->cut = true;
         state->tail = change->seq;
-        seqs_add(&state->pinned, seqs);
-        charge(self, state, seqs->count * sizeof(struct range));
+        bitmap_unite(&state->pinned, seqs);
+        charge(
+            self, state,
+            lesser(seqs->count * sizeof(struct chunk_run), seqs->chunks.count * CHUNK_VALUES / 8));
         break;
     case JOURNAL__CHANGE__KIND__EXPORT_GROUP:
         part.data = memory_copy(part.data, part.len);
@@ -65,7 +71,7 @@ void exports_apply(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__EXPORT_PASSED:
         state->holds_transfers = false;
         state->passed = change->seq;
-        ranges_remove(&state->pinned, 1, change->seq);
+        bitmap_remove(&state->pinned, 1, change->seq);
         self->trimming.wanted = true;
         break;
     default:

@@ -5,7 +5,7 @@
  * A pin shrinks as the client reads, and ends when the client is done or falls silent. */
 #pragma once
 
-#include "base/ranges.h"
+#include "base/bitmap.h"
 #include "base/vector.h"
 #include "proto/journal.pb-c.h"
 
@@ -18,7 +18,7 @@ struct export_state {
     bool cut;
     uint64_t tail;
     uint64_t passed; /* the client has the messages up to here */
-    struct ranges pinned;
+    struct bitmap pinned;
     VECTOR(ProtobufCBinaryData) group_parts; /* each an encoded wire.GroupProgress */
 
     uint64_t journal_seq; /* nothing is read before this is committed */
@@ -31,6 +31,6 @@ bool exports_hold_transfers(const struct partition_state *self);
 
 /* For the journal's EXPORT_ changes. */
 void exports_apply(struct partition_state *self, const Journal__Change *change,
-                   const struct ranges *seqs);
+                   const struct bitmap *seqs);
 void exports_write_snapshot(struct partition_state *self);
 void exports_free(struct partition_state *self);

@@ -15,10 +15,20 @@
 static bool read_entry(struct partition_state *self, uint64_t seq, enum log_access access,
                        struct log_entry *entry)
 {
-    if (!ranges_has(log_damaged(self->journal.log), seq))
+    if (!bitmap_has(log_damaged(self->journal.log), seq))
         return log_read(self->journal.log, seq, access, entry);
     state_stop(self, ENTRY_IS "is damaged on every replica" REMEDY, seq, QUEUE_NAME(self));
     return false;
+}
+
+static bool bitmap_within(const Journal__Change *change, uint64_t last)
+{
+    struct bitmap seqs = {0};
+    bool within = bitmap_decode(&seqs, binary_slice(change->bitmap)) &&
+                  bitmap_last(&seqs) <= last &&
+                  (change->kind != JOURNAL__CHANGE__KIND__SPILLED || change->seq <= last);
+    bitmap_free(&seqs);
+    return within;
 }
 
 /* The journal names only committed messages, but for the holes that an import announces. */
@@ -28,7 +38,8 @@ static bool fits_log(struct partition_state *self, uint64_t seq, const Journal__
         const Journal__Change *change = entry->changes[i];
         bool holes = self->queue->archive && (change->kind == JOURNAL__CHANGE__KIND__DONE ||
                                               change->kind == JOURNAL__CHANGE__KIND__DROPPED);
-        if (!seqs_within(change->seqs, change->n_seqs, holes ? INT64_MAX : self->commit)) {
+        uint64_t last = holes ? INT64_MAX : self->commit;
+        if (!seqs_within(change->seqs, change->n_seqs, last) || !bitmap_within(change, last)) {
             state_stop(self,
                        ENTRY_IS "names messages that the partition's log does not have" REMEDY, seq,
                        QUEUE_NAME(self));
@@ -39,10 +50,11 @@ static bool fits_log(struct partition_state *self, uint64_t seq, const Journal__
 }
 
 static bool take_entry(struct partition_state *self, uint64_t seq, struct slice bytes,
-                       replay_use *use)
+                       replay_use *use, size_t *pages)
 {
     Journal__Entry *entry = replay_decode(self, seq, bytes);
     bool taken = entry && fits_log(self, seq, entry) && use(self, seq, entry);
+    *pages = taken ? entry->pages : 0;
     journal__entry__free_unpacked(entry, NULL);
     return taken;
 }
@@ -53,7 +65,7 @@ static bool find_snapshot(struct partition_state *self)
     struct log_entry entry;
     self->journal.snapshot = 1;
     if (last && !(read_entry(self, last, LOG_SINGLE, &entry) &&
-                  take_entry(self, last, entry.bytes, replay_heading)))
+                  take_entry(self, last, entry.bytes, replay_heading, &(size_t){0})))
         return false;
     self->loading.next = journal_start(&self->journal);
     self->loading.stage = LOADING_JOURNAL;
@@ -65,10 +77,13 @@ static bool replay_journal(struct partition_state *self)
     struct journal *journal = &self->journal;
     struct loading *loading = &self->loading;
     for (struct log_entry entry; loading->next <= log_commit(journal->log); loading->next++) {
+        size_t pages;
         if (!read_entry(self, loading->next, LOG_AHEAD, &entry) ||
-            !take_entry(self, loading->next, entry.bytes, replay_changes))
+            !take_entry(self, loading->next, entry.bytes, replay_changes, &pages))
             return false;
-        journal_count(journal, entry.bytes.size);
+        journal_count(journal, entry.bytes.size, pages);
+        loading->next += pages;
+        self->pages.freed += pages;
         if (entry.ends_batch && loading->next >= journal->snapshot && !journal->snapshot_end) {
             journal->snapshot_end = loading->next;
             journal->snapshot_cost = journal->cost_since_snapshot;
@@ -84,9 +99,9 @@ static bool replay_messages(struct partition_state *self)
     struct loading *loading = &self->loading;
     /* Only an import drops seq_ids this high: those that it has no messages for. */
     for (struct stored_message message;
-         (loading->next = ranges_gap(&self->dropped, loading->next).first) <= self->commit;
+         (loading->next = bitmap_next_absent(&self->dropped, loading->next)) <= self->commit;
          loading->next++) {
-        enum journal_reading reading = state_read_stamped(self, loading->next, LOG_AHEAD, &message);
+        enum reading reading = state_read_stamped(self, loading->next, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
         if (reading == READ_DAMAGED) {
@@ -102,6 +117,8 @@ static bool replay_messages(struct partition_state *self)
 
 static void finish(struct partition_state *self)
 {
+    bitmap_free(&self->journal.kept);
+    tables_list_entries(&self->pages, &self->journal.kept);
     journal_trim(&self->journal);
     trimming_resume(self);
     ledger_loaded(self->ledger);
@@ -112,7 +129,8 @@ static void finish(struct partition_state *self)
     for (struct session_state *session = self->sessions.quietest; session; session = session->next)
         session->heard_ms = self->now.steady_ms;
     VECTOR_EACH (group, &self->groups)
-        group_restart_leases(*group, self->now);
+        group_resume(*group, self->now);
+    self->loading.ended_at_ms = self->now.steady_ms;
     self->loading.stage = LOADED;
 }
 

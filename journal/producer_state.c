@@ -37,10 +37,12 @@ void producer_state_note(struct partition_state *self, uint64_t seq)
         numbers[2 * i] = timeline->corrections[i].stamp_ms;
         numbers[2 * i + 1] = timeline->corrections[i].time_ms;
     }
-    change_record(self, &(Journal__Change)CHANGE(
-                            PRODUCED, .seq = seq, .time_ms = producers->last_time_ms,
-                            .number = producers->last_keyed_seq, .clock_corrections = numbers,
-                            .n_clock_corrections = 2 * timeline->count));
+    change_record(self,
+                  &(Journal__Change)CHANGE(
+                      PRODUCED, .seq = seq, .time_ms = producers->last_time_ms,
+                      .number = producers->last_keyed_seq, .settled = producers->last_delayed_seq,
+                      .duration_ms = producers->last_due_ms, .clock_corrections = numbers,
+                      .n_clock_corrections = 2 * timeline->count));
 }
 
 bool producer_state_write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
@@ -75,9 +77,11 @@ static void save_transfer(struct partition_state *self, struct produced_batch *b
 {
     change_record(self, &(Journal__Change)CHANGE(TRANSFER_RECEIVED, .partition = batch->sender,
                                                  .number = batch->number));
+    struct bitmap seqs = bitmap_of(batch->seqs.first, batch->seqs.last);
     VECTOR_EACH (group, &self->groups)
         if (batch->for_one_group && (*group)->id != batch->only_group)
-            change_hide(self, *group, &(struct ranges){.items = &batch->seqs, .count = 1});
+            change_hide(self, *group, &seqs);
+    bitmap_free(&seqs);
 }
 
 static void save_enqueue(struct partition_state *self, const struct produced_batch *batch)

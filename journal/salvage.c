@@ -3,7 +3,6 @@
 #include "journal/changes.h"
 #include "journal/producer_state.h"
 #include "journal/replay.h"
-#include "journal/seqs.h"
 #include "journal/snapshot.h"
 
 enum {
@@ -22,7 +21,7 @@ static uint64_t next_readable(const struct log *log, uint64_t seq)
 {
     for (uint64_t before = 0; before != seq;) {
         before = seq;
-        seq = ranges_gap(log_damaged(log), ranges_gap(log_trimmed(log), seq).first).first;
+        seq = bitmap_next_absent(log_damaged(log), bitmap_next_absent(log_trimmed(log), seq));
     }
     return seq;
 }
@@ -35,6 +34,8 @@ static bool use_entries(struct partition_state *self, replay_use *use)
     for (struct log_entry stored; (*seq = next_readable(log, *seq)) <= log_commit(log); ++*seq) {
         if (!log_read(log, *seq, LOG_AHEAD, &stored))
             return false;
+        if (entry_is_page(stored.bytes))
+            continue;
         Journal__Entry *entry = replay_decode(self, *seq, stored.bytes);
         bool used = entry && use(self, *seq, entry);
         journal__entry__free_unpacked(entry, NULL);
@@ -44,16 +45,12 @@ static bool use_entries(struct partition_state *self, replay_use *use)
     return true;
 }
 
-static uint64_t last_of(const struct ranges *seqs)
-{
-    return seqs->count ? VECTOR_LAST(seqs).last : 0;
-}
-
 static uint64_t highest_seq_named(const struct partition_state *self)
 {
-    uint64_t highest = greater(self->produced, last_of(&self->dropped));
+    uint64_t highest = greater(self->produced, bitmap_last(&self->dropped));
     VECTOR_EACH (group, &self->groups)
-        highest = greater(highest, greater(last_of(&(*group)->done), (*group)->highest_delivered));
+        highest = greater(greater(highest, bitmap_last(&(*group)->sets[SET_PAGED])),
+                          greater(bitmap_last(&(*group)->done), (*group)->highest_delivered));
     return highest;
 }
 
@@ -66,13 +63,16 @@ static bool drop_lost_messages(struct partition_state *self)
         log_skip(self->messages, highest_seq_named(self), true);
     if (self->commit < log_tail(self->messages))
         return false;
-    struct ranges gone = {0};
-    seqs_add(&gone, log_trimmed(self->messages));
-    ranges_add(&gone, end + 1, self->commit);
+    struct bitmap gone = {0};
+    bitmap_unite(&gone, log_trimmed(self->messages));
+    bitmap_add(&gone, end + 1, self->commit);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &gone);
-    ranges_free(&gone);
-    dedup_forget(&self->producers.dedup,
-                 &(struct ranges){.items = &(struct range){end + 1, INT64_MAX}, .count = 1});
+    bitmap_free(&gone);
+    struct bitmap lost = bitmap_of(end + 1, INT64_MAX);
+    dedup_forget(&self->producers.dedup, &lost);
+    bitmap_remove(&lost, self->paged_dedup.through + 1, INT64_MAX);
+    bitmap_unite(&self->paged_dedup.forgotten, &lost);
+    bitmap_free(&lost);
     return true;
 }
 
@@ -92,6 +92,21 @@ bool salvage_run_stage(struct partition_state *self)
     return true;
 }
 
+/* A hole in the journal may have had any change to a group's pages, so none of them is trusted. The
+ * dedup ids' are, unless the journal is so old that the brokers have deleted some. */
+static void forget_pages(struct partition_state *self)
+{
+    VECTOR_EACH (group, &self->groups)
+        change_forget_paged(self, *group);
+    struct bitmap pages = {0};
+    tables_list_entries(&self->pages, &pages);
+    if (bitmap_overlaps(&pages, log_trimmed(self->journal.log)) ||
+        bitmap_overlaps(&pages, log_damaged(self->journal.log)))
+        tables_free(&self->pages);
+    bitmap_free(&pages);
+    sizes_free(&self->sizes);
+}
+
 /* A hole in the journal may have had the end of any of these. */
 static void end_what_was_under_way(struct partition_state *self)
 {
@@ -100,12 +115,12 @@ static void end_what_was_under_way(struct partition_state *self)
     exports_free(self);
     transfer_clear(&self->transfer);
     VECTOR_EACH (group, &self->groups) {
-        struct ranges done = {0};
-        seqs_add(&done, &(*group)->done);
-        seqs_add(&done, &self->dropped);
+        struct bitmap done = {0};
+        bitmap_unite(&done, &(*group)->done);
+        bitmap_unite(&done, &self->dropped);
         group_finish(*group, &done);
-        ranges_free(&done);
-        ranges_free(&(*group)->redrive);
+        bitmap_free(&done);
+        bitmap_free(&(*group)->redrive);
     }
     if (state_lacks_parts(self) && !self->queue->importing)
         self->imported = (struct imported){.parts = 1, .through = self->commit, .whole = true};
@@ -123,6 +138,7 @@ static void pass_over_lost_numbers(struct partition_state *self)
 void salvage_conclude(struct partition_state *self)
 {
     end_what_was_under_way(self);
+    forget_pages(self);
     pass_over_lost_numbers(self);
     producer_state_save(self);
     self->journal.muted = false;

@@ -1,6 +1,8 @@
 #include "journal/snapshot.h"
 
 #include "journal/groups/redrives.h"
+#include "journal/pages/merge.h"
+#include "journal/pages/run_writer.h"
 #include "journal/producer_state.h"
 
 enum {
@@ -17,6 +19,11 @@ static void write_producers(struct partition_state *self)
 {
     struct producers *producers = &self->producers;
     write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS, UINT64_MAX);
+    if (self->paged_dedup.through)
+        journal_write(&self->journal,
+                      &(Journal__Change)CHANGE(DEDUP_PAGED, .seq = self->paged_dedup.through));
+    journal_write_seqs(&self->journal, &(Journal__Change)CHANGE(DEDUP_FORGOTTEN, .group = 0),
+                       &self->paged_dedup.forgotten);
     VECTOR_EACH (source, &producers->sources)
         journal_write(&self->journal,
                       &(Journal__Change)CHANGE(TRANSFER_RECEIVED, .partition = source->partition,
@@ -50,32 +57,39 @@ static void write_session(struct journal *journal, struct session_state *session
     write_answers(journal, session, &session->others);
 }
 
-static bool alike(const struct delivery *a, const struct delivery *b)
-{
-    return a->token == b->token && a->count == b->count && a->leased == b->leased &&
-           a->duration_ms == b->duration_ms && a->first_at_ms == b->first_at_ms &&
-           (a->leased || a->released_at_ms == b->released_at_ms);
-}
-
 /* Writes `first` and the deliveries after it that have the same lease, and returns the next one. */
 static const struct delivery *write_deliveries(struct journal *journal, uint32_t group,
                                                const struct delivery *first)
 {
-    struct ranges seqs = {0};
+    struct delivery_record record = delivery_record_of(first, 0);
+    struct bitmap seqs = {0};
     const struct delivery *next = first;
-    for (; next && alike(first, next); next = next->hh.next)
-        ranges_add(&seqs, next->seq, next->seq);
-    Journal__Change leased = CHANGE(
-        LEASED, .group = group, .delivery = first->token, .deliveries = first->count,
-        .duration_ms = first->duration_ms, .time_ms = first->first_at_ms,
-        .attempt = first->holder->attempt, .client = {first->holder->size, first->holder->name});
-    Journal__Change released = CHANGE(RELEASED, .group = group, .duration_ms = first->duration_ms,
-                                      .time_ms = first->released_at_ms);
+    for (; next; next = next->hh.next) {
+        struct delivery_record other = delivery_record_of(next, 0);
+        if (!delivery_records_equal(&record, &other))
+            break;
+        bitmap_add_one(&seqs, next->seq);
+    }
+    Journal__Change leased = delivery_leased_change(&record, group);
+    Journal__Change released = delivery_released_change(&record, group);
     journal_write_seqs(journal, &leased, &seqs);
     if (!first->leased)
         journal_write_seqs(journal, &released, &seqs);
-    ranges_free(&seqs);
+    bitmap_free(&seqs);
     return next;
+}
+
+static void write_spilled(struct journal *journal, const struct group *group)
+{
+    Journal__Layout layout = layout_encode(group->layout);
+    journal_write(journal,
+                  &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &layout));
+    journal_write(journal, &(Journal__Change)CHANGE(SPILLED, .group = group->id,
+                                                    .seq = group->spilled->listed));
+    for (enum group_set set = 0; set < GROUP_SETS; set++)
+        journal_write_seqs(journal,
+                           &(Journal__Change)CHANGE(SET_ADDED, .group = group->id, .set = set),
+                           &group->sets[set]);
 }
 
 static void write_redrives(struct journal *journal, const struct group *group)
@@ -98,6 +112,8 @@ static void write_group(struct journal *journal, const struct group *group)
     write_redrives(journal, group);
     for (const struct delivery *delivery = group->deliveries; delivery;)
         delivery = write_deliveries(journal, group->id, delivery);
+    if (group->spilled)
+        write_spilled(journal, group);
 }
 
 static void write_imported(struct journal *journal, struct imported imported)
@@ -107,6 +123,26 @@ static void write_imported(struct journal *journal, struct imported imported)
         change.kind = JOURNAL__CHANGE__KIND__IMPORT_ENDED;
     if (imported.parts)
         journal_write(journal, &change);
+}
+
+/* Gives the pages that the snapshot needs, or that a merge under way will. */
+static struct bitmap write_pages(struct partition_state *self)
+{
+    const struct timer_clock *clock = &self->timer_clock;
+    if (clock->noted_ms)
+        journal_write(&self->journal,
+                      &(Journal__Change)CHANGE(TIMER_CLOCK, .time_ms = clock->noted_ms,
+                                               .duration_ms = clock->lead_ms));
+    VECTOR_EACH (stretch, &self->sizes.stretches)
+        journal_write(&self->journal, &(Journal__Change)CHANGE(SIZE_NOTED, .seq = stretch->last,
+                                                               .settled = stretch->count,
+                                                               .number = stretch->bytes));
+    tables_write_snapshot(&self->pages);
+    struct bitmap entries = {0};
+    tables_list_entries(&self->pages, &entries);
+    merges_list_entries(&self->pages, &entries);
+    self->pages.freed = 0;
+    return entries;
 }
 
 void snapshot_write(struct partition_state *self)
@@ -123,14 +159,15 @@ void snapshot_write(struct partition_state *self)
     VECTOR_EACH (group, &self->groups)
         write_group(journal, *group);
     journal_write_seqs(journal, &(Journal__Change)CHANGE(DROPPED, .group = 0), &self->dropped);
-    journal_write_seqs(journal,
-                       &(Journal__Change)CHANGE(
-                           TRANSFER_BEGUN, .number = transfer->number, .group = transfer->group,
-                           .partition = transfer->target, .cause = transfer->cause),
-                       &transfer->seqs);
+    journal_write_seqs(
+        journal,
+        &(Journal__Change)CHANGE(TRANSFER_BEGUN, .number = transfer->number,
+                                 .group = transfer->group, .partition = transfer->target,
+                                 .cause = transfer->cause, .only_group = transfer->only_group),
+        &transfer->seqs);
     exports_write_snapshot(self);
     write_imported(journal, self->imported);
-    journal_end_snapshot(journal);
+    journal_end_snapshot(journal, write_pages(self));
     self->prelude = (struct prelude){0};
 }
 
@@ -154,6 +191,16 @@ static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
     return caught_up;
 }
 
+/* Pages that no table has any more stay on disk until the next snapshot. */
+static bool frees_enough(const struct partition_state *self)
+{
+    const struct pages *pages = &self->pages;
+    return pages->freed && !self->journal.snapshot_end &&
+           (!pages->tables.count || pages->freed * pages_page_bytes(pages) >
+                                        greater((uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes,
+                                                8 * self->journal.snapshot_cost));
+}
+
 /* Many dedup ids would make the step long, and answers would wait behind them, so they go in
  * pieces. */
 void snapshot_step(struct partition_state *self)
@@ -161,12 +208,14 @@ void snapshot_step(struct partition_state *self)
     const struct journal *journal = &self->journal;
     /* A damaged journal entry would stop the next owner. This one still has the state in memory, so
      * it writes a snapshot that makes the entry needless. */
-    bool urgent =
-        self->prelude.demanded || (!journal->snapshot_end && log_damaged(journal->log)->count);
+    bool urgent = self->prelude.demanded ||
+                  (!journal->snapshot_end &&
+                   bitmap_last(log_damaged(journal->log)) >= journal_start(journal)) ||
+                  frees_enough(self);
     bool due = self->prelude.first
                    ? log_commit(journal->log) >= self->prelude.last
                    : urgent || (journal->changes.size && journal_wants_snapshot(journal));
-    uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * journal->round_bytes;
+    uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes;
     if (due &&
         (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
         snapshot_write(self);

@@ -1,11 +1,19 @@
 #include "journal/state.h"
 
-#include "journal/seqs.h"
+#include "journal/pages/merge.h"
 #include "proto/settings.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum {
+    HOLD_PERIOD_MS = 2500, /* longer than a client waits between two attempts */
+    PREFETCHED_MESSAGES = 1024,
+};
 
 void state_init(struct partition_state *self, struct coordinator_env *env, struct ledger *ledger,
                 uint64_t partition)
@@ -13,8 +21,10 @@ void state_init(struct partition_state *self, struct coordinator_env *env, struc
     *self = (struct partition_state){.env = env, .ledger = ledger, .partition = partition};
     self->messages = self->producers.log = ledger_messages(ledger);
     self->journal.log = ledger_journal(ledger);
-    self->journal.round_bytes = env->round_bytes;
-    self->sessions.used_bytes = self->producers.dedup.used_bytes = &env->table_bytes;
+    self->journal.env = self->pages.env = env;
+    self->pages.journal = &self->journal;
+    self->sessions.used_bytes = &env->session_bytes;
+    self->producers.dedup.used_bytes = &env->dedup_bytes;
 }
 
 void state_free(struct partition_state *self)
@@ -27,19 +37,25 @@ void state_free(struct partition_state *self)
     producers_free(&self->producers);
     transfer_clear(&self->transfer);
     exports_free(self);
+    merges_free(&self->pages);
+    tables_free(&self->pages);
+    sizes_free(&self->sizes);
+    busiest_destroy(self->busiest);
     buffer_free(&self->journal.changes);
-    ranges_free(&self->dropped);
-    ranges_free(&self->damaged);
-    ranges_free(&self->trimming.newly_done);
-    ranges_free(&self->trimming.untrimmed);
-    ranges_free(&self->trimming.seqs);
+    bitmap_free(&self->journal.kept);
+    bitmap_free(&self->paged_dedup.forgotten);
+    bitmap_free(&self->dropped);
+    bitmap_free(&self->damaged);
+    bitmap_free(&self->trimming.newly_done);
+    bitmap_free(&self->trimming.untrimmed);
+    bitmap_free(&self->trimming.seqs);
     free(self->loading.problem);
 }
 
-const struct ranges *state_damaged(struct partition_state *self)
+const struct bitmap *state_damaged(struct partition_state *self)
 {
-    seqs_add(&self->damaged, log_damaged(self->messages));
-    seqs_subtract(&self->damaged, &self->dropped);
+    bitmap_unite(&self->damaged, log_damaged(self->messages));
+    bitmap_subtract(&self->damaged, &self->dropped);
     return &self->damaged;
 }
 
@@ -55,12 +71,12 @@ void state_stop(struct partition_state *self, const char *format, ...)
     self->loading.problem = memory_must(strdup(problem));
 }
 
-enum journal_reading state_read_stamped(struct partition_state *self, uint64_t seq,
-                                        enum log_access access, struct stored_message *message)
+enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message)
 {
-    const struct ranges *lost = log_damaged(self->messages);
-    if (lost->count && ranges_has(lost, seq)) {
-        seqs_add(&self->damaged, lost);
+    const struct bitmap *lost = log_damaged(self->messages);
+    if (lost->count && bitmap_has(lost, seq)) {
+        bitmap_unite(&self->damaged, lost);
         return READ_DAMAGED;
     }
     struct log_entry entry;
@@ -75,17 +91,51 @@ enum journal_reading state_read_stamped(struct partition_state *self, uint64_t s
                    seq);
         return READ_WAITING;
     }
-    ranges_add(&self->damaged, seq, seq);
+    bitmap_add_one(&self->damaged, seq);
     return READ_DAMAGED;
 }
 
-enum journal_reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
-                                struct stored_message *message)
+enum reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message)
 {
-    enum journal_reading reading = state_read_stamped(self, seq, access, message);
+    enum reading reading = state_read_stamped(self, seq, access, message);
     if (reading == READ_DONE && self->producers.timeline.count)
         message->time_ms = timeline_time_of(&self->producers.timeline, message->time_ms);
     return reading;
+}
+
+enum reading state_read_among(struct partition_state *self, const struct bitmap *seqs, uint64_t seq,
+                              struct stored_message *message)
+{
+    if (!log_has_cached(self->messages, seq)) {
+        struct bitmap next = bitmap_lowest(seqs, seq, PREFETCHED_MESSAGES);
+        log_prefetch(self->messages, &next);
+        bitmap_free(&next);
+    }
+    return state_read(self, seq, LOG_SINGLE, message);
+}
+
+uint32_t state_recent_holds(const struct partition_state *self, uint64_t steady_ms)
+{
+    uint64_t periods = greater(steady_ms / HOLD_PERIOD_MS, self->holds_period) - self->holds_period;
+    return (periods < 2 ? self->holds : 0) | (periods < 1 ? self->earlier_holds : 0);
+}
+
+void state_hold(struct partition_state *self, Wire__Hold hold)
+{
+    uint64_t period = self->now.steady_ms / HOLD_PERIOD_MS;
+    if (period != self->holds_period) {
+        self->earlier_holds = period == self->holds_period + 1 ? self->holds : 0;
+        self->holds = 0;
+        self->holds_period = period;
+    }
+    self->holds |= 1U << hold;
+}
+
+/* Pages keep these hashes, so they must never change. */
+uint64_t state_hash(const struct partition_state *self, enum name_kind kind, struct slice name)
+{
+    return XXH3_64bits_withSeed(name.data, name.size, self->partition << 2 | kind);
 }
 
 struct group *state_group(const struct partition_state *self, uint32_t id)
@@ -108,13 +158,14 @@ struct group *state_group_or_new(struct partition_state *self, uint32_t id)
 
 uint64_t state_depth(const struct partition_state *self, const struct group *group)
 {
-    return seqs_count_missing(&group->done, 1, self->commit);
+    return self->commit - group->done.count +
+           bitmap_count_within(&group->done, self->commit + 1, BITMAP_END - 1);
 }
 
-const struct ranges *state_in_transfer(const struct partition_state *self,
+const struct bitmap *state_in_transfer(const struct partition_state *self,
                                        const struct group *group)
 {
-    static const struct ranges none;
+    static const struct bitmap none;
     return self->transfer.group == group->id ? &self->transfer.seqs : &none;
 }
 
@@ -138,6 +189,7 @@ void transfer_clear(struct transfer *transfer)
     VECTOR_EACH (letter, &transfer->letters)
         free(letter->data);
     VECTOR_FREE(&transfer->letters);
-    ranges_free(&transfer->seqs);
+    bitmap_free(&transfer->seqs);
     transfer->gathered = 0;
+    transfer->refused = false;
 }

@@ -6,10 +6,12 @@
 #pragma once
 
 #include "base/invariant.h"
-#include "journal/env.h"
+#include "journal/budget.h"
+#include "journal/busiest.h"
 #include "journal/export_state.h"
 #include "journal/groups/group.h"
 #include "journal/sessions.h"
+#include "journal/sizes.h"
 #include "journal/writer.h"
 #include "proto/binary.h"
 #include "sequencer/ledger.h"
@@ -31,14 +33,16 @@ struct transfer {
     uint64_t number; /* of this transfer, or of the last */
     uint64_t target;
     uint32_t group;
+    uint32_t only_group; /* unless 0, the one group of the target that dead letters return to */
     Journal__Change__Cause cause;
-    struct ranges seqs; /* empty when there is none */
+    struct bitmap seqs; /* empty when there is none */
 
     uint64_t journal_seq; /* nothing is sent before this is committed */
     uint64_t gathered;    /* `letters` has the messages up to here */
     VECTOR(ProtobufCBinaryData) letters;
     uint64_t next_try_ms;
-    size_t turn; /* which group is asked first for the next transfer */
+    bool refused; /* the target has no room for it */
+    size_t turn;  /* which group is asked first for the next transfer */
 };
 
 /* How far an import has filled the partition. */
@@ -58,13 +62,28 @@ struct prelude {
     bool demanded;         /* a snapshot is to be written although none is due */
 };
 
+/* The dedup ids that have left memory: see dedup_pages.h. */
+struct paged_dedup {
+    uint64_t through;        /* those of the messages up to here */
+    struct bitmap forgotten; /* messages whose ids count no more */
+    uint64_t expired_ms;     /* nor do ids with a stamp up to this, which follows the clock */
+};
+
+/* The clock of the timers in pages: see consumer/timers.h. */
+struct timer_clock {
+    uint64_t noted_ms;  /* it has read at least this */
+    uint64_t lead_ms;   /* how far it was then ahead of the wall clock */
+    bool started;       /* by this owner */
+    uint64_t offset_ms; /* from the steady clock, modulo 2^64 */
+};
+
 struct trimming {
     bool wanted;
     uint64_t due_ms;
     uint64_t swept;           /* up to here, only `newly_done` may have become fit to drop */
-    struct ranges newly_done; /* in some group, since the last pass */
-    struct ranges untrimmed;  /* dropped, and not yet in `seqs` */
-    struct ranges seqs;       /* to be trimmed once journal_seq is committed */
+    struct bitmap newly_done; /* in some group, since the last pass */
+    struct bitmap untrimmed;  /* dropped, and not yet in `seqs` */
+    struct bitmap seqs;       /* to be trimmed once journal_seq is committed */
     uint64_t journal_seq;
 };
 
@@ -83,6 +102,7 @@ struct loading {
     } stage;
     uint64_t next;
     uint64_t commit; /* of the messages, when it was loaded */
+    uint64_t ended_at_ms;
     bool met_damage;
     struct accepted_loss loss; /* if it is salvaging */
     char *problem;
@@ -103,11 +123,15 @@ struct partition_state {
     uint64_t produced;          /* the journal has the producers' state up to this seq_id */
     struct sessions sessions;
     VECTOR(struct group *) groups;
-    struct ranges dropped;  /* done in every group, for good */
+    struct bitmap dropped;  /* done in every group, for good */
     uint64_t last_delivery; /* the number of the newest lease */
     struct transfer transfer;
     VECTOR(struct export_state) exports;
     struct imported imported;
+    struct pages pages;
+    struct paged_dedup paged_dedup;
+    struct timer_clock timer_clock;
+    struct sizes sizes;
 
     /* This owner's work on the journal. */
     struct journal journal;
@@ -121,16 +145,21 @@ struct partition_state {
     struct horizon expiry;    /* the messages that have outlived their time to live */
     uint64_t expiry_as_of_ms; /* when the latest search for those began, by the steady clock */
     struct horizon retention; /* the messages that need no longer be retained */
-    struct ranges damaged;
-    uint64_t last_delayed_seq; /* the last message that was enqueued with a delay of its own */
+    struct bitmap damaged;
+    struct busiest *busiest;
+    uint32_t holds;         /* a set of wire.Hold, of those that have lately held something back */
+    uint32_t earlier_holds; /* the same, for the period before */
+    uint64_t holds_period;
+    uint64_t configured_at_ms; /* when this owner last learnt of new settings */
+    uint64_t configured_tail;  /* and where the messages then ended */
     struct throttle throttle;
 
     /* The current step. */
     struct instant now;
-    uint64_t commit;         /* the message log's commit point */
-    uint64_t wake_ms;        /* when the next step is needed at the latest */
-    uint64_t generation;     /* grows whenever a waiting take may have something new to find */
-    uint32_t scan_allowance; /* how many more messages this step may scan */
+    uint64_t commit;        /* the message log's commit point */
+    uint64_t wake_ms;       /* when the next step is needed at the latest */
+    uint64_t generation;    /* grows whenever a waiting take may have something new to find */
+    int64_t scan_allowance; /* how many more messages this step may scan */
 };
 
 void state_init(struct partition_state *self, struct coordinator_env *env, struct ledger *ledger,
@@ -140,25 +169,37 @@ void state_free(struct partition_state *self);
 /* Aborts unless all of the state is consistent. It visits everything, so only tests call it. */
 void state_check(const struct partition_state *self);
 
-enum journal_reading {
-    READ_DONE,
-    READ_WAITING,
-    READ_DAMAGED,
-};
-
 /* A committed message that is not trimmed, valid until the step ends. */
-enum journal_reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
-                                struct stored_message *message);
+enum reading state_read(struct partition_state *self, uint64_t seq, enum log_access access,
+                        struct stored_message *message);
 /* The same, with the stamp that is stored in place of the time that it stands for. */
-enum journal_reading state_read_stamped(struct partition_state *self, uint64_t seq,
-                                        enum log_access access, struct stored_message *message);
+enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum log_access access,
+                                struct stored_message *message);
+
+/* Reads the first of some scattered messages. If it has to wait, it fetches the next ones too. */
+enum reading state_read_among(struct partition_state *self, const struct bitmap *seqs, uint64_t seq,
+                              struct stored_message *message);
+
+/* Notes that something has just been held back. It shows in state_recent_holds() for some seconds.
+ */
+void state_hold(struct partition_state *self, Wire__Hold hold);
+uint32_t state_recent_holds(const struct partition_state *self, uint64_t steady_ms);
+
+/* The hash under which the partition's tables have a name. Each kind of name has its own. */
+enum name_kind {
+    NAME_OF_KEY,
+    NAME_OF_TENANT,
+    NAME_OF_ATTEMPT,
+    NAME_OF_DEDUP_ID,
+};
+uint64_t state_hash(const struct partition_state *self, enum name_kind kind, struct slice name);
 
 /* Says why this owner cannot serve the partition. The first reason stays. */
 __attribute__((format(printf, 2, 3))) void state_stop(struct partition_state *self,
                                                       const char *format, ...);
 
 /* The damaged messages that are not dropped. */
-const struct ranges *state_damaged(struct partition_state *self);
+const struct bitmap *state_damaged(struct partition_state *self);
 
 struct group *state_group(const struct partition_state *self, uint32_t id);
 struct group *state_group_or_new(struct partition_state *self, uint32_t id);
@@ -167,7 +208,7 @@ struct group *state_group_or_new(struct partition_state *self, uint32_t id);
 uint64_t state_depth(const struct partition_state *self, const struct group *group);
 
 /* What the transfer under way is taking from the group. */
-const struct ranges *state_in_transfer(const struct partition_state *self,
+const struct bitmap *state_in_transfer(const struct partition_state *self,
                                        const struct group *group);
 
 /* Leaves no transfer under way. Its number stays. */
@@ -177,6 +218,17 @@ const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
 
 /* `asked_ms`, or the queue's lease if that is 0. */
 uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms);
+
+static inline bool state_has_tenants(const struct partition_state *self)
+{
+    return self->settings->fair || self->settings->tenant_rate || self->settings->tenant_leases;
+}
+
+static inline struct table *state_table(const struct partition_state *self,
+                                        const struct group *group, Journal__Change__Table kind)
+{
+    return table_find(&self->pages, group_table(group, kind));
+}
 
 /* Whether the partition is from a backup, and lacks some of its parts. */
 static inline bool state_lacks_parts(const struct partition_state *self)

@@ -15,67 +15,73 @@ void trimming_drop_now(struct partition_state *self)
         return;
     uint64_t last = self->settings->retain_ms ? self->retention.seq : self->commit;
     struct trimming *trimming = &self->trimming;
-    struct ranges seqs = seqs_missing(&self->dropped, trimming->swept + 1, last, UINT64_MAX);
-    ranges_remove(&trimming->newly_done, last + 1, UINT64_MAX - 1);
-    seqs_subtract(&trimming->newly_done, &self->dropped);
-    seqs_add(&seqs, &trimming->newly_done);
-    ranges_free(&trimming->newly_done);
+    struct bitmap seqs = bitmap_absent(&self->dropped, trimming->swept + 1, last, UINT64_MAX);
+    bitmap_remove(&trimming->newly_done, last + 1, BITMAP_END);
+    bitmap_subtract(&trimming->newly_done, &self->dropped);
+    bitmap_unite(&seqs, &trimming->newly_done);
+    bitmap_free(&trimming->newly_done);
     trimming->swept = last;
     VECTOR_EACH (group, &self->groups)
-        seqs_intersect(&seqs, &(*group)->done);
+        bitmap_intersect(&seqs, &(*group)->done);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &seqs);
-    ranges_free(&seqs);
+    bitmap_free(&seqs);
 }
 
-static void add_answered(struct ranges *needed, const struct kept_answer *kept)
+static void spare_answered(struct bitmap *trimmed, const struct kept_answer *kept)
 {
     struct arena arena = {0};
     const Journal__Answer *answer = answer_decode(&arena, kept);
-    struct ranges seqs = seqs_decode(answer->seqs, answer->n_seqs);
-    seqs_add(needed, &seqs);
-    ranges_free(&seqs);
+    struct bitmap seqs = seqs_decode(answer->seqs, answer->n_seqs);
+    bitmap_subtract(trimmed, &seqs);
+    bitmap_free(&seqs);
     arena_free(&arena);
+}
+
+/* Takes out of `seqs` what somebody may still read. */
+static void spare_needed(const struct partition_state *self, struct bitmap *seqs)
+{
+    bitmap_subtract(seqs, &self->transfer.seqs);
+    VECTOR_EACH (state, &self->exports)
+        bitmap_subtract(seqs, &state->pinned);
+    VECTOR_EACH (group, &self->groups) {
+        bitmap_subtract(seqs, &(*group)->sets[SET_ANCHORS]);
+        bitmap_subtract(seqs, &(*group)->sets[SET_BOOKMARKS]);
+    }
+    for (struct session_state *session = self->sessions.quietest; session; session = session->next)
+        VECTOR_EACH (kept, &session->others.kept)
+            if (kept->journalled)
+                spare_answered(seqs, kept);
 }
 
 static void choose(struct partition_state *self)
 {
-    struct ranges *seqs = &self->trimming.seqs;
-    seqs_add(seqs, &self->trimming.untrimmed);
-    if (!seqs->count)
+    struct trimming *trimming = &self->trimming;
+    bitmap_unite(&trimming->seqs, &trimming->untrimmed);
+    if (!trimming->seqs.count)
         return;
-    struct ranges needed = {0};
-    seqs_add(&needed, &self->transfer.seqs);
-    VECTOR_EACH (state, &self->exports)
-        seqs_add(&needed, &state->pinned);
-    for (struct session_state *session = self->sessions.quietest; session; session = session->next)
-        VECTOR_EACH (kept, &session->others.kept)
-            if (kept->journalled)
-                add_answered(&needed, kept);
-    seqs_subtract(seqs, &needed);
-    seqs_intersect(&self->trimming.untrimmed, &needed);
-    ranges_free(&needed);
-    self->trimming.journal_seq = journal_position(&self->journal);
+    spare_needed(self, &trimming->seqs);
+    bitmap_subtract(&trimming->untrimmed, &trimming->seqs);
+    trimming->journal_seq = journal_position(&self->journal);
 }
 
 static void trim_if_durable(struct partition_state *self)
 {
     struct trimming *trimming = &self->trimming;
-    if (log_commit(self->journal.log) < trimming->journal_seq)
+    if (!trimming->seqs.count || log_commit(self->journal.log) < trimming->journal_seq)
         return;
-    VECTOR_EACH (range, &trimming->seqs)
-        log_trim(self->messages, range->first, range->last);
-    ranges_free(&trimming->seqs);
+    log_trim(self->messages, &trimming->seqs);
+    bitmap_free(&trimming->seqs);
 }
 
 /* An import's holes are durably dropped before the log passes over them. They go as soon as it has,
  * or repair would look for their entries. */
 static void trim_holes(struct partition_state *self)
 {
-    struct ranges *holes = &self->trimming.untrimmed;
-    VECTOR_EACH (range, holes)
-        if (range->first <= self->commit)
-            log_trim(self->messages, range->first, lesser(range->last, self->commit));
-    ranges_remove(holes, 1, self->commit);
+    struct bitmap passed = bitmap_of(1, self->commit);
+    bitmap_intersect(&passed, &self->trimming.untrimmed);
+    log_trim(self->messages, &passed);
+    bitmap_subtract(&self->trimming.untrimmed, &passed);
+    bitmap_free(&passed);
 }
 
 void trimming_resume(struct partition_state *self)

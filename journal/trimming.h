@@ -3,7 +3,8 @@
  * A message is dropped once every group is done with it and its retention has passed. Dropping is
  * a journal change. The brokers are told to trim the message only when that change has committed,
  * since a new owner would otherwise look for a message that is gone, and only when no kept answer,
- * transfer or export needs it any more. A pass looks only at what has changed since the last. */
+ * transfer, export or anchor needs it any more. A pass looks only at what has changed since the
+ * last. */
 #pragma once
 
 #include "journal/state.h"

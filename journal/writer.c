@@ -1,11 +1,14 @@
 #include "journal/writer.h"
 
+#include "journal/budget.h"
 #include "journal/seqs.h"
+#include "proto/binary.h"
 
 enum {
     RANGES_PER_CHANGE = 1 << 16, /* a take or a transfer always fits in one */
     ENTRY_COST_BYTES = 128,      /* many small entries load more slowly than their size says */
     ROUNDS_PER_SNAPSHOT = 4,
+    PAGES_PER_ROUND_OF_COST = 256, /* a load passes over pages, but only a snapshot frees them */
 };
 
 static void pack_onto(struct buffer *buffer, const Journal__Entry *entry)
@@ -14,16 +17,20 @@ static void pack_onto(struct buffer *buffer, const Journal__Entry *entry)
 }
 
 /* Encoded messages merge when they are joined, so an entry is its changes and then its heading. */
-static void append_entry(struct journal *journal, bool ends_batch)
+static void append_entry(struct journal *journal, bool ends_batch, size_t pages)
 {
     Journal__Entry heading = JOURNAL__ENTRY__INIT;
     heading.snapshot = journal->snapshot;
     heading.prelude = journal->prelude;
     heading.queue_version = journal->queue_version;
+    heading.pages = (uint32_t)pages;
+    if (budget_may_page(journal->env))
+        heading.format = FORMAT_OF_PAGES;
     struct buffer *entry = &journal->changes;
     pack_onto(entry, &heading);
     memcpy(log_append(journal->log, entry->size, ends_batch), entry->data, entry->size);
-    journal_count(journal, entry->size);
+    journal_count(journal, entry->size, pages);
+    journal->batch_open = !ends_batch;
     buffer_free(entry);
 }
 
@@ -31,8 +38,8 @@ void journal_write(struct journal *journal, const Journal__Change *change)
 {
     if (journal->muted)
         return;
-    if (journal->changes.size >= journal->round_bytes)
-        append_entry(journal, false);
+    if (journal->changes.size >= journal->env->round_bytes)
+        append_entry(journal, false, 0);
     Journal__Change *changes[] = {(Journal__Change *)change};
     Journal__Entry entry = JOURNAL__ENTRY__INIT;
     entry.n_changes = 1;
@@ -41,40 +48,58 @@ void journal_write(struct journal *journal, const Journal__Change *change)
 }
 
 void journal_write_seqs(struct journal *journal, const Journal__Change *change,
-                        const struct ranges *seqs)
+                        const struct bitmap *seqs)
 {
     Journal__Change piece = *change;
-    for (size_t at = 0; at < seqs->count; at += RANGES_PER_CHANGE) {
-        size_t count = lesser(seqs->count - at, RANGES_PER_CHANGE);
-        piece.seqs = seqs_encode(seqs->items + at, count);
-        piece.n_seqs = 2 * count;
+    bool as_bitmap = budget_may_page(journal->env) && bitmap_is_scattered(seqs);
+    for (uint64_t first = 0; seqs->count && first < BITMAP_END;) {
+        struct buffer encoded = {0};
+        struct seq_steps steps = {0};
+        if (as_bitmap)
+            bitmap_encode(seqs, &first, journal->env->round_bytes, &encoded);
+        else
+            steps = seqs_encode(seqs, &first, RANGES_PER_CHANGE);
+        piece.bitmap = binary_of(buffer_slice(&encoded));
+        piece.seqs = steps.items;
+        piece.n_seqs = steps.count;
         journal_write(journal, &piece);
-        free(piece.seqs);
+        VECTOR_FREE(&steps);
+        buffer_free(&encoded);
         piece.expired = piece.dead_lettered = 0;
     }
 }
 
+uint64_t journal_write_pages(struct journal *journal, const struct buffer *pages, size_t count)
+{
+    append_entry(journal, false, count);
+    uint64_t first = log_tail(journal->log) + 1;
+    for (size_t i = 0; i < count; i++)
+        memcpy(log_append(journal->log, pages[i].size, false), pages[i].data, pages[i].size);
+    return first;
+}
+
 uint64_t journal_position(const struct journal *journal)
 {
-    return log_tail(journal->log) + (journal->changes.size ? 1 : 0);
+    return log_tail(journal->log) + (journal->changes.size || journal->batch_open ? 1 : 0);
 }
 
 void journal_flush(struct journal *journal)
 {
-    if (journal->changes.size)
-        append_entry(journal, true);
+    if (journal->changes.size || journal->batch_open)
+        append_entry(journal, true, 0);
 }
 
-void journal_count(struct journal *journal, size_t entry_bytes)
+void journal_count(struct journal *journal, size_t entry_bytes, size_t pages)
 {
-    journal->cost_since_snapshot += entry_bytes + ENTRY_COST_BYTES;
+    journal->cost_since_snapshot += entry_bytes + ENTRY_COST_BYTES +
+                                    pages * journal->env->round_bytes / PAGES_PER_ROUND_OF_COST;
 }
 
 bool journal_wants_snapshot(const struct journal *journal)
 {
     return !journal->snapshot_end &&
            journal->cost_since_snapshot >
-               greater((uint64_t)ROUNDS_PER_SNAPSHOT * journal->round_bytes,
+               greater((uint64_t)ROUNDS_PER_SNAPSHOT * journal->env->round_bytes,
                        2 * journal->snapshot_cost);
 }
 
@@ -86,8 +111,10 @@ void journal_begin_snapshot(struct journal *journal, uint64_t prelude, uint64_t 
     journal->cost_since_snapshot = prelude_cost;
 }
 
-void journal_end_snapshot(struct journal *journal)
+void journal_end_snapshot(struct journal *journal, struct bitmap pages)
 {
+    bitmap_free(&journal->kept);
+    journal->kept = pages;
     journal_flush(journal);
     journal->snapshot_end = log_tail(journal->log);
     journal->snapshot_cost = journal->cost_since_snapshot;
@@ -103,7 +130,10 @@ void journal_trim(struct journal *journal)
 {
     if (!journal->snapshot_end || log_commit(journal->log) < journal->snapshot_end)
         return;
-    if (journal_start(journal) > 1)
-        log_trim(journal->log, 1, journal_start(journal) - 1);
+    struct bitmap needless =
+        bitmap_absent(&journal->kept, 1, journal_start(journal) - 1, UINT64_MAX);
+    log_trim(journal->log, &needless);
+    bitmap_free(&needless);
+    bitmap_free(&journal->kept);
     journal->snapshot_end = 0;
 }

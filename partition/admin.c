@@ -3,7 +3,6 @@
 #include "consumer/horizon.h"
 #include "consumer/order.h"
 #include "journal/changes.h"
-#include "journal/seqs.h"
 #include "journal/snapshot.h"
 #include "journal/trimming.h"
 #include "partition/handlers.h"
@@ -15,13 +14,13 @@ enum {
 
 /* Gives up those from `first` to `last` that are committed and not done, and adds them to `all`. */
 static void give_up(struct partition_state *self, struct group *group, struct range range,
-                    struct ranges *all)
+                    struct bitmap *all)
 {
-    struct ranges seqs = seqs_missing(&group->done, greater(range.first, 1),
-                                      lesser(range.last, self->commit), UINT64_MAX);
+    struct bitmap seqs = bitmap_absent(&group->done, greater(range.first, 1),
+                                       lesser(range.last, self->commit), UINT64_MAX);
     change_give_up(self, group, &seqs);
-    seqs_add(all, &seqs);
-    ranges_free(&seqs);
+    bitmap_unite(all, &seqs);
+    bitmap_free(&seqs);
 }
 
 void handle_purge(struct partition_state *self, struct task *task)
@@ -32,19 +31,41 @@ void handle_purge(struct partition_state *self, struct task *task)
     VECTOR_EACH (group, &self->groups)
         if (!only || *group == only)
             give_up(self, *group, (struct range){1, self->commit}, &task->found);
-    idempotency_conclude_count(self, task, ranges_size(&task->found));
+    idempotency_conclude_count(self, task, task->found.count);
+}
+
+static bool is_damaged(const struct partition_state *self, struct table_name name)
+{
+    const struct table *table = table_find(&self->pages, name);
+    return table && table->damaged;
+}
+
+/* The other tables can be built again from the messages, and need no operator. */
+static void skip_damaged_pages(struct partition_state *self)
+{
+    VECTOR_EACH (group, &self->groups)
+        if (is_damaged(self, group_table(*group, TABLE(DELIVERIES))))
+            change_forget_paged(self, *group);
+    if (is_damaged(self, DEDUP_LOG_TABLE) || is_damaged(self, DEDUP_INDEX_TABLE)) {
+        table_drop(&self->pages, DEDUP_LOG_TABLE);
+        table_drop(&self->pages, DEDUP_INDEX_TABLE);
+    }
 }
 
 static void skip_damaged(struct partition_state *self, struct task *task)
 {
-    seqs_add(&task->found, state_damaged(self));
+    bitmap_unite(&task->found, state_damaged(self));
     VECTOR_EACH (group, &self->groups)
         change_give_up(self, *group, &task->found);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &task->found);
     /* A producer that sends a lost message again must not be told that it is a duplicate. */
     if (task->found.count && dedup_forget(&self->producers.dedup, &task->found))
         snapshot_demand(self);
-    idempotency_conclude_count(self, task, ranges_size(&task->found));
+    if (bitmap_next(&task->found, 0) <= self->paged_dedup.through)
+        change_record_seqs(self, &(Journal__Change)CHANGE(DEDUP_FORGOTTEN, .group = 0),
+                           &task->found);
+    skip_damaged_pages(self);
+    idempotency_conclude_count(self, task, task->found.count);
 }
 
 static bool find_past_index(struct partition_state *self, struct task *task,
@@ -52,12 +73,13 @@ static bool find_past_index(struct partition_state *self, struct task *task,
 {
     struct slice name = binary_slice(task->request->skip->key);
     uint64_t last = name.size ? lesser(self->producers.last_keyed_seq, self->commit) : self->commit;
-    task->searched = greater(task->seeks == group->seeks ? task->searched : 0, group->scanned);
+    task->searched = greater(task->seeks == group->seeks ? task->searched : 0,
+                             group_listed(group) ? 0 : group->scanned);
     task->seeks = group->seeks;
     struct stored_message message;
     enum finding finding;
     do
-        finding = order_read_on(self, group, &task->searched, last, &message);
+        finding = scan_read_on(self, group, &task->searched, last, &message);
     while (finding == FOUND && !slice_equal(message.key, name));
     if (finding == FIND_DAMAGED)
         task_fail_damaged(self, task, task->searched + 1);
@@ -81,7 +103,7 @@ static bool find_oldest_of_key(struct partition_state *self, struct task *task, 
     if (order_catch_up(self, group) == FIND_WAITING)
         return false;
     key = keys_find(&group->keys, name);
-    if (!key)
+    if (!key || key->state == KEY_LOADING)
         return find_past_index(self, task, group, seq);
     *seq = key_oldest(key);
     return true;
@@ -107,7 +129,7 @@ void handle_skip(struct partition_state *self, struct task *task)
     if (task->concluded)
         return;
     give_up(self, group, (struct range){seq, seq}, &task->found);
-    idempotency_conclude_count(self, task, ranges_size(&task->found));
+    idempotency_conclude_count(self, task, task->found.count);
 }
 
 /* Finds which of the messages that a seek brings back are another group's, so that the seek and

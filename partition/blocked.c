@@ -1,26 +1,30 @@
-/* The list of blocked keys. It takes them from the group's index, and reads the rest of the backlog
- * to count what waits behind them. The index does not grow: all that it learns goes with the task.
+/* The list of blocked keys. It reads the group's backlog once, to find each key's oldest message
+ * and count what waits behind it. The index does not grow: all that it learns goes with the task.
  */
 #include "consumer/order.h"
+#include "consumer/placing.h"
 #include "consumer/transfer.h"
-#include "journal/seqs.h"
 #include "partition/handlers.h"
 
 enum {
     MAX_LISTED_KEYS = 10000,
-    MAX_UNINDEXED_KEYS = 1 << 15, /* those beyond are not looked at; none of them is leased */
+    /* Beyond so many keys it notes only those that the index knows to be held up, and then no more
+     * than as many again. */
+    MAX_KEYS = 1 << 15,
 };
 
 struct key_count {
     UT_hash_handle hh;
-    Wire__BlockedKey *blocked; /* NULL if the key is not to be listed */
+    ProtobufCBinaryData name;
+    struct indexed_message oldest;
+    uint64_t first_leased; /* which need not be the oldest; or 0 */
+    uint64_t waiting;
 };
 
 struct key_census {
-    struct key_count *counts;
-    size_t unindexed_keys;
-    uint64_t last; /* later messages are not counted */
-    VECTOR(Wire__BlockedKey *) found;
+    struct key_count *counts; /* by their oldest messages */
+    uint64_t last;            /* later messages are not counted */
+    bool counted;
 };
 
 static struct key_census *census_of(const struct task *task)
@@ -31,9 +35,10 @@ static struct key_census *census_of(const struct task *task)
 static void forget_census(struct task *task)
 {
     HASH_CLEAR(hh, census_of(task)->counts);
-    VECTOR_FREE(&census_of(task)->found);
     task->work = NULL;
 }
+
+/* ---- Counting */
 
 static struct key_count *find_count(const struct key_census *census, struct slice name)
 {
@@ -43,30 +48,136 @@ static struct key_count *find_count(const struct key_census *census, struct slic
     return count;
 }
 
-static void add_count(struct task *task, struct slice name, Wire__BlockedKey *blocked)
+static struct key_count *add_count(struct task *task, struct slice name,
+                                   struct indexed_message oldest)
 {
     struct key_count *count = task_allocate(task, 1, sizeof(*count));
-    ProtobufCBinaryData copy = task_copy(task, name);
-    const uint8_t *bytes = copy.len ? copy.data : (const uint8_t *)"";
-    count->blocked = blocked;
-    HASH_ADD_KEYPTR(hh, census_of(task)->counts, bytes, copy.len, count);
-    if (blocked)
-        VECTOR_PUSH(&census_of(task)->found, blocked);
+    *count = (struct key_count){.name = task_copy(task, name), .oldest = oldest};
+    const uint8_t *bytes = count->name.len ? count->name.data : (const uint8_t *)"";
+    HASH_ADD_KEYPTR(hh, census_of(task)->counts, bytes, count->name.len, count);
+    return count;
 }
 
-/* The entry for a key whose oldest message is `seq`. NULL if it is free, or about to be. */
-static Wire__BlockedKey *describe(const struct partition_state *self, struct task *task,
-                                  struct slice name, uint64_t seq, enum key_state state,
-                                  uint64_t free_at_ms)
+static bool is_known_to_block(const struct group *group, uint64_t seq, struct slice name)
 {
+    const struct key_queue *key = keys_find(&group->keys, name);
+    if (!key || key->head == key->end)
+        return group_has(group, SET_STUCK, seq) ||
+               (group_has(group, SET_ANCHORS, seq) && group_has(group, SET_PARKED, seq) &&
+                !group_has(group, SET_BACKLOG, seq));
+    return key->state != KEY_READY && key_oldest(key) == seq;
+}
+
+static void count_message(const struct partition_state *self, struct task *task,
+                          const struct group *group, const struct stored_message *message)
+{
+    uint64_t seq = task->searched;
+    size_t keys = HASH_COUNT(census_of(task)->counts);
+    struct key_count *count = find_count(census_of(task), message->key);
+    bool leased = group_has(group, SET_LEASED, seq);
+    if (count)
+        count->waiting += !leased;
+    else if (keys < MAX_KEYS ||
+             (keys < (size_t)2 * MAX_KEYS && seq > task->request->list_blocked->after_seq &&
+              is_known_to_block(group, seq, message->key)))
+        count = add_count(
+            task, message->key,
+            (struct indexed_message){
+                .seq = seq, .due_ms = delay_end(message->time_ms, message->delay_ms, self->now)});
+    if (count && leased && !count->first_leased)
+        count->first_leased = seq;
+}
+
+/* Past the last message with a key, the rest need not be read. */
+static bool count_keyless_rest(const struct partition_state *self, struct task *task,
+                               const struct group *group)
+{
+    struct key_count *keyless = task->searched >= self->producers.last_keyed_seq
+                                    ? find_count(census_of(task), (struct slice){0})
+                                    : NULL;
+    if (!keyless)
+        return false;
+    struct bitmap rest =
+        bitmap_absent(&group->done, task->searched + 1, census_of(task)->last, UINT64_MAX);
+    struct bitmap leased = bitmap_common(&rest, &group->sets[SET_LEASED]);
+    keyless->waiting += rest.count - leased.count;
+    if (leased.count && !keyless->first_leased)
+        keyless->first_leased = bitmap_next(&leased, 0);
+    bitmap_free(&rest);
+    bitmap_free(&leased);
+    return true;
+}
+
+/* Counts up to the end or to damage. False while it waits. */
+static bool count_backlog(struct partition_state *self, struct task *task,
+                          const struct group *group)
+{
+    for (struct stored_message message; !count_keyless_rest(self, task, group);) {
+        enum finding finding =
+            scan_read_on(self, group, &task->searched, census_of(task)->last, &message);
+        if (finding != FOUND)
+            return finding != FIND_WAITING;
+        count_message(self, task, group, &message);
+    }
+    return true;
+}
+
+/* Nothing waits behind a message of an unordered queue, so only those that are stuck are listed. */
+static void count_unordered(struct task *task, const struct group *group)
+{
+    struct bitmap stuck = bitmap_copy(&group->sets[SET_STUCK]);
+    for (enum key_state state = KEY_SPENT; state <= KEY_LEAVING; state++)
+        VECTOR_EACH (node, &group->keys.heaps[state])
+            bitmap_add_one(&stuck, key_oldest(OWNER_OF(*node, struct key_queue, node)));
+    struct bitmap first = bitmap_lowest(
+        &stuck, lesser(task->request->list_blocked->after_seq, BITMAP_END) + 1, MAX_KEYS);
+    BITMAP_EACH (seq, &first)
+        add_count(task, (struct slice){(const uint8_t *)&seq, sizeof(seq)},
+                  (struct indexed_message){.seq = seq});
+    bitmap_free(&stuck);
+    bitmap_free(&first);
+}
+
+/* ---- Describing */
+
+/* Whether a key is worth a closer look. One that needs an operator is listed even with none behind.
+ */
+static bool may_be_blocked(const struct partition_state *self, const struct task *task,
+                           const struct group *group, const struct key_count *count)
+{
+    uint64_t seq = count->oldest.seq;
+    return seq > task->request->list_blocked->after_seq && !bitmap_has(&group->done, seq) &&
+           (count->waiting || (!count->first_leased &&
+                               (group_delivery(group, seq) || group_has(group, SET_STUCK, seq) ||
+                                placing_is_leaving(self, group, seq))));
+}
+
+/* NULL if the key is free, or about to be. */
+static Wire__BlockedKey *describe(const struct partition_state *self, struct task *task,
+                                  const struct group *group, const struct key_count *count)
+{
+    const struct delivery *oldest = group_delivery(group, count->oldest.seq);
+    bool leased = group_has(group, SET_LEASED, count->first_leased);
+    const struct delivery *holding = leased ? group_delivery(group, count->first_leased) : oldest;
+    uint64_t free_at_ms;
+    enum key_state state = placing_obstacle(self, group, &count->oldest, &free_at_ms);
+    if (leased) {
+        state = KEY_LEASED;
+        free_at_ms = holding->timer.key;
+    }
     bool stranded = (state == KEY_LEAVING || state == KEY_SPENT) && transfer_lacks_its_queue(self);
-    if (state == KEY_READY || (state == KEY_LEAVING && !stranded) ||
-        seq <= task->request->list_blocked->after_seq)
+    if (!stranded && state != KEY_SPENT &&
+        (state == KEY_READY || state == KEY_LEAVING || !count->waiting))
         return NULL;
     Wire__BlockedKey *blocked = task_message(task, &wire__blocked_key__descriptor);
     if (!self->settings->unordered)
-        blocked->key = task_copy(task, name);
-    blocked->seq = seq;
+        blocked->key = count->name;
+    blocked->seq = count->oldest.seq;
+    blocked->waiting = count->waiting;
+    blocked->deliveries = oldest ? oldest->count : 0;
+    if (holding)
+        blocked->holder =
+            task_copy(task, (struct slice){holding->holder->name, holding->holder->size});
     if (stranded)
         blocked->reason = WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING;
     else if (state == KEY_SPENT)
@@ -78,113 +189,33 @@ static Wire__BlockedKey *describe(const struct partition_state *self, struct tas
     return blocked;
 }
 
-/* The delivery that holds up a leased key, which need not be that of its oldest message. */
-static const struct delivery *first_lease(const struct group *group, const struct key_queue *key)
+static bool recall_candidates(struct partition_state *self, struct task *task, struct group *group)
 {
-    uint32_t at = key->head;
-    while (!group_has_leased(group, key->messages[at].seq))
-        at++;
-    return group_delivery(group, key->messages[at].seq);
-}
-
-static void count_indexed(const struct partition_state *self, struct task *task,
-                          const struct group *group, const struct key_queue *key)
-{
-    const struct delivery *oldest = group_delivery(group, key_oldest(key));
-    const struct delivery *holding = key->leased ? first_lease(group, key) : oldest;
-    uint64_t free_at_ms;
-    enum key_state state = order_obstacle(self, group, &key->messages[key->head], &free_at_ms);
-    if (key->leased) {
-        state = KEY_LEASED;
-        free_at_ms = holding->timer.key;
+    for (const struct key_count *count = census_of(task)->counts; count; count = count->hh.next) {
+        if (!may_be_blocked(self, task, group, count))
+            continue;
+        bitmap_add_one(&task->found, count->oldest.seq);
+        bitmap_add_one(&task->found, count->first_leased);
     }
-    Wire__BlockedKey *blocked =
-        describe(self, task, key_name(key), key_oldest(key), state, free_at_ms);
-    if (!blocked)
-        return;
-    blocked->deliveries = oldest ? oldest->count : 0;
-    if (holding)
-        blocked->holder =
-            task_copy(task, (struct slice){holding->holder->name, holding->holder->size});
-    for (uint32_t at = key->head + 1; at < key->end; at++)
-        blocked->waiting += !ranges_has(&group->done, key->messages[at].seq) &&
-                            !group_has_leased(group, key->messages[at].seq);
-    add_count(task, key_name(key), blocked);
+    return task_recall(self, task, group, &task->found);
 }
 
-static void begin(const struct partition_state *self, struct task *task, const struct group *group)
+static Wire__BlockedKeys *first_page(const struct partition_state *self, struct task *task,
+                                     const struct group *group)
 {
-    task->work = task_allocate(task, 1, sizeof(struct key_census));
-    task->release_work = forget_census;
-    *census_of(task) = (struct key_census){.last = self->settings->unordered ? 0 : self->commit};
-    task->searched = group->scanned;
-    task->seeks = group->seeks;
-    for (enum key_state state = KEY_LEASED; state < KEY_STATES; state++)
-        VECTOR_EACH (node, &group->keys.heaps[state])
-            count_indexed(self, task, group, OWNER_OF(*node, struct key_queue, node));
-}
-
-static void count_unindexed(const struct partition_state *self, struct task *task,
-                            const struct group *group, const struct stored_message *message)
-{
-    struct key_census *census = census_of(task);
-    const struct key_count *count = find_count(census, message->key);
-    if (count && count->blocked)
-        count->blocked->waiting++;
-    if (count || census->unindexed_keys == MAX_UNINDEXED_KEYS)
-        return;
-    const struct key_queue *key = keys_find(&group->keys, message->key);
-    if (key && key_oldest(key) < task->searched)
-        return;
-    struct indexed_message waiting = {
-        .seq = task->searched, .due_ms = delay_end(message->time_ms, message->delay_ms, self->now)};
-    uint64_t due_ms;
-    enum key_state state = order_obstacle(self, group, &waiting, &due_ms);
-    add_count(task, message->key, describe(self, task, message->key, waiting.seq, state, due_ms));
-    census->unindexed_keys++;
-}
-
-/* Counts up to the end or to damage. False while it waits. */
-static bool count_rest(struct partition_state *self, struct task *task, const struct group *group)
-{
-    const struct key_census *census = census_of(task);
-    for (struct stored_message message;;) {
-        if (task->searched >= self->producers.last_keyed_seq) {
-            const struct key_count *keyless = find_count(census, (struct slice){0});
-            if (keyless && keyless->blocked)
-                keyless->blocked->waiting +=
-                    seqs_count_missing(&group->done, task->searched + 1, census->last);
-            if (keyless || keys_find(&group->keys, (struct slice){0}))
-                return true;
-        }
-        enum finding finding = order_read_on(self, group, &task->searched, census->last, &message);
-        if (finding != FOUND)
-            return finding != FIND_WAITING;
-        count_unindexed(self, task, group, &message);
-    }
-}
-
-static int compare_by_seq(const void *a, const void *b)
-{
-    uint64_t first = (*(Wire__BlockedKey *const *)a)->seq;
-    uint64_t second = (*(Wire__BlockedKey *const *)b)->seq;
-    return (first > second) - (first < second);
-}
-
-static Wire__BlockedKeys *first_page(struct task *task)
-{
-    Wire__BlockedKeys *page = task_message(task, &wire__blocked_keys__descriptor);
-    page->keys = task_allocate(task, census_of(task)->found.count, sizeof(Wire__BlockedKey *));
-    size_t count = 0;
-    /* A message that needs an operator is listed even with none behind it. */
-    VECTOR_EACH (key, &census_of(task)->found)
-        if ((*key)->waiting || (*key)->reason >= WIRE__BLOCKED_KEY__REASON__OUT_OF_DELIVERIES)
-            page->keys[count++] = *key;
-    if (count)
-        qsort((void *)page->keys, count, sizeof(Wire__BlockedKey *), compare_by_seq);
     uint32_t asked = task->request->list_blocked->max_count;
-    page->n_keys = lesser(count, lesser(asked ? asked : UINT32_MAX, MAX_LISTED_KEYS));
-    page->more = page->n_keys < count;
+    size_t most = lesser(asked ? asked : UINT32_MAX, MAX_LISTED_KEYS);
+    Wire__BlockedKeys *page = task_message(task, &wire__blocked_keys__descriptor);
+    page->keys = task_allocate(task, lesser(most, HASH_COUNT(census_of(task)->counts)),
+                               sizeof(Wire__BlockedKey *));
+    for (const struct key_count *count = census_of(task)->counts; count && !page->more;
+         count = count->hh.next) {
+        Wire__BlockedKey *blocked =
+            may_be_blocked(self, task, group, count) ? describe(self, task, group, count) : NULL;
+        page->more = blocked && page->n_keys == most;
+        if (blocked && !page->more)
+            page->keys[page->n_keys++] = blocked;
+    }
     return page;
 }
 
@@ -198,11 +229,20 @@ void handle_list_blocked(struct partition_state *self, struct task *task)
     if (!task->work) {
         if (order_catch_up(self, group) == FIND_WAITING)
             return;
-        begin(self, task, group);
+        task->work = task_allocate(task, 1, sizeof(struct key_census));
+        task->release_work = forget_census;
+        *census_of(task) =
+            (struct key_census){.last = self->commit, .counted = self->settings->unordered};
+        task->searched = 0;
+        task->seeks = group->seeks;
+        if (self->settings->unordered)
+            count_unordered(task, group);
     }
-    if (!count_rest(self, task, group))
+    struct key_census *census = census_of(task);
+    census->counted = census->counted || count_backlog(self, task, group);
+    if (!census->counted || !recall_candidates(self, task, group))
         return;
     task->response.result_case = WIRE__RESPONSE__RESULT_BLOCKED;
-    task->response.blocked = first_page(task);
+    task->response.blocked = first_page(self, task, group);
     task_looked(self, task);
 }

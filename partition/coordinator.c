@@ -11,7 +11,9 @@
 #include "consumer/foreign.h"
 #include "consumer/horizon.h"
 #include "consumer/order.h"
+#include "consumer/quota.h"
 #include "consumer/stats.h"
+#include "consumer/timers.h"
 #include "consumer/transfer.h"
 #include "journal/changes.h"
 #include "journal/loading.h"
@@ -19,6 +21,7 @@
 #include "journal/salvage.h"
 #include "journal/snapshot.h"
 #include "journal/trimming.h"
+#include "journal/upkeep.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
 #include "proto/operations.h"
@@ -29,6 +32,7 @@
 enum {
     FIRST_GROUP_ID = 1,
     SCAN_PER_STEP = 1 << 17, /* so that a long scan does not hold up the node */
+    ROWS_PER_STEP = 1 << 18, /* nor a long search of the pages */
     IMPORTING_RETRY_MS = 100,
 };
 
@@ -110,22 +114,23 @@ void coordinator_call(struct coordinator *self, struct instant now, struct call 
 
 void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status)
 {
-    const struct transfer *transfer = &self->state.transfer;
-    if (coordinator_ready(self) && transfer->letters.count && number == transfer->number &&
-        (status == WIRE__STATUS__OK || status == WIRE__STATUS__NO_QUEUE))
+    struct transfer *transfer = &self->state.transfer;
+    if (!coordinator_ready(self) || !transfer->letters.count || number != transfer->number)
+        return;
+    transfer->refused |= status == WIRE__STATUS__FULL;
+    if (status == WIRE__STATUS__OK || status == WIRE__STATUS__NO_QUEUE)
         transfer_end(&self->state, status == WIRE__STATUS__OK);
 }
 
 void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,
-                       Wire__GroupStats *stats)
+                       struct arena *arena, Wire__GroupStats *stats)
 {
-    stats_of_group(&self->state, group_id, now, stats);
-    stats->holds = coordinator_holds(self, now);
+    stats_of_group(&self->state, group_id, now, arena, stats);
 }
 
 uint32_t coordinator_holds(const struct coordinator *self, struct instant now)
 {
-    return describe_holds(&self->state, now);
+    return stats_holds(&self->state, now.steady_ms);
 }
 
 /* A new group needs no journal entry: nothing is dropped until it has made a change of its own. */
@@ -147,6 +152,8 @@ static void follow_queue(struct coordinator *self)
     if (current)
         state->journal.queue_version = queue->version;
     state->retention = (struct horizon){0};
+    state->configured_at_ms = state->now.steady_ms;
+    state->configured_tail = log_tail(state->messages);
     if (self->knows_groups)
         trimming_drop_now(state);
     self->knows_groups = true;
@@ -157,6 +164,9 @@ static void follow_queue(struct coordinator *self)
         struct group *group = state->groups.items[i];
         keys_touch_all(&group->keys);
         group->may_have_expired = true;
+        group->expired_swept = 0;
+        if (group->spilled)
+            group->spilled->resting_until_ms = 0;
         if (current && !queue_group_with_id(queue, group->id))
             change_record(state, &(Journal__Change)CHANGE(GROUP_DELETED, .group = group->id));
     }
@@ -172,7 +182,9 @@ static void follow_clock(struct partition_state *state)
     if (state_importing(state))
         return;
     foreign_step(state);
+    quota_step(state);
     VECTOR_EACH (group, &state->groups) {
+        timers_step(state, *group);
         expiry_lapse_leases(state, *group);
         order_catch_up(state, *group);
     }
@@ -210,10 +222,13 @@ static bool run_tasks(struct coordinator *self)
         /* A client hangs up right after it closes its sessions, so a close runs even then. */
         if (!task->call->abandoned || task->request->op_case == WIRE__REQUEST__OP_CLOSE_SESSION)
             run(state, task);
-        if (!task->concluded && !task->call->abandoned)
+        if (!task->concluded && !task->call->abandoned) {
+            task->waited = true;
             continue;
+        }
+        again |= task != self->running &&
+                 (task->request->op_case != WIRE__REQUEST__OP_ENQUEUE || task->waited);
         if (task->request->op_case != WIRE__REQUEST__OP_ENQUEUE) {
-            again |= task != self->running;
             state->generation++;
             expiry_give_up(state);
         }
@@ -258,6 +273,8 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     state->commit = log_commit(state->messages);
     state->wake_ms = NEVER;
     state->scan_allowance = SCAN_PER_STEP;
+    state->pages.allowance = ROWS_PER_STEP;
+    state->pages.now_ms = now.steady_ms;
     if (!coordinator_ready(self)) {
         state->loading.commit = state->commit;
         if (!loading_step(state))
@@ -269,9 +286,14 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     while (run_tasks(self))
         continue;
     idempotency_expire_sessions(state);
-    if (!state_importing(state))
+    if (!state_importing(state)) {
         transfer_step(state);
+        VECTOR_EACH (group, &state->groups)
+            order_step(state, *group);
+    }
+    upkeep_step(state);
     trimming_step(state);
+    sizes_update(&state->sizes, &state->dropped);
     stats_step(state);
     write_journal(state);
     answer_tasks(self);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "journal/env.h"
+#include "proto/arena.h"
 #include "proto/stats.pb-c.h"
 #include "sequencer/ledger.h"
 
@@ -30,12 +31,13 @@ bool coordinator_too_old(const struct coordinator *self);
 /* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
 void coordinator_call(struct coordinator *self, struct instant now, struct call *call);
 
-/* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else: try again. */
+/* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else, such as FULL: try again.
+ */
 void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status);
 
 /* Only when ready. Fills in a group's stats as of the last step, and needs no step after it. */
 void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,
-                       Wire__GroupStats *stats);
+                       struct arena *arena, Wire__GroupStats *stats);
 
 /* Only when ready. What holds its work back, as a set of Hold. It needs no step after it. */
 uint32_t coordinator_holds(const struct coordinator *self, struct instant now);

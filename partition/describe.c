@@ -2,6 +2,9 @@
 #include "consumer/foreign.h"
 #include "consumer/horizon.h"
 #include "consumer/order.h"
+#include "consumer/quota.h"
+#include "consumer/stats.h"
+#include "consumer/timers.h"
 #include "partition/handlers.h"
 
 enum {
@@ -15,32 +18,12 @@ static bool learn_oldest(struct partition_state *self, struct group *group)
     if (seq > self->commit || seq == group->oldest_seq)
         return true;
     struct stored_message message;
-    enum journal_reading reading = state_read(self, seq, LOG_SINGLE, &message);
+    enum reading reading = state_read(self, seq, LOG_SINGLE, &message);
     if (reading == READ_DONE) {
         group->oldest_seq = seq;
         group->oldest_time_ms = message.time_ms;
     }
     return reading != READ_WAITING;
-}
-
-/* Only indexed messages can be counted as delayed. False while it waits for a read. */
-static bool learn_delayed(struct partition_state *self, struct group *group)
-{
-    uint64_t last = self->settings->delay_ms ? self->commit : self->last_delayed_seq;
-    return order_scan_to(self, group, lesser(last, self->commit)) != FIND_WAITING;
-}
-
-static uint64_t count_delayed(const struct partition_state *self, const struct group *group)
-{
-    if (group->latest_due_ms <= self->now.steady_ms)
-        return 0;
-    uint64_t count = 0;
-    uint64_t due_ms;
-    for (const struct key_queue *key = group->keys.by_name; key; key = key->hh.next)
-        for (uint32_t at = key->head; at < key->end; at++)
-            count += order_obstacle(self, group, &key->messages[at], &due_ms) == KEY_DELAYED &&
-                     !ranges_has(&group->done, key->messages[at].seq);
-    return count;
 }
 
 static void describe_redrives(struct task *task, const struct group *group, Wire__GroupState *state)
@@ -69,13 +52,13 @@ static Wire__GroupState *describe_group(struct partition_state *self, struct tas
     state->name = task_copy(task, binary_slice(named->name));
     state->pointer = group_pointer(group);
     state->depth = state_depth(self, group);
-    state->leased = group->leases.count;
+    state->leased = group->sets[SET_LEASED].count;
     if (group->oldest_seq == state->pointer + 1 && group->oldest_time_ms < self->now.wall_ms)
         state->oldest_age_ms = self->now.wall_ms - group->oldest_time_ms;
     state->expired = group->expired;
     state->dead_lettered = group->dead_lettered;
-    state->redriving = ranges_size(&group->redrive);
-    state->delayed = count_delayed(self, group);
+    state->redriving = group->redrive.count;
+    state->delayed = stats_count_delayed(self, group, self->now.steady_ms);
     describe_redrives(task, group, state);
     return state;
 }
@@ -83,30 +66,27 @@ static Wire__GroupState *describe_group(struct partition_state *self, struct tas
 static void describe_damage(struct partition_state *self, struct task *task,
                             Wire__PartitionState *state)
 {
-    const struct ranges *damaged = state_damaged(self);
-    state->damaged = task_allocate(task, damaged->count, sizeof(Wire__SeqRange *));
-    VECTOR_EACH (range, damaged) {
+    const struct bitmap *damaged = state_damaged(self);
+    size_t count = 0;
+    BITMAP_EACH_RUN (run, damaged)
+        count++;
+    state->damaged = task_allocate(task, count, sizeof(Wire__SeqRange *));
+    BITMAP_EACH_RUN (run, damaged) {
         Wire__SeqRange *described = task_message(task, &wire__seq_range__descriptor);
-        described->first = range->first;
-        described->last = range->last;
+        described->first = run.first;
+        described->last = run.last;
         state->damaged[state->n_damaged++] = described;
     }
 }
 
-uint32_t describe_holds(const struct partition_state *self, struct instant now)
-{
-    (void)now;
-    char why[256];
-    return ledger_is_full(self->ledger, why, sizeof(why)) ? 1U << WIRE__HOLD__HOLD_DISK_FULL : 0;
-}
-
 void handle_describe(struct partition_state *self, struct task *task)
 {
-    bool known = !horizon_searching(&self->expiry);
+    bool known = !horizon_searching(&self->expiry) && !quota_is_unknown(self);
     VECTOR_EACH (group, &self->groups) {
         known &= !foreign_searching(*group);
         known &= learn_oldest(self, *group);
-        known &= learn_delayed(self, *group);
+        known &= state_importing(self) || (order_learn_delays(self, *group) != FIND_WAITING &&
+                                           !timers_behind(*group, task->arrived_ms));
     }
     if (!known && task->arrived_ms + READS_TIMEOUT_MS > self->now.steady_ms) {
         state_wake(self, task->arrived_ms + READS_TIMEOUT_MS);
@@ -114,13 +94,16 @@ void handle_describe(struct partition_state *self, struct task *task)
     }
     Wire__PartitionState *state = task_message(task, &wire__partition_state__descriptor);
     state->tail = self->commit;
-    state->oldest_stored = ranges_gap(&self->dropped, 1).first;
+    state->oldest_stored = bitmap_next_absent(&self->dropped, 1);
     state->n_groups = self->queue->n_groups;
     state->groups = task_allocate(task, state->n_groups, sizeof(Wire__GroupState *));
     for (size_t i = 0; i < state->n_groups; i++)
         state->groups[i] = describe_group(self, task, self->queue->groups[i]);
     describe_damage(self, task, state);
-    state->holds = describe_holds(self, self->now);
+    state->holds = stats_holds(self, self->now.steady_ms);
+    state->stored_bytes = quota_used_bytes(self);
+    state->tenants =
+        busiest_list(self->busiest, self->now.steady_ms, &task->arena, &state->n_tenants);
     task->response.result_case = WIRE__RESPONSE__RESULT_PARTITION;
     task->response.partition = state;
     task_looked(self, task);

@@ -4,15 +4,15 @@
  * gets its first answer again. After any refusal but BUSY every later one is refused too, or it
  * would overtake the refused messages. The answer waits only for the message log:
  * journal/producer_state.h says why that is enough. */
+#include "consumer/quota.h"
 #include "journal/producer_state.h"
+#include "journal/trimming.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
 #include "proto/batch.h"
 #include "proto/settings.h"
 
-enum {
-    DEDUP_SWEEP_MS = 1000
-};
+#include <inttypes.h>
 
 static void conclude(struct partition_state *self, struct task *task, const Journal__Answer *answer)
 {
@@ -36,10 +36,13 @@ static void accept_batch(struct partition_state *self, struct task *task,
                          const struct produced_batch *batch)
 {
     producer_state_remember(self, batch);
-    if (task->request->enqueue->n_delays_ms)
-        self->last_delayed_seq = greater(self->last_delayed_seq, batch->seqs.last);
     Journal__Answer answer = producer_state_answer(batch);
     conclude(self, task, &answer);
+}
+
+static struct checked_batch checked(const struct task *task)
+{
+    return (struct checked_batch){task->request->enqueue, task->dedup.seqs};
 }
 
 /* A batch of nothing but duplicates leaves no trace in the log. Its dedup ids are its answer. */
@@ -47,7 +50,7 @@ static bool accept_if_all_duplicates(struct partition_state *self, struct task *
 {
     const Wire__Request *request = task->request;
     struct produced_batch batch = {.sender = request->session, .number = request->number};
-    bool all = producers_all_duplicates(&self->producers, request->enqueue, &batch.duplicates);
+    bool all = producers_all_duplicates(&self->producers, checked(task), &batch.duplicates);
     if (all)
         accept_batch(self, task, &batch);
     buffer_free(&batch.duplicates);
@@ -70,19 +73,63 @@ static bool check_batch(struct partition_state *self, struct task *task)
     return !task->concluded;
 }
 
+/* False while it waits for pages, or if the task has failed. */
+static bool look_up_ids(struct partition_state *self, struct task *task)
+{
+    task->checked = task->checked || check_batch(self, task);
+    if (!task->checked)
+        return false;
+    enum reading reading = dedup_look_up(self, &task->dedup, task->request->enqueue);
+    if (reading == READ_DAMAGED)
+        task_fail_damaged(self, task, 0);
+    return reading == READ_DONE;
+}
+
+/* Once ids can be paged, the budget is full only until the next spill, and one batch always fits.
+ */
 bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes)
 {
     char why[256];
-    /* Sessions and dedup ids share one memory budget. Its last quarter is kept for sessions, so
-     * that consumers can still connect. */
-    size_t dedup_limit = self->env->table_limit_bytes - self->env->table_limit_bytes / 4;
-    if (ledger_is_full(self->ledger, why, sizeof(why)))
+    bool ids_fit =
+        !dedup_bytes || self->env->dedup_bytes + dedup_bytes <= budget_dedup_limit(self->env);
+    if (ledger_is_full(self->ledger, why, sizeof(why))) {
         task_fail(self, task, WIRE__STATUS__FULL, "%s", why);
-    else if (dedup_bytes && self->env->table_bytes + dedup_bytes > dedup_limit)
-        task_fail(self, task, WIRE__STATUS__FULL,
-                  "the table of dedup ids is full; wait for ids to expire, shorten the queue's "
-                  "--dedup-window, or raise --max-memory");
+    } else if (!ids_fit && !budget_may_page(self->env)) {
+        state_hold(self, WIRE__HOLD__HOLD_OLD_FORMAT);
+        task_fail(
+            self, task, WIRE__STATUS__FULL,
+            "the table of dedup ids is full; to keep them on disk, upgrade every node and run "
+            "`shardq upgrade finalize`");
+    } else if (!ids_fit &&
+               self->producers.dedup.charged_bytes >= budget_dedup_allowance(self->env)) {
+        task_fail(self, task, WIRE__STATUS__BUSY, "dedup ids are waiting for the disks");
+    }
     return !task->concluded;
+}
+
+/* `lenient` lets a write that is larger than the whole quota into an empty partition. */
+static bool check_quota(struct partition_state *self, struct task *task, uint64_t bytes,
+                        bool lenient)
+{
+    uint64_t quota = quota_of(self->settings);
+    if (quota && quota_used_bytes(self) + bytes > quota) {
+        trimming_drop_now(self);
+        sizes_update(&self->sizes, &self->dropped);
+    }
+    uint64_t used = quota ? quota_used_bytes(self) : 0;
+    self->sizes.refused_bytes = 0;
+    if (!quota || used + bytes <= quota || (lenient && !used))
+        return true;
+    state_hold(self, WIRE__HOLD__HOLD_MAX_BYTES);
+    self->sizes.refused_bytes = bytes <= quota ? bytes : 0;
+    task_fail(self, task, WIRE__STATUS__FULL,
+              "queue %.*s is full: %s %" PRIu64 " of the %" PRIu64
+              " bytes that --max-bytes allows, and "
+              "these messages need %" PRIu64 "; %s, or raise the limit with `shardq queue update`",
+              (int)self->queue->name.len, (const char *)self->queue->name.data,
+              self->settings->partitions > 1 ? "this partition stores" : "it stores", used, quota,
+              bytes, bytes <= quota ? "consume or purge messages" : "send fewer at a time");
+    return false;
 }
 
 static bool check_rate(struct partition_state *self, struct task *task)
@@ -97,22 +144,47 @@ static bool check_rate(struct partition_state *self, struct task *task)
               self->settings->rate);
     task->response.retry_after_ms = wait_ms;
     task->response.throttled = true;
+    state_hold(self, WIRE__HOLD__HOLD_RATE);
     return false;
+}
+
+static void append_batch(struct partition_state *self, struct task *task)
+{
+    uint64_t before = self->producers.appended_bytes;
+    accept_batch(self, task,
+                 producers_enqueue(&self->producers, task->request, task->dedup.seqs,
+                                   self->now.wall_ms, settings_delay_ms(self->settings)));
+    quota_note_appended(self, self->producers.appended_bytes - before);
+    struct batch_cursor cursor = {.batch = task->request->enqueue};
+    for (struct batch_row row; state_has_tenants(self) && batch_next(&cursor, &row);)
+        busiest_count(&self->busiest, tenant_name_of(row.key), self->now.steady_ms, false);
 }
 
 static void run_next(struct partition_state *self, struct task *task, struct session_state *session)
 {
-    if (check_batch(self, task) && !accept_if_all_duplicates(self, task) &&
-        enqueue_check_room(self, task,
-                           producers_dedup_cost(&self->producers, task->request->enqueue)) &&
+    const Wire__Batch *batch = task->request->enqueue;
+    if (look_up_ids(self, task) && !accept_if_all_duplicates(self, task) &&
+        !quota_is_unknown(self) &&
+        enqueue_check_room(self, task, producers_dedup_cost(&self->producers, checked(task))) &&
+        check_quota(self, task, batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES,
+                    false) &&
         check_rate(self, task))
-        accept_batch(self, task,
-                     producers_enqueue(&self->producers, task->request, self->now.wall_ms,
-                                       self->settings->delay_ms));
-    if (task->response.status != WIRE__STATUS__OK && !task->response.throttled) {
+        append_batch(self, task);
+    if (task->response.status != WIRE__STATUS__OK && task->response.status != WIRE__STATUS__BUSY) {
         session->refusal = task->response.status;
         session->refusal_error = memory_must(strdup(task->response.error));
     }
+}
+
+/* An enqueue behind one that is waiting for pages waits too, and looks its own ids up meanwhile. It
+ * is not refused for anything before its turn, or the session's later ones would overtake it. */
+static void wait_for_turn(struct partition_state *self, struct task *task)
+{
+    const Wire__Batch *batch = task->request->enqueue;
+    if (!task_has_sibling(task, task->request->number - 1))
+        task_fail(self, task, WIRE__STATUS__BUSY, "an earlier enqueue of this session comes first");
+    else if (task->dedup.newest_spill || batch_well_formed(batch))
+        dedup_look_up(self, &task->dedup, batch);
 }
 
 void handle_enqueue(struct partition_state *self, struct task *task)
@@ -126,12 +198,12 @@ void handle_enqueue(struct partition_state *self, struct task *task)
     if (kept) {
         conclude(self, task, answer_decode(&task->arena, kept));
     } else if (number <= highest) {
-        if (check_batch(self, task) && !accept_if_all_duplicates(self, task))
+        if (look_up_ids(self, task) && !accept_if_all_duplicates(self, task))
             idempotency_fail_forgotten(self, task);
     } else if (session->refusal) {
         task_fail(self, task, session->refusal, "%s", session->refusal_error);
     } else if (number > highest + 1) {
-        task_fail(self, task, WIRE__STATUS__BUSY, "an earlier enqueue of this session comes first");
+        wait_for_turn(self, task);
     } else if (!ledger_has_room(self->ledger)) {
         task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
     } else {
@@ -139,37 +211,37 @@ void handle_enqueue(struct partition_state *self, struct task *task)
     }
 }
 
-/* A full disk does not refuse it: the source may be unable to drain until these have left. */
-void handle_transfer(struct partition_state *self, struct task *task)
+/* False if the task must wait, or has failed. The source keeps what is refused, and tries again. */
+static bool check_transfer_room(struct partition_state *self, struct task *task)
 {
+    const Wire__Transfer *transfer = task->request->transfer;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < transfer->n_messages; i++)
+        bytes += transfer->messages[i].len;
     if (!ledger_has_room(self->ledger))
         task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
-    else if (!producers_transfer(&self->producers, task->request->transfer, self->now.wall_ms))
-        task_fail(self, task, WIRE__STATUS__INVALID, "a transferred message is malformed");
-    else
-        task_appended(self, task);
+    return !task->concluded && !quota_is_unknown(self) && enqueue_check_room(self, task, 0) &&
+           check_quota(self, task, bytes, true);
 }
 
-static void expire_dedup_ids(struct partition_state *self)
+/* One that has arrived before needs no room, and its source must hear so. */
+void handle_transfer(struct partition_state *self, struct task *task)
 {
-    const struct timeline *timeline = &self->producers.timeline;
-    struct dedup *dedup = &self->producers.dedup;
-    uint64_t window_ms =
-        self->settings->dedup_window_ms ? self->settings->dedup_window_ms : DEFAULT_DEDUP_WINDOW_MS;
-    if (self->now.wall_ms >= window_ms)
-        dedup_expire(dedup, timeline_stamp_of(timeline, self->now.wall_ms - window_ms));
-    /* With no ids left no timer is needed: the commit of the next id causes a step, which sets one.
-     */
-    const struct dedup_id *oldest = dedup_next(dedup, &(uint64_t){0}, UINT64_MAX);
-    if (oldest)
-        state_wake(self, self->now.steady_ms + DEDUP_SWEEP_MS +
-                             (timeline_time_of(timeline, oldest->time_ms) + window_ms -
-                              self->now.wall_ms));
+    const Wire__Transfer *transfer = task->request->transfer;
+    if (!producers_has_transfer(&self->producers, transfer) && !check_transfer_room(self, task))
+        return;
+    uint64_t before = self->producers.appended_bytes;
+    if (!producers_transfer(&self->producers, transfer, self->now.wall_ms)) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "a transferred message is malformed");
+        return;
+    }
+    quota_note_appended(self, self->producers.appended_bytes - before);
+    task_appended(self, task);
 }
 
 void enqueue_prepare(struct partition_state *self)
 {
-    expire_dedup_ids(self);
+    dedup_expire_all(self);
     bool redriven = false;
     if (self->producers.sources.count)
         VECTOR_EACH (batch, &self->producers.unsaved)

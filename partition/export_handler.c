@@ -16,7 +16,7 @@ enum {
 
 static bool check_room(struct partition_state *self, struct task *task)
 {
-    if (self->env->table_bytes > self->env->table_limit_bytes)
+    if (self->env->session_bytes > self->env->session_limit_bytes)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for an export; wait for others to end, or raise "
                   "--max-memory");
@@ -63,10 +63,10 @@ static void copy_done(struct partition_state *self, uint64_t id, const struct gr
     part.id = group->id;
     part.expired = group->expired;
     part.dead_lettered = group->dead_lettered;
-    for (size_t at = 0; !at || at < group->done.count; at += LIMIT_PART_ROWS) {
-        size_t count = lesser(group->done.count - at, LIMIT_PART_ROWS);
-        part.done = count ? seqs_encode(group->done.items + at, count) : NULL;
-        part.n_done = 2 * count;
+    for (uint64_t first = 0; first < BITMAP_END;) {
+        struct seq_steps steps = seqs_encode(&group->done, &first, LIMIT_PART_ROWS);
+        part.done = steps.items;
+        part.n_done = steps.count;
         keep_part(self, id, &part);
         free(part.done);
         part.expired = part.dead_lettered = 0;
@@ -82,27 +82,31 @@ struct delivery_columns {
 };
 
 /* A lease is copied as one that has lapsed: its holder cannot settle it in another queue. */
+static void add_delivery(Wire__GroupProgress *part, struct delivery_columns *columns, uint64_t seq,
+                         struct delivery_record record)
+{
+    size_t index = part->n_delivered_seqs;
+    (part->delivered_seqs = columns->seqs)[index] = seq;
+    (part->delivery_counts = columns->counts)[index] = (uint32_t)record.count;
+    (part->first_delivered_at_ms = columns->first_delivered_at_ms)[index] = record.first_at_ms;
+    (part->released_at_ms = columns->released_at_ms)[index] = record.released_at_ms;
+    (part->delays_ms = columns->delays_ms)[index] = record.leased ? 0 : record.duration_ms;
+    part->n_delivered_seqs = part->n_delivery_counts = part->n_first_delivered_at_ms = index + 1;
+    part->n_released_at_ms = part->n_delays_ms = index + 1;
+}
+
+/* Those in pages are not read now. The export is given the same pages, which never change. */
 static void copy_deliveries(struct partition_state *self, uint64_t id, const struct group *group)
 {
+    table_copy(&self->pages, group_table(group, TABLE(DELIVERIES)),
+               (struct table_name){TABLE(EXPORTED_DELIVERIES), group->id, id});
     struct delivery_columns *columns = memory_resize(NULL, sizeof(*columns));
-    Wire__GroupProgress part = WIRE__GROUP_PROGRESS__INIT;
-    part.id = group->id;
-    part.delivered_seqs = columns->seqs;
-    part.delivery_counts = columns->counts;
-    part.first_delivered_at_ms = columns->first_delivered_at_ms;
-    part.released_at_ms = columns->released_at_ms;
-    part.delays_ms = columns->delays_ms;
     for (const struct delivery *delivery = group->deliveries; delivery;) {
-        size_t count = 0;
-        for (; delivery && count < LIMIT_PART_ROWS; delivery = delivery->hh.next, count++) {
-            columns->seqs[count] = delivery->seq;
-            columns->counts[count] = delivery->count;
-            columns->first_delivered_at_ms[count] = delivery->first_at_ms;
-            columns->released_at_ms[count] = delivery->leased ? 0 : delivery->released_at_ms;
-            columns->delays_ms[count] = delivery->leased ? 0 : delivery->duration_ms;
-        }
-        part.n_delivered_seqs = part.n_delivery_counts = part.n_first_delivered_at_ms = count;
-        part.n_released_at_ms = part.n_delays_ms = count;
+        Wire__GroupProgress part = WIRE__GROUP_PROGRESS__INIT;
+        part.id = group->id;
+        for (; delivery && part.n_delivered_seqs < LIMIT_PART_ROWS; delivery = delivery->hh.next)
+            add_delivery(&part, columns, delivery->seq, delivery_record_of(delivery, 0));
+        part_guard_delays(&part);
         keep_part(self, id, &part);
     }
     free(columns);
@@ -115,17 +119,17 @@ static void cut(struct partition_state *self, struct task *task, struct export_s
             return;
         trimming_drop_now(self);
         Journal__Change change = CHANGE(EXPORT_CUT, .number = state->id, .seq = self->commit);
-        struct ranges stored = seqs_missing(&self->dropped, 1, self->commit, UINT64_MAX);
+        struct bitmap stored = bitmap_absent(&self->dropped, 1, self->commit, UINT64_MAX);
         change_record(self, &change);
         change_record_seqs(self, &change, &stored);
-        ranges_free(&stored);
+        bitmap_free(&stored);
         VECTOR_EACH (group, &self->groups) {
             copy_done(self, state->id, *group);
             copy_deliveries(self, state->id, *group);
         }
         state->journal_seq = journal_position(&self->journal);
     }
-    task_set_count(task, ranges_size(&state->pinned));
+    task_set_count(task, state->pinned.count);
     task_wrote(self, task);
 }
 
@@ -151,26 +155,13 @@ static void fail_unsound(struct partition_state *self, struct task *task)
               "the export's record does not fit the partition; run the export again");
 }
 
-static struct ranges first_pinned(const struct export_state *state)
-{
-    struct ranges seqs = {0};
-    uint64_t room = LIMIT_ANSWER_MESSAGES;
-    for (size_t i = 0; i < state->pinned.count && room; i++) {
-        struct range range = state->pinned.items[i];
-        uint64_t count = lesser(range.last - range.first + 1, room);
-        ranges_add(&seqs, range.first, range.first + count - 1);
-        room -= count;
-    }
-    return seqs;
-}
-
 static void read_messages(struct partition_state *self, struct task *task,
                           const struct export_state *state, Wire__ExportCursor cursor)
 {
     if (!task->reply) {
         if (!reply_may_begin(self))
             return;
-        task->reply = reply_create(0, first_pinned(state), 0);
+        task->reply = reply_create(0, bitmap_lowest(&state->pinned, 0, LIMIT_ANSWER_MESSAGES), 0);
         task->reply->for_export = true;
     }
     struct reply *reply = task->reply;
@@ -186,7 +177,7 @@ static void read_messages(struct partition_state *self, struct task *task,
     bool overdue = task->arrived_ms + PART_WAIT_MS <= self->now.steady_ms;
     if (filling == FILL_WAITING && !(overdue && reply->last_seq))
         return;
-    bool more = ranges_search(&state->pinned, reply->last_seq + 1) < state->pinned.count;
+    bool more = bitmap_last(&state->pinned) > reply->last_seq;
     Wire__StoredMessages *stored = task_message(task, &wire__stored_messages__descriptor);
     stored->through = cursor.through = more ? reply->last_seq : state->tail;
     stored->messages = reply_messages(reply);
@@ -194,10 +185,67 @@ static void read_messages(struct partition_state *self, struct task *task,
     answer_part(task, WIRE__PART__KIND_MESSAGES, stored, cursor);
 }
 
-static void read_group(struct partition_state *self, struct task *task,
-                       const struct export_state *state, Wire__ExportCursor cursor)
+/* The files of the export's tables are numbered in the order of the groups' ids, and then from the
+ * oldest on, so that an import meets a delivery's newest row last. Gives the one with `*number`, or
+ * else NULL, and takes their count from `*number`. */
+static const struct page_file *find_file(const struct partition_state *self, uint64_t id,
+                                         size_t *number, struct table **table)
 {
-    ProtobufCBinaryData part = state->group_parts.items[cursor.group_parts++];
+    for (uint32_t after = 0;; after = (*table)->name.group) {
+        *table = NULL;
+        VECTOR_EACH (each, &self->pages.tables)
+            if ((*each)->name.kind == TABLE(EXPORTED_DELIVERIES) && (*each)->name.export == id &&
+                (*each)->name.group > after &&
+                (!*table || (*each)->name.group < (*table)->name.group))
+                *table = *each;
+        if (!*table)
+            return NULL;
+        VECTOR_EACH (run, &(*table)->runs) {
+            if (*number < run->files.count)
+                return &run->files.items[*number];
+            *number -= run->files.count;
+        }
+    }
+}
+
+struct paged_part {
+    Wire__GroupProgress part;
+    struct delivery_columns columns;
+};
+
+/* A row that no longer counted at the cut is overruled by the parts that follow these. */
+static void read_paged_deliveries(struct partition_state *self, struct task *task,
+                                  struct table *table, const struct page_file *file,
+                                  Wire__ExportCursor cursor)
+{
+    struct paged_part *work = task->work;
+    if (!work) {
+        work = task->work = task_allocate(task, 1, sizeof(*work));
+        wire__group_progress__init(&work->part);
+        work->part.id = table->name.group;
+    }
+    for (struct page page; task->searched < file->pages; task->searched++) {
+        enum reading reading =
+            table_read_page(&self->pages, table, file->first_page + task->searched, &page);
+        if (reading == READ_DAMAGED)
+            task_fail_damaged(self, task, 0);
+        if (reading != READ_DONE) {
+            table_read_ahead(&self->pages, file, file->first_page + task->searched);
+            return;
+        }
+        for (size_t i = 0; i < page.count && work->part.n_delivered_seqs < LIMIT_PART_ROWS; i++)
+            add_delivery(&work->part, &work->columns, page_place(&page, i).key,
+                         delivery_decode(page_row(&page, i).data));
+    }
+    cursor.group_parts++;
+    part_guard_delays(&work->part);
+    answer_part(task, WIRE__PART__KIND_GROUP, &work->part, cursor);
+}
+
+static void read_group(struct partition_state *self, struct task *task, ProtobufCBinaryData part,
+                       Wire__ExportCursor cursor)
+{
+    cursor.group_parts++;
     Wire__GroupProgress *progress =
         arena_decode(&task->arena, &wire__group_progress__descriptor, part.data, part.len);
     if (progress)
@@ -206,38 +254,91 @@ static void read_group(struct partition_state *self, struct task *task,
         fail_unsound(self, task);
 }
 
-/* The table needs no copy: an id leaves it only once it is of no use, and oldest first. */
+/* A part's dedup ids, as they are found. */
+struct id_columns {
+    const struct partition_state *state;
+    uint64_t tail;
+    struct search search;
+    VECTOR(uint32_t) sizes;
+    VECTOR(uint64_t) seqs, times_ms;
+    struct buffer ids;
+};
+
+static void release_ids(struct task *task)
+{
+    struct id_columns *columns = task->work;
+    VECTOR_FREE(&columns->sizes);
+    VECTOR_FREE(&columns->seqs);
+    VECTOR_FREE(&columns->times_ms);
+    buffer_free(&columns->ids);
+}
+
+static enum visit add_id(void *context, const struct row *row)
+{
+    struct id_columns *columns = context;
+    if (row->place.key > columns->tail || columns->seqs.count == LIMIT_PART_ROWS ||
+        columns->ids.size >= LIMIT_ANSWER_BYTES)
+        return VISIT_END;
+    if (!dedup_row_counts(columns->state, row))
+        return VISIT_ON;
+    VECTOR_PUSH(&columns->sizes, (uint32_t)row->data.size);
+    VECTOR_PUSH(&columns->seqs, row->place.key);
+    VECTOR_PUSH(&columns->times_ms,
+                timeline_time_of(&columns->state->producers.timeline, row->place.number));
+    buffer_append(&columns->ids, row->data.data, row->data.size);
+    return VISIT_ON;
+}
+
+/* The ids need no copy: one leaves the memory only for the end of the paged ones, and leaves those
+ * only once it is of no use. */
+static enum reading find_ids(struct partition_state *self, struct id_columns *columns,
+                             Wire__ExportCursor cursor)
+{
+    enum reading reading = table_search(&self->pages, table_find(&self->pages, DEDUP_LOG_TABLE),
+                                        &columns->search, add_id, columns);
+    if (reading != READ_DONE || columns->seqs.count)
+        return reading;
+    const struct dedup *dedup = &self->producers.dedup;
+    uint64_t place = dedup_place_after(dedup, binary_slice(cursor.dedup_id), cursor.dedup_seq);
+    for (const struct dedup_id *id; (id = dedup_next(dedup, &place, columns->tail));)
+        if (add_id(columns, &(struct row){{id->seq, id->time_ms}, {id->bytes, id->size}}) ==
+            VISIT_END)
+            break;
+    return READ_DONE;
+}
+
 static void read_dedup_ids(struct partition_state *self, struct task *task,
                            const struct export_state *state, Wire__ExportCursor cursor)
 {
-    const struct dedup *dedup = &self->producers.dedup;
-    uint64_t first = dedup_place_after(dedup, binary_slice(cursor.dedup_id), cursor.dedup_seq);
-    size_t count = 0;
-    size_t size = 0;
-    const struct dedup_id *id;
-    for (uint64_t place = first; count < LIMIT_PART_ROWS && size < LIMIT_ANSWER_BYTES &&
-                                 (id = dedup_next(dedup, &place, state->tail));
-         count++)
-        size += id->size;
-    if (!count) {
+    struct id_columns *columns = task->work;
+    if (!columns) {
+        columns = task->work = task_allocate(task, 1, sizeof(*columns));
+        task->release_work = release_ids;
+        *columns =
+            (struct id_columns){.state = self,
+                                .tail = state->tail,
+                                .search = {.from = {lesser(cursor.dedup_seq, state->tail) + 1, 0},
+                                           .last_key = UINT64_MAX}};
+    }
+    enum reading reading = find_ids(self, columns, cursor);
+    if (reading == READ_DAMAGED)
+        task_fail_damaged(self, task, 0);
+    if (reading != READ_DONE)
+        return;
+    if (!columns->seqs.count) {
         answer_part(task, WIRE__PART__KIND_END, task_message(task, &wire__empty__descriptor),
                     cursor);
         return;
     }
     Wire__DedupIds *ids = task_message(task, &wire__dedup_ids__descriptor);
-    ids->n_sizes = ids->n_seqs = ids->n_times_ms = count;
-    ids->sizes = task_allocate(task, count, sizeof(*ids->sizes));
-    ids->seqs = task_allocate(task, count, sizeof(*ids->seqs));
-    ids->times_ms = task_allocate(task, count, sizeof(*ids->times_ms));
-    ids->ids.data = task_allocate(task, size, 1);
-    for (size_t i = 0; i < count && (id = dedup_next(dedup, &first, state->tail)); i++) {
-        ids->sizes[i] = id->size;
-        ids->seqs[i] = cursor.dedup_seq = id->seq;
-        ids->times_ms[i] = timeline_time_of(&self->producers.timeline, id->time_ms);
-        cursor.dedup_id.data = memcpy(ids->ids.data + ids->ids.len, id->bytes, id->size);
-        cursor.dedup_id.len = id->size;
-        ids->ids.len += id->size;
-    }
+    ids->n_sizes = ids->n_seqs = ids->n_times_ms = columns->seqs.count;
+    ids->sizes = columns->sizes.items;
+    ids->seqs = columns->seqs.items;
+    ids->times_ms = columns->times_ms.items;
+    ids->ids = binary_of(buffer_slice(&columns->ids));
+    cursor.dedup_seq = VECTOR_LAST(&columns->seqs);
+    cursor.dedup_id.len = VECTOR_LAST(&columns->sizes);
+    cursor.dedup_id.data = ids->ids.data + ids->ids.len - cursor.dedup_id.len;
     answer_part(task, WIRE__PART__KIND_DEDUP_IDS, ids, cursor);
 }
 
@@ -259,13 +360,17 @@ static void read_part(struct partition_state *self, struct task *task,
     }
     pass(self, state, cursor.through);
     task->journal_seq = state->journal_seq;
-    if (state->tail > self->commit ||
-        ranges_search(&state->pinned, state->tail + 1) < state->pinned.count)
+    size_t number = cursor.group_parts;
+    struct table *table;
+    const struct page_file *file = find_file(self, state->id, &number, &table);
+    if (state->tail > self->commit || bitmap_last(&state->pinned) > state->tail)
         fail_unsound(self, task);
     else if (cursor.through < state->tail)
         read_messages(self, task, state, cursor);
-    else if (cursor.group_parts < state->group_parts.count)
-        read_group(self, task, state, cursor);
+    else if (file)
+        read_paged_deliveries(self, task, table, file, cursor);
+    else if (number < state->group_parts.count)
+        read_group(self, task, state->group_parts.items[number], cursor);
     else
         read_dedup_ids(self, task, state, cursor);
 }

@@ -31,13 +31,11 @@
 #define DECLARE_HANDLER(op, function) task_handler function;
 PARTITION_HANDLERS(DECLARE_HANDLER)
 
-/* Whether the disks have room, and the budget for sessions and dedup ids has `dedup_bytes` to
+/* Whether the disks have room, and the budget for dedup ids has `dedup_bytes` to
  * spare. If not, the task fails. */
 bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes);
 
 /* Before a step's tasks: forgets old dedup ids, and hides redriven messages from other groups. */
 void enqueue_prepare(struct partition_state *self);
-/* What holds the partition's work back, as a set of Hold. */
-uint32_t describe_holds(const struct partition_state *self, struct instant now);
 /* Ends the exports whose clients have fallen silent. */
 void export_end_silent(struct partition_state *self);

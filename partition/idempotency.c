@@ -6,12 +6,12 @@
 
 enum {
     SESSION_COUNTER_BITS = 32,
-    GUARANTEED_ANSWERS = 4, /* what a session may leave unsettled when the node's table is full */
+    GUARANTEED_ANSWERS = 4, /* what a session may leave unsettled when their memory is full */
 };
 
-static bool table_is_full(const struct partition_state *self)
+static bool sessions_are_full(const struct partition_state *self)
 {
-    return self->env->table_bytes > self->env->table_limit_bytes;
+    return self->env->session_bytes > self->env->session_limit_bytes;
 }
 
 struct session_state *idempotency_session_of(const struct partition_state *self,
@@ -23,7 +23,8 @@ struct session_state *idempotency_session_of(const struct partition_state *self,
 
 void handle_open_session(struct partition_state *self, struct task *task)
 {
-    if (table_is_full(self) || self->sessions.opened == UINT32_MAX) {
+    if (sessions_are_full(self) || self->sessions.opened == UINT32_MAX) {
+        state_hold(self, WIRE__HOLD__HOLD_SESSIONS);
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for another session; close idle clients, wait 5 minutes "
                   "for abandoned ones to expire, or raise --max-memory");
@@ -105,7 +106,7 @@ struct session_state *idempotency_admit(struct partition_state *self, struct tas
         settle(self, request, answers);
     if (request->number <= answers->settled)
         idempotency_fail_forgotten(self, task);
-    else if (table_is_full(self) && answers->kept.count >= GUARANTEED_ANSWERS &&
+    else if (sessions_are_full(self) && answers->kept.count >= GUARANTEED_ANSWERS &&
              request->number > answers_highest(answers))
         task_fail(self, task, WIRE__STATUS__BUSY, "the node has no room for more answers");
     return task->concluded ? NULL : session;

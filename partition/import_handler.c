@@ -3,6 +3,7 @@
  * Messages get the seq_ids that they had. The seq_ids between them are journalled as dropped before
  * the log passes over them, so no owner ever tries to read one. Until the partition has its last
  * part and the queue is opened, nothing is handed out, taken in, expired or transferred. */
+#include "consumer/order.h"
 #include "journal/changes.h"
 #include "journal/producer_state.h"
 #include "journal/seqs.h"
@@ -91,18 +92,18 @@ static void append_batch(struct partition_state *self, const Wire__StoredMessage
 /* An earlier attempt at this number may have got some way, and must have been of the same part. */
 static void drop_holes(struct partition_state *self, struct task *task, const Wire__Part *part)
 {
-    struct ranges *seqs = &task->found;
+    struct bitmap *seqs = &task->found;
     uint64_t seq = 0;
     for (size_t i = 0; i < part_message_count(part); i++) {
         seq += part->messages->messages->seq_steps[i];
-        ranges_add(seqs, seq, seq);
+        bitmap_add_one(seqs, seq);
     }
     uint64_t through = part->messages->through;
-    struct ranges holes = seqs_missing(seqs, self->imported.through + 1, through, UINT64_MAX);
-    seqs_subtract(&holes, &self->dropped);
-    if (seqs_overlap(seqs, &self->dropped) || through < log_tail(self->messages) ||
-        ranges_search(&self->dropped, through + 1) < self->dropped.count ||
-        (holes.count && holes.items[0].first <= log_tail(self->messages))) {
+    struct bitmap holes = bitmap_absent(seqs, self->imported.through + 1, through, UINT64_MAX);
+    bitmap_subtract(&holes, &self->dropped);
+    if (bitmap_overlaps(seqs, &self->dropped) || through < log_tail(self->messages) ||
+        bitmap_last(&self->dropped) > through ||
+        bitmap_next(&holes, 0) <= log_tail(self->messages)) {
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "the part is not the one that was begun; delete the queue, and import it again");
     } else {
@@ -112,7 +113,7 @@ static void drop_holes(struct partition_state *self, struct task *task, const Wi
         task->journal_seq = journal_position(&self->journal);
         task->searched = through;
     }
-    ranges_free(&holes);
+    bitmap_free(&holes);
 }
 
 /* True once all of the part is committed. */
@@ -142,41 +143,43 @@ static void import_deliveries(struct partition_state *self, const struct group *
                               const Wire__GroupProgress *part)
 {
     for (size_t i = 0; i < part->n_delivered_seqs; i++) {
-        struct range seq = {part->delivered_seqs[i], part->delivered_seqs[i]};
-        const struct ranges seqs = {.items = &seq, .count = 1};
-        if (ranges_has(&group->done, seq.first))
+        if (bitmap_has(&group->done, part->delivered_seqs[i]))
             continue;
-        Journal__Change leased = CHANGE(LEASED, .group = group->id, .delivery = 1,
-                                        .deliveries = part->delivery_counts[i],
-                                        .time_ms = part->first_delivered_at_ms[i]);
-        Journal__Change released =
-            CHANGE(RELEASED, .group = group->id, .duration_ms = part->delays_ms[i],
-                   .time_ms = part->released_at_ms[i]);
-        change_record_seqs(self, &leased, &seqs);
-        change_record_seqs(self, &released, &seqs);
+        struct bitmap seqs = bitmap_of(part->delivered_seqs[i], part->delivered_seqs[i]);
+        change_restore(self, group,
+                       &(struct delivery_record){.token = 1,
+                                                 .count = part->delivery_counts[i],
+                                                 .duration_ms = part->delays_ms[i],
+                                                 .released_at_ms = part->released_at_ms[i],
+                                                 .first_at_ms = part->first_delivered_at_ms[i]},
+                       &seqs);
+        bitmap_free(&seqs);
     }
 }
 
 static bool import_group(struct partition_state *self, struct task *task,
                          const Wire__GroupProgress *part)
 {
-    const struct group *group = state_group(self, part->id);
+    struct group *group = state_group(self, part->id);
     if (!group)
         return true; /* it was deleted just after the cut */
     for (size_t i = 0; i < part->n_delays_ms; i++)
         if (!task_check_delay(self, task, part->delays_ms[i]))
             return false;
-    if (HASH_COUNT(group->deliveries) >= LIMIT_PART_ROWS &&
-        self->env->index_bytes > self->env->index_limit_bytes) {
+    if (!order_relieve(self, group))
+        return false;
+    if (!budget_may_page(self->env) && HASH_COUNT(group->deliveries) >= LIMIT_PART_ROWS &&
+        self->env->index_bytes > self->env->waiting_limit_bytes / 2) {
         task_fail(self, task, WIRE__STATUS__FULL,
-                  "the node has no room for the queue's delivery counts; raise --max-memory");
+                  "the node has no room for the queue's delivery counts; run `shardq upgrade "
+                  "finalize`, or raise --max-memory");
         return false;
     }
-    struct ranges done = seqs_decode(part->done, part->n_done);
+    struct bitmap done = seqs_decode(part->done, part->n_done);
     change_record(self, &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = part->expired,
                                                  .dead_lettered = part->dead_lettered));
     change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &done);
-    ranges_free(&done);
+    bitmap_free(&done);
     import_deliveries(self, group, part);
     return true;
 }
@@ -217,9 +220,8 @@ static bool check_part(struct partition_state *self, struct task *task)
         error = "an earlier one is missing";
     else if (!task->searched)
         error = part_check(asked->part, self->imported.through);
-    bool messages_begun =
-        log_tail(self->messages) > self->imported.through ||
-        ranges_search(&self->dropped, self->imported.through + 1) < self->dropped.count;
+    bool messages_begun = log_tail(self->messages) > self->imported.through ||
+                          bitmap_last(&self->dropped) > self->imported.through;
     if (!error && messages_begun && asked->part->kind_case != WIRE__PART__KIND_MESSAGES)
         error = "it is not the one that was begun";
     if (error)

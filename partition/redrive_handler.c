@@ -3,7 +3,6 @@
 #include "consumer/redrive.h"
 #include "consumer/transfer.h"
 #include "journal/changes.h"
-#include "journal/seqs.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
 
@@ -24,20 +23,20 @@ static bool find_dead_letters(struct partition_state *self, struct task *task,
                               const struct group *group)
 {
     const struct coordinator_env *env = self->env;
-    for (uint64_t seq; (seq = ranges_gap(&group->done, task->searched + 1).first) <= self->commit;
+    for (uint64_t seq; (seq = bitmap_next_absent(&group->done, task->searched + 1)) <= self->commit;
          task->searched = seq) {
         struct stored_message message;
-        enum journal_reading reading = state_read(self, seq, LOG_AHEAD, &message);
+        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return false;
-        if (reading != READ_DONE || group_has_leased(group, seq) ||
+        if (reading != READ_DONE || group_has(group, SET_LEASED, seq) ||
             !transfer_can_return(self, &message))
             continue;
         if (!may_send_to(self, task, env->queue_of(env->context, message.origin.partition)))
             return false;
-        ranges_add(&task->found, seq, seq);
+        bitmap_add_one(&task->found, seq);
     }
-    seqs_subtract(&task->found, &group->done);
+    bitmap_subtract(&task->found, &group->done);
     return true;
 }
 
@@ -53,11 +52,8 @@ static bool find_all(struct partition_state *self, struct task *task, const stru
     }
     if (!may_send_to(self, task, queue))
         return false;
-    task->found = seqs_missing(&group->done, 1, self->commit, UINT64_MAX);
-    for (const struct delivery *delivery = group->deliveries; delivery;
-         delivery = delivery->hh.next)
-        if (delivery->leased)
-            ranges_remove(&task->found, delivery->seq, delivery->seq);
+    task->found = bitmap_absent(&group->done, 1, self->commit, UINT64_MAX);
+    bitmap_subtract(&task->found, &group->sets[SET_LEASED]);
     return true;
 }
 
@@ -86,7 +82,7 @@ static void begin(struct partition_state *self, const struct task *task, struct 
             memcpy(record.destination, asked->destination.data, asked->destination.len);
     }
     change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE, .group = group->id), &task->found);
-    record.count = record.moved + ranges_size(&group->redrive);
+    record.count = record.moved + group->redrive.count;
     record.cancelled = false;
     redrive_note(self, group, &record);
 }
@@ -97,8 +93,8 @@ static void cancel(struct partition_state *self, struct task *task, struct group
     uint64_t id = task->request->redrive->id;
     if (!group->redrive.count || (id && id != record.id))
         return;
-    seqs_add(&task->found, &group->redrive);
-    seqs_subtract(&task->found, state_in_transfer(self, group));
+    bitmap_unite(&task->found, &group->redrive);
+    bitmap_subtract(&task->found, state_in_transfer(self, group));
     change_record_seqs(self, &(Journal__Change)CHANGE(REDRIVE_ENDED, .group = group->id),
                        &task->found);
     record.cancelled = true;
@@ -118,5 +114,5 @@ void handle_redrive(struct partition_state *self, struct task *task)
         begin(self, task, group);
     else
         return;
-    idempotency_conclude_count(self, task, ranges_size(&task->found));
+    idempotency_conclude_count(self, task, task->found.count);
 }

@@ -2,7 +2,7 @@
 
 enum {
     BUDGET_RETRY_MS = 5,
-    PREFETCH_RANGES = 32,
+    RUN_WORTH_READING_AHEAD = 8,
     ROW_BYTES = 32, /* of the columns, for each message */
 };
 
@@ -16,7 +16,7 @@ bool reply_may_begin(struct partition_state *self)
     return false;
 }
 
-struct reply *reply_create(uint32_t group, struct ranges seqs, size_t weight)
+struct reply *reply_create(uint32_t group, struct bitmap seqs, size_t weight)
 {
     struct reply *reply = NEW(struct reply);
     reply->group = group;
@@ -38,7 +38,7 @@ void reply_destroy(struct partition_state *self, struct reply *reply)
                       reply->seq_steps.items, reply->time_steps.items, reply->origins.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
-    ranges_free(&reply->seqs);
+    bitmap_free(&reply->seqs);
     free(reply);
 }
 
@@ -113,15 +113,17 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
 static enum filling fill_range(struct partition_state *self, struct reply *reply,
                                struct range range)
 {
-    struct range stored = ranges_gap(log_trimmed(self->messages), range.first);
-    if (stored.first != range.first || stored.last < range.last)
+    if (bitmap_next(log_trimmed(self->messages), range.first) <= range.last)
         return FILL_TRIMMED;
-    enum log_access access = range.last > range.first ? LOG_AHEAD : LOG_SINGLE;
+    bool scattered =
+        reply->seqs.count == 1 || (range.last - range.first < RUN_WORTH_READING_AHEAD &&
+                                   range.last - range.first + 1 < reply->seqs.count);
     struct stored_message message;
     for (uint64_t seq = range.first; seq <= range.last && reply->weight < LIMIT_ANSWER_BYTES;
          seq++) {
         reply->passed = seq - 1;
-        enum journal_reading reading = state_read(self, seq, access, &message);
+        enum reading reading = scattered ? state_read_among(self, &reply->seqs, seq, &message)
+                                         : state_read(self, seq, LOG_AHEAD, &message);
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
         if (reply->for_export || message_is_for(&message, reply->group))
@@ -131,15 +133,6 @@ static enum filling fill_range(struct partition_state *self, struct reply *reply
     return FILLED;
 }
 
-/* Scattered messages would otherwise be fetched one round trip at a time. */
-static void prefetch(struct partition_state *self, const struct ranges *seqs, size_t index)
-{
-    struct stored_message unused;
-    for (size_t i = index; i < seqs->count && i < index + PREFETCH_RANGES; i++)
-        if (!ranges_has(log_trimmed(self->messages), seqs->items[i].first))
-            state_read(self, seqs->items[i].first, LOG_SINGLE, &unused);
-}
-
 enum filling reply_fill(struct partition_state *self, struct reply *reply)
 {
     /* A reply is charged only once it has messages. Many may have begun while their reads were on
@@ -147,16 +140,11 @@ enum filling reply_fill(struct partition_state *self, struct reply *reply)
     if (!reply->charged_bytes && reply->seqs.count && !reply_may_begin(self))
         return FILL_WAITING;
     enum filling filling = FILLED;
-    size_t index = ranges_search(&reply->seqs, reply->passed + 1);
-    while (filling == FILLED && index < reply->seqs.count && reply->weight < LIMIT_ANSWER_BYTES) {
-        struct range range = reply->seqs.items[index++];
-        range.first = greater(range.first, reply->passed + 1);
-        filling = fill_range(self, reply, range);
-    }
-    if (filling == FILL_WAITING)
-        prefetch(self, &reply->seqs, index);
-    else
-        ranges_remove(&reply->seqs, reply->passed + 1, self->commit);
+    for (struct range run; filling == FILLED && reply->weight < LIMIT_ANSWER_BYTES &&
+                           (run = bitmap_run(&reply->seqs, reply->passed + 1)).first < BITMAP_END;)
+        filling = fill_range(self, reply, run);
+    if (filling != FILL_WAITING)
+        bitmap_remove(&reply->seqs, reply->passed + 1, self->commit);
     self->env->reply_bytes -= reply->charged_bytes;
     reply->charged_bytes = greater(reply->weight, reply->builder.columns[COLUMN_BODIES].capacity) +
                            reply->builder.count * ROW_BYTES;

@@ -14,7 +14,7 @@ struct column {
 };
 
 struct reply {
-    struct ranges seqs; /* what it is to hold; once it is filled, what it holds */
+    struct bitmap seqs; /* what it is to hold; once it is filled, what it holds */
     uint32_t group;
     bool for_export; /* it has every group's messages, with their delays and only_groups */
     uint64_t passed; /* the last seq_id dealt with */
@@ -41,7 +41,7 @@ enum filling {
 bool reply_may_begin(struct partition_state *self);
 
 /* Takes `seqs`. `weight` is what they are expected to weigh, or 0. */
-struct reply *reply_create(uint32_t group, struct ranges seqs, size_t weight);
+struct reply *reply_create(uint32_t group, struct bitmap seqs, size_t weight);
 void reply_destroy(struct partition_state *self, struct reply *reply);
 
 enum filling reply_fill(struct partition_state *self, struct reply *reply);

@@ -15,7 +15,7 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     uint64_t seq = settle->seqs[index];
     const struct delivery *delivery = group_delivery(group, seq);
     if (!delivery)
-        return settle->action == WIRE__SETTLE__ACTION__ACK && ranges_has(&group->done, seq)
+        return settle->action == WIRE__SETTLE__ACTION__ACK && bitmap_has(&group->done, seq)
                    ? ALREADY_SO
                    : STALE;
     if (delivery->token != settle->deliveries[index])
@@ -25,7 +25,7 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     /* The lease is over, but nobody else has had the message. */
     if (settle->action == WIRE__SETTLE__ACTION__NACK)
         return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
-    bool moving = ranges_has(state_in_transfer(self, group), seq);
+    bool moving = bitmap_has(state_in_transfer(self, group), seq);
     return settle->action == WIRE__SETTLE__ACTION__ACK && !moving ? TO_DO : STALE;
 }
 
@@ -63,21 +63,33 @@ static bool check(struct partition_state *self, struct task *task)
     return !task->concluded;
 }
 
+/* False while it waits for deliveries that are in pages, or if the task has failed. */
+static bool recall_named(struct partition_state *self, struct task *task, struct group *group)
+{
+    const Wire__Settle *settle = task->request->settle;
+    if (!group || !group->sets[SET_PAGED].count)
+        return true;
+    for (size_t i = 0; !task->searched && i < settle->n_seqs; i++)
+        bitmap_add_one(&task->found, settle->seqs[i]);
+    task->searched = true;
+    return task_recall(self, task, group, &task->found);
+}
+
 void handle_settle(struct partition_state *self, struct task *task)
 {
-    if (!check(self, task))
-        return;
     const Wire__Settle *settle = task->request->settle;
-    const struct group *group = state_group(self, settle->group_id);
+    struct group *group = state_group(self, settle->group_id);
+    if (!recall_named(self, task, group) || !check(self, task))
+        return;
     Wire__Settled *settled = task_message(task, &wire__settled__descriptor);
     settled->stale_indexes = task_allocate(task, settle->n_seqs, sizeof(uint32_t));
-    struct ranges seqs = {0};
+    struct bitmap seqs = {0};
     for (size_t i = 0; i < settle->n_seqs; i++) {
         enum receipt_state verdict = group ? judge(self, group, settle, i) : STALE;
         if (verdict == STALE)
             settled->stale_indexes[settled->n_stale_indexes++] = (uint32_t)i;
         else if (verdict == TO_DO)
-            ranges_add(&seqs, settle->seqs[i], settle->seqs[i]);
+            bitmap_add_one(&seqs, settle->seqs[i]);
     }
     Journal__Change change = change_for(self, settle);
     change_record_seqs(self, &change, &seqs);
@@ -87,5 +99,5 @@ void handle_settle(struct partition_state *self, struct task *task)
         task_wrote(self, task);
     else
         task_looked(self, task);
-    ranges_free(&seqs);
+    bitmap_free(&seqs);
 }

@@ -6,6 +6,7 @@
  * `taker`), so two cannot choose the same messages while they wait for reads. */
 #include "consumer/expiry.h"
 #include "consumer/order.h"
+#include "consumer/recall.h"
 #include "consumer/transfer.h"
 #include "journal/changes.h"
 #include "journal/seqs.h"
@@ -32,9 +33,7 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
     if (task->arrived_ms + timeout_ms <= self->now.steady_ms)
         return false;
     state_wake(self, task->arrived_ms + timeout_ms);
-    const struct key_queue *delayed = keys_first(&group->keys, KEY_DELAYED);
-    if (delayed)
-        state_wake(self, delayed->node.key);
+    order_wake_when_ready(self, group);
     return true;
 }
 
@@ -42,16 +41,18 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
 static enum finding look(struct partition_state *self, const struct task *task, struct group *group,
                          size_t max_count, struct selection *selection)
 {
+    group->taken_at_ms = self->now.steady_ms;
+    group->scanned_ahead = false;
     *selection = (struct selection){0};
     if (self->settings->paused || group->empty_generation == self->generation)
         return FOUND;
     if (!expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
-    enum finding finding = order_select(self, group, max_count, selection);
-    if (finding == FOUND && !selection->count) {
+    bool leasing = task->request->op_case == WIRE__REQUEST__OP_TAKE && task->request->take->lease;
+    enum finding finding = order_select(
+        self, group, (struct order_request){max_count, leasing, task->arrived_ms, task}, selection);
+    if (finding == FOUND && !selection->seqs.count)
         group->empty_generation = self->generation;
-        order_refresh(self, group);
-    }
     return finding;
 }
 
@@ -60,17 +61,6 @@ static void conclude_empty(struct partition_state *self, struct task *task)
     task_start_over(self, task);
     task_set_messages(task);
     task_looked(self, task);
-}
-
-/* Whether another running task is that request of the same session. The list is a ring by `prev`.
- */
-static bool is_running(const struct task *task, uint64_t number)
-{
-    for (const struct task *other = task->prev; other != task; other = other->prev)
-        if (other->request->session == task->request->session && other->request->number == number &&
-            other->request->op_case != WIRE__REQUEST__OP_ENQUEUE)
-            return true;
-    return false;
 }
 
 /* Pipelined takes must get their messages in the order of their numbers. */
@@ -82,7 +72,7 @@ static bool chain_allows(struct partition_state *self, struct task *task,
         conclude_empty(self, task);
     else if (answers_highest(&session->others) == before)
         return true;
-    else if (!is_running(task, before))
+    else if (!task_has_sibling(task, before))
         task_fail(self, task, WIRE__STATUS__BUSY, "an earlier take of this session comes first");
     return false;
 }
@@ -92,18 +82,19 @@ static void choose(struct partition_state *self, struct task *task, struct group
     const Wire__Take *take = task->request->take;
     struct selection selection;
     enum finding finding = look(self, task, group, count_allowed(take->max_count), &selection);
-    group->taker = finding == FIND_WAITING || selection.count ? task : NULL;
+    group->taker = finding == FIND_WAITING || selection.seqs.count ? task : NULL;
     if (finding == FIND_DAMAGED) {
-        task_fail_damaged(self, task, group->scanned + 1);
-    } else if (finding == FOUND && !selection.count) {
+        task_fail_damaged(self, task, group->damaged_seq);
+    } else if (finding == FOUND && !selection.seqs.count) {
         if (!keeps_waiting(self, task, group, take->wait_ms))
             conclude_empty(self, task);
     } else if (finding == FOUND && reply_may_begin(self)) {
         task->reply = reply_create(group->id, selection.seqs, selection.weight);
         task->stopped_at_limit = selection.more;
+        task->turn = selection.turn;
         return;
     }
-    ranges_free(&selection.seqs);
+    bitmap_free(&selection.seqs);
 }
 
 /* While its reads were on their way, its messages may have been purged, acked late or transferred.
@@ -112,12 +103,11 @@ static bool choice_stands(const struct partition_state *self, const struct task 
                           const struct group *group)
 {
     return group->taker == task && !self->settings->paused &&
-           !seqs_overlap(&task->reply->seqs, &group->done) &&
-           !seqs_overlap(state_in_transfer(self, group), &task->reply->seqs);
+           !bitmap_overlaps(&task->reply->seqs, &group->done) &&
+           !bitmap_overlaps(state_in_transfer(self, group), &task->reply->seqs);
 }
 
-static void attach_keys(struct partition_state *self, struct group *group,
-                        const struct reply *reply)
+static void note_taken(struct partition_state *self, struct group *group, const struct reply *reply)
 {
     uint64_t seq = 0;
     size_t key_at = 0, key_count;
@@ -129,7 +119,7 @@ static void attach_keys(struct partition_state *self, struct group *group,
         if (key_count && key_sizes[i])
             key = (struct slice){columns[COLUMN_KEYS].data + key_at, key_sizes[i]};
         key_at += key.size;
-        group_attach(group, seq, keys_find(&group->keys, order_key_name(self, key, &seq)));
+        order_note_taken(self, group, seq, key);
     }
 }
 
@@ -139,8 +129,9 @@ static void conclude_with_reply(struct partition_state *self, struct task *task,
     const struct reply *reply = task->reply;
     answer.group = reply->group;
     answer.more = task->stopped_at_limit;
-    answer.seqs = seqs_encode(reply->seqs.items, reply->seqs.count);
-    answer.n_seqs = 2 * reply->seqs.count;
+    struct seq_steps steps = seqs_encode(&reply->seqs, &(uint64_t){0}, SIZE_MAX);
+    answer.seqs = steps.items;
+    answer.n_seqs = steps.count;
     answer.earlier_deliveries = reply->earlier_deliveries.items;
     answer.n_earlier_deliveries = reply->earlier_deliveries.count;
     idempotency_conclude(self, task, &answer);
@@ -162,24 +153,25 @@ static void hand_out(struct partition_state *self, struct task *task, struct ses
             .time_ms = self->now.wall_ms, .attempt = task->request->take->attempt,
             .client = {session->client_size, session->client});
         change_record_seqs(self, &change, &reply->seqs);
-        attach_keys(self, group, reply);
     } else {
         change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &reply->seqs);
     }
+    if (task->request->take->lease || group->layout.tenants)
+        note_taken(self, group, reply);
+    group->keys.tenants.turn = task->turn;
     conclude_with_reply(self, task, answer);
 }
 
 /* Those of the attempt's messages that are still under its lease, up to `max_count`. */
-static struct ranges still_leased(const struct group *group, const struct take_attempt *attempt,
+static struct bitmap still_leased(const struct group *group, const struct take_attempt *attempt,
                                   size_t max_count)
 {
-    struct ranges held = {0};
-    for (struct seq_cursor at = {.set = &attempt->seqs}; max_count && seqs_next(&at);) {
-        const struct delivery *delivery = group_delivery(group, at.seq);
-        if (delivery && delivery->leased && delivery->token == attempt->token) {
-            ranges_add(&held, at.seq, at.seq);
-            max_count--;
-        }
+    struct bitmap held = {0};
+    BITMAP_EACH (seq, &attempt->seqs) {
+        const struct delivery *delivery = group_delivery(group, seq);
+        if (held.count < max_count && delivery && delivery->leased &&
+            delivery->token == attempt->token)
+            bitmap_add_one(&held, seq);
     }
     return held;
 }
@@ -198,24 +190,34 @@ static void hand_out_again(struct partition_state *self, struct task *task, stru
     conclude_with_reply(self, task, answer);
 }
 
-/* False unless the take retries an attempt that still holds messages. */
+/* False unless the take retries an attempt that still holds messages, or that may. */
 static bool retry_attempt(struct partition_state *self, struct task *task, struct group *group)
 {
     const Wire__Take *take = task->request->take;
+    enum reading reading = take->lease && take->attempt
+                               ? recall_attempt(self, group, take->attempt, &task->recall,
+                                                &task->attempt_search, &task->found)
+                               : READ_DONE;
+    if (reading == READ_DAMAGED)
+        task_fail_damaged(self, task, 0);
+    if (reading != READ_DONE) {
+        task_start_over(self, task);
+        return true;
+    }
     const struct take_attempt *attempt =
         take->lease ? attempts_find(&group->attempts, take->attempt) : NULL;
-    struct ranges held =
-        attempt ? still_leased(group, attempt, count_allowed(take->max_count)) : (struct ranges){0};
+    struct bitmap held =
+        attempt ? still_leased(group, attempt, count_allowed(take->max_count)) : (struct bitmap){0};
     uint64_t token = held.count ? attempt->token : 0;
     /* While its reads were on their way, some may have been settled. */
     if (token != task->retried_token ||
-        (token && task->reply && !seqs_cover(&held, &task->reply->seqs)))
+        (token && task->reply && !bitmap_includes(&held, &task->reply->seqs)))
         task_start_over(self, task);
     task->retried_token = token;
     if (token && !task->reply && reply_may_begin(self))
         task->reply = reply_create(group->id, held, 0);
     else
-        ranges_free(&held);
+        bitmap_free(&held);
     if (!token || !task->reply || reply_fill(self, task->reply) == FILL_WAITING)
         return token != 0;
     if (task->reply->seqs.count)
@@ -258,9 +260,9 @@ void handle_await(struct partition_state *self, struct task *task)
         return;
     struct selection selection;
     enum finding finding = look(self, task, group, 1, &selection);
-    ranges_free(&selection.seqs);
     /* Damage counts as something, so that the caller's take reports it. */
-    bool something = selection.count || finding == FIND_DAMAGED;
+    bool something = selection.seqs.count || finding == FIND_DAMAGED;
+    bitmap_free(&selection.seqs);
     if (finding == FIND_WAITING ||
         (!something && keeps_waiting(self, task, group, task->request->await->wait_ms)))
         return;
@@ -274,13 +276,13 @@ static void begin_peek(struct partition_state *self, struct task *task, const st
     uint64_t first = lesser(peek->after_seq, self->commit) + 1;
     task->searched = self->commit;
     task->reply = reply_create(
-        group->id, seqs_missing(&group->done, first, self->commit, count_allowed(peek->max_count)),
+        group->id, bitmap_absent(&group->done, first, self->commit, count_allowed(peek->max_count)),
         0);
 }
 
 void handle_peek(struct partition_state *self, struct task *task)
 {
-    const struct group *group = task_group(self, task);
+    struct group *group = task_group(self, task);
     if (!group ||
         (!task->reply && (!expiry_known_since(self, task->arrived_ms) || !reply_may_begin(self))))
         return;
@@ -297,7 +299,9 @@ void handle_peek(struct partition_state *self, struct task *task)
         task_fail_damaged(self, task, reply->passed + 1);
         return;
     }
-    uint64_t next = ranges_gap(&group->done, reply->passed + 1).first;
+    if (!task_recall(self, task, group, &reply->seqs))
+        return;
+    uint64_t next = bitmap_next_absent(&group->done, reply->passed + 1);
     reply_count_deliveries(reply, group);
     /* `more` leaves out what was enqueued during the reads. A client would otherwise ask for
      * another page, and join pages from two different moments. */

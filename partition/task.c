@@ -1,5 +1,6 @@
 #include "partition/task.h"
 
+#include "consumer/recall.h"
 #include "proto/delays.h"
 #include "proto/formats.h"
 
@@ -80,10 +81,18 @@ void task_fail(struct partition_state *self, struct task *task, Wire__Status sta
 
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq)
 {
-    const struct ranges *damaged = state_damaged(self);
+    if (!seq) {
+        task_fail(
+            self, task, WIRE__STATUS__DAMAGED,
+            "a page of the queue's dedup ids or delivery counts is damaged and no replica has an "
+            "intact copy; to forget those and go on, run: shardq queue skip %.*s --damaged",
+            (int)self->queue->name.len, (const char *)self->queue->name.data);
+        return;
+    }
+    const struct bitmap *damaged = state_damaged(self);
     struct range range = {seq, seq};
-    if (ranges_has(damaged, seq))
-        range = damaged->items[ranges_search(damaged, seq)];
+    if (bitmap_has(damaged, seq))
+        range = bitmap_run_around(damaged, seq);
     task_fail(self, task, WIRE__STATUS__DAMAGED,
               "messages %" PRIu64 " to %" PRIu64 " are damaged and no replica has an intact copy; "
               "to give them up and go on, run: shardq queue skip %.*s --damaged",
@@ -153,6 +162,26 @@ bool task_check_delays(struct partition_state *self, struct task *task, const Wi
     return task_check_delay(self, task, longest_ms);
 }
 
+bool task_recall(struct partition_state *self, struct task *task, struct group *group,
+                 const struct bitmap *seqs)
+{
+    enum reading reading = recall_deliveries(self, group, &task->recall, seqs);
+    if (reading == READ_DAMAGED)
+        task_fail_damaged(self, task, 0);
+    return reading == READ_DONE;
+}
+
+/* The list is a ring by `prev`. */
+bool task_has_sibling(const struct task *task, uint64_t number)
+{
+    bool enqueues = task->request->op_case == WIRE__REQUEST__OP_ENQUEUE;
+    for (const struct task *other = task->prev; other != task; other = other->prev)
+        if (other->request->session == task->request->session && other->request->number == number &&
+            (other->request->op_case == WIRE__REQUEST__OP_ENQUEUE) == enqueues)
+            return true;
+    return false;
+}
+
 void task_set_count(struct task *task, uint64_t count)
 {
     task->response.result_case = WIRE__RESPONSE__RESULT_COUNT;
@@ -162,7 +191,7 @@ void task_set_count(struct task *task, uint64_t count)
 Wire__Messages *task_set_messages(struct task *task)
 {
     if (!task->reply)
-        task->reply = reply_create(0, (struct ranges){0}, 0);
+        task->reply = reply_create(0, (struct bitmap){0}, 0);
     task->response.result_case = WIRE__RESPONSE__RESULT_MESSAGES;
     task->response.messages = reply_messages(task->reply);
     return task->response.messages;
@@ -212,9 +241,11 @@ void task_answer(struct partition_state *self, struct task *task)
 {
     self->env->answer(self->env->context, task->call, &task->response);
     task_start_over(self, task);
-    if (task->work)
+    if (task->work && task->release_work)
         task->release_work(task);
-    ranges_free(&task->found);
+    bitmap_free(&task->found);
+    recall_clear(&task->recall);
+    dedup_lookup_free(&task->dedup);
     arena_free(&task->arena);
     free(task);
 }

@@ -4,6 +4,7 @@
  * shown that no newer owner exists. */
 #pragma once
 
+#include "journal/dedup_pages.h"
 #include "partition/reply.h"
 #include "proto/arena.h"
 
@@ -15,11 +16,17 @@ struct task {
 
     /* Work in progress. */
     struct reply *reply;
+    bool waited;  /* its handler has run, and not concluded it */
+    bool checked; /* its request is within the limits */
     bool stopped_at_limit;
+    uint64_t turn; /* of the last tenant that `reply` serves */
+    struct recall recall;
+    struct search attempt_search;
+    struct dedup_lookup dedup;
     uint64_t retried_token; /* unless 0, `reply` is of messages that are under this lease already */
     const Journal__Answer *first_answer; /* if the request is a repeat */
     struct horizon search;               /* by time */
-    struct ranges found;                 /* by a search that may take several steps */
+    struct bitmap found;                 /* by a search that may take several steps */
     uint64_t searched;                   /* how far that has come */
     uint64_t seeks;                      /* the group's, when the search began */
     void *work;                          /* a handler's own, in the task's arena */
@@ -54,12 +61,20 @@ void task_appended(struct partition_state *self, struct task *task);
 __attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *self,
                                                      struct task *task, Wire__Status status,
                                                      const char *format, ...);
+/* With seq_id 0, it is a page that is damaged. */
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
 
 /* Whether the delay is within the limit, and the cluster's format has it. If not, the task fails.
  * One that outlasts the queue's ttl fails it too, or gets a warning: see proto/delays.h. */
 bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms);
 bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch);
+
+/* Has the deliveries of these messages in memory. False if the task must wait, or has failed. */
+bool task_recall(struct partition_state *self, struct task *task, struct group *group,
+                 const struct bitmap *seqs);
+
+/* Whether another task that is running has this number, in the same series of the same session. */
+bool task_has_sibling(const struct task *task, uint64_t number);
 
 void task_set_count(struct task *task, uint64_t count);
 /* The messages of its reply, or none if it has no reply. */

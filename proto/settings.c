@@ -47,8 +47,7 @@ const struct setting queue_settings[] = {
     {"paused", SETTING_SWITCH, .help = NULL},
 
     {"delay_ms", SETTING_DURATION, .format = FORMAT_OF_LONG_DELAYS,
-     .first_most = LIMIT_SHORT_DELAY_MS, .most = UINT64_C(49) * 24 * 3600 * 1000,
-     .refusal = "a queue's delay may be at most 49 days",
+     .first_most = LIMIT_SHORT_DELAY_MS, .most = LIMIT_DELAY_MS, .refusal = DELAY_REFUSAL,
      .help = "the delay of messages that name none", .label = "delay", .if_zero = "none"},
 
     {"rate", SETTING_NUMBER, .help = "slow producers to this many messages a second; 0 is no limit",

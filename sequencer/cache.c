@@ -76,7 +76,7 @@ void cache_drop_trimmed(struct log *log)
 {
     size_t kept = 0;
     VECTOR_EACH (round, &log->cached)
-        if (ranges_cover(&log->trimmed, (*round)->first, (*round)->last))
+        if (bitmap_covers(&log->trimmed, (*round)->first, (*round)->last))
             discard(*round);
         else
             log->cached.items[kept++] = *round;

@@ -230,29 +230,39 @@ static void shrink(struct dedup *dedup, size_t freed_bytes)
         index_resize(dedup, dedup->slot_count / 2);
 }
 
-void dedup_expire(struct dedup *dedup, uint64_t time_ms)
+/* Forgets ids from the oldest on, until one has a later stamp or seq_id than these. */
+static void forget_oldest(struct dedup *dedup, uint64_t time_ms, uint64_t last_seq)
 {
-    if (!dedup->count)
-        return;
-    if (dedup->newest_ms <= time_ms) {
-        forget_all(dedup);
-        return;
-    }
     size_t freed_bytes = 0;
     uint64_t place = dedup->first;
-    for (const struct dedup_id *id; (id = seek(dedup, &place)) && id->time_ms <= time_ms;
+    for (const struct dedup_id *id;
+         (id = seek(dedup, &place)) && id->time_ms <= time_ms && id->seq <= last_seq;
          place += units_of(id->size))
         freed_bytes += forget(dedup, id);
     line_cut(dedup, place);
     shrink(dedup, freed_bytes);
 }
 
-bool dedup_forget(struct dedup *dedup, const struct ranges *seqs)
+void dedup_expire(struct dedup *dedup, uint64_t time_ms)
+{
+    if (dedup->count && dedup->newest_ms <= time_ms)
+        forget_all(dedup);
+    else if (dedup->count)
+        forget_oldest(dedup, time_ms, UINT64_MAX);
+}
+
+void dedup_cut(struct dedup *dedup, uint64_t last_seq)
+{
+    if (dedup->count)
+        forget_oldest(dedup, UINT64_MAX, last_seq);
+}
+
+bool dedup_forget(struct dedup *dedup, const struct bitmap *seqs)
 {
     size_t freed_bytes = 0;
     uint64_t place = dedup->first;
     for (const struct dedup_id *id; (id = seek(dedup, &place)); place += units_of(id->size)) {
-        if (!ranges_has(seqs, id->seq))
+        if (!bitmap_has(seqs, id->seq))
             continue;
         freed_bytes += forget(dedup, id);
         id_at(dedup, place)->replaced = true;

@@ -1,13 +1,12 @@
-/* A partition's dedup ids, oldest first. An id leaves only when its window has passed.
+/* A partition's recent dedup ids, oldest first. An id leaves only when its window has passed, or
+ * when it is in a page (journal/dedup_pages.h).
  *
- * There may be many millions, so they lie packed in a line of chunks, and the index over them grows
- * without visiting them. A place in the line counts 8-byte units from its start, and is never
- * reused: one that has expired stands for the oldest id. */
+ * Until the cluster's format has pages there may be millions, so they lie packed in a line of
+ * chunks, and the index over them grows without visiting them. A place in the line counts 8-byte
+ * units from its start, and is never reused: one that has expired stands for the oldest id. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/ranges.h"
-#include "base/vector.h"
+#include "base/bitmap.h"
 
 /* The index keeps 32 bits of a place, and a chunk may be half empty. */
 #define DEDUP_MAX_BYTES ((uint64_t)16 << 30)
@@ -45,8 +44,10 @@ void dedup_add(struct dedup *dedup, struct slice id, uint64_t seq, uint64_t time
 
 /* Forgets the ids of messages enqueued at or before `time_ms`. */
 void dedup_expire(struct dedup *dedup, uint64_t time_ms);
+/* Forgets the ids of the messages up to this one. */
+void dedup_cut(struct dedup *dedup, uint64_t last_seq);
 /* Forgets the ids of these messages, and says whether there were any. It visits every id. */
-bool dedup_forget(struct dedup *dedup, const struct ranges *seqs);
+bool dedup_forget(struct dedup *dedup, const struct bitmap *seqs);
 
 /* The first id from `*place` on, which it moves past it. NULL if none is left up to `last_seq`. */
 const struct dedup_id *dedup_next(const struct dedup *dedup, uint64_t *place, uint64_t last_seq);

@@ -53,8 +53,7 @@ static void check_replica(const struct log *log, const struct replica *replica)
     INVARIANT(ends_by(&replica->unaudited, log->commit) && ends_by(&replica->missing, log->commit));
     INVARIANT(replica->commit_sent <= log->commit);
     INVARIANT(replica->confirmed <= log->ledger->fences_taken);
-    VECTOR_EACH (range, &replica->unsent_trims)
-        INVARIANT(ranges_cover(&log->trimmed, range->first, range->last));
+    INVARIANT(bitmap_includes(&log->trimmed, &replica->unsent_trims));
 }
 
 void ledger_check(const struct ledger *ledger)
@@ -65,7 +64,7 @@ void ledger_check(const struct ledger *ledger)
     INVARIANT(!ledger->swap.sent || ledger->swap.record.size);
     for (const struct log *log = ledger->logs; log < ledger->logs + LOG_KINDS; log++) {
         INVARIANT(log->commit <= log->tail && (!log->recovery || ledger->phase == LEDGER_SEALING));
-        INVARIANT(ends_by(&log->trimmed, log->commit) && ends_by(&log->damaged, log->commit));
+        INVARIANT(greater(bitmap_last(&log->trimmed), bitmap_last(&log->damaged)) <= log->commit);
         check_segments(log);
         check_rounds(log);
         VECTOR_EACH (replica, &log->replicas)

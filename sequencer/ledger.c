@@ -102,7 +102,7 @@ static size_t trimmed_segments(const struct log *log)
 {
     size_t count = 0;
     while (count + 1 < log->segments.count &&
-           ranges_cover(&log->trimmed, 1, log->segments.items[count + 1].first - 1))
+           bitmap_covers(&log->trimmed, 1, log->segments.items[count + 1].first - 1))
         count++;
     return count;
 }
@@ -173,8 +173,8 @@ static void log_free(struct log *log)
     VECTOR_FREE(&log->segments);
     VECTOR_FREE(&log->open_offsets);
     buffer_free(&log->open_round);
-    ranges_free(&log->damaged);
-    ranges_free(&log->trimmed);
+    bitmap_free(&log->damaged);
+    bitmap_free(&log->trimmed);
 }
 
 void ledger_destroy(struct ledger *ledger)
@@ -214,7 +214,9 @@ static void apply_swap(struct ledger *ledger)
     ledger->epoch = ledger->swap.epoch;
     EACH_LOG (log, ledger) {
         replicas_place(log, env->placement(env->context, ledger->epoch));
-        log_trim(log, 1, log->segments.items[0].first - 1);
+        struct bitmap before = bitmap_of(1, log->segments.items[0].first - 1);
+        log_trim(log, &before);
+        bitmap_free(&before);
     }
     enter(ledger, LEDGER_OPEN);
 }
@@ -263,6 +265,8 @@ void ledger_replied(struct ledger *ledger, struct link *link, const Wire__Broker
         replicate_replied(log, replica, reply);
     else if (reply->op == WIRE__BROKER_REQUEST__OP__CONFIRM)
         fence_replied(ledger, replica, reply);
+    else if (reply->op == WIRE__BROKER_REQUEST__OP__REWRITE)
+        rewrite_replied(log, replica, reply);
     else if (reply->op == WIRE__BROKER_REQUEST__OP__TRIM)
         trim_replied(log, replica, reply);
     else
@@ -272,7 +276,7 @@ void ledger_replied(struct ledger *ledger, struct link *link, const Wire__Broker
 void ledger_links_changed(struct ledger *ledger)
 {
     EACH_LOG (log, ledger)
-        ranges_free(&log->damaged);
+        bitmap_free(&log->damaged);
 }
 
 static void advance_sealing(struct ledger *ledger)
@@ -368,6 +372,7 @@ uint64_t ledger_flush(struct ledger *ledger)
             replicate_send(log);
         if (ledger->loaded) {
             trim_send(log);
+            rewrite_send(log);
             repair_send(log);
         }
     }

@@ -33,6 +33,11 @@ uint64_t log_commit(const struct log *log)
     return log->commit;
 }
 
+size_t log_uncommitted_bytes(const struct log *log)
+{
+    return log->pending_bytes + log->open_round.size;
+}
+
 void log_add_pending(struct log *log, struct round *round)
 {
     if (!log->pending.count)

@@ -4,8 +4,7 @@
  * log is stepped again whenever the commit point moves, a read arrives or a fence is confirmed. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/ranges.h"
+#include "base/bitmap.h"
 
 struct log;
 
@@ -37,11 +36,23 @@ enum log_access {
  * this fetches it and gives false: ask again at the next step. Reading in order is O(1). */
 bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry);
 
+/* Whether log_read() would give the entry now. It fetches nothing. */
+bool log_has_cached(const struct log *log, uint64_t seq);
+
+/* Fetches the first few hundred of these committed entries that are neither in memory nor trimmed,
+ * in one round trip and without the rest of their rounds. It is a hint: log_read() works without.
+ */
+void log_prefetch(struct log *log, const struct bitmap *seqs);
+
+/* What has been appended and is not yet committed. */
+size_t log_uncommitted_bytes(const struct log *log);
+
 /* Entries that a read has found no intact copy of, though all their replicas answered. */
-const struct ranges *log_damaged(const struct log *log);
+const struct bitmap *log_damaged(const struct log *log);
 
 /* Lets the brokers delete committed entries, for good. The caller must have made this durable, so
  * that no later owner reads them; and a new owner says again all that is trimmed, before
- * ledger_loaded(). A broker deletes a round once all of it is trimmed. */
-void log_trim(struct log *log, uint64_t first, uint64_t last);
-const struct ranges *log_trimmed(const struct log *log);
+ * ledger_loaded(). A broker deletes a round once all of it is trimmed, and rewrites one that is
+ * mostly trimmed. */
+void log_trim(struct log *log, const struct bitmap *seqs);
+const struct bitmap *log_trimmed(const struct log *log);

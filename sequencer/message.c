@@ -16,7 +16,6 @@ enum {
     KNOWN_FLAGS = 2 * HAS_PATH - 1,
 
     TIME_BYTES = 6,
-    PLAIN_BYTES = 1 + TIME_BYTES,
     MORE_FLAGS_BYTES = 2,
 };
 
@@ -103,7 +102,7 @@ static void put_options(struct message_writer *writer, const struct stored_messa
 
 size_t message_size(const struct stored_message *message)
 {
-    struct message_writer writer = {NULL, PLAIN_BYTES + message->body.size};
+    struct message_writer writer = {NULL, MESSAGE_PLAIN_BYTES + message->body.size};
     if (flags_of(message))
         put_options(&writer, message);
     return writer.size;
@@ -114,7 +113,7 @@ void message_write(const struct stored_message *message, uint8_t *out)
     unsigned flags = flags_of(message);
     out[0] = (uint8_t)flags;
     store_le(out + 1, TIME_BYTES, message->time_ms);
-    struct message_writer writer = {out, PLAIN_BYTES};
+    struct message_writer writer = {out, MESSAGE_PLAIN_BYTES};
     if (flags)
         put_options(&writer, message);
     put_bytes(&writer, message->body);
@@ -190,7 +189,7 @@ static bool get_options(struct message_reader *reader, unsigned flags,
     }
     if (message->has_trailer && !get_trailer(reader, &message->trailer))
         return false;
-    message->weight = (uint32_t)(PLAIN_BYTES + reader->rest.size);
+    message->weight = (uint32_t)(MESSAGE_PLAIN_BYTES + reader->rest.size);
     if (flags & HAS_KEY)
         message->key = get_sized(reader, 2);
     if (flags & HAS_DEDUP_ID)
@@ -213,7 +212,7 @@ static bool get_options(struct message_reader *reader, unsigned flags,
 
 bool message_parse(struct slice bytes, struct stored_message *message)
 {
-    if (bytes.size < PLAIN_BYTES)
+    if (bytes.size < MESSAGE_PLAIN_BYTES)
         return false;
     unsigned flags = bytes.data[0];
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
@@ -225,7 +224,8 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     message->for_one_group = flags & HAS_ONLY_GROUP;
     message->has_origin = flags & HAS_ORIGIN;
     message->has_trailer = flags & HAS_TRAILER;
-    struct message_reader reader = {{bytes.data + PLAIN_BYTES, bytes.size - PLAIN_BYTES}, false};
+    struct message_reader reader = {
+        {bytes.data + MESSAGE_PLAIN_BYTES, bytes.size - MESSAGE_PLAIN_BYTES}, false};
     if (flags && !get_options(&reader, flags, message))
         return false;
     message->body = reader.rest;
@@ -234,6 +234,7 @@ bool message_parse(struct slice bytes, struct stored_message *message)
 
 bool message_is_newer(struct slice bytes)
 {
-    return bytes.size >= PLAIN_BYTES + MORE_FLAGS_BYTES && (bytes.data[0] & HAS_MORE_FLAGS) &&
-           load_le(bytes.data + PLAIN_BYTES, MORE_FLAGS_BYTES) << 8 > KNOWN_FLAGS;
+    return bytes.size >= MESSAGE_PLAIN_BYTES + MORE_FLAGS_BYTES &&
+           (bytes.data[0] & HAS_MORE_FLAGS) &&
+           load_le(bytes.data + MESSAGE_PLAIN_BYTES, MORE_FLAGS_BYTES) << 8 > KNOWN_FLAGS;
 }

@@ -16,6 +16,7 @@
 #include "base/bytes.h"
 
 enum {
+    MESSAGE_PLAIN_BYTES = 7, /* what a message without options costs besides its body */
     HEADER_SIZE_BYTES = 4,
     DUPLICATE_INDEX_BYTES = 4,
     DUPLICATE_SEQ_BYTES = 8,

@@ -44,6 +44,11 @@ static void note_message(struct producers *producers, uint64_t seq,
     producers->last_time_ms = greater(producers->last_time_ms, message->time_ms);
     if (message->key.size)
         producers->last_keyed_seq = greater(producers->last_keyed_seq, seq);
+    if (message->delay_ms) {
+        producers->last_delayed_seq = greater(producers->last_delayed_seq, seq);
+        producers->last_due_ms =
+            greater(producers->last_due_ms, message->time_ms + message->delay_ms);
+    }
     if (message->has_trailer)
         note_batch(producers, seq, message);
 }
@@ -62,7 +67,9 @@ static uint64_t next_stamp(const struct producers *producers, uint64_t wall_ms)
 
 static void append(struct producers *producers, uint64_t seq, const struct stored_message *message)
 {
-    message_write(message, log_append(producers->log, message_size(message), message->has_trailer));
+    size_t size = message_size(message);
+    message_write(message, log_append(producers->log, size, message->has_trailer));
+    producers->appended_bytes += size;
     note_message(producers, seq, message);
 }
 
@@ -73,22 +80,31 @@ static void add_duplicate(struct buffer *duplicates, size_t index, uint64_t seq)
     store_le(at + DUPLICATE_INDEX_BYTES, DUPLICATE_SEQ_BYTES, seq);
 }
 
-size_t producers_dedup_cost(const struct producers *producers, const Wire__Batch *batch)
+/* The seq_id of the message that has the dedup id of the cursor's last row, or 0. */
+static uint64_t first_with_id(const struct producers *producers, struct checked_batch checked,
+                              const struct batch_cursor *cursor, struct slice id)
 {
+    uint64_t seq = dedup_find(&producers->dedup, id);
+    return seq || !checked.paged_seqs ? seq : checked.paged_seqs[cursor->index - 1];
+}
+
+size_t producers_dedup_cost(const struct producers *producers, struct checked_batch checked)
+{
+    const Wire__Batch *batch = checked.batch;
     size_t cost = 0;
     struct batch_cursor cursor = {.batch = batch};
     for (struct batch_row row; batch->dedup_ids.len && batch_next(&cursor, &row);)
-        if (row.dedup_id.size && !dedup_find(&producers->dedup, row.dedup_id))
+        if (row.dedup_id.size && !first_with_id(producers, checked, &cursor, row.dedup_id))
             cost += dedup_cost(row.dedup_id);
     return cost;
 }
 
-bool producers_all_duplicates(const struct producers *producers, const Wire__Batch *batch,
+bool producers_all_duplicates(const struct producers *producers, struct checked_batch checked,
                               struct buffer *duplicates)
 {
-    struct batch_cursor cursor = {.batch = batch};
+    struct batch_cursor cursor = {.batch = checked.batch};
     for (struct batch_row row; batch_next(&cursor, &row);) {
-        uint64_t seq = dedup_find(&producers->dedup, row.dedup_id);
+        uint64_t seq = first_with_id(producers, checked, &cursor, row.dedup_id);
         if (!seq)
             return false;
         add_duplicate(duplicates, cursor.index - 1, seq);
@@ -97,14 +113,15 @@ bool producers_all_duplicates(const struct producers *producers, const Wire__Bat
 }
 
 /* Enters the new ids under the seq_ids that their messages are about to get, and lists the rest. */
-static struct buffer claim_dedup_ids(struct producers *producers, const Wire__Batch *batch,
+static struct buffer claim_dedup_ids(struct producers *producers, struct checked_batch checked,
                                      uint64_t time_ms)
 {
+    const Wire__Batch *batch = checked.batch;
     struct buffer duplicates = {0};
     uint64_t seq = log_tail(producers->log);
     struct batch_cursor cursor = {.batch = batch};
     for (struct batch_row row; batch->dedup_ids.len && batch_next(&cursor, &row);) {
-        uint64_t first = dedup_find(&producers->dedup, row.dedup_id);
+        uint64_t first = first_with_id(producers, checked, &cursor, row.dedup_id);
         if (first)
             add_duplicate(&duplicates, cursor.index - 1, first);
         else
@@ -135,13 +152,15 @@ static uint64_t delay_of(const struct batch_row *row, uint64_t time_ms, uint64_t
 }
 
 const struct produced_batch *producers_enqueue(struct producers *producers,
-                                               const Wire__Request *request, uint64_t wall_ms,
+                                               const Wire__Request *request,
+                                               const uint64_t *paged_seqs, uint64_t wall_ms,
                                                uint64_t default_delay_ms)
 {
     const Wire__Batch *batch = request->enqueue;
     struct stored_message message = {.time_ms = next_stamp(producers, wall_ms)};
     uint64_t time_ms = timeline_time_of(&producers->timeline, message.time_ms);
-    struct buffer duplicates = claim_dedup_ids(producers, batch, message.time_ms);
+    struct buffer duplicates =
+        claim_dedup_ids(producers, (struct checked_batch){batch, paged_seqs}, message.time_ms);
     message.trailer = (struct message_trailer){
         .sender = request->session,
         .number = request->number,
@@ -175,6 +194,11 @@ static bool parse_transferred(const Wire__Transfer *transfer, size_t index,
     return message_parse((struct slice){bytes.data, bytes.len}, message) && !message->dedup_id.size;
 }
 
+bool producers_has_transfer(struct producers *producers, const Wire__Transfer *transfer)
+{
+    return transfer->number <= producers_source(producers, transfer->source)->appended;
+}
+
 bool producers_transfer(struct producers *producers, const Wire__Transfer *transfer,
                         uint64_t wall_ms)
 {
@@ -182,7 +206,7 @@ bool producers_transfer(struct producers *producers, const Wire__Transfer *trans
     for (size_t i = 0; i < transfer->n_messages; i++)
         if (!parse_transferred(transfer, i, &message))
             return false;
-    if (transfer->number <= producers_source(producers, transfer->source)->appended)
+    if (producers_has_transfer(producers, transfer))
         return true;
     for (size_t i = 0; i < transfer->n_messages; i++) {
         parse_transferred(transfer, i, &message);

@@ -39,15 +39,24 @@ struct producers {
     uint64_t last_time_ms; /* the last stamp */
     struct timeline timeline;
     uint64_t last_keyed_seq;
+    uint64_t last_delayed_seq;
+    uint64_t last_due_ms;    /* the stamp at which the last delay ends */
+    uint64_t appended_bytes; /* by this owner */
 };
 
 void producers_free(struct producers *producers);
 
+/* A batch, with what is known of those of its dedup ids that are no longer in `dedup`. */
+struct checked_batch {
+    const Wire__Batch *batch;
+    const uint64_t *paged_seqs; /* for each message, the seq_id that has its id, or 0; or NULL */
+};
+
 /* What the batch's new dedup ids would add to the table. */
-size_t producers_dedup_cost(const struct producers *producers, const Wire__Batch *batch);
+size_t producers_dedup_cost(const struct producers *producers, struct checked_batch checked);
 
 /* Whether every message repeats a dedup id. If so, it adds them to `duplicates`. */
-bool producers_all_duplicates(const struct producers *producers, const Wire__Batch *batch,
+bool producers_all_duplicates(const struct producers *producers, struct checked_batch checked,
                               struct buffer *duplicates);
 
 /* Sets a row's body, key, dedup id and headers. `header_sizes` is room that the message borrows. */
@@ -56,9 +65,11 @@ void producers_fill_message(struct stored_message *message, const struct batch_r
 
 /* Appends a checked batch that has a new message. The result lasts until `unsaved` changes. */
 const struct produced_batch *producers_enqueue(struct producers *producers,
-                                               const Wire__Request *request, uint64_t wall_ms,
+                                               const Wire__Request *request,
+                                               const uint64_t *paged_seqs, uint64_t wall_ms,
                                                uint64_t default_delay_ms);
 
+bool producers_has_transfer(struct producers *producers, const Wire__Transfer *transfer);
 /* Appends a transfer unless it has been appended before. False if it is malformed. */
 bool producers_transfer(struct producers *producers, const Wire__Transfer *transfer,
                         uint64_t wall_ms);

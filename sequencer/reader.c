@@ -10,6 +10,8 @@
 
 enum {
     MAX_FETCHES = 8,
+    MAX_SCATTERED = 512,   /* entries in one prefetch */
+    SCATTERED_SPACING = 8, /* entries that lie closer than this on average are fetched as a range */
     FRAMES_AHEAD = 3,
     BUDGET_RETRY_MS = 5,
     SLOW_BROKER_MS = 1000,
@@ -24,6 +26,7 @@ struct fetch_request {
 
 struct fetch {
     struct range range; /* its end comes down to where the first source stopped */
+    struct bitmap only; /* unless it is empty, no other entries of the range are asked for */
     size_t charged_bytes;
     enum {
         FETCH_FROM_NEAREST,
@@ -44,8 +47,10 @@ static struct round *cached_round(const struct log *log, uint64_t seq)
     return log->cached.items[index];
 }
 
-static bool cached(const struct log *log, uint64_t seq)
+bool log_has_cached(const struct log *log, uint64_t seq)
 {
+    if (log->current && round_has(log->current, seq))
+        return true;
     const struct round *round = cached_round(log, seq);
     return round && round_has(round, seq);
 }
@@ -63,6 +68,12 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
     request.selection = &selection;
     request.budget_bytes /=
         (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
+    uint64_t bounds[2 * MAX_SCATTERED];
+    request.bounds = bounds;
+    BITMAP_EACH_RUN (run, &fetch->only) {
+        bounds[request.n_bounds++] = run.first;
+        bounds[request.n_bounds++] = run.last;
+    }
     struct link *link = placement->links[member];
     VECTOR_PUSH(&fetch->waiting, (struct fetch_request){link, link->generation, request.ticket});
     log->env->send(log->env->context, link, &request);
@@ -144,9 +155,43 @@ static void send_fetch(struct log *log, struct fetch *fetch)
     ledger_wake_at(log->ledger, fetch->waiting.count ? fetch->retry_at_ms : log->env->now_ms);
 }
 
+static bool is_being_fetched(const struct log *log, uint64_t seq)
+{
+    VECTOR_EACH (fetch, &log->fetches)
+        if (seq >= (*fetch)->range.first && seq <= (*fetch)->range.last &&
+            (!(*fetch)->only.count || bitmap_has(&(*fetch)->only, seq)))
+            return true;
+    return false;
+}
+
+/* If not, the ledger steps again when that may have changed. */
+static bool may_fetch(struct log *log)
+{
+    if (log->fetches.count == MAX_FETCHES)
+        return false;
+    if (log->env->fetch_bytes < log->env->fetch_limit_bytes)
+        return true;
+    ledger_wake_at(log->ledger, log->env->now_ms + BUDGET_RETRY_MS);
+    return false;
+}
+
+/* Takes `only`. */
+static void add_fetch(struct log *log, struct range range, struct bitmap only)
+{
+    struct fetch *fetch = NEW(struct fetch);
+    fetch->range = range;
+    fetch->only = only;
+    uint64_t count = only.count ? only.count : range.last - range.first + 1;
+    fetch->charged_bytes = lesser(count, ROUNDS_PER_FRAME) * log->env->round_bytes;
+    log->env->fetch_bytes += fetch->charged_bytes;
+    VECTOR_PUSH(&log->fetches, fetch);
+    send_fetch(log, fetch);
+}
+
 static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
 {
-    struct ledger_env *env = log->env;
+    if (is_being_fetched(log, seq) || !may_fetch(log))
+        return;
     struct range range = {seq, seq};
     if (access == LOG_AHEAD) {
         log_segment(log, seq, &range.last);
@@ -159,25 +204,41 @@ static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
             }
         }
     }
-    VECTOR_EACH (other, &log->fetches) {
-        struct range taken = (*other)->range;
-        if (seq >= taken.first && seq <= taken.last)
-            return;
-        if (taken.first > seq)
-            range.last = lesser(range.last, taken.first - 1);
-    }
-    if (log->fetches.count == MAX_FETCHES)
+    VECTOR_EACH (other, &log->fetches)
+        if ((*other)->range.first > seq && !(*other)->only.count)
+            range.last = lesser(range.last, (*other)->range.first - 1);
+    add_fetch(log, range, (struct bitmap){0});
+}
+
+void log_prefetch(struct log *log, const struct bitmap *seqs)
+{
+    if (!seqs->count || !may_fetch(log))
         return;
-    if (env->fetch_bytes >= env->fetch_limit_bytes) {
-        ledger_wake_at(log->ledger, env->now_ms + BUDGET_RETRY_MS);
-        return;
+    struct bitmap only = {0};
+    uint64_t last = log->commit;
+    size_t looked_at = 0;
+    BITMAP_EACH (seq, seqs) {
+        if (seq > last || only.count == MAX_SCATTERED || looked_at++ == (size_t)4 * MAX_SCATTERED)
+            break;
+        if (log_has_cached(log, seq) || is_being_fetched(log, seq) ||
+            bitmap_has(&log->trimmed, seq) || bitmap_has(&log->damaged, seq))
+            continue;
+        if (!only.count) {
+            log_segment(log, seq, &last);
+            last = lesser(last, log->commit);
+        }
+        bitmap_add_one(&only, seq);
     }
-    struct fetch *fetch = NEW(struct fetch);
-    fetch->range = range;
-    fetch->charged_bytes = lesser(range.last - seq + 1, ROUNDS_PER_FRAME) * env->round_bytes;
-    env->fetch_bytes += fetch->charged_bytes;
-    VECTOR_PUSH(&log->fetches, fetch);
-    send_fetch(log, fetch);
+    struct range range = {bitmap_next(&only, 0), bitmap_last(&only)};
+    if (!only.count)
+        return;
+    if (log->kind == LOG_MESSAGES &&
+        range.last - range.first < SCATTERED_SPACING * (only.count - 1)) {
+        bitmap_free(&only);
+        start_fetch(log, range.first, LOG_AHEAD);
+    } else {
+        add_fetch(log, range, only);
+    }
 }
 
 static void read_ahead(struct log *log, const struct round *from)
@@ -189,8 +250,8 @@ static void read_ahead(struct log *log, const struct round *from)
     for (size_t seen = 0; seen < ahead_bytes && seq <= log->commit; index++) {
         const struct round *round = index < log->cached.count ? log->cached.items[index] : NULL;
         if (!round || round->first > seq || round->held < round->count) {
-            seq = ranges_gap(&log->trimmed, seq).first;
-            if (seq <= log->commit && !cached(log, seq) && !ranges_has(&log->damaged, seq))
+            seq = bitmap_gap(&log->trimmed, seq).first;
+            if (seq <= log->commit && !log_has_cached(log, seq) && !bitmap_has(&log->damaged, seq))
                 start_fetch(log, seq, LOG_AHEAD);
             return;
         }
@@ -206,7 +267,7 @@ const struct round *reader_round(struct log *log, uint64_t seq, enum log_access 
     INVARIANT(seq >= 1 && seq <= log->commit);
     struct round *round = cached_round(log, seq);
     if (!round || !round_has(round, seq)) {
-        INVARIANT(!ranges_has(&log->trimmed, seq));
+        INVARIANT(!bitmap_has(&log->trimmed, seq));
         start_fetch(log, seq, access);
         return NULL;
     }
@@ -229,7 +290,7 @@ bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_
     return true;
 }
 
-const struct ranges *log_damaged(const struct log *log)
+const struct bitmap *log_damaged(const struct log *log)
 {
     return &log->damaged;
 }
@@ -278,11 +339,11 @@ void reader_replied(struct log *log, const struct link *link, const Wire__Broker
 static void note_damage(struct log *log, struct fetch *fetch)
 {
     uint64_t seq = fetch->range.first;
-    uint64_t last = lesser(fetch->range.last, ranges_gap(&log->trimmed, seq).last);
-    while (!fetch->partial && seq < last && !cached(log, seq + 1))
+    uint64_t last = lesser(fetch->range.last, bitmap_gap(&log->trimmed, seq).last);
+    while (!fetch->partial && seq < last && !log_has_cached(log, seq + 1))
         seq++;
     fetch->range.last = seq;
-    ranges_add(&log->damaged, fetch->range.first, seq);
+    bitmap_add(&log->damaged, fetch->range.first, seq);
 }
 
 /* Whether the fetch is over. */
@@ -299,13 +360,16 @@ static bool advance(struct log *log, struct fetch *fetch)
     if (fetch->waiting.count && !ledger_reached(log->ledger, fetch->retry_at_ms))
         return false;
     uint64_t seq = fetch->range.first;
-    if (cached(log, seq) || ranges_has(&log->trimmed, seq)) {
-        ranges_remove(&log->damaged, seq, fetch->range.last);
+    if (log_has_cached(log, seq) || bitmap_has(&log->trimmed, seq)) {
+        bitmap_remove(&log->damaged, seq, fetch->only.count ? seq : fetch->range.last);
         log->unreachable_until_ms = 0;
         return true;
     }
     if (fetch->stage == FETCH_FROM_NEAREST) {
         fetch->stage = FETCH_FROM_ALL;
+        if (fetch->only.count)
+            fetch->range.last = seq;
+        bitmap_free(&fetch->only);
         send_fetch(log, fetch);
         return false;
     }
@@ -325,6 +389,7 @@ static void fetch_free(struct log *log, struct fetch *fetch)
 {
     log->env->fetch_bytes -= fetch->charged_bytes;
     VECTOR_FREE(&fetch->waiting);
+    bitmap_free(&fetch->only);
     free(fetch);
 }
 
@@ -350,8 +415,8 @@ void reader_free(struct log *log)
 static bool is_filling(const struct log *log, const struct round *round)
 {
     VECTOR_EACH (fetch, &log->fetches)
-        if ((*fetch)->stage != FETCH_BACKING_OFF && round->last >= (*fetch)->range.first &&
-            round->first <= (*fetch)->range.last)
+        if ((*fetch)->stage != FETCH_BACKING_OFF && !(*fetch)->only.count &&
+            round->last >= (*fetch)->range.first && round->first <= (*fetch)->range.last)
             return true;
     return false;
 }

@@ -40,12 +40,6 @@ static void pace_charge(struct ledger_env *env, uint64_t bytes, uint64_t bytes_p
         continue;
 }
 
-static void drop_trimmed_start(const struct log *log, struct ranges *set)
-{
-    while (set->count && ranges_has(&log->trimmed, set->items[0].first))
-        ranges_remove(set, 0, ranges_gap(&log->trimmed, set->items[0].first).first - 1);
-}
-
 /* Sends an audit or a shed, of the set's first range and the replica's shards. */
 static void send_selection(struct log *log, struct replica *replica, Wire__BrokerRequest__Op op,
                            const struct ranges *set)
@@ -78,9 +72,9 @@ static struct range next_missing(const struct log *log, const struct replica *re
     size_t index = ranges_search(&replica->missing, seq);
     for (; index < replica->missing.count; index = ranges_search(&replica->missing, seq)) {
         struct range run = replica->missing.items[index];
-        seq = ranges_gap(&log->damaged, greater(seq, run.first)).first;
+        seq = bitmap_gap(&log->damaged, greater(seq, run.first)).first;
         if (seq <= run.last)
-            return (struct range){seq, lesser(run.last, ranges_gap(&log->damaged, seq).last)};
+            return (struct range){seq, lesser(run.last, bitmap_gap(&log->damaged, seq).last)};
     }
     return (struct range){1, 0};
 }
@@ -91,11 +85,11 @@ static void pack_missing(struct log *log, struct replica *replica, struct block_
     size_t budget = (size_t)ROUNDS_PER_FRAME * log->env->round_bytes;
     struct range run = next_missing(log, replica, 1);
     replica->repairing = (struct range){run.first, run.first - 1};
-    uint64_t limit = ranges_gap(&log->damaged, run.first).last;
+    uint64_t limit = bitmap_gap(&log->damaged, run.first).last;
     for (; run.first <= run.last && run.last <= limit;
          run = next_missing(log, replica, run.last + 1)) {
         for (uint64_t seq = run.first; seq <= run.last; seq++) {
-            uint64_t untrimmed = ranges_gap(&log->trimmed, seq).first;
+            uint64_t untrimmed = bitmap_gap(&log->trimmed, seq).first;
             if (untrimmed > seq) {
                 seq = lesser(untrimmed - 1, run.last);
             } else if (replica_holds(log, replica, seq)) {
@@ -161,16 +155,16 @@ static void repair_next(struct log *log, struct replica *replica)
 void repair_send(struct log *log)
 {
     VECTOR_EACH (replica, &log->replicas) {
-        drop_trimmed_start(log, &replica->unaudited);
-        drop_trimmed_start(log, &replica->missing);
-        drop_trimmed_start(log, &replica->copied);
+        log_drop_trimmed_start(log, &replica->unaudited);
+        log_drop_trimmed_start(log, &replica->missing);
+        log_drop_trimmed_start(log, &replica->copied);
         if (!pending_rpc_ready(log, replica, &replica->repair))
             continue;
         if (replica->suspicions != replica->link->suspicions) {
             replica->suspicions = replica->link->suspicions;
             replica->verify = true;
             ranges_add(&replica->unaudited, 1, log->commit);
-            drop_trimmed_start(log, &replica->unaudited);
+            log_drop_trimmed_start(log, &replica->unaudited);
         }
         if (replica->sealed)
             repair_next(log, replica);
@@ -181,8 +175,10 @@ static void take_audit(struct log *log, struct replica *replica, const Wire__Bro
 {
     struct range seen = {replica->repairing.first, lesser(replica->repairing.last, reply->through)};
     ranges_remove(&replica->unaudited, seen.first, seen.last);
+    /* A rewritten round has a gap for each entry that was trimmed, and those are not missing. */
     for (size_t i = 0; i + 1 < reply->n_bounds; i += 2)
-        ranges_add(&replica->missing, greater(seen.first, reply->bounds[i]),
+        ranges_add(&replica->missing,
+                   bitmap_next_absent(&log->trimmed, greater(seen.first, reply->bounds[i])),
                    lesser(seen.last, reply->bounds[i + 1]));
     if (reply->more)
         ranges_add(&replica->surplus, seen.first, seen.last);

@@ -16,8 +16,8 @@ static void mark_stripe(struct log *log)
 
 void replica_resend_trims(const struct log *log, struct replica *replica)
 {
-    VECTOR_EACH (range, &log->trimmed)
-        ranges_add(&replica->unsent_trims, range->first, range->last);
+    bitmap_unite(&replica->unsent_trims, &log->trimmed);
+    rewrite_note(log, replica, &log->trimmed);
 }
 
 void replicas_place(struct log *log, const struct placement *placement)
@@ -34,6 +34,7 @@ void replicas_place(struct log *log, const struct placement *placement)
             .stored = log->commit,
             .leftovers_through = log->tail,
             .generation = link->generation,
+            .rewrite.generation = link->generation,
             .suspicions = link->suspicions,
             .verify = link->suspicions > 0 || !log_switched(log),
         };
@@ -48,8 +49,9 @@ void replicas_free(struct log *log)
 {
     VECTOR_EACH (replica, &log->replicas) {
         VECTOR_FREE(&replica->appends);
-        ranges_free(&replica->unsent_trims);
-        ranges_free(&replica->sent_trims);
+        bitmap_free(&replica->unsent_trims);
+        bitmap_free(&replica->sent_trims);
+        ranges_free(&replica->sparse);
         ranges_free(&replica->unaudited);
         ranges_free(&replica->missing);
         ranges_free(&replica->copied);

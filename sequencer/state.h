@@ -9,7 +9,8 @@
  *   fence.c      confirming the term for reads
  *   reader.c     reading committed entries back
  *   trim.c       telling brokers what they may delete
- *   repair.c      auditing brokers, and filling or emptying them
+ *   rewrite.c    having them rewrite the rounds that are mostly trimmed
+ *   repair.c     auditing brokers, and filling or emptying them
  *   stall.c      saying what a ledger is waiting for
  *   invariants.c checking all of it, for tests
  */
@@ -19,8 +20,9 @@
 #include "sequencer/env.h"
 
 enum {
-    RETRY_MS = 200,        /* after a broker has refused or failed */
-    ROUNDS_PER_FRAME = 16, /* in a read, an append or a copy */
+    RETRY_MS = 200,         /* after a broker has refused or failed */
+    ROUNDS_PER_FRAME = 16,  /* in a read, an append or a copy */
+    REWRITE_SPAN = 1 << 16, /* the seq_ids that one request to rewrite is about */
 };
 
 struct segment {
@@ -66,9 +68,14 @@ struct replica {
     bool sealed; /* it is known to refuse requests of earlier terms and epochs */
     uint64_t commit_sent;
     struct pending_rpc trim;
-    struct ranges unsent_trims;
-    struct ranges sent_trims;
+    struct bitmap unsent_trims;
+    struct bitmap sent_trims;
     uint64_t leftovers_through; /* it may hold entries up to here from before this ring */
+
+    /* For rewrite.c: where it may hold rounds that are partly trimmed. */
+    struct ranges sparse;
+    struct pending_rpc rewrite;
+    struct range rewriting; /* what the latest request of this pass is about */
 
     /* For repair.c. The broker is known to hold a committed entry unless one of the first three
      * sets has it. */
@@ -113,9 +120,9 @@ struct log {
     struct round *current;
     VECTOR(struct fetch *) fetches;
     uint64_t unreachable_until_ms; /* a read has failed for want of brokers */
-    struct ranges damaged;
+    struct bitmap damaged;
 
-    struct ranges trimmed;
+    struct bitmap trimmed;
     bool newly_trimmed;
 };
 
@@ -188,6 +195,12 @@ static inline bool replica_lost(const struct replica *replica)
 {
     const struct link *link = replica->link;
     return link->given_up || (link->store_id && link->store_id != replica->store_id);
+}
+
+static inline void log_drop_trimmed_start(const struct log *log, struct ranges *set)
+{
+    while (set->count && bitmap_has(&log->trimmed, set->items[0].first))
+        ranges_remove(set, 0, bitmap_next_absent(&log->trimmed, set->items[0].first) - 1);
 }
 
 static inline void ledger_wake_at(struct ledger *ledger, uint64_t at_ms)
@@ -270,6 +283,12 @@ void reader_free(struct log *log);
 /* trim.c */
 void trim_send(struct log *log);
 void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+
+/* rewrite.c */
+/* Notes that these entries have been trimmed, and may have left their rounds sparse. */
+void rewrite_note(const struct log *log, struct replica *replica, const struct bitmap *seqs);
+void rewrite_send(struct log *log);
+void rewrite_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 
 /* repair.c */
 void repair_send(struct log *log);

@@ -1,6 +1,7 @@
 /* Telling brokers what they may delete. The same request, with nothing to delete, brings a broker
  * this term and epoch, and the commit point of a log that has gone quiet. */
 #include "base/invariant.h"
+#include "proto/formats.h"
 #include "sequencer/state.h"
 
 enum {
@@ -8,37 +9,62 @@ enum {
     QUIET_MS = 500,
 };
 
-void log_trim(struct log *log, uint64_t first, uint64_t last)
+void log_trim(struct log *log, const struct bitmap *seqs)
 {
-    if (first > last || ranges_cover(&log->trimmed, first, last))
+    struct bitmap fresh = bitmap_copy(seqs);
+    bitmap_subtract(&fresh, &log->trimmed);
+    if (!fresh.count)
         return;
-    INVARIANT(last <= log->commit);
-    ranges_add(&log->trimmed, first, last);
-    ranges_remove(&log->damaged, first, last);
+    INVARIANT(bitmap_last(&fresh) <= log->commit);
+    bitmap_unite(&log->trimmed, &fresh);
+    bitmap_subtract(&log->damaged, &fresh);
     log->newly_trimmed = true;
-    VECTOR_EACH (replica, &log->replicas)
-        ranges_add(&replica->unsent_trims, first, last);
+    VECTOR_EACH (replica, &log->replicas) {
+        bitmap_unite(&replica->unsent_trims, &fresh);
+        rewrite_note(log, replica, &fresh);
+    }
+    bitmap_free(&fresh);
 }
 
-const struct ranges *log_trimmed(const struct log *log)
+const struct bitmap *log_trimmed(const struct log *log)
 {
     return &log->trimmed;
 }
 
+/* A round goes only when one range covers it, so this lists the whole run around each change. */
+static size_t list_unsent(const struct log *log, struct replica *replica, uint64_t *bounds)
+{
+    size_t count = 0;
+    while (replica->unsent_trims.count && count < (size_t)2 * MAX_RANGES) {
+        struct range run = bitmap_run_around(&log->trimmed, bitmap_next(&replica->unsent_trims, 0));
+        bounds[count++] = run.first;
+        bounds[count++] = run.last;
+        bitmap_remove(&replica->unsent_trims, run.first, run.last);
+        bitmap_add(&replica->sent_trims, run.first, run.last);
+    }
+    return count;
+}
+
+/* Where the runs are many and short, few of them cover a round, and a rewrite deletes those too. So
+ * the rest of such a span is left to rewrite.c. */
+static void skip_scattered(const struct log *log, struct replica *replica, const uint64_t *bounds,
+                           size_t count)
+{
+    if (log->env->format < FORMAT_OF_REWRITES || !replica->in_stripe ||
+        count < (size_t)2 * MAX_RANGES || bounds[count - 1] - bounds[1] >= REWRITE_SPAN)
+        return;
+    uint64_t last = bounds[count - 1] | (REWRITE_SPAN - 1);
+    ranges_add(&replica->sparse, bounds[count - 1], last);
+    bitmap_remove(&replica->unsent_trims, bounds[count - 1], last);
+}
+
 static void send_to(struct log *log, struct replica *replica)
 {
-    /* A round goes only when one range covers it, so send the whole range around each change. */
     uint64_t bounds[2 * MAX_RANGES];
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
     request.bounds = bounds;
-    while (replica->unsent_trims.count && request.n_bounds < COUNT_OF(bounds)) {
-        struct range range =
-            log->trimmed.items[ranges_search(&log->trimmed, replica->unsent_trims.items[0].first)];
-        bounds[request.n_bounds++] = range.first;
-        bounds[request.n_bounds++] = range.last;
-        ranges_remove(&replica->unsent_trims, range.first, range.last);
-        ranges_add(&replica->sent_trims, range.first, range.last);
-    }
+    request.n_bounds = list_unsent(log, replica, bounds);
+    skip_scattered(log, replica, bounds, request.n_bounds);
     VECTOR(uint64_t) starts = {0};
     for (size_t i = 0; !replica->sealed && i < log->segments.count; i++) {
         VECTOR_PUSH(&starts, log->segments.items[i].term);
@@ -57,7 +83,7 @@ static bool needs_trims(const struct log *log, const struct replica *replica)
 {
     return replica->in_stripe || replica->unaudited.count || replica->surplus.count ||
            (replica->leftovers_through &&
-            ranges_cover(&log->trimmed, 1, replica->leftovers_through));
+            bitmap_covers(&log->trimmed, 1, replica->leftovers_through));
 }
 
 /* An empty log in its first term has nothing to tell. After that, a dead term may have left rounds
@@ -76,9 +102,8 @@ void trim_send(struct log *log)
     VECTOR_EACH (replica, &log->replicas) {
         if (!pending_rpc_ready(log, replica, &replica->trim))
             continue;
-        VECTOR_EACH (range, &replica->sent_trims)
-            ranges_add(&replica->unsent_trims, range->first, range->last);
-        ranges_free(&replica->sent_trims);
+        bitmap_unite(&replica->unsent_trims, &replica->sent_trims);
+        bitmap_free(&replica->sent_trims);
         if (needs_trims(log, replica) &&
             (replica->unsent_trims.count || needs_first_request(log, replica) ||
              (replica->commit_sent < log->commit &&
@@ -95,7 +120,7 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
     if (reply->more)
         return;
     if (replica->leftovers_through &&
-        ranges_cover(&replica->sent_trims, 1, replica->leftovers_through))
+        bitmap_covers(&replica->sent_trims, 1, replica->leftovers_through))
         replica->leftovers_through = 0;
-    ranges_free(&replica->sent_trims);
+    bitmap_free(&replica->sent_trims);
 }

@@ -16,9 +16,10 @@ static struct disk_lane *lane_of(struct node *node, const struct broker_job *job
 static bool needs_write_txn(Wire__BrokerRequest__Op op, uint64_t connection)
 {
     static const bool writes[] = {
-        [WIRE__BROKER_REQUEST__OP__SEAL] = true, [WIRE__BROKER_REQUEST__OP__APPEND] = true,
-        [WIRE__BROKER_REQUEST__OP__COPY] = true, [WIRE__BROKER_REQUEST__OP__TRIM] = true,
-        [WIRE__BROKER_REQUEST__OP__SHED] = true, [WIRE__BROKER_REQUEST__OP__DROP] = true,
+        [WIRE__BROKER_REQUEST__OP__SEAL] = true,    [WIRE__BROKER_REQUEST__OP__APPEND] = true,
+        [WIRE__BROKER_REQUEST__OP__COPY] = true,    [WIRE__BROKER_REQUEST__OP__TRIM] = true,
+        [WIRE__BROKER_REQUEST__OP__SHED] = true,    [WIRE__BROKER_REQUEST__OP__DROP] = true,
+        [WIRE__BROKER_REQUEST__OP__REWRITE] = true,
     };
     if (op == WIRE__BROKER_REQUEST__OP__START)
         return connection == LOOPBACK;

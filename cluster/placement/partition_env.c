@@ -76,9 +76,16 @@ static size_t on_unsent_bytes(void *context)
     return node->env.io.unsent_bytes ? node->env.io.unsent_bytes(node->env.io.context) : 0;
 }
 
+enum {
+    LEAST_SESSION_BYTES = 16 << 10,
+    SPILLS_PER_BUDGET = 8,
+    MOST_SPILL_BYTES = 16 << 20,
+};
+
 void partition_env_init(struct node *node)
 {
     uint64_t memory = node->env.config.max_memory_bytes;
+    size_t waiting_bytes = lesser(budget_bytes(memory, BUDGET_WAITING), DEDUP_MAX_BYTES);
     node->ledger_env = (struct ledger_env){
         .context = node,
         .send = on_send,
@@ -101,8 +108,11 @@ void partition_env_init(struct node *node)
         .clock_corrected = on_clock_corrected,
         .may_return = on_may_return,
         .round_bytes = node->env.config.round_bytes,
-        .index_limit_bytes = budget_bytes(memory, BUDGET_INDEXES),
-        .table_limit_bytes = lesser(budget_bytes(memory, BUDGET_TABLE), DEDUP_MAX_BYTES),
+        .spill_bytes = node->env.config.spill_bytes
+                           ? node->env.config.spill_bytes
+                           : lesser(waiting_bytes / SPILLS_PER_BUDGET, MOST_SPILL_BYTES),
+        .waiting_limit_bytes = waiting_bytes,
+        .session_limit_bytes = greater(budget_bytes(memory, BUDGET_SESSIONS), LEAST_SESSION_BYTES),
         .reply_limit_bytes = budget_bytes(memory, BUDGET_ANSWERS) / 2,
         .unsent_bytes = on_unsent_bytes,
     };

@@ -1,10 +1,8 @@
 #include "journal/groups/attempts.h"
 
-#include "journal/seqs.h"
-
 static size_t cost_of(const struct take_attempt *attempt)
 {
-    return sizeof(*attempt) + attempt->seqs.count * sizeof(struct range);
+    return sizeof(*attempt) + attempt->seqs.count * sizeof(struct chunk_run);
 }
 
 struct take_attempt *attempts_find(const struct attempts *attempts, uint64_t id)
@@ -18,11 +16,11 @@ static void forget(struct attempts *attempts, struct take_attempt *attempt)
 {
     *attempts->used_bytes -= cost_of(attempt);
     HASH_DEL(attempts->by_id, attempt);
-    ranges_free(&attempt->seqs);
+    bitmap_free(&attempt->seqs);
     free(attempt);
 }
 
-void attempts_add(struct attempts *attempts, uint64_t id, uint64_t token, const struct ranges *seqs)
+void attempts_add(struct attempts *attempts, uint64_t id, uint64_t token, const struct bitmap *seqs)
 {
     struct take_attempt *attempt = attempts_find(attempts, id);
     if (!id || (attempt && attempt->token > token))
@@ -37,7 +35,7 @@ void attempts_add(struct attempts *attempts, uint64_t id, uint64_t token, const 
         HASH_ADD(hh, attempts->by_id, id, sizeof(id), attempt);
     }
     attempt->holders++;
-    seqs_add(&attempt->seqs, seqs);
+    bitmap_unite(&attempt->seqs, seqs);
     *attempts->used_bytes += cost_of(attempt);
 }
 

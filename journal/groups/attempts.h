@@ -1,8 +1,9 @@
 /* The takes that named an attempt, so that a retry from any session can be given the same messages.
- * An attempt is remembered for as long as some message's last lease is that take's. */
+ * An attempt is remembered for as long as some message's last lease is that take's, and is in
+ * memory. consumer/recall.h brings back those that are not. */
 #pragma once
 
-#include "base/ranges.h"
+#include "base/bitmap.h"
 
 #include <uthash.h>
 
@@ -10,7 +11,7 @@ struct take_attempt {
     UT_hash_handle hh;
     uint64_t id;
     uint64_t token; /* of its lease */
-    struct ranges seqs;
+    struct bitmap seqs;
     size_t holders; /* how many `struct holder`s refer to it; a snapshot may split one take */
 };
 
@@ -22,7 +23,7 @@ struct attempts {
 /* Each holder of a lease is added and removed once. An id stands for its newest take, and 0 for
  * none. */
 void attempts_add(struct attempts *attempts, uint64_t id, uint64_t token,
-                  const struct ranges *seqs);
+                  const struct bitmap *seqs);
 void attempts_remove(struct attempts *attempts, uint64_t id, uint64_t token);
 
 struct take_attempt *attempts_find(const struct attempts *attempts, uint64_t id);

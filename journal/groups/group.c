@@ -1,7 +1,5 @@
 #include "journal/groups/group.h"
 
-#include "journal/seqs.h"
-
 enum {
     DELIVERY_COST_BYTES = sizeof(struct delivery) + 48
 };
@@ -13,11 +11,11 @@ uint64_t delay_end(uint64_t began_at_ms, uint64_t delay_ms, struct instant now)
     return now.steady_ms + lesser(delay_ms, began_at_ms + delay_ms - now.wall_ms);
 }
 
-struct group *group_create(uint32_t id, const struct ranges *dropped, struct coordinator_env *env)
+struct group *group_create(uint32_t id, const struct bitmap *dropped, struct coordinator_env *env)
 {
     struct group *group = NEW(struct group);
     group->id = id;
-    group->keys.env = env;
+    group->keys.env = group->keys.tenants.env = env;
     group->attempts.used_bytes = &env->index_bytes;
     group_seek(group, 0, dropped);
     return group;
@@ -25,7 +23,7 @@ struct group *group_create(uint32_t id, const struct ranges *dropped, struct coo
 
 uint64_t group_pointer(const struct group *group)
 {
-    return ranges_gap(&group->done, 1).first - 1;
+    return bitmap_next_absent(&group->done, 1) - 1;
 }
 
 struct delivery *group_look_up(const struct group *group, uint64_t seq)
@@ -35,11 +33,40 @@ struct delivery *group_look_up(const struct group *group, uint64_t seq)
     return delivery;
 }
 
+struct bitmap group_unloaded(const struct group *group, const struct bitmap *seqs)
+{
+    if (bitmap_next(seqs, 0) > group_listed(group))
+        return (struct bitmap){0};
+    struct bitmap unloaded = bitmap_copy(seqs);
+    bitmap_remove(&unloaded, group->spilled->listed + 1, BITMAP_END);
+    bitmap_subtract(&unloaded, &group->spilled->loaded);
+    return unloaded;
+}
+
+size_t group_delivery_bytes(const struct group *group)
+{
+    return (size_t)HASH_COUNT(group->deliveries) * DELIVERY_COST_BYTES;
+}
+
+size_t group_bytes(const struct group *group)
+{
+    return group->keys.bytes + group->keys.tenants.bytes + group_delivery_bytes(group);
+}
+
+void recall_clear(struct recall *recall)
+{
+    bitmap_free(&recall->asked);
+    VECTOR_FREE(&recall->searches);
+    VECTOR_FREE(&recall->found);
+    buffer_free(&recall->data);
+}
+
+/* ---- Deliveries */
+
 static void set_leased(struct group *group, struct delivery *delivery, bool leased)
 {
     if (delivery->key) {
-        delivery->key->leased += (uint32_t)leased - (uint32_t)delivery->leased;
-        keys_touch(&group->keys, delivery->key);
+        keys_count_lease(&group->keys, delivery->key, (int)leased - (int)delivery->leased);
         if (!delivery->key->leased && key_oldest(delivery->key) <= group->expired_held) {
             group->expired_held = key_oldest(delivery->key) - 1;
             group->may_have_expired = true;
@@ -84,14 +111,14 @@ static struct delivery *find_or_add(struct group *group, uint64_t seq)
     return delivery;
 }
 
-static void start_lease(struct group *group, struct delivery *delivery, uint32_t lease_ms,
+static void start_lease(struct group *group, struct delivery *delivery, uint64_t lease_ms,
                         struct instant now)
 {
     delivery->duration_ms = lease_ms;
     heap_set(&group->leases, &delivery->timer, now.steady_ms + lease_ms);
 }
 
-void group_lease(struct group *group, const struct ranges *seqs, struct lease_terms terms,
+void group_lease(struct group *group, const struct bitmap *seqs, struct lease_terms terms,
                  struct instant now)
 {
     struct holder *holder = memory_zeroed(1, sizeof(*holder) + terms.holder.size);
@@ -101,8 +128,8 @@ void group_lease(struct group *group, const struct ranges *seqs, struct lease_te
     holder->size = (uint32_t)terms.holder.size;
     if (holder->size)
         memcpy(holder->name, terms.holder.data, holder->size);
-    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
-        struct delivery *delivery = find_or_add(group, at.seq);
+    BITMAP_EACH (seq, seqs) {
+        struct delivery *delivery = find_or_add(group, seq);
         if (!delivery->holder)
             delivery->first_at_ms = terms.first_at_ms;
         let_go(group, delivery->holder, delivery->token);
@@ -114,31 +141,43 @@ void group_lease(struct group *group, const struct ranges *seqs, struct lease_te
         start_lease(group, delivery, terms.lease_ms, now);
     }
     let_go(group, holder, terms.token);
+    /* A lease without a length only restores deliveries, and their release follows at once. */
+    if (terms.lease_ms)
+        bitmap_unite(&group->sets[SET_LEASED], seqs);
+    bitmap_subtract(&group->sets[SET_PAGED], seqs);
+    bitmap_subtract(&group->sets[SET_DELAYED], seqs);
+    if (!terms.count)
+        bitmap_subtract(&group->sets[SET_STUCK], seqs);
 }
 
-void group_extend(struct group *group, const struct ranges *seqs, uint32_t lease_ms,
+void group_extend(struct group *group, const struct bitmap *seqs, uint64_t lease_ms,
                   struct instant now)
 {
-    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
-        struct delivery *delivery = group_delivery(group, at.seq);
+    BITMAP_EACH (seq, seqs) {
+        struct delivery *delivery = group_delivery(group, seq);
         if (delivery && delivery->leased)
             start_lease(group, delivery, lease_ms, now);
     }
 }
 
-void group_restart_leases(struct group *group, struct instant now)
+/* Something that is not in memory may have been waiting for these leases. */
+static void note_leases_ending(struct group *group, const struct bitmap *seqs)
 {
-    for (struct delivery *delivery = group->deliveries; delivery; delivery = delivery->hh.next)
-        if (delivery->leased)
-            start_lease(group, delivery, delivery->duration_ms, now);
+    if (group->spilled && bitmap_overlaps(seqs, &group->sets[SET_LEASED])) {
+        struct bitmap unloaded = group_unloaded(group, seqs);
+        group->spilled->lease_ended |= unloaded.count > 0;
+        group->spilled->resting_until_ms = 0;
+        bitmap_free(&unloaded);
+    }
+    bitmap_subtract(&group->sets[SET_LEASED], seqs);
 }
 
-void group_release(struct group *group, const struct ranges *seqs, uint64_t delay_ms,
+void group_release(struct group *group, const struct bitmap *seqs, uint64_t delay_ms,
                    uint64_t released_at_ms, struct instant now)
 {
     uint64_t due_ms = delay_end(released_at_ms, delay_ms, now);
-    for (struct seq_cursor at = {.set = seqs}; seqs_next(&at);) {
-        struct delivery *delivery = group_delivery(group, at.seq);
+    BITMAP_EACH (seq, seqs) {
+        struct delivery *delivery = group_delivery(group, seq);
         if (!delivery)
             continue;
         /* After its lease has lapsed, a take may have chosen the message. It must choose again. */
@@ -149,16 +188,20 @@ void group_release(struct group *group, const struct ranges *seqs, uint64_t dela
         delivery->released_at_ms = released_at_ms;
         delivery->timer.key = due_ms;
     }
+    note_leases_ending(group, seqs);
+    group_remove_from_set(group, SET_PARKED, seqs);
+    if (group->expired_swept)
+        bitmap_unite(&group->released, seqs);
     group->latest_due_ms = greater(group->latest_due_ms, due_ms);
     group->may_have_expired = true;
 }
 
-/* It walks the range or the deliveries, whichever is smaller. */
-static void forget_range(struct group *group, struct range range)
+/* It walks the set or the deliveries, whichever is smaller. */
+static void forget_all_of(struct group *group, const struct bitmap *seqs)
 {
     struct delivery *delivery;
-    if (range.last - range.first < HASH_COUNT(group->deliveries)) {
-        for (uint64_t seq = range.first; seq <= range.last; seq++) {
+    if (seqs->count <= HASH_COUNT(group->deliveries)) {
+        BITMAP_EACH (seq, seqs) {
             delivery = group_delivery(group, seq);
             if (delivery)
                 forget(group, delivery);
@@ -167,43 +210,161 @@ static void forget_range(struct group *group, struct range range)
     }
     struct delivery *next;
     HASH_ITER (hh, group->deliveries, delivery, next)
-        if (delivery->seq >= range.first && delivery->seq <= range.last)
+        if (bitmap_has(seqs, delivery->seq))
             forget(group, delivery);
 }
 
-void group_finish(struct group *group, const struct ranges *seqs)
+static void note_done_in_spilled(struct group *group, const struct bitmap *seqs)
 {
-    seqs_add(&group->done, seqs);
-    VECTOR_EACH (range, seqs) {
-        ranges_remove(&group->redrive, range->first, range->last);
-        forget_range(group, *range);
+    struct spilled *spilled = group->spilled;
+    for (enum group_set set = SET_PAGED; set < SET_ANCHORS; set++)
+        bitmap_subtract(&group->sets[set], seqs);
+    for (enum group_set set = SET_ANCHORS; set < GROUP_SETS; set++) {
+        struct bitmap ghosts = bitmap_common(seqs, &group->sets[set]);
+        bitmap_unite(&spilled->ghosts, &ghosts);
+        bitmap_free(&ghosts);
     }
+    bitmap_subtract(&spilled->loaded, seqs);
+    bitmap_subtract(&spilled->woken, seqs);
+    bitmap_subtract(&spilled->urgent, seqs);
 }
+
+void group_finish(struct group *group, const struct bitmap *seqs)
+{
+    bitmap_unite(&group->done, seqs);
+    bitmap_subtract(&group->redrive, seqs);
+    note_leases_ending(group, seqs);
+    forget_all_of(group, seqs);
+    if (group->spilled)
+        note_done_in_spilled(group, seqs);
+}
+
+/* ---- What has left memory */
+
+struct spilled *group_spilled(struct group *group)
+{
+    if (!group->spilled)
+        group->spilled = NEW(struct spilled);
+    return group->spilled;
+}
+
+void group_add_to_set(struct group *group, enum group_set set, const struct bitmap *seqs)
+{
+    struct spilled *spilled = group_spilled(group);
+    bitmap_unite(&group->sets[set], seqs);
+    if (set == SET_PARKED)
+        bitmap_subtract(&spilled->woken, seqs);
+    if (set == SET_PAGED)
+        forget_all_of(group, seqs);
+}
+
+void group_remove_from_set(struct group *group, enum group_set set, const struct bitmap *seqs)
+{
+    if (!group->sets[set].count)
+        return;
+    if (set == SET_PARKED) {
+        struct bitmap woken = bitmap_common(seqs, &group->sets[set]);
+        bitmap_unite(&group->spilled->woken, &woken);
+        bitmap_subtract(&group->sets[SET_BACKLOG], &woken);
+        bitmap_free(&woken);
+    }
+    bitmap_subtract(&group->sets[set], seqs);
+}
+
+static void empty_index(struct group *group)
+{
+    for (struct delivery *delivery = group->deliveries; delivery; delivery = delivery->hh.next)
+        delivery->key = NULL;
+    keys_clear(&group->keys);
+}
+
+void group_note_spill(struct group *group, uint64_t listed)
+{
+    struct spilled *spilled = group_spilled(group);
+    empty_index(group);
+    spilled->listed = listed;
+    bitmap_free(&spilled->loaded);
+}
+
+/* The count of pagings goes on, so that a recall that is under way cannot mistake it. */
+static void clear_spilled(struct spilled *spilled)
+{
+    struct bitmap *const sets[] = {
+        &spilled->loaded,  &spilled->woken,         &spilled->urgent,
+        &spilled->ghosts,  &spilled->spent_anchors, &spilled->spent_bookmarks,
+        &spilled->resting, &spilled->last_paged,    &spilled->timers.to_recall};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        bitmap_free(sets[i]);
+    recall_clear(&spilled->recall);
+    recall_clear(&spilled->timers.recall);
+    *spilled = (struct spilled){.pagings = spilled->pagings + 2};
+}
+
+void group_reset_index(struct group *group)
+{
+    empty_index(group);
+    for (enum group_set set = SET_PARKED; set < GROUP_SETS; set++)
+        bitmap_free(&group->sets[set]);
+    if (group->spilled)
+        clear_spilled(group->spilled);
+    group->scanned = group->expired_held = 0;
+    group->taker = NULL;
+    group->may_have_expired = true;
+}
+
+void group_resume(struct group *group, struct instant now)
+{
+    struct bitmap delivered = {0};
+    for (struct delivery *delivery = group->deliveries; delivery; delivery = delivery->hh.next) {
+        if (delivery->leased)
+            start_lease(group, delivery, delivery->duration_ms, now);
+        if (delivery->seq <= group_listed(group))
+            bitmap_add_one(&delivered, delivery->seq);
+    }
+    struct spilled *spilled = group->spilled;
+    if (!spilled)
+        return;
+    struct spilled durable = {.listed = spilled->listed};
+    clear_spilled(spilled);
+    *spilled = durable;
+    group->scanned = spilled->listed;
+    spilled->woken = bitmap_absent(&group->done, 1, spilled->listed, UINT64_MAX);
+    bitmap_subtract(&spilled->woken, &group->sets[SET_PARKED]);
+    /* A lease since the last spill is in no page, so its key is known only by reading it. */
+    spilled->urgent = bitmap_common(&delivered, &spilled->woken);
+    spilled->ghosts = bitmap_common(&group->sets[SET_ANCHORS], &group->done);
+    bitmap_unite(&spilled->ghosts, &group->sets[SET_BOOKMARKS]);
+    bitmap_free(&delivered);
+}
+
+/* ---- The whole group */
 
 static void clear(struct group *group)
 {
+    group_reset_index(group);
     while (group->deliveries)
         forget(group, group->deliveries);
-    keys_clear(&group->keys);
-    ranges_free(&group->done);
-    ranges_free(&group->redrive);
+    struct bitmap *const sets[] = {&group->sets[SET_LEASED], &group->sets[SET_PAGED], &group->done,
+                                   &group->redrive, &group->released};
+    for (size_t i = 0; i < COUNT_OF(sets); i++)
+        bitmap_free(sets[i]);
 }
 
-void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped)
+void group_seek(struct group *group, uint64_t seq, const struct bitmap *dropped)
 {
     clear(group);
-    seqs_add(&group->done, dropped);
-    ranges_add(&group->done, 1, seq);
-    group->scanned = group->expired_held = 0;
+    bitmap_unite(&group->done, dropped);
+    bitmap_add(&group->done, 1, seq);
+    group->expired_swept = 0;
     group->seeks++;
-    group->taker = NULL;
-    group->may_have_expired = true;
 }
 
 void group_destroy(struct group *group)
 {
     clear(group);
+    tenants_forget_paid(&group->keys.tenants, UINT64_MAX);
     VECTOR_FREE(&group->redrives);
+    free(group->spilled);
     free(group);
 }
 
@@ -213,6 +374,5 @@ void group_attach(struct group *group, uint64_t seq, struct key_queue *key)
     if (!delivery || delivery->key)
         return;
     delivery->key = key;
-    key->leased += delivery->leased;
-    keys_touch(&group->keys, key);
+    keys_count_lease(&group->keys, key, delivery->leased);
 }

@@ -3,33 +3,89 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/ranges.h"
 #include "journal/groups/attempts.h"
+#include "journal/groups/delivery.h"
 #include "journal/groups/keys.h"
 #include "proto/limits.h"
 
-/* Who took a lease. The deliveries of one take share it. */
-struct holder {
-    uint64_t attempt;
-    uint32_t references;
-    uint32_t size;
-    uint8_t name[];
+/* The sets of messages that a group keeps besides `done`. consumer/spill.h says how they work
+ * together. The journal stores these numbers. */
+enum group_set {
+    SET_LEASED = 0,  /* whether their deliveries are in memory or in pages */
+    SET_PAGED = 1,   /* their deliveries are in pages, and not in memory */
+    SET_PARKED = 2,  /* they are not read again until something wakes them */
+    SET_DELAYED = 3, /* they were delayed when they left memory, and have timers */
+    SET_STUCK = 4,   /* they were out of deliveries, or had to leave and could not */
+    SET_SOLE = 5,    /* no other message of their keys was waiting */
+    SET_BACKLOG = 6, /* they are ready, and parked until their tenants ask for more */
+    /* A message stays in these two when it is done, and on disk, until it has been read once more.
+     */
+    SET_ANCHORS = 7,   /* other messages of their keys are parked behind them */
+    SET_BOOKMARKS = 8, /* their tenants have a backlog */
+    GROUP_SETS,
 };
 
-/* A message that has been leased at least once and is not done. */
-struct delivery {
-    UT_hash_handle hh;
-    uint64_t seq;
-    uint64_t token; /* of its last lease */
-    struct holder *holder;
-    uint32_t count;
-    bool leased;
-    uint64_t duration_ms;    /* of the lease, or else of the delay */
-    uint64_t released_at_ms; /* by the wall clock */
-    uint64_t first_at_ms;    /* of its first lease, by the wall clock */
+/* The settings under which a group's index was built. */
+struct layout {
+    bool tenants, tenant_leases;
+    uint32_t max_deliveries;
+    uint64_t ttl_ms;
+};
 
-    struct heap_node timer; /* its key is the steady_ms at which that duration ends */
-    struct key_queue *key;  /* NULL until the scan has met the message */
+static inline Journal__Layout layout_encode(struct layout layout)
+{
+    Journal__Layout encoded = JOURNAL__LAYOUT__INIT;
+    encoded.tenants = layout.tenants;
+    encoded.tenant_leases = layout.tenant_leases;
+    encoded.max_deliveries = layout.max_deliveries;
+    encoded.ttl_ms = layout.ttl_ms;
+    return encoded;
+}
+
+/* Deliveries on their way from the pages into memory: see consumer/recall.h. All zero is none. */
+struct recall {
+    struct bitmap asked;
+    VECTOR(struct search) searches;
+    struct places found; /* each a seq_id, and where its row's data begins */
+    struct buffer data;  /* each row's size:2 and bytes */
+    uint64_t pagings;    /* the group's, when these were last known to be current */
+};
+
+void recall_clear(struct recall *recall);
+
+/* How far the timers that have come due are dealt with: see consumer/timers.h. */
+struct timers {
+    uint64_t next_ms; /* no other is due before this, by the timers' clock; 0 if that is unknown */
+    uint64_t target_ms;     /* unless 0, a pass is under way for those that are due by then */
+    uint64_t began_at_ms;   /* that pass, by the steady clock */
+    uint64_t cleared_at_ms; /* the last one that has ended */
+    bool any_due;
+    struct search search;
+    struct bitmap to_recall;
+    struct recall recall;
+};
+
+/* What a group needs only once some of its index has left memory. */
+struct spilled {
+    uint64_t listed; /* the pages list every message up to here that is not done */
+
+    /* A new owner derives the rest. These first four are of listed messages. */
+    struct bitmap loaded; /* in memory again */
+    struct bitmap woken;  /* neither parked nor loaded: to be read when more are wanted */
+    struct bitmap urgent; /* those of the woken that must be read before anything is chosen */
+    struct bitmap ghosts; /* anchors and bookmarks that must be read for their keys and tenants */
+    struct bitmap spent_anchors, spent_bookmarks; /* to be given up once their lines are loaded */
+    /* Bookmarks of tenants that are at a limit and too many to keep, and when to look again. */
+    struct bitmap resting;
+    uint64_t resting_until_ms;
+    bool lease_ended; /* on a message that is not in memory */
+
+    uint64_t pagings; /* how often deliveries were paged */
+    struct bitmap last_paged;
+    struct recall recall; /* for the scan */
+    struct timers timers;
+    size_t kept_bytes; /* what the last spill could not free */
+    bool overdrawn;    /* a line was loaded although memory was full */
 };
 
 struct redrive_record {
@@ -44,18 +100,21 @@ struct redrive_record {
 
 struct group {
     uint32_t id;
-    struct ranges done;
-    struct ranges redrive;                  /* dead letters that are to be sent back */
+    struct bitmap done;
+    struct bitmap sets[GROUP_SETS];
+    struct spilled *spilled; /* NULL until the first spill */
+    struct layout layout;
+    struct bitmap redrive;                  /* dead letters that are to be sent back */
     VECTOR(struct redrive_record) redrives; /* the last is the one that `redrive` belongs to */
-    struct delivery *deliveries;
+    struct delivery *deliveries;            /* those in memory */
     struct attempts attempts;
     uint64_t expired;
     uint64_t dead_lettered;
 
-    uint64_t seeks;          /* how many there were; a search that spans a seek begins again */
-    uint64_t redrive_due_ms; /* when its rate lets the redrive go on */
-    struct heap leases;
-    uint64_t highest_delivered; /* no delivery is above it */
+    uint64_t seeks;             /* how many there were; a search that spans a seek begins again */
+    uint64_t redrive_due_ms;    /* when its rate lets the redrive go on */
+    struct heap leases;         /* of the deliveries in memory */
+    uint64_t highest_delivered; /* no delivery in memory is above it */
     struct keys keys;
     uint64_t scanned;       /* the index has everything up to here */
     uint64_t latest_due_ms; /* no delay ends after it */
@@ -64,10 +123,24 @@ struct group {
      * keys. */
     bool recheck_delayed_keys;
     bool recheck_leaving_keys;
-    bool may_have_expired;     /* it is worth looking for expired messages again */
-    uint64_t expired_held;     /* up to here, every expired message waits for a lease on its key */
-    const void *taker;         /* the take that waits for reads; others queue behind it */
-    uint64_t empty_generation; /* the state's generation when a take last found nothing */
+    bool may_have_expired;  /* it is worth looking for expired messages again */
+    uint64_t expired_swept; /* up to here, only `released` may have expired messages to give up */
+    struct bitmap released;
+    uint64_t expired_recheck_ms; /* unless 0, when expired_held begins again */
+    uint64_t expired_held; /* up to here, every expired message waits for a lease on its key */
+    const void *taker;     /* the take that waits for reads; others queue behind it */
+    struct {
+        uint64_t began_at_ms; /* 0 if there is none */
+        uint64_t last;        /* in a fair queue, how far it needs to know the tenants */
+        int steps_to_wait;    /* nothing else spills until it has been silent for so many */
+        bool in_background;
+        bool relieved;    /* it has made room once without having to */
+    } choosing;           /* the selection that is waiting for reads */
+    uint64_t damaged_seq; /* what the last FIND_DAMAGED met, or 0 if that was a page */
+    bool planning;        /* a transfer is waiting to know some keys, which are to stay in memory */
+    bool scanned_ahead;   /* since the last take, and found something ready */
+    uint64_t taken_at_ms; /* when a take last looked */
+    uint64_t empty_generation;           /* the state's generation when a take last found nothing */
     uint64_t oldest_seq, oldest_time_ms; /* its oldest message, when the stats last read it */
     uint64_t oldest_sought;              /* the message that the stats are reading, or 0 */
     uint64_t oldest_look_ms;             /* the stats begin no other read before this */
@@ -79,7 +152,7 @@ struct group {
     } counted; /* in this term */
 };
 
-struct group *group_create(uint32_t id, const struct ranges *dropped, struct coordinator_env *env);
+struct group *group_create(uint32_t id, const struct bitmap *dropped, struct coordinator_env *env);
 void group_destroy(struct group *group);
 
 /* Everything at or below it is done. */
@@ -92,33 +165,66 @@ static inline struct delivery *group_delivery(const struct group *group, uint64_
     return seq <= group->highest_delivered ? group_look_up(group, seq) : NULL;
 }
 
-static inline bool group_has_leased(const struct group *group, uint64_t seq)
+static inline bool group_has(const struct group *group, enum group_set set, uint64_t seq)
 {
-    const struct delivery *delivery = group_delivery(group, seq);
-    return delivery && delivery->leased;
+    return group->sets[set].count && bitmap_has(&group->sets[set], seq);
+}
+
+static inline uint64_t group_listed(const struct group *group)
+{
+    return group->spilled ? group->spilled->listed : 0;
+}
+
+/* Whether a message that is not done is in the index in memory. */
+static inline bool group_has_indexed(const struct group *group, uint64_t seq)
+{
+    return seq > group_listed(group) ? seq <= group->scanned
+                                     : bitmap_has(&group->spilled->loaded, seq);
+}
+
+/* Those of the messages that are listed, and are not in the index in memory. */
+struct bitmap group_unloaded(const struct group *group, const struct bitmap *seqs);
+
+/* What its index and its deliveries take of the node's budget. */
+size_t group_bytes(const struct group *group);
+size_t group_delivery_bytes(const struct group *group);
+
+static inline struct table_name group_table(const struct group *group, Journal__Change__Table kind)
+{
+    return (struct table_name){kind, group->id, 0};
 }
 
 struct lease_terms {
     uint64_t token;
-    uint32_t count; /* 0 for one more than before */
-    uint32_t lease_ms;
+    uint32_t count; /* 0 for one more than before, in a new lease */
+    uint64_t lease_ms;
     struct slice holder;
     uint64_t first_at_ms; /* the time of the first lease, for messages that have had none */
     uint64_t attempt;
 };
 
-void group_lease(struct group *group, const struct ranges *seqs, struct lease_terms terms,
+void group_lease(struct group *group, const struct bitmap *seqs, struct lease_terms terms,
                  struct instant now);
-void group_extend(struct group *group, const struct ranges *seqs, uint32_t lease_ms,
+void group_extend(struct group *group, const struct bitmap *seqs, uint64_t lease_ms,
                   struct instant now);
-void group_release(struct group *group, const struct ranges *seqs, uint64_t delay_ms,
+void group_release(struct group *group, const struct bitmap *seqs, uint64_t delay_ms,
                    uint64_t released_at_ms, struct instant now);
-void group_finish(struct group *group, const struct ranges *seqs);
+void group_finish(struct group *group, const struct bitmap *seqs);
 
 /* Starts afresh, done with `dropped` and with everything up to `seq`. */
-void group_seek(struct group *group, uint64_t seq, const struct ranges *dropped);
+void group_seek(struct group *group, uint64_t seq, const struct bitmap *dropped);
 
-void group_restart_leases(struct group *group, struct instant now);
+/* It is made if the group has none yet. */
+struct spilled *group_spilled(struct group *group);
+void group_add_to_set(struct group *group, enum group_set set, const struct bitmap *seqs);
+void group_remove_from_set(struct group *group, enum group_set set, const struct bitmap *seqs);
+/* The index in memory is emptied, as the pages now list every message up to `listed`. */
+void group_note_spill(struct group *group, uint64_t listed);
+/* Nothing is listed or parked any more, and the scan begins again. Deliveries stay as they are. */
+void group_reset_index(struct group *group);
+
+/* After a load: starts every lease in memory again, and derives what there is to read. */
+void group_resume(struct group *group, struct instant now);
 
 /* Tells a message's delivery, if it has one, which key it holds up. */
 void group_attach(struct group *group, uint64_t seq, struct key_queue *key);

@@ -1,11 +1,8 @@
-/* A group's index: for each key, the messages that the scan has met and that are not done. It lives
- * only in memory. Every key is in exactly one heap, which says what its oldest message waits for.
- */
+/* The part of a group's index that is in memory: for each key, messages that have been read and are
+ * not done. Every key is in exactly one heap, which says what its oldest message waits for. */
 #pragma once
 
-#include "base/bytes.h"
-#include "base/heap.h"
-#include "journal/env.h"
+#include "journal/groups/tenants.h"
 
 #include <uthash.h>
 
@@ -16,6 +13,7 @@ enum key_state {
     KEY_DELAYED, /* this heap is by steady_ms, the others by seq_id */
     KEY_SPENT,   /* out of deliveries */
     KEY_LEAVING, /* expired, or on its way to another queue */
+    KEY_LOADING, /* what the pages say of it is being read */
     KEY_STATES,
 };
 
@@ -34,34 +32,37 @@ struct key_queue {
     /* The queue is messages[head] to messages[end - 1]. Done ones leave only from the head. */
     struct indexed_message *messages;
     uint32_t head, end, capacity;
-    uint32_t picked; /* how far a selection has come */
+    uint32_t picked;       /* how far a selection has come */
+    struct line *line;     /* NULL if all its messages are here */
+    struct tenant *tenant; /* NULL unless the queue has tenant settings */
+    struct heap_node tenant_node;
     uint8_t name[];
 };
 
 struct keys {
     struct key_queue *by_name;
     struct heap heaps[KEY_STATES];
+    struct tenants tenants;
     size_t waiting;
     size_t bytes;
     struct coordinator_env *env; /* has the budget that they count towards */
 };
 
-/* Whether the budget lets this index grow. A part of it is reserved for small indexes, so a large
- * one cannot starve them. */
-bool keys_have_room(const struct keys *keys);
-
 struct key_queue *keys_find(const struct keys *keys, struct slice name);
-/* A new key is KEY_CHANGED. */
-struct key_queue *keys_find_or_add(struct keys *keys, struct slice name);
+/* A new key is KEY_CHANGED. It takes `line`, which like `tenant` may be NULL. */
+struct key_queue *keys_add(struct keys *keys, struct slice name, struct line *line,
+                           struct tenant *tenant);
 void keys_remove(struct keys *keys, struct key_queue *key);
 void keys_clear(struct keys *keys);
 
+/* In its place by seq_id. */
 void keys_push(struct keys *keys, struct key_queue *key, struct indexed_message waiting);
 void keys_pop(struct keys *keys, struct key_queue *key, uint32_t count);
 
 void keys_place(struct keys *keys, struct key_queue *key, enum key_state state, uint64_t order);
 void keys_touch(struct keys *keys, struct key_queue *key);
 void keys_touch_all(struct keys *keys);
+void keys_count_lease(struct keys *keys, struct key_queue *key, int change);
 
 static inline struct key_queue *keys_first(const struct keys *keys, enum key_state state)
 {

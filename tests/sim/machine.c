@@ -222,6 +222,7 @@ static struct node_config configure(struct machine *machine)
         .replace_after_ms = shape->replace_after_ms,
         .move_bytes_per_second = shape->move_bytes_per_second,
         .round_bytes = shape->round_bytes,
+        .spill_bytes = shape->spill_bytes,
     };
 }
 

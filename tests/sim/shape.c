@@ -15,6 +15,7 @@ static void choose_cluster(struct world *world, struct shape *shape)
 
     shape->round_bytes = ONE_OF(world, 128, 256, 1024, 65536);
     shape->max_memory_bytes = ONE_OF(world, 64 << 10, 256 << 10, 64 << 20);
+    shape->spill_bytes = ONE_OF(world, 300, 300, 600, 1200, 0);
     shape->replace_after_ms = ONE_OF(world, 500, 1500, 600000);
     shape->move_bytes_per_second = ONE_OF(world, 20000, 200000, 100000000);
 

@@ -61,6 +61,7 @@ struct shape {
 
     uint32_t round_bytes;
     uint64_t max_memory_bytes;
+    uint32_t spill_bytes; /* a few messages' worth, or 0 for what the memory allows */
     uint64_t replace_after_ms;
     uint64_t move_bytes_per_second;
 

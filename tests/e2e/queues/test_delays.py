@@ -90,13 +90,14 @@ def test_pythons_delays_reach_a_year(node, name, queue):
 
 
 def test_a_time_that_has_passed_overrides_the_queues_long_delay(node, name, queue):
-    node.run("queue", "create", name, "--delay", "49d")
-    assert queue.show().settings["delay"] == 49 * DAY_S
+    node.run("queue", "create", name, "--delay", "366d")
+    assert queue.show().settings["delay"] == 366 * DAY_S
+    queue.update(delay=300 * DAY_S)
     node.run("enqueue", name, "a", "b", "--key", "default")
     node.run("enqueue", name, "command", "--at", "1970-01-01T00:00:00Z")
     queue.enqueue("python", at=datetime(1900, 1, 1, tzinfo=UTC))
     assert node.run("dequeue", name, "--all").lines == ["command", "python"]
-    assert days_left(node, name) == {"default": 49}
+    assert days_left(node, name) == {"default": 300}
 
 
 def test_a_delay_that_outlasts_the_ttl_is_refused_if_it_is_new_and_else_warned_of(node, name):
@@ -156,6 +157,10 @@ def test_the_last_release_refuses_long_delays_and_so_does_its_format(node, name,
     node.run("export", name, "--output", tmp_path / "backup")
     refusal = node.run("import", "--check", tmp_path / "backup", program=RELEASED.program, status=1)
     assert "out of range" in refusal.stderr
+    refusal = node.run(
+        "export", name, "--output", tmp_path / "old", program=RELEASED.program, status=1
+    )
+    assert "versions match" in refusal.stderr
 
     cluster = Cluster(lab, replicas=1).form(1, program=RELEASED.program)
     (member,) = cluster.nodes
@@ -169,7 +174,7 @@ def test_the_last_release_refuses_long_delays_and_so_does_its_format(node, name,
         for command in (
             ["enqueue", "q", "x", "--delay", long_delay],
             ["enqueue", "q", "x", "--at", in_days(WRAPPING_DAYS).isoformat()],
-            ["queue", "update", "q", "--delay", "49d"],
+            ["queue", "update", "q", "--delay", long_delay],
         ):
             assert words in cluster.run(*command, status=1).stderr
         cluster.run("import", tmp_path / "backup", status=1)

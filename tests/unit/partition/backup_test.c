@@ -162,7 +162,7 @@ START_TEST(a_pin_ends_with_its_client_s_silence)
         rig_pass(source, EXPORT_TIMEOUT_MS - 1);
     }
     rig_take_over(source);
-    ck_assert(!ranges_has(&source->ledger.messages.deleted, 1));
+    ck_assert(!bitmap_has(&source->ledger.messages.deleted, 1));
     rig_pass(source, EXPORT_TIMEOUT_MS + 1000);
     ck_assert_uint_eq(log_stored_bytes(&source->ledger.messages), 0);
     ck_assert_int_eq(rig_ask(source, export_request(WIRE__EXPORT__STEP__READ, NULL))->status,
@@ -248,7 +248,7 @@ START_TEST(an_export_stops_at_a_damaged_message)
 {
     rig_enqueue(source, "a b c");
     cut();
-    ranges_add(&source->ledger.messages.damaged, 2, 2);
+    bitmap_add(&source->ledger.messages.damaged, 2, 2);
     ck_assert_int_eq(rig_ask(source, export_request(WIRE__EXPORT__STEP__READ, NULL))->status,
                      WIRE__STATUS__DAMAGED);
 }

@@ -113,7 +113,7 @@ START_TEST(a_backlog_without_keys_is_not_read_behind_a_lease)
 START_TEST(a_spent_index_budget_slows_a_queue_but_never_stops_it)
 {
     struct rig *rig = rig_create("q", SETTINGS(.unordered = true));
-    rig->env.index_limit_bytes = 0;
+    rig->env.waiting_limit_bytes = 0;
     enqueue_many(rig, "x", 2000);
     size_t taken = 0;
     for (const Wire__Messages *messages; (messages = rig_receive(rig, 2000))->n_seq_steps;) {
@@ -147,7 +147,7 @@ START_TEST(what_is_done_is_trimmed_around_a_message_that_is_not)
     rig_dequeue(rig, 1);
     rig_pass(rig, 1000);
     rig_take_over(rig);
-    ck_assert_uint_eq(ranges_size(&rig->ledger.messages.trimmed), 99);
+    ck_assert_uint_eq(rig->ledger.messages.trimmed.count, 99);
     ck_assert_str_eq(rig_peek(rig), "x");
     rig_destroy(rig);
 }
@@ -182,7 +182,7 @@ START_TEST(retention_keeps_messages_for_a_seek_by_time)
     ck_assert_uint_eq(rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SEEK, &seek))->count, 3);
     ck_assert_str_eq(rig_dequeue(rig, 9), "f g h");
     rig_pass(rig, 3900);
-    ck_assert(ranges_cover(&rig->ledger.messages.trimmed, 1, 2));
+    ck_assert(bitmap_covers(&rig->ledger.messages.trimmed, 1, 2));
     seek.time_ms = 0;
     rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SEEK, &seek));
     ck_assert_str_eq(rig_dequeue(rig, 9), "c d e f g h");
@@ -204,7 +204,7 @@ START_TEST(a_group_that_has_never_read_still_keeps_its_messages)
     rig->queue.n_groups = 1;
     rig_reconfigure(rig);
     rig_pass(rig, 1000);
-    ck_assert(ranges_cover(&rig->ledger.messages.trimmed, 1, 2));
+    ck_assert(bitmap_covers(&rig->ledger.messages.trimmed, 1, 2));
     ck_assert_int_eq(rig_ask(rig, rig_take_request(rig, (Wire__Take)WIRE__TAKE__INIT))->status,
                      WIRE__STATUS__NO_GROUP);
     rig_destroy(rig);
@@ -276,7 +276,7 @@ START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
     rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
     coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__OK);
     Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
-    coordinator_stats(rig->coordinator, rig->groups[0].id, rig->now, &stats);
+    coordinator_stats(rig->coordinator, rig->groups[0].id, rig->now, &rig->arena, &stats);
     ck_assert_uint_eq(stats.depth, 0);
     ck_assert_uint_eq(stats.oldest_age_ms, 0);
     rig_destroy(rig);
@@ -287,13 +287,13 @@ START_TEST(a_dead_letter_moves_once_though_both_owners_change)
 {
     struct rig *rig = rig_create("q", SETTINGS(.max_deliveries = 1, TO_DEAD));
     struct rig *dead = add_dead_letter_queue(rig);
-    dead->ledger.full_broker = "n1";
     rig_enqueue(rig, "g:a g:b");
     const Wire__Messages *failed = rig_receive(rig, 1);
     rig_settle_all(rig, failed, NACK, 0);
     ck_assert_uint_eq(rig_settle_all(rig, failed, ACK, 0), 1);
     for (int attempt = 0; attempt < 3; attempt++) {
         rig_deliver(rig, false);
+        dead->ledger.full_broker = "n1"; /* a repeat needs no room */
         rig_pass(dead, (uint64_t)attempt * 1000);
         rig_take_over(dead);
         rig_take_over(rig);

@@ -9,7 +9,7 @@ static void take_over_from_snapshot(struct rig *rig)
     rig_pass(rig, 1000);
     struct log *journal = &rig->ledger.journal;
     uint64_t last = log_tail(journal);
-    while (!ranges_has(&journal->trimmed, last))
+    while (!bitmap_has(&journal->trimmed, last))
         rig_open_session(rig);
     rig_take_over(rig);
 }

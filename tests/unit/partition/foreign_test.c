@@ -42,7 +42,7 @@ static void check_late_group(struct rig *rig)
     ck_assert_uint_eq(state->groups[LATE]->depth, 2);
     ck_assert_uint_eq(state->groups[LATE]->oldest_age_ms, 5000);
     Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
-    coordinator_stats(rig->coordinator, rig->groups[LATE].id, rig->now, &stats);
+    coordinator_stats(rig->coordinator, rig->groups[LATE].id, rig->now, &rig->arena, &stats);
     ck_assert_uint_eq(stats.depth, 2);
     ck_assert_uint_eq(stats.oldest_age_ms, 5000);
     ck_assert_uint_eq(stats.done, 0);
@@ -82,7 +82,7 @@ START_TEST(a_seek_does_not_wait_long_for_slow_reads_and_the_depth_follows)
 {
     struct rig *rig = rig_with_redriven(true);
     rig_add_group(rig, "late");
-    ranges_free(&rig->ledger.messages.fetched);
+    bitmap_free(&rig->ledger.messages.fetched);
     const struct rig_exchange *seek = rig_send(rig, seek_late_group_to_start(rig));
     ck_assert_uint_le(rig->wake_ms, rig->now.steady_ms + 2000);
     rig->now.steady_ms += 2000;
@@ -97,7 +97,7 @@ START_TEST(a_seek_does_not_wait_long_for_slow_reads_and_the_depth_follows)
 START_TEST(a_damaged_message_does_not_end_the_search)
 {
     struct rig *rig = rig_with_redriven(false);
-    ranges_add(&rig->ledger.messages.damaged, 2, 2);
+    bitmap_add(&rig->ledger.messages.damaged, 2, 2);
     rig_add_group(rig, "late");
     ck_assert_uint_eq(rig_describe(rig)->groups[LATE]->depth, 2);
     rig_destroy(rig);

@@ -2,7 +2,10 @@
 
 #include "base/invariant.h"
 #include "proto/batch.h"
-#include "proto/formats.h"
+
+enum {
+    MOST_STEPS = 100000 /* a coordinator that needs more to come to rest never will */
+};
 
 static void *allocate(struct rig *rig, size_t size)
 {
@@ -78,8 +81,9 @@ struct rig *rig_create(const char *name, Wire__Settings settings)
                                         .transfer = transfer,
                                         .round_bytes = 256,
                                         .format = FORMAT_NEWEST,
-                                        .index_limit_bytes = 64 << 20,
-                                        .table_limit_bytes = 64 << 20,
+                                        .spill_bytes = 16 << 20,
+                                        .waiting_limit_bytes = 128 << 20,
+                                        .session_limit_bytes = 64 << 20,
                                         .reply_limit_bytes = 64 << 20};
     rig->now = (struct instant){1, 1700000000000};
     rig->settings = settings;
@@ -97,8 +101,8 @@ struct rig *rig_create(const char *name, Wire__Settings settings)
 void rig_destroy(struct rig *rig)
 {
     coordinator_destroy(rig->coordinator);
-    ck_assert_uint_eq(rig->env.index_bytes + rig->env.table_bytes + rig->env.reply_bytes, 0);
-    ck_assert_uint_eq(rig->env.index_share_bytes, 0);
+    ck_assert_uint_eq(rig->env.index_bytes + rig->env.session_bytes + rig->env.reply_bytes, 0);
+    ck_assert_uint_eq(rig->env.dedup_bytes + rig->env.summary_bytes, 0);
     ledger_erase(&rig->ledger);
     arena_free(&rig->arena);
     free(rig);
@@ -114,7 +118,9 @@ void rig_step(struct rig *rig)
 void rig_settle(struct rig *rig)
 {
     struct ledger *ledger = &rig->ledger;
+    size_t steps = 0;
     for (bool busy = true; busy;) {
+        INVARIANT(++steps < MOST_STEPS);
         rig_step(rig);
         busy = rig->wake_ms <= rig->now.steady_ms;
         busy |= log_commit_all(&ledger->messages);

@@ -4,6 +4,7 @@
 
 #include "partition/coordinator.h"
 #include "proto/arena.h"
+#include "proto/formats.h"
 #include "tests/unit/partition/scripted_ledger.h"
 #include "tests/unit/suite.h"
 

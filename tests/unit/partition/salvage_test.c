@@ -9,12 +9,11 @@ static void cut(struct log *log, uint64_t end)
     while (log->entries.count > end)
         free((void *)log->entries.items[--log->entries.count].bytes.data);
     log->commit = end;
-    ranges_remove(&log->deleted, end + 1, INT64_MAX);
-    ranges_remove(&log->damaged, end + 1, INT64_MAX);
+    bitmap_remove(&log->deleted, end + 1, INT64_MAX);
+    bitmap_remove(&log->damaged, end + 1, INT64_MAX);
     /* A new owner knows nothing of the trims, and finds those entries missing. */
-    VECTOR_EACH (range, &log->deleted)
-        ranges_add(&log->damaged, range->first, range->last);
-    ranges_free(&log->deleted);
+    bitmap_unite(&log->damaged, &log->deleted);
+    bitmap_free(&log->deleted);
 }
 
 static void begin_owner(struct rig *rig, struct accepted_loss loss)
@@ -121,7 +120,7 @@ START_TEST(whatever_the_journal_has_lost_each_stored_message_that_was_not_acked_
     struct log *journal = &rig->ledger.journal;
     for (uint64_t holes = random_below(&random, 6); holes > 0; holes--) {
         uint64_t first = 1 + random_below(&random, journal->commit);
-        ranges_add(&journal->damaged, first, first + random_below(&random, 10));
+        bitmap_add(&journal->damaged, first, first + random_below(&random, 10));
     }
     uint64_t messages_end = MESSAGES - random_below(&random, 20);
     struct accepted_loss loss =
@@ -151,7 +150,7 @@ START_TEST(an_owner_that_finds_its_journal_damaged_leaves_its_successor_a_snapsh
     struct rig *rig = rig_create("q", (Wire__Settings)WIRE__SETTINGS__INIT);
     rig_enqueue(rig, "a b");
     ck_assert_str_eq(rig_dequeue(rig, 1), "a");
-    ranges_add(&rig->ledger.journal.damaged, rig->ledger.journal.commit,
+    bitmap_add(&rig->ledger.journal.damaged, rig->ledger.journal.commit,
                rig->ledger.journal.commit);
     rig_settle(rig);
     rig_take_over(rig);
@@ -165,7 +164,7 @@ START_TEST(a_damaged_message_that_is_skipped_can_be_sent_again_under_its_dedup_i
     struct rig *rig = rig_create("q", (Wire__Settings)WIRE__SETTINGS__INIT);
     rig_enqueue(rig, "a#1 b#2");
     rig_pass(rig, 1000);
-    ranges_add(&rig->ledger.messages.damaged, 2, 2);
+    bitmap_add(&rig->ledger.messages.damaged, 2, 2);
     rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP,
                             &(Wire__Skip)WIRE(skip, .which_case = WIRE__SKIP__WHICH_DAMAGED,
                                               .damaged = true)));

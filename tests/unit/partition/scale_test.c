@@ -1,7 +1,5 @@
 /* What a large backlog may cost: work is counted in bytes of arrays built, and the index in bytes.
  */
-#include "base/random.h"
-#include "journal/seqs.h"
 #include "tests/unit/partition/rig.h"
 
 #include <stdio.h>
@@ -57,44 +55,8 @@ START_TEST(a_trim_pass_does_not_rebuild_what_is_done)
     }
     rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
     rig_pass(rig, 1000);
-    ck_assert_uint_eq(ranges_size(&rig->ledger.messages.trimmed), 20006);
+    ck_assert_uint_eq(rig->ledger.messages.trimmed.count, 20006);
     rig_destroy(rig);
-}
-
-START_TEST(set_arithmetic_agrees_with_one_member_at_a_time)
-{
-    uint64_t random = suite_seed() + (uint64_t)_i;
-    struct ranges sets[2] = {0};
-    for (int side = 0; side < 2; side++)
-        for (uint64_t count = random_below(&random, 900); count; count--) {
-            uint64_t first = 1 + random_below(&random, 4000);
-            ranges_add(&sets[side], first, first + random_below(&random, 4));
-        }
-    struct ranges results[3] = {0};
-    for (int i = 0; i < 3; i++)
-        seqs_add(&results[i], &sets[0]);
-    seqs_add(&results[0], &sets[1]);
-    seqs_subtract(&results[1], &sets[1]);
-    seqs_intersect(&results[2], &sets[1]);
-    struct ranges expected[3] = {0};
-    for (uint64_t seq = 1; seq < 4010; seq++) {
-        bool left = ranges_has(&sets[0], seq);
-        bool right = ranges_has(&sets[1], seq);
-        bool member[] = {left || right, left && !right, left && right};
-        for (int i = 0; i < 3; i++)
-            if (member[i])
-                ranges_add(&expected[i], seq, seq);
-    }
-    for (int i = 0; i < 3; i++) {
-        ck_assert_uint_eq(results[i].count, expected[i].count);
-        if (expected[i].count)
-            ck_assert(!memcmp(results[i].items, expected[i].items,
-                              expected[i].count * sizeof(struct range)));
-        ranges_free(&results[i]);
-        ranges_free(&expected[i]);
-    }
-    ranges_free(&sets[0]);
-    ranges_free(&sets[1]);
 }
 
 START_TEST(an_inspection_leaves_the_index_as_it_was)
@@ -116,11 +78,12 @@ START_TEST(an_inspection_leaves_the_index_as_it_was)
     rig_destroy(rig);
 }
 
-START_TEST(a_group_that_indexes_all_it_may_leaves_a_share_for_another)
+START_TEST(without_pages_a_group_that_indexes_all_it_may_leaves_a_share_for_another)
 {
     struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
     rig->unchecked = true;
-    rig->env.index_limit_bytes = 1 << 20;
+    rig->env.format = FORMAT_FIRST;
+    rig->env.waiting_limit_bytes = 4 << 20;
     rig_add_group(rig, "other");
     rig_enqueue(rig, "bad:x");
     rig->group = "other";
@@ -162,7 +125,7 @@ START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
     }
     Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
     uint64_t saved_by = journal->commit;
-    for (int pieces = 0; pieces < _i * _i && !ranges_has(&journal->trimmed, saved_by);) {
+    for (int pieces = 0; pieces < _i * _i && !bitmap_has(&journal->trimmed, saved_by);) {
         size_t before = journal->entries.count;
         if (pieces)
             rig_step(rig);
@@ -183,7 +146,7 @@ START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
             ck_assert_uint_eq(again->duplicate_seqs[i], i + 1);
         rig_open_session(rig);
     }
-    ck_assert(_i == 0 || ranges_has(&journal->trimmed, saved_by));
+    ck_assert(_i == 0 || bitmap_has(&journal->trimmed, saved_by));
     rig_destroy(rig);
 }
 
@@ -193,7 +156,6 @@ void suite_fill(TCase *tests)
                         12);
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, a_trim_pass_does_not_rebuild_what_is_done, 0, 2);
-    tcase_add_loop_test(tests, set_arithmetic_agrees_with_one_member_at_a_time, 0, 20);
     tcase_add_loop_test(tests, an_inspection_leaves_the_index_as_it_was, 0, 2);
-    tcase_add_test(tests, a_group_that_indexes_all_it_may_leaves_a_share_for_another);
+    tcase_add_test(tests, without_pages_a_group_that_indexes_all_it_may_leaves_a_share_for_another);
 }

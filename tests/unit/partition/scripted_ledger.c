@@ -5,7 +5,8 @@
 #include "base/invariant.h"
 
 enum {
-    READ_AHEAD = 3
+    READ_AHEAD = 3,
+    PREFETCHED = 40,
 };
 
 uint64_t log_tail(const struct log *log)
@@ -33,9 +34,9 @@ void log_skip(struct log *log, uint64_t last, bool ends_batch)
 
 bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry)
 {
-    INVARIANT(seq >= 1 && seq <= log->commit && !ranges_has(&log->deleted, seq));
-    if (log->cold && !ranges_has(&log->fetched, seq)) {
-        ranges_add(&log->wanted, seq, seq + (access == LOG_AHEAD ? READ_AHEAD : 0));
+    INVARIANT(seq >= 1 && seq <= log->commit && !bitmap_has(&log->deleted, seq));
+    if (log->cold && !bitmap_has(&log->fetched, seq)) {
+        bitmap_add(&log->wanted, seq, seq + (access == LOG_AHEAD ? READ_AHEAD : 0));
         return false;
     }
     log->reads++;
@@ -43,20 +44,43 @@ bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_
     return true;
 }
 
-const struct ranges *log_damaged(const struct log *log)
+bool log_has_cached(const struct log *log, uint64_t seq)
+{
+    return !bitmap_has(&log->deleted, seq) && !bitmap_has(&log->damaged, seq) &&
+           (!log->cold || bitmap_has(&log->fetched, seq));
+}
+
+void log_prefetch(struct log *log, const struct bitmap *seqs)
+{
+    struct bitmap first = bitmap_lowest(seqs, 0, PREFETCHED);
+    BITMAP_EACH (seq, &first)
+        if (log->cold && seq <= log->commit && !bitmap_has(&log->fetched, seq))
+            bitmap_add_one(&log->wanted, seq);
+    bitmap_free(&first);
+}
+
+size_t log_uncommitted_bytes(const struct log *log)
+{
+    size_t bytes = 0;
+    for (size_t i = log->commit; i < log->entries.count; i++)
+        bytes += log->entries.items[i].bytes.size;
+    return bytes;
+}
+
+const struct bitmap *log_damaged(const struct log *log)
 {
     return &log->damaged;
 }
 
-void log_trim(struct log *log, uint64_t first, uint64_t last)
+void log_trim(struct log *log, const struct bitmap *seqs)
 {
-    INVARIANT(first >= 1 && first <= last && last <= log->commit);
-    ranges_add(&log->trimmed, first, last);
-    ranges_add(&log->deleted, first, last);
-    ranges_remove(&log->damaged, first, last);
+    INVARIANT(!bitmap_has(seqs, 0) && bitmap_last(seqs) <= log->commit);
+    bitmap_unite(&log->trimmed, seqs);
+    bitmap_unite(&log->deleted, seqs);
+    bitmap_subtract(&log->damaged, seqs);
 }
 
-const struct ranges *log_trimmed(const struct log *log)
+const struct bitmap *log_trimmed(const struct log *log)
 {
     return &log->trimmed;
 }
@@ -78,10 +102,8 @@ struct log *ledger_journal(struct ledger *ledger)
 
 void ledger_loaded(struct ledger *ledger)
 {
-    VECTOR_EACH (range, &ledger->messages.deleted)
-        INVARIANT(ranges_cover(&ledger->messages.trimmed, range->first, range->last));
-    VECTOR_EACH (range, &ledger->journal.deleted)
-        INVARIANT(ranges_cover(&ledger->journal.trimmed, range->first, range->last));
+    INVARIANT(bitmap_includes(&ledger->messages.trimmed, &ledger->messages.deleted));
+    INVARIANT(bitmap_includes(&ledger->journal.trimmed, &ledger->journal.deleted));
 }
 
 uint64_t ledger_fence(struct ledger *ledger)
@@ -119,9 +141,9 @@ bool log_fetch_all(struct log *log)
 {
     if (!log->wanted.count)
         return false;
-    ranges_free(&log->fetched);
+    bitmap_free(&log->fetched);
     log->fetched = log->wanted;
-    log->wanted = (struct ranges){0};
+    log->wanted = (struct bitmap){0};
     return true;
 }
 
@@ -136,9 +158,9 @@ static void cut_back(struct log *log, uint64_t last)
 {
     while (log->entries.count > last)
         free((void *)log->entries.items[--log->entries.count].bytes.data);
-    ranges_free(&log->trimmed);
-    ranges_free(&log->wanted);
-    ranges_free(&log->fetched);
+    bitmap_free(&log->trimmed);
+    bitmap_free(&log->wanted);
+    bitmap_free(&log->fetched);
 }
 
 void ledger_depose(struct ledger *ledger)
@@ -152,8 +174,8 @@ static void erase(struct log *log)
 {
     cut_back(log, 0);
     VECTOR_FREE(&log->entries);
-    ranges_free(&log->deleted);
-    ranges_free(&log->damaged);
+    bitmap_free(&log->deleted);
+    bitmap_free(&log->damaged);
 }
 
 void ledger_erase(struct ledger *ledger)
@@ -165,7 +187,7 @@ void ledger_erase(struct ledger *ledger)
 size_t log_stored_bytes(const struct log *log)
 {
     size_t bytes = 0;
-    for (uint64_t seq = 0; (seq = ranges_gap(&log->deleted, seq + 1).first) <= log->commit;)
+    for (uint64_t seq = 0; (seq = bitmap_next_absent(&log->deleted, seq + 1)) <= log->commit;)
         bytes += log->entries.items[seq - 1].bytes.size;
     return bytes;
 }

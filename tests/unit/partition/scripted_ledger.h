@@ -8,11 +8,11 @@
 struct log {
     VECTOR(struct log_entry) entries;
     uint64_t commit;
-    struct ranges trimmed; /* as this term's owner has said */
-    struct ranges deleted; /* as any owner has */
-    struct ranges damaged;
-    struct ranges wanted;
-    struct ranges fetched;
+    struct bitmap trimmed; /* as this term's owner has said */
+    struct bitmap deleted; /* as any owner has */
+    struct bitmap damaged;
+    struct bitmap wanted;
+    struct bitmap fetched;
     bool cold; /* only what was fetched last is in memory */
     uint64_t reads;
 };

@@ -115,7 +115,7 @@ START_TEST(a_dequeue_can_be_repeated_until_it_is_settled_and_is_then_trimmed)
     ck_assert_str_eq(rig_text(rig, rig_do(rig, take)->messages), "a b");
     ck_assert_str_eq(rig_dequeue(rig, 9), "c");
     rig_pass(rig, 1000);
-    ck_assert(ranges_cover(&rig->ledger.messages.trimmed, 1, 2));
+    ck_assert(bitmap_covers(&rig->ledger.messages.trimmed, 1, 2));
     ck_assert_int_eq(rig_ask(rig, take)->status, WIRE__STATUS__NO_SESSION);
     rig_destroy(rig);
 }
@@ -130,7 +130,7 @@ START_TEST(a_session_closes_though_its_client_has_hung_up)
     coordinator_call(rig->coordinator, rig->now, &closing.call);
     rig_settle(rig);
     rig_pass(rig, 1000);
-    ck_assert(ranges_has(&rig->ledger.messages.trimmed, 1));
+    ck_assert(bitmap_has(&rig->ledger.messages.trimmed, 1));
     rig_destroy(rig);
 }
 
@@ -209,8 +209,8 @@ START_TEST(a_dedup_id_outlives_its_message_but_not_its_window)
         rig_dequeue(rig, 9);
     }
     rig_pass(rig, 59000);
-    ck_assert(ranges_has(&rig->ledger.messages.trimmed, 1));
-    ck_assert(ranges_has(&rig->ledger.journal.trimmed, 1));
+    ck_assert(bitmap_has(&rig->ledger.messages.trimmed, 1));
+    ck_assert(bitmap_has(&rig->ledger.journal.trimmed, 1));
     rig_take_over(rig);
     ck_assert_uint_eq(rig_enqueue(rig, "a#p1")->duplicate_seqs[0], 1);
     rig_pass(rig, 1000);
@@ -252,11 +252,12 @@ START_TEST(a_snapshot_counts_only_once_it_is_whole)
     rig_destroy(rig);
 }
 
-START_TEST(a_full_dedup_table_refuses_rather_than_forgets)
+START_TEST(without_pages_a_full_dedup_table_refuses_rather_than_forgets)
 {
     struct rig *rig = plain_rig();
     rig_enqueue(rig, "a#p1");
-    rig->env.table_limit_bytes = rig->env.table_bytes * 4 / 3;
+    rig->env.format = FORMAT_FIRST;
+    rig->env.waiting_limit_bytes = rig->env.dedup_bytes * 2;
     ck_assert_uint_eq(rig_enqueue(rig, "a#p1")->duplicate_seqs[0], 1);
     ck_assert_int_eq(rig_ask(rig, rig_enqueue_request(rig, "b#p2 c#p3"))->status,
                      WIRE__STATUS__FULL);
@@ -269,7 +270,7 @@ START_TEST(damage_is_named_and_never_skipped_unasked)
     struct rig *rig = plain_rig();
     rig_enqueue(rig, "a b c d");
     rig_pass(rig, 1000);
-    ranges_add(&rig->ledger.messages.damaged, 2, 3);
+    bitmap_add(&rig->ledger.messages.damaged, 2, 3);
     ck_assert_str_eq(rig_dequeue(rig, 9), "a");
     const Wire__Response *refusal = rig_ask(rig, waiting_take(rig, 0));
     ck_assert_int_eq(refusal->status, WIRE__STATUS__DAMAGED);
@@ -287,7 +288,7 @@ START_TEST(an_enqueue_whose_record_is_damaged_has_an_unknown_outcome)
     struct rig *rig = plain_rig();
     Wire__Request request = rig_enqueue_request(rig, "a b");
     rig_do(rig, request);
-    ranges_add(&rig->ledger.messages.damaged, 2, 2);
+    bitmap_add(&rig->ledger.messages.damaged, 2, 2);
     rig_take_over(rig);
     ck_assert_int_eq(rig_ask(rig, request)->status, WIRE__STATUS__NO_SESSION);
     rig_destroy(rig);
@@ -296,7 +297,7 @@ START_TEST(an_enqueue_whose_record_is_damaged_has_an_unknown_outcome)
 START_TEST(a_damaged_journal_stops_the_partition)
 {
     struct rig *rig = plain_rig();
-    ranges_add(&rig->ledger.journal.damaged, 1, 1);
+    bitmap_add(&rig->ledger.journal.damaged, 1, 1);
     rig_take_over(rig);
     ck_assert(!coordinator_ready(rig->coordinator));
     ck_assert_ptr_nonnull(strstr(coordinator_problem(rig->coordinator), "damaged"));
@@ -366,7 +367,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_dedup_id_outlives_its_message_but_not_its_window);
     tcase_add_test(tests, a_snapshot_holds_nothing_of_an_uncommitted_enqueue);
     tcase_add_loop_test(tests, a_snapshot_counts_only_once_it_is_whole, 0, 60);
-    tcase_add_test(tests, a_full_dedup_table_refuses_rather_than_forgets);
+    tcase_add_test(tests, without_pages_a_full_dedup_table_refuses_rather_than_forgets);
     tcase_add_test(tests, damage_is_named_and_never_skipped_unasked);
     tcase_add_test(tests, an_enqueue_whose_record_is_damaged_has_an_unknown_outcome);
     tcase_add_test(tests, a_damaged_journal_stops_the_partition);

@@ -30,7 +30,7 @@ static bool readable_from(unsigned brokers)
 
 static bool called_damaged(void)
 {
-    return ranges_has(log_damaged(owner->log), 1);
+    return bitmap_has(log_damaged(owner->log), 1);
 }
 
 START_TEST(a_damaged_copy_is_passed_over)

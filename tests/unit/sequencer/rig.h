@@ -93,3 +93,10 @@ const char *owner_read(struct owner *owner);
 
 #define EXPECT_PHASE(owner, name) ck_assert_int_eq(ledger_phase((owner)->ledger), LEDGER_##name)
 #define EXPECT_COMMIT(owner, seq) ck_assert_uint_eq(log_commit((owner)->log), seq)
+
+static inline void rig_trim(struct log *log, uint64_t first, uint64_t last)
+{
+    struct bitmap seqs = bitmap_of(first, last);
+    log_trim(log, &seqs);
+    bitmap_free(&seqs);
+}

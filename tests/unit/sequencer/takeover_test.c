@@ -121,7 +121,7 @@ START_TEST(a_wiped_disk_is_unknown_not_absent)
 START_TEST(a_trimmed_entry_is_not_absent)
 {
     store_on(A | B, first, "ab");
-    log_trim(first->log, 1, 2);
+    rig_trim(first->log, 1, 2);
     ledger_loaded(first->ledger);
     owner_run(first, A);
     ck_assert_str_eq(rig_held(rig, A), "");
@@ -239,7 +239,7 @@ START_TEST(a_skip_can_end_the_log)
     log_skip(first->log, FAR, true);
     owner_run(first, A | B);
     EXPECT_COMMIT(first, FAR);
-    log_trim(first->log, 1, FAR);
+    rig_trim(first->log, 1, FAR);
     owner_run(first, A | B);
     struct owner *second = owner_open(rig, B | C);
     store_on(B | C, second, "a");

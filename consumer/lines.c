@@ -1,0 +1,253 @@
+#include "consumer/lines.h"
+
+#include "journal/changes.h"
+
+enum {
+    LARGEST_CHUNK = 2048,
+    /* All lines together may load about half of the group's allowance. */
+    KEY_ROW_BYTES = 2 * 24,
+    TENANT_ROW_BYTES = 2 * 320,
+};
+
+struct line *lines_open_key(const struct partition_state *self, const struct group *group)
+{
+    if (!group_listed(group) || !state_table(self, group, TABLE(KEY_LINES)))
+        return NULL;
+    return line_create(true, state_table(self, group, TABLE(HOLDS)));
+}
+
+struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group, uint64_t hash)
+{
+    struct tenant *tenant = tenants_add(&group->keys.tenants, hash);
+    bool has_rows = state_table(self, group, TABLE(TENANT_LINES));
+    bool has_holds = group->layout.tenant_leases && state_table(self, group, TABLE(HOLDS));
+    if (has_rows || has_holds) {
+        tenant->line = line_create(has_rows, has_holds);
+        tenant->line->wants_rows = has_rows;
+        tenant->line->wants_holds = has_holds;
+        tenants_place(&group->keys.tenants, tenant, TENANT_LOADING, 0);
+    }
+    return tenant;
+}
+
+void lines_extend_key(struct group *group, struct key_queue *key)
+{
+    key->line->wants_rows = true;
+    keys_place(&group->keys, key, KEY_LOADING, 0);
+}
+
+void lines_mark_again(struct group *group, struct tenant *tenant)
+{
+    tenant->line->wants_rows = true;
+    tenants_place(&group->keys.tenants, tenant, TENANT_LOADING, 0);
+}
+
+void lines_extend_tenant(struct group *group, struct tenant *tenant)
+{
+    lines_mark_again(group, tenant);
+    tenant->line->count = 1;
+}
+
+void lines_summon(struct partition_state *self, struct group *group, const struct bitmap *seqs)
+{
+    struct bitmap unloaded = group_unloaded(group, seqs);
+    bitmap_subtract(&unloaded, &group->done);
+    if (unloaded.count) {
+        change_remove_from_set(self, group, SET_PARKED, &unloaded);
+        bitmap_unite(&group->spilled->urgent, &unloaded);
+    }
+    bitmap_free(&unloaded);
+}
+
+/* ---- Finding the first rows of a line */
+
+struct finder {
+    const struct group *group;
+    Journal__Change__Table kind;
+    struct bitmap *found;
+    uint64_t most;
+};
+
+static bool is_wanted(const struct finder *finder, uint64_t seq)
+{
+    const struct group *group = finder->group;
+    if (finder->kind == TABLE(KEY_LINES))
+        return !bitmap_has(&group->done, seq);
+    return group_has(group, finder->kind == TABLE(HOLDS) ? SET_LEASED : SET_BACKLOG, seq);
+}
+
+static enum visit note_row(void *context, const struct row *row)
+{
+    const struct finder *finder = context;
+    struct bitmap *found = finder->found;
+    uint64_t seq = row->place.number;
+    /* Each spill lists later messages by key than the one before, so those runs are in order. */
+    if (found->count == finder->most && seq > bitmap_last(found))
+        return finder->kind == TABLE(KEY_LINES) ? VISIT_END : VISIT_NEXT_RUN;
+    if (seq > group_listed(finder->group) || !is_wanted(finder, seq))
+        return VISIT_SKIPPED;
+    if (!group_has_indexed(finder->group, seq))
+        bitmap_add_one(found, seq);
+    if (found->count > finder->most)
+        bitmap_remove_one(found, bitmap_last(found));
+    return VISIT_ON;
+}
+
+/* Finds the lowest rows from `first` on whose messages are not in memory. False while it waits. */
+static bool find(struct partition_state *self, struct line *line, uint64_t hash, uint64_t first,
+                 struct finder finder)
+{
+    if (!line->search.from.number)
+        line->search = search_for_key(hash, greater(first, group_pointer(finder.group) + 1));
+    struct table *table = state_table(self, finder.group, finder.kind);
+    if (table_search(&self->pages, table, &line->search, note_row, &finder) != READ_DONE)
+        return false;
+    line->search = (struct search){0};
+    return true;
+}
+
+/* What all the loads of one call have found. */
+struct loads {
+    struct partition_state *state;
+    struct group *group;
+    bool sparingly;
+    struct bitmap summoned, bookmarks;
+};
+
+/* Each load fetches twice as many as the one before, so a long line costs few searches, and a
+ * blocked one little memory. */
+static uint32_t next_chunk(const struct loads *loads, const struct line *line, size_t all_rows_bytes)
+{
+    size_t most = loads->sparingly ? 1 : budget_index_allowance(loads->state->env) / all_rows_bytes;
+    return (uint32_t)greater(lesser(lesser(2 * (size_t)line->chunk, most), LARGEST_CHUNK), 1);
+}
+
+/* Summons the line's next `count` messages, and finds the one after them. */
+static bool load_rows(struct loads *loads, struct line *line, Journal__Change__Table kind, uint64_t hash)
+{
+    if (!find(loads->state, line, hash, line->next, (struct finder){loads->group, kind, &line->found, line->count + 1}))
+        return false;
+    line->next = line->found.count > line->count ? bitmap_last(&line->found) : 0;
+    bitmap_remove_one(&line->found, line->next);
+    bitmap_unite(&loads->summoned, &line->found);
+    bitmap_free(&line->found);
+    line->chunk = line->count ? line->count : line->chunk;
+    line->count = 0;
+    line->wants_rows = false;
+    return true;
+}
+
+/* One lease is enough to show that the key is held up. */
+static bool load_key(struct loads *loads, struct key_queue *key)
+{
+    struct line *line = key->line;
+    if (!line->wants_holds && !line->wants_rows)
+        return true;
+    uint64_t hash = state_hash(loads->state, NAME_OF_KEY, key_name(key));
+    if (line->wants_holds) {
+        if (!find(loads->state, line, hash, line->next_hold, (struct finder){loads->group, TABLE(HOLDS), &line->found, 1}))
+            return false;
+        line->next_hold = line->found.count ? bitmap_last(&line->found) + 1 : 0;
+        line->wants_holds = false;
+        bitmap_unite(&loads->summoned, &line->found);
+        bitmap_free(&line->found);
+    }
+    if (line->wants_rows && !line->search.from.number)
+        line->count = next_chunk(loads, line, (size_t)HASH_COUNT(loads->group->keys.by_name) * KEY_ROW_BYTES);
+    return !line->wants_rows || load_rows(loads, line, TABLE(KEY_LINES), hash);
+}
+
+static void move_bookmark(struct loads *loads, struct tenant *tenant)
+{
+    struct spilled *spilled = loads->group->spilled;
+    if (tenant->bookmark)
+        bitmap_add_one(&spilled->spent_bookmarks, tenant->bookmark);
+    tenant->bookmark = tenant->line->next;
+    if (!tenant->bookmark)
+        return;
+    bitmap_remove_one(&spilled->spent_bookmarks, tenant->bookmark);
+    bitmap_add_one(&loads->bookmarks, tenant->bookmark);
+}
+
+static bool load_tenant(struct loads *loads, struct tenant *tenant)
+{
+    struct line *line = tenant->line;
+    const struct group *group = loads->group;
+    if (line->wants_holds && !find(loads->state, line, tenant->hash, 1, (struct finder){group, TABLE(HOLDS), &tenant->held, UINT64_MAX}))
+        return false;
+    line->wants_holds = false;
+    if (!line->wants_rows)
+        return true;
+    if (line->count && !line->search.from.number)
+        line->count = next_chunk(loads, line, (size_t)HASH_COUNT(group->keys.tenants.by_hash) * TENANT_ROW_BYTES);
+    /* A message that was found in an earlier step may be done by now, and no bookmark. */
+    while (line->wants_rows) {
+        if (!load_rows(loads, line, TABLE(TENANT_LINES), tenant->hash))
+            return false;
+        line->wants_rows = line->next && bitmap_has(&group->done, line->next);
+    }
+    move_bookmark(loads, tenant);
+    return true;
+}
+
+bool lines_load(struct partition_state *self, struct group *group, bool sparingly)
+{
+    struct loads loads = {.state = self, .group = group, .sparingly = sparingly};
+    bool over = true;
+    VECTOR_EACH (node, &group->keys.heaps[KEY_LOADING])
+        over &= load_key(&loads, OWNER_OF(*node, struct key_queue, node));
+    VECTOR_EACH (node, &group->keys.tenants.heaps[TENANT_LOADING])
+        over &= load_tenant(&loads, OWNER_OF(*node, struct tenant, node));
+    lines_summon(self, group, &loads.summoned);
+    change_add_to_set(self, group, SET_BOOKMARKS, &loads.bookmarks);
+    bitmap_free(&loads.summoned);
+    bitmap_free(&loads.bookmarks);
+    return over;
+}
+
+/* ---- Concluding */
+
+/* The last of the key's messages that comes before the rest of its line. After a takeover it leads
+ * to that rest, whether it is done by then or not. */
+static void choose_anchor(const struct group *group, const struct key_queue *key, struct bitmap *anchors)
+{
+    uint64_t anchor = 0;
+    for (uint32_t at = key->head; at < key->end && key->messages[at].seq < key->line->next; at++)
+        if (!bitmap_has(&group->done, key->messages[at].seq))
+            anchor = key->messages[at].seq;
+    if (anchor)
+        bitmap_add_one(anchors, anchor);
+}
+
+/* Every line that an old anchor or bookmark stood for has a new one by now, or has ended. */
+static void give_up_spent(struct partition_state *self, struct group *group)
+{
+    struct spilled *spilled = group->spilled;
+    change_remove_from_set(self, group, SET_ANCHORS, &spilled->spent_anchors);
+    change_remove_from_set(self, group, SET_BOOKMARKS, &spilled->spent_bookmarks);
+    /* They may now be trimmed, so one is still to be read only if it is in the other set. */
+    bitmap_subtract(&spilled->spent_bookmarks, &group->sets[SET_ANCHORS]);
+    bitmap_subtract(&spilled->ghosts, &spilled->spent_bookmarks);
+    bitmap_subtract(&spilled->resting, &spilled->spent_bookmarks);
+    bitmap_free(&spilled->spent_anchors);
+    bitmap_free(&spilled->spent_bookmarks);
+}
+
+bool lines_conclude(struct partition_state *self, struct group *group)
+{
+    struct keys *keys = &group->keys;
+    if (!keys_first(keys, KEY_LOADING) && !tenants_first(&keys->tenants, TENANT_LOADING)) {
+        give_up_spent(self, group);
+        return false;
+    }
+    struct bitmap anchors = {0};
+    for (struct key_queue *key; (key = keys_first(keys, KEY_LOADING));) {
+        choose_anchor(group, key, &anchors);
+        keys_place(keys, key, KEY_CHANGED, 0);
+    }
+    for (struct tenant *tenant; (tenant = tenants_first(&keys->tenants, TENANT_LOADING));)
+        tenants_place(&keys->tenants, tenant, TENANT_CHANGED, 0);
+    change_add_to_set(self, group, SET_ANCHORS, &anchors);
+    bitmap_free(&anchors);
+    return true;
+}

@@ -1,0 +1,239 @@
+#include "journal/dedup_pages.h"
+
+#include "journal/changes.h"
+#include "journal/pages/run_writer.h"
+#include "journal/producer_state.h"
+#include "proto/settings.h"
+
+enum {
+    MOST_PROBES = 2048,
+    SWEEP_MS = 1000,
+    HOLDER_CHECK_MS =
+        5000, /* how often a partition that holds many looks whether others need room */
+};
+
+/* ---- Looking up */
+
+/* One id. It finds the newest row of the index with its hash, and compares that with the log. */
+struct dedup_probe {
+    size_t index;
+    struct slice id;
+    uint64_t hash;
+    uint64_t candidate; /* a seq_id */
+    uint64_t below;     /* those from here on have other ids */
+    bool comparing;
+    bool same, counts;
+    const struct partition_state *state;
+    struct search search;
+};
+
+bool dedup_row_counts(const struct partition_state *self, const struct row *row)
+{
+    return row->place.number > self->paged_dedup.expired_ms &&
+           !bitmap_has(&self->paged_dedup.forgotten, row->place.key);
+}
+
+static enum visit note_candidate(void *context, const struct row *row)
+{
+    struct dedup_probe *probe = context;
+    if (row->place.number < probe->below)
+        probe->candidate = greater(probe->candidate, row->place.number);
+    return VISIT_ON;
+}
+
+static enum visit compare(void *context, const struct row *row)
+{
+    struct dedup_probe *probe = context;
+    probe->same = slice_equal(row->data, probe->id);
+    probe->counts = dedup_row_counts(probe->state, row);
+    return VISIT_END;
+}
+
+static void search_index(const struct dedup_lookup *lookup, struct dedup_probe *probe,
+                         uint64_t below)
+{
+    probe->below = below;
+    probe->candidate = 0;
+    probe->comparing = probe->same = false;
+    probe->search = search_for_key(probe->hash, 0);
+    probe->search.after_spill = lookup->searched_spill;
+}
+
+static enum reading run_probe(struct partition_state *self, struct dedup_lookup *lookup,
+                              struct dedup_probe *probe)
+{
+    struct pages *pages = &self->pages;
+    for (;;) {
+        enum reading reading = probe->comparing
+                                   ? table_search(pages, table_find(pages, DEDUP_LOG_TABLE),
+                                                  &probe->search, compare, probe)
+                                   : table_search(pages, table_find(pages, DEDUP_INDEX_TABLE),
+                                                  &probe->search, note_candidate, probe);
+        if (reading != READ_DONE || !probe->candidate)
+            return reading;
+        if (probe->same)
+            break;
+        if (probe->comparing) {
+            search_index(lookup, probe, probe->candidate);
+        } else {
+            probe->comparing = true;
+            probe->search = search_for_key(probe->candidate, 0);
+        }
+    }
+    if (!lookup->seqs)
+        lookup->seqs = memory_zeroed(lookup->cursor.batch->n_body_sizes, sizeof(uint64_t));
+    lookup->seqs[probe->index] = probe->counts ? probe->candidate : 0;
+    return READ_DONE;
+}
+
+/* Takes every id through the runs that are newer than `searched_spill`. */
+static enum reading run_probes(struct partition_state *self, struct dedup_lookup *lookup)
+{
+    bool damaged = false;
+    size_t waiting = 0;
+    VECTOR_EACH (probe, &lookup->probes) {
+        enum reading reading = run_probe(self, lookup, probe);
+        damaged |= reading == READ_DAMAGED;
+        if (reading != READ_DONE)
+            lookup->probes.items[waiting++] = *probe;
+    }
+    lookup->probes.count = waiting;
+    for (struct batch_row row;
+         lookup->probes.count < MOST_PROBES && batch_next(&lookup->cursor, &row);) {
+        if (!row.dedup_id.size)
+            continue;
+        struct dedup_probe probe = {.index = lookup->cursor.index - 1,
+                                    .id = row.dedup_id,
+                                    .hash = state_hash(self, NAME_OF_DEDUP_ID, row.dedup_id),
+                                    .state = self};
+        search_index(lookup, &probe, UINT64_MAX);
+        enum reading reading = run_probe(self, lookup, &probe);
+        damaged |= reading == READ_DAMAGED;
+        if (reading != READ_DONE)
+            VECTOR_PUSH(&lookup->probes, probe);
+    }
+    return damaged ? READ_DAMAGED : lookup->probes.count ? READ_WAITING : READ_DONE;
+}
+
+/* While a look-up waits, an id of its batch may arrive from elsewhere and be spilled. It is then in
+ * neither the memory nor the runs that were searched, so the new runs are searched too. */
+enum reading dedup_look_up(struct partition_state *self, struct dedup_lookup *lookup,
+                           const Wire__Batch *batch)
+{
+    uint64_t newest =
+        batch->dedup_ids.len ? table_last_spill(table_find(&self->pages, DEDUP_INDEX_TABLE)) : 0;
+    while (lookup->searched_spill < newest) {
+        if (lookup->newest_spill == lookup->searched_spill) {
+            lookup->newest_spill = newest;
+            lookup->cursor = (struct batch_cursor){.batch = batch};
+        }
+        enum reading reading = run_probes(self, lookup);
+        if (reading != READ_DONE)
+            return reading;
+        lookup->searched_spill = lookup->newest_spill;
+    }
+    for (size_t i = 0; lookup->seqs && self->paged_dedup.forgotten.count && i < batch->n_body_sizes;
+         i++)
+        if (bitmap_has(&self->paged_dedup.forgotten, lookup->seqs[i]))
+            lookup->seqs[i] = 0;
+    return READ_DONE;
+}
+
+void dedup_lookup_free(struct dedup_lookup *lookup)
+{
+    free(lookup->seqs);
+    VECTOR_FREE(&lookup->probes);
+}
+
+/* ---- Spilling */
+
+static void spill(struct partition_state *self)
+{
+    const struct dedup *dedup = &self->producers.dedup;
+    struct run_writer log = run_writer_begin(&self->pages, DEDUP_LOG_TABLE, 0);
+    struct places index = {0};
+    uint64_t through = 0;
+    uint64_t place = 0;
+    size_t bytes = 0;
+    for (const struct dedup_id *id;
+         bytes < self->env->spill_bytes && (id = dedup_next(dedup, &place, self->commit));) {
+        struct slice name = {id->bytes, id->size};
+        bytes += dedup_cost(name);
+        /* Only a backup that was not made by an export can have ids out of order. */
+        if (id->seq <= through)
+            continue;
+        through = id->seq;
+        run_writer_add(&log, &(struct row){{id->seq, id->time_ms}, name});
+        VECTOR_PUSH(&index, (struct place){state_hash(self, NAME_OF_DEDUP_ID, name), id->seq});
+    }
+    run_writer_spill(&log);
+    table_spill(&self->pages, DEDUP_INDEX_TABLE, &index);
+    change_record(self, &(Journal__Change)CHANGE(DEDUP_PAGED, .seq = through));
+    /* Or a new owner would learn these ids again from their messages. */
+    producer_state_save(self);
+}
+
+void dedup_spill_if_due(struct partition_state *self)
+{
+    const struct dedup *dedup = &self->producers.dedup;
+    if (!budget_may_page(self->env) || !dedup->count)
+        return;
+    if (dedup->charged_bytes > BUDGET_FLOOR_BYTES)
+        state_wake(self, self->now.steady_ms + HOLDER_CHECK_MS);
+    /* Ids that are not committed stay, so it waits until half of the allowance can go. */
+    size_t allowance = budget_dedup_allowance(self->env);
+    if (dedup->charged_bytes < allowance)
+        return;
+    uint64_t place = 0;
+    size_t bytes = 0;
+    for (const struct dedup_id *id;
+         bytes <= allowance / 2 && (id = dedup_next(dedup, &place, self->commit));)
+        bytes += dedup_cost((struct slice){id->bytes, id->size});
+    if (bytes > allowance / 2)
+        spill(self);
+}
+
+/* ---- Expiry */
+
+/* Gives the stamp of the last id in the oldest file that stays, or 0 if none does. */
+static uint64_t expire_files(struct partition_state *self)
+{
+    const struct table *log = table_find(&self->pages, DEDUP_LOG_TABLE);
+    uint64_t cut = 0;
+    uint64_t stamp_ms = 0;
+    for (size_t i = 0; log && !stamp_ms && i < log->runs.items[0].files.count; i++) {
+        struct place last = log->runs.items[0].files.items[i].last;
+        if (last.number <= self->paged_dedup.expired_ms)
+            cut = last.key;
+        else
+            stamp_ms = last.number;
+    }
+    if (cut)
+        table_cut(&self->pages, DEDUP_LOG_TABLE, cut);
+    if (!table_find(&self->pages, DEDUP_LOG_TABLE))
+        table_drop(&self->pages, DEDUP_INDEX_TABLE);
+    return stamp_ms;
+}
+
+void dedup_expire_all(struct partition_state *self)
+{
+    const struct timeline *timeline = &self->producers.timeline;
+    struct dedup *dedup = &self->producers.dedup;
+    uint64_t window_ms =
+        self->settings->dedup_window_ms ? self->settings->dedup_window_ms : DEFAULT_DEDUP_WINDOW_MS;
+    if (self->now.wall_ms >= window_ms) {
+        uint64_t stamp_ms = timeline_stamp_of(timeline, self->now.wall_ms - window_ms);
+        dedup_expire(dedup, stamp_ms);
+        self->paged_dedup.expired_ms = stamp_ms;
+    }
+    /* With no ids left no timer is needed: the commit of the next id causes a step, which sets one.
+     */
+    uint64_t oldest_ms = expire_files(self);
+    const struct dedup_id *oldest = dedup_next(dedup, &(uint64_t){0}, UINT64_MAX);
+    if (oldest && !oldest_ms)
+        oldest_ms = oldest->time_ms;
+    if (oldest_ms)
+        state_wake(self,
+                   self->now.steady_ms + SWEEP_MS +
+                       (timeline_time_of(timeline, oldest_ms) + window_ms - self->now.wall_ms));
+}

@@ -1,0 +1,257 @@
+#include "journal/pages/merge.h"
+
+#include "journal/pages/run_writer.h"
+#include "journal/pages/search.h"
+
+enum {
+    RUNS_PER_MERGE = 4,
+    MANY_RUNS = 24,         /* with so many, a merge begins even if memory is short */
+    UNCOMMITTED_ROUNDS = 8, /* answers wait behind what merges write, so they keep to this */
+    SKIPS_PER_MERGED_ROW = 4,
+};
+
+/* One of the runs that are being merged. */
+struct source {
+    struct page_files files; /* without their summaries */
+    size_t file;             /* the next page to read is in this one */
+    size_t page;
+    struct buffer bytes; /* a copy of the page that it has come to */
+    struct page opened;
+    size_t row;
+};
+
+struct merge {
+    uint64_t table; /* its serial */
+    uint64_t first_spill, last_spill;
+    bool whole;                    /* it has all of the table's runs */
+    VECTOR(struct source) sources; /* newest first */
+    struct run_writer writer;
+};
+
+static size_t merge_bytes(const struct pages *pages)
+{
+    return 2 * pages_per_file(pages) * pages_page_bytes(pages);
+}
+
+static void merge_destroy(struct pages *pages, size_t index)
+{
+    struct merge *merge = pages->merges.items[index];
+    VECTOR_EACH (source, &merge->sources) {
+        VECTOR_FREE(&source->files);
+        buffer_free(&source->bytes);
+    }
+    VECTOR_FREE(&merge->sources);
+    run_writer_abandon(&merge->writer);
+    free(merge);
+    VECTOR_REMOVE(&pages->merges, index, 1);
+    pages->env->index_bytes -= merge_bytes(pages);
+}
+
+void merges_free(struct pages *pages)
+{
+    while (pages->merges.count)
+        merge_destroy(pages, 0);
+    VECTOR_FREE(&pages->merges);
+}
+
+void merges_sweep(struct pages *pages)
+{
+    for (size_t i = pages->merges.count; i-- > 0;) {
+        const struct merge *merge = pages->merges.items[i];
+        const struct table *table = table_find(pages, merge->writer.name);
+        if (table && table->serial == merge->table)
+            continue;
+        pages->freed += merge->writer.files.count * pages_per_file(pages);
+        merge_destroy(pages, i);
+    }
+}
+
+void merges_list_entries(const struct pages *pages, struct bitmap *entries)
+{
+    VECTOR_EACH (merge, &pages->merges) {
+        files_list_entries(&(*merge)->writer.files, (*merge)->writer.name.kind, entries);
+        VECTOR_EACH (source, &(*merge)->sources)
+            files_list_entries(&source->files, (*merge)->writer.name.kind, entries);
+    }
+}
+
+/* ---- Choosing */
+
+/* Merges the runs from `first` up to `end`. */
+static void begin(struct pages *pages, struct table *table, size_t first, size_t end)
+{
+    struct merge *merge = NEW(struct merge);
+    *merge = (struct merge){.table = table->serial,
+                            .first_spill = table->runs.items[first].first_spill,
+                            .last_spill = table->runs.items[end - 1].last_spill,
+                            .whole = end - first == table->runs.count};
+    uint64_t rows = 0;
+    while (end-- > first) {
+        struct run *run = &table->runs.items[end];
+        struct source source = {0};
+        VECTOR_EACH (file, &run->files)
+            VECTOR_PUSH(&source.files,
+                        (struct page_file){.first_page = file->first_page, .pages = file->pages});
+        VECTOR_PUSH(&merge->sources, source);
+        run->merging = true;
+        rows += run->rows;
+    }
+    merge->writer = run_writer_begin(pages, table->name, rows);
+    VECTOR_PUSH(&pages->merges, merge);
+    pages->env->index_bytes += merge_bytes(pages);
+}
+
+static bool is_mostly_dead(const struct pages *pages, const struct table *table,
+                           const struct liveness *liveness)
+{
+    uint64_t rows = table_rows(table);
+    VECTOR_EACH (run, &table->runs)
+        if (run->merging)
+            return false;
+    return rows * ROW_PLACE_BYTES > pages_per_file(pages) * pages_page_bytes(pages) &&
+           (rows > 2 * table->rows_per_live * liveness->count ||
+            table->skipped > SKIPS_PER_MERGED_ROW * rows);
+}
+
+static void begin_due(struct pages *pages, struct table *table, const struct liveness *liveness)
+{
+    if (pages->env->index_bytes > pages->env->waiting_limit_bytes / 2 &&
+        table->runs.count < MANY_RUNS)
+        return;
+    if (is_mostly_dead(pages, table, liveness))
+        begin(pages, table, 0, table->runs.count);
+    const struct run *runs = table->runs.items;
+    for (size_t end = table->runs.count; end >= RUNS_PER_MERGE; end--) {
+        size_t first = end;
+        for (uint64_t largest = runs[end - 1].rows;
+             first && !runs[first - 1].merging && runs[first - 1].rows <= 2 * largest;)
+            largest = greater(largest, runs[--first].rows);
+        if (end - first >= RUNS_PER_MERGE)
+            begin(pages, table, first, end);
+    }
+}
+
+/* ---- Merging */
+
+/* Has the source's next row at hand, if it has one. */
+static enum reading fill(struct pages *pages, struct table *table, struct source *source)
+{
+    if (source->row < source->opened.count || source->file == source->files.count)
+        return READ_DONE;
+    const struct page_file *file = &source->files.items[source->file];
+    struct page page;
+    enum reading reading = table_read_page(pages, table, file->first_page + source->page, &page);
+    if (reading != READ_DONE)
+        return reading;
+    source->bytes.size = 0;
+    buffer_append(&source->bytes, page.bytes.data, page.bytes.size);
+    source->opened = (struct page){buffer_slice(&source->bytes), page.count};
+    source->row = 0;
+    if (++source->page == file->pages) {
+        source->file++;
+        source->page = 0;
+    }
+    return READ_DONE;
+}
+
+static bool is_live(const struct table *table, const struct liveness *liveness, struct place place)
+{
+    uint64_t seq = place.number;
+    return (!table->cut || place.key > table->cut) && seq > liveness->above &&
+           !(liveness->not_in && bitmap_has(liveness->not_in, seq)) &&
+           (!liveness->in[0] || bitmap_has(liveness->in[0], seq) ||
+            (liveness->in[1] && bitmap_has(liveness->in[1], seq)));
+}
+
+/* Finds the source with the lowest row, which is NULL at the end. Of equal rows, the newest comes
+ * first, and the writer leaves out the others. False if a page is missing. */
+static bool find_lowest(struct pages *pages, struct table *table, struct merge *merge,
+                        struct source **lowest)
+{
+    bool filled = true;
+    struct place place = {0};
+    *lowest = NULL;
+    VECTOR_EACH (source, &merge->sources) {
+        filled &= fill(pages, table, source) == READ_DONE;
+        if (source->row < source->opened.count &&
+            (!*lowest || place_before(page_place(&source->opened, source->row), place))) {
+            *lowest = source;
+            place = page_place(&source->opened, source->row);
+        }
+    }
+    return filled;
+}
+
+static void conclude(struct pages *pages, struct table *table, struct merge *merge,
+                     const struct liveness *liveness)
+{
+    struct run run = {.first_spill = merge->first_spill,
+                      .last_spill = merge->last_spill,
+                      .files = run_writer_end(&merge->writer)};
+    VECTOR_EACH (file, &run.files)
+        run.rows += file->rows;
+    if (merge->whole) {
+        table->rows_per_live =
+            greater((run.rows + liveness->count / 2) / greater(liveness->count, 1), 1);
+        table->skipped = 0;
+    }
+    table_add_run(pages, table->name, run, false);
+}
+
+enum progress {
+    MERGE_WAITING,
+    MERGE_PAUSED,
+    MERGE_ENDED,
+};
+
+static enum progress advance(struct pages *pages, struct table *table, struct merge *merge,
+                             const struct liveness *liveness)
+{
+    enum progress progress = MERGE_PAUSED;
+    size_t most_rows = pages_per_file(pages) * pages_page_bytes(pages) / ROW_PLACE_BYTES;
+    size_t files = merge->writer.files.count;
+    for (size_t rows = 0; rows < most_rows && merge->writer.files.count == files; rows++) {
+        struct source *source;
+        if (!find_lowest(pages, table, merge, &source)) {
+            progress = MERGE_WAITING;
+            break;
+        }
+        if (!source)
+            return MERGE_ENDED;
+        struct row row = page_row(&source->opened, source->row++);
+        if (is_live(table, liveness, row.place))
+            run_writer_add(&merge->writer, &row);
+    }
+    VECTOR_EACH (source, &merge->sources) {
+        const struct page_file *file = &source->files.items[source->file];
+        if (progress == MERGE_WAITING && source->file < source->files.count)
+            table_read_ahead(pages, file, file->first_page + source->page - 1);
+    }
+    return progress;
+}
+
+bool merges_step(struct pages *pages, struct table *table, const struct liveness *liveness)
+{
+    if (table->damaged)
+        return false;
+    begin_due(pages, table, liveness);
+    bool more = false;
+    for (size_t i = pages->merges.count; i-- > 0;) {
+        struct merge *merge = pages->merges.items[i];
+        if (merge->table != table->serial)
+            continue;
+        /* The commit of what is written brings the next step. */
+        if (log_uncommitted_bytes(pages->journal->log) >
+            (size_t)UNCOMMITTED_ROUNDS * pages->env->round_bytes)
+            return false;
+        enum progress progress = advance(pages, table, merge, liveness);
+        more |= progress == MERGE_PAUSED;
+        if (progress == MERGE_ENDED) {
+            /* This may be the end of the table. */
+            conclude(pages, table, merge, liveness);
+            merge_destroy(pages, i);
+            return true;
+        }
+    }
+    return more;
+}

@@ -1,0 +1,138 @@
+#include "journal/pages/run_writer.h"
+
+#include "base/invariant.h"
+#include "journal/pages/filter.h"
+
+enum {
+    FEWEST_FILTER_BITS = 5,
+    MOST_FILTER_BITS = 14,
+};
+
+/* A filter is sized so that the table's would fit in memory if it grew to twice its size. A false
+ * positive costs a read whatever the size of the run, so a small run gets more bits for each key.
+ */
+static size_t filter_bits(const struct pages *pages, struct table_name name, uint64_t rows)
+{
+    const struct table *table = table_find(pages, name);
+    uint64_t table_size = greater(greater(table ? table_rows(table) : 0, rows), 1);
+    uint64_t bits = (uint64_t)pages->env->waiting_limit_bytes * 7 / (2 * table_size);
+    for (uint64_t size = greater(rows, 1); size < table_size; size *= 2)
+        bits++;
+    return lesser(greater(bits, FEWEST_FILTER_BITS), MOST_FILTER_BITS);
+}
+
+struct run_writer run_writer_begin(struct pages *pages, struct table_name name, uint64_t rows)
+{
+    return (struct run_writer){
+        .pages = pages,
+        .name = name,
+        .filter_bits = table_has_filters(name.kind) ? filter_bits(pages, name, rows) : 0};
+}
+
+static void end_page(struct run_writer *writer)
+{
+    if (writer->page.places.size)
+        VECTOR_PUSH(&writer->entries, page_builder_finish(&writer->page));
+}
+
+static void forget_file(struct run_writer *writer)
+{
+    VECTOR_EACH (entry, &writer->entries)
+        buffer_free(entry);
+    writer->entries.count = writer->keys.count = 0;
+    writer->file = (struct page_file){0};
+}
+
+static void end_file(struct run_writer *writer)
+{
+    end_page(writer);
+    if (!writer->file.rows)
+        return;
+    writer->file.pages = (uint32_t)writer->entries.count;
+    VECTOR_PUSH(&writer->entries, page_builder_finish(&writer->fences));
+    if (writer->filter_bits) {
+        VECTOR_PUSH(&writer->entries, filter_create(writer->keys.count, writer->filter_bits));
+        VECTOR_EACH (key, &writer->keys)
+            filter_add(&VECTOR_LAST(&writer->entries), *key);
+    }
+    writer->file.first_page =
+        journal_write_pages(writer->pages->journal, writer->entries.items, writer->entries.count);
+    VECTOR_PUSH(&writer->files, writer->file);
+    forget_file(writer);
+}
+
+void run_writer_add(struct run_writer *writer, const struct row *row)
+{
+    struct page_file *file = &writer->file;
+    if (file->rows && !place_before(file->last, row->place)) {
+        INVARIANT(!place_before(row->place, file->last));
+        return;
+    }
+    if (page_builder_size(&writer->page) >= pages_page_bytes(writer->pages))
+        end_page(writer);
+    if (writer->entries.count == pages_per_file(writer->pages))
+        end_file(writer);
+    if (!writer->page.places.size)
+        page_builder_add(&writer->fences, &(struct row){.place = row->place});
+    if (writer->filter_bits && (!file->rows || file->last.key != row->place.key))
+        VECTOR_PUSH(&writer->keys, row->place.key);
+    if (!file->rows++)
+        file->first = row->place;
+    file->last = row->place;
+    page_builder_add(&writer->page, row);
+}
+
+void run_writer_abandon(struct run_writer *writer)
+{
+    forget_file(writer);
+    VECTOR_FREE(&writer->entries);
+    VECTOR_FREE(&writer->keys);
+    VECTOR_FREE(&writer->files);
+    page_builder_free(&writer->page);
+    page_builder_free(&writer->fences);
+}
+
+struct page_files run_writer_end(struct run_writer *writer)
+{
+    end_file(writer);
+    struct page_files files = writer->files;
+    writer->files = (struct page_files){0};
+    run_writer_abandon(writer);
+    return files;
+}
+
+/* Rows that all come after those of the newest run can join it, and then need no merge. Small ones
+ * are merged all the same, to make fewer files of them. */
+static bool may_extend(const struct pages *pages, const struct table *table,
+                       const struct page_files *files)
+{
+    if (!table || table_has_filters(table->name.kind))
+        return false;
+    const struct run *newest = &VECTOR_LAST(&table->runs);
+    return !newest->merging &&
+           place_before(VECTOR_LAST(&newest->files).last, files->items[0].first) &&
+           (table->name.kind == TABLE(DEDUP_LOG) ||
+            2 * (size_t)files->items[0].pages >= pages_per_file(pages));
+}
+
+void run_writer_spill(struct run_writer *writer)
+{
+    struct page_files files = run_writer_end(writer);
+    if (!files.count)
+        return;
+    const struct table *table = table_find(writer->pages, writer->name);
+    bool extends = may_extend(writer->pages, table, &files);
+    uint64_t spill = extends ? table_last_spill(table) : files.items[0].first_page;
+    table_add_run(writer->pages, writer->name,
+                  (struct run){.first_spill = spill, .last_spill = spill, .files = files}, extends);
+}
+
+void table_spill(struct pages *pages, struct table_name name, struct places *places)
+{
+    places_sort(places);
+    struct run_writer writer = run_writer_begin(pages, name, places->count);
+    VECTOR_EACH (place, places)
+        run_writer_add(&writer, &(struct row){.place = *place});
+    run_writer_spill(&writer);
+    VECTOR_FREE(places);
+}

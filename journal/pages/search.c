@@ -1,0 +1,206 @@
+#include "journal/pages/search.h"
+
+#include "journal/budget.h"
+#include "journal/pages/filter.h"
+
+enum {
+    PAGES_AHEAD = 16,
+    FETCHES_PER_STEP = 3,
+    ROWS_PER_PAGE_READ = 16, /* what a page counts as, against the step's allowance */
+};
+
+static enum reading read_entry(struct pages *pages, struct table *table, uint64_t seq,
+                               struct slice *bytes)
+{
+    struct log *log = pages->journal->log;
+    struct log_entry entry;
+    if (seq <= log_commit(log) && log_has_cached(log, seq) &&
+        log_read(log, seq, LOG_SINGLE, &entry)) {
+        *bytes = entry.bytes;
+        return READ_DONE;
+    }
+    /* Only a salvaged journal can name a page that is trimmed, or that it never had. */
+    if (bitmap_has(log_damaged(log), seq) || bitmap_has(log_trimmed(log), seq) || !seq ||
+        seq > log_tail(log)) {
+        table->damaged = true;
+        return READ_DAMAGED;
+    }
+    bitmap_add_one(&pages->wanted, seq);
+    return READ_WAITING;
+}
+
+static enum reading open_page(struct table *table, struct slice bytes, struct page *page)
+{
+    if (page_open(bytes, page))
+        return READ_DONE;
+    table->damaged = true;
+    return READ_DAMAGED;
+}
+
+enum reading table_read_page(struct pages *pages, struct table *table, uint64_t seq,
+                             struct page *page)
+{
+    struct slice bytes;
+    enum reading reading = read_entry(pages, table, seq, &bytes);
+    return reading == READ_DONE ? open_page(table, bytes, page) : reading;
+}
+
+void table_read_ahead(struct pages *pages, const struct page_file *file, uint64_t seq)
+{
+    bitmap_add(&pages->wanted, seq + 1,
+               lesser(seq + PAGES_AHEAD, file->first_page + file->pages - 1));
+}
+
+void pages_fetch(struct pages *pages)
+{
+    for (size_t i = 0; i < FETCHES_PER_STEP && pages->wanted.count; i++)
+        log_prefetch(pages->journal->log, &pages->wanted);
+    bitmap_free(&pages->wanted);
+}
+
+/* ---- Summaries */
+
+/* The last part of the room is kept for tables that have little, and some more is left free, so
+ * that a summary is not dropped as soon as it has been read. */
+static bool may_keep_summary(const struct pages *pages, const struct table *table)
+{
+    size_t limit_bytes = budget_summary_limit(pages->env);
+    size_t fair_bytes = limit_bytes / BUDGET_FAIR_PARTS;
+    size_t spare_bytes = (table->summary_bytes < fair_bytes ? 1 : 4) * fair_bytes;
+    return table_has_filters(table->name.kind) &&
+           pages->env->summary_bytes + spare_bytes < limit_bytes;
+}
+
+static enum reading keep(struct pages *pages, struct table *table, uint64_t seq,
+                         struct buffer *copy)
+{
+    struct slice bytes;
+    enum reading reading = copy->size ? READ_DONE : read_entry(pages, table, seq, &bytes);
+    if (reading != READ_DONE || copy->size)
+        return reading;
+    *copy = (struct buffer){memory_copy(bytes.data, bytes.size), bytes.size, bytes.size};
+    table->summary_bytes += bytes.size;
+    pages->env->summary_bytes += bytes.size;
+    return READ_DONE;
+}
+
+/* Sets the search's page to the one of the file in which its place belongs. It stays 0 if the
+ * filter says that the file lacks the key. */
+static enum reading locate(struct pages *pages, struct table *table, struct page_file *file,
+                           struct search *search)
+{
+    uint64_t fences_seq = file->first_page + file->pages;
+    if (!(file->filter.size && file->fences.size) && may_keep_summary(pages, table)) {
+        enum reading fences = keep(pages, table, fences_seq, &file->fences);
+        enum reading filter = keep(pages, table, fences_seq + 1, &file->filter);
+        if (fences != READ_DONE || filter == READ_WAITING)
+            return fences != READ_DONE ? fences : filter;
+    }
+    if (file->filter.size && search->at.key == search->last_key &&
+        !filter_may_have(buffer_slice(&file->filter), search->last_key))
+        return READ_DONE;
+    size_t index = 0;
+    if (file->pages > 1 && place_before(file->first, search->at)) {
+        struct page fences;
+        enum reading reading = file->fences.size
+                                   ? open_page(table, buffer_slice(&file->fences), &fences)
+                                   : table_read_page(pages, table, fences_seq, &fences);
+        if (reading != READ_DONE)
+            return reading;
+        index = page_search(&fences, (struct place){search->at.key, search->at.number + 1});
+    }
+    search->page = file->first_page + lesser(greater(index, 1), file->pages) - 1;
+    return READ_DONE;
+}
+
+/* ---- Searching */
+
+/* The first file that has rows from `place` on, or NULL. */
+static struct page_file *file_from(const struct run *run, struct place place)
+{
+    size_t low = 0;
+    size_t high = run->files.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (place_before(run->files.items[middle].last, place))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < run->files.count ? &run->files.items[low] : NULL;
+}
+
+struct visitor {
+    row_visitor *visit;
+    void *context;
+    enum visit verdict; /* the last that it gave */
+};
+
+static void visit_page(struct pages *pages, struct table *table, const struct page *page,
+                       struct search *search, struct visitor *visitor)
+{
+    size_t first = page_search(page, search->at);
+    size_t index = first;
+    for (visitor->verdict = VISIT_ON; index < page->count; index++) {
+        struct row row = page_row(page, index);
+        visitor->verdict = row.place.key > search->last_key
+                               ? VISIT_NEXT_RUN
+                               : visitor->visit(visitor->context, &row);
+        table->skipped += visitor->verdict == VISIT_SKIPPED;
+        if (visitor->verdict > VISIT_SKIPPED)
+            break;
+        search->at = (struct place){row.place.key, row.place.number + 1};
+    }
+    pages->allowance -= lesser(pages->allowance, index - first + ROWS_PER_PAGE_READ);
+}
+
+static enum reading search_run(struct pages *pages, struct table *table, const struct run *run,
+                               struct search *search, struct visitor *visitor)
+{
+    for (struct page_file *file;
+         (file = file_from(run, search->at)) && file->first.key <= search->last_key;) {
+        enum reading reading = READ_DONE;
+        if (search->page < file->first_page || search->page >= file->first_page + file->pages) {
+            search->page = 0;
+            reading = locate(pages, table, file, search);
+        }
+        if (reading != READ_DONE || !search->page)
+            return reading;
+        struct page page;
+        reading =
+            pages->allowance ? table_read_page(pages, table, search->page, &page) : READ_WAITING;
+        if (reading == READ_WAITING && search->last_key != search->from.key)
+            table_read_ahead(pages, file, search->page);
+        if (reading != READ_DONE)
+            return reading;
+        visit_page(pages, table, &page, search, visitor);
+        if (visitor->verdict > VISIT_SKIPPED)
+            return visitor->verdict == VISIT_PAUSE ? READ_WAITING : READ_DONE;
+        if (++search->page == file->first_page + file->pages)
+            search->at = (struct place){file->last.key, file->last.number + 1};
+    }
+    return READ_DONE;
+}
+
+enum reading table_search(struct pages *pages, struct table *table, struct search *search,
+                          row_visitor *visit, void *context)
+{
+    if (!table)
+        return READ_DONE;
+    table->searched_at_ms = pages->now_ms;
+    VECTOR_EACH (run, &table->runs) {
+        if (run->last_spill <= search->after_spill)
+            continue;
+        if (search->run != run->serial) {
+            search->run = run->serial;
+            search->at = search->from;
+            search->page = 0;
+        }
+        struct visitor visitor = {visit, context, VISIT_ON};
+        enum reading reading = search_run(pages, table, run, search, &visitor);
+        if (reading != READ_DONE)
+            return reading;
+        search->after_spill = visitor.verdict == VISIT_END ? UINT64_MAX : run->last_spill;
+    }
+    return READ_DONE;
+}

@@ -1,0 +1,59 @@
+"""A queue's own limits hold its work back, and `queue show`, `status` and the metrics say so."""
+
+import json
+
+import pytest
+from harness import Lab, wait_for
+
+import shardq
+
+
+@pytest.fixture(scope="module")
+def node(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("holds")) as lab:
+        yield lab.standalone()
+
+
+def holds(node, queue):
+    return [hold["limit"] for hold in node.json("queue", "show", queue)["holds"]]
+
+
+def assert_named(node, queue, limit):
+    said = f"queue {queue} is held back by {limit}:"
+    wait_for(lambda: holds(node, queue) == [limit], f"{limit} to hold {queue}")
+    status = node.json("status")
+    assert status["healthy"] and said in str(status["warnings"])
+    assert f'_held{{queue="{queue}",partition="0",limit="{limit}"}} 1' in node.get("/metrics")[1]
+    assert node.log.count(said) == 1
+
+
+def test_a_queue_at_its_max_bytes_is_named_until_it_has_room(node):
+    node.run("queue", "create", "small", "--max-bytes", "64KiB")
+    body = "x" * 10_000
+    stored = sum(not node.run("enqueue", "small", body, status=None).status for _ in range(8))
+    assert stored in (6, 7)
+    assert_named(node, "small", "max_bytes")
+    assert node.json("queue", "show", "small")["stored_bytes"] >= stored * len(body)
+    node.run("dequeue", "small", "--all")
+    wait_for(lambda: not node.run("enqueue", "small", body, status=None).status, "room")
+    wait_for(lambda: not holds(node, "small"), "the hold to end")
+
+
+def test_a_tenant_at_its_leases_is_named_and_stops_no_other(node):
+    node.run("queue", "create", "shared", "--tenant-leases", 2, "--lease", "1h")
+    keys = [f"<busy>/{number}" for number in range(20)] + ["quiet"]
+    lines = [json.dumps({"body": "x", "key": key}) for key in keys]
+    node.run("enqueue", "shared", "--jsonl", stdin="\n".join(lines))
+    node.run("enqueue", "shared", "later", "--key", "slow", "--delay", "1h")
+    received = node.run("receive", "shared", "--count", 10).objects
+    assert {message["key"] for message in received} == {"<busy>/0", "<busy>/1", "quiet"}
+    assert_named(node, "shared", "tenant_leases")
+
+    shown = node.json("queue", "show", "shared")
+    assert (shown["ready"], shown["delayed"], shown["leased"]) == (18, 1, 3)
+    assert shown["tenants"][0] == {"name": "<busy>", "enqueued": 20, "delivered": 2}
+    assert 'tenant="<busy>"} 20' in node.get("/metrics")[1]
+    with shardq.Client(node.address) as client:
+        state = client.queue("shared").show()
+    assert (state.ready, state.delayed, state.holds) == (18, 1, ("tenant_leases",))
+    assert state.tenants[0] == shardq.TenantState("<busy>", 20, 2)
