@@ -20,7 +20,8 @@ static bool step_at(const struct stored_message *message, size_t index, struct s
 
 static bool is_in(struct step step, const Wire__Queue *queue)
 {
-    return step.partition - queue->id < greater(queue->settings ? queue->settings->partitions : 1, 1);
+    return step.partition - queue->id <
+           greater(queue->settings ? queue->settings->partitions : 1, 1);
 }
 
 uint32_t dead_letter_group_in(const struct stored_message *message, const Wire__Queue *queue)

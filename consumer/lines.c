@@ -16,7 +16,8 @@ struct line *lines_open_key(const struct partition_state *self, const struct gro
     return line_create(true, state_table(self, group, TABLE(HOLDS)));
 }
 
-struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group, uint64_t hash)
+struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group,
+                                uint64_t hash)
 {
     struct tenant *tenant = tenants_add(&group->keys.tenants, hash);
     bool has_rows = state_table(self, group, TABLE(TENANT_LINES));
@@ -116,16 +117,19 @@ struct loads {
 
 /* Each load fetches twice as many as the one before, so a long line costs few searches, and a
  * blocked one little memory. */
-static uint32_t next_chunk(const struct loads *loads, const struct line *line, size_t all_rows_bytes)
+static uint32_t next_chunk(const struct loads *loads, const struct line *line,
+                           size_t all_rows_bytes)
 {
     size_t most = loads->sparingly ? 1 : budget_index_allowance(loads->state->env) / all_rows_bytes;
     return (uint32_t)greater(lesser(lesser(2 * (size_t)line->chunk, most), LARGEST_CHUNK), 1);
 }
 
 /* Summons the line's next `count` messages, and finds the one after them. */
-static bool load_rows(struct loads *loads, struct line *line, Journal__Change__Table kind, uint64_t hash)
+static bool load_rows(struct loads *loads, struct line *line, Journal__Change__Table kind,
+                      uint64_t hash)
 {
-    if (!find(loads->state, line, hash, line->next, (struct finder){loads->group, kind, &line->found, line->count + 1}))
+    if (!find(loads->state, line, hash, line->next,
+              (struct finder){loads->group, kind, &line->found, line->count + 1}))
         return false;
     line->next = line->found.count > line->count ? bitmap_last(&line->found) : 0;
     bitmap_remove_one(&line->found, line->next);
@@ -145,7 +149,8 @@ static bool load_key(struct loads *loads, struct key_queue *key)
         return true;
     uint64_t hash = state_hash(loads->state, NAME_OF_KEY, key_name(key));
     if (line->wants_holds) {
-        if (!find(loads->state, line, hash, line->next_hold, (struct finder){loads->group, TABLE(HOLDS), &line->found, 1}))
+        if (!find(loads->state, line, hash, line->next_hold,
+                  (struct finder){loads->group, TABLE(HOLDS), &line->found, 1}))
             return false;
         line->next_hold = line->found.count ? bitmap_last(&line->found) + 1 : 0;
         line->wants_holds = false;
@@ -153,7 +158,8 @@ static bool load_key(struct loads *loads, struct key_queue *key)
         bitmap_free(&line->found);
     }
     if (line->wants_rows && !line->search.from.number)
-        line->count = next_chunk(loads, line, (size_t)HASH_COUNT(loads->group->keys.by_name) * KEY_ROW_BYTES);
+        line->count =
+            next_chunk(loads, line, (size_t)HASH_COUNT(loads->group->keys.by_name) * KEY_ROW_BYTES);
     return !line->wants_rows || load_rows(loads, line, TABLE(KEY_LINES), hash);
 }
 
@@ -173,13 +179,15 @@ static bool load_tenant(struct loads *loads, struct tenant *tenant)
 {
     struct line *line = tenant->line;
     const struct group *group = loads->group;
-    if (line->wants_holds && !find(loads->state, line, tenant->hash, 1, (struct finder){group, TABLE(HOLDS), &tenant->held, UINT64_MAX}))
+    if (line->wants_holds && !find(loads->state, line, tenant->hash, 1,
+                                   (struct finder){group, TABLE(HOLDS), &tenant->held, UINT64_MAX}))
         return false;
     line->wants_holds = false;
     if (!line->wants_rows)
         return true;
     if (line->count && !line->search.from.number)
-        line->count = next_chunk(loads, line, (size_t)HASH_COUNT(group->keys.tenants.by_hash) * TENANT_ROW_BYTES);
+        line->count = next_chunk(
+            loads, line, (size_t)HASH_COUNT(group->keys.tenants.by_hash) * TENANT_ROW_BYTES);
     /* A message that was found in an earlier step may be done by now, and no bookmark. */
     while (line->wants_rows) {
         if (!load_rows(loads, line, TABLE(TENANT_LINES), tenant->hash))
@@ -209,7 +217,8 @@ bool lines_load(struct partition_state *self, struct group *group, bool sparingl
 
 /* The last of the key's messages that comes before the rest of its line. After a takeover it leads
  * to that rest, whether it is done by then or not. */
-static void choose_anchor(const struct group *group, const struct key_queue *key, struct bitmap *anchors)
+static void choose_anchor(const struct group *group, const struct key_queue *key,
+                          struct bitmap *anchors)
 {
     uint64_t anchor = 0;
     for (uint32_t at = key->head; at < key->end && key->messages[at].seq < key->line->next; at++)

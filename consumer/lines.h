@@ -1,14 +1,16 @@
 /* Loading the lines of keys and tenants: what the pages list of each, oldest first.
  *
- * A load only finds seq_ids. It **summons** those messages, which unparks them and has the scan read
- * them before anything is chosen. The key or tenant stays in its loading heap until that is over. */
+ * A load only finds seq_ids. It **summons** those messages, which unparks them and has the scan
+ * read them before anything is chosen. The key or tenant stays in its loading heap until that is
+ * over. */
 #pragma once
 
 #include "journal/state.h"
 
 /* For a name that is not in memory. NULL if the pages cannot list anything of it. */
 struct line *lines_open_key(const struct partition_state *self, const struct group *group);
-struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group, uint64_t hash);
+struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group,
+                                uint64_t hash);
 
 /* These ask for more of a line than the index has. */
 void lines_extend_key(struct group *group, struct key_queue *key);

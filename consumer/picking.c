@@ -9,8 +9,8 @@ struct picker {
     struct picking *picking;
     struct selection *selection;
     size_t count;
-    struct range open; /* not done */
-    struct range run;  /* picked, and not yet in the selection's set */
+    struct range open;               /* not done */
+    struct range run;                /* picked, and not yet in the selection's set */
     VECTOR(struct key_queue *) keys; /* those that it has visited */
     VECTOR(struct tenant *) tenants;
 };
@@ -79,7 +79,8 @@ static void pick_from(struct picker *picker, struct key_queue *key, uint64_t bou
 static void pick_by_age(struct picker *picker, uint64_t unread)
 {
     struct keys *keys = &picker->group->keys;
-    for (struct key_queue *key; !is_full(picker) && (key = keys_first(keys, KEY_READY)) && key->node.key < unread;) {
+    for (struct key_queue *key;
+         !is_full(picker) && (key = keys_first(keys, KEY_READY)) && key->node.key < unread;) {
         keys_touch(keys, key);
         const struct key_queue *rival = keys_first(keys, KEY_READY);
         pick_from(picker, key, lesser(rival ? rival->node.key : BITMAP_END, unread - 1));
@@ -93,7 +94,9 @@ static void visit_tenant(struct picker *picker, struct tenant *tenant)
     tenant->visited = true;
     tenant->allowance = lesser(
         picker->picking->leasing ? placing_lease_allowance(self, picker->group, tenant) : SIZE_MAX,
-        rate ? tenants_rate_allowance(&picker->group->keys.tenants, tenant->hash, rate, self->now.steady_ms, &(uint64_t){0}) : SIZE_MAX);
+        rate ? tenants_rate_allowance(&picker->group->keys.tenants, tenant->hash, rate,
+                                      self->now.steady_ms, &(uint64_t){0})
+             : SIZE_MAX);
     VECTOR_PUSH(&picker->tenants, tenant);
 }
 
@@ -117,7 +120,8 @@ static void pick_by_tenant(struct picker *picker, uint64_t unread)
 {
     struct tenants *tenants = &picker->group->keys.tenants;
     bool fair = picker->state->settings->fair;
-    for (struct tenant *tenant; !is_full(picker) && (tenant = tenants_first(tenants, TENANT_READY)) &&
+    for (struct tenant *tenant; !is_full(picker) &&
+                                (tenant = tenants_first(tenants, TENANT_READY)) &&
                                 (fair || tenant->node.key < unread);) {
         uint64_t turn = tenant->node.key;
         size_t before = picker->count;
@@ -142,7 +146,12 @@ void picking_select(struct partition_state *self, struct group *group, struct pi
     picking->hungry_keys.count = picking->hungry_tenants.count = 0;
     const struct key_queue *keyless = keys_find(&group->keys, (struct slice){0});
     picking->keyless_blocked = keyless && keyless->state != KEY_READY;
-    struct picker picker = {.state = self, .group = group, .picking = picking, .selection = selection, .open = {1, 0}, .run = {1, 0}};
+    struct picker picker = {.state = self,
+                            .group = group,
+                            .picking = picking,
+                            .selection = selection,
+                            .open = {1, 0},
+                            .run = {1, 0}};
     (group->layout.tenants ? pick_by_tenant : pick_by_age)(&picker, scan_first_unread(group));
     bitmap_add(&selection->seqs, picker.run.first, picker.run.last);
     selection->more = is_full(&picker);

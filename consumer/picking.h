@@ -18,7 +18,8 @@ struct picking {
     bool leasing;
 
     bool keyless_blocked; /* the messages without a key turned out to be held up */
-    /* Those whose turn came, and whose next message is only in the pages. Each is counted as one. */
+    /* Those whose turn came, and whose next message is only in the pages. Each is counted as one.
+     */
     VECTOR(struct key_queue *) hungry_keys;
     VECTOR(struct tenant *) hungry_tenants;
 };

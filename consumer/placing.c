@@ -22,7 +22,8 @@ static void pop_done(struct group *group, struct key_queue *key)
     keys_pop(&group->keys, key, at - key->head);
 }
 
-/* A key can be judged only with its oldest message in memory, and one of its leases if it has any. */
+/* A key can be judged only with its oldest message in memory, and one of its leases if it has any.
+ */
 static bool needs_load(struct key_queue *key)
 {
     struct line *line = key->line;
@@ -43,8 +44,9 @@ void placing_place_key(struct partition_state *self, struct group *group, struct
         return;
     }
     uint64_t due_ms = 0;
-    enum key_state state =
-        key->leased ? KEY_LEASED : placing_obstacle(self, group, &key->messages[key->head], &due_ms);
+    enum key_state state = key->leased
+                               ? KEY_LEASED
+                               : placing_obstacle(self, group, &key->messages[key->head], &due_ms);
     keys_place(&group->keys, key, state, state == KEY_DELAYED ? due_ms : key_oldest(key));
 }
 
@@ -119,7 +121,8 @@ static void place_tenant(struct partition_state *self, struct group *group, stru
         tenants_place(tenants, tenant, TENANT_IDLE, 0);
     else if (!placing_lease_allowance(self, group, tenant))
         tenants_place(tenants, tenant, TENANT_AT_LEASES, 0);
-    else if (rate && !tenants_rate_allowance(tenants, tenant->hash, rate, self->now.steady_ms, &free_at_ms))
+    else if (rate &&
+             !tenants_rate_allowance(tenants, tenant->hash, rate, self->now.steady_ms, &free_at_ms))
         tenants_place(tenants, tenant, TENANT_AT_RATE, free_at_ms);
     else
         tenants_place(tenants, tenant, TENANT_READY,
@@ -185,7 +188,9 @@ void placing_refresh_all(struct partition_state *self, struct group *group)
         if (key->state == KEY_CHANGED || key->state == KEY_LOADING)
             continue;
         uint64_t due_ms;
-        if (oldest_is_done(group, key) || (!key->leased && key->state != placing_obstacle(self, group, &key->messages[key->head], &due_ms)))
+        if (oldest_is_done(group, key) ||
+            (!key->leased &&
+             key->state != placing_obstacle(self, group, &key->messages[key->head], &due_ms)))
             keys_touch(&group->keys, key);
     }
     placing_refresh(self, group);

@@ -20,7 +20,8 @@ static inline bool placing_is_leaving(const struct partition_state *self, const 
 /* What keeps a message of the index from going out, its key aside: KEY_READY if nothing. */
 static inline enum key_state placing_obstacle(const struct partition_state *self,
                                               const struct group *group,
-                                              const struct indexed_message *waiting, uint64_t *due_ms)
+                                              const struct indexed_message *waiting,
+                                              uint64_t *due_ms)
 {
     const struct delivery *delivery = group_delivery(group, waiting->seq);
     uint32_t max_deliveries = self->settings->max_deliveries;
@@ -50,5 +51,6 @@ uint64_t placing_next_turn(const struct tenant *tenant, uint64_t turn);
 static inline uint64_t placing_oldest_of(const struct tenant *tenant)
 {
     uint64_t next = line_next(tenant->line);
-    return lesser(tenant->ready.count ? heap_top(&tenant->ready)->key : BITMAP_END, next ? next : BITMAP_END);
+    return lesser(tenant->ready.count ? heap_top(&tenant->ready)->key : BITMAP_END,
+                  next ? next : BITMAP_END);
 }

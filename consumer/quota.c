@@ -11,14 +11,16 @@ enum {
 static void close_stretch(struct partition_state *self)
 {
     struct stretch open = self->sizes.open;
-    change_record(self, &(Journal__Change)CHANGE(SIZE_NOTED, .seq = open.last, .settled = open.count, .number = open.bytes));
+    change_record(self, &(Journal__Change)CHANGE(SIZE_NOTED, .seq = open.last,
+                                                 .settled = open.count, .number = open.bytes));
 }
 
 static void measure(struct partition_state *self, uint64_t stretch_bytes)
 {
     struct sizes *sizes = &self->sizes;
     struct stretch *open = &sizes->open;
-    for (uint64_t seq; (seq = bitmap_next_absent(&self->dropped, sizes_measured(sizes) + 1)) <= self->commit;) {
+    for (uint64_t seq;
+         (seq = bitmap_next_absent(&self->dropped, sizes_measured(sizes) + 1)) <= self->commit;) {
         if (self->scan_allowance-- <= 0) {
             state_wake(self, self->now.steady_ms);
             return;
@@ -27,7 +29,8 @@ static void measure(struct partition_state *self, uint64_t stretch_bytes)
         enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
         if (reading == READ_WAITING)
             return;
-        *open = (struct stretch){seq, open->count + 1, open->bytes + (reading == READ_DONE ? message.weight : 0)};
+        *open = (struct stretch){seq, open->count + 1,
+                                 open->bytes + (reading == READ_DONE ? message.weight : 0)};
         if (open->bytes >= stretch_bytes)
             close_stretch(self);
     }
@@ -48,7 +51,8 @@ void quota_step(struct partition_state *self)
 void quota_note_appended(struct partition_state *self, uint64_t bytes)
 {
     if (quota_of(self->settings))
-        VECTOR_PUSH(&self->sizes.appended, (struct stretch){.last = log_tail(self->messages), .bytes = bytes});
+        VECTOR_PUSH(&self->sizes.appended,
+                    (struct stretch){.last = log_tail(self->messages), .bytes = bytes});
 }
 
 uint64_t quota_used_bytes(const struct partition_state *self)

@@ -1,5 +1,5 @@
-/* A partition's part of its queue's max_bytes. It measures the committed messages, mostly while they
- * are still in the cache, into journal/sizes.h. */
+/* A partition's part of its queue's max_bytes. It measures the committed messages, mostly while
+ * they are still in the cache, into journal/sizes.h. */
 #pragma once
 
 #include "journal/state.h"

@@ -25,7 +25,8 @@ static enum visit note_row(void *context, const struct row *row)
 static void drop_if_stale(const struct spilled *spilled, struct recall *recall)
 {
     if (recall->pagings != spilled->pagings &&
-        (recall->pagings + 1 != spilled->pagings || bitmap_overlaps(&recall->asked, &spilled->last_paged)))
+        (recall->pagings + 1 != spilled->pagings ||
+         bitmap_overlaps(&recall->asked, &spilled->last_paged)))
         recall_clear(recall);
     recall->pagings = spilled->pagings;
 }
@@ -102,10 +103,12 @@ void recall_install(struct partition_state *self, struct group *group, struct re
     struct delivery_record alike = {0};
     struct bitmap seqs = {0};
     VECTOR_EACH (found, &recall->found) {
-        if ((found < &VECTOR_LAST(&recall->found) && found[1].key == found->key) || !group_has(group, SET_PAGED, found->key))
+        if ((found < &VECTOR_LAST(&recall->found) && found[1].key == found->key) ||
+            !group_has(group, SET_PAGED, found->key))
             continue;
         const uint8_t *at = recall->data.data + found->number;
-        struct delivery_record record = delivery_decode((struct slice){at + SIZE_BYTES, load_le(at, SIZE_BYTES)});
+        struct delivery_record record =
+            delivery_decode((struct slice){at + SIZE_BYTES, load_le(at, SIZE_BYTES)});
         if (!delivery_records_equal(&record, &alike))
             restore(self, group, &alike, &seqs);
         alike = record;
@@ -119,7 +122,8 @@ enum reading recall_deliveries(struct partition_state *self, struct group *group
                                struct recall *recall, const struct bitmap *seqs)
 {
     if (!recall->asked.count && bitmap_overlaps(seqs, &group->sets[SET_PAGED]) &&
-        group_delivery_bytes(group) > group->spilled->kept_bytes + 2 * budget_index_allowance(self->env))
+        group_delivery_bytes(group) >
+            group->spilled->kept_bytes + 2 * budget_index_allowance(self->env))
         return READ_WAITING;
     enum reading reading = recall_gather(self, group, recall, seqs);
     if (reading == READ_DONE)
@@ -139,7 +143,8 @@ enum reading recall_attempt(struct partition_state *self, struct group *group, u
     if (!search->last_key)
         *search = search_for_key(recall_attempt_hash(self, attempt), 0);
     /* A damaged table of holds is built again, and the reset for that brings the next step. */
-    if (table_search(&self->pages, state_table(self, group, TABLE(HOLDS)), search, note_lease, found) != READ_DONE)
+    if (table_search(&self->pages, state_table(self, group, TABLE(HOLDS)), search, note_lease,
+                     found) != READ_DONE)
         return READ_WAITING;
     bitmap_intersect(found, &group->sets[SET_LEASED]);
     return recall_deliveries(self, group, recall, found);

@@ -1,8 +1,8 @@
 /* Bringing deliveries back from a group's pages.
  *
  * A replay reads no page. So before a change may depend on a delivery that is in one, the delivery
- * is recalled: it is read, and journalled whole. The rows are gathered over any number of steps, and
- * then installed all at once, for the caller to use in that same step. */
+ * is recalled: it is read, and journalled whole. The rows are gathered over any number of steps,
+ * and then installed all at once, for the caller to use in that same step. */
 #pragma once
 
 #include "journal/state.h"

@@ -40,8 +40,9 @@ static struct tenant *tenant_of(struct partition_state *self, struct group *grou
     return tenant ? tenant : lines_add_tenant(self, group, hash);
 }
 
-static struct key_queue *key_of(struct partition_state *self, struct group *group, struct scan *scan,
-                                uint64_t seq, const struct stored_message *message)
+static struct key_queue *key_of(struct partition_state *self, struct group *group,
+                                struct scan *scan, uint64_t seq,
+                                const struct stored_message *message)
 {
     struct slice name = placing_key_name(self, message->key, &seq);
     if (scan->last_key && slice_equal(name, key_name(scan->last_key)))
@@ -51,7 +52,8 @@ static struct key_queue *key_of(struct partition_state *self, struct group *grou
         return scan->last_key;
     self->scan_allowance -= NEW_KEY_COST;
     struct line *line = group_has(group, SET_SOLE, seq) ? NULL : lines_open_key(self, group);
-    return scan->last_key = keys_add(&group->keys, name, line, tenant_of(self, group, message->key));
+    return scan->last_key =
+               keys_add(&group->keys, name, line, tenant_of(self, group, message->key));
 }
 
 static void add_to_index(struct partition_state *self, struct group *group, struct scan *scan,
@@ -79,7 +81,8 @@ static void add_to_index(struct partition_state *self, struct group *group, stru
 }
 
 /* A message in the index has its delivery in memory. The deliveries of the next few are recalled
- * with it, and only once the message is at hand, so that none is paged again before any was used. */
+ * with it, and only once the message is at hand, so that none is paged again before any was used.
+ */
 static enum reading recall_for(struct partition_state *self, struct group *group,
                                const struct bitmap *among, uint64_t seq, enum reading message)
 {
@@ -96,11 +99,13 @@ static enum reading recall_for(struct partition_state *self, struct group *group
 
 /* `among` is NULL for a message that has never been scanned. */
 static enum finding read_for_index(struct partition_state *self, struct group *group,
-                                   const struct bitmap *among, uint64_t seq, struct stored_message *message)
+                                   const struct bitmap *among, uint64_t seq,
+                                   struct stored_message *message)
 {
     if (!may_read(self))
         return FIND_WAITING;
-    enum reading reading = among ? state_read_among(self, among, seq, message) : state_read(self, seq, LOG_AHEAD, message);
+    enum reading reading = among ? state_read_among(self, among, seq, message)
+                                 : state_read(self, seq, LOG_AHEAD, message);
     if (reading == READ_DAMAGED)
         group->damaged_seq = seq;
     else if (group_has(group, SET_PAGED, seq))
@@ -108,8 +113,8 @@ static enum finding read_for_index(struct partition_state *self, struct group *g
     return reading == READ_DONE ? FOUND : reading == READ_WAITING ? FIND_WAITING : FIND_DAMAGED;
 }
 
-static enum finding load_listed(struct partition_state *self, struct group *group, struct scan *scan,
-                                const struct bitmap *among, uint64_t seq)
+static enum finding load_listed(struct partition_state *self, struct group *group,
+                                struct scan *scan, const struct bitmap *among, uint64_t seq)
 {
     struct spilled *spilled = group->spilled;
     struct stored_message message;
@@ -126,18 +131,21 @@ static enum finding load_listed(struct partition_state *self, struct group *grou
 
 /* ---- Ghosts */
 
-static void follow_anchor(struct partition_state *self, struct group *group, uint64_t seq, struct slice name)
+static void follow_anchor(struct partition_state *self, struct group *group, uint64_t seq,
+                          struct slice name)
 {
     bitmap_add_one(&group->spilled->spent_anchors, seq);
     struct key_queue *key = keys_find(&group->keys, name);
     struct line *line = key ? NULL : lines_open_key(self, group);
     if (line)
-        placing_place_key(self, group, keys_add(&group->keys, name, line, tenant_of(self, group, name)));
+        placing_place_key(self, group,
+                          keys_add(&group->keys, name, line, tenant_of(self, group, name)));
     else if (key && line_next(key->line))
         keys_place(&group->keys, key, KEY_LOADING, 0); /* to be anchored again */
 }
 
-static void follow_bookmark(struct partition_state *self, struct group *group, uint64_t seq, struct slice key)
+static void follow_bookmark(struct partition_state *self, struct group *group, uint64_t seq,
+                            struct slice key)
 {
     struct tenant *tenant = tenant_of(self, group, key);
     if (!tenant || tenant->bookmark != seq)
@@ -146,13 +154,17 @@ static void follow_bookmark(struct partition_state *self, struct group *group, u
         lines_mark_again(group, tenant);
 }
 
-static enum finding read_ghost(struct partition_state *self, struct group *group, struct scan *scan, uint64_t seq)
+static enum finding read_ghost(struct partition_state *self, struct group *group, struct scan *scan,
+                               uint64_t seq)
 {
     struct spilled *spilled = group->spilled;
     bool anchors = group_has(group, SET_ANCHORS, seq) && bitmap_has(&group->done, seq);
     bool marks = group_has(group, SET_BOOKMARKS, seq);
     struct stored_message message;
-    enum reading reading = !anchors && !marks ? READ_DONE : may_read(self) ? state_read_among(self, &spilled->ghosts, seq, &message) : READ_WAITING;
+    enum reading reading = !anchors && !marks ? READ_DONE
+                           : may_read(self)
+                               ? state_read_among(self, &spilled->ghosts, seq, &message)
+                               : READ_WAITING;
     if (reading == READ_DAMAGED) {
         /* Only the message could say whose line it stands for. */
         change_record(self, &(Journal__Change)CHANGE(INDEX_RESET, .group = group->id));
@@ -177,7 +189,8 @@ uint64_t scan_first_unread(const struct group *group)
 {
     uint64_t seq = bitmap_next_absent(&group->done, group->scanned + 1);
     if (group->spilled)
-        seq = lesser(seq, lesser(bitmap_next(&group->spilled->woken, 0), bitmap_next(&group->spilled->ghosts, 0)));
+        seq = lesser(seq, lesser(bitmap_next(&group->spilled->woken, 0),
+                                 bitmap_next(&group->spilled->ghosts, 0)));
     return seq;
 }
 
@@ -187,7 +200,8 @@ static bool is_pointless(const struct partition_state *self, const struct scan *
            self->producers.last_keyed_seq < seq;
 }
 
-bool scan_has_ended(const struct partition_state *self, const struct group *group, const struct scan *scan)
+bool scan_has_ended(const struct partition_state *self, const struct group *group,
+                    const struct scan *scan)
 {
     uint64_t seq = scan_first_unread(group);
     return seq > greater(scan->last, group_listed(group)) || is_pointless(self, scan, seq);
@@ -231,13 +245,15 @@ enum finding scan_new(struct partition_state *self, struct group *group, struct 
 
 enum finding scan_on(struct partition_state *self, struct group *group, struct scan *scan)
 {
-    for (struct spilled *spilled = group->spilled; spilled && (spilled->woken.count || spilled->ghosts.count);) {
+    for (struct spilled *spilled = group->spilled;
+         spilled && (spilled->woken.count || spilled->ghosts.count);) {
         uint64_t woken = bitmap_next(&spilled->woken, 0);
         uint64_t ghost = bitmap_next(&spilled->ghosts, 0);
         if (has_enough(self, group, scan, lesser(woken, ghost)))
             return FOUND;
-        enum finding finding = woken < ghost ? load_listed(self, group, scan, &spilled->woken, woken)
-                                             : read_ghost(self, group, scan, ghost);
+        enum finding finding = woken < ghost
+                                   ? load_listed(self, group, scan, &spilled->woken, woken)
+                                   : read_ghost(self, group, scan, ghost);
         if (finding != FOUND)
             return finding;
     }

@@ -11,11 +11,12 @@ enum finding {
 };
 
 struct scan {
-    uint64_t last; /* it reads no new message after this one */
-    size_t wanted; /* it stops once it has met this many that may be ready */
-    size_t weight; /* or LIMIT_ANSWER_BYTES of them, unless `wanted` is SIZE_MAX */
-    bool past_memory;     /* it goes on when the index is full */
-    bool spares_keyless;  /* it stops if all that is left would only wait behind those without a key */
+    uint64_t last;       /* it reads no new message after this one */
+    size_t wanted;       /* it stops once it has met this many that may be ready */
+    size_t weight;       /* or LIMIT_ANSWER_BYTES of them, unless `wanted` is SIZE_MAX */
+    bool past_memory;    /* it goes on when the index is full */
+    bool spares_keyless; /* it stops if all that is left would only wait behind those without a key
+                          */
     bool keyless_blocked;
 
     size_t count; /* of the messages that it has read */
@@ -29,7 +30,8 @@ bool scan_index_is_full(const struct partition_state *self, const struct group *
  * index yet. */
 uint64_t scan_first_unread(const struct group *group);
 /* Whether scan_on() would read nothing, however much room there were. */
-bool scan_has_ended(const struct partition_state *self, const struct group *group, const struct scan *scan);
+bool scan_has_ended(const struct partition_state *self, const struct group *group,
+                    const struct scan *scan);
 
 /* Reads the messages that have never been scanned. */
 enum finding scan_new(struct partition_state *self, struct group *group, struct scan *scan);

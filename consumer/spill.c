@@ -58,7 +58,8 @@ static void list_message(struct spill *spill, const struct key_queue *key, uint6
 
 static void list_key(struct spill *spill, const struct key_queue *key, struct bitmap *woken)
 {
-    INVARIANT(key->state != KEY_LOADING && key->state != KEY_CHANGED && !bitmap_has(&spill->group->done, key_oldest(key)));
+    INVARIANT(key->state != KEY_LOADING && key->state != KEY_CHANGED &&
+              !bitmap_has(&spill->group->done, key_oldest(key)));
     bool ordered = !spill->state->settings->unordered;
     uint64_t hash = ordered ? state_hash(spill->state, NAME_OF_KEY, key_name(key)) : 0;
     uint64_t before = spill->indexed.count;
@@ -91,7 +92,8 @@ static void mark_tenants(struct spill *spill)
     struct spilled *spilled = spill->group->spilled;
     const struct tenants *tenants = &spill->group->keys.tenants;
     size_t limited = tenants->heaps[TENANT_AT_RATE].count + tenants->heaps[TENANT_AT_LEASES].count;
-    bool rest = limited && limited * (tenants->bytes / HASH_COUNT(tenants->by_hash)) >= budget_index_allowance(spill->state->env) / 4;
+    bool rest = limited && limited * (tenants->bytes / HASH_COUNT(tenants->by_hash)) >=
+                               budget_index_allowance(spill->state->env) / 4;
     if (!spilled->resting.count)
         spilled->resting_until_ms = NEVER;
     for (const struct tenant *tenant = tenants->by_hash; tenant; tenant = tenant->hh.next) {
@@ -123,7 +125,9 @@ static void choose_deliveries(struct spill *spill)
             add_timer(spill, each->seq, each->timer.key);
         }
         if (each->leased && each->holder->attempt)
-            VECTOR_PUSH(&spill->holds, (struct place){recall_attempt_hash(spill->state, each->holder->attempt), each->seq});
+            VECTOR_PUSH(&spill->holds,
+                        (struct place){recall_attempt_hash(spill->state, each->holder->attempt),
+                                       each->seq});
     }
 }
 
@@ -133,10 +137,12 @@ static void page_deliveries(struct spill *spill)
     const struct bitmap *seqs = &spill->sets[SET_PAGED];
     if (!seqs->count)
         return;
-    struct run_writer writer = run_writer_begin(&spill->state->pages, group_table(group, TABLE(DELIVERIES)), seqs->count);
+    struct run_writer writer =
+        run_writer_begin(&spill->state->pages, group_table(group, TABLE(DELIVERIES)), seqs->count);
     struct buffer data = {0};
     BITMAP_EACH (seq, seqs) {
-        struct delivery_record record = delivery_record_of(group_delivery(group, seq), ledger_term(spill->state->ledger));
+        struct delivery_record record =
+            delivery_record_of(group_delivery(group, seq), ledger_term(spill->state->ledger));
         data.size = 0;
         delivery_encode(&record, &data);
         run_writer_add(&writer, &(struct row){{seq, seq}, buffer_slice(&data)});
@@ -168,7 +174,8 @@ static void record_sets(struct spill *spill)
 void spill_group(struct partition_state *self, struct group *group)
 {
     Journal__Layout layout = layout_encode(group->layout);
-    change_record(self, &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &layout));
+    change_record(self,
+                  &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &layout));
     struct spilled *spilled = group_spilled(group);
     INVARIANT(!spilled->urgent.count && !tenants_first(&group->keys.tenants, TENANT_LOADING));
 
@@ -186,7 +193,8 @@ void spill_group(struct partition_state *self, struct group *group)
     table_spill(&self->pages, group_table(group, TABLE(TENANT_LINES)), &spill.tenant_lines);
     table_spill(&self->pages, group_table(group, TABLE(HOLDS)), &spill.holds);
     timers_add(self, group, &spill.timers);
-    change_record(self, &(Journal__Change)CHANGE(SPILLED, .group = group->id, .seq = group->scanned));
+    change_record(self,
+                  &(Journal__Change)CHANGE(SPILLED, .group = group->id, .seq = group->scanned));
     record_sets(&spill);
 
     bitmap_unite(&spilled->woken, &woken);

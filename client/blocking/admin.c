@@ -32,8 +32,8 @@ static shardq_status run_counted(shardq_client *client, Wire__Request request, c
 shardq_status shardq_queue_purge(shardq_client *client, const char *queue, const char *group,
                                  uint64_t *purged)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    return run_counted(client, (Wire__Request)REQUEST_OF(PURGE, purge, &empty), queue, group,
+    Wire__Purge purging = WIRE__PURGE__INIT;
+    return run_counted(client, (Wire__Request)REQUEST_OF(PURGE, purge, &purging), queue, group,
                        SHARDQ_EVERY_PARTITION, purged);
 }
 

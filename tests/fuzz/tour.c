@@ -158,7 +158,7 @@ static void operate(struct tour *tour)
     CALL(tour, "q", TAKE, take, (Wire__Take)WIRE(take, .max_count = 9));
     CALL(tour, "q", SEEK, seek, (Wire__Seek)WIRE(seek, .to_case = WIRE__SEEK__TO_SEQ, .seq = 2));
     enqueue(tour);
-    CALL(tour, "q", PURGE, purge, NOTHING);
+    CALL(tour, "q", PURGE, purge, (Wire__Purge)WIRE__PURGE__INIT);
 }
 
 static void administer(struct tour *tour, bool cluster)

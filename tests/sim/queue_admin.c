@@ -58,8 +58,8 @@ static void purge(struct world *world, struct queue_admin *admin)
     removal_begin(world, admin->asking.partition,
                   (struct removal){.kind = REMOVAL_PURGE, .groups = groups});
     admin->answered = removed;
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    start(admin, REQUEST(PURGE, purge, &empty), one_group);
+    Wire__Purge purging = WIRE__PURGE__INIT;
+    start(admin, REQUEST(PURGE, purge, &purging), one_group);
 }
 
 static void skip(struct world *world, struct queue_admin *admin)

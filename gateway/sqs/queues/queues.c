@@ -125,8 +125,8 @@ static void delete_queue(struct sqs_job *job)
 /* The queue's other consumer groups keep their messages. */
 static void purge(struct sqs_job *job)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Request request = REQUEST_OF(PURGE, purge, &empty);
+    Wire__Purge purging = WIRE__PURGE__INIT;
+    Wire__Request request = REQUEST_OF(PURGE, purge, &purging);
     request.group = binary_of(TEXT(DEFAULT_GROUP));
     sqs_call(job, &request);
 }

@@ -60,7 +60,8 @@ static void check_looks(const struct pair *pair, uint64_t first, uint64_t last)
     if (pair->members[first]) {
         struct range run = bitmap_run_around(&pair->set, first);
         ck_assert(!memchr(pair->members + run.first, false, run.last - run.first + 1));
-        ck_assert((!run.first || !pair->members[run.first - 1]) && (run.last == SPAN - 1 || !pair->members[run.last + 1]));
+        ck_assert((!run.first || !pair->members[run.first - 1]) &&
+                  (run.last == SPAN - 1 || !pair->members[run.last + 1]));
     }
 }
 
@@ -85,7 +86,9 @@ START_TEST(it_agrees_with_one_member_at_a_time)
 
     int operation = _i % 3;
     uint64_t common = bitmap_count_common(&a->set, &b->set);
-    (operation == 0 ? bitmap_unite : operation == 1 ? bitmap_subtract : bitmap_intersect)(&a->set, &b->set);
+    (operation == 0   ? bitmap_unite
+     : operation == 1 ? bitmap_subtract
+                      : bitmap_intersect)(&a->set, &b->set);
     for (size_t value = 0; value < SPAN; value++) {
         bool ours = a->members[value];
         bool theirs = b->members[value];

@@ -95,12 +95,12 @@ END_TEST
 START_TEST(the_first_take_of_a_pipeline_is_chained_too)
 {
     struct script *script = script_start(1);
-    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Purge purging = WIRE__PURGE__INIT;
     if (_i == 1) {
         start_take(script, 1, 0);
         reply_status(script, EXPECT(script, TAKE, 0), WIRE__STATUS__NO_GROUP, "");
     } else if (_i == 2) {
-        start_request(script, REQUEST(PURGE, purge, &empty));
+        start_request(script, REQUEST(PURGE, purge, &purging));
         reply_count(script, EXPECT(script, PURGE, 0), 0);
     }
     Wire__Take take = WIRE__TAKE__INIT;
@@ -204,8 +204,8 @@ END_TEST
 START_TEST(a_purge_that_some_partitions_refuse_is_not_reported_as_refused)
 {
     struct script *script = script_start(2);
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    struct client_call *call = start_request(script, REQUEST(PURGE, purge, &empty));
+    Wire__Purge purging = WIRE__PURGE__INIT;
+    struct client_call *call = start_request(script, REQUEST(PURGE, purge, &purging));
     reply_count(script, EXPECT(script, PURGE, 0), 7);
     reply_status(script, EXPECT(script, PURGE, 0), WIRE__STATUS__FULL, "full");
     ck_assert_int_eq(status_of(call), SHARDQ_OUTCOME_UNKNOWN);

@@ -167,9 +167,12 @@ void rig_deliver(struct rig *rig, bool answered)
 Wire__Request rig_request(struct rig *rig, Wire__Request__OpCase op, const void *message)
 {
     static const Wire__Empty empty = WIRE__EMPTY__INIT;
+    static const Wire__Purge purge = WIRE__PURGE__INIT;
     Wire__Request request =
         WIRE(request, .op_case = op, .session = rig->session, .group = text_field(rig->group));
-    request.describe = keep(rig, message ? message : &empty); /* every op is a pointer there */
+    if (!message)
+        message = op == WIRE__REQUEST__OP_PURGE ? (const void *)&purge : &empty;
+    request.describe = keep(rig, message); /* every op is a pointer there */
     if (op == WIRE__REQUEST__OP_ENQUEUE)
         request.number = ++rig->enqueues;
     else if (op == WIRE__REQUEST__OP_TAKE ||
