@@ -8,7 +8,7 @@
             jobs.ack(job)
 
 Calls find a queue's owner, reconnect and retry by themselves, and a retry is never a duplicate.
-Durations are seconds. docs/clients.md is the guide.
+Durations are seconds. docs/python.md is the guide.
 """
 
 from shardq._admin import PartitionState, QueueState, TenantState
