@@ -72,6 +72,8 @@ static void welcome(struct node *node, struct request *request, const char *peer
     result.addresses = addresses.items;
     result.n_addresses = addresses.count;
     result.proof = binary_of(proof);
+    result.cluster_id = node->env.config.cluster_id;
+    request->connection->told_no_cluster = !result.cluster_id;
     INVARIANT(!request->connection->established);
     request->connection->established = true;
     request_answer(request, &RESPONSE(WELCOME, welcome, &result));

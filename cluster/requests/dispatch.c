@@ -169,7 +169,8 @@ void dispatch_request(struct node *node, struct inbound *connection, const Wire_
 {
     struct request *request = request_create(&node->requests, connection, via, message);
     enum operation_scope scope = request ? operation_in(request)->scope : SCOPE_UNKNOWN;
-    if (!request)
+    /* A client keeps to one cluster, so one that was not told this node's must say hello again. */
+    if (!request || (connection->told_no_cluster && env_joined(&node->env)))
         disconnect_inbound(node, connection);
     else if (!connection->established)
         handshake_take(node, request);

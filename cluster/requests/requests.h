@@ -24,6 +24,7 @@
 struct inbound {
     uint64_t id;
     bool established;             /* its handshake has ended well */
+    bool told_no_cluster;         /* it was welcomed before this node had first joined one */
     uint32_t version;             /* of the protocol, as the handshake has settled it */
     struct peer *peer;            /* NULL for a client */
     uint64_t incarnation;         /* the peer's, once a heartbeat has said it */

@@ -79,7 +79,9 @@ class Wire:
     def __init__(self, address):
         self.socket = connect(address)
         self.socket.sendall(GREETING)
-        assert self.receive().get(STATUS, OK) == OK
+        greeting = self.receive()
+        assert greeting.get(STATUS, OK) == OK
+        self.welcome = decode(greeting[HELLO])
 
     def __enter__(self):
         return self
