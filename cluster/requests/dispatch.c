@@ -170,9 +170,13 @@ void dispatch_request(struct node *node, struct inbound *connection, const Wire_
     struct request *request = request_create(&node->requests, connection, via, message);
     enum operation_scope scope = request ? operation_in(request)->scope : SCOPE_UNKNOWN;
     /* A client keeps to one cluster, so one that was not told this node's must say hello again. */
-    if (!request || (connection->told_no_cluster && env_joined(&node->env)))
+    if (!request || (connection->told_no_cluster && env_joined(&node->env))) {
+        if (request)
+            request_free(request);
         disconnect_inbound(node, connection);
-    else if (!connection->established)
+        return;
+    }
+    if (!connection->established)
         handshake_take(node, request);
     else if (request->call.request->op_case == WIRE__REQUEST__OP_PING)
         request_answer(request, &(Wire__Response)WIRE__RESPONSE__INIT);
