@@ -7,8 +7,9 @@
 #include "journal/changes.h"
 
 enum {
-    IDLE_MS = 1000,           /* after this long without a take, the scan goes ahead by itself */
-    HOLDER_CHECK_MS = 5000,   /* how often a large index looks whether others need its memory */
+    IDLE_MS = 1000,         /* after this long without a take, the scan goes ahead by itself */
+    HOLDER_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
+    KEY_LOOKAHEAD = 4096,
     UNCOMMITTED_ROUNDS = 128, /* a spill waits while the journal is so far behind */
 };
 
@@ -256,6 +257,18 @@ static bool needs_room(struct partition_state *self, struct group *group,
                 group->keys.waiting + HASH_COUNT(group->keys.tenants.by_hash));
 }
 
+/* A take that goes key by key has its fill, but its first key may have more a little further on. If
+ * there is room to look, this aims the scan there. */
+static bool wants_to_look_ahead(const struct partition_state *self, const struct group *group,
+                                const struct selection *selection, struct scan *scan)
+{
+    uint64_t last = lesser(bitmap_next(&selection->seqs, 0) + KEY_LOOKAHEAD, self->commit);
+    if (scan_first_unread(group) > last || scan_index_is_full(self, group))
+        return false;
+    *scan = (struct scan){.last = last, .wanted = KEY_LOOKAHEAD};
+    return true;
+}
+
 static enum finding choose(struct partition_state *self, struct group *group, const void *asker,
                            struct picking *picking, struct selection *selection)
 {
@@ -270,6 +283,9 @@ static enum finding choose(struct partition_state *self, struct group *group, co
                             .weight = extra ? 0 : selection->weight,
                             .spares_keyless = true,
                             .keyless_blocked = picking->keyless_blocked};
+        if (picking->key_by_key && selection->more &&
+            wants_to_look_ahead(self, group, selection, &scan))
+            selection->more = false;
         if (!picking_hungry(picking) && (selection->more || scan_has_ended(self, group, &scan)))
             break;
         if (!scan_index_is_full(self, group)) {
@@ -296,7 +312,9 @@ enum finding order_select(struct partition_state *self, struct group *group,
     if (group->choosing.began_at_ms < greater(request.arrived_ms, 1))
         begin_choosing(self, group);
     group->choosing.in_background = !request.asker;
-    struct picking picking = {.max_count = request.max_count, .leasing = request.leasing};
+    struct picking picking = {.max_count = request.max_count,
+                              .leasing = request.leasing,
+                              .key_by_key = request.key_by_key};
     enum finding finding = choose(self, group, request.asker, &picking, selection);
     picking_free(&picking);
     placing_refresh(self, group);

@@ -17,6 +17,7 @@
 struct order_request {
     size_t max_count;
     bool leasing;
+    bool key_by_key;
     uint64_t arrived_ms;
     /* A spill would take away what the group's taker has chosen, so no other may make one. */
     const void *asker;

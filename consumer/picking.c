@@ -82,7 +82,8 @@ static void pick_by_age(struct picker *picker, uint64_t unread)
     for (struct key_queue *key;
          !is_full(picker) && (key = keys_first(keys, KEY_READY)) && key->node.key < unread;) {
         keys_touch(keys, key);
-        const struct key_queue *rival = keys_first(keys, KEY_READY);
+        const struct key_queue *rival =
+            picker->picking->key_by_key ? NULL : keys_first(keys, KEY_READY);
         pick_from(picker, key, lesser(rival ? rival->node.key : BITMAP_END, unread - 1));
     }
 }

@@ -16,6 +16,7 @@ struct selection {
 struct picking {
     size_t max_count;
     bool leasing;
+    bool key_by_key; /* the keys are not merged: each gives all that it has */
 
     bool keyless_blocked; /* the messages without a key turned out to be held up */
     /* Those whose turn came, and whose next message is only in the pages. Each is counted as one.

@@ -14,6 +14,7 @@ enum {
     TRANSFERS_PER_QUOTA = 16, /* so that a target's max_bytes can nearly be filled */
     ALLOWANCE_PER_LOADED_BYTES = 1024,
     RETRY_MS = 500,
+    MOVES_REMEMBERED = 1 << 14,
 };
 
 /* The messages of the next transfer. They all go to one partition, and for one group there. */
@@ -263,12 +264,15 @@ static bool is_redrive(const struct transfer *transfer)
            transfer->cause == JOURNAL__CHANGE__CAUSE__REDIRECTED;
 }
 
-/* What arrives is a fresh message with the same key, headers and body. */
+/* What arrives has the same ids, key, headers and body, and a seq_id and time of its own. */
 static void add_letter(struct partition_state *self, uint64_t seq, struct stored_message *message)
 {
     struct transfer *transfer = &self->transfer;
     bool returning = transfer->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN;
-    message->dedup_id = (struct slice){0};
+    message->id = message_id_of(message, self->partition, seq);
+    message->is_copy = self->env->format >= FORMAT_OF_IDENTITIES;
+    if (!message->is_copy)
+        message->dedup_id = (struct slice){0};
     message->delay_ms = 0;
     message->has_trailer = false;
     uint8_t path[PATH_MOST_STEPS * PATH_STEP_BYTES];
@@ -364,6 +368,29 @@ static void touch_keys_of_letters(const struct transfer *transfer, struct group 
     }
 }
 
+/* An ack that comes too late must not be told that it has deleted the message. So that the set
+ * stays small, it comes to include all that is done before the latest moves. Those receipts no
+ * longer hold their messages either. */
+static void note_moved(struct partition_state *self, struct group *group, const struct bitmap *seqs)
+{
+    if (self->env->format < FORMAT_OF_MOVED_SETS)
+        return;
+    Journal__Change change = CHANGE(MOVED, .group = group->id);
+    change_record_seqs(self, &change, seqs);
+    uint64_t exact = bitmap_count_within(&group->moved, group->moved_blurred + 1, self->commit);
+    if (exact < 2 * (uint64_t)MOVES_REMEMBERED)
+        return;
+    struct bitmap older =
+        bitmap_lowest(&group->moved, group->moved_blurred + 1, exact - MOVES_REMEMBERED);
+    struct bitmap blurred = bitmap_of(1, bitmap_last(&older));
+    group->moved_blurred = bitmap_last(&older);
+    bitmap_intersect(&blurred, &group->done);
+    bitmap_subtract(&blurred, &group->moved);
+    change_record_seqs(self, &change, &blurred);
+    bitmap_free(&blurred);
+    bitmap_free(&older);
+}
+
 void transfer_end(struct partition_state *self, bool arrived)
 {
     struct transfer *transfer = &self->transfer;
@@ -375,6 +402,7 @@ void transfer_end(struct partition_state *self, bool arrived)
             CHANGE(DONE, .group = group->id, .dead_lettered = returning ? 0 : count,
                    .expired = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED ? count : 0);
         change_record_seqs(self, &change, &transfer->seqs);
+        note_moved(self, group, &transfer->seqs);
         group->recheck_delayed_keys = true;
         touch_keys_of_letters(transfer, group);
         if (returning)

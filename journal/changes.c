@@ -150,6 +150,9 @@ static void apply_to_group(struct partition_state *self, const Journal__Change *
         forget_tables(self, group, TABLE(DELIVERIES));
         trimming_sweep_again(&self->trimming);
         break;
+    case JOURNAL__CHANGE__KIND__MOVED:
+        bitmap_unite(&group->moved, seqs);
+        break;
     case JOURNAL__CHANGE__KIND__REDRIVE:
         bitmap_unite(&group->redrive, seqs);
         break;
@@ -214,6 +217,7 @@ static bool apply(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__REDRIVE:
     case JOURNAL__CHANGE__KIND__REDRIVE_ENDED:
     case JOURNAL__CHANGE__KIND__REDRIVE_NOTED:
+    case JOURNAL__CHANGE__KIND__MOVED:
     case JOURNAL__CHANGE__KIND__GROUP_DELETED:
         apply_to_group(self, change, seqs);
         return true;

@@ -3,6 +3,7 @@
 #include "journal/changes.h"
 #include "journal/pages/run_writer.h"
 #include "journal/producer_state.h"
+#include "journal/snapshot.h"
 #include "proto/settings.h"
 
 enum {
@@ -236,4 +237,25 @@ void dedup_expire_all(struct partition_state *self)
         state_wake(self,
                    self->now.steady_ms + SWEEP_MS +
                        (timeline_time_of(timeline, oldest_ms) + window_ms - self->now.wall_ms));
+}
+
+/* ---- Forgetting */
+
+void dedup_drop_pages(struct partition_state *self)
+{
+    table_drop(&self->pages, DEDUP_LOG_TABLE);
+    table_drop(&self->pages, DEDUP_INDEX_TABLE);
+}
+
+/* The first format has no change that says so, and needs a snapshot. */
+void dedup_forget_committed(struct partition_state *self)
+{
+    if (!budget_may_page(self->env)) {
+        dedup_cut(&self->producers.dedup, self->commit);
+        snapshot_demand(self);
+        return;
+    }
+    change_record(self, &(Journal__Change)CHANGE(DEDUP_PAGED, .seq = self->commit));
+    producer_state_save(self);
+    dedup_drop_pages(self);
 }

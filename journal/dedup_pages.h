@@ -33,3 +33,7 @@ bool dedup_row_counts(const struct partition_state *self, const struct row *row)
 void dedup_spill_if_due(struct partition_state *self);
 /* Forgets the ids, in memory and in pages, whose window has passed. */
 void dedup_expire_all(struct partition_state *self);
+
+void dedup_drop_pages(struct partition_state *self);
+/* Forgets the ids of all the messages that are committed. */
+void dedup_forget_committed(struct partition_state *self);

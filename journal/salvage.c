@@ -127,12 +127,14 @@ static void end_what_was_under_way(struct partition_state *self)
 }
 
 /* Numbers that only the lost entries knew of must not come again. A receipt would fit another
- * lease, and a dead-letter queue would take new transfers for repeats, and drop them. */
+ * lease, a dead-letter queue would take new transfers for repeats and drop them, and while the
+ * stamps stand still a new message would get a lost one's id. */
 static void pass_over_lost_numbers(struct partition_state *self)
 {
     uint64_t first_of_term = ledger_term(self->ledger) << NUMBERS_PER_TERM_BITS;
     self->last_delivery = greater(self->last_delivery, first_of_term);
     self->transfer.number = greater(self->transfer.number, first_of_term);
+    self->producers.last_time_ms++;
 }
 
 void salvage_conclude(struct partition_state *self)

@@ -107,6 +107,7 @@ static void write_group(struct journal *journal, const struct group *group)
                   &(Journal__Change)CHANGE(DONE, .group = group->id, .expired = group->expired,
                                            .dead_lettered = group->dead_lettered));
     journal_write_seqs(journal, &(Journal__Change)CHANGE(DONE, .group = group->id), &group->done);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(MOVED, .group = group->id), &group->moved);
     journal_write_seqs(journal, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
                        &group->redrive);
     write_redrives(journal, group);

@@ -3,6 +3,7 @@
 #include "consumer/horizon.h"
 #include "consumer/order.h"
 #include "journal/changes.h"
+#include "journal/dedup_pages.h"
 #include "journal/snapshot.h"
 #include "journal/trimming.h"
 #include "partition/handlers.h"
@@ -31,6 +32,8 @@ void handle_purge(struct partition_state *self, struct task *task)
     VECTOR_EACH (group, &self->groups)
         if (!only || *group == only)
             give_up(self, *group, (struct range){1, self->commit}, &task->found);
+    if (task->request->purge->forget_dedup_ids)
+        dedup_forget_committed(self);
     idempotency_conclude_count(self, task, task->found.count);
 }
 
@@ -46,10 +49,8 @@ static void skip_damaged_pages(struct partition_state *self)
     VECTOR_EACH (group, &self->groups)
         if (is_damaged(self, group_table(*group, TABLE(DELIVERIES))))
             change_forget_paged(self, *group);
-    if (is_damaged(self, DEDUP_LOG_TABLE) || is_damaged(self, DEDUP_INDEX_TABLE)) {
-        table_drop(&self->pages, DEDUP_LOG_TABLE);
-        table_drop(&self->pages, DEDUP_INDEX_TABLE);
-    }
+    if (is_damaged(self, DEDUP_LOG_TABLE) || is_damaged(self, DEDUP_INDEX_TABLE))
+        dedup_drop_pages(self);
 }
 
 static void skip_damaged(struct partition_state *self, struct task *task)

@@ -23,6 +23,7 @@ struct row_cursor {
     const Wire__StoredMessages *stored;
     struct batch_cursor batch;
     size_t origin;
+    size_t id_run, ids_used; /* of that run */
     uint64_t seq;
     struct stored_message message;
     uint8_t header_sizes[2 * LIMIT_HEADERS * HEADER_SIZE_BYTES];
@@ -59,6 +60,22 @@ static void next_row(struct row_cursor *at)
     }
 }
 
+/* The messages of a backup without ids get the same ones at every import of it. */
+static struct message_id next_id(const struct partition_state *self, struct row_cursor *at)
+{
+    const Wire__Messages *messages = at->stored->messages;
+    if (!messages->n_id_counts)
+        return message_id_at(self->queue->archive + (self->partition - self->queue->id), at->seq,
+                             at->message.time_ms);
+    struct message_id id = {messages->id_births[at->id_run],
+                            at->seq + messages->id_shifts[at->id_run]};
+    if (++at->ids_used == messages->id_counts[at->id_run]) {
+        at->id_run++;
+        at->ids_used = 0;
+    }
+    return id;
+}
+
 static void append_message(struct partition_state *self, uint64_t seq,
                            struct stored_message message, bool ends_batch)
 {
@@ -75,6 +92,8 @@ static void append_batch(struct partition_state *self, const Wire__StoredMessage
     struct row_cursor at = {.stored = stored};
     for (size_t holes = 0; rows_left(&at);) {
         next_row(&at);
+        at.message.id = next_id(self, &at);
+        at.message.is_copy = self->env->format >= FORMAT_OF_IDENTITIES;
         if (at.seq <= log_tail(self->messages))
             continue;
         if (at.seq > log_tail(self->messages) + 1) {

@@ -34,8 +34,10 @@ void reply_destroy(struct partition_state *self, struct reply *reply)
     VECTOR_EACH (origin, &reply->origins)
         free(*origin);
     batch_builder_clear(&reply->builder, 0);
-    void *arrays[] = {reply->earlier_deliveries.items, reply->only_groups.items,
-                      reply->seq_steps.items, reply->time_steps.items, reply->origins.items};
+    void *arrays[] = {
+        reply->earlier_deliveries.items, reply->only_groups.items, reply->seq_steps.items,
+        reply->time_steps.items,         reply->origins.items,     reply->id_counts.items,
+        reply->id_births.items,          reply->id_shifts.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     bitmap_free(&reply->seqs);
@@ -86,6 +88,18 @@ static void add_headers(struct batch_builder *builder, const struct stored_messa
     buffer_append(&builder->columns[COLUMN_HEADERS], message->headers.data, message->headers.size);
 }
 
+static void add_id(struct reply *reply, uint64_t seq, struct message_id id)
+{
+    if (reply->id_counts.count && VECTOR_LAST(&reply->id_births) == id.birth &&
+        VECTOR_LAST(&reply->id_shifts) == id.seq - seq) {
+        VECTOR_LAST(&reply->id_counts)++;
+        return;
+    }
+    VECTOR_PUSH(&reply->id_counts, 1);
+    VECTOR_PUSH(&reply->id_births, id.birth);
+    VECTOR_PUSH(&reply->id_shifts, id.seq - seq);
+}
+
 static void add(struct reply *reply, uint64_t seq, const struct stored_message *message)
 {
     size_t index = reply->builder.count;
@@ -126,8 +140,10 @@ static enum filling fill_range(struct partition_state *self, struct reply *reply
                                          : state_read(self, seq, LOG_AHEAD, &message);
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
-        if (reply->for_export || message_is_for(&message, reply->group))
+        if (reply->for_export || message_is_for(&message, reply->group)) {
             add(reply, seq, &message);
+            add_id(reply, seq, message_id_of(&message, self->partition, seq));
+        }
         reply->passed = seq;
     }
     return FILLED;
@@ -180,6 +196,10 @@ Wire__Messages *reply_messages(struct reply *reply)
     messages->seq_steps = reply->seq_steps.items;
     messages->time_steps = reply->time_steps.items;
     messages->n_seq_steps = messages->n_time_steps = reply->seq_steps.count;
+    messages->id_counts = reply->id_counts.items;
+    messages->id_births = reply->id_births.items;
+    messages->id_shifts = reply->id_shifts.items;
+    messages->n_id_counts = messages->n_id_births = messages->n_id_shifts = reply->id_counts.count;
     messages->origins = reply->origins.items;
     messages->n_origins = reply->origins.count;
     messages->earlier_deliveries =

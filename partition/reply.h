@@ -25,6 +25,8 @@ struct reply {
     struct batch_builder builder;
     struct column earlier_deliveries, only_groups;
     VECTOR(uint64_t) seq_steps, time_steps;
+    VECTOR(uint32_t) id_counts;
+    VECTOR(uint64_t) id_births, id_shifts;
     VECTOR(Wire__Origin *) origins;
     Wire__Batch batch;
     Wire__Messages messages;

@@ -1,5 +1,7 @@
 /* Acks, nacks and extensions of leases. A receipt names one delivery of a message, so it can do
- * nothing to a later one. That also makes a settle safe to repeat without a request number. */
+ * nothing to a later one. That also makes a settle safe to repeat without a request number. Where
+ * no order is at stake, a settle may ask for any of a message's receipts to count, as SQS has it.
+ */
 #include "journal/changes.h"
 #include "partition/handlers.h"
 
@@ -7,6 +9,7 @@ enum receipt_state {
     STALE,
     ALREADY_SO, /* what it asks for is the case, as after an earlier attempt */
     TO_DO,
+    TO_RENEW, /* an extension of a lease that has ended */
 };
 
 static enum receipt_state judge(const struct partition_state *self, const struct group *group,
@@ -15,18 +18,23 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     uint64_t seq = settle->seqs[index];
     const struct delivery *delivery = group_delivery(group, seq);
     if (!delivery)
-        return settle->action == WIRE__SETTLE__ACTION__ACK && bitmap_has(&group->done, seq)
+        return settle->action == WIRE__SETTLE__ACTION__ACK && bitmap_has(&group->done, seq) &&
+                       !bitmap_has(&group->moved, seq)
                    ? ALREADY_SO
                    : STALE;
-    if (delivery->token != settle->deliveries[index])
+    bool any = settle->any_delivery && self->settings->unordered;
+    if (any ? delivery->token < settle->deliveries[index]
+            : delivery->token != settle->deliveries[index])
         return STALE;
     if (delivery->leased)
         return TO_DO;
     /* The lease is over, but nobody else has had the message. */
-    if (settle->action == WIRE__SETTLE__ACTION__NACK)
-        return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
     bool moving = bitmap_has(state_in_transfer(self, group), seq);
-    return settle->action == WIRE__SETTLE__ACTION__ACK && !moving ? TO_DO : STALE;
+    if (settle->action == WIRE__SETTLE__ACTION__NACK && !(any && moving))
+        return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
+    if (moving)
+        return STALE;
+    return settle->action == WIRE__SETTLE__ACTION__ACK ? TO_DO : any ? TO_RENEW : STALE;
 }
 
 static uint64_t nack_delay_ms(const Wire__Settle *settle)
@@ -47,6 +55,19 @@ static Journal__Change change_for(const struct partition_state *self, const Wire
         return (Journal__Change)CHANGE(EXTENDED, .group = settle->group_id,
                                        .duration_ms = state_lease_ms(self, settle->duration_ms));
     }
+}
+
+/* The last delivery is leased again, and does not count as another. */
+static void renew(struct partition_state *self, struct group *group, uint64_t seq,
+                  uint32_t lease_ms)
+{
+    struct delivery_record record = delivery_record_of(group_delivery(group, seq), 0);
+    record.leased = true;
+    record.duration_ms = lease_ms;
+    record.attempt = 0;
+    struct bitmap seqs = bitmap_of(seq, seq);
+    change_restore(self, group, &record, &seqs);
+    bitmap_free(&seqs);
 }
 
 static bool check(struct partition_state *self, struct task *task)
@@ -86,9 +107,11 @@ void handle_settle(struct partition_state *self, struct task *task)
     struct bitmap seqs = {0};
     for (size_t i = 0; i < settle->n_seqs; i++) {
         enum receipt_state verdict = group ? judge(self, group, settle, i) : STALE;
+        if (verdict == TO_RENEW)
+            renew(self, group, settle->seqs[i], state_lease_ms(self, settle->duration_ms));
         if (verdict == STALE)
             settled->stale_indexes[settled->n_stale_indexes++] = (uint32_t)i;
-        else if (verdict == TO_DO)
+        else if (verdict != ALREADY_SO)
             bitmap_add_one(&seqs, settle->seqs[i]);
     }
     Journal__Change change = change_for(self, settle);

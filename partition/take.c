@@ -48,9 +48,14 @@ static enum finding look(struct partition_state *self, const struct task *task, 
         return FOUND;
     if (!expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
-    bool leasing = task->request->op_case == WIRE__REQUEST__OP_TAKE && task->request->take->lease;
-    enum finding finding = order_select(
-        self, group, (struct order_request){max_count, leasing, task->arrived_ms, task}, selection);
+    const Wire__Take *take =
+        task->request->op_case == WIRE__REQUEST__OP_TAKE ? task->request->take : NULL;
+    struct order_request request = {.max_count = max_count,
+                                    .leasing = take && take->lease,
+                                    .key_by_key = take && take->key_by_key,
+                                    .arrived_ms = task->arrived_ms,
+                                    .asker = task};
+    enum finding finding = order_select(self, group, request, selection);
     if (finding == FOUND && !selection->seqs.count)
         group->empty_generation = self->generation;
     return finding;

@@ -20,6 +20,8 @@ enum {
     FORMAT_OF_DEAD_LETTER_PATHS = 2,
     FORMAT_OF_TENANTS = 2,
     FORMAT_OF_MAX_BYTES = 2,
+    FORMAT_OF_IDENTITIES = 2,
+    FORMAT_OF_MOVED_SETS = 2,
 };
 
 /* The one version of shardq that names neither its version nor its format. */

@@ -39,6 +39,19 @@ static bool origins_fit(const Wire__Messages *messages)
     return true;
 }
 
+static bool ids_fit(const Wire__Messages *messages)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < messages->n_id_counts; i++) {
+        if (!messages->id_counts[i])
+            return false;
+        count += messages->id_counts[i];
+    }
+    return messages->n_id_births == messages->n_id_counts &&
+           messages->n_id_shifts == messages->n_id_counts &&
+           (!count || count == messages->n_seq_steps);
+}
+
 static const char *check_messages(const Wire__StoredMessages *stored, uint64_t after)
 {
     const Wire__Messages *messages = stored->messages;
@@ -49,7 +62,8 @@ static const char *check_messages(const Wire__StoredMessages *stored, uint64_t a
     size_t count = messages->n_seq_steps;
     if (count > LIMIT_ANSWER_MESSAGES || !messages->batch ||
         messages->batch->n_body_sizes != count || messages->n_time_steps != count ||
-        (stored->n_only_groups && stored->n_only_groups != count) || !origins_fit(messages))
+        (stored->n_only_groups && stored->n_only_groups != count) || !origins_fit(messages) ||
+        !ids_fit(messages))
         return "the columns of its messages disagree";
     const char *error = NULL;
     if (batch_check(messages->batch, &error) != WIRE__STATUS__OK)

@@ -13,7 +13,8 @@ enum {
     HAS_MORE_FLAGS = 1 << 7,
     HAS_LONG_DELAY = 1 << 8,
     HAS_PATH = 1 << 9,
-    KNOWN_FLAGS = 2 * HAS_PATH - 1,
+    HAS_ID = 1 << 10,
+    KNOWN_FLAGS = 2 * HAS_ID - 1,
 
     TIME_BYTES = 6,
     MORE_FLAGS_BYTES = 2,
@@ -47,8 +48,8 @@ static inline void put_sized(struct message_writer *writer, size_t width, struct
 
 static inline unsigned flags_of(const struct stored_message *message)
 {
-    unsigned more =
-        (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) | (message->path.size ? HAS_PATH : 0);
+    unsigned more = (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) |
+                    (message->path.size ? HAS_PATH : 0) | (message->is_copy ? HAS_ID : 0);
     return (more ? more | HAS_MORE_FLAGS : 0) | (message->has_trailer ? HAS_TRAILER : 0) |
            (message->key.size ? HAS_KEY : 0) | (message->dedup_id.size ? HAS_DEDUP_ID : 0) |
            (message->delay_ms ? HAS_DELAY : 0) | (message->for_one_group ? HAS_ONLY_GROUP : 0) |
@@ -97,6 +98,10 @@ static void put_options(struct message_writer *writer, const struct stored_messa
     if (flags & HAS_PATH) {
         put_number(writer, 1, message->path.size / PATH_STEP_BYTES);
         put_bytes(writer, message->path);
+    }
+    if (flags & HAS_ID) {
+        put_number(writer, 8, message->id.birth);
+        put_number(writer, 8, message->id.seq);
     }
 }
 
@@ -206,6 +211,11 @@ static bool get_options(struct message_reader *reader, unsigned flags,
         message->delay_ms |= get_number(reader, 1) << 32;
     if (flags & HAS_PATH)
         message->path = get_bytes(reader, get_number(reader, 1) * PATH_STEP_BYTES);
+    message->is_copy = flags & HAS_ID;
+    if (message->is_copy) {
+        message->id.birth = get_number(reader, 8);
+        message->id.seq = get_number(reader, 8);
+    }
     return !reader->overrun && flags <= KNOWN_FLAGS && message->key.size <= LIMIT_KEY_BYTES &&
            message->dedup_id.size <= LIMIT_KEY_BYTES;
 }
@@ -217,6 +227,8 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     unsigned flags = bytes.data[0];
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
     message->time_ms = load_le(bytes.data + 1, 4) | load_le(bytes.data + 5, 2) << 32;
+    message->stamp_ms = message->time_ms;
+    message->is_copy = false;
     message->key = message->dedup_id = message->path = (struct slice){0};
     message->delay_ms = 0;
     message->weight = (uint32_t)bytes.size;

@@ -6,14 +6,15 @@
  *   [key: size:2 bytes]  [dedup id: size:2 bytes]  [delay:4]  [only group:4]
  *   [headers: count:1 (name size:4 value size:4)... bytes]
  *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
- *   [rest of the delay:1]  [path: count:1 (partition:8 group:4)...]
+ *   [rest of the delay:1]  [path: count:1 (partition:8 group:4)...]  [id: birth:8 seq:8]
  *   body
  *
- * The first byte's last flag announces sixteen more. Format 2 has two of them, for the two parts
- * before the body. The time is a stamp of sequencer/timeline.h. */
+ * The first byte's last flag announces sixteen more. Format 2 has three of them, for the three
+ * parts before the body. The time is a stamp of sequencer/timeline.h. */
 #pragma once
 
 #include "base/bytes.h"
+#include "base/random.h"
 
 enum {
     MESSAGE_PLAIN_BYTES = 7, /* what a message without options costs besides its body */
@@ -23,6 +24,13 @@ enum {
     PATH_STEP_BYTES = 8 + 4,
     PATH_MOST_STEPS = 255,
     DUPLICATE_BYTES = DUPLICATE_INDEX_BYTES + DUPLICATE_SEQ_BYTES,
+};
+
+/* What names a message for good. It follows from where and when the message was first stored, so
+ * only a copy has to store it: a dead letter, a redriven message or an imported one. */
+struct message_id {
+    uint64_t birth;
+    uint64_t seq;
 };
 
 /* Where a dead letter came from. */
@@ -46,6 +54,7 @@ struct message_trailer {
 /* It borrows all its bytes. The fields after the flags mean something only when theirs is set. */
 struct stored_message {
     uint64_t time_ms;
+    uint64_t stamp_ms; /* set by message_parse(): the time as it is stored */
     struct slice body;
     struct slice key;
     struct slice dedup_id;
@@ -57,12 +66,14 @@ struct stored_message {
     bool for_one_group;
     bool has_origin;
     bool has_trailer;
+    bool is_copy; /* it has `id`, and its dedup id is only for show */
 
     uint32_t only_group;
     const uint8_t *header_sizes;
     struct slice headers;
     struct message_origin origin;
     struct message_trailer trailer;
+    struct message_id id;
 };
 
 size_t message_size(const struct stored_message *message);
@@ -72,6 +83,21 @@ void message_write(const struct stored_message *message, uint8_t *out);
 bool message_parse(struct slice bytes, struct stored_message *message);
 /* Whether that is because they have a flag of a later format, which is no damage. */
 bool message_is_newer(struct slice bytes);
+
+/* A seq_id can be handed out twice: after an accepted loss, or by a store that was put back from a
+ * copy. The stamp tells those messages apart. */
+static inline struct message_id message_id_at(uint64_t partition, uint64_t seq, uint64_t stamp_ms)
+{
+    uint64_t state = partition ^ random_next(&stamp_ms);
+    return (struct message_id){random_next(&state), seq};
+}
+
+/* For a message that was parsed from this place. */
+static inline struct message_id message_id_of(const struct stored_message *message,
+                                              uint64_t partition, uint64_t seq)
+{
+    return message->is_copy ? message->id : message_id_at(partition, seq, message->stamp_ms);
+}
 
 static inline bool message_is_for(const struct stored_message *message, uint32_t group)
 {

@@ -56,7 +56,8 @@ static void note_message(struct producers *producers, uint64_t seq,
 void producers_replay(struct producers *producers, uint64_t seq,
                       const struct stored_message *message)
 {
-    dedup_add(&producers->dedup, message->dedup_id, seq, message->time_ms);
+    if (!message->is_copy)
+        dedup_add(&producers->dedup, message->dedup_id, seq, message->time_ms);
     note_message(producers, seq, message);
 }
 
@@ -191,7 +192,8 @@ static bool parse_transferred(const Wire__Transfer *transfer, size_t index,
                               struct stored_message *message)
 {
     ProtobufCBinaryData bytes = transfer->messages[index];
-    return message_parse((struct slice){bytes.data, bytes.len}, message) && !message->dedup_id.size;
+    return message_parse((struct slice){bytes.data, bytes.len}, message) &&
+           (message->is_copy || !message->dedup_id.size);
 }
 
 bool producers_has_transfer(struct producers *producers, const Wire__Transfer *transfer)

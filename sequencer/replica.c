@@ -17,7 +17,7 @@ static void mark_stripe(struct log *log)
 void replica_resend_trims(const struct log *log, struct replica *replica)
 {
     bitmap_unite(&replica->unsent_trims, &log->trimmed);
-    rewrite_note(log, replica, &log->trimmed);
+    replica->may_be_sparse_anywhere = true;
 }
 
 void replicas_place(struct log *log, const struct placement *placement)

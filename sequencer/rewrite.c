@@ -84,6 +84,9 @@ void rewrite_send(struct log *log)
             ranges_add(&replica->sparse, replica->rewriting.first, replica->rewriting.last);
             replica->rewrite.ticket = 0;
         }
+        if (replica->may_be_sparse_anywhere)
+            rewrite_note(log, replica, &log->trimmed);
+        replica->may_be_sparse_anywhere = false;
         if (!replica->sparse.count)
             continue;
         log_drop_trimmed_start(log, &replica->sparse);

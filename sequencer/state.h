@@ -74,6 +74,7 @@ struct replica {
 
     /* For rewrite.c: where it may hold rounds that are partly trimmed. */
     struct ranges sparse;
+    bool may_be_sparse_anywhere;
     struct pending_rpc rewrite;
     struct range rewriting; /* what the latest request of this pass is about */
 

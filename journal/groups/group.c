@@ -130,6 +130,9 @@ void group_lease(struct group *group, const struct bitmap *seqs, struct lease_te
         memcpy(holder->name, terms.holder.data, holder->size);
     BITMAP_EACH (seq, seqs) {
         struct delivery *delivery = find_or_add(group, seq);
+        /* A take may have chosen a message whose lease is now renewed. It must choose again. */
+        if (terms.count && terms.lease_ms && delivery->holder && !delivery->leased)
+            group->taker = NULL;
         if (!delivery->holder)
             delivery->first_at_ms = terms.first_at_ms;
         let_go(group, delivery->holder, delivery->token);
@@ -344,8 +347,9 @@ static void clear(struct group *group)
     group_reset_index(group);
     while (group->deliveries)
         forget(group, group->deliveries);
-    struct bitmap *const sets[] = {&group->sets[SET_LEASED], &group->sets[SET_PAGED], &group->done,
-                                   &group->redrive, &group->released};
+    struct bitmap *const sets[] = {
+        &group->sets[SET_LEASED], &group->sets[SET_PAGED], &group->done, &group->moved,
+        &group->redrive,          &group->released};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         bitmap_free(sets[i]);
 }
@@ -355,7 +359,7 @@ void group_seek(struct group *group, uint64_t seq, const struct bitmap *dropped)
     clear(group);
     bitmap_unite(&group->done, dropped);
     bitmap_add(&group->done, 1, seq);
-    group->expired_swept = 0;
+    group->expired_swept = group->moved_blurred = 0;
     group->seeks++;
 }
 

@@ -101,6 +101,7 @@ struct redrive_record {
 struct group {
     uint32_t id;
     struct bitmap done;
+    struct bitmap moved; /* those of the done that went to another queue, or are long past */
     struct bitmap sets[GROUP_SETS];
     struct spilled *spilled; /* NULL until the first spill */
     struct layout layout;
@@ -112,6 +113,7 @@ struct group {
     uint64_t dead_lettered;
 
     uint64_t seeks;             /* how many there were; a search that spans a seek begins again */
+    uint64_t moved_blurred;     /* up to here, `moved` has more than the messages that moved */
     uint64_t redrive_due_ms;    /* when its rate lets the redrive go on */
     struct heap leases;         /* of the deliveries in memory */
     uint64_t highest_delivered; /* no delivery in memory is above it */

@@ -2,8 +2,6 @@
 #include "proto/part.h"
 #include "tests/unit/partition/rig.h"
 
-#include <stdio.h>
-
 enum {
     EXPORT_ID = 7,
     ARCHIVE = 9,
@@ -125,13 +123,8 @@ START_TEST(state_too_large_for_one_part_arrives_whole)
     enum {
         COUNT = 2 * LIMIT_PART_ROWS + 10
     };
-    struct buffer words = {0};
-    for (int i = 0; i < COUNT; i++) {
-        char word[32];
-        buffer_append(&words, word, (size_t)snprintf(word, sizeof(word), "m#%d ", i));
-    }
-    words.data[words.size - 1] = '\0';
-    rig_enqueue(source, (const char *)words.data);
+    const char *words = rig_numbered(source, "m#%", 0, COUNT);
+    rig_enqueue(source, words);
     const Wire__Messages *all = rig_receive(source, COUNT);
     uint64_t *steps = memory_zeroed(COUNT / 2, sizeof(*steps));
     for (int i = 0; i < COUNT / 2; i++)
@@ -143,13 +136,60 @@ START_TEST(state_too_large_for_one_part_arrives_whole)
     ck_assert_uint_eq(cut(), COUNT / 2);
     copy_cut(3);
 
-    ck_assert_uint_eq(rig_enqueue(target, (const char *)words.data)->n_duplicate_seqs, COUNT);
+    ck_assert_uint_eq(rig_enqueue(target, words)->n_duplicate_seqs, COUNT);
     const Wire__Messages *odd = rig_receive(target, COUNT);
     ck_assert_uint_eq(odd->n_earlier_deliveries, COUNT / 2);
     for (int i = 1; i < COUNT / 2; i++)
         ck_assert(odd->seq_steps[i] == 2 && odd->earlier_deliveries[i] == 1);
     free(steps);
-    buffer_free(&words);
+}
+
+/* Some deliveries are in pages twice, and some are in pages and in memory. */
+START_TEST(what_is_in_pages_arrives_too)
+{
+    source->env.spill_bytes = target->env.spill_bytes = 2048;
+    const char *words = rig_numbered(source, "k%:m#%", 0, 300);
+    rig_enqueue(source, words);
+    for (uint32_t count = 300; count >= 100; count -= 100) {
+        const Wire__Messages *taken[300];
+        for (uint32_t i = 0; i < count; i++)
+            taken[i] = rig_receive(source, 1);
+        for (uint32_t i = 0; i < count; i++)
+            rig_settle_all(source, taken[i], NACK, i < count - 100 ? 0 : 5000);
+    }
+    cut();
+    source->ledger.journal.cold = true;
+    rig_do(source, rig_request(source, WIRE__REQUEST__OP_PURGE, NULL));
+    copy_cut(_i);
+
+    ck_assert_uint_eq(rig_enqueue(target, words)->n_duplicate_seqs, 300);
+    ck_assert_uint_eq(rig_describe(target)->groups[0]->delayed, 300);
+    rig_pass(target, 5000);
+    size_t deliveries = 0;
+    for (int i = 0; i < 300; i++) {
+        const Wire__Messages *one = rig_receive(target, 1);
+        ck_assert_uint_eq(one->earlier_deliveries[0], 3 - (one->seq_steps[0] - 1) / 100);
+        deliveries += one->earlier_deliveries[0];
+    }
+    ck_assert_uint_eq(deliveries, 600);
+}
+
+START_TEST(a_message_keeps_its_id_and_a_seq_id_that_comes_again_has_another)
+{
+    rig_enqueue(source, "a b");
+    rig_pass(source, 10);
+    rig_enqueue(source, "c");
+    skip(2);
+    cut();
+    rig_enqueue(source, "lost");
+    const Wire__Messages *before = rig_receive(source, 9);
+    copy_cut(_i);
+    rig_enqueue(target, "new");
+    const Wire__Messages *after = rig_receive(target, 9);
+    ck_assert_str_eq(rig_text(target, after), "a c new");
+    for (size_t i = 0; i < 2; i++)
+        ck_assert_str_eq(rig_id(target, after, i), rig_id(source, before, i));
+    ck_assert_str_ne(rig_id(target, after, 2), rig_id(source, before, 2));
 }
 
 START_TEST(a_pin_ends_with_its_client_s_silence)
@@ -258,6 +298,9 @@ void suite_fill(TCase *tests)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, an_import_is_the_partition_as_it_was_cut, 0, 4);
     tcase_add_test(tests, state_too_large_for_one_part_arrives_whole);
+    tcase_add_loop_test(tests, what_is_in_pages_arrives_too, 0, 2);
+    tcase_add_loop_test(tests, a_message_keeps_its_id_and_a_seq_id_that_comes_again_has_another, 0,
+                        2);
     tcase_add_test(tests, a_pin_ends_with_its_client_s_silence);
     tcase_add_test(tests, nothing_is_read_of_a_cut_that_is_not_committed);
     tcase_add_test(tests, what_an_export_has_read_is_trimmed);

@@ -1,8 +1,6 @@
 /* What must be in the journal, or in a snapshot, before a coordinator relies on it. */
 #include "tests/unit/partition/rig.h"
 
-#define SETTINGS(...) ((Wire__Settings)WIRE(settings, __VA_ARGS__))
-
 /* The new owner has nothing from before this call but what a snapshot holds. */
 static void take_over_from_snapshot(struct rig *rig)
 {

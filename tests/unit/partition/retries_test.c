@@ -1,8 +1,6 @@
 /* What a coordinator remembers of a receive and of a redrive, whoever asks and whoever owns. */
 #include "tests/unit/partition/rig.h"
 
-#define SETTINGS(...) ((Wire__Settings)WIRE(settings, __VA_ARGS__))
-
 static Wire__Request attempt_request(struct rig *rig, uint64_t attempt, uint32_t count)
 {
     rig_open_session(rig);

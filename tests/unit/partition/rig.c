@@ -3,6 +3,8 @@
 #include "base/invariant.h"
 #include "proto/batch.h"
 
+#include <stdio.h>
+
 enum {
     MOST_STEPS = 100000 /* a coordinator that needs more to come to rest never will */
 };
@@ -62,6 +64,13 @@ void rig_add_group(struct rig *rig, const char *name)
     rig->group_list[index] = &rig->groups[index];
     if (rig->coordinator)
         rig_reconfigure(rig);
+}
+
+struct rig *rig_add_dead_letter_queue(struct rig *rig)
+{
+    rig->peer = rig_create("dead", SETTINGS(.partitions = 1));
+    rig->peer->peer = rig;
+    return rig->peer;
 }
 
 void rig_reconfigure(struct rig *rig)
@@ -256,6 +265,21 @@ const Wire__Enqueued *rig_enqueue(struct rig *rig, const char *words)
     return rig_do(rig, rig_enqueue_request(rig, words))->enqueued;
 }
 
+const char *rig_numbered(struct rig *rig, const char *words, int first, int count)
+{
+    struct buffer text = {0};
+    for (int number = first; number < first + count; number++) {
+        char digits[16];
+        size_t size = (size_t)snprintf(digits, sizeof(digits), "%d", number);
+        for (const char *at = words; *at; at++)
+            buffer_append(&text, *at == '%' ? digits : at, *at == '%' ? size : 1);
+        buffer_append(&text, " ", 1);
+    }
+    const char *kept = memcpy(allocate(rig, text.size), text.data, text.size - 1);
+    buffer_free(&text);
+    return kept;
+}
+
 const Wire__Messages *rig_receive(struct rig *rig, uint32_t count)
 {
     Wire__Take take = WIRE(take, .max_count = count, .lease = true);
@@ -280,8 +304,9 @@ size_t rig_settle_all(struct rig *rig, const Wire__Messages *messages, Wire__Set
     size_t count = messages->n_seq_steps;
     Wire__Settle settle =
         WIRE(settle, .action = action, .duration_ms = duration_ms, .group_id = messages->group_id,
-             .n_seqs = count, .seqs = allocate(rig, count * sizeof(uint64_t)),
-             .n_deliveries = count, .deliveries = allocate(rig, count * sizeof(uint64_t)));
+             .any_delivery = rig->any_delivery, .n_seqs = count,
+             .seqs = allocate(rig, count * sizeof(uint64_t)), .n_deliveries = count,
+             .deliveries = allocate(rig, count * sizeof(uint64_t)));
     for (size_t i = 0; i < count; i++) {
         settle.seqs[i] = (i ? settle.seqs[i - 1] : 0) + messages->seq_steps[i];
         settle.deliveries[i] = messages->delivery;
@@ -307,4 +332,28 @@ const char *rig_text(struct rig *rig, const Wire__Messages *messages)
             add_cell(&text, (const char *)row.body.data, row.body.size);
     }
     return (const char *)text.data;
+}
+
+const char *rig_id(struct rig *rig, const Wire__Messages *messages, size_t index)
+{
+    uint64_t seq = 0;
+    for (size_t i = 0; i <= index; i++)
+        seq += messages->seq_steps[i];
+    size_t run = 0;
+    while (index >= messages->id_counts[run])
+        index -= messages->id_counts[run++];
+    char *text = allocate(rig, 33);
+    snprintf(text, 33, "%016lx%016lx", messages->id_births[run], seq + messages->id_shifts[run]);
+    return text;
+}
+
+const Wire__BlockedKeys *rig_list_blocked(struct rig *rig)
+{
+    Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
+    return rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_LIST_BLOCKED, &list))->blocked;
+}
+
+const char *rig_receive_text(struct rig *rig, uint32_t count)
+{
+    return rig_text(rig, rig_receive(rig, count));
 }

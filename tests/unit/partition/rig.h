@@ -14,6 +14,9 @@
         .base = PROTOBUF_C_MESSAGE_INIT(&wire__##type##__descriptor), __VA_ARGS__ \
     }
 
+#define SETTINGS(...) ((Wire__Settings)WIRE(settings, __VA_ARGS__))
+#define TO_DEAD .dead_letter = {4, (uint8_t *)"dead"}
+
 struct rig_exchange {
     struct call call;
     const Wire__Response *response; /* NULL until it is answered */
@@ -38,7 +41,8 @@ struct rig {
     uint64_t enqueues; /* the last numbers used */
     uint64_t others;
     const char *group;
-    bool unchecked; /* the state is too large to check after every step */
+    bool any_delivery; /* for its settles */
+    bool unchecked;    /* the state is too large to check after every step */
 };
 
 /* With the group "default", and a session. */
@@ -46,6 +50,8 @@ struct rig *rig_create(const char *name, Wire__Settings settings);
 /* Checks that the node's budgets are whole again. */
 void rig_destroy(struct rig *rig);
 void rig_add_group(struct rig *rig, const char *name);
+/* The queue "dead", as the peer. */
+struct rig *rig_add_dead_letter_queue(struct rig *rig);
 void rig_reconfigure(struct rig *rig);
 
 /* One step, in which nothing commits. */
@@ -71,16 +77,21 @@ const Wire__Response *rig_do(struct rig *rig, Wire__Request request);
 
 void rig_open_session(struct rig *rig);
 const Wire__Enqueued *rig_enqueue(struct rig *rig, const char *words);
+/* `count` copies of the words, in which each "%" stands for the copy's number, from `first` on. */
+const char *rig_numbered(struct rig *rig, const char *words, int first, int count);
 const Wire__Messages *rig_receive(struct rig *rig, uint32_t count);
+const char *rig_receive_text(struct rig *rig, uint32_t count);
 const char *rig_dequeue(struct rig *rig, uint32_t count);
 const char *rig_peek(struct rig *rig);
 /* Settles all of the messages, and returns how many receipts were stale. */
 size_t rig_settle_all(struct rig *rig, const Wire__Messages *messages, Wire__Settle__Action action,
                       uint32_t duration_ms);
 const Wire__PartitionState *rig_describe(struct rig *rig);
+const Wire__BlockedKeys *rig_list_blocked(struct rig *rig);
 
 /* The bodies, with spaces between them. */
 const char *rig_text(struct rig *rig, const Wire__Messages *messages);
+const char *rig_id(struct rig *rig, const Wire__Messages *messages, size_t index);
 
 #define ACK WIRE__SETTLE__ACTION__ACK
 #define NACK WIRE__SETTLE__ACTION__NACK

@@ -2,10 +2,6 @@
  */
 #include "tests/unit/partition/rig.h"
 
-#include <stdio.h>
-
-#define SETTINGS(...) ((Wire__Settings)WIRE(settings, __VA_ARGS__))
-
 static size_t bytes_built;
 
 /* The linker sends every realloc here. */
@@ -18,19 +14,6 @@ void *counted_realloc(void *memory, size_t size)
     return real_realloc(memory, size);
 }
 
-/* Each round is `fixed` and then a message with a key of its own. */
-static void enqueue_rounds(struct rig *rig, const char *fixed, int rounds)
-{
-    struct buffer words = {0};
-    for (int i = 0; i < rounds; i++) {
-        char round[40];
-        buffer_append(&words, round, (size_t)snprintf(round, sizeof(round), "%sk%d:x ", fixed, i));
-    }
-    words.data[words.size - 1] = 0;
-    rig_enqueue(rig, (const char *)words.data);
-    buffer_free(&words);
-}
-
 static uint64_t skip_key(struct rig *rig, const char *key)
 {
     Wire__Skip skip =
@@ -38,24 +21,27 @@ static uint64_t skip_key(struct rig *rig, const char *key)
     return rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP, &skip))->count;
 }
 
+/* What is done spans four chunks of a bitmap. A pass builds a few copies of the one that changes.
+ */
 START_TEST(a_trim_pass_does_not_rebuild_what_is_done)
 {
     struct rig *rig = rig_create("q", SETTINGS(.retain_ms = _i ? 100 : 0));
     rig->unchecked = true;
-    enqueue_rounds(rig, "bad:x ", 20000);
+    rig_enqueue(rig, rig_numbered(rig, "bad:x k%:x", 0, 100000));
     rig_receive(rig, 1);
-    rig_dequeue(rig, 20000);
+    while (*rig_dequeue(rig, 20000))
+        continue;
     for (int round = 0; round < 6; round++) {
         rig_enqueue(rig, "bad:x good:y");
         rig_settle_all(rig, rig_receive(rig, 1), ACK, 0);
         bytes_built = 0;
         rig_pass(rig, 1000);
         if (round > 1)
-            ck_assert_uint_lt(bytes_built, 20000);
+            ck_assert_uint_lt(bytes_built, 4 * (size_t)CHUNK_VALUES / 8);
     }
     rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
     rig_pass(rig, 1000);
-    ck_assert_uint_eq(rig->ledger.messages.trimmed.count, 20006);
+    ck_assert_uint_eq(rig->ledger.messages.trimmed.count, 100006);
     rig_destroy(rig);
 }
 
@@ -64,7 +50,7 @@ START_TEST(an_inspection_leaves_the_index_as_it_was)
     struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
     rig->unchecked = true;
     rig->ledger.messages.cold = _i;
-    enqueue_rounds(rig, "bad:x ", 2000);
+    rig_enqueue(rig, rig_numbered(rig, "bad:x k%:x", 0, 2000));
     rig_receive(rig, 1);
     size_t before = rig->env.index_bytes;
     Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
@@ -90,7 +76,7 @@ START_TEST(without_pages_a_group_that_indexes_all_it_may_leaves_a_share_for_anot
     rig_receive(rig, 1);
     for (int i = 0; i < 300; i++)
         rig_enqueue(rig, "bad:x");
-    enqueue_rounds(rig, "", 10000);
+    rig_enqueue(rig, rig_numbered(rig, "k%:x", 0, 10000));
     rig->group = "";
     rig_receive(rig, 1);
     ck_assert_uint_lt(rig_receive(rig, 10000)->n_seq_steps, 10000);
@@ -101,15 +87,7 @@ START_TEST(without_pages_a_group_that_indexes_all_it_may_leaves_a_share_for_anot
 
 static const Wire__Enqueued *enqueue_ids(struct rig *rig, int first, int count)
 {
-    struct buffer words = {0};
-    for (int i = first; i < first + count; i++) {
-        char word[40];
-        buffer_append(&words, word, (size_t)snprintf(word, sizeof(word), "x#id-%d ", i));
-    }
-    words.data[words.size - 1] = 0;
-    const Wire__Enqueued *enqueued = rig_enqueue(rig, (const char *)words.data);
-    buffer_free(&words);
-    return enqueued;
+    return rig_enqueue(rig, rig_numbered(rig, "x#id-%", first, count));
 }
 
 /* The journal commits once for each step, and the owner changes after `_i` steps of a snapshot. */

@@ -1,0 +1,193 @@
+/* Dedup ids, leases and keys that have left memory for the journal's pages. */
+#include "journal/pages/page.h"
+#include "tests/unit/partition/rig.h"
+
+enum {
+    IDS = 2000,
+    WINDOW_MS = 60000,
+};
+
+static struct rig *rig;
+
+static void set_up(void)
+{
+    rig = rig_create("q", SETTINGS(.dedup_window_ms = WINDOW_MS));
+    rig->env.spill_bytes = 2048;
+    rig->unchecked = true;
+}
+
+static void tear_down(void)
+{
+    rig_destroy(rig);
+}
+
+static const char *with_ids(int first, int count)
+{
+    return rig_numbered(rig, "x#id-%", first, count);
+}
+
+static void enqueue_ids(void)
+{
+    for (int first = 0; first < IDS; first += 50) {
+        rig_enqueue(rig, with_ids(first, 50));
+        rig_dequeue(rig, 50);
+    }
+    ck_assert_uint_lt(rig->env.dedup_bytes, 2 * rig->env.spill_bytes);
+}
+
+static void assert_ids_are_known(void)
+{
+    const Wire__Enqueued *again = rig_enqueue(rig, with_ids(0, IDS));
+    ck_assert_uint_eq(again->n_duplicate_seqs, IDS);
+    for (size_t i = 0; i < IDS; i++)
+        ck_assert_uint_eq(again->duplicate_seqs[i], i + 1);
+}
+
+/* A new owner, which has no summary in memory, finds that no page has an intact copy. */
+static void damage_pages(void)
+{
+    struct log *journal = &rig->ledger.journal;
+    for (uint64_t seq = 1; seq <= journal->commit; seq++)
+        if (!bitmap_has(&journal->deleted, seq) &&
+            entry_is_page(journal->entries.items[seq - 1].bytes))
+            bitmap_add_one(&journal->damaged, seq);
+    ck_assert_uint_gt(journal->damaged.count, 0);
+    rig_take_over(rig);
+}
+
+static void skip_damaged(void)
+{
+    Wire__Skip skip = WIRE(skip, .which_case = WIRE__SKIP__WHICH_DAMAGED, .damaged = true);
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_SKIP, &skip));
+}
+
+/* The owner changes while the spills and merges of every batch are `_i` commits along. */
+START_TEST(ids_outlive_a_takeover_in_the_middle_of_a_spill_or_a_merge)
+{
+    for (int first = 0; first < IDS; first += 50) {
+        Wire__Request request = rig_enqueue_request(rig, with_ids(first, 50));
+        rig_send(rig, request);
+        log_commit_all(&rig->ledger.messages);
+        rig_step(rig);
+        for (int commits = 0; commits < _i; commits++) {
+            log_commit_all(&rig->ledger.journal);
+            rig_step(rig);
+        }
+        rig_take_over(rig);
+        ck_assert_uint_eq(rig_do(rig, request)->enqueued->first_seq, first + 1);
+    }
+    rig->ledger.journal.cold = true;
+    assert_ids_are_known();
+}
+
+START_TEST(a_new_owner_reads_no_page_and_a_new_id_hardly_any)
+{
+    enqueue_ids();
+    struct log *journal = &rig->ledger.journal;
+    uint64_t reads = journal->reads;
+    rig_take_over(rig);
+    ck_assert_uint_lt(journal->reads - reads, (journal->commit - journal->deleted.count) / 4);
+    assert_ids_are_known();
+    rig->env.spill_bytes = 1 << 20;
+    reads = journal->reads;
+    ck_assert_uint_eq(rig_enqueue(rig, with_ids(IDS, 1000))->n_duplicate_seqs, 0);
+    ck_assert_uint_lt(journal->reads - reads, 100);
+}
+
+START_TEST(a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session)
+{
+    enqueue_ids();
+    rig->ledger.journal.cold = true;
+    Wire__Request first = rig_enqueue_request(rig, "old#id-7 first");
+    Wire__Request second = rig_enqueue_request(rig, "second");
+    second.settled = first.settled;
+    const struct rig_exchange *waiting[] = {rig_send(rig, first), rig_send(rig, second)};
+    ck_assert_uint_eq(rig->ledger.messages.entries.count, IDS);
+    rig_settle(rig);
+    ck_assert_uint_eq(waiting[0]->response->enqueued->duplicate_seqs[0], 8);
+    ck_assert_int_eq(waiting[1]->response->status, WIRE__STATUS__OK);
+    ck_assert_str_eq(rig_dequeue(rig, 9), "first second");
+}
+
+START_TEST(an_id_whose_page_is_damaged_is_refused_and_never_taken_for_new)
+{
+    enqueue_ids();
+    damage_pages();
+    ck_assert_int_eq(rig_ask(rig, rig_enqueue_request(rig, "x#id-7"))->status,
+                     WIRE__STATUS__DAMAGED);
+    ck_assert(rig_describe(rig)->holds & 1 << WIRE__HOLD__HOLD_DAMAGE);
+    rig_open_session(rig);
+    ck_assert_uint_eq(rig_enqueue(rig, "plain")->first_seq, IDS + 1);
+    skip_damaged();
+    ck_assert_uint_eq(rig_enqueue(rig, "x#id-7")->first_seq, IDS + 2);
+}
+
+START_TEST(paged_ids_end_with_their_window_and_give_the_disk_back)
+{
+    enqueue_ids();
+    rig_pass(rig, WINDOW_MS - 1);
+    assert_ids_are_known();
+    rig_pass(rig, 1);
+    ck_assert_uint_eq(rig_enqueue(rig, "x#id-7")->n_duplicate_seqs, 0);
+    rig_pass(rig, 5000);
+    ck_assert_uint_lt(log_stored_bytes(&rig->ledger.journal), 8 * (size_t)rig->env.round_bytes);
+}
+
+START_TEST(a_purge_forgets_the_ids_only_on_request)
+{
+    rig->env.spill_bytes = _i ? 2048 : 1 << 20;
+    rig_enqueue(rig, with_ids(0, IDS));
+    for (int forget = 0; forget < 2; forget++) {
+        Wire__Purge purge = WIRE(purge, .forget_dedup_ids = forget);
+        rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_PURGE, &purge));
+        rig_take_over(rig);
+        ck_assert_uint_eq(rig_enqueue(rig, with_ids(0, IDS))->n_duplicate_seqs, forget ? 0 : IDS);
+    }
+    ck_assert_uint_eq(rig_enqueue(rig, with_ids(0, IDS))->duplicate_seqs[0], IDS + 1);
+}
+
+START_TEST(a_retried_attempt_gets_its_messages_from_the_pages)
+{
+    rig_enqueue(rig, rig_numbered(rig, "k%:m%", 0, 100));
+    Wire__Take take = WIRE(take, .max_count = 2, .lease = true, .attempt = 77);
+    const Wire__Messages *first = rig_do(rig, rig_take_request(rig, take))->messages;
+    while (rig_receive(rig, 10)->n_seq_steps)
+        continue;
+    rig_take_over(rig);
+    rig->ledger.journal.cold = true;
+    const Wire__Messages *again = rig_do(rig, rig_take_request(rig, take))->messages;
+    ck_assert_str_eq(rig_text(rig, again), "m0 m1");
+    ck_assert_uint_eq(again->delivery, first->delivery);
+}
+
+START_TEST(a_damaged_index_is_built_again_from_the_messages)
+{
+    rig_enqueue(rig, "stuck:first");
+    Wire__Request request = rig_enqueue_request(rig, "stuck:late");
+    request.enqueue->delays_ms = &(uint32_t){5000};
+    request.enqueue->n_delays_ms = 1;
+    rig_do(rig, request);
+    rig_enqueue(rig, rig_numbered(rig, "stuck:%", 0, 500));
+    rig_enqueue(rig, "free:free");
+    ck_assert_str_eq(rig_dequeue(rig, 1), "first");
+    ck_assert_str_eq(rig_dequeue(rig, 1), "free");
+    damage_pages();
+    rig_pass(rig, 5000);
+    ck_assert_str_eq(rig_dequeue(rig, 1), "late");
+    for (int i = 0; i < 500; i++)
+        ck_assert_str_eq(rig_dequeue(rig, 1), rig_numbered(rig, "%", i, 1));
+}
+
+void suite_fill(TCase *tests)
+{
+    tcase_set_timeout(tests, 120);
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(tests, ids_outlive_a_takeover_in_the_middle_of_a_spill_or_a_merge, 0, 4);
+    tcase_add_test(tests, a_new_owner_reads_no_page_and_a_new_id_hardly_any);
+    tcase_add_test(tests, a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session);
+    tcase_add_test(tests, an_id_whose_page_is_damaged_is_refused_and_never_taken_for_new);
+    tcase_add_test(tests, paged_ids_end_with_their_window_and_give_the_disk_back);
+    tcase_add_loop_test(tests, a_purge_forgets_the_ids_only_on_request, 0, 2);
+    tcase_add_test(tests, a_retried_attempt_gets_its_messages_from_the_pages);
+    tcase_add_test(tests, a_damaged_index_is_built_again_from_the_messages);
+}
