@@ -225,7 +225,7 @@ static bool start(struct server *server, enum restart_cause cause)
     create_node(server);
     security_guard_node(&server->security, server->node);
     server->gateway = gateway_create(server->node, server->settings.advertised, system_random());
-    server->sqs = sqs_gateway_create(server->gateway, config->sqs_account, system_random());
+    server->sqs = gateways_create_sqs(server->gateway, config);
     server->http = http_create(server->http_socket, tls, &limits.http, server->node);
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);

@@ -118,6 +118,7 @@ struct client_request {
 struct client_answer {
     struct client_answer *next;
     uint32_t partition; /* its index in the queue */
+    bool repeated;      /* an earlier attempt, whose answer never came, may have run too */
     const Wire__Response *response;
     struct arena arena;
 };

@@ -4,7 +4,10 @@
 #include "gateway/sqs/codec/signature.h"
 #include "gateway/sqs/job.h"
 
+#include <ctype.h>
+
 #define DEFAULT_REGION "us-east-1"
+#define FORM_TYPE "application/x-www-form-urlencoded"
 #define TARGET_PREFIX "AmazonSQS."
 
 enum {
@@ -14,10 +17,10 @@ enum {
     CALL_TIMEOUT_MS = 25000,
 };
 
-struct sqs_gateway *sqs_gateway_create(struct gateway *core, const char *account, uint64_t seed)
+struct sqs_gateway *sqs_gateway_create(struct gateway *core, struct sqs_config config)
 {
     struct sqs_gateway *gateway = NEW(struct sqs_gateway);
-    *gateway = (struct sqs_gateway){.core = core, .account = account, .seed = seed, .random = seed};
+    *gateway = (struct sqs_gateway){.core = core, .config = config, .random = config.seed};
     return gateway;
 }
 
@@ -116,6 +119,46 @@ static bool read_address(struct sqs_job *job, const struct http_request *request
     return true;
 }
 
+/* Proxies add this header as well as programs, so a bad one is no reason to refuse a request. */
+static void read_trace(struct sqs_job *job, const struct http_request *request)
+{
+    struct slice trace = http_request_header(request, "X-Amzn-Trace-Id");
+    if (trace.size && text_valid(trace))
+        job->trace = text_copy(&job->arena, trace);
+}
+
+static bool has_action(struct slice form)
+{
+    while (form.size)
+        if (text_begins(text_cut(&form, '&'), "Action="))
+            return true;
+    return false;
+}
+
+static bool opens_json_object(struct slice body)
+{
+    if (text_begins(body, "\xef\xbb\xbf"))
+        body = text_from(body, 3);
+    while (body.size && isspace(body.data[0]))
+        body = text_from(body, 1);
+    return text_begins(body, "{");
+}
+
+/* Some clients send a form beside an X-Amz-Target header. Others, such as curl, call any body a
+ * form, even JSON. So neither header decides alone. */
+static enum encoding encoding_of(const struct http_request *request, struct slice target)
+{
+    struct slice body = {request->body, request->body_size};
+    if (!target.size)
+        return ENCODING_XML;
+    if (opens_json_object(body))
+        return ENCODING_JSON;
+    struct slice type = http_request_header(request, "Content-Type");
+    bool form = body.size && text_is_in_any_case(text_cut(&type, ';'), FORM_TYPE);
+    return form || has_action(body) || has_action(slice_of_text(request->query)) ? ENCODING_XML
+                                                                                 : ENCODING_JSON;
+}
+
 static bool read_params(struct sqs_job *job, const struct http_request *request)
 {
     struct params *params = &job->params;
@@ -139,9 +182,9 @@ static bool find_action(struct sqs_job *job, struct slice target)
     static const struct action *const tables[] = {
         send_actions, receive_actions, settle_actions,   queue_actions,
         tag_actions,  listing_actions, move_task_actions};
-    struct slice name = target.size ? target : param_text(&job->params.root, "Action");
-    if (text_begins(target, TARGET_PREFIX))
-        name = text_from(target, strlen(TARGET_PREFIX));
+    struct slice name = param_text(&job->params.root, "Action");
+    if (!name.size || job->encoding == ENCODING_JSON)
+        name = text_from(target, text_begins(target, TARGET_PREFIX) ? strlen(TARGET_PREFIX) : 0);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         for (job->action = tables[i]; job->action->name; job->action++)
             if (text_is(name, job->action->name))
@@ -212,7 +255,8 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
     job_begin(&job->core, gateway->core, &sqs_protocol, now);
     job->gateway = gateway;
     job->responder = responder;
-    job->encoding = target.size ? ENCODING_JSON : ENCODING_XML;
+    job->encoding = encoding_of(request, target);
+    read_trace(job, request);
     if (gateway->core->draining)
         JOB_FAIL(job, ERROR_SERVICE_UNAVAILABLE,
                  "this node is stopping, and did not carry out the request; send it to another");

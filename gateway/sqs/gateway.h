@@ -7,8 +7,15 @@
 
 struct sqs_gateway;
 
-/* `account` is 12 digits, and must outlive the result. */
-struct sqs_gateway *sqs_gateway_create(struct gateway *core, const char *account, uint64_t seed);
+struct sqs_config {
+    const char *account;    /* 12 digits, which must outlive the gateway */
+    bool store_unsupported; /* see queues/unsupported.c */
+    /* Tells the operator what a client has been warned of. It may be NULL. */
+    void (*warn)(const char *warning);
+    uint64_t seed;
+};
+
+struct sqs_gateway *sqs_gateway_create(struct gateway *core, struct sqs_config config);
 /* Destroy the core first, which abandons the requests in progress. */
 void sqs_gateway_destroy(struct sqs_gateway *gateway);
 

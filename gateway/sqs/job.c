@@ -22,7 +22,7 @@ struct sqs_error sqs_error_of(struct sqs_job *job, const struct client_result *r
 {
     const char *preface = "";
     if (result->status == SHARDQ_OUTCOME_UNKNOWN)
-        preface = "The request may or may not have been carried out: ";
+        preface = OUTCOME_UNKNOWN_PREFACE;
     else if (result->status == SHARDQ_NO_QUEUE)
         preface = "The specified queue does not exist: ";
     return (struct sqs_error){error_of_status(result->status),

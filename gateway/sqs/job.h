@@ -59,9 +59,8 @@ struct sqs_settings {
 
 struct sqs_gateway {
     struct gateway *core;
-    const char *account;
-    uint64_t seed;     /* the first half of every request's id */
-    uint64_t requests; /* the second half */
+    struct sqs_config config;
+    uint64_t requests; /* a request's id is the seed and then this count */
     uint64_t random;
 
     /* All jobs share these, so none may keep anything in them from one step to the next. */
@@ -84,11 +83,13 @@ struct sqs_job {
     struct slice host;
     struct slice region;
     struct slice path;
+    struct slice trace; /* the X-Amzn-Trace-Id header, if it is text */
 
     const char *queue;
     struct sqs_settings settings;
     void *state; /* the action's own */
     struct sqs_error error;
+    struct slice warning;      /* for the client and the log, if the request succeeds */
     struct sqs_writer *writer; /* set only during the last step */
 };
 
@@ -102,6 +103,8 @@ static inline uint32_t lease_ms_of(uint64_t visibility_seconds)
 
 /* Sets the job's error, with a printf format. It is false, so that a check can return it. */
 #define JOB_FAIL(job, code, ...) ERROR_SET(&(job)->error, &(job)->arena, code, __VA_ARGS__)
+
+#define OUTCOME_UNKNOWN_PREFACE "The request may or may not have been carried out: "
 
 /* Returns zeroed memory that lasts as long as the job. */
 void *sqs_allocate(struct sqs_job *job, size_t size);
@@ -145,7 +148,7 @@ void names_read_queue_url(struct sqs_job *job);
 const char *names_read_arn(struct sqs_job *job, struct slice arn);
 struct slice names_url(struct sqs_job *job, struct slice queue);
 struct slice names_arn(struct sqs_job *job, struct slice queue);
-/* A message's id is its partition's id and its seq_id, written as a UUID. */
+/* A MessageId is a partition's id and a seq_id, written as a UUID. */
 struct slice names_uuid(struct arena *arena, uint64_t high, uint64_t low);
 struct slice names_sequence_number(struct arena *arena, uint64_t seq);
 

@@ -40,13 +40,13 @@ const char *names_read_arn(struct sqs_job *job, struct slice arn)
 struct slice names_url(struct sqs_job *job, struct slice queue)
 {
     return text_format(&job->arena, "%s://%s/%s/%.*s", job->https ? "https" : "http",
-                       (const char *)job->host.data, job->gateway->account, QUOTED(queue));
+                       (const char *)job->host.data, job->gateway->config.account, QUOTED(queue));
 }
 
 struct slice names_arn(struct sqs_job *job, struct slice queue)
 {
     return text_format(&job->arena, "arn:aws:sqs:%.*s:%s:%.*s", QUOTED(job->region),
-                       job->gateway->account, QUOTED(queue));
+                       job->gateway->config.account, QUOTED(queue));
 }
 
 struct slice names_uuid(struct arena *arena, uint64_t high, uint64_t low)

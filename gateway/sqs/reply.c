@@ -53,7 +53,7 @@ static void write_result(struct sqs_job *job, struct sqs_writer *writer, struct 
 void sqs_reply(struct sqs_job *job, size_t last_step)
 {
     struct sqs_gateway *gateway = job->gateway;
-    struct slice request_id = names_uuid(&job->arena, gateway->seed, ++gateway->requests);
+    struct slice request_id = names_uuid(&job->arena, gateway->config.seed, ++gateway->requests);
     struct sqs_writer writer = {.encoding = job->encoding, .out = gateway->reply};
     struct http_header headers[2] = {{"x-amzn-RequestId", (const char *)request_id.data}};
     struct http_response reply = {
@@ -73,6 +73,12 @@ void sqs_reply(struct sqs_job *job, size_t last_step)
         if (job->encoding == ENCODING_JSON)
             headers[reply.header_count++] =
                 (struct http_header){"x-amzn-query-error", (const char *)legacy.data};
+    }
+    if (!job->error.code && job->warning.size) {
+        const char *warning = (const char *)job->warning.data;
+        headers[reply.header_count++] = (struct http_header){"x-shardq-warning", warning};
+        if (gateway->config.warn)
+            gateway->config.warn(warning);
     }
     reply.body = buffer_slice(&writer.out);
     job->responder->respond(job->responder, &reply);

@@ -2,6 +2,7 @@
 
 #include "gateway/sqs/gateway.h"
 #include "server/http/http.h"
+#include "server/log.h"
 #include "server/monitoring/dashboard.h"
 #include "server/state.h"
 #include "server/system.h"
@@ -12,6 +13,23 @@
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/keyvalq_struct.h>
+
+static void log_sqs_warning(const char *warning)
+{
+    log_event(NODE_WARNING, "SQS: %s", warning);
+}
+
+struct sqs_gateway *gateways_create_sqs(struct gateway *core, const struct server_config *config)
+{
+    if (config->sqs_store_unsupported)
+        log_sqs_warning("with --sqs-store-unsupported, a queue's policy and encryption attributes "
+                        "are stored and returned, and have no effect");
+    struct sqs_config sqs = {.account = config->sqs_account,
+                             .store_unsupported = config->sqs_store_unsupported,
+                             .warn = log_sqs_warning,
+                             .seed = system_random()};
+    return sqs_gateway_create(core, sqs);
+}
 
 /* A request that a gateway has yet to respond to. */
 struct pending_request {

@@ -3,6 +3,11 @@
 #pragma once
 
 struct evhttp_request;
+struct gateway;
+struct server_config;
+
+/* The SQS API with the server's settings. Its warnings go to the log. */
+struct sqs_gateway *gateways_create_sqs(struct gateway *core, const struct server_config *config);
 
 /* The http_handler for "/", whose context is the struct server. It serves the SQS API there and
  * under an account's digits, and points a browser to the dashboard. */

@@ -57,7 +57,8 @@ static const char *const endings[][4] = {
      "Action=GetQueueAttributes&QueueUrl=q.fifo&AttributeName.1=All", "PurgeQueue " URL "}"},
     {"ListQueues {\"QueueNamePrefix\":\"\",\"MaxResults\":1,\"NextToken\":\"a\"}",
      "DeleteQueue " URL "}", "GetQueueUrl {\"QueueName\":\"q.fifo\"}"},
-    {"CreateQueue {\"QueueName\":\"s\"}",
+    {"CreateQueue {\"QueueName\":\"s\",\"Attributes\":{\"Policy\":\"{}\",\"KmsMasterKeyId\":\"k\","
+     "\"KmsDataKeyReusePeriodSeconds\":\"60\",\"SqsManagedSseEnabled\":\"false\"}}",
      "SendMessage {\"QueueUrl\":\"s\",\"MessageBody\":\"x\",\"DelaySeconds\":1}",
      "ReceiveMessage {\"QueueUrl\":\"s\",\"WaitTimeSeconds\":2}"},
 };

@@ -33,7 +33,8 @@ struct sqs_rig *sqs_rig_create(void)
 {
     struct sqs_rig *rig = NEW(struct sqs_rig);
     rig->cluster = rig_create(1, (struct tap){.pass = leave_alone});
-    rig->gateway = sqs_gateway_create(rig_gateway(rig->cluster), "000000000000", 1);
+    struct sqs_config config = {.account = "000000000000", .store_unsupported = true, .seed = 1};
+    rig->gateway = sqs_gateway_create(rig_gateway(rig->cluster), config);
     return rig;
 }
 

@@ -33,7 +33,6 @@ struct error_names error_names(enum sqs_error_code code)
         [ERROR_INVALID_ATTRIBUTE_NAME] = {SAME("InvalidAttributeName", 400)},
         [ERROR_INVALID_ATTRIBUTE_VALUE] = {SAME("InvalidAttributeValue", 400)},
         [ERROR_INVALID_MESSAGE_CONTENTS] = {SAME("InvalidMessageContents", 400)},
-        [ERROR_MESSAGE_NOT_INFLIGHT] = {PREFIXED("MessageNotInflight")},
         [ERROR_OVER_LIMIT] = {SAME("OverLimit", 403)},
         [ERROR_QUEUE_DOES_NOT_EXIST] = {"QueueDoesNotExist",
                                         "AWS.SimpleQueueService.NonExistentQueue", 400},

@@ -48,10 +48,12 @@ bool text_is_word(struct slice text, const char *others)
     return true;
 }
 
-size_t text_character_size(struct slice text)
+/* Returns the size as text_character_size() does, and gives the code point too. */
+static size_t decode(struct slice text, uint32_t *decoded)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     uint8_t first = text.data[0];
+    *decoded = first;
     if (first < 0x80)
         return first >= ' ' || first == '\t' || first == '\n' || first == '\r';
     size_t size = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
@@ -64,7 +66,39 @@ size_t text_character_size(struct slice text)
         code = code << 6 | (text.data[i] & 0x3f);
     }
     bool excluded = (code >= 0xd800 && code <= 0xdfff) || code == 0xfffe || code == 0xffff;
+    *decoded = code;
     return code < least[size] || code > 0x10ffff || excluded ? 0 : size;
+}
+
+size_t text_character_size(struct slice text)
+{
+    uint32_t code;
+    return decode(text, &code);
+}
+
+static bool is_symbol(uint32_t code)
+{
+    static const uint32_t ranges[][2] = {
+        {0x80, 0xa9},     {0xab, 0xb4},     {0xb6, 0xb9},       {0xbb, 0xbf},
+        {0xd7, 0xd7},     {0xf7, 0xf7},     {0x2000, 0x2bff},   {0x2e00, 0x2e7f},
+        {0x3000, 0x3004}, {0x3008, 0x3020}, {0xe000, 0xf8ff},   {0xfe00, 0xfe6f},
+        {0xfeff, 0xff0f}, {0xffe0, 0xffff}, {0x1f000, 0x1fbff}, {0xe0000, 0x10ffff},
+    };
+    for (size_t i = 0; i < COUNT_OF(ranges); i++)
+        if (code >= ranges[i][0] && code <= ranges[i][1])
+            return true;
+    return false;
+}
+
+bool text_is_word_in_any_script(struct slice text, const char *others)
+{
+    for (size_t size; text.size; text = text_from(text, size)) {
+        uint32_t code;
+        size = decode(text, &code);
+        if (size > 1 ? is_symbol(code) : !text_is_word((struct slice){text.data, 1}, others))
+            return false;
+    }
+    return true;
 }
 
 bool text_valid(struct slice text)

@@ -24,8 +24,11 @@ bool text_begins(struct slice text, const char *start);
 bool text_ends(struct slice text, const char *end);
 /* Returns what comes before the first `mark`, and leaves in `*rest` what comes after it. */
 struct slice text_cut(struct slice *rest, char mark);
-/* Whether it has only letters, digits and the characters of `others`. */
+/* Whether it has only ASCII letters, digits and the characters of `others`. */
 bool text_is_word(struct slice text, const char *others);
+/* Likewise, but a letter may be any character outside Unicode's blocks of punctuation, symbols and
+ * private use. That errs towards accepting, and does not depend on a locale. */
+bool text_is_word_in_any_script(struct slice text, const char *others);
 
 /* The size of the first character, or 0 if that is not UTF-8 or not one that XML 1.0 can carry. */
 size_t text_character_size(struct slice text);

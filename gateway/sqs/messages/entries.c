@@ -68,18 +68,26 @@ void entries_start(struct sqs_job *job,
     job_tolerate_failures(&job->core);
 }
 
+static bool may_have_run(const struct sqs_error *error)
+{
+    return error_names(error->code).status >= 500;
+}
+
 bool entries_check_calls(struct sqs_job *job)
 {
     /* SDKs retry a request that fails, but never a single entry. So if no entry has succeeded, a
-     * failed call fails the whole request. */
+     * failed call fails the whole request. A status of 4xx would say that no entry took effect, so
+     * an error that leaves that open goes before any other. */
     struct sqs_error shared = {0};
     bool any_done = false;
     EACH_ENTRY (entry, job) {
         const struct client_result *result =
             entry->started ? job_result(&job->core, entry->call) : NULL;
-        if (result && result->status != SHARDQ_OK)
+        bool failed = result && result->status != SHARDQ_OK;
+        if (failed)
             entry->error = sqs_error_of(job, result);
-        if (result && result->status != SHARDQ_OK && result->status != SHARDQ_STALE)
+        if (may_have_run(&entry->error) ||
+            (failed && result->status != SHARDQ_STALE && !shared.code))
             shared = entry->error;
         any_done |= !entry->error.code;
     }
@@ -125,6 +133,6 @@ void entries_write(struct sqs_job *job,
     const char *element =
         (const char *)text_format(&job->arena, "%sResultEntry", job->action->name).data;
     write_list(job, (struct collection_names){"Successful", element, NULL, true}, false, write);
-    write_list(job, (struct collection_names){"Failed", "BatchResultErrorEntry", NULL, true}, true,
+    write_list(job, (struct collection_names){"Failed", "BatchResultErrorEntry", NULL, false}, true,
                write_failure);
 }

@@ -15,10 +15,10 @@ static bool has_prefix_in_any_case(struct slice name, const char *prefix)
 
 static bool name_allowed(struct slice name)
 {
-    return name.size && name.size <= NAME_CHARACTERS && text_is_word(name, "_-.") &&
-           !text_begins(name, ".") && !text_ends(name, ".") &&
-           !memmem(name.data, name.size, "..", 2) && !has_prefix_in_any_case(name, "AWS.") &&
-           !has_prefix_in_any_case(name, "Amazon.");
+    return name.size && text_is_word_in_any_script(name, "_-.") &&
+           text_characters(name) <= NAME_CHARACTERS && !text_begins(name, ".") &&
+           !text_ends(name, ".") && !memmem(name.data, name.size, "..", 2) &&
+           !has_prefix_in_any_case(name, "AWS.") && !has_prefix_in_any_case(name, "Amazon.");
 }
 
 /* A type may have a label of the application's own, as in Number.float. */

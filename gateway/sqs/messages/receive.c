@@ -1,12 +1,16 @@
 /* ReceiveMessage: one take, with a lease. Every stored message can be handed to an SQS reader: a
  * body that is not text goes in base64, with an attribute that says so. */
+#include "base/ranges.h"
 #include "gateway/sqs/messages/message_attributes.h"
 #include "gateway/sqs/messages/tenants.h"
 #include "proto/batch.h"
 
+#include <inttypes.h>
 #include <xxhash.h>
 
 #define ENCODING_ATTRIBUTE "shardq.encoding"
+#define ID_ATTRIBUTE "shardq.id"
+#define DEDUP_ID_ATTRIBUTE "shardq.dedup_id"
 
 enum system_attribute {
     SENDER_ID,
@@ -43,14 +47,19 @@ struct receiving {
 struct incoming {
     struct batch_row row;
     uint64_t seq;
+    bool has_id; /* An owner of the first release gives none. */
+    uint64_t id_birth, id_seq;
     uint64_t enqueued_at_ms;
     uint64_t first_delivered_at_ms;
     uint32_t deliveries;
-    const Wire__Origin *origin;
-
-    struct attribute attributes[LIMIT_HEADERS + 1];
-    size_t attribute_count;
     struct slice trace;
+    const Wire__Origin *origin;
+};
+
+/* What a message's headers hold. */
+struct incoming_headers {
+    struct attribute attributes[LIMIT_HEADERS + 3]; /* with the three of our own */
+    size_t attribute_count;
 };
 
 /* ---- Taking */
@@ -87,6 +96,7 @@ static void take(struct sqs_job *job)
     take.max_count = (uint32_t)count;
     take.wait_ms = job->gateway->core->draining ? 0 : (uint32_t)wait * 1000;
     take.lease = true;
+    take.key_by_key = job->settings.fifo;
     take.lease_ms = visibility == NEVER ? 0 : lease_ms_of(visibility);
     if (receiving->attempt.size)
         take.attempt = XXH3_64bits(receiving->attempt.data, receiving->attempt.size) | 1;
@@ -154,7 +164,8 @@ static bool attribute_wanted(const struct sqs_job *job, struct slice name)
     return false;
 }
 
-static void read_headers(const struct sqs_job *job, struct incoming *message)
+static void read_headers(const struct sqs_job *job, struct incoming *message,
+                         struct incoming_headers *headers)
 {
     struct slice rest = message->row.headers;
     for (size_t i = 0; i < message->row.header_count && i < LIMIT_HEADERS; i++) {
@@ -162,18 +173,38 @@ static void read_headers(const struct sqs_job *job, struct incoming *message)
         rest = text_from(rest, name.size);
         struct slice value = {rest.data, message->row.header_sizes[2 * i + 1]};
         rest = text_from(rest, value.size);
-        struct attribute *attribute = &message->attributes[message->attribute_count];
+        struct attribute *attribute = &headers->attributes[headers->attribute_count];
         if (text_is(name, HEADER_TRACE))
             message->trace = value;
         else if (text_is(name, HEADER_DEDUP_ID))
             message->row.dedup_id = value;
         else if (attribute_of_header(name, value, attribute))
-            message->attribute_count += attribute_wanted(job, attribute->name);
+            headers->attribute_count += attribute_wanted(job, attribute->name);
     }
-    message->attribute_count = attributes_sort(message->attributes, message->attribute_count);
 }
 
-/* A dead letter keeps the id that it had in its first queue. */
+/* A message's native ids are given only to a reader that names them. One that asks for all
+ * attributes may send them on, and must get those that were sent. */
+static void add_native_ids(struct sqs_job *job, const struct incoming *message,
+                           struct incoming_headers *headers)
+{
+    struct slice id = {0}, dedup_id = {0};
+    EACH_MEMBER (member, &job->params.root, "MessageAttributeNames") {
+        if (text_is(member->text, ID_ATTRIBUTE) && message->has_id)
+            id = text_format(&job->arena, "%016" PRIx64 "%016" PRIx64, message->id_birth,
+                             message->id_seq);
+        if (text_is(member->text, DEDUP_ID_ATTRIBUTE))
+            dedup_id = message->row.dedup_id;
+    }
+    headers->attribute_count +=
+        attribute_of_header(TEXT(ID_ATTRIBUTE), id, headers->attributes + headers->attribute_count);
+    headers->attribute_count += attribute_of_header(TEXT(DEDUP_ID_ATTRIBUTE), dedup_id,
+                                                    headers->attributes + headers->attribute_count);
+}
+
+/* A MessageId must equal the one that the send returned, on a node of any release. The answer to an
+ * enqueue has only the message's place, so the id is that place and not the native id. A dead
+ * letter keeps the place that it came from. */
 static struct slice message_id(struct sqs_job *job, const struct incoming *message)
 {
     const struct receiving *receiving = job->state;
@@ -189,7 +220,7 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
     struct slice none = {0};
     switch (attribute) {
     case SENDER_ID:
-        return slice_of_text(job->gateway->account);
+        return slice_of_text(job->gateway->config.account);
     case SENT_TIMESTAMP:
         return text_of_number(&job->arena, message->enqueued_at_ms, 1);
     case RECEIVE_COUNT:
@@ -199,6 +230,7 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
     case SEQUENCE_NUMBER:
         return job->settings.ordered ? names_sequence_number(&job->arena, message->seq) : none;
     case DEDUP_ID:
+        /* As in SQS, so that a dead letter that is sent back by hand is not taken for a repeat. */
         return message->origin && job->settings.fifo ? message_id(job, message)
                                                      : message->row.dedup_id;
     case GROUP_ID:
@@ -210,7 +242,8 @@ static struct slice system_value(struct sqs_job *job, const struct incoming *mes
     }
 }
 
-static void write_attributes(struct sqs_job *job, const struct incoming *message)
+static void write_attributes(struct sqs_job *job, const struct incoming *message,
+                             const struct incoming_headers *headers)
 {
     const struct receiving *receiving = job->state;
     struct sqs_writer *writer = job->writer;
@@ -221,14 +254,14 @@ static void write_attributes(struct sqs_job *job, const struct incoming *message
             writer_member(writer, slice_of_text(system_names[i]), value);
     }
     writer_close(writer);
-    if (!message->attribute_count)
+    if (!headers->attribute_count)
         return;
     writer_text(writer, "MD5OfMessageAttributes",
-                attributes_md5(job, message->attributes, message->attribute_count));
+                attributes_md5(job, headers->attributes, headers->attribute_count));
     writer_open_collection(
         writer, (struct collection_names){"MessageAttributes", "MessageAttribute", "Name", false});
-    for (size_t i = 0; i < message->attribute_count; i++)
-        attribute_write(job, &message->attributes[i]);
+    for (size_t i = 0; i < headers->attribute_count; i++)
+        attribute_write(job, &headers->attributes[i]);
     writer_close(writer);
 }
 
@@ -236,13 +269,16 @@ static void write_message(struct sqs_job *job, struct incoming *message)
 {
     const struct receiving *receiving = job->state;
     struct slice body = message->row.body;
-    message->attribute_count = message->trace.size = 0;
+    struct incoming_headers headers;
+    headers.attribute_count = 0;
     if (!text_valid(body)) {
         body = text_to_base64(&job->arena, body);
-        message->attributes[message->attribute_count++] =
+        headers.attributes[headers.attribute_count++] =
             (struct attribute){TEXT(ENCODING_ATTRIBUTE), TEXT("String"), TEXT("base64")};
     }
-    read_headers(job, message);
+    read_headers(job, message, &headers);
+    add_native_ids(job, message, &headers);
+    headers.attribute_count = attributes_sort(headers.attributes, headers.attribute_count);
     char receipt[SHARDQ_RECEIPT_TEXT_BYTES];
     shardq_receipt_format(&(shardq_receipt){.partition_id = receiving->partition,
                                             .seq = message->seq,
@@ -255,19 +291,18 @@ static void write_message(struct sqs_job *job, struct incoming *message)
     writer_text(writer, "ReceiptHandle", slice_of_text(receipt));
     writer_text(writer, "MD5OfBody", digest_of(&job->gateway->md5, &job->arena, body));
     writer_text(writer, "Body", body);
-    write_attributes(job, message);
+    write_attributes(job, message, &headers);
     writer_close(writer);
 }
 
-static void answer(struct sqs_job *job)
+/* Turns the columns into a row for each message, and returns how many there are. */
+static size_t read_rows(const struct sqs_job *job, const Wire__Messages *messages,
+                        struct incoming *rows)
 {
-    const Wire__Messages *messages = ((const struct receiving *)job->state)->messages;
-    if (!messages)
-        return;
-    writer_open_collection(job->writer, (struct collection_names){"Messages", "Message", NULL, 0});
     struct incoming message = {0};
     struct batch_cursor cursor = {.batch = messages->batch};
-    for (size_t i = 0, origins = 0; batch_next(&cursor, &message.row); i++) {
+    size_t i = 0;
+    for (size_t origins = 0; i < SQS_BATCH_ENTRIES && batch_next(&cursor, &message.row); i++) {
         message.seq += messages->seq_steps[i];
         message.enqueued_at_ms += messages->time_steps[i];
         message.deliveries =
@@ -278,8 +313,52 @@ static void answer(struct sqs_job *job)
                 : job->gateway->core->now.wall_ms;
         bool dead = origins < messages->n_origins && messages->origins[origins]->index == i;
         message.origin = dead ? messages->origins[origins++] : NULL;
-        write_message(job, &message);
+        rows[i] = message;
     }
+    return i;
+}
+
+static void read_ids(const Wire__Messages *messages, struct incoming *rows, size_t count)
+{
+    size_t runs =
+        lesser(messages->n_id_counts, lesser(messages->n_id_births, messages->n_id_shifts));
+    for (size_t run = 0, i = 0; run < runs; run++) {
+        for (size_t end = lesser(count, i + messages->id_counts[run]); i < end; i++) {
+            rows[i].has_id = true;
+            rows[i].id_birth = messages->id_births[run];
+            rows[i].id_seq = rows[i].seq + messages->id_shifts[run];
+        }
+    }
+}
+
+/* Moves each message up behind the last earlier one of its group. */
+static void gather_groups(struct incoming *rows, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        struct incoming message = rows[i];
+        size_t at = i;
+        while (at && !slice_equal(rows[at - 1].row.key, message.row.key))
+            at--;
+        if (!at)
+            continue;
+        memmove(rows + at + 1, rows + at, (i - at) * sizeof(*rows));
+        rows[at] = message;
+    }
+}
+
+static void answer(struct sqs_job *job)
+{
+    const Wire__Messages *messages = ((const struct receiving *)job->state)->messages;
+    if (!messages)
+        return;
+    struct incoming rows[SQS_BATCH_ENTRIES];
+    size_t count = read_rows(job, messages, rows);
+    read_ids(messages, rows, count);
+    if (job->settings.fifo)
+        gather_groups(rows, count);
+    writer_open_collection(job->writer, (struct collection_names){"Messages", "Message", NULL, 0});
+    for (size_t i = 0; i < count; i++)
+        write_message(job, &rows[i]);
     writer_close(job->writer);
 }
 

@@ -3,6 +3,10 @@
 #include "gateway/sqs/messages/message_attributes.h"
 #include "gateway/sqs/messages/tenants.h"
 
+#define NO_DEDUP_ID                                                      \
+    "The queue should either have ContentBasedDeduplication enabled or " \
+    "MessageDeduplicationId provided explicitly."
+
 enum {
     KEPT_COLUMN_BYTES = 64 << 10,
     SYSTEM_HEADERS = 2,
@@ -98,10 +102,21 @@ static bool read_ids(struct sqs_job *job, struct batch_entry *entry, struct outg
         return false;
     if (!message->dedup_id.size && settings->content_dedup)
         message->dedup_id = digest_of(&job->gateway->sha256, &job->arena, message->body);
-    return message->dedup_id.size ||
-           REFUSE(job, entry,
-                  "The queue should either have ContentBasedDeduplication enabled or "
-                  "MessageDeduplicationId provided explicitly.");
+    return message->dedup_id.size || REFUSE(job, entry, NO_DEDUP_ID);
+}
+
+/* To store the rest of such a batch would leave a gap in some group's order. */
+static bool check_fifo_batch(struct sqs_job *job)
+{
+    EACH_ENTRY (entry, job) {
+        if (!param_text(entry->params, "MessageGroupId").size)
+            return JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE,
+                            "The request must contain the parameter MessageGroupId.");
+        if (!job->settings.content_dedup &&
+            !param_text(entry->params, "MessageDeduplicationId").size)
+            return JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, NO_DEDUP_ID);
+    }
+    return true;
 }
 
 static void read_message(struct sqs_job *job, struct batch_entry *entry)
@@ -125,6 +140,19 @@ static shardq_bytes bytes_of(struct slice slice)
     return (shardq_bytes){slice.data, slice.size};
 }
 
+/* A message's own trace goes before the request's. The sender may not know of the request's, so
+ * that is left out if it would make the message too large. */
+static struct slice trace_of(const struct sqs_job *job, const struct outgoing *message,
+                             const shardq_outgoing *row)
+{
+    if (message->trace.value.size || !job->trace.size)
+        return message->trace.value;
+    size_t bytes = row->body.size + strlen(HEADER_TRACE) + job->trace.size;
+    for (size_t i = 0; i < row->header_count; i++)
+        bytes += row->headers[i].name.size + row->headers[i].value.size;
+    return bytes <= LIMIT_MESSAGE_BYTES ? job->trace : (struct slice){0};
+}
+
 static void add_row(struct sqs_job *job, const struct outgoing *message)
 {
     shardq_header headers[SQS_MESSAGE_ATTRIBUTES + SYSTEM_HEADERS];
@@ -135,9 +163,6 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
                            .headers = headers};
     for (size_t i = 0; i < message->attribute_count; i++)
         headers[row.header_count++] = attribute_to_header(&job->arena, &message->attributes[i]);
-    if (message->trace.value.size)
-        headers[row.header_count++] =
-            (shardq_header){shardq_text(HEADER_TRACE), bytes_of(message->trace.value)};
     if (job->settings.group_dedup) {
         /* The stored dedup id must differ between groups. The two ids together could be too long,
          * so they are hashed, with a space between them, which neither can hold. */
@@ -148,6 +173,9 @@ static void add_row(struct sqs_job *job, const struct outgoing *message)
         headers[row.header_count++] =
             (shardq_header){shardq_text(HEADER_DEDUP_ID), bytes_of(message->dedup_id)};
     }
+    struct slice trace = trace_of(job, message, &row);
+    if (trace.size)
+        headers[row.header_count++] = (shardq_header){shardq_text(HEADER_TRACE), bytes_of(trace)};
     memory_must(outgoing_add(&job->gateway->columns, &(shardq_scheduled){.message = row}) ? job
                                                                                           : NULL);
 }
@@ -165,7 +193,8 @@ static size_t start_enqueue(struct sqs_job *job, struct batch_entry **members, s
 
 static void enqueue(struct sqs_job *job)
 {
-    if (!entries_read(job, sizeof(struct outgoing)))
+    if (!entries_read(job, sizeof(struct outgoing)) ||
+        (job->action->batch && job->settings.fifo && !check_fifo_batch(job)))
         return;
     size_t bytes = 0;
     bool grouped = false;

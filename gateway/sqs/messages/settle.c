@@ -1,5 +1,8 @@
 /* DeleteMessage, ChangeMessageVisibility and their batches: acks, extensions and nacks. A receipt
- * handle is the native receipt, as text. */
+ * handle is the native receipt, as text.
+ *
+ * On a standard queue any handle of a message will do, and on a FIFO queue only the latest. The
+ * owner says which receipts did nothing, and each of those is an error. */
 #include "gateway/sqs/messages/entries.h"
 
 struct settling {
@@ -50,6 +53,7 @@ static size_t start_settle(struct sqs_job *job, struct batch_entry **members, si
     Wire__Settle settle = WIRE__SETTLE__INIT;
     settle.action = first->action;
     settle.duration_ms = first->duration_ms;
+    settle.any_delivery = true; /* An ordered queue goes by the latest receipt all the same. */
     settle.group_id = first->receipt.group_id;
     settle.seqs = seqs;
     settle.deliveries = deliveries;
@@ -68,13 +72,6 @@ static void ack(struct sqs_job *job)
     entries_start(job, start_settle);
 }
 
-/* As in SQS, deleting by an old handle succeeds and may do nothing. */
-static void answer_acked(struct sqs_job *job)
-{
-    if (entries_check_calls(job))
-        entries_write(job, NULL);
-}
-
 static void change_visibility(struct sqs_job *job)
 {
     if (!entries_read(job, sizeof(struct settling)))
@@ -85,37 +82,55 @@ static void change_visibility(struct sqs_job *job)
     entries_start(job, start_settle);
 }
 
-static bool was_stale(const struct sqs_job *job, const struct batch_entry *entry)
+static bool was_stale(const struct client_answer *answer, const struct batch_entry *entry)
 {
-    const Wire__Settled *settled = job_result(&job->core, entry->call)->answers->response->settled;
+    const Wire__Settled *settled = answer->response->settled;
     for (size_t i = 0; i < settled->n_stale_indexes; i++)
         if (settled->stale_indexes[i] == entry->index)
             return true;
     return false;
 }
 
-static void answer_changed(struct sqs_job *job)
+/* An attempt whose answer was lost may be the very reason that the receipt is stale now. */
+static void refuse_stale(struct sqs_job *job, struct batch_entry *entry, bool repeated)
 {
-    if (!entries_check_calls(job))
+    if (repeated) {
+        ERROR_SET(&entry->error, &job->arena, ERROR_SERVICE_UNAVAILABLE,
+                  OUTCOME_UNKNOWN_PREFACE "the first answer was lost, and the receipt handle has "
+                                          "expired since.");
         return;
-    EACH_ENTRY (entry, job)
-        if (!entry->error.code && was_stale(job, entry))
-            ERROR_SET(&entry->error, &job->arena, ERROR_MESSAGE_NOT_INFLIGHT,
-                      "The message is not in flight under this receipt handle: it was deleted, or "
-                      "its visibility timeout has run out.");
-    entries_write(job, NULL);
+    }
+    bool deleting = ((const struct settling *)entry->state)->action == WIRE__SETTLE__ACTION__ACK;
+    /* Programs tell these cases from other invalid parameters by SQS's words for them. */
+    const char *reason = deleting || job->settings.ordered
+                             ? "The receipt handle has expired"
+                             : "Message does not exist or is not available for visibility timeout "
+                               "change";
+    ERROR_SET(&entry->error, &job->arena, ERROR_INVALID_PARAMETER_VALUE,
+              "Value %.*s for parameter ReceiptHandle is invalid. Reason: %s.",
+              QUOTED(param_text(entry->params, "ReceiptHandle")), reason);
 }
 
-/* These need none of the queue's settings. They find the queue first so that a missing queue is
- * reported before a bad handle. */
+static void answer(struct sqs_job *job)
+{
+    EACH_ENTRY (entry, job) {
+        const struct client_answer *settled =
+            entry->started ? job_result(&job->core, entry->call)->answers : NULL;
+        if (settled && was_stale(settled, entry))
+            refuse_stale(job, entry, settled->repeated);
+    }
+    if (entries_check_calls(job))
+        entries_write(job, NULL);
+}
+
 const struct action settle_actions[] = {
-    {.name = "DeleteMessage", .steps = {FIND_QUEUE_STEPS, ack, answer_acked}, .no_result = true},
-    {.name = "DeleteMessageBatch", .steps = {FIND_QUEUE_STEPS, ack, answer_acked}, .batch = true},
+    {.name = "DeleteMessage", .steps = {FIND_QUEUE_STEPS, ack, answer}, .no_result = true},
+    {.name = "DeleteMessageBatch", .steps = {FIND_QUEUE_STEPS, ack, answer}, .batch = true},
     {.name = "ChangeMessageVisibility",
-     .steps = {FIND_QUEUE_STEPS, change_visibility, answer_changed},
+     .steps = {FIND_QUEUE_STEPS, change_visibility, answer},
      .no_result = true},
     {.name = "ChangeMessageVisibilityBatch",
-     .steps = {FIND_QUEUE_STEPS, change_visibility, answer_changed},
+     .steps = {FIND_QUEUE_STEPS, change_visibility, answer},
      .batch = true},
     {0},
 };

@@ -17,6 +17,7 @@ struct move_request {
     uint64_t id;
     uint64_t rate;
     uint64_t listed;
+    uint64_t moved; /* before the cancellation */
     const char *destination;
 };
 
@@ -45,6 +46,7 @@ static void call_redrive(struct sqs_job *job, Wire__Redrive *redrive)
 {
     Wire__Request request = REQUEST_OF(REDRIVE, redrive, redrive);
     sqs_call(job, &request);
+    job_tolerate_failures(&job->core);
 }
 
 static void write_handle(struct sqs_job *job, uint64_t id)
@@ -91,7 +93,8 @@ static void start(struct sqs_job *job)
 
 static void write_started(struct sqs_job *job)
 {
-    write_handle(job, ((const struct move_request *)job->state)->id);
+    if (check_found(job))
+        write_handle(job, ((const struct move_request *)job->state)->id);
 }
 
 /* ---- Listing */
@@ -200,9 +203,9 @@ static void write_tasks(struct sqs_job *job)
 
 /* ---- Cancelling */
 
-static void fail_no_task(struct sqs_job *job)
+static void fail_not_running(struct sqs_job *job)
 {
-    JOB_FAIL(job, ERROR_RESOURCE_NOT_FOUND, "No task with that TaskHandle is running.");
+    JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "Only active tasks can be cancelled.");
 }
 
 static void read_handle(struct sqs_job *job)
@@ -212,7 +215,7 @@ static void read_handle(struct sqs_job *job)
     if (!sqs_read_text(job, &job->params.root, "TaskHandle", &rest, &job->error))
         return;
     if (!text_to_number(text_cut(&rest, '-'), &move->id) || !name_valid(rest.data, rest.size)) {
-        fail_no_task(job);
+        JOB_FAIL(job, ERROR_INVALID_PARAMETER_VALUE, "The TaskHandle is not one of this server's.");
         return;
     }
     job->queue = (const char *)text_copy(&job->arena, rest).data;
@@ -234,24 +237,42 @@ static void cancel(struct sqs_job *job)
     if (!check_found(job))
         return;
     Wire__RedriveRun task = find_task(job);
+    ((struct move_request *)job->state)->moved = task.moved;
     Wire__Redrive redrive = WIRE__REDRIVE__INIT;
     redrive.id = task.id;
     redrive.cancel = true;
-    if (task.running && !task.cancelled)
-        call_redrive(job, &redrive);
+    if (!task.id)
+        JOB_FAIL(job, ERROR_RESOURCE_NOT_FOUND, "There is no task with that TaskHandle.");
+    else if (!task.running || task.cancelled)
+        fail_not_running(job);
     else
-        fail_no_task(job);
+        call_redrive(job, &redrive);
 }
 
-static void write_cancelled(struct sqs_job *job)
+static void describe_again(struct sqs_job *job)
 {
     if (check_found(job))
-        write_number(job, "ApproximateNumberOfMessagesMoved", find_task(job).moved);
+        describe(job);
+}
+
+/* The cancellation has been made, so a failure to look at the task afterwards is no refusal. But a
+ * task that is seen to have run to its end just before it was not cancelled. */
+static void write_cancelled(struct sqs_job *job)
+{
+    const struct move_request *move = job->state;
+    Wire__RedriveRun task = {0};
+    if (job_last_result(&job->core)->status == SHARDQ_OK)
+        task = find_task(job);
+    if (task.id && !task.cancelled)
+        fail_not_running(job);
+    else
+        write_number(job, "ApproximateNumberOfMessagesMoved", MAX(task.moved, move->moved));
 }
 
 const struct action move_task_actions[] = {
     {.name = "StartMessageMoveTask", .steps = {read_start, start, write_started}},
     {.name = "ListMessageMoveTasks", .steps = {read_list, write_tasks}},
-    {.name = "CancelMessageMoveTask", .steps = {read_handle, cancel, describe, write_cancelled}},
+    {.name = "CancelMessageMoveTask",
+     .steps = {read_handle, cancel, describe_again, write_cancelled}},
     {0},
 };

@@ -18,7 +18,7 @@ enum queue_attribute {
     DEDUP_SCOPE,
     THROUGHPUT_LIMIT,
 
-    POLICY, /* This and the next three are features that shardq does not have. */
+    POLICY, /* This and the next three are left to unsupported.c. */
     KMS_KEY,
     KMS_REUSE,
     MANAGED_ENCRYPTION,
@@ -32,8 +32,6 @@ enum queue_attribute {
     QUEUE_ATTRIBUTES,
 };
 
-#define LABEL(text) .name = (text), .label = ATTRIBUTE_LABEL_PREFIX text
-
 static const struct attribute_kind {
     const char *name;
     const char *label;       /* if it is stored as one */
@@ -45,20 +43,20 @@ static const struct attribute_kind {
     [VISIBILITY] = {.name = "VisibilityTimeout", .most = SQS_VISIBILITY_SECONDS},
     [DELAY] = {.name = "DelaySeconds", .most = SQS_DELAY_SECONDS},
     [RETENTION] = {.name = "MessageRetentionPeriod", .least = 60, .most = 14 * 24 * 3600},
-    [MESSAGE_SIZE] = {LABEL("MaximumMessageSize"), "1048576", .least = 1024,
+    [MESSAGE_SIZE] = {LABELLED("MaximumMessageSize"), "1048576", .least = 1024,
                       .most = SQS_MESSAGE_BYTES},
-    [WAIT] = {LABEL("ReceiveMessageWaitTimeSeconds"), "0", .most = SQS_WAIT_SECONDS},
+    [WAIT] = {LABELLED("ReceiveMessageWaitTimeSeconds"), "0", .most = SQS_WAIT_SECONDS},
     [REDRIVE_POLICY] = {.name = "RedrivePolicy"},
     [ALLOW_POLICY] = {.name = "RedriveAllowPolicy", .label = ALLOW_POLICY_LABEL, .by_default = ""},
-    [FIFO] = {.name = "FifoQueue", .by_default = "false", .alternative = "true"},
-    [CONTENT_DEDUP] = {LABEL("ContentBasedDeduplication"), "false", "true", .fifo_only = true},
-    [DEDUP_SCOPE] = {LABEL("DeduplicationScope"), "queue", "messageGroup", .fifo_only = true},
-    [THROUGHPUT_LIMIT] = {LABEL("FifoThroughputLimit"), "perQueue", "perMessageGroupId",
+    [FIFO] = {.name = "FifoQueue", .by_default = "false", .alternative = "true", .fifo_only = true},
+    [CONTENT_DEDUP] = {LABELLED("ContentBasedDeduplication"), "false", "true", .fifo_only = true},
+    [DEDUP_SCOPE] = {LABELLED("DeduplicationScope"), "queue", "messageGroup", .fifo_only = true},
+    [THROUGHPUT_LIMIT] = {LABELLED("FifoThroughputLimit"), "perQueue", "perMessageGroupId",
                           .fifo_only = true},
-    [POLICY] = {.name = "Policy", .by_default = ""},
-    [KMS_KEY] = {.name = "KmsMasterKeyId", .by_default = ""},
-    [KMS_REUSE] = {.name = "KmsDataKeyReusePeriodSeconds", .by_default = ""},
-    [MANAGED_ENCRYPTION] = {.name = "SqsManagedSseEnabled", .by_default = "false"},
+    [POLICY] = {.name = "Policy"},
+    [KMS_KEY] = {.name = "KmsMasterKeyId"},
+    [KMS_REUSE] = {.name = "KmsDataKeyReusePeriodSeconds"},
+    [MANAGED_ENCRYPTION] = {.name = "SqsManagedSseEnabled"},
     [ARN] = {.name = "QueueArn"},
     [CREATED] = {.name = "CreatedTimestamp"},
     [MODIFIED] = {.name = "LastModifiedTimestamp"},
@@ -74,6 +72,15 @@ static enum queue_attribute attribute_named(struct slice name)
     while (attribute < QUEUE_ATTRIBUTES && !text_is(name, kinds[attribute].name))
         attribute++;
     return attribute;
+}
+
+/* A standard queue does not know even the names of a FIFO queue's attributes. */
+static bool check_applies(struct sqs_job *job, enum queue_attribute attribute, bool fifo)
+{
+    return fifo || !kinds[attribute].fifo_only ||
+           JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME,
+                    "Unknown Attribute %s. Only a FIFO queue has it; leave it out.",
+                    kinds[attribute].name);
 }
 
 /* ---- What a queue has */
@@ -151,6 +158,11 @@ static struct slice value_of(struct sqs_job *job, const Wire__Queue *queue,
         return redrive_policy_of(job, settings);
     case FIFO:
         return queue_is_fifo(queue) ? TEXT("true") : none;
+    case POLICY:
+    case KMS_KEY:
+    case KMS_REUSE:
+    case MANAGED_ENCRYPTION:
+        return unsupported_value(job, queue, kinds[attribute].name);
     case ARN:
         return names_arn(job, binary_slice(queue->name));
     case CREATED:
@@ -184,11 +196,11 @@ static uint32_t read_wanted(struct sqs_job *job)
         enum queue_attribute attribute = attribute_named(member->text);
         if (text_is(member->text, "All"))
             wanted = (1U << QUEUE_ATTRIBUTES) - 1;
-        else if (attribute < QUEUE_ATTRIBUTES)
-            wanted |= 1U << attribute;
-        else
+        else if (attribute == QUEUE_ATTRIBUTES)
             JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME, "Unknown Attribute %.*s.",
                      QUOTED(member->text));
+        else if (check_applies(job, attribute, queue_is_fifo(sqs_found_queue(job, 0))))
+            wanted |= 1U << attribute;
     }
     return wanted;
 }
@@ -241,22 +253,11 @@ static bool read_simple(struct sqs_job *job, const struct attribute_kind *kind, 
     return true;
 }
 
-static bool refuse_if_on(struct sqs_job *job, enum queue_attribute attribute, struct slice value)
-{
-    return text_is_in_any_case(value, kinds[attribute].by_default) ||
-           JOB_FAIL(job, ERROR_UNSUPPORTED_OPERATION, "shardq does not have %s. %s",
-                    kinds[attribute].name,
-                    attribute == POLICY ? "Give access keys their rights in its --auth-file."
-                                        : "Put its data folder on an encrypted disk.");
-}
-
 static bool read_attribute(struct sqs_job *job, struct queue_change *change,
                            enum queue_attribute attribute, struct slice value)
 {
     Wire__Settings *settings = &change->settings;
     uint64_t number = 0;
-    if (attribute >= POLICY)
-        return refuse_if_on(job, attribute, value);
     if (!read_simple(job, &kinds[attribute], &value, &number) ||
         (attribute == ALLOW_POLICY && !redrive_allow_policy_read(job, value, &value)))
         return false;
@@ -299,14 +300,12 @@ bool queue_attributes_read(struct sqs_job *job, struct queue_change *change)
             return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME,
                             "The attribute %.*s is unknown, read-only or given twice.",
                             QUOTED(member->name));
-        if (kinds[attribute].fifo_only && !change->fifo)
-            return JOB_FAIL(job, ERROR_INVALID_ATTRIBUTE_NAME, "Only a FIFO queue has %s.",
-                            kinds[attribute].name);
-        if (!read_attribute(job, change, attribute, member->text))
+        if (!check_applies(job, attribute, change->fifo) ||
+            (attribute < POLICY && !read_attribute(job, change, attribute, member->text)))
             return false;
         seen |= 1U << attribute;
     }
-    return true;
+    return unsupported_read(job, change);
 }
 
 /* The queue that the change would make from nothing. It points into `settings`. */

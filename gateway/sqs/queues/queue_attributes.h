@@ -5,6 +5,8 @@
 #include "gateway/sqs/job.h"
 
 #define ATTRIBUTE_LABEL_PREFIX "aws:"
+/* The first two fields of a row in a table of attributes. */
+#define LABELLED(text) .name = (text), .label = ATTRIBUTE_LABEL_PREFIX text
 #define FIFO_SUFFIX ".fifo"
 
 /* ---- queue_change.c */
@@ -16,12 +18,13 @@ struct queue_change {
     bool fifo; /* the queue is a FIFO queue, or is being created as one */
 };
 
-/* The change has room for that many labels to set, and as many to remove. */
+/* The change has room for that many labels to set, and twice as many to remove. */
 struct queue_change *queue_change_create(struct sqs_job *job, size_t labels);
 /* The change includes the member of its `settings` that has this name. */
 void queue_change_include(struct queue_change *change, const char *setting);
 void queue_change_label(struct sqs_job *job, struct queue_change *change, struct slice name,
                         struct slice value);
+void queue_change_unlabel(struct queue_change *change, struct slice name);
 /* Starts the call that creates or updates the job's queue. */
 void queue_change_start(struct sqs_job *job, struct queue_change *change, Wire__Request__OpCase op);
 
@@ -60,6 +63,15 @@ bool redrive_allow_policy_read(struct sqs_job *job, struct slice text, struct sl
 void redrive_policy_look_up(struct sqs_job *job, const struct queue_change *change);
 /* Checks, in the next step, that the dead-letter queue exists and accepts the job's queue. */
 bool redrive_policy_check(struct sqs_job *job, const struct queue_change *change);
+
+/* ---- unsupported.c: Policy, and the attributes of encryption */
+
+/* Adds those among the request's Attributes to the change, and may set the job's warning. It
+ * removes at most twice as many labels as there are attributes. False after an error. */
+bool unsupported_read(struct sqs_job *job, struct queue_change *change);
+/* `name` must be one of theirs. The result is empty if the queue has no such attribute. */
+struct slice unsupported_value(const struct sqs_job *job, const Wire__Queue *queue,
+                               const char *name);
 
 /* ---- tags.c */
 

@@ -10,7 +10,7 @@ struct queue_change *queue_change_create(struct sqs_job *job, size_t labels)
     put->settings = &change->settings;
     put->fields = sqs_allocate(job, wire__settings__descriptor.n_fields * sizeof(*put->fields));
     put->set_labels = sqs_allocate(job, labels * sizeof(Wire__Label *));
-    put->remove_labels = sqs_allocate(job, labels * sizeof(*put->remove_labels));
+    put->remove_labels = sqs_allocate(job, 2 * labels * sizeof(*put->remove_labels));
     return change;
 }
 
@@ -32,6 +32,11 @@ void queue_change_label(struct sqs_job *job, struct queue_change *change, struct
     label->name = binary_of(name);
     label->value = binary_of(value);
     change->put.set_labels[change->put.n_set_labels++] = label;
+}
+
+void queue_change_unlabel(struct queue_change *change, struct slice name)
+{
+    change->put.remove_labels[change->put.n_remove_labels++] = binary_of(name);
 }
 
 void queue_change_start(struct sqs_job *job, struct queue_change *change, Wire__Request__OpCase op)

@@ -122,10 +122,12 @@ static void delete_queue(struct sqs_job *job)
     sqs_call(job, &request);
 }
 
-/* The queue's other consumer groups keep their messages. */
+/* The queue's other consumer groups keep their messages. Its dedup ids go, because a message that
+ * is sent again after a purge would otherwise be acknowledged and never delivered. */
 static void purge(struct sqs_job *job)
 {
     Wire__Purge purging = WIRE__PURGE__INIT;
+    purging.forget_dedup_ids = true;
     Wire__Request request = REQUEST_OF(PURGE, purge, &purging);
     request.group = binary_of(TEXT(DEFAULT_GROUP));
     sqs_call(job, &request);

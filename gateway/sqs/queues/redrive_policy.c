@@ -5,7 +5,6 @@
 
 enum {
     POLICY_BYTES = 4096,
-    DEFAULT_RECEIVES = 10,
     MOST_RECEIVES = 1000,
     MOST_SOURCES = 10,
 };
@@ -32,13 +31,13 @@ static bool refuse(struct sqs_job *job, const char *attribute, const char *reaso
 static const char *read_policy(struct sqs_job *job, json_t *policy, Wire__Settings *settings)
 {
     json_t *target = NULL, *receives = NULL;
-    if (json_unpack(policy, "{s:o, s?o !}", "deadLetterTargetArn", &target, "maxReceiveCount",
+    if (json_unpack(policy, "{s:o, s:o !}", "deadLetterTargetArn", &target, "maxReceiveCount",
                     &receives) != 0)
         return "it must be a JSON object with deadLetterTargetArn, maxReceiveCount and no more";
     const char *name = names_read_arn(job, text_of(target));
     if (!name)
         return "its deadLetterTargetArn is not a queue's ARN";
-    uint64_t count = receives ? (uint64_t)json_integer_value(receives) : DEFAULT_RECEIVES;
+    uint64_t count = (uint64_t)json_integer_value(receives);
     if ((json_is_string(receives) && !text_to_number(text_of(receives), &count)) || count < 1 ||
         count > MOST_RECEIVES)
         return "its maxReceiveCount must be from 1 to 1000";

@@ -68,7 +68,7 @@ static void untag(struct sqs_job *job)
     for (const struct param *key = keys->first; key; key = key->next) {
         if (!check_tag(job, key->text, TEXT("")))
             return;
-        change->put.remove_labels[change->put.n_remove_labels++] = binary_of(key->text);
+        queue_change_unlabel(change, key->text);
     }
     queue_change_start(job, change, WIRE__REQUEST__OP_UPDATE_QUEUE);
 }

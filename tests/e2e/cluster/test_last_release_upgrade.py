@@ -6,7 +6,7 @@ The judge allows no failed call, and no message that is lost, repeated or out of
 import pytest
 from harness import Cluster, Security, wait_for
 from harness.last_release import RELEASED, THIS_BUILD
-from harness.sdk import Boto
+from harness.sdk import Boto, failure
 
 from chaos.workload import BACKLOG, EVERY_QUEUE, WORK, Workload
 
@@ -88,6 +88,21 @@ def test_a_group_id_is_stored_as_the_release_reads_it_until_the_upgrade_is_final
     assert cluster.json("peek", "q")["key"] == "a/b"
     cluster.run("upgrade", "finalize", "--yes")
     wait_for(is_fair_after_a_send, "the queue to be fair")
+
+
+def test_sqs_does_not_claim_a_delete_that_a_released_owner_has_ignored(lab):
+    cluster = Cluster(lab, replicas=1).form(1, program=RELEASED.program)
+    gateway = cluster.add(program=THIS_BUILD.program, roles="broker")
+    cluster.wait_healthy()
+    queue = Boto(gateway.http).create("q")
+    sent = queue.send("A")
+    (older,) = queue.receive(VisibilityTimeout=0)
+    (newer,) = queue.receive(wait=20, VisibilityTimeout=600, MessageAttributeNames=["shardq.id"])
+    assert newer["MessageId"] == sent["MessageId"] and "MessageAttributes" not in newer
+    error = failure(queue.delete_message, ReceiptHandle=older["ReceiptHandle"])
+    assert error.code == failure(queue.hide, older, 0).code == "InvalidParameterValue"
+    assert queue.attributes()["ApproximateNumberOfMessagesNotVisible"] == "1"
+    queue.delete(newer)
 
 
 def test_a_mixed_cluster_survives_kills_on_its_way_forward_and_back(cluster):

@@ -146,7 +146,7 @@ def test_what_is_left_out_is_refused_rather_than_pretended(sqs, name):
         failure(queue.set_queue_attributes, Attributes={"KmsMasterKeyId": "alias/mine"}),
         failure(sqs.create, name=f"{name}-secret", SqsManagedSseEnabled="true"),
     ]:
-        assert error.status == 400
+        assert (error.status, error.name) == (400, "UnsupportedOperation")
 
 
 def test_a_move_task_sends_dead_letters_back_or_elsewhere(shared_cluster, name):
@@ -169,7 +169,7 @@ def test_a_move_task_sends_dead_letters_back_or_elsewhere(shared_cluster, name):
         moved = target.receive()
         assert sorted(bodies(moved)) == ["A", "B"] and dead.receive() == []
         target.delete(*moved)
-        assert failure(sqs.cancel_message_move_task, TaskHandle=handle).status in (400, 404)
+        assert failure(sqs.cancel_message_move_task, TaskHandle=handle).status == 400
     missing = failure(sqs.start_message_move_task, SourceArn=f"{dead.arn}-not")
     assert missing.name == "ResourceNotFoundException"
 

@@ -176,7 +176,8 @@ START_TEST(a_dead_letter_queue_chooses_its_sources)
 {
     create("dead", "'RedriveAllowPolicy':'{\\'redrivePermission\\':\\'byQueue\\',"
                    "\\'sourceQueueArns\\':[\\'" ARN "q\\']}'");
-    const char *policy = "'RedrivePolicy':'{\\'deadLetterTargetArn\\':\\'" ARN "dead\\'}'";
+    const char *policy = "'RedrivePolicy':'{\\'deadLetterTargetArn\\':\\'" ARN "dead\\',"
+                         "\\'maxReceiveCount\\':3}'";
     EXPECT(CALL("CreateQueue", "{'QueueName':'other','Attributes':{%s}}", policy),
            "does not allow this queue");
     ck_assert_str_eq(CALL("SetQueueAttributes", "{'QueueUrl':'q','Attributes':{%s}}", policy),
@@ -218,7 +219,7 @@ START_TEST(a_move_task_keeps_its_pace_through_a_restart_and_can_be_cancelled)
     ck_assert(moved >= 9 && moved <= 11);
     EXPECT(EXPECT(list_moves(1), "'CANCELLED'"),
            (const char *)text_format(&arena, "Moved':%d,", (int)moved).data);
-    EXPECT(CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle), "#ResourceNotFound");
+    EXPECT(CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle), "Only active tasks");
 
     start_move();
     sqs_rig_pass(rig, 30 * 1000);
@@ -238,6 +239,94 @@ START_TEST(a_move_task_fails_and_keeps_the_rest_if_its_destination_is_deleted)
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessages"), "3");
 }
 
+/* The task ends at each step of the cancellation's way in turn. */
+START_TEST(a_move_task_that_runs_to_its_end_is_not_said_to_be_cancelled)
+{
+    create("to", "");
+    for (int turns = 0; turns < 12; turns++) {
+        send_many(1, "");
+        const char *handle = field(start_move(), "TaskHandle");
+        for (int i = 0; i < turns; i++)
+            sqs_rig_turn(rig, 0);
+        const char *reply = CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle);
+        sqs_rig_pass(rig, 3000);
+        EXPECT(reply, strstr(list_moves(1), "'CANCELLED'") ? "MessagesMoved" : "Only active tasks");
+        CALL("PurgeQueue", "{'QueueUrl':'q'}");
+    }
+    EXPECT(CALL("CancelMessageMoveTask", "{'TaskHandle':'7-q'}"), "#ResourceNotFound");
+    EXPECT(CALL("CancelMessageMoveTask", "{'TaskHandle':'nonsense'}"), "#InvalidParameterValue");
+}
+
+/* The node restarts at each step of the change's way in turn. At one of them the change is stored,
+ * and the poll has the message, but the answers are lost. */
+START_TEST(a_change_of_visibility_that_took_effect_is_never_refused)
+{
+    create("f.fifo", "'FifoQueue':'true','VisibilityTimeout':'600'");
+    int unknown = 0;
+    for (int turns = 0; turns < 12; turns++) {
+        CALL("SendMessage",
+             "{'QueueUrl':'f.fifo','MessageBody':'m','MessageGroupId':'g',"
+             "'MessageDeduplicationId':'%d'}",
+             turns);
+        const char *held = field(CALL("ReceiveMessage", "{'QueueUrl':'f.fifo'}"), "ReceiptHandle");
+        struct sqs_exchange *poll =
+            start("ReceiveMessage", TEXT("{'QueueUrl':'f.fifo','WaitTimeSeconds':20}"));
+        sqs_rig_pass(rig, 100);
+        struct sqs_exchange *change = start(
+            "ChangeMessageVisibility",
+            text_format(&arena, "{'QueueUrl':'f.fifo','ReceiptHandle':'%s','VisibilityTimeout':0}",
+                        held));
+        for (int i = 0; i < turns; i++)
+            sqs_rig_turn(rig, 0);
+        rig_restart(rig->cluster);
+        const char *reply = finish(change);
+        unknown += change->status != 200;
+        if (change->status != 200)
+            EXPECT(EXPECT(reply, "#ServiceUnavailable"), "may or may not");
+        CALL("DeleteMessage", "{'QueueUrl':'f.fifo','ReceiptHandle':'%s'}",
+             field(finish(poll), "ReceiptHandle"));
+    }
+    ck_assert_int_gt(unknown, 0);
+}
+
+/* The groups a and d belong to different partitions. */
+static struct sqs_exchange *send_to_both_partitions(int second_bytes)
+{
+    return start(
+        "SendMessageBatch",
+        text_format(
+            &arena,
+            "{'QueueUrl':'two','Entries':[{'Id':'1','MessageBody':'m','MessageGroupId':'a'},"
+            "{'Id':'2','MessageBody':'%0*d','MessageGroupId':'d','MessageSystemAttributes':"
+            "{'AWSTraceHeader':{'DataType':'String','StringValue':'Root=1'}}}]}",
+            second_bytes, 0));
+}
+
+START_TEST(a_batch_is_not_refused_while_one_of_its_entries_may_be_stored)
+{
+    Wire__Settings settings = WIRE__SETTINGS__INIT;
+    settings.partitions = 2;
+    Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
+    put.name = (ProtobufCBinaryData){3, (uint8_t *)"two"};
+    put.settings = &settings;
+    put.fields = (uint32_t[]){1};
+    put.n_fields = 1;
+    Wire__Request request = REQUEST_OF(CREATE_QUEUE, create_queue, &put);
+    ck_assert_int_eq(rig_call(rig->cluster, NULL, request)->status, SHARDQ_OK);
+    rig_wait(rig->cluster, 0);
+    int too_large = (1 << 20) - 1; /* with its trace */
+    EXPECT(EXPECT(finish(send_to_both_partitions(too_large)), "'Successful':[{'Id':'1'"),
+           "'Failed':[{'Id':'2','SenderFault':true");
+
+    /* Only the gateway runs, as if the node's disk had stalled. */
+    struct sqs_exchange *stalled = send_to_both_partitions(too_large);
+    struct instant now = rig_now(rig->cluster);
+    for (int steps = 0; steps < 1000 && !stalled->status; steps++, now.steady_ms += 50)
+        gateway_step(rig_gateway(rig->cluster), now);
+    ck_assert_int_eq(stalled->status, 503);
+    EXPECT(stalled->reply, "may or may not");
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
@@ -252,4 +341,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_dead_letter_queue_chooses_its_sources);
     tcase_add_test(tests, a_move_task_keeps_its_pace_through_a_restart_and_can_be_cancelled);
     tcase_add_test(tests, a_move_task_fails_and_keeps_the_rest_if_its_destination_is_deleted);
+    tcase_add_test(tests, a_move_task_that_runs_to_its_end_is_not_said_to_be_cancelled);
+    tcase_add_test(tests, a_change_of_visibility_that_took_effect_is_never_refused);
+    tcase_add_test(tests, a_batch_is_not_refused_while_one_of_its_entries_may_be_stored);
 }
