@@ -1,6 +1,7 @@
 pkg_check_modules(check REQUIRED IMPORTED_TARGET check)
 
 add_subdirectory(chaos)
+add_subdirectory(clients)
 add_subdirectory(disks)
 add_subdirectory(fuzz)
 add_subdirectory(machine)

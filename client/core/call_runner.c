@@ -78,7 +78,7 @@ static void asked_any_node(struct client_call *call)
 {
     bool deleting = call_op(call) == WIRE__REQUEST__OP_DELETE_QUEUE;
     /* A repeated deletion finds no queue if an earlier attempt removed it. */
-    if (deleting && call->exchange.status == SHARDQ_NO_QUEUE && call->exchange.may_have_run)
+    if (deleting && call->exchange.status == SHARDQ_NO_QUEUE && exchange_in_doubt(&call->exchange))
         call->exchange.status = SHARDQ_OK;
     call_collect(call, &call->exchange, 0);
     const struct operation *operation = operation_of(call_op(call));
@@ -230,6 +230,15 @@ void call_runner_step(struct client_session *session)
     DL_FOREACH_SAFE (session->calls, call, next)
         if (call->state == CALL_RESOLVING)
             resolve(call);
+}
+
+void call_runner_abandon(struct client_session *session, const char *why)
+{
+    while (session->calls) {
+        call_note_failure(session->calls, SHARDQ_OUTCOME_UNKNOWN, why);
+        call_drop_answers(session->calls);
+        finish(session->calls);
+    }
 }
 
 /* ---- Starting and freeing */

@@ -9,3 +9,5 @@
 #include "client/core/session.h"
 
 void call_runner_step(struct client_session *session);
+/* Finishes every unfinished call with SHARDQ_OUTCOME_UNKNOWN, and with no answers. */
+void call_runner_abandon(struct client_session *session, const char *why);

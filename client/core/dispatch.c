@@ -29,15 +29,8 @@ static void defer(struct client_session *session, struct exchange *exchange,
         exchange->owner_session->progress_at = exchange->retry_at;
 }
 
-/* A lease ends with its queue, so once that is deleted it no longer matters whether one was made.
- */
-static bool only_leases(const Wire__Request *request)
-{
-    return request->op_case == WIRE__REQUEST__OP_TAKE && request->take->lease;
-}
-
-static void refuse(struct client_session *session, struct exchange *exchange,
-                   const Wire__Response *response)
+/* SHARDQ_OK unless the status is a refusal that this client knows. */
+static shardq_status refusal_of(Wire__Status status)
 {
     static const shardq_status refusals[] = {
         [WIRE__STATUS__INVALID] = SHARDQ_INVALID,
@@ -50,21 +43,44 @@ static void refuse(struct client_session *session, struct exchange *exchange,
         [WIRE__STATUS__UNSUPPORTED] = SHARDQ_UNSUPPORTED,
         [WIRE__STATUS__DENIED] = SHARDQ_DENIED,
     };
-    size_t code = response->status;
-    if (code >= sizeof(refusals) / sizeof(*refusals) || !refusals[code]) {
+    return (size_t)status < sizeof(refusals) / sizeof(*refusals) ? refusals[status] : SHARDQ_OK;
+}
+
+/* Whether it no longer matters, once the queue is deleted, that the request may have run. Leases
+ * end with their queue, and a deletion has what it wanted. */
+static bool ends_with_queue(const Wire__Request *request)
+{
+    return (request->op_case == WIRE__REQUEST__OP_TAKE && request->take->lease) ||
+           request->op_case == WIRE__REQUEST__OP_SETTLE ||
+           request->op_case == WIRE__REQUEST__OP_DELETE_QUEUE;
+}
+
+/* A refusal speaks only for its own attempt. A key may have lost its right, or a queue may have
+ * been deleted, since an earlier attempt ran. */
+static void refuse(struct client_session *session, struct exchange *exchange,
+                   const Wire__Response *response)
+{
+    shardq_status refusal = refusal_of(response->status);
+    const char *error = *response->error ? response->error : shardq_status_text(refusal);
+    if (!refusal) {
         exchange->may_have_run = true;
         exchange_give_up(session, exchange, SHARDQ_UNSUPPORTED,
                          "the server's answer makes no sense to this client; check that their "
                          "versions match");
-    } else if (code == WIRE__STATUS__NO_QUEUE && exchange->owner_session &&
-               exchange->may_have_run && !only_leases(&exchange->request)) {
-        /* The queue took its sessions with it, so nobody can say what the earlier attempt did. */
-        exchange_fail(session, exchange, SHARDQ_OUTCOME_UNKNOWN,
-                      "the queue was deleted before the answer came");
+    } else if (refusal == SHARDQ_NO_QUEUE && ends_with_queue(&exchange->request)) {
+        exchange_fail(session, exchange, refusal, error);
     } else {
-        exchange_fail(session, exchange, refusals[code],
-                      *response->error ? response->error : shardq_status_text(refusals[code]));
+        exchange_give_up(session, exchange, refusal, error);
     }
+}
+
+/* A nack that has run lets another worker have the message, which makes its own receipt stale. */
+static bool may_have_made_itself_stale(const struct exchange *exchange,
+                                       const Wire__Response *response)
+{
+    return exchange->request.op_case == WIRE__REQUEST__OP_SETTLE &&
+           exchange->request.settle->action == WIRE__SETTLE__ACTION__NACK &&
+           response->settled->n_stale_indexes && exchange_in_doubt(exchange);
 }
 
 /* Returns whether the exchange keeps the answer. */
@@ -79,14 +95,18 @@ static bool accept(struct client_session *session, struct exchange *exchange,
         return false;
     }
     route_served(session, exchange->route);
-    if (status == WIRE__STATUS__OK && answer_fits(&exchange->request, response)) {
+    bool fits = status == WIRE__STATUS__OK && answer_fits(&exchange->request, response);
+    if (fits && !may_have_made_itself_stale(exchange, response)) {
         exchange->progress_at = session->now;
         exchange_finish(session, exchange, SHARDQ_OK);
         return true;
     }
-    if (status != WIRE__STATUS__NO_SESSION || !exchange->owner_session)
+    if (fits)
+        exchange_fail(session, exchange, SHARDQ_OUTCOME_UNKNOWN,
+                      "the answer to a nack was lost, and a receipt is stale by now");
+    else if (status != WIRE__STATUS__NO_SESSION || !exchange->owner_session)
         refuse(session, exchange, response);
-    else if (!exchange->may_have_run)
+    else if (!exchange_in_doubt(exchange))
         owner_session_renumber(session, exchange);
     else
         exchange_fail(session, exchange, SHARDQ_OUTCOME_UNKNOWN,
@@ -102,6 +122,20 @@ void dispatch_recall_lost(struct client_session *session)
             exchange_recall(session, exchange);
 }
 
+/* A new term recalls every attempt in flight, and their own answers follow. Those that say that
+ * the attempt did not run keep the verdict on a later refusal exact. */
+static void take_late_answer(struct client_session *session, const Wire__Response *response)
+{
+    Wire__Status status = response->status;
+    if (status != WIRE__STATUS__MOVED && status != WIRE__STATUS__BUSY &&
+        status != WIRE__STATUS__NO_SESSION && !refusal_of(status))
+        return;
+    struct exchange *exchange;
+    DL_SEARCH_SCALAR(session->exchanges, exchange, recalled_id, response->id);
+    if (exchange)
+        exchange->recalled_id = 0;
+}
+
 void dispatch_answer(struct client_session *session, struct endpoint *endpoint,
                      struct client_answer *answer)
 {
@@ -109,8 +143,12 @@ void dispatch_answer(struct client_session *session, struct endpoint *endpoint,
     struct exchange *exchange = session->attempts[response->id % ATTEMPT_BUCKETS];
     while (exchange && (exchange->request.id != response->id || exchange->endpoint != endpoint))
         exchange = exchange->bucket_next;
-    if (exchange) {
+    if (!exchange) {
+        take_late_answer(session, response);
+    } else {
         exchange_end_attempt(session, exchange);
+        if (!exchange->probe)
+            endpoint_answered(session, endpoint, response->status);
         route_learn(session, exchange->route, response->route);
         if (response->result_case == WIRE__RESPONSE__RESULT_PARTITION)
             route_learn(session, exchange->route, response->partition->route);
@@ -135,13 +173,10 @@ static void attempt(struct client_session *session, struct exchange *exchange,
         exchange->op.take.wait_ms = wait_ms;
     if (exchange->request.op_case == WIRE__REQUEST__OP_AWAIT)
         exchange->op.await.wait_ms = wait_ms;
-    if (!endpoint_send(session, endpoint, &exchange->request)) {
+    if (!endpoint_attempt(session, endpoint, &exchange->request)) {
         exchange_give_up(session, exchange, SHARDQ_NO_MEMORY, "out of memory");
         return;
     }
-    /* A node counts as silent only from the time that it has a request to answer. */
-    if (endpoint->outstanding++ == 0)
-        endpoint->heard_at = session->now;
     exchange->state = EXCHANGE_SENT;
     exchange->endpoint = endpoint;
     exchange->sent_at = session->now;
@@ -150,7 +185,7 @@ static void attempt(struct client_session *session, struct exchange *exchange,
 
 static void step_probe(struct client_session *session, struct exchange *probe)
 {
-    if (!endpoint_healthy(session, probe->probe) || probe->may_have_run ||
+    if (!endpoint_healthy(session, probe->probe) || exchange_in_doubt(probe) ||
         time_reached(session, probe->progress_at + 2 * (uint64_t)QUIET_MS))
         exchange_drop(session, probe);
     else if (probe->state == EXCHANGE_DUE)
@@ -170,16 +205,19 @@ static bool out_of_time(struct client_session *session, struct exchange *exchang
     return time_reached(session, exchange->progress_at + session->timeout_ms);
 }
 
-/* Recalls an attempt whose node is unhealthy or has left it unanswered for ATTEMPT_MS. A shorter
- * silence makes the route look for a newer owner. */
+/* Recalls an attempt whose node is unhealthy or has left it unanswered for ATTEMPT_MS, and has it
+ * go through another node if any will do. A shorter silence makes the route look for a newer owner.
+ */
 static void watch_attempt(struct client_session *session, struct exchange *exchange,
                           const struct endpoint *chosen)
 {
     struct client_route *route = exchange->route;
     bool healthy = endpoint_healthy(session, exchange->endpoint);
     uint64_t owed_since = MAX(exchange->sent_at, exchange->wait_until);
-    if ((!healthy && chosen && chosen != exchange->endpoint) ||
-        time_reached(session, MAX(owed_since, exchange->progress_at) + ATTEMPT_MS))
+    bool overdue = time_reached(session, MAX(owed_since, exchange->progress_at) + ATTEMPT_MS);
+    if (overdue)
+        route->rotate_at = session->now;
+    if (overdue || (!healthy && chosen && chosen != exchange->endpoint))
         exchange_recall(session, exchange);
     else if (route->partition &&
              (!healthy || time_reached(session, MAX(owed_since, route->answered_at) + QUIET_MS)))

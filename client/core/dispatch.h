@@ -1,6 +1,6 @@
 /* Sends exchanges and handles their answers. It retries each until it is answered for good, or has
  * made no progress for the timeout. Every attempt has a new id, and only the answer to the latest
- * counts. */
+ * can end the exchange. */
 #pragma once
 
 #include "client/core/exchange.h"

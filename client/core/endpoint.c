@@ -6,6 +6,9 @@
 enum {
     FIRST_TIMEOUT_MS = 2000,
     LONGEST_TIMEOUT_MS = 16000,
+    LEADING_PING_MS = 500,
+    SMALL_BURST_BYTES = 16 << 10,
+    DEFERRING_MS = 1000,
     DIAL_STAGGER_MS = 50,
     ENOUGH_CONNECTIONS = 4,
 };
@@ -17,7 +20,7 @@ struct endpoint *endpoint_at(struct client_session *session, const char *address
         place = &(*place)->next;
     if (!*place && (*place = calloc(1, sizeof(**place)))) {
         SET_TEXT((*place)->address, address);
-        (*place)->timeout_ms = FIRST_TIMEOUT_MS;
+        (*place)->dial_timeout_ms = (*place)->ping_timeout_ms = FIRST_TIMEOUT_MS;
     }
     return *place;
 }
@@ -67,9 +70,55 @@ bool endpoint_send(struct client_session *session, struct endpoint *endpoint,
 {
     request->id = ++session->last_id;
     struct frame *frame = frame_encode(&request->base);
-    if (frame)
-        session->io.send(session->io.context, endpoint->connection, frame);
-    return frame != NULL;
+    if (!frame)
+        return false;
+    endpoint->burst_bytes += frame->size;
+    session->io.send(session->io.context, endpoint->connection, frame);
+    return true;
+}
+
+/* A ping that cannot be sent is as good as lost, and so ends the connection in time. */
+static void ping(struct client_session *session, struct endpoint *endpoint, uint64_t counts_from)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = REQUEST_OF(PING, ping, &empty);
+    endpoint->pinged_at = counts_from;
+    endpoint->ping_leads = endpoint->burst_bytes <= SMALL_BURST_BYTES;
+    endpoint_send(session, endpoint, &request);
+}
+
+/* A balancer or a firewall may forget an idle connection without a word. The ping that finds this
+ * out goes ahead of the request, where it cannot be stuck behind a large one. A node counts as
+ * silent only from the time that it has a request to answer. */
+bool endpoint_attempt(struct client_session *session, struct endpoint *endpoint,
+                      Wire__Request *request)
+{
+    if (!endpoint->outstanding) {
+        endpoint->burst_bytes = 0;
+        if (!endpoint->pinged_at && session->now >= endpoint->heard_at + QUIET_MS)
+            ping(session, endpoint, session->now + QUIET_MS);
+        endpoint->heard_at = session->now;
+    }
+    bool sent = endpoint_send(session, endpoint, request);
+    endpoint->outstanding += sent;
+    return sent;
+}
+
+/* An address may be a balancer's, or a name for several nodes. If the one node that can be reached
+ * goes on saying that it cannot serve, a new connection may lead to one that can. */
+void endpoint_answered(struct client_session *session, struct endpoint *endpoint,
+                       Wire__Status status)
+{
+    endpoint->has_answered = true;
+    if (status != WIRE__STATUS__MOVED && status != WIRE__STATUS__UNAVAILABLE) {
+        endpoint->deferring_at = 0;
+    } else if (!endpoint->deferring_at) {
+        endpoint->deferring_at = session->now;
+    } else if (session->now >= endpoint->deferring_at + DEFERRING_MS && !endpoint->outstanding &&
+               endpoint_next(session, endpoint, NULL) == endpoint) {
+        endpoint_hang_up(session, endpoint, "it cannot serve");
+        endpoint->redialing = true;
+    }
 }
 
 void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
@@ -122,8 +171,20 @@ void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
             endpoint->refusal = SHARDQ_DENIED;
         return;
     }
+    uint64_t cluster_id = response->welcome->cluster_id;
+    if (cluster_id && session->cluster_id && cluster_id != session->cluster_id) {
+        endpoint_hang_up(session, endpoint,
+                         "it is of another cluster than the one that this client first reached; "
+                         "restart the client to use it");
+        return;
+    }
+    session->cluster_id = cluster_id ? cluster_id : session->cluster_id;
+    session->welcomed = true;
     endpoint->state = ENDPOINT_READY;
     endpoint->failures = 0;
+    endpoint->redialing = false;
+    endpoint->dial_timeout_ms = FIRST_TIMEOUT_MS;
+    endpoint->handshake_ms = (uint32_t)(session->now - endpoint->dialed_at);
     endpoint->refusal = SHARDQ_OK;
     endpoint->problem[0] = '\0';
     SET_TEXT(endpoint->node_id, response->welcome->node_id);
@@ -134,7 +195,8 @@ void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
 void endpoint_lost(struct client_session *session, struct endpoint *endpoint, const char *reason)
 {
     endpoint->state = ENDPOINT_DOWN;
-    endpoint->pinged_at = 0;
+    endpoint->pinged_at = endpoint->deferring_at = 0;
+    endpoint->has_answered = endpoint->redialing = false;
     endpoint->refusal = SHARDQ_OK;
     endpoint->redial_at = session->now + retry_pause_ms(endpoint->failures++);
     SET_TEXT(endpoint->problem, reason);
@@ -172,21 +234,23 @@ void endpoints_dial_another(struct client_session *session)
 /* The timeout doubles each time, so that a link that is merely slow gets its frames through in the
  * end. */
 static void hang_up_if_silent(struct client_session *session, struct endpoint *endpoint,
-                              uint64_t since)
+                              uint64_t since, uint32_t *timeout_ms)
 {
-    if (!time_reached(session, since + endpoint->timeout_ms))
+    if (!time_reached(session, since + *timeout_ms))
         return;
-    endpoint->timeout_ms = MIN(2 * endpoint->timeout_ms, LONGEST_TIMEOUT_MS);
+    *timeout_ms = MIN(2 * *timeout_ms, LONGEST_TIMEOUT_MS);
     endpoint_hang_up(session, endpoint, "no answer");
 }
 
-static void ping(struct client_session *session, struct endpoint *endpoint)
+/* A ping with nothing in its way takes a round trip, which the handshake has measured. A connection
+ * that has yet to answer gets the long timeout, so a node that is always slow is still waited for.
+ */
+static void watch_ping(struct client_session *session, struct endpoint *endpoint)
 {
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Request request = REQUEST_OF(PING, ping, &empty);
-    endpoint->pinged_at = session->now;
-    if (!endpoint_send(session, endpoint, &request))
-        endpoint_hang_up(session, endpoint, "out of memory");
+    uint32_t short_ms = LEADING_PING_MS + 2 * endpoint->handshake_ms;
+    bool prompt = endpoint->ping_leads && endpoint->has_answered;
+    hang_up_if_silent(session, endpoint, endpoint->pinged_at,
+                      prompt ? &short_ms : &endpoint->ping_timeout_ms);
 }
 
 bool endpoints_step(struct client_session *session)
@@ -194,12 +258,12 @@ bool endpoints_step(struct client_session *session)
     bool stranded = false;
     for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
         if (endpoint->state == ENDPOINT_DIALING)
-            hang_up_if_silent(session, endpoint, endpoint->dialed_at);
+            hang_up_if_silent(session, endpoint, endpoint->dialed_at, &endpoint->dial_timeout_ms);
         if (endpoint->outstanding && !endpoint->pinged_at &&
             time_reached(session, endpoint->heard_at + QUIET_MS))
-            ping(session, endpoint);
+            ping(session, endpoint, session->now);
         if (endpoint->pinged_at && time_reached(session, endpoint->pinged_at + QUIET_MS))
-            hang_up_if_silent(session, endpoint, endpoint->pinged_at);
+            watch_ping(session, endpoint);
         stranded |= endpoint->outstanding && endpoint->state == ENDPOINT_DOWN;
     }
     return stranded;
@@ -223,6 +287,8 @@ bool endpoints_explain(const struct client_session *session, char *text, size_t 
         return false;
     char tried[ERROR_BYTES - 160] = "";
     for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        if (endpoint->redialing)
+            return false;
         size_t used = strlen(tried);
         if (snprintf(tried + used, sizeof(tried) - used, "%s%s (%s)", used ? ", " : "",
                      endpoint->address, *endpoint->problem ? endpoint->problem : "no answer") < 0)

@@ -1,8 +1,9 @@
 /* The addresses that a session knows, and its connection to each.
  *
  * An endpoint carries requests only once it has been welcomed, so nothing is ever entrusted to a
- * frozen node, whose kernel still accepts connections. A node that owes answers and falls silent is
- * pinged. It is unhealthy if the ping goes unanswered, and is hung up on some time after that.
+ * frozen node, whose kernel still accepts connections, or to a node of another cluster. A node that
+ * owes answers and falls silent is pinged. It is unhealthy if the ping goes unanswered, and is hung
+ * up on some time after that.
  *
  * An endpoint only counts the attempts that it carries. Whoever sees a ready one go down must
  * recall them, with dispatch_recall_lost(). */
@@ -25,11 +26,17 @@ struct endpoint {
         ENDPOINT_READY
     } state;
     uint64_t connection;
-    uint32_t outstanding; /* attempts that it has yet to answer */
-    uint32_t failures;    /* since the last welcome */
-    uint32_t timeout_ms;  /* for a welcome or a ping's answer, before hanging up */
+    uint32_t outstanding;                      /* attempts that it has yet to answer */
+    uint32_t failures;                         /* since the last welcome */
+    uint32_t dial_timeout_ms, ping_timeout_ms; /* before hanging up */
+    uint32_t handshake_ms;
     uint64_t dialed_at, redial_at, heard_at;
-    uint64_t pinged_at;    /* 0 unless a ping is unanswered */
+    uint64_t pinged_at;    /* from when a ping counts as unanswered; 0 if none is */
+    size_t burst_bytes;    /* sent since it last owed no answer */
+    bool ping_leads;       /* little was sent ahead of that ping, so nothing can delay it */
+    bool has_answered;     /* an attempt, on this connection */
+    uint64_t deferring_at; /* since when its answers have said that it cannot serve, or 0 */
+    bool redialing;        /* it was hung up on only to see if its address leads to another node */
     shardq_status refusal; /* of the last hello */
     char node_id[LIMIT_NAME_BYTES + 1];
     char address[ADDRESS_BYTES];
@@ -50,6 +57,12 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint);
 /* Gives the request a new id. False when out of memory. */
 bool endpoint_send(struct client_session *session, struct endpoint *endpoint,
                    Wire__Request *request);
+/* The same for an attempt, which it then owes an answer. */
+bool endpoint_attempt(struct client_session *session, struct endpoint *endpoint,
+                      Wire__Request *request);
+/* Notes how it has answered an attempt. It may hang up if it owes no other answer. */
+void endpoint_answered(struct client_session *session, struct endpoint *endpoint,
+                       Wire__Status status);
 /* Takes the answer to a hello or to a proof. */
 void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
                       const Wire__Response *response);

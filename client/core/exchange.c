@@ -36,7 +36,8 @@ void exchange_recall(struct client_session *session, struct exchange *exchange)
     if (exchange->state != EXCHANGE_SENT)
         return;
     exchange_end_attempt(session, exchange);
-    exchange->may_have_run = true;
+    exchange->may_have_run = exchange_in_doubt(exchange);
+    exchange->recalled_id = exchange->request.id;
     session->needs_pass = true;
 }
 
@@ -68,7 +69,7 @@ void exchange_give_up(struct client_session *session, struct exchange *exchange,
                       shardq_status status, const char *error)
 {
     exchange_recall(session, exchange);
-    bool unknown = exchange->may_have_run && operation_of(exchange->request.op_case)->mutates;
+    bool unknown = exchange_in_doubt(exchange) && operation_of(exchange->request.op_case)->mutates;
     exchange_fail(session, exchange, unknown ? SHARDQ_OUTCOME_UNKNOWN : status, error);
 }
 

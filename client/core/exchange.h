@@ -42,7 +42,8 @@ struct exchange {
     uint64_t sent_at;
     uint64_t generation; /* the route's, when last looked at */
     uint32_t failures;
-    bool may_have_run; /* of the attempts that are over */
+    uint64_t recalled_id; /* of an attempt whose answer may yet say that it did not run, or 0 */
+    bool may_have_run;    /* of the other attempts that are over */
 
     shardq_status status;
     struct client_answer *answer; /* with SHARDQ_OK */
@@ -54,12 +55,17 @@ static inline bool exchange_pending(const struct exchange *exchange)
     return exchange->state == EXCHANGE_DUE || exchange->state == EXCHANGE_SENT;
 }
 
+static inline bool exchange_in_doubt(const struct exchange *exchange)
+{
+    return exchange->may_have_run || exchange->recalled_id;
+}
+
 /* Makes an unused exchange ready to be filled in. The op is empty and lies in exchange->op. */
 void exchange_prepare(struct exchange *exchange, Wire__Request__OpCase op, uint64_t progress_at);
 void exchange_start(struct client_session *session, struct exchange *exchange);
 /* Makes a sent exchange due again, when the answer to its attempt has come. */
 void exchange_end_attempt(struct client_session *session, struct exchange *exchange);
-/* Stops listening for the attempt in flight, if there is one, so that another is made. */
+/* Stops waiting for the attempt in flight, if there is one, so that another is made. */
 void exchange_recall(struct client_session *session, struct exchange *exchange);
 /* Repeats a take that is waiting, without the wait. */
 void exchange_end_wait(struct client_session *session, struct exchange *exchange);

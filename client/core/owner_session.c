@@ -106,15 +106,27 @@ bool owner_session_admit(struct client_session *session, struct exchange *exchan
     return true;
 }
 
+/* The exchange that the owner runs only after this one, or NULL. */
+static struct exchange *dependent_of(const struct exchange *exchange)
+{
+    struct exchange *next = exchange->session_next;
+    if (!next || exchange->owner_session->ordered)
+        return next;
+    const Wire__Request *request = &next->request;
+    bool chained = request->op_case == WIRE__REQUEST__OP_TAKE && request->take->chained;
+    return chained && request->number == exchange->request.number + 1 ? next : NULL;
+}
+
 void owner_session_renumber(struct client_session *session, struct exchange *exchange)
 {
     struct owner_session *self = exchange->owner_session;
     self->retired = true;
-    /* An enqueue that never ran shows that none behind it did. */
-    for (; exchange && exchange->request.number;
-         exchange = self->ordered ? exchange->session_next : NULL) {
+    /* A request that never ran shows that none of those that depend on it did. */
+    for (struct exchange *next; exchange && exchange->request.number; exchange = next) {
+        next = dependent_of(exchange);
         exchange_recall(session, exchange);
         exchange->may_have_run = false;
+        exchange->recalled_id = 0;
         exchange->request.number = 0;
         self->numbered--;
     }

@@ -55,6 +55,20 @@ void client_session_destroy(struct client_session *session)
     free(session);
 }
 
+/* The endpoints go down first, which keeps the owner sessions from being closed at their owners. */
+void client_session_disown(struct client_session *session, const char *name, uint64_t seed)
+{
+    for (struct endpoint *endpoint = session->endpoints; endpoint; endpoint = endpoint->next) {
+        endpoint_lost(session, endpoint, "");
+        endpoint->failures = 0;
+        endpoint->redial_at = 0;
+    }
+    call_runner_abandon(session, "it was under way at a fork, and is the parent process's to end");
+    remote_queues_expire(session, NEVER);
+    SET_TEXT(session->name, name);
+    session->random = seed;
+}
+
 void client_session_set_timeout(struct client_session *session, uint32_t timeout_ms)
 {
     session->timeout_ms = timeout_ms;
@@ -131,6 +145,11 @@ void client_session_refused(struct client_session *session, uint64_t now_ms, uin
     client_session_closed(session, now_ms, connection, reason);
     if (greeting)
         endpoint->refusal = SHARDQ_DENIED;
+}
+
+bool client_session_has_connected(const struct client_session *session)
+{
+    return session->welcomed;
 }
 
 bool client_session_unreachable(const struct client_session *session, char *text, size_t size)

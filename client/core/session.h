@@ -44,6 +44,10 @@ struct client_session *client_session_create(const struct client_config *config,
                                              const struct client_io *io);
 /* Frees every call, tells the owners it can reach that its sessions are over, and closes. */
 void client_session_destroy(struct client_session *session);
+/* For a forked child, whose connections and owner sessions are its parent's. It forgets them with
+ * no call to client_io, and fails each unfinished call with SHARDQ_OUTCOME_UNKNOWN, since the
+ * parent goes on with it. Later calls connect anew, under this name. */
+void client_session_disown(struct client_session *session, const char *name, uint64_t seed);
 void client_session_set_timeout(struct client_session *session, uint32_t timeout_ms);
 /* Takes ID:SECRET, with any byte order mark and line end that its file had, before the first call.
  * Returns NULL, or what is wrong with the text. */
@@ -68,6 +72,8 @@ void client_session_closed(struct client_session *session, uint64_t now_ms, uint
 void client_session_refused(struct client_session *session, uint64_t now_ms, uint64_t connection,
                             const char *reason);
 
+/* Whether any node has ever welcomed it. */
+bool client_session_has_connected(const struct client_session *session);
 /* Whether calls are waiting while no node answers. If so, `text` has the cause and the remedy. */
 bool client_session_unreachable(const struct client_session *session, char *text, size_t size);
 

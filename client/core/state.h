@@ -40,6 +40,8 @@ struct client_session {
     bool needs_pass; /* this pass of the step changed something, so another must follow */
     uint64_t expire_at;
 
+    bool welcomed;       /* by any node, ever */
+    uint64_t cluster_id; /* the first that a node has named, or 0 */
     struct endpoint *endpoints;
     struct endpoint *last_dialed; /* the last that endpoints_dial_another() dialed */
     struct client_route any_node;
