@@ -1,13 +1,15 @@
 #include "consumer/order.h"
 
 #include "consumer/lines.h"
+#include "consumer/pacing.h"
 #include "consumer/placing.h"
 #include "consumer/spill.h"
 #include "consumer/timers.h"
 #include "journal/changes.h"
 
 enum {
-    IDLE_MS = 1000,         /* after this long without a take, the scan goes ahead by itself */
+    SCAN_AHEAD_MS = 100,    /* after this long without a take, the scan goes ahead by itself */
+    IDLE_MS = 1000,         /* and after this long, the index may lose its memory to others */
     HOLDER_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
     KEY_LOOKAHEAD = 4096,
     UNCOMMITTED_ROUNDS = 128, /* a spill waits while the journal is so far behind */
@@ -378,8 +380,8 @@ static void scan_ahead(struct partition_state *self, struct group *group)
     if (!group->choosing.began_at_ms &&
         (!held_up || group->scanned_ahead || scan_first_unread(group) > self->commit))
         return;
-    if (group->taken_at_ms + IDLE_MS > self->now.steady_ms) {
-        state_wake(self, group->taken_at_ms + IDLE_MS);
+    if (group->taken_at_ms + SCAN_AHEAD_MS > self->now.steady_ms) {
+        state_wake(self, group->taken_at_ms + SCAN_AHEAD_MS);
         return;
     }
     struct selection selection;
@@ -402,6 +404,26 @@ static void give_way(struct partition_state *self, struct group *group)
         make_room(self, group, NULL);
 }
 
+/* False while it waits. */
+static bool work_ahead(struct partition_state *self, struct group *group)
+{
+    /* Once every listed message is done, the pages and the ghosts are of no more use. */
+    if (group_listed(group) && group_pointer(group) >= group_listed(group))
+        reset(self, group);
+    /* A selection makes its own room, and one that is under way here must not lose it. */
+    bool choosing = group->choosing.began_at_ms && group->choosing.in_background;
+    if (!choosing && (!order_relieve(self, group) || order_catch_up(self, group) != FOUND))
+        return false;
+    if (has_delays_to_learn(self, group) && order_learn_delays(self, group) != FOUND)
+        return false;
+    if (!choosing && self->settings->fair &&
+        learn_tenants(self, group, self->commit, NULL) != FOUND)
+        return false;
+    scan_ahead(self, group);
+    give_way(self, group);
+    return true;
+}
+
 void order_step(struct partition_state *self, struct group *group)
 {
     tenants_forget_paid(&group->keys.tenants, self->now.steady_ms);
@@ -412,20 +434,7 @@ void order_step(struct partition_state *self, struct group *group)
             lesser(group->spilled->kept_bytes, group_delivery_bytes(group));
     if (group->choosing.steps_to_wait && !--group->choosing.steps_to_wait)
         state_wake(self, self->now.steady_ms);
-    if (!budget_may_page(self->env) || !may_spill(group, NULL))
-        return;
-    /* Once every listed message is done, the pages and the ghosts are of no more use. */
-    if (group_listed(group) && group_pointer(group) >= group_listed(group))
-        reset(self, group);
-    /* A selection makes its own room, and one that is under way here must not lose it. */
-    bool choosing = group->choosing.began_at_ms && group->choosing.in_background;
-    if (!choosing && (!order_relieve(self, group) || order_catch_up(self, group) != FOUND))
-        return;
-    if (has_delays_to_learn(self, group) && order_learn_delays(self, group) != FOUND)
-        return;
-    if (!choosing && self->settings->fair &&
-        learn_tenants(self, group, self->commit, NULL) != FOUND)
-        return;
-    scan_ahead(self, group);
-    give_way(self, group);
+    bool scanning =
+        budget_may_page(self->env) && may_spill(group, NULL) && !work_ahead(self, group);
+    pacing_note(self, group, scanning || group->choosing.began_at_ms);
 }

@@ -3,12 +3,19 @@
 #include "consumer/placing.h"
 #include "consumer/scan.h"
 
+enum {
+    /* An answer is in the order of seq_ids, so a quiet tenant's message comes last in it. An answer
+     * that has one therefore ends with the round of turns in which it has reached this size. */
+    FAIR_ANSWER_MESSAGES = 64,
+};
+
 struct picker {
     struct partition_state *state;
     struct group *group;
     struct picking *picking;
     struct selection *selection;
     size_t count;
+    bool cut_short;
     struct range open;               /* not done */
     struct range run;                /* picked, and not yet in the selection's set */
     VECTOR(struct key_queue *) keys; /* those that it has visited */
@@ -121,16 +128,23 @@ static void pick_by_tenant(struct picker *picker, uint64_t unread)
 {
     struct tenants *tenants = &picker->group->keys.tenants;
     bool fair = picker->state->settings->fair;
+    bool backlog = fair && state_depth(picker->state, picker->group) > picker->picking->max_count;
+    bool one_has_run_out = false;
     for (struct tenant *tenant; !is_full(picker) &&
                                 (tenant = tenants_first(tenants, TENANT_READY)) &&
                                 (fair || tenant->node.key < unread);) {
         uint64_t turn = tenant->node.key;
         size_t before = picker->count;
+        picker->cut_short =
+            backlog && one_has_run_out && tenant->visited && before >= FAIR_ANSWER_MESSAGES;
+        if (picker->cut_short)
+            return;
         if (!tenant->visited)
             visit_tenant(picker, tenant);
         tenants_touch(tenants, tenant);
         bool has_more = tenant->allowance && take_turn(picker, tenant);
         if (fair && picker->count > before) {
+            one_has_run_out |= placing_oldest_of(tenant) == BITMAP_END;
             picker->selection->turn = turn;
             turn = placing_next_turn(tenant, turn);
         }
@@ -155,7 +169,7 @@ void picking_select(struct partition_state *self, struct group *group, struct pi
                             .run = {1, 0}};
     (group->layout.tenants ? pick_by_tenant : pick_by_age)(&picker, scan_first_unread(group));
     bitmap_add(&selection->seqs, picker.run.first, picker.run.last);
-    selection->more = is_full(&picker);
+    selection->more = is_full(&picker) || picker.cut_short;
     VECTOR_EACH (key, &picker.keys) {
         (*key)->picked = 0;
         keys_touch(&group->keys, *key);

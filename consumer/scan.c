@@ -9,7 +9,8 @@ enum {
     /* Against the step's allowance, in which a message that joins a known key counts as one. */
     NEW_KEY_COST = 8,
     LISTED_COST = 3,
-    MOST_RECALLED_AHEAD = 256,
+    MOST_UNJUDGED = 4096,
+    MOST_RECALLED_AHEAD = 1024,
     ALLOWANCE_PER_RECALLED_BYTES = 1024,
     UNPAGED_MESSAGES = 256, /* what a group may always index while it cannot spill */
 };
@@ -70,7 +71,10 @@ static void add_to_index(struct partition_state *self, struct group *group, stru
         group_attach(group, seq, key);
     if (key->state == KEY_CHANGED)
         placing_place_key(self, group, key);
-    if (key->state == KEY_READY || key->state == KEY_LOADING) {
+    if (key->state == KEY_LOADING && seq > group_listed(group) &&
+        ++scan->unjudged < MOST_UNJUDGED) {
+        /* Its key may well be held up. Many such are met, so that their loads share their reads. */
+    } else if (key->state == KEY_READY || key->state == KEY_LOADING) {
         scan->wanted -= scan->wanted > 0 && scan->wanted < SIZE_MAX;
         scan->weight += message->weight;
     } else if (!key_name(key).size) {
@@ -243,12 +247,21 @@ enum finding scan_new(struct partition_state *self, struct group *group, struct 
     return finding;
 }
 
+/* Searching a set from its start each time would pass over the same emptied stretch. */
+static uint64_t next_or_first(const struct bitmap *set, uint64_t from)
+{
+    uint64_t seq = bitmap_next(set, from);
+    return seq == BITMAP_END ? bitmap_next(set, 0) : seq;
+}
+
 enum finding scan_on(struct partition_state *self, struct group *group, struct scan *scan)
 {
+    uint64_t woken = 0;
+    uint64_t ghost = 0;
     for (struct spilled *spilled = group->spilled;
          spilled && (spilled->woken.count || spilled->ghosts.count);) {
-        uint64_t woken = bitmap_next(&spilled->woken, 0);
-        uint64_t ghost = bitmap_next(&spilled->ghosts, 0);
+        woken = next_or_first(&spilled->woken, woken);
+        ghost = next_or_first(&spilled->ghosts, ghost);
         if (has_enough(self, group, scan, lesser(woken, ghost)))
             return FOUND;
         enum finding finding = woken < ghost
@@ -265,8 +278,8 @@ enum finding scan_urgent(struct partition_state *self, struct group *group)
     const struct bitmap *urgent = &group->spilled->urgent;
     struct scan scan = {0};
     enum finding finding = FOUND;
-    while (urgent->count && finding == FOUND)
-        finding = load_listed(self, group, &scan, urgent, bitmap_next(urgent, 0));
+    for (uint64_t seq = 0; finding == FOUND && (seq = next_or_first(urgent, seq)) < BITMAP_END;)
+        finding = load_listed(self, group, &scan, urgent, seq);
     return finding;
 }
 

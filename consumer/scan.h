@@ -19,7 +19,8 @@ struct scan {
                           */
     bool keyless_blocked;
 
-    size_t count; /* of the messages that it has read */
+    size_t count;    /* of the messages that it has read */
+    size_t unjudged; /* the new ones among them whose keys have yet to be loaded */
     struct key_queue *last_key;
 };
 

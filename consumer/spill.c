@@ -41,7 +41,6 @@ static void list_message(struct spill *spill, const struct key_queue *key, uint6
     const struct group *group = spill->group;
     bool ordered = !spill->state->settings->unordered;
     uint64_t seq = waiting->seq;
-    bitmap_add_one(&spill->indexed, seq);
     if (ordered && seq > group_listed(group))
         VECTOR_PUSH(&spill->key_lines, (struct place){hash, seq});
     uint64_t due_ms;
@@ -56,20 +55,23 @@ static void list_message(struct spill *spill, const struct key_queue *key, uint6
         add_timer(spill, seq, due_ms);
 }
 
-static void list_key(struct spill *spill, const struct key_queue *key, struct bitmap *woken)
+static void list_key(struct spill *spill, const struct key_queue *key, uint64_t hash,
+                     struct bitmap *woken)
 {
     INVARIANT(key->state != KEY_LOADING && key->state != KEY_CHANGED &&
               !bitmap_has(&spill->group->done, key_oldest(key)));
     bool ordered = !spill->state->settings->unordered;
-    uint64_t hash = ordered ? state_hash(spill->state, NAME_OF_KEY, key_name(key)) : 0;
-    uint64_t before = spill->indexed.count;
-    for (uint32_t at = key->head; at < key->end; at++)
-        if (at == key->head || !bitmap_has(&spill->group->done, key->messages[at].seq))
-            list_message(spill, key, hash, &key->messages[at]);
+    size_t count = 0;
+    for (uint32_t at = key->head; at < key->end; at++) {
+        if (at > key->head && bitmap_has(&spill->group->done, key->messages[at].seq))
+            continue;
+        list_message(spill, key, hash, &key->messages[at]);
+        count++;
+    }
 
     uint64_t oldest = key_oldest(key);
     uint64_t blocker = blocker_of(spill, key);
-    if (spill->indexed.count > before + 1 || line_next(key->line))
+    if (count > 1 || line_next(key->line))
         put_in(spill, SET_ANCHORS, blocker ? blocker : oldest);
     else if (ordered)
         put_in(spill, SET_SOLE, oldest);
@@ -81,6 +83,24 @@ static void list_key(struct spill *spill, const struct key_queue *key, struct bi
     } else if (!blocker) {
         bitmap_add_one(woken, oldest);
     }
+}
+
+/* In the order of their hashes, so that their lines need no sorting. */
+static void list_keys(struct spill *spill, struct bitmap *woken)
+{
+    bool ordered = !spill->state->settings->unordered;
+    VECTOR(const struct key_queue *) keys = {0};
+    struct places order = {0};
+    for (const struct key_queue *key = spill->group->keys.by_name; key; key = key->hh.next) {
+        uint64_t hash = ordered ? state_hash(spill->state, NAME_OF_KEY, key_name(key)) : 0;
+        VECTOR_PUSH(&order, (struct place){hash, keys.count});
+        VECTOR_PUSH(&keys, key);
+    }
+    places_sort(&order);
+    VECTOR_EACH (place, &order)
+        list_key(spill, keys.items[place->number], place->key, woken);
+    VECTOR_FREE(&order);
+    VECTOR_FREE(&keys);
 }
 
 /* ---- Tenants */
@@ -181,8 +201,9 @@ void spill_group(struct partition_state *self, struct group *group)
 
     struct spill spill = {.state = self, .group = group};
     struct bitmap woken = {0};
-    for (const struct key_queue *key = group->keys.by_name; key; key = key->hh.next)
-        list_key(&spill, key, &woken);
+    spill.indexed = bitmap_absent(&group->done, spilled->listed + 1, group->scanned, UINT64_MAX);
+    bitmap_unite(&spill.indexed, &spilled->loaded);
+    list_keys(&spill, &woken);
     bitmap_unite(&spill.sets[SET_PARKED], &spill.indexed);
     bitmap_subtract(&spill.sets[SET_PARKED], &woken);
     mark_tenants(&spill);

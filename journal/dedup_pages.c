@@ -99,8 +99,8 @@ static enum reading run_probes(struct partition_state *self, struct dedup_lookup
             lookup->probes.items[waiting++] = *probe;
     }
     lookup->probes.count = waiting;
-    for (struct batch_row row;
-         lookup->probes.count < MOST_PROBES && batch_next(&lookup->cursor, &row);) {
+    for (struct batch_row row; lookup->probes.count < MOST_PROBES && self->pages.allowance &&
+                               batch_next(&lookup->cursor, &row);) {
         if (!row.dedup_id.size)
             continue;
         struct dedup_probe probe = {.index = lookup->cursor.index - 1,
@@ -113,7 +113,8 @@ static enum reading run_probes(struct partition_state *self, struct dedup_lookup
         if (reading != READ_DONE)
             VECTOR_PUSH(&lookup->probes, probe);
     }
-    return damaged ? READ_DAMAGED : lookup->probes.count ? READ_WAITING : READ_DONE;
+    bool over = !lookup->probes.count && lookup->cursor.index == lookup->cursor.batch->n_body_sizes;
+    return damaged ? READ_DAMAGED : over ? READ_DONE : READ_WAITING;
 }
 
 /* While a look-up waits, an id of its batch may arrive from elsewhere and be spilled. It is then in
@@ -181,16 +182,16 @@ void dedup_spill_if_due(struct partition_state *self)
         return;
     if (dedup->charged_bytes > BUDGET_FLOOR_BYTES)
         state_wake(self, self->now.steady_ms + HOLDER_CHECK_MS);
-    /* Ids that are not committed stay, so it waits until half of the allowance can go. */
+    /* Ids that are not committed stay, so it waits until a whole allowance can go. */
     size_t allowance = budget_dedup_allowance(self->env);
     if (dedup->charged_bytes < allowance)
         return;
     uint64_t place = 0;
     size_t bytes = 0;
     for (const struct dedup_id *id;
-         bytes <= allowance / 2 && (id = dedup_next(dedup, &place, self->commit));)
+         bytes < allowance && (id = dedup_next(dedup, &place, self->commit));)
         bytes += dedup_cost((struct slice){id->bytes, id->size});
-    if (bytes > allowance / 2)
+    if (bytes >= allowance)
         spill(self);
 }
 

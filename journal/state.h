@@ -160,6 +160,7 @@ struct partition_state {
     uint64_t wake_ms;       /* when the next step is needed at the latest */
     uint64_t generation;    /* grows whenever a waiting take may have something new to find */
     int64_t scan_allowance; /* how many more messages this step may scan */
+    size_t ids_ahead;       /* of the enqueues that have been found waiting for their turn */
 };
 
 void state_init(struct partition_state *self, struct coordinator_env *env, struct ledger *ledger,

@@ -31,8 +31,8 @@
 
 enum {
     FIRST_GROUP_ID = 1,
-    SCAN_PER_STEP = 1 << 17, /* so that a long scan does not hold up the node */
-    ROWS_PER_STEP = 1 << 18, /* nor a long search of the pages */
+    SCAN_PER_STEP = 1 << 15, /* so that a long scan does not hold up the node */
+    ROWS_PER_STEP = 1 << 16, /* nor a long search of the pages */
     IMPORTING_RETRY_MS = 100,
 };
 

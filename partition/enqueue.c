@@ -4,6 +4,7 @@
  * gets its first answer again. After any refusal but BUSY every later one is refused too, or it
  * would overtake the refused messages. The answer waits only for the message log:
  * journal/producer_state.h says why that is enough. */
+#include "consumer/pacing.h"
 #include "consumer/quota.h"
 #include "journal/producer_state.h"
 #include "journal/trimming.h"
@@ -13,6 +14,11 @@
 #include "proto/settings.h"
 
 #include <inttypes.h>
+
+enum {
+    /* So many are looked up before their turn. Each spill makes them be looked up again. */
+    IDS_AHEAD = 12000,
+};
 
 static void conclude(struct partition_state *self, struct task *task, const Journal__Answer *answer)
 {
@@ -183,8 +189,10 @@ static void wait_for_turn(struct partition_state *self, struct task *task)
     const Wire__Batch *batch = task->request->enqueue;
     if (!task_has_sibling(task, task->request->number - 1))
         task_fail(self, task, WIRE__STATUS__BUSY, "an earlier enqueue of this session comes first");
-    else if (task->dedup.newest_spill || batch_well_formed(batch))
+    else if (batch->dedup_ids.len && self->ids_ahead < IDS_AHEAD &&
+             (task->dedup.newest_spill || batch_well_formed(batch)))
         dedup_look_up(self, &task->dedup, batch);
+    self->ids_ahead += batch->n_dedup_id_sizes;
 }
 
 void handle_enqueue(struct partition_state *self, struct task *task)
@@ -206,7 +214,7 @@ void handle_enqueue(struct partition_state *self, struct task *task)
         wait_for_turn(self, task);
     } else if (!ledger_has_room(self->ledger)) {
         task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
-    } else {
+    } else if (!pacing_holds_back(self, task->arrived_ms)) {
         run_next(self, task, session);
     }
 }
@@ -241,6 +249,7 @@ void handle_transfer(struct partition_state *self, struct task *task)
 
 void enqueue_prepare(struct partition_state *self)
 {
+    self->ids_ahead = 0;
     dedup_expire_all(self);
     bool redriven = false;
     if (self->producers.sources.count)

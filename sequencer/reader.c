@@ -12,6 +12,7 @@ enum {
     MAX_FETCHES = 8,
     MAX_SCATTERED = 512,   /* entries in one prefetch */
     SCATTERED_SPACING = 8, /* entries that lie closer than this on average are fetched as a range */
+    PAGES_PER_ROUND = 8,   /* at least, on average; the journal's scattered entries are pages */
     FRAMES_AHEAD = 3,
     BUDGET_RETRY_MS = 5,
     SLOW_BROKER_MS = 1000,
@@ -66,6 +67,8 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__READ);
     request.store_id = plan->members[member].store_id;
     request.selection = &selection;
+    if (fetch->only.count)
+        request.budget_bytes = (uint32_t)fetch->charged_bytes;
     request.budget_bytes /=
         (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
     uint64_t bounds[2 * MAX_SCATTERED];
@@ -182,6 +185,8 @@ static void add_fetch(struct log *log, struct range range, struct bitmap only)
     fetch->range = range;
     fetch->only = only;
     uint64_t count = only.count ? only.count : range.last - range.first + 1;
+    if (only.count && log->kind == LOG_JOURNAL)
+        count = count / PAGES_PER_ROUND + 1;
     fetch->charged_bytes = lesser(count, ROUNDS_PER_FRAME) * log->env->round_bytes;
     log->env->fetch_bytes += fetch->charged_bytes;
     VECTOR_PUSH(&log->fetches, fetch);

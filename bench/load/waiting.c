@@ -18,6 +18,7 @@ enum {
     DUE_SPREAD_MS = 2000, /* so that the order of the due times is not that of the log */
     CLOCK_EVERY = 1024,   /* messages */
     LEASE_MS = 12 * 3600 * 1000,
+    PACED_BATCH = 200,
     ACKS_A_CALL = 16384,
     TIMEOUT_MS = 120 * 1000,
     SILENCE_MS = 30 * 1000, /* a consumer that gets nothing for this long reports what it has */
@@ -33,6 +34,7 @@ struct waiting_run {
     uint64_t uuid_seed;  /* unless it is 0, messages have dedup ids, which follow from it */
     uint64_t due_ms;     /* unless it is 0, messages are due at about this time, since 1970 */
     uint64_t keep_every; /* `lease` acks all but one message in this many */
+    uint64_t rate;       /* unless it is 0, `fill` sends so many messages a second */
     const char *receipts_path;
 
     uint64_t done;
@@ -84,6 +86,7 @@ static void fill(struct waiting_run *run)
                                .dedup_id = {uuid, run->uuid_seed ? UUID_BYTES : 0}};
     shardq_producer *producer;
     must(run, shardq_producer_open(run->client, run->queue, count_acknowledged, run, &producer));
+    uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     for (uint64_t sent = 0, now_ms = 0, random = run->uuid_seed; sent < run->count; sent++) {
         if (run->keys)
             message.key = shardq_text(keys[sent % run->keys]);
@@ -95,6 +98,13 @@ static void fill(struct waiting_run *run)
             message.delay_ms = (uint32_t)(run->due_ms - MIN(now_ms, run->due_ms - 1) +
                                           random_below(&random, DUE_SPREAD_MS));
         must(run, shardq_producer_send(producer, &message));
+        if (run->rate && sent % PACED_BATCH == PACED_BATCH - 1) {
+            must(run, shardq_producer_flush(producer));
+            uint64_t due_ns = began_ns + sent * NS_PER_SECOND / run->rate;
+            struct timespec due = {(time_t)(due_ns / NS_PER_SECOND),
+                                   (long)(due_ns % NS_PER_SECOND)};
+            clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+        }
     }
     must(run, shardq_producer_flush(producer));
     shardq_producer_close(producer);
@@ -191,21 +201,18 @@ static const struct waiting_action {
 } actions[] = {{"fill", fill}, {"drain", drain}, {"lease", lease}, {"ack", ack}};
 
 static const struct option flags[] = {
-    {"count", required_argument, NULL, 'c'},
-    {"size", required_argument, NULL, 's'},
-    {"keys", required_argument, NULL, 'K'},
-    {"key", required_argument, NULL, 'k'},
-    {"uuid-seed", required_argument, NULL, 'u'},
-    {"due-ms", required_argument, NULL, 'd'},
-    {"keep-every", required_argument, NULL, 'e'},
-    {"receipts", required_argument, NULL, 'r'},
-    {0},
+    {"count", required_argument, NULL, 'c'},      {"size", required_argument, NULL, 's'},
+    {"keys", required_argument, NULL, 'K'},       {"key", required_argument, NULL, 'k'},
+    {"uuid-seed", required_argument, NULL, 'u'},  {"due-ms", required_argument, NULL, 'd'},
+    {"keep-every", required_argument, NULL, 'e'}, {"rate", required_argument, NULL, 'R'},
+    {"receipts", required_argument, NULL, 'r'},   {0},
 };
 
 static _Noreturn void fail_usage(void)
 {
     plan_fail("usage: bench_waiting [--count N] [--size N] [--keys N] [--key K] [--uuid-seed N] "
-              "[--due-ms TIME] [--keep-every N] [--receipts FILE] fill|drain|lease|ack SERVERS "
+              "[--due-ms TIME] [--keep-every N] [--rate N] [--receipts FILE] fill|drain|lease|ack "
+              "SERVERS "
               "QUEUE");
 }
 
@@ -228,6 +235,8 @@ static struct waiting_run parse(int argc, char **argv)
             run.due_ms = plan_number(1, INT64_MAX);
         else if (flag == 'e')
             run.keep_every = plan_number(1, UINT32_MAX);
+        else if (flag == 'R')
+            run.rate = plan_number(1, UINT32_MAX);
         else if (flag == 'r')
             run.receipts_path = optarg;
         else

@@ -79,7 +79,7 @@ static size_t on_unsent_bytes(void *context)
 enum {
     LEAST_SESSION_BYTES = 16 << 10,
     SPILLS_PER_BUDGET = 8,
-    MOST_SPILL_BYTES = 16 << 20,
+    MOST_SPILL_BYTES = 8 << 20,
 };
 
 void partition_env_init(struct node *node)

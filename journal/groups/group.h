@@ -88,6 +88,12 @@ struct spilled {
     bool overdrawn;    /* a line was loaded although memory was full */
 };
 
+/* See consumer/pacing.h. */
+struct pace {
+    uint64_t listed;        /* when the scan last rested */
+    uint64_t tail, scanned; /* when it first spilled after that; 0 until it has */
+};
+
 struct redrive_record {
     uint64_t number;
     uint64_t id;
@@ -136,8 +142,9 @@ struct group {
         uint64_t last;        /* in a fair queue, how far it needs to know the tenants */
         int steps_to_wait;    /* nothing else spills until it has been silent for so many */
         bool in_background;
-        bool relieved;    /* it has made room once without having to */
-    } choosing;           /* the selection that is waiting for reads */
+        bool relieved; /* it has made room once without having to */
+    } choosing;        /* the selection that is waiting for reads */
+    struct pace pace;
     uint64_t damaged_seq; /* what the last FIND_DAMAGED met, or 0 if that was a page */
     bool planning;        /* a transfer is waiting to know some keys, which are to stay in memory */
     bool scanned_ahead;   /* since the last take, and found something ready */

@@ -26,30 +26,49 @@ static inline struct buffer filter_create(size_t keys, size_t bits_per_key)
     return filter;
 }
 
-/* Gives the offset of the key's block, and leaves in `*key` the number that chooses its bits. */
-static inline size_t filter_locate(size_t size, uint64_t *key)
+/* Where a key's bits are, in a filter of any size. */
+struct filter_key {
+    uint64_t block, bits;
+};
+
+static inline struct filter_key filter_key_of(uint64_t key)
 {
-    uint64_t state = *key;
-    uint64_t block = (random_next(&state) >> 32) * (size / FILTER_BLOCK_BYTES) >> 32;
-    *key = random_next(&state);
-    return FILTER_HEADER_BYTES + block * FILTER_BLOCK_BYTES;
+    uint64_t block = random_next(&key) >> 32;
+    return (struct filter_key){block, random_next(&key)};
 }
 
-static inline void filter_add(struct buffer *filter, uint64_t key)
+static inline bool filter_is_sound(const struct buffer *filter)
 {
-    uint8_t *block = filter->data + filter_locate(filter->size, &key);
-    for (size_t i = 0; i < filter->data[1]; i++, key /= FILTER_BLOCK_BITS)
-        block[key % FILTER_BLOCK_BITS / 8] |= (uint8_t)(1 << key % 8);
+    return filter->size % FILTER_BLOCK_BYTES == FILTER_HEADER_BYTES &&
+           filter->size > FILTER_BLOCK_BYTES;
 }
 
-/* False only if the key was never added. */
-static inline bool filter_may_have(struct slice filter, uint64_t key)
+static inline uint8_t *filter_block(const struct buffer *filter, struct filter_key key)
 {
-    if (filter.size % FILTER_BLOCK_BYTES != FILTER_HEADER_BYTES || filter.size < FILTER_BLOCK_BYTES)
-        return true;
-    const uint8_t *block = filter.data + filter_locate(filter.size, &key);
-    for (size_t i = 0; i < filter.data[1]; i++, key /= FILTER_BLOCK_BITS)
-        if (!(block[key % FILTER_BLOCK_BITS / 8] >> key % 8 & 1))
-            return false;
-    return true;
+    return filter->data + FILTER_HEADER_BYTES +
+           (key.block * (filter->size / FILTER_BLOCK_BYTES) >> 32) * FILTER_BLOCK_BYTES;
+}
+
+static inline void filter_add(struct buffer *filter, struct filter_key key)
+{
+    uint8_t *block = filter_block(filter, key);
+    for (size_t i = 0; i < filter->data[1]; i++, key.bits /= FILTER_BLOCK_BITS)
+        block[key.bits % FILTER_BLOCK_BITS / 8] |= (uint8_t)(1 << key.bits % 8);
+}
+
+static inline void filter_prefetch(const struct buffer *filter, struct filter_key key)
+{
+    __builtin_prefetch(filter->data);
+    __builtin_prefetch(filter_block(filter, key));
+    __builtin_prefetch(filter_block(filter, key) + FILTER_BLOCK_BYTES - 1);
+}
+
+/* Of a sound filter. False only if the key was never added. */
+static inline bool filter_may_have(const struct buffer *filter, struct filter_key key)
+{
+    const uint8_t *block = filter_block(filter, key);
+    unsigned all = 1;
+    for (size_t i = 0; i < filter->data[1]; i++, key.bits /= FILTER_BLOCK_BITS)
+        all &= block[key.bits % FILTER_BLOCK_BITS / 8] >> key.bits % 8;
+    return all;
 }

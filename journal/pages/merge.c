@@ -5,8 +5,9 @@
 
 enum {
     RUNS_PER_MERGE = 4,
-    MANY_RUNS = 24,         /* with so many, a merge begins even if memory is short */
-    UNCOMMITTED_ROUNDS = 8, /* answers wait behind what merges write, so they keep to this */
+    MANY_RUNS = 24,        /* with so many, a merge begins even if memory is short */
+    UNCOMMITTED_FILES = 2, /* answers wait behind what a merge writes, so it keeps to this */
+    PAGES_AHEAD = 128,     /* of all its sources together */
     SKIPS_PER_MERGED_ROW = 4,
 };
 
@@ -204,6 +205,24 @@ enum progress {
     MERGE_ENDED,
 };
 
+/* Pages are asked for half a stretch at a time, so that a fetch has many. */
+static void read_ahead(struct pages *pages, const struct source *source, size_t count)
+{
+    struct bitmap ahead = {0};
+    for (size_t at = source->file; at < source->files.count && ahead.count < count; at++) {
+        const struct page_file *file = &source->files.items[at];
+        uint64_t first = file->first_page + (at == source->file ? source->page : 0);
+        bitmap_add(&ahead, first,
+                   lesser(first + count - ahead.count, file->first_page + file->pages) - 1);
+    }
+    size_t cached = 0;
+    BITMAP_EACH (seq, &ahead)
+        cached += log_has_cached(pages->journal->log, seq);
+    if (2 * cached <= ahead.count)
+        bitmap_unite(&pages->wanted, &ahead);
+    bitmap_free(&ahead);
+}
+
 static enum progress advance(struct pages *pages, struct table *table, struct merge *merge,
                              const struct liveness *liveness)
 {
@@ -222,11 +241,8 @@ static enum progress advance(struct pages *pages, struct table *table, struct me
         if (is_live(table, liveness, row.place))
             run_writer_add(&merge->writer, &row);
     }
-    VECTOR_EACH (source, &merge->sources) {
-        const struct page_file *file = &source->files.items[source->file];
-        if (progress == MERGE_WAITING && source->file < source->files.count)
-            table_read_ahead(pages, file, file->first_page + source->page - 1);
-    }
+    VECTOR_EACH (source, &merge->sources)
+        read_ahead(pages, source, PAGES_AHEAD / merge->sources.count + 1);
     return progress;
 }
 
@@ -241,9 +257,11 @@ bool merges_step(struct pages *pages, struct table *table, const struct liveness
         if (merge->table != table->serial)
             continue;
         /* The commit of what is written brings the next step. */
-        if (log_uncommitted_bytes(pages->journal->log) >
-            (size_t)UNCOMMITTED_ROUNDS * pages->env->round_bytes)
-            return false;
+        const struct page_files *written = &merge->writer.files;
+        if (written->count >= UNCOMMITTED_FILES &&
+            written->items[written->count - UNCOMMITTED_FILES].first_page >
+                log_commit(pages->journal->log))
+            continue;
         enum progress progress = advance(pages, table, merge, liveness);
         more |= progress == MERGE_PAUSED;
         if (progress == MERGE_ENDED) {

@@ -53,7 +53,7 @@ static void end_file(struct run_writer *writer)
     if (writer->filter_bits) {
         VECTOR_PUSH(&writer->entries, filter_create(writer->keys.count, writer->filter_bits));
         VECTOR_EACH (key, &writer->keys)
-            filter_add(&VECTOR_LAST(&writer->entries), *key);
+            filter_add(&VECTOR_LAST(&writer->entries), filter_key_of(*key));
     }
     writer->file.first_page =
         journal_write_pages(writer->pages->journal, writer->entries.items, writer->entries.count);

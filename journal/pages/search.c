@@ -6,7 +6,11 @@
 enum {
     PAGES_AHEAD = 16,
     FETCHES_PER_STEP = 3,
-    ROWS_PER_PAGE_READ = 16, /* what a page counts as, against the step's allowance */
+    GUESS_SLACK = 2,
+    FILTERS_AT_ONCE = 32,
+    /* What these count as, against the step's allowance. */
+    ROWS_PER_PAGE_READ = 16,
+    ROWS_PER_RUN = 2,
 };
 
 static enum reading read_entry(struct pages *pages, struct table *table, uint64_t seq,
@@ -96,8 +100,8 @@ static enum reading locate(struct pages *pages, struct table *table, struct page
         if (fences != READ_DONE || filter == READ_WAITING)
             return fences != READ_DONE ? fences : filter;
     }
-    if (file->filter.size && search->at.key == search->last_key &&
-        !filter_may_have(buffer_slice(&file->filter), search->last_key))
+    if (filter_is_sound(&file->filter) && search->at.key == search->last_key &&
+        !filter_may_have(&file->filter, filter_key_of(search->last_key)))
         return READ_DONE;
     size_t index = 0;
     if (file->pages > 1 && place_before(file->first, search->at)) {
@@ -115,11 +119,18 @@ static enum reading locate(struct pages *pages, struct table *table, struct page
 
 /* ---- Searching */
 
-/* The first file that has rows from `place` on, or NULL. */
+/* The first file that has rows from `place` on, or NULL. Most keys are hashes, and spread evenly,
+ * so it looks first where such a key would be. */
 static struct page_file *file_from(const struct run *run, struct place place)
 {
     size_t low = 0;
     size_t high = run->files.count;
+    size_t guess = (place.key >> 32) * high >> 32;
+    if (guess > GUESS_SLACK && place_before(run->files.items[guess - GUESS_SLACK].last, place))
+        low = guess - GUESS_SLACK + 1;
+    if (guess + GUESS_SLACK < high &&
+        !place_before(run->files.items[guess + GUESS_SLACK].last, place))
+        high = guess + GUESS_SLACK;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
         if (place_before(run->files.items[middle].last, place))
@@ -182,12 +193,38 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
     return READ_DONE;
 }
 
+/* Passes over the runs, from the next on, whose filters say that they lack the key. Every filter
+ * costs a miss of the processor's cache, so they are all fetched before any is tested. */
+static void pass_filtered(struct pages *pages, const struct table *table, struct search *search)
+{
+    struct filter_key key = filter_key_of(search->last_key);
+    const struct buffer *filters[FILTERS_AT_ONCE];
+    const struct run *runs = table->runs.items;
+    size_t first = table->runs.count;
+    while (first && runs[first - 1].last_spill > search->after_spill)
+        first--;
+    size_t count = 0;
+    for (; count < FILTERS_AT_ONCE && first + count < table->runs.count; count++) {
+        const struct page_file *file = file_from(&runs[first + count], search->from);
+        filters[count] = file ? &file->filter : NULL;
+        if (file && !filter_is_sound(&file->filter))
+            break;
+        if (file)
+            filter_prefetch(&file->filter, key);
+    }
+    for (size_t i = 0; i < count && !(filters[i] && filter_may_have(filters[i], key)); i++)
+        search->after_spill = runs[first + i].last_spill;
+    pages->allowance -= lesser(pages->allowance, count);
+}
+
 enum reading table_search(struct pages *pages, struct table *table, struct search *search,
                           row_visitor *visit, void *context)
 {
     if (!table)
         return READ_DONE;
     table->searched_at_ms = pages->now_ms;
+    if (!search->run && table->summary_bytes && search->from.key == search->last_key)
+        pass_filtered(pages, table, search);
     VECTOR_EACH (run, &table->runs) {
         if (run->last_spill <= search->after_spill)
             continue;
@@ -196,6 +233,7 @@ enum reading table_search(struct pages *pages, struct table *table, struct searc
             search->at = search->from;
             search->page = 0;
         }
+        pages->allowance -= lesser(pages->allowance, ROWS_PER_RUN);
         struct visitor visitor = {visit, context, VISIT_ON};
         enum reading reading = search_run(pages, table, run, search, &visitor);
         if (reading != READ_DONE)

@@ -23,6 +23,7 @@ QUEUE = "waiting"
 MAX_MEMORY = "128MiB"
 COUNTS = ("depth", "leased", "delayed")
 FRESH_MESSAGES = 20
+STEADY_RATE = 20_000
 LONGEST_S = 3600
 
 
@@ -95,6 +96,12 @@ class Stage:
             report = self.load(action, count=count, **settings)
         assert report["messages"] == count, f"{what}: only {report['messages']} of {count}"
         return report
+
+    def fill_steadily(self, options, **settings):
+        """Adds to what waits at a rate that leaves the machine room, and returns how much."""
+        count = scaled(options, 20 * STEADY_RATE)
+        self.move(f"add {STEADY_RATE:,} a second", "fill", count, rate=STEADY_RATE, **settings)
+        return count
 
     def counts(self):
         state = self.cluster.json("queue", "show", QUEUE)

@@ -42,6 +42,7 @@ def dedup(lab, options):
     assert not report["duplicates"], report
     if count // 10 > 2 * MESSAGES_IN_FLIGHT:
         print(f"  over the last tenth: {report['last_tenth_per_second']:,} enqueues a second")
+    count += stage.fill_steadily(options, uuid_seed=2)
     stage.move("drain the messages, and keep their ids", "drain", count)
     print_disk(stage)
     stage.pass_fresh()
@@ -63,9 +64,10 @@ def delayed(lab, options):
     due_at = time.time() + due_in
     try:
         stage.move("fill", "fill", count, due_ms=int(due_at * 1000))
-        print_disk(stage)
-        print(f"  {stage.counts()['delayed']:,} are counted as delayed")
         stage.pass_fresh()
+        print_disk(stage)
+        count += stage.fill_steadily(options, due_ms=int(due_at * 1000))
+        print(f"  {stage.counts()['delayed']:,} are counted as delayed")
         stage.take_over()
     finally:
         assert time.time() < due_at, f"they came due too soon; give --due-in over {due_in:.0f}"
@@ -83,8 +85,9 @@ def stuck_keys(lab, options):
     stage.load("fill", count=STUCK_KEYS, keys=STUCK_KEYS, key="stuck")
     assert stage.load("lease", count=STUCK_KEYS, receipts=stage.receipts)["messages"] == STUCK_KEYS
     stage.move("fill", "fill", count, keys=STUCK_KEYS, key="stuck")
-    print_disk(stage)
     stage.pass_fresh()
+    print_disk(stage)
+    count += stage.fill_steadily(options, keys=STUCK_KEYS, key="stuck")
     stage.take_over()
     stage.move("free the keys", "ack", STUCK_KEYS, receipts=stage.receipts)
     stage.move("drain", "drain", count)
@@ -98,6 +101,7 @@ def leases(lab, options):
     stage.move("fill", "fill", count)
     stage.move("lease", "lease", count, receipts=stage.receipts)
     stage.pass_fresh()
+    stage.move("drain those", "drain", stage.fill_steadily(options))
     stage.take_over()
     stage.move("drain by acks", "ack", count, receipts=stage.receipts)
     assert stage.counts()["depth"] == 0

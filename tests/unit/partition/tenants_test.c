@@ -39,6 +39,17 @@ START_TEST(a_quiet_tenant_is_served_within_one_turn_of_the_busy_ones)
     rig_destroy(rig);
 }
 
+START_TEST(a_quiet_tenant_is_not_last_in_a_large_answer)
+{
+    struct rig *rig = create(_i, SETTINGS(.fair = true));
+    rig_enqueue(rig, rig_numbered(rig, "busy/%:b", 0, 3000));
+    rig_enqueue(rig, "quiet:q");
+    const char *taken = rig_dequeue(rig, 1000);
+    ck_assert_uint_eq(count_of(taken, 'q'), 1);
+    ck_assert_uint_lt(count_of(taken, 'b'), 100);
+    rig_destroy(rig);
+}
+
 START_TEST(a_tenant_at_its_rate_waits_and_the_others_do_not)
 {
     struct rig *rig = create(_i, SETTINGS(.tenant_rate = 10));
@@ -77,6 +88,7 @@ void suite_fill(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
     tcase_add_loop_test(tests, a_quiet_tenant_is_served_within_one_turn_of_the_busy_ones, 0, 4);
+    tcase_add_loop_test(tests, a_quiet_tenant_is_not_last_in_a_large_answer, 0, 4);
     tcase_add_loop_test(tests, a_tenant_at_its_rate_waits_and_the_others_do_not, 0, 4);
     tcase_add_loop_test(tests, a_long_poll_is_answered_when_its_tenant_s_rate_allows, 0, 4);
 }
