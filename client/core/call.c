@@ -26,7 +26,7 @@ void call_collect(struct client_call *call, struct exchange *exchange, uint32_t 
     if (exchange->answer) {
         pass_on_warnings(call, exchange->answer->response);
         exchange->answer->partition = partition;
-        exchange->answer->repeated = exchange->may_have_run;
+        exchange->answer->repeated = exchange_in_doubt(exchange);
         LL_APPEND(call->result.answers, exchange->answer);
         exchange->answer = NULL;
     }

@@ -3,6 +3,7 @@
 import http.client
 import json
 import signal
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
@@ -20,6 +21,7 @@ from harness.sdk import (
     session,
 )
 from harness.security import Security
+from harness.waiting import TIMEOUT_S
 
 HOLDERS = {
     "monitor": {"monitor", "produce", "consume", "admin"},
@@ -151,12 +153,12 @@ def test_a_key_learns_nothing_of_other_queues_and_cannot_reach_them(guarded):
     assert error.code == "AccessDenied"
 
 
-def signed(guarded, action, parameters, age=timedelta()):
+def signed(guarded, action, parameters, age=timedelta(), key="admin"):
     """The headers and body that botocore would send."""
     credentials = session().get_credentials().get_frozen_credentials()
     from botocore import auth, awsrequest
 
-    key_id, secret = guarded.keys["admin"].split(":")
+    key_id, secret = guarded.keys.get(key, key).split(":")
     headers = {"X-Amz-Target": f"AmazonSQS.{action}", "Content-Type": "application/x-amz-json-1.0"}
     body = json.dumps(parameters)
     request = awsrequest.AWSRequest("POST", f"https://{guarded.node.http}/", headers, body)
@@ -219,3 +221,29 @@ def test_a_key_that_is_replaced_stops_working_at_once(guarded):
     assert failure(before.send, "second").code == "SignatureDoesNotMatch"
     assert failure(after.send, "second").code == "AccessDenied"
     assert bodies(after.receive()) == ["first"]
+
+
+def test_a_send_whose_right_is_revoked_on_its_way_is_not_said_to_be_refused(guarded):
+    node, file = guarded.node, guarded.security.auth_file
+    candidates = (guarded.root.create(guarded.name("q")) for _ in range(100))
+    queue = next(each for each in candidates if guarded.cluster.owner(each.name) is not node)
+    owner = guarded.cluster.owner(queue.name)
+    key = guarded.security.key(guarded.name("revoked"), produce="q*")
+    reload_keys(guarded, key)
+    sender = Queue(guarded.client(Boto, key), queue.url)
+    sender.send("first")
+    headers, body = signed(guarded, "SendMessage", {"QueueUrl": queue.url} | entry("x"), key=key)
+    others, _, rights = file.read_text().partition(key)
+    file.write_text(others + key + rights.replace("produce=", "monitor=", 1))
+
+    with closing(node.connect_http(TIMEOUT_S)) as connection:
+        owner.freeze()
+        try:
+            connection.request("POST", "/", body, headers)
+            for _ in range(3):  # Each takes the node more turns than it needs to pass the send on.
+                sender.list_queue_tags()
+            node.reload()
+            response = connection.getresponse()
+        finally:
+            owner.thaw()
+        assert response.status == 503 and b"may or may not" in response.read()
