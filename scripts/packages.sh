@@ -16,6 +16,7 @@ test_packages=(
     python3-boto3 awscli                        # SQS clients old enough to speak Query and XML
     libnats-dev librabbitmq-dev libhiredis-dev  # for the load programs in bench/
     jq                                          # for the tutorial
+    postgresql                                  # for the outbox recipe
     groff-base                                  # to read the man page
     chromium-headless-shell                     # to open the dashboard
 )

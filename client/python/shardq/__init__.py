@@ -8,11 +8,15 @@
             jobs.ack(job)
 
 Calls find a queue's owner, reconnect and retry by themselves, and a retry is never a duplicate.
-Durations are seconds. docs/python.md is the guide.
+AsyncClient has the same calls as coroutines. Durations are seconds. docs/python.md is the guide.
 """
 
-from shardq._admin import PartitionState, QueueState, TenantState
-from shardq._client import Client
+from shardq._asyncio.client import AsyncClient
+from shardq._asyncio.producer import AsyncProducer, AsyncTicket
+from shardq._asyncio.queue import AsyncQueue
+from shardq._blocking.client import Client
+from shardq._blocking.producer import Producer, Ticket
+from shardq._blocking.queue import Queue
 from shardq._errors import (
     Damaged,
     Denied,
@@ -30,24 +34,39 @@ from shardq._errors import (
     Unsupported,
 )
 from shardq._messages import Enqueued, Message, Origin, Outgoing
-from shardq._producer import Producer, Ticket
-from shardq._queue import Queue
 from shardq._settings import Settings
+from shardq._states import (
+    BlockedKey,
+    ClusterState,
+    GroupState,
+    NodeState,
+    PartitionState,
+    QueueState,
+    TenantState,
+)
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "AsyncClient",
+    "AsyncProducer",
+    "AsyncQueue",
+    "AsyncTicket",
+    "BlockedKey",
     "Client",
+    "ClusterState",
     "Damaged",
     "Denied",
     "Enqueued",
     "Error",
     "Exists",
     "Full",
+    "GroupState",
     "Invalid",
     "Message",
     "NoGroup",
     "NoQueue",
+    "NodeState",
     "Origin",
     "OutcomeUnknown",
     "Outgoing",

@@ -18,6 +18,7 @@ BATCH_BYTES = 16 << 20
 BATCH_MESSAGES = 1 << 20
 HEADERS = 64
 KEY_CHARACTERS = 128
+LEASE_S = 12 * 3600
 DELAY_S = 366 * 24 * 3600
 EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -64,6 +65,10 @@ class Message:
     origin: Origin | None
     receipt: str  # empty unless it was received. It is good in any client.
     lease: float
+    # It stays the same through dead letters, redrives and backups, and no other message ever has
+    # it. It is None from a server that is too old to give ids.
+    id: str | None = None
+    lease_lost: bool = False  # consume() sets it once another worker may have the message
 
 
 class Receipt(NamedTuple):
@@ -81,6 +86,8 @@ class Receipt(NamedTuple):
 
 def to_bytes(text: str) -> bytes:
     """The inverse of to_text(), even for bytes from another client that are not UTF-8."""
+    if not isinstance(text, str):
+        raise TypeError(f"{text!r:.80} must be a str, not {type(text).__name__}")
     return text.encode(errors="surrogateescape")
 
 
@@ -95,21 +102,44 @@ def milliseconds(seconds: float) -> int:
     return math.ceil(round(seconds * 1000, 6))
 
 
+def lease_milliseconds(seconds: float) -> int:
+    if seconds > LEASE_S:
+        raise Invalid("a lease may be at most 12 hours")
+    return milliseconds(seconds)
+
+
+def delay_milliseconds(seconds: float) -> int:
+    if seconds > DELAY_S:
+        raise Invalid("a delay may be at most a year (366 days)")
+    return milliseconds(seconds)
+
+
 def split_delay(delay_ms: int) -> tuple[int, int]:
     """The values of a field of 32 bits, and of the long_delay_ms that goes with it."""
     return (delay_ms, 0) if delay_ms < wire.DELAY_IS_A_TIME else (wire.DELAY_IS_LONG, delay_ms)
 
 
+def nack_after(seconds: float) -> wire.Settle:
+    duration_ms, long_delay_ms = split_delay(delay_milliseconds(seconds))
+    return wire.Settle(wire.Action.NACK, duration_ms, long_delay_ms=long_delay_ms)
+
+
+def epoch_milliseconds(name: str, moment: datetime) -> int:
+    """Rounds up, so that a message is never early. It is at least 1, since 0 would be no time."""
+    if not isinstance(moment, datetime):
+        raise TypeError(f"{name} must be a datetime, not {type(moment).__name__}")
+    if moment.utcoffset() is None:
+        raise Invalid(f"{name} has no time zone; give it a tzinfo, or call its astimezone()")
+    return max(-((EPOCH - moment) // timedelta(milliseconds=1)), 1)
+
+
 def _due_at_ms(at: datetime) -> int:
-    """Rounds up, so that the message is never early."""
-    if not isinstance(at, datetime):
+    if isinstance(at, int | float):
         raise TypeError("at must be a datetime; for a number of seconds from now, use delay")
-    if at.utcoffset() is None:
-        raise Invalid("at has no time zone; give it a tzinfo, or call its astimezone()")
-    at_ms = -((EPOCH - at) // timedelta(milliseconds=1))
+    at_ms = epoch_milliseconds("at", at)
     if at_ms > (time.time() + DELAY_S) * 1000 + 1:
         raise Invalid("a time may be at most a year (366 days) ahead")
-    return max(at_ms, 1)  # 0 would be no time, and take the queue's delay
+    return at_ms
 
 
 class Row:
@@ -132,7 +162,9 @@ class Row:
         self.body = body
         self.key = to_bytes(key) if key else b""
         self.dedup_id = to_bytes(dedup_id) if dedup_id else b""
-        self.delay_ms, self.long_time_ms = split_delay(milliseconds(delay)) if delay else (0, 0)
+        self.delay_ms, self.long_time_ms = (
+            split_delay(delay_milliseconds(delay)) if delay else (0, 0)
+        )
         if at is not None:
             if delay:
                 raise Invalid("give a message delay or at, not both")
@@ -149,8 +181,6 @@ class Row:
             raise TooLarge(f"a message may have at most {HEADERS} headers")
         if len(key) > KEY_CHARACTERS or len(dedup_id) > KEY_CHARACTERS:
             raise TooLarge(f"a key or dedup id may be at most {KEY_CHARACTERS} characters")
-        if delay > DELAY_S:
-            raise Invalid("a delay may be at most a year (366 days)")
 
     def partition(self, partitions: int) -> int | None:
         """The partition of its key or dedup id, or None if it has neither and may go to any."""
@@ -195,6 +225,16 @@ def _cut(data: bytes, sizes: Sequence[int]) -> Iterator[bytes]:
     return (data[start:end] for start, end in bounds)
 
 
+def _ids(answer: wire.Messages, seqs: Sequence[int]) -> Iterator[str | None]:
+    rest = iter(seqs)
+    for count, birth, shift in zip(
+        answer.id_counts, answer.id_births, answer.id_shifts, strict=False
+    ):
+        for seq in itertools.islice(rest, count):
+            yield f"{birth:016x}{(seq + shift) % 2**64:016x}"
+    yield from itertools.repeat(None)
+
+
 def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool) -> list[Message]:
     batch = answer.batch
     bodies = _cut(batch.bodies, batch.body_sizes)
@@ -208,8 +248,10 @@ def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool
         )
         for origin in answer.origins
     }
+    seqs = list(itertools.accumulate(answer.seq_steps))
+    ids = _ids(answer, seqs)
     rows = zip(
-        itertools.accumulate(answer.seq_steps),
+        seqs,
         itertools.accumulate(answer.time_steps),
         batch.header_counts or itertools.repeat(0),
         answer.earlier_deliveries or itertools.repeat(0),
@@ -229,6 +271,7 @@ def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool
             origin=origins.get(index),
             receipt=f"{group}-{seq:x}-{answer.delivery:x}" if answer.delivery else "",
             lease=answer.lease_ms / 1000,
+            id=next(ids),
         )
         for index, (seq, time_ms, header_count, earlier) in enumerate(rows)
     ]

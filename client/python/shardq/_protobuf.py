@@ -25,6 +25,7 @@ class Field(NamedTuple):
     name: str
     kind: Any  # protobuf's name of a scalar type, or a message's class
     repeated: bool
+    optional: bool  # it is of a oneof, so None is its absence, and even 0 is sent
 
 
 @functools.cache
@@ -37,7 +38,8 @@ def fields_of(message: type) -> dict[int, Field]:
             kind = typing.get_args(kind)[0]
             kind, *marks = typing.get_args(kind) or [kind]
         scalars = {bool: "bool", bytes: "bytes", str: "string"}
-        fields[number] = Field(field.name, marks[0] if marks else scalars.get(kind, kind), repeated)
+        kind = marks[0] if marks else scalars.get(kind, kind)
+        fields[number] = Field(field.name, kind, repeated, field.default is None)
     return fields
 
 
@@ -57,8 +59,8 @@ def _sized(number: int, data: bytes | bytearray) -> list[bytes | bytearray]:
 
 def encode(message: Any) -> bytes:
     parts: list[bytes | bytearray] = []
-    for number, (name, kind, repeated) in fields_of(message.__class__).items():
-        if not (value := getattr(message, name)):
+    for number, (name, kind, repeated, optional) in fields_of(message.__class__).items():
+        if (value := getattr(message, name)) is None or not (value or optional):
             continue
         values = value if repeated else (value,)
         if kind in BITS:
@@ -119,6 +121,8 @@ def _values(field: Field, raw: int | memoryview) -> Sequence[Any]:
             return [bool(raw) if field.kind == "bool" else raw]
     elif field.kind in BITS and field.repeated:
         return _unpacked(raw)
+    elif field.kind == "fixed64" and field.repeated and len(raw) % 8 == 0:
+        return [int.from_bytes(raw[at : at + 8], "little") for at in range(0, len(raw), 8)]
     elif field.kind == "bytes":
         return [bytes(raw)]
     elif field.kind == "string":

@@ -17,8 +17,12 @@ DELAY_IS_LONG = 2**32 - 1
 DELAY_IS_A_TIME = 2**32 - 2
 
 # The properties of Request's operations, as proto/operations.c gives them.
-NUMBERED = ("enqueue", "take")
-MUTATING = (*NUMBERED, "settle", "close_session", "create_queue", "update_queue", "delete_queue")
+NUMBERED = ("enqueue", "take", "purge", "skip", "seek", "redrive")
+MUTATING = (
+    *NUMBERED,
+    *("settle", "close_session", "accept_loss", "change_cluster"),
+    *("create_queue", "update_queue", "delete_queue", "create_group", "delete_group"),
+)
 
 
 class Status(IntEnum):
@@ -49,6 +53,22 @@ class Reason(IntEnum):
     EXPIRED = 1
 
 
+class BlockedReason(IntEnum):
+    LEASED = 0
+    DELAYED = 1
+    OUT_OF_DELIVERIES = 2
+    DEAD_LETTER_QUEUE_MISSING = 3
+
+
+class ClusterAction(IntEnum):
+    DRAIN = 0
+    REMOVE = 1
+    REWEIGHT = 2
+    CANCEL = 3
+    RESEED = 4
+    FINALIZE_UPGRADE = 5
+
+
 @dataclass(frozen=True)
 class Empty:
     pass
@@ -75,6 +95,7 @@ class Proof:
 class Welcome:
     node_id: Annotated[str, 2] = ""
     addresses: Annotated[Sequence[str], 4] = ()
+    cluster_id: Annotated[Fixed64, 6] = 0
 
 
 @dataclass(frozen=True)
@@ -92,12 +113,14 @@ class Queue:
     version: Annotated[Uint64, 3] = 0
     settings: Annotated[WireSettings, 4] = NO_SETTINGS
     routes: Annotated[Sequence[Route], 6] = ()
+    created_at_ms: Annotated[Uint64, 7] = 0
 
 
 @dataclass(frozen=True)
 class Lookup:
     name: Annotated[bytes, 1] = b""
     create: Annotated[bool, 2] = False
+    cached: Annotated[bool, 3] = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +134,24 @@ class PutQueue:
 class DeleteQueue:
     name: Annotated[bytes, 1] = b""
     id: Annotated[Fixed64, 2] = 0
+
+
+@dataclass(frozen=True)
+class ListQueues:
+    prefix: Annotated[bytes, 1] = b""
+    after: Annotated[bytes, 2] = b""
+
+
+@dataclass(frozen=True)
+class Queues:
+    queues: Annotated[Sequence[Queue], 1] = ()
+    more: Annotated[bool, 2] = False
+
+
+@dataclass(frozen=True)
+class ChangeGroup:
+    queue: Annotated[bytes, 1] = b""
+    group: Annotated[bytes, 2] = b""
 
 
 @dataclass(frozen=True)
@@ -177,6 +218,9 @@ class Messages:
     delivery: Annotated[Uint64, 7] = 0
     lease_ms: Annotated[Uint32, 8] = 0
     more: Annotated[bool, 9] = False
+    id_counts: Annotated[Sequence[Uint32], 11] = ()
+    id_births: Annotated[Sequence[Fixed64], 12] = ()
+    id_shifts: Annotated[Sequence[Uint64], 13] = ()
 
 
 @dataclass(frozen=True)
@@ -200,6 +244,10 @@ class GroupState:
     pointer: Annotated[Uint64, 2] = 0
     depth: Annotated[Uint64, 3] = 0
     leased: Annotated[Uint64, 4] = 0
+    oldest_age_ms: Annotated[Uint64, 5] = 0
+    expired: Annotated[Uint64, 6] = 0
+    dead_lettered: Annotated[Uint64, 7] = 0
+    redriving: Annotated[Uint64, 8] = 0
     delayed: Annotated[Uint64, 9] = 0
 
 
@@ -214,6 +262,7 @@ class TenantState:
 class PartitionState:
     route: Annotated[Route, 1] = Route()
     tail: Annotated[Uint64, 2] = 0
+    oldest_stored: Annotated[Uint64, 3] = 0
     groups: Annotated[Sequence[GroupState], 4] = ()
     holds: Annotated[Uint32, 6] = 0
     stored_bytes: Annotated[Uint64, 7] = 0
@@ -221,6 +270,92 @@ class PartitionState:
 
 
 @dataclass(frozen=True)
+class ListBlocked:
+    max_count: Annotated[Uint32, 1] = 0
+    after_seq: Annotated[Uint64, 2] = 0
+
+
+@dataclass(frozen=True)
+class BlockedKey:
+    key: Annotated[bytes, 1] = b""
+    seq: Annotated[Uint64, 2] = 0
+    deliveries: Annotated[Uint32, 3] = 0
+    waiting: Annotated[Uint64, 4] = 0
+    reason: Annotated[Uint32, 5] = 0
+    holder: Annotated[bytes, 6] = b""
+    free_in_ms: Annotated[Uint64, 7] = 0
+
+
+@dataclass(frozen=True)
+class BlockedKeys:
+    keys: Annotated[Sequence[BlockedKey], 1] = ()
+    more: Annotated[bool, 2] = False
+
+
+@dataclass(frozen=True)
+class Purge:
+    forget_dedup_ids: Annotated[bool, 1] = False
+
+
+@dataclass(frozen=True)
+class Skip:
+    seq: Annotated[Uint64, 1] = 0
+    key: Annotated[bytes | None, 2] = None
+    damaged: Annotated[bool, 3] = False
+
+
+@dataclass(frozen=True)
+class Seek:
+    seq: Annotated[Uint64, 1] = 0
+    time_ms: Annotated[Uint64, 2] = 0
+    end: Annotated[bool, 3] = False
+
+
+@dataclass(frozen=True)
+class Redrive:
+    cancel: Annotated[bool, 1] = False
+    destination: Annotated[bytes, 3] = b""
+    rate: Annotated[Uint32, 4] = 0
+
+
+@dataclass(frozen=True)
+class AcceptLoss:
+    id: Annotated[Fixed64, 1] = 0
+
+
+@dataclass(frozen=True)
+class NodeState:
+    id: Annotated[str, 1] = ""
+    address: Annotated[str, 2] = ""
+    zone: Annotated[str, 3] = ""
+    weight: Annotated[Uint32, 4] = 0
+    state: Annotated[str, 5] = ""
+    up: Annotated[bool, 6] = False
+    partitions: Annotated[Uint32, 11] = 0
+    stored_bytes: Annotated[Uint64, 12] = 0
+    version: Annotated[str, 16] = ""
+
+
+@dataclass(frozen=True)
+class Cluster:
+    healthy: Annotated[bool, 1] = False
+    problems: Annotated[Sequence[str], 2] = ()
+    warnings: Annotated[Sequence[str], 3] = ()
+    epoch: Annotated[Uint64, 4] = 0
+    under_replicated: Annotated[Uint32, 6] = 0
+    nodes: Annotated[Sequence[NodeState], 7] = ()
+    changing: Annotated[bool, 12] = False
+    format: Annotated[Uint32, 15] = 0
+
+
+@dataclass(frozen=True)
+class ChangeCluster:
+    action: Annotated[Uint32, 1] = 0
+    node: Annotated[bytes, 2] = b""
+    value: Annotated[Uint64, 3] = 0
+
+
+@dataclass
 class Request:
     id: Annotated[Uint64, 1] = 0
     partition: Annotated[Fixed64, 2] = 0
@@ -237,6 +372,11 @@ class Request:
     create_queue: Annotated[PutQueue | None, 19] = None
     update_queue: Annotated[PutQueue | None, 20] = None
     delete_queue: Annotated[DeleteQueue | None, 21] = None
+    list_queues: Annotated[ListQueues | None, 22] = None
+    create_group: Annotated[ChangeGroup | None, 23] = None
+    delete_group: Annotated[ChangeGroup | None, 24] = None
+    get_cluster: Annotated[Empty | None, 25] = None
+    change_cluster: Annotated[ChangeCluster | None, 27] = None
     prove: Annotated[Proof | None, 32] = None
     open_session: Annotated[OpenSession | None, 40] = None
     close_session: Annotated[Empty | None, 41] = None
@@ -246,6 +386,12 @@ class Request:
     peek: Annotated[Peek | None, 45] = None
     settle: Annotated[Settle | None, 46] = None
     describe: Annotated[Empty | None, 47] = None
+    list_blocked: Annotated[ListBlocked | None, 48] = None
+    purge: Annotated[Purge | None, 49] = None
+    skip: Annotated[Skip | None, 50] = None
+    seek: Annotated[Seek | None, 51] = None
+    redrive: Annotated[Redrive | None, 52] = None
+    accept_loss: Annotated[AcceptLoss | None, 56] = None
 
     @property
     def numbered(self) -> bool:
@@ -258,7 +404,7 @@ class Request:
         return any(getattr(self, operation) for operation in MUTATING)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Response:
     id: Annotated[Uint64, 1] = 0
     status: Annotated[Uint32, 2] = 0
@@ -269,10 +415,13 @@ class Response:
     warnings: Annotated[Sequence[str], 7] = ()
     welcome: Annotated[Welcome, 16] = Welcome()
     queue: Annotated[Queue, 17] = Queue()
+    queues: Annotated[Queues, 18] = Queues()
+    cluster: Annotated[Cluster, 19] = Cluster()
     session: Annotated[Uint64, 21] = 0
     enqueued: Annotated[Enqueued, 22] = Enqueued()
     messages: Annotated[Messages, 23] = Messages()
     settled: Annotated[Settled, 24] = Settled()
     partition: Annotated[PartitionState, 25] = PartitionState()
+    blocked: Annotated[BlockedKeys, 26] = BlockedKeys()
     count: Annotated[Uint64, 27] = 0
     challenge: Annotated[Challenge, 28] = Challenge()

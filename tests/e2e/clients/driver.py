@@ -18,7 +18,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import BINARY, ROOT
+from harness import BINARY
+from harness.commands import PYTHON_PATH
 from harness.process import environment
 from harness.waiting import TIMEOUT_S
 
@@ -26,12 +27,13 @@ C_PROGRAMS = BINARY.parent / "tests" / "clients"
 COMMANDS = {
     "c": [C_PROGRAMS / "client_driver"],
     "python": [sys.executable, Path(__file__).with_name("python_driver.py")],
+    "asyncio": [sys.executable, Path(__file__).with_name("python_driver.py"), "AsyncClient"],
 }
 
 
 class Driver:
     def __init__(self, client, env=None):
-        env = environment({"PYTHONPATH": str(ROOT / "client" / "python")} | (env or {}))
+        env = environment({"PYTHONPATH": PYTHON_PATH} | (env or {}))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.process = subprocess.Popen(COMMANDS[client], env=env, bufsize=0, **pipes)
         self.output = self.process.stdout

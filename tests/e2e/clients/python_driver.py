@@ -1,10 +1,14 @@
-"""Makes the calls of driver.py with the Python package's public API."""
+"""Makes the calls of driver.py with the Python package's public API.
+
+Usage: python_driver.py [AsyncClient]
+"""
 
 import re
 import sys
 from contextlib import suppress
 
 import shardq
+from harness.awaiting import client_class
 
 PADDED_BYTES = 300 << 10
 
@@ -25,7 +29,7 @@ def bodies(messages):
 
 class Calls:
     def open(self, servers, timeout_s):
-        self._client = shardq.Client(servers, timeout=int(timeout_s))
+        self._client = client_class(*sys.argv[1:])(servers, timeout=int(timeout_s))
         self._queue = self._client.queue("q")
 
     def close(self):

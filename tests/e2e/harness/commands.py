@@ -11,6 +11,8 @@ from harness.waiting import TIMEOUT_S
 
 ROOT = Path(__file__).resolve().parents[3]
 BINARY = Path(os.environ.get("SHARDQ_BIN", ROOT / "build" / "shardq")).resolve()
+# Makes a Python program find this tree's package and the tests' own modules.
+PYTHON_PATH = os.pathsep.join(str(ROOT / it) for it in ("client/python", "tests", "tests/e2e"))
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,13 @@ from harness.commands import flags, shardq
 
 
 class Authority:
-    def __init__(self, lab):
+    """With a `parent`, it is an intermediate authority."""
+
+    def __init__(self, lab, parent=None):
         self.lab = lab
-        self.cert, self._key = self._make(lab.name("authority"))
+        signed = ["-CA", parent.cert, "-CAkey", parent._key] if parent else []
+        usage = ["-addext", "keyUsage=critical,keyCertSign"]
+        self.cert, self._key = self._make(lab.name("authority"), *signed, *usage)
 
     def _make(self, name, *options):
         cert, key = self.lab.folder / f"{name}.pem", self.lab.folder / f"{name}.key"

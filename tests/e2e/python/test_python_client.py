@@ -1,45 +1,22 @@
 """The Python package's calls, against a standalone node."""
 
 import dataclasses
-import os
+import math
 import re
-import subprocess
-import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from signal import SIGINT
+from datetime import datetime
+from functools import partial
+from pathlib import Path
 
 import pytest
 import shardq
-from harness import ROOT, Lab, wait_for
-from shardq import _admin, _wire
+from harness import LOOPBACK, ROOT, wait_for
+from shardq import _states, _wire
+from shardq._messages import unpack
 from shardq._protobuf import decode, fields_of
 
-
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("python")) as lab:
-        yield lab.standalone()
-
-
-@pytest.fixture
-def client(node):
-    with shardq.Client(node.address) as client:
-        yield client
-
-
-@pytest.fixture
-def queue(client, node):
-    return client.queue(node.lab.name("q"))
-
-
-def bodies(messages):
-    return [message.body.decode() for message in messages]
-
-
-def drain(queue):
-    return [message for taken in iter(lambda: queue.dequeue(10**9), []) for message in taken]
+from python.reading import bodies, drain
 
 
 def test_its_schema_is_that_of_the_protocol():
@@ -50,10 +27,11 @@ def test_its_schema_is_that_of_the_protocol():
             body = re.search(rf"^message {name} \{{(\}}|.*?^\}})", proto, re.S | re.M)[1]
             body = re.sub(r"\b(Status|Action|Reason) (?=\w+ =)", "uint32 ", body)
             theirs = re.findall(r"(repeated |)(\w+) (\w+) = (\d+);", body)
-            for number, (field, of, repeated) in fields_of(kind).items():
+            for number, (field, of, repeated, _) in fields_of(kind).items():
                 of = getattr(of, "__name__", of).removeprefix("Wire")
                 assert ("repeated " * repeated, of, field.rstrip("_"), str(number)) in theirs
-    for value in (*_wire.Status, *_wire.Action, *_wire.Reason):
+    enums = _wire.Status, _wire.Action, _wire.Reason, _wire.BlockedReason, _wire.ClusterAction
+    for value in [value for enum in enums for value in enum]:
         assert f" {value.name} = {value.value};" in proto
 
 
@@ -73,9 +51,9 @@ def test_it_names_the_holds_as_their_table_does():
     numbers = dict(re.findall(r"HOLD_(\w+) = (\d+);", (ROOT / "proto/client.proto").read_text()))
     assert len(table) == len(numbers)
     for value, name in table:
-        assert _admin.holds_of(1 << int(numbers[value])) == (name,)
+        assert _states.holds_of(1 << int(numbers[value])) == (name,)
         assert f"| `{name}` |" in (ROOT / "docs" / "monitoring.md").read_text()
-    assert _admin.holds_of(1 | 3 << len(table)) == ("max_bytes", "unknown")
+    assert _states.holds_of(1 | 3 << len(table)) == ("max_bytes", "unknown")
 
 
 def test_it_has_every_setting_of_the_servers_table(queue, node):
@@ -95,25 +73,6 @@ def test_unknown_fields_are_skipped_and_broken_ones_refused():
     for broken in (b"\x08", b"\x08\x80", b"\x1a\x05hi", b"\x0a\x01x", b"\x18\x01", b"\x0b"):
         with pytest.raises(ValueError):
             decode(_wire.Response, memoryview(broken))
-
-
-def test_it_installs_with_pip_and_runs_the_examples(node, tmp_path):
-    pip = ["pip", "install", "--no-index", "--no-build-isolation", "--target", tmp_path]
-    subprocess.run([sys.executable, "-m", *pip, ROOT / "client" / "python"], check=True)
-    assert (tmp_path / "shardq" / "py.typed").exists()
-    assert shardq.__version__ in node.run("version").stdout.split()
-
-    def run(example):
-        command = [sys.executable, "-S", "-W", "error", ROOT / "examples" / example, node.address]
-        process = node.lab.spawn(*command, env={"PYTHONPATH": str(tmp_path)})
-        lines = process.finish()
-        assert not process.log
-        return lines
-
-    assert run("produce.py") == ["on disk up to seq_id 1000"]
-    node.run("dequeue", "jobs", "--count", 990)
-    assert run("work.py") == [f"job {job}" for job in range(991, 1001)]
-    assert node.json("queue", "show", "jobs")["depth"] == 0
 
 
 def test_a_message_comes_back_as_it_went_in(queue):
@@ -254,63 +213,66 @@ def test_threads_share_a_client(queue):
     assert {m.seq: int(m.body) for m in taken} == {seq: n for n, seq in enumerate(seqs)}
 
 
-def test_a_forked_child_has_its_own_connections(queue, node):
-    program = f"""
-import os, shardq
-queue = shardq.Client({node.address!r}).queue({queue.name!r})
-queue.enqueue("parent")
-if os.fork():
-    os.wait()
-    queue.enqueue("parent again")
-else:
-    queue.enqueue("child")
-"""
-    node.lab.spawn(sys.executable, "-c", program).finish()
-    assert bodies(drain(queue)) == ["parent", "child", "parent again"]
+def test_bad_arguments_are_refused_before_any_server_is_asked(lab):
+    nowhere = f"{LOOPBACK.ip}:{lab.port()}"
+    with shardq.Client(nowhere, timeout=0.1) as client:
+        queue, year = client.queue("q"), 366 * 24 * 3600
+        consume = partial(queue.consume, print)
+        for error, call in [
+            (shardq.Invalid, lambda: consume(backoff=year + 1)),
+            (shardq.Invalid, lambda: consume(max_backoff=year + 1)),
+            (shardq.Invalid, lambda: consume(backoff=-1)),
+            (shardq.Invalid, lambda: consume(backoff=math.nan)),
+            (shardq.Invalid, lambda: consume(lease=13 * 3600)),
+            (shardq.Invalid, lambda: consume(concurrency=0)),
+            (shardq.Invalid, lambda: consume(prefetch=-1)),
+            (shardq.Invalid, lambda: consume(timeout=0)),
+            (TypeError, lambda: consume(concurrency=1.5)),
+            (TypeError, lambda: consume(stop=True)),
+            (TypeError, lambda: queue.consume(None)),
+            (TypeError, lambda: queue.consume(lambda: None)),
+            (shardq.Invalid, lambda: queue.receive(wait=math.nan)),
+            (shardq.Invalid, lambda: queue.nack("1-0-1-1", delay=year + 1)),
+            (shardq.Invalid, lambda: queue.extend("1-0-1-1", lease=13 * 3600)),
+            (TypeError, lambda: queue.ack(["1-0-1-1"])),
+            (TypeError, lambda: queue.receive(2.5)),
+            (TypeError, lambda: queue.enqueue("x", key=7)),
+            (TypeError, lambda: queue.enqueue("x", headers={"attempt": 1})),
+            (shardq.Invalid, lambda: queue.skip()),
+            (shardq.Invalid, lambda: queue.skip(seq=0)),
+            (shardq.Invalid, lambda: queue.seek(seq=1, end=True)),
+            (shardq.Invalid, lambda: queue.seek(time=datetime(2030, 1, 1))),
+            (shardq.Invalid, lambda: queue.purge(group="")),
+            (shardq.Invalid, lambda: queue.recover(accept_loss=False)),
+            (shardq.Invalid, lambda: shardq.Client(timeout=-1)),
+        ]:
+            with pytest.raises(error):
+                call()
 
 
-def test_a_worker_keeps_its_lease_and_retries_what_fails(queue, caplog):
-    queue.enqueue_batch(["slow", "flaky"])
-    seen, stop = [], threading.Event()
-
-    def handle(message):
-        seen.append((message.body, message.deliveries))
-        if message.body == b"slow":
-            assert queue.receive(wait=1.5 * message.lease) == []
-        elif message.deliveries == 1:
-            raise RuntimeError("try again")
-        else:
-            stop.set()
-
-    queue.consume(handle, stop=stop, lease=2, backoff=0.01)
-    assert seen == [(b"slow", 1), (b"flaky", 1), (b"flaky", 2)]
-    assert queue.show().depth == 0
-    assert "try again" in caplog.text
+def test_a_message_keeps_its_id_and_dedup_id_as_a_dead_letter(client, queue):
+    queue.create(max_deliveries=1, dead_letter=f"{queue.name}-dead")
+    queue.enqueue_batch([shardq.Outgoing(name, dedup_id=name) for name in "abc"])
+    first, second, third = queue.receive(3)
+    assert re.fullmatch("[0-9a-f]{16}0{15}1", first.id)
+    assert len({first.id, second.id, third.id}) == 3
+    queue.ack(second)
+    queue.nack(first, third)
+    dead = client.queue(f"{queue.name}-dead")
+    letters = wait_for(lambda: len(found := dead.peek(9)) == 2 and found, "the dead letters")
+    assert [(m.seq, m.id, m.dedup_id) for m in letters] == [(1, first.id, "a"), (2, third.id, "c")]
 
 
-def test_ctrl_c_gives_a_workers_message_back(queue, node):
-    queue.enqueue("job")
-    program = f"""
-import shardq, signal, time
-signal.signal(signal.SIGINT, signal.default_int_handler)
-with shardq.Client({node.address!r}) as client:
-    client.queue({queue.name!r}).consume(lambda _: (print(flush=True), time.sleep(600)), lease=600)
-"""
-    worker = node.lab.spawn(sys.executable, "-c", program)
-    wait_for(lambda: worker.lines, "the job to start")
-    worker.signal(SIGINT)
-    worker.finish(-SIGINT)
-    assert bodies(queue.receive()) == ["job"]
+def test_a_message_has_no_id_from_a_node_that_gives_none():
+    answer = _wire.Messages(_wire.Batch([1], b"x"), seq_steps=[7], time_steps=[1])
+    assert [m.id for m in unpack(answer, 0, 1, taken=True)] == [None]
 
 
-def test_closing_ends_calls_and_leaves_no_thread_or_socket(queue, node):
-    queue.create()
-    before = threading.active_count(), len(os.listdir("/proc/self/fd"))
-    with ThreadPoolExecutor(1) as pool:
-        with shardq.Client(node.address) as client:
-            waiting = pool.submit(client.queue(queue.name).dequeue, wait=600)
-            client.queue(queue.name).show()
-        assert isinstance(waiting.exception(), shardq.Error)
-    assert (threading.active_count(), len(os.listdir("/proc/self/fd"))) == before
-    queue.enqueue("nobody is left to take this")
-    assert len(queue.dequeue()) == 1
+def test_the_core_has_no_means_of_input_output_or_time():
+    allowed = "collections contextlib dataclasses heapq hmac itertools logging math random typing"
+    for path in (Path(shardq.__file__).parent / "_core").glob("*.py"):
+        for module in re.findall(
+            r"^\s*(?:from|import) (\S+)(?: import .*)?$", path.read_text(), re.M
+        ):
+            assert not re.match(r"shardq\._(io|calls|blocking|asyncio|options)", module), path
+            assert module.split(".")[0] in [*allowed.split(), "shardq", "urllib", "weakref"], path

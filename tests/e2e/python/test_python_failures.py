@@ -1,5 +1,6 @@
 """The Python package while nodes die, freeze and refuse."""
 
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import shardq
 from harness import LOOPBACK, Node, wait_for
+from harness.tunnel import Tunnel
 
 
 def test_nothing_is_lost_or_repeated_when_owners_are_killed_or_frozen(cluster):
@@ -71,7 +73,8 @@ def test_a_worker_finishes_each_job_once_though_the_owner_dies_under_it(cluster)
     assert by_key == sorted((f"key {job % 8}", job) for job in range(40))
 
 
-def test_a_refusal_is_told_from_an_unknown_outcome(node, lab):
+def test_a_refusal_is_told_from_an_unknown_outcome(lab):
+    node = lab.standalone()
     with shardq.Client(node.address, timeout=2) as client, ThreadPoolExecutor() as pool:
         queue = client.queue("q")
         producer = queue.producer()
@@ -108,25 +111,28 @@ def test_a_producers_tickets_say_exactly_what_a_full_disk_took(lab):
             ticket.result()
 
 
-def test_a_session_that_the_owner_has_forgotten_is_replaced(node):
-    with shardq.Client(node.address) as client:
-        queue = client.queue("q")
-        producer = queue.producer()
-
-        async def forget():
-            partition = producer._lanes[0].partition
-            session = await partition.acquire_session()
-            await partition.close_session(session)
-            partition.release_session(session)
-
-        for seq, send in enumerate([queue.enqueue, lambda body: producer.send(body).result()], 1):
-            producer._engine.run(forget())
-            assert send("x").seq == seq
+def test_a_batch_behind_one_of_duplicates_is_stored_after_a_restart(lab):
+    """Both batches wait for their session, and so are in flight together. The second is dropped."""
+    with Tunnel(None) as tunnel, shardq.Client(tunnel.address, timeout=10) as client:
+        node, body = lab.standalone(advertise=tunnel.address), bytes(300_000)
+        tunnel.upstream = node.address
+        node.run("enqueue", "q", "first", "--dedup-id", "known")
+        producer = client.queue("q").producer()
+        tunnel.hold_answers()
+        tunnel.request_limit = 1.5 * len(body)
+        duplicate, fresh = producer.send(body, dedup_id="known"), producer.send(body)
+        tunnel.release_answers()
+        assert duplicate.result().duplicate
+        wait_for(lambda: tunnel.request_bytes > 2 * len(body), "the second batch to be dropped")
+        node.stop()
+        tunnel.request_limit = math.inf
+        node.start()
+        assert fresh.result().seq == 2
 
 
 def test_a_producer_outwaits_a_rate_limit_and_a_single_call_does_not(node):
     with shardq.Client(node.address, timeout=2) as client:
-        queue = client.queue("q")
+        queue = client.queue(node.lab.name("q"))
         queue.create(rate=1)
         queue.enqueue_batch(["x"] * 1000)
         with queue.producer() as producer:
@@ -140,7 +146,7 @@ def test_a_producer_outwaits_a_rate_limit_and_a_single_call_does_not(node):
 
 def test_a_producer_cuts_its_batches_to_the_rate(node):
     with shardq.Client(node.address) as client:
-        queue = client.queue("q")
+        queue = client.queue(node.lab.name("q"))
         queue.create(rate=200)
         began = time.monotonic()
         with queue.producer() as producer:

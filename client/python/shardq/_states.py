@@ -1,13 +1,12 @@
-"""What Queue.show() returns, and the conversion of settings to and from the wire."""
+"""What the calls that describe a queue or the cluster return."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import cast
 
 from shardq import _wire as wire
-from shardq._messages import milliseconds, split_delay, to_bytes, to_text
-from shardq._protobuf import fields_of
+from shardq._messages import to_text
 from shardq._settings import Settings, WireSettings
 
 # The values of Hold in proto/client.proto, by number.
@@ -63,6 +62,58 @@ class QueueState:
     tenants: tuple[TenantState, ...] = ()  # the busiest few, if the queue has a setting for tenants
 
 
+@dataclass(frozen=True)
+class GroupState:
+    name: str
+    depth: int  # messages that it is not done with, leased and delayed ones too
+    leased: int
+    delayed: int
+    expired: int
+    dead_lettered: int
+    redriving: int  # dead letters that are still to be sent back
+    oldest_age: float
+    pointers: tuple[int, ...]  # by partition
+
+
+@dataclass(frozen=True)
+class BlockedKey:
+    """A key whose messages wait behind the one with `seq`."""
+
+    key: str
+    partition: int
+    seq: int
+    deliveries: int
+    waiting: int
+    reason: str  # "leased", "delayed", "out_of_deliveries" or "dead_letter_queue_missing"
+    holder: str  # the name of the client that had it last
+    free_in: float
+
+
+@dataclass(frozen=True)
+class NodeState:
+    id: str
+    address: str
+    zone: str
+    weight: int
+    state: str  # "joining", "copying", "catching_up", "active" or "draining"
+    up: bool
+    partitions: int  # that it owns
+    stored_bytes: int
+    version: str
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    healthy: bool
+    problems: tuple[str, ...]  # why it is not healthy
+    warnings: tuple[str, ...]
+    epoch: int
+    under_replicated: int  # shards
+    changing: bool  # a change of the ring is under way or queued
+    format: int
+    nodes: tuple[NodeState, ...]
+
+
 def holds_of(bits: int) -> tuple[str, ...]:
     known = tuple(name for number, name in enumerate(HOLDS) if bits >> number & 1)
     return (*known, "unknown") if bits >> len(HOLDS) else known
@@ -111,21 +162,51 @@ def queue_state(
     )
 
 
-def put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
-    given: dict[str, Any] = dict(settings)
-    values: dict[str, Any] = {}
-    numbers = []
-    for number, field in fields_of(WireSettings).items():
-        if field.name == "long_delay_ms":
-            values["delay_ms"], values[field.name] = split_delay(values.get("delay_ms", 0))
-        elif (value := given.pop(field.name.removesuffix("_ms"), None)) is not None:
-            values[field.name] = milliseconds(value) if field.name.endswith("_ms") else value
-            if field.kind == "bytes":
-                values[field.name] = to_bytes(value)
-            numbers.append(number)
-    if given:
-        raise TypeError(f"{min(given)} is no setting; choose from {list(Settings.__annotations__)}")
-    return wire.PutQueue(name, WireSettings(**values), numbers)
+def group_states(states: Sequence[wire.PartitionState]) -> list[GroupState]:
+    by_name: dict[bytes, list[wire.GroupState]] = {}
+    for group in (group for state in states for group in state.groups):
+        by_name.setdefault(group.name, []).append(group)
+    return [
+        GroupState(
+            name=to_text(name),
+            depth=sum(it.depth for it in parts),
+            leased=sum(it.leased for it in parts),
+            delayed=sum(it.delayed for it in parts),
+            expired=sum(it.expired for it in parts),
+            dead_lettered=sum(it.dead_lettered for it in parts),
+            redriving=sum(it.redriving for it in parts),
+            oldest_age=max(it.oldest_age_ms for it in parts) / 1000,
+            pointers=tuple(it.pointer for it in parts),
+        )
+        for name, parts in by_name.items()
+    ]
+
+
+def blocked_key(key: wire.BlockedKey, partition: int) -> BlockedKey:
+    reasons = {reason.value: reason.name.lower() for reason in wire.BlockedReason}
+    return BlockedKey(
+        key=to_text(key.key),
+        partition=partition,
+        seq=key.seq,
+        deliveries=key.deliveries,
+        waiting=key.waiting,
+        reason=reasons.get(key.reason, "unknown"),
+        holder=to_text(key.holder),
+        free_in=key.free_in_ms / 1000,
+    )
+
+
+def cluster_state(cluster: wire.Cluster) -> ClusterState:
+    return ClusterState(
+        healthy=cluster.healthy,
+        problems=tuple(cluster.problems),
+        warnings=tuple(cluster.warnings),
+        epoch=cluster.epoch,
+        under_replicated=cluster.under_replicated,
+        changing=cluster.changing,
+        format=cluster.format or 1,
+        nodes=tuple(NodeState(**vars(node)) for node in cluster.nodes),
+    )
 
 
 def settings_of(stored: WireSettings) -> Settings:

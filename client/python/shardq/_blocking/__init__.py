@@ -1,0 +1,1 @@
+"""The public classes whose calls block."""
