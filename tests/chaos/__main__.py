@@ -61,6 +61,7 @@ def main():
                 secure=options.secure,
                 queues=EVERY_QUEUE,
                 failures=True,
+                python=True,
             )
             run.play(options.duration)
             calls = run.finish()

@@ -4,17 +4,19 @@ load = Workload(cluster).start()
 ...                    # faults, with load.wait_progress() between them
 load.finish()          # drains every queue, and fails on any violation
 
-`queues=EVERY_QUEUE` adds queues with several partitions, and `failures=True` clients whose calls
-may fail.
+`queues=EVERY_QUEUE` adds queues with several partitions, `failures=True` clients whose calls may
+fail, and `python=True` clients that use the Python package.
 """
 
 import itertools
 import random
 import signal
+import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness import BINARY, wait_for
+from harness.commands import PYTHON_PATH
 
 from chaos import checker, history
 from chaos.checker import Queue
@@ -44,6 +46,7 @@ class Role:
     pause_ms: int
     group: str = "default"
     timeout_ms: int = 0  # with one, its calls may fail
+    python: str = ""  # the Python package's class that it uses, in place of libshardq
 
     @property
     def produces(self):
@@ -88,14 +91,32 @@ FALLIBLE_ROLES = [
     Role("enqueue", "limited", 20, 100, timeout_ms=100),
 ]
 
+PYTHON_ROLES = [
+    Role("pipeline", "stream", 40, 200, python="Client"),
+    Role("dequeue", "stream", 40, 60, python="AsyncClient"),
+    Role("work", "work", 8, 60, python="Client"),
+    Role("pipeline-keyed", "split", 30, 250, python="AsyncClient"),
+    Role("dequeue", "split", 40, 100, python="Client"),
+    Role("work", "split-work", 8, 100, python="AsyncClient"),
+    Role("enqueue", "stream", 6, 100, timeout_ms=30, python="AsyncClient"),
+    Role("pipeline-keyed", "split", 30, 200, timeout_ms=100, python="Client"),
+    Role("dequeue", "split", 12, 80, group="hasty", timeout_ms=100, python="AsyncClient"),
+    Role("enqueue-keyed", "split-work", 2, 150, timeout_ms=100, python="Client"),
+]
+
 
 def start_client(target, role, seed=1, host=None):
-    assert PROGRAM.exists(), f"{PROGRAM} is missing: build with -DSHARDQ_TESTS=ON"
+    program, env = [PROGRAM], target.credentials
+    if role.python:
+        program = [sys.executable, "-P", "-m", "chaos.python_load", role.python]
+        env = env | {"PYTHONPATH": PYTHON_PATH}
+    else:
+        assert PROGRAM.exists(), f"{PROGRAM} is missing: build with -DSHARDQ_TESTS=ON"
     arguments = [role.name, role.queue, role.group, role.max_count, role.pause_ms, seed]
     arguments += [role.timeout_ms] if role.timeout_ms else []
-    name = f"{role.queue}-{role.name}"
-    options = {"name": name, "host": host or target.host, "env": target.credentials}
-    client = target.lab.spawn(PROGRAM, target.servers, *arguments, **options)
+    name = "-".join(filter(None, [role.queue, role.name, role.python]))
+    options = {"name": name, "host": host or target.host, "env": env}
+    client = target.lab.spawn(*program, target.servers, *arguments, **options)
     client.role = role
     return client
 
@@ -116,12 +137,16 @@ def written(client):
 class Workload:
     """The clients take turns over `hosts`."""
 
-    def __init__(self, target, queues=PLAIN_QUEUES, seed=1, hosts=None, failures=False):
+    def __init__(
+        self, target, queues=PLAIN_QUEUES, seed=1, hosts=None, failures=False, python=False
+    ):
         self.target = target
         self.queues = queues
         self.random = random.Random(seed)
         self.hosts = itertools.cycle(hosts or [target.host])
         self.roles = ROLES + FALLIBLE_ROLES if failures else ROLES
+        if python:
+            self.roles = self.roles + [it for it in PYTHON_ROLES if failures or not it.timeout_ms]
         self.clients = []
         self.stopped = []
 

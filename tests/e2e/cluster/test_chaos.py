@@ -25,16 +25,18 @@ def survive(lab, *kinds, **options):
 def test_kills_freezes_and_ring_changes_break_no_promise_and_no_verdict(lab):
     kinds = ["freeze-owner", "wipe", "full-disk", "kill-everything", "resize"]
     kinds += ["starve-owner"] if starvation.available() else []
-    calls = survive(lab, *kinds, queues=[SPLIT, SPLIT_WORK], failures=True)
+    calls = survive(lab, *kinds, queues=[SPLIT, SPLIT_WORK], failures=True, python=True)
     for kind in ("dequeue", "receive"):
         taken = [message for call in calls if call.kind == kind for message in call.messages]
         assert {message.partition for message in taken} == {0, 1, 2}
+    for client in ("-Client", "-AsyncClient"):
+        assert any(client in call.source and call.messages and not call.error for call in calls)
     assert {"full", "invalid request"} <= {call.status for call in calls}
 
 
 @pytest.mark.skipif(not network.available(), reason="network namespaces need root")
 def test_network_partitions_break_no_promise_with_tls_and_keys(lab):
-    survive(lab, "isolate-owner", "mute-owner", "split", secure=True)
+    survive(lab, "isolate-owner", "mute-owner", "split", secure=True, python=True)
 
 
 def test_an_enqueue_that_was_given_up_is_found_stored(lab):
