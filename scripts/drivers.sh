@@ -18,5 +18,5 @@ drive() {
                 --target shardq_program chaos_load bench_sqs bench_waiting
         ) 9>"$root/build/run.lock" >&2
     fi
-    PYTHONPATH=$root/tests:$root/tests/e2e exec python3 -P -m "$@"
+    PYTHONPATH=$root/tests:$root/tests/e2e:$root/client/python exec python3 -P -m "$@"
 }

@@ -8,7 +8,7 @@ import tempfile
 
 from harness import Lab
 
-from measure import capacity, pauses, sqs, waiting
+from measure import capacity, pauses, python, sqs, waiting
 
 MEASUREMENTS = {
     "failover": pauses.failover,
@@ -17,6 +17,8 @@ MEASUREMENTS = {
     "backlog": capacity.backlog,
     "blocked-key": capacity.blocked_key,
     "queues": capacity.queues,
+    "consume": python.consume,
+    "loop-pauses": python.loop_pauses,
     "sqs": sqs.fifo_rate,
     "dedup": waiting.dedup,
     "delayed": waiting.delayed,
@@ -38,9 +40,13 @@ def parse():
     parser.add_argument("name", choices=MEASUREMENTS, metavar="NAME")
     parser.add_argument("--nodes", type=int, default=3, help="of a cluster (default 3)")
     parser.add_argument("--backlog-mb", type=int, default=0, help="for failover, grow and backlog")
-    parser.add_argument("--rounds", type=int, help="of failover (default 3) and sqs (default 1)")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        help="of failover, consume and loop-pauses (default 3), and of sqs (default 1)",
+    )
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
-    parser.add_argument("--count", type=int, help="for blocked-key, queues and sqs")
+    parser.add_argument("--count", type=int, help="for blocked-key, queues, consume and sqs")
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the sizes from sqs on (default 1)"
     )
