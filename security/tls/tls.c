@@ -60,6 +60,8 @@ bool tls_reload(struct tls *tls, const struct tls_files *files, struct tls_error
         SSL_CTX_free(context);
         return false;
     }
+    /* An intermediate authority may be trusted without its root. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN);
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
     /* Frames and HTTP bodies carry their lengths, so truncation is noticed without TLS's help. */
     SSL_CTX_set_options(context,
@@ -143,13 +145,20 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
-/* To OpenSSL an empty name means that any will do. */
+/* A final dot only keeps the resolver from trying its search domains. Certificates seldom have it,
+ * and the name in the handshake must not. To OpenSSL an empty name means that any will do. */
 static bool expect_host(SSL *ssl, const char *host)
 {
     SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
     SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) ||
-           (*host && SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host));
+    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host))
+        return true;
+    size_t size = strlen(host);
+    char *name = strndup(host, size - (size && host[size - 1] == '.'));
+    bool expected = name && *name && SSL_set1_host(ssl, name) && SSL_add1_host(ssl, host) &&
+                    SSL_set_tlsext_host_name(ssl, name);
+    free(name);
+    return expected;
 }
 
 SSL *tls_begin(const struct tls *tls, const char *host)
