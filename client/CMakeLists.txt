@@ -3,7 +3,8 @@ shardq_folder(client shardq_proto shardq_tls Threads::Threads)
 # libshardq.so, for programs outside this tree. It exports only what shardq.h declares.
 add_library(shardq_shared SHARED $<TARGET_OBJECTS:shardq_client>)
 target_link_libraries(shardq_shared PRIVATE shardq_proto shardq_tls Threads::Threads)
-target_link_options(shardq_shared PRIVATE LINKER:--exclude-libs,ALL)
+# It stays loaded after dlclose(), because a name look-up's thread may still be running in it.
+target_link_options(shardq_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 set_target_properties(shardq_shared PROPERTIES
   OUTPUT_NAME shardq
   EXPORT_NAME shared

@@ -7,6 +7,15 @@
  * Only shardq_interrupt() may be called from elsewhere. The library starts no thread that outlives
  * a name look-up, installs no signal handler, raises no SIGPIPE and never aborts.
  *
+ * Forks: a child may use or close a client that it has inherited, unless another thread was in one
+ * of its calls. It connects anew, and leaves the parent's connections alone. So it is with a
+ * producer, reader or settler that had nothing under way; any other fails in the child with
+ * SHARDQ_OUTCOME_UNKNOWN, since that work is the parent's.
+ *
+ * Exit: exit(), or a return from main(), sends what producers and settlers still hold, as closing
+ * them would. If that fails it says so on standard error. It passes over a client that is in a
+ * call.
+ *
  * Lifetimes: arguments are only borrowed for the call. Whatever a call points its results at
  * belongs to the handle that it was called on. Messages stay valid until that handle's next call
  * that returns messages, so they may be acked or enqueued elsewhere; other results until its next
@@ -83,7 +92,8 @@ typedef struct shardq_options {
 /* Connects only when first used. `options` may be NULL. Unless the status is SHARDQ_NO_MEMORY,
  * `*client` is set even on failure, for shardq_error(), and must be closed. */
 shardq_status shardq_open(const shardq_options *options, shardq_client **client);
-/* Close its producers, readers and settlers first. NULL is allowed, as in every close. */
+/* It first sends what its open producers and settlers hold, as closing them would. Its handles can
+ * then only be closed. NULL is allowed, as in every close. */
 void shardq_close(shardq_client *client);
 
 /* The cause and remedy of the last failure of this client or of a handle made from it. */
@@ -171,8 +181,11 @@ shardq_status shardq_producer_wait_readable(shardq_producer *producer, int fd);
 shardq_status shardq_producer_wait(shardq_producer *producer, uint64_t unacknowledged);
 /* Waits until every message is acknowledged. */
 shardq_status shardq_producer_flush(shardq_producer *producer);
-/* Does not flush: the outcome of what is unacknowledged stays unknown. */
+/* Sends what is held and waits for the answers, without calling `acknowledged`. A failure goes to
+ * shardq_error() and to the callback for warnings, so flush first to get a status. */
 void shardq_producer_close(shardq_producer *producer);
+/* Closes at once: the outcome of what is unacknowledged stays unknown. */
+void shardq_producer_abort(shardq_producer *producer);
 
 /* ---- Consuming */
 
@@ -218,6 +231,17 @@ typedef struct shardq_messages {
     const shardq_message *items;
     size_t count;
 } shardq_messages;
+
+enum {
+    SHARDQ_ID_TEXT_BYTES = 33 /* with the final NUL */
+};
+
+/* A message's id, as 32 hexadecimal digits. It stays the same through dead letters, redrives and
+ * backups, and no other message ever has it. `message` is one that the client or one of its readers
+ * has returned and that is still valid, or a copy of one. Returns false, and gives empty text, if
+ * the server is too old to give ids. */
+bool shardq_message_id(const shardq_client *client, const shardq_message *message,
+                       char text[SHARDQ_ID_TEXT_BYTES]);
 
 #define SHARDQ_ALL UINT64_MAX     /* as a max_count */
 #define SHARDQ_FOREVER UINT64_MAX /* as a wait_ms */
@@ -269,7 +293,8 @@ void shardq_reader_stop(shardq_reader *reader);
 void shardq_reader_close(shardq_reader *reader);
 
 /* Each settles every receipt that still holds its message, and returns SHARDQ_STALE if any did not.
- * `stale` has room for `count` and says which, or is NULL. */
+ * A nack that had to be repeated may have made its own receipt stale, so its outcome is then
+ * unknown. `stale` has room for `count` and says which, or is NULL. */
 shardq_status shardq_ack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
                          size_t count, bool *stale);
 shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
@@ -293,6 +318,7 @@ shardq_status shardq_settler_ack(shardq_settler *settler, const shardq_message *
                                  size_t count);
 /* Waits for every answer. `stale`, unless NULL, gets the number of stale receipts so far. */
 shardq_status shardq_settler_flush(shardq_settler *settler, uint64_t *stale);
+/* Waits for every answer too, and tells of a failure as shardq_producer_close() does. */
 void shardq_settler_close(shardq_settler *settler);
 
 /* ---- Queues. A change holds on every partition when its call returns. */

@@ -9,26 +9,31 @@
 #include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
-#include "proto/limits.h"
+#include "client/blocking/client.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
 
 enum {
     MOST_WORKERS = 256,
     STOP_POLL_MS = 100, /* how soon a request to stop is noticed */
-    STOP_FINISH = 1,    /* values of interrupt_count() */
+    RETRY_PAUSE_MS = 100,
+    QUIET_MS = 5000, /* between reports of an outage */
+    STOP_FINISH = 1, /* values of interrupt_count() */
     STOP_TERMINATE = 2,
     STOP_KILL = 3,
 };
 
 struct consume_pool {
     const struct invocation *call;
-    const char *queue;
-    char *const *command;
+    struct job_command command;
+    struct watchdog watchdog;
     shardq_take take;
     atomic_int working; /* threads that have not ended */
     atomic_int busy;    /* threads that hold a message */
+    _Atomic uint64_t quiet_until_ms;
+    atomic_bool connected;
     atomic_bool stopping;
     atomic_bool failed;
 };
@@ -36,6 +41,7 @@ struct consume_pool {
 struct consume_worker {
     struct consume_pool *pool;
     shardq_client *client;
+    struct watched_job *watched;
     pthread_t thread;
 };
 
@@ -56,44 +62,101 @@ static struct phrase name_message(const shardq_message *message)
     return phrase("message %" PRIu64 " of partition %" PRIu32, message->seq, message->partition);
 }
 
-/* Returns false once the lease is known to be lost. */
-static bool extend_lease(const struct consume_worker *worker, const shardq_message *message)
+/* ---- Outages */
+
+/* Every worker meets the same outage, and one line is enough. */
+static void report_outage(void *context, const char *problem)
 {
-    shardq_status status = shardq_extend(lease_client(worker), worker->pool->queue,
-                                         &message->receipt, 1, message->lease_ms, NULL);
-    bool lost = status == SHARDQ_STALE || status == SHARDQ_NO_QUEUE || status == SHARDQ_NO_GROUP;
-    if (lost)
-        report("%s: its lease is lost, so its command is being ended", name_message(message).text);
-    else if (status != SHARDQ_OK)
-        report("%s: cannot extend its lease: %s", name_message(message).text,
-               shardq_error(worker->client));
-    return !lost;
+    struct consume_pool *pool = context;
+    uint64_t now_ms = clock_ms(CLOCK_MONOTONIC), quiet_until_ms = pool->quiet_until_ms;
+    if (now_ms >= quiet_until_ms &&
+        atomic_compare_exchange_strong(&pool->quiet_until_ms, &quiet_until_ms, now_ms + QUIET_MS))
+        report("%s. Still trying", problem);
 }
 
-/* Waits for the job while extending its lease, and returns whether the lease is still held. A job
- * that loses its lease is ended, since another worker may now have its message or the next one of
- * its key. */
-static bool wait_for_job(const struct consume_worker *worker, struct job *job,
-                         const shardq_message *message)
+static bool may_pass(shardq_status status)
 {
-    uint64_t period_ms = message->lease_ms / 3;
-    uint64_t extended_ms = clock_ms(CLOCK_MONOTONIC);
-    bool held = true;
+    return status == SHARDQ_UNAVAILABLE || status == SHARDQ_OUTCOME_UNKNOWN;
+}
+
+/* Whether to repeat a call that was first made at `since_ms`. A worker that has never connected may
+ * have the wrong address. One that has is a service, and outlasts an outage unless it was given a
+ * time to end by. */
+static bool keeps_trying(const struct consume_worker *worker, shardq_status status,
+                         uint64_t since_ms)
+{
+    struct consume_pool *pool = worker->pool;
+    if (client_session_has_connected(worker->client->session))
+        pool->connected = true;
+    if (!may_pass(status) || !pool->connected || option_given(pool->call, "timeout") ||
+        clock_ms(CLOCK_MONOTONIC) - since_ms >= pool->take.wait_ms)
+        return false;
+    report_outage(pool, shardq_error(worker->client));
+    sleep_ms(RETRY_PAUSE_MS);
+    return true;
+}
+
+/* ---- One message */
+
+struct lease {
+    const shardq_message *message;
+    uint64_t from_ms; /* it began, or was last extended, no sooner than this */
+    bool lost;
+};
+
+static bool extension_is_due(const struct lease *lease, uint64_t since_ms)
+{
+    return !lease->lost && clock_ms(CLOCK_MONOTONIC) - since_ms >= lease->message->lease_ms / 3;
+}
+
+static bool extend_lease(const struct consume_worker *worker, struct lease *lease)
+{
+    const shardq_message *message = lease->message;
+    uint64_t asked_ms = clock_ms(CLOCK_MONOTONIC);
+    shardq_status status = shardq_extend(lease_client(worker), worker->pool->command.queue,
+                                         &message->receipt, 1, message->lease_ms, NULL);
+    lease->lost = status == SHARDQ_STALE || status == SHARDQ_NO_QUEUE || status == SHARDQ_NO_GROUP;
+    if (status == SHARDQ_OK) {
+        lease->from_ms = asked_ms;
+        watchdog_note_lease(worker->watched, asked_ms, message->lease_ms);
+    } else if (lease->lost) {
+        watchdog_note_lost_lease(worker->watched);
+        report("%s: its lease is lost, so its command must not run", name_message(message).text);
+    } else {
+        report("%s: cannot extend its lease: %s", name_message(message).text,
+               shardq_error(worker->client));
+    }
+    return status == SHARDQ_OK;
+}
+
+/* After a long wait for the message, or an outage, nothing says how much of its lease is left. An
+ * extension settles that, or a second if the first has met an outage too. */
+static bool secure_lease(const struct consume_worker *worker, struct lease *lease)
+{
+    watchdog_note_lease(worker->watched, lease->from_ms, lease->message->lease_ms);
+    for (int tries = 0; tries < 2 && extension_is_due(lease, lease->from_ms); tries++)
+        if (!extend_lease(worker, lease))
+            return false;
+    return true;
+}
+
+/* The watchdog stops a job whose lease is lost or about to end. */
+static void wait_for_job(const struct consume_worker *worker, struct job *job, struct lease *lease)
+{
+    uint64_t asked_ms = lease->from_ms;
     bool terminated = false;
-    while (!job_wait(job, MIN(period_ms, STOP_POLL_MS))) {
-        uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
-        if (held && now_ms - extended_ms >= period_ms) {
-            extended_ms = now_ms;
-            held = extend_lease(worker, message);
+    while (!job_wait(job, MIN(lease->message->lease_ms / 10, STOP_POLL_MS))) {
+        if (extension_is_due(lease, asked_ms)) {
+            asked_ms = clock_ms(CLOCK_MONOTONIC);
+            extend_lease(worker, lease);
         }
         if (interrupt_count() >= STOP_KILL) {
             job_signal(job, SIGKILL);
-        } else if (!terminated && (!held || interrupt_count() >= STOP_TERMINATE)) {
+        } else if (!terminated && interrupt_count() >= STOP_TERMINATE) {
             job_signal(job, SIGTERM);
             terminated = true;
         }
     }
-    return held;
 }
 
 static uint64_t backoff_ms(const struct invocation *call, uint32_t deliveries)
@@ -105,42 +168,71 @@ static uint64_t backoff_ms(const struct invocation *call, uint32_t deliveries)
     return MIN(delay_ms, most_ms);
 }
 
+static bool asked_to_stop(const struct consume_pool *pool)
+{
+    return pool->failed || interrupt_count();
+}
+
+/* A request to stop cuts short the attempt that is under way, so one more is made after it. */
 static void settle(const struct consume_worker *worker, const shardq_message *message, bool done,
                    uint64_t delay_ms)
 {
-    shardq_client *client = lease_client(worker);
-    const char *queue = worker->pool->queue;
-    shardq_status status =
-        done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
-             : shardq_nack_long(client, queue, &message->receipt, 1, delay_ms, NULL);
+    const char *queue = worker->pool->command.queue;
+    uint64_t since_ms = clock_ms(CLOCK_MONOTONIC);
+    shardq_status status;
+    bool last;
+    do {
+        last = asked_to_stop(worker->pool);
+        shardq_client *client = lease_client(worker);
+        status = done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
+                      : shardq_nack_long(client, queue, &message->receipt, 1, delay_ms, NULL);
+    } while (!last && keeps_trying(worker, status, since_ms));
     if (status == SHARDQ_OK)
         return;
     report("%s: cannot %s it, so it may be delivered again: %s", name_message(message).text,
-           done ? "ack" : "nack", shardq_error(client));
-    if (status != SHARDQ_STALE)
+           done ? "ack" : "nack", shardq_error(worker->client));
+    /* A nack that may have failed only leaves the message to the end of its lease. */
+    if (status != SHARDQ_STALE && (done || status != SHARDQ_OUTCOME_UNKNOWN))
         worker->pool->failed = true;
 }
 
-static void handle(const struct consume_worker *worker, const shardq_message *message)
+static int start_job(const struct consume_worker *worker, struct job *job,
+                     const shardq_message *message)
 {
-    struct consume_pool *pool = worker->pool;
+    const struct consume_pool *pool = worker->pool;
     struct buffer json = {0};
     if (option_switch(pool->call, "json"))
-        append_json(&json, message_to_json(message, false));
-    struct slice input = json.size ? buffer_slice(&json) : slice_of_bytes(message->body);
-    struct job job;
-    int error = job_start(&job, pool->command, pool->queue, message, input);
+        append_json(&json, message_to_json(worker->client, pool->command.queue, message, false));
+    char id[SHARDQ_ID_TEXT_BYTES];
+    shardq_message_id(worker->client, message, id);
+    int error = job_start(job, &pool->command, message, id,
+                          json.size ? buffer_slice(&json) : slice_of_bytes(message->body));
     buffer_free(&json);
+    return error;
+}
+
+static void handle(const struct consume_worker *worker, struct lease lease)
+{
+    struct consume_pool *pool = worker->pool;
+    const shardq_message *message = lease.message;
+    if (!secure_lease(worker, &lease))
+        return;
+    struct job job = {.watched = worker->watched};
+    int error = start_job(worker, &job, message);
     if (error) {
         pool->failed = true;
-        report("cannot run %s: %s", pool->command[0], strerror(error));
+        report("cannot run %s: %s", pool->command.words[0], strerror(error));
         settle(worker, message, false, 0);
         return;
     }
-    if (!wait_for_job(worker, &job, message))
+    wait_for_job(worker, &job, &lease);
+    if (lease.lost)
         return;
     bool cut_short = interrupt_count() >= STOP_TERMINATE;
-    uint64_t delay_ms = cut_short ? 0 : backoff_ms(pool->call, message->deliveries);
+    if (job.stopped && !cut_short)
+        report("%s: its command was stopped, since its lease could not be extended in time",
+               name_message(message).text);
+    uint64_t delay_ms = cut_short || job.stopped ? 0 : backoff_ms(pool->call, message->deliveries);
     if (!job.succeeded)
         report("%s, delivery %" PRIu32 ": the command %s; nacked with a delay of %s",
                name_message(message).text, message->deliveries, job.ending.text,
@@ -148,23 +240,37 @@ static void handle(const struct consume_worker *worker, const shardq_message *me
     settle(worker, message, job.succeeded, delay_ms);
 }
 
+/* ---- The workers */
+
+/* Returns false if the worker is to end. Otherwise `lease` has a message, unless none came within
+ * --wait. A receive that is given up costs at most a lease, so a stop in an outage is no failure.
+ */
+static bool receive(const struct consume_worker *worker, struct lease *lease)
+{
+    struct consume_pool *pool = worker->pool;
+    uint64_t since_ms = clock_ms(CLOCK_MONOTONIC);
+    shardq_messages messages = {0};
+    shardq_status status;
+    do {
+        *lease = (struct lease){.from_ms = clock_ms(CLOCK_MONOTONIC)};
+        status = shardq_receive(worker->client, pool->command.queue, &pool->take, &messages);
+    } while (!asked_to_stop(pool) && keeps_trying(worker, status, since_ms));
+    lease->message = messages.count ? &messages.items[0] : NULL;
+    bool stopped = status == SHARDQ_INTERRUPTED || (may_pass(status) && interrupt_count());
+    if (status != SHARDQ_OK && !stopped && !atomic_exchange(&pool->failed, true))
+        report("%s", shardq_error(worker->client));
+    return status == SHARDQ_OK;
+}
+
 static void *work(void *context)
 {
     const struct consume_worker *worker = context;
     struct consume_pool *pool = worker->pool;
-    while (!pool->failed && !interrupt_count()) {
-        shardq_messages messages = {0};
-        shardq_status status = shardq_receive(worker->client, pool->queue, &pool->take, &messages);
-        if (status != SHARDQ_OK) {
-            if (status != SHARDQ_INTERRUPTED && !atomic_exchange(&pool->failed, true))
-                report("%s", shardq_error(worker->client));
-            break;
-        }
-        if (messages.count == 0 && pool->busy == 0)
-            break;
-        if (messages.count) {
+    struct lease lease;
+    while (!asked_to_stop(pool) && receive(worker, &lease) && (lease.message || pool->busy)) {
+        if (lease.message) {
             pool->busy++;
-            handle(worker, &messages.items[0]);
+            handle(worker, lease);
             pool->busy--;
         }
     }
@@ -180,8 +286,10 @@ static size_t start_workers(struct consume_pool *pool, struct consume_worker *wo
     size_t started = 0;
     for (; started < count; started++) {
         struct consume_worker *worker = &workers[started];
-        *worker = (struct consume_worker){.pool = pool,
-                                          .client = memory_must(connection_open(pool->call))};
+        *worker = (struct consume_worker){
+            .pool = pool,
+            .client = memory_must(connection_open_watched(pool->call, report_outage, pool)),
+            .watched = &pool->watchdog.jobs[started]};
         int error = pthread_create(&worker->thread, NULL, work, worker);
         if (error) {
             report("cannot start a worker (%s): lower --workers", strerror(error));
@@ -198,6 +306,8 @@ static size_t start_workers(struct consume_pool *pool, struct consume_worker *wo
 static void supervise(struct consume_pool *pool, const struct consume_worker *workers, size_t count)
 {
     for (int handled = 0; pool->working > 0; sleep_ms(STOP_POLL_MS)) {
+        if (!watchdog_revive(&pool->watchdog) && !atomic_exchange(&pool->failed, true))
+            report("cannot start the watchdog of the leases again: %s", strerror(errno));
         int asked = interrupt_count();
         if (asked == handled && (pool->stopping || !pool->failed))
             continue;
@@ -214,7 +324,8 @@ static enum exit_status run_consume(const struct invocation *call)
 {
     /* A queue whose name starts with a dash has used up the first "--". */
     char *const *command = call->arguments + 1 + (strcmp(call->arguments[1], "--") == 0);
-    if (!command[0] || !job_program_exists(command[0])) {
+    struct phrase path;
+    if (!command[0] || !job_find_program(command[0], &path)) {
         report("cannot run '%s': no such program, or it is not executable. There is no shell; for "
                "one, use -- sh -c '...'",
                command[0] ? command[0] : "");
@@ -222,13 +333,16 @@ static enum exit_status run_consume(const struct invocation *call)
     }
     struct consume_pool pool = {
         .call = call,
-        .queue = call->arguments[0],
-        .command = command,
+        .command = {path, command, call->arguments[0]},
         .take.group = option_text(call, "group"),
         .take.lease_ms = (uint32_t)option_number(call, "lease"),
         .take.wait_ms = option_given(call, "wait") ? option_number(call, "wait") : SHARDQ_FOREVER,
     };
     signal(SIGCHLD, SIG_DFL); /* if it were ignored, exit statuses would be thrown away */
+    if (!watchdog_start(&pool.watchdog, option_number(call, "workers"))) {
+        report("cannot start the watchdog of the leases: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
     interrupt_catch(NULL);
     struct consume_worker workers[MOST_WORKERS];
     size_t count = start_workers(&pool, workers, option_number(call, "workers"));
@@ -237,6 +351,7 @@ static enum exit_status run_consume(const struct invocation *call)
         pthread_join(workers[i].thread, NULL);
         shardq_close(workers[i].client);
     }
+    watchdog_stop(&pool.watchdog);
     return pool.failed ? EXIT_FAILED : EXIT_DONE;
 }
 
@@ -258,7 +373,9 @@ const struct command consume_command = {
     .arguments = "QUEUE -- COMMAND...",
     .summary = "Run a command for each message, and ack it if the command succeeds",
     .details = "The body is the command's standard input; with --json, the whole message is. Its\n"
-               "environment has SHARDQ_MESSAGE_QUEUE, _SEQ, _PARTITION, _KEY and _DELIVERIES.\n"
+               "environment has SHARDQ_MESSAGE_QUEUE, _ID, _SEQ, _PARTITION, _KEY, _DEDUP_ID and\n"
+               "_DELIVERIES. A command is stopped if its lease cannot be kept. Once connected,\n"
+               "the workers outlast any outage, unless --timeout or --wait is given.\n"
                "Ctrl-C lets running commands finish, a second sends them SIGTERM, a third SIGKILL.",
     .example = "shardq consume webhooks --workers 8 -- ./deliver.sh",
     .client = true,

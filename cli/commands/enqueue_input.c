@@ -71,6 +71,7 @@ bool input_open(struct enqueue_input *input, const struct invocation *call)
 {
     *input = (struct enqueue_input){
         .client = call->client,
+        .queue = call->arguments[0],
         .bodies = call->argument_count > 1 ? call->arguments + 1 : NULL,
         .path = option_text(call, "file"),
         .jsonl = option_switch(call, "jsonl"),
@@ -167,7 +168,7 @@ static enum input_result next_from_lines(struct enqueue_input *input, shardq_sch
     if (!input->keep)
         arena_free(&input->arena);
     struct phrase cause;
-    if (!message_from_json(line, &input->arena, scheduled, &cause))
+    if (!message_from_json(line, input->queue, &input->arena, scheduled, &cause))
         return input_refuse(input, cause.text);
     return INPUT_MESSAGE;
 }

@@ -9,6 +9,7 @@
 #include "proto/arena.h"
 
 struct enqueue_input {
+    const char *queue;
     shardq_client *client;
     char *const *bodies; /* the arguments not yet returned; NULL if they are not the source */
     const char *path;

@@ -5,7 +5,7 @@
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
-#include "proto/limits.h"
+#include "client/blocking/client.h"
 
 #include <inttypes.h>
 
@@ -69,6 +69,7 @@ struct seek_target {
     shardq_seek to;
     uint64_t position;
     uint32_t partition;
+    bool exact; /* it names a seq_id or a time, which may be out of reach */
 };
 
 static bool read_target(const struct invocation *call, struct seek_target *target)
@@ -80,7 +81,8 @@ static bool read_target(const struct invocation *call, struct seek_target *targe
         report("say where to with one of --seq, --time, --start and --end");
         return false;
     }
-    *target = (struct seek_target){SHARDQ_SEEK_SEQ, 1, SHARDQ_EVERY_PARTITION};
+    *target = (struct seek_target){SHARDQ_SEEK_SEQ, 1, SHARDQ_EVERY_PARTITION,
+                                   .exact = strcmp(way, "seq") == 0 || strcmp(way, "time") == 0};
     if (option_given(call, "partition"))
         target->partition = (uint32_t)option_number(call, "partition");
     if (strcmp(way, "seq") == 0)
@@ -114,6 +116,79 @@ static enum exit_status check_partition(const struct invocation *call, struct se
     return EXIT_FAILED;
 }
 
+/* The states of the partitions that the seek goes to. */
+static shardq_status describe(const struct invocation *call, struct seek_target target,
+                              struct result_memory *memory, const struct client_answer **states)
+{
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    Wire__Request request = REQUEST_OF(DESCRIBE, describe, &empty);
+    struct client_request asked = {.request = &request,
+                                   .queue = call->arguments[0],
+                                   .pinned = target.partition != SHARDQ_EVERY_PARTITION,
+                                   .partition = target.partition};
+    const struct client_result *result;
+    shardq_status status = client_run(call->client, asked, memory, &result);
+    *states = status == SHARDQ_OK ? result->answers : NULL;
+    return status;
+}
+
+static uint64_t pointer_of(const Wire__PartitionState *state, const char *group)
+{
+    for (size_t i = 0; i < state->n_groups; i++)
+        if (slice_equal(binary_slice(state->groups[i]->name), slice_of_text(group)))
+            return state->groups[i]->pointer;
+    return 0;
+}
+
+/* The times of the messages that are gone are gone with them. Some may have been asked for if the
+ * group went back as far as it could, to a time that --retain does not cover. */
+static bool may_reach_past_oldest(const struct invocation *call, uint64_t time_ms, uint64_t pointer,
+                                  uint64_t pointer_before, uint64_t oldest)
+{
+    const shardq_queue *queue = NULL;
+    return oldest > 1 && pointer < oldest && pointer <= pointer_before &&
+           shardq_queue_describe(call->client, call->arguments[0], &queue, NULL) == SHARDQ_OK &&
+           time_ms + queue->settings.retain_ms < clock_ms(CLOCK_REALTIME);
+}
+
+static void warn_of_missing(const struct invocation *call, const char *group,
+                            struct seek_target target, const struct client_answer *before,
+                            const struct client_answer *after)
+{
+    bool several = target.partition != SHARDQ_EVERY_PARTITION || (after && after->next);
+    for (; before && after; before = before->next, after = after->next) {
+        const Wire__PartitionState *state = after->response->partition;
+        uint64_t oldest = state->oldest_stored;
+        struct phrase where =
+            several ? phrase(" of partition %" PRIu32, after->partition) : (struct phrase){0};
+        if (target.to == SHARDQ_SEEK_SEQ && target.position < oldest)
+            report("warning: messages %" PRIu64 " to %" PRIu64 "%s are no longer retained, and "
+                   "will not be replayed; see --retain in 'shardq queue update'",
+                   target.position, oldest - 1, where.text);
+        else if (target.to == SHARDQ_SEEK_TIME &&
+                 may_reach_past_oldest(call, target.position, pointer_of(state, group),
+                                       pointer_of(before->response->partition, group), oldest))
+            report("warning: messages up to %" PRIu64 "%s are no longer retained, so any since "
+                   "that time will not be replayed; see --retain in 'shardq queue update'",
+                   oldest - 1, where.text);
+    }
+}
+
+static shardq_status seek(const struct invocation *call, const char *group,
+                          struct seek_target target, uint64_t *depth)
+{
+    struct result_memory memory = {0};
+    const struct client_answer *before = NULL, *after = NULL;
+    shardq_status status = target.exact ? describe(call, target, &memory, &before) : SHARDQ_OK;
+    if (status == SHARDQ_OK)
+        status = shardq_group_seek(call->client, call->arguments[0], group, target.partition,
+                                   target.to, target.position, depth);
+    if (status == SHARDQ_OK && before && describe(call, target, &memory, &after) == SHARDQ_OK)
+        warn_of_missing(call, group ? group : "default", target, before, after);
+    result_memory_free(&memory);
+    return status;
+}
+
 static enum exit_status run_seek(const struct invocation *call)
 {
     const char *queue = call->arguments[0];
@@ -128,8 +203,7 @@ static enum exit_status run_seek(const struct invocation *call)
     if (!confirm(call, question.text))
         return EXIT_FAILED;
     uint64_t depth = 0;
-    shardq_status status = shardq_group_seek(call->client, queue, group, target.partition,
-                                             target.to, target.position, &depth);
+    shardq_status status = seek(call, group, target, &depth);
     if (status == SHARDQ_OK)
         print_result(
             call,

@@ -5,25 +5,36 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "cli/commands/watchdog.h"
 #include "cli/framework/units.h"
 #include "client/shardq.h"
 
 #include <pthread.h>
 
+/* What every run has in common. */
+struct job_command {
+    struct phrase path;
+    char *const *words;
+    const char *queue;
+};
+
 struct job {
     pid_t pid;
+    struct watched_job *watched;
     pthread_t watcher; /* ends when the process does, which gives a wait with a time limit */
     bool succeeded;
+    bool stopped;         /* it was told to end, by job_signal() or by the watchdog */
     struct phrase ending; /* "exited with 3" */
 };
 
-/* Whether `program` is an executable file, as a path or on PATH. */
-bool job_program_exists(const char *program);
+/* Finds the executable file that `program` names, as a path or on PATH. */
+bool job_find_program(const char *program, struct phrase *path);
 
-/* Returns 0 or an errno. The struct must stay at its address until the job has ended. */
-int job_start(struct job *job, char *const *command, const char *queue,
-              const shardq_message *message, struct slice input);
+/* Returns 0 or an errno. Set `job->watched`, with its deadlines, and nothing else. The struct must
+ * stay at its address until the job has ended. The stop signals must be blocked. */
+int job_start(struct job *job, const struct job_command *command, const shardq_message *message,
+              const char *id, struct slice input);
 /* Waits for about `wait_ms`, and returns whether the job has ended. If so, its result is set, and
- * no function may be called on it again. */
+ * no function may be called on it again. A job that was stopped leaves no process in its group. */
 bool job_wait(struct job *job, uint64_t wait_ms);
 void job_signal(const struct job *job, int number);

@@ -37,11 +37,18 @@ static void set_headers(json_t *object, const shardq_message *message)
         json_object_set_new(object, "headers_base64", encoded);
 }
 
-json_t *message_to_json(const shardq_message *message, bool with_receipt)
+json_t *message_to_json(const shardq_client *client, const char *queue,
+                        const shardq_message *message, bool with_receipt)
 {
     json_t *object = json_object();
     json_set_number(object, "seq", message->seq);
     json_set_number(object, "partition", message->partition);
+    char id[SHARDQ_ID_TEXT_BYTES];
+    json_object_set_new(object, "id",
+                        shardq_message_id(client, message, id) ? json_string(id) : json_null());
+    json_set_bytes(object, "dedup_id", slice_of_bytes(message->dedup_id));
+    if (message->dedup_id.size)
+        json_set_text(object, "dedup_queue", message->origin ? message->origin->queue : queue);
     json_set_bytes(object, "key", slice_of_bytes(message->key));
     json_set_bytes(object, "body", slice_of_bytes(message->body));
     set_headers(object, message);
@@ -64,6 +71,8 @@ json_t *message_to_json(const shardq_message *message, bool with_receipt)
 
 /* ---- Reading. A read_* function returns NULL, or what is wrong with the value. */
 
+#define PLAIN_LINES_HINT ". To enqueue each line as it is, leave out --jsonl"
+
 struct message_draft {
     struct arena *arena;
     shardq_scheduled *scheduled;
@@ -71,6 +80,8 @@ struct message_draft {
     size_t header_count;
     int body_count;
     bool has_time; /* the line has had a delay or a time */
+    bool ignores_dedup_id;
+    bool foreign; /* it has a field that no message has */
 };
 
 shardq_bytes bytes_keep(struct arena *arena, const void *data, size_t size)
@@ -173,8 +184,8 @@ static const char *read_header_pairs(struct message_draft *draft, const json_t *
 
 static const char *read_field(struct message_draft *draft, const char *name, json_t *value)
 {
-    static const char *const only_printed[] = {"seq",        "partition", "enqueued_at",
-                                               "deliveries", "origin",    "receipt"};
+    static const char *const only_printed[] = {"seq",    "partition", "enqueued_at", "deliveries",
+                                               "origin", "receipt",   "id",          "dedup_queue"};
     shardq_outgoing *message = &draft->scheduled->message;
     draft->body_count += strcmp(name, "body") == 0 || strcmp(name, "body_base64") == 0;
     if (strcmp(name, "body") == 0)
@@ -186,7 +197,9 @@ static const char *read_field(struct message_draft *draft, const char *name, jso
     if (strcmp(name, "key_base64") == 0)
         return read_base64(draft, value, &message->key);
     if (strcmp(name, "dedup_id") == 0)
-        return read_text(draft, value, &message->dedup_id);
+        return draft->ignores_dedup_id ? NULL : read_text(draft, value, &message->dedup_id);
+    if (strcmp(name, "dedup_id_base64") == 0)
+        return draft->ignores_dedup_id ? NULL : read_base64(draft, value, &message->dedup_id);
     if (strcmp(name, "delay") == 0 || strcmp(name, "at") == 0)
         return read_when(draft, strcmp(name, "at") == 0, value);
     if (strcmp(name, "headers") == 0)
@@ -196,6 +209,7 @@ static const char *read_field(struct message_draft *draft, const char *name, jso
     for (size_t i = 0; i < COUNT_OF(only_printed); i++)
         if (strcmp(name, only_printed[i]) == 0)
             return NULL;
+    draft->foreign = true;
     return "is not a field of a message: use body or body_base64, key, dedup_id, delay or at, "
            "and headers";
 }
@@ -219,12 +233,33 @@ static const char *merge_headers(struct message_draft *draft)
     return wrong;
 }
 
+/* A printed message that goes back to the queue that knows its dedup id would be dropped there as a
+ * repeat of itself. One that was printed with no dedup id leaves --dedup-id in force. */
+static bool dedup_id_is_only_printed(const json_t *object, const char *queue)
+{
+    const char *known_to = json_string_value(json_object_get(object, "dedup_queue"));
+    const char *text = json_string_value(json_object_get(object, "dedup_id"));
+    return (known_to && strcmp(known_to, queue) == 0) ||
+           (text && !*text && json_object_get(object, "enqueued_at"));
+}
+
+/* An "id" is a printed message's only beside its time. Otherwise the line is the user's own record,
+ * and that field would be dropped without a word. */
+static const char *check_id(struct message_draft *draft, const json_t *object, const char *name)
+{
+    draft->foreign = strcmp(name, "id") == 0 && !json_object_get(object, "enqueued_at");
+    return draft->foreign ? "is given by the server: for an id of your own, use dedup_id" : NULL;
+}
+
 static bool read_object(struct message_draft *draft, json_t *object, struct phrase *problem)
 {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *name = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
-        const char *wrong = json_is_null(value) ? NULL : read_field(draft, name, value);
+        if (json_is_null(value))
+            continue;
+        const char *wrong = check_id(draft, object, name);
+        wrong = wrong ? wrong : read_field(draft, name, value);
         if (wrong) {
             *problem = phrase("\"%.80s\" %s", name, wrong);
             return false;
@@ -238,18 +273,26 @@ static bool read_object(struct message_draft *draft, json_t *object, struct phra
     return !wrong && draft->body_count == 1;
 }
 
-bool message_from_json(struct slice line, struct arena *arena, shardq_scheduled *message,
-                       struct phrase *problem)
+bool message_from_json(struct slice line, const char *queue, struct arena *arena,
+                       shardq_scheduled *message, struct phrase *problem)
 {
     json_error_t error;
     json_t *object = json_loadb((const char *)line.data, line.size,
                                 JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
     if (!object) {
-        *problem = phrase("%s; --jsonl takes one whole JSON object a line, in UTF-8", error.text);
+        *problem =
+            phrase("%s; --jsonl takes one whole JSON object a line, in UTF-8" PLAIN_LINES_HINT,
+                   error.text);
         return false;
     }
-    struct message_draft draft = {.arena = arena, .scheduled = message};
+    struct message_draft draft = {.arena = arena,
+                                  .scheduled = message,
+                                  .ignores_dedup_id = dedup_id_is_only_printed(object, queue)};
     bool good = read_object(&draft, object, problem);
+    bool has_body =
+        json_is_string(json_object_get(object, "body")) || json_object_get(object, "body_base64");
+    if (!good && (draft.foreign || !has_body))
+        *problem = phrase("%.300s" PLAIN_LINES_HINT, problem->text);
     json_decref(object);
     return good;
 }

@@ -10,13 +10,15 @@
 
 #include <jansson.h>
 
-json_t *message_to_json(const shardq_message *message, bool with_receipt);
+/* `client` is the one that got the message from `queue`. */
+json_t *message_to_json(const shardq_client *client, const char *queue,
+                        const shardq_message *message, bool with_receipt);
 
 /* Sets the fields that the line has, and keeps the others; its headers add to, or replace, those
  * already there, and its delay or time replaces either. What it sets lives in `arena`. False with
- * the cause in `problem`. */
-bool message_from_json(struct slice line, struct arena *arena, shardq_scheduled *message,
-                       struct phrase *problem);
+ * the cause in `problem`. `queue` is where the message is going. */
+bool message_from_json(struct slice line, const char *queue, struct arena *arena,
+                       shardq_scheduled *message, struct phrase *problem);
 
 /* Reads the value of `at` or --at. Returns NULL, or what is wrong with it. */
 const char *message_read_time(const char *text, uint64_t *at_ms);

@@ -14,7 +14,8 @@
 static void append_message(struct printer *printer, const shardq_message *message, bool terminal)
 {
     if (printer->json) {
-        append_json(&printer->text, message_to_json(message, printer->mode == SHARDQ_RECEIVE));
+        append_json(&printer->text, message_to_json(printer->client, printer->queue, message,
+                                                    printer->mode == SHARDQ_RECEIVE));
         return;
     }
     if (terminal)
@@ -54,7 +55,8 @@ static void rescue_message(struct printer *printer, const shardq_message *messag
         printer->rescue = fd < 0 ? NULL : fdopen(fd, "w");
     }
     if (printer->rescue)
-        write_json(printer->rescue, message_to_json(message, false));
+        write_json(printer->rescue,
+                   message_to_json(printer->client, printer->queue, message, false));
 }
 
 void printer_print(struct printer *printer, shardq_messages messages)
@@ -85,7 +87,7 @@ static void report_rescue(struct printer *printer, const char *queue)
                "--count, or use receive and ack");
 }
 
-bool printer_finish(struct printer *printer, const char *queue)
+bool printer_finish(struct printer *printer)
 {
     buffer_free(&printer->text);
     /* Cutting a peek short, as `| head` does, harms nothing. */
@@ -97,7 +99,7 @@ bool printer_finish(struct printer *printer, const char *queue)
     else if (printer->past_gap)
         report("messages printed: %" PRIu64 "; the next ones may be lost", printer->printed);
     if (printer->unprinted && printer->mode == SHARDQ_DEQUEUE)
-        report_rescue(printer, queue);
+        report_rescue(printer, printer->queue);
     else if (printer->unprinted && printer->mode == SHARDQ_RECEIVE)
         report("leased but not printed: %" PRIu64 ". They come back when their leases end",
                printer->unprinted);

@@ -9,9 +9,10 @@
 
 #include <stdio.h>
 
-/* Start it as {.client, .mode, .json}. */
+/* Start it as {.client, .queue, .mode, .json}. */
 struct printer {
     shardq_client *client;
+    const char *queue;
     shardq_read_mode mode;
     bool json;
     uint64_t printed;
@@ -25,4 +26,4 @@ struct printer {
 
 void printer_print(struct printer *printer, shardq_messages messages);
 /* Returns false after reporting a failure, and what became of the messages not printed. */
-bool printer_finish(struct printer *printer, const char *queue);
+bool printer_finish(struct printer *printer);

@@ -10,7 +10,7 @@
 static enum exit_status conclude(const struct invocation *call, struct printer *printer,
                                  shardq_status status)
 {
-    bool printed = printer_finish(printer, call->arguments[0]);
+    bool printed = printer_finish(printer);
     if (status != SHARDQ_OK && status != SHARDQ_INTERRUPTED)
         return connection_outcome(call->client, status);
     if (!printed)
@@ -41,7 +41,7 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
     take.max_count = all ? SHARDQ_ALL : option_number(call, "count");
     take.group = option_text(call, "group");
 
-    struct printer printer = {call->client, mode, option_switch(call, "json"),
+    struct printer printer = {call->client, call->arguments[0], mode, option_switch(call, "json"),
                               .write_error = stream_probe()};
     if (printer.write_error)
         return conclude(call, &printer, SHARDQ_OK);
@@ -81,7 +81,7 @@ static enum exit_status run_receive(const struct invocation *call)
         .wait_ms = option_number(call, "wait"),
         .lease_ms = (uint32_t)option_number(call, "lease"),
     };
-    struct printer printer = {call->client, SHARDQ_RECEIVE, .json = true,
+    struct printer printer = {call->client, queue, SHARDQ_RECEIVE, .json = true,
                               .write_error = stream_probe()};
     shardq_status status = SHARDQ_OK;
     if (!printer.write_error) {

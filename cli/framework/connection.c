@@ -25,14 +25,21 @@ static void report_warning(void *context, const char *warning)
 
 shardq_client *connection_open(const struct invocation *call)
 {
+    return connection_open_watched(call, report_unreachable, (void *)call);
+}
+
+shardq_client *connection_open_watched(const struct invocation *call,
+                                       void (*unreachable)(void *context, const char *problem),
+                                       void *context)
+{
     shardq_options options = {
         .servers = option_text(call, "server"),
         .timeout_ms = (uint32_t)option_number(call, "timeout"),
         .access_key = option_text(call, "access-key"),
         .tls = option_switch(call, "tls"),
         .tls_ca = option_text(call, "tls-ca"),
-        .unreachable = report_unreachable,
-        .context = (void *)call,
+        .unreachable = unreachable,
+        .context = context,
     };
     shardq_client *client = NULL;
     if (shardq_open(&options, &client) == SHARDQ_OK) {

@@ -8,6 +8,10 @@
 /* Opens a client with --server and the other client options, or returns NULL after a report. A
  * command with `.client` already has one as call->client, and calls this only to get more. */
 shardq_client *connection_open(const struct invocation *call);
+/* The same, for a command that has its own words for an outage. */
+shardq_client *connection_open_watched(const struct invocation *call,
+                                       void (*unreachable)(void *context, const char *problem),
+                                       void *context);
 
 /* Returns the exit status for a call's result, and reports the client's error if it failed. */
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status);

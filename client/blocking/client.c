@@ -1,5 +1,6 @@
 #include "client/blocking/client.h"
 
+#include "client/blocking/life.h"
 #include "client/blocking/resolver.h"
 #include "security/tls/tls.h"
 
@@ -17,8 +18,10 @@ enum {
 
 /* ---- Results and failures */
 
-bool result_memory_keep(struct result_memory *memory, struct client_call *call)
+bool result_memory_keep(struct result_memory *memory, shardq_client *client,
+                        struct client_call *call)
 {
+    memory->client = client;
     if (buffer_try_append(&memory->calls, &call, sizeof(call)))
         return true;
     client_call_free(call);
@@ -35,12 +38,19 @@ const char *result_memory_text(struct result_memory *memory, ProtobufCBinaryData
     return text;
 }
 
-void result_memory_clear(struct result_memory *memory)
+static void free_calls(struct result_memory *memory)
 {
+    CLIENT_IN_USE(memory->client);
     struct client_call **calls = (struct client_call **)memory->calls.data;
     for (size_t i = 0; i < memory->calls.size / sizeof(*calls); i++)
         client_call_free(calls[i]);
-    memory->calls.size = memory->items.size = 0;
+}
+
+void result_memory_clear(struct result_memory *memory)
+{
+    if (memory->calls.size)
+        free_calls(memory);
+    memory->calls.size = memory->items.size = memory->id_runs.size = 0;
     arena_free(&memory->arena);
 }
 
@@ -49,6 +59,7 @@ void result_memory_free(struct result_memory *memory)
     result_memory_clear(memory);
     free(memory->calls.data);
     free(memory->items.data);
+    free(memory->id_runs.data);
     *memory = (struct result_memory){0};
 }
 
@@ -58,15 +69,6 @@ shardq_status client_hand_over(shardq_client *client, struct result_memory *memo
     result_memory_free(&client->results);
     client->results = *memory;
     return status;
-}
-
-void client_failure_note(struct client_failure *failure, shardq_status status, const char *error)
-{
-    if (failure->status == SHARDQ_OK ||
-        (status == SHARDQ_OUTCOME_UNKNOWN && failure->status != status)) {
-        failure->status = status;
-        (void)snprintf(failure->error, sizeof(failure->error), "%s", error);
-    }
 }
 
 shardq_status client_fail(shardq_client *client, shardq_status status, const char *error)
@@ -95,7 +97,7 @@ static void warn_once(void *context, const char *queue, const char *warning)
     char text[sizeof(client->last.error)];
     (void)snprintf(text, sizeof(text), "queue %s: %s", queue, warning);
     size_t size = strlen(text) + 1;
-    if (given->size && memmem(given->data, given->size, text, size))
+    if (client->silent || (given->size && memmem(given->data, given->size, text, size)))
         return;
     if (given->size > KEPT_WARNING_BYTES)
         given->size = 0;
@@ -140,15 +142,15 @@ static shardq_status split_servers(shardq_client *client, char *list, struct buf
 static shardq_status create_session(shardq_client *client, const struct buffer *addresses,
                                     const char *name)
 {
-    char host[LIMIT_NAME_BYTES - 12] = "", own_name[LIMIT_NAME_BYTES + 1];
-    gethostname(host, sizeof(host) - 1);
-    (void)snprintf(own_name, sizeof(own_name), "%s:%d", host, (int)getpid());
+    char own_name[LIMIT_NAME_BYTES + 1];
+    life_name(own_name);
+    client->named = name != NULL;
     struct client_config config = {
         .addresses = (const char *const *)addresses->data,
         .address_count = addresses->size / sizeof(char *),
         .name = name ? name : own_name,
         .timeout_ms = client->timeout_ms,
-        .seed = sockets_now_ms() << 22 ^ (uint64_t)getpid() ^ (uintptr_t)client,
+        .seed = life_seed(client),
     };
     struct client_io io = sockets_io(&client->sockets);
     client->session = client_session_create(&config, &io);
@@ -176,8 +178,7 @@ shardq_status shardq_open(const shardq_options *options, shardq_client **opened)
     client->timeout_ms = given.timeout_ms ? given.timeout_ms : DEFAULT_TIMEOUT_MS;
     client->unreachable = given.unreachable;
     client->context = given.context;
-    client->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (client->wake_fd < 0)
+    if (!life_begin(client, given.access_key || given.tls || given.tls_ca))
         return client_fail(client, SHARDQ_UNAVAILABLE, strerror(errno));
 
     struct buffer addresses = {0};
@@ -200,6 +201,7 @@ void shardq_close(shardq_client *client)
 {
     if (!client)
         return;
+    life_end(client);
     result_memory_free(&client->messages);
     result_memory_free(&client->results);
     client_session_destroy(client->session);
@@ -214,7 +216,8 @@ void shardq_interrupt(shardq_client *client)
 {
     int interrupted_errno = errno;
     client->interrupted = true;
-    eventfd_write(client->wake_fd, 1);
+    if (life_is_current(client))
+        eventfd_write(client->wake_fd, 1);
     errno = interrupted_errno;
 }
 
@@ -227,6 +230,7 @@ void shardq_resume(shardq_client *client)
 
 struct client_call *client_start(shardq_client *client, const struct client_request *request)
 {
+    CLIENT_IN_USE(client);
     client->deadline_ms = 0;
     return client_call_start(client->session, sockets_now_ms(), request);
 }
@@ -252,6 +256,7 @@ static void notice_outage(shardq_client *client)
  * client was idle. The poll is left out if the last one was in this same millisecond. */
 bool client_turn(shardq_client *client, bool block, int fd)
 {
+    CLIENT_IN_USE(client);
     struct pollfd others[] = {{.fd = client->wake_fd, .events = POLLIN},
                               {.fd = fd, .events = POLLIN}};
     bool just_polled =
@@ -267,13 +272,14 @@ bool client_turn(shardq_client *client, bool block, int fd)
                                                    : client->timeout_ms);
     client->deadline_ms = client_session_step(client->session, now_ms);
     sockets_flush(&client->sockets);
-    if (client->unreachable)
+    if (client->unreachable && !client->silent)
         notice_outage(client);
     return others[1].revents != 0;
 }
 
 const struct client_result *client_finish(shardq_client *client, struct client_call *call)
 {
+    CLIENT_IN_USE(client);
     for (bool cut = false; !client_call_result(call); client_turn(client, true, -1)) {
         if (client->interrupted && !cut) {
             client->deadline_ms = 0;
@@ -286,6 +292,7 @@ const struct client_result *client_finish(shardq_client *client, struct client_c
 
 void shardq_collect(shardq_client *client)
 {
+    CLIENT_IN_USE(client);
     for (struct client_call *call; (call = client_session_unfinished(client->session));)
         client_finish(client, call);
 }
@@ -293,9 +300,10 @@ void shardq_collect(shardq_client *client)
 shardq_status client_run(shardq_client *client, struct client_request request,
                          struct result_memory *memory, const struct client_result **result)
 {
+    CLIENT_IN_USE(client);
     request.borrowed = true;
     struct client_call *call = client_start(client, &request);
-    if (!call || !result_memory_keep(memory, call))
+    if (!call || !result_memory_keep(memory, client, call))
         return client_out_of_memory(client);
     *result = client_finish(client, call);
     return client_fail(client, (*result)->status, (*result)->error);

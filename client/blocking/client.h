@@ -6,17 +6,21 @@
 #include "proto/limits.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 /* The memory behind results that the user is given: their array, and the calls whose answers they
  * point into. All zero is empty. */
 struct result_memory {
-    struct buffer items; /* the array that the user gets */
-    struct buffer calls; /* of struct client_call pointers */
+    struct buffer items;   /* the array that the user gets */
+    struct buffer calls;   /* of struct client_call pointers */
+    struct buffer id_runs; /* of the items, if they are messages */
     struct arena arena;
+    shardq_client *client; /* whose calls they are */
 };
 
 /* Takes the call. False when out of memory, and the call is then freed. */
-bool result_memory_keep(struct result_memory *memory, struct client_call *call);
+bool result_memory_keep(struct result_memory *memory, shardq_client *client,
+                        struct client_call *call);
 /* Empties it, but keeps the room for items. */
 void result_memory_clear(struct result_memory *memory);
 void result_memory_free(struct result_memory *memory);
@@ -28,9 +32,25 @@ struct client_failure {
 };
 
 /* The first failure stays, unless an unknown outcome follows it. */
-void client_failure_note(struct client_failure *failure, shardq_status status, const char *error);
+static inline void client_failure_note(struct client_failure *failure, shardq_status status,
+                                       const char *error)
+{
+    if (failure->status == SHARDQ_OK ||
+        (status == SHARDQ_OUTCOME_UNKNOWN && failure->status != status)) {
+        failure->status = status;
+        (void)snprintf(failure->error, sizeof(failure->error), "%s", error);
+    }
+}
 
 struct shardq_client {
+    /* These belong to life.c. */
+    shardq_client *prev, *next;
+    atomic_uint forks;  /* the process's count when it made the client's descriptors */
+    atomic_uint in_use; /* how many of its functions are running */
+    struct client_handle *handles;
+    bool named;  /* by the user */
+    bool silent; /* its callbacks must not be called */
+
     struct client_session *session;
     struct sockets sockets;
     uint64_t deadline_ms; /* of the next step */

@@ -1,9 +1,10 @@
-/* Enqueuing: one atomic batch at a time, or a pipelined stream.
+/* Enqueuing as a pipelined stream.
  *
  * A producer gathers messages into a set, which has a batch for each partition. A set leaves when
  * it is full, or as soon as nothing is in flight, so batching needs no timer. Sets are reported in
  * order, each once all its batches are acknowledged. */
 #include "base/timing.h"
+#include "client/blocking/life.h"
 #include "client/blocking/outgoing.h"
 
 #include <stdio.h>
@@ -17,64 +18,6 @@ enum {
     MESSAGE_OVERHEAD_BYTES = 8,
     RESULTS_AT_ONCE = 1024,
 };
-
-static shardq_status gather(shardq_client *client, struct batch_builder *builder,
-                            const uint8_t *messages, size_t message_size, size_t count)
-{
-    /* The loop stops just past a limit, which is enough for the batch to be refused. */
-    size_t total = 0;
-    for (size_t i = 0; i < count && i <= LIMIT_BATCH_MESSAGES && total <= LIMIT_BATCH_BYTES; i++) {
-        shardq_scheduled message;
-        size_t bytes = 0;
-        shardq_status status =
-            outgoing_read(client, messages + i * message_size, message_size, &message);
-        if (status == SHARDQ_OK)
-            status = outgoing_check(client, &message, &bytes);
-        if (status != SHARDQ_OK)
-            return status;
-        if (!outgoing_add(builder, &message))
-            return client_out_of_memory(client);
-        total += bytes;
-    }
-    return SHARDQ_OK;
-}
-
-static shardq_status enqueue(shardq_client *client, const char *queue, const void *messages,
-                             size_t message_size, size_t count, shardq_enqueued *results)
-{
-    struct batch_builder builder = {0};
-    struct result_memory memory = {0};
-    shardq_status status = gather(client, &builder, messages, message_size, count);
-    if (status == SHARDQ_OK && count) {
-        Wire__Batch batch = batch_builder_view(&builder);
-        Wire__Request request = REQUEST_OF(ENQUEUE, enqueue, &batch);
-        const struct client_result *result;
-        status = client_run(client, (struct client_request){.request = &request, .queue = queue},
-                            &memory, &result);
-        struct enqueued_cursor cursor = {.answer = status == SHARDQ_OK ? result->answers : NULL};
-        for (size_t i = 0; cursor.answer && results && i < count; i++)
-            results[i] = enqueued_next(&cursor);
-    }
-    result_memory_free(&memory);
-    batch_builder_clear(&builder, 0);
-    return status;
-}
-
-shardq_status shardq_enqueue(shardq_client *client, const char *queue,
-                             const shardq_outgoing *messages, size_t count,
-                             shardq_enqueued *results)
-{
-    return enqueue(client, queue, messages, sizeof(*messages), count, results);
-}
-
-shardq_status shardq_enqueue_scheduled(shardq_client *client, const char *queue,
-                                       const shardq_scheduled *messages, size_t message_size,
-                                       size_t count, shardq_enqueued *results)
-{
-    shardq_status status = outgoing_check_size(client, message_size);
-    return status == SHARDQ_OK ? enqueue(client, queue, messages, message_size, count, results)
-                               : status;
-}
 
 struct partition_batch {
     struct batch_builder builder;
@@ -93,7 +36,7 @@ struct batch_set {
 };
 
 struct shardq_producer {
-    shardq_client *client;
+    struct client_handle handle;
     char queue[LIMIT_NAME_BYTES + 1];
     uint32_t partitions;
     size_t set_messages; /* the most messages in a set */
@@ -110,32 +53,6 @@ struct shardq_producer {
     struct client_failure failure;
 };
 
-shardq_status shardq_producer_open(shardq_client *client, const char *queue,
-                                   shardq_acknowledged *acknowledged, void *context,
-                                   shardq_producer **opened)
-{
-    *opened = NULL;
-    struct result_memory memory = {0};
-    const Wire__Queue *found;
-    shardq_status status = client_look_up(client, queue, true, &memory, &found);
-    uint32_t partitions = status == SHARDQ_OK ? found->settings->partitions : 0;
-    uint32_t rate = status == SHARDQ_OK ? found->settings->rate : 0;
-    result_memory_free(&memory);
-    if (status != SHARDQ_OK)
-        return status;
-    shardq_producer *producer = *opened = malloc(sizeof(*producer));
-    if (!producer)
-        return client_out_of_memory(client);
-    *producer = (shardq_producer){.client = client,
-                                  .partitions = partitions,
-                                  .set_messages = rate ? rate / SETS_PER_SECOND + 1 : SIZE_MAX,
-                                  .spread = (uint32_t)sockets_now_ms(),
-                                  .acknowledged = acknowledged,
-                                  .context = context};
-    (void)snprintf(producer->queue, sizeof(producer->queue), "%s", queue);
-    return SHARDQ_OK;
-}
-
 static void empty_set(const shardq_producer *producer, struct batch_set *set, size_t keep_bytes)
 {
     for (uint32_t i = 0; i < producer->partitions; i++) {
@@ -144,27 +61,6 @@ static void empty_set(const shardq_producer *producer, struct batch_set *set, si
         batch_builder_clear(&set->parts[i].builder, keep_bytes / producer->partitions);
     }
     set->count = set->bytes = set->order.size = 0;
-}
-
-static void free_sets(const shardq_producer *producer, struct batch_set *sets)
-{
-    while (sets) {
-        struct batch_set *set = sets;
-        sets = set->next;
-        empty_set(producer, set, 0);
-        free(set->order.data);
-        free(set);
-    }
-}
-
-void shardq_producer_close(shardq_producer *producer)
-{
-    if (!producer)
-        return;
-    free_sets(producer, producer->in_flight);
-    free_sets(producer, producer->open);
-    free_sets(producer, producer->spare);
-    free(producer);
 }
 
 /* ---- Acknowledgements */
@@ -220,6 +116,16 @@ static void collect(shardq_producer *producer)
     }
 }
 
+static void await_in_flight(shardq_producer *producer)
+{
+    for (struct batch_set *set = producer->in_flight; set; set = set->next) {
+        for (uint32_t i = 0; i < producer->partitions; i++)
+            if (set->parts[i].call)
+                client_finish(producer->handle.client, set->parts[i].call);
+        all_acknowledged(producer, set);
+    }
+}
+
 /* Returns the producer's failure, if it has one. It first waits for all that is in flight, because
  * the failure must be true of every unreported message: if any was stored, the outcome is unknown.
  */
@@ -227,16 +133,13 @@ static shardq_status report_failure(shardq_producer *producer)
 {
     if (producer->failure.status == SHARDQ_OK)
         return SHARDQ_OK;
-    for (struct batch_set *set = producer->in_flight; set; set = set->next)
-        for (uint32_t i = 0; i < producer->partitions; i++)
-            if (set->parts[i].call)
-                client_finish(producer->client, set->parts[i].call);
+    await_in_flight(producer);
     collect(producer);
     for (struct batch_set *set = producer->in_flight; set; set = set->next)
         for (uint32_t i = 0; i < producer->partitions; i++)
             if (set->parts[i].call && client_call_result(set->parts[i].call)->answers)
                 producer->failure.status = SHARDQ_OUTCOME_UNKNOWN;
-    return client_fail(producer->client, producer->failure.status, producer->failure.error);
+    return client_fail(producer->handle.client, producer->failure.status, producer->failure.error);
 }
 
 /* ---- Sending */
@@ -251,20 +154,16 @@ static bool window_full(const shardq_producer *producer)
     return producer->in_flight_bytes >= WINDOW_BYTES || producer->in_flight_sets >= WINDOW_SETS;
 }
 
-/* Starts the open set's calls, if the window has room. */
-static void send_open_set(shardq_producer *producer)
+static void start_open_set(shardq_producer *producer)
 {
     struct batch_set *set = producer->open;
-    collect(producer);
-    if (!set || !set->count || window_full(producer) || !healthy(producer))
-        return;
     for (uint32_t i = 0; i < producer->partitions; i++) {
         struct partition_batch *part = &set->parts[i];
         if (!part->builder.count)
             continue;
         part->batch = batch_builder_view(&part->builder);
         part->request = (Wire__Request)REQUEST_OF(ENQUEUE, enqueue, &part->batch);
-        part->call = client_start(producer->client,
+        part->call = client_start(producer->handle.client,
                                   &(struct client_request){.request = &part->request,
                                                            .queue = producer->queue,
                                                            .borrowed = true,
@@ -282,9 +181,17 @@ static void send_open_set(shardq_producer *producer)
     producer->open = NULL;
 }
 
+/* Starts the open set's calls, if the window has room. */
+static void send_open_set(shardq_producer *producer)
+{
+    collect(producer);
+    if (producer->open && producer->open->count && !window_full(producer) && healthy(producer))
+        start_open_set(producer);
+}
+
 static bool turn(shardq_producer *producer, bool block, int fd)
 {
-    bool readable = client_turn(producer->client, block, fd);
+    bool readable = client_turn(producer->handle.client, block, fd);
     collect(producer);
     return readable;
 }
@@ -330,10 +237,11 @@ static bool new_tick(shardq_producer *producer)
 
 static shardq_status send_message(shardq_producer *producer, const shardq_scheduled *message)
 {
+    CLIENT_IN_USE(producer->handle.client);
     if (!healthy(producer))
         return report_failure(producer);
     size_t bytes;
-    shardq_status status = outgoing_check(producer->client, message, &bytes);
+    shardq_status status = outgoing_check(producer->handle.client, message, &bytes);
     if (status != SHARDQ_OK)
         return status;
     if (!add(producer, message, bytes)) {
@@ -362,33 +270,35 @@ shardq_status shardq_producer_send_scheduled(shardq_producer *producer,
     if (message_size == sizeof(*message))
         return send_message(producer, message);
     shardq_scheduled known;
-    shardq_status status = outgoing_check_size(producer->client, message_size);
+    shardq_status status = outgoing_check_size(producer->handle.client, message_size);
     if (status == SHARDQ_OK)
-        status = outgoing_read(producer->client, message, message_size, &known);
+        status = outgoing_read(producer->handle.client, message, message_size, &known);
     return status == SHARDQ_OK ? send_message(producer, &known) : status;
 }
 
 shardq_status shardq_producer_wait_readable(shardq_producer *producer, int fd)
 {
+    CLIENT_IN_USE(producer->handle.client);
     if (fd < 0)
-        return client_fail(producer->client, SHARDQ_INVALID, "the input is not open");
+        return client_fail(producer->handle.client, SHARDQ_INVALID, "the input is not open");
     /* While input is waiting and batches are in flight, the open set goes on filling. */
     bool readable = turn(producer, false, fd);
     if (readable && !producer->in_flight) {
         send_open_set(producer);
         turn(producer, false, -1);
     }
-    while (!readable && healthy(producer) && !producer->client->interrupted) {
+    while (!readable && healthy(producer) && !producer->handle.client->interrupted) {
         send_open_set(producer);
         readable = healthy(producer) && turn(producer, true, fd);
     }
-    if (healthy(producer) && producer->client->interrupted)
-        return client_fail(producer->client, SHARDQ_INTERRUPTED, "interrupted");
+    if (healthy(producer) && producer->handle.client->interrupted)
+        return client_fail(producer->handle.client, SHARDQ_INTERRUPTED, "interrupted");
     return report_failure(producer);
 }
 
 shardq_status shardq_producer_wait(shardq_producer *producer, uint64_t unacknowledged)
 {
+    CLIENT_IN_USE(producer->handle.client);
     send_open_set(producer);
     turn(producer, false, -1);
     for (send_open_set(producer); healthy(producer) && producer->unacknowledged > unacknowledged;
@@ -400,4 +310,91 @@ shardq_status shardq_producer_wait(shardq_producer *producer, uint64_t unacknowl
 shardq_status shardq_producer_flush(shardq_producer *producer)
 {
     return shardq_producer_wait(producer, 0);
+}
+
+/* ---- Opening and closing */
+
+/* The sets stay in flight, so a later call still reports them to the callback. */
+static const struct client_failure *drain(struct client_handle *handle)
+{
+    shardq_producer *producer = (shardq_producer *)handle;
+    if (!healthy(producer))
+        return NULL;
+    await_in_flight(producer);
+    if (healthy(producer) && producer->open && producer->open->count) {
+        start_open_set(producer);
+        await_in_flight(producer);
+    }
+    return healthy(producer) ? NULL : &producer->failure;
+}
+
+static void free_sets(const shardq_producer *producer, struct batch_set **sets)
+{
+    while (*sets) {
+        struct batch_set *set = *sets;
+        *sets = set->next;
+        empty_set(producer, set, 0);
+        free(set->order.data);
+        free(set);
+    }
+}
+
+static bool abandon(struct client_handle *handle)
+{
+    shardq_producer *producer = (shardq_producer *)handle;
+    free_sets(producer, &producer->in_flight);
+    free_sets(producer, &producer->open);
+    free_sets(producer, &producer->spare);
+    return producer->unacknowledged != 0;
+}
+
+static struct client_failure *failure_of(struct client_handle *handle)
+{
+    return &((shardq_producer *)handle)->failure;
+}
+
+static const struct handle_kind producer_kind = {
+    .drain = drain,
+    .abandon = abandon,
+    .failure = failure_of,
+    .lost = "a producer's last messages may not be stored"};
+
+shardq_status shardq_producer_open(shardq_client *client, const char *queue,
+                                   shardq_acknowledged *acknowledged, void *context,
+                                   shardq_producer **opened)
+{
+    *opened = NULL;
+    struct result_memory memory = {0};
+    const Wire__Queue *found;
+    shardq_status status = client_look_up(client, queue, true, &memory, &found);
+    uint32_t partitions = status == SHARDQ_OK ? found->settings->partitions : 0;
+    uint32_t rate = status == SHARDQ_OK ? found->settings->rate : 0;
+    result_memory_free(&memory);
+    if (status != SHARDQ_OK)
+        return status;
+    shardq_producer *producer = *opened = malloc(sizeof(*producer));
+    if (!producer)
+        return client_out_of_memory(client);
+    *producer = (shardq_producer){.partitions = partitions,
+                                  .set_messages = rate ? rate / SETS_PER_SECOND + 1 : SIZE_MAX,
+                                  .spread = (uint32_t)sockets_now_ms(),
+                                  .acknowledged = acknowledged,
+                                  .context = context};
+    (void)snprintf(producer->queue, sizeof(producer->queue), "%s", queue);
+    handle_attach(&producer->handle, client, &producer_kind);
+    return SHARDQ_OK;
+}
+
+void shardq_producer_close(shardq_producer *producer)
+{
+    if (producer)
+        handle_detach(&producer->handle, true);
+    free(producer);
+}
+
+void shardq_producer_abort(shardq_producer *producer)
+{
+    if (producer)
+        handle_detach(&producer->handle, false);
+    free(producer);
 }

@@ -7,8 +7,8 @@
  *
  * An answer that nobody reads is lost with its session, so takes stay in flight between calls only
  * for a caller that has shown that it comes back promptly. */
-#include "client/blocking/client.h"
-
+#include "client/blocking/life.h"
+#include "client/blocking/message_id.h"
 #include "proto/batch.h"
 
 #include <stdio.h>
@@ -89,7 +89,7 @@ static bool unpack_answer(struct result_memory *memory, const struct client_answ
         if (row.header_count && !unpack_headers(memory, &row, message))
             return false;
     }
-    if (!unpack_origins(memory, from, messages))
+    if (!unpack_origins(memory, from, messages) || !message_ids_keep(memory, from))
         return false;
     memory->items.size += count * sizeof(shardq_message);
     return true;
@@ -126,7 +126,7 @@ struct pending_take {
 };
 
 struct shardq_reader {
-    shardq_client *client;
+    struct client_handle handle;
     shardq_read_mode mode;
     char queue[LIMIT_NAME_BYTES + 2]; /* with room to show that a name is too long */
     char group[LIMIT_NAME_BYTES + 2];
@@ -150,7 +150,7 @@ static void reader_init(shardq_reader *reader, shardq_client *client, const char
                         shardq_read_mode mode, const shardq_take *take)
 {
     shardq_take given = take ? *take : (shardq_take){0};
-    *reader = (shardq_reader){.client = client,
+    *reader = (shardq_reader){.handle.client = client,
                               .mode = mode,
                               .wait_ms = given.wait_ms,
                               .lease_ms = given.lease_ms,
@@ -158,6 +158,28 @@ static void reader_init(shardq_reader *reader, shardq_client *client, const char
     (void)snprintf(reader->queue, sizeof(reader->queue), "%s", queue ? queue : "");
     (void)snprintf(reader->group, sizeof(reader->group), "%s", given.group ? given.group : "");
 }
+
+static bool abandon(struct client_handle *handle)
+{
+    shardq_reader *reader = (shardq_reader *)handle;
+    bool any = reader->pending_count != 0;
+    while (reader->pending_count)
+        client_call_free(reader->pending[--reader->pending_count].call);
+    return any;
+}
+
+static void release(struct client_handle *handle)
+{
+    result_memory_free(&((shardq_reader *)handle)->memory);
+}
+
+static struct client_failure *failure_of(struct client_handle *handle)
+{
+    return &((shardq_reader *)handle)->failure;
+}
+
+static const struct handle_kind reader_kind = {
+    .abandon = abandon, .release = release, .failure = failure_of};
 
 shardq_status shardq_reader_open(shardq_client *client, const char *queue, shardq_read_mode mode,
                                  const shardq_take *take, shardq_reader **opened)
@@ -171,6 +193,8 @@ shardq_status shardq_reader_open(shardq_client *client, const char *queue, shard
         return client_out_of_memory(client);
     reader_init(*opened, client, queue, mode, take);
     (*opened)->partitions = partitions;
+    (*opened)->handle.messages = &(*opened)->memory;
+    handle_attach(&(*opened)->handle, client, &reader_kind);
     return SHARDQ_OK;
 }
 
@@ -181,11 +205,8 @@ void shardq_reader_stop(shardq_reader *reader)
 
 void shardq_reader_close(shardq_reader *reader)
 {
-    if (!reader)
-        return;
-    for (size_t i = 0; i < reader->pending_count; i++)
-        client_call_free(reader->pending[i].call);
-    result_memory_free(&reader->memory);
+    if (reader)
+        handle_detach(&reader->handle, false);
     free(reader);
 }
 
@@ -216,7 +237,7 @@ static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
 
     /* Room to keep the call is made first, so that nothing is taken that cannot be kept. */
     struct client_call *call = buffer_try_reserve(&reader->memory.calls, sizeof(call))
-                                   ? client_start(reader->client, &how)
+                                   ? client_start(reader->handle.client, &how)
                                    : NULL;
     if (!call) {
         client_failure_note(&reader->failure, SHARDQ_NO_MEMORY, "out of memory");
@@ -231,9 +252,9 @@ static bool collect(shardq_reader *reader)
 {
     struct pending_take oldest = reader->pending[0];
     memmove(reader->pending, reader->pending + 1, --reader->pending_count * sizeof(oldest));
-    const struct client_result *result = client_finish(reader->client, oldest.call);
+    const struct client_result *result = client_finish(reader->handle.client, oldest.call);
     size_t before = messages_of(&reader->memory).count;
-    result_memory_keep(&reader->memory, oldest.call);
+    result_memory_keep(&reader->memory, reader->handle.client, oldest.call);
     unpack(&reader->memory, result, reader->mode, &reader->failure);
     size_t count = messages_of(&reader->memory).count - before;
     reader->unasked += oldest.count - count;
@@ -261,29 +282,31 @@ static void take_page(shardq_reader *reader, bool prompt)
             (struct client_request){.wait_ms = reader->wait_ms, .one_answer = true});
     bool more = reader->pending_count && collect(reader);
     if (!prompt)
-        shardq_collect(reader->client);
-    if (!more || !prompt || reader->client->interrupted)
+        shardq_collect(reader->handle.client);
+    if (!more || !prompt || reader->handle.client->interrupted)
         return;
     while (may_ask(reader) && reader->pending_count < PIPELINE_DEPTH)
         ask(reader, PAGE_MESSAGES,
             (struct client_request){.pinned = true,
                                     .partition = reader->next_partition++ % reader->partitions,
                                     .one_answer = true});
-    client_turn(reader->client, false, -1);
+    client_turn(reader->handle.client, false, -1);
 }
 
 shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *messages)
 {
+    CLIENT_IN_USE(reader->handle.client);
     bool prompt = sockets_now_ms() < reader->prompt_until_ms;
     do {
         result_memory_clear(&reader->memory);
-        if (reader->client->interrupted && may_ask(reader))
+        if (reader->handle.client->interrupted && may_ask(reader))
             client_failure_note(&reader->failure, SHARDQ_INTERRUPTED, "interrupted");
         bool at_gap = reader->failure.status == SHARDQ_OUTCOME_UNKNOWN && !reader->gap_reported;
         reader->gap_reported |= at_gap;
         if (at_gap || (!reader->pending_count && !may_ask(reader))) {
             *messages = (shardq_messages){0};
-            return client_fail(reader->client, reader->failure.status, reader->failure.error);
+            return client_fail(reader->handle.client, reader->failure.status,
+                               reader->failure.error);
         }
         if (reader->mode == SHARDQ_PEEK)
             peek_page(reader);
@@ -299,7 +322,7 @@ shardq_status shardq_reader_next(shardq_reader *reader, shardq_messages *message
 
 static shardq_status hand_over(shardq_reader *reader, shardq_messages *messages)
 {
-    shardq_client *client = reader->client;
+    shardq_client *client = reader->handle.client;
     result_memory_free(&client->messages);
     client->messages = reader->memory;
     *messages = messages_of(&client->messages);

@@ -1,6 +1,6 @@
 /* Acks, nacks and extensions. Neighbouring receipts of one partition and group share a request, and
  * a bounded number of requests are in flight. */
-#include "client/blocking/client.h"
+#include "client/blocking/life.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ struct pending_settle {
 };
 
 struct shardq_settler {
-    shardq_client *client;
+    struct client_handle handle;
     char queue[LIMIT_NAME_BYTES + 2]; /* with room to show that a name is too long */
     Wire__Settle__Action action;
     uint64_t duration_ms;
@@ -34,14 +34,12 @@ struct shardq_settler {
 
 static void settler_init(shardq_settler *settler, shardq_client *client, const char *queue)
 {
-    *settler = (shardq_settler){.client = client, .action = WIRE__SETTLE__ACTION__ACK};
+    *settler = (shardq_settler){.handle.client = client, .action = WIRE__SETTLE__ACTION__ACK};
     (void)snprintf(settler->queue, sizeof(settler->queue), "%s", queue ? queue : "");
 }
 
 static void settler_clear(shardq_settler *settler)
 {
-    for (; settler->collected < settler->started; settler->collected++)
-        client_call_free(settler->pending[settler->collected % WINDOW_REQUESTS].call);
     free(settler->seqs.data);
     free(settler->deliveries.data);
 }
@@ -49,7 +47,7 @@ static void settler_clear(shardq_settler *settler)
 static void collect_oldest(shardq_settler *settler)
 {
     struct pending_settle *oldest = &settler->pending[settler->collected++ % WINDOW_REQUESTS];
-    const struct client_result *result = client_finish(settler->client, oldest->call);
+    const struct client_result *result = client_finish(settler->handle.client, oldest->call);
     if (result->status == SHARDQ_OK) {
         const Wire__Settled *settled = result->answers->response->settled;
         for (size_t i = 0; oldest->stale && i < settled->n_stale_indexes; i++)
@@ -85,8 +83,9 @@ static void send_request(shardq_settler *settler)
     settle.deliveries = (uint64_t *)settler->deliveries.data;
     Wire__Request request = REQUEST_OF(SETTLE, settle, &settle);
     request.partition = settler->partition_id;
-    struct client_call *call = client_start(
-        settler->client, &(struct client_request){.request = &request, .queue = settler->queue});
+    struct client_call *call =
+        client_start(settler->handle.client,
+                     &(struct client_request){.request = &request, .queue = settler->queue});
     if (!call) {
         client_failure_note(&settler->failure, SHARDQ_NO_MEMORY, "out of memory");
         return;
@@ -109,21 +108,52 @@ static void add(shardq_settler *settler, const shardq_receipt *receipt)
         client_failure_note(&settler->failure, SHARDQ_NO_MEMORY, "out of memory");
 }
 
+static const struct client_failure *drain(struct client_handle *handle)
+{
+    shardq_settler *settler = (shardq_settler *)handle;
+    bool healthy = settler->failure.status == SHARDQ_OK;
+    while (settler->collected < settler->started)
+        collect_oldest(settler);
+    return healthy && settler->failure.status != SHARDQ_OK ? &settler->failure : NULL;
+}
+
+static bool abandon(struct client_handle *handle)
+{
+    shardq_settler *settler = (shardq_settler *)handle;
+    bool any = settler->collected < settler->started;
+    for (; settler->collected < settler->started; settler->collected++)
+        client_call_free(settler->pending[settler->collected % WINDOW_REQUESTS].call);
+    return any;
+}
+
+static struct client_failure *failure_of(struct client_handle *handle)
+{
+    return &((shardq_settler *)handle)->failure;
+}
+
+static const struct handle_kind settler_kind = {
+    .drain = drain,
+    .abandon = abandon,
+    .failure = failure_of,
+    .lost = "a settler's last messages may not be acked, and may come back"};
+
 shardq_status shardq_settler_open(shardq_client *client, const char *queue, shardq_settler **opened)
 {
     if (!(*opened = malloc(sizeof(**opened))))
         return client_out_of_memory(client);
     settler_init(*opened, client, queue);
+    handle_attach(&(*opened)->handle, client, &settler_kind);
     return SHARDQ_OK;
 }
 
 shardq_status shardq_settler_ack(shardq_settler *settler, const shardq_message *messages,
                                  size_t count)
 {
+    CLIENT_IN_USE(settler->handle.client);
     for (size_t i = 0; i < count; i++)
         add(settler, &messages[i].receipt);
     send_request(settler);
-    client_turn(settler->client, false, -1);
+    client_turn(settler->handle.client, false, -1);
     while (settler->collected < settler->started &&
            client_call_result(settler->pending[settler->collected % WINDOW_REQUESTS].call))
         collect_oldest(settler);
@@ -132,20 +162,22 @@ shardq_status shardq_settler_ack(shardq_settler *settler, const shardq_message *
 
 shardq_status shardq_settler_flush(shardq_settler *settler, uint64_t *stale)
 {
-    while (settler->collected < settler->started)
-        collect_oldest(settler);
+    CLIENT_IN_USE(settler->handle.client);
+    drain(&settler->handle);
     if (stale)
         *stale = settler->stale_count;
     /* "Not done" would be untrue of the receipts that were settled. */
     if (settler->failure.status != SHARDQ_OK && settler->settled_count)
         settler->failure.status = SHARDQ_OUTCOME_UNKNOWN;
-    return client_fail(settler->client, settler->failure.status, settler->failure.error);
+    return client_fail(settler->handle.client, settler->failure.status, settler->failure.error);
 }
 
 void shardq_settler_close(shardq_settler *settler)
 {
-    if (settler)
-        settler_clear(settler);
+    if (!settler)
+        return;
+    handle_detach(&settler->handle, true);
+    settler_clear(settler);
     free(settler);
 }
 
@@ -153,6 +185,7 @@ static shardq_status settle(shardq_client *client, const char *queue, Wire__Sett
                             uint64_t duration_ms, const shardq_receipt *receipts, size_t count,
                             bool *stale)
 {
+    CLIENT_IN_USE(client);
     shardq_settler settler;
     settler_init(&settler, client, queue);
     settler.action = action;

@@ -1,15 +1,14 @@
 #include "client/blocking/sockets.h"
 
 #include "base/timing.h"
-#include "client/blocking/resolver.h"
+#include "client/blocking/dialer.h"
 #include "proto/limits.h"
 #include "security/tls/channel.h"
 
 #include <errno.h>
 #include <limits.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
 
@@ -22,18 +21,16 @@ enum {
 struct client_socket {
     struct client_socket *next;
     uint64_t id;
-    struct channel channel; /* its socket is the resolver's while resolving; -1 if there is none */
+    struct channel channel; /* its socket is the dialer's while dialing; -1 if there is none */
+    ino_t inode;            /* of that socket */
     const struct tls *tls;
-    struct address target;
+    struct dialer dialer;
     enum {
-        SOCKET_RESOLVING,
-        SOCKET_CONNECTING,
+        SOCKET_DIALING,
         SOCKET_OPEN,
         SOCKET_FAILED, /* and the session is yet to be told */
         SOCKET_CLOSED
     } state;
-    struct resolved resolved;
-    unsigned tried; /* of its addresses */
     struct buffer input;
     struct buffer output; /* of struct frame pointers */
     size_t written;       /* of the first frame */
@@ -47,9 +44,17 @@ uint64_t sockets_now_ms(void)
     return 1 + clock_ms(CLOCK_MONOTONIC);
 }
 
+/* A forked child may hold a copy of the socket, so closing alone would not tell the node. */
+static void end_connection(struct client_socket *self)
+{
+    if (self->state == SOCKET_OPEN)
+        shutdown(self->channel.socket, SHUT_WR);
+    channel_close(&self->channel);
+}
+
 static void fail(struct client_socket *self, const char *reason)
 {
-    channel_close(&self->channel);
+    end_connection(self);
     self->state = SOCKET_FAILED;
     (void)snprintf(self->failure, sizeof(self->failure), "%s", reason);
 }
@@ -65,50 +70,23 @@ static void lose(struct client_socket *self, const char *reason)
 
 /* ---- Connecting */
 
-/* Tries the next of its addresses. `error` is why the one before failed. */
-static void connect_next(struct client_socket *self, int error)
+static ino_t inode_of(int fd)
 {
-    while (self->tried < self->resolved.count) {
-        const struct sockaddr *address = &self->resolved.addresses[self->tried++].any;
-        channel_close(&self->channel);
-        self->channel.socket =
-            socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-        if (self->channel.socket >= 0 &&
-            (connect(self->channel.socket, address, resolved_size(address)) == 0 ||
-             errno == EINPROGRESS)) {
-            self->state = SOCKET_CONNECTING;
-            return;
-        }
-        error = errno;
-    }
-    fail(self, strerror(error));
+    struct stat file;
+    return fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
 }
 
-static void finish_resolving(struct client_socket *self)
+static void follow_dialer(struct client_socket *self)
 {
-    if (recv(self->channel.socket, &self->resolved, sizeof(self->resolved), 0) !=
-        sizeof(self->resolved))
-        fail(self, "the name could not be looked up");
-    else if (self->resolved.error)
-        fail(self, gai_strerror(self->resolved.error));
-    else
-        connect_next(self, EADDRNOTAVAIL);
-}
-
-static void finish_connecting(struct client_socket *self)
-{
-    int error = 0;
-    if (getsockopt(self->channel.socket, SOL_SOCKET, SO_ERROR, &error,
-                   &(socklen_t){sizeof(error)}) != 0)
-        error = errno;
-    if (error) {
-        connect_next(self, error);
-        return;
+    self->channel.socket = self->dialer.socket;
+    self->inode = inode_of(self->channel.socket);
+    if (self->dialer.state == DIALER_FAILED) {
+        fail(self, self->dialer.failure);
+    } else if (self->dialer.state == DIALER_CONNECTED) {
+        self->state = SOCKET_OPEN;
+        if (self->tls && !channel_secure(&self->channel, self->tls, self->dialer.target.host))
+            fail(self, "out of memory");
     }
-    setsockopt(self->channel.socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    self->state = SOCKET_OPEN;
-    if (self->tls && !channel_secure(&self->channel, self->tls, self->target.host))
-        fail(self, "out of memory");
 }
 
 static uint64_t dial(void *context, const char *address)
@@ -118,15 +96,10 @@ static uint64_t dial(void *context, const char *address)
     if (!self)
         return 0;
     self->id = ++sockets->last_id;
-    self->channel.socket = -1;
     LL_APPEND(sockets->list, self);
     self->tls = sockets->tls;
-    if (!address_parse_remote(&self->target, address))
-        fail(self, "it is not HOST:PORT");
-    else if (resolve_number(&self->target, &self->resolved))
-        connect_next(self, EADDRNOTAVAIL);
-    else if ((self->channel.socket = resolve_name(&self->target)) < 0)
-        fail(self, strerror(errno));
+    dialer_start(&self->dialer, &sockets->names, address, sockets_now_ms());
+    follow_dialer(self);
     return self->id;
 }
 
@@ -204,7 +177,7 @@ static void hang_up(void *context, uint64_t connection)
         return;
     self->write_blocked = false;
     write_output(self);
-    channel_close(&self->channel);
+    end_connection(self);
     self->state = SOCKET_CLOSED;
 }
 
@@ -281,10 +254,22 @@ static void destroy(struct sockets *sockets, struct client_socket *self)
     free(self);
 }
 
+/* A child may have closed what it inherited, and used the numbers for files of its own. */
+void sockets_disown(struct sockets *sockets)
+{
+    while (sockets->list) {
+        struct client_socket *self = sockets->list;
+        if (inode_of(self->channel.socket) != self->inode)
+            self->channel.socket = -1;
+        destroy(sockets, self);
+    }
+}
+
 void sockets_free(struct sockets *sockets)
 {
     while (sockets->list)
         destroy(sockets, sockets->list);
+    dialed_names_free(sockets->names);
     free(sockets->polled.data);
     tls_free(sockets->tls);
 }
@@ -310,10 +295,9 @@ static bool reap(struct sockets *sockets, struct client_session *session)
 static void serve(struct client_socket *self, short events, struct client_session *session,
                   uint64_t now_ms)
 {
-    if (self->state == SOCKET_RESOLVING) {
-        finish_resolving(self);
-    } else if (self->state == SOCKET_CONNECTING) {
-        finish_connecting(self);
+    if (self->state == SOCKET_DIALING && (events || now_ms >= self->dialer.move_on_at_ms)) {
+        dialer_step(&self->dialer, events != 0, now_ms);
+        follow_dialer(self);
     } else if (self->state == SOCKET_OPEN) {
         /* Room in a buffer that was full means that the other end is reading. */
         if (events & POLLOUT) {
@@ -330,8 +314,9 @@ static bool list_polled(struct sockets *sockets, const struct pollfd *others, si
     sockets->polled.size = 0;
     bool listed = buffer_try_append(&sockets->polled, others, other_count * sizeof(*others));
     for (struct client_socket *self = sockets->list; self && listed; self = self->next) {
-        bool writing = self->state == SOCKET_CONNECTING ||
-                       channel_awaits_room(&self->channel, self->write_blocked);
+        bool writing = self->state == SOCKET_DIALING
+                           ? self->dialer.state == DIALER_CONNECTING
+                           : channel_awaits_room(&self->channel, self->write_blocked);
         struct pollfd entry = {.fd = self->channel.socket,
                                .events = POLLIN | (writing ? POLLOUT : 0)};
         listed = buffer_try_append(&sockets->polled, &entry, sizeof(entry));
@@ -344,6 +329,8 @@ void sockets_poll(struct sockets *sockets, struct client_session *session, uint6
 {
     if (reap(sockets, session))
         deadline_ms = 0;
+    for (struct client_socket *self = sockets->list; self; self = self->next)
+        deadline_ms = MIN(deadline_ms, self->dialer.move_on_at_ms);
     uint64_t now_ms = sockets_now_ms();
     int timeout_ms = (int)MIN(MAX(deadline_ms, now_ms) - now_ms, INT_MAX);
     if (!list_polled(sockets, others, other_count)) {
@@ -354,13 +341,12 @@ void sockets_poll(struct sockets *sockets, struct client_session *session, uint6
         return;
     }
     struct pollfd *entry = (struct pollfd *)sockets->polled.data;
-    if (poll(entry, sockets->polled.size / sizeof(*entry), timeout_ms) <= 0)
+    if (poll(entry, sockets->polled.size / sizeof(*entry), timeout_ms) < 0)
         return;
     memcpy(others, entry, other_count * sizeof(*others));
     entry += other_count;
     now_ms = sockets_now_ms();
     for (struct client_socket *self = sockets->list; self; self = self->next, entry++)
-        if (entry->revents)
-            serve(self, entry->revents, session, now_ms);
+        serve(self, entry->revents, session, now_ms);
     reap(sockets, session);
 }

@@ -9,11 +9,14 @@
 struct sockets {
     struct client_socket *list;
     uint64_t last_id;
+    struct dialed_name *names;
     struct tls *tls;      /* its own; NULL for plaintext */
     struct buffer polled; /* of struct pollfd */
 };
 
 struct client_io sockets_io(struct sockets *sockets);
+/* In a forked child: drops every connection, and leaves it as it is for the parent. */
+void sockets_disown(struct sockets *sockets);
 /* After the session has been destroyed. */
 void sockets_free(struct sockets *sockets);
 

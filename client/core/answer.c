@@ -26,12 +26,22 @@ static size_t most_messages(const Wire__Request *request)
     return request->op_case == WIRE__REQUEST__OP_PEEK ? MAX(request->peek->max_count, 1) : SIZE_MAX;
 }
 
+static bool ids_fit(const Wire__Messages *messages)
+{
+    size_t runs = messages->n_id_counts;
+    uint64_t total = 0;
+    for (size_t i = 0; i < runs; i++)
+        total += messages->id_counts[i];
+    return messages->n_id_births == runs && messages->n_id_shifts == runs &&
+           (runs == 0 || total == messages->n_seq_steps);
+}
+
 static bool messages_fit(const Wire__Messages *messages, size_t max_count)
 {
     size_t count = messages->n_seq_steps;
     if (!messages->batch)
         return count == 0;
-    return count <= max_count && batch_well_formed(messages->batch) &&
+    return count <= max_count && ids_fit(messages) && batch_well_formed(messages->batch) &&
            messages->batch->n_body_sizes == count && messages->n_time_steps == count &&
            (messages->n_earlier_deliveries == 0 || messages->n_earlier_deliveries == count);
 }

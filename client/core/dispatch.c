@@ -222,6 +222,8 @@ static void watch_attempt(struct client_session *session, struct exchange *excha
     else if (route->partition &&
              (!healthy || time_reached(session, MAX(owed_since, route->answered_at) + QUIET_MS)))
         route_probe(session, route);
+    else if (!route->partition && time_reached(session, owed_since + ATTEMPT_MS / 2))
+        endpoints_dial_another(session);
 }
 
 static void step_exchange(struct client_session *session, struct exchange *exchange)

@@ -65,7 +65,8 @@ void client_session_disown(struct client_session *session, const char *name, uin
     }
     call_runner_abandon(session, "it was under way at a fork, and is the parent process's to end");
     remote_queues_expire(session, NEVER);
-    SET_TEXT(session->name, name);
+    if (name)
+        SET_TEXT(session->name, name);
     session->random = seed;
 }
 

@@ -46,7 +46,7 @@ struct client_session *client_session_create(const struct client_config *config,
 void client_session_destroy(struct client_session *session);
 /* For a forked child, whose connections and owner sessions are its parent's. It forgets them with
  * no call to client_io, and fails each unfinished call with SHARDQ_OUTCOME_UNKNOWN, since the
- * parent goes on with it. Later calls connect anew, under this name. */
+ * parent goes on with it. Later calls connect anew, under `name` unless that is NULL. */
 void client_session_disown(struct client_session *session, const char *name, uint64_t seed);
 void client_session_set_timeout(struct client_session *session, uint32_t timeout_ms);
 /* Takes ID:SECRET, with any byte order mark and line end that its file had, before the first call.

@@ -90,7 +90,8 @@ static shardq_status open_client(struct driver *driver, char *const *words)
 {
     shardq_options options = {.servers = words[1],
                               .timeout_ms = 1000 * (uint32_t)strtoul(words[2], NULL, 10),
-                              .tls_ca = getenv("TEST_TLS_CA")};
+                              .access_key = getenv("SHARDQ_ACCESS_KEY"),
+                              .tls_ca = getenv("SHARDQ_TLS_CA")};
     return shardq_open(&options, &driver->client);
 }
 

@@ -127,9 +127,12 @@ def test_json_lines_override_the_flags(node):
     ]
     first, second = node.run("dequeue", "q", "--all", "--json").objects
     assert datetime.fromisoformat(first.pop("enqueued_at")).tzinfo
+    assert first.pop("id") != second["id"]
     assert first == {
         "seq": 1,
         "partition": 0,
+        "dedup_id": "d",
+        "dedup_queue": "q",
         "key": "ü" * 128,
         "body": "é\n😀",
         "headers": {"trace": "own", "via": "test"},

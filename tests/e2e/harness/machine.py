@@ -1,11 +1,13 @@
 """The faults of a node's machine that tests/machine/faulty_machine.c can give it."""
 
 import mmap
+import time
 
 from harness.commands import BINARY
 
 LIBRARY = BINARY.parent / "tests" / "machine" / "libfaulty_machine.so"
 DAY_S = 24 * 3600
+HURRY = 40
 
 
 class Machine:
@@ -13,8 +15,8 @@ class Machine:
 
     def __init__(self, node):
         assert LIBRARY.exists(), f"{LIBRARY} is missing: build with -DSHARDQ_TESTS=ON"
-        path = node.lab.folder / f"{node.name}.faults"
-        path.write_bytes(bytes(16))
+        path = node.log_path.with_suffix(".faults")
+        path.write_bytes(bytes(32))
         with path.open("r+b") as file:
             self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         node.env = {
@@ -28,6 +30,12 @@ class Machine:
 
     def hang_disk(self, hangs=True):
         self._words[1] = hangs
+
+    def hurry(self, seconds):
+        """Returns once that many seconds have passed for a client. It works once."""
+        self._words[2] = seconds * 10**9 // HURRY
+        self._words[3] = time.monotonic_ns()
+        time.sleep(seconds / HURRY)
 
 
 def on_machines(cluster, count=3):

@@ -297,6 +297,94 @@ START_TEST(an_ok_without_its_result_is_an_unknown_outcome)
 }
 END_TEST
 
+static struct client_call *start_chained_take(struct script *script)
+{
+    Wire__Take take = WIRE__TAKE__INIT;
+    take.max_count = 1;
+    take.chained = true;
+    return start_request(script, REQUEST(TAKE, take, &take));
+}
+
+/* In the first run the old owner answers every take with MOVED, and in the second only the first,
+ * which the others are chained to. */
+START_TEST(takes_that_cannot_have_run_in_the_old_term_get_an_exact_verdict)
+{
+    struct script *script = script_start(1);
+    struct client_call *calls[PIPELINED];
+    struct sent *sent[PIPELINED];
+    for (int i = 0; i < PIPELINED; i++)
+        calls[i] = start_chained_take(script);
+    for (int i = 0; i < PIPELINED; i++)
+        sent[i] = EXPECT(script, TAKE, 0);
+    move_owner(script, 1);
+    for (int i = 0; i < (_i ? 1 : PIPELINED); i++)
+        reply_status(script, sent[i], WIRE__STATUS__MOVED, "");
+    for (int i = 0; i < PIPELINED; i++)
+        sent[i] = EXPECT(script, TAKE, 0);
+    for (int i = 0; i < PIPELINED; i++)
+        reply_status(script, sent[i], _i ? WIRE__STATUS__NO_SESSION : WIRE__STATUS__NO_GROUP, "");
+    for (int i = 0; i < PIPELINED; i++) {
+        if (_i) {
+            struct sent *again = EXPECT(script, TAKE, 0);
+            ck_assert(again->request->session == 2 && again->request->number == i + 1U);
+            reply_messages(script, again, 1, false);
+        }
+        ck_assert_int_eq(status_of(calls[i]), _i ? SHARDQ_OK : SHARDQ_NO_GROUP);
+    }
+    script_end(script);
+}
+END_TEST
+
+static void start_large_enqueue(struct script *script)
+{
+    static uint8_t body[256 << 10];
+    Wire__Batch batch = WIRE__BATCH__INIT;
+    batch.n_body_sizes = 1;
+    batch.body_sizes = &(uint32_t){sizeof(body)};
+    batch.bodies = (ProtobufCBinaryData){sizeof(body), body};
+    start_request(script, REQUEST(ENQUEUE, enqueue, &batch));
+}
+
+/* Silence behind a large request may be a slow link's, unless a ping went ahead of it. */
+START_TEST(a_silent_connection_is_soon_replaced_if_it_was_idle_and_not_if_it_is_loaded)
+{
+    struct script *script = script_start(1);
+    start_enqueue(script, "a");
+    reply_enqueued(script, EXPECT(script, ENQUEUE, 0), 1);
+    script_run(script, _i ? 0 : 60000);
+    uint64_t connection = script->connections[0];
+    script->nodes[0] = NODE_FROZEN;
+    start_large_enqueue(script);
+    script_run(script, 1000);
+    ck_assert_int_eq(script->connections[0] == connection, _i);
+    script_end(script);
+}
+END_TEST
+
+START_TEST(the_owners_address_is_not_used_if_it_leads_to_another_cluster)
+{
+    struct script *script = script_start(1);
+    script->owner = 1;
+    script->cluster_ids[0] = 7;
+    script->cluster_ids[1] = 8;
+    start_enqueue(script, "a");
+    struct sent *sent = EXPECT(script, ENQUEUE, 0);
+    ck_assert(sent->node == 0 && sent->request->forward);
+    script_end(script);
+}
+END_TEST
+
+START_TEST(a_node_that_sits_on_a_request_is_left_for_another)
+{
+    struct script *script = script_start(1);
+    Wire__Empty empty = WIRE__EMPTY__INIT;
+    start_request(script, REQUEST(GET_CLUSTER, get_cluster, &empty));
+    ck_assert_int_eq(EXPECT(script, GET_CLUSTER, 0)->node, 0);
+    ck_assert_int_ne(EXPECT(script, GET_CLUSTER, 5100)->node, 0);
+    script_end(script);
+}
+END_TEST
+
 void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, calls_share_a_lookup_and_finish_once_each);
@@ -316,5 +404,11 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_server_never_reached_is_named_and_nothing_was_done, 0, 2);
     tcase_add_test(tests, progress_ahead_in_the_pipeline_puts_off_the_timeout);
     tcase_add_test(tests, time_that_the_driver_was_away_is_not_a_timeout);
+    tcase_add_loop_test(tests, takes_that_cannot_have_run_in_the_old_term_get_an_exact_verdict, 0,
+                        2);
+    tcase_add_loop_test(
+        tests, a_silent_connection_is_soon_replaced_if_it_was_idle_and_not_if_it_is_loaded, 0, 2);
+    tcase_add_test(tests, the_owners_address_is_not_used_if_it_leads_to_another_cluster);
+    tcase_add_test(tests, a_node_that_sits_on_a_request_is_left_for_another);
     tcase_add_test(tests, an_ok_without_its_result_is_an_unknown_outcome);
 }

@@ -127,6 +127,7 @@ static bool answer_routine(struct script *script, const struct sent *sent)
     switch (sent->request->op_case) {
     case WIRE__REQUEST__OP_HELLO:
         welcome.node_id = node_ids[sent->node];
+        welcome.cluster_id = script->cluster_ids[sent->node];
         welcome.addresses = (char **)addresses;
         welcome.n_addresses = SCRIPT_NODES;
         deliver(script, sent, RESPONSE(WELCOME, welcome, &welcome));

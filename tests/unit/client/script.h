@@ -32,6 +32,7 @@ struct script {
     enum node_condition nodes[SCRIPT_NODES];
     uint64_t connections[SCRIPT_NODES]; /* 0 if there is none */
     uint64_t last_connection;
+    uint64_t cluster_ids[SCRIPT_NODES];
 
     /* What lookups, and describes at other nodes than the owner, are told. */
     uint64_t queue_id, version, term;

@@ -1,0 +1,138 @@
+"""A worker's life: shardq consume through outages, lost leases and its own death."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import BINARY, Process, wait_for
+from harness.machine import Machine
+
+from clients.tunnel import Tunnel
+
+# Ignores SIGTERM, starts a child that does too, and prints the child's process id.
+STUBBORN = ["sh", "-c", "trap '' TERM; sleep 60 & echo $!; wait"]
+GATED = ["sh", "-c", 'echo "start $(cat)"; until [ -e "$0" ]; do sleep 0.02; done; echo end']
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def watchdogs(consumer):
+    children = Path(f"/proc/{consumer.pid}/task/{consumer.pid}/children").read_text().split()
+    return [int(pid) for pid in children if is_running(pid)]
+
+
+@pytest.fixture
+def started():
+    """Gives the process that STUBBORN has started, and ends it if the test has failed to."""
+    pids = []
+
+    def wait(consumer):
+        pids.append(int(wait_for(lambda: consumer.lines, "the command to start")[0]))
+        return pids[-1]
+
+    yield wait
+    for pid in filter(is_running, pids):
+        os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("fate", ["killed", "suspended", "cut off"])
+def test_a_command_is_gone_before_another_worker_gets_its_message(node, lab, started, fate):
+    node.run("enqueue", "q", "created")
+    with Tunnel(node.address) as tunnel:
+        node.settings["advertise"] = tunnel.address
+        node.restart()
+        consumer = node.spawn(
+            "consume", "q", "--server", tunnel.address, "--lease", "2s", "--", *STUBBORN
+        )
+        pid = started(consumer)
+        if fate == "cut off":
+            tunnel.target = f"127.0.0.1:{lab.port()}"
+            tunnel.drop()
+        else:
+            consumer.signal(signal.SIGKILL if fate == "killed" else signal.SIGSTOP)
+        assert node.json("receive", "q", "--wait", "30s")["deliveries"] == 2
+        assert not is_running(pid)
+
+
+def test_the_command_of_a_killed_worker_gets_sigterm_at_once(node, started):
+    node.run("enqueue", "q", "a")
+    polite = ["sh", "-c", "sleep 60 & echo $!; wait"]
+    consumer = node.spawn("consume", "q", "--lease", "1h", "--", *polite)
+    pid = started(consumer)
+    (first,) = watchdogs(consumer)
+    os.kill(first, signal.SIGKILL)
+    (second,) = wait_for(lambda: set(watchdogs(consumer)) - {first}, "another watchdog")
+    consumer.kill()
+    wait_for(lambda: not is_running(pid) and not is_running(second), "both to end", timeout=20)
+
+
+def test_a_command_that_has_lost_its_lease_and_ignores_sigterm_is_killed(node, started):
+    node.run("enqueue", "q", "a")
+    consumer = node.spawn("consume", "q", "--lease", "2s", "--", *STUBBORN)
+    pid = started(consumer)
+    node.run("queue", "skip", "q", 1)
+    wait_for(lambda: not is_running(pid), "the command's child to end", timeout=20)
+    consumer.stop()
+
+
+def test_a_message_that_comes_after_a_wait_longer_than_its_lease_is_handled(node):
+    node.run("queue", "create", "q", "--lease", "1500ms")
+    consumer = node.spawn("consume", "q", "--", "sh", "-c", 'sleep 0.1; echo "$(cat)"')
+    node.run("enqueue", "q", "late", "--delay", "2s")
+    wait_for(lambda: consumer.lines, "the command to end")
+    consumer.stop()
+    assert (consumer.lines, consumer.log) == (["late"], "")
+
+
+def hurried_consumer(node, *arguments):
+    command = [BINARY, "consume", "q", "--server", node.address, "--lease", "1h", *arguments]
+    consumer = Process(node.lab, node.lab.name("consumer"), command)
+    machine = Machine(consumer)
+    return consumer.launch(), machine
+
+
+def test_workers_outlast_an_outage_and_ack_what_they_finished_in_it(node, tmp_path):
+    node.run("queue", "create", "q", "--unordered")
+    node.run("enqueue", "q", "a")
+    consumer, machine = hurried_consumer(node, "--workers", 2, "--", *GATED, tmp_path / "gate")
+    wait_for(lambda: consumer.lines, "the command to start")
+    node.kill()
+    (tmp_path / "gate").touch()
+    wait_for(lambda: consumer.lines == ["start a", "end"], "the command to end")
+    machine.hurry(70)
+    assert consumer.running, consumer.log
+    assert "Still trying" in consumer.log
+    node.start().run("enqueue", "q", "b")
+    wait_for(lambda: node.json("queue", "show", "q")["depth"] == 0, "both acks")
+    consumer.stop()
+    assert consumer.lines == ["start a", "end", "start b", "end"]
+
+
+def test_a_worker_that_has_never_connected_gives_up(node):
+    node.kill()
+    consumer, machine = hurried_consumer(node, "--", "true")
+    wait_for(lambda: "cannot reach" in consumer.log, "the notice")
+    machine.hurry(40)
+    consumer.finish(status=1, timeout=20)
+
+
+def test_a_timeout_ends_a_worker_and_a_stop_in_an_outage_is_no_failure(node):
+    node.run("queue", "create", "q")
+    node.run("group", "create", "q", "other")
+    node.run("enqueue", "q", "a")
+    bounded = node.spawn("consume", "q", "--timeout", "1s", "--", "echo")
+    patient = node.spawn("consume", "q", "--group", "other", "--", "echo")
+    wait_for(
+        lambda: not any(it["depth"] for it in node.run("group", "list", "q", "--json").objects),
+        "both acks",
+    )
+    node.kill()
+    patient.signal(signal.SIGTERM)
+    bounded.finish(status=1)
+    patient.finish()
