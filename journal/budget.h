@@ -13,6 +13,14 @@
 enum {
     BUDGET_FLOOR_BYTES = 16 << 10,
     BUDGET_FAIR_PARTS = 64,
+
+    /* A summary is read into memory only while so many parts of the summaries' room are free. The
+     * filters of a table's oldest run save the fewest reads for their size, so they come last, and
+     * are given up to keep room for the rest. */
+    SPARE_FOR_SMALL_TABLES = 1,
+    SPARE_FOR_SUMMARIES = 2,
+    SPARE_KEPT = 3,
+    SPARE_FOR_OLDEST_FILTERS = 4,
 };
 
 static inline bool budget_may_page(const struct coordinator_env *env)

@@ -39,18 +39,26 @@ static struct liveness group_liveness(const struct group *group, Journal__Change
     }
 }
 
+/* What the table may keep if all summaries together are to fit in `limit_bytes`. */
+static size_t bytes_to_keep(const struct partition_state *self, const struct table *table,
+                            size_t limit_bytes)
+{
+    size_t excess_bytes = greater(self->env->summary_bytes, limit_bytes) - limit_bytes;
+    return greater(table->summary_bytes, excess_bytes) - excess_bytes;
+}
+
 static void tend_summaries(struct partition_state *self, struct table *table)
 {
     if (!table->summary_bytes)
         return;
-    size_t used_bytes = self->env->summary_bytes;
     size_t limit_bytes = budget_summary_limit(self->env);
-    size_t excess_bytes = greater(used_bytes, limit_bytes) - limit_bytes;
-    if (table->searched_at_ms + UNUSED_SUMMARY_MS <= self->now.steady_ms)
-        table_forget_summaries(&self->pages, table, 0);
-    else if (excess_bytes)
-        table_forget_summaries(&self->pages, table,
-                               greater(table->summary_bytes, excess_bytes) - excess_bytes);
+    size_t part_bytes = limit_bytes / BUDGET_FAIR_PARTS;
+    bool unused = table->searched_at_ms + UNUSED_SUMMARY_MS <= self->now.steady_ms;
+    if (table->summary_bytes > 2 * part_bytes)
+        table_forget_oldest_filters(
+            &self->pages, table, bytes_to_keep(self, table, limit_bytes - SPARE_KEPT * part_bytes));
+    table_forget_summaries(&self->pages, table,
+                           unused ? 0 : bytes_to_keep(self, table, limit_bytes));
     state_wake(self, self->now.steady_ms + SUMMARY_CHECK_MS);
 }
 

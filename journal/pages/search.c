@@ -64,15 +64,16 @@ void pages_fetch(struct pages *pages)
 
 /* ---- Summaries */
 
-/* The last part of the room is kept for tables that have little, and some more is left free, so
- * that a summary is not dropped as soon as it has been read. */
-static bool may_keep_summary(const struct pages *pages, const struct table *table)
+/* `spare_parts` of the room are to be left: see budget.h. */
+static bool may_keep_summary(const struct pages *pages, const struct table *table,
+                             size_t spare_parts)
 {
     size_t limit_bytes = budget_summary_limit(pages->env);
-    size_t fair_bytes = limit_bytes / BUDGET_FAIR_PARTS;
-    size_t spare_bytes = (table->summary_bytes < fair_bytes ? 1 : 4) * fair_bytes;
+    size_t part_bytes = limit_bytes / BUDGET_FAIR_PARTS;
+    if (table->summary_bytes < part_bytes)
+        spare_parts = SPARE_FOR_SMALL_TABLES;
     return table_has_filters(table->name.kind) &&
-           pages->env->summary_bytes + spare_bytes < limit_bytes;
+           pages->env->summary_bytes + spare_parts * part_bytes < limit_bytes;
 }
 
 static enum reading keep(struct pages *pages, struct table *table, uint64_t seq,
@@ -90,13 +91,17 @@ static enum reading keep(struct pages *pages, struct table *table, uint64_t seq,
 
 /* Sets the search's page to the one of the file in which its place belongs. It stays 0 if the
  * filter says that the file lacks the key. */
-static enum reading locate(struct pages *pages, struct table *table, struct page_file *file,
-                           struct search *search)
+static enum reading locate(struct pages *pages, struct table *table, const struct run *run,
+                           struct page_file *file, struct search *search)
 {
     uint64_t fences_seq = file->first_page + file->pages;
-    if (!(file->filter.size && file->fences.size) && may_keep_summary(pages, table)) {
+    if (!(file->filter.size && file->fences.size) &&
+        may_keep_summary(pages, table, SPARE_FOR_SUMMARIES)) {
+        bool with_filter =
+            run != table->runs.items || may_keep_summary(pages, table, SPARE_FOR_OLDEST_FILTERS);
         enum reading fences = keep(pages, table, fences_seq, &file->fences);
-        enum reading filter = keep(pages, table, fences_seq + 1, &file->filter);
+        enum reading filter =
+            with_filter ? keep(pages, table, fences_seq + 1, &file->filter) : READ_DONE;
         if (fences != READ_DONE || filter == READ_WAITING)
             return fences != READ_DONE ? fences : filter;
     }
@@ -173,7 +178,7 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
         enum reading reading = READ_DONE;
         if (search->page < file->first_page || search->page >= file->first_page + file->pages) {
             search->page = 0;
-            reading = locate(pages, table, file, search);
+            reading = locate(pages, table, run, file, search);
         }
         if (reading != READ_DONE || !search->page)
             return reading;

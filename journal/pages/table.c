@@ -29,15 +29,26 @@ uint64_t table_last_spill(const struct table *table)
 
 /* ---- Forgetting */
 
-static void forget_summary(struct pages *pages, struct table *table, struct page_file *file)
+static void forget_copy(struct pages *pages, struct table *table, struct buffer *copy)
 {
-    table->summary_bytes -= file->fences.size + file->filter.size;
-    pages->env->summary_bytes -= file->fences.size + file->filter.size;
-    buffer_free(&file->fences);
-    buffer_free(&file->filter);
+    table->summary_bytes -= copy->size;
+    pages->env->summary_bytes -= copy->size;
+    buffer_free(copy);
 }
 
-/* The oldest run is the largest, so its summaries save the fewest reads for their size. */
+static void forget_summary(struct pages *pages, struct table *table, struct page_file *file)
+{
+    forget_copy(pages, table, &file->fences);
+    forget_copy(pages, table, &file->filter);
+}
+
+void table_forget_oldest_filters(struct pages *pages, struct table *table, size_t keep_bytes)
+{
+    struct page_files *files = &table->runs.items[0].files;
+    for (size_t i = 0; i < files->count && table->summary_bytes > keep_bytes; i++)
+        forget_copy(pages, table, &files->items[i].filter);
+}
+
 void table_forget_summaries(struct pages *pages, struct table *table, size_t keep_bytes)
 {
     VECTOR_EACH (run, &table->runs)
