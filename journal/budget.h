@@ -2,7 +2,8 @@
  *
  * Indexes may take the first half, and recent dedup ids a quarter. Each is given what it asks for
  * while there is room. Once there is none, whoever holds more than a fair part writes it to pages,
- * and everyone keeps a floor. The pages' summaries, which only save reads, have whatever is left.
+ * and everyone keeps a floor. The pages' summaries, which only save reads, have whatever is left,
+ * and borrow what sessions and answers are not using of their shares.
  */
 #pragma once
 
@@ -19,8 +20,8 @@ enum {
      * are given up to keep room for the rest. */
     SPARE_FOR_SMALL_TABLES = 1,
     SPARE_FOR_SUMMARIES = 2,
-    SPARE_KEPT = 3,
     SPARE_FOR_OLDEST_FILTERS = 4,
+    SPARE_KEPT = 3,
 };
 
 static inline bool budget_may_page(const struct coordinator_env *env)
@@ -58,8 +59,16 @@ static inline size_t budget_dedup_limit(const struct coordinator_env *env)
     return env->waiting_limit_bytes / 16 * 9;
 }
 
+/* Answers that are unsent have as much room as those that are being put together. */
+static inline size_t budget_summary_room(const struct coordinator_env *env)
+{
+    return env->waiting_limit_bytes + env->session_limit_bytes + 2 * env->reply_limit_bytes;
+}
+
 static inline size_t budget_summary_limit(const struct coordinator_env *env)
 {
-    return env->waiting_limit_bytes -
-           lesser(env->waiting_limit_bytes, env->index_bytes + env->dedup_bytes);
+    size_t unsent_bytes = env->unsent_bytes ? env->unsent_bytes(env->context) : 0;
+    size_t used_bytes =
+        env->index_bytes + env->dedup_bytes + env->session_bytes + env->reply_bytes + unsent_bytes;
+    return greater(budget_summary_room(env), used_bytes) - used_bytes;
 }

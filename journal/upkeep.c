@@ -6,6 +6,7 @@
 enum {
     UNUSED_SUMMARY_MS = 60 * 1000,
     SUMMARY_CHECK_MS = 5000,
+    BORROWER_CHECK_MS = 100,
 };
 
 static struct liveness members_of(const struct bitmap *first, const struct bitmap *second)
@@ -55,11 +56,12 @@ static void tend_summaries(struct partition_state *self, struct table *table)
     size_t part_bytes = limit_bytes / BUDGET_FAIR_PARTS;
     bool unused = table->searched_at_ms + UNUSED_SUMMARY_MS <= self->now.steady_ms;
     if (table->summary_bytes > 2 * part_bytes)
-        table_forget_oldest_filters(
-            &self->pages, table, bytes_to_keep(self, table, limit_bytes - SPARE_KEPT * part_bytes));
+        table_shrink_filters(&self->pages, table,
+                             bytes_to_keep(self, table, limit_bytes - SPARE_KEPT * part_bytes));
     table_forget_summaries(&self->pages, table,
                            unused ? 0 : bytes_to_keep(self, table, limit_bytes));
-    state_wake(self, self->now.steady_ms + SUMMARY_CHECK_MS);
+    bool borrowing = self->env->summary_bytes > self->env->waiting_limit_bytes / 2;
+    state_wake(self, self->now.steady_ms + (borrowing ? BORROWER_CHECK_MS : SUMMARY_CHECK_MS));
 }
 
 static void tend(struct partition_state *self, struct table *table, bool may_merge)

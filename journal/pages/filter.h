@@ -12,14 +12,14 @@ enum {
     FILTER_HEADER_BYTES = 2,
     FILTER_BLOCK_BYTES = 64,
     FILTER_BLOCK_BITS = 8 * FILTER_BLOCK_BYTES,
-    FILTER_MOST_PROBES = 7, /* one random number has enough bits for these */
+    FILTER_MOST_PROBES = 5, /* more would spoil a filter that is folded */
 };
 
 /* The caller frees it. */
 static inline struct buffer filter_create(size_t keys, size_t bits_per_key)
 {
-    size_t size =
-        FILTER_HEADER_BYTES + (keys * bits_per_key / FILTER_BLOCK_BITS + 1) * FILTER_BLOCK_BYTES;
+    size_t size = FILTER_HEADER_BYTES +
+                  (keys * bits_per_key / FILTER_BLOCK_BITS / 2 + 1) * 2 * FILTER_BLOCK_BYTES;
     struct buffer filter = {memory_zeroed(1, size), size, size};
     filter.data[0] = PAGE_MARK;
     filter.data[1] = (uint8_t)lesser(bits_per_key * 2 / 3, FILTER_MOST_PROBES);
@@ -71,4 +71,20 @@ static inline bool filter_may_have(const struct buffer *filter, struct filter_ke
     for (size_t i = 0; i < filter->data[1]; i++, key.bits /= FILTER_BLOCK_BITS)
         all &= block[key.bits % FILTER_BLOCK_BITS / 8] >> key.bits % 8;
     return all;
+}
+
+/* Halves a copy in memory, if it has an even number of blocks. It then lets more keys through. */
+static inline void filter_fold(struct buffer *filter)
+{
+    size_t blocks = filter->size / FILTER_BLOCK_BYTES;
+    if (!filter_is_sound(filter) || blocks % 2)
+        return;
+    size_t size = filter->size - blocks / 2 * FILTER_BLOCK_BYTES;
+    uint8_t *half = memory_copy(filter->data, size);
+    for (size_t i = 0; i < size - FILTER_HEADER_BYTES; i++) {
+        const uint8_t *from = filter->data + FILTER_HEADER_BYTES + 2 * i - i % FILTER_BLOCK_BYTES;
+        half[FILTER_HEADER_BYTES + i] = from[0] | from[FILTER_BLOCK_BYTES];
+    }
+    buffer_free(filter);
+    *filter = (struct buffer){half, size, size};
 }

@@ -1,6 +1,7 @@
 #include "journal/pages/run_writer.h"
 
 #include "base/invariant.h"
+#include "journal/budget.h"
 #include "journal/pages/filter.h"
 
 enum {
@@ -8,19 +9,15 @@ enum {
     MOST_FILTER_BITS = 14,
 };
 
-/* A filter is sized so that the table's would fit in memory if it grew to twice its size. A false
- * positive costs a read whatever the size of the run, so a small run gets more bits for each key.
- * But a run is rewritten only when there are four like it, and those must fit too. */
+/* A filter is sized so that the table's would fit in memory if it grew by half. A false positive
+ * costs a read whatever the size of the run, so a small run gets more bits for each key. */
 static size_t filter_bits(const struct pages *pages, struct table_name name, uint64_t rows)
 {
     const struct table *table = table_find(pages, name);
-    uint64_t room_bits = (uint64_t)pages->env->waiting_limit_bytes * 7;
-    uint64_t run_size = greater(rows, 1);
-    uint64_t table_size = greater(table ? table_rows(table) : 0, run_size);
-    uint64_t bits = room_bits / (2 * table_size);
-    for (uint64_t size = run_size; size < table_size; size *= 2)
+    uint64_t table_size = greater(greater(table ? table_rows(table) : 0, rows), 1);
+    uint64_t bits = (uint64_t)budget_summary_room(pages->env) * 7 / (table_size + table_size / 2);
+    for (uint64_t size = greater(rows, 1); size < table_size; size *= 2)
         bits++;
-    bits = lesser(bits, room_bits / (5 * run_size));
     return lesser(greater(bits, FEWEST_FILTER_BITS), MOST_FILTER_BITS);
 }
 

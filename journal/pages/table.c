@@ -1,5 +1,6 @@
 #include "journal/pages/table.h"
 
+#include "journal/pages/filter.h"
 enum {
     NUMBERS_PER_FILE = 7,
     FILES_PER_CHANGE = 4096,
@@ -42,8 +43,21 @@ static void forget_summary(struct pages *pages, struct table *table, struct page
     forget_copy(pages, table, &file->filter);
 }
 
-void table_forget_oldest_filters(struct pages *pages, struct table *table, size_t keep_bytes)
+static void fold_filter(struct pages *pages, struct table *table, struct page_file *file)
 {
+    size_t before = file->filter.size;
+    if (before > FILTER_HEADER_BYTES + greater(file->rows, 4 * FILTER_BLOCK_BYTES))
+        filter_fold(&file->filter);
+    table->summary_bytes -= before - file->filter.size;
+    pages->env->summary_bytes -= before - file->filter.size;
+}
+
+/* Folding a filter of eight bits a row or more costs far fewer reads than doing without one. */
+void table_shrink_filters(struct pages *pages, struct table *table, size_t keep_bytes)
+{
+    VECTOR_EACH (run, &table->runs)
+        for (size_t i = 0; i < run->files.count && table->summary_bytes > keep_bytes; i++)
+            fold_filter(pages, table, &run->files.items[i]);
     struct page_files *files = &table->runs.items[0].files;
     for (size_t i = 0; i < files->count && table->summary_bytes > keep_bytes; i++)
         forget_copy(pages, table, &files->items[i].filter);

@@ -105,7 +105,7 @@ void table_drop(struct pages *pages, struct table_name name);
 void table_copy(struct pages *pages, struct table_name from, struct table_name to);
 
 /* These stop once the table's summaries take no more than `keep_bytes`. */
-void table_forget_oldest_filters(struct pages *pages, struct table *table, size_t keep_bytes);
+void table_shrink_filters(struct pages *pages, struct table *table, size_t keep_bytes);
 void table_forget_summaries(struct pages *pages, struct table *table, size_t keep_bytes);
 /* Adds the journal's entries that the files consist of. */
 void files_list_entries(const struct page_files *files, Journal__Change__Table kind,
