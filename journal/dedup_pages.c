@@ -87,34 +87,63 @@ static enum reading run_probe(struct partition_state *self, struct dedup_lookup 
     return READ_DONE;
 }
 
+/* False if a page is damaged. A probe that has to wait is kept. */
+static bool run_or_keep(struct partition_state *self, struct dedup_lookup *lookup,
+                        struct dedup_probe probe)
+{
+    enum reading reading = run_probe(self, lookup, &probe);
+    if (reading != READ_DONE)
+        VECTOR_PUSH(&lookup->probes, probe);
+    return reading != READ_DAMAGED;
+}
+
+/* Takes the batch's next few ids through the filters, and begins a probe for each that is left. */
+static bool sift_next(struct partition_state *self, struct dedup_lookup *lookup)
+{
+    struct search searches[SIFTED_AT_ONCE];
+    struct slice ids[SIFTED_AT_ONCE];
+    size_t indexes[SIFTED_AT_ONCE];
+    size_t count = 0;
+    for (struct batch_row row; count < SIFTED_AT_ONCE && batch_next(&lookup->cursor, &row);) {
+        if (!row.dedup_id.size)
+            continue;
+        searches[count] = search_for_key(state_hash(self, NAME_OF_DEDUP_ID, row.dedup_id), 0);
+        searches[count].after_spill = lookup->searched_spill;
+        ids[count] = row.dedup_id;
+        indexes[count++] = lookup->cursor.index - 1;
+    }
+    struct table *index = table_find(&self->pages, DEDUP_INDEX_TABLE);
+    table_sift(&self->pages, index, searches, count);
+    uint64_t last_spill = table_last_spill(index);
+    bool intact = true;
+    for (size_t i = 0; i < count; i++)
+        if (searches[i].after_spill < last_spill)
+            intact &= run_or_keep(self, lookup,
+                                  (struct dedup_probe){.index = indexes[i],
+                                                       .id = ids[i],
+                                                       .hash = searches[i].last_key,
+                                                       .below = UINT64_MAX,
+                                                       .state = self,
+                                                       .search = searches[i]});
+    return intact;
+}
+
 /* Takes every id through the runs that are newer than `searched_spill`. */
 static enum reading run_probes(struct partition_state *self, struct dedup_lookup *lookup)
 {
-    bool damaged = false;
-    size_t waiting = 0;
-    VECTOR_EACH (probe, &lookup->probes) {
-        enum reading reading = run_probe(self, lookup, probe);
-        damaged |= reading == READ_DAMAGED;
-        if (reading != READ_DONE)
-            lookup->probes.items[waiting++] = *probe;
-    }
-    lookup->probes.count = waiting;
-    for (struct batch_row row; lookup->probes.count < MOST_PROBES && self->pages.allowance &&
-                               batch_next(&lookup->cursor, &row);) {
-        if (!row.dedup_id.size)
-            continue;
-        struct dedup_probe probe = {.index = lookup->cursor.index - 1,
-                                    .id = row.dedup_id,
-                                    .hash = state_hash(self, NAME_OF_DEDUP_ID, row.dedup_id),
-                                    .state = self};
-        search_index(lookup, &probe, UINT64_MAX);
-        enum reading reading = run_probe(self, lookup, &probe);
-        damaged |= reading == READ_DAMAGED;
-        if (reading != READ_DONE)
-            VECTOR_PUSH(&lookup->probes, probe);
-    }
-    bool over = !lookup->probes.count && lookup->cursor.index == lookup->cursor.batch->n_body_sizes;
-    return damaged ? READ_DAMAGED : over ? READ_DONE : READ_WAITING;
+    bool intact = true;
+    size_t waiting = lookup->probes.count;
+    lookup->probes.count = 0;
+    for (size_t i = 0; i < waiting; i++)
+        intact &= run_or_keep(self, lookup, lookup->probes.items[i]);
+    const struct batch_cursor *cursor = &lookup->cursor;
+    while (cursor->index < cursor->batch->n_body_sizes && lookup->probes.count < MOST_PROBES &&
+           self->pages.allowance)
+        intact &= sift_next(self, lookup);
+    if (!intact)
+        return READ_DAMAGED;
+    return lookup->probes.count || cursor->index < cursor->batch->n_body_sizes ? READ_WAITING
+                                                                               : READ_DONE;
 }
 
 /* While a look-up waits, an id of its batch may arrive from elsewhere and be spilled. It is then in

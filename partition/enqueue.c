@@ -166,12 +166,22 @@ static void append_batch(struct partition_state *self, struct task *task)
         busiest_count(&self->busiest, tenant_name_of(row.key), self->now.steady_ms, false);
 }
 
+/* Where a full table refuses nothing, it is enough to know the most that the ids can cost. */
+static size_t dedup_cost_of(const struct partition_state *self, const struct task *task)
+{
+    const Wire__Batch *batch = task->request->enqueue;
+    if (!budget_may_page(self->env))
+        return producers_dedup_cost(&self->producers, checked(task));
+    return batch->dedup_ids.len
+               ? batch->dedup_ids.len + batch->n_body_sizes * dedup_cost((struct slice){.size = 1})
+               : 0;
+}
+
 static void run_next(struct partition_state *self, struct task *task, struct session_state *session)
 {
     const Wire__Batch *batch = task->request->enqueue;
     if (look_up_ids(self, task) && !accept_if_all_duplicates(self, task) &&
-        !quota_is_unknown(self) &&
-        enqueue_check_room(self, task, producers_dedup_cost(&self->producers, checked(task))) &&
+        !quota_is_unknown(self) && enqueue_check_room(self, task, dedup_cost_of(self, task)) &&
         check_quota(self, task, batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES,
                     false) &&
         check_rate(self, task))

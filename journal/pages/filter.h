@@ -56,7 +56,9 @@ static inline void filter_add(struct buffer *filter, struct filter_key key)
         block[key.bits % FILTER_BLOCK_BITS / 8] |= (uint8_t)(1 << key.bits % 8);
 }
 
-static inline void filter_prefetch(const struct buffer *filter, struct filter_key key)
+/* GCC removes a call to a function that only prefetches, unless it is inlined first. */
+__attribute__((always_inline)) static inline void filter_prefetch(const struct buffer *filter,
+                                                                  struct filter_key key)
 {
     __builtin_prefetch(filter->data);
     __builtin_prefetch(filter_block(filter, key));

@@ -33,7 +33,7 @@ struct places {
 
 static inline bool place_before(struct place a, struct place b)
 {
-    return a.key < b.key || (a.key == b.key && a.number < b.number);
+    return a.key == b.key ? a.number < b.number : a.key < b.key;
 }
 
 /* It is quickest if they consist of few sorted stretches. */

@@ -1,5 +1,6 @@
 #include "journal/pages/search.h"
 
+#include "base/invariant.h"
 #include "journal/budget.h"
 #include "journal/pages/filter.h"
 
@@ -7,7 +8,6 @@ enum {
     PAGES_AHEAD = 16,
     FETCHES_PER_STEP = 3,
     GUESS_SLACK = 2,
-    FILTERS_AT_ONCE = 32,
     /* What these count as, against the step's allowance. */
     ROWS_PER_PAGE_READ = 16,
     ROWS_PER_RUN = 2,
@@ -128,22 +128,25 @@ static enum reading locate(struct pages *pages, struct table *table, const struc
  * so it looks first where such a key would be. */
 static struct page_file *file_from(const struct run *run, struct place place)
 {
+    const struct page_file *files = run->files.items;
     size_t low = 0;
     size_t high = run->files.count;
     size_t guess = (place.key >> 32) * high >> 32;
-    if (guess > GUESS_SLACK && place_before(run->files.items[guess - GUESS_SLACK].last, place))
+    if (guess >= GUESS_SLACK && files[guess - GUESS_SLACK].last.key < place.key)
         low = guess - GUESS_SLACK + 1;
-    if (guess + GUESS_SLACK < high &&
-        !place_before(run->files.items[guess + GUESS_SLACK].last, place))
+    if (guess + GUESS_SLACK < high && files[guess + GUESS_SLACK].last.key > place.key)
         high = guess + GUESS_SLACK;
-    while (low < high) {
+    while (high - low >= 2 * (size_t)GUESS_SLACK) {
         size_t middle = low + (high - low) / 2;
-        if (place_before(run->files.items[middle].last, place))
+        if (place_before(files[middle].last, place))
             low = middle + 1;
         else
             high = middle;
     }
-    return low < run->files.count ? &run->files.items[low] : NULL;
+    size_t index = low;
+    for (size_t i = low; i < high; i++)
+        index += place_before(files[i].last, place);
+    return index < run->files.count ? &run->files.items[index] : NULL;
 }
 
 struct visitor {
@@ -198,28 +201,48 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
     return READ_DONE;
 }
 
-/* Passes over the runs, from the next on, whose filters say that they lack the key. Every filter
- * costs a miss of the processor's cache, so they are all fetched before any is tested. */
-static void pass_filtered(struct pages *pages, const struct table *table, struct search *search)
+/* Leaves in `open` the searches whose keys the run's filters rule out, and gives their count. Every
+ * filter costs a miss of the processor's cache, so they are all fetched before any is tested. */
+static size_t sift_run(const struct run *run, struct search **open, struct filter_key *keys,
+                       size_t count)
 {
-    struct filter_key key = filter_key_of(search->last_key);
-    const struct buffer *filters[FILTERS_AT_ONCE];
-    const struct run *runs = table->runs.items;
-    size_t first = table->runs.count;
-    while (first && runs[first - 1].last_spill > search->after_spill)
-        first--;
-    size_t count = 0;
-    for (; count < FILTERS_AT_ONCE && first + count < table->runs.count; count++) {
-        const struct page_file *file = file_from(&runs[first + count], search->from);
-        filters[count] = file ? &file->filter : NULL;
-        if (file && !filter_is_sound(&file->filter))
-            break;
-        if (file)
-            filter_prefetch(&file->filter, key);
+    const struct buffer *filters[SIFTED_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        const struct page_file *file = file_from(run, open[i]->from);
+        filters[i] = file ? &file->filter : NULL;
+        if (file && filter_is_sound(&file->filter))
+            filter_prefetch(&file->filter, keys[i]);
     }
-    for (size_t i = 0; i < count && !(filters[i] && filter_may_have(filters[i], key)); i++)
-        search->after_spill = runs[first + i].last_spill;
-    pages->allowance -= lesser(pages->allowance, count);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (filters[i] && (!filter_is_sound(filters[i]) || filter_may_have(filters[i], keys[i])))
+            continue;
+        open[i]->after_spill = run->last_spill;
+        keys[kept] = keys[i];
+        open[kept++] = open[i];
+    }
+    return kept;
+}
+
+void table_sift(struct pages *pages, struct table *table, struct search *searches, size_t count)
+{
+    INVARIANT(count <= SIFTED_AT_ONCE);
+    if (!table || !count)
+        return;
+    table->searched_at_ms = pages->now_ms;
+    struct search *open[SIFTED_AT_ONCE];
+    struct filter_key keys[SIFTED_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        open[i] = &searches[i];
+        keys[i] = filter_key_of(searches[i].last_key);
+    }
+    uint64_t after_spill = searches[0].after_spill;
+    VECTOR_EACH (run, &table->runs) {
+        if (run->last_spill <= after_spill)
+            continue;
+        pages->allowance -= lesser(pages->allowance, count);
+        count = sift_run(run, open, keys, count);
+    }
 }
 
 enum reading table_search(struct pages *pages, struct table *table, struct search *search,
@@ -228,8 +251,6 @@ enum reading table_search(struct pages *pages, struct table *table, struct searc
     if (!table)
         return READ_DONE;
     table->searched_at_ms = pages->now_ms;
-    if (!search->run && table->summary_bytes && search->from.key == search->last_key)
-        pass_filtered(pages, table, search);
     VECTOR_EACH (run, &table->runs) {
         if (run->last_spill <= search->after_spill)
             continue;

@@ -43,6 +43,14 @@ typedef enum visit row_visitor(void *context, const struct row *row);
 enum reading table_search(struct pages *pages, struct table *table, struct search *search,
                           row_visitor *visit, void *context);
 
+enum {
+    SIFTED_AT_ONCE = 128
+};
+
+/* Moves searches past the runs that their filters rule out, which is far quicker for many together.
+ * Each is for one key and has not begun, and all have the same `after_spill`. */
+void table_sift(struct pages *pages, struct table *table, struct search *searches, size_t count);
+
 /* One page of a table, valid until the step ends. */
 enum reading table_read_page(struct pages *pages, struct table *table, uint64_t seq,
                              struct page *page);
