@@ -12,7 +12,7 @@ enum {
     FILTER_HEADER_BYTES = 2,
     FILTER_BLOCK_BYTES = 64,
     FILTER_BLOCK_BITS = 8 * FILTER_BLOCK_BYTES,
-    FILTER_MOST_PROBES = 5, /* more would spoil a filter that is folded */
+    FILTER_MOST_PROBES = 7, /* one random number has enough bits for these */
 };
 
 /* The caller frees it. */
@@ -22,7 +22,8 @@ static inline struct buffer filter_create(size_t keys, size_t bits_per_key)
                   (keys * bits_per_key / FILTER_BLOCK_BITS / 2 + 1) * 2 * FILTER_BLOCK_BYTES;
     struct buffer filter = {memory_zeroed(1, size), size, size};
     filter.data[0] = PAGE_MARK;
-    filter.data[1] = (uint8_t)lesser(bits_per_key * 2 / 3, FILTER_MOST_PROBES);
+    /* That is fewer than is best for this size, which would spoil it once it is folded. */
+    filter.data[1] = (uint8_t)lesser(bits_per_key / 3 + 2, FILTER_MOST_PROBES);
     return filter;
 }
 

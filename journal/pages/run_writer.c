@@ -6,17 +6,20 @@
 
 enum {
     FEWEST_FILTER_BITS = 5,
-    MOST_FILTER_BITS = 14,
+    WHOLE_TABLE_FILTER_BITS = 12, /* the most for a run that is all of its table */
+    MOST_FILTER_BITS = 20,
 };
 
 /* A filter is sized so that the table's would fit in memory if it grew by half. A false positive
- * costs a read whatever the size of the run, so a small run gets more bits for each key. */
+ * costs a read whatever the size of the run, so a small run gets more bits for each key: each
+ * bit takes the false positives down by a factor of about 1.6. */
 static size_t filter_bits(const struct pages *pages, struct table_name name, uint64_t rows)
 {
     const struct table *table = table_find(pages, name);
     uint64_t table_size = greater(greater(table ? table_rows(table) : 0, rows), 1);
     uint64_t bits = (uint64_t)budget_summary_room(pages->env) * 7 / (table_size + table_size / 2);
-    for (uint64_t size = greater(rows, 1); size < table_size; size *= 2)
+    bits = lesser(bits, WHOLE_TABLE_FILTER_BITS);
+    for (uint64_t size = greater(rows, 1); size < table_size; size += (size * 5 + 7) / 8)
         bits++;
     return lesser(greater(bits, FEWEST_FILTER_BITS), MOST_FILTER_BITS);
 }
