@@ -1,208 +1,19 @@
 #include "consumer/order.h"
 
+#include "consumer/indexing.h"
 #include "consumer/lines.h"
 #include "consumer/pacing.h"
 #include "consumer/placing.h"
-#include "consumer/spill.h"
 #include "consumer/timers.h"
-#include "journal/changes.h"
 
 enum {
     SCAN_AHEAD_MS = 100,    /* after this long without a take, the scan goes ahead by itself */
     IDLE_MS = 1000,         /* and after this long, the index may lose its memory to others */
     HOLDER_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
     KEY_LOOKAHEAD = 4096,
-    UNCOMMITTED_ROUNDS = 128, /* a spill waits while the journal is so far behind */
 };
 
-/* ---- Keeping the index sound */
-
-static void reset(struct partition_state *self, struct group *group)
-{
-    if (group->spilled)
-        change_record(self, &(Journal__Change)CHANGE(INDEX_RESET, .group = group->id));
-    else
-        group_reset_index(group);
-}
-
-static bool has_damaged_index(const struct partition_state *self, const struct group *group)
-{
-    VECTOR_EACH (table, &self->pages.tables)
-        if ((*table)->damaged && (*table)->name.kind <= TABLE(TIMERS) &&
-            (*table)->name.group == group->id)
-            return true;
-    return false;
-}
-
-static void follow_settings(struct partition_state *self, struct group *group)
-{
-    const Wire__Settings *settings = self->settings;
-    struct layout was = group->layout;
-    struct layout layout = {state_has_tenants(self), settings->tenant_leases > 0,
-                            settings->max_deliveries, settings->ttl_ms};
-    group->layout = layout;
-    if (layout.tenants != was.tenants || layout.tenant_leases != was.tenant_leases ||
-        has_damaged_index(self, group)) {
-        reset(self, group);
-    } else if (group_listed(group) &&
-               (layout.max_deliveries != was.max_deliveries || layout.ttl_ms != was.ttl_ms)) {
-        Journal__Layout encoded = layout_encode(layout);
-        change_record(self,
-                      &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &encoded));
-        change_remove_from_set(self, group, SET_PARKED, &group->sets[SET_STUCK]);
-        change_remove_from_set(self, group, SET_STUCK, &group->sets[SET_STUCK]);
-    }
-}
-
-/* Finishes the loads of lines, and reads what they summon. */
-static enum finding settle(struct partition_state *self, struct group *group)
-{
-    placing_refresh(self, group);
-    while (group->spilled) {
-        enum finding finding = scan_urgent(self, group);
-        placing_refresh(self, group);
-        bool loaded = lines_load(self, group, scan_index_is_full(self, group));
-        if (finding == FOUND && group->spilled->urgent.count)
-            continue;
-        if (!loaded && has_damaged_index(self, group))
-            state_wake(self, self->now.steady_ms);
-        if (finding != FOUND || !loaded)
-            return finding != FOUND ? finding : FIND_WAITING;
-        if (!lines_conclude(self, group))
-            break;
-        placing_refresh(self, group);
-    }
-    return FOUND;
-}
-
-/* A spill takes away what anybody has had read into the index, so they would undo each other's work
- * for ever. A taker comes first, then any other selection, then a transfer, and then the rest,
- * which have no `asker`. */
-static bool may_spill(const struct group *group, const void *asker)
-{
-    if (group->taker)
-        return group->taker == asker;
-    return asker || !(group->choosing.steps_to_wait || group->planning);
-}
-
-static enum finding make_room(struct partition_state *self, struct group *group, const void *asker)
-{
-    if (!may_spill(group, asker) || log_uncommitted_bytes(self->journal.log) >
-                                        (size_t)UNCOMMITTED_ROUNDS * self->env->round_bytes)
-        return FIND_WAITING;
-    placing_refresh_all(self, group);
-    enum finding finding = settle(self, group);
-    if (finding == FOUND)
-        spill_group(self, group);
-    return finding;
-}
-
-/* Scans the new messages up to `last`. Where it cannot spill, it stops when memory is full, unless
- * it `must` go on. */
-static enum finding scan_to(struct partition_state *self, struct group *group, uint64_t last,
-                            const void *asker, bool must)
-{
-    bool may_page = budget_may_page(self->env);
-    enum finding finding;
-    while ((finding = settle(self, group)) == FOUND && group->scanned < last) {
-        if (!scan_index_is_full(self, group) || (must && !may_page))
-            finding = scan_new(
-                self, group,
-                &(struct scan){.last = last, .wanted = SIZE_MAX, .past_memory = !may_page && must});
-        else if (may_page)
-            finding = make_room(self, group, asker);
-        else
-            break;
-        if (finding != FOUND)
-            break;
-    }
-    return finding;
-}
-
-static enum finding catch_up(struct partition_state *self, struct group *group, const void *asker)
-{
-    follow_settings(self, group);
-    return scan_to(self, group,
-                   greater(group->highest_delivered, bitmap_last(&group->sets[SET_PAGED])), asker,
-                   true);
-}
-
-enum finding order_catch_up(struct partition_state *self, struct group *group)
-{
-    return catch_up(self, group, NULL);
-}
-
-static bool has_delays_to_learn(const struct partition_state *self, const struct group *group)
-{
-    const struct producers *producers = &self->producers;
-    return producers->last_delayed_seq > group->scanned &&
-           producers->last_due_ms > timeline_stamp_of(&producers->timeline, self->now.wall_ms);
-}
-
-/* An earlier shardq did not note its last delayed message. */
-enum finding order_learn_delays(struct partition_state *self, struct group *group)
-{
-    enum finding finding = order_catch_up(self, group);
-    uint64_t last = has_delays_to_learn(self, group) ? self->producers.last_delayed_seq : 0;
-    if (self->settings->delay_ms && !self->producers.last_delayed_seq)
-        last = self->commit;
-    return finding == FOUND ? scan_to(self, group, lesser(last, self->commit), NULL, false)
-                            : finding;
-}
-
-enum finding order_load(struct partition_state *self, struct group *group,
-                        const struct bitmap *seqs)
-{
-    enum finding finding = order_catch_up(self, group);
-    if (finding == FOUND)
-        finding = scan_to(self, group, bitmap_last(seqs), NULL, false);
-    if (finding != FOUND)
-        return finding;
-    struct bitmap unloaded = group_unloaded(group, seqs);
-    if (unloaded.count && scan_index_is_full(self, group))
-        finding = make_room(self, group, NULL);
-    if (unloaded.count && finding == FOUND) {
-        lines_summon(self, group, seqs);
-        finding = settle(self, group);
-    }
-    bitmap_free(&unloaded);
-    return finding;
-}
-
-static bool has_too_many_deliveries(const struct partition_state *self, const struct group *group)
-{
-    size_t kept_bytes = group->spilled ? group->spilled->kept_bytes : 0;
-    return budget_may_page(self->env) &&
-           group_delivery_bytes(group) >= kept_bytes + budget_index_allowance(self->env);
-}
-
-bool order_relieve(struct partition_state *self, struct group *group)
-{
-    follow_settings(self, group);
-    return !has_too_many_deliveries(self, group) || make_room(self, group, NULL) == FOUND;
-}
-
 /* ---- Selecting */
-
-/* Reads up to `last`, so that every tenant with a ready message is in memory. If the tenants alone
- * take half of the memory it stops short, and those beyond wait for the older ones. */
-static enum finding learn_tenants(struct partition_state *self, struct group *group, uint64_t last,
-                                  const void *asker)
-{
-    enum finding finding;
-    while ((finding = settle(self, group)) == FOUND) {
-        struct scan scan = {.last = last, .wanted = SIZE_MAX};
-        bool full = scan_index_is_full(self, group);
-        if (scan_has_ended(self, group, &scan) ||
-            (full && (!budget_may_page(self->env) ||
-                      2 * group->keys.tenants.bytes >= budget_index_allowance(self->env))))
-            break;
-        finding = full ? make_room(self, group, asker) : scan_on(self, group, &scan);
-        if (finding != FOUND)
-            break;
-    }
-    return finding == FIND_DAMAGED ? settle(self, group) : finding;
-}
 
 static void begin_choosing(struct partition_state *self, struct group *group)
 {
@@ -218,14 +29,14 @@ static void begin_choosing(struct partition_state *self, struct group *group)
 
 static enum finding prepare(struct partition_state *self, struct group *group, const void *asker)
 {
-    enum finding finding = catch_up(self, group, asker);
-    if (finding == FOUND && !group->choosing.relieved && has_too_many_deliveries(self, group) &&
-        may_spill(group, asker)) {
-        finding = make_room(self, group, asker);
+    enum finding finding = indexing_catch_up(self, group, asker);
+    if (finding == FOUND && !group->choosing.relieved &&
+        indexing_has_too_many_deliveries(self, group) && indexing_may_spill(group, asker)) {
+        finding = indexing_make_room(self, group, asker);
         group->choosing.relieved = finding == FOUND;
     }
     if (finding == FOUND && self->settings->fair)
-        finding = learn_tenants(self, group, group->choosing.last, asker);
+        finding = indexing_learn_tenants(self, group, group->choosing.last, asker);
     return finding;
 }
 
@@ -295,7 +106,7 @@ static enum finding choose(struct partition_state *self, struct group *group, co
             finding = scan_on(self, group, &scan);
             extra = lesser(2 * extra + 1, LIMIT_ANSWER_MESSAGES);
         } else if (needs_room(self, group, selection)) {
-            finding = make_room(self, group, asker);
+            finding = indexing_make_room(self, group, asker);
             group->choosing.relieved |= finding == FOUND;
         } else {
             selection->more = selection->seqs.count;
@@ -326,8 +137,8 @@ enum finding order_select(struct partition_state *self, struct group *group,
         finding = FOUND;
     if (finding == FOUND && !selection->seqs.count && timers_behind(group, request.arrived_ms)) {
         /* The timers stop when their deliveries fill the memory, and nobody else may spill now. */
-        if (has_too_many_deliveries(self, group))
-            make_room(self, group, request.asker);
+        if (indexing_has_too_many_deliveries(self, group))
+            indexing_make_room(self, group, request.asker);
         finding = FIND_WAITING;
     }
     if (finding != FIND_WAITING)
@@ -401,7 +212,7 @@ static void give_way(struct partition_state *self, struct group *group)
     if (group_bytes(group) > 2 * budget_index_allowance(self->env) &&
         scan_index_is_full(self, group) && group->taken_at_ms + IDLE_MS <= self->now.steady_ms &&
         budget_index_allowance(self->env) < self->env->spill_bytes)
-        make_room(self, group, NULL);
+        indexing_make_room(self, group, NULL);
 }
 
 /* False while it waits. */
@@ -409,15 +220,16 @@ static bool work_ahead(struct partition_state *self, struct group *group)
 {
     /* Once every listed message is done, the pages and the ghosts are of no more use. */
     if (group_listed(group) && group_pointer(group) >= group_listed(group))
-        reset(self, group);
+        indexing_reset(self, group);
     /* A selection makes its own room, and one that is under way here must not lose it. */
     bool choosing = group->choosing.began_at_ms && group->choosing.in_background;
-    if (!choosing && (!order_relieve(self, group) || order_catch_up(self, group) != FOUND))
+    if (!choosing &&
+        (!indexing_relieve(self, group) || indexing_catch_up(self, group, NULL) != FOUND))
         return false;
-    if (has_delays_to_learn(self, group) && order_learn_delays(self, group) != FOUND)
+    if (indexing_has_delays_to_learn(self, group) && indexing_learn_delays(self, group) != FOUND)
         return false;
     if (!choosing && self->settings->fair &&
-        learn_tenants(self, group, self->commit, NULL) != FOUND)
+        indexing_learn_tenants(self, group, self->commit, NULL) != FOUND)
         return false;
     scan_ahead(self, group);
     give_way(self, group);
@@ -435,6 +247,6 @@ void order_step(struct partition_state *self, struct group *group)
     if (group->choosing.steps_to_wait && !--group->choosing.steps_to_wait)
         state_wake(self, self->now.steady_ms);
     bool scanning =
-        budget_may_page(self->env) && may_spill(group, NULL) && !work_ahead(self, group);
+        budget_may_page(self->env) && indexing_may_spill(group, NULL) && !work_ahead(self, group);
     pacing_note(self, group, scanning || group->choosing.began_at_ms);
 }

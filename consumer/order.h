@@ -5,7 +5,7 @@
  * (scan.h). A key is ready if none of its messages is leased and its oldest is not delayed, out of
  * deliveries or on its way to another queue (placing.h). A take merges the ready keys' queues, so
  * it may get several messages of one key, all under the same lease (picking.h). When the index has
- * used up its memory it is written to pages, and the scan goes on (spill.h).
+ * used up its memory it is written to pages, and the scan goes on (indexing.h, spill.h).
  *
  * Leases are durable, and the index is only as of its last spill. So before a new owner chooses
  * anything it reads every message that was leased since, and so learns which keys are held up. */
@@ -19,8 +19,7 @@ struct order_request {
     bool leasing;
     bool key_by_key;
     uint64_t arrived_ms;
-    /* A spill would take away what the group's taker has chosen, so no other may make one. */
-    const void *asker;
+    const void *asker; /* see indexing.h */
 };
 
 /* The messages that may be handed out now. It takes nothing. The caller frees `seqs`. */
@@ -32,17 +31,6 @@ void order_note_taken(struct partition_state *self, struct group *group, uint64_
                       struct slice key);
 /* Asks for a step when a take that has found nothing might find something. */
 void order_wake_when_ready(struct partition_state *self, const struct group *group);
-
-/* Reads until the index knows, of every key in it, what holds it up. */
-enum finding order_catch_up(struct partition_state *self, struct group *group);
-/* Scans until every message with a delay of its own has been met. */
-enum finding order_learn_delays(struct partition_state *self, struct group *group);
-/* Brings a few messages into the index, and catches up. They stay for the rest of the step. */
-enum finding order_load(struct partition_state *self, struct group *group,
-                        const struct bitmap *seqs);
-
-/* Spills if the deliveries in memory have used up the allowance. False if that has to wait. */
-bool order_relieve(struct partition_state *self, struct group *group);
 
 /* After the step's requests and transfers: scans ahead of the next take, and gives memory back. */
 void order_step(struct partition_state *self, struct group *group);

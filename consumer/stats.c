@@ -2,7 +2,7 @@
 
 #include "consumer/placing.h"
 #include "consumer/quota.h"
-#include "consumer/transfer.h"
+#include "consumer/transfer_plan.h"
 
 enum {
     LOOK_EVERY_MS = 1000

@@ -19,9 +19,3 @@ void transfer_step(struct partition_state *self);
 
 /* Ends the transfer. Its messages have `arrived` at the target, or else they stay here. */
 void transfer_end(struct partition_state *self, bool arrived);
-
-/* Whether a message is a dead letter whose queue and group still exist. */
-bool transfer_can_return(const struct partition_state *self, const struct stored_message *message);
-
-bool transfer_lacks_its_queue(const struct partition_state *self);
-bool transfer_will_free_a_key(const struct partition_state *self, const struct group *group);

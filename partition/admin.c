@@ -1,7 +1,7 @@
 /* Purge, skip and seek. Each is a numbered request, so a retry does not do it again. */
 #include "consumer/foreign.h"
 #include "consumer/horizon.h"
-#include "consumer/order.h"
+#include "consumer/indexing.h"
 #include "journal/changes.h"
 #include "journal/dedup_pages.h"
 #include "journal/snapshot.h"
@@ -101,7 +101,7 @@ static bool find_oldest_of_key(struct partition_state *self, struct task *task, 
     struct key_queue *key = keys_find(&group->keys, name);
     if (key)
         keys_touch(&group->keys, key);
-    if (order_catch_up(self, group) == FIND_WAITING)
+    if (indexing_catch_up(self, group, NULL) == FIND_WAITING)
         return false;
     key = keys_find(&group->keys, name);
     if (!key || key->state == KEY_LOADING)

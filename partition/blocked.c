@@ -1,9 +1,9 @@
 /* The list of blocked keys. It reads the group's backlog once, to find each key's oldest message
  * and count what waits behind it. The index does not grow: all that it learns goes with the task.
  */
-#include "consumer/order.h"
+#include "consumer/indexing.h"
 #include "consumer/placing.h"
-#include "consumer/transfer.h"
+#include "consumer/transfer_plan.h"
 #include "partition/handlers.h"
 
 enum {
@@ -227,7 +227,7 @@ void handle_list_blocked(struct partition_state *self, struct task *task)
     if (task->work && task->seeks != group->seeks)
         forget_census(task);
     if (!task->work) {
-        if (order_catch_up(self, group) == FIND_WAITING)
+        if (indexing_catch_up(self, group, NULL) == FIND_WAITING)
             return;
         task->work = task_allocate(task, 1, sizeof(struct key_census));
         task->release_work = forget_census;

@@ -10,6 +10,7 @@
 #include "consumer/expiry.h"
 #include "consumer/foreign.h"
 #include "consumer/horizon.h"
+#include "consumer/indexing.h"
 #include "consumer/order.h"
 #include "consumer/quota.h"
 #include "consumer/stats.h"
@@ -186,7 +187,7 @@ static void follow_clock(struct partition_state *state)
     VECTOR_EACH (group, &state->groups) {
         timers_step(state, *group);
         expiry_lapse_leases(state, *group);
-        order_catch_up(state, *group);
+        indexing_catch_up(state, *group, NULL);
     }
     expiry_step(state);
     state->trimming.wanted |= horizon_follow(state, &state->retention, state->settings->retain_ms);

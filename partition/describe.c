@@ -1,7 +1,7 @@
 /* A partition's state as an operator sees it. Damaged messages do not stop the answer. */
 #include "consumer/foreign.h"
 #include "consumer/horizon.h"
-#include "consumer/order.h"
+#include "consumer/indexing.h"
 #include "consumer/quota.h"
 #include "consumer/stats.h"
 #include "consumer/timers.h"
@@ -85,7 +85,7 @@ void handle_describe(struct partition_state *self, struct task *task)
     VECTOR_EACH (group, &self->groups) {
         known &= !foreign_searching(*group);
         known &= learn_oldest(self, *group);
-        known &= state_importing(self) || (order_learn_delays(self, *group) != FIND_WAITING &&
+        known &= state_importing(self) || (indexing_learn_delays(self, *group) != FIND_WAITING &&
                                            !timers_behind(*group, task->arrived_ms));
     }
     if (!known && task->arrived_ms + READS_TIMEOUT_MS > self->now.steady_ms) {

@@ -3,7 +3,7 @@
  * Messages get the seq_ids that they had. The seq_ids between them are journalled as dropped before
  * the log passes over them, so no owner ever tries to read one. Until the partition has its last
  * part and the queue is opened, nothing is handed out, taken in, expired or transferred. */
-#include "consumer/order.h"
+#include "consumer/indexing.h"
 #include "journal/changes.h"
 #include "journal/producer_state.h"
 #include "journal/seqs.h"
@@ -185,7 +185,7 @@ static bool import_group(struct partition_state *self, struct task *task,
     for (size_t i = 0; i < part->n_delays_ms; i++)
         if (!task_check_delay(self, task, part->delays_ms[i]))
             return false;
-    if (!order_relieve(self, group))
+    if (!indexing_relieve(self, group))
         return false;
     if (!budget_may_page(self->env) && HASH_COUNT(group->deliveries) >= LIMIT_PART_ROWS &&
         self->env->index_bytes > self->env->waiting_limit_bytes / 2) {

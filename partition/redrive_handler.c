@@ -1,7 +1,7 @@
 /* Beginning and cancelling a redrive. The request only journals which messages are to go, and
  * consumer/transfer.c sends them afterwards. */
 #include "consumer/redrive.h"
-#include "consumer/transfer.h"
+#include "consumer/transfer_plan.h"
 #include "journal/changes.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"

@@ -7,7 +7,7 @@
 #include "consumer/expiry.h"
 #include "consumer/order.h"
 #include "consumer/recall.h"
-#include "consumer/transfer.h"
+#include "consumer/transfer_plan.h"
 #include "journal/changes.h"
 #include "journal/seqs.h"
 #include "partition/handlers.h"

@@ -5,7 +5,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "memory_store\\.c$")
 add_executable(shardq_sim ${sources})
 target_link_libraries(shardq_sim shardq_memory_store shardq_cluster shardq_client PkgConfig::xxhash)
-target_link_options(shardq_sim PRIVATE -Wl,--wrap=coordinator_step,--wrap=ledger_flush)
+target_link_options(shardq_sim PRIVATE -Wl,--wrap=coordinator_step,--wrap=ledger_flush
+                                       -Wl,--wrap=spill_group,--wrap=table_add_run)
 
 add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 300)
 add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 30 --twice)

@@ -340,6 +340,9 @@ static void audit_empty_takes(const struct audit *audit, uint64_t seq, uint64_t 
     const struct partition_model *partition = audit->partition;
     const struct slot *slot = model_slot(partition, seq);
     const struct standing *standing = era_standing(audit->era, seq);
+    /* The model does not know when a tenant is at a limit. Such a queue must still drain. */
+    if (partition->queue->settings.tenant_leases || partition->queue->settings.tenant_rate)
+        return;
     free_tick = greater(free_tick, slot->known_tick);
     if (slot->message->delay_ms && model_is_original(partition, seq))
         free_tick = greater(free_tick,

@@ -1,5 +1,9 @@
-/* Checks the whole state of a coordinator and of a ledger after each of their steps. The linker
- * sends the node's calls here, so the node needs no hook for tests. */
+/* Checks the whole state of a coordinator and of a ledger after each of their steps, and counts
+ * what they write to pages. The linker sends the node's calls here, so the node needs no hook for
+ * tests. */
+#include "tests/sim/checks.h"
+
+#include "consumer/spill.h"
 #include "partition/coordinator.h"
 #include "sequencer/env.h"
 
@@ -23,4 +27,35 @@ uint64_t checked_ledger_flush(struct ledger *ledger)
     uint64_t wake_ms = real_ledger_flush(ledger);
     ledger_check(ledger);
     return wake_ms;
+}
+
+/* A call that the linker diverts has no way to name its world. */
+static struct counters *counting;
+
+void checks_count_in(struct counters *counters)
+{
+    counting = counters;
+}
+
+void real_spill_group(struct partition_state *state,
+                      struct group *group) __asm__("__real_spill_group");
+void counted_spill_group(struct partition_state *state,
+                         struct group *group) __asm__("__wrap_spill_group");
+
+void counted_spill_group(struct partition_state *state, struct group *group)
+{
+    counting->index_spills++;
+    real_spill_group(state, group);
+}
+
+void real_add_run(struct pages *pages, struct table_name name, struct run run,
+                  bool extends) __asm__("__real_table_add_run");
+void counted_add_run(struct pages *pages, struct table_name name, struct run run,
+                     bool extends) __asm__("__wrap_table_add_run");
+
+void counted_add_run(struct pages *pages, struct table_name name, struct run run, bool extends)
+{
+    counting->runs_spilled += run.first_spill == run.last_spill;
+    counting->runs_merged += run.first_spill != run.last_spill;
+    real_add_run(pages, name, run, extends);
 }

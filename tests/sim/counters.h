@@ -28,7 +28,8 @@
     X(messages_redriven) X(queues_deleted) X(surveys_answered) \
     X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms) \
     X(hung_disks) X(stores_condemned) X(old_copies) X(old_copies_of_running_nodes) \
-    X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized)
+    X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized) \
+    X(rewrites) X(index_spills) X(runs_spilled) X(runs_merged) X(seeds_that_spill)
 // clang-format on
 
 struct counters {

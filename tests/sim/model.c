@@ -219,6 +219,7 @@ struct reading {
     uint64_t seq;
     uint64_t time_ms;
     struct message *message;
+    size_t id_run, ids_used;
 };
 
 static struct reading begin_reading(struct world *world, const Wire__Messages *messages)
@@ -226,7 +227,32 @@ static struct reading begin_reading(struct world *world, const Wire__Messages *m
     size_t count = messages->batch ? messages->batch->n_body_sizes : 0;
     REQUIRE(world, count == messages->n_seq_steps && (!count || batch_well_formed(messages->batch)),
             "an answer's columns disagree");
-    return (struct reading){messages, {.batch = messages->batch}, SIZE_MAX, 0, 0, NULL};
+    return (struct reading){
+        .messages = messages, .cursor = {.batch = messages->batch}, .index = SIZE_MAX};
+}
+
+/* No two messages ever share an id, not even a lost one and the one that gets its seq_id. A message
+ * keeps its id wherever it goes, once the cluster's format lets a copy store it. */
+static void check_id(struct world *world, struct reading *reading)
+{
+    const Wire__Messages *messages = reading->messages;
+    struct message *message = reading->message;
+    REQUIRE(world, reading->id_run < messages->n_id_counts, "message %u has no id", message->index);
+    uint64_t birth = messages->id_births[reading->id_run];
+    uint64_t seq = reading->seq + messages->id_shifts[reading->id_run];
+    if (++reading->ids_used == messages->id_counts[reading->id_run]) {
+        reading->id_run++;
+        reading->ids_used = 0;
+    }
+    if (message->id_birth == birth && message->id_seq == seq)
+        return;
+    REQUIRE(world, !message->id_seq || world->shape.upgrades || message->forfeited,
+            "message %u has changed its id", message->index);
+    VECTOR_EACH (other, &world->model->messages)
+        REQUIRE(world, (*other)->id_birth != birth || (*other)->id_seq != seq,
+                "messages %u and %u have one id", (*other)->index, message->index);
+    message->id_birth = birth;
+    message->id_seq = seq;
 }
 
 static bool read_next(struct world *world, const struct asking *asking, struct reading *reading)
@@ -248,6 +274,7 @@ static bool read_next(struct world *world, const struct asking *asking, struct r
             SEQ_FORMAT " is message %u, which was sent elsewhere", SEQ_OF(partition, seq),
             message->index);
     reading->time_ms += reading->messages->time_steps[reading->index];
+    check_id(world, reading);
     if (message->forfeited)
         return true;
     REQUIRE(world, message->fate == FATE_OPEN || message->fate == FATE_STORED,
@@ -294,6 +321,7 @@ static bool lease_stands(const struct model_delivery *lease)
 static void check_exclusive(struct world *world, const struct model_delivery *delivery)
 {
     struct partition_model *partition = delivery->partition;
+    uint32_t tenant_leases = 0;
     for (size_t i = partition->leases.count; i-- > 0;) {
         const struct model_delivery *lease = partition->leases.items[i];
         if (lease->given_up || lease->held_until_us <= world->now_us || !lease_stands(lease)) {
@@ -307,7 +335,15 @@ static void check_exclusive(struct world *world, const struct model_delivery *de
                       (delivery->held_until_us > world->now_us && lease_stands(delivery)));
         REQUIRE(world, !clash, SEQ_FORMAT " is handed out while seq %lu, of its key, is leased",
                 SEQ_OF(partition, delivery->seq), lease->seq);
+        /* A key's first character is its tenant. */
+        tenant_leases += lease->group == delivery->group &&
+                         *lease->message->key == *delivery->message->key &&
+                         (lease->answered_tick < delivery->asked_tick ||
+                          lease->asked_tick == delivery->asked_tick);
     }
+    uint32_t limit = partition->queue->settings.tenant_leases;
+    REQUIRE(world, !limit || delivery->dequeued || tenant_leases < limit,
+            SEQ_FORMAT " is leased beyond its tenant's limit", SEQ_OF(partition, delivery->seq));
 }
 
 static uint64_t surely_before(uint64_t lease_end_us)

@@ -37,8 +37,9 @@ struct message {
     bool forfeited; /* see model_accept_loss() */
 
     enum fate fate;
-    uint64_t seq;         /* 0 until a client is told */
-    uint64_t tail_before; /* what clients knew of the partition's tail when it was sent */
+    uint64_t seq;              /* 0 until a client is told */
+    uint64_t id_birth, id_seq; /* likewise */
+    uint64_t tail_before;      /* what clients knew of the partition's tail when it was sent */
 
     uint8_t copies[MAX_MACHINES];
     uint64_t stores_ever;     /* a bit for each store that has held it */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 enum {
+    TENANTS = 3,
     MOST_IN_BATCH = 12,
     MOST_IN_FLIGHT = 6,
     DEDUP_IDS = 12,
@@ -87,7 +88,9 @@ static void batch_finished(struct world *world, struct caller *caller,
     producer->in_flight--;
     world->workload->open_calls--;
     bool may_be_full = shape->fault_weights[FAULT_FULL_DISK] ||
-                       (producer->style.dedup_ids && shape->max_memory_bytes < AMPLE_MEMORY_BYTES);
+                       producer->queue->settings.max_bytes ||
+                       (producer->style.dedup_ids && shape->upgrades &&
+                        shape->max_memory_bytes < AMPLE_MEMORY_BYTES);
     /* Those behind a batch of unknown outcome are refused, if they cannot have run. */
     bool forgotten = may_be_forgotten(world, producer);
     if (result->status != SHARDQ_OK && batch->first_message->forfeited) {
@@ -113,8 +116,9 @@ static void choose_key(struct world *world, const struct producer *producer,
     if (!producer->style.keys || world_chance(world, 100))
         return;
     uint32_t number = (uint32_t)world_between(world, 1, producer->style.keys) * 10;
+    uint32_t tenant = number / 10 % TENANTS;
     do
-        snprintf(message->key, sizeof(message->key), "k%u", number++ % 1000);
+        snprintf(message->key, sizeof(message->key), "%u/%u", tenant, number++ % 1000);
     while (key_partition((const uint8_t *)message->key, strlen(message->key), partitions) !=
            message->partition->index);
 }

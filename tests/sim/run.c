@@ -2,6 +2,7 @@
 
 #include "tests/sim/absence.h"
 #include "tests/sim/admin.h"
+#include "tests/sim/checks.h"
 #include "tests/sim/copies.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/faults.h"
@@ -166,6 +167,8 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     world->tracing = tracing;
     world->counters = counters;
     counters->seeds++;
+    checks_count_in(counters);
+    uint64_t runs_before = counters->runs_spilled;
     build(world);
     counters->standalone_seeds += world->shape.standalone;
     counters->seeds_with_wrong_clocks += world->shape.wrong_clocks;
@@ -185,6 +188,7 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     absence_outlast_sessions(world);
     demand(world, "the stores shrink", shrunk);
 
+    counters->seeds_that_spill += counters->runs_spilled > runs_before;
     counters->virtual_ms += world->now_us / MS;
     uint64_t hash = world->trace_hash;
     dismantle(world);

@@ -15,7 +15,7 @@ static void choose_cluster(struct world *world, struct shape *shape)
 
     shape->round_bytes = ONE_OF(world, 128, 256, 1024, 65536);
     shape->max_memory_bytes = ONE_OF(world, 64 << 10, 256 << 10, 64 << 20);
-    shape->spill_bytes = ONE_OF(world, 300, 300, 600, 1200, 0);
+    shape->spill_bytes = ONE_OF(world, 300, 300, 300, 600, 1200, 0);
     shape->replace_after_ms = ONE_OF(world, 500, 1500, 600000);
     shape->move_bytes_per_second = ONE_OF(world, 20000, 200000, 100000000);
 
@@ -58,6 +58,10 @@ static void choose_features(struct world *world, struct shape *shape)
 {
     for (uint32_t picks = ONE_OF(world, 0, 0, 1, 2, 3, 4); picks > 0; picks--)
         shape->features |= 1U << world_between(world, 0, __builtin_ctz(FEATURE_LAST));
+    if (world_chance(world, 200))
+        shape->features |= FEATURE_TENANTS;
+    if (shape->upgrades)
+        shape->features &= ~(FEATURE_TENANTS | FEATURE_MAX_BYTES);
     if (world_has(world, FEATURE_SEEK) && world_chance(world, 700))
         shape->features |= FEATURE_RETENTION;
     /* The model must learn the outcome of every call that an operator makes. */
@@ -67,7 +71,7 @@ static void choose_features(struct world *world, struct shape *shape)
         shape->features &= ~FEATURE_GROUP_DELETION;
     if (shape->accepts_loss)
         shape->features &= FEATURE_TTL | FEATURE_RETENTION | FEATURE_DELAYS |
-                           FEATURE_SHORT_DEDUP_WINDOW | FEATURE_CLIENT_DEATHS;
+                           FEATURE_SHORT_DEDUP_WINDOW | FEATURE_CLIENT_DEATHS | FEATURE_TENANTS;
 }
 
 void shape_choose(struct world *world)

@@ -46,7 +46,9 @@ enum feature {
     FEATURE_CLIENT_DEATHS = 1 << 9,
     FEATURE_SESSION_EXPIRY = 1 << 10,
     FEATURE_BACKUP = 1 << 11,
-    FEATURE_LAST = FEATURE_BACKUP,
+    FEATURE_TENANTS = 1 << 12,
+    FEATURE_MAX_BYTES = 1 << 13,
+    FEATURE_LAST = FEATURE_MAX_BYTES,
 };
 
 struct shape {

@@ -45,11 +45,24 @@ static void choose_times(struct world *world, Wire__Settings *settings)
         settings->dedup_window_ms = ONE_OF(world, 100, 500, 1500);
 }
 
+static void choose_limits(struct world *world, struct queue_model *queue)
+{
+    Wire__Settings *settings = &queue->settings;
+    if (world_has(world, FEATURE_TENANTS) && queue->leased) {
+        settings->fair = world_chance(world, 700);
+        settings->tenant_leases = ONE_OF(world, 0, 0, 1, 3);
+        settings->tenant_rate = ONE_OF(world, 0, 0, 0, 40);
+    }
+    if (world_has(world, FEATURE_MAX_BYTES))
+        settings->max_bytes = ONE_OF(world, 1000, 3000, 10000);
+}
+
 static void create_queue(struct world *world, struct queue_model *queue)
 {
-    static const char *const names[] = {"partitions",     "unordered",   "stripe",
-                                        "max_deliveries", "dead_letter", "dedup_window_ms",
-                                        "ttl_ms",         "retain_ms",   "delay_ms"};
+    static const char *const names[] = {
+        "partitions",      "unordered",   "stripe",    "max_deliveries", "dead_letter",
+        "dedup_window_ms", "ttl_ms",      "retain_ms", "delay_ms",       "fair",
+        "tenant_leases",   "tenant_rate", "max_bytes"};
     uint32_t fields[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++)
         fields[i] =
@@ -58,6 +71,7 @@ static void create_queue(struct world *world, struct queue_model *queue)
     queue->settings.dedup_window_ms = LIMIT_DEDUP_WINDOW_MS;
     if (!queue->source)
         choose_times(world, &queue->settings);
+    choose_limits(world, queue);
     queue->settings.stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
     Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
     put.name = binary_of(queue->name);
@@ -111,7 +125,8 @@ static void choose_queues(struct world *world)
             jobs->settings.max_deliveries = ONE_OF(world, 1, 2, 3);
             jobs->settings.dead_letter = binary_of(DEAD_LETTERS);
             /* The model learns of a redriven message only by its delivery, so none may be lost. */
-            uint32_t lossless = FEATURE_RETENTION | FEATURE_DELAYS | FEATURE_PAUSE;
+            uint32_t lossless =
+                FEATURE_RETENTION | FEATURE_DELAYS | FEATURE_PAUSE | FEATURE_TENANTS;
             jobs->redriven = !(world->shape.features & ~lossless) && !world->shape.accepts_loss &&
                              world_chance(world, 700);
         }
