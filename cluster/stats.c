@@ -29,8 +29,9 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
                 [MEMORY_UNCOMMITTED] = {ledgers->uncommitted_bytes,
                                         ledgers->uncommitted_limit_bytes},
                 [MEMORY_CACHE] = {ledgers->cache.used_bytes, ledgers->cache.limit_bytes},
-                [MEMORY_INDEXES] = {coordinators->index_bytes + coordinators->dedup_bytes +
-                                        coordinators->summary_bytes,
+                [MEMORY_SUMMARIES] = {coordinators->summary_bytes,
+                                      budget_summary_room(coordinators)},
+                [MEMORY_INDEXES] = {coordinators->index_bytes + coordinators->dedup_bytes,
                                     coordinators->waiting_limit_bytes},
                 [MEMORY_TABLES] = {coordinators->session_bytes, coordinators->session_limit_bytes},
             },
@@ -81,8 +82,7 @@ void node_each_queue(const struct node *node, void (*visit)(void *context, const
                      void *context)
 {
     for (const struct queue_entry *queue = node->catalog.queues; queue; queue = queue->hh.next)
-        if (!queue->record->deleted)
-            visit(context, queue->record->queue);
+        visit(context, queue->record->queue);
 }
 
 const struct snapshot *node_current_ring(const struct node *node)

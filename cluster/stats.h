@@ -38,6 +38,7 @@ enum memory_use {
     MEMORY_CACHE,
     MEMORY_INDEXES,
     MEMORY_TABLES,
+    MEMORY_SUMMARIES,
     MEMORY_USES,
 };
 

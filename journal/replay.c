@@ -23,15 +23,23 @@ Journal__Entry *replay_decode(struct partition_state *self, uint64_t seq, struct
     return NULL;
 }
 
-/* Before the snapshot, only the dedup ids that went ahead of it count. After it, any that went
- * ahead are for a snapshot that never came. */
+/* Before the snapshot, what went ahead of it counts, and what happened to those sessions since.
+ * After it, anything that went ahead is for a snapshot that never came. */
+static bool counts(const Journal__Change *change, bool before_snapshot)
+{
+    if (change->ahead || change->kind == JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD)
+        return before_snapshot;
+    return !before_snapshot || change->kind == JOURNAL__CHANGE__KIND__SESSION_CLOSED ||
+           change->kind == JOURNAL__CHANGE__KIND__SETTLED ||
+           change->kind == JOURNAL__CHANGE__KIND__ANSWERED;
+}
+
 bool replay_changes(struct partition_state *self, uint64_t seq, const Journal__Entry *entry)
 {
-    for (size_t i = 0; i < entry->n_changes; i++) {
-        bool ahead = entry->changes[i]->kind == JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD;
-        if (ahead == (seq < self->journal.snapshot) && !change_replay(self, entry->changes[i]))
+    for (size_t i = 0; i < entry->n_changes; i++)
+        if (counts(entry->changes[i], seq < self->journal.snapshot) &&
+            !change_replay(self, entry->changes[i]))
             return not_known(self, seq);
-    }
     return true;
 }
 

@@ -28,12 +28,18 @@ void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, 
     HASH_ADD(hh, sessions->by_id, id, sizeof(id), session);
     DL_APPEND(sessions->quietest, session);
     *sessions->used_bytes += sizeof(*session);
+    for (size_t i = 0; i < SESSION_WALKS; i++)
+        if (sessions->walks[i].begun && !sessions->walks[i].next)
+            sessions->walks[i].next = session;
 }
 
 void sessions_close(struct sessions *sessions, struct session_state *session)
 {
     answers_settle(sessions, &session->enqueues, UINT64_MAX);
     answers_settle(sessions, &session->others, UINT64_MAX);
+    for (size_t i = 0; i < SESSION_WALKS; i++)
+        if (sessions->walks[i].next == session)
+            sessions->walks[i].next = session->hh.next;
     HASH_DEL(sessions->by_id, session);
     DL_DELETE(sessions->quietest, session);
     *sessions->used_bytes -= sizeof(*session);
@@ -46,6 +52,21 @@ void sessions_hear(struct sessions *sessions, struct session_state *session, uin
     session->heard_ms = now_ms;
     DL_DELETE(sessions->quietest, session);
     DL_APPEND(sessions->quietest, session);
+}
+
+struct session_state *sessions_walk(struct sessions *sessions, enum session_walk walk)
+{
+    struct session_state *session =
+        sessions->walks[walk].begun ? sessions->walks[walk].next : sessions->by_id;
+    sessions->walks[walk].begun = true;
+    sessions->walks[walk].next = session ? session->hh.next : NULL;
+    return session;
+}
+
+void sessions_end_walk(struct sessions *sessions, enum session_walk walk)
+{
+    sessions->walks[walk].begun = false;
+    sessions->walks[walk].next = NULL;
 }
 
 /* The index of the first answer at or above `number`. Most are looked for near the end. */

@@ -38,11 +38,22 @@ struct session_state {
     uint8_t client[LIMIT_NAME_BYTES];
 };
 
+/* Work that visits every session, oldest first, over as many steps as it needs. */
+enum session_walk {
+    WALK_FOR_SNAPSHOT,
+    WALK_FOR_TRIMMING,
+    SESSION_WALKS,
+};
+
 struct sessions {
     struct session_state *by_id;
     struct session_state *quietest; /* a list, by when they were last heard */
     uint32_t opened;                /* in this term */
-    _Atomic size_t *used_bytes;     /* the budget that they count towards */
+    struct {
+        bool begun;
+        struct session_state *next;
+    } walks[SESSION_WALKS];
+    _Atomic size_t *used_bytes; /* the budget that they count towards */
 };
 
 void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, struct slice client,
@@ -50,6 +61,11 @@ void sessions_open(struct sessions *sessions, uint64_t id, uint64_t access_key, 
 void sessions_close(struct sessions *sessions, struct session_state *session);
 struct session_state *sessions_find(const struct sessions *sessions, uint64_t id);
 void sessions_hear(struct sessions *sessions, struct session_state *session, uint64_t now_ms);
+
+/* The walk's next session, which is the first if it has not begun. After NULL, it goes on with
+ * those that are opened later. */
+struct session_state *sessions_walk(struct sessions *sessions, enum session_walk walk);
+void sessions_end_walk(struct sessions *sessions, enum session_walk walk);
 
 /* Keeps a copy, in place of any under that number, unless the number is settled. */
 void answers_keep(struct sessions *sessions, struct answers *answers, uint64_t number,

@@ -6,7 +6,8 @@
 #include "journal/producer_state.h"
 
 enum {
-    ROUNDS_PER_PIECE = 4
+    ROUNDS_PER_PIECE = 4,
+    SESSION_BYTES = 64, /* about what one takes in the journal */
 };
 
 static bool write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
@@ -32,10 +33,10 @@ static void write_producers(struct partition_state *self)
 }
 
 static void write_answers(struct journal *journal, const struct session_state *session,
-                          const struct answers *answers)
+                          const struct answers *answers, bool ahead)
 {
     Journal__Change change = CHANGE(SETTLED, .session = session->id, .settled = answers->settled,
-                                    .enqueues = answers == &session->enqueues);
+                                    .enqueues = answers == &session->enqueues, .ahead = ahead);
     if (answers->settled)
         journal_write(journal, &change);
     change.kind = JOURNAL__CHANGE__KIND__ANSWERED;
@@ -47,14 +48,26 @@ static void write_answers(struct journal *journal, const struct session_state *s
     }
 }
 
-static void write_session(struct journal *journal, struct session_state *session)
+static void write_session(struct journal *journal, struct session_state *session, bool ahead)
 {
     journal_write(journal,
-                  &(Journal__Change)CHANGE(SESSION_OPENED, .session = session->id,
-                                           .access_key = session->access_key,
-                                           .client = {session->client_size, session->client}));
-    write_answers(journal, session, &session->enqueues);
-    write_answers(journal, session, &session->others);
+                  &(Journal__Change)CHANGE(
+                      SESSION_OPENED, .session = session->id, .access_key = session->access_key,
+                      .client = {session->client_size, session->client}, .ahead = ahead));
+    write_answers(journal, session, &session->enqueues, ahead);
+    write_answers(journal, session, &session->others, ahead);
+}
+
+/* Writes those that the snapshot lacks so far. True if that was all of them. */
+static bool write_sessions(struct partition_state *self, bool ahead, uint64_t most)
+{
+    for (; most > 0; most--) {
+        struct session_state *session = sessions_walk(&self->sessions, WALK_FOR_SNAPSHOT);
+        if (!session)
+            return true;
+        write_session(&self->journal, session, ahead);
+    }
+    return false;
 }
 
 /* Writes `first` and the deliveries after it that have the same lease, and returns the next one. */
@@ -155,8 +168,8 @@ void snapshot_write(struct partition_state *self)
     journal_write(journal, &(Journal__Change)CHANGE(COUNTERS, .delivery = self->last_delivery,
                                                     .number = transfer->number));
     write_producers(self);
-    for (struct session_state *session = self->sessions.quietest; session; session = session->next)
-        write_session(journal, session);
+    write_sessions(self, false, UINT64_MAX);
+    sessions_end_walk(&self->sessions, WALK_FOR_SNAPSHOT);
     VECTOR_EACH (group, &self->groups)
         write_group(journal, *group);
     journal_write_seqs(journal, &(Journal__Change)CHANGE(DROPPED, .group = 0), &self->dropped);
@@ -172,8 +185,8 @@ void snapshot_write(struct partition_state *self)
     self->prelude = (struct prelude){0};
 }
 
-/* Writes the next piece of the prelude. True if that has caught up with the committed ids. A piece
- * is larger than all that was journalled since the one before, so the prelude gains on new ids. */
+/* Writes the next piece of the prelude. True if that has caught up with the ids and sessions. A
+ * piece is larger than all that was journalled since the one before, so it gains on new ones. */
 static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
 {
     struct journal *journal = &self->journal;
@@ -185,6 +198,8 @@ static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
     else
         prelude->first = log_tail(journal->log) + 1;
     bool caught_up = write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD, piece_bytes);
+    if (budget_may_page(self->env))
+        caught_up &= write_sessions(self, true, piece_bytes / SESSION_BYTES);
     journal_flush(journal);
     prelude->last = log_tail(journal->log);
     prelude->journal_cost = journal->cost_since_snapshot;
@@ -202,8 +217,8 @@ static bool frees_enough(const struct partition_state *self)
                                                 8 * self->journal.snapshot_cost));
 }
 
-/* Many dedup ids would make the step long, and answers would wait behind them, so they go in
- * pieces. */
+/* Many dedup ids or sessions would make the step long, and answers would wait behind them, so they
+ * go in pieces. */
 void snapshot_step(struct partition_state *self)
 {
     const struct journal *journal = &self->journal;
@@ -217,8 +232,10 @@ void snapshot_step(struct partition_state *self)
                    ? log_commit(journal->log) >= self->prelude.last
                    : urgent || (journal->changes.size && journal_wants_snapshot(journal));
     uint64_t piece_bytes = (uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes;
-    if (due &&
-        (self->producers.dedup.charged_bytes <= piece_bytes || write_piece(self, piece_bytes)))
+    bool small = self->producers.dedup.charged_bytes <= piece_bytes &&
+                 (HASH_COUNT(self->sessions.by_id) <= piece_bytes / SESSION_BYTES ||
+                  !budget_may_page(self->env));
+    if (due && (small || write_piece(self, piece_bytes)))
         snapshot_write(self);
 }
 
@@ -226,4 +243,5 @@ void snapshot_step(struct partition_state *self)
 void snapshot_demand(struct partition_state *self)
 {
     self->prelude = (struct prelude){.demanded = true};
+    sessions_end_walk(&self->sessions, WALK_FOR_SNAPSHOT);
 }

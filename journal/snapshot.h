@@ -6,7 +6,7 @@
  * it, and the entries before it are trimmed once it has committed. Whatever is added to the durable
  * state must be written here too, or it is lost at the first takeover after a snapshot.
  *
- * Dedup ids can number millions, which is too many for one step. They go ahead of the snapshot in
+ * Recent dedup ids and sessions can be too many for one step. They go ahead of the snapshot in
  * pieces, its prelude, among the other changes. A load counts those pieces only if the snapshot
  * that they belong to has committed. */
 #pragma once

@@ -52,7 +52,8 @@ struct imported {
     bool whole;
 };
 
-/* The dedup ids that are written ahead of the next snapshot, in pieces: see snapshot.h. */
+/* The dedup ids and sessions that are written ahead of the next snapshot, in pieces: see
+ * snapshot.h. */
 struct prelude {
     uint64_t first;        /* its first entry, or 0 if none is under way */
     uint64_t last;         /* the last entry of its latest piece */
@@ -85,6 +86,7 @@ struct trimming {
     struct bitmap untrimmed;  /* dropped, and not yet in `seqs` */
     struct bitmap seqs;       /* to be trimmed once journal_seq is committed */
     uint64_t journal_seq;
+    bool sparing; /* the sessions' answers are still being taken out of `seqs` */
 };
 
 struct loading {

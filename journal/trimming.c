@@ -47,27 +47,43 @@ static void spare_needed(const struct partition_state *self, struct bitmap *seqs
         bitmap_subtract(seqs, &(*group)->sets[SET_ANCHORS]);
         bitmap_subtract(seqs, &(*group)->sets[SET_BOOKMARKS]);
     }
-    for (struct session_state *session = self->sessions.quietest; session; session = session->next)
-        VECTOR_EACH (kept, &session->others.kept)
-            if (kept->journalled)
-                spare_answered(seqs, kept);
 }
 
-static void choose(struct partition_state *self)
+/* Goes on taking out what the sessions' answers name. A new answer names no dropped message. */
+static void spare_answers(struct partition_state *self, size_t most_sessions)
+{
+    struct trimming *trimming = &self->trimming;
+    for (; trimming->sparing && most_sessions > 0; most_sessions--) {
+        const struct session_state *session = sessions_walk(&self->sessions, WALK_FOR_TRIMMING);
+        if (!session) {
+            sessions_end_walk(&self->sessions, WALK_FOR_TRIMMING);
+            bitmap_subtract(&trimming->untrimmed, &trimming->seqs);
+            trimming->journal_seq = journal_position(&self->journal);
+            trimming->sparing = false;
+            return;
+        }
+        VECTOR_EACH (kept, &session->others.kept)
+            if (kept->journalled)
+                spare_answered(&trimming->seqs, kept);
+    }
+    if (trimming->sparing)
+        state_wake(self, self->now.steady_ms);
+}
+
+static void choose(struct partition_state *self, size_t most_sessions)
 {
     struct trimming *trimming = &self->trimming;
     bitmap_unite(&trimming->seqs, &trimming->untrimmed);
-    if (!trimming->seqs.count)
-        return;
+    trimming->sparing = trimming->seqs.count;
     spare_needed(self, &trimming->seqs);
-    bitmap_subtract(&trimming->untrimmed, &trimming->seqs);
-    trimming->journal_seq = journal_position(&self->journal);
+    spare_answers(self, most_sessions);
 }
 
 static void trim_if_durable(struct partition_state *self)
 {
     struct trimming *trimming = &self->trimming;
-    if (!trimming->seqs.count || log_commit(self->journal.log) < trimming->journal_seq)
+    if (trimming->sparing || !trimming->seqs.count ||
+        log_commit(self->journal.log) < trimming->journal_seq)
         return;
     log_trim(self->messages, &trimming->seqs);
     bitmap_free(&trimming->seqs);
@@ -90,8 +106,14 @@ void trimming_resume(struct partition_state *self)
         trim_holes(self);
         return;
     }
-    choose(self);
+    choose(self, SIZE_MAX);
     trim_if_durable(self);
+}
+
+/* It follows the size of a round, so that tests with small ones take several steps too. */
+static size_t sessions_per_step(const struct partition_state *self)
+{
+    return self->env->round_bytes / 32;
 }
 
 void trimming_step(struct partition_state *self)
@@ -101,8 +123,9 @@ void trimming_step(struct partition_state *self)
         trim_holes(self);
         return;
     }
+    spare_answers(self, sessions_per_step(self));
     trim_if_durable(self);
-    if (!trimming->wanted || trimming->seqs.count)
+    if (!trimming->wanted || trimming->sparing || trimming->seqs.count)
         return;
     if (!trimming->due_ms)
         trimming->due_ms = self->now.steady_ms + TRIM_AFTER_MS;
@@ -113,6 +136,6 @@ void trimming_step(struct partition_state *self)
     trimming->wanted = false;
     trimming->due_ms = 0;
     trimming_drop_now(self);
-    choose(self);
+    choose(self, sessions_per_step(self));
     trim_if_durable(self);
 }

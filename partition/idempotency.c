@@ -5,6 +5,7 @@
 #include "partition/handlers.h"
 
 enum {
+    EXPIRIES_PER_STEP = 4096,
     SESSION_COUNTER_BITS = 32,
     GUARANTEED_ANSWERS = 4, /* what a session may leave unsettled when their memory is full */
 };
@@ -54,9 +55,11 @@ void handle_close_session(struct partition_state *self, struct task *task)
 
 void idempotency_expire_sessions(struct partition_state *self)
 {
+    size_t closed = 0;
     for (const struct session_state *session; (session = self->sessions.quietest);) {
-        if (session->heard_ms + SESSION_IDLE_MS > self->now.steady_ms) {
-            state_wake(self, session->heard_ms + SESSION_IDLE_MS);
+        if (session->heard_ms + SESSION_IDLE_MS > self->now.steady_ms ||
+            ++closed > EXPIRIES_PER_STEP) {
+            state_wake(self, greater(session->heard_ms + SESSION_IDLE_MS, self->now.steady_ms));
             return;
         }
         change_record(self, &(Journal__Change)CHANGE(SESSION_CLOSED, .session = session->id));

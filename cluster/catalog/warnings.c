@@ -20,8 +20,7 @@ static bool drops_expired(const Wire__Settings *settings)
 static bool takes_dead_letters(const struct catalog *catalog, struct slice name)
 {
     for (const struct queue_entry *entry = catalog->queues; entry; entry = entry->hh.next)
-        if (!entry->record->deleted &&
-            slice_equal(binary_slice(entry->record->queue->settings->dead_letter), name))
+        if (slice_equal(binary_slice(entry->record->queue->settings->dead_letter), name))
             return true;
     return false;
 }

@@ -36,7 +36,7 @@ static bool every_partition_serves(const struct node *node)
 {
     EACH_PARTITION (partition, &node->catalog) {
         const struct peer *owner = catalog_live_owner(&node->catalog, partition);
-        if (!partition->record->deleted && (!owner || owner->report.unready))
+        if (!owner || owner->report.unready)
             return false;
     }
     return true;

@@ -140,7 +140,7 @@ static bool listed(const struct queue_entry *queue, const Wire__ListQueues *list
     struct slice start = {name.data, lesser(name.size, list->prefix.len)};
     size_t shared = lesser(name.size, list->after.len);
     int order = shared ? memcmp(name.data, list->after.data, shared) : 0;
-    return !queue->record->deleted && slice_equal(start, binary_slice(list->prefix)) &&
+    return slice_equal(start, binary_slice(list->prefix)) &&
            (order > 0 || (order == 0 && name.size > list->after.len));
 }
 

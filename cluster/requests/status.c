@@ -223,8 +223,6 @@ static void count_partitions(struct status_draft *status)
     size_t ownerless = 0;
     EACH_PARTITION (partition, &node->catalog) {
         const Wire__PartitionRecord *record = partition->record;
-        if (record->deleted)
-            continue;
         status->cluster.queues += partition->id % LIMIT_PARTITIONS == 0;
         const struct peer *owner = catalog_live_owner(&node->catalog, partition);
         if (owner && record->n_journal &&

@@ -121,11 +121,10 @@ static void expose_store(struct exposition *page, const struct node_stats *node,
 
 static void expose_memory(struct exposition *page, const struct node_stats *node)
 {
-    static const char *const uses[MEMORY_USES] = {[MEMORY_REQUESTS] = "requests",
-                                                  [MEMORY_UNCOMMITTED] = "uncommitted",
-                                                  [MEMORY_CACHE] = "cache",
-                                                  [MEMORY_INDEXES] = "indexes",
-                                                  [MEMORY_TABLES] = "tables"};
+    static const char *const uses[MEMORY_USES] = {
+        [MEMORY_REQUESTS] = "requests", [MEMORY_UNCOMMITTED] = "uncommitted",
+        [MEMORY_CACHE] = "cache",       [MEMORY_INDEXES] = "indexes",
+        [MEMORY_TABLES] = "tables",     [MEMORY_SUMMARIES] = "summaries"};
     expose_family(page, "shardq_memory_used_bytes", "What each use takes of --max-memory.");
     for (size_t use = 0; use < MEMORY_USES; use++) {
         label(page, "use", uses[use]);

@@ -128,11 +128,50 @@ START_TEST(many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any)
     rig_destroy(rig);
 }
 
+/* Each session has dequeued a message, and some go on while the pieces are written. */
+START_TEST(many_sessions_are_saved_in_pieces_and_keep_their_answers)
+{
+    enum {
+        SESSIONS = 600
+    };
+    struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
+    rig->unchecked = true;
+    struct log *journal = &rig->ledger.journal;
+    rig_enqueue(rig, rig_numbered(rig, "%", 0, 2 * SESSIONS));
+    Wire__Request takes[SESSIONS];
+    const char *taken[SESSIONS];
+    for (int i = 0; i < 2 * SESSIONS; i++) {
+        int index = i < SESSIONS ? i : i * 7 % SESSIONS;
+        if (i < SESSIONS)
+            rig_open_session(rig);
+        rig->session = i < SESSIONS ? rig->session : takes[index].session;
+        rig->others = i / SESSIONS;
+        takes[index] = rig_take_request(rig, (Wire__Take)WIRE(take, .max_count = 1));
+        size_t before = journal->entries.count;
+        const struct rig_exchange *take = rig_send(rig, takes[index]);
+        ck_assert_uint_lt(journal->entries.count - before, 30);
+        if (i < SESSIONS || i % 100 == _i)
+            rig_settle(rig);
+        log_commit_all(journal);
+        taken[index] = rig_numbered(rig, "%", i, 1);
+        ck_assert(!take->response || take->response->status == WIRE__STATUS__OK);
+        if (i >= SESSIONS && i % 290 == _i)
+            rig_take_over(rig);
+    }
+    rig_pass(rig, 1000);
+    rig_take_over(rig);
+    for (int i = 0; i < SESSIONS; i++)
+        ck_assert_str_eq(rig_text(rig, rig_do(rig, takes[i])->messages), taken[i]);
+    ck_assert_uint_eq(rig->ledger.messages.deleted.count, SESSIONS);
+    rig_destroy(rig);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_loop_test(tests, many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any, 0,
                         12);
     tcase_set_timeout(tests, 120);
+    tcase_add_loop_test(tests, many_sessions_are_saved_in_pieces_and_keep_their_answers, 0, 3);
     tcase_add_loop_test(tests, a_trim_pass_does_not_rebuild_what_is_done, 0, 2);
     tcase_add_loop_test(tests, an_inspection_leaves_the_index_as_it_was, 0, 2);
     tcase_add_test(tests, without_pages_a_group_that_indexes_all_it_may_leaves_a_share_for_another);
