@@ -1,6 +1,7 @@
 /* What a node counts, and the stats that it gives of itself and its partitions. */
 #include "cluster/budget.h"
 #include "cluster/requests/handlers.h"
+#include "journal/budget.h"
 
 struct node_stats node_stats(struct node *node, struct instant now, struct arena *arena)
 {
