@@ -2,6 +2,7 @@
  * Each is tried as it comes and with its checksums made right, to reach the parser behind them. */
 #include "tests/fuzz/fuzz.h"
 
+#include "base/bitmap.h"
 #include "broker/broker.h"
 #include "broker/keys.h"
 #include "broker/record.h"
@@ -48,7 +49,11 @@ static void ask(struct memory_store *store, Wire__BrokerRequest__Op op, struct s
     Wire__Selection selection = WIRE__SELECTION__INIT;
     selection.segment_term = selection.first = 1;
     selection.last = selection.width = selection.shards = ROUND;
-    selection.shard_bits = binary_of(slice_of_text("\5"));
+    if (op != WIRE__BROKER_REQUEST__OP__REWRITE)
+        selection.shard_bits = binary_of(slice_of_text("\5"));
+    struct bitmap all_but_one = bitmap_of(2, ROUND);
+    struct buffer trimmed = {0};
+    bitmap_encode(&all_but_one, &(uint64_t){0}, SIZE_MAX, &trimmed);
     Wire__BrokerRequest request = WIRE__BROKER_REQUEST__INIT;
     request.op = op;
     request.store_id = STORE_ID;
@@ -59,22 +64,25 @@ static void ask(struct memory_store *store, Wire__BrokerRequest__Op op, struct s
     request.n_bounds = 2;
     request.bounds = (uint64_t[]){1, ROUND};
     request.selection = &selection;
+    request.trimmed = binary_of(buffer_slice(&trimmed));
     request.budget_bytes = 1 << 20;
     struct broker_job *job = NEW(struct broker_job);
-    job->writes = op <= WIRE__BROKER_REQUEST__OP__DROP;
+    job->writes = op <= WIRE__BROKER_REQUEST__OP__DROP || op == WIRE__BROKER_REQUEST__OP__REWRITE;
     job->request = &request;
     broker_run(job, &store->txn);
     broker_job_free(job);
+    buffer_free(&trimmed);
+    bitmap_free(&all_but_one);
 }
 
 /* Puts the item into a store that holds one round, and has the broker do all that it can. */
 static void run_broker(struct store_key key, struct slice value)
 {
     static const Wire__BrokerRequest__Op ops[] = {
-        WIRE__BROKER_REQUEST__OP__READ, WIRE__BROKER_REQUEST__OP__AUDIT,
-        WIRE__BROKER_REQUEST__OP__SEAL, WIRE__BROKER_REQUEST__OP__COPY,
-        WIRE__BROKER_REQUEST__OP__SHED, WIRE__BROKER_REQUEST__OP__TRIM,
-        WIRE__BROKER_REQUEST__OP__DROP};
+        WIRE__BROKER_REQUEST__OP__READ,    WIRE__BROKER_REQUEST__OP__AUDIT,
+        WIRE__BROKER_REQUEST__OP__SEAL,    WIRE__BROKER_REQUEST__OP__COPY,
+        WIRE__BROKER_REQUEST__OP__REWRITE, WIRE__BROKER_REQUEST__OP__SHED,
+        WIRE__BROKER_REQUEST__OP__TRIM,    WIRE__BROKER_REQUEST__OP__DROP};
     struct memory_store *store = memory_store_create();
     struct buffer sound = sound_block();
     INVARIANT(broker_format(&store->txn, STORE_ID));

@@ -47,7 +47,8 @@ static void change_finished(struct world *world, struct caller *caller,
         [WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE] = &counters->upgrades_finalized,
     };
     const struct change *change = admin->changes.items;
-    if (result->status != SHARDQ_INVALID)
+    /* A refusal that follows a lost attempt leaves the outcome unknown. */
+    if (result->status != SHARDQ_INVALID && result->status != SHARDQ_OUTCOME_UNKNOWN)
         REQUIRE_OK(world, result, "a ring change");
     ++*(result->status == SHARDQ_OK ? accepted[change->action] : &counters->changes_refused);
     if (change->action == WIRE__CHANGE_CLUSTER__ACTION__REMOVE && result->status == SHARDQ_OK)

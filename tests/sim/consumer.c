@@ -62,7 +62,10 @@ static void settlement_finished(struct world *world, struct caller *caller,
                                 const struct client_result *result)
 {
     struct settlement *settlement = (struct settlement *)caller;
-    if (!workload_excuses(settlement->consumer->queue, result) &&
+    /* A nack whose answer was lost may have made its own receipt stale. */
+    bool doubtful = settlement->action == WIRE__SETTLE__ACTION__NACK &&
+                    result->status == SHARDQ_OUTCOME_UNKNOWN;
+    if (!doubtful && !workload_excuses(settlement->consumer->queue, result) &&
         !outcome_lost(settlement->consumer, result, settlement->sent_tick)) {
         REQUIRE_OK(world, result, "a settle");
         const Wire__Settled *settled = result->answers->response->settled;
@@ -184,7 +187,7 @@ static bool fetch_excused(const struct consumer_fetch *fetch, const struct clien
     const struct consumer *consumer = fetch->consumer;
     return workload_excuses(consumer->queue, result) ||
            outcome_lost(consumer, result, fetch->askings[0].tick) ||
-           (result->status == SHARDQ_NO_GROUP &&
+           ((result->status == SHARDQ_NO_GROUP || result->status == SHARDQ_OUTCOME_UNKNOWN) &&
             eras_group_deleting(consumer->queue, consumer->style.group));
 }
 

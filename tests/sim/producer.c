@@ -93,13 +93,18 @@ static void batch_finished(struct world *world, struct caller *caller,
                         shape->max_memory_bytes < AMPLE_MEMORY_BYTES);
     /* Those behind a batch of unknown outcome are refused, if they cannot have run. */
     bool forgotten = may_be_forgotten(world, producer);
+    /* After a lost attempt a client calls any refusal unknown. This one comes after the session's
+     * answers are consulted, so the model holds it to being a refusal. */
+    bool full = result->status == SHARDQ_FULL ||
+                (result->status != SHARDQ_OK && strstr(result->error, " is full"));
     if (result->status != SHARDQ_OK && batch->first_message->forfeited) {
         TRACE(world, "the batch of message %u fails with the lost disks", batch->first);
     } else if (result->status == SHARDQ_OUTCOME_UNKNOWN && forgotten) {
         world->counters->enqueues_unknown++;
-    } else if ((result->status == SHARDQ_FULL && may_be_full) ||
-               (result->status == SHARDQ_UNAVAILABLE && forgotten)) {
+    } else if ((full && may_be_full) || (result->status == SHARDQ_UNAVAILABLE && forgotten)) {
         batch->refused = true;
+        /* Its consumers may take nothing until the drain. */
+        producer->done |= batch->after_faults && strstr(result->error, "--max-bytes");
         model_refused(world, batch->first, batch->count);
     } else if (!workload_excuses(producer->queue, result)) {
         REQUIRE_OK(world, result, "an enqueue");

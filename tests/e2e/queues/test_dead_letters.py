@@ -114,3 +114,30 @@ def test_a_redriven_message_is_in_no_other_groups_depth(node):
     assert depth("late") == 2
     node.restart()
     assert (depth("default"), depth("late")) == (2, 2)
+
+
+@pytest.mark.parametrize("names", ["ab", "abc"])
+def test_a_message_that_goes_round_a_circle_of_queues_does_not_multiply(node, names):
+    for name in names:
+        node.run("queue", "create", name)
+        node.run("group", "create", name, "second")
+    for name, following in zip(names, names[1:] + names[0], strict=True):
+        node.run("queue", "update", name, "--ttl", "20ms", "--dead-letter", following)
+    node.run("enqueue", "a", "once")
+
+    def tail():
+        return node.json("queue", "show", "a")["partitions"][0]["tail"]
+
+    # It is new to both groups of each queue, so it doubles once in each.
+    copies = 2 ** len(names)
+    wait_for(lambda: tail() > 10 * copies, "it to go round ten times")
+    node.run("queue", "update", "a", "--ttl", 0)
+
+    def depths():
+        return [sum(each["depth"] for each in groups_of(node, name)) for name in names]
+
+    wait_for(lambda: depths() == [copies] + [0] * (len(names) - 1), "it to come to rest")
+
+
+def groups_of(node, queue):
+    return node.run("group", "list", queue, "--json").objects

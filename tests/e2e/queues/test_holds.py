@@ -57,3 +57,26 @@ def test_a_tenant_at_its_leases_is_named_and_stops_no_other(node):
         state = client.queue("shared").show()
     assert (state.ready, state.delayed, state.holds) == (18, 1, ("tenant_leases",))
     assert state.tenants[0] == shardq.TenantState("<busy>", 20, 2)
+
+
+def test_what_waits_in_pages_stops_no_other_message_and_survives_a_kill(lab):
+    node = lab.standalone(max_memory="4MiB")
+    node.run("queue", "create", "q", "--fair", "--lease", "1h", "--dedup-window", "1d")
+    rows = [{"body": f"{n}", "key": f"busy/{n % 4}", "dedup_id": f"{n}"} for n in range(30_000)]
+    rows += [{"body": "late", "key": f"late/{n}", "delay": "30d"} for n in range(5_000)]
+    lines = "\n".join(map(json.dumps, rows))
+    seqs = node.run("enqueue", "q", "--jsonl", stdin=lines).lines
+    held = node.run("receive", "q", "--count", 2).objects
+    node.kill()
+    node.start()
+
+    node.run("enqueue", "q", "quiet", "--key", "quiet")
+    assert "quiet" in node.run("dequeue", "q", "--count", 2).lines
+    shown = node.json("queue", "show", "q")
+    assert (shown["ready"], shown["delayed"], shown["leased"]) == (29_997, 5_000, 2)
+    again = "\n".join(lines.split("\n")[:30_000:7])
+    assert node.run("enqueue", "q", "--jsonl", stdin=again).lines == seqs[:30_000:7]
+    node.run("ack", "q", *(message["receipt"] for message in held))
+    bodies = [int(body) for body in node.run("dequeue", "q", "--all").lines]
+    assert sorted(bodies) == list(range(3, 30_000))
+    assert sorted(bodies, key=lambda n: n % 4) == sorted(bodies, key=lambda n: (n % 4, n))

@@ -208,7 +208,8 @@ void owner_deliver(struct owner *owner, unsigned broker)
     ck_assert_uint_gt(channel->requests.count, 0);
     struct broker_job *job = NEW(struct broker_job);
     job->request = channel->requests.items[0];
-    job->writes = job->request->op <= WIRE__BROKER_REQUEST__OP__DROP;
+    job->writes = job->request->op <= WIRE__BROKER_REQUEST__OP__DROP ||
+                  job->request->op == WIRE__BROKER_REQUEST__OP__REWRITE;
     VECTOR_REMOVE(&channel->requests, 0, 1);
     broker_run(job, &rig_store(owner->rig, broker)->txn);
     struct slice bytes = {job->reply->data + FRAME_PREFIX_BYTES,

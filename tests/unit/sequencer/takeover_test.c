@@ -1,4 +1,5 @@
 /* What commits, what the next owner finds of it, and what the last one can still do. */
+#include "proto/formats.h"
 #include "tests/unit/sequencer/rig.h"
 
 /* More than one frame takes. */
@@ -126,6 +127,27 @@ START_TEST(a_trimmed_entry_is_not_absent)
     owner_run(first, A);
     ck_assert_str_eq(rig_held(rig, A), "");
     EXPECT_COMMIT(owner_open(rig, A | C), 2);
+}
+
+/* Only A hears of the trim, and the next owner has only A's word for how the log ends. */
+START_TEST(an_entry_that_a_rewrite_has_dropped_is_neither_absent_nor_copied_back)
+{
+    first->env.format = _i ? FORMAT_FIRST : FORMAT_OF_REWRITES;
+    store_on(A | B, first, "ab");
+    store_on(A | B, first, "cd");
+    rig_trim(first->log, 3, 3);
+    ledger_loaded(first->ledger);
+    owner_run(first, A);
+    const char *kept = _i ? "abcd" : "abd";
+    ck_assert_str_eq(rig_held(rig, A), kept);
+    struct owner *second = owner_open(rig, A | C);
+    EXPECT_COMMIT(second, 4);
+    rig_trim(second->log, 3, 3);
+    ledger_loaded(second->ledger);
+    owner_run(second, EVERYONE);
+    ck_assert_str_eq(rig_held(rig, A), kept);
+    ck_assert_ptr_nonnull(strchr(rig_held(rig, C), 'd'));
+    ck_assert_uint_eq(log_damaged(second->log)->count, 0);
 }
 
 START_TEST(the_walk_starts_at_the_highest_commit_point)
@@ -272,6 +294,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_failing_disk_is_unknown_not_absent);
     tcase_add_test(tests, a_wiped_disk_is_unknown_not_absent);
     tcase_add_test(tests, a_trimmed_entry_is_not_absent);
+    tcase_add_loop_test(
+        tests, an_entry_that_a_rewrite_has_dropped_is_neither_absent_nor_copied_back, 0, 2);
     tcase_add_test(tests, the_walk_starts_at_the_highest_commit_point);
     tcase_add_test(tests, a_term_that_wrote_nothing_ends_where_it_began);
     tcase_add_test(tests, what_is_recovered_is_on_a_quorum_before_the_term_opens);
