@@ -146,7 +146,10 @@ enum finding indexing_load(struct partition_state *self, struct group *group,
     if (finding != FOUND)
         return finding;
     struct bitmap unloaded = group_unloaded(group, seqs);
-    if (unloaded.count && scan_index_is_full(self, group))
+    /* A selection that is short of room would spill these before they were used, again and again. */
+    if (unloaded.count && group->choosing.steps_to_wait && group->choosing.relieved)
+        finding = FIND_WAITING;
+    else if (unloaded.count && scan_index_is_full(self, group))
         finding = indexing_make_room(self, group, NULL);
     if (unloaded.count && finding == FOUND) {
         lines_summon(self, group, seqs);

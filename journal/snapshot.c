@@ -214,7 +214,7 @@ static bool frees_enough(const struct partition_state *self)
     return pages->freed && !self->journal.snapshot_end &&
            (!pages->tables.count || pages->freed * pages_page_bytes(pages) >
                                         greater((uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes,
-                                                8 * self->journal.snapshot_cost));
+                                                4 * self->journal.snapshot_cost));
 }
 
 /* Many dedup ids or sessions would make the step long, and answers would wait behind them, so they

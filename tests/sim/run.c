@@ -20,6 +20,7 @@ enum {
     TRANSFER_US = 1200000,     /* two of its attempts */
     EMPTY_STORE_BYTES = 16384, /* with a few rounds of each journal on top */
     JOURNAL_ROUNDS = 8,
+    TINY_PAGES_BYTES = 16384, /* what the dedup ids that stay take more, in pages of three rows */
 };
 
 /* Why the run cannot go on yet. */
@@ -108,7 +109,7 @@ static bool shrunk(struct world *world, struct obstacle *obstacle)
         if (message)
             return NOT_YET(obstacle, "%s keeps message %u, " SEQ_FORMAT, machine_name(machine),
                            message->index, SEQ_OF(message->partition, message->seq));
-        if (bytes > EMPTY_STORE_BYTES + (size_t)JOURNAL_ROUNDS * world->shape.round_bytes)
+        if (bytes > EMPTY_STORE_BYTES + (size_t)JOURNAL_ROUNDS * world->shape.round_bytes + (world->shape.spill_bytes ? TINY_PAGES_BYTES : 0))
             return NOT_YET(obstacle, "%s keeps %zu bytes", machine_name(machine), bytes);
         if (disk_damaged(machine->disk))
             return NOT_YET(obstacle, "%s keeps a damaged block", machine_name(machine));
