@@ -41,8 +41,7 @@ static void follow_settings(struct partition_state *self, struct group *group)
         Journal__Layout encoded = layout_encode(layout);
         change_record(self,
                       &(Journal__Change)CHANGE(LAYOUT_SET, .group = group->id, .layout = &encoded));
-        change_remove_from_set(self, group, SET_PARKED, &group->sets[SET_STUCK]);
-        change_remove_from_set(self, group, SET_STUCK, &group->sets[SET_STUCK]);
+        change_wake_stuck(self, group, &group->sets[SET_STUCK]);
     }
 }
 
@@ -146,7 +145,8 @@ enum finding indexing_load(struct partition_state *self, struct group *group,
     if (finding != FOUND)
         return finding;
     struct bitmap unloaded = group_unloaded(group, seqs);
-    /* A selection that is short of room would spill these before they were used, again and again. */
+    /* A selection that is short of room would spill these before they were used, again and again.
+     */
     if (unloaded.count && group->choosing.steps_to_wait && group->choosing.relieved)
         finding = FIND_WAITING;
     else if (unloaded.count && scan_index_is_full(self, group))

@@ -77,6 +77,8 @@ static void list_key(struct spill *spill, const struct key_queue *key, uint64_t 
         put_in(spill, SET_SOLE, oldest);
     if (key->state == KEY_SPENT || key->state == KEY_LEAVING)
         put_in(spill, SET_STUCK, oldest);
+    if (key->state == KEY_SPENT)
+        put_in(spill, SET_SPENT, oldest);
     if (!blocker && key->tenant) {
         put_in(spill, SET_BACKLOG, oldest);
         VECTOR_PUSH(&spill->tenant_lines, (struct place){key->tenant->hash, oldest});

@@ -164,10 +164,7 @@ void transfer_end(struct partition_state *self, bool arrived)
         redrive_note_failure(self, group);
     }
     if (group && !arrived) {
-        struct bitmap stuck = bitmap_common(&transfer->seqs, &group->sets[SET_STUCK]);
-        change_remove_from_set(self, group, SET_PARKED, &stuck);
-        change_remove_from_set(self, group, SET_STUCK, &stuck);
-        bitmap_free(&stuck);
+        change_wake_stuck(self, group, &transfer->seqs);
         group->expired_swept = 0;
     }
     if (group)

@@ -183,19 +183,12 @@ static struct bitmap find_expired(struct partition_state *self, struct group *gr
     return found;
 }
 
-/* Brings back some that were parked while they could not leave. */
-static struct bitmap find_stuck(struct partition_state *self, struct group *group)
+/* Each was the oldest of its key when it left memory, so it can leave without coming back. */
+static struct bitmap find_parked_spent(const struct group *group)
 {
-    struct bitmap unloaded = group_unloaded(group, &group->sets[SET_STUCK]);
-    struct bitmap first = bitmap_lowest(&unloaded, 0, loadable_count(self));
-    enum finding finding = indexing_load(self, group, &first);
-    bool loaded = finding == FOUND;
-    group->planning = finding == FIND_WAITING;
-    if (loaded && first.count)
-        state_wake(self, self->now.steady_ms);
-    bitmap_free(&unloaded);
-    bitmap_free(&first);
-    return loaded ? find_spent(self, group) : (struct bitmap){0};
+    struct bitmap found = bitmap_lowest(&group->sets[SET_SPENT], 0, TRANSFER_MESSAGES);
+    bitmap_subtract(&found, &group->sets[SET_LEASED]);
+    return found;
 }
 
 static void recheck_held(struct partition_state *self, struct group *group)
@@ -227,8 +220,8 @@ static void plan_dead_letters(struct partition_state *self, struct group *group,
         candidates = find_expired(self, group, queue);
     if (expiring && group->may_have_expired)
         plan->cause = JOURNAL__CHANGE__CAUSE__EXPIRED;
-    else if (!candidates.count && queue && group->sets[SET_STUCK].count)
-        candidates = find_stuck(self, group);
+    else if (!candidates.count && queue)
+        candidates = find_parked_spent(group);
     if (queue)
         plan_from(self, group, plan, &candidates, queue);
     else if (candidates.count || group->sets[SET_STUCK].count)

@@ -142,6 +142,16 @@ void change_remove_from_set(struct partition_state *self, const struct group *gr
     bitmap_free(&removed);
 }
 
+void change_wake_stuck(struct partition_state *self, const struct group *group,
+                       const struct bitmap *seqs)
+{
+    struct bitmap stuck = bitmap_common(seqs, &group->sets[SET_STUCK]);
+    change_remove_from_set(self, group, SET_PARKED, &stuck);
+    change_remove_from_set(self, group, SET_SPENT, &stuck);
+    change_remove_from_set(self, group, SET_STUCK, &stuck);
+    bitmap_free(&stuck);
+}
+
 void change_restore(struct partition_state *self, const struct group *group,
                     const struct delivery_record *delivery, const struct bitmap *seqs)
 {

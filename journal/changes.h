@@ -23,6 +23,9 @@ void change_add_to_set(struct partition_state *self, const struct group *group, 
                        const struct bitmap *seqs);
 void change_remove_from_set(struct partition_state *self, const struct group *group,
                             enum group_set set, const struct bitmap *seqs);
+/* Those of the messages that are stuck are no longer parked, and are judged again. */
+void change_wake_stuck(struct partition_state *self, const struct group *group,
+                       const struct bitmap *seqs);
 
 /* Records deliveries that come from a page or from a backup. No figure counts them. */
 void change_restore(struct partition_state *self, const struct group *group,

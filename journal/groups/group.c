@@ -149,8 +149,8 @@ void group_lease(struct group *group, const struct bitmap *seqs, struct lease_te
         bitmap_unite(&group->sets[SET_LEASED], seqs);
     bitmap_subtract(&group->sets[SET_PAGED], seqs);
     bitmap_subtract(&group->sets[SET_DELAYED], seqs);
-    if (!terms.count)
-        bitmap_subtract(&group->sets[SET_STUCK], seqs);
+    for (enum group_set set = SET_STUCK; !terms.count && set <= SET_SPENT; set++)
+        bitmap_subtract(&group->sets[set], seqs);
 }
 
 void group_extend(struct group *group, const struct bitmap *seqs, uint64_t lease_ms,

@@ -16,12 +16,13 @@ enum group_set {
     SET_PARKED = 2,  /* they are not read again until something wakes them */
     SET_DELAYED = 3, /* they were delayed when they left memory, and have timers */
     SET_STUCK = 4,   /* they were out of deliveries, or had to leave and could not */
-    SET_SOLE = 5,    /* no other message of their keys was waiting */
-    SET_BACKLOG = 6, /* they are ready, and parked until their tenants ask for more */
+    SET_SPENT = 5,   /* those of the stuck that were out of deliveries */
+    SET_SOLE = 6,    /* no other message of their keys was waiting */
+    SET_BACKLOG = 7, /* they are ready, and parked until their tenants ask for more */
     /* A message stays in these two when it is done, and on disk, until it has been read once more.
      */
-    SET_ANCHORS = 7,   /* other messages of their keys are parked behind them */
-    SET_BOOKMARKS = 8, /* their tenants have a backlog */
+    SET_ANCHORS = 8,   /* other messages of their keys are parked behind them */
+    SET_BOOKMARKS = 9, /* their tenants have a backlog */
     GROUP_SETS,
 };
 
