@@ -109,7 +109,8 @@ def test_a_cancelled_take_leaves_its_message_to_the_next(node, queue, call, mome
             if moment == "before the answer":
                 tunnel.hold_answers()
             taking = asyncio.create_task(take())
-            await asyncio.sleep(0)
+            for _ in range(2):  # the task makes its call, and the loop then passes that on
+                await asyncio.sleep(0)
             # This blocks the loop, so the task cannot see its answer.
             wait_for(lambda: queue.show().ready == 0, "the message to be taken")
             taking.cancel()

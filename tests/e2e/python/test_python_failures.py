@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -71,6 +72,21 @@ def test_a_worker_finishes_each_job_once_though_the_owner_dies_under_it(cluster)
         assert queue.show().depth == 0
     by_key = sorted(done, key=lambda job: job[0])
     assert by_key == sorted((f"key {job % 8}", job) for job in range(40))
+
+
+def test_a_partition_without_an_owner_holds_up_no_other(cluster):
+    """Without etcd, nobody takes over from the owner that is killed."""
+    with shardq.Client(cluster.servers) as client, ThreadPoolExecutor(1) as pool:
+        queue = client.queue("q")
+        queue.create(partitions=8)
+        owners = [partition.owner for partition in queue.show().partitions]
+        live = next(index for index, owner in enumerate(owners) if owner != owners[0])
+        key = next(str(it) for it in range(999) if zlib.crc32(str(it).encode()) % 8 == live)
+        cluster.etcd.members[0].freeze()
+        cluster[owners[0]].kill()
+        taking = pool.submit(queue.dequeue)
+        queue.enqueue("a", key=key, delay=0.5)  # the call has found its partition empty by then
+        assert [message.body for message in taking.result()] == [b"a"]
 
 
 def test_a_refusal_is_told_from_an_unknown_outcome(lab):

@@ -22,6 +22,7 @@ from shardq._messages import Enqueued, Row, pack, results, to_text
 
 BATCH_BYTES = 256 << 10
 WINDOW_BYTES = 8 << 20
+CREDIT_BYTES = 64 << 10
 ROW_BYTES = 64  # counted for each message, so that empty ones fill the window too
 BATCHES_IN_FLIGHT = 4
 # A rate limit lets a batch of any size through whole, so batches are cut to keep the flow even.
@@ -117,7 +118,7 @@ class Pipeline:
         self._inbox.collect()
         while self._unanswered_bytes >= WINDOW_BYTES and not self.failure:
             await self._changed.next
-        self.credit = min(WINDOW_BYTES - self._unanswered_bytes, BATCH_BYTES)
+        self.credit = min(WINDOW_BYTES - self._unanswered_bytes, CREDIT_BYTES)
 
     async def wait_for(self, entry: Entry) -> None:
         self._inbox.collect()

@@ -134,10 +134,11 @@ class Scheduler:
         self._sweep_at = FEW_TIMERS
 
     def call_soon(self, callback: Callable[[], object]) -> None:
+        """Another thread may call this if it then wakes the driver."""
         self._ready.append(callback)
 
     def post(self, callback: Callable[[], object]) -> None:
-        """call_soon() for other threads. It takes no lock, so signal handlers and finalizers may
+        """call_soon() for any thread. It takes no lock, so signal handlers and finalizers may
         use it too."""
         self._ready.append(callback)
         self._wake()

@@ -12,6 +12,7 @@ import signal
 import socket
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -58,6 +59,7 @@ class Engine:
     def __init__(self, options: Options) -> None:
         self.stopped = False
         self._pid = os.getpid()
+        self._loops_about_to_wake = weakref.WeakSet[asyncio.AbstractEventLoop]()
         self._never = threading.Event()
         self._waiting: set[Submission[Any]] = set()
         self._scheduler = Scheduler(time.monotonic, lambda: self._network.wake())
@@ -115,13 +117,27 @@ class Engine:
         """Another thread may get its id once it has ended."""
         return threading.get_ident() == self._thread.ident and not (self.stopped or self.inherited)
 
-    def _submit(self, submission: Submission[T]) -> None:
+    def _submit(self, submission: Submission[T], wake: Callable[[], None]) -> None:
         if self.inherited:
             raise OutcomeUnknown("it belongs to the process that this one was forked from")
         self._waiting.add(submission)
-        self._scheduler.post(submission.start)
+        self._scheduler.call_soon(submission.start)
+        wake()
         if self.stopped:
             submission.end()
+
+    def _wake_after_this_round(self) -> None:
+        """Waking the thread hands it the interpreter's lock. If each of a thousand tasks did that,
+        their loop would wait a thousand times before it could do anything else."""
+        loop = asyncio.get_running_loop()
+
+        def wake() -> None:
+            self._loops_about_to_wake.discard(loop)
+            self._network.wake()
+
+        if loop not in self._loops_about_to_wake:
+            loop.call_soon(wake)
+            self._loops_about_to_wake.add(loop)
 
     def _abandon(self, submission: Submission[T], call: Call[T] | None) -> None:
         def abandon() -> None:
@@ -139,7 +155,7 @@ class Engine:
         ended.acquire()
         submission = Submission(start, ended.release)
         try:
-            self._submit(submission)
+            self._submit(submission, self._network.wake)
             ended.acquire()
         except BaseException:
             self._abandon(submission, call)
@@ -152,7 +168,7 @@ class Engine:
         ended = asyncio.Event()
         submission = Submission(start, in_this_loop(ended.set))
         try:
-            self._submit(submission)
+            self._submit(submission, self._wake_after_this_round)
             await ended.wait()
         except BaseException:
             self._abandon(submission, call)
