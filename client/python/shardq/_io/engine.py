@@ -58,6 +58,7 @@ class Submission(Generic[T]):
 class Engine:
     def __init__(self, options: Options) -> None:
         self.stopped = False
+        self.disowned = False
         self._pid = os.getpid()
         self._loops_about_to_wake = weakref.WeakSet[asyncio.AbstractEventLoop]()
         self._never = threading.Event()
@@ -76,7 +77,7 @@ class Engine:
     @property
     def inherited(self) -> bool:
         """Whether this process is a forked child of the one that the engine belongs to."""
-        return os.getpid() != self._pid
+        return self.disowned or os.getpid() != self._pid
 
     def run(self, call: Call[T]) -> T:
         """Blocks until the call has its outcome. Ctrl-C cancels it."""
@@ -110,6 +111,7 @@ class Engine:
     def disown(self) -> None:
         """In a forked child: lets go of the parent's sockets, so that they end when the parent
         closes them."""
+        self.disowned = True
         if not self.stopped:
             self._network.close()
 

@@ -36,6 +36,8 @@ class Home:
 
     def engine(self) -> Engine:
         pid = os.getpid()
+        if pid in self._engines and self._engines[pid].disowned:
+            self._engines.pop(pid, None)  # an ancestor had the same process id
         if pid not in self._engines:
             engine = Engine(self.options)
             if self._engines.setdefault(pid, engine) is engine:
