@@ -160,7 +160,7 @@ static void page_deliveries(struct spill *spill)
     if (!seqs->count)
         return;
     struct run_writer writer =
-        run_writer_begin(&spill->state->pages, group_table(group, TABLE(DELIVERIES)), seqs->count);
+        run_writer_begin(&spill->state->pages, group_table(group, TABLE(DELIVERIES)));
     struct buffer data = {0};
     BITMAP_EACH (seq, seqs) {
         struct delivery_record record =

@@ -14,14 +14,6 @@
 enum {
     BUDGET_FLOOR_BYTES = 16 << 10,
     BUDGET_FAIR_PARTS = 64,
-
-    /* A summary is read into memory only while so many parts of the summaries' room are free. The
-     * filters of a table's oldest run save the fewest reads for their size, so they come last, and
-     * are given up to keep room for the rest. */
-    SPARE_FOR_SMALL_TABLES = 1,
-    SPARE_FOR_SUMMARIES = 2,
-    SPARE_FOR_OLDEST_FILTERS = 4,
-    SPARE_KEPT = 3,
 };
 
 static inline bool budget_may_page(const struct coordinator_env *env)
@@ -59,16 +51,13 @@ static inline size_t budget_dedup_limit(const struct coordinator_env *env)
     return env->waiting_limit_bytes / 16 * 9;
 }
 
-/* Answers that are unsent have as much room as those that are being put together. */
 static inline size_t budget_summary_room(const struct coordinator_env *env)
 {
-    return env->waiting_limit_bytes + env->session_limit_bytes + 2 * env->reply_limit_bytes;
+    return env->waiting_limit_bytes + env->session_limit_bytes + env->reply_limit_bytes;
 }
 
 static inline size_t budget_summary_limit(const struct coordinator_env *env)
 {
-    size_t unsent_bytes = env->unsent_bytes ? env->unsent_bytes(env->context) : 0;
-    size_t used_bytes =
-        env->index_bytes + env->dedup_bytes + env->session_bytes + env->reply_bytes + unsent_bytes;
+    size_t used_bytes = env->index_bytes + env->dedup_bytes + env->session_bytes + env->reply_bytes;
     return greater(budget_summary_room(env), used_bytes) - used_bytes;
 }

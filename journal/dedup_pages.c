@@ -181,7 +181,7 @@ void dedup_lookup_free(struct dedup_lookup *lookup)
 static void spill(struct partition_state *self)
 {
     const struct dedup *dedup = &self->producers.dedup;
-    struct run_writer log = run_writer_begin(&self->pages, DEDUP_LOG_TABLE, 0);
+    struct run_writer log = run_writer_begin(&self->pages, DEDUP_LOG_TABLE);
     struct places index = {0};
     uint64_t through = 0;
     uint64_t place = 0;

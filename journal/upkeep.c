@@ -2,12 +2,7 @@
 
 #include "journal/dedup_pages.h"
 #include "journal/pages/merge.h"
-
-enum {
-    UNUSED_SUMMARY_MS = 60 * 1000,
-    SUMMARY_CHECK_MS = 5000,
-    BORROWER_CHECK_MS = 100,
-};
+#include "journal/pages/summaries.h"
 
 static struct liveness members_of(const struct bitmap *first, const struct bitmap *second)
 {
@@ -40,36 +35,12 @@ static struct liveness group_liveness(const struct group *group, Journal__Change
     }
 }
 
-/* What the table may keep if all summaries together are to fit in `limit_bytes`. */
-static size_t bytes_to_keep(const struct partition_state *self, const struct table *table,
-                            size_t limit_bytes)
-{
-    size_t excess_bytes = greater(self->env->summary_bytes, limit_bytes) - limit_bytes;
-    return greater(table->summary_bytes, excess_bytes) - excess_bytes;
-}
-
-static void tend_summaries(struct partition_state *self, struct table *table)
-{
-    if (!table->summary_bytes)
-        return;
-    size_t limit_bytes = budget_summary_limit(self->env);
-    size_t part_bytes = limit_bytes / BUDGET_FAIR_PARTS;
-    bool unused = table->searched_at_ms + UNUSED_SUMMARY_MS <= self->now.steady_ms;
-    if (table->summary_bytes > 2 * part_bytes)
-        table_shrink_filters(&self->pages, table,
-                             bytes_to_keep(self, table, limit_bytes - SPARE_KEPT * part_bytes));
-    table_forget_summaries(&self->pages, table,
-                           unused ? 0 : bytes_to_keep(self, table, limit_bytes));
-    bool borrowing = self->env->summary_bytes > self->env->waiting_limit_bytes / 2;
-    state_wake(self, self->now.steady_ms + (borrowing ? BORROWER_CHECK_MS : SUMMARY_CHECK_MS));
-}
-
 static void tend(struct partition_state *self, struct table *table, bool may_merge)
 {
     Journal__Change__Table kind = table->name.kind;
     if (kind == TABLE(DEDUP_LOG) || kind == TABLE(EXPORTED_DELIVERIES))
         return;
-    tend_summaries(self, table);
+    state_wake(self, summaries_tend(&self->pages, table));
     const struct group *group = state_group(self, table->name.group);
     struct liveness liveness = kind == TABLE(DEDUP_INDEX) ? dedup_liveness(self)
                                : group                    ? group_liveness(group, kind)

@@ -5,7 +5,7 @@
 #include "sequencer/state.h"
 
 enum {
-    MAX_RANGES = 1024,
+    MAX_RANGES = 64, /* each may cost the broker's writer a read from its disk */
     QUIET_MS = 500,
 };
 

@@ -1,93 +1,86 @@
-/* A Bloom filter of a file's keys, as an entry of the journal. All the bits of one key are in one
- * block, so a test costs one miss of the processor's cache.
+/* A filter of a file's keys, as an entry of the journal. It is a homogeneous ribbon filter
+ * (Dillinger and Walzer, "Ribbon filter: practically smaller than Bloom and Xor", 2021).
  *
- *   0:1 | bits set for each key:1 | blocks of 64 bytes */
+ * A key picks 64 neighbouring slots, and a mask of them. The filter has several **planes**, each
+ * with a bit for every slot, which are solved so that the masked bits of every key that was added
+ * have even parity. Any other key passes a plane by a chance of a half. So a plane costs 1.1 bits a
+ * key and halves the false positives, and a copy in memory can give up one plane at a time.
+ *
+ *   0:1 | planes:1 | for each 64 slots, a word of 8 bytes for each plane */
 #pragma once
 
 #include "base/random.h"
-#include "base/ranges.h"
 #include "journal/pages/page.h"
 
 enum {
     FILTER_HEADER_BYTES = 2,
-    FILTER_BLOCK_BYTES = 64,
-    FILTER_BLOCK_BITS = 8 * FILTER_BLOCK_BYTES,
-    FILTER_MOST_PROBES = 7, /* one random number has enough bits for these */
+    FILTER_WORD_BYTES = 8,
+    FILTER_WORD_BITS = 64,
+    FILTER_PLANES = 12, /* as it is written */
 };
 
-/* The caller frees it. */
-static inline struct buffer filter_create(size_t keys, size_t bits_per_key)
+/* A copy in memory. All zero is none. */
+struct filter {
+    uint8_t *words;
+    uint32_t blocks; /* of 64 slots; at least two */
+    uint32_t planes;
+};
+
+/* The entry for these keys, which the caller frees. */
+struct buffer filter_encode(const uint64_t *keys, size_t count);
+/* A malformed entry gives a filter that lets every key through. */
+struct filter filter_decode(struct slice entry);
+/* Gives up a plane, of at least two. */
+void filter_thin(struct filter *filter);
+void filter_free(struct filter *filter);
+
+static inline size_t filter_bytes(const struct filter *filter)
 {
-    size_t size = FILTER_HEADER_BYTES +
-                  (keys * bits_per_key / FILTER_BLOCK_BITS / 2 + 1) * 2 * FILTER_BLOCK_BYTES;
-    struct buffer filter = {memory_zeroed(1, size), size, size};
-    filter.data[0] = PAGE_MARK;
-    /* That is fewer than is best for this size, which would spoil it once it is folded. */
-    filter.data[1] = (uint8_t)lesser(bits_per_key / 3 + 2, FILTER_MOST_PROBES);
-    return filter;
+    return (size_t)filter->blocks * filter->planes * FILTER_WORD_BYTES;
 }
 
-/* Where a key's bits are, in a filter of any size. */
+/* What a key picks, in a filter of any size. */
 struct filter_key {
-    uint64_t block, bits;
+    uint64_t place, mask;
 };
 
 static inline struct filter_key filter_key_of(uint64_t key)
 {
-    uint64_t block = random_next(&key) >> 32;
-    return (struct filter_key){block, random_next(&key)};
+    uint64_t place = random_next(&key) >> 32;
+    return (struct filter_key){place, random_next(&key) | 1};
 }
 
-static inline bool filter_is_sound(const struct buffer *filter)
+static inline size_t filter_first_slot(size_t blocks, struct filter_key key)
 {
-    return filter->size % FILTER_BLOCK_BYTES == FILTER_HEADER_BYTES &&
-           filter->size > FILTER_BLOCK_BYTES;
-}
-
-static inline uint8_t *filter_block(const struct buffer *filter, struct filter_key key)
-{
-    return filter->data + FILTER_HEADER_BYTES +
-           (key.block * (filter->size / FILTER_BLOCK_BYTES) >> 32) * FILTER_BLOCK_BYTES;
-}
-
-static inline void filter_add(struct buffer *filter, struct filter_key key)
-{
-    uint8_t *block = filter_block(filter, key);
-    for (size_t i = 0; i < filter->data[1]; i++, key.bits /= FILTER_BLOCK_BITS)
-        block[key.bits % FILTER_BLOCK_BITS / 8] |= (uint8_t)(1 << key.bits % 8);
+    return key.place * ((blocks - 1) * FILTER_WORD_BITS) >> 32;
 }
 
 /* GCC removes a call to a function that only prefetches, unless it is inlined first. */
-__attribute__((always_inline)) static inline void filter_prefetch(const struct buffer *filter,
+__attribute__((always_inline)) static inline void filter_prefetch(const struct filter *filter,
                                                                   struct filter_key key)
 {
-    __builtin_prefetch(filter->data);
-    __builtin_prefetch(filter_block(filter, key));
-    __builtin_prefetch(filter_block(filter, key) + FILTER_BLOCK_BYTES - 1);
+    size_t block_bytes = (size_t)filter->planes * FILTER_WORD_BYTES;
+    const uint8_t *block =
+        filter->words + filter_first_slot(filter->blocks, key) / FILTER_WORD_BITS * block_bytes;
+    __builtin_prefetch(block);
+    __builtin_prefetch(block + block_bytes / 2);
+    __builtin_prefetch(block + block_bytes);
+    __builtin_prefetch(block + block_bytes + block_bytes / 2);
 }
 
-/* Of a sound filter. False only if the key was never added. */
-static inline bool filter_may_have(const struct buffer *filter, struct filter_key key)
+/* False only if the key was never added. */
+static inline bool filter_may_have(const struct filter *filter, struct filter_key key)
 {
-    const uint8_t *block = filter_block(filter, key);
-    unsigned all = 1;
-    for (size_t i = 0; i < filter->data[1]; i++, key.bits /= FILTER_BLOCK_BITS)
-        all &= block[key.bits % FILTER_BLOCK_BITS / 8] >> key.bits % 8;
-    return all;
-}
-
-/* Halves a copy in memory, if it has an even number of blocks. It then lets more keys through. */
-static inline void filter_fold(struct buffer *filter)
-{
-    size_t blocks = filter->size / FILTER_BLOCK_BYTES;
-    if (!filter_is_sound(filter) || blocks % 2)
-        return;
-    size_t size = filter->size - blocks / 2 * FILTER_BLOCK_BYTES;
-    uint8_t *half = memory_copy(filter->data, size);
-    for (size_t i = 0; i < size - FILTER_HEADER_BYTES; i++) {
-        const uint8_t *from = filter->data + FILTER_HEADER_BYTES + 2 * i - i % FILTER_BLOCK_BYTES;
-        half[FILTER_HEADER_BYTES + i] = from[0] | from[FILTER_BLOCK_BYTES];
-    }
-    buffer_free(filter);
-    *filter = (struct buffer){half, size, size};
+    size_t slot = filter_first_slot(filter->blocks, key);
+    size_t block_bytes = (size_t)filter->planes * FILTER_WORD_BYTES;
+    const uint8_t *word = filter->words + slot / FILTER_WORD_BITS * block_bytes;
+    uint64_t low = key.mask << slot % FILTER_WORD_BITS;
+    uint64_t high = key.mask >> 1 >> (FILTER_WORD_BITS - 1 - slot % FILTER_WORD_BITS);
+    int odd = 0;
+    /* A branch on every plane would be a guess, so it decides only after every fourth. */
+    for (size_t plane = 0; plane < filter->planes && (plane % 4 || !odd);
+         plane++, word += FILTER_WORD_BYTES)
+        odd |= __builtin_parityll((load_le(word, FILTER_WORD_BYTES) & low) ^
+                                  (load_le(word + block_bytes, FILTER_WORD_BYTES) & high));
+    return !odd;
 }

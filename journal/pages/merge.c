@@ -86,7 +86,6 @@ static void begin(struct pages *pages, struct table *table, size_t first, size_t
                             .first_spill = table->runs.items[first].first_spill,
                             .last_spill = table->runs.items[end - 1].last_spill,
                             .whole = end - first == table->runs.count};
-    uint64_t rows = 0;
     while (end-- > first) {
         struct run *run = &table->runs.items[end];
         struct source source = {0};
@@ -95,9 +94,8 @@ static void begin(struct pages *pages, struct table *table, size_t first, size_t
                         (struct page_file){.first_page = file->first_page, .pages = file->pages});
         VECTOR_PUSH(&merge->sources, source);
         run->merging = true;
-        rows += run->rows;
     }
-    merge->writer = run_writer_begin(pages, table->name, rows);
+    merge->writer = run_writer_begin(pages, table->name);
     VECTOR_PUSH(&pages->merges, merge);
     pages->env->index_bytes += merge_bytes(pages);
 }

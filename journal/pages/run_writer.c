@@ -1,35 +1,10 @@
 #include "journal/pages/run_writer.h"
 
 #include "base/invariant.h"
-#include "journal/budget.h"
-#include "journal/pages/filter.h"
 
-enum {
-    FEWEST_FILTER_BITS = 5,
-    WHOLE_TABLE_FILTER_BITS = 12, /* the most for a run that is all of its table */
-    MOST_FILTER_BITS = 20,
-};
-
-/* A filter is sized so that the table's would fit in memory if it grew by half. A false positive
- * costs a read whatever the size of the run, so a small run gets more bits for each key: each
- * bit takes the false positives down by a factor of about 1.6. */
-static size_t filter_bits(const struct pages *pages, struct table_name name, uint64_t rows)
+struct run_writer run_writer_begin(struct pages *pages, struct table_name name)
 {
-    const struct table *table = table_find(pages, name);
-    uint64_t table_size = greater(greater(table ? table_rows(table) : 0, rows), 1);
-    uint64_t bits = (uint64_t)budget_summary_room(pages->env) * 7 / (table_size + table_size / 2);
-    bits = lesser(bits, WHOLE_TABLE_FILTER_BITS);
-    for (uint64_t size = greater(rows, 1); size < table_size; size += (size * 5 + 7) / 8)
-        bits++;
-    return lesser(greater(bits, FEWEST_FILTER_BITS), MOST_FILTER_BITS);
-}
-
-struct run_writer run_writer_begin(struct pages *pages, struct table_name name, uint64_t rows)
-{
-    return (struct run_writer){
-        .pages = pages,
-        .name = name,
-        .filter_bits = table_has_filters(name.kind) ? filter_bits(pages, name, rows) : 0};
+    return (struct run_writer){.pages = pages, .name = name};
 }
 
 static void end_page(struct run_writer *writer)
@@ -53,11 +28,8 @@ static void end_file(struct run_writer *writer)
         return;
     writer->file.pages = (uint32_t)writer->entries.count;
     VECTOR_PUSH(&writer->entries, page_builder_finish(&writer->fences));
-    if (writer->filter_bits) {
-        VECTOR_PUSH(&writer->entries, filter_create(writer->keys.count, writer->filter_bits));
-        VECTOR_EACH (key, &writer->keys)
-            filter_add(&VECTOR_LAST(&writer->entries), filter_key_of(*key));
-    }
+    if (table_has_filters(writer->name.kind))
+        VECTOR_PUSH(&writer->entries, filter_encode(writer->keys.items, writer->keys.count));
     writer->file.first_page =
         journal_write_pages(writer->pages->journal, writer->entries.items, writer->entries.count);
     VECTOR_PUSH(&writer->files, writer->file);
@@ -77,7 +49,7 @@ void run_writer_add(struct run_writer *writer, const struct row *row)
         end_file(writer);
     if (!writer->page.places.size)
         page_builder_add(&writer->fences, &(struct row){.place = row->place});
-    if (writer->filter_bits && (!file->rows || file->last.key != row->place.key))
+    if (table_has_filters(writer->name.kind) && (!file->rows || file->last.key != row->place.key))
         VECTOR_PUSH(&writer->keys, row->place.key);
     if (!file->rows++)
         file->first = row->place;
@@ -133,7 +105,7 @@ void run_writer_spill(struct run_writer *writer)
 void table_spill(struct pages *pages, struct table_name name, struct places *places)
 {
     places_sort(places);
-    struct run_writer writer = run_writer_begin(pages, name, places->count);
+    struct run_writer writer = run_writer_begin(pages, name);
     VECTOR_EACH (place, places)
         run_writer_add(&writer, &(struct row){.place = *place});
     run_writer_spill(&writer);

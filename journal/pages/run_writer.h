@@ -8,7 +8,6 @@ struct run_writer {
     struct pages *pages;
     struct table_name name;
     struct page_files files; /* those that are written */
-    size_t filter_bits;      /* for each key, or 0 */
 
     /* The file that is being filled. */
     struct page_file file;
@@ -27,8 +26,7 @@ static inline size_t pages_per_file(const struct pages *pages)
     return greater(pages->env->round_bytes / 1024, 2);
 }
 
-/* `rows` is about how many the run will have. */
-struct run_writer run_writer_begin(struct pages *pages, struct table_name name, uint64_t rows);
+struct run_writer run_writer_begin(struct pages *pages, struct table_name name);
 /* In order. A row with the place of the one before is left out. */
 void run_writer_add(struct run_writer *writer, const struct row *row);
 /* Writes the last file, and gives them all. */

@@ -1,8 +1,8 @@
 #include "journal/pages/search.h"
 
 #include "base/invariant.h"
-#include "journal/budget.h"
-#include "journal/pages/filter.h"
+#include "base/ranges.h"
+#include "journal/pages/summaries.h"
 
 enum {
     PAGES_AHEAD = 16,
@@ -62,50 +62,31 @@ void pages_fetch(struct pages *pages)
     bitmap_free(&pages->wanted);
 }
 
-/* ---- Summaries */
-
-/* `spare_parts` of the room are to be left: see budget.h. */
-static bool may_keep_summary(const struct pages *pages, const struct table *table,
-                             size_t spare_parts)
+/* A filter that is damaged is done without. It marks the table, like any other page. */
+static enum reading read_summary(struct pages *pages, struct table *table, struct page_file *file)
 {
-    size_t limit_bytes = budget_summary_limit(pages->env);
-    size_t part_bytes = limit_bytes / BUDGET_FAIR_PARTS;
-    if (table->summary_bytes < part_bytes)
-        spare_parts = SPARE_FOR_SMALL_TABLES;
-    return table_has_filters(table->name.kind) &&
-           pages->env->summary_bytes + spare_parts * part_bytes < limit_bytes;
-}
-
-static enum reading keep(struct pages *pages, struct table *table, uint64_t seq,
-                         struct buffer *copy)
-{
-    struct slice bytes;
-    enum reading reading = copy->size ? READ_DONE : read_entry(pages, table, seq, &bytes);
-    if (reading != READ_DONE || copy->size)
-        return reading;
-    *copy = (struct buffer){memory_copy(bytes.data, bytes.size), bytes.size, bytes.size};
-    table->summary_bytes += bytes.size;
-    pages->env->summary_bytes += bytes.size;
+    uint64_t fences_seq = file->first_page + file->pages;
+    struct slice fences = {0};
+    struct slice filter = {0};
+    enum reading fences_reading = read_entry(pages, table, fences_seq, &fences);
+    enum reading filter_reading = read_entry(pages, table, fences_seq + 1, &filter);
+    if (fences_reading != READ_DONE || filter_reading == READ_WAITING)
+        return fences_reading != READ_DONE ? fences_reading : filter_reading;
+    summary_keep(pages, table, file, fences, filter);
     return READ_DONE;
 }
 
 /* Sets the search's page to the one of the file in which its place belongs. It stays 0 if the
  * filter says that the file lacks the key. */
-static enum reading locate(struct pages *pages, struct table *table, const struct run *run,
-                           struct page_file *file, struct search *search)
+static enum reading locate(struct pages *pages, struct table *table, struct page_file *file,
+                           struct search *search)
 {
     uint64_t fences_seq = file->first_page + file->pages;
-    if (!(file->filter.size && file->fences.size) &&
-        may_keep_summary(pages, table, SPARE_FOR_SUMMARIES)) {
-        bool with_filter =
-            run != table->runs.items || may_keep_summary(pages, table, SPARE_FOR_OLDEST_FILTERS);
-        enum reading fences = keep(pages, table, fences_seq, &file->fences);
-        enum reading filter =
-            with_filter ? keep(pages, table, fences_seq + 1, &file->filter) : READ_DONE;
-        if (fences != READ_DONE || filter == READ_WAITING)
-            return fences != READ_DONE ? fences : filter;
-    }
-    if (filter_is_sound(&file->filter) && search->at.key == search->last_key &&
+    enum reading summary =
+        summary_is_wanted(pages, table, file) ? read_summary(pages, table, file) : READ_DONE;
+    if (summary != READ_DONE && !file->filter.planes)
+        return summary;
+    if (file->filter.planes && search->at.key == search->last_key &&
         !filter_may_have(&file->filter, filter_key_of(search->last_key)))
         return READ_DONE;
     size_t index = 0;
@@ -181,7 +162,7 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
         enum reading reading = READ_DONE;
         if (search->page < file->first_page || search->page >= file->first_page + file->pages) {
             search->page = 0;
-            reading = locate(pages, table, run, file, search);
+            reading = locate(pages, table, file, search);
         }
         if (reading != READ_DONE || !search->page)
             return reading;
@@ -206,16 +187,16 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
 static size_t sift_run(const struct run *run, struct search **open, struct filter_key *keys,
                        size_t count)
 {
-    const struct buffer *filters[SIFTED_AT_ONCE];
+    const struct filter *filters[SIFTED_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
         const struct page_file *file = file_from(run, open[i]->from);
         filters[i] = file ? &file->filter : NULL;
-        if (file && filter_is_sound(&file->filter))
+        if (file && file->filter.planes)
             filter_prefetch(&file->filter, keys[i]);
     }
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        if (filters[i] && (!filter_is_sound(filters[i]) || filter_may_have(filters[i], keys[i])))
+        if (filters[i] && (!filters[i]->planes || filter_may_have(filters[i], keys[i])))
             continue;
         open[i]->after_spill = run->last_spill;
         keys[kept] = keys[i];

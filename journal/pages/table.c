@@ -1,6 +1,6 @@
 #include "journal/pages/table.h"
 
-#include "journal/pages/filter.h"
+#include "journal/pages/summaries.h"
 enum {
     NUMBERS_PER_FILE = 7,
     FILES_PER_CHANGE = 4096,
@@ -30,52 +30,12 @@ uint64_t table_last_spill(const struct table *table)
 
 /* ---- Forgetting */
 
-static void forget_copy(struct pages *pages, struct table *table, struct buffer *copy)
-{
-    table->summary_bytes -= copy->size;
-    pages->env->summary_bytes -= copy->size;
-    buffer_free(copy);
-}
-
-static void forget_summary(struct pages *pages, struct table *table, struct page_file *file)
-{
-    forget_copy(pages, table, &file->fences);
-    forget_copy(pages, table, &file->filter);
-}
-
-static void fold_filter(struct pages *pages, struct table *table, struct page_file *file)
-{
-    size_t before = file->filter.size;
-    if (before > FILTER_HEADER_BYTES + greater(file->rows, 4 * FILTER_BLOCK_BYTES))
-        filter_fold(&file->filter);
-    table->summary_bytes -= before - file->filter.size;
-    pages->env->summary_bytes -= before - file->filter.size;
-}
-
-/* Folding a filter of eight bits a row or more costs far fewer reads than doing without one. */
-void table_shrink_filters(struct pages *pages, struct table *table, size_t keep_bytes)
-{
-    VECTOR_EACH (run, &table->runs)
-        for (size_t i = 0; i < run->files.count && table->summary_bytes > keep_bytes; i++)
-            fold_filter(pages, table, &run->files.items[i]);
-    struct page_files *files = &table->runs.items[0].files;
-    for (size_t i = 0; i < files->count && table->summary_bytes > keep_bytes; i++)
-        forget_copy(pages, table, &files->items[i].filter);
-}
-
-void table_forget_summaries(struct pages *pages, struct table *table, size_t keep_bytes)
-{
-    VECTOR_EACH (run, &table->runs)
-        for (size_t i = 0; i < run->files.count && table->summary_bytes > keep_bytes; i++)
-            forget_summary(pages, table, &run->files.items[i]);
-}
-
 /* Forgets the first `count` files of a run, and the run if those are all. */
 static void forget_files(struct pages *pages, struct table *table, size_t index, size_t count)
 {
     struct run *run = &table->runs.items[index];
     for (size_t i = 0; i < count; i++) {
-        forget_summary(pages, table, &run->files.items[i]);
+        summary_forget(pages, table, &run->files.items[i]);
         run->rows -= run->files.items[i].rows;
         pages->freed += run->files.items[i].pages;
     }

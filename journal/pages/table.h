@@ -25,7 +25,7 @@
 #pragma once
 
 #include "base/bitmap.h"
-#include "journal/pages/page.h"
+#include "journal/pages/filter.h"
 #include "journal/writer.h"
 
 #define TABLE(name) JOURNAL__CHANGE__TABLE__##name
@@ -35,7 +35,9 @@ struct page_file {
     uint32_t pages;      /* with rows */
     uint32_t rows;
     struct place first, last;
-    struct buffer fences, filter; /* its summary: copies, while memory has room for them */
+    /* Its summary: copies, while memory has room for them. */
+    struct buffer fences;
+    struct filter filter;
 };
 
 struct page_files {
@@ -104,9 +106,6 @@ void table_drop(struct pages *pages, struct table_name name);
 /* The new table has the same pages, and keeps them whatever becomes of the first. */
 void table_copy(struct pages *pages, struct table_name from, struct table_name to);
 
-/* These stop once the table's summaries take no more than `keep_bytes`. */
-void table_shrink_filters(struct pages *pages, struct table *table, size_t keep_bytes);
-void table_forget_summaries(struct pages *pages, struct table *table, size_t keep_bytes);
 /* Adds the journal's entries that the files consist of. */
 void files_list_entries(const struct page_files *files, Journal__Change__Table kind,
                         struct bitmap *entries);
