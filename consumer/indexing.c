@@ -20,7 +20,7 @@ void indexing_reset(struct partition_state *self, struct group *group)
 static bool has_damaged_index(const struct partition_state *self, const struct group *group)
 {
     VECTOR_EACH (table, &self->pages.tables)
-        if ((*table)->damaged && (*table)->name.kind <= TABLE(TIMERS) &&
+        if ((*table)->damaged_page && (*table)->name.kind <= TABLE(TIMERS) &&
             (*table)->name.group == group->id)
             return true;
     return false;
@@ -46,7 +46,7 @@ static void follow_settings(struct partition_state *self, struct group *group)
 }
 
 /* Finishes the loads of lines, and reads what they summon. */
-static enum finding settle(struct partition_state *self, struct group *group)
+static enum finding finish_loads(struct partition_state *self, struct group *group)
 {
     placing_refresh(self, group);
     while (group->spilled) {
@@ -81,7 +81,7 @@ enum finding indexing_make_room(struct partition_state *self, struct group *grou
             (size_t)UNCOMMITTED_ROUNDS * self->env->round_bytes)
         return FIND_WAITING;
     placing_refresh_all(self, group);
-    enum finding finding = settle(self, group);
+    enum finding finding = finish_loads(self, group);
     if (finding == FOUND)
         spill_group(self, group);
     return finding;
@@ -94,7 +94,7 @@ static enum finding scan_to(struct partition_state *self, struct group *group, u
 {
     bool may_page = budget_may_page(self->env);
     enum finding finding;
-    while ((finding = settle(self, group)) == FOUND && group->scanned < last) {
+    while ((finding = finish_loads(self, group)) == FOUND && group->scanned < last) {
         if (!scan_index_is_full(self, group) || (must && !may_page))
             finding = scan_new(
                 self, group,
@@ -153,7 +153,7 @@ enum finding indexing_load(struct partition_state *self, struct group *group,
         finding = indexing_make_room(self, group, NULL);
     if (unloaded.count && finding == FOUND) {
         lines_summon(self, group, seqs);
-        finding = settle(self, group);
+        finding = finish_loads(self, group);
     }
     bitmap_free(&unloaded);
     return finding;
@@ -177,7 +177,7 @@ enum finding indexing_learn_tenants(struct partition_state *self, struct group *
                                     uint64_t last, const void *asker)
 {
     enum finding finding;
-    while ((finding = settle(self, group)) == FOUND) {
+    while ((finding = finish_loads(self, group)) == FOUND) {
         struct scan scan = {.last = last, .wanted = SIZE_MAX};
         bool full = scan_index_is_full(self, group);
         if (scan_has_ended(self, group, &scan) ||
@@ -188,5 +188,5 @@ enum finding indexing_learn_tenants(struct partition_state *self, struct group *
         if (finding != FOUND)
             break;
     }
-    return finding == FIND_DAMAGED ? settle(self, group) : finding;
+    return finding == FIND_DAMAGED ? finish_loads(self, group) : finding;
 }

@@ -13,7 +13,7 @@ struct line *lines_open_key(const struct partition_state *self, const struct gro
 {
     if (!group_listed(group) || !state_table(self, group, TABLE(KEY_LINES)))
         return NULL;
-    return line_create(true, state_table(self, group, TABLE(HOLDS)));
+    return line_create(true, state_table(self, group, TABLE(LEASES)));
 }
 
 struct tenant *lines_add_tenant(const struct partition_state *self, struct group *group,
@@ -21,11 +21,11 @@ struct tenant *lines_add_tenant(const struct partition_state *self, struct group
 {
     struct tenant *tenant = tenants_add(&group->keys.tenants, hash);
     bool has_rows = state_table(self, group, TABLE(TENANT_LINES));
-    bool has_holds = group->layout.tenant_leases && state_table(self, group, TABLE(HOLDS));
-    if (has_rows || has_holds) {
-        tenant->line = line_create(has_rows, has_holds);
+    bool has_leases = group->layout.tenant_leases && state_table(self, group, TABLE(LEASES));
+    if (has_rows || has_leases) {
+        tenant->line = line_create(has_rows, has_leases);
         tenant->line->wants_rows = has_rows;
-        tenant->line->wants_holds = has_holds;
+        tenant->line->wants_leases = has_leases;
         tenants_place(&group->keys.tenants, tenant, TENANT_LOADING, 0);
     }
     return tenant;
@@ -74,7 +74,7 @@ static bool is_wanted(const struct finder *finder, uint64_t seq)
     const struct group *group = finder->group;
     if (finder->kind == TABLE(KEY_LINES))
         return !bitmap_has(&group->done, seq);
-    return group_has(group, finder->kind == TABLE(HOLDS) ? SET_LEASED : SET_BACKLOG, seq);
+    return group_has(group, finder->kind == TABLE(LEASES) ? SET_LEASED : SET_BACKLOG, seq);
 }
 
 static enum visit note_row(void *context, const struct row *row)
@@ -145,15 +145,15 @@ static bool load_rows(struct loads *loads, struct line *line, Journal__Change__T
 static bool load_key(struct loads *loads, struct key_queue *key)
 {
     struct line *line = key->line;
-    if (!line->wants_holds && !line->wants_rows)
+    if (!line->wants_leases && !line->wants_rows)
         return true;
     uint64_t hash = state_hash(loads->state, NAME_OF_KEY, key_name(key));
-    if (line->wants_holds) {
-        if (!find(loads->state, line, hash, line->next_hold,
-                  (struct finder){loads->group, TABLE(HOLDS), &line->found, 1}))
+    if (line->wants_leases) {
+        if (!find(loads->state, line, hash, line->next_lease,
+                  (struct finder){loads->group, TABLE(LEASES), &line->found, 1}))
             return false;
-        line->next_hold = line->found.count ? bitmap_last(&line->found) + 1 : 0;
-        line->wants_holds = false;
+        line->next_lease = line->found.count ? bitmap_last(&line->found) + 1 : 0;
+        line->wants_leases = false;
         bitmap_unite(&loads->summoned, &line->found);
         bitmap_free(&line->found);
     }
@@ -167,11 +167,11 @@ static void move_bookmark(struct loads *loads, struct tenant *tenant)
 {
     struct spilled *spilled = loads->group->spilled;
     if (tenant->bookmark)
-        bitmap_add_one(&spilled->spent_bookmarks, tenant->bookmark);
+        bitmap_add_one(&spilled->used_bookmarks, tenant->bookmark);
     tenant->bookmark = tenant->line->next;
     if (!tenant->bookmark)
         return;
-    bitmap_remove_one(&spilled->spent_bookmarks, tenant->bookmark);
+    bitmap_remove_one(&spilled->used_bookmarks, tenant->bookmark);
     bitmap_add_one(&loads->bookmarks, tenant->bookmark);
 }
 
@@ -179,10 +179,11 @@ static bool load_tenant(struct loads *loads, struct tenant *tenant)
 {
     struct line *line = tenant->line;
     const struct group *group = loads->group;
-    if (line->wants_holds && !find(loads->state, line, tenant->hash, 1,
-                                   (struct finder){group, TABLE(HOLDS), &tenant->held, UINT64_MAX}))
+    if (line->wants_leases &&
+        !find(loads->state, line, tenant->hash, 1,
+              (struct finder){group, TABLE(LEASES), &tenant->held, UINT64_MAX}))
         return false;
-    line->wants_holds = false;
+    line->wants_leases = false;
     if (!line->wants_rows)
         return true;
     if (line->count && !line->search.from.number)
@@ -229,24 +230,24 @@ static void choose_anchor(const struct group *group, const struct key_queue *key
 }
 
 /* Every line that an old anchor or bookmark stood for has a new one by now, or has ended. */
-static void give_up_spent(struct partition_state *self, struct group *group)
+static void give_up_used(struct partition_state *self, struct group *group)
 {
     struct spilled *spilled = group->spilled;
-    change_remove_from_set(self, group, SET_ANCHORS, &spilled->spent_anchors);
-    change_remove_from_set(self, group, SET_BOOKMARKS, &spilled->spent_bookmarks);
+    change_remove_from_set(self, group, SET_ANCHORS, &spilled->used_anchors);
+    change_remove_from_set(self, group, SET_BOOKMARKS, &spilled->used_bookmarks);
     /* They may now be trimmed, so one is still to be read only if it is in the other set. */
-    bitmap_subtract(&spilled->spent_bookmarks, &group->sets[SET_ANCHORS]);
-    bitmap_subtract(&spilled->ghosts, &spilled->spent_bookmarks);
-    bitmap_subtract(&spilled->resting, &spilled->spent_bookmarks);
-    bitmap_free(&spilled->spent_anchors);
-    bitmap_free(&spilled->spent_bookmarks);
+    bitmap_subtract(&spilled->used_bookmarks, &group->sets[SET_ANCHORS]);
+    bitmap_subtract(&spilled->ghosts, &spilled->used_bookmarks);
+    bitmap_subtract(&spilled->resting, &spilled->used_bookmarks);
+    bitmap_free(&spilled->used_anchors);
+    bitmap_free(&spilled->used_bookmarks);
 }
 
 bool lines_conclude(struct partition_state *self, struct group *group)
 {
     struct keys *keys = &group->keys;
     if (!keys_first(keys, KEY_LOADING) && !tenants_first(&keys->tenants, TENANT_LOADING)) {
-        give_up_spent(self, group);
+        give_up_used(self, group);
         return false;
     }
     struct bitmap anchors = {0};

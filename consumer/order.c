@@ -9,7 +9,7 @@
 enum {
     SCAN_AHEAD_MS = 100,    /* after this long without a take, the scan goes ahead by itself */
     IDLE_MS = 1000,         /* and after this long, the index may lose its memory to others */
-    HOLDER_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
+    BUDGET_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
     KEY_LOOKAHEAD = 4096,
 };
 
@@ -40,9 +40,11 @@ static enum finding prepare(struct partition_state *self, struct group *group, c
     return finding;
 }
 
-/* A take that has nothing yet may go past the allowance once, or it could never get anything. */
-static bool feed_hungry(struct partition_state *self, struct group *group,
-                        const struct picking *picking, const struct selection *selection)
+/* Loads more of the lines whose turn came while their next message was only in the pages. With the
+ * index full it does so only for a take that has nothing, and only once between two spills. Without
+ * that, a small allowance would spill each line before any of it was handed out. */
+static bool load_awaited_lines(struct partition_state *self, struct group *group,
+                               const struct picking *picking, const struct selection *selection)
 {
     bool full = picking_hungry(picking) && scan_index_is_full(self, group);
     if (!picking_hungry(picking) || (full && (selection->seqs.count || group->spilled->overdrawn)))
@@ -89,7 +91,7 @@ static enum finding choose(struct partition_state *self, struct group *group, co
     /* A scan may count messages that turn out to be held up, so each one goes further. */
     for (size_t extra = 0; (finding = prepare(self, group, asker)) == FOUND;) {
         picking_select(self, group, picking, selection);
-        if (feed_hungry(self, group, picking, selection))
+        if (load_awaited_lines(self, group, picking, selection))
             continue;
         struct scan scan = {.last = self->commit,
                             .wanted = picking->max_count - selection->seqs.count + extra,
@@ -143,6 +145,7 @@ enum finding order_select(struct partition_state *self, struct group *group,
     }
     if (finding != FIND_WAITING)
         group->choosing.began_at_ms = 0;
+    /* The count falls at the end of each step, so it lasts through this one and the next. */
     group->choosing.steps_to_wait = finding == FIND_WAITING && request.asker ? 2 : 0;
     return finding;
 }
@@ -208,7 +211,7 @@ static void give_way(struct partition_state *self, struct group *group)
 {
     if (group_bytes(group) <= BUDGET_FLOOR_BYTES)
         return;
-    state_wake(self, self->now.steady_ms + HOLDER_CHECK_MS);
+    state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
     if (group_bytes(group) > 2 * budget_index_allowance(self->env) &&
         scan_index_is_full(self, group) && group->taken_at_ms + IDLE_MS <= self->now.steady_ms &&
         budget_index_allowance(self->env) < self->env->spill_bytes)

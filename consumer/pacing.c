@@ -3,6 +3,7 @@
 enum {
     TOLERATED_LAG = 1 << 16, /* messages */
     LONGEST_WAIT_MS = 1000,
+    NOTICED_WAIT_MS = 100,
     RECHECK_MS = 5,
 };
 
@@ -29,6 +30,8 @@ bool pacing_holds_back(struct partition_state *self, uint64_t arrived_ms)
         outrun |= is_outrun(*group, log_tail(self->messages));
     if (!outrun || arrived_ms + LONGEST_WAIT_MS <= self->now.steady_ms)
         return false;
+    if (arrived_ms + NOTICED_WAIT_MS <= self->now.steady_ms)
+        state_hold(self, WIRE__HOLD__HOLD_INDEXING);
     state_wake(self, lesser(arrived_ms + LONGEST_WAIT_MS, self->now.steady_ms + RECHECK_MS));
     return true;
 }

@@ -28,8 +28,8 @@ static bool needs_load(struct key_queue *key)
 {
     struct line *line = key->line;
     line->wants_rows = line->next && (key->head == key->end || key_oldest(key) >= line->next);
-    line->wants_holds = line->next_hold && !key->leased;
-    return line->wants_rows || line->wants_holds;
+    line->wants_leases = line->next_lease && !key->leased;
+    return line->wants_rows || line->wants_leases;
 }
 
 void placing_place_key(struct partition_state *self, struct group *group, struct key_queue *key)
@@ -157,7 +157,8 @@ static void refresh_tenants(struct partition_state *self, struct group *group)
 
 /* ---- Both */
 
-/* Nothing in memory says whose lease it was. */
+/* A lease has ended on a message that is only in the pages. Its tenant and its key are not known
+ * without reading it, so everything that waits for any lease looks again. */
 static void follow_ended_lease(const struct partition_state *self, struct group *group)
 {
     group->spilled->lease_ended = false;

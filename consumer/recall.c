@@ -121,7 +121,9 @@ void recall_install(struct partition_state *self, struct group *group, struct re
 enum reading recall_deliveries(struct partition_state *self, struct group *group,
                                struct recall *recall, const struct bitmap *seqs)
 {
-    if (!recall->asked.count && bitmap_overlaps(seqs, &group->sets[SET_PAGED]) &&
+    /* A damaged message can keep the spill from happening. */
+    if (!recall->asked.count && !self->damaged.count &&
+        bitmap_overlaps(seqs, &group->sets[SET_PAGED]) &&
         group_delivery_bytes(group) >
             group->spilled->kept_bytes + 2 * budget_index_allowance(self->env))
         return READ_WAITING;
@@ -142,8 +144,8 @@ enum reading recall_attempt(struct partition_state *self, struct group *group, u
 {
     if (!search->last_key)
         *search = search_for_key(recall_attempt_hash(self, attempt), 0);
-    /* A damaged table of holds is built again, and the reset for that brings the next step. */
-    if (table_search(&self->pages, state_table(self, group, TABLE(HOLDS)), search, note_lease,
+    /* A damaged table of leases is built again, and the reset for that brings the next step. */
+    if (table_search(&self->pages, state_table(self, group, TABLE(LEASES)), search, note_lease,
                      found) != READ_DONE)
         return READ_WAITING;
     bitmap_intersect(found, &group->sets[SET_LEASED]);

@@ -138,7 +138,7 @@ static enum finding load_listed(struct partition_state *self, struct group *grou
 static void follow_anchor(struct partition_state *self, struct group *group, uint64_t seq,
                           struct slice name)
 {
-    bitmap_add_one(&group->spilled->spent_anchors, seq);
+    bitmap_add_one(&group->spilled->used_anchors, seq);
     struct key_queue *key = keys_find(&group->keys, name);
     struct line *line = key ? NULL : lines_open_key(self, group);
     if (line)
@@ -153,7 +153,7 @@ static void follow_bookmark(struct partition_state *self, struct group *group, u
 {
     struct tenant *tenant = tenant_of(self, group, key);
     if (!tenant || tenant->bookmark != seq)
-        bitmap_add_one(&group->spilled->spent_bookmarks, seq);
+        bitmap_add_one(&group->spilled->used_bookmarks, seq);
     else if (bitmap_has(&group->done, seq))
         lines_mark_again(group, tenant);
 }

@@ -11,7 +11,7 @@ struct spill {
     struct group *group;
     struct bitmap indexed; /* in memory, and not done */
     struct bitmap sets[GROUP_SETS];
-    struct places key_lines, tenant_lines, holds, timers;
+    struct places key_lines, tenant_lines, leases, timers;
 };
 
 static void put_in(struct spill *spill, enum group_set set, uint64_t seq)
@@ -46,9 +46,9 @@ static void list_message(struct spill *spill, const struct key_queue *key, uint6
     uint64_t due_ms;
     enum key_state state = placing_obstacle(spill->state, group, waiting, &due_ms);
     if (state == KEY_LEASED && ordered)
-        VECTOR_PUSH(&spill->holds, (struct place){hash, seq});
+        VECTOR_PUSH(&spill->leases, (struct place){hash, seq});
     if (state == KEY_LEASED && group->layout.tenant_leases)
-        VECTOR_PUSH(&spill->holds, (struct place){key->tenant->hash, seq});
+        VECTOR_PUSH(&spill->leases, (struct place){key->tenant->hash, seq});
     if (state == KEY_DELAYED)
         put_in(spill, SET_DELAYED, seq);
     if (state == KEY_DELAYED && !group_has(group, SET_DELAYED, seq))
@@ -133,7 +133,7 @@ static void mark_tenants(struct spill *spill)
 
 /* ---- Deliveries */
 
-/* A lease that the scan has not come to stays in memory, because its key's holds must list it. */
+/* A lease that the scan has not come to stays in memory, because its key's leases must list it. */
 static void choose_deliveries(struct spill *spill)
 {
     const struct group *group = spill->group;
@@ -147,7 +147,7 @@ static void choose_deliveries(struct spill *spill)
             add_timer(spill, each->seq, each->timer.key);
         }
         if (each->leased && each->holder->attempt)
-            VECTOR_PUSH(&spill->holds,
+            VECTOR_PUSH(&spill->leases,
                         (struct place){recall_attempt_hash(spill->state, each->holder->attempt),
                                        each->seq});
     }
@@ -214,7 +214,7 @@ void spill_group(struct partition_state *self, struct group *group)
     page_deliveries(&spill);
     table_spill(&self->pages, group_table(group, TABLE(KEY_LINES)), &spill.key_lines);
     table_spill(&self->pages, group_table(group, TABLE(TENANT_LINES)), &spill.tenant_lines);
-    table_spill(&self->pages, group_table(group, TABLE(HOLDS)), &spill.holds);
+    table_spill(&self->pages, group_table(group, TABLE(LEASES)), &spill.leases);
     timers_add(self, group, &spill.timers);
     change_record(self,
                   &(Journal__Change)CHANGE(SPILLED, .group = group->id, .seq = group->scanned));

@@ -1,8 +1,9 @@
 /* Writing a group's index and deliveries to pages, which empties its memory.
  *
  * After a spill, every message that the scan has passed is **listed**: in an ordered queue the
- * pages have it in its key's line, and in its key's holds if it is leased. So a key that comes back
- * into memory can always learn what is in front of a message, and order never rests on the rest.
+ * pages have it in its key's line, and in its key's leases if it is leased. So a key that comes
+ * back into memory can always learn what is in front of a message, and order never rests on the
+ * rest.
  *
  * The rest sees to it that whatever may be delivered is found. A listed message is either
  * **woken**, and is read again when a take wants more, or **parked**. Each that is parked has a way

@@ -104,7 +104,7 @@ uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms)
         hold_if(self->transfer.refused, WIRE__HOLD__HOLD_DEAD_LETTER_FULL) |
         hold_if(!bitmap_includes(&self->dropped, &self->damaged), WIRE__HOLD__HOLD_DAMAGE);
     VECTOR_EACH (table, &self->pages.tables)
-        holds |= hold_if((*table)->damaged, WIRE__HOLD__HOLD_DAMAGE);
+        holds |= hold_if((*table)->damaged_page, WIRE__HOLD__HOLD_DAMAGE);
     VECTOR_EACH (each, &self->groups) {
         const struct group *group = *each;
         holds |= hold_if(count_stuck(self, group), self->settings->dead_letter.len

@@ -128,13 +128,13 @@ static void note_moved(struct partition_state *self, struct group *group, const 
         return;
     Journal__Change change = CHANGE(MOVED, .group = group->id);
     change_record_seqs(self, &change, seqs);
-    uint64_t exact = bitmap_count_within(&group->moved, group->moved_blurred + 1, self->commit);
+    uint64_t exact = bitmap_count_within(&group->moved, group->moved_exact_after + 1, self->commit);
     if (exact < 2 * (uint64_t)MOVES_REMEMBERED)
         return;
     struct bitmap older =
-        bitmap_lowest(&group->moved, group->moved_blurred + 1, exact - MOVES_REMEMBERED);
+        bitmap_lowest(&group->moved, group->moved_exact_after + 1, exact - MOVES_REMEMBERED);
     struct bitmap blurred = bitmap_of(1, bitmap_last(&older));
-    group->moved_blurred = bitmap_last(&older);
+    group->moved_exact_after = bitmap_last(&older);
     bitmap_intersect(&blurred, &group->done);
     bitmap_subtract(&blurred, &group->moved);
     change_record_seqs(self, &change, &blurred);

@@ -170,7 +170,7 @@ static size_t loadable_count(const struct partition_state *self)
 static struct bitmap find_expired(struct partition_state *self, struct group *group, bool has_queue)
 {
     bool paged_leases =
-        has_queue && !self->settings->unordered && state_table(self, group, TABLE(HOLDS));
+        has_queue && !self->settings->unordered && state_table(self, group, TABLE(LEASES));
     struct bitmap found = expiry_find(self, group, group->expired_held,
                                       paged_leases ? loadable_count(self) : TRANSFER_MESSAGES);
     group->may_have_expired = found.count;

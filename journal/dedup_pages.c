@@ -9,7 +9,7 @@
 enum {
     MOST_PROBES = 2048,
     SWEEP_MS = 1000,
-    HOLDER_CHECK_MS =
+    BUDGET_CHECK_MS =
         5000, /* how often a partition that holds many looks whether others need room */
 };
 
@@ -210,7 +210,7 @@ void dedup_spill_if_due(struct partition_state *self)
     if (!budget_may_page(self->env) || !dedup->count)
         return;
     if (dedup->charged_bytes > BUDGET_FLOOR_BYTES)
-        state_wake(self, self->now.steady_ms + HOLDER_CHECK_MS);
+        state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
     /* Ids that are not committed stay, so it waits until a whole allowance can go. */
     size_t allowance = budget_dedup_allowance(self->env);
     if (dedup->charged_bytes < allowance)

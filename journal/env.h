@@ -36,10 +36,10 @@ struct coordinator_env {
     /* The node's budgets, and what all its coordinators together use of them. journal/budget.h says
      * how the first is shared. */
     size_t waiting_limit_bytes, session_limit_bytes, reply_limit_bytes;
-    _Atomic size_t index_bytes;   /* waiting messages, keys and leases */
+    _Atomic size_t index_bytes;   /* waiting messages, keys, leases and exports */
     _Atomic size_t dedup_bytes;   /* dedup ids that are not in pages yet */
     _Atomic size_t summary_bytes; /* copies of the pages' filters and fences */
-    _Atomic size_t session_bytes; /* sessions, their answers, and exports */
+    _Atomic size_t session_bytes; /* sessions and their answers */
     _Atomic size_t reply_bytes;   /* answers that are being put together */
     /* The answers that clients have yet to read, which count towards the same budget. May be NULL.
      */

@@ -21,12 +21,12 @@ bool exports_hold_transfers(const struct partition_state *self)
 static void charge(struct partition_state *self, struct export_state *state, size_t bytes)
 {
     state->charged_bytes += bytes;
-    self->env->session_bytes += bytes;
+    self->env->index_bytes += bytes;
 }
 
 static void forget(struct partition_state *self, struct export_state *state)
 {
-    self->env->session_bytes -= state->charged_bytes;
+    self->env->index_bytes -= state->charged_bytes;
     for (size_t i = self->pages.tables.count; i-- > 0;) {
         struct table_name name = self->pages.tables.items[i]->name;
         if (name.kind == TABLE(EXPORTED_DELIVERIES) && name.export == state->id)

@@ -26,7 +26,7 @@ static struct liveness group_liveness(const struct group *group, Journal__Change
                                  .count = listed - bitmap_count_within(&group->done, 1, listed)};
     case TABLE(TENANT_LINES):
         return members_of(&group->sets[SET_BACKLOG], NULL);
-    case TABLE(HOLDS):
+    case TABLE(LEASES):
         return members_of(&group->sets[SET_LEASED], NULL);
     case TABLE(TIMERS):
         return members_of(&group->sets[SET_DELAYED], &group->sets[SET_LEASED]);
@@ -47,8 +47,8 @@ static void tend(struct partition_state *self, struct table *table, bool may_mer
                                                           : (struct liveness){0};
     if (!liveness.count)
         table_drop(&self->pages, table->name);
-    else if (may_merge && merges_step(&self->pages, table, &liveness))
-        state_wake(self, self->now.steady_ms);
+    else if (may_merge)
+        state_wake(self, merges_step(&self->pages, table, &liveness));
 }
 
 void upkeep_step(struct partition_state *self)

@@ -139,7 +139,7 @@ groups:
       - alert: ShardqQueueHeld
         expr: |
           max by (job, queue, limit)
-            (max_over_time(shardq_queue_held{limit!~"disk_full|rate|tenant_rate|tenant_leases"}[2m]))
+            (max_over_time(shardq_queue_held{limit!~"disk_full|rate|tenant_rate|tenant_leases|indexing"}[2m]))
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -148,7 +148,7 @@ groups:
       - alert: ShardqQueueThrottled
         expr: |
           max by (job, queue, limit)
-            (max_over_time(shardq_queue_held{limit=~"rate|tenant_rate|tenant_leases"}[2m]))
+            (max_over_time(shardq_queue_held{limit=~"rate|tenant_rate|tenant_leases|indexing"}[2m]))
         for: 30m
         labels: {severity: info}
         annotations:

@@ -40,7 +40,7 @@ void handle_purge(struct partition_state *self, struct task *task)
 static bool is_damaged(const struct partition_state *self, struct table_name name)
 {
     const struct table *table = table_find(&self->pages, name);
-    return table && table->damaged;
+    return table && table->damaged_page;
 }
 
 /* The other tables can be built again from the messages, and need no operator. */

@@ -108,6 +108,7 @@ bool enqueue_check_room(struct partition_state *self, struct task *task, size_t 
             "`shardq upgrade finalize`");
     } else if (!ids_fit &&
                self->producers.dedup.charged_bytes >= budget_dedup_allowance(self->env)) {
+        state_hold(self, WIRE__HOLD__HOLD_INDEXING);
         task_fail(self, task, WIRE__STATUS__BUSY, "dedup ids are waiting for the disks");
     }
     return !task->concluded;

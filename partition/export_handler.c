@@ -14,7 +14,7 @@ enum {
 
 static bool check_room(struct partition_state *self, struct task *task)
 {
-    if (self->env->session_bytes > self->env->session_limit_bytes)
+    if (self->env->index_bytes > self->env->waiting_limit_bytes)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for an export; wait for others to end, or raise "
                   "--max-memory");
@@ -55,20 +55,25 @@ static void keep_part(struct partition_state *self, uint64_t id, const Wire__Gro
     buffer_free(&encoded);
 }
 
+/* It leaves out the dropped messages above the pointer, since no part will list those. */
 static void copy_done(struct partition_state *self, uint64_t id, const struct group *group)
 {
     Wire__GroupProgress part = WIRE__GROUP_PROGRESS__INIT;
     part.id = group->id;
     part.expired = group->expired;
     part.dead_lettered = group->dead_lettered;
+    struct bitmap done = bitmap_copy(&group->done);
+    bitmap_subtract(&done, &self->dropped);
+    bitmap_add(&done, 1, group_pointer(group));
     for (uint64_t first = 0; first < BITMAP_END;) {
-        struct seq_steps steps = seqs_encode(&group->done, &first, LIMIT_PART_ROWS);
+        struct seq_steps steps = seqs_encode(&done, &first, LIMIT_PART_ROWS);
         part.done = steps.items;
         part.n_done = steps.count;
         keep_part(self, id, &part);
         free(part.done);
         part.expired = part.dead_lettered = 0;
     }
+    bitmap_free(&done);
 }
 
 /* Those in pages are not read now. The export is given the same pages, which never change. */

@@ -173,7 +173,7 @@ static enum visit add_id(void *context, const struct row *row)
 }
 
 /* The ids need no copy: one leaves the memory only for the end of the paged ones, and leaves those
- * only once it is of no use. */
+ * only once its window has passed or an operator has had it forgotten. */
 static enum reading find_ids(struct partition_state *self, struct id_columns *columns,
                              Wire__ExportCursor cursor)
 {

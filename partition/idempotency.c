@@ -49,6 +49,8 @@ void handle_close_session(struct partition_state *self, struct task *task)
         task_looked(self, task);
         return;
     }
+    if (!task->call->abandoned && task_follows_enqueue(task))
+        return;
     change_record(self, &(Journal__Change)CHANGE(SESSION_CLOSED, .session = id));
     task_wrote(self, task);
 }

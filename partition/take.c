@@ -33,7 +33,8 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
     if (task->arrived_ms + timeout_ms <= self->now.steady_ms)
         return false;
     state_wake(self, task->arrived_ms + timeout_ms);
-    order_wake_when_ready(self, group);
+    if (!self->settings->paused)
+        order_wake_when_ready(self, group);
     return true;
 }
 
@@ -41,11 +42,11 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
 static enum finding look(struct partition_state *self, const struct task *task, struct group *group,
                          size_t max_count, struct selection *selection)
 {
-    group->taken_at_ms = self->now.steady_ms;
-    group->scanned_ahead = false;
     *selection = (struct selection){0};
     if (self->settings->paused || group->empty_generation == self->generation)
         return FOUND;
+    group->taken_at_ms = self->now.steady_ms;
+    group->scanned_ahead = false;
     if (!expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
     const Wire__Take *take =

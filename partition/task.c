@@ -182,6 +182,15 @@ bool task_has_sibling(const struct task *task, uint64_t number)
     return false;
 }
 
+bool task_follows_enqueue(const struct task *task)
+{
+    for (const struct task *other = task; other->prev->next; other = other->prev)
+        if (other->prev->request->session == task->request->session &&
+            other->prev->request->op_case == WIRE__REQUEST__OP_ENQUEUE)
+            return true;
+    return false;
+}
+
 void task_set_count(struct task *task, uint64_t count)
 {
     task->response.result_case = WIRE__RESPONSE__RESULT_COUNT;

@@ -75,6 +75,8 @@ bool task_recall(struct partition_state *self, struct task *task, struct group *
 
 /* Whether another task that is running has this number, in the same series of the same session. */
 bool task_has_sibling(const struct task *task, uint64_t number);
+/* Whether an earlier enqueue of its session is still running. */
+bool task_follows_enqueue(const struct task *task);
 
 void task_set_count(struct task *task, uint64_t count);
 /* The messages of its reply, or none if it has no reply. */

@@ -62,6 +62,11 @@ const struct hold_kind hold_kinds[HOLD_KINDS] = {
                                            "messages with `shardq queue skip "
                                            "--damaged`"},
 
+    [WIRE__HOLD__HOLD_INDEXING] =
+        {"indexing", .cause = "producers are slowed while the owner writes what waits to disk",
+         .remedy = "wait, or give the queue more partitions or its owner more --max-memory",
+         .throttle = true},
+
     [HOLD_KIND_UNKNOWN] = {"unknown",
                            .cause = "a newer node names a limit that this version does not know",
                            .remedy = "ask again with that version of shardq"},

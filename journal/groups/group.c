@@ -289,13 +289,13 @@ void group_note_spill(struct group *group, uint64_t listed)
     bitmap_free(&spilled->loaded);
 }
 
-/* The count of pagings goes on, so that a recall that is under way cannot mistake it. */
+/* The count of pagings goes on, by two so that every recall that is under way begins again. */
 static void clear_spilled(struct spilled *spilled)
 {
     struct bitmap *const sets[] = {
-        &spilled->loaded,  &spilled->woken,         &spilled->urgent,
-        &spilled->ghosts,  &spilled->spent_anchors, &spilled->spent_bookmarks,
-        &spilled->resting, &spilled->last_paged,    &spilled->timers.to_recall};
+        &spilled->loaded,  &spilled->woken,        &spilled->urgent,
+        &spilled->ghosts,  &spilled->used_anchors, &spilled->used_bookmarks,
+        &spilled->resting, &spilled->last_paged,   &spilled->timers.to_recall};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         bitmap_free(sets[i]);
     recall_clear(&spilled->recall);
@@ -359,7 +359,7 @@ void group_seek(struct group *group, uint64_t seq, const struct bitmap *dropped)
     clear(group);
     bitmap_unite(&group->done, dropped);
     bitmap_add(&group->done, 1, seq);
-    group->expired_swept = group->moved_blurred = 0;
+    group->expired_swept = group->moved_exact_after = 0;
     group->seeks++;
 }
 

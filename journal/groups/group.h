@@ -75,7 +75,7 @@ struct spilled {
     struct bitmap woken;  /* neither parked nor loaded: to be read when more are wanted */
     struct bitmap urgent; /* those of the woken that must be read before anything is chosen */
     struct bitmap ghosts; /* anchors and bookmarks that must be read for their keys and tenants */
-    struct bitmap spent_anchors, spent_bookmarks; /* to be given up once their lines are loaded */
+    struct bitmap used_anchors, used_bookmarks; /* to be given up once their lines are loaded */
     /* Bookmarks of tenants that are at a limit and too many to keep, and when to look again. */
     struct bitmap resting;
     uint64_t resting_until_ms;
@@ -120,7 +120,7 @@ struct group {
     uint64_t dead_lettered;
 
     uint64_t seeks;             /* how many there were; a search that spans a seek begins again */
-    uint64_t moved_blurred;     /* up to here, `moved` has more than the messages that moved */
+    uint64_t moved_exact_after; /* up to here, `moved` has more than the messages that moved */
     uint64_t redrive_due_ms;    /* when its rate lets the redrive go on */
     struct heap leases;         /* of the deliveries in memory */
     uint64_t highest_delivered; /* no delivery in memory is above it */
@@ -138,13 +138,15 @@ struct group {
     uint64_t expired_recheck_ms; /* unless 0, when expired_held begins again */
     uint64_t expired_held; /* up to here, every expired message waits for a lease on its key */
     const void *taker;     /* the take that waits for reads; others queue behind it */
+    /* The selection that is waiting for reads. order_select() begins it and ends it. If its take
+     * goes away, order_step() finishes it in the background. */
     struct {
         uint64_t began_at_ms; /* 0 if there is none */
         uint64_t last;        /* in a fair queue, how far it needs to know the tenants */
         int steps_to_wait;    /* nothing else spills until it has been silent for so many */
         bool in_background;
         bool relieved; /* it has made room once without having to */
-    } choosing;        /* the selection that is waiting for reads */
+    } choosing;
     struct pace pace;
     uint64_t damaged_seq; /* what the last FIND_DAMAGED met, or 0 if that was a page */
     bool planning;        /* a transfer is waiting to know some keys, which are to stay in memory */

@@ -8,22 +8,22 @@ struct line {
     /* The pages list no message below this that is still wanted and is not in memory. It is 0 if
      * they list no more at all. */
     uint64_t next;
-    uint64_t next_hold; /* the same for leased messages */
-    uint32_t chunk;     /* how many the last load fetched */
+    uint64_t next_lease; /* the same for leased messages */
+    uint32_t chunk;      /* how many the last load fetched */
 
     /* The load under way. */
-    bool wants_holds, wants_rows;
+    bool wants_leases, wants_rows;
     uint32_t count;       /* of the rows that it is to fetch */
     struct search search; /* all zero until it has begun */
     struct bitmap found;
 };
 
 /* A line of which nothing is known yet. */
-static inline struct line *line_create(bool has_rows, bool has_holds)
+static inline struct line *line_create(bool has_rows, bool has_leases)
 {
     struct line *line = NEW(struct line);
     line->next = has_rows;
-    line->next_hold = has_holds;
+    line->next_lease = has_leases;
     return line;
 }
 

@@ -1,5 +1,6 @@
 #include "journal/pages/merge.h"
 
+#include "base/clock.h"
 #include "journal/pages/run_writer.h"
 #include "journal/pages/search.h"
 
@@ -7,7 +8,11 @@ enum {
     RUNS_PER_MERGE = 4,
     MANY_RUNS = 24,        /* with so many, a merge begins even if memory is short */
     UNCOMMITTED_FILES = 2, /* answers wait behind what a merge writes, so it keeps to this */
-    PAGES_AHEAD = 128,     /* of all its sources together */
+    /* A merge that rests like this is still far quicker than rows arrive, and leaves the node and
+     * the disks to others for most of the time. */
+    ROWS_BETWEEN_RESTS = 16000,
+    REST_MS = 15,
+    PAGES_AHEAD = 128, /* of all its sources together */
     SKIPS_PER_MERGED_ROW = 4,
 };
 
@@ -27,6 +32,8 @@ struct merge {
     bool whole;                    /* it has all of the table's runs */
     VECTOR(struct source) sources; /* newest first */
     struct run_writer writer;
+    size_t unrested_rows;
+    uint64_t resting_until_ms;
 };
 
 static size_t merge_bytes(const struct pages *pages)
@@ -236,6 +243,7 @@ static enum progress advance(struct pages *pages, struct table *table, struct me
         if (!source)
             return MERGE_ENDED;
         struct row row = page_row(&source->opened, source->row++);
+        merge->unrested_rows++;
         if (is_live(table, liveness, row.place))
             run_writer_add(&merge->writer, &row);
     }
@@ -244,12 +252,12 @@ static enum progress advance(struct pages *pages, struct table *table, struct me
     return progress;
 }
 
-bool merges_step(struct pages *pages, struct table *table, const struct liveness *liveness)
+uint64_t merges_step(struct pages *pages, struct table *table, const struct liveness *liveness)
 {
-    if (table->damaged)
-        return false;
+    if (table->damaged_page)
+        return NEVER;
     begin_due(pages, table, liveness);
-    bool more = false;
+    uint64_t next_ms = NEVER;
     for (size_t i = pages->merges.count; i-- > 0;) {
         struct merge *merge = pages->merges.items[i];
         if (merge->table != table->serial)
@@ -260,14 +268,21 @@ bool merges_step(struct pages *pages, struct table *table, const struct liveness
             written->items[written->count - UNCOMMITTED_FILES].first_page >
                 log_commit(pages->journal->log))
             continue;
-        enum progress progress = advance(pages, table, merge, liveness);
-        more |= progress == MERGE_PAUSED;
+        enum progress progress = merge->resting_until_ms > pages->now_ms
+                                     ? MERGE_PAUSED
+                                     : advance(pages, table, merge, liveness);
+        if (merge->unrested_rows >= ROWS_BETWEEN_RESTS) {
+            merge->unrested_rows = 0;
+            merge->resting_until_ms = pages->now_ms + REST_MS;
+        }
+        if (progress == MERGE_PAUSED)
+            next_ms = lesser(next_ms, greater(merge->resting_until_ms, pages->now_ms));
         if (progress == MERGE_ENDED) {
             /* This may be the end of the table. */
             conclude(pages, table, merge, liveness);
             merge_destroy(pages, i);
-            return true;
+            return pages->now_ms;
         }
     }
-    return more;
+    return next_ms;
 }

@@ -16,9 +16,9 @@ struct liveness {
     uint64_t count; /* about how many messages that is true of */
 };
 
-/* Begins the merges that the table needs, and takes those under way a step further. True if there
- * is more to do that waits for nothing. */
-bool merges_step(struct pages *pages, struct table *table, const struct liveness *liveness);
+/* Begins the merges that the table needs, and takes those under way a step further. Gives the time
+ * at which there is more to do, or NEVER if that waits for a read or a commit. */
+uint64_t merges_step(struct pages *pages, struct table *table, const struct liveness *liveness);
 
 /* Ends the merges whose tables have gone. */
 void merges_sweep(struct pages *pages);

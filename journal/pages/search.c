@@ -13,8 +13,7 @@ enum {
     ROWS_PER_RUN = 2,
 };
 
-static enum reading read_entry(struct pages *pages, struct table *table, uint64_t seq,
-                               struct slice *bytes)
+static enum reading read_entry(struct pages *pages, uint64_t seq, struct slice *bytes)
 {
     struct log *log = pages->journal->log;
     struct log_entry entry;
@@ -25,28 +24,27 @@ static enum reading read_entry(struct pages *pages, struct table *table, uint64_
     }
     /* Only a salvaged journal can name a page that is trimmed, or that it never had. */
     if (bitmap_has(log_damaged(log), seq) || bitmap_has(log_trimmed(log), seq) || !seq ||
-        seq > log_tail(log)) {
-        table->damaged = true;
+        seq > log_tail(log))
         return READ_DAMAGED;
-    }
     bitmap_add_one(&pages->wanted, seq);
     return READ_WAITING;
 }
 
-static enum reading open_page(struct table *table, struct slice bytes, struct page *page)
+static enum reading open_page(struct table *table, uint64_t seq, struct slice bytes,
+                              struct page *page)
 {
     if (page_open(bytes, page))
         return READ_DONE;
-    table->damaged = true;
+    table->damaged_page = seq;
     return READ_DAMAGED;
 }
 
 enum reading table_read_page(struct pages *pages, struct table *table, uint64_t seq,
                              struct page *page)
 {
-    struct slice bytes;
-    enum reading reading = read_entry(pages, table, seq, &bytes);
-    return reading == READ_DONE ? open_page(table, bytes, page) : reading;
+    struct slice bytes = {0};
+    return read_entry(pages, seq, &bytes) == READ_WAITING ? READ_WAITING
+                                                          : open_page(table, seq, bytes, page);
 }
 
 void table_read_ahead(struct pages *pages, const struct page_file *file, uint64_t seq)
@@ -62,14 +60,16 @@ void pages_fetch(struct pages *pages)
     bitmap_free(&pages->wanted);
 }
 
-/* A filter that is damaged is done without. It marks the table, like any other page. */
+/* A filter that is damaged is done without. */
 static enum reading read_summary(struct pages *pages, struct table *table, struct page_file *file)
 {
     uint64_t fences_seq = file->first_page + file->pages;
     struct slice fences = {0};
     struct slice filter = {0};
-    enum reading fences_reading = read_entry(pages, table, fences_seq, &fences);
-    enum reading filter_reading = read_entry(pages, table, fences_seq + 1, &filter);
+    enum reading fences_reading = read_entry(pages, fences_seq, &fences);
+    enum reading filter_reading = read_entry(pages, fences_seq + 1, &filter);
+    if (fences_reading == READ_DAMAGED)
+        table->damaged_page = fences_seq;
     if (fences_reading != READ_DONE || filter_reading == READ_WAITING)
         return fences_reading != READ_DONE ? fences_reading : filter_reading;
     summary_keep(pages, table, file, fences, filter);
@@ -92,9 +92,9 @@ static enum reading locate(struct pages *pages, struct table *table, struct page
     size_t index = 0;
     if (file->pages > 1 && place_before(file->first, search->at)) {
         struct page fences;
-        enum reading reading = file->fences.size
-                                   ? open_page(table, buffer_slice(&file->fences), &fences)
-                                   : table_read_page(pages, table, fences_seq, &fences);
+        enum reading reading =
+            file->fences.size ? open_page(table, fences_seq, buffer_slice(&file->fences), &fences)
+                              : table_read_page(pages, table, fences_seq, &fences);
         if (reading != READ_DONE)
             return reading;
         index = page_search(&fences, (struct place){search->at.key, search->at.number + 1});

@@ -36,6 +36,8 @@ static void forget_files(struct pages *pages, struct table *table, size_t index,
     struct run *run = &table->runs.items[index];
     for (size_t i = 0; i < count; i++) {
         summary_forget(pages, table, &run->files.items[i]);
+        if (table->damaged_page - run->files.items[i].first_page <= run->files.items[i].pages)
+            table->damaged_page = 0;
         run->rows -= run->files.items[i].rows;
         pages->freed += run->files.items[i].pages;
     }

@@ -11,7 +11,7 @@
  *   table         key                      data           counts while the message
  *   KEY_LINES     hash of its key                         is not done
  *   TENANT_LINES  hash of its tenant                      is in SET_BACKLOG
- *   HOLDS         hash of its key, its                    is leased
+ *   LEASES        hash of its key, its                    is leased
  *                 tenant or its attempt
  *   TIMERS        when to look at it                      is leased or delayed
  *   DELIVERIES    its seq_id               its delivery   is in SET_PAGED
@@ -70,7 +70,7 @@ struct table {
     uint64_t searched_at_ms;
     uint64_t rows_per_live; /* as its last whole merge left it */
     uint64_t skipped;       /* rows that searches have passed over since then */
-    bool damaged;           /* a page has no intact copy */
+    uint64_t damaged_page;  /* unless 0, one of its pages that has no intact copy */
 };
 
 /* A partition's tables. */
@@ -90,7 +90,7 @@ struct pages {
 
 static inline bool table_has_filters(Journal__Change__Table kind)
 {
-    return kind == TABLE(KEY_LINES) || kind == TABLE(TENANT_LINES) || kind == TABLE(HOLDS) ||
+    return kind == TABLE(KEY_LINES) || kind == TABLE(TENANT_LINES) || kind == TABLE(LEASES) ||
            kind == TABLE(DEDUP_INDEX);
 }
 

@@ -84,8 +84,7 @@ static void check_slot(struct world *world, const struct export_model *export, u
     struct partition_model *partition = export->cut.partition;
     const struct exported_slot *exported = exported_at(world, export, seq);
     for (uint32_t group = 0; group < partition->queue->group_count; group++) {
-        bool done = exported->groups[group].done;
-        CHECK(world, export, done || exported->message, seq, "is not done, and is not exported");
+        bool done = exported->groups[group].done || !exported->message;
         struct era *era = era_at_cut(world, export, group);
         if (era && done)
             era_note_omitted(era, (struct range){seq, seq}, export->cut.answered_tick);

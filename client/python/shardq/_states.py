@@ -22,6 +22,7 @@ HOLDS = (
     "old_format",
     "sessions",
     "damage",
+    "indexing",
 )
 BUSIEST_TENANTS = 5
 

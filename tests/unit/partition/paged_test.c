@@ -1,5 +1,5 @@
 /* Dedup ids, leases and keys that have left memory for the journal's pages. */
-#include "journal/pages/page.h"
+#include "journal/pages/filter.h"
 #include "tests/unit/partition/rig.h"
 
 enum {
@@ -178,10 +178,161 @@ START_TEST(a_damaged_index_is_built_again_from_the_messages)
         ck_assert_str_eq(rig_dequeue(rig, 1), rig_numbered(rig, "%", i, 1));
 }
 
+/* Each of 200 tenants has one message leased and one that waits for that lease. */
+static void put_tenants_at_their_limit(void)
+{
+    rig->settings.tenant_leases = 1;
+    rig->settings.lease_ms = 3600 * 1000;
+    rig_reconfigure(rig);
+    rig_enqueue(rig, rig_numbered(rig, "t%/a:first t%/b:second", 0, 200));
+    size_t leased = 0;
+    for (size_t count; (count = rig_receive(rig, 10)->n_seq_steps);)
+        leased += count;
+    ck_assert_uint_eq(leased, 200);
+}
+
+START_TEST(a_long_poll_on_a_paused_queue_lets_the_owner_rest)
+{
+    put_tenants_at_their_limit();
+    rig->settings.paused = true;
+    rig_reconfigure(rig);
+    Wire__Take take = WIRE(take, .max_count = 1, .lease = true, .wait_ms = 20000);
+    rig_send(rig, rig_take_request(rig, take));
+    for (int i = 0; i < 1000; i++) {
+        rig_step(rig);
+        log_commit_all(&rig->ledger.journal);
+    }
+    ck_assert_uint_gt(rig->wake_ms, rig->now.steady_ms);
+}
+
+START_TEST(acks_go_on_while_a_paused_queue_is_polled)
+{
+    enum {
+        LEASES = 100
+    };
+    rig->settings.lease_ms = 3600 * 1000;
+    rig_reconfigure(rig);
+    rig_enqueue(rig, rig_numbered(rig, "k%:m%", 0, LEASES));
+    const Wire__Messages *held[LEASES];
+    for (int i = 0; i < LEASES; i++)
+        held[i] = rig_receive(rig, 1);
+    rig->settings.paused = true;
+    rig_reconfigure(rig);
+    rig_pass(rig, 1000);
+    /* The scan goes ahead by itself, and is waiting for a read when a long poll arrives. */
+    rig->ledger.messages.cold = rig->ledger.journal.cold = true;
+    rig_send(rig, rig_enqueue_request(rig, "k0:behind"));
+    log_commit_all(&rig->ledger.messages);
+    rig_step(rig);
+    Wire__Take take = WIRE(take, .max_count = 1, .lease = true, .wait_ms = 20000);
+    if (_i)
+        rig_send(rig, rig_take_request(rig, take));
+    rig_settle(rig);
+    for (int i = 0; i < LEASES; i++) {
+        Wire__Settle settle = WIRE(settle, .action = EXTEND, .group_id = held[i]->group_id,
+                                   .n_seqs = 1, .seqs = held[i]->seq_steps, .n_deliveries = 1,
+                                   .deliveries = (uint64_t *)&held[i]->delivery);
+        const struct rig_exchange *sent =
+            rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_SETTLE, &settle));
+        rig_settle(rig);
+        if (!sent->response)
+            rig_pass(rig, 15000);
+        ck_assert_msg(sent->response, "settle %d has no answer after 15 s", i);
+    }
+}
+
+/* Only the oldest page of ids is damaged, and every id in it has long expired. */
+START_TEST(skipping_damage_forgets_no_id_that_is_intact)
+{
+    enqueue_ids();
+    struct log *journal = &rig->ledger.journal;
+    uint64_t seq = 1;
+    while (bitmap_has(&journal->deleted, seq) ||
+           !entry_is_page(journal->entries.items[seq - 1].bytes))
+        seq++;
+    bitmap_add_one(&journal->damaged, seq);
+    rig_take_over(rig);
+    ck_assert_int_eq(rig_ask(rig, rig_enqueue_request(rig, "x#id-0"))->status,
+                     WIRE__STATUS__DAMAGED);
+    rig_open_session(rig);
+    for (int round = 1; round <= 4; round++) {
+        rig_pass(rig, WINDOW_MS / 2);
+        rig_enqueue(rig, with_ids(IDS * round, 200));
+    }
+    bool named = rig_describe(rig)->holds & 1 << WIRE__HOLD__HOLD_DAMAGE;
+    skip_damaged();
+    size_t known = rig_enqueue(rig, with_ids(IDS * 4, 200))->n_duplicate_seqs;
+    ck_assert_msg(!named && known == 200, "damage named: %d, ids known: %zu of 200", named, known);
+}
+
+START_TEST(a_close_does_not_overtake_an_enqueue_that_waits_for_a_page)
+{
+    enqueue_ids();
+    rig->ledger.journal.cold = true;
+    const struct rig_exchange *sent = rig_send(rig, rig_enqueue_request(rig, "old#id-7 new"));
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_CLOSE_SESSION, NULL));
+    ck_assert_int_eq(sent->response->status, WIRE__STATUS__OK);
+}
+
+/* The budget has room for two bits for each message. */
+START_TEST(an_export_of_a_scattered_backlog_locks_no_session_out)
+{
+    enum {
+        PAIRS = 100000
+    };
+    rig->env.spill_bytes = 1 << 20;
+    rig->env.round_bytes = 65536;
+    rig->env.session_limit_bytes = 2 * PAIRS / 4;
+    rig_enqueue(rig, "stuck:first");
+    rig_receive(rig, 1);
+    for (int i = 0; i < PAIRS; i += 1000) {
+        rig_enqueue(rig, rig_numbered(rig, "stuck:s free:f", 0, 1000));
+        while (*rig_dequeue(rig, 1000))
+            continue;
+    }
+    Wire__Export asked = WIRE(export, .step = WIRE__EXPORT__STEP__BEGIN, .id = 1);
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_EXPORT_PARTITION, &asked));
+    size_t before = rig->env.index_bytes;
+    asked.step = WIRE__EXPORT__STEP__CUT;
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_EXPORT_PARTITION, &asked));
+    Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
+    rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
+    ck_assert_uint_lt(rig->env.index_bytes, before + 2 * PAIRS / 4);
+}
+
+/* With `_i`, one filter has no intact copy. No id is lost by that. */
+START_TEST(a_damaged_filter_does_not_stop_the_merges_for_good)
+{
+    enqueue_ids();
+    struct log *journal = &rig->ledger.journal;
+    for (uint64_t seq = journal->commit; _i && !journal->damaged.count; seq--) {
+        struct slice bytes = journal->entries.items[seq - 1].bytes;
+        if (!bitmap_has(&journal->deleted, seq) && entry_is_page(bytes) &&
+            bytes.data[1] == FILTER_PLANES)
+            bitmap_add_one(&journal->damaged, seq);
+    }
+    rig_take_over(rig);
+    assert_ids_are_known();
+    size_t bytes[2];
+    for (int round = 1; round <= 40; round++) {
+        rig_pass(rig, WINDOW_MS / 2);
+        rig_enqueue(rig, with_ids(IDS * round, 200));
+        rig_dequeue(rig, 200);
+        bytes[round > 5] = log_stored_bytes(journal);
+    }
+    ck_assert_uint_lt(bytes[1], 2 * bytes[0]);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
     tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, an_export_of_a_scattered_backlog_locks_no_session_out);
+    tcase_add_test(tests, a_long_poll_on_a_paused_queue_lets_the_owner_rest);
+    tcase_add_loop_test(tests, acks_go_on_while_a_paused_queue_is_polled, 0, 2);
+    tcase_add_test(tests, skipping_damage_forgets_no_id_that_is_intact);
+    tcase_add_loop_test(tests, a_damaged_filter_does_not_stop_the_merges_for_good, 0, 2);
+    tcase_add_test(tests, a_close_does_not_overtake_an_enqueue_that_waits_for_a_page);
     tcase_add_loop_test(tests, ids_outlive_a_takeover_in_the_middle_of_a_spill_or_a_merge, 0, 4);
     tcase_add_test(tests, a_new_owner_reads_no_page_and_a_new_id_hardly_any);
     tcase_add_test(tests, a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session);
