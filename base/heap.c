@@ -16,8 +16,8 @@ static void sift(struct heap *heap, struct heap_node *node, size_t position)
     for (; position > 1 && node_at(heap, position / 2)->key > node->key; position /= 2)
         place(heap, node_at(heap, position / 2), position);
     for (size_t child; (child = 2 * position) <= heap->count; position = child) {
-        if (child < heap->count && node_at(heap, child + 1)->key < node_at(heap, child)->key)
-            child++;
+        if (child < heap->count)
+            child += node_at(heap, child + 1)->key < node_at(heap, child)->key;
         if (node_at(heap, child)->key >= node->key)
             break;
         place(heap, node_at(heap, child), position);

@@ -10,6 +10,7 @@ enum {
     SCAN_AHEAD_MS = 100,    /* after this long without a take, the scan goes ahead by itself */
     IDLE_MS = 1000,         /* and after this long, the index may lose its memory to others */
     BUDGET_CHECK_MS = 5000, /* how often a large index looks whether others need its memory */
+    DEEP_BACKLOG = 1 << 14, /* messages in the index */
     KEY_LOOKAHEAD = 4096,
 };
 
@@ -72,6 +73,19 @@ static bool needs_room(struct partition_state *self, struct group *group,
                 group->keys.waiting + HASH_COUNT(group->keys.tenants.by_hash));
 }
 
+/* Workers that keep up with a deep backlog often hold all of its keys for a moment. To pass over
+ * the whole backlog then would write it to pages for nothing. So while leases are ending, a take
+ * that finds the index full first waits a little for one. */
+static bool expects_keys_back(struct partition_state *self, const struct group *group)
+{
+    uint64_t until_ms = lesser(group->choosing.began_at_ms, group->settled_at_ms) + SCAN_AHEAD_MS;
+    if (!group->settled_at_ms || until_ms <= self->now.steady_ms || group->choosing.relieved ||
+        !group->leases.count || group->keys.waiting < DEEP_BACKLOG)
+        return false;
+    state_wake(self, until_ms);
+    return true;
+}
+
 /* A take that goes key by key has its fill, but its first key may have more a little further on. If
  * there is room to look, this aims the scan there. */
 static bool wants_to_look_ahead(const struct partition_state *self, const struct group *group,
@@ -107,6 +121,10 @@ static enum finding choose(struct partition_state *self, struct group *group, co
             placing_refresh(self, group);
             finding = scan_on(self, group, &scan);
             extra = lesser(2 * extra + 1, LIMIT_ANSWER_MESSAGES);
+        } else if (expects_keys_back(self, group)) {
+            selection->more = selection->seqs.count;
+            finding = selection->more ? FOUND : FIND_WAITING;
+            break;
         } else if (needs_room(self, group, selection)) {
             finding = indexing_make_room(self, group, asker);
             group->choosing.relieved |= finding == FOUND;

@@ -47,7 +47,11 @@ void placing_place_key(struct partition_state *self, struct group *group, struct
     enum key_state state = key->leased
                                ? KEY_LEASED
                                : placing_obstacle(self, group, &key->messages[key->head], &due_ms);
-    keys_place(&group->keys, key, state, state == KEY_DELAYED ? due_ms : key_oldest(key));
+    /* Nothing needs the leased keys in order, and a heap of equals costs nothing to keep. */
+    keys_place(&group->keys, key, state,
+               state == KEY_DELAYED  ? due_ms
+               : state == KEY_LEASED ? 0
+                                     : key_oldest(key));
 }
 
 static bool oldest_is_done(const struct group *group, const struct key_queue *key)

@@ -116,6 +116,8 @@ void handle_settle(struct partition_state *self, struct task *task)
     }
     Journal__Change change = change_for(self, settle);
     change_record_seqs(self, &change, &seqs);
+    if (seqs.count && settle->action != WIRE__SETTLE__ACTION__EXTEND)
+        group->settled_at_ms = self->now.steady_ms;
     task->response.result_case = WIRE__RESPONSE__RESULT_SETTLED;
     task->response.settled = settled;
     if (seqs.count)

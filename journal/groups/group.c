@@ -1,5 +1,7 @@
 #include "journal/groups/group.h"
 
+#include "base/random.h"
+
 enum {
     DELIVERY_COST_BYTES = sizeof(struct delivery) + 48
 };
@@ -26,10 +28,17 @@ uint64_t group_pointer(const struct group *group)
     return bitmap_next_absent(&group->done, 1) - 1;
 }
 
+/* Neighbouring seq_ids get neighbouring buckets, which spares the processor's cache. */
+static unsigned hash_of(uint64_t seq)
+{
+    uint64_t stretch = seq >> 6;
+    return (unsigned)(random_next(&stretch) + seq);
+}
+
 struct delivery *group_look_up(const struct group *group, uint64_t seq)
 {
     struct delivery *delivery;
-    HASH_FIND(hh, group->deliveries, &seq, sizeof(seq), delivery);
+    HASH_FIND_BYHASHVALUE(hh, group->deliveries, &seq, sizeof(seq), hash_of(seq), delivery);
     return delivery;
 }
 
@@ -105,7 +114,7 @@ static struct delivery *find_or_add(struct group *group, uint64_t seq)
         return delivery;
     delivery = NEW(struct delivery);
     delivery->seq = seq;
-    HASH_ADD(hh, group->deliveries, seq, sizeof(seq), delivery);
+    HASH_ADD_BYHASHVALUE(hh, group->deliveries, seq, sizeof(seq), hash_of(seq), delivery);
     group->highest_delivered = greater(group->highest_delivered, seq);
     group->keys.env->index_bytes += DELIVERY_COST_BYTES;
     return delivery;

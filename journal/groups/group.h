@@ -151,7 +151,8 @@ struct group {
     uint64_t damaged_seq; /* what the last FIND_DAMAGED met, or 0 if that was a page */
     bool planning;        /* a transfer is waiting to know some keys, which are to stay in memory */
     bool scanned_ahead;   /* since the last take, and found something ready */
-    uint64_t taken_at_ms; /* when a take last looked */
+    uint64_t settled_at_ms;              /* when a lease was last acked or nacked */
+    uint64_t taken_at_ms;                /* when a take last looked */
     uint64_t empty_generation;           /* the state's generation when a take last found nothing */
     uint64_t oldest_seq, oldest_time_ms; /* its oldest message, when the stats last read it */
     uint64_t oldest_sought;              /* the message that the stats are reading, or 0 */

@@ -10,7 +10,7 @@ enum key_state {
     KEY_CHANGED, /* to be placed again */
     KEY_READY,
     KEY_LEASED,
-    KEY_DELAYED, /* this heap is by steady_ms, the others by seq_id */
+    KEY_DELAYED, /* this heap is by steady_ms, and most others by seq_id */
     KEY_SPENT,   /* out of deliveries */
     KEY_LEAVING, /* expired, or on its way to another queue */
     KEY_LOADING, /* what the pages say of it is being read */

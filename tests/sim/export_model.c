@@ -177,7 +177,7 @@ void export_model_audit(struct world *world, const struct export_model *export)
 
 static bool is_waiting(const struct exported_slot *slot, uint32_t group)
 {
-    return !slot->groups[group].done && !slot->groups[group].taken;
+    return slot->message && !slot->groups[group].done && !slot->groups[group].taken;
 }
 
 static void check_turn(struct world *world, const struct export_model *export, uint32_t group,

@@ -166,11 +166,35 @@ START_TEST(many_sessions_are_saved_in_pieces_and_keep_their_answers)
     rig_destroy(rig);
 }
 
+/* The index is full of the one key's backlog while that is leased. With `_i` the lease stays. */
+START_TEST(a_backlog_that_flows_is_not_spilled_and_one_that_stops_is_passed)
+{
+    struct rig *rig = rig_create("q", SETTINGS(.partitions = 1));
+    rig->unchecked = true;
+    rig->env.spill_bytes = 512 << 10;
+    rig_enqueue(rig, rig_numbered(rig, "k:%", 0, 50000));
+    rig_enqueue(rig, "free:free");
+    rig_settle_all(rig, rig_receive(rig, 1), ACK, 0);
+    const Wire__Messages *held = rig_receive(rig, 1);
+    Wire__Take take = WIRE(take, .max_count = 1);
+    const struct rig_exchange *sent = rig_send(rig, rig_take_request(rig, take));
+    rig_settle(rig);
+    if (_i)
+        rig_pass(rig, 100);
+    else
+        rig_settle_all(rig, held, ACK, 0);
+    ck_assert_str_eq(rig_text(rig, sent->response->messages), _i ? "free" : "2");
+    ck_assert_int_eq(log_stored_bytes(&rig->ledger.journal) > 100000, _i);
+    rig_destroy(rig);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_loop_test(tests, many_dedup_ids_are_saved_in_pieces_and_survive_a_takeover_at_any, 0,
                         12);
     tcase_set_timeout(tests, 120);
+    tcase_add_loop_test(tests, a_backlog_that_flows_is_not_spilled_and_one_that_stops_is_passed, 0,
+                        2);
     tcase_add_loop_test(tests, many_sessions_are_saved_in_pieces_and_keep_their_answers, 0, 3);
     tcase_add_loop_test(tests, a_trim_pass_does_not_rebuild_what_is_done, 0, 2);
     tcase_add_loop_test(tests, an_inspection_leaves_the_index_as_it_was, 0, 2);
