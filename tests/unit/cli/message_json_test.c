@@ -32,6 +32,8 @@ static bool has_header(const shardq_outgoing *message, shardq_header header)
 
 START_TEST(any_message_comes_back_from_its_json)
 {
+    shardq_client *client;
+    ck_assert_int_eq(shardq_open(&(shardq_options){.servers = "127.0.0.1:1"}, &client), SHARDQ_OK);
     uint64_t random = suite_seed();
     for (int round = 0; round < 3000; round++) {
         struct arena arena = {0};
@@ -44,11 +46,11 @@ START_TEST(any_message_comes_back_from_its_json)
             headers[i].value = random_bytes(&random, &arena);
         }
         struct buffer line = {0};
-        append_json(&line, message_to_json(&sent, false));
+        append_json(&line, message_to_json(client, "q", &sent, false));
 
         shardq_scheduled parsed = {0};
         struct phrase problem = {""};
-        bool good = message_from_json(buffer_slice(&line), &arena, &parsed, &problem);
+        bool good = message_from_json(buffer_slice(&line), "other", &arena, &parsed, &problem);
         shardq_outgoing read = parsed.message;
         good = good && same(read.body, sent.body) && same(read.key, sent.key) &&
                read.header_count == sent.header_count;
@@ -58,6 +60,7 @@ START_TEST(any_message_comes_back_from_its_json)
         buffer_free(&line);
         arena_free(&arena);
     }
+    shardq_close(client);
 }
 
 static const char *const mistakes[][2] = {
@@ -86,7 +89,7 @@ START_TEST(a_mistake_is_named)
     struct arena arena = {0};
     shardq_scheduled message = {0};
     struct phrase problem;
-    ck_assert(!message_from_json(slice_of_text(mistakes[_i][0]), &arena, &message, &problem));
+    ck_assert(!message_from_json(slice_of_text(mistakes[_i][0]), "q", &arena, &message, &problem));
     ck_assert_msg(strstr(problem.text, mistakes[_i][1]), "%s", problem.text);
     arena_free(&arena);
 }
