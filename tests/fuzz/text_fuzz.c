@@ -40,14 +40,17 @@ static void read_line(struct slice line)
     struct phrase problem;
     shardq_scheduled first = {0};
     shardq_scheduled second = {0};
-    if (message_from_json(line, &arena, &first, &problem)) {
+    if (message_from_json(line, "q", &arena, &first, &problem)) {
         shardq_message message = {.body = first.message.body,
                                   .key = first.message.key,
                                   .headers = first.message.headers,
                                   .header_count = first.message.header_count};
-        json_t *object = message_to_json(&message, false);
+        shardq_client *client;
+        INVARIANT(shardq_open(&(shardq_options){.servers = "127.0.0.1:1"}, &client) == SHARDQ_OK);
+        json_t *object = message_to_json(client, "q", &message, false);
+        shardq_close(client);
         char *printed = memory_must(json_dumps(object, 0));
-        INVARIANT(message_from_json(slice_of_text(printed), &arena, &second, &problem));
+        INVARIANT(message_from_json(slice_of_text(printed), "q", &arena, &second, &problem));
         INVARIANT(same(first.message.body, second.message.body) &&
                   same(first.message.key, second.message.key));
         INVARIANT(first.message.header_count == second.message.header_count);
