@@ -140,8 +140,9 @@ static bool secure_lease(const struct consume_worker *worker, struct lease *leas
     return true;
 }
 
-/* The watchdog stops a job whose lease is lost or about to end. */
-static void wait_for_job(const struct consume_worker *worker, struct job *job, struct lease *lease)
+/* The watchdog stops a job whose lease is lost or about to end. Returns whether the user has
+ * had the job stopped. */
+static bool wait_for_job(const struct consume_worker *worker, struct job *job, struct lease *lease)
 {
     uint64_t asked_ms = lease->from_ms;
     bool terminated = false;
@@ -152,11 +153,13 @@ static void wait_for_job(const struct consume_worker *worker, struct job *job, s
         }
         if (interrupt_count() >= STOP_KILL) {
             job_signal(job, SIGKILL);
+            terminated = true;
         } else if (!terminated && interrupt_count() >= STOP_TERMINATE) {
             job_signal(job, SIGTERM);
             terminated = true;
         }
     }
+    return terminated;
 }
 
 static uint64_t backoff_ms(const struct invocation *call, uint32_t deliveries)
@@ -225,7 +228,7 @@ static void handle(const struct consume_worker *worker, struct lease lease)
         settle(worker, message, false, 0);
         return;
     }
-    wait_for_job(worker, &job, &lease);
+    bool terminated = wait_for_job(worker, &job, &lease);
     if (lease.lost)
         return;
     bool cut_short = interrupt_count() >= STOP_TERMINATE;
@@ -233,11 +236,13 @@ static void handle(const struct consume_worker *worker, struct lease lease)
         report("%s: its command was stopped, since its lease could not be extended in time",
                name_message(message).text);
     uint64_t delay_ms = cut_short || job.stopped ? 0 : backoff_ms(pool->call, message->deliveries);
-    if (!job.succeeded)
+    /* A command may answer SIGTERM with status 0, and that says nothing of its work. */
+    bool done = job.succeeded && !job.stopped && !terminated;
+    if (!done)
         report("%s, delivery %" PRIu32 ": the command %s; nacked with a delay of %s",
                name_message(message).text, message->deliveries, job.ending.text,
                format_duration(delay_ms).text);
-    settle(worker, message, job.succeeded, delay_ms);
+    settle(worker, message, done, delay_ms);
 }
 
 /* ---- The workers */

@@ -72,6 +72,22 @@ def test_the_command_of_a_killed_worker_gets_sigterm_at_once(node, started):
     wait_for(lambda: not is_running(pid) and not is_running(second), "both to end", timeout=20)
 
 
+@pytest.mark.parametrize("cause", ["an outage", "a second Ctrl-C"])
+def test_a_stopped_command_is_not_acked_though_it_exits_with_0(node, cause):
+    node.run("enqueue", "q", "a")
+    script = "trap 'echo stopped; exit 0' TERM; echo started; sleep 60 & wait"
+    consumer = node.spawn("consume", "q", "--lease", "3s", "--", "sh", "-c", script)
+    wait_for(lambda: consumer.lines, "the command to start")
+    if cause == "an outage":
+        node.signal(signal.SIGSTOP)
+        wait_for(lambda: "stopped" in consumer.lines, "the command to be stopped")
+        node.signal(signal.SIGCONT)
+        wait_for(lambda: consumer.lines.count("started") == 2, "the second delivery")
+    else:
+        wait_for(lambda: consumer.signal(signal.SIGINT) or not consumer.running, "consume to end")
+        assert node.run("dequeue", "q").lines == ["a"]
+
+
 def test_a_command_that_has_lost_its_lease_and_ignores_sigterm_is_killed(node, started):
     node.run("enqueue", "q", "a")
     consumer = node.spawn("consume", "q", "--lease", "2s", "--", *STUBBORN)
