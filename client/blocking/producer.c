@@ -12,6 +12,7 @@
 
 enum {
     SET_BYTES = 256 << 10,
+    SETS_IN_MAX_BYTES = 16, /* a batch is refused whole, so it is kept small beside that limit */
     WINDOW_BYTES = 8 << 20,
     WINDOW_SETS = 64,
     SETS_PER_SECOND = 10, /* under a rate limit, which lets a batch of any size through whole */
@@ -39,8 +40,8 @@ struct shardq_producer {
     struct client_handle handle;
     char queue[LIMIT_NAME_BYTES + 1];
     uint32_t partitions;
-    size_t set_messages; /* the most messages in a set */
-    uint32_t spread;     /* modulo `partitions`, where the open set's keyless messages go */
+    size_t set_messages, set_bytes; /* a set is full at either */
+    uint32_t spread; /* modulo `partitions`, where the open set's keyless messages go */
     shardq_acknowledged *acknowledged;
     void *context;
 
@@ -250,7 +251,7 @@ static shardq_status send_message(shardq_producer *producer, const shardq_schedu
     }
     if (new_tick(producer) && producer->in_flight)
         turn(producer, false, -1);
-    if (producer->in_flight && producer->open->bytes < SET_BYTES &&
+    if (producer->in_flight && producer->open->bytes < producer->set_bytes &&
         producer->open->count < producer->set_messages)
         return report_failure(producer);
     for (send_open_set(producer); producer->open && healthy(producer); send_open_set(producer))
@@ -369,14 +370,17 @@ shardq_status shardq_producer_open(shardq_client *client, const char *queue,
     shardq_status status = client_look_up(client, queue, true, &memory, &found);
     uint32_t partitions = status == SHARDQ_OK ? found->settings->partitions : 0;
     uint32_t rate = status == SHARDQ_OK ? found->settings->rate : 0;
+    uint64_t max_bytes = status == SHARDQ_OK ? found->settings->max_bytes : 0;
     result_memory_free(&memory);
     if (status != SHARDQ_OK)
         return status;
+    uint64_t share = max_bytes ? max_bytes / partitions : UINT64_MAX;
     shardq_producer *producer = *opened = malloc(sizeof(*producer));
     if (!producer)
         return client_out_of_memory(client);
     *producer = (shardq_producer){.partitions = partitions,
                                   .set_messages = rate ? rate / SETS_PER_SECOND + 1 : SIZE_MAX,
+                                  .set_bytes = MIN(SET_BYTES, share / SETS_IN_MAX_BYTES),
                                   .spread = (uint32_t)sockets_now_ms(),
                                   .acknowledged = acknowledged,
                                   .context = context};

@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from harness import Lab, wait_for
-
 import shardq
+from harness import Lab, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +36,24 @@ def test_a_queue_at_its_max_bytes_is_named_until_it_has_room(node):
     node.run("dequeue", "small", "--all")
     wait_for(lambda: not node.run("enqueue", "small", body, status=None).status, "room")
     wait_for(lambda: not holds(node, "small"), "the hold to end")
+
+
+@pytest.mark.parametrize("client", ["command", "python"])
+def test_a_stream_fills_a_small_queue_before_it_is_refused(node, client):
+    node.run("queue", "create", client, "--max-bytes", "64KiB")
+    lines = ["x" * 100] * 5000
+    if client == "command":
+        node.run("enqueue", client, stdin="\n".join(lines), status=1)
+    else:
+        with (
+            pytest.raises(shardq.Full),
+            shardq.Client(node.address) as python,
+            python.queue(client).producer() as producer,
+        ):
+            for line in lines:
+                producer.send(line)
+    assert node.json("queue", "show", client)["stored_bytes"] > 48 << 10
+    node.run("queue", "delete", client, "--yes")
 
 
 def test_a_tenant_at_its_leases_is_named_and_stops_no_other(node):

@@ -27,6 +27,8 @@ ROW_BYTES = 64  # counted for each message, so that empty ones fill the window t
 BATCHES_IN_FLIGHT = 4
 # A rate limit lets a batch of any size through whole, so batches are cut to keep the flow even.
 BATCHES_A_SECOND = 10
+# A batch is refused whole if it does not fit, so it is kept small beside the queue's max_bytes.
+BATCHES_IN_MAX_BYTES = 16
 
 log = logging.getLogger("shardq")
 
@@ -82,6 +84,8 @@ class Pipeline:
         self._batch_messages = (
             rate // len(self._lanes) // BATCHES_A_SECOND + 1 if rate else math.inf
         )
+        share = cached.record.settings.max_bytes // len(self._lanes) or math.inf
+        self._batch_bytes = min(BATCH_BYTES, share / BATCHES_IN_MAX_BYTES)
         self._unanswered_bytes = 0
         self._changed = Notifier()
         self._turn = 0  # the partition for messages that may go anywhere
@@ -167,7 +171,7 @@ class Pipeline:
         self._changed.notify()
 
     def _is_full(self, batch: Batch) -> bool:
-        return batch.size >= BATCH_BYTES or batch.count >= self._batch_messages
+        return batch.size >= self._batch_bytes or batch.count >= self._batch_messages
 
     def _pass_turn(self, batch: Batch) -> None:
         if self._turn == batch.partition:
