@@ -126,3 +126,9 @@ def test_the_cluster_is_watched_and_changed(lab):
                 refused()
         client.drain_node("n2")
         assert wait_members({"n1": 3}).nodes[0].address == cluster["n1"].address
+
+
+@pytest.mark.parametrize("setting", [{"fair": "false"}, {"lease": "30s"}, {"dead_letter": 7}])
+def test_a_setting_of_the_wrong_type_is_named(queue, setting):
+    with pytest.raises(TypeError, match=f"{min(setting)} must be"):
+        queue.create(**setting)

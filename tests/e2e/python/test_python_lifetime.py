@@ -42,6 +42,22 @@ ENDINGS = {
         producer = shardq.Client(SERVER).queue(QUEUE).producer()
         multiprocessing.get_context("fork").Process(target=send, args=[producer]).start()
     """,
+    "a thread outlives the target of a child": """
+        import multiprocessing, threading
+        def child():
+            producer = shardq.Client(SERVER).queue(QUEUE).producer()
+            late = lambda: (threading.main_thread().join(), send(producer))
+            threading.Thread(target=late).start()
+        multiprocessing.get_context("fork").Process(target=child).start()
+    """,
+    "an exit function sends": """
+        import atexit
+        for name in [name for name in sys.modules if name.startswith("shardq")]:
+            del sys.modules[name]
+        atexit.register(lambda: send(producer))  # before the import, so it runs after shardq's
+        import shardq
+        producer = shardq.Client(SERVER).queue(QUEUE).producer()
+    """,
     "an event loop ends": """
         import asyncio
         async def main():
@@ -266,3 +282,21 @@ def test_clients_work_under_gevent_and_through_its_fork(start, queue, node):
     assert sorted(program.finish()) == ["a", "child", "parent"]
     assert not program.log
     assert bodies(drain(queue)) == ["at exit"]
+
+
+def test_a_child_of_a_fork_server_sends_through_a_producer_made_at_import(start, queue, tmp_path):
+    script = tmp_path / "program.py"
+    script.write_text(
+        "import multiprocessing, os, shardq\n"
+        "producer = shardq.Client(os.environ['SERVER']).queue(os.environ['QUEUE']).producer()\n"
+        "def send():\n"
+        "    for number in range(1000):\n"
+        "        producer.send(f'{number:<5000}')\n"
+        "if __name__ == '__main__':\n"
+        "    multiprocessing.get_context('forkserver').Process(target=send).start()\n"
+    )
+    start(f"""
+        os.environ.update(SERVER=SERVER, QUEUE=QUEUE)
+        os.execv(sys.executable, [sys.executable, {str(script)!r}])
+    """).finish()
+    assert queue.show().depth == 1000

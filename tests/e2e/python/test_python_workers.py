@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from signal import SIGINT, SIGTERM, SIGUSR1
 
 import pytest
@@ -351,3 +352,51 @@ def test_a_signal_lets_handlers_in_threads_finish(start, queue, signal, status):
     worker.signal(signal)
     worker.finish(status)
     assert queue.show().depth == 0
+
+
+def test_a_handlers_own_nack_stands_and_holds_its_key_back(queue):
+    fill(queue, 6, keys=2)
+    seen = []
+
+    def handle(message):
+        seen.append(message.body)
+        if message.body == b"0":
+            queue.nack(message, delay=3600)
+        elif message.body == b"1":
+            queue.ack(message)
+
+    queue.consume(handle, prefetch=10, wait=0.3)
+    assert seen == [b"0", b"1", b"3", b"5"]
+    assert bodies(queue.peek(10)) == ["0", "2", "4"]
+
+
+def test_a_handler_that_swallows_its_cancellation_is_not_acked(node, queue):
+    queue.enqueue("half done")
+
+    async def main():
+        begun = asyncio.Event()
+
+        async def handle(_):
+            begun.set()
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(TIMEOUT_S)
+
+        async with shardq.AsyncClient(node.address) as client:
+            worker = asyncio.create_task(client.queue(queue.name).consume(handle))
+            await begun.wait()
+            worker.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await worker
+
+    asyncio.run(main())
+    assert bodies(queue.dequeue()) == ["half done"]
+
+
+def test_a_worker_with_a_wait_gives_up_in_an_outage(lab, monkeypatch):
+    monkeypatch.setattr("shardq._options.DEFAULT_TIMEOUT_S", 1)
+    node = lab.standalone()
+    with shardq.Client(node.address) as client:
+        client.queue("q").create()
+        node.kill()
+        with pytest.raises(shardq.Unavailable):
+            client.queue("q").consume(print, wait=0.1)

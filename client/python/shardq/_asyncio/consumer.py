@@ -58,17 +58,21 @@ class AsyncConsumer:
     async def _handle(self, worker: Worker, run: Run) -> None:
         try:
             for message in worker.each(run):
+                error = None
                 try:
                     async with asyncio.timeout(None) as self._limits[message.receipt]:
                         await complete(self._handler(message))
-                except (Exception, asyncio.CancelledError) as error:
-                    if (task := asyncio.current_task()) and task.cancelling():
-                        raise
-                    if not self._limits[message.receipt].expired():
-                        worker.fail(run, message, error)
-                    return
+                except (Exception, asyncio.CancelledError) as raised:
+                    error = raised
                 finally:
-                    del self._limits[message.receipt]
+                    interrupted = self._limits.pop(message.receipt).expired()
+                # A handler may swallow its cancellation and return, with its work half done.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise error or asyncio.CancelledError
+                if error is not None and not interrupted:
+                    worker.fail(run, message, error)
+                if error is not None or interrupted:
+                    return
                 worker.succeed(run)
                 await self._give_way()
         except BaseException:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from shardq._calls.producing import ProducerHandle, TicketHandle
+from shardq._io import lifetime
 from shardq._messages import Enqueued, Row
 
 
@@ -38,6 +39,8 @@ class AsyncProducer(ProducerHandle):
         row, engine = Row(body, key, dedup_id, delay, headers, at), self._home.engine()
         pipeline = self._with_room(engine) or await engine.run_async(self._reserve(engine))
         pipeline.add(ticket := AsyncTicket(row, engine, pipeline), row.size)
+        if lifetime.exiting:
+            await self.flush()
         return ticket
 
     async def flush(self) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from shardq._calls.producing import ProducerHandle, TicketHandle
+from shardq._io import lifetime
 from shardq._io.lifetime import Home
 from shardq._messages import Enqueued, Row
 
@@ -47,6 +48,8 @@ class Producer(ProducerHandle):
         row, engine = Row(body, key, dedup_id, delay, headers, at), self._home.engine()
         pipeline = self._with_room(engine) or engine.run(self._reserve(engine))
         pipeline.add(ticket := Ticket(row, engine, pipeline), row.size)
+        if lifetime.exiting:
+            self.flush()
         return ticket
 
     def flush(self) -> None:

@@ -50,7 +50,9 @@ def worker_options(
     if stop is not None and not callable(getattr(stop, "is_set", None)):
         raise TypeError("stop must be an event, such as a threading.Event")
     if timeout is None:
-        timeout = queue._home.options.given_timeout or math.inf
+        options = queue._home.options
+        is_service = wait == math.inf and not options.given_timeout
+        timeout = math.inf if is_service else options.timeout
     return WorkerOptions(
         queue=queue._name,
         group=queue._group,

@@ -121,7 +121,7 @@ def _settle(
     receipts = [Receipt.parse(text) for text in texts]
 
     async def run(core: Core) -> None:
-        if stale := await core.catalog.settle(self._name, settle, receipts):
+        if stale := await core.settle(self._name, settle, receipts):
             raise Stale(
                 f"{len(stale)} of {len(texts)} receipts no longer hold their message: the lease "
                 "has ended, and another worker may have it",

@@ -80,6 +80,13 @@ def _change(self: QueueHandle, request: wire.Request) -> Call[None]:
     return Call(lambda core: core.catalog.change(self._name, request))
 
 
+def _check_type(name: str, kind: str, value: object) -> None:
+    """A text such as "false" or "10" would otherwise count as true, or fail far from here."""
+    if isinstance(value, str | bytes) != (kind == "bytes"):
+        wanted = {"bytes": "a str", "bool": "True or False"}.get(kind, "a number")
+        raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
+
+
 def _put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
     given: dict[str, Any] = dict(settings)
     values: dict[str, Any] = {}
@@ -88,6 +95,7 @@ def _put_queue(name: bytes, settings: Settings) -> wire.PutQueue:
         if field.name == "long_delay_ms":
             values["delay_ms"], values[field.name] = split_delay(values.get("delay_ms", 0))
         elif (value := given.pop(field.name.removesuffix("_ms"), None)) is not None:
+            _check_type(field.name.removesuffix("_ms"), field.kind, value)
             values[field.name] = milliseconds(value) if field.name.endswith("_ms") else value
             if field.kind == "bytes":
                 values[field.name] = to_bytes(value)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from shardq import _wire as wire
 from shardq._core.catalog import Catalog
 from shardq._core.connection import AccessKey
 from shardq._core.endpoint import Dialer
@@ -18,7 +19,7 @@ from shardq._core.reader import Reader
 from shardq._core.scheduler import Future, Scheduler, Task
 from shardq._core.worker import Worker, WorkerOptions
 from shardq._errors import Invalid
-from shardq._messages import to_text
+from shardq._messages import Receipt, to_text
 
 HASTE_S = 2  # how long a program that is ending waits for what is not a producer's
 CLOSE_SESSIONS_S = 1
@@ -97,6 +98,15 @@ class Core:
             await worker.finish(seconds)
         finally:
             self._workers.discard(worker)
+
+    async def settle(
+        self, queue: bytes, settle: wire.Settle, receipts: list[Receipt]
+    ) -> set[Receipt]:
+        """Settles for the program, and returns the receipts that are stale."""
+        if settle.action != wire.Action.EXTEND:
+            for worker in self._workers:
+                worker.leave_to_program(set(receipts), settle.action == wire.Action.NACK)
+        return await self.catalog.settle(queue, settle, receipts)
 
     async def drain(self, flush_s: float) -> None:
         """Sees to all that the program has left behind, as it ends. The client stays usable."""

@@ -38,10 +38,12 @@ class Lease:
         partition_id, group_id, _, delivery = self._receipt
         return Receipt(partition_id, group_id, message.seq, delivery)
 
-    def release(self, message: Message) -> None:
-        del self.messages[message.seq]
+    def release(self, message: Message) -> bool:
+        """Returns False if it has been released before."""
+        held = self.messages.pop(message.seq, None) is not None
         if not self.messages:
             self._keeper.cancel()
+        return held
 
     def abandon(self) -> None:
         self._keeper.cancel()

@@ -22,6 +22,7 @@ class Run:
     began_at: float = 0  # when the handler began its current message
     reported: int = 0  # how many the core knows the outcome of
     settled: int = 0
+    halted: bool = False  # the program has nacked one itself, and the rest must not overtake it
     _unclaimed: list[bool] = field(default_factory=lambda: [True])
 
     def claim(self) -> bool:

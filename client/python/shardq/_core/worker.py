@@ -11,7 +11,7 @@ starts no more handlers either. It is over when every run has ended and been set
 import contextlib
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from shardq import _wire as wire
@@ -26,7 +26,7 @@ from shardq._core.runs import Run, RunQueue
 from shardq._core.scheduler import Task
 from shardq._core.settler import Settler
 from shardq._errors import Error, OutcomeUnknown, Unavailable
-from shardq._messages import Message, nack_after, to_text
+from shardq._messages import Message, Receipt, nack_after, to_text
 from shardq._settings import WireSettings
 
 TICK_S = 0.1
@@ -84,7 +84,7 @@ class Worker:
         """Yields the messages that a handler may begin. Report on each before the next, leave the
         loop after a failure, and in any case call end()."""
         for message in run.messages:
-            if self._aborting or (run.prefetched and self._options.should_stop()):
+            if self._aborting or run.halted or (run.prefetched and self._options.should_stop()):
                 return
             # The clock shows a lapse that the core has not seen, as after a freeze of the process.
             run.began_at = self._scheduler.now()
@@ -130,6 +130,15 @@ class Worker:
             self._note_error(OutcomeUnknown("the worker ended before its last acks were answered"))
         if self._error:
             raise self._error
+
+    def leave_to_program(self, receipts: Collection[Receipt], nacked: bool) -> None:
+        """A handler is about to ack or nack these itself, so its return must settle nothing."""
+        seqs = {receipt.seq for receipt in receipts}
+        for run in self.runs.all():
+            for message in run.messages:
+                if message.seq in seqs and run.lease.receipt_of(message) in receipts:
+                    run.lease.release(message)
+                    run.halted |= nacked
 
     async def _tick(self) -> None:
         while True:
@@ -236,8 +245,10 @@ class Worker:
     def _settle_next(self, run: Run, settle: wire.Settle) -> None:
         message = run.messages[run.reported]
         run.reported += 1
-        run.lease.release(message)
-        self._settler.add(message.partition, settle, (run, message))
+        if run.lease.release(message):
+            self._settler.add(message.partition, settle, (run, message))
+        else:
+            self._count_settled([run])
 
     async def _settle(self, settle: wire.Settle, batch: list[tuple[Run, Message]]) -> None:
         receipts = [run.lease.receipt_of(message) for run, message in batch]
@@ -250,13 +261,17 @@ class Worker:
         else:
             for receipt in stale if settle is not GIVE_BACK else ():
                 log.warning("%s: message %d went to another worker", self._name, receipt.seq)
-        for run, _ in batch:
+        self._count_settled([run for run, _ in batch])
+        self._advance()
+
+    def _count_settled(self, runs: list[Run]) -> None:
+        """Each run stands once for each of its messages that has been settled."""
+        for run in runs:
             run.settled += 1
             self._unsettled_runs -= run.settled == len(run.messages)
-        self._unsettled_messages -= len(batch)
+        self._unsettled_messages -= len(runs)
         if not self._unsettled_messages:
             self._fetcher.note_idle()
-        self._advance()
 
     def _note_error(self, error: BaseException) -> None:
         self._error = self._error or error

@@ -21,6 +21,9 @@ from shardq._options import Options
 
 # Exit and fork concern the whole process, so this set does too.
 _engines: set[Engine] = set()
+# Once the exit has drained the engines, nothing will wait for a message that is sent later, as by
+# another exit function or by a thread of a child process. So each send then waits for itself.
+exiting = False
 
 
 class Home:
@@ -67,18 +70,28 @@ def outranked_by(leaving: BaseException | None) -> Iterator[None]:
 def _enlist(engine: Engine) -> None:
     # A child of multiprocessing may end without running atexit's functions, but it runs these.
     if not _engines and (multiprocessing := sys.modules.get("multiprocessing.util")):
-        multiprocessing.Finalize(None, _drain_all, exitpriority=0)
+
+        def drain_at_exit(_: object = None) -> None:
+            multiprocessing.Finalize(None, _drain_all, exitpriority=0)
+
+        drain_at_exit()
+        # A child forgets them as it starts, which may be after it has imported the program.
+        multiprocessing.register_after_fork(_drain_all, drain_at_exit)
     _engines.difference_update([each for each in list(_engines) if each.stopped])
     _engines.add(engine)
 
 
 def _drain_all() -> None:
+    global exiting
+    exiting = True
     for engine in list(_engines):
         if not engine.inherited:
             engine.drain(flush_seconds(getattr(sys, "last_value", None)))
 
 
 def _disown_all() -> None:
+    global exiting
+    exiting = False
     while _engines:
         _engines.pop().disown()
 
