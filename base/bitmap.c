@@ -2,6 +2,8 @@
  * One that has none is left out. */
 #include "base/bitmap.h"
 
+#include "base/invariant.h"
+
 #define CHUNKS_END (BITMAP_END >> CHUNK_BITS)
 
 enum {
@@ -124,6 +126,7 @@ static void set_whole_chunks(struct bitmap *set, struct range numbers, bool memb
     set->count += (member ? last - first + 1 : 0) - bitmap_count_within(set, first, last);
     size_t index = search(set, numbers.first);
     size_t count = search(set, numbers.last + 1) - index;
+    INVARIANT(set->chunks.items || !count);
     for (size_t i = index; i < index + count; i++)
         chunk_free(&set->chunks.items[i]);
     VECTOR_REMOVE(&set->chunks, index, count);

@@ -120,6 +120,7 @@ struct loads {
 static uint32_t next_chunk(const struct loads *loads, const struct line *line,
                            size_t all_rows_bytes)
 {
+    INVARIANT(all_rows_bytes > 0);
     size_t most = loads->sparingly ? 1 : budget_index_allowance(loads->state->env) / all_rows_bytes;
     return (uint32_t)greater(lesser(lesser(2 * (size_t)line->chunk, most), LARGEST_CHUNK), 1);
 }

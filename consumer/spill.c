@@ -114,8 +114,8 @@ static void mark_tenants(struct spill *spill)
     struct spilled *spilled = spill->group->spilled;
     const struct tenants *tenants = &spill->group->keys.tenants;
     size_t limited = tenants->heaps[TENANT_AT_RATE].count + tenants->heaps[TENANT_AT_LEASES].count;
-    bool rest = limited && limited * (tenants->bytes / HASH_COUNT(tenants->by_hash)) >=
-                               budget_index_allowance(spill->state->env) / 4;
+    size_t bytes_of_each = tenants->bytes / greater(HASH_COUNT(tenants->by_hash), 1);
+    bool rest = limited && limited * bytes_of_each >= budget_index_allowance(spill->state->env) / 4;
     if (!spilled->resting.count)
         spilled->resting_until_ms = NEVER;
     for (const struct tenant *tenant = tenants->by_hash; tenant; tenant = tenant->hh.next) {

@@ -1,5 +1,7 @@
 #include "journal/groups/tenants.h"
 
+#include "base/invariant.h"
+
 enum {
     /* With the allocator's share, and that of the buckets and heaps. */
     TENANT_COST_BYTES = sizeof(struct tenant) + sizeof(struct line) + 96,
@@ -106,6 +108,7 @@ void tenants_forget_paid(struct tenants *tenants, uint64_t now_ms)
     while (tenants->debts && tenants->debts->paid_until_ns / NS_PER_MS < now_ms) {
         struct tenant_debt *debt = tenants->debts;
         HASH_DEL(tenants->debts, debt);
+        INVARIANT(tenants->debts != debt);
         free(debt);
         tenants->env->index_bytes -= DEBT_COST_BYTES;
     }

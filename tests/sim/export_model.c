@@ -143,10 +143,11 @@ static void audit_delivery_counts(struct world *world, const struct export_model
                                   struct era *era)
 {
     for (uint64_t seq = 1; seq <= export->slots.count; seq++) {
-        const struct exported_progress *progress =
-            &exported_at(world, export, seq)->groups[era->group];
+        const struct exported_slot *slot = exported_at(world, export, seq);
+        const struct exported_progress *progress = &slot->groups[era->group];
         VECTOR_EACH (delivery, &era_standing(era, seq)->deliveries) {
-            bool counted = progress->done || progress->deliveries > (*delivery)->earlier;
+            bool counted =
+                !slot->message || progress->done || progress->deliveries > (*delivery)->earlier;
             CHECK(world, export,
                   counted ? (*delivery)->asked_tick < export->cut.answered_tick
                           : (*delivery)->answered_tick > export->cut.tick,

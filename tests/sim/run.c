@@ -109,7 +109,8 @@ static bool shrunk(struct world *world, struct obstacle *obstacle)
         if (message)
             return NOT_YET(obstacle, "%s keeps message %u, " SEQ_FORMAT, machine_name(machine),
                            message->index, SEQ_OF(message->partition, message->seq));
-        if (bytes > EMPTY_STORE_BYTES + (size_t)JOURNAL_ROUNDS * world->shape.round_bytes + (world->shape.spill_bytes ? TINY_PAGES_BYTES : 0))
+        if (bytes > EMPTY_STORE_BYTES + (size_t)JOURNAL_ROUNDS * world->shape.round_bytes +
+                        (world->shape.spill_bytes ? TINY_PAGES_BYTES : 0))
             return NOT_YET(obstacle, "%s keeps %zu bytes", machine_name(machine), bytes);
         if (disk_damaged(machine->disk))
             return NOT_YET(obstacle, "%s keeps a damaged block", machine_name(machine));

@@ -69,7 +69,7 @@ def contents(target):
     for name in target.run("queue", "list").lines:
         for group in target.json("queue", "show", name)["groups"]:
             shown = target.json("queue", "show", name, "--group", group)
-            for passing in ("leased", "delayed", "oldest_age_ms"):
+            for passing in ("ready", "leased", "delayed", "oldest_age_ms"):
                 del shown[passing]
             for partition in shown["partitions"]:
                 del partition["owner"], partition["address"], partition["term"]

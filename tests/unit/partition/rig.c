@@ -275,6 +275,7 @@ const char *rig_numbered(struct rig *rig, const char *words, int first, int coun
             buffer_append(&text, *at == '%' ? digits : at, *at == '%' ? size : 1);
         buffer_append(&text, " ", 1);
     }
+    INVARIANT(text.data);
     const char *kept = memcpy(allocate(rig, text.size), text.data, text.size - 1);
     buffer_free(&text);
     return kept;
