@@ -15,7 +15,6 @@ MEASUREMENTS = {
     "grow": pauses.grow,
     "full-load": pauses.full_load,
     "backlog": capacity.backlog,
-    "blocked-key": capacity.blocked_key,
     "queues": capacity.queues,
     "consume": python.consume,
     "loop-pauses": python.loop_pauses,
@@ -46,7 +45,7 @@ def parse():
         help="of failover, consume and loop-pauses (default 3), and of sqs (default 1)",
     )
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
-    parser.add_argument("--count", type=int, help="for blocked-key, queues, consume and sqs")
+    parser.add_argument("--count", type=int, help="for queues, consume and sqs")
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the sizes from sqs on (default 1)"
     )

@@ -1,6 +1,5 @@
-"""What a large backlog, a blocked key and many queues cost. Heap means anonymous memory."""
+"""What a large backlog and many queues cost. Heap means anonymous memory."""
 
-import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -51,30 +50,6 @@ def backlog(lab, options):
         consumer = node.spawn("dequeue", "q", "--all")
         assert consumer.wait(timeout=3600) == 0, consumer.log
     assert consumer.output_path.stat().st_size == count * 101
-
-
-def blocked_key(lab, options):
-    """how other keys fare behind a blocked one with --count (default 1,000,000) waiting"""
-    node = lab.standalone()
-    count = options.count or 1_000_000
-    node.run("enqueue", "q", "stuck", "--key", "bad")
-    node.run("receive", "q", "--lease", "1h")
-    with watching(f"enqueue {count} behind the blocked key", node):
-        fill(node, "q", count, "--key", "bad")
-
-    def pass_others(what, wave):
-        keys = [f"{wave}-{index}" for index in range(100)]
-        lines = "\n".join(json.dumps({"body": "fine", "key": key}) for key in keys)
-        with watching(f"100 other keys enqueued and received, {what}", node):
-            node.run("enqueue", "q", "--jsonl", stdin=lines)
-            received = node.run("receive", "q", "--count", 100, "--wait", "1m", "--lease", "1h")
-        assert [message["key"] for message in received.objects] == keys
-
-    pass_others("at once", 1)
-    pass_others("again", 2)
-    node.restart()
-    pass_others("after kill -9", 3)
-    print(node.run("queue", "blocked", "q").stdout, end="")
 
 
 def queues(lab, options):
