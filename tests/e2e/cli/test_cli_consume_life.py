@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 from harness import BINARY, Process, wait_for
 from harness.machine import Machine
-
-from clients.tunnel import Tunnel
+from harness.tunnel import Tunnel
 
 # Ignores SIGTERM, starts a child that does too, and prints the child's process id.
 STUBBORN = ["sh", "-c", "trap '' TERM; sleep 60 & echo $!; wait"]
@@ -52,8 +51,8 @@ def test_a_command_is_gone_before_another_worker_gets_its_message(node, lab, sta
         )
         pid = started(consumer)
         if fate == "cut off":
-            tunnel.target = f"127.0.0.1:{lab.port()}"
-            tunnel.drop()
+            tunnel.upstream = f"127.0.0.1:{lab.port()}"
+            tunnel.cut()
         else:
             consumer.signal(signal.SIGKILL if fate == "killed" else signal.SIGSTOP)
         assert node.json("receive", "q", "--wait", "30s")["deliveries"] == 2

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 from harness import Authority, Node, Security, wait_for
+from harness.tunnel import Tunnel
 
 from clients.driver import Driver
-from clients.tunnel import Tunnel
 
 OTHER_LOOPBACK = "127.0.0.2"
 
@@ -24,9 +24,9 @@ def test_a_tunnel_that_drops_does_not_lead_to_the_server_at_the_advertised_addre
     with Tunnel(far.address) as tunnel, Driver("c") as client:
         client.call("open", tunnel.address, 30)
         assert client.call("enqueue", "a") == "1"
-        tunnel.drop()
+        tunnel.cut()
         assert client.call("enqueue", "b") == "2"
-        tunnel.drop()
+        tunnel.cut()
         assert [client.call(*call) for call in (["producer"], ["send", "c"])] == ["ok", "ok"]
         assert client.call("flush") == "3"
     assert far.json("queue", "show", "q")["depth"] == 3
@@ -40,7 +40,7 @@ def test_a_client_whose_address_now_leads_to_another_cluster_says_so(shared_node
         producer.stdin.write(b"a\n")
         producer.stdin.flush()
         wait_for(lambda: producer.lines, "the first seq_id")
-        tunnel.target = shared_node.address
+        tunnel.upstream = shared_node.address
         node.kill()
         producer.stdin.write(b"b\n")
         producer.stdin.close()
@@ -54,8 +54,8 @@ def test_a_balancer_is_dialed_again_when_its_node_cannot_serve(lab, shared_node,
     with Tunnel(without_etcd.address) as balancer:
         arguments = ["--server", balancer.address, "--timeout", "10s"]
         producer = shared_node.spawn("enqueue", queue, "a", *arguments)
-        wait_for(lambda: balancer.accepted, "the first connection")
-        balancer.target = shared_node.address
+        wait_for(lambda: balancer.connections, "the first connection")
+        balancer.upstream = shared_node.address
         assert producer.finish() == ["1"]
 
 
