@@ -28,7 +28,8 @@ static inline enum key_state placing_obstacle(const struct partition_state *self
     *due_ms = delivery ? delivery->timer.key : waiting->due_ms;
     if (delivery && delivery->leased)
         return KEY_LEASED;
-    if (delivery && max_deliveries && delivery->count >= max_deliveries)
+    if (delivery && ((max_deliveries && delivery->count >= max_deliveries) ||
+                     (group->rejected.count && bitmap_has(&group->rejected, waiting->seq))))
         return KEY_SPENT;
     if (placing_is_leaving(self, group, waiting->seq))
         return KEY_LEAVING;

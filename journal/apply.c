@@ -21,6 +21,28 @@ static void apply_produced(struct partition_state *self, const Journal__Change *
     apply_corrections(&producers->timeline, change);
 }
 
+static bool apply_timestamps(struct timestamps *timestamps, const Journal__Change *change)
+{
+    if (change->number >= 63 || !change->n_timestamps ||
+        change->timestamps[0] > BITMAP_END >> change->number)
+        return false;
+    unsigned bits = (unsigned)change->number;
+    timestamps_forget_before(timestamps, change->seq << bits);
+    for (size_t i = 1; i < change->n_timestamps; i++)
+        timestamps_raise(timestamps, bits, (change->timestamps[0] + i - 1) << bits,
+                         change->timestamps[i]);
+    return true;
+}
+
+static void apply_committed(struct group_commit *commit, const Journal__Change *change)
+{
+    commit->made = true;
+    commit->next_seq = change->seq;
+    commit->pointer = change->number;
+    buffer_free(&commit->metadata);
+    buffer_append(&commit->metadata, change->answer.data, change->answer.len);
+}
+
 static void apply_dedup_ids(struct dedup *dedup, const Journal__Change *change)
 {
     for (size_t i = 0; i < change->n_dedup_ids; i++) {
@@ -141,13 +163,22 @@ static void apply_to_group(struct partition_state *self, const Journal__Change *
         break;
     case JOURNAL__CHANGE__KIND__RELEASED:
         group_release(group, seqs, change->duration_ms, change->time_ms, self->now);
-        if (group->spilled && self->settings->max_deliveries)
+        if (group->spilled && (self->settings->max_deliveries || group->rejected.count))
             hurry_released(group, seqs);
         break;
     case JOURNAL__CHANGE__KIND__SOUGHT:
         group_seek(group, change->seq, &self->dropped);
         forget_tables(self, group, TABLE(DELIVERIES));
         trimming_sweep_again(&self->trimming);
+        break;
+    case JOURNAL__CHANGE__KIND__REJECTED:
+        bitmap_unite(&group->rejected, seqs);
+        break;
+    case JOURNAL__CHANGE__KIND__CLAIMED:
+        group->commit.generation = change->number;
+        break;
+    case JOURNAL__CHANGE__KIND__COMMITTED:
+        apply_committed(&group->commit, change);
         break;
     case JOURNAL__CHANGE__KIND__MOVED:
         bitmap_unite(&group->moved, seqs);
@@ -217,6 +248,9 @@ bool apply_change(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__REDRIVE_ENDED:
     case JOURNAL__CHANGE__KIND__REDRIVE_NOTED:
     case JOURNAL__CHANGE__KIND__MOVED:
+    case JOURNAL__CHANGE__KIND__REJECTED:
+    case JOURNAL__CHANGE__KIND__CLAIMED:
+    case JOURNAL__CHANGE__KIND__COMMITTED:
     case JOURNAL__CHANGE__KIND__GROUP_DELETED:
         apply_to_group(self, change, seqs);
         return true;
@@ -265,6 +299,8 @@ bool apply_change(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__LAYOUT_SET:
     case JOURNAL__CHANGE__KIND__INDEX_RESET:
         return apply_to_index(self, change, seqs);
+    case JOURNAL__CHANGE__KIND__TIMESTAMPS:
+        return apply_timestamps(&self->producers.timestamps, change);
     case JOURNAL__CHANGE__KIND__TIMER_CLOCK:
         self->timer_clock.noted_ms = change->time_ms;
         self->timer_clock.lead_ms = change->duration_ms;

@@ -11,6 +11,8 @@ Journal__Answer producer_state_answer(const struct produced_batch *batch)
 {
     Journal__Answer answer = JOURNAL__ANSWER__INIT;
     answer.first_seq = batch->seqs.first;
+    if (batch->sender & PRODUCER_SESSION_BIT)
+        answer.count = batch->seqs.last - batch->seqs.first + 1;
     answer.duplicates = binary_of(buffer_slice(&batch->duplicates));
     return answer;
 }
@@ -22,9 +24,14 @@ void producer_state_remember(struct partition_state *self, const struct produced
         return;
     Journal__Answer answer = producer_state_answer(batch);
     ProtobufCBinaryData encoded = answer_encode(&answer);
-    if (batch->number > LIMIT_UNSETTLED)
-        answers_settle(&self->sessions, &session->enqueues, batch->number - LIMIT_UNSETTLED);
-    answers_keep(&self->sessions, &session->enqueues, batch->number, binary_slice(encoded), false);
+    struct answers *answers = &session->enqueues;
+    answers_keep(&self->sessions, answers, batch->number, binary_slice(encoded), false);
+    if (!(session->id & PRODUCER_SESSION_BIT))
+        answers_settle(&self->sessions, answers,
+                       greater(batch->number, LIMIT_UNSETTLED) - LIMIT_UNSETTLED);
+    else if (answers->kept.count > PRODUCER_BATCHES)
+        answers_settle(&self->sessions, answers,
+                       answers->kept.items[answers->kept.count - PRODUCER_BATCHES - 1].number);
     free(encoded.data);
 }
 
@@ -43,6 +50,24 @@ void producer_state_note(struct partition_state *self, uint64_t seq)
                       .number = producers->last_keyed_seq, .settled = producers->last_delayed_seq,
                       .duration_ms = producers->last_due_ms, .clock_corrections = numbers,
                       .n_clock_corrections = 2 * timeline->count));
+}
+
+void producer_state_write_timestamps(struct partition_state *self, uint64_t first_seq)
+{
+    struct timestamps *timestamps = &self->producers.timestamps;
+    timestamps_forget_before(timestamps, bitmap_next_absent(&self->dropped, 1));
+    if (!first_seq || !timestamps->latest_ms.count)
+        return;
+    VECTOR(uint64_t) numbers = {0};
+    VECTOR_PUSH(&numbers, greater(first_seq >> timestamps->bits, timestamps->first));
+    for (size_t i = numbers.items[0] - timestamps->first; i < timestamps->latest_ms.count; i++)
+        VECTOR_PUSH(&numbers, timestamps->latest_ms.items[i]);
+    journal_write(&self->journal,
+                  &(Journal__Change)CHANGE(TIMESTAMPS, .seq = timestamps->first,
+                                           .number = timestamps->bits, .timestamps = numbers.items,
+                                           .n_timestamps = numbers.count));
+    timestamps->unsaved = 0;
+    VECTOR_FREE(&numbers);
 }
 
 bool producer_state_write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
@@ -119,6 +144,7 @@ void producer_state_save(struct partition_state *self)
         VECTOR_FREE(&producers->unsaved);
     producer_state_write_dedup_ids(self, JOURNAL__CHANGE__KIND__DEDUP_IDS,
                                    &producers->dedup.unsaved, UINT64_MAX);
+    producer_state_write_timestamps(self, producers->timestamps.unsaved);
     producer_state_note(self, self->commit);
 }
 

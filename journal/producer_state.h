@@ -26,3 +26,6 @@ void producer_state_note(struct partition_state *self, uint64_t seq);
  * them. True if there are no more. */
 bool producer_state_write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
                                     uint64_t *place, uint64_t most_bytes);
+
+/* Writes the buckets of timestamps from that of `first_seq` on, or none if that is 0. */
+void producer_state_write_timestamps(struct partition_state *self, uint64_t first_seq);

@@ -10,6 +10,13 @@
 
 #include <uthash.h>
 
+/* A producer that numbers its own messages has a session too, under its id with this bit. */
+#define PRODUCER_SESSION_BIT (UINT64_C(1) << 63)
+
+enum {
+    PRODUCER_BATCHES = 5, /* whose answers its session keeps */
+};
+
 struct kept_answer {
     uint64_t number;
     uint8_t *encoded; /* a journal.Answer */
@@ -29,11 +36,13 @@ struct session_state {
     uint64_t id;
     uint64_t access_key; /* a fingerprint of the access key that opened it, or 0 */
     uint64_t heard_ms;
+    uint64_t opened_at; /* for a producer's that this owner has opened: where in the journal */
     struct answers enqueues;
     struct answers others;
     /* Once an enqueue is refused so is every later one, or they would overtake it. */
     Wire__Status refusal;
     char *refusal_error;
+    uint16_t idle_periods; /* for which a producer's has outlasted SESSION_IDLE_MS */
     uint8_t client_size;
     uint8_t client[LIMIT_NAME_BYTES];
 };

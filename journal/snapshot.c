@@ -29,6 +29,7 @@ static void write_producers(struct partition_state *self)
         journal_write(&self->journal,
                       &(Journal__Change)CHANGE(TRANSFER_RECEIVED, .partition = source->partition,
                                                .number = source->saved));
+    producer_state_write_timestamps(self, 1);
     producer_state_note(self, self->produced);
 }
 
@@ -114,6 +115,19 @@ static void write_redrives(struct journal *journal, const struct group *group)
     }
 }
 
+static void write_commit(struct journal *journal, const struct group *group)
+{
+    const struct group_commit *commit = &group->commit;
+    if (commit->generation)
+        journal_write(journal, &(Journal__Change)CHANGE(CLAIMED, .group = group->id,
+                                                        .number = commit->generation));
+    if (commit->made)
+        journal_write(journal, &(Journal__Change)CHANGE(
+                                   COMMITTED, .group = group->id, .seq = commit->next_seq,
+                                   .number = commit->pointer,
+                                   .answer = binary_of(buffer_slice(&commit->metadata))));
+}
+
 static void write_group(struct journal *journal, const struct group *group)
 {
     journal_write(journal,
@@ -123,7 +137,10 @@ static void write_group(struct journal *journal, const struct group *group)
     journal_write_seqs(journal, &(Journal__Change)CHANGE(MOVED, .group = group->id), &group->moved);
     journal_write_seqs(journal, &(Journal__Change)CHANGE(REDRIVE, .group = group->id),
                        &group->redrive);
+    journal_write_seqs(journal, &(Journal__Change)CHANGE(REJECTED, .group = group->id),
+                       &group->rejected);
     write_redrives(journal, group);
+    write_commit(journal, group);
     for (const struct delivery *delivery = group->deliveries; delivery;)
         delivery = write_deliveries(journal, group->id, delivery);
     if (group->spilled)

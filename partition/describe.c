@@ -60,6 +60,11 @@ static Wire__GroupState *describe_group(struct partition_state *self, struct tas
     state->redriving = group->redrive.count;
     state->delayed = stats_count_delayed(self, group, self->now.steady_ms);
     describe_redrives(task, group, state);
+    if (group->commit.made) {
+        state->committed = task_allocate(task, 1, sizeof(Wire__Position));
+        *state->committed = commit_position(group);
+        state->committed->metadata = task_copy(task, buffer_slice(&group->commit.metadata));
+    }
     return state;
 }
 

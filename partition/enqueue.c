@@ -63,9 +63,10 @@ static bool accept_if_all_duplicates(struct partition_state *self, struct task *
     return all;
 }
 
-static bool check_batch(struct partition_state *self, struct task *task)
+bool enqueue_check_batch(struct partition_state *self, struct task *task, const Wire__Batch *batch)
 {
-    const Wire__Batch *batch = task->request->enqueue;
+    if (task->checked)
+        return true;
     const char *error = NULL;
     Wire__Status status = batch_check(batch, &error);
     if (status != WIRE__STATUS__OK)
@@ -75,15 +76,14 @@ static bool check_batch(struct partition_state *self, struct task *task)
                   "a batch with dedup ids may have at most %d messages; split it",
                   LIMIT_DEDUP_BATCH_MESSAGES);
     else
-        task_check_delays(self, task, batch);
-    return !task->concluded;
+        task_check_columns(self, task, batch);
+    return task->checked = !task->concluded;
 }
 
 /* False while it waits for pages, or if the task has failed. */
 static bool look_up_ids(struct partition_state *self, struct task *task)
 {
-    task->checked = task->checked || check_batch(self, task);
-    if (!task->checked)
+    if (!enqueue_check_batch(self, task, task->request->enqueue))
         return false;
     enum reading reading = dedup_look_up(self, &task->dedup, task->request->enqueue);
     if (reading == READ_DAMAGED)
@@ -139,10 +139,9 @@ static bool check_quota(struct partition_state *self, struct task *task, uint64_
     return false;
 }
 
-static bool check_rate(struct partition_state *self, struct task *task)
+static bool check_rate(struct partition_state *self, struct task *task, size_t count)
 {
-    uint32_t wait_ms = throttle_admit(&self->throttle, self->settings,
-                                      task->request->enqueue->n_body_sizes, self->now.steady_ms);
+    uint32_t wait_ms = throttle_admit(&self->throttle, self->settings, count, self->now.steady_ms);
     if (!wait_ms)
         return true;
     task_fail(self, task, WIRE__STATUS__BUSY,
@@ -155,38 +154,45 @@ static bool check_rate(struct partition_state *self, struct task *task)
     return false;
 }
 
-static void append_batch(struct partition_state *self, struct task *task)
+/* Where a full table refuses nothing, it is enough to know the most that the ids can cost. */
+static size_t dedup_cost_of(const struct partition_state *self, struct checked_batch ids)
 {
-    uint64_t before = self->producers.appended_bytes;
-    accept_batch(self, task,
-                 producers_enqueue(&self->producers, task->request, task->dedup.seqs,
-                                   self->now.wall_ms, settings_delay_ms(self->settings)));
-    quota_note_appended(self, self->producers.appended_bytes - before);
-    struct batch_cursor cursor = {.batch = task->request->enqueue};
-    for (struct batch_row row; state_has_tenants(self) && batch_next(&cursor, &row);)
-        busiest_count(&self->busiest, tenant_name_of(row.key), self->now.steady_ms, false);
+    if (!budget_may_page(self->env))
+        return producers_dedup_cost(&self->producers, ids);
+    size_t bytes = ids.batch->dedup_ids.len;
+    return bytes ? bytes + ids.batch->n_body_sizes * dedup_cost((struct slice){.size = 1}) : 0;
 }
 
-/* Where a full table refuses nothing, it is enough to know the most that the ids can cost. */
-static size_t dedup_cost_of(const struct partition_state *self, const struct task *task)
+const struct produced_batch *enqueue_append(struct partition_state *self, struct task *task,
+                                            const Wire__Batch *batch, uint64_t session,
+                                            uint64_t number)
 {
-    const Wire__Batch *batch = task->request->enqueue;
-    if (!budget_may_page(self->env))
-        return producers_dedup_cost(&self->producers, checked(task));
-    return batch->dedup_ids.len
-               ? batch->dedup_ids.len + batch->n_body_sizes * dedup_cost((struct slice){.size = 1})
-               : 0;
+    struct checked_batch ids = {batch, task->dedup.seqs};
+    if (quota_is_unknown(self) || !enqueue_check_room(self, task, dedup_cost_of(self, ids)) ||
+        !check_quota(self, task, batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES,
+                     false) ||
+        !check_rate(self, task, batch->n_body_sizes))
+        return NULL;
+    uint64_t before = self->producers.appended_bytes;
+    const struct produced_batch *produced =
+        producers_enqueue(&self->producers, ids, session, number, self->now.wall_ms,
+                          settings_delay_ms(self->settings));
+    quota_note_appended(self, self->producers.appended_bytes - before);
+    struct batch_cursor cursor = {.batch = batch};
+    for (struct batch_row row; state_has_tenants(self) && batch_next(&cursor, &row);)
+        busiest_count(&self->busiest, tenant_name_of(row.key), self->now.steady_ms, false);
+    return produced;
 }
 
 static void run_next(struct partition_state *self, struct task *task, struct session_state *session)
 {
-    const Wire__Batch *batch = task->request->enqueue;
-    if (look_up_ids(self, task) && !accept_if_all_duplicates(self, task) &&
-        !quota_is_unknown(self) && enqueue_check_room(self, task, dedup_cost_of(self, task)) &&
-        check_quota(self, task, batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES,
-                    false) &&
-        check_rate(self, task))
-        append_batch(self, task);
+    const Wire__Request *request = task->request;
+    const struct produced_batch *produced =
+        look_up_ids(self, task) && !accept_if_all_duplicates(self, task)
+            ? enqueue_append(self, task, request->enqueue, request->session, request->number)
+            : NULL;
+    if (produced)
+        accept_batch(self, task, produced);
     if (task->response.status != WIRE__STATUS__OK && task->response.status != WIRE__STATUS__BUSY) {
         session->refusal = task->response.status;
         session->refusal_error = memory_must(strdup(task->response.error));

@@ -73,6 +73,11 @@ static void copy_done(struct partition_state *self, uint64_t id, const struct gr
         free(part.done);
         part.expired = part.dead_lettered = 0;
     }
+    Wire__Position position = commit_position(group);
+    part.n_done = 0;
+    part.committed = &position;
+    if (group->commit.made)
+        keep_part(self, id, &part);
     bitmap_free(&done);
 }
 

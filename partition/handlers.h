@@ -26,7 +26,10 @@
     X(SEEK, handle_seek)                   \
     X(REDRIVE, handle_redrive)             \
     X(EXPORT_PARTITION, handle_export)     \
-    X(IMPORT_PARTITION, handle_import)
+    X(IMPORT_PARTITION, handle_import)     \
+    X(READ, handle_read)                   \
+    X(PRODUCE, handle_produce)             \
+    X(COMMIT, handle_commit)
 
 #define DECLARE_HANDLER(op, function) task_handler function;
 PARTITION_HANDLERS(DECLARE_HANDLER)
@@ -34,6 +37,20 @@ PARTITION_HANDLERS(DECLARE_HANDLER)
 /* Whether the disks have room, and the budget for dedup ids has `dedup_bytes` to
  * spare. If not, the task fails. */
 bool enqueue_check_room(struct partition_state *self, struct task *task, size_t dedup_bytes);
+
+/* Checks the task's batch once. If it may not be stored at all, the task fails. */
+bool enqueue_check_batch(struct partition_state *self, struct task *task, const Wire__Batch *batch);
+/* Appends a checked batch as that request of the session, if the queue has room for it now.
+ * Otherwise it gives NULL, and the task either has failed or must wait. */
+const struct produced_batch *enqueue_append(struct partition_state *self, struct task *task,
+                                            const Wire__Batch *batch, uint64_t session,
+                                            uint64_t number);
+
+/* The group's last commit, which borrows its metadata. */
+Wire__Position commit_position(const struct group *group);
+/* Records a commit that has put the group's pointer where it now is. */
+void commit_note(struct partition_state *self, const struct group *group,
+                 const Wire__Position *position);
 
 /* Before a step's tasks: forgets old dedup ids, and hides redriven messages from other groups. */
 void enqueue_prepare(struct partition_state *self);

@@ -6,6 +6,8 @@
 
 enum {
     EXPIRIES_PER_STEP = 4096,
+    PRODUCER_IDLE_MS = 24 * 3600 * 1000,
+    LEAST_PRODUCER_IDLE_MS = 15 * 60 * 1000,
     SESSION_COUNTER_BITS = 32,
     GUARANTEED_ANSWERS = 4, /* what a session may leave unsettled when their memory is full */
 };
@@ -19,18 +21,27 @@ struct session_state *idempotency_session_of(const struct partition_state *self,
                                              const struct call *call)
 {
     struct session_state *session = sessions_find(&self->sessions, call->request->session);
-    return session && session->access_key == call->access_key ? session : NULL;
+    return session && !(session->id & PRODUCER_SESSION_BIT) &&
+                   session->access_key == call->access_key
+               ? session
+               : NULL;
 }
 
-void handle_open_session(struct partition_state *self, struct task *task)
+bool idempotency_check_room(struct partition_state *self, struct task *task)
 {
     if (sessions_are_full(self) || self->sessions.opened == UINT32_MAX) {
         state_hold(self, WIRE__HOLD__HOLD_SESSIONS);
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for another session; close idle clients, wait 5 minutes "
                   "for abandoned ones to expire, or raise --max-memory");
-        return;
     }
+    return !task->concluded;
+}
+
+void handle_open_session(struct partition_state *self, struct task *task)
+{
+    if (!idempotency_check_room(self, task))
+        return;
     struct slice client = binary_slice(task->request->open_session->client);
     client.size = lesser(client.size, LIMIT_NAME_BYTES);
     uint64_t id = ledger_term(self->ledger) << SESSION_COUNTER_BITS | ++self->sessions.opened;
@@ -55,16 +66,28 @@ void handle_close_session(struct partition_state *self, struct task *task)
     task_wrote(self, task);
 }
 
+/* A producer's session lasts longer, because one that is forgotten cannot refuse a repeat. */
+static bool outlasts_silence(const struct partition_state *self, struct session_state *session)
+{
+    bool short_of_room = self->env->session_bytes > self->env->session_limit_bytes / 2;
+    uint64_t silence_ms = (uint64_t)++session->idle_periods * SESSION_IDLE_MS;
+    return session->id & PRODUCER_SESSION_BIT &&
+           silence_ms < (short_of_room ? LEAST_PRODUCER_IDLE_MS : PRODUCER_IDLE_MS);
+}
+
 void idempotency_expire_sessions(struct partition_state *self)
 {
     size_t closed = 0;
-    for (const struct session_state *session; (session = self->sessions.quietest);) {
+    for (struct session_state *session; (session = self->sessions.quietest);) {
         if (session->heard_ms + SESSION_IDLE_MS > self->now.steady_ms ||
             ++closed > EXPIRIES_PER_STEP) {
             state_wake(self, greater(session->heard_ms + SESSION_IDLE_MS, self->now.steady_ms));
             return;
         }
-        change_record(self, &(Journal__Change)CHANGE(SESSION_CLOSED, .session = session->id));
+        if (outlasts_silence(self, session))
+            sessions_hear(&self->sessions, session, self->now.steady_ms);
+        else
+            change_record(self, &(Journal__Change)CHANGE(SESSION_CLOSED, .session = session->id));
     }
 }
 

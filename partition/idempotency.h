@@ -31,3 +31,6 @@ void idempotency_set_messages(const struct partition_state *self, struct task *t
                               const Journal__Answer *answer);
 
 void idempotency_fail_forgotten(struct partition_state *self, struct task *task);
+
+/* Whether there is room for another session. If not, the task fails. */
+bool idempotency_check_room(struct partition_state *self, struct task *task);

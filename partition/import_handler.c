@@ -147,7 +147,7 @@ static bool import_messages(struct partition_state *self, struct task *task, con
         return true;
     if (!enqueue_check_room(self, task, 0) ||
         (part->messages->messages &&
-         !task_check_delays(self, task, part->messages->messages->batch)))
+         !task_check_columns(self, task, part->messages->messages->batch)))
         return false;
     if (ledger_has_room(self->ledger))
         append_batch(self, part->messages);
@@ -200,6 +200,8 @@ static bool import_group(struct partition_state *self, struct task *task,
     change_record_seqs(self, &(Journal__Change)CHANGE(DONE, .group = group->id), &done);
     bitmap_free(&done);
     import_deliveries(self, group, part);
+    if (part->committed && self->env->format >= FORMAT_OF_LOGS)
+        commit_note(self, group, part->committed);
     return true;
 }
 

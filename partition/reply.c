@@ -21,6 +21,7 @@ struct reply *reply_create(uint32_t group, struct bitmap seqs, size_t weight)
     struct reply *reply = NEW(struct reply);
     reply->group = group;
     reply->seqs = seqs;
+    reply->most_weight = LIMIT_ANSWER_BYTES;
     if (weight)
         buffer_reserve(&reply->builder.columns[COLUMN_BODIES], weight);
     return reply;
@@ -107,7 +108,9 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
                             .key = message->key,
                             .dedup_id = message->dedup_id,
                             .delay_ms = reply->for_export ? message->delay_ms : 0,
-                            .header_count = message->header_count};
+                            .header_count = message->header_count,
+                            .timestamp_ms = message->timestamp_ms,
+                            .extra = message->extra};
     must(batch_builder_add(&reply->builder, &row));
     VECTOR_PUSH(&reply->seq_steps, seq - reply->last_seq);
     /* The timeline may have been corrected since the message before was read. */
@@ -133,7 +136,7 @@ static enum filling fill_range(struct partition_state *self, struct reply *reply
         reply->seqs.count == 1 || (range.last - range.first < RUN_WORTH_READING_AHEAD &&
                                    range.last - range.first + 1 < reply->seqs.count);
     struct stored_message message;
-    for (uint64_t seq = range.first; seq <= range.last && reply->weight < LIMIT_ANSWER_BYTES;
+    for (uint64_t seq = range.first; seq <= range.last && reply->weight < reply->most_weight;
          seq++) {
         reply->passed = seq - 1;
         enum reading reading = scattered ? state_read_among(self, &reply->seqs, seq, &message)
@@ -156,7 +159,7 @@ enum filling reply_fill(struct partition_state *self, struct reply *reply)
     if (!reply->charged_bytes && reply->seqs.count && !reply_may_begin(self))
         return FILL_WAITING;
     enum filling filling = FILLED;
-    for (struct range run; filling == FILLED && reply->weight < LIMIT_ANSWER_BYTES &&
+    for (struct range run; filling == FILLED && reply->weight < reply->most_weight &&
                            (run = bitmap_run(&reply->seqs, reply->passed + 1)).first < BITMAP_END;)
         filling = fill_range(self, reply, run);
     if (filling != FILL_WAITING)

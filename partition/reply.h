@@ -18,7 +18,7 @@ struct reply {
     uint32_t group;
     bool for_export; /* it has every group's messages, with their delays and only_groups */
     uint64_t passed; /* the last seq_id dealt with */
-    size_t weight;
+    size_t weight, most_weight;
     size_t charged_bytes;
     uint64_t last_seq, last_time_ms;
 
@@ -33,7 +33,7 @@ struct reply {
 };
 
 enum filling {
-    FILLED, /* with all, or up to LIMIT_ANSWER_BYTES */
+    FILLED, /* with all, or up to `most_weight` */
     FILL_WAITING,
     FILL_DAMAGED, /* the message after `passed` is damaged; it holds those before */
     FILL_TRIMMED,

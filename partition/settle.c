@@ -17,6 +17,11 @@ static enum receipt_state judge(const struct partition_state *self, const struct
 {
     uint64_t seq = settle->seqs[index];
     const struct delivery *delivery = group_delivery(group, seq);
+    bool rejecting = settle->action == WIRE__SETTLE__ACTION__REJECT;
+    if (bitmap_has(&group->rejected, seq))
+        return rejecting ? ALREADY_SO : STALE;
+    if (!delivery && rejecting)
+        return bitmap_has(&group->done, seq) ? ALREADY_SO : STALE;
     if (!delivery)
         return settle->action == WIRE__SETTLE__ACTION__ACK && bitmap_has(&group->done, seq) &&
                        !bitmap_has(&group->moved, seq)
@@ -34,7 +39,9 @@ static enum receipt_state judge(const struct partition_state *self, const struct
         return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
     if (moving)
         return STALE;
-    return settle->action == WIRE__SETTLE__ACTION__ACK ? TO_DO : any ? TO_RENEW : STALE;
+    return settle->action == WIRE__SETTLE__ACTION__ACK || rejecting ? TO_DO
+           : any                                                    ? TO_RENEW
+                                                                    : STALE;
 }
 
 static uint64_t nack_delay_ms(const Wire__Settle *settle)
@@ -47,6 +54,11 @@ static Journal__Change change_for(const struct partition_state *self, const Wire
     switch (settle->action) {
     case WIRE__SETTLE__ACTION__ACK:
         return (Journal__Change)CHANGE(DONE, .group = settle->group_id);
+    case WIRE__SETTLE__ACTION__REJECT:
+        return self->settings->dead_letter.len
+                   ? (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
+                                             .time_ms = self->now.wall_ms)
+                   : (Journal__Change)CHANGE(DONE, .group = settle->group_id);
     case WIRE__SETTLE__ACTION__NACK:
         return (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
                                        .duration_ms = nack_delay_ms(settle),
@@ -74,9 +86,11 @@ static bool check(struct partition_state *self, struct task *task)
 {
     const Wire__Settle *settle = task->request->settle;
     if (settle->n_seqs != settle->n_deliveries ||
-        (unsigned)settle->action > WIRE__SETTLE__ACTION__EXTEND)
+        (unsigned)settle->action > WIRE__SETTLE__ACTION__REJECT)
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "a settle needs a known action, and one delivery for each seq_id");
+    else if (settle->action == WIRE__SETTLE__ACTION__REJECT)
+        task_check_format(self, task, FORMAT_OF_LOGS, "a reject");
     else if (settle->action == WIRE__SETTLE__ACTION__NACK)
         task_check_delay(self, task, nack_delay_ms(settle));
     else if (settle->duration_ms > LIMIT_LEASE_MS)
@@ -114,6 +128,9 @@ void handle_settle(struct partition_state *self, struct task *task)
         else if (verdict != ALREADY_SO)
             bitmap_add_one(&seqs, settle->seqs[i]);
     }
+    if (settle->action == WIRE__SETTLE__ACTION__REJECT && self->settings->dead_letter.len)
+        change_record_seqs(self, &(Journal__Change)CHANGE(REJECTED, .group = settle->group_id),
+                           &seqs);
     Journal__Change change = change_for(self, settle);
     change_record_seqs(self, &change, &seqs);
     if (seqs.count && settle->action != WIRE__SETTLE__ACTION__EXTEND)

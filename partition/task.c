@@ -151,8 +151,22 @@ bool task_check_delay(struct partition_state *self, struct task *task, uint64_t 
     return !task->concluded;
 }
 
-bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch)
+bool task_check_format(struct partition_state *self, struct task *task, uint32_t format,
+                       const char *what)
 {
+    if (self->env->format < format)
+        task_fail(self, task, WIRE__STATUS__UNSUPPORTED,
+                  "%s needs a newer format than the cluster's; upgrade every node, and run `shardq "
+                  "upgrade finalize`",
+                  what);
+    return !task->concluded;
+}
+
+bool task_check_columns(struct partition_state *self, struct task *task, const Wire__Batch *batch)
+{
+    if (batch && (batch->n_timestamp_steps || batch->n_extra_sizes) &&
+        !task_check_format(self, task, FORMAT_OF_LOGS, "a message from Kafka"))
+        return false;
     uint64_t longest_ms = 0;
     struct batch_cursor cursor = {.batch = batch};
     for (struct batch_row row; batch && batch->n_delays_ms && batch_next(&cursor, &row);)

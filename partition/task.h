@@ -64,10 +64,15 @@ __attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *sel
 /* With seq_id 0, it is a page that is damaged. */
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
 
+/* Whether the cluster has the format that `what` needs. If not, the task fails. */
+bool task_check_format(struct partition_state *self, struct task *task, uint32_t format,
+                       const char *what);
+/* The same for what a batch has: its delays, timestamps and extras. */
+bool task_check_columns(struct partition_state *self, struct task *task, const Wire__Batch *batch);
+
 /* Whether the delay is within the limit, and the cluster's format has it. If not, the task fails.
  * One that outlasts the queue's ttl fails it too, or gets a warning: see proto/delays.h. */
 bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms);
-bool task_check_delays(struct partition_state *self, struct task *task, const Wire__Batch *batch);
 
 /* Has the deliveries of these messages in memory. False if the task must wait, or has failed. */
 bool task_recall(struct partition_state *self, struct task *task, struct group *group,

@@ -35,12 +35,15 @@ bool batch_well_formed(const Wire__Batch *batch)
                        batch->n_header_sizes / 2) &&
            sum(batch->header_sizes, batch->n_header_sizes) == batch->headers.len &&
            (batch->n_delays_ms == 0 || batch->n_delays_ms == messages) &&
+           (batch->n_timestamp_steps == 0 || batch->n_timestamp_steps == messages) &&
+           column_fits(batch->extra_sizes, batch->n_extra_sizes, messages, batch->extras.len) &&
            count_long_times(batch) == batch->n_long_times_ms;
 }
 
 size_t batch_bytes(const Wire__Batch *batch)
 {
-    return batch->bodies.len + batch->keys.len + batch->dedup_ids.len + batch->headers.len;
+    return batch->bodies.len + batch->keys.len + batch->dedup_ids.len + batch->headers.len +
+           batch->extras.len;
 }
 
 static Wire__Status refuse(Wire__Status status, const char *sentence, const char **error)
@@ -51,7 +54,7 @@ static Wire__Status refuse(Wire__Status status, const char *sentence, const char
 
 Wire__Status batch_row_check(const struct batch_row *row, const char **error)
 {
-    if (row->body.size + row->headers.size > LIMIT_MESSAGE_BYTES)
+    if (row->body.size + row->headers.size + row->extra.size > LIMIT_MESSAGE_BYTES)
         return refuse(WIRE__STATUS__TOO_LARGE,
                       "a message with its headers may be at most 1 MiB (1048576 bytes); split it, "
                       "or store it elsewhere and enqueue a reference",
@@ -62,6 +65,9 @@ Wire__Status batch_row_check(const struct batch_row *row, const char **error)
         return refuse(WIRE__STATUS__TOO_LARGE, "a key may be at most 128 characters", error);
     if (!key_valid(row->dedup_id.data, row->dedup_id.size))
         return refuse(WIRE__STATUS__TOO_LARGE, "a dedup id may be at most 128 characters", error);
+    if (row->timestamp_ms > LIMIT_TIMESTAMP_MS)
+        return refuse(WIRE__STATUS__INVALID, "a timestamp must be 0 to 2^48 - 1 ms since 1970",
+                      error);
     if (row->delay_ms > LIMIT_DELAY_MS)
         return refuse(WIRE__STATUS__INVALID, DELAY_REFUSAL, error);
     return WIRE__STATUS__OK;
@@ -115,6 +121,10 @@ bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
         row->dedup_id = cut(batch->dedup_ids, &cursor->dedup_id_at, batch->dedup_id_sizes[i]);
     if (batch->n_delays_ms)
         read_delay(cursor, batch->delays_ms[i], row);
+    if (batch->n_timestamp_steps)
+        row->timestamp_ms = cursor->timestamp_ms += (uint64_t)batch->timestamp_steps[i];
+    if (batch->n_extra_sizes)
+        row->extra = cut(batch->extras, &cursor->extra_at, batch->extra_sizes[i]);
     if (batch->n_header_counts && batch->header_counts[i]) {
         size_t sizes = 2 * (size_t)batch->header_counts[i];
         row->header_count = batch->header_counts[i];

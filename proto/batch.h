@@ -14,13 +14,16 @@ struct batch_row {
     uint32_t header_count;
     const uint32_t *header_sizes; /* name, value, name, value, ... */
     struct slice headers;
+    uint64_t timestamp_ms; /* its producer's, or 0 */
+    struct slice extra;
 };
 
 /* Start it as {.batch = batch}, on a batch that is well formed. */
 struct batch_cursor {
     const Wire__Batch *batch;
     size_t index;
-    size_t body_at, key_at, dedup_id_at, header_size_at, header_at, long_time_at;
+    size_t body_at, key_at, dedup_id_at, header_size_at, header_at, long_time_at, extra_at;
+    uint64_t timestamp_ms;
 };
 
 /* Whether the columns agree with each other. */

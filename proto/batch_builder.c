@@ -20,6 +20,10 @@ Wire__Batch batch_builder_view(const struct batch_builder *builder)
     batch.delays_ms = column_numbers(&columns[COLUMN_DELAYS], &batch.n_delays_ms);
     batch.long_times_ms = (uint64_t *)columns[COLUMN_LONG_TIMES].data;
     batch.n_long_times_ms = columns[COLUMN_LONG_TIMES].size / sizeof(uint64_t);
+    batch.timestamp_steps = (int64_t *)columns[COLUMN_TIMESTAMP_STEPS].data;
+    batch.n_timestamp_steps = columns[COLUMN_TIMESTAMP_STEPS].size / sizeof(int64_t);
+    batch.extra_sizes = column_numbers(&columns[COLUMN_EXTRA_SIZES], &batch.n_extra_sizes);
+    batch.extras = binary_of(buffer_slice(&columns[COLUMN_EXTRAS]));
     batch.bodies = binary_of(buffer_slice(&columns[COLUMN_BODIES]));
     batch.keys = binary_of(buffer_slice(&columns[COLUMN_KEYS]));
     batch.dedup_ids = binary_of(buffer_slice(&columns[COLUMN_DEDUP_IDS]));
@@ -34,7 +38,7 @@ void batch_builder_clear(struct batch_builder *builder, size_t keep_bytes)
         capacity += builder->columns[i].capacity;
         builder->columns[i].size = 0;
     }
-    builder->count = 0;
+    builder->count = builder->timestamp_ms = 0;
     if (capacity <= keep_bytes)
         return;
     for (size_t i = 0; i < COLUMN_COUNT; i++)

@@ -19,14 +19,18 @@ enum batch_column {
     COLUMN_HEADER_SIZES,
     COLUMN_HEADERS,
     COLUMN_DELAYS,
-    COLUMN_LONG_TIMES, /* of uint64_t */
+    COLUMN_LONG_TIMES,      /* of uint64_t */
+    COLUMN_TIMESTAMP_STEPS, /* of int64_t */
+    COLUMN_EXTRA_SIZES,
+    COLUMN_EXTRAS,
     COLUMN_COUNT,
 };
 
 /* All zero is an empty batch. */
 struct batch_builder {
     struct buffer columns[COLUMN_COUNT];
-    size_t count; /* of messages */
+    size_t count;          /* of messages */
+    uint64_t timestamp_ms; /* of the last */
 };
 
 /* A column of numbers is a buffer of uint32_t. */
@@ -60,6 +64,20 @@ static inline bool batch_builder_add_delay(struct buffer *columns, size_t index,
            buffer_try_append(&columns[COLUMN_LONG_TIMES], time_ms, sizeof(*time_ms));
 }
 
+static inline bool batch_builder_add_timestamp(struct batch_builder *builder, size_t index,
+                                               uint64_t timestamp_ms)
+{
+    struct buffer *column = &builder->columns[COLUMN_TIMESTAMP_STEPS];
+    if (!timestamp_ms && !column->size)
+        return true;
+    while (column->size < index * sizeof(int64_t))
+        if (!buffer_try_append(column, &(int64_t){0}, sizeof(int64_t)))
+            return false;
+    int64_t step = (int64_t)(timestamp_ms - builder->timestamp_ms);
+    builder->timestamp_ms = timestamp_ms;
+    return buffer_try_append(column, &step, sizeof(step));
+}
+
 /* Adds all of the row but its headers' sizes and bytes. Callers hold those in different shapes, so
  * they append them to COLUMN_HEADER_SIZES and COLUMN_HEADERS themselves. */
 static inline bool batch_builder_add(struct batch_builder *builder, const struct batch_row *row)
@@ -73,6 +91,9 @@ static inline bool batch_builder_add(struct batch_builder *builder, const struct
            column_add_optional(&columns[COLUMN_DEDUP_ID_SIZES], index, row->dedup_id.size) &&
            buffer_try_append(&columns[COLUMN_DEDUP_IDS], row->dedup_id.data, row->dedup_id.size) &&
            column_add_optional(&columns[COLUMN_HEADER_COUNTS], index, row->header_count) &&
+           column_add_optional(&columns[COLUMN_EXTRA_SIZES], index, row->extra.size) &&
+           buffer_try_append(&columns[COLUMN_EXTRAS], row->extra.data, row->extra.size) &&
+           batch_builder_add_timestamp(builder, index, row->timestamp_ms) &&
            batch_builder_add_delay(columns, index, row);
 }
 

@@ -22,6 +22,7 @@ enum {
     FORMAT_OF_MAX_BYTES = 2,
     FORMAT_OF_IDENTITIES = 2,
     FORMAT_OF_MOVED_SETS = 2,
+    FORMAT_OF_LOGS = 2, /* reads, commits, rejects, numbered producers, timestamps and extras */
 };
 
 /* The one version of shardq that names neither its version nor its format. */

@@ -22,6 +22,7 @@ enum {
     LIMIT_KEY_CHARACTERS = 128, /* of a key or dedup id; UTF-8 continuation bytes are free */
     LIMIT_KEY_BYTES = 4 * LIMIT_KEY_CHARACTERS,
     LIMIT_NAME_BYTES = 80, /* of a queue, group, node or zone */
+    LIMIT_COMMIT_METADATA_BYTES = 4096,
     LIMIT_PARTITIONS = 64,
     LIMIT_GROUPS = 64,
     LIMIT_SHARDS = 1 << 16,
@@ -39,6 +40,8 @@ enum {
     EXPORT_TIMEOUT_LEAST_MS = 1000,
     EXPORT_TIMEOUT_MOST_MS = 3600 * 1000,
 };
+
+#define LIMIT_TIMESTAMP_MS ((UINT64_C(1) << 48) - 1)
 
 /* A year, even if it is a leap year. */
 #define LIMIT_DELAY_MS (UINT64_C(366) * 24 * 3600 * 1000)

@@ -51,6 +51,11 @@ static const struct operation operations[] = {
     OP(IMPORT_PARTITION, PARTITION, ACCESS_ADMIN, .mutates = true, .appends = true, RESULT(COUNT)),
     OP(ACCEPT_LOSS, PARTITION, ACCESS_ADMIN, .mutates = true, .format = FORMAT_OF_ACCEPTED_LOSS,
        RESULT(COUNT)),
+    OP(READ, PARTITION, ACCESS_CONSUME, .format = FORMAT_OF_LOGS, RESULT(MESSAGES)),
+    OP(PRODUCE, PARTITION, ACCESS_PRODUCE, .mutates = true, .appends = true,
+       .format = FORMAT_OF_LOGS, RESULT(PRODUCED)),
+    OP(COMMIT, PARTITION, ACCESS_CONSUME, .numbered = true, .mutates = true,
+       .format = FORMAT_OF_LOGS, RESULT(COUNT)),
 };
 
 const struct operation *operation_of(Wire__Request__OpCase op)

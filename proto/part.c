@@ -86,6 +86,8 @@ static const char *check_messages(const Wire__StoredMessages *stored, uint64_t a
 
 static const char *check_group(const Wire__GroupProgress *group, uint64_t tail)
 {
+    if (group->committed && group->committed->metadata.len > LIMIT_COMMIT_METADATA_BYTES)
+        return "a commit's metadata is too long";
     size_t count = group->n_delivered_seqs;
     if (count > LIMIT_PART_ROWS || group->n_delivery_counts != count ||
         group->n_first_delivered_at_ms != count || group->n_released_at_ms != count ||

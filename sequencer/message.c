@@ -14,7 +14,9 @@ enum {
     HAS_LONG_DELAY = 1 << 8,
     HAS_PATH = 1 << 9,
     HAS_ID = 1 << 10,
-    KNOWN_FLAGS = 2 * HAS_ID - 1,
+    HAS_TIMESTAMP = 1 << 11,
+    HAS_EXTRA = 1 << 12,
+    KNOWN_FLAGS = 2 * HAS_EXTRA - 1,
 
     TIME_BYTES = 6,
     MORE_FLAGS_BYTES = 2,
@@ -49,7 +51,9 @@ static inline void put_sized(struct message_writer *writer, size_t width, struct
 static inline unsigned flags_of(const struct stored_message *message)
 {
     unsigned more = (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) |
-                    (message->path.size ? HAS_PATH : 0) | (message->is_copy ? HAS_ID : 0);
+                    (message->path.size ? HAS_PATH : 0) | (message->is_copy ? HAS_ID : 0) |
+                    (message->timestamp_ms ? HAS_TIMESTAMP : 0) |
+                    (message->extra.size ? HAS_EXTRA : 0);
     return (more ? more | HAS_MORE_FLAGS : 0) | (message->has_trailer ? HAS_TRAILER : 0) |
            (message->key.size ? HAS_KEY : 0) | (message->dedup_id.size ? HAS_DEDUP_ID : 0) |
            (message->delay_ms ? HAS_DELAY : 0) | (message->for_one_group ? HAS_ONLY_GROUP : 0) |
@@ -103,6 +107,10 @@ static void put_options(struct message_writer *writer, const struct stored_messa
         put_number(writer, 8, message->id.birth);
         put_number(writer, 8, message->id.seq);
     }
+    if (flags & HAS_TIMESTAMP)
+        put_number(writer, TIME_BYTES, message->timestamp_ms);
+    if (flags & HAS_EXTRA)
+        put_sized(writer, 4, message->extra);
 }
 
 size_t message_size(const struct stored_message *message)
@@ -216,8 +224,12 @@ static bool get_options(struct message_reader *reader, unsigned flags,
         message->id.birth = get_number(reader, 8);
         message->id.seq = get_number(reader, 8);
     }
-    return !reader->overrun && flags <= KNOWN_FLAGS && message->key.size <= LIMIT_KEY_BYTES &&
-           message->dedup_id.size <= LIMIT_KEY_BYTES;
+    if (flags & HAS_TIMESTAMP)
+        message->timestamp_ms = get_number(reader, TIME_BYTES);
+    if (flags & HAS_EXTRA)
+        message->extra = get_sized(reader, 4);
+    return !reader->overrun && message->extra.size <= LIMIT_MESSAGE_BYTES && flags <= KNOWN_FLAGS &&
+           message->key.size <= LIMIT_KEY_BYTES && message->dedup_id.size <= LIMIT_KEY_BYTES;
 }
 
 bool message_parse(struct slice bytes, struct stored_message *message)
@@ -229,8 +241,8 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     message->time_ms = load_le(bytes.data + 1, 4) | load_le(bytes.data + 5, 2) << 32;
     message->stamp_ms = message->time_ms;
     message->is_copy = false;
-    message->key = message->dedup_id = message->path = (struct slice){0};
-    message->delay_ms = 0;
+    message->key = message->dedup_id = message->path = message->extra = (struct slice){0};
+    message->delay_ms = message->timestamp_ms = 0;
     message->weight = (uint32_t)bytes.size;
     message->header_count = 0;
     message->for_one_group = flags & HAS_ONLY_GROUP;

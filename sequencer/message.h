@@ -7,9 +7,10 @@
  *   [headers: count:1 (name size:4 value size:4)... bytes]
  *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
  *   [rest of the delay:1]  [path: count:1 (partition:8 group:4)...]  [id: birth:8 seq:8]
+ *   [timestamp:6]  [extra: size:4 bytes]
  *   body
  *
- * The first byte's last flag announces sixteen more. Format 2 has three of them, for the three
+ * The first byte's last flag announces sixteen more. Format 2 has five of them, for the five
  * parts before the body. The time is a stamp of sequencer/timeline.h. */
 #pragma once
 
@@ -60,8 +61,10 @@ struct stored_message {
     struct slice dedup_id;
     struct slice
         path; /* where a dead letter has failed before `origin`: see consumer/dead_letter_path.h */
+    struct slice extra;
     uint64_t delay_ms;
-    uint32_t weight; /* set by message_parse(): the stored size without the trailer */
+    uint64_t timestamp_ms; /* its producer's, or 0 */
+    uint32_t weight;       /* set by message_parse(): the stored size without the trailer */
     uint8_t header_count;
     bool for_one_group;
     bool has_origin;

@@ -9,6 +9,7 @@ void producers_free(struct producers *producers)
         buffer_free(&batch->duplicates);
     VECTOR_FREE(&producers->unsaved);
     VECTOR_FREE(&producers->sources);
+    VECTOR_FREE(&producers->timestamps.latest_ms);
 }
 
 struct transfer_source *producers_source(struct producers *producers, uint64_t partition)
@@ -42,6 +43,13 @@ static void note_message(struct producers *producers, uint64_t seq,
                          const struct stored_message *message)
 {
     producers->last_time_ms = greater(producers->last_time_ms, message->time_ms);
+    struct timestamps *timestamps = &producers->timestamps;
+    /* The first bucket may have earlier messages, which have only their enqueue times. */
+    if (message->timestamp_ms && !timestamps->latest_ms.count)
+        timestamps_raise(timestamps, 0, seq, producers->last_time_ms);
+    if (timestamps->latest_ms.count)
+        timestamps_raise(timestamps, 0, seq,
+                         message->timestamp_ms ? message->timestamp_ms : message->time_ms);
     if (message->key.size)
         producers->last_keyed_seq = greater(producers->last_keyed_seq, seq);
     if (message->delay_ms) {
@@ -137,6 +145,8 @@ void producers_fill_message(struct stored_message *message, const struct batch_r
     message->body = row->body;
     message->key = row->key;
     message->dedup_id = row->dedup_id;
+    message->timestamp_ms = row->timestamp_ms;
+    message->extra = row->extra;
     message->header_count = (uint8_t)row->header_count;
     message->headers = row->headers;
     message->header_sizes = header_sizes;
@@ -153,18 +163,17 @@ static uint64_t delay_of(const struct batch_row *row, uint64_t time_ms, uint64_t
 }
 
 const struct produced_batch *producers_enqueue(struct producers *producers,
-                                               const Wire__Request *request,
-                                               const uint64_t *paged_seqs, uint64_t wall_ms,
+                                               struct checked_batch checked, uint64_t sender,
+                                               uint64_t number, uint64_t wall_ms,
                                                uint64_t default_delay_ms)
 {
-    const Wire__Batch *batch = request->enqueue;
+    const Wire__Batch *batch = checked.batch;
     struct stored_message message = {.time_ms = next_stamp(producers, wall_ms)};
     uint64_t time_ms = timeline_time_of(&producers->timeline, message.time_ms);
-    struct buffer duplicates =
-        claim_dedup_ids(producers, (struct checked_batch){batch, paged_seqs}, message.time_ms);
+    struct buffer duplicates = claim_dedup_ids(producers, checked, message.time_ms);
     message.trailer = (struct message_trailer){
-        .sender = request->session,
-        .number = request->number,
+        .sender = sender,
+        .number = number,
         .duplicates = buffer_slice(&duplicates),
         .count = (uint32_t)(batch->n_body_sizes - duplicates.size / DUPLICATE_BYTES),
     };

@@ -8,6 +8,7 @@
 #include "sequencer/log.h"
 #include "sequencer/message.h"
 #include "sequencer/timeline.h"
+#include "sequencer/timestamps.h"
 
 enum {
     /* So that a batch's list of duplicates fits in one entry. */
@@ -38,6 +39,7 @@ struct producers {
     VECTOR(struct transfer_source) sources;
     uint64_t last_time_ms; /* the last stamp */
     struct timeline timeline;
+    struct timestamps timestamps;
     uint64_t last_keyed_seq;
     uint64_t last_delayed_seq;
     uint64_t last_due_ms;    /* the stamp at which the last delay ends */
@@ -59,14 +61,14 @@ size_t producers_dedup_cost(const struct producers *producers, struct checked_ba
 bool producers_all_duplicates(const struct producers *producers, struct checked_batch checked,
                               struct buffer *duplicates);
 
-/* Sets a row's body, key, dedup id and headers. `header_sizes` is room that the message borrows. */
+/* Sets all that a row says but its delay. `header_sizes` is room that the message borrows. */
 void producers_fill_message(struct stored_message *message, const struct batch_row *row,
                             uint8_t *header_sizes);
 
 /* Appends a checked batch that has a new message. The result lasts until `unsaved` changes. */
 const struct produced_batch *producers_enqueue(struct producers *producers,
-                                               const Wire__Request *request,
-                                               const uint64_t *paged_seqs, uint64_t wall_ms,
+                                               struct checked_batch checked, uint64_t sender,
+                                               uint64_t number, uint64_t wall_ms,
                                                uint64_t default_delay_ms);
 
 bool producers_has_transfer(struct producers *producers, const Wire__Transfer *transfer);

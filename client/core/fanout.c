@@ -80,6 +80,10 @@ static void start_subcall(struct client_call *call, struct subcall *subcall)
             exchange->op.await = *request->await;
             exchange->request.await = &exchange->op.await;
             exchange->wait_until = call->session->now + MIN(request->await->wait_ms, LIMIT_WAIT_MS);
+        } else if (request->op_case == WIRE__REQUEST__OP_READ) {
+            exchange->op.read = *request->read;
+            exchange->request.read = &exchange->op.read;
+            exchange->wait_until = call->session->now + MIN(request->read->wait_ms, LIMIT_WAIT_MS);
         }
     }
     Wire__Request__OpCase op = exchange->request.op_case;

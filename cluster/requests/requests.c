@@ -90,7 +90,8 @@ static void count_answer(struct node_env *env, const struct request *request, Wi
     env->counters.requests[message->op_case]++;
     env->counters.statuses[status]++;
     enum timed_op op = TIMED_OPS;
-    if (message->op_case == WIRE__REQUEST__OP_ENQUEUE)
+    if (message->op_case == WIRE__REQUEST__OP_ENQUEUE ||
+        message->op_case == WIRE__REQUEST__OP_PRODUCE)
         op = TIMED_ENQUEUE;
     else if (message->op_case == WIRE__REQUEST__OP_TAKE && !message->take->wait_ms)
         op = TIMED_TAKE;

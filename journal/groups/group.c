@@ -245,6 +245,7 @@ void group_finish(struct group *group, const struct bitmap *seqs)
 {
     bitmap_unite(&group->done, seqs);
     bitmap_subtract(&group->redrive, seqs);
+    bitmap_subtract(&group->rejected, seqs);
     note_leases_ending(group, seqs);
     forget_all_of(group, seqs);
     if (group->spilled)
@@ -357,8 +358,8 @@ static void clear(struct group *group)
     while (group->deliveries)
         forget(group, group->deliveries);
     struct bitmap *const sets[] = {
-        &group->sets[SET_LEASED], &group->sets[SET_PAGED], &group->done, &group->moved,
-        &group->redrive,          &group->released};
+        &group->sets[SET_LEASED], &group->sets[SET_PAGED], &group->done,    &group->moved,
+        &group->rejected,         &group->redrive,         &group->released};
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         bitmap_free(sets[i]);
 }
@@ -377,6 +378,7 @@ void group_destroy(struct group *group)
     clear(group);
     tenants_forget_paid(&group->keys.tenants, UINT64_MAX);
     VECTOR_FREE(&group->redrives);
+    buffer_free(&group->commit.metadata);
     free(group->spilled);
     free(group);
 }

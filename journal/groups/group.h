@@ -95,6 +95,15 @@ struct pace {
     uint64_t tail, scanned; /* when it first spilled after that; 0 until it has */
 };
 
+/* What a group that reads the partition as a log has last committed: see partition/commit.c. */
+struct group_commit {
+    uint64_t generation;
+    bool made;
+    uint64_t next_seq;
+    uint64_t pointer; /* the group's, just after it */
+    struct buffer metadata;
+};
+
 struct redrive_record {
     uint64_t number;
     uint64_t id;
@@ -108,7 +117,9 @@ struct redrive_record {
 struct group {
     uint32_t id;
     struct bitmap done;
-    struct bitmap moved; /* those of the done that went to another queue, or are long past */
+    struct bitmap moved;    /* those of the done that went to another queue, or are long past */
+    struct bitmap rejected; /* they count as out of deliveries */
+    struct group_commit commit;
     struct bitmap sets[GROUP_SETS];
     struct spilled *spilled; /* NULL until the first spill */
     struct layout layout;
@@ -170,6 +181,13 @@ void group_destroy(struct group *group);
 
 /* Everything at or below it is done. */
 uint64_t group_pointer(const struct group *group);
+
+/* Its last commit, or where the pointer has moved since. Only if it has made one. */
+static inline uint64_t group_committed_seq(const struct group *group)
+{
+    uint64_t pointer = group_pointer(group);
+    return pointer == group->commit.pointer ? group->commit.next_seq : pointer + 1;
+}
 
 struct delivery *group_look_up(const struct group *group, uint64_t seq);
 

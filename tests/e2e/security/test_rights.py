@@ -55,6 +55,9 @@ OPERATIONS = {
     "export_partition": (ADMIN, {}),
     "import_partition": (ADMIN, {}),
     "accept_loss": (ADMIN, {}),
+    "read": (CONSUME, {}),
+    "produce": (PRODUCE, {}),
+    "commit": (CONSUME, {}),
     "transfer": (set(), {}),
     "delete_queue": (ADMIN, {1: QUEUE}),
 }

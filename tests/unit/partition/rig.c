@@ -184,7 +184,7 @@ Wire__Request rig_request(struct rig *rig, Wire__Request__OpCase op, const void 
     request.describe = keep(rig, message); /* every op is a pointer there */
     if (op == WIRE__REQUEST__OP_ENQUEUE)
         request.number = ++rig->enqueues;
-    else if (op == WIRE__REQUEST__OP_TAKE ||
+    else if (op == WIRE__REQUEST__OP_TAKE || op == WIRE__REQUEST__OP_COMMIT ||
              (op >= WIRE__REQUEST__OP_PURGE && op <= WIRE__REQUEST__OP_REDRIVE))
         request.number = ++rig->others;
     request.settled = greater(request.number, 1) - 1;
