@@ -43,7 +43,8 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 foreach(folder base proto security/access security/tls ring broker sequencer journal consumer
-               partition cluster metadata client backup gateway/core gateway/sqs server cli)
+               partition cluster metadata client backup gateway/core gateway/sqs
+               gateway/kafka server cli)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(packaging)

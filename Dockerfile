@@ -34,7 +34,7 @@ FROM unprivileged AS shardq
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         ca-certificates curl libcurl4 libevent-2.1-7 libevent-openssl-2.1-7 libinih1 libjansson4 \
-        liblmdb0 libprotobuf-c1 libssl3 libxxhash0 zlib1g \
+        libisal2 liblmdb0 liblz4-1 libprotobuf-c1 libsnappy1v5 libssl3 libxxhash0 libzstd1 zlib1g \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /source/build/shardq /usr/local/bin/
 USER 7470:7470

@@ -31,6 +31,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     own->id = memory_must(strdup(config->id));
     own->address = memory_must(strdup(config->address));
     own->zone = memory_must(strdup(config->zone ? config->zone : ""));
+    own->kafka_address = memory_must(strdup(config->kafka_address ? config->kafka_address : ""));
     own->weight = (uint32_t)or_default(own->weight, 1);
     own->max_memory_bytes = or_default(own->max_memory_bytes, NODE_DEFAULT_MEMORY_BYTES);
     own->replace_after_ms = or_default(own->replace_after_ms, DEFAULT_REPLACE_AFTER_MS);
@@ -89,6 +90,7 @@ void node_destroy(struct node *node)
     free((char *)node->env.config.id);
     free((char *)node->env.config.address);
     free((char *)node->env.config.zone);
+    free((char *)node->env.config.kafka_address);
     free(node);
 }
 

@@ -21,8 +21,9 @@ enum {
 /* Text is copied. A number left 0 takes its default, or the cluster's. */
 struct node_config {
     const char *id;
-    const char *address; /* as advertised */
-    const char *zone;    /* may be empty */
+    const char *address;       /* as advertised */
+    const char *zone;          /* may be empty */
+    const char *kafka_address; /* as advertised; NULL or empty without a Kafka port */
     uint32_t weight;
     bool broker;
     bool sequencer;

@@ -7,6 +7,7 @@ build_packages=(
     gcc libc6-dev cmake make ninja-build pkgconf protobuf-c-compiler
     libprotobuf-c-dev libxxhash-dev liblmdb-dev libevent-dev libcurl4-openssl-dev
     libjansson-dev libinih-dev libssl-dev zlib1g-dev uthash-dev
+    libsnappy-dev liblz4-dev libzstd-dev libisal-dev
 )
 cluster_packages=(etcd-server)
 test_packages=(
@@ -15,6 +16,7 @@ test_packages=(
     openssl                                     # for certificates
     python3-boto3 awscli                        # SQS clients old enough to speak Query and XML
     libnats-dev librabbitmq-dev libhiredis-dev  # for the load programs in bench/
+    kcat librdkafka-dev                         # a Kafka client, and another load program
     jq                                          # for the tutorial
     postgresql                                  # for the outbox recipe
     groff-base                                  # to read the man page

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "gateway/core/gateway.h"
 #include "server/disk/disk.h"
+#include "server/kafka_port.h"
 #include "server/log.h"
 #include "server/net/network.h"
 #include "server/system.h"
@@ -152,6 +153,8 @@ static enum loop_end turn_until_done(struct loop *loop)
             deadline_ms = 0;
         uint64_t gateway_deadline_ms = gateway_step(server->gateway, now);
         deadline_ms = MIN(deadline_ms, gateway_deadline_ms);
+        if (kafka_port_flush(server->kafka))
+            deadline_ms = 0;
 
         enum node_phase phase = node_phase(server->node);
         if (phase == NODE_REFUSED || phase == NODE_OUTDATED) {

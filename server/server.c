@@ -8,6 +8,7 @@
 #include "server/disk/set_aside.h"
 #include "server/http/gateways.h"
 #include "server/http/http.h"
+#include "server/kafka_port.h"
 #include "server/log.h"
 #include "server/monitoring/dashboard.h"
 #include "server/monitoring/metrics.h"
@@ -81,7 +82,8 @@ static void io_spread(void *context, void (*work)(void *argument, size_t index),
 static size_t io_unsent_bytes(void *context)
 {
     const struct server *server = context;
-    return network_excess_bytes(server->network) + http_excess_bytes(server->http);
+    return network_excess_bytes(server->network) + http_excess_bytes(server->http) +
+           kafka_port_excess_bytes(server->kafka);
 }
 
 static void on_frame(void *context, uint64_t connection, struct slice message)
@@ -129,8 +131,13 @@ static bool open_sockets(struct server *server)
         server->client_socket = address_listen(&settings->listen, server->base, "--listen");
     if (server->client_socket && security_permits(security, server->client_socket, "--listen"))
         server->http_socket = address_listen(&settings->http, server->base, "--http");
+    bool open = server->http_socket && security_permits(security, server->http_socket, "--http");
+    if (open && settings->config.kafka) {
+        server->kafka_socket = address_listen(&settings->kafka, server->base, "--kafka");
+        open = server->kafka_socket && security_permits(security, server->kafka_socket, "--kafka");
+    }
     settings_name(settings);
-    return server->http_socket && security_permits(security, server->http_socket, "--http");
+    return open;
 }
 
 static void warn_of_metadata_copy(void *context, const char *text)
@@ -161,6 +168,7 @@ static void create_node(struct server *server)
         .id = server->folder.node_id,
         .address = server->settings.advertised,
         .zone = config->zone ? config->zone : "",
+        .kafka_address = server->settings.kafka_advertised,
         .weight = config->weight,
         .broker = config->broker,
         .sequencer = config->sequencer,
@@ -217,7 +225,8 @@ static bool start(struct server *server, enum restart_cause cause)
         return false;
 
     const struct tls *tls = server->security.tls;
-    struct server_limits limits = server_limits_of(config->max_memory_bytes, descriptors, tls);
+    struct server_limits limits =
+        server_limits_of(config->max_memory_bytes, descriptors, tls, server->kafka_socket);
     struct network_handler handler = {server, on_frame, on_closed, standing_of};
     server->network =
         network_create(server->client_socket, tls, &native_codec, &limits.native, &handler);
@@ -230,7 +239,9 @@ static bool start(struct server *server, enum restart_cause cause)
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
     server->dashboard = dashboard_create(server);
-    server->client_socket = server->http_socket = NULL;
+    if (server->kafka_socket)
+        server->kafka = kafka_port_create(server, server->kafka_socket, &limits);
+    server->client_socket = server->http_socket = server->kafka_socket = NULL;
     return true;
 }
 
@@ -239,6 +250,8 @@ static bool start(struct server *server, enum restart_cause cause)
 static void destroy_parts(struct server *server)
 {
     if (server->node) {
+        kafka_port_destroy(server->kafka);
+        server->kafka = NULL;
         node_destroy(server->node);
         thread_pool_destroy(server->pool);
         gateway_destroy(server->gateway);
@@ -251,6 +264,8 @@ static void destroy_parts(struct server *server)
         evconnlistener_free(server->client_socket);
     if (server->http_socket)
         evconnlistener_free(server->http_socket);
+    if (server->kafka_socket)
+        evconnlistener_free(server->kafka_socket);
     if (server->metadata)
         metadata_close(server->metadata);
     if (server->disk)

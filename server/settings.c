@@ -13,17 +13,27 @@ static bool read_address(struct address *address, const char *flag, const char *
                        flag, text);
 }
 
-static bool check_advertise(const char *text)
+static bool check_advertise(const char *flag, const char *text)
 {
     struct address address;
     if (!text)
         return true;
-    if (!read_address(&address, "--advertise", text))
+    if (!read_address(&address, flag, text))
         return false;
     return (address.port && !address_is_wildcard(&address)) ||
-           LOG_FAILURE("--advertise '%s' is not an address that others can connect to. Name this "
+           LOG_FAILURE("%s '%s' is not an address that others can connect to. Name this "
                        "machine's host and port.",
-                       text);
+                       flag, text);
+}
+
+static bool read_kafka(struct settings *settings)
+{
+    const struct server_config *config = &settings->config;
+    if (!config->kafka)
+        return !config->kafka_advertise ||
+               LOG_FAILURE("--kafka-advertise needs a port to advertise. Add --kafka HOST:PORT.");
+    return read_address(&settings->kafka, "--kafka", config->kafka) &&
+           check_advertise("--kafka-advertise", config->kafka_advertise);
 }
 
 static bool check_name(const char *flag, const char *name)
@@ -63,6 +73,8 @@ bool settings_read(struct settings *settings, const struct server_config *config
     own->etcd.cluster = text_or(own->etcd.cluster, SERVER_DEFAULT_CLUSTER);
     own->sqs_account = text_or(own->sqs_account, SERVER_DEFAULT_SQS_ACCOUNT);
     own->advertise = text_or(own->advertise, NULL);
+    own->kafka = text_or(own->kafka, NULL);
+    own->kafka_advertise = text_or(own->kafka_advertise, NULL);
     own->etcd.endpoints = text_or(own->etcd.endpoints, NULL);
     own->node_id = text_or(own->node_id, NULL);
     own->zone = text_or(own->zone, NULL);
@@ -72,9 +84,9 @@ bool settings_read(struct settings *settings, const struct server_config *config
         own->scrub_interval_ms = SERVER_DEFAULT_SCRUB_INTERVAL_MS;
     return read_address(&settings->listen, "--listen", text_or(own->listen, DEFAULT_SERVER)) &&
            read_address(&settings->http, "--http", text_or(own->http, SERVER_DEFAULT_HTTP)) &&
-           check_advertise(own->advertise) && check_account(own->sqs_account) &&
-           check_name("--node-id", own->node_id) && check_name("--zone", own->zone) &&
-           (own->etcd.endpoints || check_standalone(own));
+           check_advertise("--advertise", own->advertise) && read_kafka(settings) &&
+           check_account(own->sqs_account) && check_name("--node-id", own->node_id) &&
+           check_name("--zone", own->zone) && (own->etcd.endpoints || check_standalone(own));
 }
 
 void settings_name(struct settings *settings)
@@ -85,6 +97,14 @@ void settings_name(struct settings *settings)
     else if (address_is_wildcard(&address))
         gethostname(address.host, sizeof(address.host) - 1);
     address_format(&address, settings->advertised);
+
+    struct address kafka = settings->kafka;
+    if (settings->config.kafka_advertise)
+        address_parse(&kafka, settings->config.kafka_advertise);
+    else if (address_is_wildcard(&kafka))
+        memcpy(kafka.host, address.host, sizeof(kafka.host));
+    if (settings->config.kafka)
+        address_format(&kafka, settings->kafka_advertised);
 
     /* The default id comes from the address, which is unique and survives a wiped disk. */
     char *id = settings->default_node_id;

@@ -15,6 +15,7 @@ struct server {
     struct security security;
     struct evconnlistener *client_socket; /* until the network has it */
     struct evconnlistener *http_socket;   /* until the HTTP server has it */
+    struct evconnlistener *kafka_socket;  /* until the Kafka port has it */
     struct disk *disk;
     struct metadata *metadata;
     struct network *network;
@@ -22,6 +23,7 @@ struct server {
     struct node *node;
     struct gateway *gateway;
     struct sqs_gateway *sqs;
+    struct kafka_port *kafka; /* NULL without --kafka */
     struct http *http;
     struct dashboard *dashboard;
     uint64_t started_at_ms; /* by the wall clock */

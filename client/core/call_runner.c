@@ -155,11 +155,14 @@ static void looked_up(struct client_call *call)
 }
 
 /* Whether the call can go by what is known of its queue. A receipt that matches no known partition
- * may be of a newer queue with the same name, so the queue is looked up once more. */
+ * may be of a newer queue with the same name, and so may a partition's index, so the queue is
+ * looked up once more. */
 static bool queue_is_known(const struct client_call *call)
 {
     const struct remote_queue *remote = call->remote;
     if (!remote->partitions || remote->gone || call->needs_lookup)
+        return false;
+    if (call->asked.pinned && call->asked.partition >= remote->partition_count && !call->lookups)
         return false;
     return call_op(call) != WIRE__REQUEST__OP_SETTLE || call->lookups ||
            call->asked.request->partition - remote->id < remote->partition_count;

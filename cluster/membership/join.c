@@ -171,6 +171,7 @@ static void register_node(struct node *node)
     Wire__NodeRecord record = WIRE__NODE_RECORD__INIT;
     record.address = (char *)config->address;
     record.zone = (char *)config->zone;
+    record.kafka_address = (char *)config->kafka_address;
     record.weight = record.started_weight = config->weight;
     record.broker = config->broker;
     record.sequencer = config->sequencer;

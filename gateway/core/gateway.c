@@ -14,9 +14,8 @@ struct gateway *gateway_create(struct node *node, const char *address, uint64_t 
 
 void gateway_destroy(struct gateway *gateway)
 {
-    struct gateway_job *job, *next;
-    DL_FOREACH_SAFE (gateway->jobs, job, next)
-        job_end(job, true);
+    while (gateway->jobs)
+        job_cancel(gateway->jobs);
     sessions_free(&gateway->sessions);
     free(gateway);
 }
@@ -25,11 +24,19 @@ uint64_t gateway_step(struct gateway *gateway, struct instant now)
 {
     gateway->now = now;
     sessions_receive(&gateway->sessions, now.steady_ms);
+    if (gateway->timer_ms <= now.steady_ms) {
+        gateway->timer_ms = NEVER;
+        for (struct gateway_job *job = gateway->jobs; job; job = job->next)
+            job_check_timers(job);
+    }
+    while (gateway->due)
+        job_run(gateway->due);
     struct native_session *session;
     DL_FOREACH (gateway->sessions.all, session)
         for (struct client_call *call; (call = session_next_finished(session, now.steady_ms));)
             job_call_finished(client_call_result(call)->tag);
-    return sessions_flush(&gateway->sessions, now);
+    uint64_t deadline_ms = sessions_flush(&gateway->sessions, now);
+    return gateway->due ? 0 : MIN(deadline_ms, gateway->timer_ms);
 }
 
 void gateway_drain(struct gateway *gateway)

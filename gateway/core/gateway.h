@@ -22,6 +22,8 @@ struct gateway {
     bool draining;          /* the node is about to stop */
     uint64_t queue_changes; /* how often a job may have changed a queue's settings */
     struct gateway_job *jobs;
+    struct gateway_job *due; /* those whose next step waits for nothing more */
+    uint64_t timer_ms;       /* no job has a timer before this */
     struct session_pool sessions;
 };
 

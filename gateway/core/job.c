@@ -20,8 +20,29 @@ void job_authorize(struct gateway_job *job, const struct access_key *key)
         sessions_acquire(&job->gateway->sessions, &job->protocol->sessions, key ? key->id : "");
 }
 
-void job_end(struct gateway_job *job, bool abandoned)
+void job_share_session(struct gateway_job *job, const struct gateway_job *other)
 {
+    INVARIANT(!job->session && other->session);
+    job->session = other->session;
+    job->session->jobs++;
+}
+
+static void unschedule(struct gateway_job *job)
+{
+    if (job->due_prev)
+        DL_DELETE2(job->gateway->due, job, due_prev, due_next);
+    job->due_prev = NULL;
+}
+
+static void schedule_if_ready(struct gateway_job *job)
+{
+    if (!job->parked && !job->unfinished_calls && !job->due_prev)
+        DL_APPEND2(job->gateway->due, job, due_prev, due_next);
+}
+
+static void job_end(struct gateway_job *job, bool abandoned)
+{
+    unschedule(job);
     VECTOR_EACH (call, &job->calls)
         client_call_free(*call);
     VECTOR_FREE(&job->calls);
@@ -31,9 +52,72 @@ void job_end(struct gateway_job *job, bool abandoned)
     job->protocol->free(job, abandoned);
 }
 
+void job_cancel(struct gateway_job *job)
+{
+    job_end(job, true);
+}
+
+void job_park(struct gateway_job *job, uint64_t until_ms)
+{
+    job->parked = true;
+    job->wake_at_ms = until_ms;
+    job->gateway->timer_ms = MIN(job->gateway->timer_ms, until_ms);
+}
+
+void job_wake(struct gateway_job *job)
+{
+    if (!job->parked)
+        return;
+    job->parked = false;
+    schedule_if_ready(job);
+}
+
+void job_limit_calls(struct gateway_job *job, uint64_t until_ms)
+{
+    job->calls_until_ms = until_ms;
+    job->gateway->timer_ms = MIN(job->gateway->timer_ms, until_ms);
+}
+
+static void abandon_calls(struct gateway_job *job)
+{
+    VECTOR_EACH (call, &job->calls) {
+        if (!*call || client_call_result(*call))
+            continue;
+        client_call_free(*call);
+        *call = NULL;
+        job->unfinished_calls--;
+    }
+    job->calls_until_ms = 0;
+    schedule_if_ready(job);
+}
+
+void job_check_timers(struct gateway_job *job)
+{
+    uint64_t now_ms = job->gateway->now.steady_ms;
+    if (job->calls_until_ms > now_ms)
+        job_limit_calls(job, job->calls_until_ms);
+    else if (job->calls_until_ms)
+        abandon_calls(job);
+    if (job->parked && job->wake_at_ms > now_ms)
+        job_park(job, job->wake_at_ms);
+    else
+        job_wake(job);
+}
+
+void job_clear_calls(struct gateway_job *job)
+{
+    INVARIANT(!job->unfinished_calls);
+    VECTOR_EACH (call, &job->calls)
+        client_call_free(*call);
+    job->calls.count = job->checked_calls = 0;
+    job->failure = NULL;
+    job->polling = false;
+}
+
 void job_run(struct gateway_job *job)
 {
-    while (!job->unfinished_calls) {
+    for (unschedule(job); !job->unfinished_calls && !job->parked; unschedule(job)) {
+        job->calls_until_ms = 0;
         for (; job->checked_calls < job->calls.count && !job->failure; job->checked_calls++)
             if (job_result(job, job->checked_calls)->status != SHARDQ_OK)
                 job->failure = job_result(job, job->checked_calls);
@@ -69,8 +153,10 @@ void job_tolerate_failures(struct gateway_job *job)
 
 const struct client_result *job_result(const struct gateway_job *job, size_t call)
 {
+    static const struct client_result abandoned = {.status = SHARDQ_OUTCOME_UNKNOWN,
+                                                   .error = "no answer in time"};
     INVARIANT(call < job->calls.count);
-    return client_call_result(job->calls.items[call]);
+    return job->calls.items[call] ? client_call_result(job->calls.items[call]) : &abandoned;
 }
 
 const struct client_result *job_last_result(const struct gateway_job *job)
@@ -83,6 +169,7 @@ void job_end_poll(struct gateway_job *job)
     if (job->polling && !job_last_result(job))
         session_cut_short(job->session, VECTOR_LAST(&job->calls));
     job->polling = false;
+    job_wake(job);
 }
 
 void job_hang_up(struct gateway_job *job)

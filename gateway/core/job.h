@@ -35,6 +35,11 @@ struct gateway_job {
      * that call short. */
     bool polling;
     bool hung_up; /* the client has gone, so the job must not keep messages for it */
+
+    bool parked;
+    uint64_t wake_at_ms;                     /* while it is parked */
+    uint64_t calls_until_ms;                 /* of the current step, or 0 */
+    struct gateway_job *due_prev, *due_next; /* set while it is in the gateway's `due` */
 };
 
 void job_begin(struct gateway_job *job, struct gateway *gateway,
@@ -43,15 +48,32 @@ void job_begin(struct gateway_job *job, struct gateway *gateway,
  * have every right on a node without keys, and none on a node with keys. A job that is refused
  * before it makes any call may skip this. */
 void job_authorize(struct gateway_job *job, const struct access_key *key);
+/* In place of that, uses the session of another job, so that the enqueues of both keep their order.
+ */
+void job_share_session(struct gateway_job *job, const struct gateway_job *other);
 /* Runs steps until one has calls to wait for. The job may have been freed when this returns. */
 void job_run(struct gateway_job *job);
 /* Reports that the client of a job that has not replied yet has closed its connection. */
 void job_hang_up(struct gateway_job *job);
 
+/* Ends a job other than the one whose step is running, with no further step. */
+void job_cancel(struct gateway_job *job);
+
+/* Makes the next step wait for job_wake() or for that steady_ms, which may be NEVER, as well as for
+ * its calls. A hang-up and a drain wake it too. */
+void job_park(struct gateway_job *job, uint64_t until_ms);
+/* Does nothing unless the job is parked. Its step runs later, and never within this call. */
+void job_wake(struct gateway_job *job);
+
 /* Starts a call, and returns its index among the job's calls. The request is copied. */
 size_t job_call(struct gateway_job *job, struct client_request request);
 /* Keeps the calls made so far from becoming the `failure`: the next step checks them itself. */
 void job_tolerate_failures(struct gateway_job *job);
+/* Gives up this step's calls that are unfinished at that steady_ms. They get
+ * SHARDQ_OUTCOME_UNKNOWN. It is not for enqueues, since those behind an abandoned one fail too. */
+void job_limit_calls(struct gateway_job *job, uint64_t until_ms);
+/* Frees the calls, which must all have finished, and their results. The next has the index 0. */
+void job_clear_calls(struct gateway_job *job);
 /* Each is NULL until that call has finished. */
 const struct client_result *job_result(const struct gateway_job *job, size_t call);
 const struct client_result *job_last_result(const struct gateway_job *job);
@@ -59,4 +81,4 @@ const struct client_result *job_last_result(const struct gateway_job *job);
 /* These are for gateway.c alone. */
 void job_call_finished(struct gateway_job *job);
 void job_end_poll(struct gateway_job *job);
-void job_end(struct gateway_job *job, bool abandoned);
+void job_check_timers(struct gateway_job *job);

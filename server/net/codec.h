@@ -19,7 +19,7 @@ struct codec {
     size_t max_message_bytes;
 
     const char *reasons[REFUSAL_COUNT]; /* the cause and the remedy, for the log and the client */
-    /* Returns the last frame that the client is sent. */
+    /* Returns the last frame that the client is sent. NULL if the protocol has none. */
     struct frame *(*encode_refusal)(enum refusal refusal, const char *reason);
 };
 

@@ -1,7 +1,6 @@
 #include "server/net/connection.h"
 
 #include "server/log.h"
-#include "server/net/address.h"
 #include "server/system.h"
 
 #include <utlist.h>
@@ -119,6 +118,14 @@ void connection_fail(struct connection *connection)
         connection_end(connection, CONNECTION_FAILED);
 }
 
+struct address connection_far_end(const struct connection *connection)
+{
+    struct sockaddr_storage far = {0};
+    socklen_t size = sizeof(far);
+    getpeername(connection->channel.socket, (struct sockaddr *)&far, &size);
+    return address_of_socket((struct sockaddr *)&far, size);
+}
+
 /* Anyone who can connect can cause a drop, so at most one a second is logged. */
 void connection_drop(struct connection *connection, const char *reason)
 {
@@ -127,10 +134,7 @@ void connection_drop(struct connection *connection, const char *reason)
     if (now_ms < connection->network->next_complaint_ms)
         return;
     connection->network->next_complaint_ms = now_ms + COMPLAIN_EVERY_MS;
-    struct sockaddr_storage far = {0};
-    socklen_t size = sizeof(far);
-    getpeername(connection->channel.socket, (struct sockaddr *)&far, &size);
-    struct address address = address_of_socket((struct sockaddr *)&far, size);
+    struct address address = connection_far_end(connection);
     log_event(NODE_WARNING, "closed a connection with %s port %u: %s", address.host, address.port,
               reason);
 }
@@ -146,7 +150,7 @@ void connection_reset(struct connection *connection, const char *reason)
 void connection_refuse(struct connection *connection, enum refusal refusal)
 {
     const struct codec *codec = connection->network->pool.codec;
-    if (connection->standing != NODE_PEER)
+    if (connection->standing != NODE_PEER && codec->encode_refusal)
         frame_writer_add(&connection->writer,
                          codec->encode_refusal(refusal, codec->reasons[refusal]));
     connection_drop(connection, codec->reasons[refusal]);

@@ -27,6 +27,7 @@ struct connection {
     bool changed;   /* it is in the network's list for the next flush */
     bool forwards;  /* a frame of this client's has been passed on to a peer */
     bool held_back; /* it is in the network's `held_back` */
+    bool paused;    /* by the handler */
 
     struct dial *dial; /* until there is a socket */
     char *host;        /* if it was dialled: the name that its certificate must have */
@@ -87,6 +88,7 @@ struct network {
 
 /* NULL if it has been freed. */
 struct connection *connection_find(const struct network *network, uint64_t id);
+struct address connection_far_end(const struct connection *connection);
 /* Moves it to the end of its list. Call this when it is heard, or its standing changes. */
 void connection_touch(struct connection *connection);
 /* Brings the network's totals up to date. Call it when the connection's writer has changed. */

@@ -67,6 +67,8 @@ bool frame_reader_make_room(struct frame_reader *reader, const struct channel *c
 {
     struct reader_pool *pool = reader->pool;
     const struct buffer *unfinished = &reader->unfinished;
+    if (pool->full && whole_bytes(reader) > CHANNEL_RECORD_BYTES)
+        return false;
     if (unfinished->size < prefix_bytes(reader) || unfinished->size < unfinished->capacity)
         return true;
     size_t capacity =
@@ -89,7 +91,7 @@ long frame_reader_read(struct frame_reader *reader, struct channel *channel, boo
 {
     struct reader_pool *pool = reader->pool;
     struct buffer *unfinished = &reader->unfinished;
-    bool ample = reader->exempt || pool->held_bytes < pool->limit_bytes;
+    bool ample = reader->exempt || (!pool->full && pool->held_bytes < pool->limit_bytes);
     struct iovec parts[2] = {
         {pool->scratch, 0},
         {pool->scratch, ample ? READER_SCRATCH_BYTES : small_read_bytes(channel)}};

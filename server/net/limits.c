@@ -27,10 +27,12 @@ static size_t connections(size_t bytes, size_t bytes_each, size_t descriptors)
     return MIN(MAX(bytes / bytes_each, LEAST_CONNECTIONS), descriptors);
 }
 
-struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descriptors, bool tls)
+struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descriptors, bool tls,
+                                      bool kafka)
 {
+    size_t parts = kafka ? 2 : 1;
     size_t tls_bytes = tls ? TLS_BYTES : 0;
-    size_t http_bytes = budget_bytes(max_memory_bytes, BUDGET_HTTP);
+    size_t http_bytes = budget_bytes(max_memory_bytes, BUDGET_HTTP) / parts;
     size_t answer_bytes = budget_bytes(max_memory_bytes, BUDGET_ANSWERS) / 2;
     size_t idle_bytes = budget_bytes(max_memory_bytes, BUDGET_CONNECTIONS) -
                         tombstone_budget_bytes(max_memory_bytes);
@@ -44,14 +46,15 @@ struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descript
         .borrowed_bytes = answer_bytes,
     };
     struct listener_limits native = {
-        .connections =
-            connections(idle_bytes, CONNECTION_BYTES + tls_bytes, descriptors - http.connections),
-        .input_bytes = MAX(budget_bytes(max_memory_bytes, BUDGET_ARRIVALS), LEAST_INPUT_BYTES),
-        .output_bytes = MAX(answer_bytes, LEAST_OUTPUT_BYTES),
+        .connections = connections(idle_bytes / parts, CONNECTION_BYTES + tls_bytes,
+                                   (descriptors - http.connections) / parts),
+        .input_bytes =
+            MAX(budget_bytes(max_memory_bytes, BUDGET_ARRIVALS) / parts, LEAST_INPUT_BYTES),
+        .output_bytes = MAX(answer_bytes / parts, LEAST_OUTPUT_BYTES),
         .stall_timeout_ms = STALL_TIMEOUT_MS,
         .idle_timeout_ms = 2 * SESSION_IDLE_MS,
         .peer_bytes = budget_bytes(max_memory_bytes, BUDGET_LAG),
         .borrowed_bytes = answer_bytes,
     };
-    return (struct server_limits){native, http};
+    return (struct server_limits){native, http, native, MAX(http_bytes / 2, LEAST_INPUT_BYTES)};
 }

@@ -34,8 +34,11 @@ struct listener_limits {
 };
 
 struct server_limits {
-    struct listener_limits native, http;
+    struct listener_limits native, http, kafka;
+    size_t kafka_work_bytes; /* see struct kafka_config */
 };
 
-/* `max_memory_bytes` is 0 for the default. */
-struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descriptors, bool tls);
+/* `max_memory_bytes` is 0 for the default. A Kafka port takes half of what the other two would have
+ * for their clients. */
+struct server_limits server_limits_of(uint64_t max_memory_bytes, size_t descriptors, bool tls,
+                                      bool kafka);

@@ -7,7 +7,6 @@
 #include "server/net/network.h"
 
 #include "base/invariant.h"
-#include "server/net/address.h"
 #include "server/net/dial.h"
 #include "server/net/eviction.h"
 #include "server/net/peer_output.h"
@@ -33,6 +32,11 @@ static void set_standing(struct connection *connection, enum node_standing stand
     connection->reader.exempt = standing == NODE_PEER;
     connection_touch(connection);
     connection_count_output(connection);
+}
+
+static bool is_held_back(struct connection *connection)
+{
+    return connection->paused || peer_output_holds_back(connection);
 }
 
 static void stop_awaiting_room(struct connection *connection)
@@ -77,7 +81,7 @@ static void read_socket(struct connection *connection)
 {
     bool more = true;
     for (int reads = 0; more && reads < READS_PER_TURN && !connection->prev; reads++) {
-        if (connection->state != CONNECTION_LIVE || peer_output_holds_back(connection))
+        if (connection->state != CONNECTION_LIVE || is_held_back(connection))
             break;
         if (!frame_reader_make_room(&connection->reader, &connection->channel)) {
             DL_APPEND(connection->network->awaiting_room, connection);
@@ -111,7 +115,7 @@ static void on_stalled(evutil_socket_t socket, short what, void *context)
     struct connection *connection = context;
     /* Reads first, in case it was this process that stood still and not the client. */
     read_socket(connection);
-    if (connection->state != CONNECTION_LIVE || peer_output_holds_back(connection))
+    if (connection->state != CONNECTION_LIVE || is_held_back(connection))
         return;
     if (connection->standing == NODE_STRANGER)
         connection_drop(connection, "it did not finish its greeting");
@@ -277,6 +281,25 @@ void network_close(struct network *network, uint64_t id)
         connection_end(connection, CONNECTION_CLOSED);
 }
 
+void network_pause(struct network *network, uint64_t id, bool paused)
+{
+    struct connection *connection = connection_find(network, id);
+    if (!connection)
+        return;
+    connection->paused = paused;
+    connection_mark_changed(connection);
+}
+
+void network_set_full(struct network *network, bool full)
+{
+    network->pool.full = full;
+}
+
+struct address network_far_end(const struct network *network, uint64_t id)
+{
+    return connection_far_end(connection_find(network, id));
+}
+
 static void watch(struct event *event, bool wanted, uint64_t timeout_ms)
 {
     struct timeval timeout = timeval_of_ms(timeout_ms);
@@ -302,7 +325,7 @@ static void choose_events(struct connection *connection)
         connection->contended = contended;
         watch(connection->stalled, false, 0);
     }
-    bool held_back = peer_output_holds_back(connection);
+    bool held_back = is_held_back(connection);
     watch(connection->readable,
           !held_back && !connection->prev && !eviction_is_piled_up(connection),
           connection->standing == NODE_PEER ? 0 : limits->idle_timeout_ms);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cluster/node.h"
+#include "server/net/address.h"
 #include "server/net/codec.h"
 #include "server/net/limits.h"
 
@@ -33,6 +34,14 @@ void network_destroy(struct network *network);
 uint64_t network_dial(struct network *network, const char *address);
 void network_send(struct network *network, uint64_t id, struct frame *frame);
 void network_close(struct network *network, uint64_t id);
+
+/* These two are for a handler that keeps frames. The first stops or resumes the reading of one
+ * connection. While the second is set, no large frame is read from any. */
+void network_pause(struct network *network, uint64_t id, bool paused);
+void network_set_full(struct network *network, bool full);
+
+/* The client's address, for a connection that is delivering a frame. */
+struct address network_far_end(const struct network *network, uint64_t id);
 
 /* How far the unsent frames are above the limits `output_bytes` and `peer_bytes`. Any thread may
  * ask. */

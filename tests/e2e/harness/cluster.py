@@ -40,6 +40,11 @@ class Cluster(Client):
         nodes = sorted(self.nodes, key=lambda node: node.frozen or not node.running)
         return ",".join(node.address for node in nodes)
 
+    @property
+    def kafka(self):
+        """The nodes' Kafka addresses, as a client's bootstrap servers."""
+        return ",".join(node.kafka for node in self.nodes if node.kafka)
+
     def define(self, **settings):
         """A further node, not yet started."""
         name = self.lab.name("n")

@@ -10,7 +10,10 @@ from harness.waiting import wait_for
 
 
 class Node(Process, Client):
-    """`settings` are its flags. They and `program` may be changed between starts."""
+    """`settings` are its flags. They and `program` may be changed between starts.
+
+    With `kafka=True` it gets a Kafka port, whose address is `kafka`.
+    """
 
     def __init__(
         self, lab, name, host=LOOPBACK, env=None, security=None, program=BINARY, **settings
@@ -25,6 +28,9 @@ class Node(Process, Client):
             "listen": f"{host.ip}:{lab.port()}",
             "http": f"{host.ip}:{lab.port()}",
         } | settings
+        if self.settings.get("kafka") is True:
+            self.settings["kafka"] = f"{host.ip}:{lab.port()}"
+        self.kafka = self.settings.get("kafka")
         self.data = self.settings["data"]
         self.address = self.servers = self.settings["listen"]
         self.http = self.settings["http"]
