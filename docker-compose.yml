@@ -2,6 +2,7 @@
 #
 #   docker compose up --detach
 #   shardq --server 127.0.0.1:7470,127.0.0.1:7472,127.0.0.1:7474 status
+#   kcat -b 127.0.0.1:9092 -L      # Kafka's clients, on the host
 #   docker compose down            # add --volumes to delete the data as well
 #
 # The nodes know each other by names that the host cannot resolve, so the node that a client on the
@@ -45,6 +46,7 @@ x-node: &node
   stop_grace_period: 30s
   environment:
     SHARDQ_ETCD: http://etcd-1:2379,http://etcd-2:2379,http://etcd-3:2379
+    SHARDQ_KAFKA: 0.0.0.0:9092
     SHARDQ_ALLOW_ANONYMOUS: "true"
 
 services:
@@ -63,18 +65,18 @@ services:
 
   shardq-1:
     <<: *node
-    command: serve --node-id shardq-1 --zone a --advertise shardq-1:7470
-    ports: ["127.0.0.1:${NODE1_PORT:-7470}:7470", "127.0.0.1:${NODE1_HTTP_PORT:-7471}:7471"]
+    command: serve --node-id shardq-1 --zone a --advertise shardq-1:7470 --kafka-advertise 127.0.0.1:${NODE1_KAFKA_PORT:-9092}
+    ports: ["127.0.0.1:${NODE1_PORT:-7470}:7470", "127.0.0.1:${NODE1_HTTP_PORT:-7471}:7471", "127.0.0.1:${NODE1_KAFKA_PORT:-9092}:9092"]
     volumes: ["shardq-1:/data"]
   shardq-2:
     <<: *node
-    command: serve --node-id shardq-2 --zone b --advertise shardq-2:7470
-    ports: ["127.0.0.1:${NODE2_PORT:-7472}:7470", "127.0.0.1:${NODE2_HTTP_PORT:-7473}:7471"]
+    command: serve --node-id shardq-2 --zone b --advertise shardq-2:7470 --kafka-advertise 127.0.0.1:${NODE2_KAFKA_PORT:-9093}
+    ports: ["127.0.0.1:${NODE2_PORT:-7472}:7470", "127.0.0.1:${NODE2_HTTP_PORT:-7473}:7471", "127.0.0.1:${NODE2_KAFKA_PORT:-9093}:9092"]
     volumes: ["shardq-2:/data"]
   shardq-3:
     <<: *node
-    command: serve --node-id shardq-3 --zone c --advertise shardq-3:7470
-    ports: ["127.0.0.1:${NODE3_PORT:-7474}:7470", "127.0.0.1:${NODE3_HTTP_PORT:-7475}:7471"]
+    command: serve --node-id shardq-3 --zone c --advertise shardq-3:7470 --kafka-advertise 127.0.0.1:${NODE3_KAFKA_PORT:-9094}
+    ports: ["127.0.0.1:${NODE3_PORT:-7474}:7470", "127.0.0.1:${NODE3_HTTP_PORT:-7475}:7471", "127.0.0.1:${NODE3_KAFKA_PORT:-9094}:9092"]
     volumes: ["shardq-3:/data"]
 
 volumes:

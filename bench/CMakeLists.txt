@@ -24,6 +24,7 @@ function(bench_peer name library)
   endif()
 endfunction()
 
+bench_peer(kafka rdkafka)
 bench_peer(nats libnats)
 bench_peer(rabbitmq librabbitmq)
 bench_peer(redis hiredis)

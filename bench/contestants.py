@@ -35,6 +35,7 @@ class System:
 
 
 SHARDQ = System("shardq", servers.start_shardq, standalone=True)
+SHARDQ_KAFKA = System("shardq", servers.start_shardq_for_kafka, None, "bench_kafka", True)
 NATS_FSYNC = System("NATS", partial(servers.start_nats, fsync=True), "nats-server", "bench_nats")
 NATS = System("NATS", partial(servers.start_nats, fsync=False), "nats-server", "bench_nats")
 RABBITMQ = System("RabbitMQ", servers.start_rabbitmq, "rabbitmq-server", "bench_rabbitmq")
@@ -119,6 +120,14 @@ def play_peer(trial: Trial) -> Phases:
     return run_load_program(trial, {"host": LOOPBACK, "port": trial.server.port})
 
 
+def play_kafka(trial: Trial) -> Phases:
+    assert trial.server
+    phases = play_peer(trial)
+    aim = {"server": trial.server.addresses, "yes": True, "json": True}
+    phases_of(BINARY, "queue", "delete", "bench-kafka", *flags(aim))
+    return phases
+
+
 def play_ceiling(trial: Trial) -> Phases:
     with tempfile.TemporaryDirectory(dir=trial.folder) as folder:
         return run_load_program(trial, {"host": folder})
@@ -145,7 +154,7 @@ class Contestant:
         if system.load_program and not (programs / system.load_program).exists():
             return (
                 f"{programs / system.load_program} is not built. scripts/bench builds it, given "
-                "libnats-dev, librabbitmq-dev and libhiredis-dev."
+                "librdkafka-dev, libnats-dev, librabbitmq-dev and libhiredis-dev."
             )
         return None
 
@@ -158,6 +167,14 @@ CONTESTANTS = {
     for each in (
         Contestant("shardq", "libshardq, by `shardq bench`", SHARDQ, WORKLOADS, play_library),
         Contestant("shardq-cli", "`enqueue`, then `dequeue --all`", SHARDQ, FILL, play_commands),
+        Contestant(
+            "shardq-kafka",
+            "the Kafka port, by librdkafka: idempotent, with its usual 100,000 in flight",
+            SHARDQ_KAFKA,
+            FILL,
+            play_kafka,
+            mode={"window": 100000},
+        ),
         Contestant("nats-fsync", "JetStream work queue, `sync_interval: always`", NATS_FSYNC),
         Contestant(
             "nats-fsync-batch",

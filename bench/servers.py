@@ -69,9 +69,11 @@ def wait_for_log(processes: list[Any], pattern: str, of: Callable[[Any], bool] =
     wait_for(logged, f"{processes} to log '{pattern}'", START_TIMEOUT_S)
 
 
-def form_shardq(lab: Lab, nodes: int) -> list[Any]:
+def form_shardq(lab: Lab, nodes: int, **settings: Any) -> list[Any]:
     """The harness's nodes, ready for queues."""
-    return [lab.standalone()] if nodes == 1 else list(Cluster(lab).form(nodes).nodes)
+    if nodes == 1:
+        return [lab.standalone(**settings)]
+    return list(Cluster(lab, **settings).form(nodes).nodes)
 
 
 def addresses_of(nodes: list[Any]) -> str:
@@ -80,6 +82,12 @@ def addresses_of(nodes: list[Any]) -> str:
 
 def start_shardq(lab: Lab, nodes: int) -> Server:
     return Server(version_of(BINARY, "version"), addresses=addresses_of(form_shardq(lab, nodes)))
+
+
+def start_shardq_for_kafka(lab: Lab, nodes: int) -> Server:
+    formed = form_shardq(lab, nodes, kafka=True)
+    port = int(formed[0].kafka.rpartition(":")[2])
+    return Server(version_of(BINARY, "version"), port, addresses_of(formed))
 
 
 def start_nats(lab: Lab, nodes: int, fsync: bool) -> Server:

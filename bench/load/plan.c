@@ -15,11 +15,17 @@ enum {
 };
 
 static const struct option options[] = {
-    {"host", required_argument, NULL, 'h'},     {"port", required_argument, NULL, 'p'},
-    {"workload", required_argument, NULL, 'w'}, {"size", required_argument, NULL, 's'},
-    {"count", required_argument, NULL, 'n'},    {"connections", required_argument, NULL, 'c'},
-    {"rate", required_argument, NULL, 'r'},     {"replicas", required_argument, NULL, 'R'},
-    {"batched", no_argument, NULL, 'b'},        {0},
+    {"host", required_argument, NULL, 'h'},
+    {"port", required_argument, NULL, 'p'},
+    {"workload", required_argument, NULL, 'w'},
+    {"size", required_argument, NULL, 's'},
+    {"count", required_argument, NULL, 'n'},
+    {"connections", required_argument, NULL, 'c'},
+    {"rate", required_argument, NULL, 'r'},
+    {"replicas", required_argument, NULL, 'R'},
+    {"batched", no_argument, NULL, 'b'},
+    {"window", required_argument, NULL, 'W'},
+    {0},
 };
 
 uint64_t plan_number(uint64_t least, uint64_t most)
@@ -49,6 +55,8 @@ static void set_option(struct plan *plan, int option)
         plan->rate = plan_number(1, NS_PER_SECOND);
     else if (option == 'R')
         plan->replicas = plan_number(1, 5);
+    else if (option == 'W')
+        plan->window = plan_number(1, UINT32_MAX);
     else if (option == 'b')
         plan->batched = true;
     else
@@ -57,12 +65,12 @@ static void set_option(struct plan *plan, int option)
 
 struct plan plan_parse(int argc, char **argv)
 {
-    struct plan plan = {.messages.lanes = 1, .replicas = 1};
+    struct plan plan = {.messages.lanes = 1, .replicas = 1, .window = WINDOW_MESSAGES};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;)
         set_option(&plan, option);
     if (!plan.host || !plan.workload || !plan.messages.size || !plan.messages.count)
         plan_fail("--host, --workload, --size and --count are needed; scripts/bench gives them");
-    plan.window = MIN(WINDOW_BYTES / plan.messages.size, WINDOW_MESSAGES);
+    plan.window = MIN(WINDOW_BYTES / plan.messages.size, plan.window);
     bench_messages_prepare(&plan.messages);
     return plan;
 }

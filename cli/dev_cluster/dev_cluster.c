@@ -163,6 +163,8 @@ static void suggest_commands(const struct dev_plan *plan, const char *program)
                   "Ctrl-C stops the cluster and keeps its data.\n",
                   program, plan->members[1].process.pid, program, getpid(), getpid(), program,
                   plan->members[plan->member_count - 1].port + 1);
+    if (plan->kafka_port)
+        (void)fprintf(stderr, "Kafka's clients start at " DEV_HOST ":%u.\n", plan->kafka_port);
 }
 
 static void supervise(struct dev_plan *plan, bool json)
@@ -238,6 +240,9 @@ static const struct option_spec options[] = {
     {"etcd-port", OPTION_NUMBER, .value_name = "PORT",
      .help = "the first of etcd's two ports; without it, those just below --port", .least = 1,
      .most = UINT16_MAX - 1},
+    {"kafka-port", OPTION_NUMBER, .value_name = "PORT",
+     .help = "serve Kafka's clients, on this port and those after it", .least = 1,
+     .most = UINT16_MAX - DEV_MAX_NODES},
     {0},
 };
 

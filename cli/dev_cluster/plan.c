@@ -93,7 +93,15 @@ static struct dev_process *add_node(struct dev_plan *plan, const char *program, 
     dev_process_flag(node, "--advertise", dev_text(DEV_HOST ":%u", port));
     dev_process_flag(node, "--http", dev_text(DEV_HOST ":%u", port + 1));
     dev_process_flag(node, "--etcd", dev_text("http://" DEV_HOST ":%u", plan->members[0].port));
+    if (plan->kafka_port)
+        dev_process_flag(node, "--kafka", dev_text(DEV_HOST ":%zu", plan->kafka_port + number - 1));
     return node;
+}
+
+/* `index` counts the nodes from 0. */
+static bool kafka_port_is_free(const struct dev_plan *plan, size_t index)
+{
+    return !plan->kafka_port || port_is_free(plan->kafka_port + index, "--kafka-port");
 }
 
 static bool add_nodes(struct dev_plan *plan, size_t count, unsigned port, bool new_cluster)
@@ -140,6 +148,10 @@ enum exit_status dev_plan_make(struct dev_plan *plan, const struct invocation *c
             return EXIT_FAILED;
     if (!port_is_free(etcd_port, "--etcd-port") || !port_is_free(etcd_port + 1, "--etcd-port"))
         return EXIT_FAILED;
+    plan->kafka_port = option_number(call, "kafka-port");
+    for (size_t i = 0; i < count; i++)
+        if (!kafka_port_is_free(plan, i))
+            return EXIT_FAILED;
 
     add_etcd(plan, etcd_port);
     return add_nodes(plan, count, port, earlier == 0) ? EXIT_DONE : EXIT_FAILED;
@@ -153,7 +165,8 @@ void dev_plan_grow(struct dev_plan *plan)
         report("a dev-cluster has %d nodes at most", DEV_MAX_NODES);
     else if (port >= UINT16_MAX)
         report("no ports are left for another node; choose a lower --port");
-    else if (port_is_free(port, "--port") && port_is_free(port + 1, "--port"))
+    else if (port_is_free(port, "--port") && port_is_free(port + 1, "--port") &&
+             kafka_port_is_free(plan, plan->member_count - 1))
         add_node(plan, last->process.words.items[0], port);
 }
 

@@ -24,6 +24,7 @@ struct dev_plan {
     int lock; /* the data folder, held against a second dev-cluster */
     struct dev_member members[1 + DEV_MAX_NODES]; /* etcd, and then the nodes */
     size_t member_count;
+    unsigned kafka_port; /* the first node's, which the others' follow; 0 for none */
 };
 
 /* Takes the data folder and sees that the ports are free, or reports why not. Free the plan either

@@ -49,7 +49,9 @@ static void grow(struct frame_reader *reader, size_t at_least)
 {
     struct buffer *unfinished = &reader->unfinished;
     size_t whole = whole_bytes(reader);
-    unfinished->capacity = fits(reader, whole, reader->pool->limit_bytes / 2) ? whole : at_least;
+    bool plenty = !is_counted(reader) ||
+                  (!reader->pool->full && fits(reader, whole, reader->pool->limit_bytes / 2));
+    unfinished->capacity = plenty ? whole : at_least;
     unfinished->data = memory_resize(unfinished->data, unfinished->capacity);
     reader->pool->held_bytes -= reader->counted_bytes;
     reader->counted_bytes = is_counted(reader) ? unfinished->capacity : 0;
@@ -67,10 +69,11 @@ bool frame_reader_make_room(struct frame_reader *reader, const struct channel *c
 {
     struct reader_pool *pool = reader->pool;
     const struct buffer *unfinished = &reader->unfinished;
-    if (pool->full && whole_bytes(reader) > CHANNEL_RECORD_BYTES)
-        return false;
     if (unfinished->size < prefix_bytes(reader) || unfinished->size < unfinished->capacity)
         return true;
+    /* A frame that has gone past the limit must finish, because the others wait for its place. */
+    if (pool->full && is_counted(reader) && whole_bytes(reader) > CHANNEL_RECORD_BYTES)
+        return false;
     size_t capacity =
         MIN(whole_bytes(reader), reader->waited ? SIZE_MAX : GROWTH * unfinished->size);
     if (whole_bytes(reader) > small_read_bytes(channel) &&

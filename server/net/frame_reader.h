@@ -27,7 +27,7 @@ struct reader_pool {
     const struct codec *codec;
     size_t limit_bytes;
     size_t held_bytes;
-    bool full; /* its user has no room for large frames, so they wait whatever the pool has */
+    bool full; /* its user has no room for large frames, so those that need memory wait */
     /* The two readers that may go past the limit. Their bytes are not among held_bytes. */
     const struct frame_reader *overdraft, *overdraft_arrived;
     uint8_t scratch[READER_SCRATCH_BYTES];

@@ -36,7 +36,7 @@ void network_send(struct network *network, uint64_t id, struct frame *frame);
 void network_close(struct network *network, uint64_t id);
 
 /* These two are for a handler that keeps frames. The first stops or resumes the reading of one
- * connection. While the second is set, no large frame is read from any. */
+ * connection. While the second is set, no large frame is begun on any. */
 void network_pause(struct network *network, uint64_t id, bool paused);
 void network_set_full(struct network *network, bool full);
 

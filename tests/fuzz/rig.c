@@ -135,6 +135,7 @@ static void start_node(struct fuzz_rig *rig, size_t index)
     struct node_config config = {
         .id = ids[index],
         .address = addresses[index],
+        .kafka_address = "here:9092",
         .broker = true,
         .sequencer = true,
         .standalone = rig->nodes == 1,

@@ -252,6 +252,7 @@ static void begin(struct kafka_job *job)
         response->error = KAFKA_FETCH_SESSION_ID_NOT_FOUND;
         return;
     }
+    kafka_drop_request_bytes(job);
     response->topics = request->topics;
     fetch->limit_bytes = (size_t)MIN(MAX(request->max_bytes, 1), RESPONSE_BYTES);
     fetch->until_ms =

@@ -126,3 +126,12 @@ def test_a_port_that_is_taken_or_given_twice_is_named(command, port):
 def test_a_node_that_cannot_start_is_quoted(command):
     result = shardq(*command, env={"SHARDQ_MAX_MEMORY": "plenty"}, status=1)
     assert "plenty" in result.stderr
+
+
+def test_each_node_gets_a_kafka_port_if_asked(lab, command):
+    ports = lab.ports(2)
+    cluster = DevCluster(lab, [*command, "--nodes", "2", "--kafka-port", ports[0]])
+    cluster.wait_healthy(2)
+    listing = "\n".join(lab.spawn("kcat", "-b", f"127.0.0.1:{ports[1]}", "-L").finish())
+    assert all(f"at 127.0.0.1:{port}" in listing for port in ports)
+    cluster.interrupt()

@@ -8,7 +8,6 @@ import time
 from contextlib import closing
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-
 from harness.waiting import TIMEOUT_S
 
 

@@ -1,0 +1,175 @@
+/* shardq's Kafka port, through librdkafka: an idempotent producer with acks=all, batches of 1 MB
+ * and a linger of 5 ms, and a consumer that fetches from the beginning and commits nothing. */
+#include "base/memory.h"
+#include "bench/load/peer.h"
+
+#include <librdkafka/rdkafka.h>
+#include <stdio.h>
+
+#define TOPIC "bench-kafka" /* scripts/bench deletes its queue after each run */
+
+enum {
+    TIMEOUT_MS = PLAN_TIMEOUT_SECONDS * 1000,
+    READ_MESSAGES = 1024,
+    READ_WAIT_MS = 1,
+};
+
+struct queue {
+    const struct plan *plan;
+};
+
+struct client {
+    rd_kafka_t *handle;
+    rd_kafka_topic_t *topic;
+};
+
+struct sender {
+    struct client client;
+    uint64_t acknowledged;
+};
+
+struct receiver {
+    struct client client;
+    rd_kafka_message_t *read[READ_MESSAGES];
+    size_t count, next;
+};
+
+static void must(rd_kafka_resp_err_t error)
+{
+    if (error)
+        plan_fail("Kafka: %s", rd_kafka_err2str(error));
+}
+
+static void set(rd_kafka_conf_t *conf, const char *name, const char *value)
+{
+    char error[512];
+    if (rd_kafka_conf_set(conf, name, value, error, sizeof(error)) != RD_KAFKA_CONF_OK)
+        plan_fail("Kafka: %s", error);
+}
+
+/* Asking for the topic makes it, and finds its leader before the clock starts. */
+static struct client client_open(const struct plan *plan, rd_kafka_type_t type,
+                                 rd_kafka_conf_t *conf)
+{
+    char text[512];
+    snprintf(text, sizeof(text), "%s:%u", plan->host, plan->port);
+    set(conf, "bootstrap.servers", text);
+    set(conf, "allow.auto.create.topics", "true");
+    struct client client = {.handle = rd_kafka_new(type, conf, text, sizeof(text))};
+    if (!client.handle)
+        plan_fail("Kafka: %s", text);
+    client.topic = memory_must(rd_kafka_topic_new(client.handle, TOPIC, NULL));
+    const struct rd_kafka_metadata *metadata;
+    must(rd_kafka_metadata(client.handle, false, client.topic, &metadata, TIMEOUT_MS));
+    must(metadata->topics[0].err);
+    rd_kafka_metadata_destroy(metadata);
+    return client;
+}
+
+static void client_close(struct client client)
+{
+    rd_kafka_topic_destroy(client.topic);
+    rd_kafka_destroy(client.handle);
+}
+
+struct queue *queue_create(const struct plan *plan)
+{
+    struct queue *queue = NEW(struct queue);
+    queue->plan = plan;
+    return queue;
+}
+
+void queue_delete(struct queue *queue)
+{
+    free(queue);
+}
+
+/* ---- Sending */
+
+static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, void *sender)
+{
+    (void)handle;
+    must(message->err);
+    ((struct sender *)sender)->acknowledged++;
+}
+
+struct sender *sender_open(struct queue *queue, bool prompt)
+{
+    struct sender *sender = NEW(struct sender);
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    set(conf, "enable.idempotence", "true");
+    set(conf, "linger.ms", prompt ? "0" : "5");
+    set(conf, "queue.buffering.max.messages", "1000000");
+    /* Otherwise the producer waits half a second before it asks for its id. */
+    set(conf, "enable.sparse.connections", "false");
+    rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
+    rd_kafka_conf_set_opaque(conf, sender);
+    sender->client = client_open(queue->plan, RD_KAFKA_PRODUCER, conf);
+    return sender;
+}
+
+void sender_send(struct sender *sender, struct slice body, bool last)
+{
+    if (rd_kafka_produce(sender->client.topic, 0, RD_KAFKA_MSG_F_COPY, (void *)body.data, body.size,
+                         NULL, 0, NULL))
+        must(rd_kafka_last_error());
+    (void)last;
+}
+
+uint64_t sender_wait(struct sender *sender)
+{
+    if (!rd_kafka_poll(sender->client.handle, TIMEOUT_MS))
+        must(RD_KAFKA_RESP_ERR__TIMED_OUT);
+    return sender->acknowledged;
+}
+
+void sender_close(struct sender *sender)
+{
+    client_close(sender->client);
+    free(sender);
+}
+
+/* ---- Receiving */
+
+struct receiver *receiver_open(struct queue *queue)
+{
+    struct receiver *receiver = NEW(struct receiver);
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    /* A consumer whose own queue is full does not fetch again for a whole second. */
+    set(conf, "queued.min.messages", "10000000");
+    set(conf, "queued.max.messages.kbytes", "2000000");
+    receiver->client = client_open(queue->plan, RD_KAFKA_CONSUMER, conf);
+    if (rd_kafka_consume_start(receiver->client.topic, 0, 1))
+        must(rd_kafka_last_error());
+    return receiver;
+}
+
+static void free_read(struct receiver *receiver)
+{
+    for (size_t i = 0; i < receiver->count; i++)
+        rd_kafka_message_destroy(receiver->read[i]);
+    receiver->count = receiver->next = 0;
+}
+
+struct slice receiver_next(struct receiver *receiver)
+{
+    for (int waited_ms = 0; receiver->next == receiver->count; waited_ms += READ_WAIT_MS) {
+        free_read(receiver);
+        ssize_t count = rd_kafka_consume_batch(receiver->client.topic, 0, READ_WAIT_MS,
+                                               receiver->read, READ_MESSAGES);
+        if (count < 0 || waited_ms > TIMEOUT_MS)
+            must(count < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR__TIMED_OUT);
+        receiver->count = (size_t)count;
+    }
+    const rd_kafka_message_t *message = receiver->read[receiver->next++];
+    must(message->err);
+    return (struct slice){message->payload, message->len};
+}
+
+void receiver_finish(struct receiver *receiver)
+{
+    free_read(receiver);
+    rd_kafka_consume_stop(receiver->client.topic, 0);
+    client_close(receiver->client);
+    free(receiver);
+}
