@@ -269,6 +269,12 @@ shardq_status shardq_receive(shardq_client *client, const char *queue, const sha
 shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq_take *take,
                           shardq_messages *messages);
 
+/* One partition's stored messages from a seq_id on, whatever any group has done with them, and
+ * delayed or not: up to max_count and about 2 MiB. If `first_seq` is the next to be given out, it
+ * waits up to wait_ms. It changes nothing, and uses no group. */
+shardq_status shardq_read(shardq_client *client, const char *queue, uint32_t partition,
+                          uint64_t first_seq, const shardq_take *take, shardq_messages *messages);
+
 /* A reader streams messages, with several requests in flight. It never takes more than max_count
  * in all, and ends there or once wait_ms have passed without a message. It asks ahead only if the
  * caller came back within a second the last time; see shardq_collect() for a sudden long pause. */

@@ -369,3 +369,34 @@ shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq
         peek_page(&reader);
     return hand_over(&reader, messages);
 }
+
+shardq_status shardq_read(shardq_client *client, const char *queue, uint32_t partition,
+                          uint64_t first_seq, const shardq_take *take, shardq_messages *messages)
+{
+    shardq_reader reader;
+    reader_init(&reader, client, queue, SHARDQ_PEEK, take);
+    uint64_t until_ms = sockets_now_ms() + MIN(reader.wait_ms, UINT32_MAX);
+    Wire__Read read = WIRE__READ__INIT;
+    read.first_seq = first_seq;
+    read.max_count = (uint32_t)MIN(reader.unasked, LIMIT_ANSWER_MESSAGES);
+    Wire__Request request = REQUEST_OF(READ, read, &read);
+    struct client_request how = {
+        .request = &request, .queue = reader.queue, .pinned = true, .partition = partition};
+    for (bool again = true; again;) {
+        read.wait_ms = (uint32_t)MIN(until_ms - MIN(until_ms, sockets_now_ms()), LIMIT_WAIT_MS);
+        result_memory_clear(&reader.memory);
+        const struct client_result *result;
+        shardq_status status = client_run(client, how, &reader.memory, &result);
+        if (status != SHARDQ_OK) {
+            result_memory_free(&reader.memory);
+            *messages = (shardq_messages){0};
+            return status;
+        }
+        unpack(&reader.memory, result, SHARDQ_PEEK, &reader.failure);
+        const Wire__Messages *answer = result->answers->response->messages;
+        again = !answer->n_seq_steps && read.first_seq <= answer->tail + 1 &&
+                (answer->more || sockets_now_ms() < until_ms);
+        read.first_seq = answer->through + 1;
+    }
+    return hand_over(&reader, messages);
+}

@@ -200,6 +200,13 @@ class Peek:
 
 
 @dataclass(frozen=True)
+class Read:
+    first_seq: Annotated[Uint64, 1] = 0
+    max_count: Annotated[Uint32, 2] = 0
+    wait_ms: Annotated[Uint32, 4] = 0
+
+
+@dataclass(frozen=True)
 class Origin:
     index: Annotated[Uint32, 1] = 0
     queue: Annotated[bytes, 2] = b""
@@ -221,6 +228,8 @@ class Messages:
     id_counts: Annotated[Sequence[Uint32], 11] = ()
     id_births: Annotated[Sequence[Fixed64], 12] = ()
     id_shifts: Annotated[Sequence[Uint64], 13] = ()
+    tail: Annotated[Uint64, 14] = 0
+    through: Annotated[Uint64, 16] = 0
 
 
 @dataclass(frozen=True)
@@ -392,6 +401,7 @@ class Request:
     seek: Annotated[Seek | None, 51] = None
     redrive: Annotated[Redrive | None, 52] = None
     accept_loss: Annotated[AcceptLoss | None, 56] = None
+    read: Annotated[Read | None, 57] = None
 
     @property
     def numbered(self) -> bool:

@@ -96,6 +96,21 @@ def test_a_message_comes_back_as_it_went_in(queue):
     assert queue.dequeue() == []
 
 
+def test_a_read_by_seq_id_gives_what_is_retained_and_waits_at_the_end(queue):
+    queue.create(retain=3600)
+    queue.enqueue_batch(["a", "b", "c"])
+    queue.dequeue(2)
+    assert [(it.seq, it.body) for it in queue.read(2, 9)] == [(2, b"b"), (3, b"c")]
+    assert queue.read(4) == queue.read(99, wait=60) == []
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(queue.read, 4, wait=60)
+        queue.enqueue("d", delay=3600)
+        assert waiting.result()[0].body == b"d"
+    assert queue.dequeue(9)[0].body == b"c"
+    with pytest.raises(shardq.Invalid, match="no such partition"):
+        queue.read(1, partition=1)
+
+
 def test_a_repeated_dedup_id_has_the_first_seq_id(queue):
     queue.enqueue("first", dedup_id="p1")
     batch = [shardq.Outgoing(name, dedup_id=name) for name in ("p1", "p2", "p2", "p3")]

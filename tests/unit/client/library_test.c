@@ -170,6 +170,11 @@ START_TEST(every_part_of_a_message_comes_back)
     shardq_messages got;
     DONE(shardq_peek(client, "q", &(shardq_take){.max_count = SHARDQ_ALL}, &got));
     ck_assert(got.count == 3 && got.items[0].deliveries == 0);
+    DONE(shardq_read(client, "q", 0, 2, &(shardq_take){.max_count = 9}, &got));
+    ck_assert(got.count == 2 && got.items[0].seq == 2 && says(got.items[1].body, "three"));
+    DONE(shardq_read(client, "q", 0, 4, &(shardq_take){.wait_ms = 10}, &got));
+    ck_assert_uint_eq(got.count, 0);
+    ck_assert_int_eq(shardq_read(client, "q", 1, 1, NULL, &got), SHARDQ_INVALID);
     DONE(shardq_dequeue(client, "q", &(shardq_take){.max_count = 9}, &got));
     ck_assert(got.count == 3 && says(got.items[0].body, "") && says(got.items[2].body, "three"));
     const shardq_message *two = &got.items[1];

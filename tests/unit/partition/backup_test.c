@@ -192,6 +192,31 @@ START_TEST(a_message_keeps_its_id_and_a_seq_id_that_comes_again_has_another)
     ck_assert_str_ne(rig_id(target, after, 2), rig_id(source, before, 2));
 }
 
+START_TEST(timestamps_extras_and_commits_arrive)
+{
+    Wire__Request request = rig_enqueue_request(source, "a b c");
+    request.enqueue->timestamp_steps = (int64_t[]){5000, -4000, 8000};
+    request.enqueue->extra_sizes = (uint32_t[]){0, 2, 0};
+    request.enqueue->n_timestamp_steps = request.enqueue->n_extra_sizes = 3;
+    request.enqueue->extras = (ProtobufCBinaryData){2, (uint8_t *)"xy"};
+    rig_do(source, request);
+    Wire__Position position = WIRE(position, .next_seq = 2, .metadata = {4, (uint8_t *)"meta"});
+    Wire__Commit commit = WIRE(commit, .claim = true, .position = &position);
+    rig_do(source, rig_request(source, WIRE__REQUEST__OP_COMMIT, &commit));
+    cut();
+    copy_cut(1);
+
+    const Wire__Position *kept = rig_describe(target)->groups[0]->committed;
+    ck_assert(kept->next_seq == 2 && kept->metadata.len == 4);
+    const Wire__Batch *batch = rig_receive(target, 9)->batch;
+    ck_assert(batch->timestamp_steps[0] == 1000 && batch->extra_sizes[0] == 2);
+    Wire__Read read = WIRE(read, .from_time_ms = 1001);
+    ck_assert_str_eq(
+        rig_text(target,
+                 rig_do(target, rig_request(target, WIRE__REQUEST__OP_READ, &read))->messages),
+        "c");
+}
+
 START_TEST(a_pin_ends_with_its_client_s_silence)
 {
     rig_enqueue(source, "a b");
@@ -301,6 +326,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, what_is_in_pages_arrives_too, 0, 2);
     tcase_add_loop_test(tests, a_message_keeps_its_id_and_a_seq_id_that_comes_again_has_another, 0,
                         2);
+    tcase_add_test(tests, timestamps_extras_and_commits_arrive);
     tcase_add_test(tests, a_pin_ends_with_its_client_s_silence);
     tcase_add_test(tests, nothing_is_read_of_a_cut_that_is_not_committed);
     tcase_add_test(tests, what_an_export_has_read_is_trimmed);

@@ -17,6 +17,7 @@ class AsyncQueue(QueueHandle):
     dequeue = coroutine(messages.dequeue)
     receive = coroutine(messages.receive)
     peek = coroutine(messages.peek)
+    read = coroutine(messages.read)
     ack = coroutine(messages.ack)
     nack = coroutine(messages.nack)
     extend = coroutine(messages.extend)

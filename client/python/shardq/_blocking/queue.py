@@ -17,6 +17,7 @@ class Queue(QueueHandle):
     dequeue = blocking(messages.dequeue)
     receive = blocking(messages.receive)
     peek = blocking(messages.peek)
+    read = blocking(messages.read)
     ack = blocking(messages.ack)
     nack = blocking(messages.nack)
     extend = blocking(messages.extend)

@@ -87,6 +87,20 @@ def peek(self: QueueHandle, count: int = 1) -> Call[list[Message]]:
     return self._on_queue(lambda it: it.peek(self._group, count))
 
 
+def read(
+    self: QueueHandle, seq: int, count: int = 1, *, partition: int = 0, wait: float = 0
+) -> Call[list[Message]]:
+    """A partition's stored messages from `seq` on, up to `count` or about 2 MiB.
+
+    It gives them whatever any group has done with them, and changes nothing. If `seq` is the next
+    to be given out, it waits up to `wait`.
+    """
+    seq, count = whole_number("seq", min(seq, 2**63), 0), min(count, ANSWER_MESSAGES)
+    count, partition = whole_number("count", count, 1), whole_number("partition", partition, 0)
+    wait = wait_seconds(wait)
+    return self._on_queue(lambda it: it.read(partition, seq, count, wait))
+
+
 def ack(self: QueueHandle, *messages: Message | str) -> Call[None]:
     """The messages, or receipts, are done. Raises Stale if any has gone to another worker."""
     return _settle(self, messages, wire.Settle(wire.Action.ACK))

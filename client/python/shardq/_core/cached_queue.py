@@ -15,6 +15,7 @@ from shardq._messages import Enqueued, Message, Receipt, Row, pack, results, unp
 from shardq._states import BlockedKey, blocked_key
 
 ANSWER_MESSAGES = 1 << 16
+READ_WAIT_S = 10
 ANSWER_KEYS = 10_000
 
 T = TypeVar("T")
@@ -62,6 +63,19 @@ class CachedQueue:
                 found += unpack(answer, partition.index, partition.id, taken=False)
                 after, more = sum(answer.seq_steps), answer.more and bool(answer.seq_steps)
         return found
+
+    async def read(self, index: int, seq: int, count: int, wait: float) -> list[Message]:
+        if index >= len(self.partitions):
+            raise Invalid("the queue has no such partition; they are numbered from 0")
+        partition = self.partitions[index]
+        now = partition.target.pool.scheduler.now
+        until = now() + wait
+        while True:
+            read = wire.Read(seq, count, round(1000 * max(min(until - now(), READ_WAIT_S), 0)))
+            answer = (await partition.target.ask(wire.Request(read=read))).messages
+            if answer.seq_steps or seq > answer.tail + 1 or not (answer.more or now() < until):
+                return unpack(answer, index, partition.id, taken=False)
+            seq = answer.through + 1
 
     async def blocked(self, group: bytes, count: int) -> list[BlockedKey]:
         found: list[BlockedKey] = []

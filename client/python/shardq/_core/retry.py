@@ -110,7 +110,8 @@ class Exchange:
         self._encoded = encode(request)
         self._series = series or Series()
         self._pipelined = pipelined
-        self._wait = request.await_.wait_ms / 1000 if request.await_ else 0
+        waiting = request.await_ or request.read
+        self._wait = waiting.wait_ms / 1000 if waiting else 0
         self._began_at = self._scheduler.now()
         # This doubles whenever an attempt is given up for its slowness, so that a request gets
         # through a link that is merely slow.
