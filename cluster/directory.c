@@ -27,6 +27,11 @@ struct node_member node_member_named(const struct node *node, const char *id)
     return member_of(peers_find(&node->peers, id));
 }
 
+const char *node_own_id(const struct node *node)
+{
+    return node->env.config.id;
+}
+
 uint64_t node_cluster_id(const struct node *node)
 {
     return node->catalog.cluster ? node->catalog.cluster->id : 0;

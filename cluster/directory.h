@@ -20,6 +20,7 @@ size_t node_member_count(const struct node *node);
 struct node_member node_member_at(const struct node *node, size_t index);
 struct node_member node_member_named(const struct node *node, const char *id);
 
+const char *node_own_id(const struct node *node);
 /* 0 until the node has found its cluster. */
 uint64_t node_cluster_id(const struct node *node);
 

@@ -23,7 +23,8 @@ static const struct operation operations[] = {
     OP(UPDATE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
        RESULT(QUEUE)),
     OP(DELETE_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true),
-    OP(CREATE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+    /* Kafka's consumers make their group by joining it. */
+    OP(CREATE_GROUP, NAMED_QUEUE, ACCESS_CONSUME, .mutates = true, .awaits_owners = true,
        RESULT(QUEUE)),
     OP(DELETE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
        RESULT(QUEUE)),

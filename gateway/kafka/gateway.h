@@ -7,6 +7,7 @@
  *   topics.h, brokers.h, names.h, errors.h    the mappings that all handlers share
  *   codec/        requests and responses, from tables
  *   records/      record batches, to and from native batches
+ *   groups/       coordinators, consumer groups and their offsets
  *   log/          producing, fetching and looking up offsets */
 #pragma once
 

@@ -34,7 +34,7 @@ OPERATIONS = {
     "update_queue": (ADMIN, {1: QUEUE, 2: {4: 1234}, 3: b"\4"}),
     "update_queue, to a dead-letter queue": ({"root"}, {1: QUEUE, 2: {6: b"other"}, 3: b"\6"}),
     "import_queue": (ADMIN, {1: {1: QUEUE}}),
-    "create_group": (ADMIN, {1: QUEUE, 2: b"new"}),
+    "create_group": (CONSUME, {1: QUEUE, 2: b"new"}),
     "delete_group": (ADMIN, {1: QUEUE, 2: b"audit"}),
     "get_cluster": ({"observer", "root"}, {}),
     "get_ring": ({"observer", "root"}, {}),
