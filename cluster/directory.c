@@ -37,6 +37,11 @@ uint64_t node_cluster_id(const struct node *node)
     return node->catalog.cluster ? node->catalog.cluster->id : 0;
 }
 
+const Wire__ClusterRecord *node_cluster_record(const struct node *node)
+{
+    return node->catalog.cluster;
+}
+
 struct slice node_queue_name(const struct node *node, uint64_t queue_id)
 {
     const struct partition *partition = catalog_partition(&node->catalog, queue_id);

@@ -23,6 +23,8 @@ struct node_member node_member_named(const struct node *node, const char *id);
 const char *node_own_id(const struct node *node);
 /* 0 until the node has found its cluster. */
 uint64_t node_cluster_id(const struct node *node);
+/* NULL until then. */
+const struct Wire__ClusterRecord *node_cluster_record(const struct node *node);
 
 /* The name of the queue with that id. It is empty if there is none. */
 struct slice node_queue_name(const struct node *node, uint64_t queue_id);

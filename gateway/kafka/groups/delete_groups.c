@@ -3,6 +3,7 @@
 #include "gateway/kafka/apis.h"
 #include "gateway/kafka/groups/claiming.h"
 #include "gateway/kafka/groups/offsets.h"
+#include "gateway/kafka/share/members.h"
 #include "proto/binary.h"
 
 #define NO_CALL SIZE_MAX
@@ -90,7 +91,8 @@ static void delete_everywhere(struct kafka_job *job)
     struct deleting *deleting = job->state;
     const struct consumer_group *group = deleting->visit.group;
     enum kafka_error error = group_has_turn(job) ? KAFKA_NONE : KAFKA_COORDINATOR_LOAD_IN_PROGRESS;
-    if (group->membership.state != MEMBERSHIP_EMPTY)
+    if (group->membership.state != MEMBERSHIP_EMPTY ||
+        share_group_has_members(job->gateway, &group->name))
         error = KAFKA_NON_EMPTY_GROUP;
     VECTOR_EACH (topic, &deleting->topics)
         if (queue_has_group(topic->queue, &group->name) &&
@@ -176,7 +178,8 @@ static enum kafka_error check_topic(struct kafka_job *job, const struct offset_t
         return found->error;
     if (!kafka_allows(job, ACCESS_ADMIN, named->name))
         return KAFKA_TOPIC_AUTHORIZATION_FAILED;
-    if (group_reads(((const struct group_visit *)job->state)->group, named->name))
+    const struct consumer_group *group = ((const struct group_visit *)job->state)->group;
+    if (group_reads(group, named->name) || share_group_has_members(job->gateway, &group->name))
         return KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
     uint32_t count = found->queue->settings->partitions;
     uint64_t partitions = 0;

@@ -1,6 +1,7 @@
 /* JoinGroup: a member asks to be in the next generation, and waits until that begins. */
 #include "gateway/kafka/apis.h"
 #include "gateway/kafka/groups/table.h"
+#include "gateway/kafka/share/members.h"
 
 enum {
     INVITATIONS_SINCE = 4
@@ -54,6 +55,8 @@ static void join(struct kafka_job *job)
     const struct request *request = job->request;
     struct group_visit *visit = job->state;
     enum kafka_error error = group_enter(job, request->group_id, ACCESS_CONSUME);
+    if (!error && share_group_has_members(job->gateway, &visit->group->name))
+        error = KAFKA_INCONSISTENT_GROUP_PROTOCOL;
     if (error) {
         *(struct response *)job->response = (struct response){
             .error = (int16_t)error, .generation = -1, .member_id = request->member.id};

@@ -4,6 +4,7 @@
 #include "gateway/kafka/apis.h"
 #include "gateway/kafka/groups/coordinator.h"
 #include "gateway/kafka/groups/table.h"
+#include "gateway/kafka/share/members.h"
 #include "gateway/kafka/topics.h"
 #include "proto/binary.h"
 
@@ -76,10 +77,13 @@ static void answer(struct kafka_job *job)
             add(job, buffer_slice(&group->id), membership_protocol_type(&group->membership),
                 membership_state_name(&group->membership));
     struct native_name room;
-    for (size_t i = 0; i < stored.count; i++)
-        if (i == 0 || compare_names(&stored.items[i - 1], &stored.items[i]))
-            add(job, kafka_group_id(slice_of_text(stored.items[i].text), &room),
-                slice_of_text(CONSUMER_PROTOCOL_TYPE), "Empty");
+    for (size_t i = 0; i < stored.count; i++) {
+        if (i > 0 && !compare_names(&stored.items[i - 1], &stored.items[i]))
+            continue;
+        bool shared = share_group_has_members(job->gateway, &stored.items[i]);
+        add(job, kafka_group_id(slice_of_text(stored.items[i].text), &room),
+            slice_of_text(shared ? "share" : CONSUMER_PROTOCOL_TYPE), shared ? "Stable" : "Empty");
+    }
     VECTOR_FREE(&stored);
 }
 

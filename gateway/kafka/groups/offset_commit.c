@@ -2,6 +2,7 @@
 #include "gateway/kafka/apis.h"
 #include "gateway/kafka/groups/claiming.h"
 #include "gateway/kafka/groups/offsets.h"
+#include "gateway/kafka/share/members.h"
 #include "proto/binary.h"
 
 struct message {
@@ -179,6 +180,10 @@ static void admit(struct kafka_job *job)
     const struct group_visit *visit = job->state;
     *topics_of(job) = request->topics;
     enum kafka_error error = group_enter(job, request->group_id, ACCESS_CONSUME);
+    /* A commit would move the pointer past what a share group has yet to deliver. */
+    if (!error && visit->group->membership.state == MEMBERSHIP_EMPTY &&
+        share_group_has_members(job->gateway, &visit->group->name))
+        error = KAFKA_GROUP_ID_NOT_FOUND;
     if (!error)
         error =
             membership_admit_commit(&visit->group->membership, kafka_now_ms(job), request->member);
