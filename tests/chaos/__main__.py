@@ -34,6 +34,7 @@ def parse():
         "--faults", nargs="+", choices=KINDS, default=KINDS, metavar="KIND", help=", ".join(KINDS)
     )
     parser.add_argument("--secure", action="store_true", help="use TLS and access keys")
+    parser.add_argument("--no-kafka", action="store_true", help="leave Kafka's clients out")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     options = parser.parse_args()
     if options.nodes < 3:
@@ -59,6 +60,7 @@ def main():
                 options.faults,
                 echo=True,
                 secure=options.secure,
+                kafka=not options.no_kafka,
                 queues=EVERY_QUEUE,
                 failures=True,
                 python=True,
@@ -76,7 +78,9 @@ def main():
     print("faults:", ", ".join(f"{count} {kind}" for kind, count in sorted(run.dealt.items())))
     print("messages:", ", ".join(f"{count} {kind}" for kind, count in sorted(messages.items())))
     print("failed calls:", ", ".join(f"{count} {kind}" for kind, count in sorted(failures.items())))
-    print(f"no violation in {len(calls)} calls")
+    if events := Counter(each.kind + " in vain" * bool(each.error) for each in run.kafka_events):
+        print("Kafka:", ", ".join(f"{count} {kind}" for kind, count in sorted(events.items())))
+    print(f"no violation in {len(calls) + len(run.kafka_events)} calls")
     if not options.keep:
         shutil.rmtree(folder)
 

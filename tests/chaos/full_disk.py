@@ -17,7 +17,7 @@ def heard_as_full(listener, node):
 
 def full_disk(run):
     node = run.random.choice([run.owner(), run.random.choice(run.members)])
-    with run.workload.refusals_allowed():
+    with run.refusals_allowed():
         run.note("fill the disk of", node)
         restart(run, node, max_disk="4KiB")
         wait_for(lambda: heard_as_full(node, node), f"{node} to be full")

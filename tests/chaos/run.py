@@ -7,13 +7,14 @@ seed repeats a run only roughly. events.log has every fault, on the clock of the
 import random
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from harness import LOOPBACK, Cluster, Etcd, Security
 
 from chaos.changes import CHANGES
 from chaos.faults import CPU_FAULTS, NETWORK_FAULTS, PROCESS_FAULTS
 from chaos.full_disk import full_disk
+from chaos.kafka.workload import KafkaWorkload
 from chaos.network import Network
 from chaos.workload import Workload
 
@@ -26,9 +27,9 @@ MOVE_RATE = "2MiB"  # slow enough for a fault to meet a move
 
 
 class Run:
-    """`load` has further options of the Workload."""
+    """`kafka` adds Kafka's clients. `load` has further options of the Workload."""
 
-    def __init__(self, lab, size, seed, kinds=KINDS, echo=False, secure=False, **load):
+    def __init__(self, lab, size, seed, kinds=KINDS, echo=False, secure=False, kafka=False, **load):
         self.lab = lab
         self.size = size
         self.kinds = list(kinds)
@@ -37,15 +38,18 @@ class Run:
         self.dealt = Counter()
         self.network = Network(lab) if NETWORK_FAULTS.keys() & self.kinds else None
         security = Security(lab) if secure else None
-        guard = {"security": security} if secure else {"allow_anonymous": True}
+        flags = {"security": security} if secure else {"allow_anonymous": True}
+        flags |= {"kafka": True} if kafka else {}
         self.etcd = Etcd(lab, [self._host() for _ in range(3)], security).start()
-        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE, **guard)
+        self.cluster = Cluster(lab, etcd=self.etcd, host=self._host(), move_rate=MOVE_RATE, **flags)
         self.client_hosts = [self._host(), self._host()]
         self.members = []
         for _ in range(size):
             self.add_node()
         self.cluster.wait_healthy()
         self.workload = Workload(self.cluster, seed=seed, hosts=self.client_hosts, **load).start()
+        self.kafka = KafkaWorkload(self.cluster, seed, self.client_hosts).start() if kafka else None
+        self.kafka_events = []
         self.owners = []
 
     def _host(self):
@@ -62,6 +66,8 @@ class Run:
         """Returns the history, or fails with what was wrong with it."""
         self.settle()
         self.note("draining the queues")
+        if self.kafka:
+            self.kafka_events = self.kafka.finish()
         return self.workload.finish()
 
     def deal(self, kind):
@@ -80,6 +86,8 @@ class Run:
         else:
             self._suffer(kind)
         self.workload.wait_progress()
+        if self.kafka:
+            self.kafka.wait_progress()
         for node in self.members:
             assert node.running, f"{node} exited with {node.wait()}: see {node.log_path}"
         self.pause(0, 1)
@@ -105,6 +113,12 @@ class Run:
     def add_node(self):
         self.members.append(self.cluster.add(host=self._host()))
         return self.members[-1]
+
+    @contextmanager
+    def refusals_allowed(self):
+        kafka = self.kafka.refusals_allowed() if self.kafka else nullcontext()
+        with self.workload.refusals_allowed(), kafka:
+            yield
 
     def owner(self):
         return self.random.choice(self.owners)

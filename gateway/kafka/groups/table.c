@@ -7,8 +7,7 @@
 
 enum {
     TURN_WAIT_MS = 20000,
-    MEMORY_SHARE = 4,            /* groups take this fraction of the gateway's memory, at most */
-    GROUP_OVERHEAD_BYTES = 8192, /* the group, its timer's job and its hash table of claims */
+    GROUP_OVERHEAD_BYTES = 4096, /* the group, its timer's job and its hash table of claims */
 };
 
 struct group_table {
@@ -39,7 +38,7 @@ static struct group_table *table_of(struct kafka_job *job)
 {
     static const struct kafka_extension extension = {sizeof(struct group_table), free_table};
     struct group_table *table = kafka_gateway_state(job->gateway, &extension);
-    table->budget.most_bytes = job->gateway->config.memory_bytes / MEMORY_SHARE;
+    table->budget.most_bytes = job->gateway->config.memory_bytes;
     return table;
 }
 

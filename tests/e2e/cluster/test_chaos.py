@@ -39,6 +39,16 @@ def test_network_partitions_break_no_promise_with_tls_and_keys(lab):
     survive(lab, "isolate-owner", "mute-owner", "split", secure=True, python=True)
 
 
+def test_kafkas_clients_break_no_promise_through_kills_and_freezes(lab):
+    kinds = ["freeze-owner", "kill-all"]
+    run = Run(lab, size=3, seed=1, kinds=kinds, kafka=True, queues=[STREAM])
+    for kind in kinds:
+        run.deal(kind)
+    run.finish()
+    seen = {event.kind for event in run.kafka_events if not event.error}
+    assert seen == {"sent", "stored", "read", "commit", "fetched", "delivered", "accepted"}
+
+
 def test_an_enqueue_that_was_given_up_is_found_stored(lab):
     node = lab.standalone()
     load = Workload(node, queues=[STREAM])

@@ -4,10 +4,12 @@ A real client notices that it has lost its partitions, and then keeps quiet. Thi
 committing, which is how a test sees that the server refuses it.
 """
 
-import io
 import socket
 import ssl
 import struct
+
+from harness import kafka_wire
+from harness.kafka_wire import array, blob, string
 
 OFFSET_COMMIT, OFFSET_FETCH, FIND_COORDINATOR, JOIN_GROUP, HEARTBEAT = 8, 9, 10, 11, 12
 LEAVE_GROUP, SYNC_GROUP, SASL_HANDSHAKE, SASL_AUTHENTICATE, OFFSET_DELETE = 13, 14, 17, 36, 47
@@ -25,11 +27,11 @@ def pack(*values):
     packed = b""
     for value in values:
         if isinstance(value, str):
-            packed += struct.pack(">h", len(value.encode())) + value.encode()
+            packed += string(value)
         elif isinstance(value, bytes):
-            packed += pack(len(value)) + value
+            packed += blob(value)
         elif isinstance(value, list):
-            packed += pack(len(value)) + b"".join(pack(*row) for row in value)
+            packed += array([pack(*row) for row in value])
         elif isinstance(value, tuple):
             packed += struct.pack(">" + value[0], *value[1:])
         else:
@@ -37,15 +39,15 @@ def pack(*values):
     return packed
 
 
-class Reader(io.BytesIO):
+class Reader(kafka_wire.Reader):
     def number(self, code="i"):
-        return struct.unpack(">" + code, self.read(struct.calcsize(code)))[0]
+        return self.numbers(code)[0]
 
     def text(self):
-        return self.read(max(self.number("h"), 0)).decode()
+        return self.take(max(self.number("h"), 0)).decode()
 
     def blob(self):
-        return self.read(max(self.number(), 0))
+        return self.take(max(self.number(), 0))
 
     def check(self):
         if code := self.number("h"):

@@ -1,0 +1,1 @@
+"""Kafka's clients in a chaos run: the programs, their history, and its checker."""
