@@ -131,7 +131,12 @@ def key_order_violations(log, deliveries):
 
 
 def accept_violations(deliveries, accepts):
-    final = {event.offset: event for event in accepts if not event.error}
-    for event in deliveries:
-        if event.offset in final and event.deliveries > final[event.offset].deliveries:
-            yield Violation("came back", f"{event} had been {final[event.offset]}")
+    """An acceptance also succeeds if another member has accepted the record since. Either way, the
+    delivery that ended the record had been noted by then, and there can be no later one."""
+    by_offset = grouped(deliveries, lambda event: event.offset)
+    for accept in accepts:
+        own = [] if accept.error else by_offset[accept.offset]
+        last = max((event.deliveries for event in own if event.end <= accept.end), default=0)
+        for event in own:
+            if event.deliveries > last:
+                yield Violation("came back", f"{event} had been {accept}")

@@ -110,6 +110,7 @@ def test_commits(events, rules):
 IN_ORDER = [delivered(0, 1), delivered(5, 2)]
 SHARES = {
     "a lease lapses": ([*IN_ORDER, accepted(1, 1, "stale"), delivered(3, 1, 2)], set()),
+    "two members accept a record": ([*IN_ORDER, delivered(3, 1, 2), accepted(4, 1)], set()),
     "a record never comes": ([delivered(0, 2)], {"lost"}),
     "a key is out of order": ([delivered(0, 2), delivered(5, 1)], {"reordered"}),
     "an accepted record comes again": (
