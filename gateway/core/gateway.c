@@ -50,7 +50,7 @@ void gateway_drain(struct gateway *gateway)
 bool gateway_is_drained(const struct gateway *gateway)
 {
     const struct gateway_job *job = gateway->jobs;
-    while (job && job->protocol->read_only)
+    while (job && job->protocol->read_only && !job->holds_drain)
         job = job->next;
     return !job;
 }

@@ -34,7 +34,8 @@ struct gateway_job {
     /* A step sets `polling` when its last call waits for messages. A hang-up or a drain then cuts
      * that call short. */
     bool polling;
-    bool hung_up; /* the client has gone, so the job must not keep messages for it */
+    bool hung_up;     /* the client has gone, so the job must not keep messages for it */
+    bool holds_drain; /* a drain waits for it, even if its protocol is read-only */
 
     bool parked;
     uint64_t wake_at_ms;                     /* while it is parked */

@@ -8,6 +8,9 @@
  *   codec/        requests and responses, from tables
  *   records/      record batches, to and from native batches
  *   groups/       coordinators, consumer groups and their offsets
+ *   share/        share groups: their members, their sessions and the leases that those hold
+ *   admin/        creating and deleting topics, configs, and the cluster
+ *   auth/         logging in by SASL
  *   log/          producing, fetching and looking up offsets */
 #pragma once
 

@@ -168,7 +168,7 @@ static bool continues(const struct scram_exchange *exchange, struct slice messag
         !slice_equal(header, (struct slice){exchange->transcript.data, exchange->header_size}))
         return false;
     struct slice nonce = value_of(take_field(&message), 'r');
-    return nonce.size >= exchange->nonce_size &&
+    return nonce.data && nonce.size >= exchange->nonce_size &&
            memcmp(nonce.data + nonce.size - exchange->nonce_size,
                   exchange->transcript.data + exchange->nonce_at, exchange->nonce_size) == 0;
 }

@@ -1,5 +1,7 @@
 #include "gateway/kafka/share/members.h"
 
+#include "base/invariant.h"
+
 struct members {
     struct share_member *all; /* the one that was heard from longest ago is first */
     size_t bytes;
@@ -14,18 +16,15 @@ static void drop(struct members *members, struct share_member *member)
 {
     members->bytes -= bytes_for(member->topics.count);
     HASH_DEL(members->all, member);
+    INVARIANT(members->all != member);
     free(member->topics.items);
     free(member);
 }
 
 static void drop_silent(struct members *members, uint64_t now_ms)
 {
-    struct share_member *member, *next;
-    HASH_ITER (hh, members->all, member, next) {
-        if (member->heard_ms + SHARE_MEMBER_TIMEOUT_MS > now_ms)
-            break;
-        drop(members, member);
-    }
+    while (members->all && members->all->heard_ms + SHARE_MEMBER_TIMEOUT_MS <= now_ms)
+        drop(members, members->all);
 }
 
 static void drop_all(void *members)

@@ -218,6 +218,7 @@ struct share_session *share_session_open(struct kafka_job *request, const struct
         return NULL;
     struct kafka_job *job =
         kafka_spawn(request->gateway, &session_job, request->connection->key_id);
+    job->core.holds_drain = true;
     struct share_session *session = sessions->all[sessions->count++] = job->state;
     *session = (struct share_session){.group = *group,
                                       .member_id = kafka_copy(job, member_id),

@@ -10,7 +10,13 @@ from contextlib import closing
 import aiokafka
 import pytest
 from confluent_kafka import KafkaError, KafkaException, Producer
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+)
 from harness import Lab, Security, wait_for
 from harness.kafka import client_settings, consume, deliver, produce
 from harness.kafka_member import SASL_AUTHENTICATE, SASL_HANDSHAKE, Member, Refused

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
-from harness import Cluster, Lab, wait_for
+from harness import Cluster, Lab
 from harness.kafka import client_settings
 from harness.kafka_member import Member, Refused
 from harness.kafka_share import ACCEPT, GAP, REJECT, RELEASE, RENEW, ShareMember
@@ -73,6 +73,14 @@ def test_a_renewal_starts_the_lease_again(node, topic, member):
     assert member.share_fetch(wait_ms=60_000).acquired == [(1, 1, 2)]
 
 
+def test_a_tenant_at_its_limit_of_leases_waits_for_an_accept(node, topic, member):
+    node.run("queue", "update", topic, "--tenant-leases", "2")
+    node.run("enqueue", topic, "--key", "tenant/1", *"abcd")
+    assert member.share_fetch().acquired == [(1, 2, 1)]
+    assert member.share_fetch(wait_ms=50).acquired == []
+    assert member.share_fetch((1, 1, ACCEPT), wait_ms=60_000).acquired == [(3, 3, 1)]
+
+
 def test_bad_acknowledgements_settle_nothing(node, topic, member):
     node.run("enqueue", topic, "a", "b")
     member.share_fetch()
@@ -112,7 +120,7 @@ def test_a_node_that_stops_releases_what_its_sessions_hold(lab):
         (member.topic_id,) = assignment
         assert member.share_fetch().acquired == [(1, 1, 1)]
         cluster.owner("q").stop()
-    wait_for(lambda: counts(cluster, "q") == (1, 0), "the release")
+    assert counts(cluster, "q") == (1, 0)
 
 
 def test_what_a_connection_holds_is_bounded(node, topic, member):
