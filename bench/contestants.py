@@ -19,6 +19,8 @@ from bench.scores import BULK_WORKLOADS, CONCURRENT_WORKLOADS, WORKLOADS, Case, 
 from bench.servers import LOOPBACK, Server
 
 PAGE_BYTES = 1 << 20
+KAFKA_BATCH_BYTES = 990_000  # within librdkafka's default batch.size
+KAFKA_RECORD_BYTES = 12  # what a record adds to its value
 PEER_WORKLOADS = tuple(name for name in WORKLOADS if name != "keyed")
 
 Phases = list[dict[str, Any]]  # the lines of `shardq bench --json`
@@ -122,7 +124,10 @@ def play_peer(trial: Trial) -> Phases:
 
 def play_kafka(trial: Trial) -> Phases:
     assert trial.server
-    phases = play_peer(trial)
+    window = 4 * max(1, KAFKA_BATCH_BYTES // (trial.case.size + KAFKA_RECORD_BYTES))
+    phases = run_load_program(
+        trial, {"host": LOOPBACK, "port": trial.server.port, "window": window}
+    )
     aim = {"server": trial.server.addresses, "yes": True, "json": True}
     phases_of(BINARY, "queue", "delete", "bench-kafka", *flags(aim))
     return phases
@@ -169,11 +174,10 @@ CONTESTANTS = {
         Contestant("shardq-cli", "`enqueue`, then `dequeue --all`", SHARDQ, FILL, play_commands),
         Contestant(
             "shardq-kafka",
-            "the Kafka port, by librdkafka: idempotent, with its usual 100,000 in flight",
+            "the Kafka port, by librdkafka: idempotent, four batches of 1 MB in flight",
             SHARDQ_KAFKA,
             FILL,
             play_kafka,
-            mode={"window": 100000},
         ),
         Contestant("nats-fsync", "JetStream work queue, `sync_interval: always`", NATS_FSYNC),
         Contestant(

@@ -1,21 +1,26 @@
-/* shardq's Kafka port, through librdkafka: an idempotent producer with acks=all, batches of 1 MB
- * and a linger of 5 ms, and a consumer that fetches from the beginning and commits nothing. */
+/* shardq's Kafka port, through librdkafka: an idempotent producer with acks=all that sends full
+ * batches, and a consumer that fetches from the beginning and commits nothing. */
 #include "base/memory.h"
 #include "bench/load/peer.h"
 
 #include <librdkafka/rdkafka.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #define TOPIC "bench-kafka" /* scripts/bench deletes its queue after each run */
 
 enum {
     TIMEOUT_MS = PLAN_TIMEOUT_SECONDS * 1000,
+    BATCHES_PER_WINDOW = 4,
+    SEND_MESSAGES = 256,
     READ_MESSAGES = 1024,
+    KEPT_FREE_BYTES = 32 << 20,
     READ_WAIT_MS = 1,
 };
 
 struct queue {
     const struct plan *plan;
+    int64_t first_offset; /* of the messages that count */
 };
 
 struct client {
@@ -25,7 +30,10 @@ struct client {
 
 struct sender {
     struct client client;
+    bool prompt;
     uint64_t acknowledged;
+    struct buffer bodies; /* of one size, and held back so that they are handed over together */
+    size_t count;
 };
 
 struct receiver {
@@ -74,8 +82,12 @@ static void client_close(struct client client)
 
 struct queue *queue_create(const struct plan *plan)
 {
+    /* librdkafka allocates for each message and batch, and fresh memory costs page faults. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 4 * KEPT_FREE_BYTES);
+    mallopt(M_TOP_PAD, KEPT_FREE_BYTES);
     struct queue *queue = NEW(struct queue);
-    queue->plan = plan;
+    *queue = (struct queue){.plan = plan, .first_offset = 1};
     return queue;
 }
 
@@ -96,29 +108,55 @@ static void on_delivery(rd_kafka_t *handle, const rd_kafka_message_t *message, v
 struct sender *sender_open(struct queue *queue, bool prompt)
 {
     struct sender *sender = NEW(struct sender);
+    sender->prompt = prompt;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set(conf, "enable.idempotence", "true");
-    set(conf, "linger.ms", prompt ? "0" : "5");
-    set(conf, "queue.buffering.max.messages", "1000000");
-    /* Otherwise the producer waits half a second before it asks for its id. */
-    set(conf, "enable.sparse.connections", "false");
+    set(conf, "linger.ms", prompt ? "0" : "1000");
+    /* librdkafka spins while it has a batch that is ready and five in flight, so the window is cut
+     * into fewer, and none is sent before it is full. */
+    char batch[24];
+    snprintf(batch, sizeof(batch), "%ju", MAX(queue->plan->window / BATCHES_PER_WINDOW, 1));
+    set(conf, "batch.num.messages", batch);
     rd_kafka_conf_set_dr_msg_cb(conf, on_delivery);
     rd_kafka_conf_set_opaque(conf, sender);
     sender->client = client_open(queue->plan, RD_KAFKA_PRODUCER, conf);
+    /* librdkafka waits half a second before it asks for its id. That is part of connecting, so one
+     * message that does not count is sent before the clock starts. */
+    sender_send(sender, slice_of_text("first"), true);
+    sender->acknowledged = 0;
+    queue->first_offset++;
     return sender;
+}
+
+static void hand_over(struct sender *sender)
+{
+    if (!sender->count)
+        return;
+    rd_kafka_message_t messages[SEND_MESSAGES];
+    size_t size = sender->bodies.size / sender->count;
+    for (size_t i = 0; i < sender->count; i++)
+        messages[i] = (rd_kafka_message_t){.payload = sender->bodies.data + i * size, .len = size};
+    rd_kafka_produce_batch(sender->client.topic, 0, RD_KAFKA_MSG_F_COPY, messages,
+                           (int)sender->count);
+    for (size_t i = 0; i < sender->count; i++)
+        must(messages[i].err);
+    sender->count = sender->bodies.size = 0;
 }
 
 void sender_send(struct sender *sender, struct slice body, bool last)
 {
-    if (rd_kafka_produce(sender->client.topic, 0, RD_KAFKA_MSG_F_COPY, (void *)body.data, body.size,
-                         NULL, 0, NULL))
-        must(rd_kafka_last_error());
-    (void)last;
+    buffer_append(&sender->bodies, body.data, body.size);
+    if (++sender->count == SEND_MESSAGES || last || sender->prompt)
+        hand_over(sender);
+    if (last)
+        must(rd_kafka_flush(sender->client.handle, TIMEOUT_MS));
 }
 
 uint64_t sender_wait(struct sender *sender)
 {
-    if (!rd_kafka_poll(sender->client.handle, TIMEOUT_MS))
+    hand_over(sender);
+    rd_kafka_t *handle = sender->client.handle;
+    if (rd_kafka_outq_len(handle) && !rd_kafka_poll(handle, TIMEOUT_MS))
         must(RD_KAFKA_RESP_ERR__TIMED_OUT);
     return sender->acknowledged;
 }
@@ -126,6 +164,7 @@ uint64_t sender_wait(struct sender *sender)
 void sender_close(struct sender *sender)
 {
     client_close(sender->client);
+    buffer_free(&sender->bodies);
     free(sender);
 }
 
@@ -139,7 +178,7 @@ struct receiver *receiver_open(struct queue *queue)
     set(conf, "queued.min.messages", "10000000");
     set(conf, "queued.max.messages.kbytes", "2000000");
     receiver->client = client_open(queue->plan, RD_KAFKA_CONSUMER, conf);
-    if (rd_kafka_consume_start(receiver->client.topic, 0, 1))
+    if (rd_kafka_consume_start(receiver->client.topic, 0, queue->first_offset))
         must(rd_kafka_last_error());
     return receiver;
 }

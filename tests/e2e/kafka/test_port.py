@@ -6,9 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 from confluent_kafka.admin import AdminClient
-from harness import Cluster, Security, shardq
+from harness import BINARY, Cluster, Security, shardq
 from harness.kafka import client_settings, consume, produce
 from harness.kafka_wire import API_VERSIONS, METADATA, Connection, array, batch, blob, string
+from harness.last_release import RELEASED
 from harness.waiting import TIMEOUT_S
 
 WEEK_MS = 7 * 24 * 3600 * 1000
@@ -117,3 +118,22 @@ def test_the_port_has_tls_when_the_node_does_and_keys_keep_strangers_out(lab):
 def test_an_address_to_advertise_needs_a_port(tmp_path):
     refused = shardq("serve", "--data", tmp_path, "--kafka-advertise", "here:9092", status=1)
     assert "Add --kafka HOST:PORT" in refused.stderr
+
+
+@pytest.mark.last_release
+def test_a_cluster_of_the_old_format_refuses_until_it_is_finalized(lab):
+    cluster = Cluster(lab, replicas=1).form(1, program=RELEASED.program)
+    (node,) = cluster.nodes
+    cluster.run("enqueue", "q", "old")
+    node.stop()
+    node.program = BINARY
+    node.kafka = node.settings["kafka"] = f"127.0.0.1:{lab.port()}"
+    node.start()
+    cluster.wait_healthy()
+    with Connection(node) as connection:
+        assert connection.produce("q", batch([b"new"])) == (43, -1)
+        assert connection.fetch("q", [1])[0].error == 43
+        assert "shardq upgrade finalize" in node.log
+        cluster.run("upgrade", "finalize", "--yes")
+        assert connection.produce("q", batch([b"new"])) == (0, 2)
+        assert [each.value for each in connection.fetch("q", [1])[0].records] == [b"old", b"new"]
