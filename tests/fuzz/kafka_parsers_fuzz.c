@@ -104,7 +104,9 @@ static void read_message(struct slice bytes)
         kafka_encode(&rounds[i], layout, version, message);
         reader = wire_reader_of(buffer_slice(&rounds[i]));
     }
-    INVARIANT(slice_equal(buffer_slice(&rounds[0]), buffer_slice(&rounds[1])));
+    INVARIANT(rounds[0].size == rounds[1].size);
+    for (size_t i = 0; i < rounds[0].size; i++)
+        INVARIANT(rounds[0].data[i] == rounds[1].data[i]);
     buffer_free(&rounds[0]);
     buffer_free(&rounds[1]);
     arena_free(&arena);

@@ -113,7 +113,7 @@ static inline uint8_t *wire_put_varint(uint8_t *at, int64_t value)
 static inline uint8_t *wire_put_field(uint8_t *at, struct slice field)
 {
     at = wire_put_varint(at, field.data ? (int64_t)field.size : -1);
-    if (field.size)
+    if (field.data)
         memcpy(at, field.data, field.size);
     return at + field.size;
 }

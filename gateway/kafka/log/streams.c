@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 enum {
-    MOST_STREAMS = 1024,       /* on a connection; the oldest is forgotten, and is new again */
+    MOST_STREAMS = 1024,       /* on a connection; then all are forgotten, and are new again */
     REMEMBERED_MS = 60 * 1000, /* far less than a partition remembers a producer for */
 };
 
@@ -19,14 +19,7 @@ struct streams {
     struct stream *all;
 };
 
-static void forget_oldest(struct streams *streams)
-{
-    struct stream *oldest = streams->all;
-    HASH_DEL(streams->all, oldest);
-    free(oldest);
-}
-
-static void release(void *state)
+static void forget_all(void *state)
 {
     struct streams *streams = state;
     struct stream *stream = streams->all;
@@ -37,7 +30,7 @@ static void release(void *state)
     }
 }
 
-static const struct kafka_extension extension = {sizeof(struct streams), release};
+static const struct kafka_extension extension = {sizeof(struct streams), forget_all};
 
 uint64_t stream_id(struct slice topic, int32_t partition, const struct received_batch *batch)
 {
@@ -53,7 +46,7 @@ static struct stream *stream_of(struct kafka_job *job, uint64_t id)
     if (stream)
         return stream;
     if (HASH_COUNT(streams->all) == MOST_STREAMS)
-        forget_oldest(streams);
+        forget_all(streams);
     stream = NEW(struct stream);
     stream->id = id;
     HASH_ADD(hh, streams->all, id, sizeof(stream->id), stream);

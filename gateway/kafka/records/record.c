@@ -92,8 +92,8 @@ struct kafka_failure kafka_record_store(struct batch_builder *builder,
         row.key = shorten_key(record->key, short_key);
     if (record->timestamp_ms > 0 && (uint64_t)record->timestamp_ms <= LIMIT_TIMESTAMP_MS)
         row.timestamp_ms = (uint64_t)record->timestamp_ms;
-    unsigned flags = (row.body.data ? 0 : RECORD_NULL_VALUE) |
-                     (long_key || (row.key.data && !row.key.size) ? RECORD_KEY : 0) |
+    unsigned flags = (row.body.size || row.body.data ? 0 : RECORD_NULL_VALUE) |
+                     (long_key || (!row.key.size && row.key.data) ? RECORD_KEY : 0) |
                      (record->timed && !row.timestamp_ms ? RECORD_TIMESTAMP : 0) |
                      (stored.null_headers ? RECORD_NULL_HEADERS : 0) |
                      (stored.more_header_count ? RECORD_MORE_HEADERS : 0);
