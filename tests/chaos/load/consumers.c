@@ -2,6 +2,8 @@
 #include "base/random.h"
 #include "tests/chaos/load/record.h"
 
+#include <string.h>
+
 enum {
     LEASE_MS = 1000,
     NACK_DELAY_MS = 300,
@@ -80,9 +82,13 @@ static bool settle(struct chaos_load *load, enum settlement how, const struct le
         status =
             shardq_nack(client, load->queue, receipts, leases->count, record.duration_ms, stale);
     }
+    /* A nack that turns out stale after a lost answer is unknown however long the timeout. That is
+     * how the checker takes any stale receipt. */
+    bool in_doubt =
+        status == SHARDQ_OUTCOME_UNKNOWN && strstr(shardq_error(client), "a receipt is stale");
     for (size_t i = 0; i < leases->count; i++)
-        record_settled(&record, &leases->items[i], stale[i]);
-    return record_end(&record, load, status);
+        record_settled(&record, &leases->items[i], stale[i] || in_doubt);
+    return record_end(&record, load, in_doubt ? SHARDQ_STALE : status);
 }
 
 /* Leaves the leases to lapse, and acks those that were abandoned before. */
