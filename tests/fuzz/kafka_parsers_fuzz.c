@@ -51,6 +51,7 @@ static void seed_batches(void)
     struct buffer plain = {0};
     sample_batch(&plain);
     piece_seed(BATCH, buffer_slice(&plain));
+    piece_seed(BATCH, (struct slice){plain.data, BATCH_HEADER_BYTES});
     struct slice records = {plain.data + BATCH_HEADER_BYTES, plain.size - BATCH_HEADER_BYTES};
     for (enum kafka_compression codec = COMPRESSION_GZIP; codec <= COMPRESSION_ZSTD; codec++) {
         struct buffer packed = {0};

@@ -44,6 +44,8 @@ static struct kafka_failure unpack(int64_t attributes, struct slice *bytes, size
 static struct kafka_failure read_records(struct slice bytes, int64_t count, int64_t base_time_ms,
                                          struct batch_builder *builder)
 {
+    if (!bytes.size)
+        return malformed;
     buffer_reserve(&builder->columns[COLUMN_BODIES], bytes.size);
     struct wire_reader all = wire_reader_of(bytes);
     for (; count > 0; count--) {
