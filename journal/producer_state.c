@@ -17,6 +17,22 @@ Journal__Answer producer_state_answer(const struct produced_batch *batch)
     return answer;
 }
 
+/* A batch counts as stored once it is settled, so one that a takeover may yet lose is kept. */
+static void forget_old_batches(struct partition_state *self, struct answers *answers)
+{
+    struct arena arena = {0};
+    uint64_t settled = 0;
+    for (size_t i = 0; i + PRODUCER_BATCHES < answers->kept.count; i++) {
+        const Journal__Answer *answer = answer_decode(&arena, &answers->kept.items[i]);
+        if (answer->first_seq + answer->count - 1 > self->commit)
+            break;
+        settled = answers->kept.items[i].number;
+    }
+    arena_free(&arena);
+    if (settled)
+        answers_settle(&self->sessions, answers, settled);
+}
+
 void producer_state_remember(struct partition_state *self, const struct produced_batch *batch)
 {
     struct session_state *session = sessions_find(&self->sessions, batch->sender);
@@ -29,9 +45,8 @@ void producer_state_remember(struct partition_state *self, const struct produced
     if (!(session->id & PRODUCER_SESSION_BIT))
         answers_settle(&self->sessions, answers,
                        greater(batch->number, LIMIT_UNSETTLED) - LIMIT_UNSETTLED);
-    else if (answers->kept.count > PRODUCER_BATCHES)
-        answers_settle(&self->sessions, answers,
-                       answers->kept.items[answers->kept.count - PRODUCER_BATCHES - 1].number);
+    else
+        forget_old_batches(self, answers);
     free(encoded.data);
 }
 

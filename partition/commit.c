@@ -2,8 +2,8 @@
  *
  * Who belongs to such a group is decided elsewhere, by a coordinator that may be replaced without
  * knowing it. So each new membership first claims a generation here, and only a commit of the
- * latest generation moves the pointer. A generation includes the term, so none comes twice even
- * after a loss. */
+ * latest generation moves the pointer. A generation includes the term and the time, so none comes
+ * twice, even after a loss or when the group or its queue is made anew. */
 #include "consumer/foreign.h"
 #include "journal/changes.h"
 #include "journal/trimming.h"
@@ -11,7 +11,7 @@
 #include "partition/idempotency.h"
 
 enum {
-    GENERATIONS_PER_TERM_BITS = 32
+    TIME_BITS = 42
 };
 
 Wire__Position commit_position(const struct group *group)
@@ -35,8 +35,7 @@ void commit_note(struct partition_state *self, const struct group *group,
 static void move_pointer(struct partition_state *self, struct group *group, uint64_t next_seq)
 {
     uint64_t last_done = lesser(greater(next_seq, 1) - 1, self->commit);
-    if (last_done < group_pointer(group) &&
-        (!group->commit.made || next_seq < group_committed_seq(group))) {
+    if (last_done < group_pointer(group) && next_seq < group_committed_seq(group)) {
         trimming_drop_now(self);
         change_record(self, &(Journal__Change)CHANGE(SOUGHT, .group = group->id, .seq = last_done));
         foreign_begin(self, group, last_done);
@@ -58,8 +57,8 @@ void handle_commit(struct partition_state *self, struct task *task)
         return;
     uint64_t generation = commit->generation;
     if (commit->claim) {
-        generation = greater(group->commit.generation + 1, ledger_term(self->ledger)
-                                                               << GENERATIONS_PER_TERM_BITS);
+        generation = greater(group->commit.generation + 1,
+                             (ledger_term(self->ledger) << TIME_BITS) + self->now.wall_ms);
         change_record(self,
                       &(Journal__Change)CHANGE(CLAIMED, .group = group->id, .number = generation));
     }

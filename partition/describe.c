@@ -60,7 +60,8 @@ static Wire__GroupState *describe_group(struct partition_state *self, struct tas
     state->redriving = group->redrive.count;
     state->delayed = stats_count_delayed(self, group, self->now.steady_ms);
     describe_redrives(task, group, state);
-    if (group->commit.made) {
+    /* A consumer that is told of no position may begin at the end, and commit past a backlog. */
+    if (group->commit.made || !named->awaits_commit) {
         state->committed = task_allocate(task, 1, sizeof(Wire__Position));
         *state->committed = commit_position(group);
         state->committed->metadata = task_copy(task, buffer_slice(&group->commit.metadata));

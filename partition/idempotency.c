@@ -27,9 +27,16 @@ struct session_state *idempotency_session_of(const struct partition_state *self,
                : NULL;
 }
 
+/* Producers never close their sessions, so they are kept from crowding out the clients that do. */
 bool idempotency_check_room(struct partition_state *self, struct task *task)
 {
-    if (sessions_are_full(self) || self->sessions.opened == UINT32_MAX) {
+    if (task->request->op_case == WIRE__REQUEST__OP_PRODUCE &&
+        self->env->session_bytes > self->env->session_limit_bytes / 4 * 3) {
+        state_hold(self, WIRE__HOLD__HOLD_SESSIONS);
+        task_fail(self, task, WIRE__STATUS__FULL,
+                  "the node has no room for another idempotent producer; reuse producers, wait 15 "
+                  "minutes for silent ones to expire, or raise --max-memory");
+    } else if (sessions_are_full(self) || self->sessions.opened == UINT32_MAX) {
         state_hold(self, WIRE__HOLD__HOLD_SESSIONS);
         task_fail(self, task, WIRE__STATUS__FULL,
                   "the node has no room for another session; close idle clients, wait 5 minutes "

@@ -327,6 +327,8 @@ void queues_decide_group(struct node *node, struct request *request)
     Wire__Group group = WIRE__GROUP__INIT;
     group.id = catalog_queue(&node->catalog, binary_slice(queue->name))->record->last_group_id + 1;
     group.name = request->call.request->create_group->group;
+    group.awaits_commit = request->call.request->create_group->awaits_commit &&
+                          node->catalog.cluster->format >= FORMAT_OF_LOGS;
     Wire__Group *groups[LIMIT_GROUPS + 1];
     Wire__Queue changed = *queue;
     changed.groups = groups;

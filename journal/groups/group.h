@@ -182,11 +182,12 @@ void group_destroy(struct group *group);
 /* Everything at or below it is done. */
 uint64_t group_pointer(const struct group *group);
 
-/* Its last commit, or where the pointer has moved since. Only if it has made one. */
+/* Its last commit, or where the pointer has moved since. */
 static inline uint64_t group_committed_seq(const struct group *group)
 {
     uint64_t pointer = group_pointer(group);
-    return pointer == group->commit.pointer ? group->commit.next_seq : pointer + 1;
+    return group->commit.made && pointer == group->commit.pointer ? group->commit.next_seq
+                                                                  : pointer + 1;
 }
 
 struct delivery *group_look_up(const struct group *group, uint64_t seq);

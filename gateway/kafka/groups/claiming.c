@@ -138,6 +138,7 @@ static void create_groups(struct kafka_job *job)
         Wire__ChangeGroup change = WIRE__CHANGE_GROUP__INIT;
         change.queue = binary_of(each->name);
         change.group = binary_of(slice_of_text(group->text));
+        change.awaits_commit = true;
         Wire__Request request = REQUEST_OF(CREATE_GROUP, create_group, &change);
         each->call = job_call(&job->core, (struct client_request){.request = &request});
     }

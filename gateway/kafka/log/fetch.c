@@ -87,13 +87,15 @@ struct fetch {
     size_t next; /* in this pass */
     struct reading readings[READS_AT_ONCE];
     size_t bytes, limit_bytes;
-    size_t held_bytes; /* its part of total_bytes */
+    size_t buffer_bytes; /* the capacity of what its partitions have written */
+    size_t held_bytes;   /* its part of total_bytes */
     uint64_t until_ms;
-    bool urgent; /* there is an error to report, or a record that did not fit */
+    bool urgent; /* there is an error to report, a record that did not fit, or no room to wait */
     bool behind; /* a read of this pass has stopped short of its partition's end */
 };
 
-/* The memory of all fetches: what they have written, and what their reads may bring. */
+/* The memory of all fetches: their requests, what they have written, and what their reads may
+ * bring. */
 static const struct kafka_extension total_bytes = {.size = sizeof(size_t)};
 
 /* Returns whether the node's fetches now hold too much. */
@@ -121,11 +123,15 @@ static void take_messages(struct kafka_job *job, struct partition *partition,
     struct fetch *fetch = job->state;
     struct buffer *written = &partition->written;
     size_t before = written->size;
+    fetch->buffer_bytes -= written->capacity;
     size_t count =
         records_write(written, messages, before + room_for(fetch, partition), !fetch->bytes);
     if (!messages->n_seq_steps && !before && messages->through == messages->tail &&
         messages->through >= (uint64_t)partition->offset)
         records_write_gap(written, (uint64_t)partition->offset, messages->through);
+    if (!written->size)
+        buffer_free(written);
+    fetch->buffer_bytes += written->capacity;
     partition->records = buffer_slice(written);
     fetch->bytes += written->size - before;
     if (count < messages->n_seq_steps) {
@@ -179,12 +185,12 @@ static bool is_idle(struct kafka_job *job, struct partition *partition)
 static void start_reads(struct kafka_job *job)
 {
     struct fetch *fetch = job->state;
-    bool short_of_memory = hold(job, fetch->bytes);
+    bool short_of_memory = hold(job, job->arena.used_bytes + fetch->buffer_bytes);
     size_t room = fetch->limit_bytes - MIN(fetch->limit_bytes, fetch->bytes);
     if (short_of_memory)
         room = fetch->bytes ? 0 : MIN(room, LEAST_READ_BYTES);
     size_t most = MIN((room + LEAST_READ_BYTES - 1) / LEAST_READ_BYTES, READS_AT_ONCE);
-    fetch->urgent |= !most;
+    fetch->urgent |= !most || (short_of_memory && job->arena.used_bytes > LEAST_READ_BYTES);
     size_t count = 0;
     while (fetch->next < fetch->partitions.count && count < most) {
         struct partition *partition = fetch->partitions.items[fetch->next++];

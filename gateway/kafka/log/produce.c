@@ -83,7 +83,7 @@ static void fail(struct kafka_job *job, struct partition *partition, struct kafk
     partition->error = failure.error;
     partition->message = kafka_copy(job, slice_of_text(failure.message));
     /* Only the loss of its connection tells a producer that expects no response of a failure. */
-    job->closes = job->silent;
+    job->closes |= job->silent;
     if (failure.error == KAFKA_STORAGE_ERROR || job->silent)
         kafka_warn(job->gateway, "refused a batch from %s: %s", job->connection->host,
                    failure.message);
@@ -222,7 +222,9 @@ static bool start_append(struct kafka_job *job, const struct topic *topic,
         prepare_request(append);
         send_append(job, append);
     }
-    return standing != STREAM_NEW;
+    /* A garbled batch is sent again. It cannot say whose it is, so nothing may run behind it. */
+    job->closes |= append->received.garbled;
+    return standing != STREAM_NEW && !job->closes;
 }
 
 static void start_appends(struct kafka_job *job)

@@ -7,6 +7,7 @@
 enum {
     ATTRIBUTE_TRANSACTIONAL = 1 << 4,
     ATTRIBUTE_CONTROL = 1 << 5,
+    ROW_BYTES = 32, /* what a record takes in a builder, however empty it is */
 };
 
 static const struct kafka_failure malformed = {KAFKA_INVALID_RECORD,
@@ -75,7 +76,8 @@ static struct kafka_failure read_batch(struct slice bytes, size_t *room_bytes,
         return malformed;
     wire_read_bytes(&reader, sizeof(int32_t) + 1);
     uint32_t crc = (uint32_t)wire_read_int(&reader, sizeof(int32_t));
-    if (crc != records_crc(reader.at, wire_left(&reader)))
+    batch->garbled = crc != records_crc(reader.at, wire_left(&reader));
+    if (batch->garbled)
         return wrong_crc;
     int64_t attributes = wire_read_int(&reader, sizeof(int16_t));
     wire_read_bytes(&reader, sizeof(int32_t));
@@ -148,6 +150,7 @@ struct kafka_failure records_read(struct slice bytes, size_t *room_bytes,
         bytes.data[BATCH_MAGIC_AT] == BATCH_MAGIC
             ? read_batch(bytes, room_bytes, batch)
             : read_message_set(bytes, false, room_bytes, &batch->builder);
+    *room_bytes -= MIN(*room_bytes, batch->builder.count * ROW_BYTES);
     if (failure.error)
         return failure;
     Wire__Batch view = batch_builder_view(&batch->builder);

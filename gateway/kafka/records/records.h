@@ -31,6 +31,7 @@ struct received_batch {
     int64_t producer_id; /* negative unless the producer is idempotent */
     int16_t epoch;
     int32_t sequence;
+    bool garbled; /* it fails its checksum, so its producer is not known */
 };
 
 /* Reads what a producer sends to one partition: one batch, or a message set in one of the two older

@@ -51,6 +51,14 @@ def test_a_commit_without_membership_moves_the_pointer_both_ways(brokers, topic)
         assert committed(consumer, topic)[0][0] == 3
 
 
+def test_a_consumer_that_would_begin_at_the_end_gets_a_native_groups_backlog(brokers, topic):
+    brokers.run("enqueue", topic, "a", "b", "c")
+    brokers.run("group", "create", topic, topic)
+    brokers.run("dequeue", topic, "--group", topic)
+    with Subscriber(brokers, topic, auto_offset_reset="latest") as subscriber:
+        poll_until([subscriber], lambda: subscriber.values == [b"b", b"c"], "the backlog")
+
+
 def test_a_bad_commit_is_refused_and_makes_no_group(brokers, topic):
     produce(brokers, topic, [b"a"])
     with closing(Member(topic, topic).connect_to_coordinator(brokers.nodes[0].kafka)) as member:

@@ -1,14 +1,25 @@
 """The Kafka port itself: its addresses, its metadata, bad input, and a node that stops."""
 
+import gzip
 import signal
 import struct
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from confluent_kafka.admin import AdminClient
 from harness import BINARY, Cluster, Security, shardq
 from harness.kafka import client_settings, consume, produce
-from harness.kafka_wire import API_VERSIONS, METADATA, Connection, array, batch, blob, string
+from harness.kafka_wire import (
+    API_VERSIONS,
+    FETCH,
+    METADATA,
+    PRODUCE,
+    Connection,
+    array,
+    batch,
+    blob,
+    string,
+)
 from harness.last_release import RELEASED
 from harness.waiting import TIMEOUT_S
 
@@ -101,6 +112,40 @@ def test_producers_take_turns_with_little_memory_and_a_stop_ends_long_polls(lab)
         node.signal(signal.SIGTERM)
         assert poller.fetched()[0].error == 0
     assert node.wait() == 0
+
+
+def test_a_request_of_very_many_empty_records_is_stored_only_in_part(lab):
+    node = lab.standalone(kafka=True)
+    node.run("queue", "create", "q")
+    many = batch([b""] * 600_000, attributes=1, compress=gzip.compress)
+    with Connection(node) as connection:
+        partitions = array([struct.pack(">i", 0) + blob(many)] * 4)
+        head = struct.pack(">hhi", -1, -1, 30000)
+        connection.ask(PRODUCE, 3, head + array([string("q") + partitions]))
+        connection.answer()
+    assert node.json("queue", "show", "q")["depth"] == 1_200_000
+
+
+def test_fetches_of_very_many_partitions_do_not_wait_while_memory_is_short(lab):
+    node = lab.standalone(kafka=True, max_memory="8MiB")
+    node.run("queue", "create", "q")
+    with Connection(node) as connection:
+        partitions = array([struct.pack(">iqi", 0, 1, 1000)] * 8000)
+        head = struct.pack(">iiiib", -1, 60000, 1, 1000, 0)
+        connection.ask(FETCH, 4, head + array([string("q") + partitions]))
+        assert {each.error for each in connection.fetched()} == {0}
+
+
+def test_no_batch_overtakes_a_corrupt_one(brokers, topic):
+    brokers.run("queue", "create", topic)
+    first, second = (batch([b"x"], producer=(7, 0, sequence)) for sequence in (0, 1))
+    with Connection(brokers.nodes[0]) as connection:
+        connection.send_records(topic, first[:-2] + b"y\0")
+        with suppress(ConnectionError):
+            connection.send_records(topic, second)
+            connection.produced()
+    with Connection(brokers.nodes[0]) as connection:
+        assert [connection.produce(topic, each) for each in (first, second)] == [(0, 1), (0, 2)]
 
 
 def test_the_port_has_tls_when_the_node_does_and_keys_keep_strangers_out(lab):

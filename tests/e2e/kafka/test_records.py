@@ -124,7 +124,6 @@ def test_old_message_sets_are_converted(connection, topic):
 def test_a_bad_batch_gets_kafka_s_error_and_stores_nothing(connection, topic):
     good = batch([b"a", b"b"])
     refused = [
-        (good[:-1] + b"x", 2),
         (good[:-1], 87),
         (good + good, 87),
         (None, 87),
@@ -140,3 +139,5 @@ def test_a_bad_batch_gets_kafka_s_error_and_stores_nothing(connection, topic):
     assert connection.produce(topic + "-missing", good) == (3, -1)
     assert connection.produce("t" * 81, good) == (17, -1)
     assert connection.produce(topic, good) == (0, 1)
+    assert connection.produce(topic, good[:-1] + b"x") == (2, -1)
+    assert connection.is_closed()

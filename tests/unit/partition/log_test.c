@@ -91,6 +91,37 @@ START_TEST(a_batch_is_stored_once_wherever_a_takeover_falls)
     ck_assert_uint_eq(rig_describe(rig)->tail, 20);
 }
 
+START_TEST(a_lost_batch_does_not_count_as_stored_however_many_were_in_flight)
+{
+    produce(0, 0, "a");
+    rig_send(rig, produce_request(0, 1, "b"));
+    rig_step(rig);
+    log_commit_all(&rig->ledger.messages);
+    for (uint32_t sequence = 2; sequence < 10; sequence++)
+        rig_send(rig, produce_request(0, sequence, "lost"));
+    for (int i = 0; i < 3; i++) {
+        rig->now.steady_ms += 200;
+        rig_step(rig);
+        log_commit_all(&rig->ledger.journal);
+    }
+    rig_take_over(rig);
+    EXPECT_STORED(produce(0, 2, "c"), 3);
+}
+
+START_TEST(producers_leave_room_for_other_sessions)
+{
+    rig->env.session_limit_bytes = rig->env.session_bytes + (16 << 10);
+    Wire__Status status = WIRE__STATUS__OK;
+    for (uint64_t id = 1; !status; id++) {
+        Wire__Request request = produce_request(0, 0, "a");
+        request.produce->producer = id;
+        status = rig_ask(rig, request)->status;
+    }
+    ck_assert_int_eq(status, WIRE__STATUS__FULL);
+    rig_open_session(rig);
+    ck_assert_str_eq(rig_dequeue(rig, 1), "a");
+}
+
 START_TEST(no_batch_overtakes_a_first_one_that_was_refused)
 {
     rig->ledger.full_broker = "n1";
@@ -201,7 +232,7 @@ START_TEST(a_read_by_time_begins_at_the_first_message_that_is_so_late)
 START_TEST(only_the_latest_generation_moves_the_pointer)
 {
     rig_enqueue(rig, "a b c d");
-    ck_assert_ptr_null(rig_describe(rig)->groups[0]->committed);
+    ck_assert_uint_eq(rig_describe(rig)->groups[0]->committed->next_seq, 1);
     ck_assert_uint_eq(commit(false, 0, 2), 0);
     uint64_t old = commit(true, 0, 0);
     ck_assert_uint_eq(commit(false, old, 4), old);
@@ -244,6 +275,8 @@ void suite_fill(TCase *tests)
     tcase_set_timeout(tests, 120);
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, a_batch_is_stored_once_wherever_a_takeover_falls, 0, 5);
+    tcase_add_test(tests, a_lost_batch_does_not_count_as_stored_however_many_were_in_flight);
+    tcase_add_test(tests, producers_leave_room_for_other_sessions);
     tcase_add_test(tests, no_batch_overtakes_a_first_one_that_was_refused);
     tcase_add_test(tests, sequences_wrap_and_a_new_epoch_ends_the_old);
     tcase_add_test(tests, a_producer_is_remembered_for_a_day);
