@@ -147,13 +147,15 @@ static enum loop_end turn_until_done(struct loop *loop)
 
         leave_once_drained(loop, now);
         gateway_step(server->gateway, now);
+        /* A fetch's response leaves before the node reads ahead for the next. */
+        bool replied = kafka_port_flush(server->kafka);
         deadline_ms = node_step(server->node, now);
         disk_flush(server->disk);
         if (network_flush(server->network))
             deadline_ms = 0;
         uint64_t gateway_deadline_ms = gateway_step(server->gateway, now);
         deadline_ms = MIN(deadline_ms, gateway_deadline_ms);
-        if (kafka_port_flush(server->kafka))
+        if (kafka_port_flush(server->kafka) || replied)
             deadline_ms = 0;
 
         enum node_phase phase = node_phase(server->node);

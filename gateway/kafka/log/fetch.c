@@ -4,6 +4,7 @@
  *
  * There are no fetch sessions. Every response says so, and clients then send full requests. */
 #include "gateway/kafka/apis.h"
+#include "gateway/kafka/log/read_ahead.h"
 #include "gateway/kafka/log/watches.h"
 #include "gateway/kafka/records/records.h"
 #include "gateway/kafka/topics.h"
@@ -29,6 +30,7 @@ struct partition {
 
     struct log_position position; /* of the next read */
     struct buffer written;
+    bool read_ahead; /* this pass has had its messages without a read */
 };
 
 struct topic {
@@ -88,21 +90,19 @@ struct fetch {
     struct reading readings[READS_AT_ONCE];
     size_t bytes, limit_bytes;
     size_t buffer_bytes; /* the capacity of what its partitions have written */
-    size_t held_bytes;   /* its part of total_bytes */
+    size_t held_bytes;   /* its part of the node's */
     uint64_t until_ms;
+    bool begun;  /* it waits for no reads ahead */
     bool urgent; /* there is an error to report, a record that did not fit, or no room to wait */
     bool behind; /* a read of this pass has stopped short of its partition's end */
 };
 
-/* The memory of all fetches: their requests, what they have written, and what their reads may
- * bring. */
-static const struct kafka_extension total_bytes = {.size = sizeof(size_t)};
-
-/* Returns whether the node's fetches now hold too much. */
+/* A fetch holds its request, what it has written, and what its reads may bring. Returns whether the
+ * node's fetches now hold too much. */
 static bool hold(struct kafka_job *job, size_t bytes)
 {
     struct fetch *fetch = job->state;
-    size_t *total = kafka_gateway_state(job->gateway, &total_bytes);
+    size_t *total = fetch_memory_bytes(job->gateway);
     *total += bytes - fetch->held_bytes;
     fetch->held_bytes = bytes;
     return *total > job->gateway->config.memory_bytes;
@@ -135,6 +135,9 @@ static void take_messages(struct kafka_job *job, struct partition *partition,
     partition->records = buffer_slice(written);
     fetch->bytes += written->size - before;
     if (count < messages->n_seq_steps) {
+        uint64_t seq = 0;
+        for (size_t i = 0; i < count; i++)
+            partition->position.next_seq = (seq += messages->seq_steps[i]) + 1;
         fetch->urgent = true;
         return;
     }
@@ -145,6 +148,18 @@ static void take_messages(struct kafka_job *job, struct partition *partition,
         watch_begin(job, partition->position, messages->oldest_stored);
 }
 
+static enum kafka_error take_answer(struct kafka_job *job, struct partition *partition,
+                                    const Wire__Messages *messages)
+{
+    uint64_t seq = partition->position.next_seq;
+    partition->high_watermark = (int64_t)messages->tail + 1;
+    partition->log_start_offset = (int64_t)messages->oldest_stored;
+    if (seq < messages->oldest_stored || seq > messages->tail + 1)
+        return KAFKA_OFFSET_OUT_OF_RANGE;
+    take_messages(job, partition, messages);
+    return KAFKA_NONE;
+}
+
 static void take_result(struct kafka_job *job, struct partition *partition,
                         const struct client_result *result)
 {
@@ -153,16 +168,8 @@ static void take_result(struct kafka_job *job, struct partition *partition,
     if (result->status == SHARDQ_DAMAGED)
         kafka_warn(job->gateway, "cannot fetch from %s: %s", partition->position.queue,
                    result->error);
-    if (!error) {
-        const Wire__Messages *messages = result->answers->response->messages;
-        uint64_t seq = partition->position.next_seq;
-        partition->high_watermark = (int64_t)messages->tail + 1;
-        partition->log_start_offset = (int64_t)messages->oldest_stored;
-        if (seq < messages->oldest_stored || seq > messages->tail + 1)
-            error = KAFKA_OFFSET_OUT_OF_RANGE;
-        else
-            take_messages(job, partition, messages);
-    }
+    if (!error)
+        error = take_answer(job, partition, result->answers->response->messages);
     /* A client drops the records that come with an error. Its next fetch meets the error again. */
     if (!partition->written.size)
         partition->error = error == KAFKA_REQUEST_TIMED_OUT ? KAFKA_NOT_LEADER_OR_FOLLOWER : error;
@@ -194,8 +201,9 @@ static void start_reads(struct kafka_job *job)
     size_t count = 0;
     while (fetch->next < fetch->partitions.count && count < most) {
         struct partition *partition = fetch->partitions.items[fetch->next++];
-        if (!partition->error && !is_idle(job, partition))
+        if (!partition->error && !partition->read_ahead && !is_idle(job, partition))
             fetch->readings[count++].partition = partition;
+        partition->read_ahead = false;
     }
     for (struct reading *each = fetch->readings; each < fetch->readings + count; each++) {
         struct log_position position = each->partition->position;
@@ -206,6 +214,20 @@ static void start_reads(struct kafka_job *job)
         each->request = (Wire__Request)REQUEST_OF(READ, read, &each->read);
         kafka_call_partition(job, &each->request, position.queue, position.partition);
         hold(job, fetch->held_bytes + each->read.max_bytes);
+    }
+}
+
+static void read_ahead(struct kafka_job *job)
+{
+    struct fetch *fetch = job->state;
+    hold(job, 0);
+    VECTOR_EACH (each, &fetch->partitions) {
+        const struct partition *partition = *each;
+        if (partition->written.size >= LEAST_READ_BYTES &&
+            (int64_t)partition->position.next_seq < partition->high_watermark)
+            read_ahead_begin(
+                job, partition->position,
+                MIN((size_t)MAX(partition->max_bytes, 1), 2 * partition->written.size));
     }
 }
 
@@ -223,13 +245,33 @@ static void advance(struct kafka_job *job)
         return;
     }
     if (fetch->urgent || (int64_t)fetch->bytes >= request->min_bytes || kafka_must_hurry(job) ||
-        kafka_now_ms(job) >= fetch->until_ms)
+        kafka_now_ms(job) >= fetch->until_ms) {
+        read_ahead(job);
         return;
+    }
     if (!watches_any_ended(job->connection) && !fetch->behind)
         job_park(&job->core, fetch->until_ms);
     fetch->next = 0;
     fetch->behind = false;
     kafka_then(job, advance);
+}
+
+static void take_reads_ahead(struct kafka_job *job)
+{
+    struct fetch *fetch = job->state;
+    if (!reads_ahead_await(job)) {
+        kafka_then(job, take_reads_ahead);
+        return;
+    }
+    VECTOR_EACH (each, &fetch->partitions) {
+        struct partition *partition = *each;
+        const Wire__Messages *messages =
+            partition->error ? NULL : read_ahead_find(job, partition->position);
+        partition->read_ahead = messages && !take_answer(job, partition, messages);
+    }
+    reads_ahead_end(job->connection);
+    fetch->begun = true;
+    advance(job);
 }
 
 /* Offsets begin at 1. A client that asks for 0 means the beginning, and gets that while it lasts.
@@ -267,13 +309,15 @@ static void begin(struct kafka_job *job)
         VECTOR_EACH (partition, &topic->partitions)
             add_partition(job, topic, partition);
     watches_notify(job->connection, job);
-    advance(job);
+    take_reads_ahead(job);
 }
 
 static void release(struct kafka_job *job)
 {
     struct fetch *fetch = job->state;
     watches_notify(job->connection, NULL);
+    if (!fetch->begun)
+        reads_ahead_end(job->connection);
     hold(job, 0);
     VECTOR_EACH (partition, &fetch->partitions)
         buffer_free(&(*partition)->written);

@@ -63,6 +63,25 @@ def test_a_fetch_keeps_to_its_limits_but_for_its_first_record(brokers, topic, co
     assert offsets(most=10) == [[1], []]
 
 
+def test_a_reader_that_is_behind_gets_what_it_asks_for_whatever_was_read_ahead(
+    brokers, topic, connection
+):
+    brokers.run("queue", "create", topic, "--partitions", "2")
+    for partition in range(2):
+        for _ in range(4):
+            connection.produce(topic, batch([b"%d" % partition * 1000] * 250), partition)
+    offsets = [1, 1]
+    for turn in range(8):
+        if turn == 3:
+            offsets[1] = 7
+        fetched = connection.fetch(topic, offsets, most_each=70_000 if turn == 5 else 100_000)
+        for partition, each in enumerate(fetched):
+            assert 60 < len(each.offsets) < (70 if turn == 5 else 100)
+            assert each.offsets == [offsets[partition] + n for n in range(len(each.offsets))]
+            assert {record.value for record in each.records} == {b"%d" % partition * 1000}
+            offsets[partition] = each.offsets[-1] + 1
+
+
 def test_offsets_outside_the_log_are_out_of_range(brokers, topic, connection):
     brokers.run("enqueue", topic, "a", "b")
 

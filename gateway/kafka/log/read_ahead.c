@@ -1,0 +1,133 @@
+#include "gateway/kafka/log/read_ahead.h"
+
+#include "gateway/kafka/topics.h"
+
+#include <utlist.h>
+
+enum {
+    MOST_OF_A_CONNECTION = 16,
+    LIFE_MS = 250, /* for the read, and again for its answer */
+};
+
+/* The state of a background job, which is parked once it has its answer. */
+struct read_ahead {
+    struct read_ahead *prev, *next;
+    struct reads_ahead *owner;
+    struct kafka_job *job;
+    struct native_name queue;
+    int32_t partition;
+    bool finished;
+    Wire__Read read;
+    Wire__Request request;
+};
+
+struct reads_ahead {
+    struct read_ahead *all;
+    size_t count;
+    struct kafka_job *waiting_fetch;
+};
+
+static void cancel_all(void *state)
+{
+    struct reads_ahead *reads = state;
+    reads->waiting_fetch = NULL;
+    while (reads->all)
+        job_cancel(&reads->all->job->core);
+}
+
+static const struct kafka_extension extension = {sizeof(struct reads_ahead), cancel_all};
+static const struct kafka_extension memory = {.size = sizeof(size_t)};
+
+size_t *fetch_memory_bytes(struct kafka_gateway *gateway)
+{
+    return kafka_gateway_state(gateway, &memory);
+}
+
+static void expire(struct kafka_job *job)
+{
+    (void)job;
+}
+
+static void keep(struct kafka_job *job)
+{
+    struct read_ahead *self = job->state;
+    self->finished = true;
+    if (self->owner->waiting_fetch)
+        job_wake(&self->owner->waiting_fetch->core);
+    job_park(&job->core, kafka_now_ms(job) + LIFE_MS);
+    kafka_then(job, expire);
+}
+
+static void start(struct kafka_job *job)
+{
+    struct read_ahead *self = job->state;
+    kafka_call_partition(job, &self->request, self->queue.text, self->partition);
+    job_limit_calls(&job->core, kafka_now_ms(job) + LIFE_MS);
+    kafka_then(job, keep);
+}
+
+static void release(struct kafka_job *job)
+{
+    struct read_ahead *self = job->state;
+    DL_DELETE(self->owner->all, self);
+    self->owner->count--;
+    *fetch_memory_bytes(job->gateway) -= self->read.max_bytes;
+}
+
+static const struct kafka_api reading_ahead = {
+    .state_bytes = sizeof(struct read_ahead), .start = start, .release = release};
+
+void read_ahead_begin(struct kafka_job *fetch, struct log_position position, size_t max_bytes)
+{
+    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
+    size_t *used_bytes = fetch_memory_bytes(fetch->gateway);
+    if (reads->count == MOST_OF_A_CONNECTION || kafka_must_hurry(fetch) ||
+        *used_bytes + max_bytes > fetch->gateway->config.memory_bytes)
+        return;
+    struct kafka_job *job = kafka_spawn(fetch->gateway, &reading_ahead, fetch->connection->key_id);
+    struct read_ahead *self = job->state;
+    *self = (struct read_ahead){.owner = reads,
+                                .job = job,
+                                .partition = position.partition,
+                                .read = WIRE__READ__INIT,
+                                .request = REQUEST_OF(READ, read, &self->read)};
+    kafka_queue_name(slice_of_text(position.queue), &self->queue);
+    self->read.first_seq = position.next_seq;
+    self->read.max_bytes = (uint32_t)max_bytes;
+    DL_APPEND(reads->all, self);
+    reads->count++;
+    *used_bytes += max_bytes;
+}
+
+bool reads_ahead_await(struct kafka_job *fetch)
+{
+    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
+    for (const struct read_ahead *each = reads->all; each; each = each->next) {
+        if (each->finished || kafka_must_hurry(fetch))
+            continue;
+        reads->waiting_fetch = fetch;
+        job_park(&fetch->core, kafka_now_ms(fetch) + LIFE_MS);
+        return false;
+    }
+    return true;
+}
+
+const Wire__Messages *read_ahead_find(struct kafka_job *fetch, struct log_position position)
+{
+    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
+    for (const struct read_ahead *each = reads->all; each; each = each->next) {
+        if (!each->finished || each->read.first_seq != position.next_seq ||
+            each->partition != position.partition || strcmp(each->queue.text, position.queue) != 0)
+            continue;
+        const struct client_result *result = job_last_result(&each->job->core);
+        bool usable = result->status == SHARDQ_OK &&
+                      kafka_allows(fetch, ACCESS_CONSUME, slice_of_text(position.queue));
+        return usable ? result->answers->response->messages : NULL;
+    }
+    return NULL;
+}
+
+void reads_ahead_end(struct kafka_connection *connection)
+{
+    cancel_all(kafka_connection_state(connection, &extension));
+}

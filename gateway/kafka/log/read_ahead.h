@@ -1,0 +1,22 @@
+/* A consumer sends its next fetch only when it has parsed the last response, so it and the node
+ * would work by turns. While it is behind, the node therefore reads what it will probably ask for
+ * next, and keeps that for a moment. Committed messages never change, so it cannot be out of date.
+ */
+#pragma once
+
+#include "gateway/kafka/log/watches.h"
+
+/* The memory of all the node's fetches and reads ahead. */
+size_t *fetch_memory_bytes(struct kafka_gateway *gateway);
+
+/* It does nothing while memory is short. */
+void read_ahead_begin(struct kafka_job *fetch, struct log_position position, size_t max_bytes);
+
+/* Returns whether all of the connection's have finished. If not, the fetch is parked until one has,
+ * and must call reads_ahead_end() before it ends. */
+bool reads_ahead_await(struct kafka_job *fetch);
+
+/* What has been read from there, or NULL. It lasts until reads_ahead_end(). */
+const Wire__Messages *read_ahead_find(struct kafka_job *fetch, struct log_position position);
+
+void reads_ahead_end(struct kafka_connection *connection);
