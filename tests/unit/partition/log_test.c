@@ -250,6 +250,16 @@ START_TEST(only_the_latest_generation_moves_the_pointer)
     ck_assert_uint_eq(rig_describe(rig)->groups[0]->committed->next_seq, 99);
 }
 
+START_TEST(a_claim_does_not_hold_in_a_queue_that_is_made_anew)
+{
+    uint64_t old = commit(true, 0, 0);
+    tear_down();
+    set_up();
+    rig_pass(rig, 1000);
+    commit(true, 0, 0);
+    ck_assert_uint_eq(commit(false, old, 1), 0);
+}
+
 START_TEST(a_rejected_message_becomes_a_dead_letter_or_is_given_up)
 {
     struct rig *dead = rig_add_dead_letter_queue(rig);
@@ -284,5 +294,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_read_at_the_end_waits_and_says_empty_only_behind_a_fence);
     tcase_add_loop_test(tests, a_read_by_time_begins_at_the_first_message_that_is_so_late, 0, 2);
     tcase_add_test(tests, only_the_latest_generation_moves_the_pointer);
+    tcase_add_test(tests, a_claim_does_not_hold_in_a_queue_that_is_made_anew);
     tcase_add_loop_test(tests, a_rejected_message_becomes_a_dead_letter_or_is_given_up, 0, 2);
 }

@@ -238,8 +238,10 @@ START_TEST(replies_to_long_polls_keep_to_their_memory_and_the_client_that_reads_
     setsockopt(listening_socket, SOL_SOCKET, SO_SNDBUF, &(int){65536}, sizeof(int));
     int reader = post(0, 0);
     setsockopt(reader, SOL_SOCKET, SO_RCVBUF, &(int){65536}, sizeof(int));
+    TURN_UNTIL(served.count);
+    /* What the kernel takes on behalf of a deaf client, whenever it does, looks like reading. */
     for (int i = 1; i < 8; i++)
-        post(0, 0);
+        setsockopt(post(0, 0), SOL_SOCKET, SO_RCVBUF, &(int){4096}, sizeof(int));
     TURN_UNTIL(served.count == 8);
     reply(0, sizeof(zeros));
     static uint8_t part[MIB / 2];
@@ -252,6 +254,7 @@ START_TEST(replies_to_long_polls_keep_to_their_memory_and_the_client_that_reads_
         reply(i, (size_t)2 * MIB);
         turn(2);
         ck_assert_uint_le(http_guard_excess_bytes(guard), BORROWED_BYTES + sizeof(zeros));
+        turn(QUIET_TURNS);
     }
 }
 
