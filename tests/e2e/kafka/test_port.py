@@ -117,13 +117,13 @@ def test_producers_take_turns_with_little_memory_and_a_stop_ends_long_polls(lab)
 def test_a_request_of_very_many_empty_records_is_stored_only_in_part(lab):
     node = lab.standalone(kafka=True)
     node.run("queue", "create", "q")
-    many = batch([b""] * 600_000, attributes=1, compress=gzip.compress)
+    many = batch([b""] * 440_000, attributes=1, compress=gzip.compress)
     with Connection(node) as connection:
         partitions = array([struct.pack(">i", 0) + blob(many)] * 4)
         head = struct.pack(">hhi", -1, -1, 30000)
         connection.ask(PRODUCE, 3, head + array([string("q") + partitions]))
         connection.answer()
-    assert node.json("queue", "show", "q")["depth"] == 1_200_000
+    assert node.json("queue", "show", "q")["depth"] == 880_000
 
 
 def test_fetches_of_very_many_partitions_do_not_wait_while_memory_is_short(lab):

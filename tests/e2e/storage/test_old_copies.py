@@ -110,7 +110,12 @@ def test_a_cluster_of_old_copies_keeps_them_and_serves_them_on_an_operators_word
         node.settings["accept_old_copy"] = True
         node.launch()
     cluster.run("queue", "recover", "kept", "--accept-loss")
-    backlog.drain(cluster)
+    drained = cluster.run("dequeue", "kept", "--all", status=None)
+    assert drained.lines == backlog.bodies
+    # A takeover among the stops may have noted in etcd that the lost message existed.
+    if drained.status:
+        assert "messages 101 to 101 are damaged" in drained.stderr
+        cluster.run("queue", "skip", "kept", "--damaged")
     for node in cluster.nodes:
         del node.settings["accept_old_copy"]
         node.restart()
