@@ -22,6 +22,9 @@ enum {
     FORMAT_OF_MAX_BYTES = 2,
     FORMAT_OF_IDENTITIES = 2,
     FORMAT_OF_MOVED_SETS = 2,
+    FORMAT_OF_REASONS = 2, /* a nack's, and all that a dead letter tells of its failure */
+    FORMAT_OF_SELECTORS = 2,
+    FORMAT_OF_PAUSED_GROUPS = 2,
     FORMAT_OF_LOGS = 2, /* reads, commits, rejects, numbered producers, timestamps and extras */
 };
 

@@ -23,6 +23,7 @@ enum {
     LIMIT_KEY_BYTES = 4 * LIMIT_KEY_CHARACTERS,
     LIMIT_NAME_BYTES = 80, /* of a queue, group, node or zone */
     LIMIT_COMMIT_METADATA_BYTES = 4096,
+    LIMIT_REASON_BYTES = 1024, /* of a nack, and of the text that a selector looks for */
     LIMIT_PARTITIONS = 64,
     LIMIT_GROUPS = 64,
     LIMIT_SHARDS = 1 << 16,

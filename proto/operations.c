@@ -28,6 +28,8 @@ static const struct operation operations[] = {
        RESULT(QUEUE)),
     OP(DELETE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
        RESULT(QUEUE)),
+    OP(PAUSE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+       .format = FORMAT_OF_PAUSED_GROUPS, RESULT(QUEUE)),
     OP(IMPORT_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
 
     OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, RESULT(SESSION)),
@@ -57,6 +59,11 @@ static const struct operation operations[] = {
        .format = FORMAT_OF_LOGS, RESULT(PRODUCED)),
     OP(COMMIT, PARTITION, ACCESS_CONSUME, .numbered = true, .mutates = true,
        .format = FORMAT_OF_LOGS, RESULT(COUNT)),
+    OP(FIND, PARTITION, ACCESS_CONSUME, .format = FORMAT_OF_SELECTORS, RESULT(MESSAGES)),
+    OP(SKIP_SELECTED, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true,
+       .format = FORMAT_OF_SELECTORS, RESULT(COUNT)),
+    OP(REDRIVE_SELECTED, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true,
+       .format = FORMAT_OF_SELECTORS, RESULT(COUNT)),
 };
 
 const struct operation *operation_of(Wire__Request__OpCase op)
@@ -78,6 +85,8 @@ ProtobufCBinaryData operation_queue_name(const Wire__Request *request)
     case WIRE__REQUEST__OP_CREATE_GROUP:
     case WIRE__REQUEST__OP_DELETE_GROUP:
         return request->create_group->queue;
+    case WIRE__REQUEST__OP_PAUSE_GROUP:
+        return request->pause_group->queue;
     case WIRE__REQUEST__OP_IMPORT_QUEUE:
         if (request->import_queue->queue)
             return request->import_queue->queue->name;
