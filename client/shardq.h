@@ -585,7 +585,13 @@ typedef enum shardq_change {
     SHARDQ_CANCEL,
     SHARDQ_RESEED,           /* to `value` */
     SHARDQ_FINALIZE_UPGRADE, /* to the newest format; refused unless every member can read it */
+    SHARDQ_REHASH,           /* to `value`, which is a shardq_hash */
 } shardq_change;
+
+typedef enum shardq_hash {
+    SHARDQ_HASH_XXH3_64,
+    SHARDQ_HASH_XXH64,
+} shardq_hash;
 
 /* Records the change and returns: follow it with shardq_cluster_describe(). `node` may be NULL. */
 shardq_status shardq_cluster_change(shardq_client *client, shardq_change change, const char *node,

@@ -67,6 +67,7 @@ class ClusterAction(IntEnum):
     CANCEL = 3
     RESEED = 4
     FINALIZE_UPGRADE = 5
+    REHASH = 6
 
 
 @dataclass(frozen=True)
