@@ -245,6 +245,10 @@ void handle_take(struct partition_state *self, struct task *task)
     if (!group || (take->chained && !chain_allows(self, task, session)) ||
         retry_attempt(self, task, group))
         return;
+    if (take->only_retry) {
+        conclude_empty(self, task);
+        return;
+    }
     if (task->reply && !choice_stands(self, task, group))
         task_start_over(self, task);
     if (group->taker && group->taker != task)
