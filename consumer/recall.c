@@ -97,22 +97,34 @@ static void restore(struct partition_state *self, struct group *group,
 }
 
 /* Of a message's rows, the one that was found last is from the newest run. */
-void recall_install(struct partition_state *self, struct group *group, struct recall *recall)
+uint64_t recall_next(const struct group *group, struct recall *recall, size_t *place,
+                     struct delivery_record *record)
 {
-    places_sort(&recall->found);
-    struct delivery_record alike = {0};
-    struct bitmap seqs = {0};
-    VECTOR_EACH (found, &recall->found) {
-        if ((found < &VECTOR_LAST(&recall->found) && found[1].key == found->key) ||
+    if (!*place)
+        places_sort(&recall->found);
+    while (*place < recall->found.count) {
+        const struct place *found = &recall->found.items[(*place)++];
+        if ((*place < recall->found.count && found[1].key == found->key) ||
             !group_has(group, SET_PAGED, found->key))
             continue;
         const uint8_t *at = recall->data.data + found->number;
-        struct delivery_record record =
-            delivery_decode((struct slice){at + SIZE_BYTES, load_le(at, SIZE_BYTES)});
+        *record = delivery_decode((struct slice){at + SIZE_BYTES, load_le(at, SIZE_BYTES)});
+        return found->key;
+    }
+    return 0;
+}
+
+void recall_install(struct partition_state *self, struct group *group, struct recall *recall)
+{
+    struct delivery_record alike = {0};
+    struct delivery_record record;
+    struct bitmap seqs = {0};
+    size_t place = 0;
+    for (uint64_t seq; (seq = recall_next(group, recall, &place, &record));) {
         if (!delivery_records_equal(&record, &alike))
             restore(self, group, &alike, &seqs);
         alike = record;
-        bitmap_add_one(&seqs, found->key);
+        bitmap_add_one(&seqs, seq);
     }
     restore(self, group, &alike, &seqs);
     recall_clear(recall);

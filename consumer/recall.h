@@ -13,7 +13,13 @@ enum reading recall_gather(struct partition_state *self, struct group *group, st
 /* After a gathering that is done. It leaves the recall empty. */
 void recall_install(struct partition_state *self, struct group *group, struct recall *recall);
 
-/* Both. It does not begin while the deliveries in memory are overdue for a spill. */
+/* In place of that, for a caller that only looks: gives each message that was gathered in turn, and
+ * then 0. `place` begins at 0, and the record borrows from the recall. */
+uint64_t recall_next(const struct group *group, struct recall *recall, size_t *place,
+                     struct delivery_record *record);
+
+/* Gathers and installs. It does not begin while the deliveries in memory are overdue for a spill.
+ */
 enum reading recall_deliveries(struct partition_state *self, struct group *group,
                                struct recall *recall, const struct bitmap *seqs);
 

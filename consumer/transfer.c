@@ -1,6 +1,7 @@
 #include "consumer/transfer.h"
 
 #include "consumer/dead_letter_path.h"
+#include "consumer/recall.h"
 #include "consumer/redrive.h"
 #include "consumer/transfer_plan.h"
 #include "journal/changes.h"
@@ -13,6 +14,66 @@ static bool is_redrive(const struct transfer *transfer)
 {
     return transfer->cause == JOURNAL__CHANGE__CAUSE__REDRIVEN ||
            transfer->cause == JOURNAL__CHANGE__CAUSE__REDIRECTED;
+}
+
+static struct failure *failure_of(const struct transfer *transfer, uint64_t seq)
+{
+    return &transfer->failures.items[bitmap_count_within(&transfer->seqs, 1, seq) - 1];
+}
+
+static void note_failure(struct transfer *transfer, uint64_t seq, struct delivery_record record)
+{
+    struct failure *failure = failure_of(transfer, seq);
+    failure->deliveries = (uint32_t)record.count;
+    buffer_append(&failure->reason, record.reason.data, record.reason.size);
+}
+
+/* False while it waits for pages. The deliveries are copied at once, since they may leave memory
+ * before their messages have been read. A damaged page costs a letter its story, and never holds it
+ * up. */
+static bool learn_failures(struct partition_state *self)
+{
+    struct transfer *transfer = &self->transfer;
+    struct group *group = state_group(self, transfer->group);
+    if (transfer->failures.count || transfer->gathered || !group || is_redrive(transfer) ||
+        self->env->format < FORMAT_OF_REASONS)
+        return true;
+    if (recall_gather(self, group, &transfer->recall, &transfer->seqs) == READ_WAITING)
+        return false;
+    BITMAP_EACH (seq, &transfer->seqs) {
+        VECTOR_PUSH(&transfer->failures, (struct failure){0});
+        const struct delivery *delivery = group_delivery(group, seq);
+        if (delivery)
+            note_failure(transfer, seq, delivery_record_of(delivery, 0));
+    }
+    struct delivery_record record;
+    size_t place = 0;
+    for (uint64_t seq; (seq = recall_next(group, &transfer->recall, &place, &record));)
+        note_failure(transfer, seq, record);
+    recall_clear(&transfer->recall);
+    return true;
+}
+
+static struct message_origin origin_of(const struct partition_state *self, uint64_t seq)
+{
+    const struct transfer *transfer = &self->transfer;
+    struct message_origin origin = {
+        .queue = binary_slice(self->queue->name),
+        .partition = self->partition,
+        .seq = seq,
+        .group = transfer->group,
+        .reason = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED
+                      ? WIRE__ORIGIN__REASON__EXPIRED
+                      : WIRE__ORIGIN__REASON__OUT_OF_DELIVERIES,
+    };
+    const Wire__Group *group = queue_group_with_id(self->queue, transfer->group);
+    if (group && transfer->failures.count) {
+        const struct failure *failure = failure_of(transfer, seq);
+        origin.group_name = binary_slice(group->name);
+        origin.deliveries = failure->deliveries;
+        origin.failure = buffer_slice(&failure->reason);
+    }
+    return origin;
 }
 
 /* What arrives has the same ids, key, headers and body, and a seq_id and time of its own. */
@@ -34,15 +95,7 @@ static void add_letter(struct partition_state *self, uint64_t seq, struct stored
     message->for_one_group = returning || transfer->only_group;
     message->has_origin = !is_redrive(transfer);
     if (message->has_origin)
-        message->origin = (struct message_origin){
-            .queue = binary_slice(self->queue->name),
-            .partition = self->partition,
-            .seq = seq,
-            .group = transfer->group,
-            .reason = transfer->cause == JOURNAL__CHANGE__CAUSE__EXPIRED
-                          ? WIRE__ORIGIN__REASON__EXPIRED
-                          : WIRE__ORIGIN__REASON__OUT_OF_DELIVERIES,
-        };
+        message->origin = origin_of(self, seq);
     size_t size = message_size(message);
     ProtobufCBinaryData letter = {size, memory_resize(NULL, size)};
     message_write(message, letter.data);
@@ -72,7 +125,8 @@ static bool gather(struct partition_state *self)
 static void send_letters(struct partition_state *self)
 {
     struct transfer *transfer = &self->transfer;
-    if (!gather(self) || log_commit(self->journal.log) < transfer->journal_seq)
+    if (!learn_failures(self) || !gather(self) ||
+        log_commit(self->journal.log) < transfer->journal_seq)
         return;
     if (!transfer->letters.count) {
         transfer_end(self, true);

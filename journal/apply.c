@@ -156,6 +156,8 @@ static void apply_to_group(struct partition_state *self, const Journal__Change *
         break;
     case JOURNAL__CHANGE__KIND__LEASED:
         group_lease(group, seqs, terms, self->now);
+        if (change->deliveries)
+            group_set_reason(group, seqs, binary_slice(change->reason));
         self->last_delivery = greater(self->last_delivery, change->delivery);
         break;
     case JOURNAL__CHANGE__KIND__EXTENDED:
@@ -163,6 +165,8 @@ static void apply_to_group(struct partition_state *self, const Journal__Change *
         break;
     case JOURNAL__CHANGE__KIND__RELEASED:
         group_release(group, seqs, change->duration_ms, change->time_ms, self->now);
+        if (change->reason.len)
+            group_set_reason(group, seqs, binary_slice(change->reason));
         if (group->spilled && (self->settings->max_deliveries || group->rejected.count))
             hurry_released(group, seqs);
         break;
@@ -252,6 +256,8 @@ bool apply_change(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__CLAIMED:
     case JOURNAL__CHANGE__KIND__COMMITTED:
     case JOURNAL__CHANGE__KIND__GROUP_DELETED:
+        if (change->reason.len > LIMIT_REASON_BYTES)
+            return false;
         apply_to_group(self, change, seqs);
         return true;
     case JOURNAL__CHANGE__KIND__TRANSFER_BEGUN:

@@ -36,6 +36,7 @@ static void assert_allowed(const struct partition_state *self, const Journal__Ch
 {
     INVARIANT(change->kind <= JOURNAL__CHANGE__KIND__DEDUP_IDS_AHEAD ||
               budget_may_page(self->env) || self->journal.muted);
+    INVARIANT(!change->reason.len || self->env->format >= FORMAT_OF_REASONS || self->journal.muted);
     /* Only an import names seq_ids that the log has yet to reach: those that it will pass over. */
     INVARIANT(bitmap_last(seqs) <= self->commit || self->queue->archive);
     const struct group *group = state_group(self, change->group);

@@ -184,8 +184,18 @@ uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms)
     return self->settings->lease_ms ? self->settings->lease_ms : DEFAULT_LEASE_MS;
 }
 
+bool state_is_paused(const struct partition_state *self, const struct group *group)
+{
+    const Wire__Group *record = queue_group_with_id(self->queue, group->id);
+    return self->settings->paused || (record && record->paused);
+}
+
 void transfer_clear(struct transfer *transfer)
 {
+    VECTOR_EACH (failure, &transfer->failures)
+        buffer_free(&failure->reason);
+    VECTOR_FREE(&transfer->failures);
+    recall_clear(&transfer->recall);
     VECTOR_EACH (letter, &transfer->letters)
         free(letter->data);
     VECTOR_FREE(&transfer->letters);

@@ -28,6 +28,12 @@ struct horizon {
     uint64_t stride; /* 0 between searches */
 };
 
+/* What a dead letter is to tell of its deliveries. */
+struct failure {
+    uint32_t deliveries;
+    struct buffer reason;
+};
+
 /* The one transfer to another partition that may be under way. */
 struct transfer {
     uint64_t number; /* of this transfer, or of the last */
@@ -40,6 +46,8 @@ struct transfer {
     uint64_t journal_seq; /* nothing is sent before this is committed */
     uint64_t gathered;    /* `letters` has the messages up to here */
     VECTOR(ProtobufCBinaryData) letters;
+    VECTOR(struct failure) failures; /* one for each of `seqs`, once they are known */
+    struct recall recall;            /* of those that are in pages */
     uint64_t next_try_ms;
     bool refused; /* the target has no room for it */
     size_t turn;  /* which group is asked first for the next transfer */
@@ -221,6 +229,9 @@ const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
 
 /* `asked_ms`, or the queue's lease if that is 0. */
 uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms);
+
+/* Whether the queue is paused, or the group is. */
+bool state_is_paused(const struct partition_state *self, const struct group *group);
 
 static inline bool state_has_tenants(const struct partition_state *self)
 {

@@ -8,6 +8,7 @@
 #include "journal/trimming.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
+#include "partition/selector.h"
 
 enum {
     SEEK_SEARCH_MS = 2000, /* after this, a seek leaves its search to the background */
@@ -130,6 +131,23 @@ void handle_skip(struct partition_state *self, struct task *task)
     if (task->concluded)
         return;
     give_up(self, group, (struct range){seq, seq}, &task->found);
+    idempotency_conclude_count(self, task, task->found.count);
+}
+
+void handle_skip_selected(struct partition_state *self, struct task *task)
+{
+    const Wire__Selector *selector = task->request->skip_selected;
+    struct group *group = task_group(self, task);
+    if (!group || !selector_check(self, task, selector))
+        return;
+    struct stored_message message;
+    enum finding finding;
+    while ((finding = selector_next_intact(self, task, group, selector, &message)) == FOUND)
+        bitmap_add_one(&task->found, task->searched);
+    if (finding == FIND_WAITING)
+        return;
+    bitmap_subtract(&task->found, &group->done);
+    change_give_up(self, group, &task->found);
     idempotency_conclude_count(self, task, task->found.count);
 }
 

@@ -1,6 +1,7 @@
 /* The list of blocked keys. It reads the group's backlog once, to find each key's oldest message
  * and count what waits behind it. The index does not grow: all that it learns goes with the task.
  */
+#include "proto/blocked.h"
 #include "consumer/indexing.h"
 #include "consumer/placing.h"
 #include "consumer/transfer_plan.h"
@@ -175,6 +176,7 @@ static Wire__BlockedKey *describe(const struct partition_state *self, struct tas
     blocked->seq = count->oldest.seq;
     blocked->waiting = count->waiting;
     blocked->deliveries = oldest ? oldest->count : 0;
+    blocked->failure = binary_of(delivery_reason(oldest)); /* copied if it is listed */
     if (holding)
         blocked->holder =
             task_copy(task, (struct slice){holding->holder->name, holding->holder->size});
@@ -200,22 +202,33 @@ static bool recall_candidates(struct partition_state *self, struct task *task, s
     return task_recall(self, task, group, &task->found);
 }
 
+static int worse_first(const void *a, const void *b)
+{
+    return blocked_compare(*(Wire__BlockedKey *const *)a, *(Wire__BlockedKey *const *)b);
+}
+
 static Wire__BlockedKeys *first_page(const struct partition_state *self, struct task *task,
                                      const struct group *group)
 {
-    uint32_t asked = task->request->list_blocked->max_count;
-    size_t most = lesser(asked ? asked : UINT32_MAX, MAX_LISTED_KEYS);
+    const Wire__ListBlocked *asked = task->request->list_blocked;
+    size_t most = lesser(asked->max_count ? asked->max_count : UINT32_MAX, MAX_LISTED_KEYS);
+    size_t room =
+        lesser(asked->worst_first ? SIZE_MAX : most + 1, HASH_COUNT(census_of(task)->counts));
     Wire__BlockedKeys *page = task_message(task, &wire__blocked_keys__descriptor);
-    page->keys = task_allocate(task, lesser(most, HASH_COUNT(census_of(task)->counts)),
-                               sizeof(Wire__BlockedKey *));
-    for (const struct key_count *count = census_of(task)->counts; count && !page->more;
+    page->keys = task_allocate(task, room, sizeof(Wire__BlockedKey *));
+    for (const struct key_count *count = census_of(task)->counts; count && page->n_keys < room;
          count = count->hh.next) {
         Wire__BlockedKey *blocked =
             may_be_blocked(self, task, group, count) ? describe(self, task, group, count) : NULL;
-        page->more = blocked && page->n_keys == most;
-        if (blocked && !page->more)
+        if (blocked)
             page->keys[page->n_keys++] = blocked;
     }
+    if (asked->worst_first && page->n_keys)
+        qsort(page->keys, page->n_keys, sizeof(Wire__BlockedKey *), worse_first);
+    page->more = page->n_keys > most;
+    page->n_keys = lesser(page->n_keys, most);
+    for (size_t i = 0; i < page->n_keys; i++)
+        page->keys[i]->failure = task_copy(task, binary_slice(page->keys[i]->failure));
     return page;
 }
 

@@ -10,6 +10,7 @@
 enum {
     MAX_EXPORTS = 16,
     TRANSFER_WAIT_MS = 1000,
+    PART_REASON_BYTES = 256 << 10,
 };
 
 static bool check_room(struct partition_state *self, struct task *task)
@@ -90,9 +91,13 @@ static void copy_deliveries(struct partition_state *self, uint64_t id, const str
     for (const struct delivery *delivery = group->deliveries; delivery;) {
         Wire__GroupProgress part = WIRE__GROUP_PROGRESS__INIT;
         part.id = group->id;
-        for (; delivery && part.n_delivered_seqs < LIMIT_PART_ROWS; delivery = delivery->hh.next)
+        for (size_t reason_bytes = 0; delivery && part.n_delivered_seqs < LIMIT_PART_ROWS &&
+                                      reason_bytes < PART_REASON_BYTES;
+             delivery = delivery->hh.next) {
             export_parts_add_delivery(&part, columns, delivery->seq,
                                       delivery_record_of(delivery, 0));
+            reason_bytes += delivery_reason(delivery).size;
+        }
         part_guard_delays(&part);
         keep_part(self, id, &part);
     }

@@ -16,6 +16,9 @@ void export_parts_add_delivery(Wire__GroupProgress *part, struct delivery_column
     (part->delays_ms = columns->delays_ms)[index] = record.leased ? 0 : record.duration_ms;
     part->n_delivered_seqs = part->n_delivery_counts = part->n_first_delivered_at_ms = index + 1;
     part->n_released_at_ms = part->n_delays_ms = index + 1;
+    (part->failures = columns->failures)[index] = binary_of(record.reason);
+    if (record.reason.size || part->n_failures)
+        part->n_failures = index + 1;
 }
 
 static void answer_part(struct task *task, Wire__Part__KindCase kind, void *contents,
@@ -116,9 +119,12 @@ static void read_paged_deliveries(struct partition_state *self, struct task *tas
             table_read_ahead(&self->pages, file, file->first_page + task->searched);
             return;
         }
-        for (size_t i = 0; i < page.count && work->part.n_delivered_seqs < LIMIT_PART_ROWS; i++)
+        for (size_t i = 0; i < page.count && work->part.n_delivered_seqs < LIMIT_PART_ROWS; i++) {
+            struct delivery_record record = delivery_decode(page_row(&page, i).data);
+            record.reason = binary_slice(task_copy(task, record.reason));
             export_parts_add_delivery(&work->part, &work->columns, page_place(&page, i).key,
-                                      delivery_decode(page_row(&page, i).data));
+                                      record);
+        }
     }
     cursor.group_parts++;
     part_guard_delays(&work->part);

@@ -16,7 +16,9 @@ struct delivery_columns {
     uint64_t released_at_ms[LIMIT_PART_ROWS];
     uint32_t counts[LIMIT_PART_ROWS];
     uint64_t delays_ms[LIMIT_PART_ROWS];
+    ProtobufCBinaryData failures[LIMIT_PART_ROWS];
 };
 
+/* The part borrows the record's reason. */
 void export_parts_add_delivery(Wire__GroupProgress *part, struct delivery_columns *columns,
                                uint64_t seq, struct delivery_record record);

@@ -29,7 +29,10 @@
     X(IMPORT_PARTITION, handle_import)     \
     X(READ, handle_read)                   \
     X(PRODUCE, handle_produce)             \
-    X(COMMIT, handle_commit)
+    X(COMMIT, handle_commit)               \
+    X(FIND, handle_find)                   \
+    X(SKIP_SELECTED, handle_skip_selected) \
+    X(REDRIVE_SELECTED, handle_redrive)
 
 #define DECLARE_HANDLER(op, function) task_handler function;
 PARTITION_HANDLERS(DECLARE_HANDLER)

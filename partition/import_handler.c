@@ -56,7 +56,10 @@ static void next_row(struct row_cursor *at)
                                                   .partition = origin->partition,
                                                   .seq = origin->seq,
                                                   .group = origin->group_id,
-                                                  .reason = (uint8_t)origin->reason};
+                                                  .reason = (uint8_t)origin->reason,
+                                                  .group_name = binary_slice(origin->group),
+                                                  .deliveries = origin->deliveries,
+                                                  .failure = binary_slice(origin->failure)};
     }
 }
 
@@ -94,6 +97,8 @@ static void append_batch(struct partition_state *self, const Wire__StoredMessage
         next_row(&at);
         at.message.id = next_id(self, &at);
         at.message.is_copy = self->env->format >= FORMAT_OF_IDENTITIES;
+        if (self->env->format < FORMAT_OF_REASONS)
+            at.message.origin.group_name = (struct slice){0};
         if (at.seq <= log_tail(self->messages))
             continue;
         if (at.seq > log_tail(self->messages) + 1) {
@@ -161,6 +166,7 @@ static bool import_messages(struct partition_state *self, struct task *task, con
 static void import_deliveries(struct partition_state *self, const struct group *group,
                               const Wire__GroupProgress *part)
 {
+    bool has_reasons = part->n_failures && self->env->format >= FORMAT_OF_REASONS;
     for (size_t i = 0; i < part->n_delivered_seqs; i++) {
         if (bitmap_has(&group->done, part->delivered_seqs[i]))
             continue;
@@ -170,7 +176,10 @@ static void import_deliveries(struct partition_state *self, const struct group *
                                                  .count = part->delivery_counts[i],
                                                  .duration_ms = part->delays_ms[i],
                                                  .released_at_ms = part->released_at_ms[i],
-                                                 .first_at_ms = part->first_delivered_at_ms[i]},
+                                                 .first_at_ms = part->first_delivered_at_ms[i],
+                                                 .reason = has_reasons
+                                                               ? binary_slice(part->failures[i])
+                                                               : (struct slice){0}},
                        &seqs);
         bitmap_free(&seqs);
     }

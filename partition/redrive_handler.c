@@ -5,6 +5,7 @@
 #include "journal/changes.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
+#include "partition/selector.h"
 
 static bool may_send_to(struct partition_state *self, struct task *task, const Wire__Queue *queue)
 {
@@ -18,41 +19,65 @@ static bool may_send_to(struct partition_state *self, struct task *task, const W
     return false;
 }
 
-/* Collects the dead letters that can go back. False while it waits for a read, or if it fails. */
-static bool find_dead_letters(struct partition_state *self, struct task *task,
-                              const struct group *group)
+static const Wire__Redrive *redrive_asked(const struct task *task)
 {
-    const struct coordinator_env *env = self->env;
-    for (uint64_t seq; (seq = bitmap_next_absent(&group->done, task->searched + 1)) <= self->commit;
-         task->searched = seq) {
-        struct stored_message message;
-        enum reading reading = state_read(self, seq, LOG_AHEAD, &message);
-        if (reading == READ_WAITING)
-            return false;
-        if (reading != READ_DONE || group_has(group, SET_LEASED, seq) ||
-            !transfer_can_return(self, &message))
-            continue;
-        if (!may_send_to(self, task, env->queue_of(env->context, message.origin.partition)))
-            return false;
-        bitmap_add_one(&task->found, seq);
-    }
-    bitmap_subtract(&task->found, &group->done);
-    return true;
+    static const Wire__Redrive plain = WIRE__REDRIVE__INIT;
+    const Wire__Request *request = task->request;
+    if (request->op_case == WIRE__REQUEST__OP_REDRIVE)
+        return request->redrive;
+    return request->redrive_selected->redrive ? request->redrive_selected->redrive : &plain;
 }
 
-/* Any message can go to a queue that is named. False if the task fails. */
-static bool find_all(struct partition_state *self, struct task *task, const struct group *group)
+/* NULL if it asks for all. */
+static const Wire__Selector *selector_asked(const struct task *task)
 {
-    struct slice name = binary_slice(task->request->redrive->destination);
+    const Wire__Request *request = task->request;
+    return request->op_case == WIRE__REQUEST__OP_REDRIVE ? NULL
+                                                         : request->redrive_selected->selector;
+}
+
+static bool check_destination(struct partition_state *self, struct task *task, struct slice name)
+{
     const Wire__Queue *queue = self->env->queue_named(self->env->context, name);
-    if (!queue || queue->id == self->queue->id) {
-        task_fail(self, task, WIRE__STATUS__INVALID,
-                  "a redrive's destination must be another queue, and must exist");
-        return false;
+    if (queue && queue->id != self->queue->id)
+        return may_send_to(self, task, queue);
+    task_fail(self, task, WIRE__STATUS__INVALID,
+              "a redrive's destination must be another queue, and must exist");
+    return false;
+}
+
+/* Any message can go to a queue that is named. Otherwise only a dead letter can, and only while its
+ * queue and its group exist. False while it waits for a read, or if the task fails. */
+static bool search(struct partition_state *self, struct task *task, const struct group *group,
+                   bool has_destination)
+{
+    const struct coordinator_env *env = self->env;
+    struct stored_message message;
+    enum finding finding;
+    while ((finding = selector_next_intact(self, task, group, selector_asked(task), &message)) ==
+           FOUND) {
+        if (group_has(group, SET_LEASED, task->searched) ||
+            (!has_destination && !transfer_can_return(self, &message)))
+            continue;
+        if (!has_destination &&
+            !may_send_to(self, task, env->queue_of(env->context, message.origin.partition)))
+            return false;
+        bitmap_add_one(&task->found, task->searched);
     }
-    if (!may_send_to(self, task, queue))
+    return finding != FIND_WAITING;
+}
+
+/* Collects the messages that are to go. False if the task must wait, or has failed. */
+static bool choose(struct partition_state *self, struct task *task, const struct group *group)
+{
+    struct slice destination = binary_slice(redrive_asked(task)->destination);
+    if (destination.size && !check_destination(self, task, destination))
         return false;
-    task->found = bitmap_absent(&group->done, 1, self->commit, UINT64_MAX);
+    if (destination.size && !selector_asked(task))
+        task->found = bitmap_absent(&group->done, 1, self->commit, UINT64_MAX);
+    else if (!search(self, task, group, destination.size))
+        return false;
+    bitmap_subtract(&task->found, &group->done);
     bitmap_subtract(&task->found, &group->sets[SET_LEASED]);
     return true;
 }
@@ -60,7 +85,7 @@ static bool find_all(struct partition_state *self, struct task *task, const stru
 /* One that asks for nothing special adds its messages to a like one that is under way. */
 static bool may_begin(struct partition_state *self, struct task *task, const struct group *group)
 {
-    const Wire__Redrive *asked = task->request->redrive;
+    const Wire__Redrive *asked = redrive_asked(task);
     if (!group->redrive.count || !(asked->id || asked->rate || asked->destination.len ||
                                    redrive_destination(group).size || redrive_newest(group).rate))
         return true;
@@ -71,7 +96,7 @@ static bool may_begin(struct partition_state *self, struct task *task, const str
 
 static void begin(struct partition_state *self, const struct task *task, struct group *group)
 {
-    const Wire__Redrive *asked = task->request->redrive;
+    const Wire__Redrive *asked = redrive_asked(task);
     struct redrive_record record = redrive_newest(group);
     if (!group->redrive.count) {
         record = (struct redrive_record){.number = record.number + 1,
@@ -90,7 +115,7 @@ static void begin(struct partition_state *self, const struct task *task, struct 
 static void cancel(struct partition_state *self, struct task *task, struct group *group)
 {
     struct redrive_record record = redrive_newest(group);
-    uint64_t id = task->request->redrive->id;
+    uint64_t id = redrive_asked(task)->id;
     if (!group->redrive.count || (id && id != record.id))
         return;
     bitmap_unite(&task->found, &group->redrive);
@@ -103,16 +128,20 @@ static void cancel(struct partition_state *self, struct task *task, struct group
 
 void handle_redrive(struct partition_state *self, struct task *task)
 {
-    const Wire__Redrive *asked = task->request->redrive;
     struct group *group = task_group(self, task);
-    if (!group)
+    if (!group || !selector_check(self, task, selector_asked(task)))
         return;
-    if (asked->cancel)
+    if (!redrive_asked(task)->cancel) {
+        if (!may_begin(self, task, group) || !choose(self, task, group))
+            return;
+        /* A selector that matches nothing here leaves no run in the list of redrives. */
+        if (task->found.count || !selector_asked(task))
+            begin(self, task, group);
+    } else if (selector_asked(task)) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "a redrive is cancelled as a whole");
+        return;
+    } else {
         cancel(self, task, group);
-    else if (may_begin(self, task, group) &&
-             (asked->destination.len ? find_all : find_dead_letters)(self, task, group))
-        begin(self, task, group);
-    else
-        return;
+    }
     idempotency_conclude_count(self, task, task->found.count);
 }

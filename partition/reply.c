@@ -67,17 +67,31 @@ static inline void must(bool added)
         memory_must(NULL);
 }
 
+/* Copies the bytes to `*room`, and moves that on. */
+static ProtobufCBinaryData copy_to(uint8_t **room, struct slice bytes)
+{
+    ProtobufCBinaryData copy = {bytes.size, *room};
+    if (bytes.size)
+        memcpy(*room, bytes.data, bytes.size);
+    *room += bytes.size;
+    return copy;
+}
+
 static void add_origin(struct reply *reply, size_t index, const struct message_origin *from)
 {
-    Wire__Origin *origin = memory_resize(NULL, sizeof(*origin) + from->queue.size);
+    Wire__Origin *origin = memory_resize(NULL, sizeof(*origin) + from->queue.size +
+                                                   from->group_name.size + from->failure.size);
+    uint8_t *room = (uint8_t *)(origin + 1);
     wire__origin__init(origin);
     origin->index = (uint32_t)index;
-    origin->queue.data = memcpy(origin + 1, from->queue.data, from->queue.size);
-    origin->queue.len = from->queue.size;
+    origin->queue = copy_to(&room, from->queue);
     origin->partition = from->partition;
     origin->group_id = from->group;
     origin->seq = from->seq;
     origin->reason = from->reason;
+    origin->group = copy_to(&room, from->group_name);
+    origin->deliveries = from->deliveries;
+    origin->failure = copy_to(&room, from->failure);
     VECTOR_PUSH(&reply->origins, origin);
 }
 

@@ -42,6 +42,12 @@ enum filling {
 /* Whether the node's budget has room for another. If not, the coordinator wakes again soon. */
 bool reply_may_begin(struct partition_state *self);
 
+/* How many messages an answer may have, if so many were asked for. */
+static inline size_t reply_count_allowed(uint32_t asked)
+{
+    return lesser(greater(asked, 1), LIMIT_ANSWER_MESSAGES);
+}
+
 /* Takes `seqs`. `weight` is what they are expected to weigh, or 0. */
 struct reply *reply_create(uint32_t group, struct bitmap seqs, size_t weight);
 void reply_destroy(struct partition_state *self, struct reply *reply);

@@ -12,6 +12,24 @@ enum receipt_state {
     TO_RENEW, /* an extension of a lease that has ended */
 };
 
+/* A nack must work in every format, so one that cannot have its reason goes without. */
+static ProtobufCBinaryData reason_kept(const struct partition_state *self,
+                                       const Wire__Settle *settle)
+{
+    return self->env->format >= FORMAT_OF_REASONS ? settle->reason : (ProtobufCBinaryData){0};
+}
+
+/* Whether a nack of a message whose lease is over has a delay or a reason that the message lacks.
+ */
+static bool adds_to_lapse(const struct partition_state *self, const Wire__Settle *settle,
+                          const struct delivery *delivery)
+{
+    struct slice reason = binary_slice(reason_kept(self, settle));
+    return !delivery->duration_ms &&
+           (settle->duration_ms ||
+            (reason.size && !slice_equal(reason, delivery_reason(delivery))));
+}
+
 static enum receipt_state judge(const struct partition_state *self, const struct group *group,
                                 const Wire__Settle *settle, size_t index)
 {
@@ -36,7 +54,7 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     /* The lease is over, but nobody else has had the message. */
     bool moving = bitmap_has(state_in_transfer(self, group), seq);
     if (settle->action == WIRE__SETTLE__ACTION__NACK && !(any && moving))
-        return settle->duration_ms && !delivery->duration_ms ? TO_DO : ALREADY_SO;
+        return adds_to_lapse(self, settle, delivery) ? TO_DO : ALREADY_SO;
     if (moving)
         return STALE;
     return settle->action == WIRE__SETTLE__ACTION__ACK || rejecting ? TO_DO
@@ -57,12 +75,13 @@ static Journal__Change change_for(const struct partition_state *self, const Wire
     case WIRE__SETTLE__ACTION__REJECT:
         return self->settings->dead_letter.len
                    ? (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
-                                             .time_ms = self->now.wall_ms)
+                                             .time_ms = self->now.wall_ms,
+                                             .reason = reason_kept(self, settle))
                    : (Journal__Change)CHANGE(DONE, .group = settle->group_id);
     case WIRE__SETTLE__ACTION__NACK:
-        return (Journal__Change)CHANGE(RELEASED, .group = settle->group_id,
-                                       .duration_ms = nack_delay_ms(settle),
-                                       .time_ms = self->now.wall_ms);
+        return (Journal__Change)CHANGE(
+            RELEASED, .group = settle->group_id, .duration_ms = nack_delay_ms(settle),
+            .time_ms = self->now.wall_ms, .reason = reason_kept(self, settle));
     default:
         return (Journal__Change)CHANGE(EXTENDED, .group = settle->group_id,
                                        .duration_ms = state_lease_ms(self, settle->duration_ms));
@@ -89,6 +108,9 @@ static bool check(struct partition_state *self, struct task *task)
         (unsigned)settle->action > WIRE__SETTLE__ACTION__REJECT)
         task_fail(self, task, WIRE__STATUS__INVALID,
                   "a settle needs a known action, and one delivery for each seq_id");
+    else if (settle->reason.len > LIMIT_REASON_BYTES)
+        task_fail(self, task, WIRE__STATUS__TOO_LARGE,
+                  "a reason may be at most %d bytes; shorten it", LIMIT_REASON_BYTES);
     else if (settle->action == WIRE__SETTLE__ACTION__REJECT)
         task_check_format(self, task, FORMAT_OF_LOGS, "a reject");
     else if (settle->action == WIRE__SETTLE__ACTION__NACK)
@@ -116,6 +138,8 @@ void handle_settle(struct partition_state *self, struct task *task)
     struct group *group = state_group(self, settle->group_id);
     if (!recall_named(self, task, group) || !check(self, task))
         return;
+    if (settle->reason.len != reason_kept(self, settle).len)
+        task_warn(task, "the reason is not kept until `shardq upgrade finalize` has been run");
     Wire__Settled *settled = task_message(task, &wire__settled__descriptor);
     settled->stale_indexes = task_allocate(task, settle->n_seqs, sizeof(uint32_t));
     struct bitmap seqs = {0};

@@ -1,4 +1,4 @@
-/* Handing messages out: dequeues, receives, long polls and peeks.
+/* Handing messages out: dequeues, receives and long polls.
  *
  * A take goes in three steps. consumer/order.c chooses the messages, the reply reads them, and only
  * then does the journal record that they are done or leased. A take that fails or is abandoned
@@ -18,11 +18,6 @@ enum {
     TRANSFER_GRACE_MS = 1000
 };
 
-static size_t count_allowed(uint32_t asked)
-{
-    return lesser(greater(asked, 1), LIMIT_ANSWER_MESSAGES);
-}
-
 /* Whether a task that has found nothing waits on. */
 static bool keeps_waiting(struct partition_state *self, const struct task *task,
                           const struct group *group, uint32_t wait_ms)
@@ -33,7 +28,7 @@ static bool keeps_waiting(struct partition_state *self, const struct task *task,
     if (task->arrived_ms + timeout_ms <= self->now.steady_ms)
         return false;
     state_wake(self, task->arrived_ms + timeout_ms);
-    if (!self->settings->paused)
+    if (!state_is_paused(self, group))
         order_wake_when_ready(self, group);
     return true;
 }
@@ -43,7 +38,7 @@ static enum finding look(struct partition_state *self, const struct task *task, 
                          size_t max_count, struct selection *selection)
 {
     *selection = (struct selection){0};
-    if (self->settings->paused || group->empty_generation == self->generation)
+    if (state_is_paused(self, group) || group->empty_generation == self->generation)
         return FOUND;
     group->taken_at_ms = self->now.steady_ms;
     group->scanned_ahead = false;
@@ -87,7 +82,8 @@ static void choose(struct partition_state *self, struct task *task, struct group
 {
     const Wire__Take *take = task->request->take;
     struct selection selection;
-    enum finding finding = look(self, task, group, count_allowed(take->max_count), &selection);
+    enum finding finding =
+        look(self, task, group, reply_count_allowed(take->max_count), &selection);
     group->taker = finding == FIND_WAITING || selection.seqs.count ? task : NULL;
     if (finding == FIND_DAMAGED) {
         task_fail_damaged(self, task, group->damaged_seq);
@@ -108,7 +104,7 @@ static void choose(struct partition_state *self, struct task *task, struct group
 static bool choice_stands(const struct partition_state *self, const struct task *task,
                           const struct group *group)
 {
-    return group->taker == task && !self->settings->paused &&
+    return group->taker == task && !state_is_paused(self, group) &&
            !bitmap_overlaps(&task->reply->seqs, &group->done) &&
            !bitmap_overlaps(state_in_transfer(self, group), &task->reply->seqs);
 }
@@ -212,8 +208,9 @@ static bool retry_attempt(struct partition_state *self, struct task *task, struc
     }
     const struct take_attempt *attempt =
         take->lease ? attempts_find(&group->attempts, take->attempt) : NULL;
-    struct bitmap held =
-        attempt ? still_leased(group, attempt, count_allowed(take->max_count)) : (struct bitmap){0};
+    struct bitmap held = attempt
+                             ? still_leased(group, attempt, reply_count_allowed(take->max_count))
+                             : (struct bitmap){0};
     uint64_t token = held.count ? attempt->token : 0;
     /* While its reads were on their way, some may have been settled. */
     if (token != task->retried_token ||
@@ -277,44 +274,5 @@ void handle_await(struct partition_state *self, struct task *task)
         (!something && keeps_waiting(self, task, group, task->request->await->wait_ms)))
         return;
     task_set_count(task, something);
-    task_looked(self, task);
-}
-
-static void begin_peek(struct partition_state *self, struct task *task, const struct group *group)
-{
-    const Wire__Peek *peek = task->request->peek;
-    uint64_t first = lesser(peek->after_seq, self->commit) + 1;
-    task->searched = self->commit;
-    task->reply = reply_create(
-        group->id, bitmap_absent(&group->done, first, self->commit, count_allowed(peek->max_count)),
-        0);
-}
-
-void handle_peek(struct partition_state *self, struct task *task)
-{
-    struct group *group = task_group(self, task);
-    if (!group ||
-        (!task->reply && (!expiry_known_since(self, task->arrived_ms) || !reply_may_begin(self))))
-        return;
-    enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
-    if (filling == FILL_TRIMMED) {
-        task_start_over(self, task);
-        begin_peek(self, task, group);
-        filling = reply_fill(self, task->reply);
-    }
-    struct reply *reply = task->reply;
-    if (filling == FILL_WAITING)
-        return;
-    if (filling == FILL_DAMAGED && !reply->builder.count) {
-        task_fail_damaged(self, task, reply->passed + 1);
-        return;
-    }
-    if (!task_recall(self, task, group, &reply->seqs))
-        return;
-    uint64_t next = bitmap_next_absent(&group->done, reply->passed + 1);
-    reply_count_deliveries(reply, group);
-    /* `more` leaves out what was enqueued during the reads. A client would otherwise ask for
-     * another page, and join pages from two different moments. */
-    task_set_messages(task)->more = reply->passed && next <= task->searched;
     task_looked(self, task);
 }

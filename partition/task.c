@@ -79,6 +79,19 @@ void task_fail(struct partition_state *self, struct task *task, Wire__Status sta
     }
 }
 
+void task_warn(struct task *task, const char *warning)
+{
+    Wire__Response *response = &task->response;
+    char **warnings = task_allocate(task, response->n_warnings + 1, sizeof(*warnings));
+    for (size_t i = 0; i < response->n_warnings; i++) {
+        if (response->warnings[i] == warning)
+            return;
+        warnings[i] = response->warnings[i];
+    }
+    warnings[response->n_warnings++] = (char *)warning;
+    response->warnings = warnings;
+}
+
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq)
 {
     if (!seq) {
@@ -126,11 +139,8 @@ static void check_against_ttl(struct partition_state *self, struct task *task, u
             delays_judge_nack(self->settings, age_of_oldest(self, request->settle) + delay_ms);
     if (verdict.refusal)
         task_fail(self, task, WIRE__STATUS__INVALID, "%s", verdict.refusal);
-    if (verdict.warning) {
-        task->response.warnings = task_allocate(task, 1, sizeof(char *));
-        task->response.warnings[0] = (char *)verdict.warning;
-        task->response.n_warnings = 1;
-    }
+    if (verdict.warning)
+        task_warn(task, verdict.warning);
 }
 
 bool task_check_delay(struct partition_state *self, struct task *task, uint64_t delay_ms)

@@ -28,6 +28,7 @@ struct task {
     struct horizon search;               /* by time */
     struct bitmap found;                 /* by a search that may take several steps */
     uint64_t searched;                   /* how far that has come */
+    uint64_t search_end;                 /* the last message that it is to look at */
     uint64_t seeks;                      /* the group's, when the search began */
     void *work;                          /* a handler's own, in the task's arena */
     void (*release_work)(struct task *); /* if that holds memory outside the arena */
@@ -61,6 +62,8 @@ void task_appended(struct partition_state *self, struct task *task);
 __attribute__((format(printf, 4, 5))) void task_fail(struct partition_state *self,
                                                      struct task *task, Wire__Status status,
                                                      const char *format, ...);
+/* Adds a static sentence to the answer, once. */
+void task_warn(struct task *task, const char *warning);
 /* With seq_id 0, it is a page that is damaged. */
 void task_fail_damaged(struct partition_state *self, struct task *task, uint64_t seq);
 

@@ -33,6 +33,8 @@ static bool origins_fit(const Wire__Messages *messages)
         if (origin->index >= messages->n_seq_steps ||
             (i && origin->index <= messages->origins[i - 1]->index) ||
             !name_valid(origin->queue.data, origin->queue.len) ||
+            (origin->group.len && !name_valid(origin->group.data, origin->group.len)) ||
+            origin->failure.len > LIMIT_REASON_BYTES ||
             (uint32_t)origin->reason > WIRE__ORIGIN__REASON__EXPIRED)
             return false;
     }
@@ -91,7 +93,7 @@ static const char *check_group(const Wire__GroupProgress *group, uint64_t tail)
     size_t count = group->n_delivered_seqs;
     if (count > LIMIT_PART_ROWS || group->n_delivery_counts != count ||
         group->n_first_delivered_at_ms != count || group->n_released_at_ms != count ||
-        group->n_delays_ms != count)
+        group->n_delays_ms != count || (group->n_failures && group->n_failures != count))
         return "the columns of a group's deliveries disagree";
     if (!set_within(group->done, group->n_done, tail) ||
         !all_within(group->delivered_seqs, count, 1, tail))
@@ -100,6 +102,9 @@ static const char *check_group(const Wire__GroupProgress *group, uint64_t tail)
         if (!group->delivery_counts[i] || group->delays_ms[i] > LIMIT_DELAY_MS ||
             group->released_at_ms[i] > MAX_TIME_MS || group->first_delivered_at_ms[i] > MAX_TIME_MS)
             return "a delivery's count or time is out of range";
+    for (size_t i = 0; i < group->n_failures; i++)
+        if (group->failures[i].len > LIMIT_REASON_BYTES)
+            return "a nack's reason is too long";
     return NULL;
 }
 

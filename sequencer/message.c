@@ -16,7 +16,8 @@ enum {
     HAS_ID = 1 << 10,
     HAS_TIMESTAMP = 1 << 11,
     HAS_EXTRA = 1 << 12,
-    KNOWN_FLAGS = 2 * HAS_EXTRA - 1,
+    HAS_FAILURE = 1 << 13,
+    KNOWN_FLAGS = 2 * HAS_FAILURE - 1,
 
     TIME_BYTES = 6,
     MORE_FLAGS_BYTES = 2,
@@ -53,7 +54,8 @@ static inline unsigned flags_of(const struct stored_message *message)
     unsigned more = (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) |
                     (message->path.size ? HAS_PATH : 0) | (message->is_copy ? HAS_ID : 0) |
                     (message->timestamp_ms ? HAS_TIMESTAMP : 0) |
-                    (message->extra.size ? HAS_EXTRA : 0);
+                    (message->extra.size ? HAS_EXTRA : 0) |
+                    (message->has_origin && message->origin.group_name.size ? HAS_FAILURE : 0);
     return (more ? more | HAS_MORE_FLAGS : 0) | (message->has_trailer ? HAS_TRAILER : 0) |
            (message->key.size ? HAS_KEY : 0) | (message->dedup_id.size ? HAS_DEDUP_ID : 0) |
            (message->delay_ms ? HAS_DELAY : 0) | (message->for_one_group ? HAS_ONLY_GROUP : 0) |
@@ -111,6 +113,11 @@ static void put_options(struct message_writer *writer, const struct stored_messa
         put_number(writer, TIME_BYTES, message->timestamp_ms);
     if (flags & HAS_EXTRA)
         put_sized(writer, 4, message->extra);
+    if (flags & HAS_FAILURE) {
+        put_number(writer, 4, message->origin.deliveries);
+        put_sized(writer, 1, message->origin.group_name);
+        put_sized(writer, 2, message->origin.failure);
+    }
 }
 
 size_t message_size(const struct stored_message *message)
@@ -185,11 +192,19 @@ static bool get_headers(struct message_reader *reader, struct stored_message *me
 
 static void get_origin(struct message_reader *reader, struct message_origin *origin)
 {
-    origin->partition = get_number(reader, 8);
+    *origin = (struct message_origin){.partition = get_number(reader, 8)};
     origin->group = (uint32_t)get_number(reader, 4);
     origin->seq = get_number(reader, 8);
     origin->reason = (uint8_t)get_number(reader, 1);
     origin->queue = get_sized(reader, 1);
+}
+
+static bool get_failure(struct message_reader *reader, struct message_origin *origin)
+{
+    origin->deliveries = (uint32_t)get_number(reader, 4);
+    origin->group_name = get_sized(reader, 1);
+    origin->failure = get_sized(reader, 2);
+    return origin->group_name.size && origin->failure.size <= LIMIT_REASON_BYTES;
 }
 
 static bool get_options(struct message_reader *reader, unsigned flags,
@@ -228,6 +243,8 @@ static bool get_options(struct message_reader *reader, unsigned flags,
         message->timestamp_ms = get_number(reader, TIME_BYTES);
     if (flags & HAS_EXTRA)
         message->extra = get_sized(reader, 4);
+    if ((flags & HAS_FAILURE) && !(message->has_origin && get_failure(reader, &message->origin)))
+        return false;
     return !reader->overrun && message->extra.size <= LIMIT_MESSAGE_BYTES && flags <= KNOWN_FLAGS &&
            message->key.size <= LIMIT_KEY_BYTES && message->dedup_id.size <= LIMIT_KEY_BYTES;
 }

@@ -8,9 +8,10 @@
  *   [origin: partition:8 group:4 seq:8 reason:1 size:1 queue]
  *   [rest of the delay:1]  [path: count:1 (partition:8 group:4)...]  [id: birth:8 seq:8]
  *   [timestamp:6]  [extra: size:4 bytes]
+ *   [failure, of an origin: deliveries:4 size:1 group's name size:2 nack's reason]
  *   body
  *
- * The first byte's last flag announces sixteen more. Format 2 has five of them, for the five
+ * The first byte's last flag announces sixteen more. Format 2 has six of them, for the six
  * parts before the body. The time is a stamp of sequencer/timeline.h. */
 #pragma once
 
@@ -41,6 +42,10 @@ struct message_origin {
     uint64_t seq;
     uint32_t group;
     uint8_t reason;
+    /* Before format 2, the name is empty and the others are unknown. */
+    struct slice group_name;
+    uint32_t deliveries;
+    struct slice failure;
 };
 
 /* On the last message of a batch: what a later owner needs to recognise a repeat of it. */

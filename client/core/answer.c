@@ -23,6 +23,8 @@ static size_t most_messages(const Wire__Request *request)
 {
     if (request->op_case == WIRE__REQUEST__OP_TAKE)
         return request->take->max_count;
+    if (request->op_case == WIRE__REQUEST__OP_FIND)
+        return MAX(request->find->max_count, 1);
     return request->op_case == WIRE__REQUEST__OP_PEEK ? MAX(request->peek->max_count, 1) : SIZE_MAX;
 }
 

@@ -31,6 +31,7 @@ struct exchange {
         Wire__Take take;
         Wire__Await await;
         Wire__Read read;
+        Wire__Find find;
     } op; /* room for the op; a take, an await or a read must lie here, as its wait is rewritten */
     struct endpoint *probe;   /* makes it one attempt at this endpoint, for the route alone */
     bool until_gone;          /* it is repeated until the answer is NO_QUEUE */

@@ -35,6 +35,17 @@ static uint32_t batch_partition(struct client_call *call, const Wire__Batch *bat
     return chosen != NO_PARTITION ? chosen : remote->next_enqueue++ % remote->partition_count;
 }
 
+/* Whether the request changes the one message that has a seq_id, which each partition may have. */
+static bool changes_one_seq(const Wire__Request *request)
+{
+    const Wire__Selector *selector = NULL;
+    if (request->op_case == WIRE__REQUEST__OP_SKIP_SELECTED)
+        selector = request->skip_selected;
+    else if (request->op_case == WIRE__REQUEST__OP_REDRIVE_SELECTED)
+        selector = request->redrive_selected->selector;
+    return selector && selector->seq;
+}
+
 static uint32_t choose_partition(struct client_call *call)
 {
     const struct client_request *asked = &call->asked;
@@ -54,6 +65,10 @@ static uint32_t choose_partition(struct client_call *call)
     if (request->op_case == WIRE__REQUEST__OP_SKIP &&
         request->skip->which_case == WIRE__SKIP__WHICH_KEY)
         return key_partition(request->skip->key.data, request->skip->key.len, count);
+    if (count > 1 && changes_one_seq(request))
+        return refuse(
+            call, SHARDQ_INVALID,
+            "the queue has several partitions, each with seq_ids of its own; name the partition");
     if (request->op_case != WIRE__REQUEST__OP_SETTLE)
         return EVERY_PARTITION;
     uint64_t index = request->partition - call->remote->id;
@@ -121,8 +136,29 @@ void fanout_start(struct client_call *call)
     }
 }
 
+/* An owner answers a long search in stretches, so that the client can tell it from a hung one. */
+static void continue_find(struct client_call *call, struct subcall *subcall)
+{
+    struct exchange *exchange = &subcall->exchange;
+    if (exchange->state != EXCHANGE_DONE || exchange->status != SHARDQ_OK)
+        return;
+    const Wire__Messages *found = exchange->answer->response->messages;
+    Wire__Find next = *exchange->request.find;
+    if (found->n_seq_steps || !found->more || found->through <= next.after_seq)
+        return;
+    next.after_seq = found->through;
+    exchange_drop(call->session, exchange);
+    *exchange = (struct exchange){
+        .request = *call->asked.request, .op.find = next, .progress_at = call->session->now};
+    exchange->request.find = &exchange->op.find;
+    route_start(call->session, &call->remote->partitions[subcall->partition].route, exchange);
+    call->session->needs_pass = true;
+}
+
 bool fanout_step(struct client_call *call)
 {
+    for (uint32_t i = 0; call_op(call) == WIRE__REQUEST__OP_FIND && i < call->subcall_count; i++)
+        continue_find(call, &call->subcalls[i]);
     for (uint32_t i = 0; i < call->subcall_count; i++)
         if (call->subcalls[i].exchange.state != EXCHANGE_DONE)
             return false;

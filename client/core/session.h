@@ -99,6 +99,7 @@ uint64_t client_session_step(struct client_session *session, uint64_t now_ms);
  *   settle       Also set request->partition, from the receipts. SHARDQ_STALE if that is not one of
  *                this queue's.
  *   skip by key  Goes to the key's partition.
+ *   find         Goes to every partition, and asks each on until it has a match or there is none.
  *   any other of SCOPE_PARTITION in proto/operations.h
  *                Goes to every partition, and has their answers in that order.
  *   one that `awaits_owners` there

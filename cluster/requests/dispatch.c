@@ -33,8 +33,13 @@ static const struct request_handler handlers[] = {
     [WIRE__REQUEST__OP_DELETE_QUEUE] = {.decide = queues_decide_delete},
     [WIRE__REQUEST__OP_CREATE_GROUP] = {.decide = queues_decide_group},
     [WIRE__REQUEST__OP_DELETE_GROUP] = {.decide = queues_decide_group},
+    [WIRE__REQUEST__OP_PAUSE_GROUP] = {.decide = queues_decide_pause,
+                                       .feature = "the pause of one group"},
     [WIRE__REQUEST__OP_IMPORT_QUEUE] = {.decide = imports_decide},
     [WIRE__REQUEST__OP_ACCEPT_LOSS] = {.decide = loss_decide, .feature = "`shardq queue recover`"},
+    [WIRE__REQUEST__OP_FIND] = {.feature = "a search for messages"},
+    [WIRE__REQUEST__OP_SKIP_SELECTED] = {.feature = "a skip of a whole key or group"},
+    [WIRE__REQUEST__OP_REDRIVE_SELECTED] = {.feature = "a redrive of some dead letters"},
 };
 
 static const struct request_handler *handler_of(const struct request *request)

@@ -46,6 +46,7 @@ void queues_decide_lookup(struct node *node, struct request *request);
 void queues_decide_put(struct node *node, struct request *request);
 void queues_decide_delete(struct node *node, struct request *request);
 void queues_decide_group(struct node *node, struct request *request);
+void queues_decide_pause(struct node *node, struct request *request);
 void imports_decide(struct node *node, struct request *request);
 void desired_state_decide(struct node *node, struct request *request);
 void loss_decide(struct node *node, struct request *request);

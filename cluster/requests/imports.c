@@ -4,7 +4,7 @@
 
 #include "cluster/catalog/settings.h"
 
-static const char *check_groups(const Wire__Queue *given)
+static const char *check_groups(const Wire__Queue *given, uint32_t format)
 {
     if (given->n_groups < 1 || given->n_groups > LIMIT_GROUPS)
         return "a queue has 1 to 64 groups";
@@ -14,6 +14,8 @@ static const char *check_groups(const Wire__Queue *given)
         const Wire__Group *group = given->groups[i];
         if (!name_valid(group->name.data, group->name.len))
             return "a group's name is " NAME_RULE;
+        if (group->paused && format < FORMAT_OF_PAUSED_GROUPS)
+            return "a group is paused, which needs format 2; run `shardq upgrade finalize`";
         if (!group->id || group->id > given->version)
             return "a group's id is out of range";
         for (size_t j = 0; j < i; j++)
@@ -41,7 +43,7 @@ static void begin(struct node *node, struct request *request, const Wire__Queue 
     Wire__PutQueue unchanged = WIRE__PUT_QUEUE__INIT;
     unchanged.name = given->name;
     const char *error = settings_change(&settings, &unchanged, false, node->catalog.cluster);
-    error = error ? error : check_groups(given);
+    error = error ? error : check_groups(given, node->catalog.cluster->format);
     if (has_unknown_fields(given))
         error = "this server does not know one of the queue's settings; upgrade it";
     if (error) {

@@ -352,3 +352,33 @@ void queues_decide_group(struct node *node, struct request *request)
     else
         queues_write_changed(node, request, changed, wanted);
 }
+
+void queues_decide_pause(struct node *node, struct request *request)
+{
+    const Wire__Queue *queue = queues_named(node, request);
+    const Wire__PauseGroup *asked = request->call.request->pause_group;
+    if (!may_change(request, queue, true))
+        return;
+    Wire__Group *groups[LIMIT_GROUPS];
+    Wire__Group group = WIRE__GROUP__INIT;
+    Wire__Queue changed = *queue;
+    changed.groups = groups;
+    changed.n_groups = lesser(queue->n_groups, LIMIT_GROUPS);
+    for (size_t i = 0; i < changed.n_groups; i++) {
+        groups[i] = queue->groups[i];
+        if (slice_equal(binary_slice(groups[i]->name), binary_slice(asked->group))) {
+            group = *groups[i];
+            groups[i] = &group;
+        }
+    }
+    bool was_paused = group.paused;
+    group.paused = asked->paused;
+    if (!group.id)
+        request_fail(request, WIRE__STATUS__NO_GROUP,
+                     "queue %.*s has no such group; `shardq group list` shows those that it has",
+                     (int)queue->name.len, (const char *)queue->name.data);
+    else if (was_paused == group.paused)
+        queues_answer(node, request, queue);
+    else
+        queues_write_changed(node, request, changed, 0);
+}

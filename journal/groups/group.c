@@ -54,7 +54,7 @@ struct bitmap group_unloaded(const struct group *group, const struct bitmap *seq
 
 size_t group_delivery_bytes(const struct group *group)
 {
-    return (size_t)HASH_COUNT(group->deliveries) * DELIVERY_COST_BYTES;
+    return (size_t)HASH_COUNT(group->deliveries) * DELIVERY_COST_BYTES + group->reason_bytes;
 }
 
 size_t group_bytes(const struct group *group)
@@ -94,8 +94,41 @@ static void let_go(struct group *group, struct holder *holder, uint64_t token)
     free(holder);
 }
 
+/* Each delivery is charged for a reason that it shares, because a spill writes it for each. */
+static void replace_reason(struct group *group, struct delivery *delivery, struct reason *reason)
+{
+    struct reason *old = delivery->reason;
+    size_t growth = (size_t)(reason ? reason->size : 0) - (old ? old->size : 0);
+    group->reason_bytes += growth;
+    group->keys.env->index_bytes += growth;
+    delivery->reason = reason;
+    if (reason)
+        reason->references++;
+    if (old && !--old->references)
+        free(old);
+}
+
+void group_set_reason(struct group *group, const struct bitmap *seqs, struct slice text)
+{
+    if (!text.size && !group->reason_bytes)
+        return;
+    struct reason *reason = NULL;
+    BITMAP_EACH (seq, seqs) {
+        struct delivery *delivery = group_delivery(group, seq);
+        if (delivery && text.size && !reason) {
+            reason = memory_zeroed(1, sizeof(*reason) + text.size);
+            reason->size = (uint32_t)text.size;
+            memcpy(reason->text, text.data, text.size);
+        }
+        if (delivery)
+            replace_reason(group, delivery, reason);
+    }
+}
+
 static void forget(struct group *group, struct delivery *delivery)
 {
+    if (delivery->reason)
+        replace_reason(group, delivery, NULL);
     set_leased(group, delivery, false);
     let_go(group, delivery->holder, delivery->token);
     HASH_DEL(group->deliveries, delivery);

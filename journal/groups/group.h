@@ -133,6 +133,7 @@ struct group {
     uint64_t seeks;             /* how many there were; a search that spans a seek begins again */
     uint64_t moved_exact_after; /* up to here, `moved` has more than the messages that moved */
     uint64_t redrive_due_ms;    /* when its rate lets the redrive go on */
+    size_t reason_bytes;        /* of the deliveries in memory, as their pages would have them */
     struct heap leases;         /* of the deliveries in memory */
     uint64_t highest_delivered; /* no delivery in memory is above it */
     struct keys keys;
@@ -241,6 +242,8 @@ void group_extend(struct group *group, const struct bitmap *seqs, uint64_t lease
                   struct instant now);
 void group_release(struct group *group, const struct bitmap *seqs, uint64_t delay_ms,
                    uint64_t released_at_ms, struct instant now);
+/* An empty reason takes theirs away. It may be one that some of them have. */
+void group_set_reason(struct group *group, const struct bitmap *seqs, struct slice text);
 void group_finish(struct group *group, const struct bitmap *seqs);
 
 /* Starts afresh, done with `dropped` and with everything up to `seq`. */

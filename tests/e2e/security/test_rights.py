@@ -58,6 +58,10 @@ OPERATIONS = {
     "read": (CONSUME, {}),
     "produce": (PRODUCE, {}),
     "commit": (CONSUME, {}),
+    "pause_group": (ADMIN, {1: QUEUE, 2: b"default"}),
+    "find": (CONSUME, {}),
+    "skip_selected": (ADMIN, {1: 1}),
+    "redrive_selected": (ADMIN, {}),
     "transfer": (set(), {}),
     "delete_queue": (ADMIN, {1: QUEUE}),
 }

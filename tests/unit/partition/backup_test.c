@@ -94,6 +94,27 @@ static void churn(void)
     ck_assert_uint_gt(source->ledger.journal.deleted.count, 0);
 }
 
+/* With `_i`, the deliveries are in pages at the cut. */
+START_TEST(the_reasons_of_nacks_are_exported)
+{
+    source->env.spill_bytes = _i ? 1024 : source->env.spill_bytes;
+    rig_enqueue(source, rig_numbered(source, "k%:m%", 0, 40));
+    for (int i = 0; i < 40; i++) {
+        source->reason = i % 3 ? rig_numbered(source, "why-%", i, 1) : NULL;
+        rig_settle_all(source, rig_receive(source, 1), NACK, 60000);
+    }
+    cut();
+    copy_cut(0);
+    Wire__Peek peek = WIRE(peek, .max_count = 40);
+    const Wire__Messages *copied =
+        rig_do(target, rig_request(target, WIRE__REQUEST__OP_PEEK, &peek))->messages;
+    ck_assert_uint_eq(copied->n_failures, 26);
+    for (size_t i = 0; i < copied->n_failures; i++)
+        ck_assert(slice_equal(
+            binary_slice(copied->failures[i]->reason),
+            slice_of_text(rig_numbered(target, "why-%", (int)copied->failures[i]->index, 1))));
+}
+
 START_TEST(an_import_is_the_partition_as_it_was_cut)
 {
     rig_enqueue(source, "a#1 b c#3 d e f");
@@ -334,4 +355,5 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_partition_without_its_last_part_serves_nobody);
     tcase_add_test(tests, a_part_never_enters_an_ordinary_queue);
     tcase_add_test(tests, an_export_stops_at_a_damaged_message);
+    tcase_add_loop_test(tests, the_reasons_of_nacks_are_exported, 0, 2);
 }

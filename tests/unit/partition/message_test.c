@@ -17,7 +17,8 @@ static struct buffer with_every_part(void)
         .for_one_group = true,
         .only_group = 7,
         .has_origin = true,
-        .origin = {slice_of_text("jobs"), 11, 12, 13, 1},
+        .origin = {slice_of_text("jobs"), 11, 12, 13, 1, slice_of_text("mail"), 5,
+                   slice_of_text("timed out")},
         .has_trailer = true,
         .trailer = {21, 22, {duplicates, sizeof(duplicates)}, 23, true},
     };
@@ -35,6 +36,7 @@ START_TEST(every_part_comes_back)
     ck_assert(slice_equal(message.body, slice_of_text("body")));
     ck_assert(slice_equal(message.headers, slice_of_text("nvv")));
     ck_assert(message.time_ms == 1700000000123 && message.origin.seq == 12);
+    ck_assert(slice_equal(message.origin.failure, slice_of_text("timed out")));
     struct buffer again = {0};
     message_write(&message, buffer_extend(&again, message_size(&message)));
     ck_assert(slice_equal(buffer_slice(&again), buffer_slice(&stored)));

@@ -1,5 +1,7 @@
 #include "tests/unit/partition/rig.h"
 
+#include "proto/operations.h"
+
 #include "base/invariant.h"
 #include "proto/batch.h"
 
@@ -184,8 +186,7 @@ Wire__Request rig_request(struct rig *rig, Wire__Request__OpCase op, const void 
     request.describe = keep(rig, message); /* every op is a pointer there */
     if (op == WIRE__REQUEST__OP_ENQUEUE)
         request.number = ++rig->enqueues;
-    else if (op == WIRE__REQUEST__OP_TAKE || op == WIRE__REQUEST__OP_COMMIT ||
-             (op >= WIRE__REQUEST__OP_PURGE && op <= WIRE__REQUEST__OP_REDRIVE))
+    else if (operation_of(op)->numbered)
         request.number = ++rig->others;
     request.settled = greater(request.number, 1) - 1;
     return request;
@@ -303,11 +304,11 @@ size_t rig_settle_all(struct rig *rig, const Wire__Messages *messages, Wire__Set
                       uint32_t duration_ms)
 {
     size_t count = messages->n_seq_steps;
-    Wire__Settle settle =
-        WIRE(settle, .action = action, .duration_ms = duration_ms, .group_id = messages->group_id,
-             .any_delivery = rig->any_delivery, .n_seqs = count,
-             .seqs = allocate(rig, count * sizeof(uint64_t)), .n_deliveries = count,
-             .deliveries = allocate(rig, count * sizeof(uint64_t)));
+    Wire__Settle settle = WIRE(
+        settle, .action = action, .duration_ms = duration_ms, .group_id = messages->group_id,
+        .any_delivery = rig->any_delivery, .reason = text_field(rig->reason ? rig->reason : ""),
+        .n_seqs = count, .seqs = allocate(rig, count * sizeof(uint64_t)), .n_deliveries = count,
+        .deliveries = allocate(rig, count * sizeof(uint64_t)));
     for (size_t i = 0; i < count; i++) {
         settle.seqs[i] = (i ? settle.seqs[i - 1] : 0) + messages->seq_steps[i];
         settle.deliveries[i] = messages->delivery;

@@ -4,6 +4,7 @@
 
 #include "partition/coordinator.h"
 #include "proto/arena.h"
+#include "proto/binary.h"
 #include "proto/formats.h"
 #include "tests/unit/partition/scripted_ledger.h"
 #include "tests/unit/suite.h"
@@ -41,8 +42,9 @@ struct rig {
     uint64_t enqueues; /* the last numbers used */
     uint64_t others;
     const char *group;
-    bool any_delivery; /* for its settles */
-    bool unchecked;    /* the state is too large to check after every step */
+    bool any_delivery;  /* for its settles */
+    const char *reason; /* likewise */
+    bool unchecked;     /* the state is too large to check after every step */
 };
 
 /* With the group "default", and a session. */
