@@ -212,6 +212,13 @@ typedef struct shardq_origin {
     bool expired; /* else it was out of deliveries */
 } shardq_origin;
 
+/* Of a message's `origin`, and not of a copy of that struct: the group that failed the message, its
+ * deliveries to that group, and the last reason that a nack gave. They are empty or 0 for a message
+ * that died before format 2. A reason is any bytes, so escape it before you print it. */
+const char *shardq_origin_group(const shardq_origin *origin);
+uint32_t shardq_origin_deliveries(const shardq_origin *origin);
+shardq_bytes shardq_origin_reason(const shardq_origin *origin);
+
 typedef struct shardq_message {
     uint64_t seq;
     uint32_t partition;
@@ -242,6 +249,9 @@ enum {
  * the server is too old to give ids. */
 bool shardq_message_id(const shardq_client *client, const shardq_message *message,
                        char text[SHARDQ_ID_TEXT_BYTES]);
+/* The last reason that a nack gave for a message that was peeked at or found, or none. `message` is
+ * as for shardq_message_id(). */
+shardq_bytes shardq_message_reason(const shardq_client *client, const shardq_message *message);
 
 #define SHARDQ_ALL UINT64_MAX     /* as a max_count */
 #define SHARDQ_FOREVER UINT64_MAX /* as a wait_ms */

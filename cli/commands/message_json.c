@@ -37,6 +37,27 @@ static void set_headers(json_t *object, const shardq_message *message)
         json_object_set_new(object, "headers_base64", encoded);
 }
 
+/* A message that died before format 2 has no group or deliveries. Without a nack's reason, `reason`
+ * is the cause, which is what scripts for release 0.1 expect there. */
+static json_t *origin_to_json(const shardq_origin *origin)
+{
+    const char *group = shardq_origin_group(origin);
+    const char *cause = origin->expired ? "expired" : "out_of_deliveries";
+    struct slice last_nack = slice_of_bytes(shardq_origin_reason(origin));
+    json_t *object = json_object();
+    json_set_text(object, "queue", origin->queue);
+    json_set_number(object, "seq", origin->seq);
+    json_object_set_new(object, "group",
+                        *group ? json_printable(slice_of_text(group)) : json_null());
+    json_object_set_new(object, "deliveries",
+                        *group ? json_integer(shardq_origin_deliveries(origin)) : json_null());
+    json_set_text(object, "cause", cause);
+    json_set_text(object, "reason", cause);
+    if (last_nack.size)
+        json_set_words(object, origin->expired ? "last_nack" : "reason", last_nack);
+    return object;
+}
+
 json_t *message_to_json(const shardq_client *client, const char *queue,
                         const shardq_message *message, bool with_receipt)
 {
@@ -54,13 +75,11 @@ json_t *message_to_json(const shardq_client *client, const char *queue,
     set_headers(object, message);
     json_set_text(object, "enqueued_at", format_time(message->enqueued_at_ms).text);
     json_set_number(object, "deliveries", message->deliveries);
-    if (message->origin) {
-        json_t *origin = json_object();
-        json_set_text(origin, "queue", message->origin->queue);
-        json_set_number(origin, "seq", message->origin->seq);
-        json_set_text(origin, "reason", message->origin->expired ? "expired" : "out_of_deliveries");
-        json_object_set_new(object, "origin", origin);
-    }
+    shardq_bytes reason = shardq_message_reason(client, message);
+    if (reason.size)
+        json_set_words(object, "reason", slice_of_bytes(reason));
+    if (message->origin)
+        json_object_set_new(object, "origin", origin_to_json(message->origin));
     if (with_receipt) {
         char receipt[SHARDQ_RECEIPT_TEXT_BYTES];
         shardq_receipt_format(&message->receipt, receipt);
@@ -256,7 +275,8 @@ static bool read_object(struct message_draft *draft, json_t *object, struct phra
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         const char *name = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
-        if (json_is_null(value))
+        bool printed_reason = strcmp(name, "reason") == 0 && json_object_get(object, "enqueued_at");
+        if (json_is_null(value) || printed_reason)
             continue;
         const char *wrong = check_id(draft, object, name);
         wrong = wrong ? wrong : read_field(draft, name, value);

@@ -59,6 +59,12 @@ void json_set_text(json_t *object, const char *name, const char *text)
     json_object_set_new(object, name, json_printable(slice_of_text(text)));
 }
 
+void json_set_words(json_t *object, const char *name, struct slice words)
+{
+    json_t *string = json_stringn(words.size ? (const char *)words.data : "", words.size);
+    json_object_set_new(object, name, string ? string : json_printable(words));
+}
+
 void json_set_number(json_t *object, const char *name, uint64_t number)
 {
     json_object_set_new(object, name, json_integer((json_int_t)number));

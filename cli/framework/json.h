@@ -17,6 +17,9 @@ void json_set_bytes(json_t *object, const char *name, struct slice bytes);
  * are written as \xNN. json_set_text() does the same. */
 json_t *json_printable(struct slice text);
 void json_set_text(json_t *object, const char *name, const char *text);
+/* For a user's words, such as a nack's reason: as they are if they are UTF-8, and otherwise as
+ * json_printable() gives them. */
+void json_set_words(json_t *object, const char *name, struct slice words);
 void json_set_number(json_t *object, const char *name, uint64_t number);
 void json_set_flag(json_t *object, const char *name, bool flag);
 /* Returns the new, empty array, which belongs to `object`. */

@@ -50,7 +50,7 @@ void result_memory_clear(struct result_memory *memory)
 {
     if (memory->calls.size)
         free_calls(memory);
-    memory->calls.size = memory->items.size = memory->id_runs.size = 0;
+    memory->calls.size = memory->items.size = memory->id_runs.size = memory->reasons.size = 0;
     arena_free(&memory->arena);
 }
 
@@ -60,6 +60,7 @@ void result_memory_free(struct result_memory *memory)
     free(memory->calls.data);
     free(memory->items.data);
     free(memory->id_runs.data);
+    free(memory->reasons.data);
     *memory = (struct result_memory){0};
 }
 

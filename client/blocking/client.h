@@ -14,6 +14,7 @@ struct result_memory {
     struct buffer items;   /* the array that the user gets */
     struct buffer calls;   /* of struct client_call pointers */
     struct buffer id_runs; /* of the items, if they are messages */
+    struct buffer reasons; /* likewise */
     struct arena arena;
     shardq_client *client; /* whose calls they are */
 };

@@ -8,7 +8,7 @@
  * An answer that nobody reads is lost with its session, so takes stay in flight between calls only
  * for a caller that has shown that it comes back promptly. */
 #include "client/blocking/life.h"
-#include "client/blocking/message_id.h"
+#include "client/blocking/message_details.h"
 #include "proto/batch.h"
 
 #include <stdio.h>
@@ -35,23 +35,6 @@ static bool unpack_headers(struct result_memory *memory, const struct batch_row 
     }
     message->headers = headers;
     message->header_count = row->header_count;
-    return true;
-}
-
-static bool unpack_origins(struct result_memory *memory, const Wire__Messages *from,
-                           shardq_message *messages)
-{
-    for (size_t i = 0; i < from->n_origins; i++) {
-        const Wire__Origin *given = from->origins[i];
-        shardq_origin *origin = arena_allocate(&memory->arena, sizeof(*origin));
-        const char *queue = result_memory_text(memory, given->queue);
-        if (!origin || !queue)
-            return false;
-        *origin =
-            (shardq_origin){queue, given->seq, given->reason == WIRE__ORIGIN__REASON__EXPIRED};
-        if (given->index < from->n_seq_steps)
-            messages[given->index].origin = origin;
-    }
     return true;
 }
 
@@ -89,7 +72,7 @@ static bool unpack_answer(struct result_memory *memory, const struct client_answ
         if (row.header_count && !unpack_headers(memory, &row, message))
             return false;
     }
-    if (!unpack_origins(memory, from, messages) || !message_ids_keep(memory, from))
+    if (!message_details_keep(memory, from, messages))
         return false;
     memory->items.size += count * sizeof(shardq_message);
     return true;
