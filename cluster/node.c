@@ -1,6 +1,7 @@
 /* The node's entry points. Each event goes to the part that it is for, and what a lower part says
  * has changed goes to the parts that depend on it. step_member() has the order in which parts act.
  */
+#include "cluster/audit/event.h"
 #include "cluster/requests/handlers.h"
 
 enum {
@@ -47,7 +48,7 @@ struct node *node_create(const struct node_config *config, const struct node_io 
 
     peers_init(&node->peers, &node->env);
     node->catalog.peers = node->clocks.peers = &node->peers;
-    node->metadata.env = node->requests.env = &node->env;
+    node->metadata.env = node->requests.env = node->denials.env = &node->env;
     node->metadata.catalog = &node->catalog;
     node->requests.loopback =
         (struct inbound){.id = LOOPBACK, .established = true, .peer = node->peers.self};
@@ -77,6 +78,7 @@ void node_destroy(struct node *node)
         txn_free(txn);
     }
     INVARIANT(!node->requests.count && !node->requests.bytes && !node->scheduler.owned);
+    denials_flush(&node->denials);
     catalog_free(&node->catalog);
     peers_free(&node->peers);
     VECTOR_EACH (frame, &node->env.loopback_frames)
@@ -205,6 +207,16 @@ enum node_standing node_standing(const struct node *node, uint64_t connection)
     if (inbound->peer)
         return NODE_PEER;
     return inbound->established ? NODE_CLIENT : NODE_STRANGER;
+}
+
+void node_audit(struct node *node, const Wire__AuditEvent *event)
+{
+    Wire__AuditPart part = WIRE__AUDIT_PART__INIT;
+    part.event = (Wire__AuditEvent *)event;
+    if (event->denial)
+        denials_add(&node->denials, &part);
+    else
+        audit_write(&node->env, event);
 }
 
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
@@ -382,6 +394,7 @@ uint64_t node_step(struct node *node, struct instant now)
         join_step(node);
     if (env_joined(&node->env))
         step_member(node);
+    denials_step(&node->denials);
     node->env.stepped_at_ms = now.steady_ms;
     return node->env.wake_at_ms;
 }

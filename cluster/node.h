@@ -52,6 +52,12 @@ enum node_log_level {
     NODE_ERROR,
 };
 
+/* Where a request has come from. */
+struct node_client {
+    Wire__AuditProtocol protocol;
+    char address[CLIENT_ADDRESS_BYTES]; /* empty if it is not known */
+};
+
 /* Connection ids are the driver's: from 1 up, below 2^48, and never reused. A connection delivers
  * frames in order until it closes. */
 struct node_io {
@@ -69,6 +75,10 @@ struct node_io {
     /* The data folder is this cluster's from now on: store that durably before returning. */
     void (*bind)(void *context, uint64_t cluster_id);
     void (*log)(void *context, enum node_log_level level, const char *text);
+    /* Writes an event of the audit log. May be NULL. */
+    void (*audit)(void *context, const Wire__AuditEvent *event);
+    /* Who has sent the frame that is being delivered, given its Request.caller. May be NULL. */
+    struct node_client (*client)(void *context, uint64_t connection, uint64_t caller);
     /* Bytes that nobody can predict. Only a node with keys asks for them. */
     void (*random)(void *bytes, size_t size);
     /* Calls `work` for each index below `count`, on any threads, and returns when all have. Those
@@ -99,6 +109,10 @@ const struct access_keys *node_keys(const struct node *node);
 /* The driver vouches that a connection which has yet to send Hello is that key's, so it is not
  * challenged. False if there is no such key. Otherwise node_closed() must follow in the end. */
 bool node_admit(struct node *node, uint64_t connection, const char *key_id);
+
+/* Logs an act or a denial that the driver or a gateway has decided. Denials are counted, and only
+ * so many of one client's are logged. */
+void node_audit(struct node *node, const Wire__AuditEvent *event);
 
 /* After the job's transaction has ended well. If a commit fails, stop the node instead. */
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job);

@@ -5,6 +5,7 @@
  * enter at node.c, which also passes on what a lower part says has changed. */
 #pragma once
 
+#include "cluster/audit/denials.h"
 #include "cluster/membership/membership.h"
 #include "cluster/placement/placement.h"
 
@@ -14,6 +15,9 @@ struct node {
     struct catalog catalog;
     struct metadata_client metadata;
     struct requests requests;
+
+    /* audit/ */
+    struct denials denials;
 
     /* membership/ */
     struct join join;

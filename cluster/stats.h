@@ -11,6 +11,7 @@
 enum {
     COUNTED_OPS = 128,
     COUNTED_STATUSES = 32,
+    COUNTED_PROTOCOLS = WIRE__AUDIT_PROTOCOL__SIGNAL, /* those of clients */
 };
 
 enum timed_op {
@@ -25,6 +26,7 @@ struct node_counters {
     uint64_t requests[COUNTED_OPS];      /* answered here, by Wire__Request__OpCase */
     uint64_t statuses[COUNTED_STATUSES]; /* of those answers */
     struct durations durations[TIMED_OPS];
+    uint64_t denials[COUNTED_PROTOCOLS];
     uint64_t forwarded;
     uint64_t stale_epoch; /* requests to its store from owners on an earlier ring */
     uint64_t stale_term;  /* its own that a broker refused, having seen a later owner */

@@ -50,8 +50,9 @@ static const struct operation operations[] = {
     OP(REDRIVE, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true, RESULT(COUNT)),
     OP(TRANSFER, PARTITION, 0, .mutates = true, .appends = true),
     /* What an export leaves behind ends by itself, so it does not count as a change. */
-    OP(EXPORT_PARTITION, PARTITION, ACCESS_ADMIN),
-    OP(IMPORT_PARTITION, PARTITION, ACCESS_ADMIN, .mutates = true, .appends = true, RESULT(COUNT)),
+    OP(EXPORT_PARTITION, PARTITION, ACCESS_ADMIN, .streamed = true),
+    OP(IMPORT_PARTITION, PARTITION, ACCESS_ADMIN, .mutates = true, .appends = true,
+       .streamed = true, RESULT(COUNT)),
     OP(ACCEPT_LOSS, PARTITION, ACCESS_ADMIN, .mutates = true, .format = FORMAT_OF_ACCEPTED_LOSS,
        RESULT(COUNT)),
     OP(READ, PARTITION, ACCESS_CONSUME, .format = FORMAT_OF_LOGS, RESULT(MESSAGES)),
@@ -70,6 +71,18 @@ const struct operation *operation_of(Wire__Request__OpCase op)
 {
     bool listed = (size_t)op < sizeof(operations) / sizeof(*operations);
     return &operations[listed ? op : WIRE__REQUEST__OP__NOT_SET];
+}
+
+bool operation_is_administrative(const Wire__Request *request)
+{
+    const struct operation *operation = operation_of(request->op_case);
+    if (request->op_case == WIRE__REQUEST__OP_LOOKUP)
+        return request->lookup->create;
+    /* No message of an export can be read before its cut. */
+    if (request->op_case == WIRE__REQUEST__OP_EXPORT_PARTITION)
+        return request->export_partition->step == WIRE__EXPORT__STEP__CUT;
+    return !operation->streamed && (operation->rights == ACCESS_ADMIN ||
+                                    (operation->mutates && operation->scope != SCOPE_PARTITION));
 }
 
 ProtobufCBinaryData operation_queue_name(const Wire__Request *request)

@@ -41,6 +41,9 @@ struct operation {
     bool appends;
     /* It changes a queue's record, and a client's call ends only once every owner knows. */
     bool awaits_owners;
+    /* One act sends it over and over, as an import does its parts. The audit log has the request
+     * that begins the stream, and not these. */
+    bool streamed;
     /* The cluster format that it needs, or 0 if every format has it. */
     uint32_t format;
     /* The result that a successful response carries, or 0 if that is none or varies. */
@@ -49,6 +52,10 @@ struct operation {
 
 /* Never NULL: an operation without a row has SCOPE_UNKNOWN. */
 const struct operation *operation_of(Wire__Request__OpCase op);
+
+/* Whether the request is an administrative act: it needs ACCESS_ADMIN, or may change a queue's
+ * record or the cluster's. */
+bool operation_is_administrative(const Wire__Request *request);
 
 /* The queue that a request of SCOPE_NAMED_QUEUE names. It is empty for any other request. */
 ProtobufCBinaryData operation_queue_name(const Wire__Request *request);

@@ -35,29 +35,38 @@ static void append_time(struct buffer *line)
     append_format(line, "%s.%03ldZ", seconds, now.tv_nsec / 1000000);
 }
 
-void log_event(enum node_log_level level, const char *format, ...)
+bool log_is_json(void)
+{
+    return as_json;
+}
+
+void log_fields(enum node_log_level level, const char *message, struct slice fields)
 {
     static const char *const levels[] = {
         [NODE_INFO] = "info", [NODE_WARNING] = "warning", [NODE_ERROR] = "error"};
-    char text[TEXT_BYTES];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-
     struct buffer line = {0};
     if (as_json) {
         append_text(&line, "{\"time\":\"");
         append_time(&line);
         append_format(&line, "\",\"level\":\"%s\",\"message\":", levels[level]);
-        append_quoted(&line, slice_of_text(text), false);
-        append_text(&line, "}");
+        append_quoted(&line, slice_of_text(message), false);
     } else {
         append_time(&line);
         append_format(&line, " %s ", levels[level]);
-        append_printable(&line, slice_of_text(text), false);
+        append_printable(&line, slice_of_text(message), false);
     }
-    append_text(&line, "\n");
+    buffer_append(&line, fields.data, fields.size);
+    append_text(&line, as_json ? "}\n" : "\n");
     fwrite(line.data, 1, line.size, stderr);
     buffer_free(&line);
+}
+
+void log_event(enum node_log_level level, const char *format, ...)
+{
+    char text[TEXT_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    log_fields(level, text, (struct slice){0});
 }

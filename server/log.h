@@ -11,5 +11,10 @@ void log_begin(bool json);
 __attribute__((format(printf, 2, 3))) void log_event(enum node_log_level level, const char *format,
                                                      ...);
 
+bool log_is_json(void);
+/* An event with fields after its message. The caller has written and escaped them, each with the
+ * separator before it, in the form that log_is_json() calls for. */
+void log_fields(enum node_log_level level, const char *message, struct slice fields);
+
 /* Logs an error, and is false. */
 #define LOG_FAILURE(...) (log_event(NODE_ERROR, __VA_ARGS__), false)

@@ -2,8 +2,10 @@
 #include "server/state.h"
 
 #include "base/memory.h"
+#include "gateway/core/job.h"
 #include "gateway/sqs/gateway.h"
 #include "metadata/metadata.h"
+#include "server/audit_log.h"
 #include "server/disk/disk.h"
 #include "server/disk/set_aside.h"
 #include "server/http/gateways.h"
@@ -70,6 +72,29 @@ static void io_log(void *context, enum node_log_level level, const char *text)
 {
     (void)context;
     log_event(level, "%s", text);
+}
+
+static void io_audit(void *context, const Wire__AuditEvent *event)
+{
+    (void)context;
+    audit_log_write(event);
+}
+
+static struct node_client io_client(void *context, uint64_t connection, uint64_t caller)
+{
+    const struct server *server = context;
+    struct node_client client = {WIRE__AUDIT_PROTOCOL__NATIVE, ""};
+    if (!(connection & PIPE_CONNECTION_BIT)) {
+        struct address far_end = network_far_end(server->network, connection);
+        memcpy(client.address, far_end.host, strnlen(far_end.host, sizeof(client.address) - 1));
+        return client;
+    }
+    const struct gateway_job *job = gateway_find_job(server->gateway, caller);
+    if (job) {
+        client.protocol = job->protocol->audited_as;
+        memcpy(client.address, job->address, sizeof(client.address));
+    }
+    return client;
 }
 
 static void io_spread(void *context, void (*work)(void *argument, size_t index), void *argument,
@@ -193,6 +218,8 @@ static void create_node(struct server *server)
         .metadata = io_metadata,
         .bind = io_bind,
         .log = io_log,
+        .audit = io_audit,
+        .client = io_client,
         .unsent_bytes = io_unsent_bytes,
         .random = system_fill_random,
         .spread = io_spread,

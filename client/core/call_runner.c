@@ -51,6 +51,7 @@ static void ask_any_node(struct client_call *call)
     struct exchange *exchange = &call->exchange;
     *exchange =
         (struct exchange){.request = *call->asked.request, .progress_at = call->progress_at};
+    exchange->request.caller = call->asked.caller;
     if (call_op(call) == WIRE__REQUEST__OP_DELETE_QUEUE) {
         exchange->op.delete_queue = *exchange->request.delete_queue;
         exchange->op.delete_queue.id = call->remote->id;
@@ -108,6 +109,7 @@ static void look_up(struct client_call *call)
     struct remote_queue *remote = call->remote;
     struct exchange *exchange = &call->exchange;
     exchange_prepare(exchange, WIRE__REQUEST__OP_LOOKUP, call->progress_at);
+    exchange->request.caller = call->asked.caller;
     exchange->op.lookup.name = binary_of(slice_of_text(remote->name));
     exchange->op.lookup.create =
         call_op(call) == WIRE__REQUEST__OP_ENQUEUE && !call->asked.existing;

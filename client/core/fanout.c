@@ -101,6 +101,10 @@ static void start_subcall(struct client_call *call, struct subcall *subcall)
             exchange->wait_until = call->session->now + MIN(request->read->wait_ms, LIMIT_WAIT_MS);
         }
     }
+    exchange->request.caller = call->asked.caller;
+    /* Whoever pins a call to a partition may have calls for the others too. */
+    if (operation_is_administrative(&exchange->request) && !call->asked.pinned)
+        exchange->request.fanout = call->subcall_count;
     Wire__Request__OpCase op = exchange->request.op_case;
     struct owner_session *owner_session =
         op == WIRE__REQUEST__OP_ENQUEUE ? &partition->enqueues : &partition->others;

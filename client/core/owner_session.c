@@ -55,6 +55,7 @@ static bool open_session(struct client_session *session, struct owner_session *s
         return true;
     if (opener->state == EXCHANGE_UNUSED) {
         exchange_prepare(opener, WIRE__REQUEST__OP_OPEN_SESSION, session->now);
+        opener->request.caller = self->exchanges->request.caller;
         opener->op.open_session.client = binary_of(slice_of_text(session->name));
         route_start(session, self->route, opener);
     } else if (opener->state == EXCHANGE_DONE) {

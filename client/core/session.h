@@ -109,6 +109,7 @@ struct client_request {
     const Wire__Request *request;
     const char *queue; /* for the ops that a partition's owner answers */
     void *tag;
+    uint64_t caller; /* the Request.caller of all that is sent for it */
 
     bool borrowed; /* `request` outlives the call, so it need not be copied */
 

@@ -60,6 +60,15 @@ const struct access_keys *gateway_keys(const struct gateway *gateway)
     return node_keys(gateway->sessions.node);
 }
 
+/* The list is in the order of the numbers, and the job is most likely one of the newest. */
+const struct gateway_job *gateway_find_job(const struct gateway *gateway, uint64_t caller)
+{
+    const struct gateway_job *job = gateway->jobs ? gateway->jobs->prev : NULL;
+    while (job && job->number > caller && job != gateway->jobs)
+        job = job->prev;
+    return job && job->number == caller ? job : NULL;
+}
+
 uint32_t gateway_format(const struct gateway *gateway)
 {
     return node_format(gateway->sessions.node);

@@ -4,6 +4,7 @@
  *
  *   gateway.h       the side that the server drives: stepping, draining, and the access keys
  *   job.h           the side that a protocol uses: one request, run as a series of native calls
+ *   audit.h         the denials and acts that a protocol decides without the node
  *   sessions.h      the native client sessions, and their in-memory connections to the node
  *   queue_cache.h   a few milliseconds' memory of what queues are like
  *   http.h          requests and responses, for the protocols that HTTP carries
@@ -14,6 +15,7 @@
 #pragma once
 
 #include "gateway/core/sessions.h"
+#include "proto/audit.pb-c.h"
 #include "security/access/access.h"
 
 /* Protocols may read these fields. Only this folder writes them. */
@@ -21,6 +23,7 @@ struct gateway {
     struct instant now;     /* of the latest step or new job */
     bool draining;          /* the node is about to stop */
     uint64_t queue_changes; /* how often a job may have changed a queue's settings */
+    uint64_t jobs_begun;
     struct gateway_job *jobs;
     struct gateway_job *due; /* those whose next step waits for nothing more */
     uint64_t timer_ms;       /* no job has a timer before this */
@@ -47,6 +50,9 @@ bool gateway_is_drained(const struct gateway *gateway);
  * of credential against it, and passes the key to job_authorize(). A reload replaces the table, so
  * do not keep it past the current turn of the event loop. */
 const struct access_keys *gateway_keys(const struct gateway *gateway);
+
+/* The job whose requests have that Request.caller, or NULL if it has ended. */
+const struct gateway_job *gateway_find_job(const struct gateway *gateway, uint64_t caller);
 
 /* The cluster's format, or an earlier one. */
 uint32_t gateway_format(const struct gateway *gateway);

@@ -22,6 +22,7 @@ struct http_request {
     uint8_t *body;
     size_t body_size;
     bool over_tls;
+    char address[CLIENT_ADDRESS_BYTES]; /* the client's, for job_begin() */
 };
 
 struct http_response {

@@ -5,10 +5,12 @@
 #include <utlist.h>
 
 void job_begin(struct gateway_job *job, struct gateway *gateway,
-               const struct gateway_protocol *protocol, struct instant now)
+               const struct gateway_protocol *protocol, const char *address, struct instant now)
 {
     *job = (struct gateway_job){
         .gateway = gateway, .protocol = protocol, .queue_changes = gateway->queue_changes};
+    job->number = ++gateway->jobs_begun;
+    memcpy(job->address, address, strnlen(address, sizeof(job->address) - 1));
     gateway->now = now;
     DL_APPEND(gateway->jobs, job);
 }
@@ -134,6 +136,7 @@ size_t job_call(struct gateway_job *job, struct client_request request)
 {
     INVARIANT(job->session);
     request.tag = job;
+    request.caller = job->number;
     VECTOR_PUSH(&job->calls, session_call(job->session, job->gateway->now.steady_ms, &request));
     job->unfinished_calls++;
     return job->calls.count - 1;

@@ -16,14 +16,18 @@ struct gateway_protocol {
     bool (*step)(struct gateway_job *job, size_t number);
     /* Frees the protocol's struct. If `abandoned`, the node is stopping before the last step. */
     void (*free)(struct gateway_job *job, bool abandoned);
+
+    Wire__AuditProtocol audited_as;
 };
 
 struct gateway_job {
     struct gateway_job *prev, *next;
     struct gateway *gateway;
     const struct gateway_protocol *protocol;
-    struct native_session *session; /* NULL until job_authorize() */
-    uint64_t queue_changes;         /* the gateway's count when the job began */
+    uint64_t number;
+    char address[CLIENT_ADDRESS_BYTES]; /* the client's */
+    struct native_session *session;     /* NULL until job_authorize() */
+    uint64_t queue_changes;             /* the gateway's count when the job began */
 
     size_t next_step; /* a step may decrement this in order to run again */
     VECTOR(struct client_call *) calls;
@@ -43,8 +47,9 @@ struct gateway_job {
     struct gateway_job *due_prev, *due_next; /* set while it is in the gateway's `due` */
 };
 
+/* `address` is the client's IP address, which the audit log gives for all that the job does. */
 void job_begin(struct gateway_job *job, struct gateway *gateway,
-               const struct gateway_protocol *protocol, struct instant now);
+               const struct gateway_protocol *protocol, const char *address, struct instant now);
 /* Gives the job's calls the rights of `key`, which the protocol has authenticated. With NULL they
  * have every right on a node without keys, and none on a node with keys. A job that is refused
  * before it makes any call may skip this. */

@@ -217,6 +217,7 @@ static const struct gateway_protocol requests = {
     .sessions = {.name = "Kafka", .timeout_ms = CALL_TIMEOUT_MS, .shared = true},
     .step = run_step,
     .free = free_job,
+    .audited_as = WIRE__AUDIT_PROTOCOL__KAFKA,
 };
 
 static const struct gateway_protocol background = {
@@ -224,22 +225,24 @@ static const struct gateway_protocol background = {
     .read_only = true,
     .step = run_step,
     .free = free_job,
+    .audited_as = WIRE__AUDIT_PROTOCOL__KAFKA,
 };
 
-static void begin(struct kafka_job *job, const struct gateway_protocol *protocol)
+static void begin(struct kafka_job *job, const struct gateway_protocol *protocol,
+                  const char *address)
 {
-    job_begin(&job->core, job->gateway->core, protocol, job->gateway->core->now);
+    job_begin(&job->core, job->gateway->core, protocol, address, job->gateway->core->now);
     job->state = kafka_allocate(job, 1, job->api->state_bytes);
     job->next = job->api->start;
 }
 
 struct kafka_job *kafka_spawn(struct kafka_gateway *gateway, const struct kafka_api *api,
-                              const char *key_id)
+                              const struct kafka_connection *client)
 {
     struct kafka_job *job = NEW(struct kafka_job);
     *job = (struct kafka_job){.gateway = gateway, .api = api};
-    begin(job, &background);
-    job_authorize(&job->core, find_key(gateway, key_id));
+    begin(job, &background, client ? client->host : "");
+    job_authorize(&job->core, client ? find_key(gateway, client->key_id) : NULL);
     job_park(&job->core, NEVER);
     job_wake(&job->core);
     return job;
@@ -269,7 +272,7 @@ bool kafka_job_start(struct kafka_connection *connection, struct kafka_turn *tur
         free(job);
         return false;
     }
-    begin(job, &requests);
+    begin(job, &requests, connection->host);
     job->response = kafka_allocate(job, 1, api->response->size);
     job->core.hung_up = connection->closed;
     const struct kafka_turn *earlier = connection->turns;

@@ -105,7 +105,7 @@ __attribute__((format(printf, 2, 3))) struct slice kafka_format(struct kafka_job
  * that id. Its first step runs later, so the caller can fill in its state. It ends after its last
  * step or with job_cancel(), and a drain does not wait for it unless it sets `holds_drain`. */
 struct kafka_job *kafka_spawn(struct kafka_gateway *gateway, const struct kafka_api *api,
-                              const char *key_id);
+                              const struct kafka_connection *client);
 
 void *kafka_gateway_state(struct kafka_gateway *gateway, const struct kafka_extension *extension);
 void *kafka_connection_state(struct kafka_connection *connection,

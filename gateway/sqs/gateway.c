@@ -245,6 +245,7 @@ static const struct gateway_protocol sqs_protocol = {
     .sessions = {.name = "SQS", .timeout_ms = CALL_TIMEOUT_MS, .shared = true},
     .step = run_step,
     .free = free_job,
+    .audited_as = WIRE__AUDIT_PROTOCOL__SQS,
 };
 
 void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
@@ -252,7 +253,7 @@ void sqs_gateway_serve(struct sqs_gateway *gateway, struct instant now,
 {
     struct slice target = http_request_header(request, "X-Amz-Target");
     struct sqs_job *job = NEW(struct sqs_job);
-    job_begin(&job->core, gateway->core, &sqs_protocol, now);
+    job_begin(&job->core, gateway->core, &sqs_protocol, request->address, now);
     job->gateway = gateway;
     job->responder = responder;
     job->encoding = encoding_of(request, target);

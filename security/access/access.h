@@ -12,7 +12,8 @@
 #include "proto/proof.h"
 
 enum {
-    ACCESS_FILE_BYTES = 1 << 20
+    ACCESS_FILE_BYTES = 1 << 20,
+    CLIENT_ADDRESS_BYTES = 64, /* an IP address as text, with its zone */
 };
 
 struct access_grant {

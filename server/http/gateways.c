@@ -99,6 +99,7 @@ static void pass_to_sqs(const struct server *server, struct evhttp_request *requ
     parsed->body_size = evbuffer_get_length(body);
     parsed->body = parsed->body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
     parsed->over_tls = server->security.tls != NULL;
+    http_client_address(request, parsed->address);
 
     struct pending_request *pending = NEW(struct pending_request);
     *pending = (struct pending_request){{watch, respond}, .server = server, .request = request};

@@ -10,6 +10,7 @@
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 
 enum {
     HEADER_BYTES = 16 << 10,
@@ -50,6 +51,15 @@ void http_reply_text(struct evhttp_request *request, int status, const char *lin
     buffer_append(&body, "\n", 1);
     http_reply(request, status, "text/plain; charset=utf-8", buffer_slice(&body));
     buffer_free(&body);
+}
+
+void http_client_address(struct evhttp_request *request, char address[CLIENT_ADDRESS_BYTES])
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    char *host = "";
+    if (connection)
+        evhttp_connection_get_peer(connection, &host, &(ev_uint16_t){0});
+    snprintf(address, CLIENT_ADDRESS_BYTES, "%s", host);
 }
 
 static void on_health(struct evhttp_request *request, void *unused)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "security/access/access.h"
 #include "server/http/guard.h"
 
 #include <event2/http.h>
@@ -39,6 +40,9 @@ void http_route(struct http *http, const char *path, unsigned methods, http_hand
 
 /* How far the unsent replies are above their limit. */
 size_t http_excess_bytes(const struct http *http);
+
+/* Writes the client's IP address, which is empty if the connection has gone. */
+void http_client_address(struct evhttp_request *request, char address[CLIENT_ADDRESS_BYTES]);
 
 /* These end the request. Headers that the handler has added are kept. */
 void http_reply(struct evhttp_request *request, int status, const char *content_type,

@@ -126,6 +126,7 @@ static const struct gateway_protocol dashboard_protocol = {
     .read_only = true,
     .step = answer_call,
     .free = free_job,
+    .audited_as = WIRE__AUDIT_PROTOCOL__HTTP,
 };
 
 static void start_job(struct dashboard *dashboard, struct evhttp_request *request,
@@ -134,7 +135,9 @@ static void start_job(struct dashboard *dashboard, struct evhttp_request *reques
     struct dashboard_job *job = NEW(struct dashboard_job);
     *job = (struct dashboard_job){.dashboard = dashboard, .request = request};
     dashboard->jobs++;
-    job_begin(&job->core, dashboard->server->gateway, &dashboard_protocol, system_now());
+    char address[CLIENT_ADDRESS_BYTES];
+    http_client_address(request, address);
+    job_begin(&job->core, dashboard->server->gateway, &dashboard_protocol, address, system_now());
     job_authorize(&job->core, key);
     job_call(&job->core, call);
     job_run(&job->core);

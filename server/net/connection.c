@@ -120,6 +120,8 @@ void connection_fail(struct connection *connection)
 
 struct address connection_far_end(const struct connection *connection)
 {
+    if (*connection->far_end.host)
+        return connection->far_end;
     struct sockaddr_storage far = {0};
     socklen_t size = sizeof(far);
     getpeername(connection->channel.socket, (struct sockaddr *)&far, &size);

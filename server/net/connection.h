@@ -29,8 +29,9 @@ struct connection {
     bool held_back; /* it is in the network's `held_back` */
     bool paused;    /* by the handler */
 
-    struct dial *dial; /* until there is a socket */
-    char *host;        /* if it was dialled: the name that its certificate must have */
+    struct address far_end; /* if it was accepted. The kernel forgets this at a reset. */
+    struct dial *dial;      /* until there is a socket */
+    char *host;             /* if it was dialled: the name that its certificate must have */
     struct channel channel;
     struct event *readable;
     struct event *writable;

@@ -188,9 +188,9 @@ static void connection_destroy(struct connection *connection)
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t socket,
                         struct sockaddr *address, int address_size, void *context)
 {
-    (void)address, (void)address_size;
     struct network *network = context;
     struct connection *connection = connection_create(network, NODE_STRANGER);
+    connection->far_end = address_of_socket(address, (socklen_t)address_size);
     attach_socket(connection, socket);
     if (eviction_make_way(network)) {
         evconnlistener_disable(listener);

@@ -116,7 +116,7 @@ static struct consumer_group *create_group(struct kafka_job *job, const struct n
     job->gateway->config.io.random(&seed, sizeof(seed));
     membership_init(&group->membership, &table->budget, seed);
     group->claims.budget = &table->budget;
-    group->timer = kafka_spawn(job->gateway, &timer, "");
+    group->timer = kafka_spawn(job->gateway, &timer, NULL);
     *(struct consumer_group **)group->timer->state = group;
     HASH_ADD_STR(table->groups, name.text, group);
     return group;

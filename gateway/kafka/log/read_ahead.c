@@ -84,7 +84,7 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
     if (reads->count == MOST_OF_A_CONNECTION || kafka_must_hurry(fetch) ||
         *used_bytes + max_bytes > fetch->gateway->config.memory_bytes)
         return;
-    struct kafka_job *job = kafka_spawn(fetch->gateway, &reading_ahead, fetch->connection->key_id);
+    struct kafka_job *job = kafka_spawn(fetch->gateway, &reading_ahead, fetch->connection);
     struct read_ahead *self = job->state;
     *self = (struct read_ahead){.owner = reads,
                                 .job = job,

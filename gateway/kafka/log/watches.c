@@ -103,7 +103,7 @@ void watch_begin(struct kafka_job *fetch, struct log_position position, uint64_t
     if (*count >= fetch->gateway->config.memory_bytes / WATCH_BYTES)
         return;
     ++*count;
-    struct kafka_job *job = kafka_spawn(fetch->gateway, &watching, fetch->connection->key_id);
+    struct kafka_job *job = kafka_spawn(fetch->gateway, &watching, fetch->connection);
     watch = job->state;
     *watch = (struct watch){.watches = watches,
                             .job = job,

@@ -67,7 +67,7 @@ static void start_watch(struct acquisition *self, struct kafka_job *job,
         .state_bytes = sizeof(struct watch), .start = pause_watch, .release = end_watch};
     if (partition->watch)
         return;
-    partition->watch = kafka_spawn(job->gateway, &watching, job->connection->key_id);
+    partition->watch = kafka_spawn(job->gateway, &watching, job->connection);
     *(struct watch *)partition->watch->state = (struct watch){self->session, partition};
 }
 

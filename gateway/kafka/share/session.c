@@ -216,8 +216,7 @@ struct share_session *share_session_open(struct kafka_job *request, const struct
     struct connection_sessions *sessions = kafka_connection_state(request->connection, &extension);
     if (sessions->count == CONNECTION_SESSIONS || spare_bytes(request->gateway) < SESSION_BYTES)
         return NULL;
-    struct kafka_job *job =
-        kafka_spawn(request->gateway, &session_job, request->connection->key_id);
+    struct kafka_job *job = kafka_spawn(request->gateway, &session_job, request->connection);
     job->core.holds_drain = true;
     struct share_session *session = sessions->all[sessions->count++] = job->state;
     *session = (struct share_session){.group = *group,

@@ -51,15 +51,17 @@ static void note_end(struct gateway_job *core, bool abandoned)
     job->abandoned = abandoned;
 }
 
-static const struct gateway_protocol writing = {{"writer", 5000, true}, false, step, note_end};
-static const struct gateway_protocol reading = {{"reader", 5000, false}, true, step, note_end};
+static const struct gateway_protocol writing = {
+    {"writer", 5000, true}, .step = step, .free = note_end};
+static const struct gateway_protocol reading = {
+    {"reader", 5000, false}, .read_only = true, .step = step, .free = note_end};
 
 static struct test_job *start(const struct gateway_protocol *protocol, const struct access_key *key,
                               void (*first_step)(struct gateway_job *job))
 {
     struct test_job *job = &jobs[job_count++];
     *job = (struct test_job){.start = first_step};
-    job_begin(&job->core, gateway, protocol, rig_now(rig));
+    job_begin(&job->core, gateway, protocol, "192.0.2.1", rig_now(rig));
     job_authorize(&job->core, key);
     job_run(&job->core);
     return job;
