@@ -335,6 +335,11 @@ void node_disk_changed(struct node *node, struct node_disk disk)
     node->disk = disk;
 }
 
+void node_set_certificate_warning(struct node *node, const char *warning)
+{
+    snprintf(node->certificate_warning, sizeof(node->certificate_warning), "%s", warning);
+}
+
 /* Handling a frame may add more, and move the vector. */
 static void take_loopback(struct node *node)
 {

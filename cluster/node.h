@@ -134,6 +134,9 @@ struct node_disk {
 
 void node_disk_changed(struct node *node, struct node_disk disk);
 
+/* What `status` is to say of this node's certificates, after the node's name. It may be empty. */
+void node_set_certificate_warning(struct node *node, const char *warning);
+
 /* Whether the other nodes are up and hold everything, so that an empty store can take the place of
  * this node's condemned one. Of several nodes that wait for this, one goes at a time. */
 bool node_may_replace_store(struct node *node);

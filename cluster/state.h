@@ -26,6 +26,7 @@ struct node {
     struct old_copies old_copies;
     struct clocks clocks;
     struct node_disk disk;
+    char certificate_warning[SENTENCE_BYTES / 2];
     struct disk_lane reading, writing;
     struct lasting_condition store_spare, cluster_whole;
     uint64_t log_refusal_at_ms; /* when a refused access key may next be logged */

@@ -32,8 +32,10 @@ static const struct operation operations[] = {
        .format = FORMAT_OF_PAUSED_GROUPS, RESULT(QUEUE)),
     OP(IMPORT_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
 
-    OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, RESULT(SESSION)),
-    OP(CLOSE_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, .mutates = true),
+    OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, .groupless = true,
+       RESULT(SESSION)),
+    OP(CLOSE_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, .groupless = true,
+       .mutates = true),
     OP(ENQUEUE, PARTITION, ACCESS_PRODUCE, .numbered = true, .mutates = true, .appends = true,
        RESULT(ENQUEUED)),
     OP(TAKE, PARTITION, ACCESS_CONSUME, .numbered = true, .mutates = true, RESULT(MESSAGES)),
@@ -55,7 +57,10 @@ static const struct operation operations[] = {
        .streamed = true, RESULT(COUNT)),
     OP(ACCEPT_LOSS, PARTITION, ACCESS_ADMIN, .mutates = true, .format = FORMAT_OF_ACCEPTED_LOSS,
        RESULT(COUNT)),
-    OP(READ, PARTITION, ACCESS_CONSUME, .format = FORMAT_OF_LOGS, RESULT(MESSAGES)),
+    /* Kafka's fetch names no group. A read changes nothing, and shows only what a commit in the
+     * key's own group could bring back. */
+    OP(READ, PARTITION, ACCESS_CONSUME, .groupless = true, .format = FORMAT_OF_LOGS,
+       RESULT(MESSAGES)),
     OP(PRODUCE, PARTITION, ACCESS_PRODUCE, .mutates = true, .appends = true,
        .format = FORMAT_OF_LOGS, RESULT(PRODUCED)),
     OP(COMMIT, PARTITION, ACCESS_CONSUME, .numbered = true, .mutates = true,
@@ -83,6 +88,22 @@ bool operation_is_administrative(const Wire__Request *request)
         return request->export_partition->step == WIRE__EXPORT__STEP__CUT;
     return !operation->streamed && (operation->rights == ACCESS_ADMIN ||
                                     (operation->mutates && operation->scope != SCOPE_PARTITION));
+}
+
+ProtobufCBinaryData operation_group_name(const Wire__Request *request)
+{
+    switch (request->op_case) {
+    case WIRE__REQUEST__OP_CREATE_GROUP:
+    case WIRE__REQUEST__OP_DELETE_GROUP:
+        return request->create_group->group;
+    case WIRE__REQUEST__OP_PAUSE_GROUP:
+        return request->pause_group->group;
+    case WIRE__REQUEST__OP_SETTLE:
+        return (ProtobufCBinaryData){0};
+    default:
+        return operation_of(request->op_case)->scope == SCOPE_PARTITION ? request->group
+                                                                        : (ProtobufCBinaryData){0};
+    }
 }
 
 ProtobufCBinaryData operation_queue_name(const Wire__Request *request)

@@ -33,6 +33,9 @@ struct operation {
     /* Any one of these rights admits it. With none, an operation on a partition is for nodes alone.
      */
     unsigned rights;
+    /* It is about no group, so the right to consume in any one group admits it. Otherwise that
+     * right is needed in the group that the request names. */
+    bool groupless;
     /* It carries a session and a number, and runs at most once however often it is sent. */
     bool numbered;
     /* It may leave a lasting change, so an attempt without an answer has an unknown outcome. */
@@ -56,6 +59,10 @@ const struct operation *operation_of(Wire__Request__OpCase op);
 /* Whether the request is an administrative act: it needs ACCESS_ADMIN, or may change a queue's
  * record or the cluster's. */
 bool operation_is_administrative(const Wire__Request *request);
+
+/* The group that a request names, which is empty if it leaves that to the default or has none. A
+ * settle names its group by id, and so has none here. */
+ProtobufCBinaryData operation_group_name(const Wire__Request *request);
 
 /* The queue that a request of SCOPE_NAMED_QUEUE names. It is empty for any other request. */
 ProtobufCBinaryData operation_queue_name(const Wire__Request *request);

@@ -37,22 +37,25 @@ static void append_new_key(struct buffer *line, const char *id)
 
 /* Each pattern is checked, because one with a space in it would add rights of its own to the line.
  */
-static bool append_patterns(struct buffer *line, const char *right, const char *patterns)
+static bool append_patterns(struct buffer *line, enum access_right right, const char *patterns)
 {
     char *list = memory_must(strdup(patterns));
     char *rest = list;
-    bool valid = true;
-    for (char *pattern; valid && (pattern = strsep(&rest, ","));) {
+    const char *name = access_right_name(right);
+    const char *problem = NULL;
+    for (char *pattern; !problem && (pattern = strsep(&rest, ","));) {
         pattern += strspn(pattern, " ");
-        valid = access_pattern_valid(slice_of_text(pattern));
-        append_text(line, pattern == list ? phrase(" %s=", right).text : ",");
+        problem = access_grant_parse(&(struct access_grant){0}, right, slice_of_text(pattern));
+        append_text(line, pattern == list ? phrase(" %s=", name).text : ",");
         append_text(line, pattern);
     }
     free(list);
-    if (!valid)
-        report("--%s must be queues' names, in which * stands for any text, not '%s'", right,
+    if (problem && strchr(patterns, '/'))
+        report("--%s cannot be '%s': %s", name, patterns, problem);
+    else if (problem)
+        report("--%s must be queues' names, in which * stands for any text, not '%s'", name,
                patterns);
-    return valid;
+    return !problem;
 }
 
 static bool append_rights(struct buffer *line, const struct invocation *call)
@@ -61,7 +64,7 @@ static bool append_rights(struct buffer *line, const struct invocation *call)
     for (unsigned right = ACCESS_MONITOR; right <= ACCESS_ADMIN; right <<= 1) {
         const char *name = access_right_name(right);
         VECTOR_EACH (patterns, &option_find(call, name)->texts)
-            if (!append_patterns(line, name, *patterns + strspn(*patterns, " ")))
+            if (!append_patterns(line, right, *patterns + strspn(*patterns, " ")))
                 return false;
     }
     if (option_switch(call, "member"))
@@ -133,7 +136,8 @@ static enum exit_status run_create(const struct invocation *call)
 static const struct option_spec create_options[] = {
     AUTH_FILE_OPTION,
     {"produce", OPTION_LIST, "PATTERN,...", .help = "may enqueue to these queues; * is any text"},
-    {"consume", OPTION_LIST, "PATTERN,...", .help = "may read and settle their messages"},
+    {"consume", OPTION_LIST, "PATTERN,...",
+     .help = "may read and settle their messages; QUEUE/GROUP for only some groups"},
     {"admin", OPTION_LIST, "PATTERN,...",
      .help = "may do anything to them; with * to the cluster too"},
     {"monitor", OPTION_LIST, "PATTERN,...",
@@ -169,8 +173,10 @@ static void list_key(const struct invocation *call, struct table *table,
             append_text(&rights, json_array_size(patterns)
                                      ? ","
                                      : phrase("%s%s=", rights.size ? " " : "", name).text);
-            append_text(&rights, grant->pattern);
-            json_array_append_new(patterns, json_string(grant->pattern));
+            json_t *text =
+                json_sprintf("%s%s%s", grant->pattern, *grant->group ? "/" : "", grant->group);
+            append_text(&rights, json_string_value(text));
+            json_array_append_new(patterns, text);
         }
     }
     if (option_switch(call, "json")) {

@@ -350,3 +350,13 @@ void catalog_free(struct catalog *catalog)
     VECTOR_FREE(&catalog->rings);
     arena_free(&catalog->entries);
 }
+
+struct slice catalog_group_name(const struct catalog *catalog, const struct partition *partition,
+                                uint32_t group_id)
+{
+    const Wire__Queue *queue = catalog_queue_of(catalog, partition);
+    for (size_t i = 0; queue && i < queue->n_groups; i++)
+        if (queue->groups[i]->id == group_id)
+            return binary_slice(queue->groups[i]->name);
+    return (struct slice){0};
+}

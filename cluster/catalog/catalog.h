@@ -138,5 +138,8 @@ struct queue_entry *catalog_queue(const struct catalog *catalog, struct slice na
 const Wire__Queue *catalog_live_queue(const struct catalog *catalog, struct slice name);
 const Wire__Queue *catalog_queue_of(const struct catalog *catalog,
                                     const struct partition *partition);
+/* Empty if that queue is not known, or has no group with that id. */
+struct slice catalog_group_name(const struct catalog *catalog, const struct partition *partition,
+                                uint32_t group_id);
 /* The owner that the partition's record names, if that very process is up. */
 struct peer *catalog_live_owner(const struct catalog *catalog, const struct partition *partition);

@@ -136,6 +136,7 @@ void report_step(struct node *node)
     report->metadata_down = node->metadata.down;
     report->metadata_error = node->metadata.error;
     report->metadata_needs_operator = report->metadata_down && !node->metadata.may_return_soon;
+    report->certificate_warning = node->certificate_warning;
     report->disk_hung = node->peers.self->link.disk_hung;
     report->condemned = node->disk.condemned;
     report->stores_set_aside = node->disk.stores_set_aside;

@@ -32,18 +32,69 @@ static bool require_on_cluster(struct request *request, unsigned rights)
     return false;
 }
 
+static bool require_on_group(struct request *request, struct slice queue, struct slice group)
+{
+    const struct access_key *key = request->connection->key;
+    if (access_rights(key, queue, group) & ACCESS_CONSUME)
+        return true;
+    if (!name_valid(group.data, group.size))
+        request_fail(request, WIRE__STATUS__INVALID, "a group's name is " NAME_RULE);
+    else
+        request_fail(request, WIRE__STATUS__DENIED,
+                     "access key %s lacks the right consume=%.*s/%.*s; use another group or key, "
+                     "or add that to its line in --auth-file",
+                     key->id, (int)queue.size, (const char *)queue.data, (int)group.size,
+                     (const char *)group.data);
+    return false;
+}
+
+/* A receipt names its group by id, and ids are never reused. A group that has been deleted has
+ * nothing left to protect. An id that this node has yet to hear of must not be passed on, because
+ * the owner may know it, and does not check what is forwarded. */
+static bool require_on_receipts(const struct catalog *catalog, struct request *request,
+                                const struct partition *partition)
+{
+    struct slice queue = binary_slice(partition->record->queue);
+    uint32_t id = request->call.request->settle->group_id;
+    struct slice group = catalog_group_name(catalog, partition, id);
+    if (group.size)
+        return require_on_group(request, queue, group);
+    if (catalog_queue_of(catalog, partition) &&
+        id <= catalog_queue(catalog, queue)->record->last_group_id)
+        return true;
+    if (partition->coordinator)
+        request_fail(request, WIRE__STATUS__NO_GROUP, "the receipt is of no group of this queue");
+    else
+        request_fail(request, WIRE__STATUS__BUSY, "this node has not heard of the receipt's group");
+    return false;
+}
+
+/* Whether only a right to consume in some of the queue's groups can admit the request. */
+static bool depends_on_group(const struct request *request, unsigned rights, struct slice queue)
+{
+    const struct access_key *key = request->connection->key;
+    return !access_allows(key, rights, queue) && (access_rights_in_some_group(key, queue) & rights);
+}
+
 /* A partition that is unknown or deleted has no queue, and routing says just that. */
 static bool require_on_partition(const struct catalog *catalog, struct request *request,
                                  unsigned rights)
 {
     const struct access_key *key = request->connection->key;
-    const struct partition *partition =
-        catalog_partition(catalog, request->call.request->partition);
+    const Wire__Request *message = request->call.request;
+    const struct partition *partition = catalog_partition(catalog, message->partition);
     if (!partition || partition->record->deleted)
         return true;
     struct slice queue = binary_slice(partition->record->queue);
     if (access_allows(key, rights, queue))
         return true;
+    if (depends_on_group(request, rights, queue)) {
+        if (message->op_case == WIRE__REQUEST__OP_SETTLE)
+            return require_on_receipts(catalog, request, partition);
+        struct slice group =
+            message->group.len ? binary_slice(message->group) : slice_of_text(DEFAULT_GROUP);
+        return operation_of(message->op_case)->groupless || require_on_group(request, queue, group);
+    }
     if (access_allows(key, ACCESS_MONITOR, queue))
         return require_on_queue(request, rights, queue);
     request_fail(request, WIRE__STATUS__DENIED, "access key %s has no right to that queue",
@@ -77,7 +128,10 @@ static bool require_on_named_queue(struct request *request, unsigned rights)
     if (message->op_case == WIRE__REQUEST__OP_LOOKUP &&
         (message->lookup->create || message->lookup->make_fair))
         rights = ACCESS_PRODUCE;
-    if (!require_on_queue(request, rights, binary_slice(operation_queue_name(message))))
+    struct slice queue = binary_slice(operation_queue_name(message));
+    if (depends_on_group(request, rights, queue) && name_valid(queue.data, queue.size))
+        return require_on_group(request, queue, binary_slice(operation_group_name(message)));
+    if (!require_on_queue(request, rights, queue))
         return false;
     const Wire__Settings *settings = settings_given(message);
     return !settings || !settings->dead_letter.len ||

@@ -98,6 +98,9 @@ static void warn_of_node(struct status_draft *status, const struct peer *peer)
         say(status, report->metadata_needs_operator ? &status->problems : &status->warnings,
             "node %s cannot use etcd, so takeovers and new queues wait: %s", peer->link.id,
             *report->metadata_error ? report->metadata_error : "it does not answer");
+    if (*report->certificate_warning)
+        say(status, &status->warnings, "on node %s, %s", peer->link.id,
+            report->certificate_warning);
     if (clocks_explain(&status->node->peers, peer, why, sizeof(why)))
         say(status, &status->warnings, "%s", why);
 }

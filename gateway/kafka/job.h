@@ -101,9 +101,10 @@ __attribute__((format(printf, 2, 3))) struct slice kafka_format(struct kafka_job
      (array)->items = kafka_allocate(job, (array)->count, sizeof(*(array)->items)))
 
 /* Starts a job that belongs to no request, for timers and for calls that outlive a request. Of
- * `api` it uses `state_bytes`, `start` and `release`. Its calls have the rights of the key with
- * that id. Its first step runs later, so the caller can fill in its state. It ends after its last
- * step or with job_cancel(), and a drain does not wait for it unless it sets `holds_drain`. */
+ * `api` it uses `state_bytes`, `start` and `release`. Its calls are made for `client`, which may be
+ * NULL if it makes none. Its first step runs later, so the caller can fill in its state. It ends
+ * after its last step or with job_cancel(), and a drain does not wait for it unless it sets
+ * `holds_drain`. */
 struct kafka_job *kafka_spawn(struct kafka_gateway *gateway, const struct kafka_api *api,
                               const struct kafka_connection *client);
 

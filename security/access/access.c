@@ -52,18 +52,53 @@ bool access_allows_everywhere(const struct access_key *key, unsigned rights)
     return key->everywhere & rights;
 }
 
+/* What is not a name is matched only by a lone star. */
+static bool matches(const char *pattern, struct slice name)
+{
+    if (strcmp(pattern, "*") == 0)
+        return true;
+    if (!name_valid(name.data, name.size))
+        return false;
+    char text[LIMIT_NAME_BYTES + 1];
+    *(char *)mempcpy(text, name.data, name.size) = '\0';
+    return fnmatch(pattern, text, 0) == 0;
+}
+
+/* A `queue` or `group` that is NULL matches every pattern. */
+static unsigned rights_of(const struct access_key *key, const struct slice *queue,
+                          const struct slice *group)
+{
+    if (!key)
+        return ACCESS_MONITOR | ACCESS_PRODUCE | ACCESS_CONSUME | ACCESS_ADMIN;
+    unsigned rights = key->everywhere;
+    VECTOR_EACH (grant, &key->grants) {
+        if (!(grant->rights & ~rights) || (queue && !matches(grant->pattern, *queue)))
+            continue;
+        bool in_group = !*grant->group || !group || matches(grant->group, *group);
+        rights |= in_group ? grant->rights : ACCESS_MONITOR;
+    }
+    return rights;
+}
+
+unsigned access_rights(const struct access_key *key, struct slice queue, struct slice group)
+{
+    return rights_of(key, &queue, &group);
+}
+
+unsigned access_rights_in_some_group(const struct access_key *key, struct slice queue)
+{
+    return rights_of(key, &queue, NULL);
+}
+
+unsigned access_rights_in_some_queue(const struct access_key *key, struct slice group)
+{
+    return rights_of(key, NULL, &group);
+}
+
 bool access_allows(const struct access_key *key, unsigned rights, struct slice queue)
 {
-    if (access_allows_everywhere(key, rights))
-        return true;
-    if (!name_valid(queue.data, queue.size))
-        return false;
-    char name[LIMIT_NAME_BYTES + 1];
-    *(char *)mempcpy(name, queue.data, queue.size) = '\0';
-    VECTOR_EACH (grant, &key->grants)
-        if ((grant->rights & rights) && fnmatch(grant->pattern, name, 0) == 0)
-            return true;
-    return false;
+    return access_allows_everywhere(key, rights) ||
+           (access_rights(key, queue, (struct slice){0}) & rights);
 }
 
 bool access_same(const struct access_key *a, const struct access_key *b)
@@ -72,7 +107,8 @@ bool access_same(const struct access_key *a, const struct access_key *b)
         return false;
     for (size_t i = 0; i < a->grants.count; i++)
         if (a->grants.items[i].rights != b->grants.items[i].rights ||
-            strcmp(a->grants.items[i].pattern, b->grants.items[i].pattern) != 0)
+            strcmp(a->grants.items[i].pattern, b->grants.items[i].pattern) != 0 ||
+            strcmp(a->grants.items[i].group, b->grants.items[i].group) != 0)
             return false;
     return true;
 }

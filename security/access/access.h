@@ -1,7 +1,7 @@
 /* Access keys, and what each may do. A set of keys is parsed from the text of an auth file, a key
  * to a line, and never changes:
  *
- *     billing:SECRET  produce=invoices,audit-*  consume=orders
+ *     billing:SECRET  produce=invoices,audit-*  consume=orders/billing
  *     nodes:SECRET    member
  *
  * No message made here repeats a word of the file, since any word could be a misplaced secret. */
@@ -18,6 +18,7 @@ enum {
 
 struct access_grant {
     char pattern[LIMIT_NAME_BYTES + 1]; /* a queue's name, in which * stands for any text */
+    char group[LIMIT_NAME_BYTES + 1]; /* likewise the groups that may be consumed; empty for all */
     unsigned rights;
 };
 
@@ -51,14 +52,27 @@ const struct access_key *access_find_mark(const struct access_keys *keys, uint64
 /* Finds the key that `text` gives as ID:SECRET. The secret is compared in constant time. */
 const struct access_key *access_log_in(const struct access_keys *keys, struct slice text);
 
-/* Whether the key has any of `rights`: to that queue, or to every queue and so to the cluster. */
+/* The key's rights to a queue, as a set of enum access_right. ACCESS_CONSUME is among them if it
+ * holds for `group`, or if that is empty, for every group. NULL, which stands for any caller of a
+ * node without keys, has them all. */
+unsigned access_rights(const struct access_key *key, struct slice queue, struct slice group);
+/* The same, but with ACCESS_CONSUME if that holds for at least one group. */
+unsigned access_rights_in_some_group(const struct access_key *key, struct slice queue);
+/* The rights that it has to at least one queue, with ACCESS_CONSUME if that holds for `group`. */
+unsigned access_rights_in_some_queue(const struct access_key *key, struct slice group);
+
+/* Whether the key has any of `rights` in every group: of that queue, or of every queue and so to
+ * the cluster. */
 bool access_allows(const struct access_key *key, unsigned rights, struct slice queue);
 bool access_allows_everywhere(const struct access_key *key, unsigned rights);
 
 /* Whether they have the same secret and the same rights. */
 bool access_same(const struct access_key *a, const struct access_key *b);
 
-bool access_pattern_valid(struct slice pattern);
+/* Fills in a grant's patterns from QUEUE, or for ACCESS_CONSUME alone from QUEUE/GROUP. Returns
+ * NULL, or what is wrong with the text. */
+const char *access_grant_parse(struct access_grant *grant, enum access_right right,
+                               struct slice text);
 /* Returns the auth file's word for the lowest of these rights. */
 const char *access_right_name(unsigned rights);
 uint64_t access_mark_of(struct slice id);

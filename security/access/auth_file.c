@@ -1,7 +1,8 @@
 /* The auth file's grammar. Blanks may stand around = and , and # begins a comment.
  *
- *     line  = ID ":" SECRET (right "=" pattern ("," pattern)* | "member")+
- *     right = "monitor" | "produce" | "consume" | "admin", in any letter case */
+ *     line    = ID ":" SECRET (right "=" pattern ("," pattern)* | "member")+
+ *     right   = "monitor" | "produce" | "consume" | "admin", in any letter case
+ *     pattern = QUEUE, or after "consume" QUEUE "/" GROUP */
 #include "security/access/access.h"
 
 #include <ctype.h>
@@ -54,17 +55,16 @@ static bool word_is(struct slice word, const char *name)
     return word.size == strlen(name) && strncasecmp((const char *)word.data, name, word.size) == 0;
 }
 
-/* The right that the word names, and those that it includes; or 0. */
-static unsigned rights_named(struct slice word)
+/* The right that the word names, or 0. */
+static unsigned right_named(struct slice word)
 {
     for (unsigned right = ACCESS_MONITOR; right <= ACCESS_ADMIN; right <<= 1)
         if (word_is(word, access_right_name(right)))
-            return right | ACCESS_MONITOR |
-                   (right == ACCESS_ADMIN ? ACCESS_PRODUCE | ACCESS_CONSUME : 0);
+            return right;
     return 0;
 }
 
-bool access_pattern_valid(struct slice pattern)
+static bool pattern_valid(struct slice pattern)
 {
     for (size_t i = 0; i < pattern.size; i++)
         if (pattern.data[i] != '*' && !name_valid(pattern.data + i, 1))
@@ -72,18 +72,38 @@ bool access_pattern_valid(struct slice pattern)
     return pattern.size >= 1 && pattern.size <= LIMIT_NAME_BYTES;
 }
 
-static const char *read_patterns(struct access_key *key, unsigned rights, struct slice *line)
+const char *access_grant_parse(struct access_grant *grant, enum access_right right,
+                               struct slice text)
+{
+    struct slice queue = take_until(&text, "/");
+    bool names_group = take_byte(&text, '/');
+    if (!pattern_valid(queue))
+        return "a pattern is a queue's name, unquoted, in which * stands for any text; put a "
+               "comma between two";
+    if (names_group && right != ACCESS_CONSUME)
+        return "only the right to consume can name a group; the others are to a whole queue";
+    if (names_group && !pattern_valid(text))
+        return "write QUEUE/GROUP with one slash and no blank; * stands for any text in either";
+    *grant = (struct access_grant){
+        .rights =
+            right | ACCESS_MONITOR | (right == ACCESS_ADMIN ? ACCESS_PRODUCE | ACCESS_CONSUME : 0)};
+    memcpy(grant->pattern, queue.data, queue.size);
+    if (names_group)
+        memcpy(grant->group, text.data, text.size);
+    return NULL;
+}
+
+static const char *read_patterns(struct access_key *key, enum access_right right,
+                                 struct slice *line)
 {
     do {
-        struct slice pattern = take_word(line, " \t,");
-        if (!access_pattern_valid(pattern))
-            return "a pattern is a queue's name, unquoted, in which * stands for any text; put a "
-                   "comma between two";
-        struct access_grant grant = {.rights = rights};
-        memcpy(grant.pattern, pattern.data, pattern.size);
+        struct access_grant grant;
+        const char *problem = access_grant_parse(&grant, right, take_word(line, " \t,"));
+        if (problem)
+            return problem;
         VECTOR_PUSH(&key->grants, grant);
         if (strcmp(grant.pattern, "*") == 0)
-            key->everywhere |= rights;
+            key->everywhere |= *grant.group ? ACCESS_MONITOR : grant.rights;
     } while (take_byte(line, ','));
     return NULL;
 }
@@ -101,8 +121,8 @@ static const char *read_key(struct access_key *key, struct slice line)
         struct slice word = take_word(&line, " \t=");
         if (word_is(word, "member"))
             key->member = true;
-        else if (rights_named(word) && take_byte(&line, '='))
-            problem = read_patterns(key, rights_named(word), &line);
+        else if (right_named(word) && take_byte(&line, '='))
+            problem = read_patterns(key, right_named(word), &line);
         else
             problem = RIGHTS_RULE;
     }
