@@ -279,6 +279,24 @@ shardq_status shardq_receive(shardq_client *client, const char *queue, const sha
 shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq_take *take,
                           shardq_messages *messages);
 
+/* Matches the messages that meet all of its conditions. A member that is left zero sets none. This
+ * struct may grow, so the calls that take it take its sizeof too. They need format 2. */
+typedef struct shardq_selector {
+    uint64_t seq; /* in a queue of several partitions, it needs `partition` */
+    uint32_t partition;
+    bool has_partition;    /* needed only to name partition 0 */
+    shardq_bytes key;      /* shardq_text("") matches the messages without a key */
+    const char *failed_in; /* dead letters that a group of this name has failed */
+    /* Up to SHARDQ_REASON_BYTES that are in its body, key, dedup id, headers or origin's reason, or
+     * are its id. */
+    shardq_bytes text;
+} shardq_selector;
+
+/* A peek at the messages that match. It may read the group's whole backlog. */
+shardq_status shardq_find(shardq_client *client, const char *queue, const shardq_take *take,
+                          const shardq_selector *selector, size_t selector_size,
+                          shardq_messages *messages);
+
 /* One partition's stored messages from a seq_id on, whatever any group has done with them, and
  * delayed or not: up to max_count and about 2 MiB. If `first_seq` is the next to be given out, it
  * waits up to wait_ms. It changes nothing, and uses no group. */
@@ -298,6 +316,10 @@ typedef enum shardq_read_mode {
 
 shardq_status shardq_reader_open(shardq_client *client, const char *queue, shardq_read_mode mode,
                                  const shardq_take *take, shardq_reader **reader);
+/* A reader that peeks at what shardq_find() would give. */
+shardq_status shardq_reader_open_selected(shardq_client *client, const char *queue,
+                                          const shardq_take *take, const shardq_selector *selector,
+                                          size_t selector_size, shardq_reader **reader);
 /* The next messages, in each partition's order. SHARDQ_OK with a count of 0 is the end. A failure
  * or SHARDQ_INTERRUPTED comes only after all that was taken has been handed over, except that
  * SHARDQ_OUTCOME_UNKNOWN comes where messages may be missing. Further calls then hand over what was
@@ -319,6 +341,16 @@ shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq
 shardq_status shardq_nack_long(shardq_client *client, const char *queue,
                                const shardq_receipt *receipts, size_t count, uint64_t delay_ms,
                                bool *stale);
+
+enum {
+    SHARDQ_REASON_BYTES = 1024
+};
+
+/* The same, and says for people why they failed. A reason of over SHARDQ_REASON_BYTES is refused,
+ * and an empty one leaves the earlier. A server keeps none before format 2. */
+shardq_status shardq_nack_with_reason(shardq_client *client, const char *queue,
+                                      const shardq_receipt *receipts, size_t count,
+                                      uint64_t delay_ms, shardq_bytes reason, bool *stale);
 /* The lease runs `lease_ms` from now; 0 takes the queue's. */
 shardq_status shardq_extend(shardq_client *client, const char *queue,
                             const shardq_receipt *receipts, size_t count, uint32_t lease_ms,
@@ -479,6 +511,10 @@ shardq_status shardq_queue_purge(shardq_client *client, const char *queue, const
 /* Starts, or cancels, sending a dead-letter queue's messages back where they came from. */
 shardq_status shardq_queue_redrive(shardq_client *client, const char *queue, bool cancel,
                                    uint64_t *count);
+/* Starts sending back only those that match. A selector with no condition is refused. */
+shardq_status shardq_redrive_selected(shardq_client *client, const char *queue,
+                                      const shardq_selector *selector, size_t selector_size,
+                                      uint64_t *count);
 
 typedef enum shardq_blocked_reason {
     SHARDQ_BLOCKED_LEASED,
@@ -503,6 +539,14 @@ shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, con
                                    uint64_t max_count, const shardq_blocked_key **keys,
                                    size_t *count);
 
+/* The same, but the worst of all partitions first: keys that need an operator, then those with the
+ * most failed deliveries, then those that are merely busy. */
+shardq_status shardq_queue_blocked_worst(shardq_client *client, const char *queue,
+                                         const char *group, uint64_t max_count,
+                                         const shardq_blocked_key **keys, size_t *count);
+/* The last reason that a nack gave for the message that blocks a listed key, or none. */
+shardq_bytes shardq_blocked_last_nack(const shardq_blocked_key *key);
+
 /* A seq_id names a message only within a partition. With this, it is refused if there are several.
  */
 #define SHARDQ_ONLY_PARTITION UINT32_MAX
@@ -513,6 +557,10 @@ shardq_status shardq_skip_seq(shardq_client *client, const char *queue, const ch
 shardq_status shardq_skip_key(shardq_client *client, const char *queue, const char *group,
                               shardq_bytes key, uint64_t *skipped);
 shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint64_t *skipped);
+/* Gives up all that match. A selector with no condition is refused. */
+shardq_status shardq_skip_selected(shardq_client *client, const char *queue, const char *group,
+                                   const shardq_selector *selector, size_t selector_size,
+                                   uint64_t *skipped);
 
 /* Has each partition that is stopped for good, by the loss of too many replicas, go on from what
  * the others have. Acknowledged messages may be lost, and acked ones may come back. It returns once
@@ -524,6 +572,11 @@ shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
 
 shardq_status shardq_group_create(shardq_client *client, const char *queue, const char *group);
 shardq_status shardq_group_delete(shardq_client *client, const char *queue, const char *group);
+/* A paused group is handed nothing, while the others go on. It needs format 2. */
+shardq_status shardq_group_pause(shardq_client *client, const char *queue, const char *group,
+                                 bool paused);
+/* Of a queue that was listed or described. A pause of the whole queue does not count. */
+bool shardq_group_is_paused(const shardq_queue *queue, const char *group);
 
 typedef enum shardq_seek {
     SHARDQ_SEEK_SEQ,  /* 1 is the oldest message that is stored */

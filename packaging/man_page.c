@@ -22,7 +22,8 @@ static const char opening[] =
 
 static const char closing[] =
     ".SH ENVIRONMENT\n"
-    "Any option \\-\\-some\\-name can also be set as SHARDQ_SOME_NAME.\n"
+    "Any option \\-\\-some\\-name can also be set as SHARDQ_SOME_NAME, unless it names another "
+    "variable.\n"
     "A flag wins over the environment, and that over a configuration file.\n"
     ".SH FILES\n"
     ".TP\n/etc/shardq/shardq.conf\nThe settings of the systemd service.\n"
@@ -65,6 +66,8 @@ static void print_option(const struct option_spec *spec)
         print_text(spec->default_value);
         putchar(')');
     }
+    if (spec->variable)
+        printf(" (%s)", spec->variable);
     putchar('\n');
 }
 

@@ -231,14 +231,14 @@ static enum exit_status run_bench(const struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"workload", OPTION_TEXT, "NAME", "one of those above", "fill-drain", 0, 0},
-    {"size", OPTION_SIZE, NULL, "of each body", "100", BENCH_NUMBER_BYTES, LIMIT_MESSAGE_BYTES},
-    {"count", OPTION_NUMBER, NULL, "messages; by default a few seconds' worth, up to 512 MiB", NULL,
-     1, (uint64_t)1 << 40},
-    {"connections", OPTION_NUMBER, NULL, "for, and choosing, the workload 'connections'", "256", 1,
-     4096},
-    {"keys", OPTION_NUMBER, NULL, "for, and choosing, the workload 'keyed'", "10000", 1, 1000000},
-    {"rate", OPTION_NUMBER, NULL, "messages a second for, and choosing, the workload 'rate'",
+    {"workload", OPTION_TEXT, "NAME", .help = "one of those above", "fill-drain", 0, 0},
+    {"size", OPTION_SIZE, .help = "of each body", "100", BENCH_NUMBER_BYTES, LIMIT_MESSAGE_BYTES},
+    {"count", OPTION_NUMBER, .help = "messages; by default a few seconds' worth, up to 512 MiB",
+     NULL, 1, (uint64_t)1 << 40},
+    {"connections", OPTION_NUMBER, .help = "for, and choosing, the workload 'connections'", "256",
+     1, 4096},
+    {"keys", OPTION_NUMBER, .help = "for, and choosing, the workload 'keyed'", "10000", 1, 1000000},
+    {"rate", OPTION_NUMBER, .help = "messages a second for, and choosing, the workload 'rate'",
      "10000", 1, NS_PER_SECOND},
     {0},
 };

@@ -5,6 +5,8 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/job.h"
 #include "cli/commands/message_json.h"
+#include "cli/commands/message_printer.h"
+#include "cli/commands/stderr_relay.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
@@ -14,12 +16,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 enum {
     MOST_WORKERS = 256,
     STOP_POLL_MS = 100, /* how soon a request to stop is noticed */
     RETRY_PAUSE_MS = 100,
     QUIET_MS = 5000, /* between reports of an outage */
+    LAST_LINE_WAIT_MS = 2000,
     STOP_FINISH = 1, /* values of interrupt_count() */
     STOP_TERMINATE = 2,
     STOP_KILL = 3,
@@ -29,6 +33,7 @@ struct consume_pool {
     const struct invocation *call;
     struct job_command command;
     struct watchdog watchdog;
+    struct stderr_relay relay;
     shardq_take take;
     atomic_int working; /* threads that have not ended */
     atomic_int busy;    /* threads that hold a message */
@@ -40,6 +45,7 @@ struct consume_pool {
 
 struct consume_worker {
     struct consume_pool *pool;
+    size_t index;
     shardq_client *client;
     struct watched_job *watched;
     pthread_t thread;
@@ -53,13 +59,6 @@ static shardq_client *lease_client(const struct consume_worker *worker)
     if (worker->pool->stopping && interrupt_count() < STOP_TERMINATE)
         shardq_resume(worker->client);
     return worker->client;
-}
-
-static struct phrase name_message(const shardq_message *message)
-{
-    if (message->partition == 0)
-        return phrase("message %" PRIu64, message->seq);
-    return phrase("message %" PRIu64 " of partition %" PRIu32, message->seq, message->partition);
 }
 
 /* ---- Outages */
@@ -121,9 +120,9 @@ static bool extend_lease(const struct consume_worker *worker, struct lease *leas
         watchdog_note_lease(worker->watched, asked_ms, message->lease_ms);
     } else if (lease->lost) {
         watchdog_note_lost_lease(worker->watched);
-        report("%s: its lease is lost, so its command must not run", name_message(message).text);
+        report("%s: its lease is lost, so its command must not run", message_name(message).text);
     } else {
-        report("%s: cannot extend its lease: %s", name_message(message).text,
+        report("%s: cannot extend its lease: %s", message_name(message).text,
                shardq_error(worker->client));
     }
     return status == SHARDQ_OK;
@@ -178,7 +177,7 @@ static bool asked_to_stop(const struct consume_pool *pool)
 
 /* A request to stop cuts short the attempt that is under way, so one more is made after it. */
 static void settle(const struct consume_worker *worker, const shardq_message *message, bool done,
-                   uint64_t delay_ms)
+                   uint64_t delay_ms, struct slice reason)
 {
     const char *queue = worker->pool->command.queue;
     uint64_t since_ms = clock_ms(CLOCK_MONOTONIC);
@@ -188,11 +187,12 @@ static void settle(const struct consume_worker *worker, const shardq_message *me
         last = asked_to_stop(worker->pool);
         shardq_client *client = lease_client(worker);
         status = done ? shardq_ack(client, queue, &message->receipt, 1, NULL)
-                      : shardq_nack_long(client, queue, &message->receipt, 1, delay_ms, NULL);
+                      : shardq_nack_with_reason(client, queue, &message->receipt, 1, delay_ms,
+                                                (shardq_bytes){reason.data, reason.size}, NULL);
     } while (!last && keeps_trying(worker, status, since_ms));
     if (status == SHARDQ_OK)
         return;
-    report("%s: cannot %s it, so it may be delivered again: %s", name_message(message).text,
+    report("%s: cannot %s it, so it may be delivered again: %s", message_name(message).text,
            done ? "ack" : "nack", shardq_error(worker->client));
     /* A nack that may have failed only leaves the message to the end of its lease. */
     if (status != SHARDQ_STALE && (done || status != SHARDQ_OUTCOME_UNKNOWN))
@@ -208,10 +208,36 @@ static int start_job(const struct consume_worker *worker, struct job *job,
         append_json(&json, message_to_json(worker->client, pool->command.queue, message, false));
     char id[SHARDQ_ID_TEXT_BYTES];
     shardq_message_id(worker->client, message, id);
+    job->error_fd = stderr_relay_open(&pool->relay, worker->index);
     int error = job_start(job, &pool->command, message, id,
                           json.size ? buffer_slice(&json) : slice_of_bytes(message->body));
+    if (job->error_fd >= 0)
+        close(job->error_fd);
     buffer_free(&json);
     return error;
+}
+
+/* Says how the command ended, with the last line of its standard error. The lease is not extended
+ * while it waits for that line, so the wait is a small part of it. */
+static void explain_failure(const struct consume_worker *worker, const struct job *job,
+                            uint32_t lease_ms, struct buffer *reason)
+{
+    append_format(reason, "the command %s", job->ending.text);
+    if (job->error_fd < 0)
+        return;
+    struct slice line = stderr_relay_last_line(&worker->pool->relay, worker->index,
+                                               MIN(lease_ms / 3, LAST_LINE_WAIT_MS));
+    if (line.size) {
+        append_text(reason, ": ");
+        buffer_append(reason, line.data, line.size);
+    }
+    if (reason->size <= LIMIT_REASON_BYTES)
+        return;
+    /* A character of UTF-8 has up to three continuation bytes, and is not cut before one of them.
+     */
+    reason->size = LIMIT_REASON_BYTES;
+    for (int i = 0; i < 3 && (reason->data[reason->size] & 0xc0) == 0x80; i++)
+        reason->size--;
 }
 
 static void handle(const struct consume_worker *worker, struct lease lease)
@@ -224,8 +250,10 @@ static void handle(const struct consume_worker *worker, struct lease lease)
     int error = start_job(worker, &job, message);
     if (error) {
         pool->failed = true;
-        report("cannot run %s: %s", pool->command.words[0], strerror(error));
-        settle(worker, message, false, 0);
+        struct phrase problem =
+            phrase("cannot run %s: %s", pool->command.words[0], strerror(error));
+        report("%s", problem.text);
+        settle(worker, message, false, 0, slice_of_text(problem.text));
         return;
     }
     bool terminated = wait_for_job(worker, &job, &lease);
@@ -234,15 +262,19 @@ static void handle(const struct consume_worker *worker, struct lease lease)
     bool cut_short = interrupt_count() >= STOP_TERMINATE;
     if (job.stopped && !cut_short)
         report("%s: its command was stopped, since its lease could not be extended in time",
-               name_message(message).text);
+               message_name(message).text);
     uint64_t delay_ms = cut_short || job.stopped ? 0 : backoff_ms(pool->call, message->deliveries);
     /* A command may answer SIGTERM with status 0, and that says nothing of its work. */
     bool done = job.succeeded && !job.stopped && !terminated;
-    if (!done)
+    struct buffer reason = {0};
+    if (!done) {
+        explain_failure(worker, &job, message->lease_ms, &reason);
         report("%s, delivery %" PRIu32 ": the command %s; nacked with a delay of %s",
-               name_message(message).text, message->deliveries, job.ending.text,
+               message_name(message).text, message->deliveries, job.ending.text,
                format_duration(delay_ms).text);
-    settle(worker, message, done, delay_ms);
+    }
+    settle(worker, message, done, delay_ms, buffer_slice(&reason));
+    buffer_free(&reason);
 }
 
 /* ---- The workers */
@@ -293,6 +325,7 @@ static size_t start_workers(struct consume_pool *pool, struct consume_worker *wo
         struct consume_worker *worker = &workers[started];
         *worker = (struct consume_worker){
             .pool = pool,
+            .index = started,
             .client = memory_must(connection_open_watched(pool->call, report_outage, pool)),
             .watched = &pool->watchdog.jobs[started]};
         int error = pthread_create(&worker->thread, NULL, work, worker);
@@ -348,6 +381,11 @@ static enum exit_status run_consume(const struct invocation *call)
         report("cannot start the watchdog of the leases: %s", strerror(errno));
         return EXIT_FAILED;
     }
+    if (!stderr_relay_start(&pool.relay, option_number(call, "workers"))) {
+        report("cannot start the relay of the commands' standard error: %s", strerror(errno));
+        watchdog_stop(&pool.watchdog);
+        return EXIT_FAILED;
+    }
     interrupt_catch(NULL);
     struct consume_worker workers[MOST_WORKERS];
     size_t count = start_workers(&pool, workers, option_number(call, "workers"));
@@ -356,6 +394,7 @@ static enum exit_status run_consume(const struct invocation *call)
         pthread_join(workers[i].thread, NULL);
         shardq_close(workers[i].client);
     }
+    stderr_relay_stop(&pool.relay);
     watchdog_stop(&pool.watchdog);
     return pool.failed ? EXIT_FAILED : EXIT_DONE;
 }
@@ -381,6 +420,7 @@ const struct command consume_command = {
                "environment has SHARDQ_MESSAGE_QUEUE, _ID, _SEQ, _PARTITION, _KEY, _DEDUP_ID and\n"
                "_DELIVERIES. A command is stopped if its lease cannot be kept. Once connected,\n"
                "the workers outlast any outage, unless --timeout or --wait is given.\n"
+               "A nack's reason is the command's exit status and last line of standard error.\n"
                "Ctrl-C lets running commands finish, a second sends them SIGTERM, a third SIGKILL.",
     .example = "shardq consume webhooks --workers 8 -- ./deliver.sh",
     .client = true,

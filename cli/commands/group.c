@@ -42,6 +42,7 @@ static json_t *group_json(struct queue_view view, const char *group)
 {
     json_t *object = json_object();
     json_set_text(object, "name", group);
+    json_set_flag(object, "paused", shardq_group_is_paused(view.queue, group));
     json_t *pointers = json_set_array(object, "pointers");
     for (size_t i = 0; i < view.queue->settings.partitions; i++) {
         uint64_t pointer = group_in_partition(&view.partitions[i], group).pointer;
@@ -93,6 +94,7 @@ static bool read_target(const struct invocation *call, struct seek_target *targe
         return true;
     target->to = SHARDQ_SEEK_TIME;
     const char *time = option_text(call, "time");
+    option_warn_of_months("--time", time);
     if (parse_time(time, clock_ms(CLOCK_REALTIME), &target->position))
         return true;
     report("--time must be a time with its zone, such as 2025-01-31T09:00:00Z, or an age, such as "

@@ -59,9 +59,10 @@ static int open_input(struct slice input)
 }
 
 /* It shares its parent's memory until execve(), and so makes nothing but system calls. */
-static _Noreturn void become_command(struct watched_job *watched, const struct job_command *command,
+static _Noreturn void become_command(const struct job *job, const struct job_command *command,
                                      char *const *environment, int input)
 {
+    struct watched_job *watched = job->watched;
     setsid();
     watched->group = getpid();
     sigset_t signals = interrupt_signals();
@@ -74,6 +75,8 @@ static _Noreturn void become_command(struct watched_job *watched, const struct j
     }
     sigemptyset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
+    if (job->error_fd >= 0)
+        dup2(job->error_fd, STDERR_FILENO);
     if (dup2(input, STDIN_FILENO) == STDIN_FILENO && fcntl(STDIN_FILENO, F_SETFD, 0) == 0)
         execve(command->path.text, command->words, environment);
     watched->start_error = errno;
@@ -89,7 +92,7 @@ static int spawn(struct job *job, const struct job_command *command, char *const
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     pid_t pid = vfork();
     if (pid == 0)
-        become_command(job->watched, command, environment, input);
+        become_command(job, command, environment, input);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     job->pid = pid;
     return pid < 0 ? errno : 0;

@@ -21,6 +21,7 @@ struct job_command {
 struct job {
     pid_t pid;
     struct watched_job *watched;
+    int error_fd;      /* for its standard error, or -1 if it is to share ours */
     pthread_t watcher; /* ends when the process does, which gives a wait with a time limit */
     bool succeeded;
     bool stopped;         /* it was told to end, by job_signal() or by the watchdog */
@@ -30,7 +31,7 @@ struct job {
 /* Finds the executable file that `program` names, as a path or on PATH. */
 bool job_find_program(const char *program, struct phrase *path);
 
-/* Returns 0 or an errno. Set `job->watched`, with its deadlines, and nothing else. The struct must
+/* Returns 0 or an errno. Set `job->watched`, with its deadlines, and `error_fd`. The struct must
  * stay at its address until the job has ended. The stop signals must be blocked. */
 int job_start(struct job *job, const struct job_command *command, const shardq_message *message,
               const char *id, struct slice input);

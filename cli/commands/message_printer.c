@@ -11,6 +11,13 @@
 
 #define RESCUE_SUFFIX ".jsonl"
 
+struct phrase message_name(const shardq_message *message)
+{
+    if (message->partition == 0)
+        return phrase("message %" PRIu64, message->seq);
+    return phrase("message %" PRIu64 " of partition %" PRIu32, message->seq, message->partition);
+}
+
 static void append_message(struct printer *printer, const shardq_message *message, bool terminal)
 {
     if (printer->json) {
@@ -59,11 +66,33 @@ static void rescue_message(struct printer *printer, const shardq_message *messag
                    message_to_json(printer->client, printer->queue, message, false));
 }
 
+static void explain_message(const struct printer *printer, const shardq_message *message)
+{
+    struct buffer scratch = {0};
+    const shardq_origin *origin = message->origin;
+    struct phrase name = message_name(message);
+    if (origin) {
+        const char *group = shardq_origin_group(origin);
+        struct slice reason = slice_of_bytes(shardq_origin_reason(origin));
+        struct phrase where = phrase(" for the group %s (deliveries: %" PRIu32 ")", group,
+                                     shardq_origin_deliveries(origin));
+        report("%s was message %" PRIu64 " of %s, and %s%s%s%s", name.text, origin->seq,
+               origin->queue, origin->expired ? "expired" : "ran out of deliveries",
+               *group ? where.text : "", reason.size ? ": " : "", printable(&scratch, reason));
+    }
+    struct slice reason = slice_of_bytes(shardq_message_reason(printer->client, message));
+    if (reason.size)
+        report("%s was last nacked with: %s", name.text, printable(&scratch, reason));
+    buffer_free(&scratch);
+}
+
 void printer_print(struct printer *printer, shardq_messages messages)
 {
     size_t printed =
         printer->write_error || printer->past_gap ? 0 : write_messages(printer, messages);
     printer->printed += printed;
+    for (size_t i = 0; printer->explains && !printer->json && i < printed; i++)
+        explain_message(printer, &messages.items[i]);
     for (size_t i = printed; i < messages.count; i++, printer->unprinted++)
         if (printer->mode == SHARDQ_DEQUEUE)
             rescue_message(printer, &messages.items[i]);

@@ -15,6 +15,7 @@ struct printer {
     const char *queue;
     shardq_read_mode mode;
     bool json;
+    bool explains; /* plain output has no place for why a message failed, so that is reported */
     uint64_t printed;
     uint64_t unprinted;
     int write_error; /* once set, nothing more is printed */
@@ -27,3 +28,6 @@ struct printer {
 void printer_print(struct printer *printer, shardq_messages messages);
 /* Returns false after reporting a failure, and what became of the messages not printed. */
 bool printer_finish(struct printer *printer);
+
+/* For reports: "message 7 of partition 2". */
+struct phrase message_name(const shardq_message *message);

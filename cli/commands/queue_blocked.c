@@ -27,6 +27,11 @@ static json_t *blocked_json(const shardq_blocked_key *key)
     json_set_text(object, "reason", reason_name(key->reason));
     json_object_set_new(object, "holder", json_printable(slice_of_bytes(key->holder)));
     json_set_number(object, "free_in_ms", key->free_in_ms);
+    shardq_bytes last_nack = shardq_blocked_last_nack(key);
+    if (last_nack.size)
+        json_set_words(object, "last_nack", slice_of_bytes(last_nack));
+    else
+        json_object_set_new(object, "last_nack", json_null());
     return object;
 }
 
@@ -35,19 +40,24 @@ static void print_blocked(const shardq_blocked_key *keys, size_t count)
     struct table table = {0};
     struct buffer name = {0};
     struct buffer holder = {0};
-    table_row(&table, "KEY\tPARTITION\tSEQ\tDELIVERIES\tWAITING\tREASON\tFREE IN\tHOLDER");
+    struct buffer words = {0};
+    table_row(&table,
+              "KEY\tPARTITION\tSEQ\tDELIVERIES\tWAITING\tREASON\tFREE IN\tHOLDER\tLAST NACK");
     for (const shardq_blocked_key *key = keys; key < keys + count; key++) {
         bool stuck = key->reason == SHARDQ_BLOCKED_OUT_OF_DELIVERIES ||
                      key->reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING;
-        table_row(&table, "%s\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%s",
+        struct slice last_nack = slice_of_bytes(shardq_blocked_last_nack(key));
+        table_row(&table, "%s\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%s\t%s",
                   key->key.size ? printable(&name, slice_of_bytes(key->key)) : "(no key)",
                   key->partition, key->seq, key->deliveries, key->waiting, reason_name(key->reason),
                   stuck ? "never" : format_duration(key->free_in_ms).text,
-                  key->holder.size ? printable(&holder, slice_of_bytes(key->holder)) : "-");
+                  key->holder.size ? printable(&holder, slice_of_bytes(key->holder)) : "-",
+                  last_nack.size ? printable(&words, last_nack) : "-");
     }
     table_print(&table);
     buffer_free(&name);
     buffer_free(&holder);
+    buffer_free(&words);
 }
 
 static enum exit_status run_blocked(const struct invocation *call)
@@ -55,8 +65,8 @@ static enum exit_status run_blocked(const struct invocation *call)
     const shardq_blocked_key *keys = NULL;
     size_t count = 0;
     shardq_status status =
-        shardq_queue_blocked(call->client, call->arguments[0], option_text(call, "group"),
-                             option_number(call, "count"), &keys, &count);
+        shardq_queue_blocked_worst(call->client, call->arguments[0], option_text(call, "group"),
+                                   option_number(call, "count"), &keys, &count);
     if (status != SHARDQ_OK)
         return connection_outcome(call->client, status);
     if (option_switch(call, "json"))
@@ -78,8 +88,10 @@ static const struct option_spec blocked_options[] = {
 const struct command queue_blocked_command = {
     .name = "queue blocked",
     .summary = "List the keys that hold messages up, and why",
-    .details = "A key is blocked when messages wait behind one that is leased, delayed or out of\n"
-               "deliveries. 'shardq queue skip' gives that one up.",
+    .details =
+        "A key is blocked when messages wait behind one that is leased, delayed or out of\n"
+        "deliveries. 'shardq queue skip' gives that one up. Keys that are stuck come first,\n"
+        "then those that have failed most often, then those that are merely busy.",
     .example = "shardq queue blocked webhooks",
     ON_ONE_QUEUE,
     .options = blocked_options,

@@ -103,8 +103,22 @@ static enum exit_status run_update(const struct invocation *call)
     return put_settings(call, true);
 }
 
+static enum exit_status set_group_paused(const struct invocation *call, bool paused)
+{
+    const char *queue = call->arguments[0];
+    const char *group = option_text(call, "group");
+    const char *state = paused ? "paused" : "resumed";
+    shardq_status status = shardq_group_pause(call->client, queue, group, paused);
+    if (status == SHARDQ_OK)
+        print_result(call, json_pack("{ss ss ss}", "name", queue, "group", group, "result", state),
+                     "group %s of %s %s", group, queue, state);
+    return connection_outcome(call->client, status);
+}
+
 static enum exit_status set_paused(const struct invocation *call, bool paused)
 {
+    if (option_given(call, "group"))
+        return set_group_paused(call, paused);
     shardq_status status = shardq_queue_update(
         call->client, call->arguments[0], &(shardq_settings){.paused = paused}, SHARDQ_SET_PAUSED);
     return conclude(call, status, paused ? "paused" : "resumed");
@@ -149,19 +163,28 @@ const struct command queue_update_command = {
     .run = run_update,
 };
 
+static const struct option_spec pause_options[] = {
+    {"group", OPTION_NAME, "GROUP", .help = "only this consumer group",
+     .variable = "SHARDQ_PAUSE_GROUP"},
+    {0},
+};
+
 const struct command queue_pause_command = {
     .name = "queue pause",
     .summary = "Stop handing out a queue's messages; it still takes new ones",
     .example = "shardq queue pause webhooks",
     ON_ONE_QUEUE,
+    .options = pause_options,
     .run = run_pause,
 };
 
 const struct command queue_resume_command = {
     .name = "queue resume",
     .summary = "Hand out a paused queue's messages again",
+    .details = "A group that was paused with --group stays so until it is resumed with --group.",
     .example = "shardq queue resume webhooks",
     ON_ONE_QUEUE,
+    .options = pause_options,
     .run = run_resume,
 };
 

@@ -32,6 +32,10 @@ static json_t *queue_json(const shardq_queue *queue)
     json_t *object = json_object();
     json_set_text(object, "name", queue->name);
     json_set_flag(object, "paused", queue->settings.paused);
+    json_t *paused_groups = json_set_array(object, "paused_groups");
+    for (size_t i = 0; i < queue->group_count; i++)
+        if (shardq_group_is_paused(queue, queue->groups[i]))
+            json_array_append_new(paused_groups, json_printable(slice_of_text(queue->groups[i])));
     json_set_flag(object, "importing", queue->importing);
     json_set_text(object, "created_at", format_time(queue->created_at_ms).text);
     json_object_set_new(object, "settings", settings_json(queue));
@@ -128,7 +132,8 @@ static void print_summary(struct queue_view view, const char *group)
     struct table table = {0};
     table_row(&table, "queue\t%s%s%s", view.queue->name, settings->paused ? " (paused)" : "",
               view.queue->importing ? " (not wholly imported)" : "");
-    table_row(&table, "depth\t%" PRIu64 " in the group %s", state.depth, group);
+    table_row(&table, "depth\t%" PRIu64 " in the group %s%s", state.depth, group,
+              shardq_group_is_paused(view.queue, group) ? " (paused)" : "");
     table_row(&table, "ready\t%" PRIu64, group_ready(state));
     table_row(&table, "delayed\t%" PRIu64, state.delayed);
     table_row(&table, "leased\t%" PRIu64, state.leased);

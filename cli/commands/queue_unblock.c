@@ -3,6 +3,7 @@
 #include "base/timing.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/queue_view.h"
+#include "cli/commands/selector_options.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
@@ -34,39 +35,67 @@ static enum exit_status run_purge(const struct invocation *call)
     return conclude(call, status, "purged", count);
 }
 
-static enum exit_status run_skip(const struct invocation *call)
+static enum exit_status nothing_unless(enum exit_status outcome, uint64_t count)
+{
+    return outcome == EXIT_DONE && count == 0 ? EXIT_NOTHING : outcome;
+}
+
+/* Returns false after reporting wrong usage. */
+static bool read_skip(const struct invocation *call, shardq_selector *what)
+{
+    *what = selector_of_options(call, "failed-in");
+    const char *seq_text = call->arguments[1];
+    int ways = (seq_text != NULL) + (what->seq != 0) + (what->key.data != NULL) +
+               (what->failed_in != NULL) + option_switch(call, "damaged");
+    if (ways != 1) {
+        report("say what to skip with one of SEQ_ID, --key, --failed-in and --damaged");
+        return false;
+    }
+    if (option_switch(call, "all") && !what->key.data) {
+        report("--all goes with --key; to give up a whole queue, use 'shardq queue purge'");
+        return false;
+    }
+    return !seq_text || option_check(&SEQ_ID_ARGUMENT, "SEQ_ID", seq_text, &what->seq);
+}
+
+static struct phrase name_skipped(const struct invocation *call, shardq_selector what)
+{
+    if (what.seq)
+        return phrase("message %" PRIu64, what.seq);
+    if (what.failed_in)
+        return phrase("every dead letter that the group %s failed", what.failed_in);
+    if (!what.key.data)
+        return phrase("every damaged message");
+    return phrase("%s message with the key '%s'",
+                  option_switch(call, "all") ? "every" : "the oldest", option_text(call, "key"));
+}
+
+static shardq_status skip(const struct invocation *call, shardq_selector what, uint64_t *count)
 {
     const char *queue = call->arguments[0];
-    const char *seq_text = call->arguments[1];
-    const char *key = option_text(call, "key");
-    bool damaged = option_switch(call, "damaged");
-    if ((seq_text != NULL) + (key != NULL) + damaged != 1) {
-        report("say what to skip with one of SEQ_ID, --key and --damaged");
-        return EXIT_USAGE;
-    }
-    uint64_t seq = 0;
-    if (seq_text && !option_check(&SEQ_ID_ARGUMENT, "SEQ_ID", seq_text, &seq))
-        return EXIT_USAGE;
-    struct phrase what = damaged ? phrase("every damaged message")
-                         : key   ? phrase("the oldest message with the key '%s'", key)
-                                 : phrase("message %" PRIu64, seq);
-    if (!confirm(call, phrase("Give up %s in %s?", what.text, queue).text))
-        return EXIT_FAILED;
-
     const char *group = option_text(call, "group");
-    uint32_t partition = option_given(call, "partition")
-                             ? (uint32_t)option_number(call, "partition")
-                             : SHARDQ_ONLY_PARTITION;
+    if (what.seq)
+        return shardq_skip_seq(call->client, queue, group,
+                               what.has_partition ? what.partition : SHARDQ_ONLY_PARTITION,
+                               what.seq, count);
+    if (what.failed_in || option_switch(call, "all"))
+        return shardq_skip_selected(call->client, queue, group, &what, sizeof what, count);
+    return what.key.data ? shardq_skip_key(call->client, queue, group, what.key, count)
+                         : shardq_skip_damaged(call->client, queue, count);
+}
+
+static enum exit_status run_skip(const struct invocation *call)
+{
+    shardq_selector what;
+    if (!read_skip(call, &what))
+        return EXIT_USAGE;
+    if (!confirm(
+            call,
+            phrase("Give up %s in %s?", name_skipped(call, what).text, call->arguments[0]).text))
+        return EXIT_FAILED;
     uint64_t count = 0;
-    shardq_status status;
-    if (damaged)
-        status = shardq_skip_damaged(call->client, queue, &count);
-    else if (key)
-        status = shardq_skip_key(call->client, queue, group, shardq_text(key), &count);
-    else
-        status = shardq_skip_seq(call->client, queue, group, partition, seq, &count);
-    enum exit_status outcome = conclude(call, status, "skipped", count);
-    return outcome == EXIT_DONE && count == 0 ? EXIT_NOTHING : outcome;
+    shardq_status status = skip(call, what, &count);
+    return nothing_unless(conclude(call, status, "skipped", count), count);
 }
 
 static shardq_status count_redriving(const struct invocation *call, uint64_t *left)
@@ -109,8 +138,21 @@ static enum exit_status follow_redrive(const struct invocation *call, uint64_t c
 static enum exit_status run_redrive(const struct invocation *call)
 {
     bool cancel = option_switch(call, "cancel");
+    shardq_selector what = selector_of_options(call, "group");
+    bool selected = selector_has_condition(&what);
+    if (cancel && selected) {
+        report("--cancel ends the whole redrive; leave out --seq, --partition, --key and --group");
+        return EXIT_USAGE;
+    }
+    const char *queue = call->arguments[0];
     uint64_t count = 0;
-    shardq_status status = shardq_queue_redrive(call->client, call->arguments[0], cancel, &count);
+    shardq_status status =
+        selected ? shardq_redrive_selected(call->client, queue, &what, sizeof what, &count)
+                 : shardq_queue_redrive(call->client, queue, cancel, &count);
+    if (selected && count == 0)
+        return nothing_unless(
+            conclude(call, status, option_switch(call, "no-wait") ? "redriving" : "redrove", count),
+            count);
     if (status == SHARDQ_OK && cancel) {
         print_result(call, json_pack("{ss sb}", "name", call->arguments[0], "cancelled", true),
                      "the redrive is cancelled");
@@ -137,6 +179,11 @@ const struct command queue_purge_command = {
 
 static const struct option_spec skip_options[] = {
     {"key", OPTION_TEXT, "KEY", .help = "the oldest message with this key"},
+    {"all", OPTION_SWITCH, .help = "with --key, all of its messages",
+     .variable = "SHARDQ_SKIP_ALL"},
+    SEQ_OPTION("SHARDQ_SKIP_SEQ"),
+    {"failed-in", OPTION_NAME, "GROUP", .help = "all the dead letters that this group failed",
+     .variable = "SHARDQ_SKIP_FAILED_IN"},
     {"damaged", OPTION_SWITCH, .help = "all that have no intact copy, for every group"},
     {"partition", OPTION_NUMBER, .help = "that of SEQ_ID, if the queue has several",
      .most = LIMIT_PARTITIONS - 1},
@@ -156,6 +203,13 @@ const struct command queue_skip_command = {
 };
 
 static const struct option_spec redrive_options[] = {
+    SEQ_OPTION("SHARDQ_REDRIVE_SEQ"),
+    {"partition", OPTION_NUMBER, .help = "only in this one; --seq needs it if there are several",
+     .most = LIMIT_PARTITIONS - 1, .variable = "SHARDQ_REDRIVE_PARTITION"},
+    {"key", OPTION_TEXT, "KEY", .help = "only those with this key",
+     .variable = "SHARDQ_REDRIVE_KEY"},
+    {"group", OPTION_NAME, "GROUP", .help = "only those that this group failed",
+     .variable = "SHARDQ_REDRIVE_GROUP"},
     NO_WAIT_OPTION,
     {"cancel", OPTION_SWITCH, .help = "end a redrive that is under way"},
     {0},
@@ -164,7 +218,8 @@ static const struct option_spec redrive_options[] = {
 const struct command queue_redrive_command = {
     .name = "queue redrive",
     .summary = "Send a dead-letter queue's messages back where they came from",
-    .details = "They return in order, as fresh messages, for the group that failed.",
+    .details = "They return in order, as fresh messages, for the group that failed.\n"
+               "With --seq, --key or --group, the exit status is 3 if none matched.",
     .example = "shardq queue redrive webhooks.dead",
     ON_ONE_QUEUE,
     .options = redrive_options,

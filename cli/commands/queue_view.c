@@ -55,9 +55,10 @@ void group_table_print(struct queue_view view)
     for (size_t i = 0; i < view.queue->group_count; i++) {
         shardq_group_state group = group_in_queue(view, view.queue->groups[i]);
         table_row(&table,
-                  "%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64
+                  "%s%s\t%" PRIu64 "\t%" PRIu64 "\t%s\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64
                   "\t%" PRIu64,
-                  group.name, group.depth, group.leased,
+                  group.name, shardq_group_is_paused(view.queue, group.name) ? " (paused)" : "",
+                  group.depth, group.leased,
                   group.depth ? format_duration(group.oldest_age_ms).text : "-", group.expired,
                   group.dead_lettered, group_ready(group), group.delayed);
     }

@@ -223,20 +223,20 @@ static enum exit_status run_simulate(const struct invocation *call)
 }
 
 static const struct option_spec options[] = {
-    {"nodes", OPTION_NUMBER, NULL, "brokers", "6", 1, SNAPSHOT_MAX_MEMBERS - 1},
-    {"zones", OPTION_NUMBER, NULL, "zones, dealt to the nodes in turn; 0 gives each its own", "0",
+    {"nodes", OPTION_NUMBER, .help = "brokers", "6", 1, SNAPSHOT_MAX_MEMBERS - 1},
+    {"zones", OPTION_NUMBER, .help = "zones, dealt to the nodes in turn; 0 gives each its own", "0",
      0, SNAPSHOT_MAX_MEMBERS},
-    {"weights", OPTION_TEXT, "N[,N...]", "weights, dealt to the nodes in turn", "1", 0, 0},
-    {"shards", OPTION_NUMBER, NULL, "shards", "4096", 1, SNAPSHOT_MAX_SHARDS},
-    {"replicas", OPTION_NUMBER, NULL, "copies of each shard", "3", 1, SNAPSHOT_MAX_REPLICAS},
-    {"vnodes", OPTION_TEXT, "V[,V...]", "tokens for each unit of weight; several to compare", "256",
-     0, 0},
-    {"backlog", OPTION_SIZE, NULL, "what the queues hold, before replication", "1024GiB", 1,
+    {"weights", OPTION_TEXT, "N[,N...]", .help = "weights, dealt to the nodes in turn", "1", 0, 0},
+    {"shards", OPTION_NUMBER, .help = "shards", "4096", 1, SNAPSHOT_MAX_SHARDS},
+    {"replicas", OPTION_NUMBER, .help = "copies of each shard", "3", 1, SNAPSHOT_MAX_REPLICAS},
+    {"vnodes", OPTION_TEXT, "V[,V...]",
+     .help = "tokens for each unit of weight; several to compare", "256", 0, 0},
+    {"backlog", OPTION_SIZE, .help = "what the queues hold, before replication", "1024GiB", 1,
      (uint64_t)1 << 60},
-    {"messages", OPTION_NUMBER, NULL, "messages placed, of 64 B to 64 KiB", "1000000", 1,
+    {"messages", OPTION_NUMBER, .help = "messages placed, of 64 B to 64 KiB", "1000000", 1,
      100000000},
-    {"batch", OPTION_NUMBER, NULL, "messages sent at once", "100", 1, LIMIT_BATCH_MESSAGES},
-    {"seed", OPTION_NUMBER, NULL, "of the hash and of the messages' sizes", "0", 0, 0},
+    {"batch", OPTION_NUMBER, .help = "messages sent at once", "100", 1, LIMIT_BATCH_MESSAGES},
+    {"seed", OPTION_NUMBER, .help = "of the hash and of the messages' sizes", "0", 0, 0},
     {0},
 };
 

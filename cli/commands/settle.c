@@ -5,10 +5,8 @@
 #include "cli/framework/output.h"
 #include "proto/limits.h"
 
-/* The shape of shardq_nack_long(). */
-typedef shardq_status settle_call(shardq_client *client, const char *queue,
-                                  const shardq_receipt *receipts, size_t count,
-                                  uint64_t duration_ms, bool *stale);
+typedef shardq_status settle_call(const struct invocation *call, const shardq_receipt *receipts,
+                                  size_t count, bool *stale);
 
 static bool parse_receipts(char *const *texts, shardq_receipt *receipts)
 {
@@ -34,8 +32,7 @@ static void print_outcomes(const struct invocation *call, char *const *texts, co
     }
 }
 
-static enum exit_status settle(const struct invocation *call, settle_call *action,
-                               uint64_t duration_ms)
+static enum exit_status settle(const struct invocation *call, settle_call *action)
 {
     char *const *texts = call->arguments + 1;
     size_t count = call->argument_count - 1;
@@ -43,8 +40,7 @@ static enum exit_status settle(const struct invocation *call, settle_call *actio
     bool *stale = memory_zeroed(count, sizeof *stale);
     enum exit_status outcome = EXIT_USAGE;
     if (parse_receipts(texts, receipts)) {
-        shardq_status status =
-            action(call->client, call->arguments[0], receipts, count, duration_ms, stale);
+        shardq_status status = action(call, receipts, count, stale);
         if (status == SHARDQ_OK || status == SHARDQ_STALE)
             print_outcomes(call, texts, stale);
         outcome = status == SHARDQ_STALE ? EXIT_FAILED : connection_outcome(call->client, status);
@@ -54,34 +50,45 @@ static enum exit_status settle(const struct invocation *call, settle_call *actio
     return outcome;
 }
 
-static shardq_status ack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
-                         size_t count, uint64_t duration_ms, bool *stale)
+static shardq_status ack(const struct invocation *call, const shardq_receipt *receipts,
+                         size_t count, bool *stale)
 {
-    (void)duration_ms;
-    return shardq_ack(client, queue, receipts, count, stale);
+    return shardq_ack(call->client, call->arguments[0], receipts, count, stale);
+}
+
+static shardq_status nack(const struct invocation *call, const shardq_receipt *receipts,
+                          size_t count, bool *stale)
+{
+    return shardq_nack_with_reason(call->client, call->arguments[0], receipts, count,
+                                   option_number(call, "delay"),
+                                   shardq_text(option_text(call, "reason")), stale);
 }
 
 /* The limit of --lease keeps it within 32 bits. */
-static shardq_status extend(shardq_client *client, const char *queue,
-                            const shardq_receipt *receipts, size_t count, uint64_t lease_ms,
-                            bool *stale)
+static shardq_status extend(const struct invocation *call, const shardq_receipt *receipts,
+                            size_t count, bool *stale)
 {
-    return shardq_extend(client, queue, receipts, count, (uint32_t)lease_ms, stale);
+    return shardq_extend(call->client, call->arguments[0], receipts, count,
+                         (uint32_t)option_number(call, "lease"), stale);
 }
 
 static enum exit_status run_ack(const struct invocation *call)
 {
-    return settle(call, ack, 0);
+    return settle(call, ack);
 }
 
 static enum exit_status run_nack(const struct invocation *call)
 {
-    return settle(call, shardq_nack_long, option_number(call, "delay"));
+    size_t size = shardq_text(option_text(call, "reason")).size;
+    if (size <= LIMIT_REASON_BYTES)
+        return settle(call, nack);
+    report("--reason may be at most %d bytes, not %zu", LIMIT_REASON_BYTES, size);
+    return EXIT_USAGE;
 }
 
 static enum exit_status run_extend(const struct invocation *call)
 {
-    return settle(call, extend, option_number(call, "lease"));
+    return settle(call, extend);
 }
 
 const struct command ack_command = {
@@ -96,6 +103,7 @@ const struct command ack_command = {
 static const struct option_spec nack_options[] = {
     {"delay", OPTION_DURATION, .help = "hold them, and their keys, back this long",
      .most = LIMIT_DELAY_MS},
+    {"reason", OPTION_TEXT, .help = "why they failed, in up to 1024 bytes"},
     {0},
 };
 
@@ -103,7 +111,8 @@ const struct command nack_command = {
     .name = "nack",
     .arguments = "QUEUE RECEIPT...",
     .summary = "Give received messages back, to be delivered again",
-    .example = "shardq nack orders \"$receipt\" --delay 30s",
+    .details = "The reason is shown by peek and 'queue blocked', and stays with a dead letter.",
+    .example = "shardq nack orders \"$receipt\" --delay 30s --reason 'the bank timed out'",
     .client = true,
     .options = nack_options,
     .run = run_nack,

@@ -2,10 +2,20 @@
  * even after Ctrl-C or a failure. */
 #include "cli/commands/commands.h"
 #include "cli/commands/message_printer.h"
+#include "cli/commands/queue_view.h"
+#include "cli/commands/selector_options.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
+#include "cli/framework/report.h"
 #include "cli/framework/stream.h"
+
+#include <inttypes.h>
+
+enum {
+    /* The lowest --tenant-rate lets a message through in every second. */
+    TENANT_RATE_WAIT_MS = 1500,
+};
 
 static enum exit_status conclude(const struct invocation *call, struct printer *printer,
                                  shardq_status status)
@@ -31,8 +41,19 @@ static shardq_status print_all(shardq_reader *reader, struct printer *printer)
     }
 }
 
+/* A take that a tenant's rate holds back gets nothing, just as it does from an empty queue. */
+static shardq_status outwait_tenant_rate(const struct invocation *call, shardq_take *take)
+{
+    const shardq_queue *queue = NULL;
+    shardq_status status = shardq_queue_describe(call->client, call->arguments[0], &queue, NULL);
+    if (status == SHARDQ_OK && shardq_queue_setting(queue, "tenant_rate").number)
+        take->wait_ms = MAX(take->wait_ms, TENANT_RATE_WAIT_MS);
+    return status;
+}
+
+/* `selector` is NULL unless it is a peek at only some messages. */
 static enum exit_status take_and_print(const struct invocation *call, shardq_read_mode mode,
-                                       shardq_take take)
+                                       shardq_take take, const shardq_selector *selector)
 {
     const char *amount = NULL;
     if (!option_choose(call, (const char *[]){"count", "all", NULL}, &amount))
@@ -41,14 +62,23 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
     take.max_count = all ? SHARDQ_ALL : option_number(call, "count");
     take.group = option_text(call, "group");
 
-    struct printer printer = {call->client, call->arguments[0], mode, option_switch(call, "json"),
+    struct printer printer = {call->client,
+                              call->arguments[0],
+                              mode,
+                              option_switch(call, "json"),
+                              .explains = selector != NULL,
                               .write_error = stream_probe()};
     if (printer.write_error)
         return conclude(call, &printer, SHARDQ_OK);
     interrupt_catch(call->client);
     shardq_reader *reader = NULL;
+    const char *queue = call->arguments[0];
     shardq_status status =
-        shardq_reader_open(call->client, call->arguments[0], mode, &take, &reader);
+        all && mode == SHARDQ_DEQUEUE ? outwait_tenant_rate(call, &take) : SHARDQ_OK;
+    if (status == SHARDQ_OK)
+        status = selector ? shardq_reader_open_selected(call->client, queue, &take, selector,
+                                                        sizeof *selector, &reader)
+                          : shardq_reader_open(call->client, queue, mode, &take, &reader);
     if (status == SHARDQ_OK)
         status = print_all(reader, &printer);
     printer.past_gap = status == SHARDQ_OUTCOME_UNKNOWN;
@@ -62,12 +92,43 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
 static enum exit_status run_dequeue(const struct invocation *call)
 {
     shardq_take take = {.wait_ms = option_number(call, "wait")};
-    return take_and_print(call, SHARDQ_DEQUEUE, take);
+    return take_and_print(call, SHARDQ_DEQUEUE, take, NULL);
+}
+
+static void explain_absence(const struct invocation *call, const shardq_selector *selector)
+{
+    const char *group = option_text(call, "group");
+    bool by_seq_alone =
+        selector->seq && !selector->key.data && !selector->failed_in && !selector->text.size;
+    struct queue_view view;
+    if (!by_seq_alone ||
+        shardq_queue_describe(call->client, call->arguments[0], &view.queue, &view.partitions) !=
+            SHARDQ_OK ||
+        selector->partition >= view.queue->settings.partitions) {
+        report("no message that the group %s has yet to finish matches", group);
+        return;
+    }
+    uint64_t tail = view.partitions[selector->partition].tail;
+    const char *dead = view.queue->settings.dead_letter;
+    if (selector->seq > tail)
+        report("message %" PRIu64 " does not exist: the last seq_id so far is %" PRIu64,
+               selector->seq, tail);
+    else
+        report("the group %s is done with message %" PRIu64
+               ": it was consumed, given up or expired%s%s",
+               group, selector->seq, *dead ? ", or is a dead letter in " : "", dead);
 }
 
 static enum exit_status run_peek(const struct invocation *call)
 {
-    return take_and_print(call, SHARDQ_PEEK, (shardq_take){0});
+    shardq_selector selector = selector_of_options(call, "failed-in");
+    selector.text = shardq_text(option_text(call, "text"));
+    if (!selector_has_condition(&selector))
+        return take_and_print(call, SHARDQ_PEEK, (shardq_take){0}, NULL);
+    enum exit_status outcome = take_and_print(call, SHARDQ_PEEK, (shardq_take){0}, &selector);
+    if (outcome == EXIT_NOTHING && !interrupt_count())
+        explain_absence(call, &selector);
+    return outcome;
 }
 
 /* Unlike a dequeue, a receive returns with the first messages that it gets, because waiting for
@@ -116,6 +177,15 @@ static const struct option_spec peek_options[] = {
     {"count", OPTION_NUMBER, .help = "at most this many messages", .default_value = "1",
      .least = 1},
     {"all", OPTION_SWITCH, .help = "every message"},
+    SEQ_OPTION("SHARDQ_PEEK_SEQ"),
+    {"partition", OPTION_NUMBER, .help = "only in this one; --seq needs it if there are several",
+     .most = LIMIT_PARTITIONS - 1, .variable = "SHARDQ_PEEK_PARTITION"},
+    {"key", OPTION_TEXT, "KEY", .help = "only with this key", .variable = "SHARDQ_PEEK_KEY"},
+    {"text", OPTION_TEXT,
+     .help = "only with this in the body, key, ids, headers or origin's reason",
+     .variable = "SHARDQ_PEEK_TEXT"},
+    {"failed-in", OPTION_NAME, "GROUP", .help = "only dead letters that this group failed",
+     .variable = "SHARDQ_PEEK_FAILED_IN"},
     GROUP_OPTION,
     {0},
 };
@@ -123,6 +193,9 @@ static const struct option_spec peek_options[] = {
 const struct command peek_command = {
     .name = "peek",
     .summary = "Print the oldest messages and leave them in the queue",
+    .details =
+        "With --json a message has the reason of its last nack. Without it, a peek that selects\n"
+        "messages says on standard error why each has failed.",
     .example = "shardq peek orders --count 5 --json",
     ON_ONE_QUEUE,
     .options = peek_options,

@@ -36,6 +36,10 @@ struct option_spec {
     const char *default_value; /* the default, as a user would type it */
     uint64_t least;
     uint64_t most; /* 0 for no limit */
+    /* Its environment variable, if that is not made from its name. An option that changes what a
+     * command acts on has its own, since SHARDQ_GROUP and the like may be set for other commands.
+     */
+    const char *variable;
 };
 
 /* A command with the arguments and options it was given. */

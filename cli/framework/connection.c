@@ -5,6 +5,7 @@
 #include "cli/framework/report.h"
 #include "cli/framework/units.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* The outage is reported once, however many clients and threads the process has. */
@@ -17,10 +18,18 @@ static void report_unreachable(void *context, const char *problem)
                format_duration(option_number(call, "timeout")).text);
 }
 
+/* A client gives each warning once, but every worker of a command has a client of its own. */
 static void report_warning(void *context, const char *warning)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct phrase last;
     (void)context;
-    report("warning: %s", warning);
+    pthread_mutex_lock(&lock);
+    bool repeated = strcmp(last.text, warning) == 0;
+    last = phrase("%s", warning);
+    pthread_mutex_unlock(&lock);
+    if (!repeated)
+        report("warning: %s", warning);
 }
 
 shardq_client *connection_open(const struct invocation *call)

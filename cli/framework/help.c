@@ -23,12 +23,13 @@ void help_for_command(const struct invocation *call)
     if (command->details)
         printf("%s\n", command->details);
 
-    puts("\nOptions (--some-name can also be set as SHARDQ_SOME_NAME):");
+    puts("\nOptions (--some-name can also be set as SHARDQ_SOME_NAME, unless it names another):");
     struct table table = {0};
     for (size_t i = 0; i < call->value_count; i++) {
         const struct option_spec *spec = call->values[i].spec;
-        table_row(&table, "  --%s %s\t%s%s", spec->name, help_value_name(spec), spec->help,
-                  spec->default_value ? phrase(" (default: %s)", spec->default_value).text : "");
+        table_row(&table, "  --%s %s\t%s%s%s", spec->name, help_value_name(spec), spec->help,
+                  spec->default_value ? phrase(" (default: %s)", spec->default_value).text : "",
+                  spec->variable ? phrase(" (%s)", spec->variable).text : "");
     }
     table_print(&table);
     printf("\nExample:\n  %s\n", command->example);

@@ -53,11 +53,21 @@ struct phrase format_option(enum option_kind kind, uint64_t number)
     return kind == OPTION_SIZE ? format_size(number) : format_number(number);
 }
 
+void option_warn_of_months(const char *origin, const char *duration)
+{
+    const char *unit = duration + strspn(duration, "0123456789. ");
+    if (unit[0] == 'M' && (!unit[1] || unit[1] == ' '))
+        report("warning: the M in %s '%s' means minutes. For months give days, such as 30d", origin,
+               duration);
+}
+
 bool option_check(const struct option_spec *spec, const char *origin, const char *text,
                   uint64_t *number)
 {
     *number = 0;
     const char *expected = read_kind(spec->kind, text, number);
+    if (!expected && spec->kind == OPTION_DURATION)
+        option_warn_of_months(origin, text);
     if (expected)
         report("%s must be %s, not '%s'", origin, expected, text);
     else if (*number < spec->least)
@@ -85,6 +95,8 @@ bool option_set(struct option_value *value, enum option_source source, const cha
 
 struct phrase option_variable(const struct option_spec *spec)
 {
+    if (spec->variable)
+        return phrase("%s", spec->variable);
     struct phrase variable = phrase("SHARDQ_%s", spec->name);
     for (char *at = variable.text; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));

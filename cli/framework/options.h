@@ -38,6 +38,9 @@ bool option_set(struct option_value *value, enum option_source source, const cha
 /* The same check alone, for a positional argument or an item of a list. */
 bool option_check(const struct option_spec *spec, const char *origin, const char *text,
                   uint64_t *number);
+/* Letter case does not matter in a duration, so 1M is a minute, though it may be meant as a month.
+ */
+void option_warn_of_months(const char *origin, const char *duration);
 
 /* For these, `name` must be one of the command's options. */
 bool option_given(const struct invocation *call, const char *name);

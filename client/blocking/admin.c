@@ -2,11 +2,8 @@
 #include "client/blocking/client.h"
 
 #include "base/timing.h"
+#include "client/blocking/selector.h"
 #include "proto/formats.h"
-
-enum {
-    BLOCKED_PAGE_KEYS = 10000,
-};
 
 /* Runs an op that is answered with a count, on one partition or all, and adds up the counts. */
 static shardq_status run_counted(shardq_client *client, Wire__Request request, const char *queue,
@@ -55,9 +52,7 @@ shardq_status shardq_skip_seq(shardq_client *client, const char *queue, const ch
         if (status != SHARDQ_OK)
             return status;
         if (partitions > 1)
-            return client_fail(client, SHARDQ_INVALID,
-                               "the queue has several partitions, each with its own seq_ids; "
-                               "say which partition");
+            return client_fail(client, SHARDQ_INVALID, SEQ_NEEDS_PARTITION);
         partition = 0;
     }
     Wire__Skip skip = WIRE__SKIP__INIT;
@@ -86,6 +81,47 @@ shardq_status shardq_skip_damaged(shardq_client *client, const char *queue, uint
                        SHARDQ_EVERY_PARTITION, skipped);
 }
 
+/* A selector that was left empty by mistake must not take the whole queue. */
+static shardq_status select_some(shardq_client *client, const char *queue,
+                                 const shardq_selector *selector, size_t size,
+                                 struct selection *selection)
+{
+    shardq_status status = selection_read(client, queue, selector, size, selection);
+    if (status == SHARDQ_OK && !selection->conditional)
+        return client_fail(client, SHARDQ_INVALID,
+                           "the selector has no condition; for every message, use "
+                           "shardq_queue_purge() or shardq_queue_redrive()");
+    return status;
+}
+
+shardq_status shardq_skip_selected(shardq_client *client, const char *queue, const char *group,
+                                   const shardq_selector *selector, size_t selector_size,
+                                   uint64_t *skipped)
+{
+    struct selection selection;
+    shardq_status status = select_some(client, queue, selector, selector_size, &selection);
+    if (status != SHARDQ_OK)
+        return status;
+    Wire__Request request = REQUEST_OF(SKIP_SELECTED, skip_selected, &selection.wire);
+    return run_counted(client, request, queue, group, selection.partition, skipped);
+}
+
+shardq_status shardq_redrive_selected(shardq_client *client, const char *queue,
+                                      const shardq_selector *selector, size_t selector_size,
+                                      uint64_t *count)
+{
+    struct selection selection;
+    shardq_status status = select_some(client, queue, selector, selector_size, &selection);
+    if (status != SHARDQ_OK)
+        return status;
+    Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    Wire__RedriveSelected selected = WIRE__REDRIVE_SELECTED__INIT;
+    selected.redrive = &redrive;
+    selected.selector = &selection.wire;
+    Wire__Request request = REQUEST_OF(REDRIVE_SELECTED, redrive_selected, &selected);
+    return run_counted(client, request, queue, NULL, selection.partition, count);
+}
+
 shardq_status shardq_queue_accept_loss(shardq_client *client, const char *queue,
                                        uint64_t *recovered)
 {
@@ -112,56 +148,6 @@ shardq_status shardq_group_seek(shardq_client *client, const char *queue, const 
     }
     return run_counted(client, (Wire__Request)REQUEST_OF(SEEK, seek, &seek), queue, group,
                        partition, depth);
-}
-
-/* Adds one partition's keys to `memory->items`, until there are `max_count` in all. */
-static shardq_status list_blocked(shardq_client *client, struct client_request where,
-                                  const char *group, uint64_t max_count,
-                                  struct result_memory *memory)
-{
-    Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
-    Wire__Request request = REQUEST_OF(LIST_BLOCKED, list_blocked, &list);
-    request.group = binary_of_text(group);
-    where.request = &request;
-    for (size_t listed; (listed = memory->items.size / sizeof(shardq_blocked_key)) < max_count;) {
-        list.max_count = (uint32_t)MIN(max_count - listed, BLOCKED_PAGE_KEYS);
-        const struct client_result *result;
-        shardq_status status = client_run(client, where, memory, &result);
-        if (status != SHARDQ_OK)
-            return status;
-        const Wire__BlockedKeys *page = result->answers->response->blocked;
-        for (size_t i = 0; i < page->n_keys; i++) {
-            const Wire__BlockedKey *from = page->keys[i];
-            shardq_blocked_key key = {.key = bytes_of_binary(from->key),
-                                      .partition = where.partition,
-                                      .seq = from->seq,
-                                      .deliveries = from->deliveries,
-                                      .waiting = from->waiting,
-                                      .reason = (shardq_blocked_reason)from->reason,
-                                      .holder = bytes_of_binary(from->holder),
-                                      .free_in_ms = from->free_in_ms};
-            if (!buffer_try_append(&memory->items, &key, sizeof(key)))
-                return client_out_of_memory(client);
-            list.after_seq = from->seq;
-        }
-        if (!page->more || !page->n_keys)
-            break;
-    }
-    return SHARDQ_OK;
-}
-
-shardq_status shardq_queue_blocked(shardq_client *client, const char *queue, const char *group,
-                                   uint64_t max_count, const shardq_blocked_key **keys,
-                                   size_t *count)
-{
-    struct result_memory memory = {0};
-    struct client_request where = {.queue = queue, .pinned = true};
-    shardq_status status = client_count_partitions(client, queue, false, &where.partitions);
-    for (; status == SHARDQ_OK && where.partition < where.partitions; where.partition++)
-        status = list_blocked(client, where, group, max_count ? max_count : SHARDQ_ALL, &memory);
-    *keys = (const shardq_blocked_key *)memory.items.data;
-    *count = status == SHARDQ_OK ? memory.items.size / sizeof(**keys) : 0;
-    return client_hand_over(client, &memory, status);
 }
 
 /* ---- The cluster */

@@ -103,6 +103,11 @@ static inline ProtobufCBinaryData binary_of_text(const char *text)
     return binary_of(slice_of_text(text ? text : ""));
 }
 
+static inline ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
+{
+    return binary_of((struct slice){bytes.data, bytes.size});
+}
+
 static inline shardq_bytes bytes_of_binary(ProtobufCBinaryData binary)
 {
     return (shardq_bytes){binary.data, binary.len};

@@ -9,9 +9,10 @@ enum {
     SETTINGS_FIELDS = 13,
 };
 
-/* shardq_queue has a released layout, and cannot grow. So the settings from the answer are stored
- * just before its routes, where shardq_queue_setting() finds them. */
+/* shardq_queue has a released layout, and cannot grow. So the answer and its settings are stored
+ * just before its routes, where functions find them. */
 struct described_routes {
+    const Wire__Queue *answer;
     const Wire__Settings *settings;
     shardq_route routes[];
 };
@@ -25,11 +26,6 @@ struct described_groups {
     shardq_tenant tenants[LIMIT_BUSIEST_TENANTS];
     shardq_group_state groups[];
 };
-
-static ProtobufCBinaryData binary_of_bytes(shardq_bytes bytes)
-{
-    return binary_of((struct slice){bytes.data, bytes.size});
-}
 
 static bool pack_labels(struct arena *arena, const shardq_settings *from, Wire__Settings *to)
 {
@@ -135,14 +131,17 @@ shardq_status shardq_queue_update_with(shardq_client *client, const char *queue,
     return put_queue_by_name(client, WIRE__REQUEST__OP_UPDATE_QUEUE, queue, settings, count);
 }
 
+static const struct described_routes *routes_of(const shardq_queue *queue)
+{
+    return (const void *)((const char *)queue->routes - offsetof(struct described_routes, routes));
+}
+
 shardq_setting shardq_queue_setting(const shardq_queue *queue, const char *name)
 {
     const struct setting *setting = setting_named(name ? name : "");
     if (!setting)
         return (shardq_setting){0};
-    const struct described_routes *described =
-        (const void *)((const char *)queue->routes - offsetof(struct described_routes, routes));
-    struct setting_value value = setting_get(setting, described->settings);
+    struct setting_value value = setting_get(setting, routes_of(queue)->settings);
     return (shardq_setting){setting->name, value.number, {value.text.data, value.text.size}};
 }
 
@@ -173,6 +172,25 @@ shardq_status shardq_group_create(shardq_client *client, const char *queue, cons
 shardq_status shardq_group_delete(shardq_client *client, const char *queue, const char *group)
 {
     return change_group(client, WIRE__REQUEST__OP_DELETE_GROUP, queue, group);
+}
+
+shardq_status shardq_group_pause(shardq_client *client, const char *queue, const char *group,
+                                 bool paused)
+{
+    Wire__PauseGroup pause = WIRE__PAUSE_GROUP__INIT;
+    pause.queue = binary_of_text(queue);
+    pause.group = binary_of_text(group ? group : DEFAULT_GROUP);
+    pause.paused = paused;
+    Wire__Request request = REQUEST_OF(PAUSE_GROUP, pause_group, &pause);
+    return client_command(client, &request);
+}
+
+bool shardq_group_is_paused(const shardq_queue *queue, const char *group)
+{
+    for (size_t i = 0; i < queue->group_count; i++)
+        if (strcmp(queue->groups[i], group ? group : DEFAULT_GROUP) == 0)
+            return routes_of(queue)->answer->groups[i]->paused;
+    return false;
 }
 
 /* ---- Descriptions. Each unpack_ function returns false when out of memory. */
@@ -225,6 +243,7 @@ static bool unpack_queue(struct result_memory *memory, const Wire__Queue *from)
         &memory->arena, sizeof(*described) + queue.settings.partitions * sizeof(shardq_route));
     if (!queue.name || !groups || !described)
         return false;
+    described->answer = from;
     described->settings = settings;
     for (size_t i = 0; i < from->n_groups; i++)
         if (!(groups[i] = result_memory_text(memory, from->groups[i]->name)))

@@ -9,6 +9,7 @@
  * for a caller that has shown that it comes back promptly. */
 #include "client/blocking/life.h"
 #include "client/blocking/message_details.h"
+#include "client/blocking/selector.h"
 #include "proto/batch.h"
 
 #include <stdio.h>
@@ -116,6 +117,7 @@ struct shardq_reader {
     uint64_t wait_ms;
     uint32_t lease_ms;
     uint32_t partitions;
+    struct selection *selection; /* of a peek at only some messages, or NULL */
 
     uint64_t unasked;         /* how much of max_count is yet to be asked for */
     bool ended;               /* nothing more is asked for */
@@ -181,6 +183,32 @@ shardq_status shardq_reader_open(shardq_client *client, const char *queue, shard
     return SHARDQ_OK;
 }
 
+static void reader_select(shardq_reader *reader, struct selection *selection)
+{
+    reader->selection = selection;
+    reader->partitions = selection->partitions;
+    if (selection->partition != SHARDQ_EVERY_PARTITION)
+        reader->next_partition = selection->partition;
+}
+
+shardq_status shardq_reader_open_selected(shardq_client *client, const char *queue,
+                                          const shardq_take *take, const shardq_selector *selector,
+                                          size_t selector_size, shardq_reader **opened)
+{
+    *opened = NULL;
+    struct selection *selection = malloc(sizeof(*selection));
+    shardq_status status = selection
+                               ? selection_read(client, queue, selector, selector_size, selection)
+                               : client_out_of_memory(client);
+    if (status == SHARDQ_OK)
+        status = shardq_reader_open(client, queue, SHARDQ_PEEK, take, opened);
+    if (selection && *opened)
+        reader_select(*opened, selection);
+    else
+        free(selection);
+    return status;
+}
+
 void shardq_reader_stop(shardq_reader *reader)
 {
     reader->ended = true;
@@ -190,6 +218,7 @@ void shardq_reader_close(shardq_reader *reader)
 {
     if (reader)
         handle_detach(&reader->handle, false);
+    free(reader ? reader->selection : NULL);
     free(reader);
 }
 
@@ -198,7 +227,8 @@ static bool may_ask(const shardq_reader *reader)
     return !reader->ended && reader->unasked && reader->failure.status == SHARDQ_OK;
 }
 
-/* Starts a take or a peek. `how` gives the partition and the wait, and the rest is filled in. */
+/* Starts a take, a peek or a find. `how` gives the partition and the wait, and the rest is filled
+ * in. */
 static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
 {
     uint32_t count = (uint32_t)MIN(reader->unasked, most);
@@ -213,6 +243,13 @@ static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
     Wire__Request request = reader->mode == SHARDQ_PEEK
                                 ? (Wire__Request)REQUEST_OF(PEEK, peek, &peek)
                                 : (Wire__Request)REQUEST_OF(TAKE, take, &take);
+    Wire__Find find = WIRE__FIND__INIT;
+    if (reader->selection) {
+        find.selector = &reader->selection->wire;
+        find.max_count = count;
+        find.after_seq = reader->peeked_seq;
+        request = (Wire__Request)REQUEST_OF(FIND, find, &find);
+    }
     request.group = binary_of_text(reader->group);
     how.request = &request;
     how.queue = reader->queue;
@@ -242,20 +279,27 @@ static bool collect(shardq_reader *reader)
     size_t count = messages_of(&reader->memory).count - before;
     reader->unasked += oldest.count - count;
     reader->ended |= oldest.alone && count == 0;
-    return count && (count == oldest.count || result->answers->response->messages->more);
+    if (result->status != SHARDQ_OK && !count)
+        return false;
+    if (count)
+        reader->peeked_seq = messages_of(&reader->memory).items[before + count - 1].seq;
+    if (!reader->selection)
+        return count && (count == oldest.count || result->answers->response->messages->more);
+    /* A find that has run out of time says how far it has looked, even if it has found nothing. */
+    const Wire__Messages *answer = result->answers->response->messages;
+    reader->peeked_seq = MAX(reader->peeked_seq, answer->through);
+    return answer->more;
 }
 
 static void peek_page(shardq_reader *reader)
 {
     ask(reader, PAGE_MESSAGES,
         (struct client_request){.pinned = true, .partition = reader->next_partition});
-    if (reader->pending_count && collect(reader)) {
-        shardq_messages messages = messages_of(&reader->memory);
-        reader->peeked_seq = messages.items[messages.count - 1].seq;
-    } else {
-        reader->peeked_seq = 0;
-        reader->ended |= ++reader->next_partition == reader->partitions;
-    }
+    if (reader->pending_count && collect(reader))
+        return;
+    reader->peeked_seq = 0;
+    reader->ended |= ++reader->next_partition == reader->partitions;
+    reader->ended |= reader->selection && reader->selection->partition != SHARDQ_EVERY_PARTITION;
 }
 
 static void take_page(shardq_reader *reader, bool prompt)
@@ -350,6 +394,25 @@ shardq_status shardq_peek(shardq_client *client, const char *queue, const shardq
         return status;
     while (may_ask(&reader))
         peek_page(&reader);
+    return hand_over(&reader, messages);
+}
+
+shardq_status shardq_find(shardq_client *client, const char *queue, const shardq_take *take,
+                          const shardq_selector *selector, size_t selector_size,
+                          shardq_messages *messages)
+{
+    *messages = (shardq_messages){0};
+    struct selection selection;
+    shardq_status status = selection_read(client, queue, selector, selector_size, &selection);
+    if (status != SHARDQ_OK)
+        return status;
+    shardq_reader reader;
+    reader_init(&reader, client, queue, SHARDQ_PEEK, take);
+    reader_select(&reader, &selection);
+    while (may_ask(&reader) && !client->interrupted)
+        peek_page(&reader);
+    if (may_ask(&reader))
+        client_failure_note(&reader.failure, SHARDQ_INTERRUPTED, "interrupted");
     return hand_over(&reader, messages);
 }
 

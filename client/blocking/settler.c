@@ -19,6 +19,7 @@ struct shardq_settler {
     char queue[LIMIT_NAME_BYTES + 2]; /* with room to show that a name is too long */
     Wire__Settle__Action action;
     uint64_t duration_ms;
+    shardq_bytes reason;
 
     /* The request that is being put together. */
     uint64_t partition_id;
@@ -77,6 +78,7 @@ static void send_request(shardq_settler *settler)
     settle.action = settler->action;
     settle.duration_ms = (uint32_t)MIN(settler->duration_ms, DELAY_IS_LONG);
     settle.long_delay_ms = settle.duration_ms == DELAY_IS_LONG ? settler->duration_ms : 0;
+    settle.reason = binary_of_bytes(settler->reason);
     settle.group_id = settler->group_id;
     settle.n_seqs = settle.n_deliveries = count;
     settle.seqs = (uint64_t *)settler->seqs.data;
@@ -182,14 +184,15 @@ void shardq_settler_close(shardq_settler *settler)
 }
 
 static shardq_status settle(shardq_client *client, const char *queue, Wire__Settle__Action action,
-                            uint64_t duration_ms, const shardq_receipt *receipts, size_t count,
-                            bool *stale)
+                            uint64_t duration_ms, shardq_bytes reason,
+                            const shardq_receipt *receipts, size_t count, bool *stale)
 {
     CLIENT_IN_USE(client);
     shardq_settler settler;
     settler_init(&settler, client, queue);
     settler.action = action;
     settler.duration_ms = duration_ms;
+    settler.reason = reason;
     settler.stale = stale;
     if (stale)
         memset(stale, 0, count * sizeof(*stale));
@@ -209,7 +212,8 @@ static shardq_status settle(shardq_client *client, const char *queue, Wire__Sett
 shardq_status shardq_ack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
                          size_t count, bool *stale)
 {
-    return settle(client, queue, WIRE__SETTLE__ACTION__ACK, 0, receipts, count, stale);
+    return settle(client, queue, WIRE__SETTLE__ACTION__ACK, 0, (shardq_bytes){0}, receipts, count,
+                  stale);
 }
 
 shardq_status shardq_nack(shardq_client *client, const char *queue, const shardq_receipt *receipts,
@@ -222,12 +226,26 @@ shardq_status shardq_nack_long(shardq_client *client, const char *queue,
                                const shardq_receipt *receipts, size_t count, uint64_t delay_ms,
                                bool *stale)
 {
-    return settle(client, queue, WIRE__SETTLE__ACTION__NACK, delay_ms, receipts, count, stale);
+    return shardq_nack_with_reason(client, queue, receipts, count, delay_ms, (shardq_bytes){0},
+                                   stale);
+}
+
+_Static_assert((int)SHARDQ_REASON_BYTES == LIMIT_REASON_BYTES, "shardq.h states the limit");
+
+shardq_status shardq_nack_with_reason(shardq_client *client, const char *queue,
+                                      const shardq_receipt *receipts, size_t count,
+                                      uint64_t delay_ms, shardq_bytes reason, bool *stale)
+{
+    if (reason.size > LIMIT_REASON_BYTES)
+        return client_fail(client, SHARDQ_TOO_LARGE, "a reason may be at most 1024 bytes");
+    return settle(client, queue, WIRE__SETTLE__ACTION__NACK, delay_ms, reason, receipts, count,
+                  stale);
 }
 
 shardq_status shardq_extend(shardq_client *client, const char *queue,
                             const shardq_receipt *receipts, size_t count, uint32_t lease_ms,
                             bool *stale)
 {
-    return settle(client, queue, WIRE__SETTLE__ACTION__EXTEND, lease_ms, receipts, count, stale);
+    return settle(client, queue, WIRE__SETTLE__ACTION__EXTEND, lease_ms, (shardq_bytes){0},
+                  receipts, count, stale);
 }

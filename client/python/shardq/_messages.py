@@ -6,7 +6,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ BATCH_BYTES = 16 << 20
 BATCH_MESSAGES = 1 << 20
 HEADERS = 64
 KEY_CHARACTERS = 128
+REASON_BYTES = 1024
 LEASE_S = 12 * 3600
 DELAY_S = 366 * 24 * 3600
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -50,6 +51,11 @@ class Origin:
     queue: str
     seq: int
     expired: bool  # else it was out of deliveries
+    # The others are empty or 0 if it died before format 2. Comparisons leave them out, since the
+    # three above already say which message it was.
+    group: str = field(default="", compare=False)  # that failed it
+    deliveries: int = field(default=0, compare=False)  # to that group
+    reason: str = field(default="", compare=False)  # the last that a nack gave
 
 
 @dataclass(slots=True)
@@ -69,6 +75,7 @@ class Message:
     # it. It is None from a server that is too old to give ids.
     id: str | None = None
     lease_lost: bool = False  # consume() sets it once another worker may have the message
+    reason: str = ""  # the last that a nack gave; only peek() sets it
 
 
 class Receipt(NamedTuple):
@@ -95,6 +102,21 @@ def to_text(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
 
+def reason_text(data: bytes) -> str:
+    """A reason is for people, so it can always be printed: what is not UTF-8 becomes \\xNN."""
+    return data.decode(errors="backslashreplace")
+
+
+def reason_of(error: BaseException) -> bytes:
+    """The exception's type and text, cut to the limit at a character's boundary."""
+    try:
+        text = str(error)[:REASON_BYTES]
+    except Exception:  # its __str__ is the program's own
+        text = ""
+    whole = f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return whole.encode(errors="backslashreplace")[:REASON_BYTES].decode(errors="ignore").encode()
+
+
 def milliseconds(seconds: float) -> int:
     """Rounds up, because 0 would mean the queue's default."""
     if not 0 <= seconds < math.inf:
@@ -119,9 +141,11 @@ def split_delay(delay_ms: int) -> tuple[int, int]:
     return (delay_ms, 0) if delay_ms < wire.DELAY_IS_A_TIME else (wire.DELAY_IS_LONG, delay_ms)
 
 
-def nack_after(seconds: float) -> wire.Settle:
+def nack_after(seconds: float, reason: bytes) -> wire.Settle:
+    if len(reason) > REASON_BYTES:
+        raise TooLarge(f"a reason may be at most {REASON_BYTES} bytes, not {len(reason)}")
     duration_ms, long_delay_ms = split_delay(delay_milliseconds(seconds))
-    return wire.Settle(wire.Action.NACK, duration_ms, long_delay_ms=long_delay_ms)
+    return wire.Settle(wire.Action.NACK, duration_ms, long_delay_ms=long_delay_ms, reason=reason)
 
 
 def epoch_milliseconds(name: str, moment: datetime) -> int:
@@ -244,10 +268,16 @@ def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool
     headers = zip(texts, texts, strict=False)
     origins = {
         origin.index: Origin(
-            to_text(origin.queue), origin.seq, origin.reason == wire.Reason.EXPIRED
+            to_text(origin.queue),
+            origin.seq,
+            origin.reason == wire.Reason.EXPIRED,
+            to_text(origin.group),
+            origin.deliveries,
+            reason_text(origin.failure),
         )
         for origin in answer.origins
     }
+    reasons = {failure.index: reason_text(failure.reason) for failure in answer.failures}
     seqs = list(itertools.accumulate(answer.seq_steps))
     ids = _ids(answer, seqs)
     rows = zip(
@@ -272,6 +302,7 @@ def unpack(answer: wire.Messages, partition: int, partition_id: int, taken: bool
             receipt=f"{group}-{seq:x}-{answer.delivery:x}" if answer.delivery else "",
             lease=answer.lease_ms / 1000,
             id=next(ids),
+            reason=reasons.get(index, ""),
         )
         for index, (seq, time_ms, header_count, earlier) in enumerate(rows)
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from shardq import _wire as wire
-from shardq._messages import to_text
+from shardq._messages import reason_text, to_text
 from shardq._settings import Settings, WireSettings
 
 # The values of Hold in proto/client.proto, by number.
@@ -61,6 +61,7 @@ class QueueState:
     stored_bytes: int | None = None
     holds: tuple[str, ...] = ()  # those of any partition
     tenants: tuple[TenantState, ...] = ()  # the busiest few, if the queue has a setting for tenants
+    group_paused: bool = False  # the handle's group alone; settings has the whole queue's pause
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class GroupState:
     redriving: int  # dead letters that are still to be sent back
     oldest_age: float
     pointers: tuple[int, ...]  # by partition
+    paused: bool = False  # this group alone
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class BlockedKey:
     reason: str  # "leased", "delayed", "out_of_deliveries" or "dead_letter_queue_missing"
     holder: str  # the name of the client that had it last
     free_in: float
+    last_nack: str = ""  # the last reason that a nack gave
 
 
 @dataclass(frozen=True)
@@ -130,9 +133,10 @@ def busiest_tenants(states: Sequence[wire.PartitionState]) -> tuple[TenantState,
 
 
 def queue_state(
-    name: str, stored: WireSettings, states: Sequence[wire.PartitionState], group: bytes
+    name: str, record: wire.Queue, states: Sequence[wire.PartitionState], group: bytes
 ) -> QueueState:
     """A partition that lacks the group is left out of `partitions`."""
+    stored = record.settings
     partitions = [
         PartitionState(
             owner=state.route.owner,
@@ -160,10 +164,11 @@ def queue_state(
         stored_bytes=sum(state.stored_bytes for state in states) if stored.max_bytes else None,
         holds=tuple(dict.fromkeys(hold for it in partitions for hold in it.holds)),
         tenants=busiest_tenants(states),
+        group_paused=wire.Group(group, paused=True) in record.groups,
     )
 
 
-def group_states(states: Sequence[wire.PartitionState]) -> list[GroupState]:
+def group_states(record: wire.Queue, states: Sequence[wire.PartitionState]) -> list[GroupState]:
     by_name: dict[bytes, list[wire.GroupState]] = {}
     for group in (group for state in states for group in state.groups):
         by_name.setdefault(group.name, []).append(group)
@@ -178,6 +183,7 @@ def group_states(states: Sequence[wire.PartitionState]) -> list[GroupState]:
             redriving=sum(it.redriving for it in parts),
             oldest_age=max(it.oldest_age_ms for it in parts) / 1000,
             pointers=tuple(it.pointer for it in parts),
+            paused=wire.Group(name, paused=True) in record.groups,
         )
         for name, parts in by_name.items()
     ]
@@ -194,7 +200,15 @@ def blocked_key(key: wire.BlockedKey, partition: int) -> BlockedKey:
         reason=reasons.get(key.reason, "unknown"),
         holder=to_text(key.holder),
         free_in=key.free_in_ms / 1000,
+        last_nack=reason_text(key.failure),
     )
+
+
+def worst_first(key: BlockedKey) -> tuple[bool, int, int, int]:
+    """The order of proto/blocked.h: stuck keys, then failing ones, then busy ones."""
+    stuck = key.reason in ("out_of_deliveries", "dead_letter_queue_missing")
+    failures = max(key.deliveries - (key.reason == "leased"), 0)
+    return not stuck, -failures, key.seq, key.partition
 
 
 def cluster_state(cluster: wire.Cluster) -> ClusterState:

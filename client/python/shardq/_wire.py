@@ -17,10 +17,19 @@ DELAY_IS_LONG = 2**32 - 1
 DELAY_IS_A_TIME = 2**32 - 2
 
 # The properties of Request's operations, as proto/operations.c gives them.
-NUMBERED = ("enqueue", "take", "purge", "skip", "seek", "redrive")
+NUMBERED = (
+    "enqueue",
+    "take",
+    "purge",
+    "skip",
+    "seek",
+    "redrive",
+    "skip_selected",
+    "redrive_selected",
+)
 MUTATING = (
     *NUMBERED,
-    *("settle", "close_session", "accept_loss", "change_cluster"),
+    *("settle", "pause_group", "close_session", "accept_loss", "change_cluster"),
     *("create_queue", "update_queue", "delete_queue", "create_group", "delete_group"),
 )
 
@@ -108,11 +117,18 @@ class Route:
 
 
 @dataclass(frozen=True)
+class Group:
+    name: Annotated[bytes, 2] = b""
+    paused: Annotated[bool, 4] = False
+
+
+@dataclass(frozen=True)
 class Queue:
     name: Annotated[bytes, 1] = b""
     id: Annotated[Fixed64, 2] = 0
     version: Annotated[Uint64, 3] = 0
     settings: Annotated[WireSettings, 4] = NO_SETTINGS
+    groups: Annotated[Sequence[Group], 5] = ()
     routes: Annotated[Sequence[Route], 6] = ()
     created_at_ms: Annotated[Uint64, 7] = 0
 
@@ -153,6 +169,13 @@ class Queues:
 class ChangeGroup:
     queue: Annotated[bytes, 1] = b""
     group: Annotated[bytes, 2] = b""
+
+
+@dataclass(frozen=True)
+class PauseGroup:
+    queue: Annotated[bytes, 1] = b""
+    group: Annotated[bytes, 2] = b""
+    paused: Annotated[bool, 3] = False
 
 
 @dataclass(frozen=True)
@@ -201,6 +224,21 @@ class Peek:
 
 
 @dataclass(frozen=True)
+class Selector:
+    seq: Annotated[Uint64, 1] = 0
+    key: Annotated[bytes | None, 2] = None
+    origin_group: Annotated[bytes, 3] = b""
+    text: Annotated[bytes, 4] = b""
+
+
+@dataclass(frozen=True)
+class Find:
+    selector: Annotated[Selector, 1] = Selector()
+    max_count: Annotated[Uint32, 2] = 0
+    after_seq: Annotated[Uint64, 3] = 0
+
+
+@dataclass(frozen=True)
 class Read:
     first_seq: Annotated[Uint64, 1] = 0
     max_count: Annotated[Uint32, 2] = 0
@@ -213,6 +251,15 @@ class Origin:
     queue: Annotated[bytes, 2] = b""
     seq: Annotated[Uint64, 5] = 0
     reason: Annotated[Uint32, 6] = 0
+    group: Annotated[bytes, 7] = b""
+    deliveries: Annotated[Uint32, 8] = 0
+    failure: Annotated[bytes, 9] = b""
+
+
+@dataclass(frozen=True)
+class Failure:
+    index: Annotated[Uint32, 1] = 0
+    reason: Annotated[bytes, 2] = b""
 
 
 @dataclass(frozen=True)
@@ -231,6 +278,7 @@ class Messages:
     id_shifts: Annotated[Sequence[Uint64], 13] = ()
     tail: Annotated[Uint64, 14] = 0
     through: Annotated[Uint64, 16] = 0
+    failures: Annotated[Sequence[Failure], 17] = ()
 
 
 @dataclass(frozen=True)
@@ -241,6 +289,7 @@ class Settle:
     seqs: Annotated[Sequence[Uint64], 4] = ()
     deliveries: Annotated[Sequence[Uint64], 5] = ()
     long_delay_ms: Annotated[Uint64, 6] = 0
+    reason: Annotated[bytes, 8] = b""
 
 
 @dataclass(frozen=True)
@@ -283,6 +332,7 @@ class PartitionState:
 class ListBlocked:
     max_count: Annotated[Uint32, 1] = 0
     after_seq: Annotated[Uint64, 2] = 0
+    worst_first: Annotated[bool, 3] = False
 
 
 @dataclass(frozen=True)
@@ -294,6 +344,7 @@ class BlockedKey:
     reason: Annotated[Uint32, 5] = 0
     holder: Annotated[bytes, 6] = b""
     free_in_ms: Annotated[Uint64, 7] = 0
+    failure: Annotated[bytes, 8] = b""
 
 
 @dataclass(frozen=True)
@@ -326,6 +377,12 @@ class Redrive:
     cancel: Annotated[bool, 1] = False
     destination: Annotated[bytes, 3] = b""
     rate: Annotated[Uint32, 4] = 0
+
+
+@dataclass(frozen=True)
+class RedriveSelected:
+    redrive: Annotated[Redrive, 1] = Redrive()
+    selector: Annotated[Selector, 2] = Selector()
 
 
 @dataclass(frozen=True)
@@ -387,6 +444,7 @@ class Request:
     delete_group: Annotated[ChangeGroup | None, 24] = None
     get_cluster: Annotated[Empty | None, 25] = None
     change_cluster: Annotated[ChangeCluster | None, 27] = None
+    pause_group: Annotated[PauseGroup | None, 29] = None
     prove: Annotated[Proof | None, 32] = None
     open_session: Annotated[OpenSession | None, 40] = None
     close_session: Annotated[Empty | None, 41] = None
@@ -403,6 +461,9 @@ class Request:
     redrive: Annotated[Redrive | None, 52] = None
     accept_loss: Annotated[AcceptLoss | None, 56] = None
     read: Annotated[Read | None, 57] = None
+    find: Annotated[Find | None, 60] = None
+    skip_selected: Annotated[Selector | None, 61] = None
+    redrive_selected: Annotated[RedriveSelected | None, 62] = None
 
     @property
     def numbered(self) -> bool:

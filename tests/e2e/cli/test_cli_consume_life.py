@@ -21,9 +21,10 @@ def is_running(pid):
         return False
 
 
-def watchdogs(consumer):
+def helpers(consumer, name="lease-watchdog"):
     children = Path(f"/proc/{consumer.pid}/task/{consumer.pid}/children").read_text().split()
-    return [int(pid) for pid in children if is_running(pid)]
+    running = [int(pid) for pid in children if is_running(pid)]
+    return [pid for pid in running if Path(f"/proc/{pid}/comm").read_text().strip() == name]
 
 
 @pytest.fixture
@@ -64,9 +65,9 @@ def test_the_command_of_a_killed_worker_gets_sigterm_at_once(node, started):
     polite = ["sh", "-c", "sleep 60 & echo $!; wait"]
     consumer = node.spawn("consume", "q", "--lease", "1h", "--", *polite)
     pid = started(consumer)
-    (first,) = watchdogs(consumer)
+    (first,) = helpers(consumer)
     os.kill(first, signal.SIGKILL)
-    (second,) = wait_for(lambda: set(watchdogs(consumer)) - {first}, "another watchdog")
+    (second,) = wait_for(lambda: set(helpers(consumer)) - {first}, "another watchdog")
     consumer.kill()
     wait_for(lambda: not is_running(pid) and not is_running(second), "both to end", timeout=20)
 
@@ -151,3 +152,25 @@ def test_a_timeout_ends_a_worker_and_a_stop_in_an_outage_is_no_failure(node):
     patient.signal(signal.SIGTERM)
     bounded.finish(status=1)
     patient.finish()
+
+
+def test_a_commands_errors_come_out_after_consume_has_been_killed(node):
+    node.run("enqueue", "q", "a")
+    script = "trap 'echo last words >&2; exit' TERM; echo started; while :; do sleep 0.02; done"
+    consumer = node.spawn("consume", "q", "--", "sh", "-c", script)
+    wait_for(lambda: consumer.lines, "the command to start")
+    (relay,) = wait_for(lambda: helpers(consumer, "stderr-relay"), "the relay")
+    consumer.signal(signal.SIGKILL)
+    wait_for(lambda: "last words" in consumer.log, "the command's last words")
+    wait_for(lambda: not is_running(relay), "the relay to end")
+
+
+def test_commands_share_our_standard_error_once_the_relay_is_gone(node):
+    node.run("queue", "create", "q", "--max-deliveries", 1)
+    consumer = node.spawn("consume", "q", "--", "sh", "-c", "echo no luck >&2; exit 5")
+    (relay,) = wait_for(lambda: helpers(consumer, "stderr-relay"), "the relay")
+    os.kill(relay, signal.SIGKILL)
+    wait_for(lambda: not is_running(relay), "the relay to end")
+    node.run("enqueue", "q", "a")
+    reason = wait_for(lambda: node.json("peek", "q").get("reason"), "the nack")
+    assert reason == "the command exited with 5" and "no luck" in consumer.log

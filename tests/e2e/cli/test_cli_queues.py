@@ -148,7 +148,7 @@ def test_a_redrive_is_done_when_it_returns(node):
     fail_once(node)
     wait_for(lambda: show(node)["dead_lettered"] == 2, "two dead letters")
     origin = node.json("peek", "dead")["origin"]
-    assert origin == {"queue": "q", "seq": 1, "reason": "out_of_deliveries"}
+    assert (origin["queue"], origin["seq"], origin["reason"]) == ("q", 1, "out_of_deliveries")
     assert node.json("queue", "redrive", "dead")["redrove"] == 2
     assert node.run("dequeue", "q", "--all").lines == ["a", "b"]
     assert show(node, "dead")["depth"] == 0

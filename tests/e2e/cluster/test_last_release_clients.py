@@ -108,3 +108,13 @@ def test_a_released_server_refuses_a_newer_feature_at_once(cluster):
         refusal = run(*command, "--yes", "--timeout", "1h", status=1).stderr
         assert "upgrade" in refusal
     assert run("dequeue", "q").lines == ["a"]
+
+
+def test_a_reason_is_no_trouble_to_a_released_server(lab):
+    run = partial(lab.standalone(program=RELEASED.program).run, program=THIS_BUILD.program)
+    run("queue", "create", "q", "--max-deliveries", 1, "--dead-letter", "dead")
+    run("enqueue", "q", "a")
+    assert "warning" not in run("consume", "q", "--wait", "1ms", "--", "false").stderr
+    (dead,) = wait_for(lambda: run("peek", "dead", "--json", status=None).objects, "a dead letter")
+    assert (dead["origin"]["reason"], dead["origin"]["group"]) == ("out_of_deliveries", None)
+    assert "upgrade" in run("peek", "dead", "--seq", 1, "--timeout", "1h", status=1).stderr

@@ -396,6 +396,44 @@ START_TEST(receipts_hold_only_their_own_delivery)
 }
 END_TEST
 
+START_TEST(a_selector_is_read_by_its_size_and_a_reason_is_found_from_a_copy)
+{
+    produce(3, false, 0);
+    shardq_messages got;
+    DONE(shardq_receive(client, "q", NULL, &got));
+    shardq_receipt receipt = got.items[0].receipt;
+    static const char too_long[SHARDQ_REASON_BYTES + 1];
+    shardq_bytes reason = {too_long, sizeof(too_long)};
+    ck_assert_int_eq(shardq_nack_with_reason(client, "q", &receipt, 1, 0, reason, NULL),
+                     SHARDQ_TOO_LARGE);
+    DONE(shardq_nack_with_reason(client, "q", &receipt, 1, 60000, shardq_text("late"), NULL));
+
+    struct {
+        shardq_selector known;
+        uint64_t newer;
+    } selector = {.known.seq = 1};
+    DONE(shardq_find(client, "q", NULL, &selector.known, sizeof(selector), &got));
+    shardq_message message = got.items[0];
+    ck_assert(got.count == 1 && says(shardq_message_reason(client, &message), "late"));
+    const shardq_blocked_key *keys;
+    size_t count;
+    DONE(shardq_queue_blocked_worst(client, "q", NULL, 0, &keys, &count));
+    shardq_blocked_key key = keys[0];
+    ck_assert(says(shardq_blocked_last_nack(&key), "late"));
+
+    selector.newer = 1;
+    ck_assert_int_eq(
+        shardq_skip_selected(client, "q", NULL, &selector.known, sizeof(selector), NULL),
+        SHARDQ_UNSUPPORTED);
+    ck_assert_int_eq(shardq_skip_selected(client, "q", NULL, &selector.known, 8, NULL),
+                     SHARDQ_INVALID);
+    shardq_selector empty = {0};
+    ck_assert_int_eq(shardq_skip_selected(client, "q", NULL, &empty, sizeof(empty), NULL),
+                     SHARDQ_INVALID);
+    ck_assert_uint_eq(depth_of("q"), 3);
+}
+END_TEST
+
 START_TEST(administration_holds_when_it_returns)
 {
     shardq_settings settings = {.retain_ms = 60000, .paused = true};
@@ -534,6 +572,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_signal_ends_an_endless_wait);
     tcase_add_test(tests, a_producer_reports_while_it_waits_for_input_and_outlives_a_refusal);
     tcase_add_test(tests, receipts_hold_only_their_own_delivery);
+    tcase_add_test(tests, a_selector_is_read_by_its_size_and_a_reason_is_found_from_a_copy);
     tcase_add_test(tests, administration_holds_when_it_returns);
     tcase_add_test(tests, settings_by_name_are_those_of_the_struct);
     tcase_add_test(tests, a_bad_address_and_a_missing_server_are_named);

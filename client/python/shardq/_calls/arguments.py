@@ -16,6 +16,10 @@ def whole_number(name: str, value: int, least: int) -> int:
     return number
 
 
+def optional_number(name: str, value: int | None, least: int) -> int | None:
+    return None if value is None else whole_number(name, value, least)
+
+
 def wait_seconds(wait: float) -> float:
     """A wait below 0 is none, so that a program may pass the time left until a deadline."""
     if math.isnan(wait):

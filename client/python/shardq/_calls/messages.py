@@ -6,6 +6,7 @@ from datetime import datetime
 from shardq import _wire as wire
 from shardq._calls.arguments import wait_seconds, whole_number
 from shardq._calls.handles import QueueHandle
+from shardq._calls.selection import Selection
 from shardq._core.cached_queue import ANSWER_MESSAGES, CachedQueue
 from shardq._core.client import Call, Core
 from shardq._errors import Stale
@@ -17,6 +18,7 @@ from shardq._messages import (
     Row,
     lease_milliseconds,
     nack_after,
+    to_bytes,
 )
 
 
@@ -81,9 +83,28 @@ def receive(
     return _take(self, count, wait, lease_milliseconds(lease))
 
 
-def peek(self: QueueHandle, count: int = 1) -> Call[list[Message]]:
-    """The oldest messages that the group is not done with, partition by partition."""
+def peek(
+    self: QueueHandle,
+    count: int = 1,
+    *,
+    seq: int | None = None,
+    key: str | None = None,
+    text: bytes | str | None = None,
+    failed_in: str | None = None,
+    partition: int | None = None,
+) -> Call[list[Message]]:
+    """The oldest messages that the group is not done with, partition by partition.
+
+    It gives only those that meet every condition. `text` may be in the body, key, dedup id, headers
+    or origin's reason, or be the id. `failed_in` is the group that has failed a dead letter. In a
+    queue of several partitions, `seq` needs `partition`.
+    """
     count = whole_number("count", min(count, 2**63), 0)
+    chosen = Selection(seq, key, failed_in, partition, text)
+    if chosen.given:
+        return self._on_queue(
+            lambda it: it.find(self._group, chosen.selector, chosen.place(it), count)
+        )
     return self._on_queue(lambda it: it.peek(self._group, count))
 
 
@@ -106,9 +127,14 @@ def ack(self: QueueHandle, *messages: Message | str) -> Call[None]:
     return _settle(self, messages, wire.Settle(wire.Action.ACK))
 
 
-def nack(self: QueueHandle, *messages: Message | str, delay: float = 0) -> Call[None]:
-    """They can be delivered again after `delay`, of up to a year. Raises Stale as ack() does."""
-    return _settle(self, messages, nack_after(delay))
+def nack(
+    self: QueueHandle, *messages: Message | str, delay: float = 0, reason: str = ""
+) -> Call[None]:
+    """They can be delivered again after `delay`, of up to a year. Raises Stale as ack() does.
+
+    `reason` says why they failed, in up to 1024 bytes. peek(), blocked() and a dead letter show it.
+    """
+    return _settle(self, messages, nack_after(delay, to_bytes(reason)))
 
 
 def extend(self: QueueHandle, *messages: Message | str, lease: float = 0) -> Call[None]:

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from shardq import _wire as wire
 from shardq._calls.handles import QueueHandle
 from shardq._core.client import Call, Core
-from shardq._errors import NoGroup
+from shardq._errors import Invalid, NoGroup
 from shardq._messages import milliseconds, split_delay, to_bytes
 from shardq._protobuf import fields_of
 from shardq._settings import Settings, WireSettings
@@ -28,14 +28,14 @@ def update(self: QueueHandle, **settings: Unpack[Settings]) -> Call[None]:
     return _change(self, wire.Request(update_queue=_put_queue(self._name, settings)))
 
 
-def pause(self: QueueHandle) -> Call[None]:
-    """The queue takes messages, and hands out none."""
-    return update(self, paused=True)
+def pause(self: QueueHandle, *, group: str | None = None) -> Call[None]:
+    """The queue takes messages, and hands out none: to any group, or only to the one named."""
+    return _set_paused(self, group, True)
 
 
-def resume(self: QueueHandle) -> Call[None]:
-    """Ends a pause."""
-    return update(self, paused=False)
+def resume(self: QueueHandle, *, group: str | None = None) -> Call[None]:
+    """Ends the queue's pause, or that of the group named. Neither ends the other."""
+    return _set_paused(self, group, False)
 
 
 def delete(self: QueueHandle) -> Call[None]:
@@ -49,7 +49,7 @@ def show(self: QueueHandle) -> Call[QueueState]:
     async def run(core: Core) -> QueueState:
         cached = await core.catalog.look_up(self._name)
         states = await cached.describe()
-        state = queue_state(self.name, cached.record.settings, states, self._group)
+        state = queue_state(self.name, cached.record, states, self._group)
         if len(state.partitions) != len(states):
             raise NoGroup(f"{self.name} has no group {self.group}; make it with create_group()")
         return state
@@ -71,9 +71,20 @@ def groups(self: QueueHandle) -> Call[list[GroupState]]:
     """Every group of the queue, with its counts."""
 
     async def run(core: Core) -> list[GroupState]:
-        return group_states(await (await core.catalog.look_up(self._name)).describe())
+        cached = await core.catalog.look_up(self._name)
+        return group_states(cached.record, await cached.describe())
 
     return Call(run)
+
+
+def _set_paused(self: QueueHandle, group: str | None, paused: bool) -> Call[None]:
+    if group is None:
+        return update(self, paused=paused)
+    if group == "":
+        raise Invalid("a group's name cannot be empty; leave it out for the whole queue")
+    return _change(
+        self, wire.Request(pause_group=wire.PauseGroup(self._name, to_bytes(group), paused))
+    )
 
 
 def _change(self: QueueHandle, request: wire.Request) -> Call[None]:

@@ -5,8 +5,9 @@ import secrets
 from datetime import datetime
 
 from shardq import _wire as wire
-from shardq._calls.arguments import whole_number
+from shardq._calls.arguments import optional_number, whole_number
 from shardq._calls.handles import QueueHandle
+from shardq._calls.selection import Selection, check_place
 from shardq._core.cached_queue import CachedQueue
 from shardq._core.catalog import after_commit
 from shardq._core.client import Call
@@ -19,7 +20,10 @@ log = logging.getLogger("shardq")
 
 
 def blocked(self: QueueHandle, count: int = 1000) -> Call[list[BlockedKey]]:
-    """The keys whose messages wait behind one that is leased, delayed or out of deliveries."""
+    """The keys whose messages wait behind one that is leased, delayed or out of deliveries.
+
+    Those that are stuck come first, then those that have failed most often, then the busy ones.
+    """
     count = whole_number("count", count, 1)
     return self._on_queue(lambda it: it.blocked(self._group, count))
 
@@ -29,17 +33,33 @@ def skip(
     *,
     seq: int | None = None,
     key: str | None = None,
+    all: bool = False,
+    failed_in: str | None = None,
     damaged: bool = False,
     partition: int | None = None,
 ) -> Call[int]:
-    """Gives up the message `seq`, the oldest with `key`, or all that are `damaged`, and returns how
-    many that was. In a queue of several partitions, `seq` needs `partition`."""
-    _one_of(seq=seq is not None, key=key is not None, damaged=damaged)
-    what = wire.Skip(_optional("seq", seq, 1) or 0, None if key is None else to_bytes(key), damaged)
-    index = _optional("partition", partition, 0)
+    """Gives up messages, and returns how many.
+
+    They are the message `seq`; the oldest with `key`, or `all` with it; the dead letters that the
+    group `failed_in` has failed; or all that are `damaged`. In a queue of several partitions, `seq`
+    needs `partition`.
+    """
+    _one_of(
+        seq=seq is not None, key=key is not None, failed_in=failed_in is not None, damaged=damaged
+    )
+    if all and key is None:
+        raise Invalid("all goes with key; to give up a whole queue, use purge()")
+    if all or failed_in is not None:
+        chosen = Selection(None, key, failed_in, partition)
+        request = wire.Request(group=self._group, skip_selected=chosen.selector)
+        return self._on_queue(lambda it: it.count(request, chosen.place(it)))
+    what = wire.Skip(
+        optional_number("seq", seq, 1) or 0, None if key is None else to_bytes(key), damaged
+    )
+    index = optional_number("partition", partition, 0)
 
     async def work(cached: CachedQueue) -> int:
-        _check_place(cached, seq, index)
+        check_place(cached, seq, index)
         return await cached.count(wire.Request(group=self._group, skip=what), index)
 
     return self._on_queue(work)
@@ -62,11 +82,11 @@ def seek(
     """
     _one_of(seq=seq is not None, time=time is not None, start=start, end=end)
     time_ms = 0 if time is None else epoch_milliseconds("time", time)
-    to = wire.Seek(_optional("seq", seq, 1) or int(start), time_ms, end)
-    index = _optional("partition", partition, 0)
+    to = wire.Seek(optional_number("seq", seq, 1) or int(start), time_ms, end)
+    index = optional_number("partition", partition, 0)
 
     async def work(cached: CachedQueue) -> int:
-        _check_place(cached, seq, index)
+        check_place(cached, seq, index)
         depth = await cached.count(wire.Request(group=self._group, seek=to), index)
         if seq or time:
             with after_commit():
@@ -89,19 +109,35 @@ def purge(self: QueueHandle, *, group: str | None = None) -> Call[int]:
 
 
 def redrive(
-    self: QueueHandle, *, destination: str = "", rate: int = 0, wait: bool = True
+    self: QueueHandle,
+    *,
+    seq: int | None = None,
+    key: str | None = None,
+    failed_in: str | None = None,
+    partition: int | None = None,
+    destination: str = "",
+    rate: int = 0,
+    wait: bool = True,
 ) -> Call[int]:
     """Sends this queue's dead letters back where they came from, and returns their number.
+
+    `seq`, `key`, `failed_in` and `partition` choose some of them, as in peek().
 
     With `destination`, every message that is not leased goes to that queue instead. `rate` limits
     the messages a second. Without `wait`, it returns while they move; groups() shows how many are
     left.
     """
     asked = wire.Redrive(False, to_bytes(destination), whole_number("rate", rate, 0))
+    chosen = Selection(seq, key, failed_in, partition)
+    request = wire.Request(group=self._group)
+    if chosen.given:
+        request.redrive_selected = wire.RedriveSelected(asked, chosen.selector)
+    else:
+        request.redrive = asked
 
     async def work(cached: CachedQueue) -> int:
-        count = await cached.count(wire.Request(group=self._group, redrive=asked))
-        if wait:
+        count = await cached.count(request, chosen.place(cached))
+        if wait and (count or not chosen.given):
             with after_commit():
                 await _follow_redrive(cached, self._home.options.timeout)
         return count
@@ -132,15 +168,6 @@ def _one_of(**given: bool) -> None:
         raise Invalid(f"give exactly one of {', '.join(given)}")
 
 
-def _optional(name: str, value: int | None, least: int) -> int | None:
-    return None if value is None else whole_number(name, value, least)
-
-
-def _check_place(cached: CachedQueue, seq: int | None, partition: int | None) -> None:
-    if seq and partition is None and len(cached.partitions) > 1:
-        raise Invalid("the queue has several partitions, each with its own seq_ids; give partition")
-
-
 def _fell_short(state: wire.PartitionState, group: bytes, seq: int | None) -> bool:
     """A seek to a time may have fallen short if it ended at the oldest message that is left."""
     if seq:
@@ -152,7 +179,9 @@ def _fell_short(state: wire.PartitionState, group: bytes, seq: int | None) -> bo
 async def _follow_redrive(cached: CachedQueue, timeout: float) -> None:
     scheduler, polls = cached.scheduler, 0
     least, until = 2**64, 0.0
-    while left := sum(group.redriving for group in group_states(await cached.describe())):
+    while left := sum(
+        group.redriving for group in group_states(cached.record, await cached.describe())
+    ):
         if left < least:
             least, until = left, scheduler.now() + timeout
         if scheduler.now() > until:

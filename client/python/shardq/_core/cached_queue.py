@@ -12,7 +12,7 @@ from shardq._core.pool import ConnectionPool
 from shardq._core.retry import Target
 from shardq._errors import Error, Invalid, NoQueue, OutcomeUnknown, Unavailable
 from shardq._messages import Enqueued, Message, Receipt, Row, pack, results, unpack
-from shardq._states import BlockedKey, blocked_key
+from shardq._states import BlockedKey, blocked_key, worst_first
 
 ANSWER_MESSAGES = 1 << 16
 READ_WAIT_S = 10
@@ -64,6 +64,20 @@ class CachedQueue:
                 after, more = sum(answer.seq_steps), answer.more and bool(answer.seq_steps)
         return found
 
+    async def find(
+        self, group: bytes, selector: wire.Selector, index: int | None, count: int
+    ) -> list[Message]:
+        """An owner that runs out of time says how far it has looked, even if it found nothing."""
+        found: list[Message] = []
+        for partition in self._chosen(index):
+            after, more = 0, True
+            while more and len(found) < count:
+                find = wire.Find(selector, min(count - len(found), ANSWER_MESSAGES), after)
+                answer = (await partition.target.ask(wire.Request(group=group, find=find))).messages
+                found += unpack(answer, partition.index, partition.id, taken=False)
+                after, more = max(answer.through, sum(answer.seq_steps)), answer.more
+        return found
+
     async def read(self, index: int, seq: int, count: int, wait: float) -> list[Message]:
         if index >= len(self.partitions):
             raise Invalid("the queue has no such partition; they are numbered from 0")
@@ -78,14 +92,20 @@ class CachedQueue:
             seq = answer.through + 1
 
     async def blocked(self, group: bytes, count: int) -> list[BlockedKey]:
+        """A released owner ignores worst_first, and answers in the order of seq_ids. So only a page
+        in another order is sure to have the worst keys, and after any other the rest are listed."""
         found: list[BlockedKey] = []
         for partition in self.partitions:
-            page = wire.BlockedKeys([wire.BlockedKey()], more=True)
-            while page.more and page.keys and len(found) < count:
-                listing = wire.ListBlocked(min(count - len(found), ANSWER_KEYS), page.keys[-1].seq)
+            listing = wire.ListBlocked(ANSWER_KEYS, worst_first=count <= ANSWER_KEYS)
+            while True:
                 request = wire.Request(group=group, list_blocked=listing)
                 page = (await partition.target.ask(request)).blocked
                 found += [blocked_key(each, partition.index) for each in page.keys]
+                found = sorted(found, key=worst_first)[:count]
+                seqs = [each.seq for each in page.keys]
+                if not (page.more and seqs and seqs == sorted(seqs)):
+                    break
+                listing = wire.ListBlocked(ANSWER_KEYS, seqs[-1])
         return found
 
     def holds(self, receipt: Receipt) -> bool:
@@ -113,9 +133,7 @@ class CachedQueue:
 
     async def count(self, request: wire.Request, index: int | None = None) -> int:
         """Sends a change to one partition or to all, and adds up the counts that they answer."""
-        if index is not None and index >= len(self.partitions):
-            raise Invalid(f"the queue's partitions are numbered 0 to {len(self.partitions) - 1}")
-        chosen = self.partitions if index is None else [self.partitions[index]]
+        chosen = self._chosen(index)
         asked = (
             it.ask_once(request) if request.numbered else it.target.ask(request) for it in chosen
         )
@@ -139,6 +157,11 @@ class CachedQueue:
                 if self.scheduler.now() > until:
                     raise Unavailable("an owner still serves the queue; see `shardq status`")
                 await self.scheduler.sleep(backoff(failures))
+
+    def _chosen(self, index: int | None) -> list[Partition]:
+        if index is not None and index >= len(self.partitions):
+            raise Invalid(f"the queue's partitions are numbered 0 to {len(self.partitions) - 1}")
+        return self.partitions if index is None else [self.partitions[index]]
 
     async def _change_all(self, parts: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Runs the parts of one change side by side. It is refused only if every part was."""

@@ -1,14 +1,18 @@
 """Sends a worker's acks and nacks in batches.
 
-Each partition has one request in flight, and what comes meanwhile goes in the next. So a lone ack
-is sent at once, and batches grow with the load.
+Each partition has one round of requests in flight, and what comes meanwhile goes in the next. So a
+lone ack is sent at once, and batches grow with the load. Only nacks with the same delay and reason
+can share a request, so a round has several, or many different failures would hold the acks up.
 """
 
-from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+import itertools
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeVar
 
 from shardq import _wire as wire
 from shardq._core.scheduler import Scheduler, Task
+
+ROUND_REQUESTS = 64
 
 T = TypeVar("T")
 
@@ -17,7 +21,9 @@ class Settler(Generic[T]):
     """`send` settles a batch of items, and deals with its own failures."""
 
     def __init__(
-        self, scheduler: Scheduler, send: Callable[[wire.Settle, list[T]], Awaitable[None]]
+        self,
+        scheduler: Scheduler,
+        send: Callable[[wire.Settle, list[T]], Coroutine[Any, Any, None]],
     ) -> None:
         self.senders: dict[int, Task[None]] = {}  # by partition
         self._scheduler = scheduler
@@ -32,6 +38,10 @@ class Settler(Generic[T]):
     async def _send_all(self, partition: int) -> None:
         waiting = self._waiting[partition]
         while waiting:
-            oldest = next(iter(waiting))
-            await self._send(oldest, waiting.pop(oldest))
+            oldest = [(it, waiting.pop(it)) for it in [*itertools.islice(waiting, ROUND_REQUESTS)]]
+            if len(oldest) == 1:
+                await self._send(*oldest[0])
+                continue
+            for sent in await self._scheduler.gather(self._send(*each) for each in oldest):
+                sent.result()
         del self.senders[partition]

@@ -26,7 +26,7 @@ from shardq._core.runs import Run, RunQueue
 from shardq._core.scheduler import Task
 from shardq._core.settler import Settler
 from shardq._errors import Error, OutcomeUnknown, Unavailable
-from shardq._messages import Message, Receipt, nack_after, to_text
+from shardq._messages import Message, Receipt, nack_after, reason_of, to_text
 from shardq._settings import WireSettings
 
 TICK_S = 0.1
@@ -98,7 +98,7 @@ class Worker:
     def fail(self, run: Run, message: Message, error: BaseException) -> None:
         doublings = min(message.deliveries - 1, 64)
         delay = min(self._options.backoff * 2**doublings, self._options.max_backoff)
-        self._reports.put((run, nack_after(delay), 0))
+        self._reports.put((run, nack_after(delay, reason_of(error)), 0))
         text = "%s: message %d failed; retry in %g s"
         log.error(text, self._name, message.seq, delay, exc_info=error)
 
