@@ -172,6 +172,9 @@ uint32_t node_format(const struct node *node);
 
 /* Why the node cannot serve, or NULL when it is ready. Valid until the next call on the node. */
 const char *node_problem(struct node *node);
+/* The same, or else why the cluster cannot count on this node's copies yet. Unlike the cluster's
+ * health, this does not wait for another node that is down. */
+const char *node_startup_problem(struct node *node);
 
 /* Who is on a connection. It changes only once, with the frame that ends the handshake. */
 enum node_standing {

@@ -69,6 +69,23 @@ groups:
         annotations:
           summary: "One broker has {{ $value }} times its share of the shards."
 
+      - alert: ShardqRequestsSkewed
+        expr: |
+          max by (job) (shardq_cluster_skew_ratio{of="requests"}) > 2
+          and max by (job) (rate(shardq_broker_requests_total[5m])) > 100
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "One broker gets {{ $value }} times its share of the requests."
+
+      # An old snapshot is no fault while it is the latest, so this compares epochs and not ages.
+      - alert: ShardqRingStale
+        expr: shardq_ring_epoch < on (job) group_left max by (job) (shardq_ring_epoch)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still on epoch {{ $value }} of the ring."
+
       - alert: ShardqStoreFilling
         expr: |
           predict_linear(shardq_store_available_bytes[1h], 4 * 3600) < 0

@@ -44,7 +44,7 @@ struct placer *placer_create(enum scheme scheme, const struct snapshot_plan *pla
     placer->candidates = memory_zeroed(plan->member_count, sizeof(struct candidate));
     for (size_t i = 0; i < plan->member_count; i++) {
         struct candidate *candidate = &placer->candidates[i];
-        candidate->id_hash = ring_hash(slice_of_text(plan->members[i].id), plan->seed);
+        candidate->id_hash = snapshot_position(plan, slice_of_text(plan->members[i].id));
         candidate->zone = first_of_zone(plan->members, (uint16_t)i);
         placer->zone_count += candidate->zone == i;
         for (uint32_t copy = 0; copy < plan->members[i].weight; copy++)
@@ -147,7 +147,7 @@ void placer_place(struct placer *placer, struct slice key, uint16_t *members)
     if (placer->scheme == SCHEME_RING)
         ring_get_replicas(placer->ring, key, placer->plan->replicas, members);
     else if (placer->scheme == SCHEME_RENDEZVOUS)
-        place_by_scores(placer, ring_hash(key, placer->plan->seed), members);
+        place_by_scores(placer, snapshot_position(placer->plan, key), members);
     else
-        place_by_draws(placer, ring_hash(key, placer->plan->seed), members);
+        place_by_draws(placer, snapshot_position(placer->plan, key), members);
 }

@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <xxhash.h>
 
 struct ring_entry {
     char id[LIMIT_NAME_BYTES + 1];
@@ -29,11 +28,6 @@ struct ring {
     size_t token_count;
     size_t *zones_above; /* [n]: how many zones have more than n nodes */
 };
-
-uint64_t ring_hash(struct slice bytes, uint64_t seed)
-{
-    return XXH3_64bits_withSeed(bytes.data, bytes.size, seed);
-}
 
 struct ring *ring_create(ring_hash_fn *hash, uint64_t seed, uint32_t vnodes)
 {

@@ -5,8 +5,7 @@
 
 #include "base/bytes.h"
 #include "proto/limits.h"
-
-#define RING_HASH_NAME "xxh3-64"
+#include "ring/hash.h"
 
 enum {
     RING_MAX_NODES = UINT16_MAX,
@@ -25,11 +24,6 @@ struct ring_choice {
     size_t count;
     bool shares_zone;
 };
-
-typedef uint64_t ring_hash_fn(struct slice bytes, uint64_t seed);
-
-/* The hash that RING_HASH_NAME names. */
-uint64_t ring_hash(struct slice bytes, uint64_t seed);
 
 /* `vnodes` is at least 1. */
 struct ring *ring_create(ring_hash_fn *hash, uint64_t seed, uint32_t vnodes);

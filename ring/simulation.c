@@ -34,6 +34,7 @@ static struct snapshot_plan plan_of(const struct scenario *scenario, uint32_t no
         member->weight = scenario->weights[i % scenario->weight_count];
     }
     return (struct snapshot_plan){.epoch = 1,
+                                  .hash = scenario->hash,
                                   .seed = scenario->seed,
                                   .shards = scenario->shards,
                                   .vnodes = scenario->vnodes,

@@ -13,6 +13,7 @@ struct scenario {
     uint32_t shards;
     uint32_t vnodes;
     uint32_t replicas;
+    enum ring_hash hash;
     uint64_t seed;
     uint64_t messages; /* at least 1, of 64 B, 128 B, ... 64 KiB with equal odds */
     uint32_t batch;    /* at least 1. A batch is one request to each broker that it touches. */

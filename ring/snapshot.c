@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 enum {
     SNAPSHOT_FORMAT = 1
@@ -15,7 +16,7 @@ enum {
 
 static uint64_t checksum(struct slice bytes)
 {
-    return ring_hash(bytes, 0);
+    return XXH3_64bits(bytes.data, bytes.size);
 }
 
 /* The table's checksum is stored with the snapshot, so that a node which would place shards
@@ -36,6 +37,8 @@ static uint64_t table_checksum(const struct snapshot *snapshot)
 
 static const char *check_plan(const struct snapshot_plan *plan)
 {
+    if (plan->hash >= RING_HASH_COUNT)
+        return "this version lacks the hash; upgrade shardq";
     if (plan->shards < 1 || plan->shards > SNAPSHOT_MAX_SHARDS)
         return "the number of shards must be from 1 to 65536";
     if (plan->vnodes < 1 || plan->vnodes > SNAPSHOT_MAX_VNODES)
@@ -72,7 +75,7 @@ struct ring *snapshot_plan_ring(const struct snapshot_plan *plan, const char **e
         const struct snapshot_member *member = &plan->members[i];
         nodes[i] = (struct ring_node){member->id, member->zone, member->weight};
     }
-    struct ring *ring = ring_create(ring_hash, plan->seed, plan->vnodes);
+    struct ring *ring = ring_create(ring_hash_function(plan->hash), plan->seed, plan->vnodes);
     *error = ring_add_nodes(ring, nodes, plan->member_count);
     free(nodes);
     if (!*error)
@@ -140,7 +143,7 @@ static void encode_contents(struct buffer *encoded, const struct snapshot *snaps
     Wire__RingContents contents = WIRE__RING_CONTENTS__INIT;
     contents.format = SNAPSHOT_FORMAT;
     contents.epoch = plan->epoch;
-    contents.hash = RING_HASH_NAME;
+    contents.hash = (char *)ring_hash_name(plan->hash);
     contents.seed = plan->seed;
     contents.shards = plan->shards;
     contents.vnodes = plan->vnodes;
@@ -191,8 +194,6 @@ static const char *unseal(struct slice encoded, struct arena *arena,
         return damaged;
     if ((*contents)->format != SNAPSHOT_FORMAT)
         return "the ring snapshot has a format that this version cannot read; upgrade shardq";
-    if (strcmp((*contents)->hash, RING_HASH_NAME) != 0)
-        return "the ring snapshot names a hash that this version lacks; upgrade shardq";
     return NULL;
 }
 
@@ -215,6 +216,8 @@ static struct snapshot *derive_from_wire(const Wire__RingContents *contents, con
                                  .replicas = contents->replicas,
                                  .member_count = contents->n_members,
                                  .members = members};
+    if (!ring_hash_find(contents->hash, &plan.hash))
+        *error = "the ring snapshot names a hash that this version lacks; upgrade shardq";
     for (size_t i = 0; i < plan.member_count && !*error; i++)
         if (!member_from_wire(contents->members[i], &members[i]))
             *error = "a node id or a zone must be " NAME_RULE;

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "proto/limits.h"
+#include "ring/hash.h"
 
 enum {
     SNAPSHOT_MAX_SHARDS = LIMIT_SHARDS,
@@ -24,6 +25,7 @@ struct snapshot_member {
 
 struct snapshot_plan {
     uint64_t epoch;
+    enum ring_hash hash;
     uint64_t seed;
     uint64_t activated_at_ms;
     uint32_t shards;
@@ -53,6 +55,12 @@ const struct snapshot_member *snapshot_member(const struct snapshot *snapshot, c
  * (or NULL and `*error`), and the key on it of each shard. */
 struct ring *snapshot_plan_ring(const struct snapshot_plan *plan, const char **error);
 struct slice snapshot_shard_key(uint32_t shard, char text[SNAPSHOT_SHARD_KEY_BYTES]);
+
+/* Where a key lies on the ring of a plan. */
+static inline uint64_t snapshot_position(const struct snapshot_plan *plan, struct slice key)
+{
+    return ring_hash_function(plan->hash)(key, plan->seed);
+}
 
 /* The plan.replicas members that hold a shard. */
 static inline const uint16_t *snapshot_replicas(const struct snapshot *snapshot, uint32_t shard)

@@ -49,6 +49,7 @@
     X(ring_show_command) \
     X(ring_locate_command) \
     X(ring_reseed_command) \
+    X(ring_rehash_command) \
     X(ring_simulate_command) \
     X(upgrade_finalize_command) \
     X(export_command) \

@@ -1,14 +1,15 @@
-/* shardq node drain, remove, reweight and cancel, and ring reseed. The cluster carries a change out
- * by itself. These commands only record the desired state and watch, so ending one changes nothing.
+/* shardq node drain, remove, reweight and cancel, and ring reseed and rehash. The cluster carries a
+ * change out by itself. These commands only record the desired state and watch, so ending one
+ * changes nothing.
  */
 #include "base/timing.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/ring.h"
 #include "cli/commands/status.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/progress.h"
-#include "ring/snapshot.h"
 
 #include <inttypes.h>
 
@@ -33,8 +34,20 @@ static const shardq_node *find_node(const shardq_cluster *cluster, const char *i
     return NULL;
 }
 
-static bool is_done(const struct ring_change *wanted, const shardq_cluster *cluster)
+static bool has_hash(const struct invocation *call, uint64_t epoch, uint64_t hash)
 {
+    struct snapshot *ring = fetch_snapshot(call);
+    bool has = ring && ring->plan.epoch == epoch && ring->plan.hash == hash;
+    snapshot_free(ring);
+    return has;
+}
+
+/* This may make another call of the client, which ends the life of `cluster`. */
+static bool is_done(const struct invocation *call, const struct ring_change *wanted,
+                    const shardq_cluster *cluster)
+{
+    if (wanted->change == SHARDQ_REHASH)
+        return has_hash(call, cluster->epoch, wanted->value);
     const shardq_node *node = find_node(cluster, wanted->node);
     if (wanted->change == SHARDQ_REWEIGHT)
         return node && node->weight == wanted->value;
@@ -59,14 +72,18 @@ static enum exit_status follow(const struct invocation *call, const struct ring_
     struct progress progress = {0};
     uint64_t changing_ms = clock_ms(CLOCK_MONOTONIC);
     const shardq_cluster *cluster = NULL;
+    uint64_t epoch = 0;
+    bool done = false;
     shardq_status status;
     while ((status = shardq_cluster_describe(call->client, &cluster)) == SHARDQ_OK) {
         uint64_t now_ms = clock_ms(CLOCK_MONOTONIC);
-        if (cluster->changing)
-            changing_ms = now_ms;
-        else if (is_done(wanted, cluster) || now_ms - changing_ms > PROPAGATION_TIMEOUT_MS)
+        struct phrase news = describe_progress(wanted, cluster);
+        epoch = cluster->epoch;
+        changing_ms = cluster->changing ? now_ms : changing_ms;
+        done = !cluster->changing && is_done(call, wanted, cluster);
+        if (done || now_ms - changing_ms > PROPAGATION_TIMEOUT_MS)
             break;
-        progress_show(&progress, describe_progress(wanted, cluster).text);
+        progress_show(&progress, news.text);
     }
     progress_clear(&progress);
     if (status != SHARDQ_OK) {
@@ -74,12 +91,12 @@ static enum exit_status follow(const struct invocation *call, const struct ring_
         report("the change is recorded and goes on; 'shardq status' follows it");
         return EXIT_UNKNOWN;
     }
-    if (!is_done(wanted, cluster)) {
+    if (!done) {
         report("the change was cancelled or overtaken by another; see 'shardq status'");
         return EXIT_FAILED;
     }
-    print_result(call, json_pack("{sb sI}", "done", true, "epoch", (json_int_t)cluster->epoch),
-                 "%s; the ring is at epoch %" PRIu64, wanted->result.text, cluster->epoch);
+    print_result(call, json_pack("{sb sI}", "done", true, "epoch", (json_int_t)epoch),
+                 "%s; the ring is at epoch %" PRIu64, wanted->result.text, epoch);
     return EXIT_DONE;
 }
 
@@ -144,6 +161,18 @@ static enum exit_status run_reseed(const struct invocation *call)
     return request(call, &wanted);
 }
 
+static enum exit_status run_rehash(const struct invocation *call)
+{
+    _Static_assert((int)SHARDQ_HASH_XXH64 == RING_HASH_XXH64, "the library numbers hashes alike");
+    enum ring_hash hash;
+    if (!read_hash("HASH", call->arguments[0], &hash))
+        return EXIT_USAGE;
+    if (!confirm(call, "Change the ring's hash, which moves most of the data?"))
+        return EXIT_FAILED;
+    return request(call, &(struct ring_change){SHARDQ_REHASH, NULL, hash,
+                                               phrase("the hash is %s", ring_hash_name(hash))});
+}
+
 static const struct option_spec change_options[] = {
     NO_WAIT_OPTION,
     {0},
@@ -194,4 +223,14 @@ const struct command ring_reseed_command = {
     .example = "shardq ring reseed 42 --no-wait",
     RING_CHANGE,
     .run = run_reseed,
+};
+
+const struct command ring_rehash_command = {
+    .name = "ring rehash",
+    .arguments = "HASH",
+    .summary = "Place every shard anew, with another hash",
+    .details = "HASH is " RING_HASH_NAMES ". A cluster begins with the first.",
+    .example = "shardq ring rehash xxh64 --no-wait",
+    RING_CHANGE,
+    .run = run_rehash,
 };

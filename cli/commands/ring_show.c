@@ -1,15 +1,14 @@
 /* shardq ring show and locate: placement, worked out here from the cluster's current snapshot. */
 #include "cli/commands/commands.h"
+#include "cli/commands/ring.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/table.h"
-#include "ring/snapshot.h"
 
 #include <inttypes.h>
 
-/* Returns NULL after reporting a failure. */
-static struct snapshot *fetch_snapshot(const struct invocation *call)
+struct snapshot *fetch_snapshot(const struct invocation *call)
 {
     shardq_bytes encoded = {0};
     if (connection_outcome(call->client, shardq_cluster_ring(call->client, &encoded)) != EXIT_DONE)
@@ -19,6 +18,14 @@ static struct snapshot *fetch_snapshot(const struct invocation *call)
     if (!snapshot)
         report("cannot use the cluster's ring: %s", error);
     return snapshot;
+}
+
+bool read_hash(const char *origin, const char *text, enum ring_hash *hash)
+{
+    if (ring_hash_find(text, hash))
+        return true;
+    report("%s must be " RING_HASH_NAMES ", not '%s'", origin, text);
+    return false;
 }
 
 static const char *replica_id(const struct snapshot *snapshot, uint32_t shard, uint32_t replica)
@@ -39,6 +46,7 @@ static json_t *snapshot_json(const struct snapshot *snapshot)
     const struct snapshot_plan *plan = &snapshot->plan;
     json_t *object = json_object();
     json_set_number(object, "epoch", plan->epoch);
+    json_set_text(object, "hash", ring_hash_name(plan->hash));
     json_set_number(object, "seed", plan->seed);
     json_set_number(object, "vnodes", plan->vnodes);
     json_set_number(object, "replicas", plan->replicas);
@@ -64,6 +72,7 @@ static void print_snapshot(const struct snapshot *snapshot)
     table_row(&table, "shards\t%" PRIu32, plan->shards);
     table_row(&table, "replicas\t%" PRIu32, plan->replicas);
     table_row(&table, "vnodes\t%" PRIu32, plan->vnodes);
+    table_row(&table, "hash\t%s", ring_hash_name(plan->hash));
     table_row(&table, "seed\t%" PRIu64, plan->seed);
     if (snapshot->zone_shortfall)
         table_row(&table, "warning\t%" PRIu32 " shards have two replicas in one zone",
@@ -109,8 +118,9 @@ static enum exit_status run_locate(const struct invocation *call)
         return EXIT_FAILED;
     uint32_t shard = (uint32_t)(seq % snapshot->plan.shards);
     if (option_switch(call, "json")) {
-        print_json(json_pack("{sI si sI so}", "seq", (json_int_t)seq, "shard", shard, "epoch",
-                             (json_int_t)snapshot->plan.epoch, "replicas",
+        print_json(json_pack("{sI si sI ss so}", "seq", (json_int_t)seq, "shard", shard, "epoch",
+                             (json_int_t)snapshot->plan.epoch, "hash",
+                             ring_hash_name(snapshot->plan.hash), "replicas",
                              replicas_json(snapshot, shard)));
     } else {
         printf("seq_id %" PRIu64 " is in shard %" PRIu32 ", on", seq, shard);

@@ -2,6 +2,7 @@
  * each number of vnodes, and for each other scheme. */
 #include "base/timing.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/ring.h"
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/table.h"
@@ -65,7 +66,7 @@ static bool comparison_read(struct comparison *comparison, const struct invocati
                                              .seconds = thread_seconds};
     comparison->stored_bytes =
         (double)option_number(call, "backlog") * comparison->scenario.replicas;
-    return true;
+    return read_hash("--hash", option_text(call, "hash"), &comparison->scenario.hash);
 }
 
 static bool comparison_run(struct comparison *comparison)
@@ -111,6 +112,7 @@ static json_t *row_json(const struct comparison *comparison, const struct scheme
     const struct simulation *found = &row->found;
     json_t *object = json_pack("{ss si}", "scheme", scheme_name(row->scheme),
                                "shards_sharing_a_zone", (int)found->zone_shortfall);
+    json_set_text(object, "hash", ring_hash_name(comparison->scenario.hash));
     json_object_set_new(object, "keys", skew_json(found->keys));
     json_object_set_new(object, "bytes", skew_json(found->bytes));
     json_object_set_new(object, "requests", skew_json(found->requests));
@@ -236,6 +238,7 @@ static const struct option_spec options[] = {
     {"messages", OPTION_NUMBER, .help = "messages placed, of 64 B to 64 KiB", "1000000", 1,
      100000000},
     {"batch", OPTION_NUMBER, .help = "messages sent at once", "100", 1, LIMIT_BATCH_MESSAGES},
+    {"hash", OPTION_TEXT, "NAME", .help = RING_HASH_NAMES, "xxh3-64", 0, 0},
     {"seed", OPTION_NUMBER, .help = "of the hash and of the messages' sizes", "0", 0, 0},
     {0},
 };

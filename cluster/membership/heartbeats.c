@@ -88,6 +88,7 @@ void heartbeats_send(struct node *node)
     node->peers.report_urgent = false;
     node->peers.heartbeat_at_ms = node->env.now.steady_ms + HEARTBEAT_MS;
     env_due(&node->env, node->peers.heartbeat_at_ms);
+    peers_count_requests(&node->peers);
     EACH_PEER (peer, &node->peers)
         if (peer->established)
             heartbeats_send_to(node, peer);

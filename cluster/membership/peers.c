@@ -215,6 +215,22 @@ static bool same_silence(const Wire__Report *a, const Wire__Report *b)
 }
 
 /* Reports come on both connections, so an older one may come later. */
+/* A total says nothing of when its requests came, so the first from each process only sets where
+ * the counting starts. */
+void peers_count_requests(struct peers *peers)
+{
+    static const double minute_ms = 60000;
+    uint64_t elapsed_ms = peers->env->now.steady_ms - peers->requests_counted_at_ms;
+    peers->requests_counted_at_ms = peers->env->now.steady_ms;
+    EACH_PEER (peer, peers) {
+        if (peer->requests.incarnation == peer->report.incarnation)
+            peer->requests.recent += (double)(peer->report.requests - peer->requests.total);
+        peer->requests.recent *= minute_ms / (minute_ms + (double)elapsed_ms);
+        peer->requests.incarnation = peer->report.incarnation;
+        peer->requests.total = peer->report.requests;
+    }
+}
+
 bool peers_take_report(struct peers *peers, struct peer *peer, const Wire__Report *report,
                        struct arena *arena)
 {

@@ -56,6 +56,13 @@ struct peer {
     } store;
     bool outdated_logged;
 
+    /* Its requests as a broker, as peers_count_requests() last saw them. */
+    struct {
+        uint64_t incarnation;
+        uint64_t total;
+        double recent;
+    } requests;
+
     uint64_t asked_at_wall_ms; /* when its oldest unanswered heartbeat left, or earlier */
     int64_t clock_ahead_ms;    /* of this node's clock, less what delays could explain */
 
@@ -69,6 +76,7 @@ struct peers {
     struct peer *self;
     uint64_t up_changed_at_ms; /* when any peer last went up or down */
     uint64_t heartbeat_at_ms;  /* when the next heartbeats are due */
+    uint64_t requests_counted_at_ms;
 
     bool links_changed; /* the ledgers must look at their links again */
     bool view_changed;  /* the election must look again at who should own what */
@@ -127,6 +135,9 @@ void peers_redial_soon(struct peers *peers, struct peer *peer);
 /* Keeps the report and takes over its `arena`, unless a later one has come first: then false. */
 bool peers_take_report(struct peers *peers, struct peer *peer, const Wire__Report *report,
                        struct arena *arena);
+/* Brings each peer's count of recent requests up to its last report. A request counts for less as
+ * it ages, so that at a steady rate the count is a minute's requests. */
+void peers_count_requests(struct peers *peers);
 /* Whether two reports agree in all that makes a node eligible to own partitions. */
 bool reports_equally_eligible(const Wire__Report *a, const Wire__Report *b);
 

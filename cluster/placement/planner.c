@@ -56,7 +56,7 @@ static bool differs(const struct catalog *catalog, const member_list *members)
 {
     const struct snapshot *ring = catalog_ring(catalog);
     if (!ring || ring->plan.member_count != members->count ||
-        ring->plan.seed != catalog->cluster->seed)
+        ring->plan.hash != catalog->cluster->hash || ring->plan.seed != catalog->cluster->seed)
         return true;
     VECTOR_EACH (member, members)
         if (member->filling)
@@ -95,6 +95,7 @@ static struct txn *write_ring(struct node *node, const member_list *members)
     Wire__ClusterRecord cluster = *node->catalog.cluster;
     struct snapshot_plan plan = {
         .epoch = node->catalog.epoch + 1,
+        .hash = cluster.hash,
         .seed = cluster.seed,
         .activated_at_ms = node->env.now.wall_ms,
         .shards = cluster.shards,

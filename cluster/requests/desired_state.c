@@ -64,6 +64,7 @@ static void cancel(struct node *node, struct request *request)
         return;
     }
     Wire__ClusterRecord cluster = *node->catalog.cluster;
+    cluster.hash = settled->ring->plan.hash;
     cluster.seed = settled->ring->plan.seed;
     cluster.cancelled_epoch = node->catalog.epoch;
     struct txn *txn = txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster);
@@ -85,6 +86,25 @@ static void cancel(struct node *node, struct request *request)
     txn_send_for(&node->metadata, txn, request);
 }
 
+/* A node that lacks the hash would refuse the next ring, and would plan one with the old hash. So
+ * the hash waits for a format in which no such node can run. */
+static void rehash(struct node *node, struct request *request, uint64_t hash)
+{
+    Wire__ClusterRecord cluster = *node->catalog.cluster;
+    cluster.hash = (uint32_t)hash;
+    if (hash >= RING_HASH_COUNT)
+        request_fail(request, WIRE__STATUS__INVALID,
+                     "this server does not know that hash; use " RING_HASH_NAMES);
+    else if (ring_hash_format(cluster.hash) > cluster.format)
+        request_fail(request, WIRE__STATUS__UNSUPPORTED,
+                     "the hash %s needs format %u, and the cluster uses format %u; upgrade every "
+                     "node, and run `shardq upgrade finalize`",
+                     ring_hash_name(cluster.hash), ring_hash_format(cluster.hash), cluster.format);
+    else
+        txn_send_for(&node->metadata, txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster),
+                     request);
+}
+
 void desired_state_decide(struct node *node, struct request *request)
 {
     const Wire__ChangeCluster *change = request->call.request->change_cluster;
@@ -102,6 +122,9 @@ void desired_state_decide(struct node *node, struct request *request)
         cluster.seed = change->value;
         txn_send_for(&node->metadata, txn_swap_cluster(&node->catalog, TXN_WRITE, &cluster),
                      request);
+        break;
+    case WIRE__CHANGE_CLUSTER__ACTION__REHASH:
+        rehash(node, request, change->value);
         break;
     case WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE:
         formats_finalize(node, request);

@@ -118,6 +118,7 @@ static void describe_node(struct status_draft *status, struct peer *peer, Wire__
     state->epoch = peer->report.epoch;
     state->stored_bytes = peer->report.stored_bytes;
     state->requests = peer->report.requests;
+    state->recent_requests = (uint64_t)peer->requests.recent;
     state->full = peer->report.full != WIRE__FULLNESS__ROOMY;
     state->verifying = peer->report.verifying;
     state->version = *peer->record->version ? peer->record->version : FIRST_VERSION;
@@ -360,4 +361,23 @@ const char *node_problem(struct node *node)
         return NULL;
     }
     return text;
+}
+
+const char *node_startup_problem(struct node *node)
+{
+    const char *problem = node_problem(node);
+    const struct peer *self = node->peers.self;
+    if (problem || !self->record->broker || !peer_serves(self))
+        return problem;
+    /* Only a partition's owner knows what this node lacks of it. */
+    EACH_PEER (peer, &node->peers)
+        if (peer_is_member(peer) && !peer->link.up && !peers_agree_down(&node->peers, peer))
+            return "waiting to hear from the other nodes";
+    report_summarise(node);
+    const struct snapshot_member *member = catalog_member(&node->catalog, self->link.id);
+    if (!member || (member->filling && !planner_settled(&node->catalog)))
+        return "joining the ring; `shardq status` shows the progress";
+    if (!peers_in_sync(&node->peers, catalog_ring(&node->catalog), self))
+        return "catching up on what it has missed";
+    return NULL;
 }

@@ -74,6 +74,12 @@ static void on_ready(struct evhttp_request *request, void *node)
     http_reply_text(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "ready");
 }
 
+static void on_startup(struct evhttp_request *request, void *node)
+{
+    const char *problem = node_startup_problem(node);
+    http_reply_text(request, problem ? HTTP_SERVUNAVAIL : HTTP_OK, problem ? problem : "caught up");
+}
+
 static const struct route *find_route(const struct http *http, struct evhttp_request *request)
 {
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
@@ -107,7 +113,8 @@ static void on_request(struct evhttp_request *request, void *context)
 {
     struct http *http = context;
     const struct route *route = find_route(http, request);
-    bool probe = route && (route->handler == on_health || route->handler == on_ready);
+    bool probe = route && (route->handler == on_health || route->handler == on_ready ||
+                           route->handler == on_startup);
     if (http_guard_submit(http->guard, request, probe))
         return;
     evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
@@ -155,6 +162,7 @@ struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
     memory_must(evhttp_bind_listener(http->server, socket));
     http_route(http, "/healthz", HTTP_READS, on_health, NULL);
     http_route(http, "/readyz", HTTP_READS, on_ready, node);
+    http_route(http, "/startupz", HTTP_READS, on_startup, node);
     return http;
 }
 

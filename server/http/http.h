@@ -1,7 +1,8 @@
 /* The HTTP port: a table of routes that other files plug into, and the limits on a request.
  *
- * /healthz says that the event loop turns, and /readyz that the node can serve. SQS has "/" and the
- * paths that begin with an account's digits, so any path that begins with a letter is free. */
+ * /healthz says that the event loop turns, /readyz that the node can serve, and /startupz that it
+ * has caught up too. SQS has "/" and the paths that begin with an account's digits, so any path
+ * that begins with a letter is free. */
 #pragma once
 
 #include "base/bytes.h"

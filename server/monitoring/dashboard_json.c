@@ -6,7 +6,6 @@
 #include "proto/batch.h"
 #include "proto/binary.h"
 #include "proto/holds.h"
-#include "ring/ring.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -167,7 +166,7 @@ static json_t *ring_json(const struct snapshot *ring)
         json_array_append_new(table, number_json(ring->table[i]));
     char key[SNAPSHOT_SHARD_KEY_BYTES];
     for (uint32_t shard = 0; shard < plan->shards; shard++) {
-        uint64_t hash = ring_hash(snapshot_shard_key(shard, key), plan->seed);
+        uint64_t hash = snapshot_position(plan, snapshot_shard_key(shard, key));
         json_array_append_new(positions, number_json(hash >> POSITION_SHIFT));
     }
     return json_pack("{so so so so so}", "epoch", number_json(plan->epoch), "replicas",

@@ -14,6 +14,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* The few requests of an idle cluster are always uneven, and that means nothing. */
+enum {
+    FEWEST_REQUESTS_FOR_SKEW = 100
+};
+
 static void label(struct exposition *page, const char *name, const char *value)
 {
     expose_label(page, name, slice_of_text(value));
@@ -163,12 +168,14 @@ static void expose_skew(struct exposition *page, const Wire__Cluster *cluster)
 {
     struct load shards = {0};
     struct load bytes = {0};
+    struct load requests = {0};
     for (size_t i = 0; i < cluster->n_nodes; i++) {
         const Wire__NodeState *member = cluster->nodes[i];
         if (!member->up || !member->shards || !member->weight)
             continue;
         load_add(&shards, member->shards, member->weight);
         load_add(&bytes, member->stored_bytes, member->weight);
+        load_add(&requests, member->recent_requests, member->weight);
     }
     expose_family(page, "shardq_cluster_skew_ratio",
                   "The most loaded broker over the mean, for their weights. 1 is even.");
@@ -176,6 +183,10 @@ static void expose_skew(struct exposition *page, const Wire__Cluster *cluster)
     expose_thousandths(page, (uint64_t)(1000 * load_skew(shards)));
     label(page, "of", "bytes");
     expose_thousandths(page, (uint64_t)(1000 * load_skew(bytes)));
+    label(page, "of", "requests");
+    expose_thousandths(page, requests.sum < FEWEST_REQUESTS_FOR_SKEW
+                                 ? 1000
+                                 : (uint64_t)(1000 * load_skew(requests)));
 }
 
 static void expose_clocks(struct exposition *page, const Wire__Cluster *cluster)
@@ -198,6 +209,9 @@ static void expose_cluster(struct exposition *page, const Wire__Cluster *cluster
            cluster->under_replicated);
     expose(page, "shardq_cluster_ring_changing", "Whether a ring change is under way or queued.",
            cluster->changing);
+    expose_family(page, "shardq_ring_snapshot_age_seconds",
+                  "Since the latest ring that the node has was made.");
+    expose_thousandths(page, cluster->epoch_age_ms);
     expose_skew(page, cluster);
     expose(page, "shardq_cluster_format", "The format in use.", cluster->format);
     expose_clocks(page, cluster);

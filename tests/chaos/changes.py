@@ -56,6 +56,12 @@ def reseed(run):
     disturb(run, run.random.choice(run.members))
 
 
+def rehash(run):
+    current = run.cluster.json("ring", "show")["hash"]
+    begin(run, "ring", "rehash", "xxh64" if current == "xxh3-64" else "xxh3-64")
+    disturb(run, run.random.choice(run.members))
+
+
 def wipe(run):
     node = run.random.choice([run.owner(), run.random.choice(run.members)])
     with faults.killed(run, [node]):
@@ -64,4 +70,11 @@ def wipe(run):
     disturb(run, node)
 
 
-CHANGES = {"resize": resize, "reweight": reweight, "cancel": cancel, "reseed": reseed, "wipe": wipe}
+CHANGES = {
+    "resize": resize,
+    "reweight": reweight,
+    "cancel": cancel,
+    "reseed": reseed,
+    "rehash": rehash,
+    "wipe": wipe,
+}

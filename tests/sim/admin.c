@@ -22,7 +22,7 @@ static void change_due(struct world *world, const struct event *event)
     Wire__ChangeCluster change = WIRE__CHANGE_CLUSTER__INIT;
     change.action = next->action;
     change.value = next->value;
-    if (next->machine && next->action != WIRE__CHANGE_CLUSTER__ACTION__RESEED)
+    if (next->machine)
         change.node = binary_of(machine_name(next->machine));
     client_start(admin->client, &admin->caller, &REQUEST(CHANGE_CLUSTER, change_cluster, &change),
                  NULL, ANY_PARTITION);
@@ -44,11 +44,14 @@ static void change_finished(struct world *world, struct caller *caller,
         [WIRE__CHANGE_CLUSTER__ACTION__REWEIGHT] = &counters->reweights,
         [WIRE__CHANGE_CLUSTER__ACTION__CANCEL] = &counters->cancels,
         [WIRE__CHANGE_CLUSTER__ACTION__RESEED] = &counters->reseeds,
+        [WIRE__CHANGE_CLUSTER__ACTION__REHASH] = &counters->rehashes,
         [WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE] = &counters->upgrades_finalized,
     };
     const struct change *change = admin->changes.items;
+    bool too_early = change->action == WIRE__CHANGE_CLUSTER__ACTION__REHASH &&
+                     world->shape.upgrades && result->status == SHARDQ_UNSUPPORTED;
     /* A refusal that follows a lost attempt leaves the outcome unknown. */
-    if (result->status != SHARDQ_INVALID && result->status != SHARDQ_OUTCOME_UNKNOWN)
+    if (!too_early && result->status != SHARDQ_INVALID && result->status != SHARDQ_OUTCOME_UNKNOWN)
         REQUIRE_OK(world, result, "a ring change");
     ++*(result->status == SHARDQ_OK ? accepted[change->action] : &counters->changes_refused);
     if (change->action == WIRE__CHANGE_CLUSTER__ACTION__REMOVE && result->status == SHARDQ_OK)

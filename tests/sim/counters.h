@@ -12,7 +12,7 @@
     X(later_disk_losses) X(stores_set_aside) X(damaged_blocks_found) X(metadata_outages) \
     X(swaps) X(swap_conflicts) X(unknown_swaps_applied) X(unknown_swaps_dropped) \
     X(unknown_swaps_applied_late) X(joins) X(drains) X(removes) X(reweights) X(reseeds) \
-    X(cancels) X(changes_refused) X(epochs) X(replacements) X(nodes_removed) \
+    X(rehashes) X(cancels) X(changes_refused) X(epochs) X(replacements) X(nodes_removed) \
     X(crashes_during_change) X(takeovers) X(rolls) X(segment_switches) X(recovery_writes) \
     X(takeovers_that_cut) X(copies) X(trims) X(sheds) X(drops) X(reads) X(confirms) X(audits) \
     X(refusals_by_seal) X(refusals_by_store_id) X(broker_failures) X(messages_enqueued) \

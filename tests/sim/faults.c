@@ -1,5 +1,6 @@
 #include "tests/sim/faults.h"
 
+#include "ring/hash.h"
 #include "tests/sim/admin.h"
 #include "tests/sim/disk.h"
 #include "tests/sim/metadata_store.h"
@@ -302,7 +303,15 @@ static void reweight(struct world *world, struct machine *machine)
 
 static void reseed(struct world *world, struct machine *machine)
 {
-    admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__RESEED, machine, ONE_OF(world, 0, 1, 2));
+    (void)machine;
+    admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__RESEED, NULL, ONE_OF(world, 0, 1, 2));
+}
+
+static void rehash(struct world *world, struct machine *machine)
+{
+    (void)machine;
+    admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__REHASH, NULL,
+                 ONE_OF(world, RING_HASH_XXH64, RING_HASH_XXH64, RING_HASH_XXH3_64));
 }
 
 static void strike(struct world *world, struct machine *machine, int kinds)
@@ -328,6 +337,7 @@ static void strike(struct world *world, struct machine *machine, int kinds)
         [FAULT_DRAIN] = drain,
         [FAULT_REWEIGHT] = reweight,
         [FAULT_RESEED] = reseed,
+        [FAULT_REHASH] = rehash,
     };
     const uint32_t *weights = world->shape.fault_weights;
     uint64_t total = 0;

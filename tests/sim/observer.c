@@ -4,6 +4,7 @@
 #include "proto/metadata.pb-c.h"
 #include "proto/peer.pb-c.h"
 #include "proto/ring.pb-c.h"
+#include "ring/hash.h"
 #include "tests/sim/network.h"
 #include "tests/sim/printer.h"
 
@@ -73,6 +74,8 @@ static void cluster_written(struct world *world, const Wire__ClusterRecord *old,
                             const Wire__ClusterRecord *record)
 {
     REQUIRE(world, record->format >= old->format, "the cluster's format went back");
+    REQUIRE(world, ring_hash_format(record->hash) <= format_named(record->format),
+            "the cluster is to have a hash that its format lacks");
     world->observer->settled_epoch = record->settled_epoch;
     world->observer->format = record->format;
 }

@@ -33,6 +33,7 @@ static void choose_faults(struct world *world, struct shape *shape)
         [FAULT_WIPE] = 2,       [FAULT_DAMAGE] = 3,    [FAULT_LOSE_MACHINE] = 1,
         [FAULT_JOIN] = 2,       [FAULT_DRAIN] = 2,     [FAULT_REWEIGHT] = 2,
         [FAULT_RESEED] = 2,     [FAULT_HUNG_DISK] = 1, [FAULT_OLD_COPY] = 3,
+        [FAULT_REHASH] = 2,
     };
     int kinds = shape->standalone ? FAULT_WIPE : FAULT_KINDS;
     for (int kind = 0; kind < kinds; kind++)

@@ -29,6 +29,7 @@ enum fault {
     FAULT_DRAIN,
     FAULT_REWEIGHT,
     FAULT_RESEED,
+    FAULT_REHASH,
     FAULT_KINDS,
 };
 

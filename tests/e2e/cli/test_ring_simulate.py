@@ -30,6 +30,13 @@ def test_a_sweep_follows_from_its_seed():
     assert rows != without_rates(simulate("--vnodes", "4,64", "--seed", 1))
 
 
+def test_the_other_hash_places_differently_and_as_evenly():
+    usual, other = (simulate("--hash", name)[0] for name in ("xxh3-64", "xxh64"))
+    assert (usual["hash"], other["hash"]) == ("xxh3-64", "xxh64")
+    assert usual["keys"] != other["keys"]
+    assert other["keys"]["max_over_mean"] < 1.15
+
+
 def test_the_report_says_when_no_node_can_be_spared():
     report = shardq("ring", "simulate", "--nodes", 3, "--messages", 4096).stdout
     assert "25.00% of the weight joins" in report
@@ -42,6 +49,7 @@ def test_the_report_says_when_no_node_can_be_spared():
         ("--nodes", "2", "fewer brokers than replicas"),
         ("--weights", "1,0", "--weights"),
         ("--vnodes", "16,,64", "--vnodes"),
+        ("--hash", "md5", "xxh3-64 or xxh64"),
         ("--vnodes", "5000", "4096"),
     ],
 )

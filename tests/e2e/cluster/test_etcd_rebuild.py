@@ -7,13 +7,6 @@ from harness import Cluster, wait_for
 from harness.etcd import PREFIX
 
 
-def empty(etcd):
-    etcd.kill()
-    for member in etcd.members:
-        shutil.rmtree(member.data)
-    etcd.start()
-
-
 def rebuild(cluster, nodes, *more, status=0):
     folders = [node.data for node in nodes]
     return cluster.run("rebuild-etcd", "--etcd", cluster.etcd.urls, *folders, *more, status=status)
@@ -46,7 +39,7 @@ def test_a_cluster_comes_back_whole_after_its_etcd_data_is_deleted_twice(lab):
     # The node that is down has an old copy, which names neither the takeover nor its segment.
     cluster.owner("orders").kill()
     cluster.run("enqueue", "orders", "4")
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     refusal = cluster.run("queue", "create", "more", "--timeout", "2s", status=None)
     assert "rebuild-etcd" in refusal.stderr
     assert cluster.run("enqueue", "orders", "5").lines == ["5"]
@@ -68,7 +61,7 @@ def test_a_cluster_comes_back_whole_after_its_etcd_data_is_deleted_twice(lab):
     cluster.run("enqueue", "orders", "6")
     last_known_term = cluster.partition("orders")["term"]
     kill_all(cluster)
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     first.wipe()
     rebuild(cluster, cluster.nodes[1:], "--without", first.name)
     start_all(cluster)
@@ -102,7 +95,7 @@ def test_an_etcd_restored_from_a_backup_is_not_believed(lab):
         wait_for(lambda node=node: "rebuild-etcd" in node.get("/readyz")[1], f"{node} to refuse")
     kill_all(cluster)
 
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     rebuild(cluster, cluster.nodes)
     start_all(cluster)
     assert cluster.run("dequeue", "jobs", "--all").lines == ["1", "2"]
@@ -123,7 +116,7 @@ def test_a_rebuild_from_out_of_date_folders_is_not_believed(lab, one_was_down):
         node.run("queue", "list")
     kill_all(cluster)
 
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     cluster.run("rebuild-etcd", "--etcd", cluster.etcd.urls, *old)
     for node in cluster.nodes:
         node.launch()
@@ -134,7 +127,7 @@ def test_a_rebuild_from_out_of_date_folders_is_not_believed(lab, one_was_down):
         wait_for(lambda: "no quorum" in first.get("/readyz")[1], "the node that was down to start")
     kill_all(cluster)
 
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     if one_was_down:
         assert "earlier rebuild" in rebuild(cluster, cluster.nodes, status=1).stderr
         rebuild(cluster, current, "--without", first.name)
@@ -251,7 +244,7 @@ def test_a_damaged_copy_is_set_aside_and_made_again(lab):
     cluster.wait_healthy()
     assert (node.data / "metadata-copy.old.1" / "data.mdb").read_bytes() == damaged
     kill_all(cluster)
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     rebuild(cluster, cluster.nodes)
     start_all(cluster)
     assert cluster.run("dequeue", "jobs").lines == ["1"]
@@ -263,7 +256,7 @@ def test_a_copy_that_was_set_aside_is_used_but_never_taken_for_complete(lab):
     (node,) = cluster.nodes
     node.kill()
     (node.data / "metadata-copy").rename(node.data / "metadata-copy.old.1")
-    empty(cluster.etcd)
+    cluster.etcd.empty()
     node.launch().finish(status=1)
     assert not (node.data / "metadata-copy").exists()
     assert f"--without {node}" in rebuild(cluster, [node], status=1).stderr

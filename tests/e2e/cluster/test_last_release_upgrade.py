@@ -54,6 +54,8 @@ def test_a_rolling_upgrade_fails_no_call_and_is_final_only_once_it_is_finalized(
 
     refusal = cluster.run("queue", "recover", "stream", "--accept-loss", "--yes", status=1)
     assert "shardq upgrade finalize" in refusal.stderr
+    refusal = cluster.run("ring", "rehash", "xxh64", "--yes", status=1)
+    assert "shardq upgrade finalize" in refusal.stderr
     for flag in ("--fair", "--tenant-rate=1", "--tenant-leases=1", "--max-bytes=1GB"):
         refusal = cluster.run("queue", "update", "stream", flag, status=1)
         assert "shardq upgrade finalize" in refusal.stderr

@@ -124,6 +124,49 @@ def test_a_new_seed_places_everything_anew(cluster):
     backlog.drain(cluster)
 
 
+def test_a_new_hash_places_everything_anew_under_load_and_outlasts_etcd(cluster):
+    backlog = Backlog(cluster.form(1))
+    before = cluster.placement()
+    load = Workload(cluster).start()
+    load.wait_progress()
+    epoch = cluster.json("ring", "rehash", "XXH64", "--yes")["epoch"]
+    load.wait_progress()
+    load.finish()
+    cluster.wait_healthy()
+    ring = cluster.json("ring", "show")
+    assert (ring["hash"], ring["epoch"]) == ("xxh64", epoch)
+    moved = sum(set(old) != set(new) for old, new in zip(before, ring["shards"], strict=True))
+    assert moved > 0.6 * len(before)
+    located = cluster.json("ring", "locate", 5)
+    assert (located["hash"], located["replicas"]) == ("xxh64", ring["shards"][5])
+
+    for node in cluster.nodes:
+        node.kill()
+    cluster.etcd.empty()
+    cluster.run("rebuild-etcd", "--etcd", cluster.etcd.urls, *(node.data for node in cluster.nodes))
+    for node in cluster.nodes:
+        node.launch()
+    cluster.wait_healthy()
+    assert cluster.json("ring", "show") == ring
+    backlog.drain(cluster)
+
+
+def test_a_cancelled_change_of_hash_goes_back_to_the_old_one(lab):
+    cluster = Cluster(lab, shards=64, replicas=1, move_rate="1KiB").form(2)
+    cluster.run("enqueue", "q", stdin=("x" * 1000 + "\n") * 8000)
+    before = cluster.placement()
+    rehash = cluster.spawn("ring", "rehash", "xxh64", "--yes")
+    wait_for(lambda: cluster.json("ring", "show")["hash"] == "xxh64", "the new ring")
+    cluster.run("node", "cancel", "--no-wait")
+    wait_for(lambda: cluster.json("ring", "show")["hash"] == "xxh3-64", "the old hash")
+    assert cluster.placement() == before
+    for node in cluster.nodes:
+        node.settings["move_rate"] = "64MiB"
+        node.restart()
+    rehash.finish(status=1)
+    assert len(cluster.run("dequeue", "q", "--all").lines) == 8000
+
+
 def test_a_stripe_of_one_keeps_a_queue_on_three_nodes(lab):
     cluster = Cluster(lab).form(6)
     cluster.run("queue", "create", "narrow", "--stripe", 1)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import shutil
 import subprocess
 from base64 import b64decode, b64encode
 from contextlib import closing
@@ -98,6 +99,13 @@ class Etcd:
         for member in self.members:
             wait_for(member.healthy, f"etcd to be healthy: see {member.log_path}")
         return self
+
+    def empty(self):
+        """Starts again with no data."""
+        self.kill()
+        for member in self.members:
+            shutil.rmtree(member.data)
+        self.start()
 
     def kill(self):
         for member in self.members:

@@ -121,6 +121,11 @@ def test_the_cluster_is_watched_and_changed(lab):
         client.reseed_ring(7)
         wait_for(lambda: client.status().epoch > epoch, "a new ring")
         wait_members({"n1": 3, "n2": 1})
+        client.rehash_ring("xxh64")
+        wait_for(lambda: cluster.json("ring", "show")["hash"] == "xxh64", "the other hash")
+        wait_members({"n1": 3, "n2": 1})
+        with pytest.raises(ValueError, match="xxh3-64 or xxh64"):
+            client.rehash_ring("md5")
         for refused in client.cancel_ring_change, lambda: client.remove_node("n9"):
             with pytest.raises(shardq.Invalid):
                 refused()

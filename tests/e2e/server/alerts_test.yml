@@ -28,6 +28,13 @@ tests:
       - {series: 'shardq_takeovers_total{instance="well"}', values: 0x60 3000x9}
       - {series: 'shardq_cluster_skew_ratio{job="ill",of="shards"}', values: 1.5x70}
       - {series: 'shardq_cluster_skew_ratio{job="well",of="shards"}', values: 1.1x70}
+      - {series: 'shardq_cluster_skew_ratio{job="ill",of="requests"}', values: 2.5x70}
+      - {series: 'shardq_broker_requests_total{job="ill"}', values: 0+9000x70}
+      - {series: 'shardq_cluster_skew_ratio{job="well",of="requests"}', values: 2.5x70}
+      - {series: 'shardq_broker_requests_total{job="well"}', values: 0+3000x70}
+      - {series: 'shardq_ring_epoch{job="shardq",instance="ill"}', values: 1x70}
+      - {series: 'shardq_ring_epoch{job="shardq",instance="first"}', values: 2x67 3x2}
+      - {series: 'shardq_ring_epoch{job="shardq",instance="well"}', values: 2x70}
 
       - {series: 'shardq_store_available_bytes{instance="ill"}', values: 10000-100x70}
       - {series: 'shardq_store_available_bytes{instance="brim"}', values: 50x70}
@@ -87,6 +94,8 @@ tests:
           - {labels: '{alertname="ShardqMigrationStalled",job="stalled"}', value: 1}
           - {labels: '{alertname="ShardqFrequentTakeovers",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqSkewed",job="ill"}', value: 1}
+          - {labels: '{alertname="ShardqRequestsSkewed",job="ill"}', value: 1}
+          - {labels: '{alertname="ShardqRingStale",job="shardq",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqStoreFilling",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqStoreFilling",instance="brim"}', value: 1}
           - {labels: '{alertname="ShardqStoreFull",instance="ill"}', value: 1}

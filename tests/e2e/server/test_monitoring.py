@@ -3,7 +3,9 @@
 import re
 import shutil
 import subprocess
+import time
 
+import shardq
 from harness import ROOT, Cluster, wait_for
 
 RULES = ROOT / "packaging" / "alerts.yml"
@@ -143,3 +145,53 @@ def test_a_migration_shows_what_is_left_and_what_is_done(lab):
     assert total("cluster_ring_changing") == 4
     status, samples = cluster.status(), scrape(cluster["n1"])
     assert 0 <= status["skew"]["shards"] - samples['shardq_cluster_skew_ratio{of="shards"}'] < 0.002
+
+
+def test_a_node_has_started_only_once_it_has_what_it_missed(lab):
+    cluster = Cluster(lab, shards=64, move_rate="1KiB").form(3)
+    cluster.run("enqueue", "q", "first")
+    owner = cluster.owner("q")
+    late, other = cluster.others(owner)
+    late.stop()
+    cluster.run("enqueue", "q", stdin=("x" * 1000 + "\n") * 8000)
+    late.start()
+    answers = []
+
+    def catching_up():
+        answers.append(late.get("/startupz"))
+        return "catching up" in answers[-1][1]
+
+    wait_for(catching_up, lambda: f"{late} to know that it is behind: {answers[-1]}")
+    assert {status for status, _ in answers} == {503}
+    assert late.get("/readyz")[0] == 200
+
+    # A node that stays down must not keep the others from starting.
+    other.stop()
+    owner.stop()
+    late.stop()
+    for node in owner, late:
+        node.settings["move_rate"] = "64MiB"
+        node.launch()
+    owner.wait_until("/startupz")
+    late.wait_until("/startupz")
+
+
+def test_a_hot_broker_shows_in_the_skew_of_requests_and_a_new_ring_in_its_age(lab):
+    cluster = Cluster(lab, shards=64, replicas=1).form(2)
+    skew, age = 'shardq_cluster_skew_ratio{of="requests"}', "shardq_ring_snapshot_age_seconds"
+    assert [scrape(node)[skew] for node in cluster.nodes] == [1, 1]
+    cluster.run("queue", "create", "hot", "--stripe", 1)
+    with shardq.Client(cluster.servers) as client:
+        queue = client.queue("hot")
+
+        def skewed():
+            for _ in range(50):
+                queue.enqueue(b"x")
+            return all(1.8 < scrape(node)[skew] <= 2 for node in cluster.nodes)
+
+        wait_for(skewed, "both nodes to see that one of them has the requests")
+
+    wait_for(lambda: scrape(cluster["n2"])[age] > 1, "the ring to age")
+    began = time.time()
+    cluster.run("ring", "reseed", 1, "--yes")
+    wait_for(lambda: scrape(cluster["n2"])[age] <= time.time() - began + 0.001, "a younger ring")

@@ -126,8 +126,38 @@ START_TEST(a_ring_of_three_replicas_has_a_quorum_until_two_are_down)
     fixture_destroy(fixture);
 }
 
+static void count_for(struct fixture *fixture, struct peer *peer, int seconds, uint64_t rate)
+{
+    for (int tenths = 0; tenths < 10 * seconds; tenths++) {
+        fixture->peers.env->now.steady_ms += 100;
+        peer->report.requests += rate / 10;
+        peers_count_requests(&fixture->peers);
+    }
+}
+
+START_TEST(recent_requests_are_a_minutes_whenever_the_peer_started)
+{
+    struct fixture *fixture = fixture_create();
+    struct peer *peer = fixture_add_broker(fixture, "b");
+    peer->report.incarnation = 7;
+    peer->report.requests = 1000000000;
+    count_for(fixture, peer, 1, 0);
+    ck_assert_double_eq(peer->requests.recent, 0);
+    count_for(fixture, peer, 600, 100);
+    ck_assert_double_eq_tol(peer->requests.recent, 6000, 10);
+
+    peer->report.incarnation++;
+    peer->report.requests = 0;
+    count_for(fixture, peer, 1, 100);
+    ck_assert_double_eq_tol(peer->requests.recent, 6000, 20);
+    count_for(fixture, peer, 600, 0);
+    ck_assert_double_lt(peer->requests.recent, 1);
+    fixture_destroy(fixture);
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, recent_requests_are_a_minutes_whenever_the_peer_started);
     tcase_add_test(tests, peers_are_in_the_order_of_their_ids_however_they_came);
     tcase_add_test(tests, losing_a_peer_starts_a_new_generation_and_raises_every_flag);
     tcase_add_test(tests, the_wait_before_a_dial_doubles_up_to_a_bound);

@@ -25,7 +25,7 @@ static uint64_t leading_number(struct slice bytes, uint64_t seed)
 
 static uint64_t eight_positions(struct slice bytes, uint64_t seed)
 {
-    return ring_hash(bytes, seed) % 8;
+    return ring_hash_function(RING_HASH_XXH3_64)(bytes, seed) % 8;
 }
 
 /* Nodes of weight 1. A word is "id" or "id/zone". */
@@ -73,7 +73,7 @@ static double share_of(const struct ring *ring, const char *id)
 
 START_TEST(an_empty_ring_gives_no_node)
 {
-    struct ring *ring = ring_create(ring_hash, 0, 4);
+    struct ring *ring = ring_create(ring_hash_function(RING_HASH_XXH3_64), 0, 4);
     ck_assert_ptr_null(ring_get_node(ring, slice_of_text("key")));
     ck_assert_ptr_null(ring_add_node(ring, (struct ring_node){"a", NULL, 1}));
     ck_assert_str_eq(ring_get_node(ring, (struct slice){0}), "a");
@@ -92,8 +92,8 @@ START_TEST(a_refused_addition_or_an_unknown_removal_changes_nothing)
                    {{"c", NULL, 0}, "at least 1"},     {{"", NULL, 1}, "node id"},
                    {{"a#1", NULL, 1}, "node id"},      {{"c", "two words", 1}, "zone"},
                    {{"c", NULL, UINT32_MAX}, "add up"}};
-    struct ring *ring = ring_of(ring_hash, 16, "a b");
-    struct ring *untouched = ring_of(ring_hash, 16, "a b");
+    struct ring *ring = ring_of(ring_hash_function(RING_HASH_XXH3_64), 16, "a b");
+    struct ring *untouched = ring_of(ring_hash_function(RING_HASH_XXH3_64), 16, "a b");
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         struct ring_node pair[] = {{"new", NULL, 1}, refused[i].node};
         const char *error = ring_add_nodes(ring, pair, COUNT_OF(pair));
@@ -134,7 +134,7 @@ START_TEST(colliding_tokens_go_by_id_and_none_is_lost)
 
 START_TEST(the_order_of_changes_does_not_matter)
 {
-    ring_hash_fn *hash = _i ? eight_positions : ring_hash;
+    ring_hash_fn *hash = _i ? eight_positions : ring_hash_function(RING_HASH_XXH3_64);
     struct ring *straight = ring_of(hash, 4, "a b c d");
     struct ring *winding = ring_of(hash, 4, "d A c b B a");
     ring_remove_node(winding, "A");
@@ -146,10 +146,10 @@ START_TEST(the_order_of_changes_does_not_matter)
 
 START_TEST(ids_that_are_prefixes_of_each_other_are_separate_nodes)
 {
-    struct ring *ring = ring_of(ring_hash, 1024, "n n1 n11 n111");
+    struct ring *ring = ring_of(ring_hash_function(RING_HASH_XXH3_64), 1024, "n n1 n11 n111");
     for (size_t number = 0; number < 4; number++)
         ck_assert_double_eq_tol(share_of(ring, ring_node_id(ring, number)), 0.25, 0.05);
-    struct ring *without = ring_of(ring_hash, 1024, "n n11 n111");
+    struct ring *without = ring_of(ring_hash_function(RING_HASH_XXH3_64), 1024, "n n11 n111");
     ring_remove_node(ring, "n1");
     ck_assert_uint_eq(keys_that_differ(ring, without), 0);
     ring_free(ring);
@@ -158,8 +158,8 @@ START_TEST(ids_that_are_prefixes_of_each_other_are_separate_nodes)
 
 START_TEST(only_the_changed_nodes_keys_move)
 {
-    struct ring *before = ring_of(ring_hash, 256, "a b c d");
-    struct ring *after = ring_of(ring_hash, 256, "a b c d e");
+    struct ring *before = ring_of(ring_hash_function(RING_HASH_XXH3_64), 256, "a b c d");
+    struct ring *after = ring_of(ring_hash_function(RING_HASH_XXH3_64), 256, "a b c d e");
     for (uint64_t key = 0; key < KEYS; key++) {
         const char *owner = ring_get_node(after, key_of(&key));
         if (strcmp(owner, "e") != 0)
@@ -168,7 +168,7 @@ START_TEST(only_the_changed_nodes_keys_move)
     ck_assert_double_eq_tol((double)keys_that_differ(before, after) / KEYS, 0.2, 0.06);
 
     double share = share_of(after, "b");
-    struct ring *shrunk = ring_of(ring_hash, 256, "a b c d e");
+    struct ring *shrunk = ring_of(ring_hash_function(RING_HASH_XXH3_64), 256, "a b c d e");
     ring_remove_node(shrunk, "b");
     ck_assert_double_eq((double)keys_that_differ(after, shrunk) / KEYS, share);
     ring_free(before);
@@ -179,7 +179,7 @@ START_TEST(only_the_changed_nodes_keys_move)
 START_TEST(shares_follow_the_weights)
 {
     struct ring_node nodes[] = {{"one", NULL, 1}, {"two", NULL, 2}, {"four", NULL, 4}};
-    struct ring *ring = ring_create(ring_hash, suite_seed(), 1024);
+    struct ring *ring = ring_create(ring_hash_function(RING_HASH_XXH3_64), suite_seed(), 1024);
     ck_assert_ptr_null(ring_add_nodes(ring, nodes, COUNT_OF(nodes)));
     for (size_t i = 0; i < COUNT_OF(nodes); i++)
         ck_assert_double_eq_tol(share_of(ring, nodes[i].id), nodes[i].weight / 7.0, 0.03);
@@ -202,7 +202,8 @@ START_TEST(a_join_takes_at_most_one_replica_of_a_key_and_for_itself)
 {
     static const char *const zones[] = {"", "x", "y", "z"};
     uint64_t random = suite_seed() + (uint64_t)_i;
-    struct ring *ring = ring_create(_i % 2 ? eight_positions : ring_hash, random, 8);
+    struct ring *ring =
+        ring_create(_i % 2 ? eight_positions : ring_hash_function(RING_HASH_XXH3_64), random, 8);
     uint32_t holders[200] = {0};
     for (unsigned number = 0; number < 12; number++) {
         char id[] = {(char)('a' + number), '\0'};

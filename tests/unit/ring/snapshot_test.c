@@ -32,6 +32,13 @@ static struct snapshot *build(struct snapshot_plan plan)
     return snapshot;
 }
 
+static struct snapshot_plan plan_with(enum ring_hash hash)
+{
+    struct snapshot_plan plan = small_plan;
+    plan.hash = hash;
+    return plan;
+}
+
 static bool holds(const struct snapshot *snapshot, uint32_t shard, const char *id)
 {
     for (uint32_t i = 0; i < snapshot->plan.replicas; i++)
@@ -42,13 +49,14 @@ static bool holds(const struct snapshot *snapshot, uint32_t shard, const char *i
 
 START_TEST(a_decoded_snapshot_is_the_one_that_was_built)
 {
-    struct snapshot *built = build(small_plan);
+    struct snapshot *built = build(plan_with(_i));
     const char *error = NULL;
     struct snapshot *decoded = snapshot_decode(built->encoded, &error);
     ck_assert_pstr_eq(error, NULL);
     ck_assert_mem_eq(decoded->table, built->table, sizeof(uint16_t[64][3]));
     ck_assert(slice_equal(decoded->encoded, built->encoded));
     ck_assert_uint_eq(decoded->plan.epoch, 7);
+    ck_assert_int_eq(decoded->plan.hash, _i);
     ck_assert_uint_eq(decoded->plan.seed, 11);
     ck_assert_uint_eq(decoded->plan.activated_at_ms, 1234);
     const struct snapshot_member *b = snapshot_member(decoded, "b");
@@ -60,23 +68,25 @@ START_TEST(a_decoded_snapshot_is_the_one_that_was_built)
     snapshot_free(decoded);
 }
 
-static uint64_t position(const char *name, uint32_t number)
+static uint64_t position(enum ring_hash hash, const char *name, uint32_t number)
 {
     char text[128];
     snprintf(text, sizeof(text), "%.*s#%u", LIMIT_NAME_BYTES, name, number);
-    return XXH3_64bits_withSeed(text, strlen(text), small_plan.seed);
+    return (hash == RING_HASH_XXH64 ? XXH64 : XXH3_64bits_withSeed)(text, strlen(text),
+                                                                    small_plan.seed);
 }
 
 /* Stored data depends on this rule, so it is worked out here the slow way, without the ring. */
 START_TEST(a_shard_goes_to_the_nearest_token_clockwise)
 {
-    struct snapshot *snapshot = build(small_plan);
+    struct snapshot *snapshot = build(plan_with(_i));
     for (uint32_t shard = 0; shard < small_plan.shards; shard++) {
         uint64_t nearest = UINT64_MAX;
         const char *owner = "";
         for (size_t i = 0; i < COUNT_OF(members); i++) {
             for (uint32_t index = 0; index < members[i].weight * small_plan.vnodes; index++) {
-                uint64_t distance = position(members[i].id, index) - position("shard", shard);
+                uint64_t distance =
+                    position(_i, members[i].id, index) - position(_i, "shard", shard);
                 owner = distance < nearest ? members[i].id : owner;
                 nearest = distance < nearest ? distance : nearest;
             }
@@ -183,8 +193,8 @@ START_TEST(an_intact_snapshot_that_this_version_cannot_follow_is_refused)
 
 void suite_fill(TCase *tests)
 {
-    tcase_add_test(tests, a_decoded_snapshot_is_the_one_that_was_built);
-    tcase_add_test(tests, a_shard_goes_to_the_nearest_token_clockwise);
+    tcase_add_loop_test(tests, a_decoded_snapshot_is_the_one_that_was_built, 0, RING_HASH_COUNT);
+    tcase_add_loop_test(tests, a_shard_goes_to_the_nearest_token_clockwise, 0, RING_HASH_COUNT);
     tcase_add_test(tests, too_few_zones_are_counted_by_shard);
     tcase_add_test(tests, what_is_not_a_ring_is_refused_with_its_cause);
     tcase_add_test(tests, any_flipped_bit_or_truncation_is_refused);

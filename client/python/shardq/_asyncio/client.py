@@ -18,6 +18,7 @@ class AsyncClient(ClientHandle):
     remove_node = coroutine(cluster.remove_node)
     reweight_node = coroutine(cluster.reweight_node)
     reseed_ring = coroutine(cluster.reseed_ring)
+    rehash_ring = coroutine(cluster.rehash_ring)
     cancel_ring_change = coroutine(cluster.cancel_ring_change)
     finalize_upgrade = coroutine(cluster.finalize_upgrade)
 

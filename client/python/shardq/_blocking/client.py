@@ -18,6 +18,7 @@ class Client(ClientHandle):
     remove_node = blocking(cluster.remove_node)
     reweight_node = blocking(cluster.reweight_node)
     reseed_ring = blocking(cluster.reseed_ring)
+    rehash_ring = blocking(cluster.rehash_ring)
     cancel_ring_change = blocking(cluster.cancel_ring_change)
     finalize_upgrade = blocking(cluster.finalize_upgrade)
 

@@ -8,6 +8,8 @@ from shardq._core.client import Call, Core
 from shardq._messages import to_bytes, to_text
 from shardq._states import ClusterState, cluster_state
 
+_HASHES = ("xxh3-64", "xxh64")  # in the order of their numbers in ChangeCluster
+
 
 def queues(self: ClientHandle, prefix: str = "") -> Call[list[str]]:
     """The names of the queues that begin with `prefix`, in order."""
@@ -53,6 +55,14 @@ def reweight_node(self: ClientHandle, node: str, weight: int) -> Call[None]:
 def reseed_ring(self: ClientHandle, seed: int) -> Call[None]:
     """Begins to place every shard anew."""
     return _change(wire.ClusterAction.RESEED, value=whole_number("seed", seed, 0))
+
+
+def rehash_ring(self: ClientHandle, algorithm: str) -> Call[None]:
+    """Begins to place every shard anew, with the hash "xxh3-64" or "xxh64"."""
+    name = str(algorithm).lower()
+    if name not in _HASHES:
+        raise ValueError(f"algorithm must be {' or '.join(_HASHES)}, not {algorithm!r}")
+    return _change(wire.ClusterAction.REHASH, value=_HASHES.index(name))
 
 
 def cancel_ring_change(self: ClientHandle) -> Call[None]:
