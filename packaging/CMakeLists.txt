@@ -45,7 +45,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shardq.bash RENAME shardq
 # ---- The service
 
 install(FILES shardq.service DESTINATION lib/systemd/system)
-install(FILES shardq.conf alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/shardq)
+install(FILES shardq.conf alerts.yml grafana.json DESTINATION ${CMAKE_INSTALL_DATADIR}/shardq)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # ---- The Debian package, which alone writes to /etc

@@ -85,13 +85,14 @@ install_missing() {
     "${apt_get[@]}" install --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
-# unpack_promtool FOLDER. Installing its package would also start a Prometheus server.
-unpack_promtool() (
+# unpack_prometheus FOLDER, with promtool. Installing its package would also start a server.
+unpack_prometheus() (
     cd "$1" || exit
-    [[ -x promtool ]] || command -v promtool >/dev/null && exit
-    say "Unpacking promtool from Debian's prometheus package"
+    [[ -x prometheus ]] || command -v prometheus >/dev/null && exit
+    say "Unpacking Debian's prometheus package"
     apt-get --quiet --quiet -o APT::Sandbox::User="$(id -un)" download prometheus
-    dpkg-deb --fsys-tarfile prometheus_*.deb | tar --extract --strip-components=3 ./usr/bin/promtool
+    dpkg-deb --fsys-tarfile prometheus_*.deb |
+        tar --extract --strip-components=3 ./usr/bin/prometheus ./usr/bin/promtool
     rm prometheus_*.deb
 )
 
