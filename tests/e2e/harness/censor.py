@@ -1,71 +1,64 @@
 """A proxy before etcd that keeps a node's catalog stale, as a lost watch event does.
 
-The node hears of a hidden key from no watch and no listing, but only by reading it itself.
+The node hears of a hidden key from no watch and no listing. It also reads keys in the background,
+as when it takes a partition over, so a read gives the old record except under `allowing_reads`.
 """
 
-import re
-import socket
-import socketserver
-import threading
-from base64 import b64encode
-from contextlib import suppress
-from urllib.parse import urlsplit
+from contextlib import contextmanager
 
-from harness.process import LOOPBACK
+from harness.etcd import encoded
+from harness.etcd_proxy import EtcdProxy
 
 
-def without(key, answer):
-    """Blanks out the key's events and records, so that the answer keeps its length."""
-    record = rb'\{"key":"%s"[^{}]*\}' % re.escape(b64encode(key))
-    for item in (rb'\{"kv":%s\}' % record, record):
-        answer = re.sub(rb"%s,|,?%s" % (item, item), lambda found: b" " * len(found[0]), answer)
-    return answer
+def without(keys, value):
+    """A copy of etcd's JSON that lacks the records and the events of those keys."""
+    if isinstance(value, dict):
+        return {name: without(keys, part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [without(keys, it) for it in value if it.get("kv", it).get("key") not in keys]
+    return value
 
 
-class Relay(socketserver.BaseRequestHandler):
-    censored = False
-
-    def handle(self):
-        with socket.create_connection(self.server.upstream) as etcd:
-            answers = threading.Thread(target=self.pass_answers, args=[etcd], daemon=True)
-            answers.start()
-            with suppress(OSError):
-                while data := self.request.recv(1 << 20):
-                    if data.startswith(b"POST "):
-                        self.censored = data.split()[1] in (b"/v3/watch", b"/v3/kv/range")
-                    etcd.sendall(data)
-            with suppress(OSError):
-                etcd.shutdown(socket.SHUT_RDWR)
-            answers.join()
-
-    def pass_answers(self, etcd):
-        with suppress(OSError):
-            while data := etcd.recv(1 << 20):
-                for key in self.server.hidden if self.censored else []:
-                    data = without(key, data)
-                self.request.sendall(data)
-            self.request.shutdown(socket.SHUT_RDWR)
+def replacing(records, value):
+    """A copy of etcd's JSON that has these records in place of those with the same keys."""
+    if isinstance(value, dict):
+        inside = {name: replacing(records, part) for name, part in value.items()}
+        return records.get(value.get("key"), inside)
+    if isinstance(value, list):
+        return [replacing(records, each) for each in value]
+    return value
 
 
-class Censor(socketserver.ThreadingTCPServer):
+class Censor(EtcdProxy):
     """Give a node `url` as its etcd. Use it in a `with` statement."""
 
-    daemon_threads = True
-
     def __init__(self, etcd):
-        super().__init__((LOOPBACK.ip, 0), Relay)
-        self.etcd = etcd
-        member = urlsplit(etcd.members[0].url)
-        self.upstream = (member.hostname, member.port)
-        self.url = f"http://{LOOPBACK.ip}:{self.server_address[1]}"
-        self.hidden = []
-        threading.Thread(target=self.serve_forever, daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self._etcd = etcd
+        self._hidden = {}  # the old record of each key
+        self._reads_allowed = False
+        super().__init__(etcd)
 
     def hide_queues(self, *names):
         endings = tuple(f"/queues/{name}" for name in names)
-        self.hidden = [key.encode() for key in self.etcd.records()[1] if key.endswith(endings)]
-        assert len(self.hidden) == len(names)
+        self._hide([encoded(key) for key in self._etcd.records()[1] if key.endswith(endings)])
+        assert len(self._hidden) == len(names)
+
+    def _hide(self, keys):
+        self._hidden = {key: self._etcd.ask("kv/range", key=key)["kvs"][0] for key in keys}
+
+    @contextmanager
+    def allowing_reads(self):
+        self._reads_allowed = True
+        yield
+        # A record that is older than one that the node has read would look like a loss in etcd.
+        self._hide(self._hidden)
+        self._reads_allowed = False
+
+    def forward(self, path, request):
+        status, answer = super().forward(path, request)
+        if path == "/v3/kv/range":
+            return status, without(self._hidden, answer)
+        return status, answer if self._reads_allowed else replacing(self._hidden, answer)
+
+    def edit_watch(self, message):
+        return without(self._hidden, message)

@@ -32,18 +32,20 @@ class Forwarder(BaseHTTPRequestHandler):
             self.send_response(response.status)
             self.end_headers()
             for line in response:
-                self.wfile.write(line)
+                self.wfile.write(
+                    json.dumps(self.server.edit_watch(json.loads(line))).encode() + b"\n"
+                )
 
 
 class EtcdProxy(ThreadingHTTPServer):
-    """Set `interfere(path, request)` to give each status and answer. Watches pass untouched."""
+    """Set `interfere(path, request)` to give each status and answer. It sees no watch."""
 
     def __init__(self, etcd):
         super().__init__((LOOPBACK.ip, 0), Forwarder)
         self.target = etcd.members[0].url.removeprefix("http://")
         self.url = f"http://{LOOPBACK.ip}:{self.server_port}"
         self.interfere = self.forward
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
@@ -54,3 +56,7 @@ class EtcdProxy(ThreadingHTTPServer):
             connection.request("POST", path, json.dumps(request))
             response = connection.getresponse()
             return response.status, json.load(response)
+
+    def edit_watch(self, message):
+        """What the node gets for a message of a watch."""
+        return message

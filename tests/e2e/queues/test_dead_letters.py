@@ -58,7 +58,8 @@ def test_a_node_that_has_not_heard_of_the_deletion_brings_it_back(stale):
     for what, request in REQUESTS.items():
         delete_dead(cluster["n1"])
         assert "dead" in queues(cluster["n2"])
-        cluster["n2"].run(*request)
+        with censor.allowing_reads():
+            cluster["n2"].run(*request)
         assert "dead" in queues(cluster["n1"]), what
 
 
@@ -67,10 +68,12 @@ def test_a_node_that_does_not_know_which_queue_is_kept_brings_it_back(stale):
     for name in ("q", "dead"):
         cluster["n2"].run("queue", "create", name)
     censor.hide_queues("q", "dead")
-    cluster["n1"].run("queue", "update", "q", "--dead-letter", "dead")
+    with censor.allowing_reads():  # An update waits for the queue's owner, which may be n2.
+        cluster["n1"].run("queue", "update", "q", "--dead-letter", "dead")
     delete_dead(cluster["n1"])
     assert "dead" in queues(cluster["n2"])
-    cluster["n2"].run("queue", "update", "q", "--ttl", "1h")
+    with censor.allowing_reads():
+        cluster["n2"].run("queue", "update", "q", "--ttl", "1h")
     assert "dead" in queues(cluster["n1"])
 
 
