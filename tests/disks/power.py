@@ -54,7 +54,7 @@ class VolatileDisk:
         node.data = node.settings["data"] = self.root / "folder"
         node.env = {
             "LD_PRELOAD": str(LIBRARY),
-            "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0",
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
             "DISK_ROOT": str(self.root),
             "DISK_PLATTER": str(self.platter),
             "DISK_SWITCH": str(switch.path),

@@ -172,7 +172,7 @@ def tombstone(size):
 
 def test_a_node_starts_with_more_records_than_one_reply_can_hold(lab, etcd):
     # The JSON parser copies byte by byte, which ASan is slow to check.
-    node = lone_node(lab, etcd, env={"ASAN_OPTIONS": "replace_intrin=0:intercept_tls_get_addr=0"})
+    node = lone_node(lab, etcd, env={"ASAN_OPTIONS": "replace_intrin=0"})
     node.stop()
     value = encoded(tombstone(32 << 10))
     for first in range(0, 1850, 25):

@@ -21,7 +21,7 @@ class Machine:
             self._words = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
         node.env = {
             "LD_PRELOAD": str(LIBRARY),
-            "ASAN_OPTIONS": "verify_asan_link_order=0:intercept_tls_get_addr=0",
+            "ASAN_OPTIONS": "verify_asan_link_order=0",
             "MACHINE_FAULTS": str(path),
         }
 

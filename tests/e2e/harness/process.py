@@ -25,13 +25,18 @@ LOOPBACK = Host("127.0.0.1")
 
 
 def environment(extra=None):
-    """Ours, without the settings that would redirect or reconfigure the process."""
+    """Ours, without the settings that would redirect or reconfigure the process.
+
+    ASAN_OPTIONS in `extra` are added to ours, where any other variable replaces ours.
+    """
+    extra = extra or {}
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("SHARDQ_", "ETCD")) and not name.lower().endswith("_proxy")
     }
-    return kept | (extra or {})
+    options = [each["ASAN_OPTIONS"] for each in (kept, extra) if "ASAN_OPTIONS" in each]
+    return kept | extra | {"ASAN_OPTIONS": ":".join(options)}
 
 
 class Process:

@@ -117,7 +117,7 @@ def stop_and_limit(node, spare_bytes):
 def test_a_node_with_little_address_space_stores_less_and_can_be_drained(node):
     node.run("enqueue", "q", "kept")
     # Otherwise it keeps 256 MiB of what is freed.
-    node.env = {"ASAN_OPTIONS": "quarantine_size_mb=1:intercept_tls_get_addr=0"}
+    node.env = {"ASAN_OPTIONS": "quarantine_size_mb=1"}
     stop_and_limit(node, 400 * MIB)().wait_until("/readyz")
     assert "address space is limited" in node.log
     assert node.run("dequeue", "q").lines == ["kept"]
