@@ -33,6 +33,13 @@ def cluster(lab):
 
 
 @pytest.fixture(scope="module")
+def shared_node(tmp_path_factory):
+    """A standalone node for those of a file's tests that do it no harm."""
+    with Lab(tmp_path_factory.mktemp("shared")) as lab:
+        yield lab.standalone()
+
+
+@pytest.fixture(scope="module")
 def shared_cluster(tmp_path_factory):
     """A cluster for those of a file's tests that do it no harm."""
     with Lab(tmp_path_factory.mktemp("shared")) as lab:

@@ -5,15 +5,14 @@ import textwrap
 
 import pytest
 import shardq
-from harness import ROOT, Lab
+from harness import ROOT
 
 NEWEST_PYTHON = ROOT / ".venv" / "newest" / "bin" / "python"
 
 
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("python")) as lab:
-        yield lab.standalone()
+@pytest.fixture
+def node(shared_node):
+    return shared_node
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 import shardq
-from harness import Cluster, Lab
+from harness import Cluster
 from harness.last_release import RELEASED, THIS_BUILD
 
 DAY_S = 24 * 3600
@@ -13,10 +13,9 @@ DAY_S = 24 * 3600
 WRAPPING_DAYS = 50
 
 
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("delays")) as lab:
-        yield lab.standalone()
+@pytest.fixture
+def node(shared_node):
+    return shared_node
 
 
 @pytest.fixture

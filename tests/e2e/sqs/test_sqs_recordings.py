@@ -6,7 +6,7 @@ from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
-from harness import Lab, wait_for
+from harness import wait_for
 from harness.sdk import Boto, bodies, entry, failure, numbered, redrive_policy
 
 BAD_VALUE = (400, "InvalidParameterValue")
@@ -14,10 +14,9 @@ TRACE = "Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1"
 FORM = "application/x-www-form-urlencoded; charset=utf-8"
 
 
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("recordings")) as lab:
-        yield lab.standalone()
+@pytest.fixture
+def node(shared_node):
+    return shared_node
 
 
 @pytest.fixture
