@@ -24,6 +24,12 @@ if(SHARDQ_SANITIZE)
   add_link_options(-fsanitize=${SHARDQ_SANITIZE})
 endif()
 if(SHARDQ_SANITIZE MATCHES address AND NOT SHARDQ_FUZZ)
+  # Undefined behaviour stops the program with SIGILL, and ASan then prints the stack. The text for
+  # UBSan's own reports would be 5 MB of globals, which ASan guards at every start and searches for
+  # pointers at every exit. SHARDQ_SANITIZE=undefined gives those reports.
+  add_compile_options(-fsanitize-undefined-trap-on-error)
+  add_library(asan_options OBJECT tests/startup/asan_options.c)
+  link_libraries($<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:asan_options>)
   # The sanitizers' tables need so many relocations that a program links and starts much sooner at a
   # fixed address.
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
