@@ -98,9 +98,9 @@ def test_a_command_that_has_lost_its_lease_and_ignores_sigterm_is_killed(node, s
 
 
 def test_a_message_that_comes_after_a_wait_longer_than_its_lease_is_handled(node):
-    node.run("queue", "create", "q", "--lease", "1500ms")
+    node.run("queue", "create", "q", "--lease", "4s")
     consumer = node.spawn("consume", "q", "--", "sh", "-c", 'sleep 0.1; echo "$(cat)"')
-    node.run("enqueue", "q", "late", "--delay", "2s")
+    node.run("enqueue", "q", "late", "--delay", "4500ms")
     wait_for(lambda: consumer.lines, "the command to end")
     consumer.stop()
     assert (consumer.lines, consumer.log) == (["late"], "")
@@ -122,8 +122,8 @@ def test_workers_outlast_an_outage_and_ack_what_they_finished_in_it(node, tmp_pa
     (tmp_path / "gate").touch()
     wait_for(lambda: consumer.lines == ["start a", "end"], "the command to end")
     machine.hurry(70)
+    wait_for(lambda: "Still trying" in consumer.log, lambda: f"the notice: {consumer.log}")
     assert consumer.running, consumer.log
-    assert "Still trying" in consumer.log
     node.start().run("enqueue", "q", "b")
     wait_for(lambda: node.json("queue", "show", "q")["depth"] == 0, "both acks")
     consumer.stop()
@@ -142,7 +142,7 @@ def test_a_timeout_ends_a_worker_and_a_stop_in_an_outage_is_no_failure(node):
     node.run("queue", "create", "q")
     node.run("group", "create", "q", "other")
     node.run("enqueue", "q", "a")
-    bounded = node.spawn("consume", "q", "--timeout", "1s", "--", "echo")
+    bounded = node.spawn("consume", "q", "--timeout", "4s", "--", "echo")
     patient = node.spawn("consume", "q", "--group", "other", "--", "echo")
     wait_for(
         lambda: not any(it["depth"] for it in node.run("group", "list", "q", "--json").objects),

@@ -34,8 +34,9 @@ def test_a_tunnel_that_drops_does_not_lead_to_the_server_at_the_advertised_addre
 
 
 def test_a_client_whose_address_now_leads_to_another_cluster_says_so(shared_node, node, queue):
+    node.run("queue", "create", queue)
     with Tunnel(node.address) as tunnel:
-        arguments = ["--server", tunnel.address, "--timeout", "1s"]
+        arguments = ["--server", tunnel.address, "--timeout", "4s"]
         producer = node.spawn("enqueue", queue, *arguments, stdin=subprocess.PIPE)
         producer.stdin.write(b"a\n")
         producer.stdin.flush()

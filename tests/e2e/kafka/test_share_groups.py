@@ -121,11 +121,14 @@ def test_a_late_acknowledgement_is_refused_and_a_close_releases(brokers, topic):
 
 def test_an_owners_death_loses_nothing_and_undoes_no_accept(lab):
     cluster = Cluster(lab, kafka=True).form(3)
-    cluster.run("queue", "create", "q", "--lease", "1s")
+    cluster.run("queue", "create", "q", "--lease", "1h")
     produce(cluster, "q", keyed(*"a" * 30))
     with share_consumer(cluster, "q", max_poll_records=10) as consumer:
         assert acknowledge(consumer, acquire(consumer, 10)) == []
+        # Only the batch that is to come back gets a lease that can lapse.
+        cluster.run("queue", "update", "q", "--lease", "1s")
         held = acquire(consumer, 10)
+        cluster.run("queue", "update", "q", "--lease", "1h")
         cluster.owner("q").kill()
         assert acknowledge(consumer, held) != []
         again = acquire(consumer)

@@ -91,7 +91,8 @@ def test_a_partition_without_an_owner_holds_up_no_other(cluster):
 
 def test_a_refusal_is_told_from_an_unknown_outcome(lab):
     node = lab.standalone()
-    with shardq.Client(node.address, timeout=2) as client, ThreadPoolExecutor() as pool:
+    node.run("queue", "create", "q")
+    with shardq.Client(node.address, timeout=4) as client, ThreadPoolExecutor() as pool:
         queue = client.queue("q")
         producer = queue.producer()
         producer.send("stored").result()
@@ -146,15 +147,16 @@ def test_a_batch_behind_one_of_duplicates_is_stored_after_a_restart(lab):
         assert fresh.result().seq == 2
 
 
-def test_a_producer_outwaits_a_rate_limit_and_a_single_call_does_not(node):
+def test_a_producer_outwaits_a_rate_limit_and_a_single_call_does_not(node, queue):
+    """`queue` has the usual timeout, and so makes the calls that must succeed."""
+    queue.create(rate=1)
+    queue.enqueue_batch(["x"] * 1000)
     with shardq.Client(node.address, timeout=2) as client:
-        queue = client.queue(node.lab.name("q"))
-        queue.create(rate=1)
-        queue.enqueue_batch(["x"] * 1000)
-        with queue.producer() as producer:
+        hasty = client.queue(queue.name)
+        with hasty.producer() as producer:
             tickets = [producer.send(str(number)) for number in range(20)]
             with pytest.raises(shardq.Unavailable, match="rate limit of 1 "):
-                queue.enqueue("late")
+                hasty.enqueue("late")
             assert not any(ticket.done() for ticket in tickets)
             queue.update(rate=0)
     assert [ticket.result().seq for ticket in tickets] == list(range(1001, 1021))

@@ -395,8 +395,9 @@ def test_a_handler_that_swallows_its_cancellation_is_not_acked(node, queue):
 def test_a_worker_with_a_wait_gives_up_in_an_outage(lab, monkeypatch):
     monkeypatch.setattr("shardq._options.DEFAULT_TIMEOUT_S", 1)
     node = lab.standalone()
+    node.run("queue", "create", "q")
     with shardq.Client(node.address) as client:
-        client.queue("q").create()
+        client.queue("q").show()
         node.kill()
         with pytest.raises(shardq.Unavailable):
             client.queue("q").consume(print, wait=0.1)

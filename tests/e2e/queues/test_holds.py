@@ -4,25 +4,30 @@ import json
 
 import pytest
 import shardq
-from harness import Lab, wait_for
+from harness import wait_for
 
 
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("holds")) as lab:
-        yield lab.standalone()
+@pytest.fixture
+def node(shared_node):
+    return shared_node
 
 
 def holds(node, queue):
     return [hold["limit"] for hold in node.json("queue", "show", queue)["holds"]]
 
 
-def assert_named(node, queue, limit):
+def assert_named(node, queue, limit, press):
+    """A hold is forgotten a few seconds after work has last met it, so `press` meets it again."""
     said = f"queue {queue} is held back by {limit}:"
-    wait_for(lambda: holds(node, queue) == [limit], f"{limit} to hold {queue}")
-    status = node.json("status")
-    assert status["healthy"] and said in str(status["warnings"])
-    assert f'_held{{queue="{queue}",partition="0",limit="{limit}"}} 1' in node.get("/metrics")[1]
+    metric = f'_held{{queue="{queue}",partition="0",limit="{limit}"}} 1'
+
+    def wait_pressing(condition, where):
+        wait_for(lambda: press() and condition(), f"{where} to say that {limit} holds {queue}")
+
+    wait_pressing(lambda: holds(node, queue) == [limit], "`queue show`")
+    wait_pressing(lambda: said in str(node.json("status")["warnings"]), "`status`")
+    wait_pressing(lambda: metric in node.get("/metrics")[1], "the metrics")
+    assert node.json("status")["healthy"]
     assert node.log.count(said) == 1
 
 
@@ -31,7 +36,7 @@ def test_a_queue_at_its_max_bytes_is_named_until_it_has_room(node):
     body = "x" * 10_000
     stored = sum(not node.run("enqueue", "small", body, status=None).status for _ in range(8))
     assert stored in (6, 7)
-    assert_named(node, "small", "max_bytes")
+    assert_named(node, "small", "max_bytes", lambda: node.run("enqueue", "small", body, status=1))
     assert node.json("queue", "show", "small")["stored_bytes"] >= stored * len(body)
     node.run("dequeue", "small", "--all")
     wait_for(lambda: not node.run("enqueue", "small", body, status=None).status, "room")
@@ -64,13 +69,14 @@ def test_a_tenant_at_its_leases_is_named_and_stops_no_other(node):
     node.run("enqueue", "shared", "later", "--key", "slow", "--delay", "1h")
     received = node.run("receive", "shared", "--count", 10).objects
     assert {message["key"] for message in received} == {"<busy>/0", "<busy>/1", "quiet"}
-    assert_named(node, "shared", "tenant_leases")
+    assert_named(node, "shared", "tenant_leases", lambda: node.run("receive", "shared", status=3))
 
     shown = node.json("queue", "show", "shared")
     assert (shown["ready"], shown["delayed"], shown["leased"]) == (18, 1, 3)
     assert shown["tenants"][0] == {"name": "<busy>", "enqueued": 20, "delivered": 2}
     assert 'tenant="<busy>"} 20' in node.get("/metrics")[1]
     with shardq.Client(node.address) as client:
+        assert client.queue("shared").receive() == []
         state = client.queue("shared").show()
     assert (state.ready, state.delayed, state.holds) == (18, 1, ("tenant_leases",))
     assert state.tenants[0] == shardq.TenantState("<busy>", 20, 2)
