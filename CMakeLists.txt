@@ -49,7 +49,7 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 foreach(folder base proto security/access security/tls ring broker sequencer journal consumer
-               partition cluster metadata client backup gateway/core gateway/sqs
+               partition cluster metadata client json backup gateway/core gateway/sqs gateway/http
                gateway/kafka server cli)
   add_subdirectory(${folder})
 endforeach()

@@ -1,1 +1,1 @@
-shardq_folder(base PkgConfig::crypto PkgConfig::jansson)
+shardq_folder(base PkgConfig::crypto PkgConfig::jansson m)

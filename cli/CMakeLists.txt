@@ -1,4 +1,4 @@
-shardq_folder(cli shardq_base shardq_proto shardq_ring shardq_client shardq_backup shardq_server
+shardq_folder(cli shardq_base shardq_proto shardq_ring shardq_client shardq_json shardq_backup shardq_server
               Threads::Threads PkgConfig::jansson PkgConfig::inih PkgConfig::crypto PkgConfig::curl m)
 
 add_executable(shardq_program main.c)

@@ -1,5 +1,5 @@
 shardq_folder(server shardq_cluster shardq_broker shardq_metadata shardq_client shardq_proto shardq_base
-              shardq_access shardq_tls shardq_sqs shardq_kafka PkgConfig::event
+              shardq_access shardq_tls shardq_sqs shardq_api shardq_kafka PkgConfig::event
               PkgConfig::event_openssl PkgConfig::inih PkgConfig::jansson Threads::Threads)
 
 file(GLOB page CONFIGURE_DEPENDS ui/*.*)

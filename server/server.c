@@ -264,6 +264,7 @@ static bool start(struct server *server, enum restart_cause cause)
     server->sqs = gateways_create_sqs(server->gateway, config);
     server->http = http_create(server->http_socket, tls, &limits.http, server->node);
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
+    gateways_route_api(server, config);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
     server->dashboard = dashboard_create(server);
     if (server->kafka_socket)

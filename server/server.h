@@ -11,11 +11,12 @@
 
 /* Text is borrowed for the whole run. A setting left NULL or 0 takes its default. */
 struct server_config {
-    const char *data;      /* the data folder; made if it is missing */
-    const char *listen;    /* HOST:PORT for clients and other nodes */
-    const char *http;      /* HOST:PORT */
-    const char *advertise; /* HOST:PORT at which others reach `listen` */
-    const char *kafka;     /* HOST:PORT for Kafka's clients; without it there is no such port */
+    const char *data;       /* the data folder; made if it is missing */
+    const char *listen;     /* HOST:PORT for clients and other nodes */
+    const char *http;       /* HOST:PORT */
+    const char *advertise;  /* HOST:PORT at which others reach `listen` */
+    const char *http_hosts; /* without keys, the names by which a browser may use /v1 */
+    const char *kafka;      /* HOST:PORT for Kafka's clients; without it there is no such port */
     const char *kafka_advertise;
     const char *sqs_account;    /* the 12 digits in SQS's queue URLs and ARNs */
     bool sqs_store_unsupported; /* SQS's policies and encryption are stored, to no effect */

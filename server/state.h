@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/node.h"
+#include "gateway/http/gateway.h"
 #include "server/disk/folder.h"
 #include "server/security.h"
 #include "server/settings.h"
@@ -23,6 +24,7 @@ struct server {
     struct node *node;
     struct gateway *gateway;
     struct sqs_gateway *sqs;
+    struct api_config api;
     struct kafka_port *kafka; /* NULL without --kafka */
     struct http *http;
     struct dashboard *dashboard;

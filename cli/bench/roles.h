@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/timing.h"
+#include "base/units.h"
 #include "cli/bench/histogram.h"
 #include "cli/bench/messages.h"
-#include "cli/framework/units.h"
 
 /* What all the workers of a benchmark share. */
 struct bench {

@@ -205,7 +205,7 @@ static int start_job(const struct consume_worker *worker, struct job *job,
     const struct consume_pool *pool = worker->pool;
     struct buffer json = {0};
     if (option_switch(pool->call, "json"))
-        append_json(&json, message_to_json(worker->client, pool->command.queue, message, false));
+        message_append_json(&json, worker->client, pool->command.queue, message, false);
     char id[SHARDQ_ID_TEXT_BYTES];
     shardq_message_id(worker->client, message, id);
     job->error_fd = stderr_relay_open(&pool->relay, worker->index);

@@ -2,9 +2,9 @@
  * input. Each is checked against the limits here, so that a refusal can name its line. */
 #pragma once
 
+#include "base/units.h"
 #include "cli/framework/command.h"
 #include "cli/framework/lines.h"
-#include "cli/framework/units.h"
 #include "client/shardq.h"
 #include "proto/arena.h"
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/units.h"
 #include "cli/commands/watchdog.h"
-#include "cli/framework/units.h"
 #include "client/shardq.h"
 
 #include <pthread.h>

@@ -21,8 +21,8 @@ struct phrase message_name(const shardq_message *message)
 static void append_message(struct printer *printer, const shardq_message *message, bool terminal)
 {
     if (printer->json) {
-        append_json(&printer->text, message_to_json(printer->client, printer->queue, message,
-                                                    printer->mode == SHARDQ_RECEIVE));
+        message_append_json(&printer->text, printer->client, printer->queue, message,
+                            printer->mode == SHARDQ_RECEIVE);
         return;
     }
     if (terminal)
@@ -61,9 +61,12 @@ static void rescue_message(struct printer *printer, const shardq_message *messag
         int fd = mkstemps(printer->rescue_path.text, strlen(RESCUE_SUFFIX));
         printer->rescue = fd < 0 ? NULL : fdopen(fd, "w");
     }
-    if (printer->rescue)
-        write_json(printer->rescue,
-                   message_to_json(printer->client, printer->queue, message, false));
+    if (!printer->rescue)
+        return;
+    struct buffer line = {0};
+    message_append_json(&line, printer->client, printer->queue, message, false);
+    fwrite(line.data, 1, line.size, printer->rescue);
+    buffer_free(&line);
 }
 
 static void explain_message(const struct printer *printer, const shardq_message *message)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "cli/framework/units.h"
+#include "base/units.h"
 #include "client/shardq.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "cli/commands/queue_limits.h"
 
+#include "base/units.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/json.h"
-#include "cli/framework/units.h"
 #include "proto/holds.h"
 #include "proto/limits.h"
 

@@ -1,8 +1,8 @@
 #include "cli/commands/queue_view.h"
 
+#include "base/units.h"
 #include "cli/framework/json.h"
 #include "cli/framework/table.h"
-#include "cli/framework/units.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* What `shardq status` works out for itself from the cluster's description. */
 #pragma once
 
-#include "cli/framework/units.h"
+#include "base/units.h"
 #include "client/shardq.h"
 
 /* The load of the busiest broker over the mean, both per unit of weight: 1 is even. Brokers that

@@ -1,7 +1,7 @@
 #include "cli/dev_cluster/process.h"
 
+#include "base/units.h"
 #include "cli/framework/report.h"
-#include "cli/framework/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "cli/framework/connection.h"
 
 #include "base/memory.h"
+#include "base/units.h"
 #include "cli/framework/options.h"
 #include "cli/framework/report.h"
-#include "cli/framework/units.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 
 #include "base/base64.h"
 #include "base/memory.h"
-#include "cli/framework/units.h"
+#include "base/units.h"
 
 static int append_piece(const char *piece, size_t size, void *out)
 {

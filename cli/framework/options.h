@@ -2,9 +2,9 @@
  * option's kind and limits, and comes from the strongest source that gave one. */
 #pragma once
 
+#include "base/units.h"
 #include "base/vector.h"
 #include "cli/framework/command.h"
-#include "cli/framework/units.h"
 
 /* From the weakest to the strongest. */
 enum option_source {

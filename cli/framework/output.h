@@ -1,10 +1,10 @@
 /* What a command says to its user, as --json and --yes decide. */
 #pragma once
 
+#include "base/units.h"
 #include "cli/framework/command.h"
 #include "cli/framework/json.h"
 #include "cli/framework/report.h"
-#include "cli/framework/units.h"
 
 /* Prints what the command has done: `object` with --json, and otherwise the sentence. It takes over
  * the caller's reference to `object`. */

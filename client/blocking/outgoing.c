@@ -34,6 +34,20 @@ static inline struct batch_row row_of(const shardq_scheduled *scheduled)
     };
 }
 
+shardq_status outgoing_check_limits(const shardq_scheduled *scheduled, size_t *bytes,
+                                    const char **error)
+{
+    const shardq_outgoing *message = &scheduled->message;
+    struct batch_row row = row_of(scheduled);
+    for (size_t i = 0; i < message->header_count; i++)
+        row.headers.size += message->headers[i].name.size + message->headers[i].value.size;
+    *bytes = row.body.size + row.key.size + row.dedup_id.size + row.headers.size;
+    Wire__Status status = batch_row_check(&row, error);
+    if (status == WIRE__STATUS__OK)
+        return SHARDQ_OK;
+    return status == WIRE__STATUS__TOO_LARGE ? SHARDQ_TOO_LARGE : SHARDQ_INVALID;
+}
+
 shardq_status outgoing_check(shardq_client *client, const shardq_scheduled *scheduled,
                              size_t *bytes)
 {
@@ -42,16 +56,9 @@ shardq_status outgoing_check(shardq_client *client, const shardq_scheduled *sche
         return client_fail(client, SHARDQ_INVALID, "give a message one delay or one time");
     if (scheduled->at_ms && scheduled->at_ms > clock_ms(CLOCK_REALTIME) + LIMIT_DELAY_MS)
         return client_fail(client, SHARDQ_INVALID, "a time may be at most a year (366 days) ahead");
-    struct batch_row row = row_of(scheduled);
-    for (size_t i = 0; i < message->header_count; i++)
-        row.headers.size += message->headers[i].name.size + message->headers[i].value.size;
-    *bytes = row.body.size + row.key.size + row.dedup_id.size + row.headers.size;
     const char *error;
-    Wire__Status status = batch_row_check(&row, &error);
-    if (status == WIRE__STATUS__OK)
-        return SHARDQ_OK;
-    return client_fail(
-        client, status == WIRE__STATUS__TOO_LARGE ? SHARDQ_TOO_LARGE : SHARDQ_INVALID, error);
+    shardq_status status = outgoing_check_limits(scheduled, bytes, &error);
+    return status == SHARDQ_OK ? status : client_fail(client, status, error);
 }
 
 static bool add_header_part(struct batch_builder *builder, shardq_bytes part)

@@ -15,6 +15,9 @@ shardq_status outgoing_read(shardq_client *client, const void *given, size_t siz
 /* Refuses a message that is past a limit. `*bytes` gets its size, as the limits count it. */
 shardq_status outgoing_check(shardq_client *client, const shardq_scheduled *scheduled,
                              size_t *bytes);
+/* The part of that which needs no clock and no client. A refusal has a static sentence. */
+shardq_status outgoing_check_limits(const shardq_scheduled *scheduled, size_t *bytes,
+                                    const char **error);
 
 /* Adds a message that was checked. Returns false when out of memory. */
 bool outgoing_add(struct batch_builder *builder, const shardq_scheduled *scheduled);

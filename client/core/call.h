@@ -46,6 +46,7 @@ struct client_call {
 
     uint64_t wait_until, grace_until;
     uint64_t taken;
+    size_t taken_bytes;
     bool cut_short;
 
     struct client_result result;

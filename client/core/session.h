@@ -120,6 +120,7 @@ struct client_request {
     uint64_t wait_ms;         /* for a take, if it is more than Take.wait_ms */
     bool outwaits_rate_limit; /* an enqueue's wait for the rate limit does not count as a timeout */
     bool existing;            /* an enqueue does not create a missing queue */
+    size_t enough_bytes;      /* unless 0, a take ends with the answer that brings it to this */
     bool one_answer;          /* a take ends with the first messages it gets */
 };
 

@@ -1,6 +1,7 @@
 #include "client/core/take_scheduler.h"
 
 #include "client/core/state.h"
+#include "proto/batch.h"
 
 enum {
     TURN_GRACE_MS = 50, /* a partition that is slower to answer than this loses its turn */
@@ -15,7 +16,9 @@ static struct remote_partition *partition_of(const struct client_call *call,
 
 static uint64_t wanted(const struct client_call *call)
 {
-    if (call->taken && call->asked.one_answer)
+    size_t enough_bytes = call->asked.enough_bytes;
+    if ((call->taken && call->asked.one_answer) ||
+        (enough_bytes && call->taken_bytes >= enough_bytes))
         return 0;
     return MAX(call->asked.request->take->max_count, 1) - call->taken;
 }
@@ -66,6 +69,7 @@ static void collect(struct client_call *call, struct subcall *subcall)
     }
     if (count) {
         call->taken += count;
+        call->taken_bytes += batch_bytes(response->messages->batch);
         call->remote->next_take = (subcall->partition + 1) % call->remote->partition_count;
     } else {
         client_answer_free(exchange->answer);

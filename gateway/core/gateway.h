@@ -8,6 +8,7 @@
  *   sessions.h      the native client sessions, and their in-memory connections to the node
  *   queue_cache.h   a few milliseconds' memory of what queues are like
  *   http.h          requests and responses, for the protocols that HTTP carries
+ *   text.h          slices of a request's text
  *
  * A node has one gateway, which all protocols share. It holds no durable state, does no I/O and
  * reads no clock. It reaches queues only through native requests, so the node applies the same

@@ -22,6 +22,7 @@ struct http_request {
     uint8_t *body;
     size_t body_size;
     bool over_tls;
+    bool from_loopback;
     char address[CLIENT_ADDRESS_BYTES]; /* the client's, for job_begin() */
 };
 
@@ -37,6 +38,8 @@ struct http_response {
 struct http_responder {
     /* Asks for job_hang_up() if the client goes away before the response. It is for long polls. */
     void (*watch)(struct http_responder *responder, struct gateway_job *job);
+    /* Counts memory that the job holds as part of its request's, until the response. */
+    void (*charge)(struct http_responder *responder, size_t bytes);
     /* Must be called exactly once, and copies the response. NULL ends the request without one. */
     void (*respond)(struct http_responder *responder, const struct http_response *response);
 };
@@ -49,3 +52,17 @@ static inline struct slice http_request_header(const struct http_request *reques
             return slice_of_text(request->headers[i].value);
     return (struct slice){0};
 }
+
+/* The value of WWW-Authenticate. One realm lets a browser use its login for the whole port. */
+#define LOGIN_CHALLENGE "Basic realm=\"shardq\""
+
+struct http_login {
+    const struct access_key
+        *key;            /* NULL on a node without keys; it lasts for this turn of the loop */
+    const char *refusal; /* NULL, or the cause and the remedy */
+    bool challenge;      /* the refusal is for want of a good key */
+};
+
+/* Authenticates by HTTP Basic, with an access key's id as the user name and its secret as the
+ * password. It reports a refusal to the audit log. */
+struct http_login http_log_in(struct gateway *gateway, const struct http_request *request);

@@ -1,1 +1,1 @@
-shardq_folder(sqs shardq_gateway PkgConfig::crypto PkgConfig::jansson PkgConfig::xxhash)
+shardq_folder(sqs shardq_gateway shardq_json PkgConfig::crypto PkgConfig::jansson PkgConfig::xxhash)

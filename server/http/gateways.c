@@ -85,42 +85,100 @@ static void respond(struct http_responder *responder, const struct http_response
     free(pending);
 }
 
-/* `parsed` comes with its method, path and query. */
-static void pass_to_sqs(const struct server *server, struct evhttp_request *request,
-                        struct http_request *parsed)
+static void charge(struct http_responder *responder, size_t bytes)
+{
+    const struct pending_request *pending = (struct pending_request *)responder;
+    http_charge(pending->server->http, pending->request, bytes);
+}
+
+static struct http_responder *responder_for(const struct server *server,
+                                            struct evhttp_request *request)
+{
+    struct pending_request *pending = NEW(struct pending_request);
+    *pending =
+        (struct pending_request){{watch, charge, respond}, .server = server, .request = request};
+    return &pending->responder;
+}
+
+static const char *method_name(enum evhttp_cmd_type method)
+{
+    switch (method) {
+    case EVHTTP_REQ_GET:
+        return "GET";
+    case EVHTTP_REQ_HEAD:
+        return "HEAD";
+    case EVHTTP_REQ_POST:
+        return "POST";
+    case EVHTTP_REQ_PUT:
+        return "PUT";
+    case EVHTTP_REQ_PATCH:
+        return "PATCH";
+    case EVHTTP_REQ_DELETE:
+        return "DELETE";
+    default:
+        return "OPTIONS";
+    }
+}
+
+struct http_request gateways_read_request(const struct server *server,
+                                          struct evhttp_request *request)
 {
     VECTOR(struct http_header) headers = {0};
     const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
     for (; header; header = header->next.tqe_next)
         VECTOR_PUSH(&headers, (struct http_header){header->key, header->value});
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    parsed->headers = headers.items;
-    parsed->header_count = headers.count;
-    parsed->body_size = evbuffer_get_length(body);
-    parsed->body = parsed->body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
-    parsed->over_tls = server->security.tls != NULL;
-    http_client_address(request, parsed->address);
-
-    struct pending_request *pending = NEW(struct pending_request);
-    *pending = (struct pending_request){{watch, respond}, .server = server, .request = request};
-    sqs_gateway_serve(server->sqs, system_now(), parsed, &pending->responder);
-    VECTOR_FREE(&headers);
-}
-
-void gateways_serve_sqs(struct evhttp_request *request, void *server)
-{
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     const char *path = evhttp_uri_get_path(uri);
     const char *query = evhttp_uri_get_query(uri);
-    enum evhttp_cmd_type method = evhttp_request_get_command(request);
-    struct http_request parsed = {.method = method == EVHTTP_REQ_POST ? "POST" : "GET",
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    const struct sockaddr *peer = connection ? evhttp_connection_get_addr(connection) : NULL;
+    struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    struct http_request parsed = {.method = method_name(evhttp_request_get_command(request)),
                                   .path = path && *path ? path : "/",
-                                  .query = query ? query : ""};
+                                  .query = query ? query : "",
+                                  .headers = headers.items,
+                                  .header_count = headers.count,
+                                  .body_size = evbuffer_get_length(body),
+                                  .over_tls = server->security.tls != NULL,
+                                  .from_loopback = peer && address_is_loopback(peer)};
+    parsed.body = parsed.body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
+    http_client_address(request, parsed.address);
+    return parsed;
+}
+
+void gateways_serve_sqs(struct evhttp_request *request, void *context)
+{
+    const struct server *server = context;
+    struct http_request parsed = gateways_read_request(server, request);
+    enum evhttp_cmd_type method = evhttp_request_get_command(request);
     bool has_action = method == EVHTTP_REQ_POST || (method == EVHTTP_REQ_GET && *parsed.query);
     if (has_action && (!parsed.path[1] || isdigit((unsigned char)parsed.path[1])))
-        pass_to_sqs(server, request, &parsed);
+        sqs_gateway_serve(server->sqs, system_now(), &parsed, responder_for(server, request));
     else if (!parsed.path[1] && !*parsed.query)
         dashboard_redirect(request, NULL);
     else
         http_reply_text(request, HTTP_NOTFOUND, "not found");
+    free((void *)parsed.headers);
+}
+
+static void serve_api(struct evhttp_request *request, void *context)
+{
+    const struct server *server = context;
+    struct http_request parsed = gateways_read_request(server, request);
+    api_serve(&server->api, system_now(), &parsed, responder_for(server, request));
+    free((void *)parsed.headers);
+}
+
+static void refuse_api(struct evhttp_request *request, void *server)
+{
+    api_refuse(HTTP_OVERLOADED, responder_for(server, request));
+}
+
+void gateways_route_api(struct server *server, const struct server_config *config)
+{
+    server->api = (struct api_config){.core = server->gateway,
+                                      .node_id = server->folder.node_id,
+                                      .own_hosts = config->http_hosts ? config->http_hosts : ""};
+    http_route(server->http, API_PREFIX, HTTP_ALL, serve_api, server);
+    http_route_overload(server->http, refuse_api);
 }

@@ -358,12 +358,26 @@ static void on_sweep(evutil_socket_t unused, short what, void *context)
     }
 }
 
-bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request, bool urgent)
+/* NULL if the request's connection has closed. */
+static struct port_client *client_of(const struct http_guard *guard, struct evhttp_request *request)
 {
-    adopt_newcomer(guard);
     struct evhttp_connection *connection = evhttp_request_get_connection(request);
     struct port_client *client;
     HASH_FIND_PTR(guard->by_connection, &connection, client);
+    return client;
+}
+
+void http_guard_charge(struct http_guard *guard, struct evhttp_request *request, size_t bytes)
+{
+    struct port_client *client = client_of(guard, request);
+    if (client)
+        charge(client, bytes);
+}
+
+bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request, bool urgent)
+{
+    adopt_newcomer(guard);
+    struct port_client *client = client_of(guard, request);
     INVARIANT(client);
     evhttp_request_set_on_complete_cb(request, on_replied, client);
     /* Handlers may hold only seven eighths of the connections. The rest can be evicted, so long

@@ -25,5 +25,8 @@ void http_guard_watch(struct http_guard *guard, struct bufferevent *stream);
  * there is room for replies. False if handlers hold too many: the caller must then reply. */
 bool http_guard_submit(struct http_guard *guard, struct evhttp_request *request, bool urgent);
 
+/* Counts memory that a handler holds as part of its request's, until the reply has been sent. */
+void http_guard_charge(struct http_guard *guard, struct evhttp_request *request, size_t bytes);
+
 /* How far the unsent replies are above their limit. Requests that handlers hold may add to that. */
 size_t http_guard_excess_bytes(const struct http_guard *guard);

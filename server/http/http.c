@@ -23,6 +23,7 @@ struct route {
     unsigned methods;
     http_handler *handler;
     void *context;
+    http_handler *overloaded; /* may be NULL */
 };
 
 struct http {
@@ -117,10 +118,12 @@ static void on_request(struct evhttp_request *request, void *context)
                            route->handler == on_startup);
     if (http_guard_submit(http->guard, request, probe))
         return;
+    if (route && route->overloaded) {
+        route->overloaded(request, route->context);
+        return;
+    }
     evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
-    http_reply_text(request, HTTP_SERVUNAVAIL,
-                    "the node has too many HTTP requests in progress; use fewer at once, or raise "
-                    "its --max-memory");
+    http_reply_text(request, HTTP_SERVUNAVAIL, HTTP_OVERLOADED);
 }
 
 /* This must never return NULL, or evhttp would serve the connection unguarded and in plaintext. */
@@ -141,7 +144,17 @@ static struct bufferevent *on_accepted(struct event_base *base, void *context)
 void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
                 void *context)
 {
-    VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context});
+    VECTOR_PUSH(&http->routes, (struct route){path, methods, handler, context, NULL});
+}
+
+void http_route_overload(struct http *http, http_handler *handler)
+{
+    VECTOR_LAST(&http->routes).overloaded = handler;
+}
+
+void http_charge(struct http *http, struct evhttp_request *request, size_t bytes)
+{
+    http_guard_charge(http->guard, request, bytes);
 }
 
 struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
@@ -154,7 +167,7 @@ struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
     evhttp_set_max_headers_size(http->server, HEADER_BYTES);
     evhttp_set_max_body_size(http->server, BODY_BYTES);
     evhttp_set_timeout(http->server, (int)(limits->idle_timeout_ms / 1000));
-    evhttp_set_allowed_methods(http->server, HTTP_READS | HTTP_POSTS);
+    evhttp_set_allowed_methods(http->server, HTTP_ALL);
     evhttp_set_bevcb(http->server, on_accepted, http);
     evhttp_set_gencb(http->server, on_request, http);
     /* Accepted sockets inherit TCP_NODELAY. Without it, a long reply's end waits for an ACK. */

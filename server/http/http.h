@@ -20,9 +20,15 @@ struct tls;
 #define HTTP_UNAUTHORIZED 401
 #define HTTP_FORBIDDEN 403
 
+#define HTTP_OVERLOADED                                                                 \
+    "the node has too many HTTP requests in progress; use fewer at once, or raise its " \
+    "--max-memory"
+
 enum http_methods {
     HTTP_READS = EVHTTP_REQ_GET | EVHTTP_REQ_HEAD,
     HTTP_POSTS = EVHTTP_REQ_POST,
+    HTTP_ALL = HTTP_READS | HTTP_POSTS | EVHTTP_REQ_PUT | EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE |
+               EVHTTP_REQ_OPTIONS,
 };
 
 /* A handler replies, now or later. Until then the request is valid, even after a hang-up. */
@@ -39,6 +45,12 @@ void http_destroy(struct http *http);
 void http_route(struct http *http, const char *path, unsigned methods, http_handler *handler,
                 void *context);
 
+/* Has `handler` reply, in place of a line of text, to the requests for the route added last that
+ * the port has no room for. The cause is HTTP_OVERLOADED. */
+void http_route_overload(struct http *http, http_handler *handler);
+
+/* As http_guard_charge(). */
+void http_charge(struct http *http, struct evhttp_request *request, size_t bytes);
 /* How far the unsent replies are above their limit. */
 size_t http_excess_bytes(const struct http *http);
 

@@ -54,7 +54,7 @@ void sqs_rig_destroy(struct sqs_rig *rig)
 struct sqs_exchange *sqs_rig_send(struct sqs_rig *rig, const char *action, struct slice body)
 {
     struct sqs_exchange *exchange = NEW(struct sqs_exchange);
-    exchange->responder = (struct http_responder){watch, take_reply};
+    exchange->responder = (struct http_responder){.watch = watch, .respond = take_reply};
     exchange->request = memory_copy(body.data, body.size);
     VECTOR_PUSH(&rig->exchanges, exchange);
     struct http_header headers[] = {{"Host", "here"}, {"X-Amz-Target", action}};

@@ -47,15 +47,14 @@ static void read_line(struct slice line)
                                   .header_count = first.message.header_count};
         shardq_client *client;
         INVARIANT(shardq_open(&(shardq_options){.servers = "127.0.0.1:1"}, &client) == SHARDQ_OK);
-        json_t *object = message_to_json(client, "q", &message, false);
+        struct buffer printed = {0};
+        message_append_json(&printed, client, "q", &message, false);
         shardq_close(client);
-        char *printed = memory_must(json_dumps(object, 0));
-        INVARIANT(message_from_json(slice_of_text(printed), "q", &arena, &second, &problem));
+        INVARIANT(message_from_json(buffer_slice(&printed), "q", &arena, &second, &problem));
         INVARIANT(same(first.message.body, second.message.body) &&
                   same(first.message.key, second.message.key));
         INVARIANT(first.message.header_count == second.message.header_count);
-        free(printed);
-        json_decref(object);
+        buffer_free(&printed);
     }
     arena_free(&arena);
 }

@@ -33,9 +33,6 @@ const char *params_read_query(struct params *params, uint8_t *input, size_t size
 /* Turns the numbered names into lists and maps. Call it after the last params_read_query(). */
 const char *params_shape_query(struct params *params);
 
-/* Undoes the escapes of a form or a URL in place. False if one is broken. */
-bool params_unescape(struct slice *text);
-
 /* A new last member of `parent`, or NULL if there are too many. */
 struct param *params_add(struct params *params, struct param *parent, struct slice name);
 

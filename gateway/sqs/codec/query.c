@@ -8,7 +8,6 @@
 
 #include "base/memory.h"
 
-#include <openssl/crypto.h>
 #include <utlist.h>
 
 #define TOO_MANY "it has too many parameters"
@@ -30,25 +29,6 @@ static const struct collection {
     {"Tag", "Tags", "Key"},
     {"TagKey", "TagKeys", NULL},
 };
-
-bool params_unescape(struct slice *text)
-{
-    uint8_t *data = (uint8_t *)text->data;
-    size_t size = 0;
-    for (size_t at = 0; at < text->size; at++) {
-        uint8_t byte = data[at] == '+' ? ' ' : data[at];
-        if (byte == '%') {
-            int high = text->size - at > 2 ? OPENSSL_hexchar2int(data[++at]) : -1;
-            int low = high < 0 ? -1 : OPENSSL_hexchar2int(data[++at]);
-            if (low < 0)
-                return false;
-            byte = (uint8_t)(high << 4 | low);
-        }
-        data[size++] = byte;
-    }
-    text->size = size;
-    return true;
-}
 
 static struct param *find_or_add(struct params *params, struct param *parent, struct slice name)
 {
@@ -84,7 +64,7 @@ const char *params_read_query(struct params *params, uint8_t *input, size_t size
         struct slice path = text_cut(&value, '=');
         if (pairs == PARAMS_MOST)
             return TOO_MANY;
-        if (!params_unescape(&path) || !params_unescape(&value))
+        if (!text_unescape_url(&path) || !text_unescape_url(&value))
             return "a % in it is not followed by two hexadecimal digits";
         error = add_pair(params, path, value);
     }

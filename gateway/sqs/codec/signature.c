@@ -83,8 +83,8 @@ static void put_query(struct buffer *out, struct arena *arena, const char *query
     for (struct slice rest = text_copy(arena, slice_of_text(query)); rest.size;) {
         struct slice value = text_cut(&rest, '&');
         struct slice name = text_cut(&value, '=');
-        params_unescape(&name);
-        params_unescape(&value);
+        text_unescape_url(&name);
+        text_unescape_url(&value);
         VECTOR_PUSH(&pairs, (struct query_pair){uri_encode(arena, name, "-_.~"),
                                                 uri_encode(arena, value, "-_.~")});
     }

@@ -46,7 +46,10 @@ START_TEST(any_message_comes_back_from_its_json)
             headers[i].value = random_bytes(&random, &arena);
         }
         struct buffer line = {0};
-        append_json(&line, message_to_json(client, "q", &sent, false));
+        message_append_json(&line, client, "q", &sent, false);
+        json_t *parsed_by_jansson = json_loadb((char *)line.data, line.size, JSON_ALLOW_NUL, NULL);
+        ck_assert_msg(parsed_by_jansson, "%.*s", (int)line.size, line.data);
+        json_decref(parsed_by_jansson);
 
         shardq_scheduled parsed = {0};
         struct phrase problem = {""};

@@ -1,5 +1,5 @@
 #include "base/memory.h"
-#include "cli/framework/units.h"
+#include "base/units.h"
 #include "tests/unit/suite.h"
 
 struct unit_reading {

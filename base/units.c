@@ -1,4 +1,4 @@
-#include "cli/framework/units.h"
+#include "base/units.h"
 
 #include "base/memory.h"
 
