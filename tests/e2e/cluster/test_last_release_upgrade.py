@@ -3,6 +3,8 @@
 The judge allows no failed call, and no message that is lost, repeated or out of order.
 """
 
+from functools import partial
+
 import pytest
 from harness import Cluster, Security, wait_for
 from harness.last_release import RELEASED, THIS_BUILD
@@ -73,14 +75,28 @@ def test_a_rolling_upgrade_fails_no_call_and_is_final_only_once_it_is_finalized(
     load.finish()
 
 
-def test_a_group_id_is_stored_as_the_release_reads_it_until_the_upgrade_is_final(lab):
+def upgraded_but_not_final(lab):
     cluster = Cluster(lab, replicas=1).form(1, program=RELEASED.program)
     (node,) = cluster.nodes
     node.stop()
     node.program = THIS_BUILD.program
     node.start()
     cluster.wait_healthy()
-    queue = Boto(node.http).create("q")
+    return cluster
+
+
+def test_consume_warns_once_that_reasons_are_not_kept_until_the_upgrade_is_final(lab):
+    cluster = upgraded_but_not_final(lab)
+    run = partial(cluster.run, program=THIS_BUILD.program)
+    run("queue", "create", "q", "--unordered", "--max-deliveries", 1)
+    run("enqueue", "q", *"abcdefgh")
+    log = run("consume", "q", "--workers", 4, "--wait", "1ms", "--", "false").stderr
+    assert (log.count("nacked"), log.count("upgrade finalize")) == (8, 1)
+
+
+def test_a_group_id_is_stored_as_the_release_reads_it_until_the_upgrade_is_final(lab):
+    cluster = upgraded_but_not_final(lab)
+    queue = Boto(cluster.nodes[0].http).create("q")
 
     def is_fair_after_a_send():
         queue.send_message(MessageBody="x", MessageGroupId="a/b")
