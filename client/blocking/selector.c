@@ -22,7 +22,7 @@ static shardq_status check(shardq_client *client, const shardq_selector *given, 
 
 static ProtobufCBinaryData copy(uint8_t *room, shardq_bytes bytes)
 {
-    if (bytes.size)
+    if (bytes.data)
         memcpy(room, bytes.data, bytes.size);
     return (ProtobufCBinaryData){bytes.size, room};
 }
