@@ -47,8 +47,8 @@ struct node *node_create(const struct node_config *config, const struct node_io 
     set_time(node, now);
 
     peers_init(&node->peers, &node->env);
-    node->catalog.peers = node->clocks.peers = &node->peers;
-    node->metadata.env = node->requests.env = node->denials.env = &node->env;
+    node->catalog.peers = node->clocks.peers = node->acts.peers = &node->peers;
+    node->metadata.env = node->requests.env = node->acts.env = node->denials.env = &node->env;
     node->metadata.catalog = &node->catalog;
     node->requests.loopback =
         (struct inbound){.id = LOOPBACK, .established = true, .peer = node->peers.self};
@@ -65,6 +65,7 @@ static void drop_frame(void *context, uint64_t connection, struct frame *frame)
 void node_destroy(struct node *node)
 {
     node->env.io.send = drop_frame;
+    node->env.io.client = NULL;
     while (node->requests.connections)
         disconnect_forget(node, node->requests.connections);
     EACH_PARTITION (partition, &node->catalog)
@@ -73,11 +74,15 @@ void node_destroy(struct node *node)
     HASH_CLEAR(hh, node->metadata.pending);
     for (struct txn *next; txn; txn = next) {
         next = txn->hh.next;
+        if (txn->request && txn->purpose == TXN_WRITE)
+            auditing_wrote(node, txn->request, METADATA_UNKNOWN);
         if (txn->request)
             request_free(txn->request);
         txn_free(txn);
     }
     INVARIANT(!node->requests.count && !node->requests.bytes && !node->scheduler.owned);
+    auditing_step(node);
+    acts_flush(&node->acts);
     denials_flush(&node->denials);
     catalog_free(&node->catalog);
     peers_free(&node->peers);
@@ -158,6 +163,10 @@ static void take_peer_request(struct node *node, struct inbound *connection, str
         dispatch_request(node, connection, frame->request, binary_slice(frame->request->message));
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
         survey_answer(node, connection->id);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_AUDIT_PART) {
+        auditing_take_part(node, connection->peer, frame->audit_part);
+    } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_AUDIT_LOGGED) {
+        acts_confirmed(&node->acts, frame->audit_logged);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HUNG_UP) {
         disconnect_requests(node, connection, frame->hung_up);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_RESPONSE && connection->id == LOOPBACK) {
@@ -181,6 +190,7 @@ void node_frame(struct node *node, struct instant now, uint64_t connection, stru
         take_peer_request(node, inbound, message);
     else
         dispatch_request(node, inbound_ensure(&node->requests, connection), NULL, message);
+    auditing_step(node);
 }
 
 void node_closed(struct node *node, struct instant now, uint64_t connection)
@@ -399,6 +409,8 @@ uint64_t node_step(struct node *node, struct instant now)
         join_step(node);
     if (env_joined(&node->env))
         step_member(node);
+    auditing_step(node);
+    acts_step(&node->acts);
     denials_step(&node->denials);
     node->env.stepped_at_ms = now.steady_ms;
     return node->env.wake_at_ms;

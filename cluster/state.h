@@ -5,6 +5,7 @@
  * enter at node.c, which also passes on what a lower part says has changed. */
 #pragma once
 
+#include "cluster/audit/acts.h"
 #include "cluster/audit/denials.h"
 #include "cluster/membership/membership.h"
 #include "cluster/placement/placement.h"
@@ -17,6 +18,7 @@ struct node {
     struct requests requests;
 
     /* audit/ */
+    struct acts acts;
     struct denials denials;
 
     /* membership/ */
@@ -29,7 +31,6 @@ struct node {
     char certificate_warning[SENTENCE_BYTES / 2];
     struct disk_lane reading, writing;
     struct lasting_condition store_spare, cluster_whole;
-    uint64_t log_refusal_at_ms; /* when a refused access key may next be logged */
 
     /* placement/. node.c copies the time, epoch, format and etcd's health into `ledger_env`. */
     struct election election;

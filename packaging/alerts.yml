@@ -136,6 +136,13 @@ groups:
         annotations:
           summary: "The clock of node {{ $labels.member }} is {{ $value }} s from the others'."
 
+      - alert: ShardqCertificateExpiring
+        expr: shardq_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate in --{{ $labels.file }} of {{ $labels.instance }} has under 14 days left."
+
       - alert: ShardqMemoryShort
         expr: shardq_memory_used_bytes{use=~"indexes|tables"} / shardq_memory_limit_bytes > 0.7
         for: 10m

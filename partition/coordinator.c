@@ -245,10 +245,13 @@ static void answer_tasks(struct coordinator *self)
     struct task *task;
     struct task *next;
     DL_FOREACH_SAFE (self->concluded, task, next) {
-        if (!task->call->abandoned && !task_may_answer(&self->state, task))
+        /* The audit log needs the result of an act, even if its client has gone. */
+        bool wanted = !task->call->abandoned ||
+                      (task->concluded && operation_is_administrative(task->request));
+        if (wanted && !task_may_answer(&self->state, task))
             continue;
         DL_DELETE(self->concluded, task);
-        if (task->call->abandoned)
+        if (!wanted)
             task_dismiss(&self->state, task, WIRE__STATUS__UNAVAILABLE);
         else
             task_answer(&self->state, task);

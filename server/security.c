@@ -1,6 +1,7 @@
 #include "server/security.h"
 
 #include "cluster/node.h"
+#include "server/audit_log.h"
 #include "server/log.h"
 #include "server/net/address.h"
 #include "server/system.h"
@@ -56,9 +57,22 @@ static struct access_keys *read_keys(const struct server_config *config, const c
     return keys;
 }
 
+static void audit_reload(const char *act, bool done, size_t count)
+{
+    Wire__AuditEvent event = WIRE__AUDIT_EVENT__INIT;
+    event.act = (char *)act;
+    event.result = done ? "ok" : "invalid";
+    event.protocol = WIRE__AUDIT_PROTOCOL__SIGNAL;
+    event.counted_case =
+        count ? WIRE__AUDIT_EVENT__COUNTED_COUNT : WIRE__AUDIT_EVENT__COUNTED__NOT_SET;
+    event.count = count;
+    audit_log_write(&event);
+}
+
 static void reload_keys(struct security *security)
 {
     struct access_keys *keys = read_keys(security->config, ". The old keys stay in force.");
+    audit_reload("reload_keys", keys, keys ? keys->all.count : 0);
     if (!keys)
         return;
     node_set_keys(security->node, system_now(), keys);
@@ -67,13 +81,16 @@ static void reload_keys(struct security *security)
     log_event(NODE_INFO, "reloaded --auth-file: %zu access keys", keys->all.count);
 }
 
-static void reload_certificates(struct security *security)
+static bool reload_certificates(struct security *security)
 {
     struct tls_error error;
-    if (tls_reload(security->tls, &security->tls_files, &error))
+    bool reloaded = tls_reload(security->tls, &security->tls_files, &error);
+    audit_reload("reload_certificates", reloaded, 0);
+    if (reloaded)
         log_event(NODE_INFO, "reloaded the certificates");
     else
         log_event(NODE_ERROR, "TLS: %s. The old certificates stay in force.", error.text);
+    return reloaded;
 }
 
 static void on_hang_up(evutil_socket_t number, short what, void *context)
@@ -82,8 +99,7 @@ static void on_hang_up(evutil_socket_t number, short what, void *context)
     struct security *security = context;
     if (security->keys)
         reload_keys(security);
-    if (security->tls)
-        reload_certificates(security);
+    certificates_reread(&security->certificates, security->tls && reload_certificates(security));
     if (!security->keys && !security->tls)
         log_event(NODE_INFO, "SIGHUP: there is no --auth-file or --tls-cert to reload");
 }
@@ -104,6 +120,7 @@ bool security_open(struct security *security, const struct server_config *config
     security->tls = config->tls_cert ? tls_create(&security->tls_files, &error) : NULL;
     if (config->tls_cert && !security->tls)
         return LOG_FAILURE("TLS: %s", error.text);
+    certificates_open(&security->certificates, config, base);
     security->keys = config->auth_file ? read_keys(config, "") : NULL;
     return security->keys || !config->auth_file;
 }
@@ -131,6 +148,7 @@ bool security_permits(const struct security *security, struct evconnlistener *so
 void security_guard_node(struct security *security, struct node *node)
 {
     security->node = node;
+    certificates_warn_through(&security->certificates, node);
     if (security->keys)
         node_set_keys(node, system_now(), security->keys);
 }
@@ -140,5 +158,6 @@ void security_close(struct security *security)
     if (security->hang_up)
         event_free(security->hang_up);
     access_free(security->keys);
+    certificates_close(&security->certificates);
     tls_free(security->tls);
 }

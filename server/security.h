@@ -4,7 +4,7 @@
 
 #include "security/access/access.h"
 #include "security/tls/tls.h"
-#include "server/server.h"
+#include "server/certificates.h"
 
 struct evconnlistener;
 struct event_base;
@@ -16,6 +16,7 @@ struct security {
     struct access_keys *keys;
     struct tls_files tls_files;
     struct tls *tls;
+    struct certificates certificates;
     struct node *node;
     struct event *hang_up;
 };

@@ -10,10 +10,6 @@
  * A proof between nodes names both, so that the callee cannot pass it on to a third node. */
 #include "cluster/state.h"
 
-enum {
-    LOG_REFUSAL_EVERY_MS = 1000
-};
-
 /* What a caller has claimed, until it has proved that. */
 struct key_claim {
     char key_id[LIMIT_NAME_BYTES + 1];
@@ -41,6 +37,12 @@ static void turn_away(struct node *node, struct request *request, Wire__Status s
     struct inbound *connection = request->connection;
     request_fail(request, status, "%s", why);
     disconnect_inbound(node, connection);
+}
+
+static void deny(struct node *node, struct request *request, Wire__Denial denial, const char *why)
+{
+    request->denial = denial;
+    turn_away(node, request, WIRE__STATUS__DENIED, why);
 }
 
 static void accept_peer(struct node *node, struct peer *peer, struct inbound *connection)
@@ -118,17 +120,18 @@ static void take_hello(struct node *node, struct request *request, const Wire__H
     } else if (*hello->peer_id && !env_joined(&node->env)) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, "this node is not running yet");
     } else if (*hello->peer_id && !may_be_peer(node, hello)) {
-        turn_away(node, request, WIRE__STATUS__DENIED, "this node is not a member of that cluster");
+        deny(node, request, WIRE__DENIAL__NOT_A_MEMBER,
+             "this node is not a member of that cluster");
     } else if (admitted) {
         welcome(node, request, hello->peer_id, (struct slice){0});
     } else if (*hello->key_id) {
         challenge(node, request, hello);
     } else {
-        turn_away(node, request, WIRE__STATUS__DENIED,
-                  *hello->peer_id ? "it takes only members that have a key; give every node the "
-                                    "same --auth-file"
-                                  : "it needs an access key; give --access-key-file, or set "
-                                    "SHARDQ_ACCESS_KEY");
+        deny(node, request, WIRE__DENIAL__NO_KEY,
+             *hello->peer_id ? "it takes only members that have a key; give every node the "
+                               "same --auth-file"
+                             : "it needs an access key; give --access-key-file, or set "
+                               "SHARDQ_ACCESS_KEY");
     }
 }
 
@@ -146,19 +149,6 @@ static bool claim_holds(const struct node *node, const struct key_claim *claim,
     return proof_matches(&proof, mac) && key;
 }
 
-/* Anyone who can connect can cause this, so the log gets only a sample. An unknown id is not
- * logged: it may be a secret in the wrong place. */
-static void log_refusal(struct node *node, const struct access_key *key)
-{
-    if (node->env.now.steady_ms < node->log_refusal_at_ms)
-        return;
-    node->log_refusal_at_ms = node->env.now.steady_ms + LOG_REFUSAL_EVERY_MS;
-    if (key)
-        env_log(&node->env, NODE_WARNING, "refused a wrong secret for access key %s", key->id);
-    else
-        env_log(&node->env, NODE_WARNING, "refused an access key that is not in --auth-file");
-}
-
 static void take_proof(struct node *node, struct request *request, struct slice mac)
 {
     struct inbound *connection = request->connection;
@@ -166,13 +156,14 @@ static void take_proof(struct node *node, struct request *request, struct slice 
     free(connection->claim);
     connection->claim = NULL;
     const struct access_key *key = access_find(node->env.keys, slice_of_text(claim.key_id));
+    /* The audit log names only a key that exists: any other id may be a misplaced secret. */
+    request->call.access_key = key ? key->mark : 0;
     if (!claim_holds(node, &claim, key, mac)) {
-        log_refusal(node, key);
-        turn_away(node, request, WIRE__STATUS__DENIED,
-                  "the access key is unknown, or its secret is wrong; check it against the "
-                  "node's --auth-file");
+        deny(node, request, key ? WIRE__DENIAL__WRONG_SECRET : WIRE__DENIAL__UNKNOWN_KEY,
+             "the access key is unknown, or its secret is wrong; check it against the "
+             "node's --auth-file");
     } else if (*claim.peer_id && !key->member) {
-        turn_away(node, request, WIRE__STATUS__DENIED, "that access key is not a member key");
+        deny(node, request, WIRE__DENIAL__NOT_A_MEMBER, "that access key is not a member key");
     } else {
         struct proof proof =
             prove_between(key, "callee", claim.peer_id, node->env.config.id, &claim.nonces);
@@ -186,6 +177,7 @@ void handshake_take(struct node *node, struct request *request)
 {
     const Wire__Request *message = request->call.request;
     bool challenged = request->connection->claim;
+    request->denial = challenged ? WIRE__DENIAL__BAD_CREDENTIALS : WIRE__DENIAL__NO_KEY;
     if (!challenged && message->op_case == WIRE__REQUEST__OP_HELLO)
         take_hello(node, request, message->hello);
     else if (challenged && message->op_case == WIRE__REQUEST__OP_PROVE)

@@ -133,6 +133,8 @@ void dispatch_txn_done(struct node *node, const struct txn *txn, enum metadata_o
     struct request *request = txn->request;
     const struct operation *operation = operation_in(request);
     bool command = operation->scope == SCOPE_CLUSTER && operation->mutates;
+    if (txn->purpose == TXN_WRITE)
+        auditing_wrote(node, request, outcome);
     if (request->call.abandoned)
         request_free(request);
     else if (outcome == METADATA_UNKNOWN)
@@ -181,6 +183,8 @@ void dispatch_request(struct node *node, struct inbound *connection, const Wire_
         disconnect_inbound(node, connection);
         return;
     }
+    if (connection->established)
+        auditing_begin(node, request);
     if (!connection->established)
         handshake_take(node, request);
     else if (request->call.request->op_case == WIRE__REQUEST__OP_PING)

@@ -22,6 +22,15 @@ bool rights_admit_dead_letter(struct request *request, struct slice name);
 bool rights_allow(const struct node_env *env, const struct call *call, unsigned rights,
                   struct slice queue);
 
+/* auditing.c. These leave the request to the caller. The first is for every request after a
+ * welcome, and the second follows each write of the metadata that was sent for one. */
+void auditing_begin(struct node *node, struct request *request);
+void auditing_wrote(struct node *node, struct request *request, enum metadata_outcome outcome);
+struct node_client auditing_client(const struct node *node, const struct request *request);
+/* Logs the requests that have ended. Call it before their clients can have had their answers. */
+void auditing_step(struct node *node);
+void auditing_take_part(struct node *node, struct peer *from, const Wire__AuditPart *part);
+
 /* routing.c */
 Wire__Route routing_route(const struct node *node, uint64_t partition_id);
 /* Gives the request's partition if this node owns it, and the request is then still the caller's.

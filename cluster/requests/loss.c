@@ -43,6 +43,8 @@ void loss_decide(struct node *node, struct request *request)
     }
     if (partition->ledger && !partition->accepts_loss && needs_loss(partition))
         take_over_with_loss(node, partition);
+    if (partition->accepts_loss)
+        request->effect = EFFECT_POSSIBLE;
     if (partition->ledger)
         partition_stalled(partition, LEDGER_NEED_ALL, why, sizeof(why));
     request_fail(request, partition->accepts_loss ? WIRE__STATUS__UNAVAILABLE : WIRE__STATUS__BUSY,

@@ -242,6 +242,7 @@ static void write_dead_letter(struct node *node, struct request *request,
     struct slice name = binary_slice(source->dead_letter);
     Wire__Settings settings = settings_default();
     settings.unordered = source->unordered;
+    request->writes_dead_letter = true;
     if (rights_admit_dead_letter(request, name))
         write_new_queue(node, request, name, settings);
 }

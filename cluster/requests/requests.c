@@ -42,6 +42,16 @@ bool inbound_has_forwarded_to(const struct inbound *connection, const struct pee
     return false;
 }
 
+static const struct node_client *client_of(struct request *request, const Wire__Forwarded *via)
+{
+    if (!*via->address || (unsigned)via->protocol >= COUNTED_PROTOCOLS)
+        return NULL;
+    struct node_client *client = request_allocate(request, sizeof(*client));
+    client->protocol = via->protocol;
+    snprintf(client->address, sizeof(client->address), "%s", via->address);
+    return client;
+}
+
 struct request *request_create(struct requests *table, struct inbound *connection,
                                const Wire__Forwarded *via, struct slice message)
 {
@@ -56,7 +66,9 @@ struct request *request_create(struct requests *table, struct inbound *connectio
         return NULL;
     }
     request->connection = connection;
+    request->connection_id = connection->id;
     if (via) {
+        request->forwarded_for = client_of(request, via);
         request->client = via->client;
         request->call.access_key = via->access_key;
     } else if (connection->key) {
@@ -105,6 +117,10 @@ static void count_answer(struct node_env *env, const struct request *request, Wi
 void request_respond(struct request *request, Wire__Response *response)
 {
     struct node_env *env = request->table->env;
+    request->answered = true;
+    request->status = response->status;
+    request->counted = response->result_case == WIRE__RESPONSE__RESULT_COUNT;
+    request->count = request->counted ? response->count : 0;
     if (!request->connection)
         return;
     response->id = request->call.request->id;
@@ -125,6 +141,23 @@ void request_respond(struct request *request, Wire__Response *response)
     env_unlock(env);
 }
 
+bool request_was_denied(const struct request *request)
+{
+    return request->answered && request->status == WIRE__STATUS__DENIED;
+}
+
+static void release(struct request *request)
+{
+    arena_free(&request->arena);
+    free(request);
+}
+
+void request_dispose(struct request *request)
+{
+    DL_DELETE(request->table->ended, request);
+    release(request);
+}
+
 void request_free(struct request *request)
 {
     struct requests *table = request->table;
@@ -133,9 +166,12 @@ void request_free(struct request *request)
     request_abandon(request);
     table->bytes -= request->charged_bytes;
     table->count--;
+    bool audited = request->audit || request_was_denied(request);
+    if (audited)
+        DL_APPEND(table->ended, request);
     env_unlock(table->env);
-    arena_free(&request->arena);
-    free(request);
+    if (!audited)
+        release(request);
 }
 
 void request_answer(struct request *request, Wire__Response *response)

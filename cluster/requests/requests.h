@@ -36,6 +36,13 @@ struct inbound {
     UT_hash_handle hh;
 };
 
+/* What the node has done for an administrative request, whatever its client has been told. */
+enum request_effect {
+    EFFECT_NONE,
+    EFFECT_POSSIBLE, /* a coordinator has had it, or its write has had no answer */
+    EFFECT_CERTAIN,  /* its change of the metadata is written */
+};
+
 struct request {
     struct call call;
     struct arena arena;
@@ -46,6 +53,17 @@ struct request {
     size_t charged_bytes; /* to the table and to its connection */
     bool shortens_ttl;    /* a change of a queue does, which no longer shows once it is written */
     struct request *prev, *next;
+
+    /* For the audit log. */
+    uint64_t connection_id;
+    const struct node_client *forwarded_for; /* if the forwarding node has said */
+    Wire__AuditPart *audit;                  /* NULL unless it is administrative */
+    enum request_effect effect;
+    bool writes_dead_letter; /* the write under way makes its queue's dead-letter queue */
+    Wire__Denial denial;     /* why it is DENIED, if not for lack of a right */
+    bool answered, counted;  /* by its last answer, even one that went nowhere */
+    Wire__Status status;
+    uint64_t count;
 };
 
 struct requests {
@@ -55,6 +73,7 @@ struct requests {
     size_t count;
     size_t bytes;
     uint64_t sweep_at_ms;
+    struct request *ended; /* freed, but kept until the audit log has had them */
 };
 
 struct inbound *inbound_find(const struct requests *table, uint64_t id);
@@ -71,6 +90,9 @@ bool request_admit(struct request *request);
 /* Memory that lasts as long as the request. */
 void *request_allocate(struct request *request, size_t size);
 void request_abandon(struct request *request);
+bool request_was_denied(const struct request *request);
+/* Releases one of the table's `ended`. */
+void request_dispose(struct request *request);
 
 /* All that follow take the lock. The first answers, and leaves the request for its holder to free.
  */

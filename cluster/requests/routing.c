@@ -57,12 +57,20 @@ void routing_answer(void *node, struct call *call, Wire__Response *response)
     request_free(request);
 }
 
-static void send_forwarded(struct node *node, struct peer *owner, uint64_t client,
-                           uint64_t access_key, struct slice message)
+/* Finding a gateway's job takes a search, so its client is named only where the owner can come to
+ * log it: in an act, and in a produce, whose producer may be another key's. */
+static void send_forwarded(struct node *node, struct peer *owner, const struct request *request,
+                           struct slice message)
 {
+    const Wire__Request *decoded = request->call.request;
+    struct node_client client = {0};
+    if (request->audit || decoded->op_case == WIRE__REQUEST__OP_PRODUCE)
+        client = auditing_client(node, request);
     Wire__Forwarded forwarded = WIRE__FORWARDED__INIT;
-    forwarded.client = client;
-    forwarded.access_key = access_key;
+    forwarded.client = request->connection_id;
+    forwarded.access_key = request->call.access_key;
+    forwarded.address = client.address;
+    forwarded.protocol = client.protocol;
     forwarded.message = binary_of(message);
     peers_send(&node->peers, owner, &PEER_FRAME(REQUEST, request, &forwarded));
 }
@@ -81,7 +89,7 @@ static void send_elsewhere(struct node *node, struct request *request,
         if (!inbound_has_forwarded_to(connection, owner))
             VECTOR_PUSH(&connection->forwarded_to, owner);
         node->env.counters.forwarded++;
-        send_forwarded(node, owner, connection->id, request->call.access_key, message);
+        send_forwarded(node, owner, request, message);
         request_free(request);
     } else if (!owner && node->peers.self->report.cut_off) {
         turn_away(node, request, WIRE__STATUS__UNAVAILABLE, node_problem(node));
@@ -128,6 +136,7 @@ void routing_serve(struct node *node, struct request *request, struct partition 
         turn_away(node, request, WIRE__STATUS__MOVED, "the partition has a new term");
     } else {
         partition_wake(node, partition);
+        request->effect = EFFECT_POSSIBLE;
         coordinator_call(partition->coordinator, node->env.now, &request->call);
     }
 }
@@ -199,8 +208,11 @@ void routing_transfer(void *context, uint64_t target, const Wire__Transfer *tran
     request.transfer = (Wire__Transfer *)transfer;
     struct buffer message = {0};
     binary_encode(&message, &request.base);
-    send_forwarded(node, owner ? owner : node->peers.self, transfer->source, 0,
-                   buffer_slice(&message));
+    Wire__Forwarded forwarded = WIRE__FORWARDED__INIT;
+    forwarded.client = transfer->source;
+    forwarded.message = binary_of(buffer_slice(&message));
+    peers_send(&node->peers, owner ? owner : node->peers.self,
+               &PEER_FRAME(REQUEST, request, &forwarded));
     buffer_free(&message);
 }
 

@@ -3,6 +3,15 @@
 #include "cluster/node.h"
 #include "proto/binary.h"
 
+struct audit_report audit_failed_login(const struct access_keys *keys, struct slice id)
+{
+    const struct access_key *key = access_find(keys, id);
+    return (struct audit_report){.act = "login",
+                                 .key_id = key ? key->id : NULL,
+                                 .denial =
+                                     key ? WIRE__DENIAL__WRONG_SECRET : WIRE__DENIAL__UNKNOWN_KEY};
+}
+
 void gateway_audit(struct gateway *gateway, Wire__AuditProtocol protocol, const char *address,
                    struct audit_report report)
 {

@@ -17,6 +17,9 @@ struct audit_report {
     unsigned right;      /* the one that the key lacks */
 };
 
+/* The report of a wrong secret or an unknown key, given the id that the client has claimed. */
+struct audit_report audit_failed_login(const struct access_keys *keys, struct slice id);
+
 /* Without a `key_id`, the report has that of job_authorize(). */
 void job_audit(const struct gateway_job *job, struct audit_report report);
 /* For a request that has no job. */

@@ -6,6 +6,7 @@
  *
  * A node that is stopping starts nothing new. It has not carried out the requests that it leaves
  * unanswered, so the client's retry at another node is no duplicate. */
+#include "gateway/core/audit.h"
 #include "gateway/kafka/apis.h"
 
 #include "cluster/node.h"
@@ -97,8 +98,16 @@ static const char *start(struct kafka_connection *connection, struct kafka_turn 
         return "docs/kafka.md lists the APIs that are served";
     if (version < api->oldest || (version > api->newest && api->key != KAFKA_API_VERSIONS_KEY))
         return "that version is not served; let the client ask for the API versions";
-    if (!api->before_login && gateway_keys(connection->gateway->core) && !kafka_key(connection))
+    if (!api->before_login && gateway_keys(connection->gateway->core) && !kafka_key(connection)) {
+        /* A client that had logged in has had its key revoked since. */
+        struct audit_report report = {.act = api->name,
+                                      .key_id = connection->key_id,
+                                      .denial = *connection->key_id ? WIRE__DENIAL__UNKNOWN_KEY
+                                                                    : WIRE__DENIAL__NO_KEY};
+        gateway_audit(connection->gateway->core, WIRE__AUDIT_PROTOCOL__KAFKA, connection->host,
+                      report);
         return "this node has access keys; log in with one, by SASL";
+    }
     return kafka_job_start(connection, turn, api)
                ? NULL
                : "the request is malformed, or its arrays are too long";

@@ -1,6 +1,7 @@
 #include "gateway/kafka/job.h"
 
 #include "base/invariant.h"
+#include "gateway/core/audit.h"
 #include "proto/formats.h"
 
 #include <stdarg.h>
@@ -126,7 +127,34 @@ const struct access_key *kafka_key(const struct kafka_connection *connection)
 bool kafka_allows(const struct kafka_job *job, unsigned rights, struct slice queue)
 {
     const struct access_key *key = find_key(job->gateway, job->core.session->key_id);
-    return key ? access_allows(key, rights, queue) : !gateway_keys(job->core.gateway);
+    return key ? access_rights_in_some_group(key, queue) & rights
+               : !gateway_keys(job->core.gateway);
+}
+
+static struct slice group_text(const struct native_name *group)
+{
+    return slice_of_text(group ? group->text : "");
+}
+
+void kafka_audit_denial(const struct kafka_job *job, enum access_right right, struct slice queue,
+                        const struct native_name *group)
+{
+    job_audit(&job->core, (struct audit_report){.act = job->api->name,
+                                                .queue = queue,
+                                                .group = group_text(group),
+                                                .denial = WIRE__DENIAL__NO_RIGHT,
+                                                .right = right});
+}
+
+bool kafka_require(const struct kafka_job *job, enum access_right right, struct slice queue,
+                   const struct native_name *group)
+{
+    const struct access_key *key = find_key(job->gateway, job->core.session->key_id);
+    bool allowed = key ? access_rights(key, queue, group_text(group)) & right
+                       : !gateway_keys(job->core.gateway);
+    if (!allowed)
+        kafka_audit_denial(job, right, queue, group);
+    return allowed;
 }
 
 /* ---- A connection's order */

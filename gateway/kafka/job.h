@@ -23,6 +23,7 @@
 #include "gateway/core/job.h"
 #include "gateway/kafka/codec/codec.h"
 #include "gateway/kafka/errors.h"
+#include "gateway/kafka/names.h"
 #include "gateway/kafka/state.h"
 
 struct kafka_job;
@@ -117,9 +118,18 @@ void *kafka_connection_state(struct kafka_connection *connection,
 void kafka_log_in(struct kafka_connection *connection, const struct access_key *key);
 /* The connection's key, or NULL. It lasts only for this turn of the event loop. */
 const struct access_key *kafka_key(const struct kafka_connection *connection);
-/* Whether the client has any of those rights to the queue, as all have on a node without keys. The
- * node checks every native call itself, so this is for what a handler does without one. */
+/* Whether the client has any of those rights to the queue, in any of its groups, as all have on a
+ * node without keys. The node checks every native call itself, so this is for what a handler does
+ * without one. */
 bool kafka_allows(const struct kafka_job *job, unsigned rights, struct slice queue);
+/* The same, for a request that is refused if this is false: the denial is logged. The right to
+ * consume must hold for `group`, which may be NULL for any other right. */
+bool kafka_require(const struct kafka_job *job, enum access_right right, struct slice queue,
+                   const struct native_name *group);
+/* Logs that the request is denied for lack of that right. `queue` may be empty, and `group` NULL.
+ */
+void kafka_audit_denial(const struct kafka_job *job, enum access_right right, struct slice queue,
+                        const struct native_name *group);
 
 /* Logs at most one warning a second, since any client can cause one. */
 __attribute__((format(printf, 2, 3))) void kafka_warn(struct kafka_gateway *gateway,

@@ -171,7 +171,7 @@ static enum kafka_error name_topic(struct kafka_job *job, struct kafka_topic *to
         return KAFKA_INVALID_TOPIC_EXCEPTION;
     if (!topic->name.data && !kafka_topic_name(job, topic->id, &name))
         return KAFKA_UNKNOWN_TOPIC_ID;
-    if (!kafka_allows(job, ACCESS_MONITOR, slice_of_text(name.text)))
+    if (!kafka_require(job, ACCESS_MONITOR, slice_of_text(name.text), NULL))
         return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     topic->name = kafka_copy(job, slice_of_text(name.text));
     return KAFKA_NONE;

@@ -1,5 +1,6 @@
 /* Turns an HTTP request into a job: who asks, in which encoding, and for which action. */
 #include "base/invariant.h"
+#include "gateway/core/audit.h"
 #include "gateway/core/queue_cache.h"
 #include "gateway/sqs/codec/signature.h"
 #include "gateway/sqs/job.h"
@@ -87,6 +88,22 @@ static bool check_not_a_browser(struct sqs_job *job, const struct http_request *
                     "be from a web browser; use POST");
 }
 
+static Wire__Denial denial_of(enum sqs_error_code code)
+{
+    switch (code) {
+    case ERROR_MISSING_AUTHENTICATION_TOKEN:
+        return WIRE__DENIAL__NO_KEY;
+    case ERROR_INVALID_CLIENT_TOKEN_ID:
+        return WIRE__DENIAL__UNKNOWN_KEY;
+    case ERROR_SIGNATURE_DOES_NOT_MATCH:
+        return WIRE__DENIAL__WRONG_SECRET;
+    case ERROR_ACCESS_DENIED:
+        return WIRE__DENIAL__CROSS_SITE;
+    default:
+        return WIRE__DENIAL__BAD_CREDENTIALS;
+    }
+}
+
 static bool authenticate(struct sqs_job *job, const struct http_request *request)
 {
     struct signature signature;
@@ -94,8 +111,12 @@ static bool authenticate(struct sqs_job *job, const struct http_request *request
     const struct access_keys *keys = gateway_keys(job->gateway->core);
     const struct access_key *key = keys && parsed ? access_find(keys, signature.key_id) : NULL;
     if (keys ? !check_signature(job, request, parsed ? &signature : NULL, key)
-             : !check_not_a_browser(job, request))
+             : !check_not_a_browser(job, request)) {
+        job_audit(&job->core, (struct audit_report){.act = "login",
+                                                    .key_id = key ? key->id : NULL,
+                                                    .denial = denial_of(job->error.code)});
         return false;
+    }
     /* A queue has no region, so its ARN names the one that the client believes in. */
     bool has_region = parsed && signature.region.size && signature.region.size <= REGION_BYTES &&
                       text_is_word(signature.region, "-");

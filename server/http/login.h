@@ -1,5 +1,6 @@
 /* Authenticates a request on the HTTP port by HTTP Basic, with an access key's id as the user name
- * and its secret as the password. A function that returns false has already sent the refusal. */
+ * and its secret as the password. A function that returns false has already sent the refusal, and
+ * logged it. */
 #pragma once
 
 #include <stdbool.h>
@@ -13,9 +14,10 @@ bool login_require(struct evhttp_request *request, const struct server *server,
                    const struct access_key **key);
 
 /* Requires the right to monitor the whole cluster. */
-bool login_require_everywhere(struct evhttp_request *request, const struct access_key *key);
+bool login_require_everywhere(struct evhttp_request *request, const struct server *server,
+                              const struct access_key *key);
 
 /* A node without keys may rely on listening on loopback alone. But a web site can point its own
  * name at 127.0.0.1, and have a visitor's browser read from there (DNS rebinding). So a request
  * from loopback must name the host as localhost or as an IP address. */
-bool login_require_own_host(struct evhttp_request *request);
+bool login_require_own_host(struct evhttp_request *request, const struct server *server);

@@ -191,7 +191,7 @@ static void on_api(struct evhttp_request *request, void *context)
     struct dashboard *dashboard = context;
     const struct access_key *key;
     if (!login_require(request, dashboard->server, &key) ||
-        (!key && !login_require_own_host(request)))
+        (!key && !login_require_own_host(request, dashboard->server)))
         return;
     const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
     const char *topic = evhttp_uri_get_path(uri) + strlen(API_PATH);
@@ -204,7 +204,7 @@ static void on_api(struct evhttp_request *request, void *context)
         await_survey(dashboard, request);
     } else if (strcmp(topic, "rings") != 0) {
         ask_natively(dashboard, request, key, topic, &query);
-    } else if (login_require_everywhere(request, key)) {
+    } else if (login_require_everywhere(request, dashboard->server, key)) {
         reply_json(request, dashboard_json_rings(dashboard->server->node));
     }
     evhttp_clear_headers(&query);

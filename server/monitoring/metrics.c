@@ -69,6 +69,21 @@ static void expose_refusals(struct exposition *page, const struct node_counters 
     buffer_free(&name);
 }
 
+static void expose_denials(struct exposition *page, const struct node_counters *counters)
+{
+    static const char *const protocols[COUNTED_PROTOCOLS] = {
+        [WIRE__AUDIT_PROTOCOL__NATIVE] = "native",
+        [WIRE__AUDIT_PROTOCOL__SQS] = "sqs",
+        [WIRE__AUDIT_PROTOCOL__KAFKA] = "kafka",
+        [WIRE__AUDIT_PROTOCOL__HTTP] = "http"};
+    expose_family(page, "shardq_denials_total",
+                  "Failed logins and denied calls, whether logged or left out.");
+    for (size_t i = 0; i < COUNTED_PROTOCOLS; i++) {
+        label(page, "protocol", protocols[i]);
+        expose_count(page, counters->denials[i]);
+    }
+}
+
 static void expose_requests(struct exposition *page, const struct node_stats *node)
 {
     static const char *const timed[TIMED_OPS] = {
@@ -92,6 +107,7 @@ static void expose_requests(struct exposition *page, const struct node_stats *no
         expose_durations(page, &counters->durations[op], 1000); /* as fine as the node's clock is */
     }
     expose_refusals(page, counters);
+    expose_denials(page, counters);
     expose(page, "shardq_forwarded_requests_total", "Requests passed on to their owner.",
            counters->forwarded);
 }
@@ -226,7 +242,7 @@ void metrics_serve(struct evhttp_request *request, void *context)
 {
     struct server *server = context;
     const struct access_key *key;
-    if (!login_require(request, server, &key) || !login_require_everywhere(request, key))
+    if (!login_require(request, server, &key) || !login_require_everywhere(request, server, key))
         return;
     struct instant now = system_now();
     struct arena arena = {0};
@@ -238,6 +254,7 @@ void metrics_serve(struct evhttp_request *request, void *context)
     expose_store(&page, &node, &disk);
     expose_memory(&page, &node);
     expose_process(&page, server);
+    certificates_expose(&server->security.certificates, &page);
     if (node.cluster)
         expose_cluster(&page, node.cluster);
     queue_metrics_expose(&page, node_partition_stats(server->node, now, &arena));

@@ -297,7 +297,8 @@ void network_set_full(struct network *network, bool full)
 
 struct address network_far_end(const struct network *network, uint64_t id)
 {
-    return connection_far_end(connection_find(network, id));
+    const struct connection *connection = connection_find(network, id);
+    return connection ? connection_far_end(connection) : (struct address){0};
 }
 
 static void watch(struct event *event, bool wanted, uint64_t timeout_ms)

@@ -40,7 +40,7 @@ void network_close(struct network *network, uint64_t id);
 void network_pause(struct network *network, uint64_t id, bool paused);
 void network_set_full(struct network *network, bool full);
 
-/* The client's address, for a connection that is delivering a frame. */
+/* The client's address, which is empty once the connection has been freed. */
 struct address network_far_end(const struct network *network, uint64_t id);
 
 /* How far the unsent frames are above the limits `output_bytes` and `peer_bytes`. Any thread may

@@ -330,7 +330,7 @@ static struct kafka_failure check_outcome(struct kafka_job *job, const Wire__Set
     if (refusal)
         return (struct kafka_failure){KAFKA_INVALID_CONFIG, refusal};
     struct slice dead_letter = binary_slice(put->settings->dead_letter);
-    if (dead_letter.size && !kafka_allows(job, ACCESS_PRODUCE, dead_letter))
+    if (dead_letter.size && !kafka_require(job, ACCESS_PRODUCE, dead_letter, NULL))
         return (struct kafka_failure){
             KAFKA_TOPIC_AUTHORIZATION_FAILED,
             "naming a dead-letter queue needs the right to produce to it"};

@@ -69,7 +69,7 @@ static bool find_name(struct kafka_job *job, struct topic *topic)
 {
     struct native_name name;
     if (!kafka_topic_name(job, topic->id, &name) ||
-        !kafka_allows(job, ACCESS_MONITOR, slice_of_text(name.text)))
+        !kafka_require(job, ACCESS_MONITOR, slice_of_text(name.text), NULL))
         return false;
     topic->name = kafka_copy(job, slice_of_text(name.text));
     return true;

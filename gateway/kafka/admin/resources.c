@@ -43,6 +43,7 @@ static void find_resources(struct kafka_job *job, unsigned right, kafka_step *ne
                                                "only topics, brokers and groups have configs"});
         } else if (resource->type == RESOURCE_BROKER && key &&
                    !access_allows_everywhere(key, right)) {
+            kafka_audit_denial(job, right, (struct slice){0}, NULL);
             resource->verdict.error = KAFKA_CLUSTER_AUTHORIZATION_FAILED;
             resource->verdict.message = kafka_format(job, "access key %s lacks the right %s=*",
                                                      key->id, access_right_name(right));

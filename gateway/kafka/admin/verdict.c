@@ -20,7 +20,7 @@ void verdict_look_up(struct verdict *verdict, struct kafka_job *job, struct slic
     verdict_set(verdict, kafka_check_topic(job, topic));
     if (verdict->error)
         return;
-    if (!kafka_allows(job, right, topic)) {
+    if (!kafka_require(job, right, topic, NULL)) {
         verdict->error = KAFKA_TOPIC_AUTHORIZATION_FAILED;
         verdict->message =
             kafka_format(job, "access key %s lacks the right %s=%s", job->connection->key_id,

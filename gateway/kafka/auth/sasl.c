@@ -1,8 +1,9 @@
 /* SaslHandshake and SaslAuthenticate: logging in with an access key. A connection has one try, and
  * any error closes it.
  *
- * Nothing that a client sends here is logged or sent back, since even its user name may be a
- * misplaced secret. */
+ * Nothing that a client sends here is sent back. Its user name is logged only if that is a key's
+ * id, since any other may be a misplaced secret. */
+#include "gateway/core/audit.h"
 #include "gateway/kafka/apis.h"
 #include "gateway/kafka/auth/scram.h"
 
@@ -40,12 +41,21 @@ struct response {
     int64_t lifetime_ms; /* always 0: rights are checked at every request, so a login never ends */
 };
 
-static void refuse(struct kafka_job *job, enum kafka_error error, const char *message)
+static void refuse_as(struct kafka_job *job, struct audit_report report, enum kafka_error error,
+                      const char *message)
 {
     struct response *response = job->response;
     response->error = error;
     response->message = slice_of_text(message);
     job->closes = true;
+    job_audit(&job->core, report);
+}
+
+/* The client is set up wrongly. Not every reply has room to say how, so the log does. */
+static void refuse(struct kafka_job *job, enum kafka_error error, const char *message)
+{
+    refuse_as(job, (struct audit_report){.act = "login", .denial = WIRE__DENIAL__BAD_CREDENTIALS},
+              error, message);
     kafka_warn(job->gateway, "refused a login from %s: %s", job->connection->host, message);
 }
 
@@ -129,6 +139,15 @@ static const struct access_key *check_plain(const struct access_keys *keys, stru
     return key && (!acting_as.size || slice_equal(acting_as, slice_of_text(key->id))) ? key : NULL;
 }
 
+static struct slice plain_user(struct slice token)
+{
+    const uint8_t *before = token.size ? memchr(token.data, 0, token.size) : NULL;
+    if (!before)
+        return (struct slice){0};
+    size_t rest = token.size - (size_t)(before + 1 - token.data);
+    return (struct slice){before + 1, strnlen((const char *)before + 1, rest)};
+}
+
 struct scram_state {
     bool seeded;
     struct scram_server server;
@@ -149,14 +168,16 @@ static struct scram_server *scram_server_of(struct kafka_gateway *gateway)
     return &state->server;
 }
 
-static void conclude(struct kafka_job *job, struct login *login, const struct access_key *key)
+static void conclude(struct kafka_job *job, struct login *login, struct slice user,
+                     const struct access_key *key)
 {
-    end_login(login);
     if (key)
         kafka_log_in(job->connection, key);
     else
-        refuse(job, KAFKA_SASL_AUTHENTICATION_FAILED,
-               "the user must be the id of an access key, and the password its secret");
+        refuse_as(job, audit_failed_login(gateway_keys(job->core.gateway), user),
+                  KAFKA_SASL_AUTHENTICATION_FAILED,
+                  "the user must be the id of an access key, and the password its secret");
+    end_login(login);
 }
 
 static void authenticate(struct kafka_job *job)
@@ -169,9 +190,12 @@ static void authenticate(struct kafka_job *job)
     if (!login->mechanism) {
         refuse(job, KAFKA_ILLEGAL_SASL_STATE, "a login begins with SaslHandshake");
     } else if (!login->mechanism->hash) {
-        conclude(job, login, check_plain(keys, token));
+        conclude(job, login, plain_user(token), check_plain(keys, token));
     } else if (login->scram.transcript.size) {
-        conclude(job, login, scram_finish(&login->scram, server, keys, token, &reply));
+        struct scram_exchange *scram = &login->scram;
+        const struct access_key *key = scram_finish(scram, server, keys, token, &reply);
+        conclude(job, login,
+                 (struct slice){scram->transcript.data + scram->user_at, scram->user_size}, key);
     } else {
         uint8_t random[SCRAM_RANDOM_BYTES];
         job->gateway->config.io.random(random, sizeof(random));

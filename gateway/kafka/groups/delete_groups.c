@@ -96,7 +96,7 @@ static void delete_everywhere(struct kafka_job *job)
         error = KAFKA_NON_EMPTY_GROUP;
     VECTOR_EACH (topic, &deleting->topics)
         if (queue_has_group(topic->queue, &group->name) &&
-            !kafka_allows(job, ACCESS_ADMIN, topic->name))
+            !kafka_require(job, ACCESS_ADMIN, topic->name, &group->name))
             error = KAFKA_GROUP_AUTHORIZATION_FAILED;
     if (error) {
         conclude_group(job, error);
@@ -176,9 +176,9 @@ static enum kafka_error check_topic(struct kafka_job *job, const struct offset_t
 {
     if (found->error)
         return found->error;
-    if (!kafka_allows(job, ACCESS_ADMIN, named->name))
-        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     const struct consumer_group *group = ((const struct group_visit *)job->state)->group;
+    if (!kafka_require(job, ACCESS_ADMIN, named->name, &group->name))
+        return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     if (group_reads(group, named->name) || share_group_has_members(job->gateway, &group->name))
         return KAFKA_GROUP_SUBSCRIBED_TO_TOPIC;
     uint32_t count = found->queue->settings->partitions;

@@ -68,8 +68,10 @@ static enum kafka_error describe(struct kafka_job *job, struct described *descri
     if (error)
         return error;
     const struct consumer_group *group = groups_find(job, &name);
-    if (!group_allows(job, group, ACCESS_MONITOR))
+    if (!group_allows(job, &name, group, ACCESS_MONITOR)) {
+        kafka_audit_denial(job, ACCESS_MONITOR, (struct slice){0}, &name);
         return KAFKA_GROUP_AUTHORIZATION_FAILED;
+    }
     if (group && group->membership.state != MEMBERSHIP_EMPTY) {
         describe_members(job, &group->membership, described);
         return KAFKA_NONE;

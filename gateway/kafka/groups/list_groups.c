@@ -73,7 +73,7 @@ static void answer(struct kafka_job *job)
         kafka_allocate(job, stored.count + HASH_COUNT(group), sizeof(struct listed));
     for (; group; group = group->hh.next)
         if (has_members(group) && kafka_coordinator_is_here(job, brokers, &group->name) &&
-            group_allows(job, group, ACCESS_MONITOR))
+            group_allows(job, &group->name, group, ACCESS_MONITOR))
             add(job, buffer_slice(&group->id), membership_protocol_type(&group->membership),
                 membership_state_name(&group->membership));
     struct native_name room;

@@ -165,7 +165,8 @@ static enum kafka_error check_partition(struct kafka_job *job, struct slice topi
 {
     if (!name_valid(topic.data, topic.size))
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
-    if (!kafka_allows(job, ACCESS_CONSUME, topic))
+    const struct group_visit *visit = job->state;
+    if (!kafka_require(job, ACCESS_CONSUME, topic, &visit->group->name))
         return KAFKA_TOPIC_AUTHORIZATION_FAILED;
     if (partition->metadata.size > LIMIT_COMMIT_METADATA_BYTES)
         return KAFKA_OFFSET_METADATA_TOO_LARGE;

@@ -135,20 +135,18 @@ bool group_reads(const struct consumer_group *group, struct slice topic)
     return claims_are_current(group) && claims_of_topic(&group->claims, topic);
 }
 
-bool group_allows(const struct kafka_job *job, const struct consumer_group *group, unsigned rights)
+bool group_allows(const struct kafka_job *job, const struct native_name *name,
+                  const struct consumer_group *group, unsigned rights)
 {
     const struct access_key *key = kafka_key(job->connection);
     if (!key)
         return !gateway_keys(job->core.gateway);
     const struct topic_claims *each =
         group && claims_are_current(group) ? group->claims.topics : NULL;
-    bool allowed = access_allows_everywhere(key, rights);
-    if (!each)
-        VECTOR_EACH (grant, &key->grants)
-            allowed |= access_allows(key, rights, slice_of_text(grant->pattern));
-    for (; each && !allowed; each = each->hh.next)
-        allowed = access_allows(key, rights, slice_of_text(each->topic.text));
-    return allowed;
+    unsigned held = each ? 0 : access_rights_in_some_queue(key, slice_of_text(name->text));
+    for (; each && !(held & rights); each = each->hh.next)
+        held = access_rights(key, slice_of_text(each->topic.text), slice_of_text(name->text));
+    return held & rights;
 }
 
 /* ---- Visits */
@@ -164,8 +162,10 @@ enum kafka_error group_enter(struct kafka_job *job, struct slice group_id, unsig
         membership_expel_all(&group->membership, kafka_now_ms(job), error);
     if (error)
         return error;
-    if (rights && !group_allows(job, group, rights))
+    if (rights && !group_allows(job, &name, group, rights)) {
+        kafka_audit_denial(job, rights, (struct slice){0}, &name);
         return KAFKA_GROUP_AUTHORIZATION_FAILED;
+    }
     group = group ? group : create_group(job, &name, group_id);
     if (!group)
         return KAFKA_COORDINATOR_NOT_AVAILABLE;

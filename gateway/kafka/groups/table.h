@@ -46,9 +46,11 @@ struct consumer_group *groups_first(struct kafka_job *job);
 /* NULL unless it is in memory. */
 struct consumer_group *groups_find(struct kafka_job *job, const struct native_name *name);
 
-/* Groups have no rights of their own. A client may deal with one if it has those rights to one of
- * the topics that the members read, or to any queue at all while they read none. */
-bool group_allows(const struct kafka_job *job, const struct consumer_group *group, unsigned rights);
+/* A client may deal with a group if it has those rights, in the group of that name, to one of the
+ * topics that the members read, or to any queue at all while they read none. `group` is NULL if it
+ * is not in memory. */
+bool group_allows(const struct kafka_job *job, const struct native_name *name,
+                  const struct consumer_group *group, unsigned rights);
 /* Whether the group's present members have been assigned any partition of the topic. */
 bool group_reads(const struct consumer_group *group, struct slice topic);
 

@@ -172,9 +172,9 @@ static bool find_queue(struct acquisition *self, struct kafka_job *job,
     struct native_name queue;
     if (!kafka_topic_name(job, partition->topic_id, &queue))
         fail(self, job, partition, KAFKA_UNKNOWN_TOPIC_ID, "there is no topic with that id");
-    else if (!kafka_allows(job, ACCESS_CONSUME, slice_of_text(queue.text)))
+    else if (!kafka_require(job, ACCESS_CONSUME, slice_of_text(queue.text), &self->session->group))
         fail(self, job, partition, KAFKA_TOPIC_AUTHORIZATION_FAILED,
-             "the access key lacks the right to consume from that topic");
+             "the access key lacks the right to consume from that topic in this group");
     else
         partition->queue = queue;
     return !partition->outcome.fetching.error;

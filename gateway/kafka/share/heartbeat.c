@@ -170,13 +170,25 @@ static void find_topics(struct kafka_job *job, const struct share_member *member
     for (size_t i = 0; i < count; i++)
         subscribe(job, request->topics.items ? request->topics.items[i]
                                              : slice_of_text(member->topics.items[i].name.text));
+    const struct native_name *group = &((struct heartbeat *)job->state)->key.group;
     VECTOR_EACH (topic, topics) {
-        if (kafka_allows(job, ACCESS_CONSUME, topic->name))
+        if (kafka_require(job, ACCESS_CONSUME, topic->name, group))
             continue;
+        if (kafka_allows(job, ACCESS_CONSUME, topic->name)) {
+            refuse(job, KAFKA_GROUP_AUTHORIZATION_FAILED,
+                   "the access key may consume that topic only in other groups");
+            return;
+        }
         struct slice message =
             kafka_format(job, "access key %s lacks the right consume=%s", job->connection->key_id,
                          (const char *)topic->name.data);
         refuse(job, KAFKA_TOPIC_AUTHORIZATION_FAILED, (const char *)message.data);
+        return;
+    }
+    /* Even a member without topics keeps consumer groups from using the name. */
+    if (!topics->count && !group_allows(job, group, NULL, ACCESS_CONSUME)) {
+        kafka_audit_denial(job, ACCESS_CONSUME, (struct slice){0}, group);
+        refuse(job, KAFKA_GROUP_AUTHORIZATION_FAILED, "the access key has no right to that group");
         return;
     }
     kafka_topics_find(job, *topics, false, create_groups);

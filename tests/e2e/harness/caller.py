@@ -12,10 +12,12 @@ DENIED = 13
 
 
 class Caller(Wire):
-    def __init__(self, node):
+    def __init__(self, node, source=""):
         self.node = node
         context = node.security.authority.context()
-        self.socket = context.wrap_socket(connect(node.address), server_hostname=node.host.ip)
+        self.socket = context.wrap_socket(
+            connect(node.address, source), server_hostname=node.host.ip
+        )
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _challenge(self, hello):

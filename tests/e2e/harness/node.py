@@ -67,7 +67,7 @@ class Node(Process, Client):
         """Sends SIGHUP, and returns what it has logged once it has dealt with every file."""
         before = len(self.log)
         self.signal(signal.SIGHUP)
-        last = "certificates" if self.settings.get("tls_cert") else "--auth-file"
+        last = " certificates" if self.settings.get("tls_cert") else "--auth-file"
         wait_for(lambda: last in self.log[before:], f"{self} to reload")
         return self.log[before:]
 

@@ -21,19 +21,19 @@ class Authority:
         usage = ["-addext", "keyUsage=critical,keyCertSign"]
         self.cert, self._key = self._make(lab.name("authority"), *signed, *usage)
 
-    def _make(self, name, *options):
+    def _make(self, name, *options, days=30):
         cert, key = self.lab.folder / f"{name}.pem", self.lab.folder / f"{name}.key"
-        command = "openssl req -x509 -days 30 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        files = ["-subj", f"/O={name}", "-out", cert, "-keyout", key]
+        command = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+        files = ["-days", str(days), "-subj", f"/O={name}", "-out", cert, "-keyout", key]
         subprocess.run([*command.split(), *files, *options], check=True, capture_output=True)
         return cert, key
 
-    def issue(self, *hosts):
+    def issue(self, *hosts, days=30):
         """The paths of a new certificate for these names and IPv4 addresses, and of its key."""
         names = ",".join(("IP:" if host[0].isdigit() else "DNS:") + host for host in hosts)
         signed = ["-CA", self.cert, "-CAkey", self._key]
         leaf = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName={names}"]
-        return self._make(self.lab.name("certificate"), *signed, *leaf)
+        return self._make(self.lab.name("certificate"), *signed, *leaf, days=days)
 
     def context(self):
         return ssl.create_default_context(cafile=self.cert)

@@ -68,9 +68,9 @@ def frame(message):
 GREETING = frame({HELLO: {1: 1}})
 
 
-def connect(address):
+def connect(address, source=""):
     host, port = address.rsplit(":", 1)
-    return socket.create_connection((host, int(port)), timeout=TIMEOUT_S)
+    return socket.create_connection((host, int(port)), TIMEOUT_S, (source, 0) if source else None)
 
 
 class Wire:

@@ -118,7 +118,8 @@ def test_a_key_logs_in_and_a_wrong_one_does_not(request, kind, mechanism, topic)
     secret = node.keys["writer"].split(":")[1]
     for wrong in f"reader:{secret}", f"{secret}:{secret}":
         assert "the password its secret" in login_error(node, login(node, wrong, mechanism))
-    assert "refused a login from 127.0.0.1" in node.log
+    assert "reason=wrong_secret key_id=reader address=127.0.0.1 protocol=kafka" in node.log
+    assert "reason=unknown_key address=127.0.0.1 protocol=kafka" in node.log
     assert secret not in node.log
 
 

@@ -78,7 +78,7 @@ OPS = numbers("client.proto", "oneof op")
 PEER = numbers("peer.proto", "oneof kind")
 PEER_FRAMES = [
     *({PEER["broker_request"]: {1: op}} for op in numbers("peer.proto", "enum Op").values()),
-    *({number: 1 if name == "hung_up" else {}} for name, number in PEER.items()),
+    *({number: 1 if name in {"hung_up", "audit_logged"} else {}} for name, number in PEER.items()),
     {PEER["request"]: {1: 1, 2: encode({OPS["get_cluster"]: {}})}},
 ]
 

@@ -41,6 +41,8 @@ tests:
       - {series: 'shardq_store_used_bytes{instance="brim"}', values: 950x70}
       - {series: 'shardq_store_available_bytes{instance="well"}', values: 10000-1x70}
       - {series: 'shardq_store_used_bytes{instance="well"}', values: 10000+1x70}
+      - {series: 'shardq_certificate_expiry_timestamp_seconds{instance="ill"}', values: 1209600x70}
+      - {series: 'shardq_certificate_expiry_timestamp_seconds{instance="well"}', values: 1220000x70}
       - {series: 'shardq_store_full{instance="ill"}', values: 1x70}
       - {series: 'shardq_store_full{instance="well"}', values: 0x70}
       - {series: 'shardq_store_damaged_blocks_total{instance="ill"}', values: 0x60 1x9}
@@ -104,6 +106,7 @@ tests:
           - {labels: '{alertname="ShardqDiskHung",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqStoreCondemned",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqClockOff",member="ill"}', value: 1}
+          - {labels: '{alertname="ShardqCertificateExpiring",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqMemoryShort",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqRefusing",instance="ill"}', value: 1}
           - {labels: '{alertname="ShardqQueueHeld",queue="ill"}', value: 1}
