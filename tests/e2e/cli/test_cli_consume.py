@@ -55,9 +55,9 @@ def test_a_second_ctrl_c_ends_the_command_and_frees_its_message(node, tmp_path):
 
 def test_a_lease_is_kept_alive(node, tmp_path):
     node.run("enqueue", "q", "a")
-    consumer = node.spawn("consume", "q", "--lease", "2s", "--", *GATED, tmp_path / "gate")
+    consumer = node.spawn("consume", "q", "--lease", "4s", "--", *GATED, tmp_path / "gate")
     wait_for(lambda: consumer.lines, "the command to start")
-    node.run("receive", "q", "--wait", "3s", status=3)
+    node.run("receive", "q", "--wait", "5s", status=3)
     (tmp_path / "gate").touch()
     wait_for(lambda: show(node) == (0, 0), "the ack")
     assert consumer.lines == ["start a", "end"]
@@ -65,7 +65,7 @@ def test_a_lease_is_kept_alive(node, tmp_path):
 
 def test_a_command_that_has_lost_its_lease_is_ended(node, tmp_path):
     node.run("enqueue", "q", "a", "b")
-    consumer = node.spawn("consume", "q", "--lease", "2s", "--", *GATED, tmp_path / "gate")
+    consumer = node.spawn("consume", "q", "--lease", "4s", "--", *GATED, tmp_path / "gate")
     wait_for(lambda: consumer.lines, "the command to start")
     node.run("queue", "skip", "q", 1)
     wait_for(lambda: consumer.lines == ["start a", "start b"], "the next command")

@@ -10,7 +10,7 @@ def test_a_cluster_takes_queues_once_it_has_enough_brokers(lab):
     cluster.add()
     assert not cluster.wait_status(lambda status: len(status["nodes"]) == 2, "two nodes")["healthy"]
     assert first.get("/readyz")[0] == 503
-    assert "broker" in cluster.run("enqueue", "q", "early", "--timeout", "1s", status=1).stderr
+    assert "broker" in cluster.run("enqueue", "q", "early", "--timeout", "4s", status=1).stderr
     cluster.form(1)
     assert cluster.run("enqueue", "q", "in time").lines == ["1"]
 

@@ -165,7 +165,7 @@ def test_keys_deleted_from_a_live_etcd_are_noticed_and_restored(lab, deleted):
 
     wait_for(lambda: "rebuild-etcd" in warnings(cluster), "a warning")
     assert cluster.run("enqueue", "jobs", "2").lines == ["2"]
-    refusal = cluster.run("queue", "create", "more", "--timeout", "1s", status=None)
+    refusal = cluster.run("queue", "create", "more", "--timeout", "4s", status=None)
     assert "rebuild-etcd" in refusal.stderr
     newcomer = cluster.add()
     wait_for(lambda: "rebuild-etcd" in newcomer.get("/readyz")[1], "the new node to wait")

@@ -4,6 +4,7 @@ import gzip
 import signal
 import struct
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 from confluent_kafka.admin import AdminClient
@@ -117,7 +118,7 @@ def test_producers_take_turns_with_little_memory_and_a_stop_ends_long_polls(lab)
 def test_a_request_of_very_many_empty_records_is_stored_only_in_part(lab):
     node = lab.standalone(kafka=True)
     node.run("queue", "create", "q")
-    many = batch([b""] * 440_000, attributes=1, compress=gzip.compress)
+    many = batch([b""] * 440_000, attributes=1, compress=partial(gzip.compress, compresslevel=1))
     with Connection(node) as connection:
         partitions = array([struct.pack(">i", 0) + blob(many)] * 4)
         head = struct.pack(">hhi", -1, -1, 30000)

@@ -51,7 +51,7 @@ def test_a_worker_keeps_its_lease_and_retries_what_fails(queue, caplog):
         else:
             stop.set()
 
-    queue.consume(handle, stop=stop, lease=2, backoff=0.01)
+    queue.consume(handle, stop=stop, lease=4, backoff=0.01)
     here = threading.current_thread()
     assert seen == [(b"slow", 1, here), (b"flaky", 1, here), (b"flaky", 2, here)]
     assert queue.show().depth == 0

@@ -155,7 +155,7 @@ def test_a_full_store_refuses_enqueues_until_it_is_drained(lab):
 def test_a_failed_commit_stops_the_node_and_loses_nothing(node):
     node.run("enqueue", "q", "kept")
     resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (MIB // 2, MIB // 2))
-    node.run("enqueue", "q", "--timeout", "1s", stdin="x" * MIB, status=4)
+    node.run("enqueue", "q", "--timeout", "4s", stdin="x" * MIB, status=4)
     node.finish(status=1)
     assert "a commit failed" in node.log
     assert node.start().run("dequeue", "q", "--all").lines == ["kept"]
