@@ -99,15 +99,15 @@ class Check:
         sets = "/apis/apps/v1/statefulsets"
         self.wait(lambda: all(map(rolled_out, self.api.get(sets)["items"])), "the StatefulSets")
 
-    def deploy(self, release, values):
-        notes = self.api.helm(NAMESPACE, release, values)
+    def deploy(self, release, values, *options):
+        notes = self.api.helm(NAMESPACE, release, values, *options)
         self.wait_rolled_out()
         return notes
 
     # ---- The steps
 
     def a_secured_cluster_forms_over_three_zones(self):
-        notes = self.deploy("shardq", SECURED)
+        notes = self.deploy("shardq", SECURED, "--wait")
         pod, command = re.search(r"exec -i (\S+) -c shardq -- (.*) <", notes).groups()
         said = self.in_pod(pod, *command.split(), "--json", stdin=self.security.root).stdout
         zones = {node["id"]: node["zone"] for node in json.loads(said)["nodes"]}
@@ -141,9 +141,9 @@ class Check:
             if "etcd" in pod.name:
                 return
             stopped.append(pod.name)
-            for other in {"shardq-0", "shardq-1", "shardq-2"} - {pod.name}:
-                self.in_pod(other, "curl", "--fail", "-k", "https://127.0.0.1:7471/startupz")
-            assert all(node["up"] for node in self.status()["nodes"])
+            status = self.status()
+            assert all(node["up"] for node in status["nodes"]), status
+            assert status["under_replicated"] == 0, status
 
         self.kubelet.before_stop = before_stop
         changed = {"settings": {"max-memory": "600MiB"}, "etcd": {"podAnnotations": {"a": "b"}}}
@@ -173,6 +173,16 @@ class Check:
             return self.in_pod(pod, *status, stdin=key, check=False).returncode == 0
 
         self.wait(lambda: all(admitted(f"shardq-{n}") for n in range(3)), "the new key")
+
+    def a_node_whose_volume_is_replaced_is_refilled_before_it_is_ready(self):
+        old = self.kubelet.pods["shardq-1"]
+        self.api.ask("DELETE", f"{OBJECTS}/persistentvolumeclaims/data-shardq-1")
+        self.api.ask("DELETE", old.path)
+        pods = self.kubelet.pods
+        self.wait(lambda: pods["shardq-1"] is not old and pods["shardq-1"].ready, "a new pod")
+        assert pods["shardq-1"].folders["data"] != old.folders["data"]
+        assert self.status()["under_replicated"] == 0
+        self.wait_rolled_out()
 
     def a_fourth_node_joins_and_is_drained(self):
         self.deploy("shardq", self.values | {"nodes": 4})
@@ -216,6 +226,7 @@ class Check:
         an_update_stops_a_node_only_when_the_others_have_everything,
         the_budget_allows_one_eviction_at_a_time,
         a_new_key_works_without_a_restart,
+        a_node_whose_volume_is_replaced_is_refilled_before_it_is_ready,
         a_fourth_node_joins_and_is_drained,
         no_message_was_lost_repeated_or_reordered,
         small_releases_run_on_a_given_etcd_and_without_tls,
