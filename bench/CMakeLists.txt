@@ -8,6 +8,9 @@ target_link_libraries(bench_ceiling bench_plan PkgConfig::lmdb)
 add_executable(bench_sqs load/sqs.c load/http.c) # for scripts/measure
 target_link_libraries(bench_sqs bench_plan)
 
+add_executable(bench_api load/api.c load/http.c) # likewise
+target_link_libraries(bench_api bench_plan)
+
 add_executable(bench_waiting load/waiting.c) # likewise
 target_link_libraries(bench_waiting bench_plan shardq_client)
 

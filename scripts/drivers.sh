@@ -15,7 +15,7 @@ drive() {
             CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$root/build" --log-level=WARNING \
                 -DSHARDQ_TESTS=ON
             cmake --build "$root/build" --parallel "$(nproc)" \
-                --target shardq_program chaos_load bench_sqs bench_waiting
+                --target shardq_program chaos_load bench_sqs bench_api bench_waiting
         ) 9>"$root/build/run.lock" >&2
     fi
     PYTHONPATH=$root/tests:$root/tests/e2e:$root/client/python exec python3 -P -m "$@"

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum {
-    READ_BYTES = 16 << 10
+    READ_BYTES = 64 << 10
 };
 
 void http_connect(struct http_connection *connection, const char *address)
@@ -38,13 +38,13 @@ void http_close(struct http_connection *connection)
     buffer_free(&connection->input);
 }
 
-void http_post(struct http_connection *connection, const char *action, struct slice json)
+void http_post(struct http_connection *connection, const char *path, const char *headers,
+               struct slice json)
 {
     char head[512];
     int size = snprintf(head, sizeof(head),
-                        "POST / HTTP/1.1\r\nHost: %s\r\nX-Amz-Target: AmazonSQS.%s\r\n"
-                        "Content-Type: application/x-amz-json-1.0\r\nContent-Length: %zu\r\n\r\n",
-                        connection->address, action, json.size);
+                        "POST %s HTTP/1.1\r\nHost: %s\r\n%sContent-Length: %zu\r\n\r\n", path,
+                        connection->address, headers, json.size);
     struct iovec parts[] = {{head, (size_t)size}, {(void *)json.data, json.size}};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
     if (sendmsg(connection->socket, &message, MSG_NOSIGNAL) != (ssize_t)(size + json.size))
@@ -77,4 +77,16 @@ const char *http_read(struct http_connection *connection)
                   body);
     input->size = 0;
     return body;
+}
+
+bool http_next_value(const char **at, const char *key, struct slice *value)
+{
+    const char *start = strstr(*at, key);
+    start = start ? strchr(start + strlen(key), '"') : NULL;
+    const char *end = start ? strchr(start + 1, '"') : NULL;
+    if (!end)
+        return false;
+    *value = (struct slice){(const uint8_t *)start + 1, (size_t)(end - start - 1)};
+    *at = end + 1;
+    return true;
 }

@@ -15,9 +15,13 @@ struct http_connection {
 void http_connect(struct http_connection *connection, const char *address);
 void http_close(struct http_connection *connection);
 
-/* Posts an action of the SQS API in its JSON encoding. */
-void http_post(struct http_connection *connection, const char *action, struct slice json);
+/* Each line of `headers` ends in CRLF. */
+void http_post(struct http_connection *connection, const char *path, const char *headers,
+               struct slice json);
 
 /* Reads once, which blocks unless there is input. Returns the body of an answer that is whole,
  * as text that lasts until the next read, or else NULL. An answer other than 200 is an error. */
 const char *http_read(struct http_connection *connection);
+
+/* Finds the next string value of `key`, as it is written, in an answer from `*at` on. */
+bool http_next_value(const char **at, const char *key, struct slice *value);

@@ -58,19 +58,6 @@ static void label_body(struct sqs_run *run, uint32_t group, uint32_t place)
     write_digits(run->body + DIGITS, place);
 }
 
-/* The next string value of `key`, as it is written, from `*at` on. */
-static bool next_value(const char **at, const char *key, struct slice *value)
-{
-    const char *start = strstr(*at, key);
-    start = start ? strchr(start + strlen(key), '"') : NULL;
-    const char *end = start ? strchr(start + 1, '"') : NULL;
-    if (!end)
-        return false;
-    *value = (struct slice){(const uint8_t *)start + 1, (size_t)(end - start - 1)};
-    *at = end + 1;
-    return true;
-}
-
 static void begin(struct sqs_run *run, const char *fields)
 {
     run->json.size = 0;
@@ -85,11 +72,19 @@ static void begin_entry(struct sqs_run *run, unsigned index, const char *key)
     append_text(&run->json, key);
 }
 
+static void post(struct sqs_run *run, struct sqs_worker *worker, const char *action)
+{
+    char headers[128];
+    snprintf(headers, sizeof(headers),
+             "X-Amz-Target: AmazonSQS.%s\r\nContent-Type: application/x-amz-json-1.0\r\n", action);
+    http_post(&worker->http, "/", headers, buffer_slice(&run->json));
+}
+
 static void post_entries(struct sqs_run *run, struct sqs_worker *worker, const char *action,
                          enum sqs_step step)
 {
     append_text(&run->json, "\"}]}");
-    http_post(&worker->http, action, buffer_slice(&run->json));
+    post(run, worker, action);
     worker->step = step;
 }
 
@@ -116,7 +111,7 @@ static void send_batch(struct sqs_run *run, struct sqs_worker *worker)
 static void receive_batch(struct sqs_run *run, struct sqs_worker *worker)
 {
     begin(run, "\"MaxNumberOfMessages\":10,\"WaitTimeSeconds\":1}");
-    http_post(&worker->http, "ReceiveMessage", buffer_slice(&run->json));
+    post(run, worker, "ReceiveMessage");
     worker->step = RECEIVING;
 }
 
@@ -135,8 +130,8 @@ static void delete_batch(struct sqs_run *run, struct sqs_worker *worker, const c
     const char *bodies = answer, *receipts = answer;
     struct slice body, receipt;
     begin(run, "");
-    for (worker->count = 0; next_value(&bodies, "\"Body\"", &body); worker->count++) {
-        if (worker->count == BATCH || !next_value(&receipts, "\"ReceiptHandle\"", &receipt))
+    for (worker->count = 0; http_next_value(&bodies, "\"Body\"", &body); worker->count++) {
+        if (worker->count == BATCH || !http_next_value(&receipts, "\"ReceiptHandle\"", &receipt))
             plan_fail("this is no answer to ReceiveMessage: %s", answer);
         check_body(run, body);
         begin_entry(run, worker->count, "\",\"ReceiptHandle\":\"");
@@ -153,7 +148,7 @@ static unsigned count_successes(const struct sqs_worker *worker, const char *ans
 {
     unsigned count = 0;
     struct slice id;
-    for (const char *at = answer; next_value(&at, "\"Id\"", &id);)
+    for (const char *at = answer; http_next_value(&at, "\"Id\"", &id);)
         count++;
     if (count != worker->count || strstr(answer, "\"SenderFault\""))
         plan_fail("not all of a batch of %u succeeded: %s", worker->count, answer);

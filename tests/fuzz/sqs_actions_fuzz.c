@@ -3,7 +3,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "gateway/sqs/codec/text.h"
-#include "tests/fuzz/sqs_rig.h"
+#include "tests/fuzz/http_rig.h"
 
 #include <jansson.h>
 
@@ -122,7 +122,7 @@ static void keep_handle(const char *reply, struct slice *handle)
     *handle = (struct slice){(const uint8_t *)at, strcspn(at, "\"<")};
 }
 
-static void run(struct sqs_rig *rig, struct piece piece, struct slice *handle)
+static void run(struct http_rig *rig, struct piece piece, struct slice *handle)
 {
     struct arena arena = {0};
     struct slice action = {0};
@@ -135,9 +135,9 @@ static void run(struct sqs_rig *rig, struct piece piece, struct slice *handle)
     buffer_append(&body, handle->data, has_handle ? handle->size : 0);
     buffer_append(&body, piece.bytes.data, piece.bytes.size);
 
-    const struct sqs_exchange *exchange =
-        sqs_rig_send(rig, (const char *)action.data, buffer_slice(&body));
-    sqs_rig_await(rig, exchange);
+    const struct http_exchange *exchange =
+        http_rig_send_sqs(rig, (const char *)action.data, buffer_slice(&body));
+    http_rig_await(rig, exchange);
     INVARIANT(exchange->status == 200 || exchange->status / 100 == 4);
     if (action.size && action.data[0])
         check_json(exchange->reply);
@@ -150,10 +150,10 @@ static void run(struct sqs_rig *rig, struct piece piece, struct slice *handle)
 
 void fuzz_one(struct slice input)
 {
-    struct sqs_rig *rig = sqs_rig_create();
+    struct http_rig *rig = http_rig_create();
     struct slice handle = {0};
     struct piece piece;
     for (int i = 0; i < MOST_REQUESTS && piece_next(&input, &piece); i++)
         run(rig, piece, &handle);
-    sqs_rig_destroy(rig);
+    http_rig_destroy(rig);
 }

@@ -8,7 +8,7 @@ import tempfile
 
 from harness import Lab
 
-from measure import capacity, pauses, python, sqs, waiting
+from measure import api, capacity, pauses, python, sqs, waiting
 
 MEASUREMENTS = {
     "failover": pauses.failover,
@@ -19,6 +19,7 @@ MEASUREMENTS = {
     "consume": python.consume,
     "loop-pauses": python.loop_pauses,
     "sqs": sqs.fifo_rate,
+    "http": api.rates,
     "dedup": waiting.dedup,
     "delayed": waiting.delayed,
     "stuck-keys": waiting.stuck_keys,
@@ -42,10 +43,10 @@ def parse():
     parser.add_argument(
         "--rounds",
         type=int,
-        help="of failover, consume and loop-pauses (default 3), and of sqs (default 1)",
+        help="of failover, consume and loop-pauses (default 3), and of sqs and http (default 1)",
     )
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
-    parser.add_argument("--count", type=int, help="for queues, consume and sqs")
+    parser.add_argument("--count", type=int, help="for queues, consume, sqs and http")
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the sizes from sqs on (default 1)"
     )

@@ -85,10 +85,8 @@ static void put_shards(struct buffer *out, const struct snapshot *ring)
     json_open(out, "positions", '[');
     char key[SNAPSHOT_SHARD_KEY_BYTES];
     for (uint32_t shard = 0; shard < plan->shards; shard++)
-        json_put_number(
-            out, NULL,
-            snapshot_position(plan, snapshot_shard_key(shard, key)) >>
-                POSITION_SHIFT);
+        json_put_number(out, NULL,
+                        snapshot_position(plan, snapshot_shard_key(shard, key)) >> POSITION_SHIFT);
     json_close(out, ']');
 }
 

@@ -21,6 +21,7 @@ struct given_receipt {
 };
 
 struct settling {
+    bool nacking;
     struct given_receipt *receipts;
     size_t count;
     struct receipt_set *sets; /* each has the call with its index */
@@ -96,10 +97,22 @@ static bool is_stale(struct api_job *job, const struct given_receipt *given)
     return stale;
 }
 
+/* If a nack had to be sent twice, the first may be what made its receipt stale. */
+static bool check_nacks(struct api_job *job)
+{
+    for (size_t call = 0; call < job->core.calls.count; call++) {
+        const struct client_answer *answer = job_result(&job->core, call)->answers;
+        if (answer && answer->repeated && answer->response->settled->n_stale_indexes)
+            return api_fail(job, API_OUTCOME_UNKNOWN,
+                            "a receipt is stale, perhaps because this nack has taken effect");
+    }
+    return true;
+}
+
 static void write_outcome(struct api_job *job)
 {
     const struct settling *settling = job->state;
-    if (!api_check_parts(job, 0, SHARDQ_STALE))
+    if (!api_check_parts(job, 0, SHARDQ_STALE) || (settling->nacking && !check_nacks(job)))
         return;
     size_t settled = settling->count;
     json_open(&job->out, "stale", '[');
@@ -136,6 +149,7 @@ static void call_for_set(struct api_job *job, size_t index, Wire__Settle settle)
 static void start_settle(struct api_job *job, Wire__Settle settle)
 {
     struct settling *settling = job->state = api_allocate(job, sizeof(*settling));
+    settling->nacking = settle.action == WIRE__SETTLE__ACTION__NACK;
     struct json_reader members;
     if (!field_list(job, "receipts", &members) || !read_receipts(job, members))
         return;

@@ -2,6 +2,7 @@
 
 A command's comment says what is expected of it. "prints a, b" gives its lines, up to a semicolon.
 "until Ctrl-C" marks one that goes on running. A server runs until the next one is started.
+A line that begins NAME= sets that variable for the later ones.
 """
 
 import re
@@ -61,6 +62,9 @@ class Terminal:
 
         wait_for(healthy, lambda: f"{command} to be healthy: {self.server.log}")
 
+    def assign(self, command, name):
+        self.setup.append(self.start(f"{command}\ndeclare -p {name}").finish()[-1])
+
     def run(self, command, comment):
         promise = re.search(r"\bprints ([^;]+)", comment)
         lines = promise[1].split(", ") if promise else None
@@ -82,10 +86,13 @@ def interrupt(process):
 def test_the_readme_s_commands_do_what_it_says(lab):
     steps = list(commands((ROOT / "README.md").read_text()))
     assert any("dequeue" in command and "prints" in comment for command, comment in steps)
+    assert any("/ack" in command and "prints" in comment for command, comment in steps)
     terminal = Terminal(lab)
     for command, comment in steps:
         if command.startswith("export "):
             terminal.setup.append(command)
+        elif variable := re.match(r"(\w+)=", command):
+            terminal.assign(command, variable[1])
         elif SERVER.match(command):
             terminal.serve(command)
         else:

@@ -1,14 +1,14 @@
 /* The gateway in front of a real node, on virtual time: what an SDK cannot provoke, or wait for.
  * JSON is written with ' for ". */
 #include "gateway/sqs/codec/text.h"
-#include "tests/fuzz/sqs_rig.h"
+#include "tests/fuzz/http_rig.h"
 #include "tests/unit/suite.h"
 
 #define ARN "arn:aws:sqs:us-east-1:000000000000:"
 #define CALL(action, ...) call(action, text_format(&arena, __VA_ARGS__))
 #define EXPECT(reply, part) expect(reply, part, __LINE__)
 
-static struct sqs_rig *rig;
+static struct http_rig *rig;
 static struct arena arena;
 
 static struct slice swap_quotes(struct slice text, uint8_t from, uint8_t to)
@@ -19,14 +19,14 @@ static struct slice swap_quotes(struct slice text, uint8_t from, uint8_t to)
     return (struct slice){copy, text.size};
 }
 
-static struct sqs_exchange *start(const char *action, struct slice json)
+static struct http_exchange *start(const char *action, struct slice json)
 {
-    return sqs_rig_send(rig, action, swap_quotes(json, '\'', '"'));
+    return http_rig_send_sqs(rig, action, swap_quotes(json, '\'', '"'));
 }
 
-static const char *finish(const struct sqs_exchange *exchange)
+static const char *finish(const struct http_exchange *exchange)
 {
-    sqs_rig_await(rig, exchange);
+    http_rig_await(rig, exchange);
     return (const char *)swap_quotes(slice_of_text(exchange->reply), '"', '\'').data;
 }
 
@@ -71,25 +71,25 @@ static const char *attribute(const char *queue, const char *name)
 
 static void set_up(void)
 {
-    rig = sqs_rig_create();
+    rig = http_rig_create();
     create("q", "");
 }
 
 static void tear_down(void)
 {
-    sqs_rig_destroy(rig);
+    http_rig_destroy(rig);
     arena_free(&arena);
 }
 
 START_TEST(a_long_poll_whose_client_has_gone_keeps_no_message)
 {
-    struct sqs_exchange *poll =
+    struct http_exchange *poll =
         start("ReceiveMessage", TEXT("{'QueueUrl':'q','WaitTimeSeconds':20}"));
-    sqs_rig_pass(rig, 1000);
+    http_rig_pass(rig, 1000);
     /* Before the message, and at every step of its way. */
-    struct sqs_exchange *send = start("SendMessage", TEXT("{'QueueUrl':'q','MessageBody':'m'}"));
+    struct http_exchange *send = start("SendMessage", TEXT("{'QueueUrl':'q','MessageBody':'m'}"));
     for (int turns = 0; turns < _i && !poll->status; turns++)
-        sqs_rig_turn(rig, 0);
+        http_rig_turn(rig, 0);
     if (poll->status) {
         EXPECT(finish(poll), "'Body':'m'");
         return;
@@ -103,10 +103,10 @@ START_TEST(a_long_poll_whose_client_has_gone_keeps_no_message)
 START_TEST(a_poll_waits_as_long_as_its_queue_says)
 {
     create("slow", "'ReceiveMessageWaitTimeSeconds':'20'");
-    struct sqs_exchange *poll = start("ReceiveMessage", TEXT("{'QueueUrl':'slow'}"));
-    sqs_rig_pass(rig, 19900);
+    struct http_exchange *poll = start("ReceiveMessage", TEXT("{'QueueUrl':'slow'}"));
+    http_rig_pass(rig, 19900);
     ck_assert_int_eq(poll->status, 0);
-    sqs_rig_pass(rig, 600);
+    http_rig_pass(rig, 600);
     ck_assert_int_eq(poll->status, 200);
 }
 
@@ -130,7 +130,7 @@ START_TEST(delayed_messages_are_counted_before_anyone_receives)
     send_many(3, ",'DelaySeconds':900");
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessagesDelayed"), "3");
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessages"), "2");
-    sqs_rig_pass(rig, 900 * 1000);
+    http_rig_pass(rig, 900 * 1000);
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessages"), "5");
 }
 
@@ -139,16 +139,16 @@ START_TEST(messages_expire_after_the_retention_period)
     ck_assert_str_eq(attribute("q", "MessageRetentionPeriod"), "345600");
     CALL("SetQueueAttributes", "{'QueueUrl':'q','Attributes':{'MessageRetentionPeriod':'60'}}");
     send_many(1, "");
-    sqs_rig_pass(rig, 59 * 1000);
+    http_rig_pass(rig, 59 * 1000);
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessages"), "1");
-    sqs_rig_pass(rig, 2 * 1000);
+    http_rig_pass(rig, 2 * 1000);
     ck_assert_str_eq(CALL("ReceiveMessage", "{'QueueUrl':'q'}"), "{}");
 }
 
 START_TEST(changes_at_the_same_moment_do_not_undo_each_other)
 {
     CALL("TagQueue", "{'QueueUrl':'q','Tags':{'old':'0'}}");
-    struct sqs_exchange *changes[] = {
+    struct http_exchange *changes[] = {
         start("TagQueue", TEXT("{'QueueUrl':'q','Tags':{'a':'1'}}")),
         start("TagQueue", TEXT("{'QueueUrl':'q','Tags':{'b':'2'}}")),
         start("UntagQueue", TEXT("{'QueueUrl':'q','TagKeys':['old']}")),
@@ -205,14 +205,14 @@ START_TEST(a_move_task_keeps_its_pace_through_a_restart_and_can_be_cancelled)
     send_many(30, "");
     const char *handle = field(start_move(), "TaskHandle");
     EXPECT(start_move(), "is under way");
-    sqs_rig_pass(rig, 4500);
+    http_rig_pass(rig, 4500);
     EXPECT(list_moves(1), "'ApproximateNumberOfMessagesMoved':5,"
                           "'ApproximateNumberOfMessagesToMove':30");
     rig_restart(rig->cluster);
-    sqs_rig_pass(rig, 4500);
+    http_rig_pass(rig, 4500);
     ck_assert_str_eq(field(list_moves(1), "TaskHandle"), handle);
     CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle);
-    sqs_rig_pass(rig, 5000);
+    http_rig_pass(rig, 5000);
     uint64_t moved;
     ck_assert(
         text_to_number(slice_of_text(attribute("to", "ApproximateNumberOfMessages")), &moved));
@@ -222,7 +222,7 @@ START_TEST(a_move_task_keeps_its_pace_through_a_restart_and_can_be_cancelled)
     EXPECT(CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle), "Only active tasks");
 
     start_move();
-    sqs_rig_pass(rig, 30 * 1000);
+    http_rig_pass(rig, 30 * 1000);
     ck_assert_str_eq(attribute("to", "ApproximateNumberOfMessages"), "30");
     EXPECT(strstr(EXPECT(list_moves(10), "'COMPLETED'"), "'COMPLETED'"), "'CANCELLED'");
 }
@@ -232,9 +232,9 @@ START_TEST(a_move_task_fails_and_keeps_the_rest_if_its_destination_is_deleted)
     create("to", "");
     send_many(5, "");
     start_move();
-    sqs_rig_pass(rig, 1500);
+    http_rig_pass(rig, 1500);
     CALL("DeleteQueue", "{'QueueUrl':'to'}");
-    sqs_rig_pass(rig, 5000);
+    http_rig_pass(rig, 5000);
     EXPECT(EXPECT(list_moves(1), "'FAILED'"), "NonExistentQueue");
     ck_assert_str_eq(attribute("q", "ApproximateNumberOfMessages"), "3");
 }
@@ -247,9 +247,9 @@ START_TEST(a_move_task_that_runs_to_its_end_is_not_said_to_be_cancelled)
         send_many(1, "");
         const char *handle = field(start_move(), "TaskHandle");
         for (int i = 0; i < turns; i++)
-            sqs_rig_turn(rig, 0);
+            http_rig_turn(rig, 0);
         const char *reply = CALL("CancelMessageMoveTask", "{'TaskHandle':'%s'}", handle);
-        sqs_rig_pass(rig, 3000);
+        http_rig_pass(rig, 3000);
         EXPECT(reply, strstr(list_moves(1), "'CANCELLED'") ? "MessagesMoved" : "Only active tasks");
         CALL("PurgeQueue", "{'QueueUrl':'q'}");
     }
@@ -269,15 +269,15 @@ START_TEST(a_change_of_visibility_that_took_effect_is_never_refused)
              "'MessageDeduplicationId':'%d'}",
              turns);
         const char *held = field(CALL("ReceiveMessage", "{'QueueUrl':'f.fifo'}"), "ReceiptHandle");
-        struct sqs_exchange *poll =
+        struct http_exchange *poll =
             start("ReceiveMessage", TEXT("{'QueueUrl':'f.fifo','WaitTimeSeconds':20}"));
-        sqs_rig_pass(rig, 100);
-        struct sqs_exchange *change = start(
+        http_rig_pass(rig, 100);
+        struct http_exchange *change = start(
             "ChangeMessageVisibility",
             text_format(&arena, "{'QueueUrl':'f.fifo','ReceiptHandle':'%s','VisibilityTimeout':0}",
                         held));
         for (int i = 0; i < turns; i++)
-            sqs_rig_turn(rig, 0);
+            http_rig_turn(rig, 0);
         rig_restart(rig->cluster);
         const char *reply = finish(change);
         unknown += change->status != 200;
@@ -290,7 +290,7 @@ START_TEST(a_change_of_visibility_that_took_effect_is_never_refused)
 }
 
 /* The groups a and d belong to different partitions. */
-static struct sqs_exchange *send_to_both_partitions(int second_bytes)
+static struct http_exchange *send_to_both_partitions(int second_bytes)
 {
     return start(
         "SendMessageBatch",
@@ -319,7 +319,7 @@ START_TEST(a_batch_is_not_refused_while_one_of_its_entries_may_be_stored)
            "'Failed':[{'Id':'2','SenderFault':true");
 
     /* Only the gateway runs, as if the node's disk had stalled. */
-    struct sqs_exchange *stalled = send_to_both_partitions(too_large);
+    struct http_exchange *stalled = send_to_both_partitions(too_large);
     struct instant now = rig_now(rig->cluster);
     for (int steps = 0; steps < 1000 && !stalled->status; steps++, now.steady_ms += 50)
         gateway_step(rig_gateway(rig->cluster), now);
