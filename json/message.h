@@ -16,6 +16,7 @@ struct message_details {
     uint32_t origin_deliveries;
     struct slice origin_reason;
     bool with_receipt;
+    const char *enqueued_at; /* as format_time() gives it, if the caller has that at hand */
 };
 
 /* Adds the message's fields to the object that is open. */

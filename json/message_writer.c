@@ -85,7 +85,10 @@ void message_put_fields(struct buffer *out, const shardq_message *message,
     json_put_bytes(out, "key", slice_of(message->key));
     json_put_bytes(out, "body", slice_of(message->body));
     put_headers(out, message);
-    json_put_time(out, "enqueued_at", message->enqueued_at_ms);
+    if (details->enqueued_at)
+        json_put_string(out, "enqueued_at", details->enqueued_at);
+    else
+        json_put_time(out, "enqueued_at", message->enqueued_at_ms);
     json_put_number(out, "deliveries", message->deliveries);
     if (details->reason.size)
         json_put_text(out, "reason", details->reason);

@@ -138,7 +138,7 @@ static void drive(struct api_run *run, struct api_worker *workers)
 
 static struct api_run parse(int argc, char **argv)
 {
-    struct api_run run = {.count = 1000000, .size = 100, .keys = 10000, .connections = 24};
+    struct api_run run = {.count = 1000000, .size = 100, .keys = 10000, .connections = 48};
     static const struct option options[] = {
         {"count", required_argument, NULL, 0}, {"size", required_argument, NULL, 0},
         {"keys", required_argument, NULL, 0},  {"connections", required_argument, NULL, 0},

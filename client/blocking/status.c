@@ -2,9 +2,7 @@
  */
 #include "client/shardq.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <ctype.h>
 #include <string.h>
 
 const char *shardq_status_text(shardq_status status)
@@ -39,21 +37,33 @@ shardq_bytes shardq_text(const char *text)
     return (shardq_bytes){text, text ? strlen(text) : 0};
 }
 
+/* A gateway writes and reads a receipt for every message, for which printf and strtoull are slow.
+ */
+static char *format_field(char *text, uint64_t value, char end)
+{
+    for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
+        *text++ = "0123456789abcdef"[value >> shift & 15];
+    *text = end;
+    return text + 1;
+}
+
 void shardq_receipt_format(const shardq_receipt *receipt, char text[SHARDQ_RECEIPT_TEXT_BYTES])
 {
-    (void)snprintf(text, SHARDQ_RECEIPT_TEXT_BYTES, "%" PRIx64 "-%" PRIx32 "-%" PRIx64 "-%" PRIx64,
-                   receipt->partition_id, receipt->group_id, receipt->seq, receipt->delivery);
+    char *at = format_field(text, receipt->partition_id, '-');
+    at = format_field(at, receipt->group_id, '-');
+    at = format_field(at, receipt->seq, '-');
+    format_field(at, receipt->delivery, '\0');
 }
 
 /* Reads up to `most_digits` hexadecimal digits, and then `end`. */
 static bool parse_field(const char **text, size_t most_digits, char end, uint64_t *value)
 {
-    size_t digits = strspn(*text, "0123456789abcdefABCDEF");
-    if (digits == 0 || digits > most_digits || (*text)[digits] != end)
-        return false;
-    *value = strtoull(*text, NULL, 16);
-    *text += digits + 1;
-    return true;
+    const char *at = *text;
+    for (*value = 0; isxdigit((unsigned char)*at); at++)
+        *value = *value << 4 | (uint64_t)(*at <= '9' ? *at - '0' : (*at | 0x20) - 'a' + 10);
+    size_t digits = (size_t)(at - *text);
+    *text = at + 1;
+    return digits != 0 && digits <= most_digits && *at == end;
 }
 
 bool shardq_receipt_parse(const char *text, shardq_receipt *receipt)

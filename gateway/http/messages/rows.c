@@ -78,6 +78,7 @@ uint64_t rows_put(struct api_job *job, const struct client_result *result,
     const Wire__Messages *messages = answer->response->messages;
     struct batch_cursor cursor = {.batch = messages->batch};
     struct batch_row row;
+    struct phrase enqueued_at = {0}; /* The messages of a batch share it. */
     shardq_header headers[LIMIT_HEADERS];
     shardq_message message = {.partition = answer->partition,
                               .headers = headers,
@@ -88,6 +89,8 @@ uint64_t rows_put(struct api_job *job, const struct client_result *result,
          walk.index < messages->n_seq_steps && batch_next(&cursor, &row); walk.index++) {
         message.receipt.seq = message.seq += messages->seq_steps[walk.index];
         message.enqueued_at_ms += messages->time_steps[walk.index];
+        if (!walk.index || messages->time_steps[walk.index])
+            enqueued_at = format_time(message.enqueued_at_ms);
         message.deliveries =
             style.taken +
             (messages->n_earlier_deliveries ? messages->earlier_deliveries[walk.index] : 0);
@@ -102,7 +105,8 @@ uint64_t rows_put(struct api_job *job, const struct client_result *result,
         struct message_details details = {.queue = job->queue,
                                           .id = id,
                                           .reason = read_reason(&walk),
-                                          .with_receipt = style.with_receipt};
+                                          .with_receipt = style.with_receipt,
+                                          .enqueued_at = enqueued_at.text};
         shardq_origin origin;
         message.origin = read_origin(&walk, &job->arena, &origin, &details) ? &origin : NULL;
 
