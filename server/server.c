@@ -266,7 +266,7 @@ static bool start(struct server *server, enum restart_cause cause)
     http_route(server->http, "/", HTTP_READS | HTTP_POSTS, gateways_serve_sqs, server);
     gateways_route_api(server, config);
     http_route(server->http, "/metrics", HTTP_READS, metrics_serve, server);
-    server->dashboard = dashboard_create(server);
+    dashboard_add_routes(server);
     if (server->kafka_socket)
         server->kafka = kafka_port_create(server, server->kafka_socket, &limits);
     server->client_socket = server->http_socket = server->kafka_socket = NULL;
@@ -284,7 +284,6 @@ static void destroy_parts(struct server *server)
         thread_pool_destroy(server->pool);
         gateway_destroy(server->gateway);
         sqs_gateway_destroy(server->sqs);
-        dashboard_destroy(server->dashboard);
         http_destroy(server->http);
         network_destroy(server->network);
     }

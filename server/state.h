@@ -27,7 +27,6 @@ struct server {
     struct api_config api;
     struct kafka_port *kafka; /* NULL without --kafka */
     struct http *http;
-    struct dashboard *dashboard;
     uint64_t started_at_ms; /* by the wall clock */
 
     size_t moved_bytes; /* of frames and disk jobs, since the loop last checked for idleness */

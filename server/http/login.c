@@ -5,7 +5,7 @@
 #include "server/http/http.h"
 #include "server/state.h"
 
-#include <arpa/inet.h>
+#include <strings.h>
 
 enum {
     ENCODED_BYTES = 1024,
@@ -81,15 +81,4 @@ bool login_require_everywhere(struct evhttp_request *request, const struct serve
     return refuse(request, server, report, HTTP_FORBIDDEN,
                   "this access key lacks the right monitor=*; use another key, or add that to its "
                   "line in --auth-file");
-}
-
-bool login_require_own_host(struct evhttp_request *request, const struct server *server)
-{
-    const char *host = evhttp_request_get_host(request);
-    struct in_addr numeric;
-    struct audit_report report = {.act = "login", .denial = WIRE__DENIAL__CROSS_SITE};
-    return !from_loopback(request) || !host || *host == '[' || strcasecmp(host, "localhost") == 0 ||
-           inet_pton(AF_INET, host, &numeric) == 1 ||
-           refuse(request, server, report, HTTP_FORBIDDEN,
-                  "without --auth-file, open the dashboard at localhost or at an IP address");
 }

@@ -16,8 +16,3 @@ bool login_require(struct evhttp_request *request, const struct server *server,
 /* Requires the right to monitor the whole cluster. */
 bool login_require_everywhere(struct evhttp_request *request, const struct server *server,
                               const struct access_key *key);
-
-/* A node without keys may rely on listening on loopback alone. But a web site can point its own
- * name at 127.0.0.1, and have a visitor's browser read from there (DNS rebinding). So a request
- * from loopback must name the host as localhost or as an IP address. */
-bool login_require_own_host(struct evhttp_request *request, const struct server *server);

@@ -1,17 +1,14 @@
-/* The dashboard at /ui/: the page's files, from server/ui/, and what it asks for under /ui/api/.
- * It only reads, and with the rights of the key that the browser logs in with. */
+/* Serves the dashboard's files, from server/ui/, at /ui/. The page gets all that it shows, and does
+ * all that it does, through the API under /v1, with the key that the browser logs in with. */
 #pragma once
 
 #include <stddef.h>
 
-struct dashboard;
 struct evhttp_request;
 struct server;
 
-/* Adds its routes. The server must have its node, its gateway and its HTTP port. */
-struct dashboard *dashboard_create(struct server *server);
-/* Call it after the gateway is destroyed, and before the HTTP port is. */
-void dashboard_destroy(struct dashboard *dashboard);
+/* The server must have its gateway and its HTTP port. */
+void dashboard_add_routes(struct server *server);
 
 /* A handler that redirects from "/" or "/ui". */
 void dashboard_redirect(struct evhttp_request *request, void *unused);

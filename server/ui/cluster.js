@@ -1,6 +1,6 @@
 // The cluster: its ring, any change under way, and its nodes.
 
-import { badge, card, html, note, svg, table } from "./dom.js";
+import { answered, badge, card, choices, html, note, svg, table } from "./dom.js";
 import { count, duration, plural, size } from "./format.js";
 import { colourOf, ringFigure } from "./ring.js";
 
@@ -12,10 +12,8 @@ function migration({ changing, move_bytes_left: left, move_bytes_per_second: rat
 }
 
 function ringCard(state, cluster) {
-  const choice = (value, label) =>
-    html("button", { name: "order", value, "aria-pressed": `${state.order === value}` }, label);
-  const tools = html("div.choices", null, choice("node", "By node"), choice("hash", "By hash"));
-  const figure = state.rings?.current ? ringFigure(state, cluster.nodes) : note("There is no ring yet.");
+  const tools = choices([["node", "By node"], ["hash", "By hash"]], state.order, (order) => state.choose({ order }));
+  const figure = state.ring ? ringFigure(state, cluster.nodes) : note("There is no ring yet.");
   return card("ring", "Ring", tools, figure, migration(cluster));
 }
 
@@ -54,7 +52,7 @@ function nodesCard({ nodes }) {
 
 export function clusterCards(state) {
   const { cluster, clusterError } = state;
-  if (!cluster) return card("nodes", "Cluster", null, note(clusterError ?? "Loading…"));
+  if (!cluster) return card("nodes", "Cluster", null, answered(clusterError && { error: clusterError }));
   cluster.nodes.forEach(({ id }) => colourOf(id));
   return [ringCard(state, cluster), nodesCard(cluster)];
 }

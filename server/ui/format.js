@@ -1,4 +1,4 @@
-// Numbers as people read them. What is not known is a dash, and never a zero.
+// Numbers and phrases as people read them. What is not known is a dash, and never a zero.
 
 const UNKNOWN = "–";
 const whole = new Intl.NumberFormat("en");
@@ -7,6 +7,9 @@ const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 export const count = (value) => (value == null ? UNKNOWN : whole.format(Math.round(value)));
 export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const clock = (ms) => new Date(ms).toLocaleTimeString("en-GB");
+
+// The API's phrases begin in lower case and have no full stop.
+export const sentence = (phrase) => phrase.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/[^.]$/, "$&.");
 
 export function compact(value) {
   if (value == null) return UNKNOWN;
@@ -31,7 +34,7 @@ export function duration(ms) {
 }
 
 // The age of a queue's oldest message, which its owner looks up once a second.
-export function oldest({ depth, oldest_age_ms }) {
+export function oldest({ depth, oldest_age }) {
   if (!depth) return UNKNOWN;
-  return oldest_age_ms < 1000 ? "<1s" : duration(oldest_age_ms);
+  return oldest_age < 1 ? "<1s" : duration(1000 * oldest_age);
 }

@@ -1,5 +1,5 @@
-// The queues as the surveys describe them: each group's stats summed over its partitions, rates
-// from one survey to the next, and the last minutes of both. Nodes keep no history; the page does.
+// The queues as each survey of /v1/stats describes them: each group's stats summed over its partitions,
+// rates from one survey to the next, and the last minutes of both. Nodes keep no history; the page does.
 
 export const KEPT_MS = 10 * 60 * 1000;
 const SUMMED = ["depth", "leased", "delayed", "stuck_keys", "in", "out"];
@@ -17,10 +17,10 @@ function record(points, time, stats) {
 }
 
 function sum(rows) {
-  const total = { ...NOTHING, oldest_age_ms: 0 };
+  const total = { ...NOTHING, oldest_age: 0 };
   for (const row of rows) {
     for (const name of SUMMED) if (row[name] != null) total[name] = (total[name] ?? 0) + row[name];
-    total.oldest_age_ms = Math.max(total.oldest_age_ms, row.oldest_age_ms ?? 0);
+    total.oldest_age = Math.max(total.oldest_age, row.oldest_age ?? 0);
   }
   return total;
 }
@@ -28,24 +28,18 @@ function sum(rows) {
 // Counters begin again with each term, and each owner has its own clock.
 function setRates(row, last) {
   if (!last || last.term !== row.term || last.enqueued > row.enqueued || last.done > row.done) return;
-  const seconds = (row.taken_at_ms - last.taken_at_ms) / 1000;
+  const seconds = row.taken_at - last.taken_at;
   row.in = seconds > 0 ? (row.enqueued - last.enqueued) / seconds : last.in;
   row.out = seconds > 0 ? (row.done - last.done) / seconds : last.out;
 }
 
-// A row's holds are a bit for each kind. The last kind stands for all the later bits too.
-function holdsOf(rows, kinds) {
-  const bits = rows.reduce((all, row) => all | row.holds, 0);
-  return kinds.filter((_, i) => (i < kinds.length - 1 ? (bits >>> i) & 1 : bits >>> i));
-}
-
-function readRows(survey, lastRows) {
+// While a partition changes hands, two nodes may report it. The later term counts.
+function readRows(queues, lastRows) {
   const rows = new Map();
-  for (const { id, taken_at_ms, groups } of survey.nodes)
-    for (const values of groups) {
-      const row = { owner: id, taken_at_ms };
-      survey.columns.forEach((name, i) => (row[name] = values[i]));
-      const key = `${row.queue}/${row.partition}/${row.group}`;
+  for (const { name, stats } of queues)
+    for (const each of stats) {
+      const row = { ...each, queue: name };
+      const key = `${name}/${row.partition}/${row.group}`;
       setRates(row, lastRows.get(key));
       if (!(rows.get(key)?.term > row.term)) rows.set(key, row);
     }
@@ -60,17 +54,18 @@ export class History {
 
   add(survey, time) {
     this.time = time;
-    this.#rows = readRows(survey, this.#rows);
+    this.#rows = readRows(survey.queues, this.#rows);
     const rowsOf = Map.groupBy(this.#rows.values(), (row) => row.queue);
     const before = this.queues;
     this.queues = new Map();
-    for (const [name, partitions, paused, deadLetter] of survey.queues) {
+    for (const { name, partitions, paused, dead_letter: deadLetter } of survey.queues) {
       const rows = rowsOf.get(name) ?? [];
-      const queue = { name, partitions, paused, deadLetter, holds: holdsOf(rows, survey.hold_kinds) };
+      const holds = survey.hold_kinds.filter(({ limit }) => rows.some((row) => row.holds.includes(limit)));
+      const queue = { name, partitions, paused, deadLetter, holds, sources: [] };
       this.queues.set(name, this.#describe(queue, rows, before.get(name)));
     }
-    for (const { deadLetter } of this.queues.values())
-      if (this.queues.has(deadLetter)) this.queues.get(deadLetter).holdsDeadLetters = true;
+    // A queue's sources are the queues that send it their dead letters.
+    for (const { name, deadLetter } of this.queues.values()) this.queues.get(deadLetter)?.sources.push(name);
     const total = sum(this.queues.values());
     this.total = { ...total, points: record(this.total.points, time, total) };
   }

@@ -1,32 +1,36 @@
 // The page's state: what the node has said, and what the user has chosen. Any change renders it all.
 
+import { denial, get, getStats, pause, unanswered } from "./api.js";
 import { clusterCards } from "./cluster.js";
+import { closeDialogs, report } from "./dialog.js";
 import { badge, html, patch } from "./dom.js";
-import { clock, count } from "./format.js";
+import { clock, count, sentence } from "./format.js";
 import { History } from "./history.js";
+import { currentPlace } from "./place.js";
 import { queuePage } from "./queue.js";
 import { queuesCard, trafficCard } from "./queues.js";
+import { Visit } from "./visit.js";
 
 const POLL_MS = 2000;
-const FETCH_TIMEOUT_MS = 6000;
 const SHOWN_PROBLEMS = 4;
 
 const state = {
   history: new History(),
-  node: null, // the id of the one that served the page
+  identity: null, // the node that serves the page, the key, and its rights to the whole cluster
   nodeTime: 0,
   failure: null, // of the last survey
   cluster: null,
   clusterError: null,
-  rings: null,
-  place: {}, // the queue, group and partition that the address names
-  answers: {}, // about that place, by topic
+  ring: null,
+  place: {}, // what the address names
+  visit: null, // to that place, if it is a queue that exists
   filter: "",
   sort: "name",
   page: 0,
   order: "node",
   pointed: null,
   lit: null, // the node under the pointer
+  choose,
 };
 
 // ---- Showing
@@ -38,20 +42,22 @@ function verdict({ healthy, changing, nodes }) {
 }
 
 function header() {
-  const { cluster, failure, node } = state;
+  const { cluster, failure, identity } = state;
   const health = failure ? badge("bad", "no answer") : cluster && badge(...verdict(cluster));
   const brand = html("a.brand", { href: "#" }, html("img", { src: "icon.svg", alt: "" }), "shardq");
-  const from = node && !cluster?.standalone && `as seen from ${node}`;
+  const facts = [identity?.key && `key ${identity.key}`, identity && !cluster?.standalone && `as seen from ${identity.node}`];
+  const from = facts.filter(Boolean).join(" · ");
   return html("header", null, brand, html("span", { id: "health" }, health), html("small", null, from));
 }
 
-function silence({ failure, history, node, cluster }) {
-  const who = node ? `Node ${node}` : "The node";
+function silence({ failure, history, identity, cluster }) {
+  const who = identity ? `Node ${identity.node}` : "The node";
   const others = cluster?.nodes.length > 1 && " Every other node serves this page too.";
   return html(
     "div.notice.bad",
     { id: "silence" },
-    html("b", null, failure.status ? `${who} says: ${failure.error}.` : `${who} does not answer.`),
+    html("b", null, unanswered({ error: failure }) ? `${who} does not answer.` : `${who} says: ${failure.message}.`),
+    failure.remedy && ` ${sentence(failure.remedy)}`,
     history.time > 0 && ` What you see is from ${clock(history.time)}.`,
     " Still trying.",
     others,
@@ -66,14 +72,16 @@ function notice(kind, sentences) {
 }
 
 function notices() {
-  const { cluster, failure } = state;
+  const { cluster, failure, place } = state;
   if (failure) return silence(state);
-  return cluster && [notice(verdict(cluster)[0], cluster.problems), notice("warning", cluster.warnings)];
+  if (!cluster) return null;
+  // A queue's page has its own card for what holds it back.
+  return [notice(verdict(cluster)[0], cluster.problems), !place.queue && notice("warning", cluster.warnings)];
 }
 
 function overview() {
   const queues = html("div", null, trafficCard(state), queuesCard(state));
-  return html("main", null, html("div.columns", null, queues, html("div", null, clusterCards(state))));
+  return html("main", { id: "overview" }, html("div.columns", null, queues, html("div", null, clusterCards(state))));
 }
 
 function render() {
@@ -82,39 +90,33 @@ function render() {
   const said = html("div.notices", { role: "status" }, notices());
   patch(document.getElementById("page"), html("div", attributes, header(), said, main));
   const trouble = state.failure || state.cluster?.healthy === false;
-  document.title = `${trouble ? "(!) " : ""}${state.place.queue ?? state.node ?? ""} · shardq`;
+  document.title = `${trouble ? "(!) " : ""}${state.place.queue ?? state.identity?.node ?? ""} · shardq`;
 }
 
 // ---- Asking
 
-// Gives {value}, or {error} with the HTTP status if there was one.
-async function ask(topic, parameters = {}) {
-  try {
-    // Not a relative address, which would take over a user name from the page's, and be refused.
-    const url = new URL(`api/${topic}`, location.origin + location.pathname);
-    url.search = new URLSearchParams(parameters);
-    const response = await fetch(url, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
-    if (response.ok) return { value: await response.json() };
-    return { status: response.status, error: (await response.text()).trim() };
-  } catch {
-    return { error: "The node does not answer." };
+// The first call is to a route at the top of /v1, so that the browser sends its login with all others.
+async function start() {
+  while (!state.identity) {
+    const { value, error } = await get(["whoami"]);
+    choose({ identity: value, failure: error });
+    if (!value) await pause(POLL_MS);
   }
+  followQueues();
+  followCluster();
 }
-
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 async function followQueues() {
   for (let surveys = 0; ; surveys++) {
-    const answer = await ask("queues");
-    if (answer.value) {
-      state.history.add(answer.value, Date.now());
-      state.node = answer.value.nodes[0].id;
-      state.nodeTime = answer.value.now_ms;
-      if (!state.place.group) enter();
+    const { value, error } = await getStats();
+    if (value) {
+      state.history.add(value, Date.now());
+      state.nodeTime = Date.parse(value.now);
+      if (!state.visit || !state.history.queues.has(state.place.queue)) enter();
     } else if (!state.failure) {
       state.history.interrupt();
     }
-    state.failure = answer.value ? null : answer;
+    state.failure = error;
     render();
     // Rates take two surveys. With very many queues, the nodes are asked less often.
     await pause(surveys ? Math.max(POLL_MS, state.history.queues.size / 2) : POLL_MS / 2);
@@ -122,43 +124,40 @@ async function followQueues() {
 }
 
 async function followCluster() {
+  const message = denial(state.identity, "monitor", "*");
+  if (message) return choose({ clusterError: { message } });
   for (let drawn; ; await pause(POLL_MS)) {
-    const { value: [cluster] = [], status, error } = await ask("get_cluster");
-    if (!cluster && !status) continue;
+    const answer = await get(["cluster"]);
+    if (unanswered(answer)) continue;
+    const { value: cluster, error } = answer;
     const stage = cluster && `${cluster.epoch} ${cluster.changing}`;
     // A node may hear that a change has settled a moment after it has said so.
-    if (cluster && (stage !== drawn || (state.rings.former && !cluster.changing))) {
-      const { value } = await ask("rings");
-      if (value) [state.rings, drawn] = [value, stage];
+    if (cluster && (stage !== drawn || (state.ring.former && !cluster.changing))) {
+      const { value } = await get(["ring"]);
+      if (value) [state.ring, drawn] = [value, stage];
     }
-    [state.cluster, state.clusterError] = [cluster, error];
-    render();
-  }
-}
-
-// A slow question is asked less often, because finding blocked keys may read a whole backlog.
-async function followPlace(place, topic) {
-  for (let wait = 0; state.place === place; await pause(wait)) {
-    wait = POLL_MS;
-    if (document.hidden) continue;
-    const began = performance.now();
-    const answer = await ask(topic, place);
-    if (state.place !== place) return;
-    if (answer.value || answer.status || !state.answers[topic]) state.answers[topic] = answer;
-    if (topic === "list_blocked") wait = Math.max(wait, 10 * (performance.now() - began));
-    render();
+    choose({ cluster, clusterError: error });
   }
 }
 
 // ---- Choosing
 
+// Unless the address names a group, the page shows the one with the most stuck keys, or else the one that
+// is furthest behind.
+function worstGroup({ groups, group }) {
+  const stuck = [...groups.values()].filter((each) => each.stuck_keys > 0);
+  return stuck.sort((a, b) => b.stuck_keys - a.stuck_keys)[0]?.group ?? group;
+}
+
 function enter() {
-  const { queue, group, partition = "0" } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  const known = state.history.queues.get(queue);
-  state.place = { queue, group: group ?? known?.group, partition };
-  state.answers = {};
-  if (known && state.place.group)
-    for (const topic of ["lookup", "describe", "peek", "list_blocked"]) followPlace(state.place, topic);
+  const place = (state.place = currentPlace());
+  const known = state.history.queues.get(place.queue);
+  const group = known && (place.group ?? worstGroup(known));
+  if (state.visit?.queue !== place.queue || state.visit.group !== group) {
+    state.visit?.end();
+    state.visit = group && new Visit(place.queue, group, render);
+  }
+  state.visit?.find(place.conditions);
 }
 
 function choose(changes) {
@@ -168,20 +167,13 @@ function choose(changes) {
 }
 
 addEventListener("hashchange", () => {
+  const before = state.place.queue;
+  closeDialogs();
   enter();
   render();
-});
-
-addEventListener("click", ({ target }) => {
-  const { name, value } = target.closest("button") ?? {};
-  if (name === "sort") choose({ sort: value, page: 0 });
-  if (name === "page") choose({ page: Number(value) });
-  if (name === "order") choose({ order: value });
-});
-
-addEventListener("input", ({ target: { name, value } }) => {
-  if (name === "filter") choose({ filter: value, page: 0 });
-  else location.hash = new URLSearchParams({ ...state.place, [name]: value });
+  if (state.place.queue === before) return;
+  report();
+  scrollTo(0, 0);
 });
 
 addEventListener("pointermove", ({ target, clientX }) => {
@@ -192,5 +184,4 @@ addEventListener("pointermove", ({ target, clientX }) => {
 
 enter();
 render();
-followQueues();
-followCluster();
+start();

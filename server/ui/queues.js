@@ -1,20 +1,20 @@
 // All queues: their totals, and a list that shows one page of them, however many there are.
 
-import { badge, card, html, note, table, tiles } from "./dom.js";
+import { badge, card, html, note, pager, table, tiles } from "./dom.js";
 import { compact, count, oldest, plural } from "./format.js";
+import { queueLink } from "./place.js";
 import { plots, spanOf, sparkline } from "./plot.js";
 
 const PAGE_ROWS = 15;
 
-export const queueAddress = (queue) => `#${new URLSearchParams({ queue })}`;
 
 export function queueBadges(queue) {
   return [
     queue.unheard > 0 && badge("bad", queue.unheard < queue.partitions ? "partly unknown" : "no word from owner"),
     queue.stuck > 0 && badge("bad", plural(queue.stuck, "stuck key")),
-    queue.holds.map(({ name, throttle }) => badge(throttle ? "warning" : "bad", `held by ${name}`)),
-    queue.paused > 0 && badge("warning", "paused"),
-    queue.holdsDeadLetters && badge(queue.depth ? "warning" : "plain", "dead letters"),
+    queue.holds.map(({ limit, throttle }) => badge(throttle ? "warning" : "bad", `held by ${limit}`)),
+    queue.paused && badge("warning", "paused"),
+    queue.sources.length > 0 && badge(queue.depth ? "warning" : "plain", "dead letters"),
     queue.groups.size > 1 && badge("plain", plural(queue.groups.size, "group")),
   ];
 }
@@ -45,32 +45,20 @@ function listed({ history, filter, sort }) {
 
 function columns(state) {
   const span = spanOf(state.history);
-  const by = (field, label) =>
-    html("button.sort", { name: "sort", value: field, "aria-pressed": `${state.sort === field}` }, label);
-  const link = (queue) => html("a", { href: queueAddress(queue.name) }, queue.name);
+  const by = (sort, label) => {
+    const onclick = () => state.choose({ sort, page: 0 });
+    return html("button.sort", { onclick, "aria-pressed": `${state.sort === sort}` }, label);
+  };
   return [
-    [by("name", "Queue"), ".name", (queue) => [link(queue), queueBadges(queue)]],
+    [by("name", "Queue"), ".name", (queue) => [queueLink(queue.name), queueBadges(queue)]],
     [by("depth", "Depth"), ".number", (queue) => count(queue.depth)],
     ["", ".trend.wide", (queue) => sparkline(queue.points, ["depth"], span)],
     [by("in", "In/s"), ".number", (queue) => compact(queue.in)],
     [by("out", "Out/s"), ".number", (queue) => compact(queue.out)],
     ["", ".trend.wide", (queue) => sparkline(queue.points, ["in", "out"], span)],
     [by("leased", "Leased"), ".number.wide", (queue) => count(queue.leased)],
-    [by("oldest_age_ms", "Oldest"), ".number", oldest],
+    [by("oldest_age", "Oldest"), ".number", oldest],
   ];
-}
-
-function pager(page, total) {
-  const last = Math.min(total, (page + 1) * PAGE_ROWS);
-  const turn = (label, to, possible) =>
-    html("button", { name: "page", value: to, disabled: !possible }, label);
-  return html(
-    "div.pager",
-    null,
-    html("span", null, `${count(page * PAGE_ROWS + 1)}–${count(last)} of ${count(total)}`),
-    turn("Previous", page - 1, page > 0),
-    turn("Next", page + 1, last < total),
-  );
 }
 
 export function queuesCard(state) {
@@ -80,13 +68,17 @@ export function queuesCard(state) {
       note("There are none to show. ", html("code", null, "shardq enqueue jobs hello"), " makes one."));
   const queues = listed(state);
   const page = Math.max(0, Math.min(state.page, Math.ceil(queues.length / PAGE_ROWS) - 1));
-  const search = { type: "search", name: "filter", value: state.filter };
+  const [first, end] = [page * PAGE_ROWS, Math.min(queues.length, (page + 1) * PAGE_ROWS)];
+  const turn = (by) => () => state.choose({ page: page + by });
+  const oninput = ({ target }) => state.choose({ filter: target.value, page: 0 });
+  const search = { type: "search", name: "filter", value: state.filter, oninput };
   return card(
     "queues",
     plural(all, "queue"),
     html("input", { ...search, placeholder: "Filter by name", "aria-label": "Filter by name" }),
-    table(columns(state), queues.slice(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)),
+    table(columns(state), queues.slice(first, end)),
     !queues.length && note(`No queue's name contains “${state.filter}”.`),
-    queues.length > PAGE_ROWS && pager(page, queues.length),
+    pager(`${count(first + 1)}–${count(end)} of ${count(queues.length)}`,
+      first > 0 && turn(-1), end < queues.length && turn(1)),
   );
 }

@@ -22,13 +22,11 @@ export function colourOf(id) {
   return colours.get(id);
 }
 
-function readShards({ current, former }, down) {
-  const replicasIn = ({ table, replicas, members }, shard) =>
-    table.slice(shard * replicas, (shard + 1) * replicas).map((index) => members[index]);
-  return current.positions.map((position, shard) => {
-    const replicas = replicasIn(current, shard);
+function readShards({ shards, positions, former }, down) {
+  return positions.map((position, shard) => {
+    const replicas = shards[shard];
     const missing = replicas.filter((id) => down.includes(id)).length;
-    const moving = !!former && replicasIn(former, shard).some((id) => !replicas.includes(id));
+    const moving = !!former && former.shards[shard].some((id) => !replicas.includes(id));
     const trouble = 2 * missing >= replicas.length ? "lost" : missing ? "short" : null;
     return { position, replicas, moving, mark: trouble ?? (moving ? "moving" : null) };
   });
@@ -61,15 +59,15 @@ function runs(shards, radius, of) {
   return [...paths];
 }
 
-function draw(rings, down, order) {
-  const shards = readShards(rings, down);
+function draw(ring, down, order) {
+  const shards = readShards(ring, down);
   lay(shards, order);
-  const width = (OUTER - INNER) / rings.current.replicas;
+  const width = (OUTER - INNER) / ring.replicas;
   const band = (_, i) => runs(shards, OUTER - (i + 0.5) * width, (shard) => shard.replicas[i]);
   const marked = (mark) => shards.filter((shard) => (mark === "moving" ? shard.moving : shard.mark === mark));
   return {
     width,
-    bands: Array.from({ length: rings.current.replicas }, band).flat(),
+    bands: Array.from({ length: ring.replicas }, band).flat(),
     rim: runs(shards, RIM, (shard) => shard.mark),
     counts: Object.keys(MARKS).map((mark) => [mark, marked(mark).length]),
   };
@@ -77,10 +75,10 @@ function draw(rings, down, order) {
 
 let last = {};
 
-export function ringFigure({ rings, order, lit }, nodes) {
-  const down = rings.current.members.filter((id) => !nodes.find((node) => node.id === id)?.up);
+export function ringFigure({ ring, order, lit }, nodes) {
+  const down = ring.members.map(({ id }) => id).filter((id) => !nodes.find((node) => node.id === id)?.up);
   const key = `${order} ${down}`;
-  if (last.rings !== rings || last.key !== key) last = { rings, key, ...draw(rings, down, order) };
+  if (last.ring !== ring || last.key !== key) last = { ring, key, ...draw(ring, down, order) };
 
   const band = ([id, d]) =>
     svg("path", {
@@ -90,14 +88,14 @@ export function ringFigure({ rings, order, lit }, nodes) {
       "data-node": id,
       class: down.includes(id) ? "down" : lit && lit !== id ? "dimmed" : null,
     }, svg("title", null, id));
-  const { epoch, replicas, positions } = rings.current;
+  const { epoch, replicas, positions } = ring;
   const shape = `${count(positions.length)} × ${plural(replicas, "replica")}`;
   const picture = svg(
     "svg",
     { viewBox: "-100 -100 200 200", role: "img", "aria-label": `The ring: ${shape}` },
     last.bands.map(band),
     last.rim.map(([mark, d]) => svg("path", { d, class: `rim ${mark}` })),
-    svg("text", { class: "epoch", y: -1 }, `epoch ${rings.former ? `${rings.former.epoch} → ` : ""}${epoch}`),
+    svg("text", { class: "epoch", y: -1 }, `epoch ${ring.former ? `${ring.former.epoch} → ` : ""}${epoch}`),
     svg("text", { y: 12 }, shape),
   );
   const legend = ([mark, shards]) =>

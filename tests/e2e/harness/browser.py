@@ -20,6 +20,18 @@ FLAGS = [
     "--remote-debugging-pipe",
 ]
 
+# An element that is disabled, or that lies under another such as a dialog, is not clicked.
+CLICK = """(selector, label) => {
+  const element = [...document.querySelectorAll(selector)]
+    .find((each) => label === null || each.textContent === label);
+  if (!element || element.disabled) return false;
+  element.scrollIntoView({ block: "center" });
+  const { x, y, width, height } = element.getClientRects()[0];
+  if (!element.contains(document.elementFromPoint(x + width / 2, y + height / 2))) return false;
+  element.click();
+  return true;
+}"""
+
 
 class Browser:
     """`events` has all that the tab has reported: its requests, exceptions and console."""
@@ -103,12 +115,30 @@ class Browser:
 
         return wait_for(found, lambda: f"{part!r} in {selector}, of: {self.texts('body')}")
 
-    def click(self, selector):
-        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+    def click(self, selector, label=None):
+        """Waits until a user could click such an element, with that text if given, and does."""
+        arguments = json.dumps([selector, label])
+        wait_for(
+            lambda: self.evaluate(f"({CLICK})(...{arguments})"),
+            lambda: f"{label or ''} {selector} to be clickable, in: {self.texts('body')}",
+        )
 
     def type(self, selector, text):
-        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+        """Replaces the field's text."""
+        self.click(selector)
+        field = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{field}.focus(), {field}.select()")
         self.call("Input.insertText", text=text)
+
+    def wait_events(self, method, count=1, wanted=lambda params: True):
+        """Waits until there have been that many such events, and returns their parameters."""
+
+        def arrived():
+            self.evaluate("0")  # Events are read along with answers.
+            events = [each for each in self.reported(method) if wanted(each)]
+            return len(events) >= count and events
+
+        return wait_for(arrived, f"{count} of {method}")
 
     def screenshot(self):
         """Of the window, as a PNG."""

@@ -123,7 +123,7 @@ def test_a_failure_shows_in_the_survivors_metrics_and_readiness(cluster):
 
     (other,) = cluster.others(heir)
     before = scrape(other)["shardq_forwarded_requests_total"]
-    wait_for(lambda: other.get("/ui/api/peek?queue=q")[0] == 200, "a forwarded peek")
+    wait_for(lambda: other.get("/v1/queues/q/messages")[0] == 200, "a forwarded peek")
     assert scrape(other)["shardq_forwarded_requests_total"] > before
 
     other.kill()
