@@ -207,7 +207,14 @@ static void seed_message(void)
 static void seed_ring(void)
 {
     const struct snapshot_member members[] = {{"a", "z", 1, 1, true}, {"b", "", 2, 2, false}};
-    struct snapshot_plan plan = {1, 2, 3, 4, 2, 2, COUNT_OF(members), members};
+    struct snapshot_plan plan = {.epoch = 1,
+                                 .seed = 2,
+                                 .activated_at_ms = 3,
+                                 .shards = 4,
+                                 .vnodes = 2,
+                                 .replicas = 2,
+                                 .member_count = COUNT_OF(members),
+                                 .members = members};
     const char *error = NULL;
     struct snapshot *ring = memory_must(snapshot_build(&plan, &error));
     struct piece contents;
