@@ -35,6 +35,16 @@ static size_t count_allowed(const struct group *group, uint32_t asked)
                   may_have_reasons ? 2 * LIMIT_ANSWER_BYTES / LIMIT_REASON_BYTES : SIZE_MAX);
 }
 
+/* Takes the task's reply further. FILL_TRIMMED means that its messages must be chosen anew, which
+ * is also so if nacks have given reasons since, and the reply now has too many. */
+static enum filling fill(struct partition_state *self, struct task *task, const struct group *group,
+                         uint32_t asked)
+{
+    if (!task->reply || task->reply->seqs.count > count_allowed(group, asked))
+        return FILL_TRIMMED;
+    return reply_fill(self, task->reply);
+}
+
 /* Concludes with the task's reply. NULL if it must wait for deliveries, or has failed. */
 static Wire__Messages *conclude(struct partition_state *self, struct task *task,
                                 struct group *group, enum filling filling)
@@ -67,7 +77,7 @@ void handle_peek(struct partition_state *self, struct task *task)
     if (!group ||
         (!task->reply && (!expiry_known_since(self, task->arrived_ms) || !reply_may_begin(self))))
         return;
-    enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
+    enum filling filling = fill(self, task, group, task->request->peek->max_count);
     if (filling == FILL_TRIMMED) {
         task_start_over(self, task);
         begin_peek(self, task, group);
@@ -107,12 +117,14 @@ void handle_find(struct partition_state *self, struct task *task)
         (!task->reply && (!expiry_known_since(self, task->arrived_ms) ||
                           !search(self, task, group) || !reply_may_begin(self))))
         return;
-    enum filling filling = task->reply ? reply_fill(self, task->reply) : FILL_TRIMMED;
+    uint32_t asked = task->request->find->max_count;
+    enum filling filling = fill(self, task, group, asked);
     if (filling == FILL_TRIMMED) {
         task_start_over(self, task);
         bitmap_subtract(&task->found, &group->done);
         bitmap_subtract(&task->found, &self->dropped);
-        task->reply = reply_create(group->id, bitmap_copy(&task->found), 0);
+        task->reply =
+            reply_create(group->id, bitmap_lowest(&task->found, 1, count_allowed(group, asked)), 0);
         filling = reply_fill(self, task->reply);
     }
     Wire__Messages *messages = conclude(self, task, group, filling);

@@ -19,15 +19,23 @@ static ProtobufCBinaryData reason_kept(const struct partition_state *self,
     return self->env->format >= FORMAT_OF_REASONS ? settle->reason : (ProtobufCBinaryData){0};
 }
 
-/* Whether a nack of a message whose lease is over has a delay or a reason that the message lacks.
- */
-static bool adds_to_lapse(const struct partition_state *self, const Wire__Settle *settle,
-                          const struct delivery *delivery)
+static bool has_new_reason(const struct partition_state *self, const Wire__Settle *settle,
+                           const struct delivery *delivery)
 {
     struct slice reason = binary_slice(reason_kept(self, settle));
-    return !delivery->duration_ms &&
-           (settle->duration_ms ||
-            (reason.size && !slice_equal(reason, delivery_reason(delivery))));
+    return reason.size && !slice_equal(reason, delivery_reason(delivery));
+}
+
+/* For a message whose lease is over. A dead letter that is on its way may have been written
+ * already, so a nack that would change its reason is told that it has come too late. */
+static enum receipt_state judge_late_nack(const struct partition_state *self,
+                                          const Wire__Settle *settle,
+                                          const struct delivery *delivery, bool moving)
+{
+    bool new_reason = has_new_reason(self, settle, delivery);
+    if (moving && new_reason)
+        return STALE;
+    return !delivery->duration_ms && (settle->duration_ms || new_reason) ? TO_DO : ALREADY_SO;
 }
 
 static enum receipt_state judge(const struct partition_state *self, const struct group *group,
@@ -54,7 +62,7 @@ static enum receipt_state judge(const struct partition_state *self, const struct
     /* The lease is over, but nobody else has had the message. */
     bool moving = bitmap_has(state_in_transfer(self, group), seq);
     if (settle->action == WIRE__SETTLE__ACTION__NACK && !(any && moving))
-        return adds_to_lapse(self, settle, delivery) ? TO_DO : ALREADY_SO;
+        return judge_late_nack(self, settle, delivery, moving);
     if (moving)
         return STALE;
     return settle->action == WIRE__SETTLE__ACTION__ACK || rejecting ? TO_DO

@@ -1,4 +1,5 @@
 /* Finding one message, learning why it failed, and freeing it. */
+#include "proto/limits.h"
 #include "tests/unit/partition/rig.h"
 
 #define TEXT(literal)                             \
@@ -124,6 +125,51 @@ START_TEST(a_nack_that_comes_after_its_lease_still_gives_its_reason)
     rig->reason = "timed out";
     ck_assert_uint_eq(rig_settle_all(rig, slow, NACK, 0), 0);
     assert_text(find_page(rig, NULL, 1, 0)->failures[0]->reason, "timed out");
+}
+
+START_TEST(a_nack_whose_reason_is_too_late_for_the_dead_letter_is_stale)
+{
+    rig_enqueue(rig, "a");
+    fail_next(1, "first", 0);
+    const Wire__Messages *slow = rig_receive(rig, 1);
+    rig_pass(rig, 60000);
+    ck_assert_ptr_nonnull(rig->transfer);
+    ck_assert_uint_eq(rig_settle_all(rig, slow, NACK, 0), 0);
+    rig->reason = "too late";
+    ck_assert_uint_eq(rig_settle_all(rig, slow, NACK, 0), 1);
+    rig_take_over(rig);
+    rig_deliver(rig, true);
+    assert_text(find_page(dead, NULL, 1, 0)->origins[0]->failure, "first");
+}
+
+/* With `_i`, it is a find. */
+START_TEST(reasons_that_come_while_a_peek_waits_do_not_swell_its_answer)
+{
+    enum {
+        MOST = 2 * LIMIT_ANSWER_BYTES / LIMIT_REASON_BYTES,
+        COUNT = MOST + 100,
+    };
+    rig->unchecked = true;
+    rig_enqueue(rig, rig_numbered(rig, "k:x", 0, COUNT));
+    const Wire__Messages *leased = rig_receive(rig, COUNT);
+    Wire__Peek peek = WIRE(peek, .max_count = COUNT);
+    Wire__Find search = WIRE(find, .max_count = COUNT);
+    /* A find gathers its matches before it asks for room, and a peek chooses before it reads. */
+    rig->ledger.messages.cold = !_i;
+    size_t limit_bytes = rig->env.reply_limit_bytes;
+    rig->env.reply_bytes += _i * (limit_bytes + 1);
+    struct rig_exchange *waiting =
+        rig_send(rig, _i ? rig_request(rig, WIRE__REQUEST__OP_FIND, &search)
+                         : rig_request(rig, WIRE__REQUEST__OP_PEEK, &peek));
+    rig_step(rig);
+    rig_step(rig);
+    rig->reason = "declined";
+    rig_settle_all(rig, leased, NACK, 0);
+    rig->env.reply_bytes -= _i * (limit_bytes + 1);
+    rig_pass(rig, 100);
+    const Wire__Messages *shown = waiting->response->messages;
+    ck_assert_uint_eq(shown->n_failures, MOST);
+    ck_assert(shown->more && (!_i || shown->through == MOST));
 }
 
 /* With `_i`, the deliveries are in pages when the letters leave. */
@@ -259,6 +305,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_long_search_answers_in_stretches);
     tcase_add_test(tests, a_reason_lasts_through_later_leases_and_owners);
     tcase_add_test(tests, a_nack_that_comes_after_its_lease_still_gives_its_reason);
+    tcase_add_test(tests, a_nack_whose_reason_is_too_late_for_the_dead_letter_is_stale);
+    tcase_add_loop_test(tests, reasons_that_come_while_a_peek_waits_do_not_swell_its_answer, 0, 2);
     tcase_add_loop_test(tests, a_dead_letter_names_its_group_its_deliveries_and_the_last_reason, 0,
                         2);
     tcase_add_test(tests, the_first_format_drops_a_reason_with_a_warning_and_still_knows_the_group);
