@@ -35,6 +35,7 @@ target_link_libraries(gateway_core_test shardq_fuzzing)
 target_link_libraries(sqs_actions_test shardq_fuzzing)
 target_link_libraries(cluster_deletion_test shardq_fuzzing)
 target_link_libraries(cluster_resigning_test shardq_fuzzing)
+target_link_libraries(cluster_upgrading_test shardq_fuzzing)
 
 foreach(name dedup reading ring_change takeover timeline)
   target_link_libraries(sequencer_${name}_test shardq_broker)

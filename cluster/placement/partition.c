@@ -112,6 +112,8 @@ static void read_records(struct node *node, struct partition *partition, enum tx
     struct txn *txn = partition_txn(partition, purpose, METADATA_GET);
     if (purpose == TXN_REFRESH)
         txn_read(txn, key_of_partition(partition->id));
+    if (purpose == TXN_SETTINGS && node->coordinator_env.format < FORMAT_NEWEST)
+        txn_read(txn, KEY_OF_CLUSTER);
     if (partition->record->queue.len)
         txn_read(txn, key_of_queue(binary_slice(partition->record->queue)));
     txn_send(&node->metadata, txn);
@@ -172,7 +174,9 @@ bool partition_stalled(const struct partition *partition, unsigned needs, char *
     return problem || ledger_stalled(partition->ledger, needs, why, size);
 }
 
-/* The settings are read after the seal, so they are no older than any that the journal reflects. */
+/* The settings and the cluster's format are read after the seal, so they are no older than any that
+ * the journal reflects. An owner that had missed `upgrade finalize` would otherwise load pages that
+ * it must not change. */
 static void start_coordinator(struct node *node, struct partition *partition)
 {
     enum ledger_phase phase = ledger_phase(partition->ledger);
