@@ -6,8 +6,9 @@ list(FILTER sources EXCLUDE REGEX "memory_store\\.c$")
 add_executable(shardq_sim ${sources})
 target_link_libraries(shardq_sim shardq_memory_store shardq_cluster shardq_client PkgConfig::xxhash)
 target_link_options(shardq_sim PRIVATE -Wl,--wrap=coordinator_step,--wrap=ledger_flush
-                                       -Wl,--wrap=spill_group,--wrap=table_add_run)
+                                       -Wl,--wrap=spill_group,--wrap=table_add_run
+                                       -Wl,--wrap=upkeep_step,--wrap=loading_step)
 
-add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 300)
-add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 30 --twice)
+add_test(NAME sim_survives_faults COMMAND shardq_sim --seed 1 --seeds 250)
+add_test(NAME sim_gives_one_trace_for_one_seed COMMAND shardq_sim --seed 1001 --seeds 25 --twice)
 set_tests_properties(sim_survives_faults sim_gives_one_trace_for_one_seed PROPERTIES LABELS sim)

@@ -1,6 +1,7 @@
 /* The model's checks that need a partition's whole history: those of the log here, and those of the
  * groups in audit_eras.c. */
 #include "tests/sim/audit_eras.h"
+#include "tests/sim/reasons.h"
 #include "tests/sim/times.h"
 
 static bool is_watched(const struct partition_model *partition, const struct message *message)
@@ -101,4 +102,5 @@ void model_audit(struct world *world, struct partition_model *partition,
             audit_dedup_id_is_new(world, partition, message);
     }
     audit_eras(world, partition, state);
+    reasons_audit(world, partition);
 }

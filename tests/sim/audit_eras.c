@@ -6,6 +6,7 @@
 
 #include "tests/sim/era.h"
 #include "tests/sim/removal.h"
+#include "tests/sim/selection.h"
 #include "tests/sim/times.h"
 
 /* What is known of one seq_id. */
@@ -270,7 +271,10 @@ static void audit_ending(struct audit *audit, uint64_t seq)
     AUDIT(audit, findings->first_end_tick <= findings->done_tick, seq,
           "was taken for done before anything ended it");
     AUDIT(audit, !standing->omitted_tick || standing->omitted_tick > findings->first_end_tick, seq,
-          "was left out of a peek or an export before anything ended it");
+          "was left out of a peek, a find or an export before anything ended it");
+    AUDIT(audit,
+          !standing->reason_missed_tick || standing->reason_missed_tick > findings->first_end_tick,
+          seq, "has lost its nack's reason");
 
     /* A seek ends an era without releasing its messages, and a group's deletion releases them. */
     uint64_t *release_tick = &findings->first_release_ticks[era->group];
@@ -401,6 +405,19 @@ static bool may_be_original(const struct partition_model *partition, uint64_t se
     return !message->seq || model_is_original(partition, seq);
 }
 
+static void audit_redriven(const struct audit *audit, uint64_t seq)
+{
+    const struct queue_model *queue = audit->partition->queue;
+    const struct message *message = model_slot(audit->partition, seq)->message;
+    const char *group = model_group_name(!audit->findings[seq].delivering_eras[0]);
+    bool selected = false;
+    VECTOR_EACH (selection, &queue->redrives)
+        selected |= selection_matches(selection, 0, message, group);
+    AUDIT(audit, selected || !queue->redrives.count, seq, "was redriven, and matches no selector");
+    audit->world->counters->messages_redriven++;
+    audit->world->counters->messages_redriven_by_selector += selected;
+}
+
 static void audit_slot(const struct audit *audit, uint64_t seq)
 {
     const struct partition_model *partition = audit->partition;
@@ -418,7 +435,7 @@ static void audit_slot(const struct audit *audit, uint64_t seq)
         REQUIRE(audit->world, seq > slot->message->seq && groups == 1,
                 SEQ_FORMAT " repeats seq %lu, and is no redrive for one group",
                 SEQ_OF(partition, seq), slot->message->seq);
-        audit->world->counters->messages_redriven++;
+        audit_redriven(audit, seq);
     }
     AUDIT(audit, !slot->dropped_tick || slot->dropped_tick > first_drop_tick(audit, seq), seq,
           "was dropped while a group or the queue's retention needed it");

@@ -9,6 +9,7 @@ enum {
     EXPORT_TIMEOUT_MS = 25000,
     RETRY_US = 100000,
     MOST_TAKEN = 16,
+    MOST_PEEKED = 1000,
 };
 
 /* In their order. Those marked run for each partition before the next begins. */
@@ -22,6 +23,7 @@ enum stage {
     STAGE_FILL, /* each partition */
     STAGE_FINISH,
     STAGE_REPEAT_ID, /* each partition */
+    STAGE_PEEK,      /* each partition */
     STAGE_DRAIN,     /* each partition */
     STAGE_DESCRIBE,
     STAGE_DONE,
@@ -34,7 +36,7 @@ struct backup {
 
     enum stage stage;
     uint32_t partition;
-    size_t position; /* the part that is being imported, or the group that is being drained */
+    size_t position; /* the part that is being imported, or the group that is being read */
     Wire__ExportCursor *cursor;
 
     struct arena arena; /* what is kept of answers */
@@ -55,7 +57,7 @@ static void *keep(struct backup *backup, const ProtobufCMessage *message)
 static bool goes_by_partition(enum stage stage)
 {
     return stage == STAGE_READ || stage == STAGE_FILL || stage == STAGE_REPEAT_ID ||
-           stage == STAGE_DRAIN;
+           stage == STAGE_PEEK || stage == STAGE_DRAIN;
 }
 
 static void advance(struct backup *backup)
@@ -148,6 +150,16 @@ static void start_repeat(struct world *world, struct backup *backup)
     start(backup, &REQUEST(ENQUEUE, enqueue, &batch));
 }
 
+static void start_peek(struct world *world, struct backup *backup)
+{
+    (void)world;
+    Wire__Peek peek = WIRE__PEEK__INIT;
+    peek.max_count = MOST_PEEKED;
+    Wire__Request request = REQUEST(PEEK, peek, &peek);
+    request.group = binary_of(model_group_name((uint32_t)backup->position));
+    start(backup, &request);
+}
+
 static void start_take(struct world *world, struct backup *backup)
 {
     (void)world;
@@ -186,6 +198,8 @@ static bool looked_up(struct world *world, struct backup *backup,
     record->archive = ARCHIVE_ID;
     record->n_routes = 0;
     record->settings->paused = false;
+    for (size_t i = 0; i < record->n_groups; i++)
+        record->groups[i]->paused = false;
     record->settings->ttl_ms = record->settings->retain_ms = 0;
     record->settings->max_deliveries = 0;
     record->settings->dead_letter.len = 0;
@@ -219,6 +233,13 @@ static bool repeated(struct world *world, struct backup *backup, const struct cl
                 enqueued->duplicate_seqs[0] == seq_to_repeat(world, backup),
             "an import has lost a dedup id");
     return true;
+}
+
+static bool peeked(struct world *world, struct backup *backup, const struct client_answer *answer)
+{
+    export_model_peeked(world, &backup->exports[backup->partition], (uint32_t)backup->position,
+                        answer->response->messages);
+    return ++backup->position == backup->queue->group_count;
 }
 
 static bool was_taken(struct world *world, struct backup *backup,
@@ -259,8 +280,8 @@ static const struct {
     [STAGE_LOOK_UP] = {start_lookup, looked_up},    [STAGE_READ] = {start_export_step, was_read},
     [STAGE_END] = {start_export_step, NULL},        [STAGE_CREATE] = {start_import_queue, NULL},
     [STAGE_FILL] = {start_import_part, was_filled}, [STAGE_FINISH] = {start_import_queue, NULL},
-    [STAGE_REPEAT_ID] = {start_repeat, repeated},   [STAGE_DRAIN] = {start_take, was_taken},
-    [STAGE_DESCRIBE] = {start_describe, described},
+    [STAGE_REPEAT_ID] = {start_repeat, repeated},   [STAGE_PEEK] = {start_peek, peeked},
+    [STAGE_DRAIN] = {start_take, was_taken},        [STAGE_DESCRIBE] = {start_describe, described},
 };
 
 static void call_due(struct world *world, const struct event *event)

@@ -1,11 +1,12 @@
-/* Checks the whole state of a coordinator and of a ledger after each of their steps, and counts
- * what they write to pages. The linker sends the node's calls here, so the node needs no hook for
- * tests. */
+/* Checks the whole state of a coordinator and of a ledger after each of their steps, and tells
+ * paging.c what they do with pages. The linker sends the node's calls here, so the node needs no
+ * hook for tests. */
 #include "tests/sim/checks.h"
 
 #include "consumer/spill.h"
 #include "partition/coordinator.h"
 #include "sequencer/env.h"
+#include "tests/sim/paging.h"
 
 uint64_t real_coordinator_step(struct coordinator *coordinator,
                                struct instant now) __asm__("__real_coordinator_step");
@@ -30,11 +31,11 @@ uint64_t checked_ledger_flush(struct ledger *ledger)
 }
 
 /* A call that the linker diverts has no way to name its world. */
-static struct counters *counting;
+static struct world *watched;
 
-void checks_count_in(struct counters *counters)
+void checks_watch(struct world *world)
 {
-    counting = counters;
+    watched = world;
 }
 
 void real_spill_group(struct partition_state *state,
@@ -44,7 +45,7 @@ void counted_spill_group(struct partition_state *state,
 
 void counted_spill_group(struct partition_state *state, struct group *group)
 {
-    counting->index_spills++;
+    watched->counters->index_spills++;
     real_spill_group(state, group);
 }
 
@@ -55,7 +56,26 @@ void counted_add_run(struct pages *pages, struct table_name name, struct run run
 
 void counted_add_run(struct pages *pages, struct table_name name, struct run run, bool extends)
 {
-    counting->runs_spilled += run.first_spill == run.last_spill;
-    counting->runs_merged += run.first_spill != run.last_spill;
+    paging_run_added(watched, run.first_spill != run.last_spill);
     real_add_run(pages, name, run, extends);
+}
+
+void real_upkeep_step(struct partition_state *state) __asm__("__real_upkeep_step");
+void watched_upkeep_step(struct partition_state *state) __asm__("__wrap_upkeep_step");
+
+void watched_upkeep_step(struct partition_state *state)
+{
+    real_upkeep_step(state);
+    paging_tended(watched, state);
+}
+
+bool real_loading_step(struct partition_state *state) __asm__("__real_loading_step");
+bool watched_loading_step(struct partition_state *state) __asm__("__wrap_loading_step");
+
+bool watched_loading_step(struct partition_state *state)
+{
+    bool loaded = real_loading_step(state);
+    if (loaded)
+        paging_loaded(watched, state);
+    return loaded;
 }

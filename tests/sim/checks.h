@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/sim/counters.h"
+#include "tests/sim/world.h"
 
-/* Where this process counts spills and merges from now on. */
-void checks_count_in(struct counters *counters);
+/* The world whose nodes this process runs from now on. */
+void checks_watch(struct world *world);

@@ -104,7 +104,8 @@ static void io_send(void *context, uint64_t connection, struct frame *frame)
         struct slice message = network_message_of(frame);
         const Wire__Request *request =
             arena_decode(&arena, &wire__request__descriptor, message.data, message.size);
-        client->updates_sent += request->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE;
+        client->updates_sent += request->op_case == WIRE__REQUEST__OP_UPDATE_QUEUE ||
+                                request->op_case == WIRE__REQUEST__OP_PAUSE_GROUP;
         arena_free(&arena);
     }
     network_send(client->world, connection, frame);

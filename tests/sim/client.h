@@ -23,7 +23,8 @@ void client_set_timeout(struct client *client, uint32_t timeout_ms);
  * suspended for longer than a session lasts. */
 bool client_excused(const struct client *client);
 void client_note_suspension(struct client *client);
-/* How many attempts at `update_queue` it has sent, from the first call of this on. */
+/* How many attempts at `update_queue` or `pause_group` it has sent, from the first call of this on.
+ */
 uint64_t client_updates_sent(struct client *client);
 
 /* `request` is copied. A NULL `queue` is for requests that any node answers, and ANY_PARTITION

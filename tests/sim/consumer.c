@@ -1,7 +1,10 @@
 #include "tests/sim/consumer.h"
 
 #include "tests/sim/era.h"
+#include "tests/sim/paging.h"
+#include "tests/sim/reasons.h"
 #include "tests/sim/removal.h"
+#include "tests/sim/selection.h"
 
 enum {
     MOST_TAKEN = 16,
@@ -15,18 +18,26 @@ struct consumer {
     struct consumer_style style;
     uint32_t pause_ms;
     bool group_gone;
-    uint32_t in_flight;                      /* takes and peeks */
+    uint32_t in_flight;                      /* fetches */
     uint64_t turn;                           /* only the latest timer counts */
     uint64_t served_ticks[MODEL_PARTITIONS]; /* when the last take that got messages was made */
 };
 
-/* A take or a peek. */
+enum fetch_kind {
+    FETCH_TAKE,
+    FETCH_PEEK,
+    FETCH_FIND,
+    FETCH_BLOCKED,
+};
+
 struct consumer_fetch {
     struct caller caller;
     struct consumer *consumer;
     uint32_t partition;
     uint32_t max_count;
     uint32_t lease_ms;
+    enum fetch_kind kind;
+    struct selection selection; /* of a find */
     struct asking askings[MODEL_PARTITIONS];
 };
 
@@ -58,6 +69,25 @@ static bool outcome_lost(const struct consumer *consumer, const struct client_re
 
 static void plan_settlement(struct world *world, const struct settlement *held);
 
+static void note_reasons(struct world *world, const struct settlement *settlement,
+                         const Wire__Response *response, const bool *stale)
+{
+    for (size_t i = 0; i < response->n_warnings; i++) {
+        if (!strstr(response->warnings[i], "upgrade finalize"))
+            continue;
+        REQUIRE(world, world->shape.upgrades, "a new cluster drops a nack's reason");
+        world->counters->reasons_dropped++;
+        return;
+    }
+    /* An attempt whose answer was lost may have run in the first format, and begun the delay. The
+     * next one then has nothing to do. */
+    if (world->shape.upgrades && settlement->duration_ms)
+        return;
+    for (size_t i = 0; i < settlement->count; i++)
+        if (!stale[i])
+            reasons_kept(world, settlement->deliveries[i]);
+}
+
 static void settlement_finished(struct world *world, struct caller *caller,
                                 const struct client_result *result)
 {
@@ -75,6 +105,8 @@ static void settlement_finished(struct world *world, struct caller *caller,
         for (size_t i = 0; i < settlement->count; i++)
             model_settled(world, settlement->deliveries[i], settlement->action, stale[i],
                           tick_us(settlement->sent_tick) + settlement->duration_ms * MS);
+        if (settlement->action == WIRE__SETTLE__ACTION__NACK)
+            note_reasons(world, settlement, result->answers->response, stale);
         if (settlement->action == WIRE__SETTLE__ACTION__EXTEND)
             plan_settlement(world, settlement);
     }
@@ -96,8 +128,10 @@ static void settlement_due(struct world *world, const struct event *event)
     settle.action = settlement->action;
     if (settle.action == WIRE__SETTLE__ACTION__EXTEND)
         settle.duration_ms = settlement->lease_ms;
-    if (settle.action == WIRE__SETTLE__ACTION__NACK)
+    if (settle.action == WIRE__SETTLE__ACTION__NACK) {
         settle.duration_ms = ONE_OF(world, 0, 0, world_has(world, FEATURE_DELAYS) ? 600 : 100);
+        settle.reason = reasons_choose(world, settlement->deliveries, settlement->count);
+    }
     settle.group_id = settlement->deliveries[0]->group_id;
     settle.n_seqs = settle.n_deliveries = settlement->count;
     settle.seqs = seqs;
@@ -164,6 +198,8 @@ static void end_fetch(struct world *world, struct consumer_fetch *fetch, bool fr
 {
     struct consumer *consumer = fetch->consumer;
     uint64_t pause_ms = consumer->pause_ms * (fruitful ? 1 : 4);
+    if (consumer->style.for_pages && paging_lack(world))
+        pause_ms = fruitful ? 5 : 40;
     if (draining(world))
         pause_ms = fruitful ? 0 : 100;
     if (--consumer->in_flight == 0)
@@ -239,42 +275,72 @@ static void take_finished(struct world *world, struct caller *caller,
     end_fetch(world, fetch, result->answers);
 }
 
-static void peek_finished(struct world *world, struct caller *caller,
+static void note_look(struct world *world, const struct consumer_fetch *fetch, struct asking asking,
+                      const Wire__Response *response)
+{
+    if (fetch->kind == FETCH_PEEK)
+        model_peeked(world, asking, fetch->max_count, response->messages);
+    else if (fetch->kind == FETCH_FIND)
+        model_found(world, asking, &fetch->selection, response->messages);
+    else
+        reasons_blocked(world, asking, response->blocked);
+}
+
+static void look_finished(struct world *world, struct caller *caller,
                           const struct client_result *result)
 {
     struct consumer_fetch *fetch = (struct consumer_fetch *)caller;
-    if (!fetch_excused(fetch, result)) {
-        REQUIRE_OK(world, result, "a peek");
+    if (fetch->kind == FETCH_FIND && world->shape.upgrades &&
+        result->status == SHARDQ_UNSUPPORTED) {
+        world->counters->finds_refused++;
+    } else if (!fetch_excused(fetch, result)) {
+        REQUIRE_OK(world, result, "a peek, a find or a list of blocked keys");
         for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
-            model_peeked(world, answered(world, fetch, answer->partition, result), fetch->max_count,
-                         answer->response->messages);
+            note_look(world, fetch, answered(world, fetch, answer->partition, result),
+                      answer->response);
     }
     end_fetch(world, fetch, false);
 }
 
-static void start_fetch(struct world *world, struct consumer *consumer, bool peeking,
+static void start_fetch(struct world *world, struct consumer *consumer, enum fetch_kind kind,
                         uint32_t partition)
 {
     struct queue_model *queue = consumer->queue;
     struct consumer_fetch *fetch = NEW(struct consumer_fetch);
-    fetch->caller.finished = peeking ? peek_finished : take_finished;
+    fetch->caller.finished = kind == FETCH_TAKE ? take_finished : look_finished;
+    fetch->kind = kind;
     fetch->consumer = consumer;
     fetch->partition = partition;
     fetch->max_count = draining(world) ? MOST_TAKEN : ONE_OF(world, 1, 3, 6, MOST_TAKEN);
     if (world_chance(world, consumer->style.lease_permille))
-        fetch->lease_ms = ONE_OF(world, 150, 400);
+        fetch->lease_ms = consumer->style.for_pages ? 150 : ONE_OF(world, 150, 400);
     for (uint32_t i = 0; i < queue->settings.partitions; i++)
         fetch->askings[i] = model_ask(world, &queue->partitions[i], consumer->style.group);
 
     Wire__Peek peek = WIRE__PEEK__INIT;
     peek.max_count = fetch->max_count;
+    if (kind == FETCH_FIND)
+        fetch->selection = selection_for_find(world, queue);
+    Wire__Selector selector = selection_on_wire(&fetch->selection);
+    Wire__Find find = WIRE__FIND__INIT;
+    find.selector = &selector;
+    find.max_count = fetch->max_count;
+    Wire__ListBlocked list = WIRE__LIST_BLOCKED__INIT;
+    list.max_count = fetch->max_count;
+    list.worst_first = true;
     Wire__Take take = WIRE__TAKE__INIT;
     take.max_count = fetch->max_count;
     take.wait_ms = consumer->style.chained || draining(world) ? 0 : ONE_OF(world, 0, 50, 300);
     take.lease = fetch->lease_ms > 0;
     take.lease_ms = fetch->lease_ms;
     take.chained = consumer->style.chained;
-    Wire__Request request = peeking ? REQUEST(PEEK, peek, &peek) : REQUEST(TAKE, take, &take);
+    const Wire__Request requests[] = {
+        [FETCH_TAKE] = REQUEST(TAKE, take, &take),
+        [FETCH_PEEK] = REQUEST(PEEK, peek, &peek),
+        [FETCH_FIND] = REQUEST(FIND, find, &find),
+        [FETCH_BLOCKED] = REQUEST(LIST_BLOCKED, list_blocked, &list),
+    };
+    Wire__Request request = requests[kind];
     request.group = binary_of(consumer->style.group ? SECOND_GROUP : "");
     consumer->in_flight++;
     world->workload->open_calls++;
@@ -288,18 +354,21 @@ static void turn_due(struct world *world, const struct event *event)
         consumer->group_gone)
         return;
     uint32_t partition = ONE_OF(world, 0, consumer->queue->settings.partitions - 1, ANY_PARTITION);
-    if (!draining(world) && (consumer->style.lazy || world_chance(world, 150))) {
-        start_fetch(world, consumer, true, partition);
+    if (!draining(world) && (consumer->style.lazy || world_chance(world, 200))) {
+        start_fetch(world, consumer,
+                    ONE_OF(world, FETCH_PEEK, FETCH_PEEK, FETCH_FIND,
+                           consumer->queue->leased ? FETCH_BLOCKED : FETCH_PEEK),
+                    partition);
         return;
     }
     for (int i = 0; i < (consumer->style.chained ? PIPELINE_DEPTH : 1); i++)
-        start_fetch(world, consumer, false, partition);
+        start_fetch(world, consumer, FETCH_TAKE, partition);
 }
 
 void consumer_take_last(struct world *world, struct consumer *consumer)
 {
     for (uint32_t i = 0; i < consumer->queue->settings.partitions; i++)
-        start_fetch(world, consumer, false, i);
+        start_fetch(world, consumer, FETCH_TAKE, i);
 }
 
 void consumer_wake(struct world *world, struct consumer *consumer)
@@ -313,7 +382,8 @@ struct consumer *consumer_create(struct world *world, struct client *client,
 {
     struct consumer *consumer = NEW(struct consumer);
     *consumer = (struct consumer){.client = client, .queue = queue, .style = style};
-    consumer->pause_ms = style.lazy || style.chained ? 400 : ONE_OF(world, 60, 150, 400);
+    consumer->pause_ms =
+        style.lazy || style.chained || style.for_pages ? 400 : ONE_OF(world, 60, 150, 400);
     consumer_wake(world, consumer);
     return consumer;
 }

@@ -4,13 +4,12 @@
 
 #include "tests/sim/workload.h"
 
-#define SECOND_GROUP "second"
-
 struct consumer_style {
     uint32_t group;
     uint32_t lease_permille; /* of its takes */
     bool chained;            /* it pipelines its takes */
     bool lazy;               /* it only peeks until the workload drains, so a backlog builds up */
+    bool for_pages;          /* it hardly pauses until the run has paged enough */
 };
 
 struct consumer *consumer_create(struct world *world, struct client *client,

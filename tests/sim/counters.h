@@ -29,7 +29,12 @@
     X(scrapes_with_stale_epochs) X(scrapes_with_stale_terms) \
     X(hung_disks) X(stores_condemned) X(old_copies) X(old_copies_of_running_nodes) \
     X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized) \
-    X(rewrites) X(index_spills) X(runs_spilled) X(runs_merged) X(seeds_that_spill)
+    X(rewrites) X(index_spills) X(runs_spilled) X(runs_merged) X(merges_ambushed) \
+    X(takeovers_with_pages) X(takeovers_in_merges) X(second_acts) \
+    X(reasons_given) X(reasons_dropped) X(reasons_shown) X(reasons_imported) \
+    X(dead_letters_counted) X(dead_letters_with_reasons) X(blocked_keys_listed) \
+    X(finds) X(finds_refused) X(messages_found) X(selected_skips) X(selected_redrives) \
+    X(messages_redriven_by_selector) X(group_pauses) X(deliveries_beside_pauses)
 // clang-format on
 
 struct counters {

@@ -11,9 +11,10 @@
 struct standing {
     VECTOR(struct model_delivery *) deliveries; /* by their number */
     VECTOR(struct model_delivery *) doubtful;
-    uint64_t done_tick;    /* a client heard that it was dequeued or acked */
-    uint64_t omitted_tick; /* a peek first passed over it */
-    uint64_t shown_tick;   /* the last call that found it not done was made */
+    uint64_t done_tick;          /* a client heard that it was dequeued or acked */
+    uint64_t omitted_tick;       /* a peek first passed over it */
+    uint64_t reason_missed_tick; /* it was first shown without the reason of an answered nack */
+    uint64_t shown_tick;         /* the last call that found it not done was made */
 };
 
 struct era {

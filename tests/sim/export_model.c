@@ -1,8 +1,10 @@
 #include "tests/sim/export_model.h"
 
 #include "proto/batch.h"
+#include "proto/binary.h"
 #include "proto/part.h"
 #include "tests/sim/era.h"
+#include "tests/sim/reasons.h"
 #include "tests/sim/times.h"
 
 #define CHECK(world, export, condition, seq, text) \
@@ -60,6 +62,8 @@ static void add_group(struct world *world, struct export_model *export,
         struct exported_slot *slot = exported_at(world, export, progress->delivered_seqs[i]);
         slot->groups[group].deliveries = progress->delivery_counts[i];
         slot->groups[group].due_ms = progress->released_at_ms[i] + progress->delays_ms[i];
+        slot->groups[group].reason =
+            progress->n_failures ? binary_slice(progress->failures[i]) : (struct slice){0};
     }
 }
 
@@ -90,6 +94,10 @@ static void check_slot(struct world *world, const struct export_model *export, u
             era_note_omitted(era, (struct range){seq, seq}, export->cut.answered_tick);
         else if (era)
             era_note_shown(world, era, seq, export->cut.tick);
+        struct asking cut = export->cut;
+        cut.group = group;
+        if (!done)
+            reasons_shown(world, &cut, seq, exported->groups[group].reason);
     }
     if (seq > partition->slots.count)
         return;
@@ -192,6 +200,19 @@ static void check_turn(struct world *world, const struct export_model *export, u
     uint64_t due_ms = greater(slot->time_ms + slot->message->delay_ms, slot->groups[group].due_ms);
     CHECK(world, export, world->shape.wrong_clocks || WALL_START_MS + world->now_us / MS >= due_ms,
           seq, "lost its delay in the import");
+}
+
+void export_model_peeked(struct world *world, const struct export_model *export, uint32_t group,
+                         const Wire__Messages *messages)
+{
+    uint64_t seq = 0;
+    for (size_t i = 0; i < messages->n_seq_steps; i++) {
+        seq += messages->seq_steps[i];
+        struct slice reason = exported_at(world, export, seq)->groups[group].reason;
+        CHECK(world, export, slice_equal(reasons_at(messages, i), reason), seq,
+              "has another reason after the import");
+        world->counters->reasons_imported += reason.size > 0;
+    }
 }
 
 void export_model_taken(struct world *world, struct export_model *export, uint32_t group,

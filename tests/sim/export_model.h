@@ -12,7 +12,8 @@ struct exported_slot {
         bool done;
         bool taken; /* from the imported queue */
         uint32_t deliveries;
-        uint64_t due_ms; /* the end of its nack's delay */
+        uint64_t due_ms;     /* the end of its nack's delay */
+        struct slice reason; /* it borrows from the part */
     } groups[MODEL_GROUPS];
 };
 
@@ -27,6 +28,9 @@ void export_model_add(struct world *world, struct export_model *export, const Wi
 /* Once the source has drained, and so all its deliveries are known. */
 void export_model_audit(struct world *world, const struct export_model *export);
 
+/* A peek at the imported partition has been answered. */
+void export_model_peeked(struct world *world, const struct export_model *export, uint32_t group,
+                         const Wire__Messages *messages);
 /* A dequeue from the imported partition has been answered. */
 void export_model_taken(struct world *world, struct export_model *export, uint32_t group,
                         const Wire__Messages *messages);

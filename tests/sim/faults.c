@@ -14,6 +14,7 @@ enum {
     MONTH_S = 30 * 24 * HOUR_S,
     NOTICE_US = 1200000, /* by when a status must show that a disk is lost */
     LONGEST_HANG_US = 6000000,
+    SECOND_ACT_US = 60000000, /* longer than the run waits for anything */
 };
 
 struct faults {
@@ -391,6 +392,36 @@ void faults_ambush(struct world *world, int host)
     if (world_faulty(world) && world_chance(world, shape->ambush_permille))
         world_after(world, world_between(world, 0, 2 * shape->metadata_us + 3 * shape->disk_us),
                     (struct event){.run = ambush_due, .subject = world->machines[host]});
+}
+
+static void merge_ambush_due(struct world *world, const struct event *event)
+{
+    struct machine *machine = event->subject;
+    if (!machine->node || !world_faulty(world) || world->faults->calm)
+        return;
+    world->counters->merges_ambushed++;
+    uint64_t downtime_us = world_between(world, 1, ONE_OF(world, 20, 20, 200, 800) * MS);
+    machine_crash(machine, world_chance(world, 250),
+                  lesser(downtime_us, world->faults_end_us - world->now_us));
+}
+
+void faults_ambush_merge(struct world *world, int host)
+{
+    if (world_faulty(world) && world_chance(world, world->shape.merge_ambush_permille))
+        world_after(world, 0,
+                    (struct event){.run = merge_ambush_due, .subject = world->machines[host]});
+}
+
+void faults_begin_for_merges(struct world *world)
+{
+    memset(world->shape.fault_weights, 0, sizeof(world->shape.fault_weights));
+    world->faults->calm = false;
+    world->faults_end_us = world->now_us + SECOND_ACT_US;
+}
+
+void faults_end(struct world *world)
+{
+    world->faults_end_us = world->now_us;
 }
 
 void faults_begin(struct world *world)

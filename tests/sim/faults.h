@@ -11,6 +11,11 @@ void faults_destroy(struct world *world);
 void faults_begin(struct world *world);
 /* The host's swap has just been applied: a good moment to strike. */
 void faults_ambush(struct world *world, int host);
+/* The host has just taken a step of a merge, which is not over. */
+void faults_ambush_merge(struct world *world, int host);
+/* For a run's second act: they begin again, and last until faults_end(). Only merges are struck. */
+void faults_begin_for_merges(struct world *world);
+void faults_end(struct world *world);
 /* A status that was asked for at `asked_us` says "healthy". */
 void faults_cluster_healthy(struct world *world, uint64_t asked_us);
 

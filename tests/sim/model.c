@@ -1,9 +1,13 @@
 #include "tests/sim/model.h"
 
 #include "proto/batch.h"
+#include "proto/formats.h"
 #include "tests/sim/copies.h"
 #include "tests/sim/era.h"
+#include "tests/sim/observer.h"
+#include "tests/sim/reasons.h"
 #include "tests/sim/removal.h"
+#include "tests/sim/selection.h"
 #include "tests/sim/times.h"
 
 #include <ctype.h>
@@ -20,6 +24,7 @@ static void free_partition(struct partition_model *partition)
     VECTOR_FREE(&partition->slots);
     VECTOR_FREE(&partition->leases);
     VECTOR_FREE(&partition->removals);
+    VECTOR_FREE(&partition->letters);
 }
 
 void model_destroy(struct world *world)
@@ -28,6 +33,7 @@ void model_destroy(struct world *world)
     VECTOR_EACH (queue, &model->queues) {
         for (int i = 0; i < MODEL_PARTITIONS; i++)
             free_partition(&(*queue)->partitions[i]);
+        VECTOR_FREE(&(*queue)->redrives);
         free(*queue);
     }
     VECTOR_EACH (message, &model->messages)
@@ -308,6 +314,7 @@ static void take_dead_letter(struct world *world, const struct reading *reading)
         slot->expired_letters[group]++;
         world->counters->expired_dead_letters++;
     }
+    reasons_dead_letter(world, source, group, origin);
     release(message, 1U << group);
     world->counters->dead_letters++;
 }
@@ -351,13 +358,19 @@ static uint64_t surely_before(uint64_t lease_end_us)
     return lease_end_us - MS; /* nodes count whole milliseconds */
 }
 
+static bool is_paused(const struct queue_model *queue, uint32_t group, uint64_t asked_tick)
+{
+    return queue->pauses[group].paused_tick && queue->pauses[group].paused_tick < asked_tick;
+}
+
 static void deliver(struct world *world, struct model_delivery *delivery, struct message *message)
 {
     struct partition_model *partition = delivery->partition;
-    REQUIRE(world,
-            !partition->queue->paused_tick || delivery->asked_tick < partition->queue->paused_tick,
-            SEQ_FORMAT " is handed out while its queue is paused",
+    REQUIRE(world, !is_paused(partition->queue, delivery->group, delivery->asked_tick),
+            SEQ_FORMAT " is handed out while its queue or its group is paused",
             SEQ_OF(partition, delivery->seq));
+    world->counters->deliveries_beside_pauses +=
+        is_paused(partition->queue, !delivery->group, delivery->asked_tick);
     times_check_delivery(world, delivery);
     eras_add_delivery(world, delivery);
     if (delivery->era)
@@ -409,9 +422,9 @@ void model_found_empty(struct world *world, struct asking asking)
     const struct queue_model *queue = asking.partition->queue;
     asking.answered_tick = world_tick(world);
     struct era *era = era_of(world, &asking);
-    if (era && asking.tick > queue->resumed_tick)
+    if (era && asking.tick > queue->pauses[asking.group].resumed_tick)
         VECTOR_PUSH(&era->empty_takes, asking);
-    world->counters->takes_while_paused += queue->paused_tick && queue->paused_tick < asking.tick;
+    world->counters->takes_while_paused += is_paused(queue, asking.group, asking.tick);
     world->counters->empty_answers++;
 }
 
@@ -427,10 +440,59 @@ void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
             continue;
         era_note_omitted(era, (struct range){next, reading.seq - 1}, world_tick(world));
         era_note_shown(world, era, reading.seq, asking.tick);
+        reasons_shown(world, &asking, reading.seq, reasons_at(messages, reading.index));
     }
     if (era && messages->n_seq_steps < max_count && !messages->more)
         era_note_omitted(era, (struct range){next, asking.tail}, world_tick(world));
     world->counters->peeks++;
+}
+
+/* The name of the group that the message has failed in, or NULL if it is no dead letter. */
+static const char *origin_group(const struct queue_model *queue, const struct reading *reading)
+{
+    if (!queue->source || reading->index >= reading->messages->n_origins)
+        return NULL;
+    const Wire__Origin *origin = reading->messages->origins[reading->index];
+    return model_group_name(origin->group_id != queue->source->group_ids[0]);
+}
+
+static void note_omitted_matches(struct era *era, const struct selection *selection,
+                                 struct range seqs, uint64_t answered_tick)
+{
+    for (uint64_t seq = seqs.first; seq <= lesser(seqs.last, era->partition->slots.count); seq++) {
+        const struct message *message = model_slot(era->partition, seq)->message;
+        if (message && selection_matches(selection, seq, message, NULL))
+            era_note_omitted(era, (struct range){seq, seq}, answered_tick);
+    }
+}
+
+void model_found(struct world *world, struct asking asking, const struct selection *selection,
+                 const Wire__Messages *messages)
+{
+    REQUIRE(world, observer_format(world) >= FORMAT_OF_SELECTORS,
+            "a find is answered in the first format");
+    struct reading reading = begin_reading(world, messages);
+    asking.answered_tick = world_tick(world);
+    struct era *era = era_of(world, &asking);
+    uint64_t next = 1;
+    for (; read_next(world, &asking, &reading); next = reading.seq + 1) {
+        REQUIRE(world,
+                reading.seq <= messages->through &&
+                    selection_matches(selection, reading.seq, reading.message,
+                                      origin_group(asking.partition->queue, &reading)),
+                SEQ_FORMAT " is found, and does not match", SEQ_OF(asking.partition, reading.seq));
+        world->counters->messages_found++;
+        if (!era || reading.message->forfeited)
+            continue;
+        note_omitted_matches(era, selection, (struct range){next, reading.seq - 1},
+                             world_tick(world));
+        era_note_shown(world, era, reading.seq, asking.tick);
+        reasons_shown(world, &asking, reading.seq, reasons_at(messages, reading.index));
+    }
+    uint64_t last = greater(messages->through, messages->more ? 0 : asking.tail);
+    if (era)
+        note_omitted_matches(era, selection, (struct range){next, last}, world_tick(world));
+    world->counters->finds++;
 }
 
 void model_seen(struct world *world, struct asking asking, const Wire__Messages *messages)
@@ -504,7 +566,7 @@ static void set_loss(struct world *world, const struct queue_model *hit, uint64_
         queue->loss_over_tick = over_tick;
         for (int i = 0; i < MODEL_PARTITIONS && over_tick == NEVER; i++) {
             struct partition_model *partition = &queue->partitions[i];
-            partition->slots.count = partition->leases.count = 0;
+            partition->slots.count = partition->leases.count = partition->letters.count = 0;
             eras_free(partition);
             eras_begin(partition);
         }

@@ -11,6 +11,8 @@
 #include "proto/client.pb-c.h"
 #include "tests/sim/world.h"
 
+#define SECOND_GROUP "second"
+
 enum {
     MODEL_PARTITIONS = 2,
     MODEL_GROUPS = 2,
@@ -62,6 +64,25 @@ struct model_delivery {
     uint64_t ack_tick;         /* when an ack was sent; 0 if never */
     bool acked_in_time;        /* it was answered while the lease lasted */
     uint64_t delayed_until_us; /* the least that its nack holds the message back */
+    char reason[56];           /* that its nack gave */
+    uint64_t reason_kept_tick; /* a client heard that the reason is kept; 0 if never */
+};
+
+/* What a dead letter has told of its failure. */
+struct letter {
+    uint64_t seq;
+    uint32_t group;
+    uint32_t deliveries;
+    bool expired;
+    const struct model_delivery *giver; /* of its reason, or NULL */
+};
+
+/* A selector. A condition that is 0, NULL or empty is left out. */
+struct selection {
+    uint64_t seq;
+    const char *key;
+    const char *origin_group;
+    struct slice text; /* the start of a body */
 };
 
 struct slot {
@@ -87,7 +108,8 @@ struct removal {
     enum removal_kind {
         REMOVAL_PURGE,
         REMOVAL_SKIP_SEQ,
-        REMOVAL_SKIP_KEY,
+        REMOVAL_SKIP_KEY, /* its oldest message */
+        REMOVAL_SKIP_WHOLE_KEY,
         REMOVAL_UNSEEN_DEQUEUE,
         REMOVAL_UNSEEN_RECEIVE,
     } kind;
@@ -104,15 +126,17 @@ struct partition_model {
     VECTOR(struct model_delivery *) leases;
     VECTOR(struct era *) eras; /* of all groups, oldest first */
     VECTOR(struct removal) removals;
+    VECTOR(struct letter) letters; /* that have left it */
 };
 
 struct queue_model {
     const char *name;
     Wire__Settings settings;
     uint32_t group_count;
-    bool redriven;              /* its dead letters may come back, at new seq_ids */
-    struct queue_model *source; /* if this is a dead-letter queue */
-    bool leased;                /* its consumers mostly receive */
+    bool redriven;                     /* its dead letters may come back, at new seq_ids */
+    VECTOR(struct selection) redrives; /* if there are any, no redrive was without one */
+    struct queue_model *source;        /* if this is a dead-letter queue */
+    bool leased;                       /* its consumers mostly receive */
 
     /* It stands for whichever queue has the name. Each of those has a model of its own. */
     bool by_name;
@@ -124,9 +148,13 @@ struct queue_model {
     uint32_t released_groups; /* a bit for each group that may be done with whatever is sent */
     uint32_t unseen_dequeues; /* likewise, for good, since one of its dequeues went unanswered */
     bool sent_only_dedup_ids; /* some batch has had one on every message */
-    uint64_t paused_tick;     /* a pause has been in force since then; 0 if none surely is */
-    uint64_t resumed_tick;    /* none has been in force since then; NEVER if one may be */
     uint64_t loss_over_tick;  /* 0 without a loss, and NEVER while it lasts */
+
+    /* For each group, whether it is paused or the queue is. */
+    struct pause {
+        uint64_t paused_tick;  /* a pause has been in force since then; 0 if none surely is */
+        uint64_t resumed_tick; /* none has been in force since then; NEVER if one may be */
+    } pauses[MODEL_GROUPS];
 
     /* Known once it is created. */
     uint64_t id;
@@ -139,6 +167,7 @@ struct model {
     VECTOR(struct queue_model *) queues;
     VECTOR(struct message *) messages;
     VECTOR(struct model_delivery *) deliveries;
+    uint32_t reasons; /* how many nacks have given one */
 };
 
 void model_create(struct world *world);
@@ -167,6 +196,8 @@ void model_taken(struct world *world, struct asking asking, uint32_t lease_ms,
 void model_found_empty(struct world *world, struct asking asking);
 void model_peeked(struct world *world, struct asking asking, uint32_t max_count,
                   const Wire__Messages *messages);
+void model_found(struct world *world, struct asking asking, const struct selection *selection,
+                 const Wire__Messages *messages);
 
 /* For messages that are shown without regard to a group. */
 void model_seen(struct world *world, struct asking asking, const Wire__Messages *messages);
@@ -200,6 +231,11 @@ void model_loss_over(struct world *world, struct queue_model *queue);
 /* Once the partition is empty and no call is open. `state` is what its owner says. */
 void model_audit(struct world *world, struct partition_model *partition,
                  const Wire__PartitionState *state);
+
+static inline const char *model_group_name(uint32_t group)
+{
+    return group ? SECOND_GROUP : "default";
+}
 
 static inline struct slot *model_slot(const struct partition_model *partition, uint64_t seq)
 {

@@ -190,6 +190,11 @@ void observer_job_ran(struct world *world, int host, const struct broker_job *jo
     arena_free(&arena);
 }
 
+uint32_t observer_format(const struct world *world)
+{
+    return format_named(world->observer->format);
+}
+
 bool observer_ring_changing(const struct world *world)
 {
     return world->observer->epoch > 1 && world->observer->settled_epoch < world->observer->epoch;

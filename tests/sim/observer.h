@@ -15,5 +15,7 @@ void observer_metadata_written(struct world *world, int host, const struct metad
 void observer_job_begins(struct world *world, int host, const struct broker_job *job);
 void observer_job_ran(struct world *world, int host, const struct broker_job *job);
 
+/* The format that the cluster's record names. A node may not have heard of it yet. */
+uint32_t observer_format(const struct world *world);
 /* Whether the newest ring is yet to settle. */
 bool observer_ring_changing(const struct world *world);

@@ -1,6 +1,7 @@
 #include "tests/sim/producer.h"
 
 #include "proto/limits.h"
+#include "tests/sim/paging.h"
 
 #include <stdio.h>
 
@@ -182,6 +183,8 @@ static void send_batch(struct world *world, struct producer *producer)
                             .after_faults = !world_faulty(world)};
     batch->partition = (uint32_t)world_between(world, 0, producer->queue->settings.partitions - 1);
     batch->count = ONE_OF(world, 1, 1, 1, 2, 3, 5, MOST_IN_BATCH);
+    if (producer->style.for_pages && !batch->after_faults)
+        batch->count = MOST_IN_BATCH;
     bool only_dedup_ids = true;
     for (uint32_t i = 0; i < batch->count; i++) {
         struct message *message =
@@ -208,13 +211,15 @@ static void send_batch(struct world *world, struct producer *producer)
 static void batch_due(struct world *world, const struct event *event)
 {
     struct producer *producer = event->subject;
-    if (world_faulty(world) && producer->in_flight < MOST_IN_FLIGHT)
+    if (world_faulty(world) &&
+        producer->in_flight < (producer->style.for_pages ? 1 : MOST_IN_FLIGHT))
         send_batch(world, producer);
 }
 
 void producer_burst(struct world *world, struct producer *producer)
 {
-    if (producer->batches.count > 2 * (size_t)producer->style.batches)
+    if (producer->style.for_pages ? !paging_lack(world)
+                                  : producer->batches.count > 2 * (size_t)producer->style.batches)
         return;
     for (uint32_t left = ONE_OF(world, 1, 2, 3); left > 0; left--)
         workload_after(world, world_between(world, 0, world->shape.disk_us),

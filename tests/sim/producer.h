@@ -9,6 +9,7 @@ struct producer_style {
     bool dedup_ids;
     bool delays;
     uint32_t batches; /* about how many it sends */
+    bool for_pages;   /* it keeps that pace, but only until the run has paged enough */
 };
 
 struct producer *producer_create(struct world *world, struct client *client,

@@ -3,6 +3,7 @@
 #include "tests/sim/consumer.h"
 #include "tests/sim/era.h"
 #include "tests/sim/removal.h"
+#include "tests/sim/selection.h"
 
 enum {
     /* Retention has no call of its own. It is checked by describing the queue. */
@@ -10,6 +11,7 @@ enum {
                      FEATURE_GROUP_DELETION | FEATURE_RETENTION,
     CALLS = 6, /* about how many it makes in a run */
     DELETED_GROUP = 1,
+    WHOLE_QUEUE = MODEL_GROUPS,
 };
 
 struct queue_admin {
@@ -24,6 +26,7 @@ struct queue_admin {
     struct asking asking;
     uint64_t updates_before;
 
+    uint32_t pause_target; /* a group, or WHOLE_QUEUE */
     bool paused;
     bool pause_repeated;
 };
@@ -31,7 +34,7 @@ struct queue_admin {
 static void start(struct queue_admin *admin, Wire__Request request, bool for_group)
 {
     if (for_group)
-        request.group = binary_of(admin->asking.group ? SECOND_GROUP : "default");
+        request.group = binary_of(model_group_name(admin->asking.group));
     bool to_owner = request.op_case >= WIRE__REQUEST__OP_OPEN_SESSION;
     client_start(admin->client, &admin->caller, &request, admin->queue->name,
                  to_owner ? admin->asking.partition->index : ANY_PARTITION);
@@ -62,12 +65,31 @@ static void purge(struct world *world, struct queue_admin *admin)
     start(admin, REQUEST(PURGE, purge, &purging), one_group);
 }
 
+static void skip_selected(struct world *world, struct queue_admin *admin, uint64_t seq,
+                          const struct message *message)
+{
+    bool by_key = world_chance(world, 700);
+    Wire__Selector selector = selection_on_wire(
+        &(struct selection){.seq = by_key ? 0 : seq, .key = by_key ? message->key : NULL});
+    removal_begin(world, admin->asking.partition,
+                  (struct removal){.kind = by_key ? REMOVAL_SKIP_WHOLE_KEY : REMOVAL_SKIP_SEQ,
+                                   .groups = 1U << admin->asking.group,
+                                   .skipped = message});
+    admin->answered = removed;
+    start(admin, REQUEST(SKIP_SELECTED, skip_selected, &selector), true);
+    world->counters->selected_skips++;
+}
+
 static void skip(struct world *world, struct queue_admin *admin)
 {
     uint64_t seq = choose_seq(world, admin);
     const struct message *message = seq ? model_slot(admin->asking.partition, seq)->message : NULL;
     if (!message)
         return;
+    if (!world->shape.upgrades && world_chance(world, 500)) {
+        skip_selected(world, admin, seq, message);
+        return;
+    }
     Wire__Skip skip = WIRE__SKIP__INIT;
     bool by_key = !admin->queue->settings.unordered && world_chance(world, 500);
     skip.which_case = by_key ? WIRE__SKIP__WHICH_KEY : WIRE__SKIP__WHICH_SEQ;
@@ -114,11 +136,22 @@ struct pause_request {
     uint32_t field;
     Wire__Settings settings;
     Wire__PutQueue put;
+    Wire__PauseGroup group;
 };
 
-static Wire__Request request_pause(struct pause_request *parts, const char *queue, bool paused)
+static Wire__Request request_pause(struct pause_request *parts, const struct queue_admin *admin,
+                                   bool paused)
 {
-    *parts = (struct pause_request){.settings = WIRE__SETTINGS__INIT, .put = WIRE__PUT_QUEUE__INIT};
+    const char *queue = admin->queue->name;
+    *parts = (struct pause_request){.settings = WIRE__SETTINGS__INIT,
+                                    .put = WIRE__PUT_QUEUE__INIT,
+                                    .group = WIRE__PAUSE_GROUP__INIT};
+    if (admin->pause_target != WHOLE_QUEUE) {
+        parts->group.queue = binary_of(queue);
+        parts->group.group = binary_of(model_group_name(admin->pause_target));
+        parts->group.paused = paused;
+        return REQUEST(PAUSE_GROUP, pause_group, &parts->group);
+    }
     parts->field =
         protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, "paused")->id;
     parts->settings.paused = paused;
@@ -127,6 +160,13 @@ static Wire__Request request_pause(struct pause_request *parts, const char *queu
     parts->put.n_fields = 1;
     parts->put.fields = &parts->field;
     return REQUEST(UPDATE_QUEUE, update_queue, &parts->put);
+}
+
+static void note_pause(const struct queue_admin *admin, struct pause pause)
+{
+    for (uint32_t group = 0; group < MODEL_GROUPS; group++)
+        if (admin->pause_target == WHOLE_QUEUE || admin->pause_target == group)
+            admin->queue->pauses[group] = pause;
 }
 
 static void toggled(struct world *world, struct queue_admin *admin, const Wire__Response *response)
@@ -138,25 +178,25 @@ static void toggled(struct world *world, struct queue_admin *admin, const Wire__
     admin->paused = !admin->paused;
     if (admin->paused) {
         admin->pause_repeated |= repeated;
-        admin->queue->paused_tick = world_tick(world);
+        note_pause(admin, (struct pause){.paused_tick = world_tick(world), .resumed_tick = NEVER});
         world->counters->pauses++;
+        world->counters->group_pauses += admin->pause_target != WHOLE_QUEUE;
         return;
     }
     if (repeated)
         admin->features &= ~FEATURE_PAUSE;
     if (!admin->pause_repeated)
-        admin->queue->resumed_tick = world_tick(world);
+        note_pause(admin, (struct pause){.resumed_tick = world_tick(world)});
 }
 
 static void toggle_pause(struct world *world, struct queue_admin *admin)
 {
     (void)world;
-    admin->queue->paused_tick = 0;
-    admin->queue->resumed_tick = NEVER;
+    note_pause(admin, (struct pause){.resumed_tick = NEVER});
     admin->updates_before = client_updates_sent(admin->client);
     admin->answered = toggled;
     struct pause_request parts;
-    start(admin, request_pause(&parts, admin->queue->name, !admin->paused), false);
+    start(admin, request_pause(&parts, admin, !admin->paused), false);
 }
 
 void queue_admin_undo_late_pause(struct world *world, struct queue_admin *admin)
@@ -164,7 +204,7 @@ void queue_admin_undo_late_pause(struct world *world, struct queue_admin *admin)
     if (!admin->pause_repeated)
         return;
     struct pause_request parts;
-    Wire__Request request = request_pause(&parts, admin->queue->name, false);
+    Wire__Request request = request_pause(&parts, admin, false);
     const struct client_result *result = client_await(admin->client, &request, NULL);
     REQUIRE_OK(world, result, "a resume");
 }
@@ -276,6 +316,11 @@ struct queue_admin *queue_admin_create(struct world *world, struct queue_model *
                                   .features = world->shape.features & ADMIN_FEATURES};
     if (queue->group_count <= DELETED_GROUP)
         admin->features &= ~FEATURE_GROUP_DELETION;
+    uint32_t lasting_groups = admin->features & FEATURE_GROUP_DELETION ? 1 : queue->group_count;
+    admin->pause_target =
+        world->shape.upgrades || world_chance(world, lasting_groups > 1 ? 200 : 600)
+            ? WHOLE_QUEUE
+            : (uint32_t)world_between(world, 0, lasting_groups - 1);
     plan_turn(world, admin);
     return admin;
 }

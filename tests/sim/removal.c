@@ -1,6 +1,6 @@
 #include "tests/sim/removal.h"
 
-static bool is_unseen_take(const struct removal *removal)
+bool removal_is_unseen_take(const struct removal *removal)
 {
     return removal->kind == REMOVAL_UNSEEN_DEQUEUE || removal->kind == REMOVAL_UNSEEN_RECEIVE;
 }
@@ -17,7 +17,7 @@ void removal_begin(struct world *world, struct partition_model *partition, struc
 void removal_end(struct world *world, struct partition_model *partition, uint64_t count)
 {
     struct removal *removal = &VECTOR_LAST(&partition->removals);
-    while (is_unseen_take(removal))
+    while (removal_is_unseen_take(removal))
         removal--;
     removal->answered_tick = world_tick(world);
     removal->most = count;
@@ -25,7 +25,8 @@ void removal_end(struct world *world, struct partition_model *partition, uint64_
         world->counters->purges++;
         world->counters->messages_purged += count;
     } else {
-        REQUIRE(world, count <= 1, "a skip gave up %lu messages", count);
+        REQUIRE(world, count <= 1 || removal->kind == REMOVAL_SKIP_WHOLE_KEY,
+                "a skip gave up %lu messages", count);
         world->counters->messages_skipped += count;
     }
 }
@@ -54,6 +55,8 @@ bool removal_may_reach(const struct removal *removal, uint32_t group, const stru
         return false;
     if (removal->kind == REMOVAL_SKIP_SEQ)
         return message == removal->skipped;
+    if (removal->kind == REMOVAL_SKIP_WHOLE_KEY)
+        return !message || strcmp(message->key, removal->skipped->key) == 0;
     return removal->kind != REMOVAL_SKIP_KEY || !message ||
            model_same_key(message, removal->skipped);
 }
@@ -64,6 +67,8 @@ bool removal_covers(const struct removal *removal, uint32_t group, const struct 
         return false;
     if (removal->kind == REMOVAL_SKIP_SEQ)
         return slot->message == removal->skipped;
+    if (removal->kind == REMOVAL_SKIP_WHOLE_KEY)
+        return slot->message && strcmp(slot->message->key, removal->skipped->key) == 0;
     if (removal->kind == REMOVAL_SKIP_KEY)
         return !removal->most && slot->message && model_same_key(slot->message, removal->skipped);
     return removal->kind == REMOVAL_PURGE;
@@ -73,7 +78,7 @@ bool removals_may_void(const struct model_delivery *lease)
 {
     const struct slot *slot = model_slot(lease->partition, lease->seq);
     VECTOR_EACH (removal, &lease->partition->removals)
-        if (!is_unseen_take(removal) && removal->answered_tick > lease->asked_tick &&
+        if (!removal_is_unseen_take(removal) && removal->answered_tick > lease->asked_tick &&
             removal_may_reach(removal, lease->group, slot))
             return true;
     return false;

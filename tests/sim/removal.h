@@ -12,6 +12,7 @@ void removal_end(struct world *world, struct partition_model *partition, uint64_
 void removal_add_unseen_take(struct world *world, const struct asking *asking, uint32_t lease_ms,
                              uint32_t max_count);
 
+bool removal_is_unseen_take(const struct removal *removal);
 /* Whether it can have removed or leased the message, if the group was not done with that. */
 bool removal_may_reach(const struct removal *removal, uint32_t group, const struct slot *slot);
 /* Whether the group was surely done with the message once it was answered. */

@@ -1,5 +1,6 @@
 #include "tests/sim/run.h"
 
+#include "proto/formats.h"
 #include "tests/sim/absence.h"
 #include "tests/sim/admin.h"
 #include "tests/sim/checks.h"
@@ -9,6 +10,7 @@
 #include "tests/sim/metadata_store.h"
 #include "tests/sim/network.h"
 #include "tests/sim/observer.h"
+#include "tests/sim/paging.h"
 #include "tests/sim/rescuer.h"
 #include "tests/sim/workload.h"
 
@@ -20,6 +22,7 @@ enum {
     TRANSFER_US = 1200000,     /* two of its attempts */
     EMPTY_STORE_BYTES = 16384, /* with a few rounds of each journal on top */
     JOURNAL_ROUNDS = 8,
+    TINY_SPILL_BYTES = 300,
     TINY_PAGES_BYTES = 16384, /* what the dedup ids that stay take more, in pages of three rows */
 };
 
@@ -83,11 +86,19 @@ static bool healed(struct world *world, struct obstacle *obstacle)
                                SEQ_OF(message->partition, message->seq));
 }
 
+static bool has_dead_letter_queue(const struct world *world)
+{
+    VECTOR_EACH (queue, &world->workload->queues)
+        if ((*queue)->source)
+            return true;
+    return false;
+}
+
 static bool drained(struct world *world, struct obstacle *obstacle)
 {
     const char *queue = workload_find_backlog(world);
     /* A dead letter that is given up on its way still arrives, and no depth counts it meanwhile. */
-    if (!queue &&
+    if (!queue && has_dead_letter_queue(world) &&
         world_has(world, FEATURE_PURGE | FEATURE_SKIP | FEATURE_SEEK | FEATURE_GROUP_DELETION)) {
         world_run_for(world, TRANSFER_US);
         queue = workload_find_backlog(world);
@@ -118,6 +129,20 @@ static bool shrunk(struct world *world, struct obstacle *obstacle)
     return healthy(world, obstacle);
 }
 
+static bool paged(struct world *world, struct obstacle *obstacle)
+{
+    return !paging_lack(world) || NOT_YET(obstacle, "%s", paging_lack(world));
+}
+
+static bool finalized(struct world *world, struct obstacle *obstacle)
+{
+    if (observer_format(world) == FORMAT_NEWEST && admin_idle(world))
+        return true;
+    if (admin_idle(world))
+        admin_change(world, WIRE__CHANGE_CLUSTER__ACTION__FINALIZE_UPGRADE, NULL, 0);
+    return NOT_YET(obstacle, "the cluster has format %u", observer_format(world));
+}
+
 static void build(struct world *world)
 {
     shape_choose(world);
@@ -126,6 +151,7 @@ static void build(struct world *world)
     model_create(world);
     copies_create(world);
     observer_create(world);
+    paging_create(world);
     faults_create(world);
     for (int host = 0; host < MAX_MACHINES; host++)
         world->machines[host] = machine_create(world, host);
@@ -142,6 +168,7 @@ static void dismantle(struct world *world)
         machine_destroy(world->machines[host]);
     world_discard_events(world);
     faults_destroy(world);
+    paging_destroy(world);
     observer_destroy(world);
     copies_destroy(world);
     model_destroy(world);
@@ -162,22 +189,9 @@ static void endure_faults(struct world *world)
     }
 }
 
-uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
+/* Once the faults have ended. */
+static void wind_up(struct world *world)
 {
-    struct world *world = NEW(struct world);
-    world->seed = world->random = seed;
-    world->tracing = tracing;
-    world->counters = counters;
-    counters->seeds++;
-    checks_count_in(counters);
-    uint64_t runs_before = counters->runs_spilled;
-    build(world);
-    counters->standalone_seeds += world->shape.standalone;
-    counters->seeds_with_wrong_clocks += world->shape.wrong_clocks;
-
-    demand(world, "the cluster forms", healthy);
-    workload_create(world);
-    endure_faults(world);
     demand(world, "the cluster is healthy", healed);
     workload_drain(world);
     demand(world, "the queues drain", drained);
@@ -189,8 +203,48 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     workload_destroy(world);
     absence_outlast_sessions(world);
     demand(world, "the stores shrink", shrunk);
+}
 
-    counters->seeds_that_spill += counters->runs_spilled > runs_before;
+/* For a run that has not yet had a takeover in the middle of a merge. It comes after the first act
+ * has been wound up, so that the first format, and queues that never spill, are tested to the end.
+ */
+static void play_second_act(struct world *world)
+{
+    world->counters->second_acts++;
+    world->shape.cancel_permille = 0;
+    demand(world, "the upgrade is finalized", finalized);
+    if (!world->shape.spill_bytes) {
+        world->shape.spill_bytes = TINY_SPILL_BYTES;
+        for (int host = 0; host < MAX_MACHINES; host++)
+            if (world->machines[host]->node)
+                machine_crash(world->machines[host], false, MS);
+    }
+    workload_create_paged(world);
+    faults_begin_for_merges(world);
+    demand(world, "pages are merged and taken over", paged);
+    faults_end(world);
+    wind_up(world);
+}
+
+uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
+{
+    struct world *world = NEW(struct world);
+    world->seed = world->random = seed;
+    world->tracing = tracing;
+    world->counters = counters;
+    counters->seeds++;
+    checks_watch(world);
+    build(world);
+    counters->standalone_seeds += world->shape.standalone;
+    counters->seeds_with_wrong_clocks += world->shape.wrong_clocks;
+
+    demand(world, "the cluster forms", healthy);
+    workload_create(world);
+    endure_faults(world);
+    wind_up(world);
+    if (paging_lack(world))
+        play_second_act(world);
+
     counters->virtual_ms += world->now_us / MS;
     uint64_t hash = world->trace_hash;
     dismantle(world);

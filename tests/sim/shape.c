@@ -52,6 +52,7 @@ static void choose_faults(struct world *world, struct shape *shape)
     shape->unknown_swap_permille = ONE_OF(world, 0, 0, 100, 400);
     shape->lost_watch_permille = ONE_OF(world, 0, 100, 900);
     shape->ambush_permille = ONE_OF(world, 0, 50, 200);
+    shape->merge_ambush_permille = ONE_OF(world, 300, 500, 800);
     shape->cancel_permille = ONE_OF(world, 0, 300, 800);
 }
 

@@ -79,8 +79,9 @@ struct shape {
     uint32_t fault_weights[FAULT_KINDS];
     uint32_t unknown_swap_permille;
     uint32_t lost_watch_permille;
-    uint32_t ambush_permille; /* of swaps, that are followed at once by a fault */
-    uint32_t cancel_permille; /* of ring changes */
+    uint32_t ambush_permille;       /* of swaps, that are followed at once by a fault */
+    uint32_t merge_ambush_permille; /* of a merge's steps, after which its node crashes */
+    uint32_t cancel_permille;       /* of ring changes */
 
     bool wrong_clocks; /* unless this is set, every wall clock is right all the time */
     bool accepts_loss; /* model_accept_loss() may be called */

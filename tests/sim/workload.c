@@ -7,17 +7,21 @@
 #include "tests/sim/consumer.h"
 #include "tests/sim/producer.h"
 #include "tests/sim/queue_admin.h"
+#include "tests/sim/selection.h"
 
 #define DEAD_LETTERS "dead"
 
 enum {
     BATCHES = 24, /* of all producers together */
+    PAGED_KEYS = 40,
+    PAGED_BATCH_GAP_MS = 40,
 };
 
 /* Deletes the queue that comes and goes, or redrives the dead letters, now and then. */
 struct queue_operator {
     struct caller caller;
     struct queue_model *queue;
+    bool selective; /* all its redrives have a selector */
     bool busy;
 };
 
@@ -68,10 +72,6 @@ static void create_queue(struct world *world, struct queue_model *queue)
         fields[i] =
             protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, names[i])
                 ->id;
-    queue->settings.dedup_window_ms = LIMIT_DEDUP_WINDOW_MS;
-    if (!queue->source)
-        choose_times(world, &queue->settings);
-    choose_limits(world, queue);
     queue->settings.stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
     Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
     put.name = binary_of(queue->name);
@@ -90,6 +90,7 @@ static void create_queue(struct world *world, struct queue_model *queue)
 static struct queue_model *add_queue(struct world *world, const char *name)
 {
     struct queue_model *queue = model_add_queue(world, name);
+    queue->settings.dedup_window_ms = LIMIT_DEDUP_WINDOW_MS;
     VECTOR_PUSH(&world->workload->queues, queue);
     return queue;
 }
@@ -119,7 +120,8 @@ static void choose_queues(struct world *world)
         jobs->leased = true;
         jobs->settings.partitions = ONE_OF(world, 1, 1, 2);
         jobs->settings.unordered = world_chance(world, 200);
-        jobs->group_count = world_has(world, FEATURE_GROUP_DELETION) ? 2 : ONE_OF(world, 1, 1, 2);
+        jobs->group_count =
+            world_has(world, FEATURE_GROUP_DELETION | FEATURE_PAUSE) ? 2 : ONE_OF(world, 1, 1, 2);
         if (dead) {
             dead->source = jobs;
             jobs->settings.max_deliveries = ONE_OF(world, 1, 2, 3);
@@ -131,8 +133,12 @@ static void choose_queues(struct world *world)
                              world_chance(world, 700);
         }
     }
-    VECTOR_EACH (queue, &world->workload->queues)
+    VECTOR_EACH (queue, &world->workload->queues) {
+        if (!(*queue)->source)
+            choose_times(world, &(*queue)->settings);
+        choose_limits(world, *queue);
         create_queue(world, *queue);
+    }
     if (kinds & PASSING)
         add_queue(world, "passing")->by_name = true;
 }
@@ -186,6 +192,8 @@ static void operation_due(struct world *world, const struct event *event)
     if (!world_faulty(world))
         return;
     Wire__Redrive redrive = WIRE__REDRIVE__INIT;
+    Wire__RedriveSelected selected = WIRE__REDRIVE_SELECTED__INIT;
+    Wire__Selector selector;
     Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
     deletion.name = binary_of(queue->name);
     Wire__Request request = REQUEST(REDRIVE, redrive, &redrive);
@@ -193,6 +201,12 @@ static void operation_due(struct world *world, const struct event *event)
         request = REQUEST(DELETE_QUEUE, delete_queue, &deletion);
         queue->ever_deleted = true;
         mark_deleting(world, queue->name, true);
+    } else if (queue_operator->selective) {
+        VECTOR_PUSH(&queue->source->redrives, selection_for_redrive(world, queue->source));
+        selector = selection_on_wire(&VECTOR_LAST(&queue->source->redrives));
+        selected.selector = &selector;
+        request = REQUEST(REDRIVE_SELECTED, redrive_selected, &selected);
+        world->counters->selected_redrives++;
     }
     world->workload->open_calls++;
     queue_operator->busy = true;
@@ -269,6 +283,24 @@ static void add_consumers(struct world *world, struct queue_model *queue, uint32
     }
 }
 
+/* Its producer and its consumer come last, and are busy only until the run has paged enough. */
+static void add_paged_queue(struct world *world, const char *name)
+{
+    struct workload *workload = world->workload;
+    struct queue_model *queue = add_queue(world, name);
+    queue->leased = true;
+    queue->settings.unordered = world_chance(world, 200);
+    create_queue(world, queue);
+    workload->paged_queue_beside = workload->queues.count > 1;
+    struct client *client = any_client(world, queue);
+    struct producer_style style = {.keys = PAGED_KEYS,
+                                   .batches = world->shape.faults_ms / PAGED_BATCH_GAP_MS,
+                                   .for_pages = true};
+    VECTOR_PUSH(&workload->producers, producer_create(world, client, queue, style));
+    struct consumer_style leasing = {.lease_permille = 1000, .for_pages = true};
+    VECTOR_PUSH(&workload->consumers, consumer_create(world, client, queue, leasing));
+}
+
 void workload_create(struct world *world)
 {
     struct workload *workload = world->workload = NEW(struct workload);
@@ -286,11 +318,22 @@ void workload_create(struct world *world)
             workload->backup = backup_create(world, queue);
         if (queue->by_name || (queue->source && queue->source->redriven)) {
             workload->queue_operator = NEW(struct queue_operator);
-            *workload->queue_operator = (struct queue_operator){{operation_finished}, queue, false};
+            *workload->queue_operator = (struct queue_operator){
+                .caller = {operation_finished},
+                .queue = queue,
+                .selective = !world->shape.upgrades && world_chance(world, 600)};
             plan_operation(world, workload->queue_operator);
         }
     }
+    if (world->shape.spill_bytes && !world->shape.upgrades)
+        add_paged_queue(world, "paged");
     absence_plan(world);
+}
+
+void workload_create_paged(struct world *world)
+{
+    world->workload = NEW(struct workload);
+    add_paged_queue(world, "paged-later");
 }
 
 void workload_destroy(struct world *world)
@@ -320,8 +363,9 @@ void workload_destroy(struct world *world)
 void workload_burst(struct world *world)
 {
     struct workload *workload = world->workload;
-    size_t producer = world_between(world, 0, workload->producers.count - 1);
-    size_t consumer = world_between(world, 0, workload->consumers.count - 1);
+    size_t left_out = workload->paged_queue_beside;
+    size_t producer = world_between(world, 0, workload->producers.count - left_out - 1);
+    size_t consumer = world_between(world, 0, workload->consumers.count - left_out - 1);
     producer_burst(world, workload->producers.items[producer]);
     consumer_wake(world, workload->consumers.items[consumer]);
 }

@@ -21,10 +21,13 @@ struct workload {
     VECTOR(struct queue_model *) queues;
     struct queue_operator *queue_operator;
     struct backup *backup;
+    bool paged_queue_beside; /* there are other queues than that, and bursts go to those */
 };
 
 /* Chooses the queues, and runs the world until they are created. */
 void workload_create(struct world *world);
+/* The same with only the paged queue, whose leases spill until paging.h lacks nothing. */
+void workload_create_paged(struct world *world);
 void workload_destroy(struct world *world);
 
 /* An event that is void once the workload is destroyed. */

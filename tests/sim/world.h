@@ -61,6 +61,7 @@ struct world {
     struct model *model;
     struct copies *copies;
     struct observer *observer;
+    struct paging *paging;
     struct workload *workload;
 };
 

@@ -76,6 +76,24 @@ START_TEST(a_long_wait_does_not_hold_back_the_sessions_numbers)
 }
 END_TEST
 
+/* Each partition has a message with that seq_id, and all but one of them are not meant. */
+START_TEST(a_selectors_seq_id_changes_nothing_in_a_queue_of_several_partitions)
+{
+    struct script *script = script_start(2);
+    Wire__Selector selector = WIRE__SELECTOR__INIT;
+    selector.seq = 7;
+    Wire__RedriveSelected redrive = WIRE__REDRIVE_SELECTED__INIT;
+    redrive.selector = &selector;
+    struct client_call *call =
+        start_request(script, _i ? REQUEST(REDRIVE_SELECTED, redrive_selected, &redrive)
+                                 : REQUEST(SKIP_SELECTED, skip_selected, &selector));
+    script_run(script, 0);
+    ck_assert_ptr_null(script_next(script));
+    ck_assert_int_eq(status_of(call), SHARDQ_INVALID);
+    script_end(script);
+}
+END_TEST
+
 START_TEST(more_is_followed_up_without_a_wait_or_going_past_the_count)
 {
     struct script *script = script_start(1);
@@ -292,6 +310,8 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_wait_cut_short_repeats_its_number_and_keeps_what_was_taken, 0, 2);
     tcase_add_test(tests, a_wait_goes_on_at_the_next_owner);
     tcase_add_test(tests, a_long_wait_does_not_hold_back_the_sessions_numbers);
+    tcase_add_loop_test(tests, a_selectors_seq_id_changes_nothing_in_a_queue_of_several_partitions,
+                        0, 2);
     tcase_add_test(tests, more_is_followed_up_without_a_wait_or_going_past_the_count);
     tcase_add_loop_test(tests, the_first_take_of_a_pipeline_is_chained_too, 0, 3);
     tcase_add_loop_test(tests, partitions_with_messages_are_served_in_turn, 0, 2);
