@@ -91,6 +91,16 @@ static enum exit_status run_command(const struct command *command, bool help, st
     return status;
 }
 
+/* Names the commands that end in the word, for a user who left their family out or mistook it. */
+static void suggest_commands(const char *word)
+{
+    for (const struct command *const *command = commands; *command; command++) {
+        const char *blank = strchr((*command)->name, ' ');
+        if (strcmp(blank ? blank + 1 : (*command)->name, word) == 0)
+            report("did you mean 'shardq %s'?", (*command)->name);
+    }
+}
+
 static enum exit_status dispatch(struct words *words)
 {
     const char *word = take_word(words);
@@ -113,6 +123,7 @@ static enum exit_status dispatch(struct words *words)
     if (command)
         return run_command(command, help, words);
     report("there is no command '%s'; 'shardq --help' lists them", name.text);
+    suggest_commands(word);
     return EXIT_USAGE;
 }
 

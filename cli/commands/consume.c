@@ -2,6 +2,7 @@
  * receive, run the command while extending the lease, then ack or nack. Order per key follows from
  * the queue, which hands out nothing of a key while one of its messages is leased or delayed. */
 #include "base/timing.h"
+#include "cli/commands/advice.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/job.h"
 #include "cli/commands/message_json.h"
@@ -38,6 +39,7 @@ struct consume_pool {
     atomic_int working; /* threads that have not ended */
     atomic_int busy;    /* threads that hold a message */
     _Atomic uint64_t quiet_until_ms;
+    atomic_bool started;
     atomic_bool connected;
     atomic_bool stopping;
     atomic_bool failed;
@@ -290,7 +292,12 @@ static bool receive(const struct consume_worker *worker, struct lease *lease)
     shardq_status status;
     do {
         *lease = (struct lease){.from_ms = clock_ms(CLOCK_MONOTONIC)};
-        status = shardq_receive(worker->client, pool->command.queue, &pool->take, &messages);
+        /* A paused queue looks empty, so the first worker to start says if it is paused. */
+        status = atomic_exchange(&pool->started, true)
+                     ? SHARDQ_OK
+                     : advise_of_pauses(worker->client, pool->command.queue, pool->take.group);
+        if (status == SHARDQ_OK)
+            status = shardq_receive(worker->client, pool->command.queue, &pool->take, &messages);
     } while (!asked_to_stop(pool) && keeps_trying(worker, status, since_ms));
     lease->message = messages.count ? &messages.items[0] : NULL;
     bool stopped = status == SHARDQ_INTERRUPTED || (may_pass(status) && interrupt_count());

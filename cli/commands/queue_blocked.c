@@ -1,4 +1,5 @@
 /* shardq queue blocked: the keys behind which messages wait, and why. */
+#include "cli/commands/advice.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
@@ -64,18 +65,21 @@ static enum exit_status run_blocked(const struct invocation *call)
 {
     const shardq_blocked_key *keys = NULL;
     size_t count = 0;
-    shardq_status status =
-        shardq_queue_blocked_worst(call->client, call->arguments[0], option_text(call, "group"),
-                                   option_number(call, "count"), &keys, &count);
+    const char *group = option_text(call, "group");
+    shardq_status status = shardq_queue_blocked_worst(call->client, call->arguments[0], group,
+                                                      option_number(call, "count"), &keys, &count);
     if (status != SHARDQ_OK)
         return connection_outcome(call->client, status);
-    if (option_switch(call, "json"))
+    if (option_switch(call, "json")) {
         for (size_t i = 0; i < count; i++)
             print_json(blocked_json(&keys[i]));
-    else if (count)
+    } else if (count) {
         print_blocked(keys, count);
-    else
-        report("no key is blocked");
+    } else {
+        report("no key is blocked for the group %s", group);
+        advise_of_other_groups(call, group);
+        advise_of_dead_letter_queue(call);
+    }
     return EXIT_DONE;
 }
 

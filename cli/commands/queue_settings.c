@@ -1,4 +1,5 @@
 /* shardq queue create, update, pause, resume and delete: a queue's existence and its settings. */
+#include "cli/commands/advice.h"
 #include "cli/commands/commands.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
@@ -131,7 +132,10 @@ static enum exit_status run_pause(const struct invocation *call)
 
 static enum exit_status run_resume(const struct invocation *call)
 {
-    return set_paused(call, false);
+    enum exit_status outcome = set_paused(call, false);
+    if (outcome == EXIT_DONE)
+        advise_of_pauses(call->client, call->arguments[0], option_text(call, "group"));
+    return outcome;
 }
 
 static enum exit_status run_delete(const struct invocation *call)

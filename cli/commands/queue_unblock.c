@@ -1,6 +1,7 @@
 /* shardq queue purge, skip and redrive: what an operator does about messages that are stuck, by
  * giving them up or by sending dead letters back. */
 #include "base/timing.h"
+#include "cli/commands/advice.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/queue_view.h"
 #include "cli/commands/selector_options.h"
@@ -95,7 +96,11 @@ static enum exit_status run_skip(const struct invocation *call)
         return EXIT_FAILED;
     uint64_t count = 0;
     shardq_status status = skip(call, what, &count);
-    return nothing_unless(conclude(call, status, "skipped", count), count);
+    enum exit_status outcome = nothing_unless(conclude(call, status, "skipped", count), count);
+    advise_of_selector(call, &what, status);
+    if (outcome == EXIT_NOTHING && !option_switch(call, "damaged"))
+        advise_of_other_groups(call, option_text(call, "group"));
+    return outcome;
 }
 
 static shardq_status count_redriving(const struct invocation *call, uint64_t *left)
@@ -138,7 +143,10 @@ static enum exit_status follow_redrive(const struct invocation *call, uint64_t c
 static enum exit_status run_redrive(const struct invocation *call)
 {
     bool cancel = option_switch(call, "cancel");
-    shardq_selector what = selector_of_options(call, "group");
+    const char *failed_in = NULL;
+    if (!option_choose(call, (const char *[]){"group", "failed-in", NULL}, &failed_in))
+        return EXIT_USAGE;
+    shardq_selector what = selector_of_options(call, failed_in ? failed_in : "group");
     bool selected = selector_has_condition(&what);
     if (cancel && selected) {
         report("--cancel ends the whole redrive; leave out --seq, --partition, --key and --group");
@@ -149,10 +157,14 @@ static enum exit_status run_redrive(const struct invocation *call)
     shardq_status status =
         selected ? shardq_redrive_selected(call->client, queue, &what, sizeof what, &count)
                  : shardq_queue_redrive(call->client, queue, cancel, &count);
-    if (selected && count == 0)
-        return nothing_unless(
-            conclude(call, status, option_switch(call, "no-wait") ? "redriving" : "redrove", count),
-            count);
+    if (status == SHARDQ_OK && !cancel && count == 0)
+        advise_of_dead_letter_queue(call);
+    if (selected && count == 0) {
+        const char *verb = option_switch(call, "no-wait") ? "redriving" : "redrove";
+        enum exit_status outcome = nothing_unless(conclude(call, status, verb, count), count);
+        advise_of_selector(call, &what, status);
+        return outcome;
+    }
     if (status == SHARDQ_OK && cancel) {
         print_result(call, json_pack("{ss sb}", "name", call->arguments[0], "cancelled", true),
                      "the redrive is cancelled");
@@ -210,6 +222,8 @@ static const struct option_spec redrive_options[] = {
      .variable = "SHARDQ_REDRIVE_KEY"},
     {"group", OPTION_NAME, "GROUP", .help = "only those that this group failed",
      .variable = "SHARDQ_REDRIVE_GROUP"},
+    {"failed-in", OPTION_NAME, "GROUP", .help = "the same, by the name that it has in peek",
+     .variable = "SHARDQ_REDRIVE_FAILED_IN"},
     NO_WAIT_OPTION,
     {"cancel", OPTION_SWITCH, .help = "end a redrive that is under way"},
     {0},

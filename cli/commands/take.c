@@ -1,5 +1,6 @@
 /* shardq dequeue, peek and receive. Every message that is taken from the queue reaches the printer,
  * even after Ctrl-C or a failure. */
+#include "cli/commands/advice.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/message_printer.h"
 #include "cli/commands/queue_view.h"
@@ -11,6 +12,7 @@
 #include "cli/framework/stream.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum {
     /* The lowest --tenant-rate lets a message through in every second. */
@@ -25,7 +27,11 @@ static enum exit_status conclude(const struct invocation *call, struct printer *
         return connection_outcome(call->client, status);
     if (!printed)
         return EXIT_FAILED;
-    return printer->printed || printer->write_error ? EXIT_DONE : EXIT_NOTHING;
+    if (printer->printed || printer->write_error)
+        return EXIT_DONE;
+    if (printer->mode != SHARDQ_PEEK && !interrupt_count())
+        advise_of_pauses(call->client, call->arguments[0], option_text(call, "group"));
+    return EXIT_NOTHING;
 }
 
 static shardq_status print_all(shardq_reader *reader, struct printer *printer)
@@ -62,12 +68,11 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
     take.max_count = all ? SHARDQ_ALL : option_number(call, "count");
     take.group = option_text(call, "group");
 
-    struct printer printer = {call->client,
-                              call->arguments[0],
-                              mode,
-                              option_switch(call, "json"),
-                              .explains = selector != NULL,
-                              .write_error = stream_probe()};
+    /* A script that peeks without a selector gets only the bodies, as it did from 0.1.0. */
+    bool explains = selector || (mode == SHARDQ_PEEK && isatty(STDERR_FILENO));
+    struct printer printer = {
+        call->client,         call->arguments[0],           mode, option_switch(call, "json"),
+        .explains = explains, .write_error = stream_probe()};
     if (printer.write_error)
         return conclude(call, &printer, SHARDQ_OK);
     interrupt_catch(call->client);
@@ -86,6 +91,8 @@ static enum exit_status take_and_print(const struct invocation *call, shardq_rea
         status = print_all(reader, &printer);
     enum exit_status outcome = conclude(call, &printer, status);
     shardq_reader_close(reader);
+    if (mode == SHARDQ_PEEK)
+        advise_of_selector(call, selector ? selector : &(shardq_selector){0}, status);
     return outcome;
 }
 
@@ -106,6 +113,7 @@ static void explain_absence(const struct invocation *call, const shardq_selector
             SHARDQ_OK ||
         selector->partition >= view.queue->settings.partitions) {
         report("no message that the group %s has yet to finish matches", group);
+        advise_of_dead_letter_queue(call);
         return;
     }
     uint64_t tail = view.partitions[selector->partition].tail;
@@ -194,8 +202,8 @@ const struct command peek_command = {
     .name = "peek",
     .summary = "Print the oldest messages and leave them in the queue",
     .details =
-        "With --json a message has the reason of its last nack. Without it, a peek that selects\n"
-        "messages says on standard error why each has failed.",
+        "With --json a message has the reason of its last nack. Without it, standard error says\n"
+        "why each has failed, if that is a terminal or you select messages.",
     .example = "shardq peek orders --count 5 --json",
     ON_ONE_QUEUE,
     .options = peek_options,

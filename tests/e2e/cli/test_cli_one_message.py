@@ -1,10 +1,12 @@
 """Finding one message, learning why it failed, and mending it."""
 
 import json
+import os
+import subprocess
 import zlib
 
 import pytest
-from harness import Lab, wait_for
+from harness import BINARY, Lab, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +54,8 @@ def test_peek_selects_in_every_partition_and_says_why_a_message_is_absent(node, 
     assert sorted(bodies(node, q, "--text", "2")) == ["a2", "e2"]
     assert len(node.run("peek", q, "--text", "1", "--count", 2).lines) == 2
     assert "matches" in node.run("peek", q, "--key", "", status=3).stderr
-    assert "partition" in node.run("peek", q, "--seq", 2, status=1).stderr
+    for command in ["peek"], ["queue", "skip"], ["queue", "redrive"]:
+        assert "--partition, from 0 to 3" in node.run(*command, q, "--seq", 2, status=1).stderr
     assert "1024" in node.run("peek", q, "--text", "x" * 1025, status=1).stderr
 
     place = ["--partition", zlib.crc32(b"a") % 4]
@@ -100,6 +103,46 @@ def test_dead_letters_say_why_and_go_back_by_seq_key_or_group(node, q):
     assert bodies(node, dead) == ["a1"]
     assert bodies(node, q) == ["a2", "b1"]
     assert bodies(node, q, "--group", "mail") == ["b1", "a1", "a2"]
+
+
+def test_a_command_for_the_wrong_group_or_queue_names_the_right_one(node, q):
+    dead = with_dead_letters(node, q)
+    for command in ["peek", q, "--key", "a"], ["queue", "redrive", q], ["queue", "blocked", q]:
+        assert f"are in the queue {dead}" in node.run(*command, status=None).stderr
+    assert "--failed-in" in node.run("peek", dead, "--group", "mail", status=1).stderr
+
+    assert node.json("queue", "redrive", dead, "--failed-in", "mail")["redrove"] == 3
+    said = node.run("queue", "blocked", q).stderr
+    assert "for the group default" in said and "depth of 3: try --group mail" in said
+    assert "try --group mail" in node.run("queue", "skip", q, "--key", "a", status=3).stderr
+
+
+def test_a_plain_peek_says_why_to_a_terminal_and_not_to_a_script(node, q):
+    dead = with_dead_letters(node, q)
+    assert not node.run("peek", dead).stderr
+    screen, terminal = os.openpty()
+    with open(screen, "rb", buffering=0) as shown:
+        with open(terminal, "wb") as errors:
+            command = [BINARY, "peek", dead, "--server", node.address]
+            assert subprocess.check_output(command, stderr=errors) == b"a1\n"
+        assert b"default is down" in shown.readline()
+
+
+def test_whoever_meets_a_pause_is_told_how_to_end_it(node, q):
+    enqueue(node, q, "a1")
+    node.run("group", "create", q, "mail")
+    node.run("queue", "pause", q, "--group", "mail")
+    of_queue, of_group = f"'shardq queue resume {q}'", f"'shardq queue resume {q} --group mail'"
+    assert of_group in node.run("queue", "resume", q).stderr
+    for command in "dequeue", "receive":
+        assert of_group in node.run(command, q, "--group", "mail", status=3).stderr
+    node.run("dequeue", q)
+    assert not node.run("dequeue", q, status=3).stderr
+
+    node.run("queue", "pause", q)
+    assert of_queue in node.run("queue", "resume", q, "--group", "mail").stderr
+    consumed = node.run("consume", q, "--workers", 2, "--wait", "1ms", "--", "cat")
+    assert consumed.stderr.count(of_queue) == 1
 
 
 def test_skip_takes_a_whole_key_or_a_groups_dead_letters(node, q):

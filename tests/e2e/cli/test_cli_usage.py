@@ -30,6 +30,10 @@ def test_every_command_has_an_example_with_its_own_options(command):
     [
         ("frobnicate", "no command 'frobnicate'"),
         ("queue frobnicate", "no command 'queue frobnicate'"),
+        ("redrive q", "did you mean 'shardq queue redrive'?"),
+        ("group pause q g", "did you mean 'shardq queue pause'?"),
+        ("queue peek q", "did you mean 'shardq peek'?"),
+        ("queue redrive q --group a --failed-in b", "not both"),
         ("dequeue", "too few arguments"),
         ("dequeue q extra", "'extra'"),
         ("dequeue q --cuont 1", "'--cuont' is not an option"),
