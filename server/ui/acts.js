@@ -91,6 +91,9 @@ export function cancelRedriveButton(visit) {
   }));
 }
 
+// The buttons for the whole queue stand beside the choice of a group, so their labels say "queue".
+const scoped = (verb, group) => (group ? verb : `${verb} queue`);
+
 // Without a `group`, it is for the whole queue.
 export function pauseButton(visit, paused, group) {
   const { queue } = visit;
@@ -107,7 +110,7 @@ export function pauseButton(visit, paused, group) {
     [named(queue), " hands messages to ", group ? whom : "every group that is not itself paused",
       group && whole ? " again, once the queue too is resumed." : " again."],
   ];
-  return offer(visit, verb, visit.denial("admin"), () => ({
+  return offer(visit, scoped(verb, group), visit.denial("admin"), () => ({
     title: `${verb} ${what}?`,
     says: paused ? resuming : pausing,
     verb,
@@ -120,7 +123,7 @@ export function pauseButton(visit, paused, group) {
 // Without a `group`, it is for every group. `depth` is that of the group that is furthest behind.
 export function purgeButton(visit, depth, group) {
   const { queue } = visit;
-  return offer(visit, "Purge", visit.denial("admin"), () => ({
+  return offer(visit, scoped("Purge", group), visit.denial("admin"), () => ({
     title: group ? `Purge the group ${group} of ${queue}?` : `Purge ${queue}?`,
     says: [
       [group ? ["The group ", named(group)] : named("Every group"), " of ", named(queue), " gives up ",

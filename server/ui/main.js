@@ -6,7 +6,7 @@ import { closeDialogs, report } from "./dialog.js";
 import { badge, html, patch } from "./dom.js";
 import { clock, count, sentence } from "./format.js";
 import { History } from "./history.js";
-import { currentPlace } from "./place.js";
+import { addressOf, currentPlace } from "./place.js";
 import { queuePage } from "./queue.js";
 import { queuesCard, trafficCard } from "./queues.js";
 import { Visit } from "./visit.js";
@@ -149,6 +149,17 @@ function worstGroup({ groups, group }) {
   return stuck.sort((a, b) => b.stuck_keys - a.stuck_keys)[0]?.group ?? group;
 }
 
+// A key may have the right to only some groups. If the page has chosen another, it moves to one of those.
+async function moveToReadableGroup(visit, { groups }) {
+  for (const group of new Set([visit.group, ...groups.keys()])) {
+    const { value } = await get(["whoami"], { queue: visit.queue, group });
+    if (!value || state.visit !== visit || state.place.group) return;
+    if (!value.rights.includes("consume")) continue;
+    if (group !== visit.group) location.replace(addressOf(visit.queue, group, state.place.conditions));
+    return;
+  }
+}
+
 function enter() {
   const place = (state.place = currentPlace());
   const known = state.history.queues.get(place.queue);
@@ -156,6 +167,7 @@ function enter() {
   if (state.visit?.queue !== place.queue || state.visit.group !== group) {
     state.visit?.end();
     state.visit = group && new Visit(place.queue, group, render);
+    if (group && !place.group && state.identity.key) moveToReadableGroup(state.visit, known);
   }
   state.visit?.find(place.conditions);
 }

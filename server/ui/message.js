@@ -43,7 +43,7 @@ function facts(message) {
   return fields([
     ["Key", key ? given(key) : html("i", null, "none")],
     ["Enqueued", message.enqueued_at],
-    ["Deliveries", `${message.deliveries}`],
+    [message.origin ? "Deliveries here" : "Deliveries", `${message.deliveries}`],
     message.origin && ["Was", `#${message.origin.seq} of ${message.origin.queue}`],
     message.id && ["Id", given(message.id)],
     dedupId && ["Dedup id", given(dedupId)],

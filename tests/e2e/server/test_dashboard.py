@@ -179,14 +179,14 @@ def test_each_act_does_what_its_confirmation_says_and_no_more(node):
 
         browser.open(f"http://{node.http}/ui/#queue=q&group=default")
         browser.wait_text("#groups", "mail")
-        browser.click("#queue button", "Purge")
+        browser.click("#queue button", "Purge queue")
         browser.click("#confirm button", "Cancel")
         mail = "#groups tr:nth-child(2)"
         act(browser, mail, "Pause", "no messages to the group mail", "Paused the group mail")
         assert not post(node, "q/receive", group="mail")["messages"]
-        act(browser, "#queue", "Pause", "no messages to any group", "Paused q")
+        act(browser, "#queue", "Pause queue", "no messages to any group", "Paused q")
         assert not post(node, "q/receive")["messages"]
-        act(browser, "#queue", "Resume", "every group that is not itself paused", "Resumed q")
+        act(browser, "#queue", "Resume queue", "every group that is not itself paused", "Resumed q")
         act(browser, mail, "Resume", "to the group mail again", "Resumed the group mail")
         assert post(node, "q/receive", group="mail")["messages"]
 
@@ -194,7 +194,7 @@ def test_each_act_does_what_its_confirmation_says_and_no_more(node):
         act(browser, "#messages", "Skip all matches", "every message with the key b", "Skipped 1")
         act(browser, mail, "Purge", "The group mail of q gives up every message", "Purged 3")
         wait_depth(node, "q", 2)
-        act(browser, "#queue", "Purge", "Every group of q", "Purged 2")
+        act(browser, "#queue", "Purge queue", "Every group of q", "Purged 2")
         wait_depth(node, "q", 0)
 
 
@@ -346,12 +346,13 @@ def test_the_ring_marks_the_shards_that_a_join_moves(lab):
 def test_a_key_is_offered_only_what_its_rights_allow(lab):
     security = Security(lab)
     logins = [None, "watcher:wrong", security.key("watcher", monitor="*")]
-    logins += [security.key("writer", produce="mine"), security.key("reader", consume="mine")]
+    logins += [security.key("writer", produce="mine"), security.key("reader", consume="mine/mail")]
     mender = security.key("mender", admin="dead")
     node = lab.standalone(security=security)
     node.run("queue", "create", "theirs", "--max-deliveries", "1", "--dead-letter", "dead")
     for queue in ("mine", "theirs"):
         node.run("enqueue", queue, "private")
+    node.run("group", "create", "mine", "mail")
     expected = {
         "/readyz": [200, 200, 200, 200, 200],
         "/metrics": [401, 401, 200, 403, 403],
@@ -367,13 +368,14 @@ def test_a_key_is_offered_only_what_its_rights_allow(lab):
         browser.wait_text("#groups button")
         assert browser.texts("main button:enabled") == ["Send a test message"]
 
+    # The page opens on the one group that this key may read.
     with dashboard(node, "queue=mine", logins[-1]) as browser:
         browser.click("#messages button", "Read")
         assert browser.wait_text("#message .body") == ["private"]
         browser.wait_text("#rights", "lacks the right produce=mine")
         browser.wait_text("#message", "lacks the right admin=mine")
         browser.wait_text("#groups button")
-        refused = {"Send a test message", "Pause", "Purge", "Skip"}
+        refused = {"Send a test message", "Pause queue", "Purge queue", "Pause", "Purge", "Skip"}
         assert set(browser.texts("button:disabled")) == refused
 
     post(node, "theirs/nack", receipts=receive(node, "theirs", 1))
@@ -381,6 +383,7 @@ def test_a_key_is_offered_only_what_its_rights_allow(lab):
     with dashboard(node, "queue=dead", mender) as browser:
         browser.click("#messages button", "Read")
         browser.wait_text("#message", "lacks the right produce=theirs")
+        assert "Deliveries here" in browser.texts("#message dt")
         assert "Redrive" in browser.texts("#message :disabled")
         assert "Skip" in browser.texts("#message :enabled")
 
