@@ -74,6 +74,7 @@ void node_destroy(struct node *node)
     HASH_CLEAR(hh, node->metadata.pending);
     for (struct txn *next; txn; txn = next) {
         next = txn->hh.next;
+        auditing_end_side_effect(node, txn, METADATA_UNKNOWN);
         if (txn->request && txn->purpose == TXN_WRITE)
             auditing_wrote(node, txn->request, METADATA_UNKNOWN);
         if (txn->request)
@@ -306,6 +307,7 @@ void node_metadata_done(struct node *node, struct instant now, const struct meta
         node->metadata.polling = false;
         break;
     case TXN_REFRESH:
+        auditing_end_side_effect(node, txn, result->outcome);
         break;
     case TXN_JOIN:
         join_txn_done(node, txn, result->outcome);

@@ -90,8 +90,9 @@ static void add_details(struct fields *fields, const Wire__AuditEvent *event)
 void audit_log_write(const Wire__AuditEvent *event)
 {
     struct fields fields = {.json = log_is_json(), .prefix = log_is_json() ? "," : " "};
+    bool denied = event->denial && !*event->result;
     add_if_any(&fields, "act", slice_of_text(event->act));
-    add_value(&fields, "result", slice_of_text(event->denial ? "denied" : event->result));
+    add_value(&fields, "result", slice_of_text(denied ? "denied" : event->result));
     if (event->denial)
         add_enum(&fields, "reason", &wire__denial__descriptor, event->denial);
     add_if_any(&fields, "key_id", slice_of_text(event->key_id));
@@ -106,6 +107,6 @@ void audit_log_write(const Wire__AuditEvent *event)
     if (event->left_out)
         add_number(&fields, "left_out", event->left_out);
     add_details(&fields, event);
-    log_fields(event->denial ? NODE_WARNING : NODE_INFO, "audit", buffer_slice(&fields.text));
+    log_fields(denied ? NODE_WARNING : NODE_INFO, "audit", buffer_slice(&fields.text));
     buffer_free(&fields.text);
 }

@@ -48,12 +48,8 @@ struct act {
 
 static struct kept_part keep(const Wire__AuditPart *part)
 {
-    struct buffer encoded = {0};
-    binary_encode(&encoded, &part->base);
     struct kept_part kept = {0};
-    kept.part = memory_must(
-        arena_decode(&kept.arena, &wire__audit_part__descriptor, encoded.data, encoded.size));
-    buffer_free(&encoded);
+    kept.part = audit_copy_part(&kept.arena, part);
     return kept;
 }
 

@@ -73,8 +73,10 @@ void denials_add(struct denials *denials, const Wire__AuditPart *part)
     struct denied_client *client = client_of(denials, event);
     if (part->queue_id && continues_call(client, part, denials->env->now.steady_ms))
         return;
-    denials->env->counters.denials[event->protocol]++;
-    if (++client->count <= DENIALS_PER_WINDOW)
+    bool allowed = ++client->count <= DENIALS_PER_WINDOW;
+    if (!allowed || strcmp(event->result, DENIAL_CHALLENGED) != 0)
+        denials->env->counters.denials[event->protocol]++;
+    if (allowed)
         audit_write(denials->env, event);
 }
 

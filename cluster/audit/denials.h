@@ -8,6 +8,11 @@
 
 #include "cluster/env.h"
 
+/* The one result that a denial may have: the client has only been asked to log in. Within the
+ * allowance, that is logged as routine and is not counted. Past it, it is a denial like any other.
+ */
+#define DENIAL_CHALLENGED "challenged"
+
 enum {
     DENIAL_WINDOW_MS = 5000,
     DENIALS_PER_WINDOW = 10,

@@ -19,3 +19,13 @@ uint64_t audit_fingerprint(const Wire__AuditPart *part)
     buffer_free(&encoded);
     return fingerprint;
 }
+
+Wire__AuditPart *audit_copy_part(struct arena *arena, const Wire__AuditPart *part)
+{
+    struct buffer encoded = {0};
+    binary_encode(&encoded, &part->base);
+    Wire__AuditPart *copy =
+        memory_must(arena_decode(arena, &wire__audit_part__descriptor, encoded.data, encoded.size));
+    buffer_free(&encoded);
+    return copy;
+}

@@ -9,3 +9,5 @@ void audit_write(struct node_env *env, const Wire__AuditEvent *event);
 /* The parts of one act have the same fingerprint: it covers who asked for what, and not the result.
  */
 uint64_t audit_fingerprint(const Wire__AuditPart *part);
+
+Wire__AuditPart *audit_copy_part(struct arena *arena, const Wire__AuditPart *part);

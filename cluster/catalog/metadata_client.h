@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cluster/catalog/catalog.h"
+#include "proto/audit.pb-c.h"
 
 enum txn_purpose {
     TXN_POLL,
@@ -26,6 +27,7 @@ struct txn {
     struct request *request; /* which it holds, for TXN_READ and TXN_WRITE */
     uint64_t partition;      /* with its tenure, for TXN_LEDGER and TXN_SETTINGS */
     uint64_t tenure;
+    Wire__AuditPart *act; /* in `arena`, for an administrative write that holds no request */
     struct arena arena;
     VECTOR(struct metadata_item) checks;
     VECTOR(struct metadata_item) writes;

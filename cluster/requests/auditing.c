@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "cluster/audit/details.h"
+#include "cluster/audit/event.h"
 
 static char *keep_text(struct request *request, const char *text)
 {
@@ -52,10 +53,10 @@ static void describe_partition(const struct node *node, struct request *request,
             request, catalog_group_name(&node->catalog, partition, message->settle->group_id));
 }
 
-/* A queue that is made for the sake of some other request. */
-static void describe_implicit_queue(struct request *request, Wire__AuditEvent *event)
+/* A queue that is made or changed for the sake of some other request. */
+static void describe_implicit(struct request *request, Wire__AuditEvent *event, const char *act)
 {
-    event->act = "create_queue";
+    event->act = (char *)act;
     event->details = NULL;
     event->n_details = 0;
     details_add(event, &request->arena, "implicit", "true");
@@ -109,12 +110,30 @@ void auditing_wrote(struct node *node, struct request *request, enum metadata_ou
         return;
     }
     Wire__AuditEvent event = *request->audit->event;
-    describe_implicit_queue(request, &event);
+    describe_implicit(request, &event, "create_queue");
     event.queue = request->call.request->create_queue->settings->dead_letter;
     event.result = outcome == METADATA_DONE ? ACT_OK : ACT_UNKNOWN;
     Wire__AuditPart part = *request->audit;
     part.event = &event;
     acts_add(&node->acts, &part, NULL);
+}
+
+void auditing_begin_side_effect(const struct node *node, struct request *request, struct txn *txn,
+                                const char *setting, const char *value)
+{
+    Wire__AuditPart *part = describe(node, request);
+    describe_implicit(request, part->event, "update_queue");
+    details_add(part->event, &request->arena, setting, value);
+    txn->act = audit_copy_part(&txn->arena, part);
+}
+
+void auditing_end_side_effect(struct node *node, const struct txn *txn,
+                              enum metadata_outcome outcome)
+{
+    if (!txn->act || outcome == METADATA_CONFLICT)
+        return;
+    txn->act->event->result = outcome == METADATA_DONE ? ACT_OK : ACT_UNKNOWN;
+    acts_add(&node->acts, txn->act, NULL);
 }
 
 static const char *refusal_name(struct request *request)
@@ -179,7 +198,7 @@ static void log_act(struct node *node, struct request *request)
     if (!part->event->result)
         return;
     if (request->call.request->op_case == WIRE__REQUEST__OP_LOOKUP)
-        describe_implicit_queue(request, part->event);
+        describe_implicit(request, part->event, "create_queue");
     if (request->counted) {
         part->event->counted_case = WIRE__AUDIT_EVENT__COUNTED_COUNT;
         part->event->count = request->count;

@@ -26,6 +26,11 @@ bool rights_allow(const struct node_env *env, const struct call *call, unsigned 
  * welcome, and the second follows each write of the metadata that was sent for one. */
 void auditing_begin(struct node *node, struct request *request);
 void auditing_wrote(struct node *node, struct request *request, enum metadata_outcome outcome);
+/* For a change to a setting that a request causes and does not wait for. The second logs it. */
+void auditing_begin_side_effect(const struct node *node, struct request *request, struct txn *txn,
+                                const char *setting, const char *value);
+void auditing_end_side_effect(struct node *node, const struct txn *txn,
+                              enum metadata_outcome outcome);
 struct node_client auditing_client(const struct node *node, const struct request *request);
 /* Logs the requests that have ended. Call it before their clients can have had their answers. */
 void auditing_step(struct node *node);

@@ -97,7 +97,7 @@ static struct txn *swap_changed(struct node *node, Wire__Queue queue, uint32_t n
 /* Nobody waits for this write, because a send must not depend on etcd. If it fails, a later look-up
  * tries again. It happens once in a queue's life, so that an operator can turn `fair` off for good.
  */
-static void make_fair(struct node *node, const Wire__Queue *queue)
+static void make_fair(struct node *node, struct request *request, const Wire__Queue *queue)
 {
     struct queue_entry *entry = catalog_queue(&node->catalog, binary_slice(queue->name));
     if (!queue->settings->unordered || queue->made_fair || queue->importing ||
@@ -111,6 +111,7 @@ static void make_fair(struct node *node, const Wire__Queue *queue)
     changed.made_fair = settings.fair = true;
     struct txn *txn = swap_changed(node, changed, 0);
     txn->purpose = TXN_REFRESH;
+    auditing_begin_side_effect(node, request, txn, "fair", "true");
     txn_send(&node->metadata, txn);
 }
 
@@ -118,7 +119,7 @@ bool queues_respond_lookup(struct node *node, struct request *request)
 {
     const Wire__Queue *queue = queues_named(node, request);
     if (queue && request->call.request->lookup->make_fair)
-        make_fair(node, queue);
+        make_fair(node, request, queue);
     if (queue)
         request_respond(request, &RESPONSE(QUEUE, queue, with_routes(node, request, queue)));
     return queue != NULL;

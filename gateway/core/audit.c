@@ -1,5 +1,6 @@
 #include "gateway/core/audit.h"
 
+#include "cluster/audit/denials.h"
 #include "cluster/node.h"
 #include "proto/binary.h"
 
@@ -17,7 +18,7 @@ void gateway_audit(struct gateway *gateway, Wire__AuditProtocol protocol, const 
 {
     Wire__AuditEvent event = WIRE__AUDIT_EVENT__INIT;
     event.act = (char *)report.act;
-    event.result = report.denial ? "" : "ok";
+    event.result = report.challenged ? DENIAL_CHALLENGED : report.denial ? "" : "ok";
     event.denial = report.denial;
     event.key_id = report.key_id ? (char *)report.key_id : "";
     event.address = (char *)address;

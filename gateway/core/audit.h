@@ -15,6 +15,7 @@ struct audit_report {
     struct slice group;
     Wire__Denial denial; /* without one, it is an act that has been carried out */
     unsigned right;      /* the one that the key lacks */
+    bool challenged;     /* the denial only asks a client for the login that it has yet to offer */
 };
 
 /* The report of a wrong secret or an unknown key, given the id that the client has claimed. */

@@ -41,9 +41,13 @@ struct http_login http_log_in(struct gateway *gateway, const struct http_request
                 : check_credentials(keys, http_request_header(request, "Authorization"), &key);
     if (!denial)
         return (struct http_login){.key = key};
-    gateway_audit(
-        gateway, WIRE__AUDIT_PROTOCOL__HTTP, request->address,
-        (struct audit_report){.act = "login", .key_id = key ? key->id : NULL, .denial = denial});
+    /* A browser sends its login only after it has been asked for one. */
+    bool routine = denial == WIRE__DENIAL__NO_KEY && http_request_only_reads(request);
+    gateway_audit(gateway, WIRE__AUDIT_PROTOCOL__HTTP, request->address,
+                  (struct audit_report){.act = "login",
+                                        .key_id = key ? key->id : NULL,
+                                        .denial = denial,
+                                        .challenged = routine});
     if (exposed)
         return (struct http_login){
             .refusal =

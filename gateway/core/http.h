@@ -44,13 +44,19 @@ struct http_responder {
     void (*respond)(struct http_responder *responder, const struct http_response *response);
 };
 
-/* The value of the first header with that name in any letter case. It is empty if there is none. */
+/* The value of the first header with that name in any letter case. If there is none, it is empty
+ * and its `data` is NULL. */
 static inline struct slice http_request_header(const struct http_request *request, const char *name)
 {
     for (size_t i = 0; i < request->header_count; i++)
         if (strcasecmp(request->headers[i].name, name) == 0)
             return slice_of_text(request->headers[i].value);
     return (struct slice){0};
+}
+
+static inline bool http_request_only_reads(const struct http_request *request)
+{
+    return strcmp(request->method, "GET") == 0 || strcmp(request->method, "HEAD") == 0;
 }
 
 /* The value of WWW-Authenticate. One realm lets a browser use its login for the whole port. */
