@@ -27,8 +27,8 @@ static const struct error_kind {
                      "Bring back a node that has an intact copy, or skip what is damaged."},
     [API_UNAVAILABLE] = {503, "unavailable", "Nothing was done. Try again, on any node."},
     [API_OUTCOME_UNKNOWN] = {504, "outcome_unknown",
-                             "It may have been done, wholly or in part. Repeat it with the same "
-                             "Idempotency-Key, or look at the queue first."},
+                             "It may have been done, wholly or in part. If it had an "
+                             "Idempotency-Key, repeat it. Otherwise look at the queue first."},
     [API_FULL] = {507, "full", "Nothing was stored. Try again once there is room."},
 };
 

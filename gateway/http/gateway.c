@@ -144,7 +144,7 @@ static void admit(struct api_job *job, const struct http_request *request, bool 
 void api_serve(const struct api_config *config, struct instant now,
                const struct http_request *request, struct http_responder *responder)
 {
-    bool changes = strcmp(request->method, "GET") != 0 && strcmp(request->method, "HEAD") != 0;
+    bool changes = !http_request_only_reads(request);
     struct api_job *job = NEW(struct api_job);
     job_begin(&job->core, config->core, changes ? &changing_protocol : &reading_protocol,
               request->address, now);

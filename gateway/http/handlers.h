@@ -8,8 +8,8 @@ api_step api_enqueue, api_receive, api_dequeue, api_ack, api_nack, api_extend, a
 
 /* queues/ */
 api_step api_list_queues, api_show_queue, api_list_groups;
-api_step api_create_queue, api_update_queue, api_delete_queue, api_pause_queue, api_resume_queue;
-api_step api_create_group, api_delete_group, api_pause_group, api_resume_group, api_seek_group;
+api_step api_create_queue, api_update_queue, api_delete_queue, api_pause, api_resume;
+api_step api_create_group, api_delete_group, api_seek_group;
 api_step api_purge, api_skip, api_redrive, api_cancel_redrive, api_list_blocked;
 
 /* cluster/ */

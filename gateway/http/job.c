@@ -56,6 +56,13 @@ uint64_t api_request_id(const struct api_job *job, const char *kind)
     return XXH3_64bits_withSeed(name.data, name.size, seed);
 }
 
+void api_refuse_idempotency_key(struct api_job *job, const char *request, const char *remedy)
+{
+    if (job->idempotency_key.size)
+        api_fail(job, API_INVALID, "an Idempotency-Key cannot make a retry of %s safe; %s", request,
+                 remedy);
+}
+
 void *api_allocate(struct api_job *job, size_t size)
 {
     return memset(memory_must(arena_allocate(&job->arena, size)), 0, size);

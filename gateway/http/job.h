@@ -19,6 +19,8 @@ enum {
     API_MOST_FIELDS = 32,
 };
 
+#define LOOK_BEFORE_RETRY "send it without one, and look at the queue before you repeat it"
+
 struct api_job;
 typedef void api_step(struct api_job *job);
 
@@ -70,6 +72,11 @@ bool api_check_parts(struct api_job *job, size_t first, shardq_status harmless);
 /* The same for every request of this kind, access key and Idempotency-Key, on any node. Without an
  * Idempotency-Key it is random. Call it in the first step. */
 uint64_t api_request_id(const struct api_job *job, const char *kind);
+
+/* Fails the job if it has an Idempotency-Key. It is for a request whose repeat may do more than the
+ * first did: the gateway remembers nothing, and a client that sends a key expects to retry blindly.
+ */
+void api_refuse_idempotency_key(struct api_job *job, const char *request, const char *remedy);
 
 /* Zeroed memory that lasts as long as the job. */
 void *api_allocate(struct api_job *job, size_t size);

@@ -12,6 +12,8 @@ static void show_document(struct api_job *job)
     buffer_append(&job->out, start, (size_t)(strrchr(start, '}') - start));
 }
 
+/* Many clients resolve the segments "." and ".." before they send a path. So no route below a group
+ * may end as one below its queue does: groups/../pause would arrive as the whole queue's pause. */
 static const struct api_route routes[] = {
     {"POST", "queues/{queue}/messages", .start = api_enqueue},
     {"POST", "queues/{queue}/receive", .start = api_receive},
@@ -27,8 +29,8 @@ static const struct api_route routes[] = {
     {"PUT", "queues/{queue}", api_create_queue, .changes_queue = true},
     {"PATCH", "queues/{queue}", api_update_queue, .changes_queue = true},
     {"DELETE", "queues/{queue}", api_delete_queue, .changes_queue = true},
-    {"POST", "queues/{queue}/pause", api_pause_queue, .changes_queue = true},
-    {"POST", "queues/{queue}/resume", api_resume_queue, .changes_queue = true},
+    {"POST", "queues/{queue}/pause", api_pause, .changes_queue = true},
+    {"POST", "queues/{queue}/resume", api_resume, .changes_queue = true},
 
     {"GET", "queues/{queue}/blocked", .start = api_list_blocked},
     {"POST", "queues/{queue}/purge", .start = api_purge},
@@ -39,8 +41,6 @@ static const struct api_route routes[] = {
     {"GET", "queues/{queue}/groups", .start = api_list_groups},
     {"PUT", "queues/{queue}/groups/{group}", api_create_group, .changes_queue = true},
     {"DELETE", "queues/{queue}/groups/{group}", api_delete_group, .changes_queue = true},
-    {"POST", "queues/{queue}/groups/{group}/pause", api_pause_group, .changes_queue = true},
-    {"POST", "queues/{queue}/groups/{group}/resume", api_resume_group, .changes_queue = true},
     {"POST", "queues/{queue}/groups/{group}/seek", .start = api_seek_group},
 
     {"GET", "stats", .start = api_list_stats},
@@ -73,11 +73,16 @@ static bool path_matches(const struct api_route *route, struct slice path, struc
     return !path.size;
 }
 
-/* Returns the segment unescaped, with a NUL after it. Unless `what` is NULL, it must be a name. */
+/* Returns the segment unescaped, with a NUL after it. Unless `what` is NULL, it must be a name. No
+ * name has a "~", so one in front is dropped, and keeps a client from resolving "." and "..". */
 static struct slice read_segment(struct api_job *job, struct slice segment, const char *what)
 {
     struct slice text = text_copy(&job->arena, segment);
     bool readable = text_unescape_url(&text);
+    if (what && (text_is(text, ".") || text_is(text, "..")))
+        api_fail(job, API_INVALID, "in a path, write the %s's name as ~%.*s", what, QUOTED(text));
+    if (what && text_begins(text, "~"))
+        text = text_from(text, 1);
     if (what && segment.size && !(readable && name_valid(text.data, text.size)))
         api_fail(job, API_INVALID, "a %s's name must be " NAME_RULE, what);
     ((uint8_t *)text.data)[text.size] = '\0';

@@ -76,19 +76,21 @@ static bool is_own_host(struct slice host, const char *own_hosts)
     return false;
 }
 
-/* A page can read from its own origin without naming itself, so a GET is known by less. */
-static bool is_from_a_browser(const struct http_request *request)
+/* A page can read from its own origin without naming itself, so a GET is known by less. The page
+ * can change its User-Agent, and empty its Accept-Language, but cannot leave that one out. Node.js
+ * sends it too, but with a Sec-Fetch-Mode, which a browser never sends without Sec-Fetch-Site. */
+static bool is_from_a_browser(const struct http_request *request, bool changes)
 {
     return page_of(request).size || http_request_header(request, "Sec-Fetch-Site").size ||
-           (text_begins(http_request_header(request, "User-Agent"), "Mozilla/") &&
-            http_request_header(request, "Accept-Language").size);
+           (!changes && http_request_header(request, "Accept-Language").data &&
+            !http_request_header(request, "Sec-Fetch-Mode").size);
 }
 
 bool site_may_be_rebound(const struct http_request *request, bool changes, const char *own_hosts)
 {
     /* With TLS, the browser has checked that the name is the node's or its proxy's. */
     struct slice page = page_of(request);
-    if (!is_from_a_browser(request) || request->over_tls || text_begins(page, "https://"))
+    if (!is_from_a_browser(request, changes) || request->over_tls || text_begins(page, "https://"))
         return false;
     /* A node that listens beyond loopback without keys shows its dashboard by any name. */
     if (!changes && !request->from_loopback)

@@ -12,7 +12,11 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
-#include <event2/keyvalq_struct.h>
+
+enum {
+    /* This fits SQS's megabyte of messages with each byte escaped to three, and the names too. */
+    SQS_BODY_BYTES = 4 << 20
+};
 
 static void log_sqs_warning(const char *warning)
 {
@@ -100,56 +104,14 @@ static struct http_responder *responder_for(const struct server *server,
     return &pending->responder;
 }
 
-static const char *method_name(enum evhttp_cmd_type method)
-{
-    switch (method) {
-    case EVHTTP_REQ_GET:
-        return "GET";
-    case EVHTTP_REQ_HEAD:
-        return "HEAD";
-    case EVHTTP_REQ_POST:
-        return "POST";
-    case EVHTTP_REQ_PUT:
-        return "PUT";
-    case EVHTTP_REQ_PATCH:
-        return "PATCH";
-    case EVHTTP_REQ_DELETE:
-        return "DELETE";
-    default:
-        return "OPTIONS";
-    }
-}
-
-struct http_request gateways_read_request(const struct server *server,
-                                          struct evhttp_request *request)
-{
-    VECTOR(struct http_header) headers = {0};
-    const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
-    for (; header; header = header->next.tqe_next)
-        VECTOR_PUSH(&headers, (struct http_header){header->key, header->value});
-    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-    const char *path = evhttp_uri_get_path(uri);
-    const char *query = evhttp_uri_get_query(uri);
-    struct evhttp_connection *connection = evhttp_request_get_connection(request);
-    const struct sockaddr *peer = connection ? evhttp_connection_get_addr(connection) : NULL;
-    struct evbuffer *body = evhttp_request_get_input_buffer(request);
-    struct http_request parsed = {.method = method_name(evhttp_request_get_command(request)),
-                                  .path = path && *path ? path : "/",
-                                  .query = query ? query : "",
-                                  .headers = headers.items,
-                                  .header_count = headers.count,
-                                  .body_size = evbuffer_get_length(body),
-                                  .over_tls = server->security.tls != NULL,
-                                  .from_loopback = peer && address_is_loopback(peer)};
-    parsed.body = parsed.body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
-    http_client_address(request, parsed.address);
-    return parsed;
-}
-
 void gateways_serve_sqs(struct evhttp_request *request, void *context)
 {
     const struct server *server = context;
-    struct http_request parsed = gateways_read_request(server, request);
+    if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) > SQS_BODY_BYTES) {
+        http_reply_text(request, HTTP_ENTITYTOOLARGE, "an SQS request may have at most 4 MiB");
+        return;
+    }
+    struct http_request parsed = http_read_request(server->http, request);
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
     bool has_action = method == EVHTTP_REQ_POST || (method == EVHTTP_REQ_GET && *parsed.query);
     if (has_action && (!parsed.path[1] || isdigit((unsigned char)parsed.path[1])))
@@ -164,7 +126,7 @@ void gateways_serve_sqs(struct evhttp_request *request, void *context)
 static void serve_api(struct evhttp_request *request, void *context)
 {
     const struct server *server = context;
-    struct http_request parsed = gateways_read_request(server, request);
+    struct http_request parsed = http_read_request(server->http, request);
     api_serve(&server->api, system_now(), &parsed, responder_for(server, request));
     free((void *)parsed.headers);
 }

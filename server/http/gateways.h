@@ -1,5 +1,5 @@
-/* Joins the HTTP port to the gateways that speak HTTP: it turns evhttp's requests into those of
- * gateway/core/http.h, sends their responses, and reports a client's hang-up to its long poll. */
+/* Joins the HTTP port to the gateways that speak HTTP: it passes them their requests,
+ * sends their responses, and reports a client's hang-up to its long poll. */
 #pragma once
 
 #include "gateway/core/http.h"
@@ -17,7 +17,3 @@ void gateways_serve_sqs(struct evhttp_request *request, void *server);
 
 /* Adds the API under /v1/. The server must have its gateway and its HTTP port. */
 void gateways_route_api(struct server *server, const struct server_config *config);
-
-/* The result points into `request`. The caller frees its `headers`. */
-struct http_request gateways_read_request(const struct server *server,
-                                          struct evhttp_request *request);

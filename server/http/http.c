@@ -3,19 +3,22 @@
 #include "base/vector.h"
 #include "cluster/node.h"
 #include "security/tls/tls.h"
+#include "server/net/address.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
+#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum {
     HEADER_BYTES = 16 << 10,
-    /* This fits SQS's megabyte of messages with each byte escaped to three, and the names too. */
-    BODY_BYTES = 4 << 20,
+    /* This fits the largest native batch in base64, with the JSON around it. */
+    MOST_BODY_BYTES = 24 << 20,
 };
 
 struct route {
@@ -61,6 +64,51 @@ void http_client_address(struct evhttp_request *request, char address[CLIENT_ADD
     if (connection)
         evhttp_connection_get_peer(connection, &host, &(ev_uint16_t){0});
     snprintf(address, CLIENT_ADDRESS_BYTES, "%s", host);
+}
+
+static const char *method_name(enum evhttp_cmd_type method)
+{
+    switch (method) {
+    case EVHTTP_REQ_GET:
+        return "GET";
+    case EVHTTP_REQ_HEAD:
+        return "HEAD";
+    case EVHTTP_REQ_POST:
+        return "POST";
+    case EVHTTP_REQ_PUT:
+        return "PUT";
+    case EVHTTP_REQ_PATCH:
+        return "PATCH";
+    case EVHTTP_REQ_DELETE:
+        return "DELETE";
+    default:
+        return "OPTIONS";
+    }
+}
+
+struct http_request http_read_request(const struct http *http, struct evhttp_request *request)
+{
+    VECTOR(struct http_header) headers = {0};
+    const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
+    for (; header; header = header->next.tqe_next)
+        VECTOR_PUSH(&headers, (struct http_header){header->key, header->value});
+    const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
+    const char *path = evhttp_uri_get_path(uri);
+    const char *query = evhttp_uri_get_query(uri);
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    const struct sockaddr *peer = connection ? evhttp_connection_get_addr(connection) : NULL;
+    struct evbuffer *body = evhttp_request_get_input_buffer(request);
+    struct http_request parsed = {.method = method_name(evhttp_request_get_command(request)),
+                                  .path = path && *path ? path : "/",
+                                  .query = query ? query : "",
+                                  .headers = headers.items,
+                                  .header_count = headers.count,
+                                  .body_size = evbuffer_get_length(body),
+                                  .over_tls = http->tls != NULL,
+                                  .from_loopback = peer && address_is_loopback(peer)};
+    parsed.body = parsed.body_size ? memory_must(evbuffer_pullup(body, -1)) : NULL;
+    http_client_address(request, parsed.address);
+    return parsed;
 }
 
 static void on_health(struct evhttp_request *request, void *unused)
@@ -165,7 +213,9 @@ struct http *http_create(struct evconnlistener *socket, const struct tls *tls,
     http->server = memory_must(evhttp_new(evconnlistener_get_base(socket)));
     http->guard = http_guard_create(evconnlistener_get_base(socket), limits, serve, http);
     evhttp_set_max_headers_size(http->server, HEADER_BYTES);
-    evhttp_set_max_body_size(http->server, BODY_BYTES);
+    /* One request at a time may go past the limit on all, so it must stay in proportion to that. */
+    evhttp_set_max_body_size(http->server,
+                             (ev_ssize_t)MIN(limits->input_bytes / 2 * 3, MOST_BODY_BYTES));
     evhttp_set_timeout(http->server, (int)(limits->idle_timeout_ms / 1000));
     evhttp_set_allowed_methods(http->server, HTTP_ALL);
     evhttp_set_bevcb(http->server, on_accepted, http);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "security/access/access.h"
+#include "gateway/core/http.h"
 #include "server/http/guard.h"
 
 #include <event2/http.h>
@@ -56,6 +56,9 @@ size_t http_excess_bytes(const struct http *http);
 
 /* Writes the client's IP address, which is empty if the connection has gone. */
 void http_client_address(struct evhttp_request *request, char address[CLIENT_ADDRESS_BYTES]);
+
+/* The result points into `request`. The caller frees its `headers`. */
+struct http_request http_read_request(const struct http *http, struct evhttp_request *request);
 
 /* These end the request. Headers that the handler has added are kept. */
 void http_reply(struct evhttp_request *request, int status, const char *content_type,

@@ -115,7 +115,7 @@ export function pauseButton(visit, paused, group) {
     says: paused ? resuming : pausing,
     verb,
     repeatable: true,
-    run: () => post([...visit.path, ...(group ? ["groups", group] : []), verb.toLowerCase()]),
+    run: () => post([...visit.path, verb.toLowerCase()], group ? { group } : {}),
     done: () => ["good", `${verb}d ${what}.`],
   }));
 }

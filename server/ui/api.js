@@ -11,18 +11,14 @@ const LOST_ANSWER = {
   message: "no answer came from the node",
   remedy: "look at the queue before you do it again",
 };
-// A browser resolves such a segment, however it is escaped, and would call another route.
-const DOT_NAME = {
-  code: "invalid",
-  message: "a browser cannot name a queue or a group that is called “.” or “..”",
-  remedy: "use the command line",
-};
+
+// A browser resolves the segments "." and "..", however they are escaped. The API drops a name's "~".
+const inPath = (segment) => (/^\.\.?$/.test(segment) ? `~${segment}` : encodeURIComponent(segment));
 
 // `silence` is the error for an answer that is missing, or that is a proxy's and not the API's.
 async function call(segments, query, options, timeoutMs, silence) {
-  if (segments.some((segment) => /^\.\.?$/.test(segment))) return { error: DOT_NAME };
   // The base leaves out a user name in the page's address, with which fetch would refuse it.
-  const url = new URL(`../v1/${segments.map(encodeURIComponent).join("/")}`, location.origin + location.pathname);
+  const url = new URL(`../v1/${segments.map(inPath).join("/")}`, location.origin + location.pathname);
   url.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   try {
     const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeoutMs) });

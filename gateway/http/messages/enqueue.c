@@ -19,10 +19,16 @@ struct enqueuing {
     bool atomic;
     uint64_t request_id; /* stands for the access key and the Idempotency-Key */
     size_t count;
+    size_t bytes;               /* as LIMIT_BATCH_BYTES counts them */
     shardq_scheduled *messages; /* in the job's scratch, until the batches are made */
     uint8_t *partitions;        /* of each message */
     size_t calls[LIMIT_PARTITIONS];
 };
+
+static bool needs_derived_id(const struct api_job *job, const shardq_outgoing *message)
+{
+    return job->idempotency_key.size && !message->dedup_id.size;
+}
 
 static bool read_message(struct api_job *job, struct json_value value, size_t index,
                          struct message_reading *reading, shardq_scheduled *message)
@@ -30,9 +36,18 @@ static bool read_message(struct api_job *job, struct json_value value, size_t in
     if (!message_read(reading, value, message))
         return api_fail(job, API_INVALID, "messages[%zu]: %s", index, reading->problem.text);
     const char *error;
-    shardq_status status = outgoing_check_limits(message, &(size_t){0}, &error);
-    return status == SHARDQ_OK ||
-           api_fail(job, api_error_of_status(status), "messages[%zu]: %s", index, error);
+    size_t bytes;
+    shardq_status status = outgoing_check_limits(message, &bytes, &error);
+    if (status != SHARDQ_OK)
+        return api_fail(job, api_error_of_status(status), "messages[%zu]: %s", index, error);
+    /* The limit is on the whole request, so that no partition stores what another refuses. */
+    struct enqueuing *enqueuing = job->state;
+    enqueuing->bytes += bytes + (needs_derived_id(job, &message->message) ? DERIVED_ID_BYTES : 0);
+    return enqueuing->bytes <= LIMIT_BATCH_BYTES ||
+           api_fail(job, API_TOO_LARGE,
+                    "the messages of a request may have at most %d MiB, with their keys, headers "
+                    "and dedup ids",
+                    LIMIT_BATCH_BYTES >> 20);
 }
 
 static void read_messages(struct api_job *job, struct json_reader members)
@@ -121,7 +136,7 @@ static void add_message(const struct api_job *job, size_t index, struct batch_bu
     const struct enqueuing *enqueuing = job->state;
     shardq_scheduled scheduled = enqueuing->messages[index];
     uint8_t id[DERIVED_ID_BYTES];
-    if (job->idempotency_key.size && !scheduled.message.dedup_id.size) {
+    if (needs_derived_id(job, &scheduled.message)) {
         derive_dedup_id(enqueuing->request_id, index, &scheduled.message, id);
         scheduled.message.dedup_id = (shardq_bytes){id, sizeof(id)};
     }

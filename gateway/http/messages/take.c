@@ -4,8 +4,7 @@
  * The node that gets a retry cannot know which partition served the first attempt, so with several
  * it asks them all for that attempt's messages before it takes new ones.
  *
- * A plain dequeue leaves nothing that a retry could find. So one with an Idempotency-Key is a
- * receive and then an ack, and only a failure between that ack and the client loses messages. */
+ * A dequeue leaves nothing that a retry could find, so it takes no Idempotency-Key. */
 #include "base/units.h"
 #include "gateway/http/fields.h"
 #include "gateway/http/handlers.h"
@@ -14,7 +13,6 @@
 #include "proto/formats.h"
 
 struct taking {
-    bool receiving;
     Wire__Take take;
     ProtobufCBinaryData group;
     const struct client_result *result; /* the call that got the messages */
@@ -33,13 +31,13 @@ static void call_take(struct api_job *job, Wire__Take *take, struct client_reque
     api_call(job, call, next);
 }
 
-static void settle_all(struct api_job *job, Wire__Settle__Action action, api_step *next)
+static void give_back(struct api_job *job, api_step *next)
 {
     const struct client_result *result = ((const struct taking *)job->state)->result;
     for (const struct client_answer *answer = result->answers; answer; answer = answer->next) {
         const Wire__Messages *messages = answer->response->messages;
         Wire__Settle settle = WIRE__SETTLE__INIT;
-        settle.action = action;
+        settle.action = WIRE__SETTLE__ACTION__NACK;
         settle.group_id = messages->group_id;
         settle.n_seqs = settle.n_deliveries = messages->n_seq_steps;
         settle.seqs = api_allocate(job, settle.n_seqs * sizeof(uint64_t));
@@ -68,7 +66,7 @@ static void write_messages(struct api_job *job)
     json_open(&job->out, "messages", '[');
     for (const struct client_answer *answer = result->answers; answer; answer = answer->next)
         rows_put(job, result, answer,
-                 (struct row_style){.taken = true, .with_receipt = taking->receiving});
+                 (struct row_style){.taken = true, .with_receipt = taking->take.lease});
     json_close(&job->out, ']');
     /* These messages must reach the client, and so must the news that others may be lost. */
     if (result->status == SHARDQ_OUTCOME_UNKNOWN) {
@@ -77,20 +75,6 @@ static void write_messages(struct api_job *job)
                         phrase("more messages may have been taken: %.400s", result->error).text);
         json_close(&job->out, ']');
     }
-}
-
-/* A receipt is stale only if the lease ran out before the ack, and another consumer may then have
- * the message. The rest are removed by now, so they cannot be held back for its sake. */
-static void write_dequeued(struct api_job *job)
-{
-    write_messages(job);
-    if (!api_response(job)->settled->n_stale_indexes)
-        return;
-    json_open(&job->out, "warnings", '[');
-    json_put_string(&job->out, NULL,
-                    "the queue's lease ended during the dequeue, so some of these messages may be "
-                    "delivered again");
-    json_close(&job->out, ']');
 }
 
 static void hand_over(struct api_job *job, const struct client_result *result)
@@ -103,11 +87,9 @@ static void hand_over(struct api_job *job, const struct client_result *result)
         /* What an attempt has leased stays so for its retry, which may have the messages already.
          */
         write_no_messages(job);
-    } else if (job->core.hung_up && taking->receiving) {
+    } else if (job->core.hung_up && taking->take.lease) {
         /* They were leased just as the client hung up, and would be hidden until the lease ends. */
-        settle_all(job, WIRE__SETTLE__ACTION__NACK, write_no_messages);
-    } else if (taking->take.lease && !taking->receiving) {
-        settle_all(job, WIRE__SETTLE__ACTION__ACK, write_dequeued);
+        give_back(job, write_no_messages);
     } else {
         write_messages(job);
     }
@@ -172,15 +154,16 @@ static void start_take(struct api_job *job, bool receiving)
     struct taking *taking = job->state = api_allocate(job, sizeof(*taking));
     Wire__Take *take = &taking->take;
     wire__take__init(take);
-    taking->receiving = receiving;
+    take->lease = receiving;
     taking->group = field_name(job, "group");
     take->max_count = field_count(job, 1, API_MOST_MESSAGES);
     take->wait_ms = (uint32_t)field_duration(job, "wait", LIMIT_WAIT_MS);
     if (receiving)
         take->lease_ms = (uint32_t)field_duration(job, "lease", LIMIT_LEASE_MS);
-    take->lease = receiving || job->idempotency_key.size;
+    else
+        api_refuse_idempotency_key(job, "a dequeue", "use receive with the key, and then ack");
     if (job->idempotency_key.size) {
-        take->attempt = api_request_id(job, receiving ? "receive" : "dequeue") | 1;
+        take->attempt = api_request_id(job, "receive") | 1;
         api_find_queue(job, false, look_for_attempt);
     } else {
         take_new(job);

@@ -1,4 +1,4 @@
-/* Creating, deleting, pausing and moving a consumer group. */
+/* Creating, deleting and moving a consumer group. */
 #include "client/blocking/client.h"
 #include "gateway/http/fields.h"
 #include "gateway/http/handlers.h"
@@ -22,27 +22,8 @@ void api_create_group(struct api_job *job)
 
 void api_delete_group(struct api_job *job)
 {
+    api_refuse_idempotency_key(job, "a deletion", LOOK_BEFORE_RETRY);
     change_group(job, WIRE__REQUEST__OP_DELETE_GROUP);
-}
-
-static void set_paused(struct api_job *job, bool paused)
-{
-    Wire__PauseGroup pause = WIRE__PAUSE_GROUP__INIT;
-    pause.queue = binary_of_text(job->queue);
-    pause.group = binary_of(job->item);
-    pause.paused = paused;
-    api_ask(job, &(Wire__Request)REQUEST_OF(PAUSE_GROUP, pause_group, &pause),
-            summary_write_changed);
-}
-
-void api_pause_group(struct api_job *job)
-{
-    set_paused(job, true);
-}
-
-void api_resume_group(struct api_job *job)
-{
-    set_paused(job, false);
 }
 
 /* ---- Seeking */
@@ -99,5 +80,6 @@ void api_seek_group(struct api_job *job)
     struct seeking *seeking = job->state = api_allocate(job, sizeof(*seeking));
     read_target(job, &seeking->seek);
     field_partition(job, &seeking->call);
+    api_refuse_idempotency_key(job, "a seek", LOOK_BEFORE_RETRY);
     api_find_queue(job, false, call_seek);
 }

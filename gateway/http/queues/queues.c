@@ -1,4 +1,4 @@
-/* A queue's existence and its settings, and the list of queues. */
+/* A queue's existence and its settings, pausing it or one of its groups, and the list of queues. */
 #include "client/blocking/client.h"
 #include "gateway/http/fields.h"
 #include "gateway/http/handlers.h"
@@ -72,20 +72,34 @@ void api_update_queue(struct api_job *job)
     put_settings(job, WIRE__REQUEST__OP_UPDATE_QUEUE);
 }
 
+static void set_group_paused(struct api_job *job, bool paused)
+{
+    Wire__PauseGroup pause = WIRE__PAUSE_GROUP__INIT;
+    pause.queue = binary_of_text(job->queue);
+    pause.group = field_name(job, "group");
+    pause.paused = paused;
+    api_ask(job, &(Wire__Request)REQUEST_OF(PAUSE_GROUP, pause_group, &pause),
+            summary_write_changed);
+}
+
 static void set_paused(struct api_job *job, bool paused)
 {
+    if (field_given(job, "group")) {
+        set_group_paused(job, paused);
+        return;
+    }
     Wire__Settings settings = WIRE__SETTINGS__INIT;
     settings.paused = paused;
     uint32_t field = setting_field_number(setting_named("paused"));
     call_put(job, WIRE__REQUEST__OP_UPDATE_QUEUE, &settings, &field, 1);
 }
 
-void api_pause_queue(struct api_job *job)
+void api_pause(struct api_job *job)
 {
     set_paused(job, true);
 }
 
-void api_resume_queue(struct api_job *job)
+void api_resume(struct api_job *job)
 {
     set_paused(job, false);
 }
@@ -97,6 +111,8 @@ static void write_deleted(struct api_job *job)
 
 void api_delete_queue(struct api_job *job)
 {
+    /* By the time of a retry, a producer may have made the queue again. */
+    api_refuse_idempotency_key(job, "a deletion", LOOK_BEFORE_RETRY);
     Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
     deletion.name = binary_of_text(job->queue);
     api_ask(job, &(Wire__Request)REQUEST_OF(DELETE_QUEUE, delete_queue, &deletion), write_deleted);

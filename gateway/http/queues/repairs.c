@@ -13,6 +13,7 @@ void api_purge(struct api_job *job)
     Wire__Purge purge = WIRE__PURGE__INIT;
     Wire__Request request = REQUEST_OF(PURGE, purge, &purge);
     request.group = field_name(job, "group");
+    api_refuse_idempotency_key(job, "a purge", LOOK_BEFORE_RETRY);
     api_ask(job, &request, write_purged);
 }
 
@@ -58,6 +59,8 @@ void api_skip(struct api_job *job)
         api_fail(job, API_INVALID,
                  "say what to skip with \"seq\", \"key\", \"origin_group\" or \"text\", or else "
                  "with \"damaged\"");
+    if (!selector->seq)
+        api_refuse_idempotency_key(job, "a skip without \"seq\"", LOOK_BEFORE_RETRY);
     if (damaged) {
         skip->which_case = WIRE__SKIP__WHICH_DAMAGED;
         skip->damaged = true;
@@ -93,6 +96,8 @@ void api_redrive(struct api_job *job)
             : (Wire__Request)REQUEST_OF(REDRIVE, redrive, &redrive);
     struct client_request call = {.request = &request};
     field_partition(job, &call);
+    if (!selector.seq)
+        api_refuse_idempotency_key(job, "a redrive without \"seq\"", LOOK_BEFORE_RETRY);
     api_call(job, call, write_redriving);
 }
 

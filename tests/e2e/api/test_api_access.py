@@ -69,7 +69,7 @@ def test_every_route_but_the_document_needs_a_key(secured):
         ("POST", "queues/q/skip", {"seq": 1}, ""),
         ("POST", "queues/q/redrive", {}, ""),
         ("POST", "queues/q/groups/email/seek", {"start": True}, ""),
-        ("POST", "queues/q/groups/email/resume", {}, ""),
+        ("POST", "queues/q/resume", {"group": "email"}, ""),
         ("GET", "cluster", None, ""),
         ("GET", "ring", None, ""),
     ],
@@ -118,6 +118,9 @@ def test_a_name_that_a_site_has_pointed_at_a_keyless_node_is_refused(api):
     for host in "site.test:7471", "localhost.site.test", "127.0.0.1.site.test":
         rebound = api.having(Host=host, **BROWSER)
         assert rebound.call("GET", "queues").code == "cross_site"
+        # A page's script may set these two headers.
+        disguised = api.having(Host=host, User_Agent="curl", Accept_Language="")
+        assert disguised.call("GET", "queues").code == "cross_site"
         posted = api.having(Host=host, Origin=f"http://{host}").call("PUT", "queues/rebound")
         assert posted.code == "cross_site" and "--http-hosts" in posted.message
     assert api.call("GET", "queues/rebound").code == "no_queue"
@@ -127,6 +130,7 @@ def test_a_name_that_a_site_has_pointed_at_a_keyless_node_is_refused(api):
     "headers",
     [
         {"Host": "any.example.org:7471"},
+        {"Host": "any.example.org", "Accept_Language": "*", "Sec_Fetch_Mode": "cors"},
         {"Host": "localhost:7471", "Origin": "http://localhost:7471", **BROWSER},
         {"Host": "[::1]:7471", "Origin": "http://[::1]:7471", **BROWSER},
         {"Host": "node1:7471", "Origin": "http://node1:7471", **BROWSER},

@@ -128,10 +128,43 @@ def test_an_idempotency_key_drops_repeats_and_nothing_else(api):
     assert not keyed.enqueue("once", "other")[0]["duplicate"]
     assert not api.having(Idempotency_Key="second").enqueue("once", "a")[0]["duplicate"]
     assert api.get("queues/once")["depth"] == 5
-    taken = keyed.dequeue("once", count=2)
-    assert taken and "receipt" not in taken[0]
-    state = api.get("queues/once")
-    assert (state["depth"], state["leased"]) == (5 - len(taken), 0)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/dequeue", {}),
+        ("POST", "/purge", {}),
+        ("POST", "/skip", {"key": "k"}),
+        ("POST", "/redrive", {}),
+        ("POST", "/groups/default/seek", {"end": True}),
+        ("DELETE", "/groups/default", {}),
+        ("DELETE", "", {}),
+    ],
+)
+def test_an_idempotency_key_is_refused_where_a_retry_would_do_more(
+    api, request, method, path, body
+):
+    queue = f"unsafe-{request.node.callspec.indices['path']}"
+    api.enqueue(queue, "a", "b", key="k")
+    keyed = api.having(Idempotency_Key="1")
+    answer = keyed.call(method, f"queues/{queue}{path}", body)
+    assert answer.code == "invalid" and "Idempotency-Key" in answer.message
+    assert [keyed.post(f"queues/{queue}/skip", seq=1)["skipped"] for _ in range(2)] == [1, 0]
+    assert bodies(api.dequeue(queue, count=2)) == ["b"]
+
+
+def test_a_request_holds_as_much_as_a_native_batch_and_no_more(api):
+    largest = {"body_base64": base64.b64encode(b"\xff" * (1 << 20)).decode()}
+    whole = {"messages": [largest] * 16}
+    for client, body in (
+        (api, {"messages": [*whole["messages"], {"body": "a"}]}),
+        (api.having(Idempotency_Key="its dedup ids count"), whole),
+    ):
+        assert client.call("POST", "queues/batch/messages", body).code == "too_large"
+    assert api.call("GET", "queues/batch").code == "no_queue"
+    assert len(api.call("POST", "queues/batch/messages", whole).value["results"]) == 16
+    api.call("DELETE", "queues/batch")
 
 
 @pytest.mark.parametrize("partitions", [1, 4])

@@ -1,5 +1,8 @@
 """Administering queues and groups through /v1, and what it shows of the cluster."""
 
+import re
+from urllib.parse import urljoin
+
 import pytest
 from harness import wait_for
 from harness.api import bodies
@@ -31,9 +34,9 @@ def test_groups_are_paused_moved_purged_and_deleted_apart(api):
     api.put("queues/groups", retain="1h")
     assert api.put("queues/groups/groups/audit")["groups"] == ["default", "audit"]
     api.enqueue("groups", "a", "b", "c")
-    assert api.post("queues/groups/groups/audit/pause")["paused_groups"] == ["audit"]
+    assert api.post("queues/groups/pause", group="audit")["paused_groups"] == ["audit"]
     assert (api.dequeue("groups", group="audit"), bodies(api.dequeue("groups"))) == ([], ["a"])
-    api.post("queues/groups/groups/audit/resume")
+    api.post("queues/groups/resume", group="audit")
     assert api.post("queues/groups/pause")["paused"] and not api.dequeue("groups", group="audit")
     api.post("queues/groups/resume")
     for target, depth in [({"end": True}, 0), ({"seq": 3}, 1), ({"time": "1h ago"}, 3)]:
@@ -110,3 +113,22 @@ def test_a_wrong_address_gets_an_error_with_a_code(api, method, path, status, co
     answer = api.call(method, path)
     assert (answer.status, answer.code) == (status, code)
     assert answer.headers["Allow"] == ("POST" if status == 405 else None)
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_a_name_of_dots_has_a_path_that_no_client_resolves(api, name):
+    assert api.put(f"queues/~{name}")["name"] == name
+    assert api.put(f"queues/~{name}/groups/~{name}")["groups"] == ["default", name]
+    paused = api.post(f"queues/~{name}/pause", group=name)
+    assert (paused["paused"], paused["paused_groups"]) == (False, [name])
+    assert f"~{name}" in api.call("GET", f"queues/{name}").message
+
+
+def test_no_change_to_a_group_becomes_another_when_a_client_resolves_its_dots(api):
+    api.put("queues/resolved")
+    for path, item in api.get("openapi.json")["paths"].items():
+        for name in (".", "..") if "{group}" in path else ():
+            sent = urljoin("http://node", path.format(queue="resolved", group=name))
+            for method in item.keys() - {"parameters"}:
+                answer = api.call(method.upper(), re.sub(".*/v1/", "", sent))
+                assert answer.code in ("no_route", "wrong_method"), sent

@@ -1,6 +1,5 @@
 """Who did what, and who was denied: one event for each, by every protocol."""
 
-import base64
 import http.client
 import json
 import re
@@ -9,6 +8,7 @@ from contextlib import closing
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 from harness import Cluster, Lab, Security, wait_for
+from harness.api import Api
 from harness.caller import DENIED, Caller
 from harness.kafka import client_settings
 from harness.sdk import Boto, failure
@@ -51,8 +51,7 @@ def get(node, path, key, source="127.0.0.1"):
     with closing(
         http.client.HTTPSConnection(node.http, context=context, source_address=(source, 0))
     ) as connection:
-        login = {"Authorization": "Basic " + base64.b64encode(key.encode()).decode()}
-        connection.request("GET", path, headers=login)
+        connection.request("GET", path, headers=Api(node, key).headers)
         response = connection.getresponse()
         return response.status, response.read().decode()
 
@@ -156,6 +155,59 @@ def test_sqs_and_kafka_are_logged_with_their_protocol(cluster):
         admin = AdminClient(settings)
         admin.create_topics([NewTopic(f"by-{user}", 1)])[f"by-{user}"].exception()
         assert the_event(cluster, queue=f"by-{user}", **by(user, "kafka"))["result"] == result
+
+
+def test_the_send_that_makes_a_queue_fair_is_an_act(cluster):
+    node, ca = cluster.nodes[0], str(cluster.security.authority.cert)
+    queue = Boto(node.http, cluster.security.root, ca).create("shared")
+    for tenant in "ab":
+        queue.send_message(MessageBody="x", MessageGroupId=tenant)
+    assert the_event(cluster, act="update_queue", queue="shared", **by("root", "sqs")) == {
+        "result": "ok",
+        "details": {"implicit": "true", "fair": "true"},
+    }
+
+
+def test_each_act_and_denial_of_the_http_api_is_one_event(cluster):
+    root, app = (Api(cluster.nodes[1], key) for key in (cluster.security.root, cluster.keys["app"]))
+    root.put("queues/v1", partitions=8)
+    root.put("queues/v1/groups/g")
+    app.post("queues/v1/messages", messages=[{"body": "private", "key": f"k{i}"} for i in range(9)])
+    root.post("queues/v1/pause", group="g")
+    root.post("queues/v1/skip", text="private", group="g")
+    root.post("queues/v1/groups/g/seek", end=True)
+    assert app.call("POST", "queues/v1/purge").code == "denied"
+    root.post("queues/v1/purge")
+    root.call("DELETE", "queues/v1")
+
+    done = by("root", "http") | {"queue": "v1", "result": "ok"}
+    for act in "create_group", "pause_group", "seek":
+        assert the_event(cluster, act=act, **done)["group"] == "g"
+    for act in "skip_selected", "purge":
+        assert the_event(cluster, act=act, **done)["count"] == 9
+    for act in "create_queue", "delete_queue":
+        the_event(cluster, act=act, **done)
+    assert the_event(cluster, queue="v1", **by("app", "http"))["reason"] == "no_right"
+    assert len(logged(cluster, queue="v1")) == 8
+    assert not any("private" in node.log for node in cluster.nodes)
+
+
+def test_a_challenge_is_routine_until_there_are_many(cluster):
+    node, browser, before = cluster.nodes[0], "127.0.0.10", denials(cluster, "http")
+    for path in "/ui/", "/v1/whoami":
+        assert get(node, path, None, browser)[0] == 401
+    wait_for(lambda: len(logged(cluster, address=browser)) == 2, "both challenges")
+    assert len(logged(cluster, address=browser, level="info", result="challenged")) == 2
+    assert denials(cluster, "http") == before
+
+    assert Api(node).call("POST", "queues/q/purge").code == "unauthenticated"
+    the_event(cluster, protocol="http", reason="no_key", result="denied", level="warning")
+
+    def probes_are_counted():
+        assert {get(node, "/ui/", None, browser)[0] for _ in range(10)} == {401}
+        return denials(cluster, "http") > before + 1
+
+    wait_for(probes_are_counted, "challenges beyond the allowance")
 
 
 def test_failed_logins_are_logged_without_what_may_be_a_secret(cluster):

@@ -247,7 +247,7 @@ def test_a_redrive_is_stopped_and_a_group_called_dot_dot_is_not_taken_for_its_qu
         act(browser, "#queue", "Stop redrive", "have not left d stay", "No redrive of d")
         browser.click("#groups tr:has(a) button", "Pause")
         browser.click("#confirm [type=submit]")
-        browser.wait_text("#verdict", "Use the command line")
+        browser.wait_text("#report", "Paused the group ..")
     shown = node.json("queue", "show", "d")
     assert shown["depth"] and not shown["redriving"] and not shown["paused"]
 

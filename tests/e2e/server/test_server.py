@@ -110,6 +110,10 @@ def test_http_refuses_oversized_requests(node):
         with connect(node.http) as connection:
             connection.sendall(b"GET /healthz HTTP/1.1\r\n" + headers + b"\r\n\r\n")
             assert connection.recv(100).split()[1] in (b"400", b"413")
+    sqs = node.connect_http(60)
+    sqs.request("POST", "/", b" " * ((4 << 20) + 1))
+    assert sqs.getresponse().status == 413
+    sqs.close()
     assert node.get("/healthz") == (200, "ok\n")
 
 
