@@ -83,6 +83,7 @@ void denials_add(struct denials *denials, const Wire__AuditPart *part)
 static void close_oldest_window(struct denials *denials)
 {
     struct denied_client *client = denials->clients;
+    INVARIANT(!client->hh.prev);
     if (client->count > DENIALS_PER_WINDOW) {
         Wire__AuditEvent event = WIRE__AUDIT_EVENT__INIT;
         event.address = client->name.address;
