@@ -13,6 +13,16 @@ static inline bool blocked_is_stuck(const Wire__BlockedKey *key)
            key->reason == WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING;
 }
 
+/* The word for it in tables and in JSON. */
+static inline const char *blocked_reason_name(Wire__BlockedKey__Reason reason)
+{
+    if (reason == WIRE__BLOCKED_KEY__REASON__LEASED)
+        return "leased";
+    if (reason == WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING)
+        return "dead_letter_queue_missing";
+    return reason == WIRE__BLOCKED_KEY__REASON__DELAYED ? "delayed" : "out_of_deliveries";
+}
+
 /* How many deliveries of its oldest message have ended without an ack. */
 static inline uint32_t blocked_failures(const Wire__BlockedKey *key)
 {

@@ -24,6 +24,7 @@ enum {
     FORMAT_OF_MOVED_SETS = 2,
     FORMAT_OF_REASONS = 2, /* a nack's, and all that a dead letter tells of its failure */
     FORMAT_OF_SELECTORS = 2,
+    FORMAT_OF_ONLY_RETRY = 2, /* a released owner would ignore the field, and take new messages */
     FORMAT_OF_PAUSED_GROUPS = 2,
     FORMAT_OF_HASHES = 2, /* a ring whose hash is not XXH3-64 */
     FORMAT_OF_AUDIT_PARTS = 2,

@@ -5,17 +5,9 @@
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "cli/framework/table.h"
+#include "proto/blocked.h"
 
 #include <inttypes.h>
-
-static const char *reason_name(shardq_blocked_reason reason)
-{
-    if (reason == SHARDQ_BLOCKED_LEASED)
-        return "leased";
-    if (reason == SHARDQ_BLOCKED_DEAD_LETTER_QUEUE_MISSING)
-        return "dead_letter_queue_missing";
-    return reason == SHARDQ_BLOCKED_DELAYED ? "delayed" : "out_of_deliveries";
-}
 
 static json_t *blocked_json(const shardq_blocked_key *key)
 {
@@ -25,7 +17,7 @@ static json_t *blocked_json(const shardq_blocked_key *key)
     json_set_number(object, "seq", key->seq);
     json_set_number(object, "deliveries", key->deliveries);
     json_set_number(object, "waiting", key->waiting);
-    json_set_text(object, "reason", reason_name(key->reason));
+    json_set_text(object, "reason", blocked_reason_name((Wire__BlockedKey__Reason)key->reason));
     json_object_set_new(object, "holder", json_printable(slice_of_bytes(key->holder)));
     json_set_number(object, "free_in_ms", key->free_in_ms);
     shardq_bytes last_nack = shardq_blocked_last_nack(key);
@@ -50,7 +42,8 @@ static void print_blocked(const shardq_blocked_key *keys, size_t count)
         struct slice last_nack = slice_of_bytes(shardq_blocked_last_nack(key));
         table_row(&table, "%s\t%" PRIu32 "\t%" PRIu64 "\t%" PRIu32 "\t%" PRIu64 "\t%s\t%s\t%s\t%s",
                   key->key.size ? printable(&name, slice_of_bytes(key->key)) : "(no key)",
-                  key->partition, key->seq, key->deliveries, key->waiting, reason_name(key->reason),
+                  key->partition, key->seq, key->deliveries, key->waiting,
+                  blocked_reason_name((Wire__BlockedKey__Reason)key->reason),
                   stuck ? "never" : format_duration(key->free_in_ms).text,
                   key->holder.size ? printable(&holder, slice_of_bytes(key->holder)) : "-",
                   last_nack.size ? printable(&words, last_nack) : "-");

@@ -18,10 +18,11 @@ enum {
 static const char *const opening[] = {
     "PUT queues/q {\"partitions\":2,\"max_deliveries\":1,\"dead_letter\":\"d\",\"retain\":\"1h\"}",
     "Idempotency-Key 1",
-    "POST queues/q/messages {\"atomic\":false,\"messages\":[{\"body\":\"\\u00e9\\ud83d\\ude00\\n\","
-    "\"key\":\"k\",\"headers\":{\"a\":\"b\"}},{\"body_base64\":\"/"
-    "w==\",\"key\":\"k\",\"delay\":1e-3,"
-    "\"headers_base64\":[[\"AA==\",\"\"]]},{\"body\":\"\",\"at\":\"2020-01-01T00:00:00Z\"}]}",
+    ("POST queues/q/messages "
+     "{\"atomic\":false,\"messages\":[{\"body\":\"\\u00e9\\ud83d\\ude00\\n\","
+     "\"key\":\"k\",\"headers\":{\"a\":\"b\"}},{\"body_base64\":\"/"
+     "w==\",\"key\":\"k\",\"delay\":1e-3,"
+     "\"headers_base64\":[[\"AA==\",\"\"]]},{\"body\":\"\",\"at\":\"2020-01-01T00:00:00Z\"}]}"),
     "Idempotency-Key 2",
     "POST queues/q/receive {\"count\":1,\"wait\":0.5,\"lease\":30,\"group\":null}",
 };

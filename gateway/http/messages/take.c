@@ -134,7 +134,7 @@ static void look_for_attempt(struct api_job *job)
         take_new(job);
         return;
     }
-    if (gateway_format(job->core.gateway) < FORMAT_OF_SELECTORS) {
+    if (gateway_format(job->core.gateway) < FORMAT_OF_ONLY_RETRY) {
         api_fail(
             job, API_UNSUPPORTED,
             "an Idempotency-Key on a queue of several partitions needs the cluster's format 2");

@@ -73,15 +73,6 @@ static void merge_answers(struct api_job *job)
     job_clear_calls(&job->core);
 }
 
-static const char *reason_name(Wire__BlockedKey__Reason reason)
-{
-    if (reason == WIRE__BLOCKED_KEY__REASON__LEASED)
-        return "leased";
-    if (reason == WIRE__BLOCKED_KEY__REASON__DEAD_LETTER_QUEUE_MISSING)
-        return "dead_letter_queue_missing";
-    return reason == WIRE__BLOCKED_KEY__REASON__DELAYED ? "delayed" : "out_of_deliveries";
-}
-
 static void put_key(struct buffer *out, const struct ranked_key *ranked)
 {
     const Wire__BlockedKey *key = &ranked->key;
@@ -91,7 +82,7 @@ static void put_key(struct buffer *out, const struct ranked_key *ranked)
     json_put_number(out, "seq", key->seq);
     json_put_number(out, "deliveries", key->deliveries);
     json_put_number(out, "waiting", key->waiting);
-    json_put_string(out, "reason", reason_name(key->reason));
+    json_put_string(out, "reason", blocked_reason_name(key->reason));
     json_put_flag(out, "stuck", blocked_is_stuck(key));
     if (key->failure.len)
         json_put_text(out, "last_nack", binary_slice(key->failure));
