@@ -106,12 +106,19 @@ static size_t filter(const Wire__Selection *selection, struct block block,
     return size;
 }
 
+size_t blocks_filtered_size(const struct broker_task *task, const struct stored_block *found,
+                            const struct bitmap *only)
+{
+    INVARIANT(found->opened);
+    return filter(task->request->selection, found->block, only, NULL);
+}
+
 struct slice blocks_filter(struct broker_task *task, const struct stored_block *found,
                            const struct bitmap *only)
 {
     const Wire__Selection *selection = task->request->selection;
     INVARIANT(found->opened);
-    size_t room = only ? filter(selection, found->block, only, NULL) : found->bytes.size;
+    size_t room = only ? blocks_filtered_size(task, found, only) : found->bytes.size;
     uint8_t *copy = memory_must(arena_allocate(task->arena, room));
     size_t size = filter(selection, found->block, only, copy);
     INVARIANT(size <= room);

@@ -48,6 +48,9 @@ static inline bool selection_in_shards(const Wire__Selection *selection, uint64_
  * other shards. With `only`, it also leaves out those that are not in that set. */
 struct slice blocks_filter(struct broker_task *task, const struct stored_block *found,
                            const struct bitmap *only);
+/* How large that copy would be. */
+size_t blocks_filtered_size(const struct broker_task *task, const struct stored_block *found,
+                            const struct bitmap *only);
 
 /* Stores what blocks_filter() has kept of a block in its place, or removes it if that is nothing.
  */

@@ -116,10 +116,11 @@ static bool rewrite_block(struct broker_task *task, const struct stored_block *f
         bitmap_next(trimmed, block->first) > block_last(block))
         return true;
     struct bitmap live = bitmap_absent(trimmed, block->first, block_last(block), UINT64_MAX);
-    struct slice kept = blocks_filter(task, found, &live);
+    size_t live_bytes = blocks_filtered_size(task, found, &live) - BLOCK_HEADER_BYTES;
+    bool done = live_bytes > block->entries.size / 2 || !block_intact(block) ||
+                blocks_shrink(task, found, blocks_filter(task, found, &live));
     bitmap_free(&live);
-    return kept.size - BLOCK_HEADER_BYTES > block->entries.size / 2 || !block_intact(block) ||
-           blocks_shrink(task, found, kept);
+    return done;
 }
 
 bool task_rewrite(struct broker_task *task)

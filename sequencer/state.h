@@ -20,9 +20,8 @@
 #include "sequencer/env.h"
 
 enum {
-    RETRY_MS = 200,         /* after a broker has refused or failed */
-    ROUNDS_PER_FRAME = 16,  /* in a read, an append or a copy */
-    REWRITE_SPAN = 1 << 16, /* the seq_ids that one request to rewrite is about */
+    RETRY_MS = 200,        /* after a broker has refused or failed */
+    ROUNDS_PER_FRAME = 16, /* in a read, an append or a copy */
 };
 
 struct segment {
@@ -288,6 +287,8 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
 /* rewrite.c */
 /* Notes that these entries have been trimmed, and may have left their rounds sparse. */
 void rewrite_note(const struct log *log, struct replica *replica, const struct bitmap *seqs);
+/* The seq_ids that one request to rewrite is about. */
+struct range rewrite_span_of(const struct log *log, uint64_t seq);
 void rewrite_send(struct log *log);
 void rewrite_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 

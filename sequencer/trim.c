@@ -51,11 +51,14 @@ static void skip_scattered(const struct log *log, struct replica *replica, const
                            size_t count)
 {
     if (log->env->format < FORMAT_OF_REWRITES || !replica->in_stripe ||
-        count < (size_t)2 * MAX_RANGES || bounds[count - 1] - bounds[1] >= REWRITE_SPAN)
+        count < (size_t)2 * MAX_RANGES)
         return;
-    uint64_t last = bounds[count - 1] | (REWRITE_SPAN - 1);
-    ranges_add(&replica->sparse, bounds[count - 1], last);
-    bitmap_remove(&replica->unsent_trims, bounds[count - 1], last);
+    uint64_t last = bounds[count - 1];
+    struct range span = rewrite_span_of(log, last);
+    if (last - bounds[1] > span.last - span.first)
+        return;
+    ranges_add(&replica->sparse, last, span.last);
+    bitmap_remove(&replica->unsent_trims, last, span.last);
 }
 
 static void send_to(struct log *log, struct replica *replica)

@@ -10,13 +10,15 @@
 #pragma once
 
 #include "base/random.h"
+#include "base/ranges.h"
 #include "journal/pages/page.h"
 
 enum {
     FILTER_HEADER_BYTES = 2,
     FILTER_WORD_BYTES = 8,
     FILTER_WORD_BITS = 64,
-    FILTER_PLANES = 12, /* as it is written */
+    FILTER_PLANES = 12,        /* as it is written */
+    FILTER_PLANES_AT_ONCE = 4, /* a branch on every plane would be a guess */
 };
 
 /* A copy in memory. All zero is none. */
@@ -62,10 +64,12 @@ __attribute__((always_inline)) static inline void filter_prefetch(const struct f
     size_t block_bytes = (size_t)filter->planes * FILTER_WORD_BYTES;
     const uint8_t *block =
         filter->words + filter_first_slot(filter->blocks, key) / FILTER_WORD_BITS * block_bytes;
+    /* Nearly every key is ruled out by the first few planes of the two blocks. */
+    size_t few_bytes = lesser(block_bytes, (size_t)FILTER_PLANES_AT_ONCE * FILTER_WORD_BYTES) - 1;
     __builtin_prefetch(block);
-    __builtin_prefetch(block + block_bytes / 2);
+    __builtin_prefetch(block + few_bytes);
     __builtin_prefetch(block + block_bytes);
-    __builtin_prefetch(block + block_bytes + block_bytes / 2);
+    __builtin_prefetch(block + block_bytes + few_bytes);
 }
 
 /* False only if the key was never added. */
@@ -77,8 +81,7 @@ static inline bool filter_may_have(const struct filter *filter, struct filter_ke
     uint64_t low = key.mask << slot % FILTER_WORD_BITS;
     uint64_t high = key.mask >> 1 >> (FILTER_WORD_BITS - 1 - slot % FILTER_WORD_BITS);
     int odd = 0;
-    /* A branch on every plane would be a guess, so it decides only after every fourth. */
-    for (size_t plane = 0; plane < filter->planes && (plane % 4 || !odd);
+    for (size_t plane = 0; plane < filter->planes && (plane % FILTER_PLANES_AT_ONCE || !odd);
          plane++, word += FILTER_WORD_BYTES)
         odd |= __builtin_parityll((load_le(word, FILTER_WORD_BYTES) & low) ^
                                   (load_le(word + block_bytes, FILTER_WORD_BYTES) & high));

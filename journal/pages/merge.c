@@ -8,10 +8,14 @@ enum {
     RUNS_PER_MERGE = 4,
     MANY_RUNS = 24,        /* with so many, a merge begins even if memory is short */
     UNCOMMITTED_FILES = 2, /* answers wait behind what a merge writes, so it keeps to this */
-    /* A merge that rests like this is still far quicker than rows arrive, and leaves the node and
-     * the disks to others for most of the time. */
+    /* A merge keeps pace with its table: it hurries until it has done so many rows for each that
+     * has arrived since it began, which ends it before the next of its size is due. Beyond that it
+     * only creeps, and leaves the node and the disks to others. */
+    ROWS_PER_ARRIVAL = 6,
     ROWS_BETWEEN_RESTS = 16000,
-    REST_MS = 15,
+    HURRIED_ROWS = 16 * ROWS_BETWEEN_RESTS, /* at its start, so that a small one ends at once */
+    SHORT_REST_MS = 8,
+    LONG_REST_MS = 200,
     PAGES_AHEAD = 128, /* of all its sources together */
     SKIPS_PER_MERGED_ROW = 4,
 };
@@ -32,8 +36,10 @@ struct merge {
     bool whole;                    /* it has all of the table's runs */
     VECTOR(struct source) sources; /* newest first */
     struct run_writer writer;
+    uint64_t demand; /* the table's, when it began */
+    uint64_t rows;
     size_t unrested_rows;
-    uint64_t resting_until_ms;
+    uint64_t rested_at_ms; /* when its last rest began, or 0 */
 };
 
 static size_t merge_bytes(const struct pages *pages)
@@ -92,6 +98,7 @@ static void begin(struct pages *pages, struct table *table, size_t first, size_t
     *merge = (struct merge){.table = table->serial,
                             .first_spill = table->runs.items[first].first_spill,
                             .last_spill = table->runs.items[end - 1].last_spill,
+                            .demand = table->demand,
                             .whole = end - first == table->runs.count};
     while (end-- > first) {
         struct run *run = &table->runs.items[end];
@@ -119,6 +126,14 @@ static bool is_mostly_dead(const struct pages *pages, const struct table *table,
             table->skipped > SKIPS_PER_MERGED_ROW * rows);
 }
 
+/* A look-up by key pays for every run. A timer is read once, in its turn, so it is worth fewer
+ * rewrites. The count follows the size of a file, so that tests with small ones merge too. */
+static size_t runs_per_merge(const struct pages *pages, const struct table *table)
+{
+    return table->name.kind == TABLE(TIMERS) ? greater(pages_per_file(pages) / 4, RUNS_PER_MERGE)
+                                             : RUNS_PER_MERGE;
+}
+
 static void begin_due(struct pages *pages, struct table *table, const struct liveness *liveness)
 {
     if (pages->env->index_bytes > pages->env->waiting_limit_bytes / 2 &&
@@ -127,12 +142,13 @@ static void begin_due(struct pages *pages, struct table *table, const struct liv
     if (is_mostly_dead(pages, table, liveness))
         begin(pages, table, 0, table->runs.count);
     const struct run *runs = table->runs.items;
-    for (size_t end = table->runs.count; end >= RUNS_PER_MERGE; end--) {
+    size_t least = runs_per_merge(pages, table);
+    for (size_t end = table->runs.count; end >= least; end--) {
         size_t first = end;
         for (uint64_t largest = runs[end - 1].rows;
              first && !runs[first - 1].merging && runs[first - 1].rows <= 2 * largest;)
             largest = greater(largest, runs[--first].rows);
-        if (end - first >= RUNS_PER_MERGE)
+        if (end - first >= least)
             begin(pages, table, first, end);
     }
 }
@@ -252,6 +268,12 @@ static enum progress advance(struct pages *pages, struct table *table, struct me
     return progress;
 }
 
+static uint64_t rests_until(const struct table *table, const struct merge *merge)
+{
+    bool behind = merge->rows < HURRIED_ROWS + ROWS_PER_ARRIVAL * (table->demand - merge->demand);
+    return merge->rested_at_ms ? merge->rested_at_ms + (behind ? SHORT_REST_MS : LONG_REST_MS) : 0;
+}
+
 uint64_t merges_step(struct pages *pages, struct table *table, const struct liveness *liveness)
 {
     if (table->damaged_page)
@@ -268,15 +290,16 @@ uint64_t merges_step(struct pages *pages, struct table *table, const struct live
             written->items[written->count - UNCOMMITTED_FILES].first_page >
                 log_commit(pages->journal->log))
             continue;
-        enum progress progress = merge->resting_until_ms > pages->now_ms
+        enum progress progress = rests_until(table, merge) > pages->now_ms
                                      ? MERGE_PAUSED
                                      : advance(pages, table, merge, liveness);
         if (merge->unrested_rows >= ROWS_BETWEEN_RESTS) {
+            merge->rows += merge->unrested_rows;
             merge->unrested_rows = 0;
-            merge->resting_until_ms = pages->now_ms + REST_MS;
+            merge->rested_at_ms = pages->now_ms;
         }
         if (progress == MERGE_PAUSED)
-            next_ms = lesser(next_ms, greater(merge->resting_until_ms, pages->now_ms));
+            next_ms = lesser(next_ms, greater(rests_until(table, merge), pages->now_ms));
         if (progress == MERGE_ENDED) {
             /* This may be the end of the table. */
             conclude(pages, table, merge, liveness);

@@ -98,8 +98,14 @@ void run_writer_spill(struct run_writer *writer)
     const struct table *table = table_find(writer->pages, writer->name);
     bool extends = may_extend(writer->pages, table, &files);
     uint64_t spill = extends ? table_last_spill(table) : files.items[0].first_page;
+    uint64_t rows = 0;
+    VECTOR_EACH (file, &files)
+        rows += file->rows;
     table_add_run(writer->pages, writer->name,
                   (struct run){.first_spill = spill, .last_spill = spill, .files = files}, extends);
+    struct table *grown = table_find(writer->pages, writer->name);
+    if (grown)
+        grown->demand += rows;
 }
 
 void table_spill(struct pages *pages, struct table_name name, struct places *places)

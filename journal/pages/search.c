@@ -147,6 +147,7 @@ static void visit_page(struct pages *pages, struct table *table, const struct pa
                                ? VISIT_NEXT_RUN
                                : visitor->visit(visitor->context, &row);
         table->skipped += visitor->verdict == VISIT_SKIPPED;
+        table->demand += visitor->verdict == VISIT_SKIPPED;
         if (visitor->verdict > VISIT_SKIPPED)
             break;
         search->at = (struct place){row.place.key, row.place.number + 1};

@@ -70,6 +70,7 @@ struct table {
     uint64_t searched_at_ms;
     uint64_t rows_per_live; /* as its last whole merge left it */
     uint64_t skipped;       /* rows that searches have passed over since then */
+    uint64_t demand;        /* rows that this owner has spilled into it, or passed over */
     uint64_t damaged_page;  /* unless 0, one of its pages that has no intact copy */
 };
 
