@@ -153,6 +153,7 @@ static shardq_status finish_lookup(void *context, size_t index, const struct cli
     Wire__Queue found = *result->answers->response->queue;
     found.n_routes = 0;
     found.archive = 0;
+    found.copy = NULL;
     Wire__ArchiveRecord record = WIRE__ARCHIVE_RECORD__INIT;
     record.kind_case = WIRE__ARCHIVE_RECORD__KIND_QUEUE;
     record.queue = &found;

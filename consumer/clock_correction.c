@@ -9,12 +9,12 @@ static void forget_times(struct partition_state *self)
         (*group)->oldest_seq = (*group)->expired_swept = 0;
 }
 
-/* An import stores the times of its backup as stamps, so it needs a timeline with no correction.
- * Its dedup ids may be later than any of its messages. */
+/* An import or a copy stores its source's times as stamps, so it needs a timeline with no
+ * correction. Its dedup ids may be later than any of its messages. */
 void clock_correction_step(struct partition_state *self)
 {
     struct producers *producers = &self->producers;
-    if (state_lacks_parts(self))
+    if (state_lacks_parts(self) || state_is_copy(self))
         return;
     uint64_t last_ms = greater(producers->last_time_ms, producers->dedup.newest_ms);
     producers->last_time_ms = last_ms;

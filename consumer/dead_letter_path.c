@@ -20,8 +20,7 @@ static bool step_at(const struct stored_message *message, size_t index, struct s
 
 static bool is_in(struct step step, const Wire__Queue *queue)
 {
-    return step.partition - queue->id <
-           greater(queue->settings ? queue->settings->partitions : 1, 1);
+    return queue_partition_for(queue, step.partition);
 }
 
 uint32_t dead_letter_group_in(const struct stored_message *message, const Wire__Queue *queue)

@@ -101,6 +101,7 @@ uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms)
         hold_if(ledger_is_full(self->ledger, NULL, 0), WIRE__HOLD__HOLD_DISK_FULL) |
         hold_if(quota && quota_used_bytes(self) + greater(self->sizes.refused_bytes, 1) > quota,
                 WIRE__HOLD__HOLD_MAX_BYTES) |
+        hold_if(mirrors_drain(self) && !mirrors_stop(self), WIRE__HOLD__HOLD_SWITCH) |
         hold_if(self->transfer.refused, WIRE__HOLD__HOLD_DEAD_LETTER_FULL) |
         hold_if(!bitmap_includes(&self->dropped, &self->damaged), WIRE__HOLD__HOLD_DAMAGE);
     VECTOR_EACH (table, &self->pages.tables)
@@ -116,6 +117,30 @@ uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms)
     return holds;
 }
 
+Wire__MirrorState **stats_mirrors(const struct partition_state *self, struct instant now,
+                                  struct arena *arena, size_t *count)
+{
+    *count = self->mirrors.all.count;
+    Wire__MirrorState **states =
+        *count ? memory_must(arena_allocate(arena, *count * sizeof(void *))) : NULL;
+    for (size_t i = 0; i < *count; i++) {
+        const struct mirror *mirror = &self->mirrors.all.items[i];
+        Wire__MirrorState state = mirror_describe(self, mirror, now.wall_ms);
+        state.name.data = memory_must(arena_copy(arena, mirror->name, sizeof(mirror->name)));
+        states[i] = memory_must(arena_copy(arena, &state, sizeof(state)));
+    }
+    return states;
+}
+
+Wire__CopyState *stats_copy(const struct partition_state *self, struct instant now,
+                            struct arena *arena)
+{
+    if (!self->queue->copy)
+        return NULL;
+    Wire__CopyState state = copy_describe(self, now);
+    return memory_must(arena_copy(arena, &state, sizeof(state)));
+}
+
 void stats_of_group(const struct partition_state *self, uint32_t group_id, struct instant now,
                     struct arena *arena, Wire__GroupStats *stats)
 {
@@ -123,8 +148,11 @@ void stats_of_group(const struct partition_state *self, uint32_t group_id, struc
     stats->enqueued = self->commit - self->loading.commit;
     stats->holds = stats_holds(self, now.steady_ms);
     stats->stored_bytes = quota_used_bytes(self);
-    if (self->queue->n_groups && group_id == self->queue->groups[0]->id)
+    if (self->queue->n_groups && group_id == self->queue->groups[0]->id) {
         stats->tenants = busiest_list(self->busiest, now.steady_ms, arena, &stats->n_tenants);
+        stats->mirrors = stats_mirrors(self, now, arena, &stats->n_mirrors);
+        stats->copy = stats_copy(self, now, arena);
+    }
     if (!group)
         return;
     stats->depth = state_depth(self, group);

@@ -19,3 +19,9 @@ uint64_t stats_count_delayed(const struct partition_state *self, const struct gr
 
 /* What holds the partition's work back, as a set of Hold. */
 uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms);
+
+/* These lie in `arena`. The second is NULL unless the queue is a copy, or has been one. */
+Wire__MirrorState **stats_mirrors(const struct partition_state *self, struct instant now,
+                                  struct arena *arena, size_t *count);
+Wire__CopyState *stats_copy(const struct partition_state *self, struct instant now,
+                            struct arena *arena);

@@ -86,7 +86,7 @@ static void add_letter(struct partition_state *self, uint64_t seq, struct stored
     if (!message->is_copy)
         message->dedup_id = (struct slice){0};
     message->delay_ms = 0;
-    message->has_trailer = false;
+    message->has_trailer = message->dedup_in_force = false;
     uint8_t path[PATH_MOST_STEPS * PATH_STEP_BYTES];
     bool keeps_path = !is_redrive(transfer) && self->env->format >= FORMAT_OF_DEAD_LETTER_PATHS;
     message->path =
@@ -145,15 +145,15 @@ static void send_letters(struct partition_state *self)
 void transfer_step(struct partition_state *self)
 {
     struct transfer *transfer = &self->transfer;
+    bool may_begin = !exports_hold_transfers(self) && !mirrors_drain(self);
     if (transfer->next_try_ms <= self->now.steady_ms) {
-        bool may_begin = !exports_hold_transfers(self);
         for (size_t i = 0; may_begin && i < self->groups.count && !transfer->seqs.count; i++)
             transfer_begin_for(self, self->groups.items[transfer->turn++ % self->groups.count]);
         if (transfer->seqs.count)
             send_letters(self);
     }
-    bool plans = !transfer->seqs.count && self->settings->dead_letter.len &&
-                 !exports_hold_transfers(self) && transfer->next_try_ms <= self->now.steady_ms;
+    bool plans = !transfer->seqs.count && self->settings->dead_letter.len && may_begin &&
+                 transfer->next_try_ms <= self->now.steady_ms;
     VECTOR_EACH (group, &self->groups)
         (*group)->planning &= plans;
     if (transfer->next_try_ms > self->now.steady_ms)
@@ -194,6 +194,13 @@ static void note_moved(struct partition_state *self, struct group *group, const 
     change_record_seqs(self, &change, &blurred);
     bitmap_free(&blurred);
     bitmap_free(&older);
+}
+
+void transfer_note_arrival(struct partition_state *self, uint64_t target_tail)
+{
+    if (self->env->format >= FORMAT_OF_MIRRORS && target_tail)
+        change_record(self, &(Journal__Change)CHANGE(ARRIVED, .partition = self->transfer.target,
+                                                     .seq = target_tail));
 }
 
 void transfer_end(struct partition_state *self, bool arrived)

@@ -17,5 +17,8 @@
 /* Begins the next transfer if there is none, and sends the one that there is. */
 void transfer_step(struct partition_state *self);
 
+/* Records how far the target's log reached when it had the messages. This comes before the change
+ * that gives them up here, so that a mirror can keep its two copies in that order too. */
+void transfer_note_arrival(struct partition_state *self, uint64_t target_tail);
 /* Ends the transfer. Its messages have `arrived` at the target, or else they stay here. */
 void transfer_end(struct partition_state *self, bool arrived);

@@ -31,11 +31,18 @@ static const Wire__Queue *dead_letter_queue(const struct partition_state *self)
     return name.size ? self->env->queue_named(self->env->context, name) : NULL;
 }
 
+/* A letter that a mirror or an import has brought names a partition of the other site. */
+const Wire__Queue *transfer_origin_queue(const struct partition_state *self,
+                                         const struct message_origin *origin)
+{
+    const Wire__Queue *queue = self->env->queue_named(self->env->context, origin->queue);
+    return queue && queue_partition_for(queue, origin->partition) ? queue : NULL;
+}
+
 bool transfer_can_return(const struct partition_state *self, const struct stored_message *message)
 {
-    if (!message->has_origin)
-        return false;
-    const Wire__Queue *queue = self->env->queue_of(self->env->context, message->origin.partition);
+    const Wire__Queue *queue =
+        message->has_origin ? transfer_origin_queue(self, &message->origin) : NULL;
     return queue && queue_group_with_id(queue, message->origin.group);
 }
 
@@ -151,7 +158,10 @@ static void plan_redrive(struct partition_state *self, struct group *group,
         else if (queue)
             consider(self, plan, seq, &message, partition_for(queue, &message), 0);
         else
-            consider(self, plan, seq, &message, message.origin.partition, message.origin.group);
+            consider(self, plan, seq, &message,
+                     queue_partition_for(transfer_origin_queue(self, &message.origin),
+                                         message.origin.partition),
+                     message.origin.group);
     }
     redrive_note_sent(self, group, plan->seqs.count);
     if (failed)

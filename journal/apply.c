@@ -297,6 +297,7 @@ bool apply_change(struct partition_state *self, const Journal__Change *change,
         dedup_cut(&self->producers.dedup, change->seq);
         return true;
     case JOURNAL__CHANGE__KIND__DEDUP_FORGOTTEN:
+        dedup_forget(&self->producers.dedup, seqs);
         bitmap_unite(&self->paged_dedup.forgotten, seqs);
         return true;
     case JOURNAL__CHANGE__KIND__SET_ADDED:
@@ -305,6 +306,15 @@ bool apply_change(struct partition_state *self, const Journal__Change *change,
     case JOURNAL__CHANGE__KIND__LAYOUT_SET:
     case JOURNAL__CHANGE__KIND__INDEX_RESET:
         return apply_to_index(self, change, seqs);
+    case JOURNAL__CHANGE__KIND__ARRIVED:
+    case JOURNAL__CHANGE__KIND__MIRROR_NOTED:
+    case JOURNAL__CHANGE__KIND__MIRROR_ENDED:
+        return mirrors_apply(self, change);
+    case JOURNAL__CHANGE__KIND__MIRROR_CUT:
+    case JOURNAL__CHANGE__KIND__HANDED_OVER:
+        return true;
+    case JOURNAL__CHANGE__KIND__COPY_NOTED:
+        return copy_apply(self, change->copy);
     case JOURNAL__CHANGE__KIND__TIMESTAMPS:
         return apply_timestamps(&self->producers.timestamps, change);
     case JOURNAL__CHANGE__KIND__TIMER_CLOCK:

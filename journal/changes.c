@@ -94,6 +94,8 @@ static void record(struct partition_state *self, const Journal__Change *change,
         journal_write_seqs(&self->journal, change, seqs);
     else
         journal_write(&self->journal, change);
+    if (self->mirrors.all.count && mirrors_pass_on(change))
+        self->mirrors.progress_entry = journal_position(&self->journal);
     bool known = apply_change(self, change, seqs);
     INVARIANT(known);
 }
@@ -163,6 +165,18 @@ void change_restore(struct partition_state *self, const struct group *group,
         record(self, &released, seqs);
 }
 
+void change_count_delivery(struct partition_state *self, const struct group *group,
+                           const struct bitmap *seqs, uint64_t time_ms)
+{
+    if (!seqs->count)
+        return;
+    record(self,
+           &(Journal__Change)CHANGE(LEASED, .group = group->id, .time_ms = time_ms,
+                                    .delivery = self->last_delivery + 1),
+           seqs);
+    record(self, &(Journal__Change)CHANGE(RELEASED, .group = group->id), seqs);
+}
+
 void change_forget_paged(struct partition_state *self, const struct group *group)
 {
     change_remove_from_set(self, group, SET_LEASED, &group->sets[SET_PAGED]);
@@ -171,7 +185,7 @@ void change_forget_paged(struct partition_state *self, const struct group *group
     change_record(self, &(Journal__Change)CHANGE(INDEX_RESET, .group = group->id));
 }
 
-static bool change_seqs(const Journal__Change *change, struct bitmap *seqs)
+bool change_seqs(const Journal__Change *change, struct bitmap *seqs)
 {
     *seqs = seqs_decode(change->seqs, change->n_seqs);
     return bitmap_decode(seqs, binary_slice(change->bitmap)) && !bitmap_has(seqs, 0);

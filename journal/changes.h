@@ -31,8 +31,14 @@ void change_wake_stuck(struct partition_state *self, const struct group *group,
 void change_restore(struct partition_state *self, const struct group *group,
                     const struct delivery_record *delivery, const struct bitmap *seqs);
 
+/* Records that the messages were leased once more at another site, where the lease stays. */
+void change_count_delivery(struct partition_state *self, const struct group *group,
+                           const struct bitmap *seqs, uint64_t time_ms);
+
 /* Gives up the deliveries that are in pages, as if they had never been, and resets the index. */
 void change_forget_paged(struct partition_state *self, const struct group *group);
 
+/* Decodes the seq_ids that a change names. The caller frees them, even if they are malformed. */
+bool change_seqs(const Journal__Change *change, struct bitmap *seqs);
 /* False if the change is of a kind that this version does not know. */
 bool change_replay(struct partition_state *self, const Journal__Change *change);

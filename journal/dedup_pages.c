@@ -277,6 +277,16 @@ void dedup_drop_pages(struct partition_state *self)
     table_drop(&self->pages, DEDUP_INDEX_TABLE);
 }
 
+/* Ids that have gone ahead of the next snapshot would come back with it, so that begins again. */
+void dedup_forget_seqs(struct partition_state *self, const struct bitmap *seqs)
+{
+    producer_state_save(self);
+    if (seqs->count && dedup_forget(&self->producers.dedup, seqs))
+        snapshot_demand(self);
+    if (budget_may_page(self->env))
+        change_record_seqs(self, &(Journal__Change)CHANGE(DEDUP_FORGOTTEN, .group = 0), seqs);
+}
+
 /* The first format has no change that says so, and needs a snapshot. */
 void dedup_forget_committed(struct partition_state *self)
 {
@@ -288,4 +298,8 @@ void dedup_forget_committed(struct partition_state *self)
     change_record(self, &(Journal__Change)CHANGE(DEDUP_PAGED, .seq = self->commit));
     producer_state_save(self);
     dedup_drop_pages(self);
+    /* That looks like a spill, and a mirror's copy must tell it from one. */
+    struct bitmap all = bitmap_of(1, self->mirrors.all.count ? self->commit : 0);
+    dedup_forget_seqs(self, &all);
+    bitmap_free(&all);
 }

@@ -37,3 +37,5 @@ void dedup_expire_all(struct partition_state *self);
 void dedup_drop_pages(struct partition_state *self);
 /* Forgets the ids of all the messages that are committed. */
 void dedup_forget_committed(struct partition_state *self);
+/* Forgets the ids of just these messages. */
+void dedup_forget_seqs(struct partition_state *self, const struct bitmap *seqs);

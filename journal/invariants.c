@@ -118,6 +118,12 @@ static void check_trimming(const struct partition_state *self)
     INVARIANT(!bitmap_overlaps(&self->transfer.seqs, trimmed));
     VECTOR_EACH (export, &self->exports)
         INVARIANT(!bitmap_overlaps(&export->pinned, trimmed));
+    VECTOR_EACH (mirror, &self->mirrors.all) {
+        const Journal__MirrorRecord *record = &mirror->record;
+        INVARIANT(record->broken ||
+                  (bitmap_last(trimmed) <= greater(record->through, record->cut_seq) &&
+                   bitmap_last(log_trimmed(self->journal.log)) < record->first_entry));
+    }
     struct bitmap pages = {0};
     tables_list_entries(&self->pages, &pages);
     INVARIANT(!bitmap_overlaps(&pages, log_trimmed(self->journal.log)));

@@ -119,7 +119,7 @@ static void finish(struct partition_state *self)
 {
     bitmap_free(&self->journal.kept);
     tables_list_entries(&self->pages, &self->journal.kept);
-    journal_trim(&self->journal);
+    journal_trim(&self->journal, mirrors_first_entry(self));
     trimming_resume(self);
     ledger_loaded(self->ledger);
     /* A damaged message may have been any session's, so none can be told what became of its own. */
@@ -130,6 +130,7 @@ static void finish(struct partition_state *self)
         session->heard_ms = self->now.steady_ms;
     VECTOR_EACH (group, &self->groups)
         group_resume(*group, self->now);
+    self->mirrors.progress_entry = log_commit(self->journal.log);
     self->loading.ended_at_ms = self->now.steady_ms;
     self->loading.stage = LOADED;
 }

@@ -126,6 +126,17 @@ static void end_what_was_under_way(struct partition_state *self)
         self->imported = (struct imported){.parts = 1, .through = self->commit, .whole = true};
 }
 
+/* A copy may have what is lost here, and this partition, if it is one, may lack what its record
+ * says.
+ */
+static void break_mirrors(struct partition_state *self)
+{
+    VECTOR_EACH (mirror, &self->mirrors.all)
+        mirror->record.broken = WIRE__BREAK__BREAK_LOSS;
+    if (state_is_copy(self))
+        self->copy.record.broken = WIRE__BREAK__BREAK_LOSS;
+}
+
 /* Numbers that only the lost entries knew of must not come again. A receipt would fit another
  * lease, a dead-letter queue would take new transfers for repeats and drop them, and while the
  * stamps stand still a new message would get a lost one's id. */
@@ -140,6 +151,7 @@ static void pass_over_lost_numbers(struct partition_state *self)
 void salvage_conclude(struct partition_state *self)
 {
     end_what_was_under_way(self);
+    break_mirrors(self);
     forget_pages(self);
     pass_over_lost_numbers(self);
     producer_state_save(self);

@@ -198,6 +198,8 @@ void snapshot_write(struct partition_state *self)
         &transfer->seqs);
     exports_write_snapshot(self);
     write_imported(journal, self->imported);
+    mirrors_write_snapshot(self);
+    copy_write_snapshot(self);
     journal_end_snapshot(journal, write_pages(self));
     self->prelude = (struct prelude){0};
 }

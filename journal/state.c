@@ -23,6 +23,7 @@ void state_init(struct partition_state *self, struct coordinator_env *env, struc
     self->journal.log = ledger_journal(ledger);
     self->journal.env = self->pages.env = env;
     self->pages.journal = &self->journal;
+    journal__copy_record__init(&self->copy.record);
     self->sessions.used_bytes = &env->session_bytes;
     self->producers.dedup.used_bytes = &env->dedup_bytes;
 }
@@ -37,12 +38,15 @@ void state_free(struct partition_state *self)
     producers_free(&self->producers);
     transfer_clear(&self->transfer);
     exports_free(self);
+    mirrors_free(&self->mirrors);
+    copy_clear_staged(self);
     merges_free(&self->pages);
     tables_free(&self->pages);
     sizes_free(&self->sizes);
     busiest_destroy(self->busiest);
     buffer_free(&self->journal.changes);
     bitmap_free(&self->journal.kept);
+    bitmap_free(&self->journal.needless);
     bitmap_free(&self->paged_dedup.forgotten);
     bitmap_free(&self->dropped);
     bitmap_free(&self->damaged);
@@ -187,7 +191,7 @@ uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms)
 bool state_is_paused(const struct partition_state *self, const struct group *group)
 {
     const Wire__Group *record = queue_group_with_id(self->queue, group->id);
-    return self->settings->paused || (record && record->paused);
+    return self->settings->paused || (record && record->paused) || mirrors_drain(self);
 }
 
 void transfer_clear(struct transfer *transfer)

@@ -8,12 +8,15 @@
 #include "base/invariant.h"
 #include "journal/budget.h"
 #include "journal/busiest.h"
+#include "journal/copy_state.h"
 #include "journal/export_state.h"
 #include "journal/groups/group.h"
+#include "journal/mirror_state.h"
 #include "journal/sessions.h"
 #include "journal/sizes.h"
 #include "journal/writer.h"
 #include "proto/binary.h"
+#include "proto/copies.h"
 #include "sequencer/ledger.h"
 #include "sequencer/producers.h"
 #include "sequencer/throttle.h"
@@ -138,6 +141,8 @@ struct partition_state {
     struct transfer transfer;
     VECTOR(struct export_state) exports;
     struct imported imported;
+    struct mirrors mirrors;
+    struct copy copy;
     struct pages pages;
     struct paged_dedup paged_dedup;
     struct timer_clock timer_clock;
@@ -230,7 +235,7 @@ const Wire__Group *queue_group_with_id(const Wire__Queue *queue, uint32_t id);
 /* `asked_ms`, or the queue's lease if that is 0. */
 uint32_t state_lease_ms(const struct partition_state *self, uint32_t asked_ms);
 
-/* Whether the queue is paused, or the group is. */
+/* Whether the queue is paused, or the group is, or a switch to a copy has them wait. */
 bool state_is_paused(const struct partition_state *self, const struct group *group);
 
 static inline bool state_has_tenants(const struct partition_state *self)
@@ -244,7 +249,7 @@ static inline struct table *state_table(const struct partition_state *self,
     return table_find(&self->pages, group_table(group, kind));
 }
 
-/* Whether the partition is from a backup, and lacks some of its parts. */
+/* Whether the partition is from a backup or a mirror, and lacks some of its parts. */
 static inline bool state_lacks_parts(const struct partition_state *self)
 {
     return self->queue->archive && !self->imported.whole;
@@ -253,6 +258,17 @@ static inline bool state_lacks_parts(const struct partition_state *self)
 static inline bool state_importing(const struct partition_state *self)
 {
     return self->queue->importing || state_lacks_parts(self);
+}
+
+static inline bool state_is_copy(const struct partition_state *self)
+{
+    return queue_is_copy(self->queue);
+}
+
+/* Whether it changes only as an import or a mirror says: nothing expires, lapses or moves on. */
+static inline bool state_is_passive(const struct partition_state *self)
+{
+    return state_importing(self) || state_is_copy(self);
 }
 
 /* Asks for a step no later than that. */

@@ -11,7 +11,7 @@ void trimming_drop_now(struct partition_state *self)
 {
     /* An owner that lags behind the queue's settings may not know of a group, or of retention. */
     if (!self->groups.count || self->queue->version < self->journal.queue_version ||
-        state_lacks_parts(self))
+        state_lacks_parts(self) || state_is_copy(self))
         return;
     uint64_t last = self->settings->retain_ms ? self->retention.seq : self->commit;
     struct trimming *trimming = &self->trimming;
@@ -41,6 +41,7 @@ static void spare_answered(struct bitmap *trimmed, const struct kept_answer *kep
 static void spare_needed(const struct partition_state *self, struct bitmap *seqs)
 {
     bitmap_subtract(seqs, &self->transfer.seqs);
+    mirrors_spare(self, seqs);
     VECTOR_EACH (state, &self->exports)
         bitmap_subtract(seqs, &state->pinned);
     VECTOR_EACH (group, &self->groups) {

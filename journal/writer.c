@@ -30,6 +30,7 @@ static void append_entry(struct journal *journal, bool ends_batch, size_t pages)
     pack_onto(entry, &heading);
     memcpy(log_append(journal->log, entry->size, ends_batch), entry->data, entry->size);
     journal_count(journal, entry->size, pages);
+    journal->appended_bytes += entry->size;
     journal->batch_open = !ends_batch;
     buffer_free(entry);
 }
@@ -73,8 +74,10 @@ uint64_t journal_write_pages(struct journal *journal, const struct buffer *pages
 {
     append_entry(journal, false, count);
     uint64_t first = log_tail(journal->log) + 1;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         memcpy(log_append(journal->log, pages[i].size, false), pages[i].data, pages[i].size);
+        journal->appended_bytes += pages[i].size;
+    }
     return first;
 }
 
@@ -126,14 +129,20 @@ uint64_t journal_start(const struct journal *journal)
     return journal->prelude ? journal->prelude : journal->snapshot;
 }
 
-void journal_trim(struct journal *journal)
+void journal_trim(struct journal *journal, uint64_t first_kept)
 {
-    if (!journal->snapshot_end || log_commit(journal->log) < journal->snapshot_end)
+    if (journal->snapshot_end && log_commit(journal->log) >= journal->snapshot_end) {
+        bitmap_free(&journal->needless);
+        journal->needless =
+            bitmap_absent(&journal->kept, 1, journal_start(journal) - 1, UINT64_MAX);
+        bitmap_free(&journal->kept);
+        journal->snapshot_end = 0;
+    }
+    if (!journal->needless.count || bitmap_next(&journal->needless, 0) >= first_kept)
         return;
-    struct bitmap needless =
-        bitmap_absent(&journal->kept, 1, journal_start(journal) - 1, UINT64_MAX);
-    log_trim(journal->log, &needless);
-    bitmap_free(&needless);
-    bitmap_free(&journal->kept);
-    journal->snapshot_end = 0;
+    struct bitmap trimmed = bitmap_copy(&journal->needless);
+    bitmap_remove(&trimmed, first_kept, BITMAP_END);
+    log_trim(journal->log, &trimmed);
+    bitmap_free(&trimmed);
+    bitmap_remove(&journal->needless, 0, first_kept - 1);
 }

@@ -20,10 +20,12 @@ struct journal {
     const struct coordinator_env *env;
     struct buffer changes; /* encoded, for the next entry */
     uint64_t queue_version;
-    uint64_t snapshot;     /* the first entry of the last snapshot */
-    uint64_t prelude;      /* from where its dedup ids went ahead of it, or 0 */
-    uint64_t snapshot_end; /* its last entry, until what came before it is trimmed */
-    struct bitmap kept;    /* the pages that the last snapshot names */
+    uint64_t snapshot;       /* the first entry of the last snapshot */
+    uint64_t prelude;        /* from where its dedup ids went ahead of it, or 0 */
+    uint64_t snapshot_end;   /* its last entry, until what came before it is trimmed */
+    struct bitmap kept;      /* the pages that the last snapshot names */
+    struct bitmap needless;  /* entries behind that snapshot, which only a mirror still reads */
+    uint64_t appended_bytes; /* by this owner */
     uint64_t snapshot_cost;
     uint64_t cost_since_snapshot;
     bool batch_open; /* it has pages, and needs an entry to end it */
@@ -57,4 +59,5 @@ void journal_end_snapshot(struct journal *journal, struct bitmap pages);
 /* The entry at which loading starts. */
 uint64_t journal_start(const struct journal *journal);
 
-void journal_trim(struct journal *journal);
+/* Trims what the last snapshot has made needless, but for the entries from `first_kept` on. */
+void journal_trim(struct journal *journal, uint64_t first_kept);

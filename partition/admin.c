@@ -4,7 +4,6 @@
 #include "consumer/indexing.h"
 #include "journal/changes.h"
 #include "journal/dedup_pages.h"
-#include "journal/snapshot.h"
 #include "journal/trimming.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
@@ -61,11 +60,7 @@ static void skip_damaged(struct partition_state *self, struct task *task)
         change_give_up(self, *group, &task->found);
     change_record_seqs(self, &(Journal__Change)CHANGE(DROPPED, .group = 0), &task->found);
     /* A producer that sends a lost message again must not be told that it is a duplicate. */
-    if (task->found.count && dedup_forget(&self->producers.dedup, &task->found))
-        snapshot_demand(self);
-    if (bitmap_next(&task->found, 0) <= self->paged_dedup.through)
-        change_record_seqs(self, &(Journal__Change)CHANGE(DEDUP_FORGOTTEN, .group = 0),
-                           &task->found);
+    dedup_forget_seqs(self, &task->found);
     skip_damaged_pages(self);
     idempotency_conclude_count(self, task, task->found.count);
 }

@@ -25,6 +25,9 @@
 #include "journal/upkeep.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
+#include "partition/mirror/copy.h"
+#include "partition/mirror/refusal.h"
+#include "partition/mirror/source.h"
 #include "proto/operations.h"
 #include "proto/part.h"
 
@@ -113,12 +116,15 @@ void coordinator_call(struct coordinator *self, struct instant now, struct call 
     DL_APPEND(self->running, task);
 }
 
-void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status)
+void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status,
+                             uint64_t target_tail)
 {
     struct transfer *transfer = &self->state.transfer;
     if (!coordinator_ready(self) || !transfer->letters.count || number != transfer->number)
         return;
     transfer->refused |= status == WIRE__STATUS__FULL;
+    if (status == WIRE__STATUS__OK)
+        transfer_note_arrival(&self->state, target_tail);
     if (status == WIRE__STATUS__OK || status == WIRE__STATUS__NO_QUEUE)
         transfer_end(&self->state, status == WIRE__STATUS__OK);
 }
@@ -180,16 +186,25 @@ static void follow_clock(struct partition_state *state)
     clock_correction_step(state);
     enqueue_prepare(state);
     export_end_silent(state);
+    copy_step(state);
     if (state_importing(state))
         return;
-    foreign_step(state);
     quota_step(state);
+    /* A peek waits until expiry is up to date, which it always is where nothing expires. */
+    if (state_is_copy(state) || mirrors_stop(state))
+        state->expiry_as_of_ms = state->now.steady_ms;
+    if (state_is_copy(state))
+        return;
+    foreign_step(state);
     VECTOR_EACH (group, &state->groups) {
         timers_step(state, *group);
         expiry_lapse_leases(state, *group);
         indexing_catch_up(state, *group, NULL);
     }
-    expiry_step(state);
+    if (mirrors_stop(state))
+        state->expiry = (struct horizon){0};
+    else
+        expiry_step(state);
     state->trimming.wanted |= horizon_follow(state, &state->retention, state->settings->retain_ms);
 }
 
@@ -197,7 +212,12 @@ static void run(struct partition_state *state, struct task *task)
 {
     size_t op = task->request->op_case;
     task_handler *handler = op < COUNT_OF(handlers) ? handlers[op] : NULL;
-    if (state_importing(state) && handler != handle_import && handler != handle_describe) {
+    if (handler && mirror_refuses(state, op))
+        handler = mirror_refuse;
+    if (state_is_copy(state) && handler == mirror_refuse) {
+        mirror_refuse(state, task);
+    } else if (state_importing(state) && !state_is_copy(state) && handler != handle_import &&
+               handler != handle_describe) {
         task_fail(state, task, WIRE__STATUS__BUSY, STILL_IMPORTING, (int)state->queue->name.len,
                   (const char *)state->queue->name.data);
         task->response.retry_after_ms = IMPORTING_RETRY_MS;
@@ -264,7 +284,7 @@ static void write_journal(struct partition_state *state)
      * those may be trimmed. A journal batch that drops messages therefore saves that state too,
      * which moves `produced` past them. */
     producer_state_save_if_due(state);
-    journal_trim(&state->journal);
+    journal_trim(&state->journal, mirrors_first_entry(state));
     snapshot_step(state);
     journal_flush(&state->journal);
 }
@@ -290,12 +310,13 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     while (run_tasks(self))
         continue;
     idempotency_expire_sessions(state);
-    if (!state_importing(state)) {
+    if (!state_is_passive(state)) {
         transfer_step(state);
         VECTOR_EACH (group, &state->groups)
             order_step(state, *group);
     }
     upkeep_step(state);
+    source_step(state);
     trimming_step(state);
     sizes_update(&state->sizes, &state->dropped);
     stats_step(state);

@@ -33,7 +33,8 @@ void coordinator_call(struct coordinator *self, struct instant now, struct call 
 
 /* OK: the target has them durably. NO_QUEUE: it is deleted. Anything else, such as FULL: try again.
  */
-void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status);
+void coordinator_transferred(struct coordinator *self, uint64_t number, Wire__Status status,
+                             uint64_t target_tail);
 
 /* Only when ready. Fills in a group's stats as of the last step, and needs no step after it. */
 void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct instant now,

@@ -91,8 +91,8 @@ void handle_describe(struct partition_state *self, struct task *task)
     VECTOR_EACH (group, &self->groups) {
         known &= !foreign_searching(*group);
         known &= learn_oldest(self, *group);
-        known &= state_importing(self) || (indexing_learn_delays(self, *group) != FIND_WAITING &&
-                                           !timers_behind(*group, task->arrived_ms));
+        known &= state_is_passive(self) || (indexing_learn_delays(self, *group) != FIND_WAITING &&
+                                            !timers_behind(*group, task->arrived_ms));
     }
     if (!known && task->arrived_ms + READS_TIMEOUT_MS > self->now.steady_ms) {
         state_wake(self, task->arrived_ms + READS_TIMEOUT_MS);
@@ -110,6 +110,8 @@ void handle_describe(struct partition_state *self, struct task *task)
     state->stored_bytes = quota_used_bytes(self);
     state->tenants =
         busiest_list(self->busiest, self->now.steady_ms, &task->arena, &state->n_tenants);
+    state->mirrors = stats_mirrors(self, self->now, &task->arena, &state->n_mirrors);
+    state->copy = stats_copy(self, self->now, &task->arena);
     task->response.result_case = WIRE__RESPONSE__RESULT_PARTITION;
     task->response.partition = state;
     task_looked(self, task);

@@ -10,6 +10,7 @@
 #include "journal/trimming.h"
 #include "partition/handlers.h"
 #include "partition/idempotency.h"
+#include "partition/mirror/refusal.h"
 #include "proto/batch.h"
 #include "proto/settings.h"
 
@@ -98,7 +99,9 @@ bool enqueue_check_room(struct partition_state *self, struct task *task, size_t 
     char why[256];
     bool ids_fit =
         !dedup_bytes || self->env->dedup_bytes + dedup_bytes <= budget_dedup_limit(self->env);
-    if (ledger_is_full(self->ledger, why, sizeof(why))) {
+    if (mirrors_stop(self)) {
+        mirror_refuse(self, task);
+    } else if (ledger_is_full(self->ledger, why, sizeof(why))) {
         task_fail(self, task, WIRE__STATUS__FULL, "%s", why);
     } else if (!ids_fit && !budget_may_page(self->env)) {
         state_hold(self, WIRE__HOLD__HOLD_OLD_FORMAT);
@@ -261,6 +264,7 @@ void handle_transfer(struct partition_state *self, struct task *task)
         return;
     }
     quota_note_appended(self, self->producers.appended_bytes - before);
+    task_set_count(task, log_tail(self->messages));
     task_appended(self, task);
 }
 

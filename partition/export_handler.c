@@ -26,7 +26,7 @@ static void begin(struct partition_state *self, struct task *task)
 {
     const Wire__Export *asked = task->request->export_partition;
     if (!exports_find(self, asked->id)) {
-        if (self->exports.count == MAX_EXPORTS)
+        if (self->exports.count >= MAX_EXPORTS)
             task_fail(self, task, WIRE__STATUS__FULL,
                       "%d exports of the queue are under way; wait for one to end", MAX_EXPORTS);
         if (task->concluded || !check_room(self, task))
@@ -104,28 +104,33 @@ static void copy_deliveries(struct partition_state *self, uint64_t id, const str
     free(columns);
 }
 
-static void cut(struct partition_state *self, struct task *task, struct export_state *state)
+bool export_cut(struct partition_state *self, struct task *task, uint64_t id)
 {
-    if (!state->cut) {
-        if (!check_room(self, task))
-            return;
-        trimming_drop_now(self);
-        Journal__Change change = CHANGE(EXPORT_CUT, .number = state->id, .seq = self->commit);
-        struct bitmap stored = bitmap_absent(&self->dropped, 1, self->commit, UINT64_MAX);
-        change_record(self, &change);
-        change_record_seqs(self, &change, &stored);
-        bitmap_free(&stored);
-        VECTOR_EACH (group, &self->groups) {
-            copy_done(self, state->id, *group);
-            copy_deliveries(self, state->id, *group);
-        }
-        state->journal_seq = journal_position(&self->journal);
+    if (!check_room(self, task))
+        return false;
+    trimming_drop_now(self);
+    Journal__Change change = CHANGE(EXPORT_CUT, .number = id, .seq = self->commit);
+    struct bitmap stored = bitmap_absent(&self->dropped, 1, self->commit, UINT64_MAX);
+    change_record(self, &change);
+    change_record_seqs(self, &change, &stored);
+    bitmap_free(&stored);
+    VECTOR_EACH (group, &self->groups) {
+        copy_done(self, id, *group);
+        copy_deliveries(self, id, *group);
     }
+    exports_find(self, id)->journal_seq = journal_position(&self->journal);
+    return true;
+}
+
+static void cut(struct partition_state *self, struct task *task, const struct export_state *state)
+{
+    if (!state->cut && !export_cut(self, task, state->id))
+        return;
     task_set_count(task, state->pinned.count);
     task_wrote(self, task);
 }
 
-static void pass(struct partition_state *self, const struct export_state *state, uint64_t seq)
+void export_pass(struct partition_state *self, const struct export_state *state, uint64_t seq)
 {
     if (state->holds_transfers || seq > state->passed)
         change_record(self, &(Journal__Change)CHANGE(EXPORT_PASSED, .number = state->id,
@@ -141,7 +146,7 @@ static void read_part(struct partition_state *self, struct task *task,
         task_fail(self, task, WIRE__STATUS__INVALID, "the export does not go on from that cursor");
         return;
     }
-    pass(self, state, cursor.through);
+    export_pass(self, state, cursor.through);
     task->journal_seq = state->journal_seq;
     export_parts_read(self, task, state, cursor);
 }
@@ -152,7 +157,9 @@ void handle_export(struct partition_state *self, struct task *task)
     struct export_state *state = exports_find(self, asked->id);
     if (state)
         state->ends_at_ms = 0;
-    if (asked->step == WIRE__EXPORT__STEP__KEEP) {
+    if (mirrors_find(self, asked->id)) {
+        task_fail(self, task, WIRE__STATUS__INVALID, "that id is a mirror's; choose another");
+    } else if (asked->step == WIRE__EXPORT__STEP__KEEP) {
         task->concluded = true;
     } else if (asked->step == WIRE__EXPORT__STEP__BEGIN) {
         begin(self, task);
@@ -167,7 +174,7 @@ void handle_export(struct partition_state *self, struct task *task)
     } else if (asked->step == WIRE__EXPORT__STEP__CUT) {
         cut(self, task, state);
     } else if (asked->step == WIRE__EXPORT__STEP__RESUME && state->cut) {
-        pass(self, state, 0);
+        export_pass(self, state, 0);
         task_wrote(self, task);
     } else if (asked->step == WIRE__EXPORT__STEP__READ && state->cut) {
         read_part(self, task, state);
@@ -180,6 +187,8 @@ void export_end_silent(struct partition_state *self)
 {
     for (size_t i = self->exports.count; i-- > 0;) {
         struct export_state *state = &self->exports.items[i];
+        if (mirrors_find(self, state->id))
+            continue;
         if (!state->ends_at_ms)
             state->ends_at_ms = self->now.steady_ms + state->timeout_ms;
         if (state->ends_at_ms > self->now.steady_ms)

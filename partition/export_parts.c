@@ -1,7 +1,7 @@
 #include "partition/export_parts.h"
 
 enum {
-    PART_WAIT_MS = 500, /* scattered messages are slow to gather: a part goes with what it has */
+    PART_WAIT_MS = 500,
 };
 
 /* A lease is copied as one that has lapsed: its holder cannot settle it in another queue. */
@@ -41,6 +41,21 @@ static void fail_unsound(struct partition_state *self, struct task *task)
               "the export's record does not fit the partition; run the export again");
 }
 
+bool export_parts_overdue(const struct partition_state *self, const struct task *task)
+{
+    return task->arrived_ms + PART_WAIT_MS <= self->now.steady_ms && task->reply->last_seq;
+}
+
+Wire__StoredMessages *export_parts_stored(struct task *task, uint64_t through)
+{
+    struct reply *reply = task->reply;
+    Wire__StoredMessages *stored = task_message(task, &wire__stored_messages__descriptor);
+    stored->through = through;
+    stored->messages = reply_messages(reply);
+    stored->only_groups = reply_column(reply, &reply->only_groups, &stored->n_only_groups);
+    return stored;
+}
+
 static void read_messages(struct partition_state *self, struct task *task,
                           const struct export_state *state, Wire__ExportCursor cursor)
 {
@@ -60,15 +75,11 @@ static void read_messages(struct partition_state *self, struct task *task,
         fail_unsound(self, task);
         return;
     }
-    bool overdue = task->arrived_ms + PART_WAIT_MS <= self->now.steady_ms;
-    if (filling == FILL_WAITING && !(overdue && reply->last_seq))
+    if (filling == FILL_WAITING && !export_parts_overdue(self, task))
         return;
     bool more = bitmap_last(&state->pinned) > reply->last_seq;
-    Wire__StoredMessages *stored = task_message(task, &wire__stored_messages__descriptor);
-    stored->through = cursor.through = more ? reply->last_seq : state->tail;
-    stored->messages = reply_messages(reply);
-    stored->only_groups = reply_column(reply, &reply->only_groups, &stored->n_only_groups);
-    answer_part(task, WIRE__PART__KIND_MESSAGES, stored, cursor);
+    cursor.through = more ? reply->last_seq : state->tail;
+    answer_part(task, WIRE__PART__KIND_MESSAGES, export_parts_stored(task, cursor.through), cursor);
 }
 
 /* The files of the export's tables are numbered in the order of the groups' ids, and then from the
@@ -146,7 +157,7 @@ static void read_group(struct partition_state *self, struct task *task, Protobuf
 /* A part's dedup ids, as they are found. */
 struct id_columns {
     const struct partition_state *state;
-    uint64_t tail;
+    uint64_t after, tail;
     struct search search;
     VECTOR(uint32_t) sizes;
     VECTOR(uint64_t) seqs, times_ms;
@@ -168,7 +179,7 @@ static enum visit add_id(void *context, const struct row *row)
     if (row->place.key > columns->tail || columns->seqs.count == LIMIT_PART_ROWS ||
         columns->ids.size >= LIMIT_ANSWER_BYTES)
         return VISIT_END;
-    if (!dedup_row_counts(columns->state, row))
+    if (row->place.key <= columns->after || !dedup_row_counts(columns->state, row))
         return VISIT_ON;
     VECTOR_PUSH(&columns->sizes, (uint32_t)row->data.size);
     VECTOR_PUSH(&columns->seqs, row->place.key);
@@ -205,6 +216,7 @@ static void read_dedup_ids(struct partition_state *self, struct task *task,
         task->release_work = release_ids;
         *columns =
             (struct id_columns){.state = self,
+                                .after = cursor.dedup_seq,
                                 .tail = state->tail,
                                 .search = {.from = {lesser(cursor.dedup_seq, state->tail) + 1, 0},
                                            .last_key = UINT64_MAX}};

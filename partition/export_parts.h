@@ -9,6 +9,11 @@
 void export_parts_read(struct partition_state *self, struct task *task,
                        const struct export_state *state, Wire__ExportCursor cursor);
 
+/* Scattered messages are slow to gather, so in time a part goes with what the task's reply has. */
+bool export_parts_overdue(const struct partition_state *self, const struct task *task);
+/* The task's reply as a part. */
+Wire__StoredMessages *export_parts_stored(struct task *task, uint64_t through);
+
 /* Room for the columns of one part. */
 struct delivery_columns {
     uint64_t seqs[LIMIT_PART_ROWS];

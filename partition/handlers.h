@@ -30,6 +30,9 @@
     X(READ, handle_read)                   \
     X(PRODUCE, handle_produce)             \
     X(COMMIT, handle_commit)               \
+    X(FOLLOW, handle_follow)               \
+    X(APPLY, handle_apply)                 \
+    X(UNMIRROR, handle_unmirror)           \
     X(FIND, handle_find)                   \
     X(SKIP_SELECTED, handle_skip_selected) \
     X(REDRIVE_SELECTED, handle_redrive)
@@ -57,5 +60,10 @@ void commit_note(struct partition_state *self, const struct group *group,
 
 /* Before a step's tasks: forgets old dedup ids, and hides redriven messages from other groups. */
 void enqueue_prepare(struct partition_state *self);
+/* Cuts the partition for an export or a mirror, which it begins if need be. If there is no room,
+ * the task fails. */
+bool export_cut(struct partition_state *self, struct task *task, uint64_t id);
+/* Lets go of the cut's messages up to `seq`. */
+void export_pass(struct partition_state *self, const struct export_state *state, uint64_t seq);
 /* Ends the exports whose clients have fallen silent. */
 void export_end_silent(struct partition_state *self);

@@ -51,7 +51,6 @@ static bool check_destination(struct partition_state *self, struct task *task, s
 static bool search(struct partition_state *self, struct task *task, const struct group *group,
                    bool has_destination)
 {
-    const struct coordinator_env *env = self->env;
     struct stored_message message;
     enum finding finding;
     while ((finding = selector_next_intact(self, task, group, selector_asked(task), &message)) ==
@@ -60,7 +59,7 @@ static bool search(struct partition_state *self, struct task *task, const struct
             (!has_destination && !transfer_can_return(self, &message)))
             continue;
         if (!has_destination &&
-            !may_send_to(self, task, env->queue_of(env->context, message.origin.partition)))
+            !may_send_to(self, task, transfer_origin_queue(self, &message.origin)))
             return false;
         bitmap_add_one(&task->found, task->searched);
     }

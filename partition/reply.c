@@ -38,7 +38,7 @@ void reply_destroy(struct partition_state *self, struct reply *reply)
     void *arrays[] = {
         reply->earlier_deliveries.items, reply->only_groups.items, reply->seq_steps.items,
         reply->time_steps.items,         reply->origins.items,     reply->id_counts.items,
-        reply->id_births.items,          reply->id_shifts.items};
+        reply->id_births.items,          reply->id_shifts.items,   reply->transferred.items};
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         free(arrays[i]);
     bitmap_free(&reply->seqs);
@@ -77,10 +77,12 @@ static ProtobufCBinaryData copy_to(uint8_t **room, struct slice bytes)
     return copy;
 }
 
-static void add_origin(struct reply *reply, size_t index, const struct message_origin *from)
+static void add_origin(struct reply *reply, size_t index, const struct message_origin *from,
+                       struct slice path)
 {
-    Wire__Origin *origin = memory_resize(NULL, sizeof(*origin) + from->queue.size +
-                                                   from->group_name.size + from->failure.size);
+    Wire__Origin *origin =
+        memory_resize(NULL, sizeof(*origin) + from->queue.size + from->group_name.size +
+                                from->failure.size + path.size);
     uint8_t *room = (uint8_t *)(origin + 1);
     wire__origin__init(origin);
     origin->index = (uint32_t)index;
@@ -92,6 +94,7 @@ static void add_origin(struct reply *reply, size_t index, const struct message_o
     origin->group = copy_to(&room, from->group_name);
     origin->deliveries = from->deliveries;
     origin->failure = copy_to(&room, from->failure);
+    origin->path = copy_to(&room, path);
     VECTOR_PUSH(&reply->origins, origin);
 }
 
@@ -136,9 +139,13 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
     if (message->header_count)
         add_headers(&reply->builder, message);
     if (message->has_origin)
-        add_origin(reply, index, &message->origin);
-    if (reply->for_export)
-        set_cell(&reply->only_groups, index, message->for_one_group ? message->only_group : 0);
+        add_origin(reply, index, &message->origin,
+                   reply->for_export ? message->path : (struct slice){0});
+    if (!reply->for_export)
+        return;
+    set_cell(&reply->only_groups, index, message->for_one_group ? message->only_group : 0);
+    set_cell(&reply->transferred, index, message->is_copy && message->dedup_id.size);
+    reply->batch_end = message->has_trailer ? seq : reply->batch_end;
 }
 
 static enum filling fill_range(struct partition_state *self, struct reply *reply,

@@ -16,7 +16,7 @@ struct column {
 struct reply {
     struct bitmap seqs; /* what it is to hold; once it is filled, what it holds */
     uint32_t group;
-    bool for_export; /* it has every group's messages, with their delays and only_groups */
+    bool for_export; /* it has every group's messages, with their delays, paths and only_groups */
     uint64_t passed; /* the last seq_id dealt with */
     size_t weight, most_weight;
     size_t charged_bytes;
@@ -24,6 +24,8 @@ struct reply {
 
     struct batch_builder builder;
     struct column earlier_deliveries, only_groups;
+    struct column transferred; /* these two are as in wire.FeedMessages */
+    uint64_t batch_end;
     VECTOR(uint64_t) seq_steps, time_steps;
     VECTOR(uint32_t) id_counts;
     VECTOR(uint64_t) id_births, id_shifts;

@@ -1,5 +1,7 @@
 #include "partition/selector.h"
 
+#include "consumer/transfer_plan.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -21,7 +23,7 @@ static struct slice failing_group(const struct partition_state *self,
 {
     if (origin->group_name.size)
         return origin->group_name;
-    const Wire__Queue *queue = self->env->queue_of(self->env->context, origin->partition);
+    const Wire__Queue *queue = transfer_origin_queue(self, origin);
     const Wire__Group *group = queue ? queue_group_with_id(queue, origin->group) : NULL;
     return group ? binary_slice(group->name) : (struct slice){0};
 }

@@ -67,6 +67,13 @@ const struct hold_kind hold_kinds[HOLD_KINDS] = {
          .remedy = "wait, or give the queue more partitions or its owner more --max-memory",
          .throttle = true},
 
+    [WIRE__HOLD__HOLD_SWITCH] =
+        {"switch",
+         .cause =
+             "nothing is handed out, as the queue waits for its leases before a switch to its copy",
+         .remedy = "wait, or call the switch off with `shardq queue promote --cancel` at the copy",
+         .throttle = true},
+
     [HOLD_KIND_UNKNOWN] = {"unknown",
                            .cause = "a newer node names a limit that this version does not know",
                            .remedy = "ask again with that version of shardq"},

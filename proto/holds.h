@@ -7,7 +7,7 @@
 
 enum {
     /* The kind that stands for every Hold which a newer node has and this version lacks. */
-    HOLD_KIND_UNKNOWN = 12,
+    HOLD_KIND_UNKNOWN = 13,
     HOLD_KINDS,
 };
 

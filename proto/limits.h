@@ -24,6 +24,8 @@ enum {
     LIMIT_NAME_BYTES = 80, /* of a queue, group, node or zone */
     LIMIT_COMMIT_METADATA_BYTES = 4096,
     LIMIT_REASON_BYTES = 1024, /* of a nack, and of the text that a selector looks for */
+    PATH_STEP_BYTES = 8 + 4,   /* of a dead letter's path: see consumer/dead_letter_path.h */
+    PATH_MOST_STEPS = 255,
     LIMIT_PARTITIONS = 64,
     LIMIT_GROUPS = 64,
     LIMIT_SHARDS = 1 << 16,

@@ -30,6 +30,10 @@ static const struct operation operations[] = {
        RESULT(QUEUE)),
     OP(PAUSE_GROUP, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
        .format = FORMAT_OF_PAUSED_GROUPS, RESULT(QUEUE)),
+    OP(PUT_COPY, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .format = FORMAT_OF_MIRRORS,
+       RESULT(QUEUE)),
+    OP(PROMOTE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, .awaits_owners = true,
+       .format = FORMAT_OF_MIRRORS, RESULT(QUEUE)),
     OP(IMPORT_QUEUE, NAMED_QUEUE, ACCESS_ADMIN, .mutates = true, RESULT(QUEUE)),
 
     OP(OPEN_SESSION, PARTITION, ACCESS_PRODUCE | ACCESS_CONSUME, .groupless = true,
@@ -70,6 +74,13 @@ static const struct operation operations[] = {
        .format = FORMAT_OF_SELECTORS, RESULT(COUNT)),
     OP(REDRIVE_SELECTED, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true,
        .format = FORMAT_OF_SELECTORS, RESULT(COUNT)),
+    /* A mirror learns the outcome of these two by asking where the copy stands. */
+    OP(FOLLOW, PARTITION, ACCESS_ADMIN, .streamed = true, .format = FORMAT_OF_MIRRORS,
+       RESULT(FEED)),
+    OP(APPLY, PARTITION, ACCESS_ADMIN, .appends = true, .streamed = true,
+       .format = FORMAT_OF_MIRRORS, RESULT(COPY)),
+    OP(UNMIRROR, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true,
+       .format = FORMAT_OF_MIRRORS, RESULT(COUNT)),
 };
 
 const struct operation *operation_of(Wire__Request__OpCase op)
@@ -86,6 +97,8 @@ bool operation_is_administrative(const Wire__Request *request)
     /* No message of an export can be read before its cut. */
     if (request->op_case == WIRE__REQUEST__OP_EXPORT_PARTITION)
         return request->export_partition->step == WIRE__EXPORT__STEP__CUT;
+    if (request->op_case == WIRE__REQUEST__OP_FOLLOW)
+        return request->follow->step == WIRE__FOLLOW__STEP__BEGIN;
     return !operation->streamed && (operation->rights == ACCESS_ADMIN ||
                                     (operation->mutates && operation->scope != SCOPE_PARTITION));
 }
@@ -121,6 +134,12 @@ ProtobufCBinaryData operation_queue_name(const Wire__Request *request)
         return request->create_group->queue;
     case WIRE__REQUEST__OP_PAUSE_GROUP:
         return request->pause_group->queue;
+    case WIRE__REQUEST__OP_PROMOTE:
+        return request->promote->name;
+    case WIRE__REQUEST__OP_PUT_COPY:
+        if (request->put_copy->source)
+            return request->put_copy->source->name;
+        break;
     case WIRE__REQUEST__OP_IMPORT_QUEUE:
         if (request->import_queue->queue)
             return request->import_queue->queue->name;

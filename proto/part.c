@@ -34,6 +34,8 @@ static bool origins_fit(const Wire__Messages *messages)
             (i && origin->index <= messages->origins[i - 1]->index) ||
             !name_valid(origin->queue.data, origin->queue.len) ||
             (origin->group.len && !name_valid(origin->group.data, origin->group.len)) ||
+            origin->path.len % PATH_STEP_BYTES ||
+            origin->path.len > (size_t)PATH_MOST_STEPS * PATH_STEP_BYTES ||
             origin->failure.len > LIMIT_REASON_BYTES ||
             (uint32_t)origin->reason > WIRE__ORIGIN__REASON__EXPIRED)
             return false;

@@ -1,7 +1,5 @@
 #include "sequencer/message.h"
 
-#include "proto/limits.h"
-
 enum {
     HAS_TRAILER = 1 << 0,
     HAS_KEY = 1 << 1,
@@ -17,7 +15,8 @@ enum {
     HAS_TIMESTAMP = 1 << 11,
     HAS_EXTRA = 1 << 12,
     HAS_FAILURE = 1 << 13,
-    KNOWN_FLAGS = 2 * HAS_FAILURE - 1,
+    DEDUP_IN_FORCE = 1 << 14,
+    KNOWN_FLAGS = 2 * DEDUP_IN_FORCE - 1,
 
     TIME_BYTES = 6,
     MORE_FLAGS_BYTES = 2,
@@ -51,11 +50,11 @@ static inline void put_sized(struct message_writer *writer, size_t width, struct
 
 static inline unsigned flags_of(const struct stored_message *message)
 {
-    unsigned more = (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) |
-                    (message->path.size ? HAS_PATH : 0) | (message->is_copy ? HAS_ID : 0) |
-                    (message->timestamp_ms ? HAS_TIMESTAMP : 0) |
-                    (message->extra.size ? HAS_EXTRA : 0) |
-                    (message->has_origin && message->origin.group_name.size ? HAS_FAILURE : 0);
+    unsigned more =
+        (message->delay_ms >> 32 ? HAS_LONG_DELAY : 0) | (message->path.size ? HAS_PATH : 0) |
+        (message->is_copy ? HAS_ID : 0) | (message->timestamp_ms ? HAS_TIMESTAMP : 0) |
+        (message->extra.size ? HAS_EXTRA : 0) | (message->dedup_in_force ? DEDUP_IN_FORCE : 0) |
+        (message->has_origin && message->origin.group_name.size ? HAS_FAILURE : 0);
     return (more ? more | HAS_MORE_FLAGS : 0) | (message->has_trailer ? HAS_TRAILER : 0) |
            (message->key.size ? HAS_KEY : 0) | (message->dedup_id.size ? HAS_DEDUP_ID : 0) |
            (message->delay_ms ? HAS_DELAY : 0) | (message->for_one_group ? HAS_ONLY_GROUP : 0) |
@@ -235,6 +234,7 @@ static bool get_options(struct message_reader *reader, unsigned flags,
     if (flags & HAS_PATH)
         message->path = get_bytes(reader, get_number(reader, 1) * PATH_STEP_BYTES);
     message->is_copy = flags & HAS_ID;
+    message->dedup_in_force = flags & DEDUP_IN_FORCE;
     if (message->is_copy) {
         message->id.birth = get_number(reader, 8);
         message->id.seq = get_number(reader, 8);
@@ -257,7 +257,7 @@ bool message_parse(struct slice bytes, struct stored_message *message)
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
     message->time_ms = load_le(bytes.data + 1, 4) | load_le(bytes.data + 5, 2) << 32;
     message->stamp_ms = message->time_ms;
-    message->is_copy = false;
+    message->is_copy = message->dedup_in_force = false;
     message->key = message->dedup_id = message->path = message->extra = (struct slice){0};
     message->delay_ms = message->timestamp_ms = 0;
     message->weight = (uint32_t)bytes.size;

@@ -12,19 +12,19 @@
  *   body
  *
  * The first byte's last flag announces sixteen more. Format 2 has six of them, for the six
- * parts before the body. The time is a stamp of sequencer/timeline.h. */
+ * parts before the body, and one for `dedup_in_force`. The time is a stamp of sequencer/timeline.h.
+ */
 #pragma once
 
 #include "base/bytes.h"
 #include "base/random.h"
+#include "proto/limits.h"
 
 enum {
     MESSAGE_PLAIN_BYTES = 7, /* what a message without options costs besides its body */
     HEADER_SIZE_BYTES = 4,
     DUPLICATE_INDEX_BYTES = 4,
     DUPLICATE_SEQ_BYTES = 8,
-    PATH_STEP_BYTES = 8 + 4,
-    PATH_MOST_STEPS = 255,
     DUPLICATE_BYTES = DUPLICATE_INDEX_BYTES + DUPLICATE_SEQ_BYTES,
 };
 
@@ -74,7 +74,8 @@ struct stored_message {
     bool for_one_group;
     bool has_origin;
     bool has_trailer;
-    bool is_copy; /* it has `id`, and its dedup id is only for show */
+    bool is_copy;        /* it has `id`, and its dedup id is only for show */
+    bool dedup_in_force; /* unless this is set too, as on what a mirror has brought */
 
     uint32_t only_group;
     const uint8_t *header_sizes;

@@ -64,7 +64,7 @@ static void note_message(struct producers *producers, uint64_t seq,
 void producers_replay(struct producers *producers, uint64_t seq,
                       const struct stored_message *message)
 {
-    if (!message->is_copy)
+    if (!message->is_copy || message->dedup_in_force)
         dedup_add(&producers->dedup, message->dedup_id, seq, message->time_ms);
     note_message(producers, seq, message);
 }

@@ -54,6 +54,9 @@
     X(upgrade_finalize_command) \
     X(export_command) \
     X(import_command) \
+    X(mirror_command) \
+    X(queue_promote_command) \
+    X(queue_unmirror_command) \
     X(rebuild_etcd_command) \
     X(bench_command) \
     X(version_command)

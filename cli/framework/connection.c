@@ -37,16 +37,18 @@ shardq_client *connection_open(const struct invocation *call)
     return connection_open_watched(call, report_unreachable, (void *)call);
 }
 
-shardq_client *connection_open_watched(const struct invocation *call,
-                                       void (*unreachable)(void *context, const char *problem),
-                                       void *context)
+/* `prefix` is that of the options that secure the connection. */
+static shardq_client *open_site(const struct invocation *call, const char *servers,
+                                const char *prefix,
+                                void (*unreachable)(void *context, const char *problem),
+                                void *context)
 {
     shardq_options options = {
-        .servers = option_text(call, "server"),
+        .servers = option_text(call, servers),
         .timeout_ms = (uint32_t)option_number(call, "timeout"),
-        .access_key = option_text(call, "access-key"),
-        .tls = option_switch(call, "tls"),
-        .tls_ca = option_text(call, "tls-ca"),
+        .access_key = option_text(call, phrase("%saccess-key", prefix).text),
+        .tls = option_switch(call, phrase("%stls", prefix).text),
+        .tls_ca = option_text(call, phrase("%stls-ca", prefix).text),
         .unreachable = unreachable,
         .context = context,
     };
@@ -58,6 +60,20 @@ shardq_client *connection_open_watched(const struct invocation *call,
     report("%s", shardq_error(memory_must(client)));
     shardq_close(client);
     return NULL;
+}
+
+shardq_client *connection_open_watched(const struct invocation *call,
+                                       void (*unreachable)(void *context, const char *problem),
+                                       void *context)
+{
+    return open_site(call, "server", "", unreachable, context);
+}
+
+shardq_client *connection_open_target(const struct invocation *call,
+                                      void (*unreachable)(void *context, const char *problem),
+                                      void *context)
+{
+    return open_site(call, "to", "to-", unreachable, context);
 }
 
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status)

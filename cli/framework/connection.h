@@ -12,6 +12,10 @@ shardq_client *connection_open(const struct invocation *call);
 shardq_client *connection_open_watched(const struct invocation *call,
                                        void (*unreachable)(void *context, const char *problem),
                                        void *context);
+/* The same for a second site, with --to and the options that begin with --to-. */
+shardq_client *connection_open_target(const struct invocation *call,
+                                      void (*unreachable)(void *context, const char *problem),
+                                      void *context);
 
 /* Returns the exit status for a call's result, and reports the client's error if it failed. */
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status);

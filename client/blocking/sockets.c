@@ -309,19 +309,33 @@ static void serve(struct client_socket *self, short events, struct client_sessio
     }
 }
 
-static bool list_polled(struct sockets *sockets, const struct pollfd *others, size_t other_count)
+static bool list_own(const struct sockets *sockets, struct buffer *polled)
 {
-    sockets->polled.size = 0;
-    bool listed = buffer_try_append(&sockets->polled, others, other_count * sizeof(*others));
+    bool listed = true;
     for (struct client_socket *self = sockets->list; self && listed; self = self->next) {
         bool writing = self->state == SOCKET_DIALING
                            ? self->dialer.state == DIALER_CONNECTING
                            : channel_awaits_room(&self->channel, self->write_blocked);
         struct pollfd entry = {.fd = self->channel.socket,
                                .events = POLLIN | (writing ? POLLOUT : 0)};
-        listed = buffer_try_append(&sockets->polled, &entry, sizeof(entry));
+        listed = buffer_try_append(polled, &entry, sizeof(entry));
     }
     return listed;
+}
+
+static bool list_polled(struct sockets *sockets, const struct pollfd *others, size_t other_count)
+{
+    sockets->polled.size = 0;
+    return buffer_try_append(&sockets->polled, others, other_count * sizeof(*others)) &&
+           list_own(sockets, &sockets->polled);
+}
+
+uint64_t sockets_watch(const struct sockets *sockets, struct buffer *polled, uint64_t deadline_ms)
+{
+    for (const struct client_socket *self = sockets->list; self; self = self->next)
+        deadline_ms =
+            self->state >= SOCKET_FAILED ? 0 : MIN(deadline_ms, self->dialer.move_on_at_ms);
+    return list_own(sockets, polled) ? deadline_ms : 0;
 }
 
 void sockets_poll(struct sockets *sockets, struct client_session *session, uint64_t deadline_ms,

@@ -27,4 +27,8 @@ void sockets_flush(struct sockets *sockets);
 void sockets_poll(struct sockets *sockets, struct client_session *session, uint64_t deadline_ms,
                   struct pollfd *others, size_t other_count);
 
+/* For a caller that waits on several sets at once: adds the struct pollfd that sockets_poll() would
+ * wait for, and gives `deadline_ms` or the earlier time at which that is to be called anyway. */
+uint64_t sockets_watch(const struct sockets *sockets, struct buffer *polled, uint64_t deadline_ms);
+
 uint64_t sockets_now_ms(void);

@@ -67,6 +67,11 @@ bool answer_fits(const Wire__Request *request, const Wire__Response *response)
         const Wire__Settings *settings = response->queue->settings;
         return settings && settings->partitions >= 1 && settings->partitions <= LIMIT_PARTITIONS;
     }
+    if (expected == WIRE__RESPONSE__RESULT_FEED)
+        return response->feed->mirror && (response->feed->kind_case != WIRE__FEED__KIND_MESSAGES ||
+                                          response->feed->messages->stored);
+    if (expected == WIRE__RESPONSE__RESULT_COPY)
+        return response->copy->cursor;
     if (expected == WIRE__RESPONSE__RESULT_SESSION)
         return response->session != 0;
     if (expected == WIRE__RESPONSE__RESULT_MESSAGES)

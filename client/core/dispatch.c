@@ -175,6 +175,8 @@ static void attempt(struct client_session *session, struct exchange *exchange,
         exchange->op.await.wait_ms = wait_ms;
     if (exchange->request.op_case == WIRE__REQUEST__OP_READ)
         exchange->op.read.wait_ms = wait_ms;
+    if (exchange->request.op_case == WIRE__REQUEST__OP_FOLLOW)
+        exchange->op.follow.wait_ms = wait_ms;
     if (!endpoint_attempt(session, endpoint, &exchange->request)) {
         exchange_give_up(session, exchange, SHARDQ_NO_MEMORY, "out of memory");
         return;

@@ -32,11 +32,12 @@ struct exchange {
         Wire__Await await;
         Wire__Read read;
         Wire__Find find;
-    } op; /* room for the op; a take, an await or a read must lie here, as its wait is rewritten */
+        Wire__Follow follow;
+    } op; /* room for the op; one that waits must lie here, as its wait is rewritten */
     struct endpoint *probe;   /* makes it one attempt at this endpoint, for the route alone */
     bool until_gone;          /* it is repeated until the answer is NO_QUEUE */
     bool outwaits_rate_limit; /* being throttled counts as progress */
-    uint64_t wait_until;      /* of a take, an await or a read */
+    uint64_t wait_until;      /* of an op that waits */
     uint64_t progress_at;     /* the timeout runs from here */
     uint64_t retry_at;
 

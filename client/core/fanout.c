@@ -99,6 +99,11 @@ static void start_subcall(struct client_call *call, struct subcall *subcall)
             exchange->op.read = *request->read;
             exchange->request.read = &exchange->op.read;
             exchange->wait_until = call->session->now + MIN(request->read->wait_ms, LIMIT_WAIT_MS);
+        } else if (request->op_case == WIRE__REQUEST__OP_FOLLOW) {
+            exchange->op.follow = *request->follow;
+            exchange->request.follow = &exchange->op.follow;
+            exchange->wait_until =
+                call->session->now + MIN(request->follow->wait_ms, LIMIT_WAIT_MS);
         }
     }
     exchange->request.caller = call->asked.caller;

@@ -148,6 +148,11 @@ void client_session_refused(struct client_session *session, uint64_t now_ms, uin
         endpoint->refusal = SHARDQ_DENIED;
 }
 
+uint64_t client_session_cluster_id(const struct client_session *session)
+{
+    return session->cluster_id;
+}
+
 bool client_session_has_connected(const struct client_session *session)
 {
     return session->welcomed;

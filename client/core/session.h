@@ -74,6 +74,8 @@ void client_session_refused(struct client_session *session, uint64_t now_ms, uin
 
 /* Whether any node has ever welcomed it. */
 bool client_session_has_connected(const struct client_session *session);
+/* The cluster that it keeps to, or 0 if none has named itself yet. */
+uint64_t client_session_cluster_id(const struct client_session *session);
 /* Whether calls are waiting while no node answers. If so, `text` has the cause and the remedy. */
 bool client_session_unreachable(const struct client_session *session, char *text, size_t size);
 

@@ -18,6 +18,7 @@ static bool waits(const Wire__Request *message)
 {
     return (message->op_case == WIRE__REQUEST__OP_TAKE && message->take->wait_ms) ||
            (message->op_case == WIRE__REQUEST__OP_READ && message->read->wait_ms) ||
+           (message->op_case == WIRE__REQUEST__OP_FOLLOW && message->follow->wait_ms) ||
            (message->op_case == WIRE__REQUEST__OP_AWAIT && message->await->wait_ms);
 }
 

@@ -62,6 +62,8 @@ void queues_decide_delete(struct node *node, struct request *request);
 void queues_decide_group(struct node *node, struct request *request);
 void queues_decide_pause(struct node *node, struct request *request);
 void imports_decide(struct node *node, struct request *request);
+void copies_decide_put(struct node *node, struct request *request);
+void copies_decide_promote(struct node *node, struct request *request);
 void desired_state_decide(struct node *node, struct request *request);
 void loss_decide(struct node *node, struct request *request);
 
@@ -74,6 +76,11 @@ void queues_write_new(struct node *node, struct request *request, Wire__Queue qu
 void queues_write_changed(struct node *node, struct request *request, Wire__Queue queue,
                           uint32_t new_groups);
 void queues_answer(struct node *node, struct request *request, const Wire__Queue *queue);
+
+/* imports.c. Makes the record of another site's queue fit for this one, in the request's memory. If
+ * that is true, the request is still the caller's. */
+bool imports_adopt(struct node *node, struct request *request, const Wire__Queue *given,
+                   Wire__Queue *queue);
 
 /* formats.c */
 void formats_finalize(struct node *node, struct request *request);

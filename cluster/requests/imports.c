@@ -3,6 +3,7 @@
 #include "cluster/requests/handlers.h"
 
 #include "cluster/catalog/settings.h"
+#include "proto/copies.h"
 
 static const char *check_groups(const Wire__Queue *given, uint32_t format)
 {
@@ -35,29 +36,46 @@ static bool has_unknown_fields(const Wire__Queue *given)
     return found;
 }
 
-static void begin(struct node *node, struct request *request, const Wire__Queue *given)
+bool imports_adopt(struct node *node, struct request *request, const Wire__Queue *given,
+                   Wire__Queue *queue)
 {
-    Wire__Settings settings = *given->settings;
-    if (settings.stripe > node->catalog.cluster->shards)
-        settings.stripe = 0;
+    if (!given->settings) {
+        request_fail(request, WIRE__STATUS__INVALID, "give the queue's settings");
+        return false;
+    }
+    Wire__Settings *settings = request_allocate(request, sizeof(*settings));
+    *settings = *given->settings;
+    if (settings->stripe > node->catalog.cluster->shards)
+        settings->stripe = 0;
     Wire__PutQueue unchanged = WIRE__PUT_QUEUE__INIT;
     unchanged.name = given->name;
-    const char *error = settings_change(&settings, &unchanged, false, node->catalog.cluster);
+    const char *error = settings_change(settings, &unchanged, false, node->catalog.cluster);
     error = error ? error : check_groups(given, node->catalog.cluster->format);
     if (has_unknown_fields(given))
         error = "this server does not know one of the queue's settings; upgrade it";
     if (error) {
         request_fail(request, WIRE__STATUS__INVALID, "%s", error);
-        return;
+        return false;
     }
-    Wire__Queue queue = WIRE__QUEUE__INIT;
-    queue.name = given->name;
-    queue.version = given->version;
-    queue.settings = &settings;
-    queue.n_groups = given->n_groups;
-    queue.groups = given->groups;
-    queue.created_at_ms = given->created_at_ms;
-    queue.made_fair = given->made_fair;
+    *queue = (Wire__Queue)WIRE__QUEUE__INIT;
+    queue->name = given->name;
+    queue->version = given->version;
+    queue->settings = settings;
+    queue->n_groups = given->n_groups;
+    queue->groups = given->groups;
+    queue->created_at_ms = given->created_at_ms;
+    queue->made_fair = given->made_fair;
+    queue->former_ids = request_allocate(request, LIMIT_FORMER_IDS * sizeof(uint64_t));
+    if (node->catalog.cluster->format >= FORMAT_OF_MIRRORS)
+        queue->n_former_ids = queue_former_ids_after(given, queue->former_ids);
+    return true;
+}
+
+static void begin(struct node *node, struct request *request, const Wire__Queue *given)
+{
+    Wire__Queue queue;
+    if (!imports_adopt(node, request, given, &queue))
+        return;
     queue.archive = given->archive;
     queue.importing = true;
     queues_write_new(node, request, queue);
@@ -70,7 +88,7 @@ void imports_decide(struct node *node, struct request *request)
     const Wire__Queue *given = import->queue;
     if (!given->archive || !given->settings) {
         request_fail(request, WIRE__STATUS__INVALID, "give the queue's settings and archive");
-    } else if (queue && queue->archive != given->archive) {
+    } else if (queue && (queue->archive != given->archive || queue->copy)) {
         request_fail(request, WIRE__STATUS__EXISTS,
                      "a queue of that name exists, and an import never overwrites one");
     } else if (!queue && import->finish) {

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "cluster/catalog/settings.h"
 #include "cluster/catalog/warnings.h"
+#include "proto/copies.h"
 #include "proto/part.h"
 
 enum {
@@ -44,12 +45,16 @@ const Wire__Queue *queues_named(const struct node *node, const struct request *r
                               binary_slice(operation_queue_name(request->call.request)));
 }
 
-/* Refuses and frees the request if its queue is being imported, or is missing and `needed`. */
+/* Refuses and frees the request if its queue is being imported, is a copy, or is missing and
+ * `needed`. */
 static bool may_change(struct request *request, const Wire__Queue *queue, bool needed)
 {
     ProtobufCBinaryData name = operation_queue_name(request->call.request);
     if (queue && queue->importing)
         request_fail(request, WIRE__STATUS__BUSY, STILL_IMPORTING, (int)name.len,
+                     (const char *)name.data);
+    else if (queue && queue_is_copy(queue))
+        request_fail(request, WIRE__STATUS__INVALID, IS_A_COPY, (int)name.len,
                      (const char *)name.data);
     else if (!queue && needed)
         request_fail(request, WIRE__STATUS__NO_QUEUE,
@@ -101,8 +106,8 @@ static void make_fair(struct node *node, struct request *request, const Wire__Qu
 {
     struct queue_entry *entry = catalog_queue(&node->catalog, binary_slice(queue->name));
     if (!queue->settings->unordered || queue->made_fair || queue->importing ||
-        node->catalog.cluster->format < FORMAT_OF_TENANTS || node->metadata.down ||
-        node->env.now.steady_ms < entry->make_fair_at_ms)
+        queue_is_copy(queue) || node->catalog.cluster->format < FORMAT_OF_TENANTS ||
+        node->metadata.down || node->env.now.steady_ms < entry->make_fair_at_ms)
         return;
     entry->make_fair_at_ms = node->env.now.steady_ms + MAKE_FAIR_RETRY_MS;
     Wire__Settings settings = *queue->settings;

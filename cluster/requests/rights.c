@@ -108,6 +108,8 @@ static const Wire__Settings *settings_given(const Wire__Request *message)
     case WIRE__REQUEST__OP_CREATE_QUEUE:
     case WIRE__REQUEST__OP_UPDATE_QUEUE:
         return message->create_queue->settings;
+    case WIRE__REQUEST__OP_PUT_COPY:
+        return message->put_copy->source ? message->put_copy->source->settings : NULL;
     case WIRE__REQUEST__OP_IMPORT_QUEUE:
         return message->import_queue->queue ? message->import_queue->queue->settings : NULL;
     default:

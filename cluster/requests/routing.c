@@ -223,7 +223,9 @@ static void take_transfer_response(struct node *node, const Wire__Forwarded *for
     const Wire__Response *response = arena_decode(&arena, &wire__response__descriptor,
                                                   forwarded->message.data, forwarded->message.len);
     if (response && source && partition_ready(source)) {
-        coordinator_transferred(source->coordinator, response->id, response->status);
+        coordinator_transferred(
+            source->coordinator, response->id, response->status,
+            response->result_case == WIRE__RESPONSE__RESULT_COUNT ? response->count : 0);
         partition_wake(node, source);
     }
     arena_free(&arena);

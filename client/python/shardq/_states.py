@@ -23,6 +23,7 @@ HOLDS = (
     "sessions",
     "damage",
     "indexing",
+    "switch",
 )
 BUSIEST_TENANTS = 5
 

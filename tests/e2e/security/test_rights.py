@@ -62,6 +62,11 @@ OPERATIONS = {
     "find": (CONSUME, {}),
     "skip_selected": (ADMIN, {1: 1}),
     "redrive_selected": (ADMIN, {}),
+    "put_copy": (ADMIN, {1: {1: QUEUE}}),
+    "promote": (ADMIN, {1: QUEUE}),
+    "follow": (ADMIN, {}),
+    "apply": (ADMIN, {}),
+    "unmirror": (ADMIN, {}),
     "transfer": (set(), {}),
     "delete_queue": (ADMIN, {1: QUEUE}),
 }

@@ -8,7 +8,7 @@ START_TEST(a_group_has_no_oldest_message_once_its_last_has_left)
     rig_enqueue(rig, "a");
     rig_pass(rig, 2000);
     rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
-    coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__OK);
+    coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__OK, 0);
     Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
     coordinator_stats(rig->coordinator, rig->groups[0].id, rig->now, &rig->arena, &stats);
     ck_assert_uint_eq(stats.depth, 0);
@@ -66,7 +66,7 @@ START_TEST(dead_letters_stay_while_their_queue_is_deleted)
     rig_enqueue(rig, "a");
     rig_settle_all(rig, rig_receive(rig, 1), NACK, 0);
     rig->peer = NULL;
-    coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__NO_QUEUE);
+    coordinator_transferred(rig->coordinator, rig->transfer->number, WIRE__STATUS__NO_QUEUE, 0);
     rig->transfer = NULL;
     rig_pass(rig, 5000);
     ck_assert(!rig->transfer);
@@ -237,7 +237,7 @@ START_TEST(dead_letters_wait_while_their_queue_is_at_its_max_bytes)
         Wire__Status status =
             rig_ask(dead, rig_request(dead, WIRE__REQUEST__OP_TRANSFER, sent))->status;
         rig->transfer = NULL;
-        coordinator_transferred(rig->coordinator, sent->number, status);
+        coordinator_transferred(rig->coordinator, sent->number, status, 0);
         ck_assert_uint_le(rig_describe(dead)->stored_bytes, 4096);
         if (status == WIRE__STATUS__FULL) {
             ck_assert(rig_describe(rig)->holds & 1 << WIRE__HOLD__HOLD_DEAD_LETTER_FULL);

@@ -169,9 +169,10 @@ void rig_deliver(struct rig *rig, bool answered)
     const Wire__Transfer *sent = rig->transfer;
     INVARIANT(sent);
     rig->transfer = NULL;
-    rig_do(rig->peer, rig_request(rig->peer, WIRE__REQUEST__OP_TRANSFER, sent));
+    uint64_t tail =
+        rig_do(rig->peer, rig_request(rig->peer, WIRE__REQUEST__OP_TRANSFER, sent))->count;
     if (answered)
-        coordinator_transferred(rig->coordinator, sent->number, WIRE__STATUS__OK);
+        coordinator_transferred(rig->coordinator, sent->number, WIRE__STATUS__OK, tail);
     rig_settle(rig);
 }
 

@@ -1,0 +1,167 @@
+/* shardq mirror: drives backup/mirror/ with a client of each site, until it is interrupted. */
+#include "backup/mirror/mirror.h"
+
+#include "base/memory.h"
+#include "cli/commands/commands.h"
+#include "cli/framework/connection.h"
+#include "cli/framework/interrupt.h"
+#include "cli/framework/options.h"
+#include "cli/framework/output.h"
+#include "client/blocking/client.h"
+
+#include <limits.h>
+#include <malloc.h>
+
+enum {
+    KEPT_FREE_BYTES = 32 << 20,
+};
+
+static void report_event(void *context, const char *queue, const char *sentence)
+{
+    const struct invocation *call = context;
+    if (option_switch(call, "json")) {
+        json_t *event = json_object();
+        json_object_set_new(event, "queue", queue ? json_string(queue) : json_null());
+        json_object_set_new(event, "event", json_printable(slice_of_text(sentence)));
+        print_json(event);
+        (void)fflush(stdout);
+    } else {
+        report("%s%s%s", queue ? queue : "", queue ? ": " : "", sentence);
+    }
+}
+
+static void report_source_away(void *context, const char *problem)
+{
+    report_event(context, NULL, phrase("at the source: %s. Still trying", problem).text);
+}
+
+static void report_target_away(void *context, const char *problem)
+{
+    report_event(context, NULL, phrase("at the target: %s. Still trying", problem).text);
+}
+
+/* Waits for either site, for an interrupt, or until that time. */
+static void wait_for_sites(shardq_client *const sites[2], struct buffer *polled,
+                           uint64_t deadline_ms)
+{
+    struct pollfd wake = {.fd = sites[0]->wake_fd, .events = POLLIN};
+    polled->size = 0;
+    buffer_append(polled, &wake, sizeof(wake));
+    for (size_t i = 0; i < 2; i++)
+        deadline_ms =
+            sockets_watch(&sites[i]->sockets, polled, MIN(deadline_ms, sites[i]->deadline_ms));
+    uint64_t now_ms = sockets_now_ms();
+    poll((struct pollfd *)polled->data, polled->size / sizeof(wake),
+         (int)MIN(MAX(deadline_ms, now_ms) - now_ms, INT_MAX));
+}
+
+/* A site that refuses the mirror from the start will not come round. One that is away may. */
+static enum exit_status check_sites(shardq_client *const sites[2])
+{
+    static const char *const names[] = {"source", "target"};
+    for (size_t i = 0; i < 2; i++) {
+        Wire__Empty empty = WIRE__EMPTY__INIT;
+        shardq_status status;
+        do
+            status = client_command(sites[i], &(Wire__Request)REQUEST_OF(PING, ping, &empty));
+        while (status == SHARDQ_UNAVAILABLE && !interrupt_count());
+        if (interrupt_count())
+            return EXIT_DONE;
+        if (status != SHARDQ_OK) {
+            report("at the %s: %s", names[i], shardq_error(sites[i]));
+            return EXIT_FAILED;
+        }
+        interrupt_catch(sites[1 - i]);
+    }
+    uint64_t source_id = client_session_cluster_id(sites[0]->session);
+    if (!source_id || source_id != client_session_cluster_id(sites[1]->session))
+        return EXIT_DONE;
+    report("--server and --to are the same cluster; name the source with --server, and the other "
+           "site with --to");
+    return EXIT_USAGE;
+}
+
+static void mirror_until_interrupted(const struct invocation *call, shardq_client *const sites[2])
+{
+    /* Feeds come and go by the megabyte, and memory fresh from the kernel costs page faults. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+    struct mirror_client *mirror = mirror_create(&(struct mirror_config){
+        .source = sites[0]->session,
+        .target = sites[1]->session,
+        .names = call->arguments,
+        .name_count = call->argument_count,
+        .keep_bytes = option_number(call, "keep"),
+        .label = option_text(call, option_given(call, "name") ? "name" : "to"),
+        .context = (void *)call,
+        .report = report_event});
+    struct buffer polled = {0};
+    while (!interrupt_count()) {
+        uint64_t deadline_ms = mirror_step(mirror, sockets_now_ms());
+        /* These send what the step has started. An answer that they read needs another step. */
+        for (size_t i = 0; i < 2; i++)
+            client_turn(sites[i], false, -1);
+        bool answered = false;
+        for (size_t i = 0; i < 2; i++)
+            while (client_session_finished(sites[i]->session))
+                answered = true;
+        if (!answered)
+            wait_for_sites(sites, &polled, deadline_ms);
+    }
+    buffer_free(&polled);
+    mirror_destroy(mirror);
+}
+
+static enum exit_status run_mirror(const struct invocation *call)
+{
+    if (!option_given(call, "to")) {
+        report("name the site that is to have the copies with --to");
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < call->argument_count; i++)
+        if (!option_check(&(struct option_spec){.kind = OPTION_NAME}, "QUEUE", call->arguments[i],
+                          &(uint64_t){0}))
+            return EXIT_USAGE;
+    shardq_client *sites[2] = {connection_open_watched(call, report_source_away, (void *)call)};
+    if (sites[0])
+        sites[1] = connection_open_target(call, report_target_away, (void *)call);
+    enum exit_status status = EXIT_USAGE;
+    if (sites[1]) {
+        interrupt_catch(sites[0]);
+        status = check_sites(sites);
+    }
+    if (status == EXIT_DONE)
+        mirror_until_interrupted(call, sites);
+    interrupt_detach();
+    shardq_close(sites[0]);
+    shardq_close(sites[1]);
+    return status;
+}
+
+static const struct option_spec mirror_options[] = {
+    {"to", OPTION_TEXT, "HOST:PORT,...",
+     .help = "nodes of the site that has the copies (required)"},
+    {"to-access-key", OPTION_SECRET, "ID:SECRET",
+     .help = "only as SHARDQ_TO_ACCESS_KEY, not as a flag"},
+    {"to-access-key-file", OPTION_TEXT, "FILE", .help = "a file that holds that site's access key"},
+    {"to-tls-ca", OPTION_TEXT, "FILE", .help = "use TLS to that site, and trust this authority"},
+    {"to-tls", OPTION_SWITCH, .help = "use TLS to that site, and trust the system's authorities"},
+    {"keep", OPTION_SIZE, .help = "how far a queue's copy may fall behind before its mirror breaks",
+     .default_value = "10GiB", .least = 64 << 10},
+    {"name", OPTION_NAME, "NAME", .help = "what the source calls this mirror (default: --to)",
+     .variable = "SHARDQ_MIRROR_NAME"},
+    {0},
+};
+
+const struct command mirror_command = {
+    .name = "mirror",
+    .arguments = "[QUEUE...]",
+    .summary = "Keep copies of all queues, or of those named, at a second site",
+    .details =
+        "--server is the source. It runs until Ctrl-C, and goes on from where the copies stand\n"
+        "when it is run again. The queues that dead letters go to are copied too.",
+    .example = "shardq mirror orders --server 10.0.0.1:7470 --to 10.1.0.1:7470",
+    .client = true,
+    .options = mirror_options,
+    .run = run_mirror,
+};
