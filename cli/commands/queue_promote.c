@@ -11,7 +11,7 @@
 #include "cli/framework/options.h"
 #include "cli/framework/output.h"
 #include "client/blocking/client.h"
-#include "proto/copies.h"
+#include "proto/mirroring.h"
 
 #include <inttypes.h>
 
@@ -75,34 +75,13 @@ static shardq_status move(const struct invocation *call, struct promotion *each,
     return status;
 }
 
-/* The worst of its partitions, or their sum. */
-static Wire__CopyState copy_state(const struct promotion *each)
+static struct mirroring sum_partitions(const struct promotion *each)
 {
-    Wire__CopyState all = WIRE__COPY_STATE__INIT;
-    all.whole = true;
-    for (const struct client_answer *answer = each->partitions->answers; answer;
-         answer = answer->next) {
-        const Wire__CopyState *state = answer->response->partition->copy;
-        all.whole &= state && state->whole;
-        if (!state)
-            continue;
-        all.broken = state->broken ? state->broken : all.broken;
-        all.abandoned_leases += state->abandoned_leases;
-        all.lag_messages += state->lag_messages;
-        all.lag_ms = MAX(all.lag_ms, state->lag_ms);
-        all.silent_ms = MAX(all.silent_ms, state->silent_ms);
-    }
-    return all;
-}
-
-static bool is_handed_over(const struct promotion *each)
-{
+    struct mirroring sum = {0};
     for (const struct client_answer *answer = each->partitions->answers; answer;
          answer = answer->next)
-        for (size_t i = 0; i < answer->response->partition->n_mirrors; i++)
-            if (answer->response->partition->mirrors[i]->handed_over)
-                return true;
-    return false;
+        mirroring_add_partition(&sum, answer->response->partition);
+    return sum;
 }
 
 static shardq_status unmirror(const struct invocation *call, const char *queue, bool take_back,
@@ -128,31 +107,14 @@ static shardq_status unmirror(const struct invocation *call, const char *queue, 
 
 static bool may_promote(const struct invocation *call, const struct promotion *each)
 {
-    bool force = option_switch(call, "force");
-    bool cancel = option_switch(call, "cancel");
-    Wire__CopyState state = copy_state(each);
-    if (is_handed_over(each) && !force)
-        report("%s has been handed over to its copy. If that site is lost, --force makes this one "
-               "serve again",
-               each->name);
-    else if (!each->queue->copy && !is_handed_over(each))
-        report("%s is no mirror's copy; give --server the site that has the copy", each->name);
-    else if (!queue_is_copy(each->queue) || cancel || (force && state.whole))
-        return true;
-    else if (force)
-        report("the copy %s is not whole yet, so there is nothing to promote; let its mirror "
-               "finish, or delete it",
-               each->name);
-    else if (state.broken)
-        report("the mirror of %s is broken, because %s; delete the copy to start anew, or take it "
-               "as it is with --force",
-               each->name, break_cause(state.broken));
-    else if (each->queue->copy->source_deleted)
-        report("the source of %s has been deleted; take the copy as it is with --force",
-               each->name);
-    else
-        return true;
-    return false;
+    enum promotion_kind kind = option_switch(call, "force")    ? PROMOTION_FORCED
+                               : option_switch(call, "cancel") ? PROMOTION_CANCELLED
+                                                               : PROMOTION_PLANNED;
+    struct mirroring sum = sum_partitions(each);
+    struct mirror_words refusal = promotion_refusal(each->queue, &sum, kind);
+    if (*refusal.text)
+        report("%s", refusal.text);
+    return !*refusal.text;
 }
 
 static void warn_of_dead_letter_copy(const struct invocation *call, const struct promotion *each)
@@ -187,7 +149,7 @@ static json_t *list_tails(const struct promotion *each, struct buffer *text)
 
 static void print_promoted(const struct invocation *call, const struct promotion *each)
 {
-    Wire__CopyState state = copy_state(each);
+    Wire__CopyState state = sum_partitions(each).copy;
     bool forced = state_of(each) == WIRE__COPY__STATE__FORCED;
     struct buffer tails = {0};
     json_t *object = json_pack("{ss sb sb so sI sI sI}", "name", each->name, "promoted", true,
@@ -217,7 +179,7 @@ static void print_promoted(const struct invocation *call, const struct promotion
 
 static shardq_status force(const struct invocation *call, struct promotion *each)
 {
-    if (!is_handed_over(each))
+    if (!sum_partitions(each).handed_over)
         return move(call, each, WIRE__COPY__STATE__FORCED);
     shardq_status status = unmirror(call, each->name, true, &(uint64_t){0});
     each->taken_back = status == SHARDQ_OK;
@@ -241,7 +203,7 @@ static shardq_status watch(const struct invocation *call, struct promotion *each
     while (status == SHARDQ_OK && queue_is_copy(each->queue) &&
            state_of(each) != WIRE__COPY__STATE__FOLLOWING && !interrupt_count() &&
            clock_ms(CLOCK_MONOTONIC) < give_up_ms) {
-        Wire__CopyState state = copy_state(each);
+        Wire__CopyState state = sum_partitions(each).copy;
         if (state.broken || (state.silent_ms > option_number(call, "timeout")))
             break;
         if (state.lag_messages < least_behind) {
@@ -294,8 +256,7 @@ static enum exit_status switch_all(const struct invocation *call, struct promoti
     shardq_status status = SHARDQ_OK;
     interrupt_catch(NULL);
     for (size_t i = 0; i < count; i++) {
-        all[i].attempt =
-            all[i].queue->copy->attempt + (state_of(&all[i]) == WIRE__COPY__STATE__FOLLOWING);
+        all[i].attempt = promotion_attempt(all[i].queue->copy);
         if (status == SHARDQ_OK && !cancel)
             status = move(call, &all[i], WIRE__COPY__STATE__ASKED);
     }

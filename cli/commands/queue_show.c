@@ -1,6 +1,7 @@
 /* shardq queue list and show: a queue's settings and state, as text or JSON. */
 #include "cli/commands/commands.h"
 #include "cli/commands/queue_limits.h"
+#include "cli/commands/queue_mirrors.h"
 #include "cli/commands/queue_view.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/options.h"
@@ -9,6 +10,7 @@
 #include "proto/settings.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static json_t *settings_json(const shardq_queue *queue)
 {
@@ -37,9 +39,44 @@ static json_t *queue_json(const shardq_queue *queue)
         if (shardq_group_is_paused(queue, queue->groups[i]))
             json_array_append_new(paused_groups, json_printable(slice_of_text(queue->groups[i])));
     json_set_flag(object, "importing", queue->importing);
+    json_set_flag(object, "is_copy", queue_is_a_copy(queue));
     json_set_text(object, "created_at", format_time(queue->created_at_ms).text);
     json_object_set_new(object, "settings", settings_json(queue));
     return object;
+}
+
+/* ---- queue list */
+
+/* Only a queue's partitions know of its mirrors, so this describes every queue. */
+static shardq_status list_mirrored(const struct invocation *call, const shardq_queue *queues,
+                                   size_t count)
+{
+    struct buffer names = {0}; /* The list itself lasts only until the next call. */
+    for (size_t i = 0; i < count; i++)
+        buffer_append(&names, queues[i].name, strlen(queues[i].name) + 1);
+    bool as_json = option_switch(call, "json");
+    struct table table = {0};
+    if (!as_json)
+        table_row(&table, QUEUE_MIRRORS_HEADING);
+    shardq_status status = SHARDQ_OK;
+    for (size_t at = 0; at < names.size && status == SHARDQ_OK;) {
+        const char *name = (const char *)names.data + at;
+        at += strlen(name) + 1;
+        struct queue_view view;
+        status = shardq_queue_describe(call->client, name, &view.queue, &view.partitions);
+        if (status == SHARDQ_OK && !as_json) {
+            queue_mirrors_add_listing(&table, view);
+        } else if (status == SHARDQ_OK && queue_is_mirrored(view)) {
+            json_t *object = queue_json(view.queue);
+            queue_mirrors_json(object, view);
+            print_json(object);
+        } else if (status == SHARDQ_NO_QUEUE) {
+            status = SHARDQ_OK; /* It has just been deleted. */
+        }
+    }
+    table_print(&table);
+    buffer_free(&names);
+    return status;
 }
 
 static enum exit_status run_list(const struct invocation *call)
@@ -47,12 +84,17 @@ static enum exit_status run_list(const struct invocation *call)
     const shardq_queue *queues = NULL;
     size_t count = 0;
     shardq_status status = shardq_queue_list(call->client, call->arguments[0], &queues, &count);
+    if (status == SHARDQ_OK && option_switch(call, "mirrors"))
+        return connection_outcome(call->client, list_mirrored(call, queues, count));
+    /* A script takes each line for a name, so only a terminal gets the marks. */
+    bool marked = isatty(STDOUT_FILENO);
     struct buffer name = {0};
     for (size_t i = 0; status == SHARDQ_OK && i < count; i++) {
         if (option_switch(call, "json"))
             print_json(queue_json(&queues[i]));
         else
-            puts(printable(&name, slice_of_text(queues[i].name)));
+            printf("%s%s\n", printable(&name, slice_of_text(queues[i].name)),
+                   marked ? queue_mirrors_mark((struct queue_view){.queue = &queues[i]}) : "");
     }
     buffer_free(&name);
     return connection_outcome(call->client, status);
@@ -95,6 +137,7 @@ static void print_queue_json(struct queue_view view, const char *group)
         json_array_append_new(partitions, partition);
     }
     queue_limits_json(object, view);
+    queue_mirrors_json(object, view);
     print_json(object);
 }
 
@@ -130,7 +173,8 @@ static void print_summary(struct queue_view view, const char *group)
     const shardq_settings *settings = &view.queue->settings;
     shardq_group_state state = group_in_queue(view, group);
     struct table table = {0};
-    table_row(&table, "queue\t%s%s%s", view.queue->name, settings->paused ? " (paused)" : "",
+    table_row(&table, "queue\t%s%s%s%s", view.queue->name, queue_mirrors_mark(view),
+              settings->paused ? " (paused)" : "",
               view.queue->importing ? " (not wholly imported)" : "");
     table_row(&table, "depth\t%" PRIu64 " in the group %s%s", state.depth, group,
               shardq_group_is_paused(view.queue, group) ? " (paused)" : "");
@@ -143,6 +187,7 @@ static void print_summary(struct queue_view view, const char *group)
     if (state.redriving)
         table_row(&table, "redriving\t%" PRIu64, state.redriving);
     queue_limits_add_rows(&table, view);
+    queue_mirrors_add_rows(&table, view);
     add_setting_rows(&table, view.queue);
     table_print(&table);
 }
@@ -206,12 +251,19 @@ static enum exit_status run_show(const struct invocation *call)
     return EXIT_DONE;
 }
 
+static const struct option_spec list_options[] = {
+    {"mirrors", OPTION_SWITCH, .help = "only sources and copies, each with its state and its lag",
+     .variable = "SHARDQ_LIST_MIRRORS"},
+    {0},
+};
+
 const struct command queue_list_command = {
     .name = "queue list",
     .arguments = "[PREFIX]",
     .summary = "List the queues, a name a line",
     .example = "shardq queue list billing. --json",
     .client = true,
+    .options = list_options,
     .run = run_list,
 };
 

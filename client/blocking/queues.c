@@ -1,4 +1,6 @@
 /* Making, changing, listing and describing queues and their groups. */
+#include "client/blocking/queues.h"
+
 #include "client/blocking/client.h"
 #include "proto/holds.h"
 #include "proto/settings.h"
@@ -19,7 +21,7 @@ struct described_routes {
 
 /* Likewise, what shardq_partition_state has no member for lies just before its groups. */
 struct described_groups {
-    uint64_t stored_bytes;
+    const Wire__PartitionState *answer;
     size_t hold_count;
     shardq_hold holds[HOLD_KINDS];
     size_t tenant_count;
@@ -257,7 +259,7 @@ static bool unpack_queue(struct result_memory *memory, const Wire__Queue *from)
 
 static void unpack_limits(const Wire__PartitionState *from, struct described_groups *to)
 {
-    *to = (struct described_groups){.stored_bytes = from->stored_bytes,
+    *to = (struct described_groups){.answer = from,
                                     .tenant_count = MIN(from->n_tenants, LIMIT_BUSIEST_TENANTS)};
     for (unsigned kind = 0; kind < HOLD_KINDS; kind++)
         if (holds_have(from->holds, kind))
@@ -392,5 +394,15 @@ const shardq_tenant *shardq_partition_tenant(const shardq_partition_state *parti
 
 uint64_t shardq_partition_stored_bytes(const shardq_partition_state *partition)
 {
-    return described_of(partition)->stored_bytes;
+    return described_of(partition)->answer->stored_bytes;
+}
+
+const Wire__Queue *client_queue_answer(const shardq_queue *queue)
+{
+    return routes_of(queue)->answer;
+}
+
+const Wire__PartitionState *client_partition_answer(const shardq_partition_state *partition)
+{
+    return described_of(partition)->answer;
 }
