@@ -6,7 +6,7 @@
  *
  *   mirror.c   which queues there are, by listing both sites now and then
  *   pair.c     one queue and its copy: the copy's record, and a planned switch
- *   stream.c   one partition: the feeds that are on their way */
+ *   stream.c   one partition: its polls and heartbeats; stream_feeds.c has what they set moving */
 #pragma once
 
 #include "client/core/session.h"
