@@ -26,22 +26,24 @@ def configure(host, program, script):
     subprocess.run([*host.enter, *command], input=script, text=True, check=True)
 
 
+def namespace(lab, ip):
+    """A host with no device yet, and the process that holds its network."""
+    holder = lab.spawn("unshare", "--net", "sleep", "infinity", name="namespace")
+    path = f"/proc/{holder.pid}/ns/net"
+    wait_for(lambda: os.readlink(path) != os.readlink("/proc/self/ns/net"), "a namespace")
+    return Host(ip, ("nsenter", f"--net={path}")), holder.pid
+
+
 class Network:
     def __init__(self, lab):
         self.lab = lab
         self.hosts = []
-        self.switch, _ = self._namespace("")
+        self.switch, _ = namespace(lab, "")
         configure(self.switch, "ip", "link add name switch up type bridge")
-
-    def _namespace(self, ip):
-        holder = self.lab.spawn("unshare", "--net", "sleep", "infinity", name="namespace")
-        path = f"/proc/{holder.pid}/ns/net"
-        wait_for(lambda: os.readlink(path) != os.readlink("/proc/self/ns/net"), "a namespace")
-        return Host(ip, ("nsenter", f"--net={path}")), holder.pid
 
     def add_host(self):
         number = len(self.hosts) + 1
-        host, pid = self._namespace(f"10.77.{number // 250}.{number % 250 + 1}")
+        host, pid = namespace(self.lab, f"10.77.{number // 250}.{number % 250 + 1}")
         cable = f"link add name port{number} up master switch type veth peer name eth0 netns {pid}"
         configure(self.switch, "ip", cable)
         configure(

@@ -8,7 +8,7 @@ import tempfile
 
 from harness import Lab
 
-from measure import api, capacity, pauses, python, sqs, waiting
+from measure import api, capacity, mirror, pauses, python, sqs, waiting
 
 MEASUREMENTS = {
     "failover": pauses.failover,
@@ -26,6 +26,7 @@ MEASUREMENTS = {
     "leases": waiting.leases,
     "sparse": waiting.sparse,
     "fair": waiting.fair,
+    "mirror": mirror.across_sites,
 }
 
 
@@ -51,6 +52,7 @@ def parse():
         "--scale", type=float, default=1, help="multiplies the sizes from sqs on (default 1)"
     )
     parser.add_argument("--due-in", type=float, help="for delayed (default 95, at scale 1)")
+    parser.add_argument("--delay-ms", type=float, default=50, help="for mirror, each way (default 50)")
     return parser.parse_args()
 
 
