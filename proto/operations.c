@@ -77,7 +77,7 @@ static const struct operation operations[] = {
     /* A mirror learns the outcome of these two by asking where the copy stands. */
     OP(FOLLOW, PARTITION, ACCESS_ADMIN, .streamed = true, .format = FORMAT_OF_MIRRORS,
        RESULT(FEED)),
-    OP(APPLY, PARTITION, ACCESS_ADMIN, .appends = true, .streamed = true,
+    OP(APPLY, PARTITION, ACCESS_ADMIN, .mutates = true, .appends = true, .streamed = true,
        .format = FORMAT_OF_MIRRORS, RESULT(COPY)),
     OP(UNMIRROR, PARTITION, ACCESS_ADMIN, .numbered = true, .mutates = true,
        .format = FORMAT_OF_MIRRORS, RESULT(COUNT)),
