@@ -74,7 +74,7 @@ def test_bash_completes_commands_and_their_options(prefix, options):
         return set(output_of("bash", "-c", script, completion, *line.split(" ")).split())
 
     assert offers("") == {name.split()[0] for name in options}
-    assert offers("--server a:1 queue p") == {"pause", "purge"}
+    assert offers("--server a:1 queue p") == {"pause", "promote", "purge"}
     for name, flags in options.items():
         assert offers(f"{name} --") == flags
     assert offers("enqueue queue --ato") == {"--atomic"}
