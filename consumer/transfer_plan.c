@@ -115,6 +115,15 @@ static bool key_is_leased(const struct partition_state *self, const struct group
     return key && key->leased;
 }
 
+/* A dead letter takes its last nack's reason along. One that is in a page may be of any size. */
+static size_t reason_weight(const struct group *group, uint64_t seq)
+{
+    const struct delivery *delivery = group_delivery(group, seq);
+    if (delivery)
+        return delivery_reason(delivery).size;
+    return group_has(group, SET_PAGED, seq) ? LIMIT_REASON_BYTES : 0;
+}
+
 /* Plans with as many of the candidates as can be read now. */
 static void plan_from(struct partition_state *self, struct group *group, struct transfer_plan *plan,
                       const struct bitmap *candidates, const Wire__Queue *queue)
@@ -128,6 +137,7 @@ static void plan_from(struct partition_state *self, struct group *group, struct 
         if (reading != READ_DONE)
             return;
         if (!key_is_leased(self, group, seq, &message)) {
+            message.weight += (uint32_t)reason_weight(group, seq);
             consider(self, plan, seq, &message, partition_for(queue, &message),
                      dead_letter_group_in(&message, queue));
         } else if (!plan->seqs.count) {

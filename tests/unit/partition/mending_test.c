@@ -296,6 +296,18 @@ START_TEST(the_worst_keys_are_the_stuck_then_the_failing_then_the_busy)
     assert_text(worst->keys[2]->key, "busy0");
 }
 
+START_TEST(reasons_count_towards_the_size_of_a_transfer)
+{
+    static char reason[LIMIT_REASON_BYTES + 1];
+    rig->reason = memset(reason, 'r', LIMIT_REASON_BYTES);
+    dead->settings.max_bytes = 16 * 8 * LIMIT_REASON_BYTES; /* A transfer may fill a sixteenth. */
+    rig_reconfigure(dead);
+    rig_enqueue(rig, rig_numbered(rig, "m%", 0, 40));
+    for (int i = 0; i < 2; i++)
+        rig_settle_all(rig, rig_receive(rig, 40), NACK, 0);
+    ck_assert_uint_eq(rig->transfer->n_messages, 8);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
@@ -310,6 +322,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_dead_letter_names_its_group_its_deliveries_and_the_last_reason, 0,
                         2);
     tcase_add_test(tests, the_first_format_drops_a_reason_with_a_warning_and_still_knows_the_group);
+    tcase_add_test(tests, reasons_count_towards_the_size_of_a_transfer);
     tcase_add_test(tests, a_redrive_takes_one_message_a_key_or_a_group);
     tcase_add_loop_test(tests, a_skip_of_a_key_is_done_once_and_frees_the_key, 0, 2);
     tcase_add_test(tests, a_paused_group_gets_nothing_while_the_others_go_on);
