@@ -142,6 +142,13 @@ static void send_letters(struct partition_state *self)
     transfer->next_try_ms = self->now.steady_ms + TRANSFER_RETRY_MS;
 }
 
+/* What a switch leaves here goes on from the copy. It would be at the new site twice if its target
+ * took it after all. */
+static bool stays_for_switch(const struct partition_state *self)
+{
+    return mirrors_stop(self) || (mirrors_drain(self) && self->transfer.refused);
+}
+
 void transfer_step(struct partition_state *self)
 {
     struct transfer *transfer = &self->transfer;
@@ -149,7 +156,7 @@ void transfer_step(struct partition_state *self)
     if (transfer->next_try_ms <= self->now.steady_ms) {
         for (size_t i = 0; may_begin && i < self->groups.count && !transfer->seqs.count; i++)
             transfer_begin_for(self, self->groups.items[transfer->turn++ % self->groups.count]);
-        if (transfer->seqs.count)
+        if (transfer->seqs.count && !stays_for_switch(self))
             send_letters(self);
     }
     bool plans = !transfer->seqs.count && self->settings->dead_letter.len && may_begin &&

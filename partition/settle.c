@@ -4,6 +4,7 @@
  */
 #include "journal/changes.h"
 #include "partition/handlers.h"
+#include "partition/mirror/refusal.h"
 
 enum receipt_state {
     STALE,
@@ -140,11 +141,24 @@ static bool recall_named(struct partition_state *self, struct task *task, struct
     return task_recall(self, task, group, &task->found);
 }
 
+/* The last ack of a drain may be repeated after the handover, and must not be told that it was
+ * refused. */
+static bool check_handover(struct partition_state *self, struct task *task,
+                           const struct group *group)
+{
+    const Wire__Settle *settle = task->request->settle;
+    for (size_t i = 0; i < settle->n_seqs && !task->concluded && mirrors_stop(self); i++)
+        if (!group || judge(self, group, settle, i) != ALREADY_SO)
+            mirror_refuse(self, task);
+    return !task->concluded;
+}
+
 void handle_settle(struct partition_state *self, struct task *task)
 {
     const Wire__Settle *settle = task->request->settle;
     struct group *group = state_group(self, settle->group_id);
-    if (!recall_named(self, task, group) || !check(self, task))
+    if (!recall_named(self, task, group) || !check(self, task) ||
+        !check_handover(self, task, group))
         return;
     if (settle->reason.len != reason_kept(self, settle).len)
         task_warn(task, "the reason is not kept until `shardq upgrade finalize` has been run");

@@ -3,6 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+enum {
+    LAST_POLL_MS = 250,
+};
+
 struct pair *pair_create(struct sites *sites, const char *name)
 {
     struct pair *self = NEW(struct pair);
@@ -18,7 +22,7 @@ static void end_streams(struct pair *self)
     VECTOR_EACH (stream, &self->streams)
         stream_clear(stream);
     VECTOR_FREE(&self->streams);
-    self->draining_since_ms = 0;
+    self->draining_since_ms = self->ended_at_ms = 0;
 }
 
 void pair_destroy(struct pair *self)
@@ -169,6 +173,18 @@ static void take_result(struct pair *self)
 
 /* ---- A planned switch */
 
+/* A stream's last poll tells the source that it need keep nothing more, and a promotion would end
+ * the stream. Writes are refused meanwhile, so that poll is not waited for long. */
+static bool has_told_source(struct pair *self)
+{
+    bool told = true;
+    VECTOR_EACH (stream, &self->streams)
+        told &= stream->poll_is_last;
+    if (!self->ended_at_ms)
+        self->ended_at_ms = self->sites->now_ms;
+    return told || sites_reached(self->sites, self->ended_at_ms + LAST_POLL_MS);
+}
+
 /* Deliveries stop first, so that the workers can settle what they hold while producers go on.
  * Writes stop only once the copy is a moment behind, and that moment is all that they are refused
  * for. */
@@ -194,7 +210,7 @@ static void step_switch(struct pair *self, const Wire__Copy *copy)
     if (handover != self->route.handover)
         self->sites->wake_ms = self->sites->now_ms;
     self->route.handover = handover;
-    if (switching && ended && may_call(self))
+    if (switching && ended && has_told_source(self) && may_call(self))
         promote(self, WIRE__COPY__STATE__PROMOTED);
     else if (handover == WIRE__FOLLOW__HANDOVER__DRAIN && caught_up && (drained || overdue) &&
              may_call(self))

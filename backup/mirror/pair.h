@@ -38,6 +38,7 @@ struct pair {
     struct stream_route route;
     VECTOR(struct stream) streams;
     uint64_t draining_since_ms; /* or 0 */
+    uint64_t ended_at_ms;       /* when all of the copy was seen to have ended, or 0 */
     char said[SENTENCE_BYTES];
 };
 

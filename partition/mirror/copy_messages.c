@@ -13,6 +13,7 @@
 enum {
     SIZE_BYTES = 4,
     NO_ROOM_RETRY_MS = 5,
+    MOST_STAGED_BYTES = 4 * LIMIT_FRAME_BYTES, /* the largest batch is less, as it is stored */
 };
 
 /* A group that no queue has. */
@@ -140,6 +141,11 @@ static bool is_fork(const struct copy *copy, uint64_t seq, uint64_t birth)
 static bool take_beyond_cut(struct partition_state *self, struct task *task,
                             const Wire__FeedMessages *part, uint64_t received)
 {
+    if (self->copy.staged_count >= LIMIT_BATCH_MESSAGES ||
+        self->copy.staged.size > MOST_STAGED_BYTES) {
+        copy_clear_staged(self);
+        return copy_fail_malformed(self, task, "a batch has no end");
+    }
     const Wire__Batch *batch = count_of(part) ? part->stored->messages->batch : NULL;
     size_t id_bytes = batch ? batch->dedup_ids.len : 0;
     if (!check_room(self, task,

@@ -72,7 +72,11 @@ void feed_messages(struct partition_state *self, struct task *task, const struct
         begin_reply(self, task, cut);
     struct reply *reply = task->reply;
     enum filling filling = reply_fill(self, reply);
-    INVARIANT(filling != FILL_TRIMMED);
+    /* While it waited for reads, its mirror has been forgotten and has begun anew. */
+    if (filling == FILL_TRIMMED) {
+        feed_fail_outdated(self, task);
+        return;
+    }
     if (filling == FILL_WAITING && !export_parts_overdue(self, task))
         return;
     uint64_t through = greater(reply->last_seq, after);

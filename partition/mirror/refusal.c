@@ -21,6 +21,7 @@ bool mirror_refuses(const struct partition_state *self, Wire__Request__OpCase op
         return !is_always_allowed(op) && (!only_looks(op) || state_lacks_parts(self));
     const struct operation *operation = operation_of(op);
     return mirrors_stop(self) && !is_always_allowed(op) && op != WIRE__REQUEST__OP_UNMIRROR &&
+           op != WIRE__REQUEST__OP_SETTLE &&
            ((operation->mutates && !operation->appends) || op == WIRE__REQUEST__OP_AWAIT);
 }
 

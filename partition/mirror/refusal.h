@@ -6,7 +6,7 @@
 
 /* Whether the operation is to be given to mirror_refuse(). A source that has stopped still answers
  * the repeat of a request that ran before, so it refuses new messages only where it would append
- * them.
+ * them, and a settle only where that is not the case already.
  */
 bool mirror_refuses(const struct partition_state *self, Wire__Request__OpCase op);
 task_handler mirror_refuse;

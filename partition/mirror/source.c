@@ -189,6 +189,7 @@ static void begin(struct partition_state *self, struct task *task)
     record.copy_id = asked->copy_id;
     record.site = asked->site;
     record.name = asked->name;
+    record.name.len = lesser(asked->name.len, LIMIT_NAME_BYTES);
     record.keep_bytes = asked->keep_bytes;
     record.cut_seq = self->commit;
     record.first_entry = log_tail(self->journal.log) + 1;
@@ -213,6 +214,9 @@ static void hear_of_copy(struct partition_state *self, struct mirror *mirror,
         break_off(self, mirror, copy->broken);
         return;
     }
+    /* The journal grows on after a handover, and a copy that has ended needs none of that. */
+    if (copy->ended && mirror->record.handed_over)
+        first_entry = UINT64_MAX;
     mirror->through = greater(mirror->through, copy->tail);
     mirror->first_entry = greater(mirror->first_entry, first_entry);
     backlog_pass(&mirror->messages, mirror->through);
@@ -226,13 +230,16 @@ static void hear_of_copy(struct partition_state *self, struct mirror *mirror,
         export_pass(self, cut, lesser(mirror->through, cut->tail));
 }
 
-/* A transfer that has been refused is not at its target, so it can stay here. */
+/* A transfer that has been refused is not at its target, so it can stay here. It is not sent again
+ * in a drain, and its last attempt is given time to be answered. */
 static bool is_drained(const struct partition_state *self)
 {
     VECTOR_EACH (group, &self->groups)
         if ((*group)->sets[SET_LEASED].count)
             return false;
-    return mirrors_drain(self) && (!self->transfer.seqs.count || self->transfer.refused);
+    const struct transfer *transfer = &self->transfer;
+    bool stays = transfer->refused && transfer->next_try_ms <= self->now.steady_ms;
+    return mirrors_drain(self) && (!transfer->seqs.count || stays);
 }
 
 static void follow_handover(struct partition_state *self, struct task *task, struct mirror *mirror)
