@@ -11,6 +11,7 @@ enum {
     SWITCH_POLL_EVERY_MS = 10,
     BUSY_HEARTBEAT_MS = 250,
     CAUGHT_UP_MS = 1000,
+    MOST_REFUSALS = 3,
 };
 
 /* ---- Polls and heartbeats */
@@ -21,14 +22,22 @@ static void send_heartbeat(struct stream *self)
     feed.mirror = &self->lag;
     self->heartbeat = stream_call_copy(self, &feed);
     self->heartbeat_at_ms = self->sites->now_ms;
+    self->before_heartbeat = (struct standing){self->copy.tail, self->copy.position};
     self->told_lag = self->lag.lag_ms;
     self->heartbeat_due = false;
 }
 
+/* An idle stream has no other way to learn that its copy has gone back in time. */
 static void hear_heartbeat(struct stream *self)
 {
     if (!stream_hear_copy(self, self->heartbeat))
         return;
+    const Wire__CopyState *heard = call_result(self->heartbeat)->answers->response->copy;
+    if (heard->tail < self->before_heartbeat.tail ||
+        heard->position < self->before_heartbeat.position) {
+        stream_start_over(self, 0);
+        return;
+    }
     call_end(&self->heartbeat);
     if (!self->told_lag)
         self->problem[0] = '\0';
@@ -152,12 +161,35 @@ static void ask_source_to_begin(struct stream *self)
     self->stage = STREAM_BEGINNING;
 }
 
+/* The source calls a request outdated once it has heard that the copy has more. If the copy then
+ * stands where it stood, time after time, its folders have been put back from a backup, and the
+ * source has let go of what it lacks. Nobody else can tell that from a late request. */
+static void go_on_from_copy(struct stream *self)
+{
+    const Wire__CopyState *copy = &self->copy;
+    if (copy->tail != self->began_at.tail || copy->position != self->began_at.position)
+        self->refusals = 0;
+    self->began_at = (struct standing){copy->tail, copy->position};
+    if (self->refusals >= MOST_REFUSALS && !copy->broken) {
+        Wire__MirrorState lost = WIRE__MIRROR_STATE__INIT;
+        lost.broken = WIRE__BREAK__BREAK_LOSS;
+        Wire__Feed feed = WIRE__FEED__INIT;
+        feed.began = copy->began;
+        feed.mirror = &lost;
+        self->refusals = 0;
+        call_end(&self->call);
+        self->call = stream_call_copy(self, &feed);
+    } else {
+        (copy->began || copy->broken ? begin_flowing : ask_source_to_begin)(self);
+    }
+}
+
 void stream_step(struct stream *self)
 {
     if (self->stage == STREAM_RESTING && sites_reached(self->sites, self->resting_until_ms))
         ask_copy(self);
     if (self->stage == STREAM_ASKING_COPY && stream_hear_copy(self, self->call))
-        (self->copy.began || self->copy.broken ? begin_flowing : ask_source_to_begin)(self);
+        go_on_from_copy(self);
     if (self->stage == STREAM_BEGINNING && stream_answer_of(self, self->call, "source"))
         begin_flowing(self);
     /* Any of these may make the stream start over. The copy's answers come first, so that the rest

@@ -23,6 +23,11 @@ struct relays {
     size_t capacity;
 };
 
+/* How far a copy has its source's two logs. */
+struct standing {
+    uint64_t tail, position;
+};
+
 /* Set the first three fields, and leave the rest zero. */
 struct stream {
     struct sites *sites;
@@ -45,6 +50,8 @@ struct stream {
     uint64_t resting_until_ms;
     struct client_call *call; /* of the second or third stage */
     Wire__ExportCursor cursor;
+    struct standing began_at; /* where the copy stood when it was last asked */
+    unsigned refusals;        /* how often the source has called that standing outdated */
 
     /* The source, as of the last poll. */
     struct client_call *poll;
@@ -56,6 +63,7 @@ struct stream {
 
     struct client_call *heartbeat;
     uint64_t heartbeat_at_ms;
+    struct standing before_heartbeat;
     bool heartbeat_due;
     bool told_lag; /* the last heartbeat had some */
 

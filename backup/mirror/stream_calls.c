@@ -98,6 +98,7 @@ const Wire__Response *stream_answer_of(struct stream *self, const struct client_
         (void)snprintf(self->problem, sizeof(self->problem), "at the %s: %s", site, result->error);
         self->problem_is_hold = false;
     }
+    self->refusals += result->status == SHARDQ_EXISTS && result->queue_id == self->route->source_id;
     self->window = greater(self->window / 2, 1);
     stream_start_over(self, outdated ? OUTDATED_RETRY_MS : RETRY_MS);
     return NULL;

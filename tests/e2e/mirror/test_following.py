@@ -160,6 +160,26 @@ def test_a_source_that_was_put_back_from_old_folders_is_not_merged(own_sites, tm
     assert target.run("peek", "q", "--count", 99).lines == ["common", "lost"]
 
 
+def test_a_copy_that_was_put_back_from_old_folders_is_called_broken(own_sites, tmp_path):
+    source, target = own_sites.source, own_sites.target
+    source.run("enqueue", "q", "kept")
+    first = own_sites.mirror()
+    wait_said(first, "caught up")
+    target.stop()
+    first.kill()
+    shutil.copytree(target.data, tmp_path / "saved")
+    target.start()
+    source.run("enqueue", "q", "lost")
+    second = own_sites.mirror()
+    wait_for(lambda: source.json("queue", "show", "q")["mirrors"][0]["lag_messages"] == 0, "no lag")
+    target.stop()
+    target.wipe()
+    shutil.copytree(tmp_path / "saved", target.data)
+    target.start()
+    wait_said(second, "has lost some of what it had stored")
+    assert "broken" in target.run("queue", "promote", "q", status=1).stderr
+
+
 def test_each_site_has_its_own_tls_and_key(lab):
     source, target = (lab.standalone(security=Security(lab)) for _ in range(2))
     source.run("enqueue", "q", "a")
