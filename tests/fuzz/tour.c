@@ -2,7 +2,9 @@
 
 #include "base/ranges.h"
 #include "base/vector.h"
+#include "proto/arena.h"
 #include "proto/batch.h"
+#include "proto/binary.h"
 
 #include <stdio.h>
 
@@ -24,6 +26,7 @@
 enum {
     MAX_PIECE_NUMBER = 4096,
     CALLS_AFTER_LAST_PIECE = 8,
+    MOST_CUT_PARTS = 5,
     MAX_FAILURES = 3, /* each may have taken the client's whole timeout */
 };
 
@@ -178,9 +181,8 @@ static void administer(struct tour *tour, bool cluster)
          (Wire__DeleteQueue)WIRE(delete_queue, .name = TEXT("q")));
 }
 
-static void go(struct tour *tour, size_t nodes, enum fuzz_channel channel)
+static void visit_all(struct tour *tour, size_t nodes)
 {
-    tour->rig = rig_create(nodes, (struct tap){channel, tour, pass});
     set_up(tour);
     work(tour);
     export_step(tour, WIRE__EXPORT__STEP__BEGIN, NULL);
@@ -191,17 +193,123 @@ static void go(struct tour *tour, size_t nodes, enum fuzz_channel channel)
                 &(Wire__ExportCursor)WIRE(export_cursor, .through = 0));
     operate(tour);
     administer(tour, nodes > 1);
+}
+
+/* ---- A mirror from the queue "q" to the queue "c" */
+
+struct mirroring {
+    struct tour *tour;
+    struct arena arena; /* of the answers, which must outlast the next call */
+    uint64_t source_id, copy_id;
+    Wire__CopyState *copy;
+};
+
+static Wire__Response *keep(struct mirroring *self, const struct client_result *result)
+{
+    if (!result)
+        return NULL;
+    struct buffer encoded = {0};
+    binary_encode(&encoded, &result->answers->response->base);
+    Wire__Response *response =
+        arena_decode(&self->arena, &wire__response__descriptor, encoded.data, encoded.size);
+    buffer_free(&encoded);
+    return response;
+}
+
+static bool make_copy(struct mirroring *self)
+{
+    Wire__Response *source = keep(self, CALL(self->tour, NULL, LOOKUP, lookup,
+                                             (Wire__Lookup)WIRE(lookup, .name = TEXT("q"))));
+    if (!source)
+        return false;
+    source->queue->name = (ProtobufCBinaryData)TEXT("c");
+    self->source_id = source->queue->id;
+    Wire__PutCopy put = WIRE(put_copy, .source = source->queue, .source_site = 1);
+    const Wire__Response *made = keep(self, CALL(self->tour, NULL, PUT_COPY, put_copy, put));
+    if (!made)
+        return false;
+    put.id = self->copy_id = made->queue->id;
+    source->queue->version++;
+    return CALL(self->tour, NULL, PUT_COPY, put_copy, put);
+}
+
+/* Reads one feed from where the copy stands, and applies it. */
+static void relay(struct mirroring *self, Wire__Follow__Step step, Wire__Follow__Handover handover)
+{
+    Wire__Follow follow = WIRE(
+        follow, .step = step, .source_id = self->source_id, .copy_id = self->copy_id,
+        .copy = self->copy, .name = TEXT("m"), .keep_bytes = 1 << 20, .after_seq = self->copy->tail,
+        .last_seq = self->copy->tail + 9, .position = self->copy->position, .handover = handover);
+    const Wire__Response *read = keep(self, CALL(self->tour, "q", FOLLOW, follow, follow));
+    if (!read)
+        return;
+    Wire__Apply apply =
+        WIRE(apply, .copy_id = self->copy_id, .feed = read->feed, .position = follow.position);
+    const Wire__Response *applied = keep(self, CALL(self->tour, "c", APPLY, apply, apply));
+    self->copy = applied ? applied->copy : self->copy;
+}
+
+static void follow_and_switch(struct mirroring *self)
+{
+    struct tour *tour = self->tour;
+    relay(self, WIRE__FOLLOW__STEP__BEGIN, 0);
+    relay(self, WIRE__FOLLOW__STEP__MESSAGES, 0);
+    for (int parts = 0; parts < MOST_CUT_PARTS && !self->copy->has_cut; parts++)
+        relay(self, WIRE__FOLLOW__STEP__CUT, 0);
+    enqueue(tour);
+    receive_and(tour, WIRE__SETTLE__ACTION__ACK);
+    CALL(tour, "q", SEEK, seek, (Wire__Seek)WIRE(seek, .to_case = WIRE__SEEK__TO_SEQ, .seq = 2));
+    relay(self, WIRE__FOLLOW__STEP__MESSAGES, 0);
+    relay(self, WIRE__FOLLOW__STEP__POLL, WIRE__FOLLOW__HANDOVER__STOP_NOW);
+    if (!over(tour))
+        rig_restart(tour->rig);
+    relay(self, WIRE__FOLLOW__STEP__POLL, 0);
+    INVARIANT(!tour->seeding || self->copy->ended);
+    for (int state = WIRE__COPY__STATE__ASKED; state <= WIRE__COPY__STATE__PROMOTED; state++)
+        CALL(tour, NULL, PROMOTE, promote,
+             (Wire__Promote)WIRE(promote, .name = TEXT("c"), .id = self->copy_id, .state = state,
+                                 .attempt = 1));
+    CALL(tour, "c", TAKE, take, (Wire__Take)WIRE(take, .max_count = 9));
+    CALL(tour, "q", UNMIRROR, unmirror, (Wire__Unmirror)WIRE(unmirror, .take_back = true));
+}
+
+static void visit_mirror(struct tour *tour, size_t nodes)
+{
+    (void)nodes;
+    struct mirroring self = {.tour = tour, .copy = &(Wire__CopyState)WIRE__COPY_STATE__INIT};
+    enqueue(tour);
+    receive_and(tour, WIRE__SETTLE__ACTION__ACK);
+    receive_and(tour, WIRE__SETTLE__ACTION__NACK);
+    if (make_copy(&self))
+        follow_and_switch(&self);
+    arena_free(&self.arena);
+}
+
+/* ---- Running one */
+
+struct itinerary {
+    size_t nodes;
+    enum fuzz_channel channel;
+    void (*visit)(struct tour *tour, size_t nodes);
+};
+
+static const struct itinerary mirror_itinerary = {1, CHANNEL_REQUESTS, visit_mirror};
+
+static void go(struct tour *tour, struct itinerary itinerary)
+{
+    tour->rig = rig_create(itinerary.nodes, (struct tap){itinerary.channel, tour, pass});
+    itinerary.visit(tour, itinerary.nodes);
     rig_destroy(tour->rig);
 }
 
-void tour_seeds(size_t nodes, enum fuzz_channel channel)
+static void make_seeds(struct itinerary itinerary)
 {
     struct tour tour = {.seeding = true};
-    go(&tour, nodes, channel);
+    go(&tour, itinerary);
     INVARIANT(!tour.failures && tour.passed < MAX_PIECE_NUMBER);
 }
 
-void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input)
+static void run(struct itinerary itinerary, struct slice input)
 {
     struct tour tour = {0};
     for (struct piece piece; piece_next(&input, &piece) && piece.number < MAX_PIECE_NUMBER;) {
@@ -210,8 +318,28 @@ void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input)
         tour.last_number = (uint32_t)greater(tour.last_number, piece.number);
     }
     if (tour.last_number)
-        go(&tour, nodes, channel);
+        go(&tour, itinerary);
     VECTOR_EACH (piece, &tour.pieces)
         free((void *)piece->bytes.data);
     VECTOR_FREE(&tour.pieces);
+}
+
+void tour_seeds(size_t nodes, enum fuzz_channel channel)
+{
+    make_seeds((struct itinerary){nodes, channel, visit_all});
+}
+
+void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input)
+{
+    run((struct itinerary){nodes, channel, visit_all}, input);
+}
+
+void mirror_tour_seeds(void)
+{
+    make_seeds(mirror_itinerary);
+}
+
+void mirror_tour_run(struct slice input)
+{
+    run(mirror_itinerary, input);
 }

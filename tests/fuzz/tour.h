@@ -10,3 +10,7 @@
 
 void tour_seeds(size_t nodes, enum fuzz_channel channel);
 void tour_run(size_t nodes, enum fuzz_channel channel, struct slice input);
+
+/* The same for the requests of a mirror's life, on one node that is both of its sites. */
+void mirror_tour_seeds(void);
+void mirror_tour_run(struct slice input);
