@@ -99,6 +99,9 @@ bool operation_is_administrative(const Wire__Request *request)
         return request->export_partition->step == WIRE__EXPORT__STEP__CUT;
     if (request->op_case == WIRE__REQUEST__OP_FOLLOW)
         return request->follow->step == WIRE__FOLLOW__STEP__BEGIN;
+    /* A copy that exists only follows its source, whose own log has those changes. */
+    if (request->op_case == WIRE__REQUEST__OP_PUT_COPY)
+        return !request->put_copy->id || request->put_copy->source_deleted;
     return !operation->streamed && (operation->rights == ACCESS_ADMIN ||
                                     (operation->mutates && operation->scope != SCOPE_PARTITION));
 }

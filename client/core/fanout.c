@@ -55,9 +55,11 @@ static uint32_t choose_partition(struct client_call *call)
         return refuse(call, SHARDQ_NO_QUEUE,
                       "the queue was deleted, and made again with another number of partitions; "
                       "start again");
-    if (asked->pinned && asked->partition >= count)
+    if (asked->pinned && asked->partition >= count) {
+        call->result.queue_id = 0; /* No partition is asked. */
         return refuse(call, SHARDQ_INVALID,
                       "the queue has no such partition; they are numbered from 0");
+    }
     if (asked->pinned)
         return asked->partition;
     if (request->op_case == WIRE__REQUEST__OP_ENQUEUE)
@@ -164,6 +166,27 @@ static void continue_find(struct client_call *call, struct subcall *subcall)
     call->session->needs_pass = true;
 }
 
+/* A handover is only in its partitions' journals, so the node that has changed the queue's record
+ * could not refuse that. */
+static void warn_if_handed_over(const struct client_call *call)
+{
+    static char *const warning[] = {"the queue has been handed over to its copy at another site, "
+                                    "which this change does not reach; make it there"};
+    const struct client_session *session = call->session;
+    const struct client_answer *answer = call->subcalls[0].exchange.answer;
+    const Wire__PartitionState *state = answer ? answer->response->partition : NULL;
+    bool handed_over = false;
+    for (size_t i = 0; state && i < state->n_mirrors; i++)
+        handed_over |= state->mirrors[i]->handed_over;
+    if (!handed_over || !call->result.answers)
+        return;
+    Wire__Response *changed = (Wire__Response *)call->result.answers->response;
+    changed->warnings = (char **)warning;
+    changed->n_warnings = 1;
+    if (session->warned)
+        session->warned(session->warned_context, call->remote->name, *warning);
+}
+
 bool fanout_step(struct client_call *call)
 {
     for (uint32_t i = 0; call_op(call) == WIRE__REQUEST__OP_FIND && i < call->subcall_count; i++)
@@ -171,6 +194,8 @@ bool fanout_step(struct client_call *call)
     for (uint32_t i = 0; i < call->subcall_count; i++)
         if (call->subcalls[i].exchange.state != EXCHANGE_DONE)
             return false;
+    if (call->changed && call->subcall_count && call->subcalls[0].exchange.status == SHARDQ_OK)
+        warn_if_handed_over(call);
     for (uint32_t i = 0; i < call->subcall_count; i++) {
         struct exchange *exchange = &call->subcalls[i].exchange;
         /* An owner that has dropped the queue has nothing left to confirm. */

@@ -29,6 +29,7 @@ static struct exchange *prepare(struct client_call *call, struct subcall *subcal
     struct exchange *exchange = &subcall->exchange;
     exchange_prepare(exchange, op, call->progress_at);
     exchange->request.group = call->asked.request->group;
+    exchange->request.caller = call->asked.caller;
     if (most_wait_ms)
         exchange->wait_until = MIN(call->wait_until, call->session->now + most_wait_ms);
     return exchange;

@@ -14,9 +14,11 @@ enum {
 
 static const char *const shown_texts[] = {"key", "origin_group", "destination", "dead_letter",
                                           "node"};
-/* The event has these already, or they mean nothing to a reader. */
-static const char *const omitted[] = {"name",    "queue",   "group",         "id",  "fields",
-                                      "archive", "version", "created_at_ms", "step"};
+/* The event has these already, or they mean nothing to a reader. A queue's record is described
+ * whatever its field is called. */
+static const char *const omitted[] = {"name",   "queue",         "group",    "id",
+                                      "fields", "archive",       "version",  "created_at_ms",
+                                      "step",   "updated_at_ms", "handover", "copy"};
 
 static bool among(const char *name, const char *const *names, size_t count)
 {
@@ -131,13 +133,15 @@ void details_describe(Wire__AuditEvent *event, struct arena *arena, const Wire__
         const ProtobufCMessage *message = messages[at];
         for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
             const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-            if (!is_present(message, field))
+            bool says_nothing = among(field->name, omitted, COUNT_OF(omitted)) &&
+                                field->descriptor != &wire__queue__descriptor;
+            if (says_nothing || !is_present(message, field))
                 continue;
             const ProtobufCMessage *inner = inner_message(message, field);
             if (inner && count < MOST_MESSAGES)
                 messages[count++] = inner;
             value.size = 0;
-            if (!inner && !among(field->name, omitted, COUNT_OF(omitted)) &&
+            if (!inner &&
                 (write_value(&value, message, field) || was_chosen(request, message, field)))
                 add(event, arena, field->name, buffer_slice(&value));
         }

@@ -48,6 +48,9 @@ static void describe_partition(const struct node *node, struct request *request,
     if (!partition)
         return;
     part->event->queue = keep_name(request, binary_slice(partition->record->queue));
+    const struct operation *operation = operation_of(message->op_case);
+    if (operation->rights == ACCESS_CONSUME && !operation->groupless && !message->group.len)
+        part->event->group = binary_of(slice_of_text(DEFAULT_GROUP));
     if (message->op_case == WIRE__REQUEST__OP_SETTLE)
         part->event->group = keep_name(
             request, catalog_group_name(&node->catalog, partition, message->settle->group_id));
@@ -160,7 +163,10 @@ static const char *result_of(struct request *request)
     if (request->effect == EFFECT_POSSIBLE &&
         (status == WIRE__STATUS__UNAVAILABLE || operation->scope != SCOPE_PARTITION))
         return ACT_UNKNOWN;
-    if (operation->rights != ACCESS_ADMIN)
+    /* The command and every mirror each make sure of a switch's steps, which happen once. */
+    bool repeats_step =
+        request->call.request->op_case == WIRE__REQUEST__OP_PROMOTE && status == WIRE__STATUS__OK;
+    if (operation->rights != ACCESS_ADMIN || repeats_step)
         return NULL;
     if (status == WIRE__STATUS__OK)
         return operation->scope == SCOPE_PARTITION ? ACT_OK : ACT_UNCHANGED;

@@ -38,6 +38,8 @@ static const struct request_handler handlers[] = {
     [WIRE__REQUEST__OP_PUT_COPY] = {.decide = copies_decide_put, .feature = "a mirror"},
     [WIRE__REQUEST__OP_PROMOTE] = {.decide = copies_decide_promote, .feature = "a mirror"},
     [WIRE__REQUEST__OP_FOLLOW] = {.feature = "a mirror"},
+    [WIRE__REQUEST__OP_APPLY] = {.feature = "a mirror"},
+    [WIRE__REQUEST__OP_UNMIRROR] = {.feature = "a mirror"},
     [WIRE__REQUEST__OP_IMPORT_QUEUE] = {.decide = imports_decide},
     [WIRE__REQUEST__OP_ACCEPT_LOSS] = {.decide = loss_decide, .feature = "`shardq queue recover`"},
     [WIRE__REQUEST__OP_FIND] = {.feature = "a search for messages"},

@@ -41,3 +41,10 @@ struct kafka_failure kafka_partition_failure(const struct client_result *result)
     shardq_status status = result->status == SHARDQ_INVALID ? SHARDQ_NO_QUEUE : result->status;
     return (struct kafka_failure){kafka_error_of(status), status ? result->error : NULL};
 }
+
+struct kafka_failure kafka_change_failure(const struct client_result *result)
+{
+    if (result->status == SHARDQ_INVALID && result->queue_id)
+        return (struct kafka_failure){KAFKA_POLICY_VIOLATION, result->error};
+    return kafka_partition_failure(result);
+}

@@ -71,7 +71,10 @@ struct kafka_failure {
 
 enum kafka_error kafka_error_of(shardq_status status);
 
-/* The same for a call that is pinned to a partition and whose arguments have been checked. Such a
- * call is invalid only if the queue has no such partition. The message lasts as long as `result`.
- */
+/* The same for a read that is pinned to a partition and whose arguments have been checked. Such a
+ * call is invalid only if the queue has no such partition, or is a copy that does not have it whole
+ * yet. The message lasts as long as `result`. */
 struct kafka_failure kafka_partition_failure(const struct client_result *result);
+/* Likewise for a change. One that the owner calls invalid, as a mirror's copy does, gets an error
+ * that no client retries. */
+struct kafka_failure kafka_change_failure(const struct client_result *result);

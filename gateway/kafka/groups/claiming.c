@@ -82,7 +82,7 @@ static void claim_some(struct kafka_job *job)
         const struct client_result *result = job_result(&job->core, call);
         struct claim_call asked = claiming->calls[call];
         if (result->status != SHARDQ_OK)
-            give_up(asked.topic, kafka_partition_failure(result).error);
+            give_up(asked.topic, kafka_change_failure(result).error);
         else if (!claims_record(&claiming->visit.group->claims, asked.topic->name, asked.partition,
                                 result->answers->response->count))
             give_up(asked.topic, KAFKA_COORDINATOR_LOAD_IN_PROGRESS);
@@ -113,8 +113,11 @@ static void check_groups(struct kafka_job *job)
                        "`shardq group delete`",
                        claiming->visit.group->name.text, (const char *)each->name.data,
                        LIMIT_GROUPS);
-        if (status != SHARDQ_OK)
-            give_up(each, status == SHARDQ_FULL ? KAFKA_POLICY_VIOLATION : kafka_error_of(status));
+        /* A mirror's copy calls a new group invalid. */
+        if (status == SHARDQ_FULL || status == SHARDQ_INVALID)
+            give_up(each, KAFKA_POLICY_VIOLATION);
+        else if (status != SHARDQ_OK)
+            give_up(each, kafka_error_of(status));
     }
     job_clear_calls(&job->core);
     claiming->calls = kafka_allocate(job, CLAIMS_AT_ONCE, sizeof(*claiming->calls));

@@ -65,7 +65,7 @@ static enum kafka_error judge(struct kafka_job *job, const struct client_result 
         group_lose_claims(job);
         return fenced_error(job);
     }
-    enum kafka_error error = kafka_partition_failure(result).error;
+    enum kafka_error error = kafka_change_failure(result).error;
     bool passing = error == KAFKA_NOT_LEADER_OR_FOLLOWER || error == KAFKA_STORAGE_ERROR;
     return passing ? KAFKA_COORDINATOR_LOAD_IN_PROGRESS : error;
 }

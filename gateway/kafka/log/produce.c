@@ -122,7 +122,7 @@ static void take_outcome(struct kafka_job *job, struct append *append)
     bool idempotent = append->received.producer_id >= 0;
     append->pending = false;
     if (result->status != SHARDQ_OK) {
-        fail(job, append->partition, kafka_partition_failure(result));
+        fail(job, append->partition, kafka_change_failure(result));
         if (idempotent)
             stream_failed(job, append->stream, append->received.sequence);
     } else if (idempotent) {

@@ -85,7 +85,7 @@ static void fail(struct acquisition *self, struct kafka_job *job, struct share_p
 /* Clients expect only a few errors here. The member's next heartbeat makes a missing group. */
 static enum kafka_error error_of_take(const struct client_result *result)
 {
-    enum kafka_error error = kafka_partition_failure(result).error;
+    enum kafka_error error = kafka_change_failure(result).error;
     if (error == KAFKA_GROUP_ID_NOT_FOUND)
         return KAFKA_UNKNOWN_TOPIC_OR_PARTITION;
     return error == KAFKA_REQUEST_TIMED_OUT ? KAFKA_NOT_LEADER_OR_FOLLOWER : error;

@@ -110,9 +110,10 @@ static void check_creations(struct kafka_job *job)
         if (result->status == SHARDQ_OK)
             continue;
         refuse(job,
-               result->status == SHARDQ_FULL     ? KAFKA_GROUP_MAX_SIZE_REACHED
-               : result->status == SHARDQ_DENIED ? KAFKA_GROUP_AUTHORIZATION_FAILED
-                                                 : KAFKA_COORDINATOR_LOAD_IN_PROGRESS,
+               result->status == SHARDQ_FULL      ? KAFKA_GROUP_MAX_SIZE_REACHED
+               : result->status == SHARDQ_INVALID ? KAFKA_POLICY_VIOLATION
+               : result->status == SHARDQ_DENIED  ? KAFKA_GROUP_AUTHORIZATION_FAILED
+                                                  : KAFKA_COORDINATOR_LOAD_IN_PROGRESS,
                result->error);
         return;
     }

@@ -24,6 +24,7 @@ def cluster(tmp_path_factory):
         security = Security(lab)
         keys = {name: security.key(name, consume="*", produce="*") for name in ("app", "noisy")}
         keys["narrow"] = security.key("narrow", monitor="nothing")
+        keys["ledger"] = security.key("ledger", consume="pay/ledger")
         cluster = Cluster(lab, security=security, kafka=True, log_format="json").form(3)
         cluster.keys = keys
         yield cluster
@@ -192,6 +193,14 @@ def test_each_act_and_denial_of_the_http_api_is_one_event(cluster):
     assert not any("private" in node.log for node in cluster.nodes)
 
 
+def test_a_denied_receive_names_its_client_and_its_group(cluster):
+    key = cluster.keys["ledger"]
+    Api(cluster.nodes[0], cluster.security.root).put("queues/pay", partitions=8)
+    assert Api(cluster.nodes[0], key).call("POST", "queues/pay/receive", {}).code == "denied"
+    event = the_event(cluster, key_id="ledger")
+    assert event.items() >= {"protocol": "http", "address": "127.0.0.1", "group": "default"}.items()
+
+
 def test_a_challenge_is_routine_until_there_are_many(cluster):
     node, browser, before = cluster.nodes[0], "127.0.0.10", denials(cluster, "http")
     for path in "/ui/", "/v1/whoami":
@@ -245,7 +254,7 @@ def test_a_noisy_client_is_counted_and_hides_no_other(cluster):
 
 def test_a_reload_is_an_act(cluster):
     cluster.nodes[0].reload()
-    assert the_event(cluster, act="reload_keys", result="ok", protocol="signal") == {"count": 5}
+    assert the_event(cluster, act="reload_keys", result="ok", protocol="signal") == {"count": 6}
     the_event(cluster, act="reload_certificates", result="ok")
 
 
