@@ -79,6 +79,12 @@ Wire__Stats *node_partition_stats(const struct node *node, struct instant now, s
     return stats;
 }
 
+const Wire__Queue *node_queue(const struct node *node, struct slice name)
+{
+    const struct queue_entry *entry = catalog_queue(&node->catalog, name);
+    return entry ? entry->record->queue : NULL;
+}
+
 void node_each_queue(const struct node *node, void (*visit)(void *context, const Wire__Queue *),
                      void *context)
 {

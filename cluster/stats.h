@@ -71,6 +71,8 @@ struct node_stats node_stats(struct node *node, struct instant now, struct arena
 /* Of the partitions that it serves. It points at nothing outside `arena`. */
 Wire__Stats *node_partition_stats(const struct node *node, struct instant now, struct arena *arena);
 
+/* The record of the queue of that name, or NULL. */
+const Wire__Queue *node_queue(const struct node *node, struct slice name);
 /* Calls `visit` for each queue that the node knows of. */
 void node_each_queue(const struct node *node, void (*visit)(void *context, const Wire__Queue *),
                      void *context);

@@ -3,6 +3,7 @@
 #include "consumer/placing.h"
 #include "consumer/quota.h"
 #include "consumer/transfer_plan.h"
+#include "proto/mirroring.h"
 
 enum {
     LOOK_EVERY_MS = 1000
@@ -115,6 +116,20 @@ uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms)
                          WIRE__HOLD__HOLD_TENANT_LEASES);
     }
     return holds;
+}
+
+uint32_t stats_mirror_statuses(const struct partition_state *self, struct instant now)
+{
+    uint32_t statuses = 0;
+    VECTOR_EACH (mirror, &self->mirrors.all) {
+        Wire__MirrorState state = mirror_describe(self, mirror, now.wall_ms);
+        statuses |= 1U << mirror_status_at_source(&state);
+    }
+    if (self->queue->copy) {
+        Wire__CopyState state = copy_describe(self, now);
+        statuses |= 1U << mirror_status_at_copy(self->queue->copy, &state);
+    }
+    return statuses;
 }
 
 Wire__MirrorState **stats_mirrors(const struct partition_state *self, struct instant now,

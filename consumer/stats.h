@@ -20,6 +20,9 @@ uint64_t stats_count_delayed(const struct partition_state *self, const struct gr
 /* What holds the partition's work back, as a set of Hold. */
 uint32_t stats_holds(const struct partition_state *self, uint64_t steady_ms);
 
+/* The mirror_status of each of its mirrors, and of itself as a copy, as a set. */
+uint32_t stats_mirror_statuses(const struct partition_state *self, struct instant now);
+
 /* These lie in `arena`. The second is NULL unless the queue is a copy, or has been one. */
 Wire__MirrorState **stats_mirrors(const struct partition_state *self, struct instant now,
                                   struct arena *arena, size_t *count);

@@ -159,11 +159,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} turns away over 5% of its requests."
 
-      # A full disk holds every queue back, and ShardqStoreFull says so once.
+      # A full disk holds every queue back, and ShardqStoreFull says so once. A queue that is read-only
+      # has no consumers, so this rule and the next few leave out what only consumers could mend.
       - alert: ShardqQueueHeld
         expr: |
           max by (job, queue, limit)
             (max_over_time(shardq_queue_held{limit!~"disk_full|rate|tenant_rate|tenant_leases|indexing"}[2m]))
+          unless on (job, queue, limit) (
+            max_over_time(shardq_queue_held{limit=~"max_bytes|max_deliveries|dead_letter_.*"}[2m])
+            and on (job, queue) shardq_queue_read_only
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -179,21 +184,27 @@ groups:
           summary: "Queue {{ $labels.queue }} has been at its {{ $labels.limit }} for half an hour."
 
       - alert: ShardqQueueFilling
-        expr: max by (job, queue) (shardq_queue_stored_bytes / shardq_queue_max_bytes) > 0.9
+        expr: |
+          max by (job, queue) (shardq_queue_stored_bytes / shardq_queue_max_bytes) > 0.9
+          unless on (job, queue) shardq_queue_read_only
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Queue {{ $labels.queue }} has used over 90% of its --max-bytes."
 
       - alert: ShardqQueueBehind
-        expr: max by (job, queue, group) (shardq_queue_oldest_message_age_seconds) > 3600
+        expr: |
+          max by (job, queue, group) (shardq_queue_oldest_message_age_seconds) > 3600
+          unless on (job, queue) shardq_queue_read_only
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Group {{ $labels.group }} of queue {{ $labels.queue }} is over an hour behind."
 
       - alert: ShardqKeysStuck
-        expr: sum by (job, queue, group) (shardq_queue_stuck_keys) > 0
+        expr: |
+          sum by (job, queue, group) (shardq_queue_stuck_keys) > 0
+          unless on (job, queue) shardq_queue_read_only
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -204,3 +215,39 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "Messages of queue {{ $labels.queue }} went to its dead-letter queue."
+
+      # A copy's lag includes its mirror's silence, so this fires for a mirror that has died too.
+      - alert: ShardqMirrorLagging
+        expr: max by (job, queue, role) (shardq_mirror_lag_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The copy of queue {{ $labels.queue }} is {{ $value | humanizeDuration }} behind, as the {{ $labels.role }} sees it."
+
+      - alert: ShardqMirrorNearBreaking
+        expr: max by (job, queue) (shardq_mirror_kept_bytes / shardq_mirror_keep_bytes) > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A mirror of queue {{ $labels.queue }} has used over half of its --keep."
+
+      - alert: ShardqMirrorBroken
+        expr: max by (job, queue, role) (shardq_mirror_state{state="broken"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A mirror of queue {{ $labels.queue }} is broken, and its copy follows no more."
+
+      - alert: ShardqMirrorSourceDeleted
+        expr: max by (job, queue) (shardq_mirror_state{state="source_deleted"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has been deleted at its source, and its copy is kept."
+
+      - alert: ShardqMirrorSwitchStalled
+        expr: max by (job, queue) (shardq_mirror_state{state="switching"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The switch to the copy of queue {{ $labels.queue }} has not ended."

@@ -140,6 +140,11 @@ uint32_t coordinator_holds(const struct coordinator *self, struct instant now)
     return stats_holds(&self->state, now.steady_ms);
 }
 
+uint32_t coordinator_mirror_statuses(const struct coordinator *self, struct instant now)
+{
+    return stats_mirror_statuses(&self->state, now);
+}
+
 /* A new group needs no journal entry: nothing is dropped until it has made a change of its own. */
 static void add_group(struct partition_state *state, uint32_t id)
 {

@@ -42,6 +42,8 @@ void coordinator_stats(const struct coordinator *self, uint32_t group_id, struct
 
 /* Only when ready. What holds its work back, as a set of Hold. It needs no step after it. */
 uint32_t coordinator_holds(const struct coordinator *self, struct instant now);
+/* Likewise, the mirror_status of each of its mirrors and of itself as a copy, as a set. */
+uint32_t coordinator_mirror_statuses(const struct coordinator *self, struct instant now);
 
 /* Follows every other call here, every change in the ledger and every abandoned call. The ledger
  * steps right after it. Returns the steady_ms of its next step, or NEVER when it is idle. */

@@ -73,7 +73,7 @@ struct partition {
         DROP_DONE
     } own_drop; /* from this node's store */
 
-    /* Sets of Hold, which belong to membership/hold_watch.c. */
+    /* Sets of held kinds, which belong to membership/hold_watch.c. */
     struct {
         uint32_t last;      /* at the last look */
         uint32_t in_period; /* at any look of the current period */

@@ -1,9 +1,29 @@
 #include "cluster/membership/held_queues.h"
 
 #include "base/text.h"
-#include "proto/holds.h"
 
 #include <stdio.h>
+
+enum {
+    FIRST_MIRROR_NUMBER = 100, /* beyond any Hold, since a set of those has 32 bits */
+};
+
+uint32_t held_kind_number(unsigned kind)
+{
+    return kind < HOLD_KINDS ? kind : FIRST_MIRROR_NUMBER + kind - HOLD_KINDS;
+}
+
+unsigned held_kind_of(uint32_t number)
+{
+    uint32_t status = number - FIRST_MIRROR_NUMBER;
+    return status < MIRROR_STATUSES && mirror_status_kinds[status].trouble ? HOLD_KINDS + status
+                                                                           : hold_kind_of(number);
+}
+
+bool held_kind_is_throttle(unsigned kind)
+{
+    return kind < HOLD_KINDS && hold_kinds[kind].throttle;
+}
 
 static void add_name(struct held_queues *held, struct slice queue)
 {
@@ -46,6 +66,11 @@ void held_queues_explain(const struct held_queues *held, unsigned kind, struct b
         append_format(out, "%s %s", i ? "," : "", held->names[i]);
     if (held->more)
         append_format(out, " and others (%u partitions in all)", held->partitions);
+    if (kind >= HOLD_KINDS) {
+        const struct mirror_status_kind *status = &mirror_status_kinds[kind - HOLD_KINDS];
+        append_format(out, ": %s; %s", status->description, status->remedy);
+        return;
+    }
     append_format(out, " %s held back by %s: %s; %s", one ? "is" : "are", hold_kinds[kind].name,
                   hold_kinds[kind].cause, hold_kinds[kind].remedy);
 }

@@ -6,7 +6,6 @@
 #include "cluster/catalog/metadata_client.h"
 #include "cluster/membership/held_queues.h"
 #include "cluster/requests/requests.h"
-#include "proto/holds.h"
 
 /* join.c */
 struct join {
@@ -77,10 +76,10 @@ void report_summarise(struct node *node);
 struct hold_watch {
     bool stale; /* the holds may have changed since the last look */
     uint64_t looked_at_ms;
-    struct held_queues held[HOLD_KINDS];
-    char *names[HOLD_KINDS][HELD_NAMES];
-    Wire__HeldQueues rows[HOLD_KINDS];
-    Wire__HeldQueues *reported[HOLD_KINDS];
+    struct held_queues held[HELD_KINDS];
+    char *names[HELD_KINDS][HELD_NAMES];
+    Wire__HeldQueues rows[HELD_KINDS];
+    Wire__HeldQueues *reported[HELD_KINDS];
 };
 
 /* The first takes a pass over all partitions. The second does that when it is due. */

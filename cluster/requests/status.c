@@ -203,15 +203,16 @@ static void warn_of_zones(struct status_draft *status)
             ring->zone_shortfall);
 }
 
-/* A hold is a limit at work, and no fault of the cluster, so it is only a warning. */
+/* A hold is a limit at work, and no fault of the cluster, so it is only a warning. So is a
+ * mirror's trouble, through which this site goes on serving. */
 static void warn_of_holds(struct status_draft *status)
 {
-    struct held_queues held[HOLD_KINDS] = {0};
+    struct held_queues held[HELD_KINDS] = {0};
     EACH_PEER (peer, &status->node->peers)
         for (size_t i = 0; peer->link.up && i < peer->report.n_held; i++)
-            held_queues_merge(&held[hold_kind_of(peer->report.held[i]->hold)],
+            held_queues_merge(&held[held_kind_of(peer->report.held[i]->hold)],
                               peer->report.held[i]);
-    for (unsigned kind = 0; kind < HOLD_KINDS; kind++) {
+    for (unsigned kind = 0; kind < HELD_KINDS; kind++) {
         if (!held[kind].count)
             continue;
         struct buffer text = {0};

@@ -38,6 +38,10 @@ static const struct api_route routes[] = {
     {"POST", "queues/{queue}/redrive", .start = api_redrive},
     {"POST", "queues/{queue}/redrive/cancel", .start = api_cancel_redrive},
 
+    {"POST", "queues/{queue}/promote", api_promote, .changes_queue = true},
+    {"POST", "queues/{queue}/promote/cancel", api_cancel_promotion, .changes_queue = true},
+    {"POST", "queues/{queue}/unmirror", .start = api_unmirror},
+
     {"GET", "queues/{queue}/groups", .start = api_list_groups},
     {"PUT", "queues/{queue}/groups/{group}", api_create_group, .changes_queue = true},
     {"DELETE", "queues/{queue}/groups/{group}", api_delete_group, .changes_queue = true},

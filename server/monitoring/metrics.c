@@ -7,6 +7,7 @@
 #include "server/http/http.h"
 #include "server/http/login.h"
 #include "server/monitoring/exposition.h"
+#include "server/monitoring/mirror_metrics.h"
 #include "server/monitoring/queue_metrics.h"
 #include "server/state.h"
 #include "server/system.h"
@@ -257,7 +258,9 @@ void metrics_serve(struct evhttp_request *request, void *context)
     certificates_expose(&server->security.certificates, &page);
     if (node.cluster)
         expose_cluster(&page, node.cluster);
-    queue_metrics_expose(&page, node_partition_stats(server->node, now, &arena));
+    const Wire__Stats *partitions = node_partition_stats(server->node, now, &arena);
+    queue_metrics_expose(&page, partitions);
+    mirror_metrics_expose(&page, server->node, partitions);
     http_reply(request, HTTP_OK, EXPOSITION_TYPE, buffer_slice(&page.text));
     exposition_free(&page);
     arena_free(&arena);

@@ -1,5 +1,6 @@
 // All that the page can change. Each function gives a button, which is disabled if the key lacks the
 // right, and otherwise opens a confirmation that says what will happen (see confirmAct).
+// A queue that refuses every change gets no button at all.
 
 import { post } from "./api.js";
 import { textOf } from "./bytes.js";
@@ -12,7 +13,7 @@ const FOR_GOOD = "This cannot be undone, unless the queue retains its messages f
 const named = (name) => html("b", null, name);
 
 function offer(visit, label, denial, describe) {
-  return button(label, () => confirmAct(describe(), () => visit.refresh()), { denial });
+  return !visit.readOnly && button(label, () => confirmAct(describe(), () => visit.refresh()), { denial });
 }
 
 // An address has only text, but a request's body has numbers.

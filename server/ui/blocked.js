@@ -30,6 +30,7 @@ function row(visit, blocked, partitions) {
 
 export function blockedCard(visit, { partitions }) {
   const { blocked } = visit;
+  if (visit.isCopy) return null;
   if (!blocked) return visit.identity && card("blocked", "Blocked keys", null, note(visit.denial("consume")));
   const order = blocked.answer?.value?.length > 1 && html("small", null, "the worst first");
   return card("blocked", "Blocked keys", order, blocked.list((key) => row(visit, key, partitions), "No key is blocked."));

@@ -58,10 +58,12 @@ export class History {
     const rowsOf = Map.groupBy(this.#rows.values(), (row) => row.queue);
     const before = this.queues;
     this.queues = new Map();
-    for (const { name, partitions, paused, dead_letter: deadLetter } of survey.queues) {
+    for (const each of survey.queues) {
+      const { name, partitions, paused, dead_letter: deadLetter } = each;
+      const { is_copy: isCopy, handed_over: handedOver, copy, mirrors = [] } = each;
       const rows = rowsOf.get(name) ?? [];
       const holds = survey.hold_kinds.filter(({ limit }) => rows.some((row) => row.holds.includes(limit)));
-      const queue = { name, partitions, paused, deadLetter, holds, sources: [] };
+      const queue = { name, partitions, paused, deadLetter, holds, isCopy, handedOver, copy, mirrors, sources: [] };
       this.queues.set(name, this.#describe(queue, rows, before.get(name)));
     }
     // A queue's sources are the queues that send it their dead letters.

@@ -166,7 +166,7 @@ function enter() {
   const group = known && (place.group ?? worstGroup(known));
   if (state.visit?.queue !== place.queue || state.visit.group !== group) {
     state.visit?.end();
-    state.visit = group && new Visit(place.queue, group, render);
+    state.visit = group && new Visit(place.queue, group, () => state.history.queues.get(place.queue), render);
     if (group && !place.group && state.identity.key) moveToReadableGroup(state.visit, known);
   }
   state.visit?.find(place.conditions);

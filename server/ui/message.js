@@ -106,7 +106,7 @@ function acts(visit, message, waiting, close) {
         keyed && redrive("Redrive all of this key", keyOf(message)),
         redrive("Redrive", { seq, partition }),
       ]),
-    denial && note(denial),
+    visit.readOnly ? note(visit.readOnly) : denial && note(denial),
   ];
 }
 

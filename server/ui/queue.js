@@ -6,6 +6,7 @@ import { textOf } from "./bytes.js";
 import { answered, badge, card, errorNote, fields, given, html, note, table } from "./dom.js";
 import { count, duration, plural, size } from "./format.js";
 import { messagesCard } from "./messages.js";
+import { mirrorsCard } from "./mirrors.js";
 import { addressOf, queueLink } from "./place.js";
 import { plots } from "./plot.js";
 import { queueBadges, statTiles } from "./queues.js";
@@ -117,8 +118,9 @@ function queueActs(visit, queue) {
   ];
 }
 
-// A phone shows no tooltips, so the page also says in words why buttons are disabled.
+// A phone shows no tooltips, so the page also says in words why buttons are disabled or missing.
 function rightsNote(visit, { sources }) {
+  if (visit.readOnly) return html("p.note", { id: "rights" }, visit.readOnly);
   if (!visit.identity) return null;
   const because = (denial, consequence) => denial && `${denial} So it cannot ${consequence}.`;
   const reasons = [
@@ -148,7 +150,7 @@ export function queuePage(state) {
       rightsNote(visit, queue), statTiles(stats), plots(stats.points, state)),
     html("div.columns", null,
       html("div", null, blockedCard(visit, queue), messagesCard(visit, queue, state.nodeTime)),
-      html("div", null, limitsCard(visit, queue), groupsCard(visit, queue), tenantsCard(visit),
+      html("div", null, mirrorsCard(queue), limitsCard(visit, queue), groupsCard(visit, queue), tenantsCard(visit),
         partitionsCard(visit), settingsCard(visit))),
   );
 }

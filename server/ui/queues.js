@@ -2,6 +2,7 @@
 
 import { badge, card, html, note, pager, table, tiles } from "./dom.js";
 import { compact, count, oldest, plural } from "./format.js";
+import { mirrorBadges } from "./mirrors.js";
 import { queueLink } from "./place.js";
 import { plots, spanOf, sparkline } from "./plot.js";
 
@@ -13,6 +14,7 @@ export function queueBadges(queue) {
     queue.unheard > 0 && badge("bad", queue.unheard < queue.partitions ? "partly unknown" : "no word from owner"),
     queue.stuck > 0 && badge("bad", plural(queue.stuck, "stuck key")),
     queue.holds.map(({ limit, throttle }) => badge(throttle ? "warning" : "bad", `held by ${limit}`)),
+    mirrorBadges(queue),
     queue.paused && badge("warning", "paused"),
     queue.sources.length > 0 && badge(queue.depth ? "warning" : "plain", "dead letters"),
     queue.groups.size > 1 && badge("plain", plural(queue.groups.size, "group")),

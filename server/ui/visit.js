@@ -3,6 +3,7 @@
 // that they hold still while they are read.
 
 import { denial, get, getPatiently, pause, unanswered } from "./api.js";
+import { readOnlyReason } from "./mirrors.js";
 import { Paged } from "./paged.js";
 import { addressOf } from "./place.js";
 
@@ -21,9 +22,9 @@ export class Visit {
   #elsewhere = new Map(); // identities for other queues
   #ended = false;
 
-  // `changed` is called when there is something new to show.
-  constructor(queue, group, changed) {
-    Object.assign(this, { queue, group, changed, path: ["queues", queue] });
+  // `surveyed` gives the queue as the last survey had it. `changed` is called when there is something new to show.
+  constructor(queue, group, surveyed, changed) {
+    Object.assign(this, { queue, group, surveyed, changed, path: ["queues", queue] });
     this.#followDetails();
     this.#followBlocked();
   }
@@ -31,6 +32,15 @@ export class Visit {
   end() {
     this.#ended = true;
     this.messages?.stop();
+  }
+
+  // A copy keeps no index of its keys, so it is not asked for the blocked ones.
+  get isCopy() {
+    return !!this.surveyed()?.isCopy;
+  }
+
+  get readOnly() {
+    return readOnlyReason(this.surveyed());
   }
 
   denial(right) {
@@ -117,7 +127,8 @@ export class Visit {
     this.find(this.conditions);
     while (!this.#ended && this.blocked) {
       const began = performance.now();
-      if (!this.blocked.answer || (!document.hidden && getSelection().isCollapsed)) await this.blocked.load();
+      const due = !this.blocked.answer || (!document.hidden && getSelection().isCollapsed);
+      if (due && !this.isCopy) await this.blocked.load();
       await pause(Math.max(POLL_MS, 10 * (performance.now() - began)));
     }
   }

@@ -42,6 +42,8 @@ static const char *const endings[][6] = {
      "POST queues/~q/pause {\"group\":\"g\"}", "GET queues/q/groups", "DELETE queues/q/groups/g"},
     {"PATCH queues/q {\"fair\":true,\"max_bytes\":9999}", "POST queues/q/pause",
      "GET queues/q?group=default", "GET queues?count=1&prefix=", "DELETE queues/q"},
+    {"POST queues/q/promote {\"force\":true,\"drain\":1}", "POST queues/q/promote/cancel",
+     "POST queues/q/unmirror"},
     {"GET stats?cursor=d", "GET cluster", "Referer http://own.test/ui/", "GET whoami?queue=q"},
 };
 

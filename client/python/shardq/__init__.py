@@ -34,6 +34,7 @@ from shardq._errors import (
     Unsupported,
 )
 from shardq._messages import Enqueued, Message, Origin, Outgoing
+from shardq._mirrors import CopyState, MirrorState
 from shardq._settings import Settings
 from shardq._states import (
     BlockedKey,
@@ -55,6 +56,7 @@ __all__ = [
     "BlockedKey",
     "Client",
     "ClusterState",
+    "CopyState",
     "Damaged",
     "Denied",
     "Enqueued",
@@ -64,6 +66,7 @@ __all__ = [
     "GroupState",
     "Invalid",
     "Message",
+    "MirrorState",
     "NoGroup",
     "NoQueue",
     "NodeState",

@@ -7,6 +7,7 @@ from typing import cast
 
 from shardq import _wire as wire
 from shardq._messages import reason_text, to_text
+from shardq._mirrors import CopyState, MirrorState, copy_state, mirror_states
 from shardq._settings import Settings, WireSettings
 
 # The values of Hold in proto/client.proto, by number.
@@ -63,6 +64,9 @@ class QueueState:
     holds: tuple[str, ...] = ()  # those of any partition
     tenants: tuple[TenantState, ...] = ()  # the busiest few, if the queue has a setting for tenants
     group_paused: bool = False  # the handle's group alone; settings has the whole queue's pause
+    mirrors: tuple[MirrorState, ...] = ()
+    handed_over: bool = False  # it has stopped for good, in favour of a mirror's copy
+    copy: CopyState | None = None  # if it is a mirror's copy, or has been one
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,9 @@ def queue_state(
         holds=tuple(dict.fromkeys(hold for it in partitions for hold in it.holds)),
         tenants=busiest_tenants(states),
         group_paused=wire.Group(group, paused=True) in record.groups,
+        mirrors=mirror_states(states),
+        handed_over=any(it.handed_over for state in states for it in state.mirrors),
+        copy=copy_state(record.copy, states) if record.copy else None,
     )
 
 

@@ -69,6 +69,14 @@ class BlockedReason(IntEnum):
     DEAD_LETTER_QUEUE_MISSING = 3
 
 
+class CopyStage(IntEnum):
+    FOLLOWING = 0
+    ASKED = 1
+    SWITCHING = 2
+    PROMOTED = 3
+    FORCED = 4
+
+
 class ClusterAction(IntEnum):
     DRAIN = 0
     REMOVE = 1
@@ -123,6 +131,12 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Copy:
+    source_deleted: Annotated[bool, 4] = False
+    state: Annotated[Uint32, 5] = 0
+
+
+@dataclass(frozen=True)
 class Queue:
     name: Annotated[bytes, 1] = b""
     id: Annotated[Fixed64, 2] = 0
@@ -131,6 +145,7 @@ class Queue:
     groups: Annotated[Sequence[Group], 5] = ()
     routes: Annotated[Sequence[Route], 6] = ()
     created_at_ms: Annotated[Uint64, 7] = 0
+    copy: Annotated[Copy | None, 12] = None
 
 
 @dataclass(frozen=True)
@@ -318,6 +333,27 @@ class TenantState:
 
 
 @dataclass(frozen=True)
+class MirrorState:
+    copy_id: Annotated[Fixed64, 1] = 0
+    name: Annotated[bytes, 2] = b""
+    lag_messages: Annotated[Uint64, 3] = 0
+    lag_ms: Annotated[Uint64, 4] = 0
+    kept_bytes: Annotated[Uint64, 5] = 0
+    keep_bytes: Annotated[Uint64, 6] = 0
+    broken: Annotated[Uint32, 7] = 0
+    handed_over: Annotated[bool, 8] = False
+
+
+@dataclass(frozen=True)
+class CopyState:
+    whole: Annotated[bool, 6] = False
+    broken: Annotated[Uint32, 9] = 0
+    lag_messages: Annotated[Uint64, 11] = 0
+    lag_ms: Annotated[Uint64, 12] = 0
+    silent_ms: Annotated[Uint64, 13] = 0
+
+
+@dataclass(frozen=True)
 class PartitionState:
     route: Annotated[Route, 1] = Route()
     tail: Annotated[Uint64, 2] = 0
@@ -326,6 +362,8 @@ class PartitionState:
     holds: Annotated[Uint32, 6] = 0
     stored_bytes: Annotated[Uint64, 7] = 0
     tenants: Annotated[Sequence[TenantState], 8] = ()
+    mirrors: Annotated[Sequence[MirrorState], 9] = ()
+    copy: Annotated[CopyState, 10] = CopyState()
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@
 #include "gateway/http/fields.h"
 #include "gateway/http/handlers.h"
 #include "gateway/http/queues/summary.h"
+#include "json/mirroring.h"
 
 enum {
     DEFAULT_PAGE_QUEUES = 1000,
@@ -86,6 +87,22 @@ static bool choose_queues(struct stats_page *page, const struct node *node)
     return count < all;
 }
 
+/* This node's own stats do not outlast their visit. */
+static void keep_row(struct arena *arena, Wire__GroupStats *stats)
+{
+    stats->group = binary_of(text_copy(arena, binary_slice(stats->group)));
+    if (stats->copy)
+        stats->copy = memory_must(arena_copy(arena, stats->copy, sizeof(*stats->copy)));
+    if (stats->n_mirrors)
+        stats->mirrors = (Wire__MirrorState **)memory_must(
+            arena_copy(arena, (const void *)stats->mirrors, stats->n_mirrors * sizeof(void *)));
+    for (size_t i = 0; i < stats->n_mirrors; i++) {
+        Wire__MirrorState mirror = *stats->mirrors[i];
+        mirror.name = binary_of(text_copy(arena, binary_slice(mirror.name)));
+        stats->mirrors[i] = memory_must(arena_copy(arena, &mirror, sizeof(mirror)));
+    }
+}
+
 static void collect_rows(void *context, const char *node_id, const Wire__Stats *stats)
 {
     struct stats_page *page = context;
@@ -98,7 +115,7 @@ static void collect_rows(void *context, const char *node_id, const Wire__Stats *
             continue;
         struct stats_row row = {(size_t)(found - page->queues.items), *stats->groups[i], node_id,
                                 stats->taken_at_ms};
-        row.stats.group = binary_of(text_copy(&page->job->arena, binary_slice(row.stats.group)));
+        keep_row(&page->job->arena, &row.stats);
         VECTOR_PUSH(&page->rows, row);
     }
 }
@@ -140,9 +157,11 @@ static void put_queue(struct buffer *out, const struct stats_page *page, size_t 
     json_put_text(out, "name", binary_slice(queue->name));
     json_put_number(out, "partitions", queue->settings->partitions);
     json_put_flag(out, "paused", queue->settings->paused);
+    json_put_flag(out, "is_copy", queue_is_copy(queue));
     json_put_text(out, "dead_letter", binary_slice(queue->settings->dead_letter));
     json_open(out, "stats", '[');
     uint64_t depth = 0, deepest = 0;
+    struct mirroring mirroring = {0};
     const Wire__GroupStats *before = NULL;
     for (; *at < page->rows.count && page->rows.items[*at].queue == index; ++*at) {
         const Wire__GroupStats *stats = &page->rows.items[*at].stats;
@@ -153,10 +172,14 @@ static void put_queue(struct buffer *out, const struct stats_page *page, size_t 
         put_row(out, &page->rows.items[*at]);
         depth = (same_group ? depth : 0) + stats->depth;
         deepest = MAX(deepest, depth);
+        if (stats->copy || stats->n_mirrors)
+            mirroring_add(&mirroring, stats->copy, stats->mirrors, stats->n_mirrors);
         before = stats;
     }
     json_close(out, ']');
     json_put_number(out, "depth", deepest);
+    if (mirroring.partitions)
+        json_put_mirroring(out, queue, &mirroring, JSON_IN_SECONDS);
     json_close(out, '}');
 }
 

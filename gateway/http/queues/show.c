@@ -1,47 +1,14 @@
 /* A queue's state, and its groups': its record, and what the owner of each partition says. */
-#include "client/blocking/client.h"
 #include "gateway/http/fields.h"
 #include "gateway/http/handlers.h"
 #include "gateway/http/queues/summary.h"
+#include "gateway/http/queues/view.h"
+#include "json/mirroring.h"
 
-struct queue_view {
-    api_step *write;
+struct showing {
+    struct queue_view view;
     struct slice group; /* that the request names, or empty */
-    const Wire__Queue *queue;
-    const Wire__PartitionState *partitions[LIMIT_PARTITIONS];
-    size_t count;
 };
-
-static void described(struct api_job *job)
-{
-    struct queue_view *view = job->state;
-    for (const struct client_answer *answer = job_last_result(&job->core)->answers; answer;
-         answer = answer->next)
-        view->partitions[view->count++] = answer->response->partition;
-    view->write(job);
-}
-
-static void describe(struct api_job *job)
-{
-    struct queue_view *view = job->state;
-    view->queue = api_response(job)->queue;
-    Wire__Empty empty = WIRE__EMPTY__INIT;
-    Wire__Request request = REQUEST_OF(DESCRIBE, describe, &empty);
-    api_call(job,
-             (struct client_request){.request = &request,
-                                     .partitions = view->queue->settings->partitions},
-             described);
-}
-
-static void look_up(struct api_job *job, struct slice group, api_step *write)
-{
-    struct queue_view *view = job->state = api_allocate(job, sizeof(*view));
-    view->group = group;
-    view->write = write;
-    Wire__Lookup lookup = WIRE__LOOKUP__INIT;
-    lookup.name = binary_of_text(job->queue);
-    api_ask(job, &(Wire__Request)REQUEST_OF(LOOKUP, lookup, &lookup), describe);
-}
 
 /* ---- Groups */
 
@@ -100,7 +67,8 @@ static void write_groups(struct api_job *job)
 
 void api_list_groups(struct api_job *job)
 {
-    look_up(job, (struct slice){0}, write_groups);
+    job->state = api_allocate(job, sizeof(struct queue_view));
+    view_look_up(job, write_groups);
 }
 
 /* ---- The queue */
@@ -212,13 +180,14 @@ static bool has_group(const Wire__Queue *queue, struct slice group)
 
 static void write_queue(struct api_job *job)
 {
-    const struct queue_view *view = job->state;
-    if (view->group.size && !has_group(view->queue, view->group)) {
+    const struct showing *showing = job->state;
+    const struct queue_view *view = &showing->view;
+    if (showing->group.size && !has_group(view->queue, showing->group)) {
         api_fail(job, API_NO_GROUP, "the queue %s has no group %.*s", job->queue,
-                 QUOTED(view->group));
+                 QUOTED(showing->group));
         return;
     }
-    struct slice group = view->group.size ? view->group : TEXT(DEFAULT_GROUP);
+    struct slice group = showing->group.size ? showing->group : TEXT(DEFAULT_GROUP);
     struct buffer *out = &job->out;
     summary_put(out, view->queue);
     json_put_text(out, "group", group);
@@ -233,9 +202,12 @@ static void write_queue(struct api_job *job)
     put_stored_bytes(out, view, stored_bytes);
     put_holds(out, view);
     put_tenants(out, view);
+    json_put_mirroring(out, view->queue, &view->mirroring, JSON_IN_SECONDS);
 }
 
 void api_show_queue(struct api_job *job)
 {
-    look_up(job, binary_slice(field_name(job, "group")), write_queue);
+    struct showing *showing = job->state = api_allocate(job, sizeof(*showing));
+    showing->group = binary_slice(field_name(job, "group"));
+    view_look_up(job, write_queue);
 }

@@ -1,5 +1,7 @@
 #include "gateway/http/queues/summary.h"
 
+#include "proto/copies.h"
+
 struct phrase summary_setting_name(const struct setting *setting)
 {
     size_t suffix = setting->type == SETTING_DURATION ? strlen("_ms") : 0;
@@ -41,6 +43,7 @@ void summary_put(struct buffer *out, const Wire__Queue *queue)
     json_put_text(out, "name", binary_slice(queue->name));
     json_put_flag(out, "paused", queue->settings->paused);
     json_put_flag(out, "importing", queue->importing);
+    json_put_flag(out, "is_copy", queue_is_copy(queue));
     json_put_time(out, "created_at", queue->created_at_ms);
     put_settings(out, queue->settings);
     put_group_names(out, "groups", queue, false);

@@ -68,6 +68,7 @@ def test_every_route_but_the_document_needs_a_key(secured):
         ("POST", "queues/q/purge", {"group": "email"}, ""),
         ("POST", "queues/q/skip", {"seq": 1}, ""),
         ("POST", "queues/q/redrive", {}, ""),
+        ("POST", "queues/q/unmirror", {}, ""),
         ("POST", "queues/q/groups/email/seek", {"start": True}, ""),
         ("POST", "queues/q/resume", {"group": "email"}, ""),
         ("GET", "cluster", None, ""),

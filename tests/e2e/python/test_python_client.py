@@ -25,13 +25,13 @@ def test_its_schema_is_that_of_the_protocol():
         if isinstance(kind, type) and dataclasses.is_dataclass(kind):
             name = name.removeprefix("Wire")
             body = re.search(rf"^message {name} \{{(\}}|.*?^\}})", proto, re.S | re.M)[1]
-            body = re.sub(r"\b(Status|Action|Reason) (?=\w+ =)", "uint32 ", body)
+            body = re.sub(r"\b(Status|Action|Reason|State|Break) (?=\w+ =)", "uint32 ", body)
             theirs = re.findall(r"(repeated |)(\w+) (\w+) = (\d+);", body)
             for number, (field, of, repeated, _) in fields_of(kind).items():
                 of = getattr(of, "__name__", of).removeprefix("Wire")
                 assert ("repeated " * repeated, of, field.rstrip("_"), str(number)) in theirs
     enums = _wire.Status, _wire.Action, _wire.Reason, _wire.BlockedReason, _wire.ClusterAction
-    for value in [value for enum in enums for value in enum]:
+    for value in [value for enum in (*enums, _wire.CopyStage) for value in enum]:
         assert f" {value.name} = {value.value};" in proto
 
 

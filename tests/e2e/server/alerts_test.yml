@@ -83,6 +83,29 @@ tests:
       - {series: 'shardq_queue_stuck_keys{queue="well"}', values: 0x70}
       - {series: 'shardq_queue_dead_lettered_messages_total{queue="ill"}', values: 0x60 1x9}
       - {series: 'shardq_queue_dead_lettered_messages_total{queue="well"}', values: 0 7x69}
+
+      # Nobody consumes at a copy, or at a source that has been handed over. Damage still counts there.
+      - {series: 'shardq_queue_read_only{queue="unread",role="copy"}', values: 1x70}
+      - {series: 'shardq_queue_oldest_message_age_seconds{queue="unread"}', values: 0+60x70}
+      - {series: 'shardq_queue_stuck_keys{queue="unread"}', values: 1x70}
+      - {series: 'shardq_queue_stored_bytes{queue="unread"}', values: 100x70}
+      - {series: 'shardq_queue_max_bytes{queue="unread"}', values: 100x70}
+      - {series: 'shardq_queue_held{queue="unread",limit="max_bytes"}', values: 1x70}
+      - {series: 'shardq_queue_held{queue="unread",limit="max_deliveries"}', values: 1x70}
+      - {series: 'shardq_queue_read_only{queue="damaged",role="copy"}', values: 1x70}
+      - {series: 'shardq_queue_held{queue="damaged",limit="damage"}', values: 1x70}
+      - {series: 'shardq_mirror_lag_seconds{queue="ill",role="source"}', values: 0x65 60+60x4}
+      - {series: 'shardq_mirror_lag_seconds{queue="ill",role="copy"}', values: 0x65 60+60x4}
+      - {series: 'shardq_mirror_lag_seconds{queue="well",role="source"}', values: 50x69 90}
+      - {series: 'shardq_mirror_kept_bytes{queue="ill"}', values: 60x70}
+      - {series: 'shardq_mirror_keep_bytes{queue="ill"}', values: 100x70}
+      - {series: 'shardq_mirror_kept_bytes{queue="well"}', values: 40x70}
+      - {series: 'shardq_mirror_keep_bytes{queue="well"}', values: 100x70}
+      - {series: 'shardq_mirror_state{queue="ill",state="broken"}', values: 1x70}
+      - {series: 'shardq_mirror_state{queue="gone",state="source_deleted"}', values: 1x70}
+      - {series: 'shardq_mirror_state{queue="stalled",state="switching"}', values: 1x70}
+      - {series: 'shardq_mirror_state{queue="well",state="switching"}', values: _x68 1 1 1}
+      - {series: 'shardq_mirror_state{queue="well",state="handed_over"}', values: 1x70}
     promql_expr_test:
       - eval_time: 70m
         expr: count by (alertname, job, instance, member, queue) (ALERTS{alertstate="firing"})
@@ -115,3 +138,9 @@ tests:
           - {labels: '{alertname="ShardqQueueBehind",queue="ill"}', value: 1}
           - {labels: '{alertname="ShardqKeysStuck",queue="ill"}', value: 1}
           - {labels: '{alertname="ShardqDeadLetters",queue="ill"}', value: 1}
+          - {labels: '{alertname="ShardqQueueHeld",queue="damaged"}', value: 1}
+          - {labels: '{alertname="ShardqMirrorLagging",queue="ill"}', value: 2}
+          - {labels: '{alertname="ShardqMirrorNearBreaking",queue="ill"}', value: 1}
+          - {labels: '{alertname="ShardqMirrorBroken",queue="ill"}', value: 1}
+          - {labels: '{alertname="ShardqMirrorSourceDeleted",queue="gone"}', value: 1}
+          - {labels: '{alertname="ShardqMirrorSwitchStalled",queue="stalled"}', value: 1}

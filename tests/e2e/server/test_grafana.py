@@ -9,6 +9,7 @@ import urllib.parse
 import urllib.request
 
 from harness import ROOT, Cluster, Security, wait_for
+from harness.sites import Sites, wait_said
 
 DASHBOARD = json.loads((ROOT / "packaging" / "grafana.json").read_text())
 PROMETHEUS = shutil.which("prometheus") or ROOT / ".venv" / "bin" / "prometheus"
@@ -67,6 +68,8 @@ def test_every_query_gives_numbers_with_the_labels_of_its_legend(lab):
     cluster.run("queue", "create", "stuck", "--max-deliveries", 1)
     cluster.run("enqueue", "stuck", "a", "b", "--key", "k")
     cluster.run("nack", "stuck", cluster.json("receive", "stuck")["receipt"])
+    with Sites(cluster, lab.standalone()) as sites:
+        wait_said(sites.mirror("stuck"), "caught up")
     wait_for(lambda: len(prometheus.query("shardq_ready")) == 3, "a scrape of every node")
 
     # A rate needs its counter to rise between two scrapes.

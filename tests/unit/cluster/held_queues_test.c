@@ -54,8 +54,14 @@ START_TEST(every_hold_has_words_that_fit_a_line_beside_the_longest_names)
         memset(name, 'a' + i, sizeof(name));
         held_queues_add(&held, (struct slice){name, sizeof(name)});
     }
-    for (unsigned kind = 0; kind < HOLD_KINDS; kind++) {
-        ck_assert(hold_kinds[kind].name && hold_kinds[kind].cause && hold_kinds[kind].remedy);
+    for (unsigned kind = 0; kind < HELD_KINDS; kind++) {
+        if (kind < HOLD_KINDS)
+            ck_assert(hold_kinds[kind].name && hold_kinds[kind].cause && hold_kinds[kind].remedy);
+        else if (mirror_status_kinds[kind - HOLD_KINDS].trouble)
+            ck_assert(mirror_status_kinds[kind - HOLD_KINDS].remedy);
+        else
+            continue;
+        ck_assert_uint_eq(held_kind_of(held_kind_number(kind)), kind);
         struct buffer text = {0};
         held_queues_explain(&held, kind, &text);
         ck_assert_uint_lt(text.size, 2 * (size_t)SENTENCE_BYTES);
