@@ -28,12 +28,21 @@ static bool read_query(struct api_job *job, const char *query)
     return true;
 }
 
+/* By its byte order mark, as PowerShell's `>` writes it. */
+static bool is_utf16(const struct http_request *request)
+{
+    return request->body_size >= 2 &&
+           (memcmp(request->body, "\xff\xfe", 2) == 0 || memcmp(request->body, "\xfe\xff", 2) == 0);
+}
+
 /* The Content-Type is ignored, because curl calls any body a form. What keeps a browser's forms out
  * is sites.c. */
 static bool read_body(struct api_job *job, const struct http_request *request)
 {
     if (!request->body_size)
         return true;
+    if (is_utf16(request))
+        return api_fail(job, API_INVALID, "the body is in UTF-16; save it as UTF-8");
     struct json_value document, value;
     size_t error_at;
     const char *wrong = json_parse(request->body, request->body_size, &document, &error_at);
@@ -94,8 +103,9 @@ uint64_t field_number(struct api_job *job, const char *name, struct number_rule 
     if ((value.kind == VALUE_NUMBER || job->fields_in_query) && text_to_number(digits, &number) &&
         number >= rule.least && number <= rule.most)
         return number;
-    api_fail(job, API_INVALID, "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64, name,
-             rule.least, rule.most);
+    api_fail(job, API_INVALID, "\"%s\" must be a whole number from %" PRIu64 " to %" PRIu64 "%s",
+             name, rule.least, rule.most,
+             value.kind == VALUE_STRING && !job->fields_in_query ? ", not in quotes" : "");
     return rule.absent;
 }
 

@@ -119,7 +119,8 @@ void gateways_serve_sqs(struct evhttp_request *request, void *context)
     else if (!parsed.path[1] && !*parsed.query)
         dashboard_redirect(request, NULL);
     else
-        http_reply_text(request, HTTP_NOTFOUND, "not found");
+        http_reply_text(request, HTTP_NOTFOUND,
+                        "not found; /v1/openapi.json lists the routes of the HTTP API");
     free((void *)parsed.headers);
 }
 

@@ -181,3 +181,9 @@ def test_a_long_poll_gets_a_later_message_unless_its_client_has_gone(api, route,
     )
     (message,) = api.finish(waiting).value["messages"]
     assert (message["body"], message["deliveries"]) == ("a", 1)
+
+
+def test_a_common_slip_is_named(api):
+    assert "not in quotes" in api.call("POST", "queues/slip/receive", {"count": "2"}).message
+    assert "UTF-16" in api.call("POST", "queues/slip/receive", "{}".encode("utf-16")).message
+    assert "/v1/openapi.json" in api.node.get("/queues/slip/messages")[1]
