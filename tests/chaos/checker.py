@@ -34,14 +34,20 @@ def check(queues, calls):
         for call in calls
         if call.error and not verdicts.may_fail(call)
     ]
-    by_queue = defaultdict(list)
-    for call in calls:
-        if not call.error or verdicts.may_fail(call):
-            by_queue[call.queue].append(call)
+    by_queue = calls_by_queue(calls)
     for queue in queues:
         found = queue_violations(queue, by_queue[queue.name], by_queue[queue.dead_letter])
         violations += [Violation(rule, f"{queue.name}: {detail}") for rule, detail in found]
     return violations
+
+
+def calls_by_queue(calls):
+    """It leaves out the failures that are violations in themselves."""
+    by_queue = defaultdict(list)
+    for call in calls:
+        if not call.error or verdicts.may_fail(call):
+            by_queue[call.queue].append(call)
+    return by_queue
 
 
 def queue_violations(queue, calls, dead_letter_calls):

@@ -59,15 +59,15 @@ class Violation(NamedTuple):
     detail: str
 
 
-def read(paths):
+def read(paths, call_type=Call, message_type=Message):
     calls = []
     for path in paths:
         with path.open() as file:
             for number, line in enumerate(file, 1):
                 if line.endswith("\n"):
                     fields = json.loads(line)
-                    fields["messages"] = [Message(*row) for row in fields["messages"]]
-                    calls.append(Call(**fields, source=f"{path.name}:{number}"))
+                    fields["messages"] = [message_type(*row) for row in fields["messages"]]
+                    calls.append(call_type(**fields, source=f"{path.name}:{number}"))
     return calls
 
 

@@ -59,6 +59,13 @@ class Network:
         for receiver in receivers:
             configure(receiver, "nft", f"add element ip chaos unheard {{ {addresses} }}")
 
+    def reset(self, host, peers):
+        """Aborts the host's connections to the peers."""
+        assert host in self.hosts, f"{host} is not a namespace of this network"
+        chosen = " or ".join(f"dst {peer.ip}" for peer in peers)
+        command = [*host.enter, "ss", "--kill", "--tcp", "--numeric", chosen]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
     def restore(self, receivers):
         for receiver in receivers:
             configure(receiver, "nft", "flush set ip chaos unheard")

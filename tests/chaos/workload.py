@@ -207,12 +207,16 @@ class Workload:
         return [client.role for client in clients]
 
     @contextmanager
-    def refusals_allowed(self):
-        """The patient producers rest meanwhile, since no call of theirs may fail."""
-        roles = self._stop(lambda role: role.produces and not role.timeout_ms)
+    def resting(self, chosen=lambda _: True):
+        """The clients whose role is chosen stop, and new ones take their place afterwards."""
+        roles = self._stop(chosen)
         yield
         for role in roles:
             self._add(role)
+
+    def refusals_allowed(self):
+        """The patient producers rest meanwhile, since no call of theirs may fail."""
+        return self.resting(lambda role: role.produces and not role.timeout_ms)
 
     def calls(self):
         """The history so far."""
