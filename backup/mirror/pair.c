@@ -100,6 +100,15 @@ static void put_copy(struct pair *self, const Wire__Queue *source)
     Wire__Queue given = source ? *source : (Wire__Queue)WIRE__QUEUE__INIT;
     given.name = binary_of(slice_of_text(self->copy_name));
     given.id = source ? source->id : copy->copy->source_id;
+    Wire__Settings settings;
+    char dead_letter[sizeof(self->copy_name)];
+    if (source && source->settings->dead_letter.len) {
+        settings = *source->settings;
+        (void)snprintf(dead_letter, sizeof(dead_letter), "%s%.*s", self->sites->config.prefix,
+                       (int)settings.dead_letter.len, (const char *)settings.dead_letter.data);
+        settings.dead_letter = binary_of(slice_of_text(dead_letter));
+        given.settings = &settings;
+    }
     Wire__PutCopy put = WIRE__PUT_COPY__INIT;
     put.source = &given;
     put.source_site = client_session_cluster_id(self->sites->config.source);

@@ -23,7 +23,7 @@ static void change_due(struct world *world, const struct event *event)
     change.action = next->action;
     change.value = next->value;
     if (next->machine)
-        change.node = binary_of(machine_name(next->machine));
+        change.node = binary_of_text(machine_name(next->machine));
     client_start(admin->client, &admin->caller, &REQUEST(CHANGE_CLUSTER, change_cluster, &change),
                  NULL, ANY_PARTITION);
 }

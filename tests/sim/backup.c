@@ -115,7 +115,7 @@ static void start_lookup(struct world *world, struct backup *backup)
 {
     (void)world;
     Wire__Lookup lookup = WIRE__LOOKUP__INIT;
-    lookup.name = binary_of(backup->queue->name);
+    lookup.name = binary_of_text(backup->queue->name);
     start(backup, &REQUEST(LOOKUP, lookup, &lookup));
 }
 
@@ -146,7 +146,7 @@ static void start_repeat(struct world *world, struct backup *backup)
     Wire__Batch batch = WIRE__BATCH__INIT;
     batch.n_body_sizes = batch.n_dedup_id_sizes = 1;
     batch.body_sizes = batch.dedup_id_sizes = &size;
-    batch.bodies = batch.dedup_ids = binary_of(id);
+    batch.bodies = batch.dedup_ids = binary_of_text(id);
     start(backup, &REQUEST(ENQUEUE, enqueue, &batch));
 }
 
@@ -156,7 +156,7 @@ static void start_peek(struct world *world, struct backup *backup)
     Wire__Peek peek = WIRE__PEEK__INIT;
     peek.max_count = MOST_PEEKED;
     Wire__Request request = REQUEST(PEEK, peek, &peek);
-    request.group = binary_of(model_group_name((uint32_t)backup->position));
+    request.group = binary_of_text(model_group_name((uint32_t)backup->position));
     start(backup, &request);
 }
 
@@ -166,7 +166,7 @@ static void start_take(struct world *world, struct backup *backup)
     Wire__Take take = WIRE__TAKE__INIT;
     take.max_count = MOST_TAKEN;
     Wire__Request request = REQUEST(TAKE, take, &take);
-    request.group = binary_of(backup->position ? SECOND_GROUP : "");
+    request.group = binary_of_text(backup->position ? SECOND_GROUP : "");
     start(backup, &request);
 }
 
@@ -194,7 +194,7 @@ static bool looked_up(struct world *world, struct backup *backup,
 {
     (void)world;
     Wire__Queue *record = backup->record = keep(backup, &answer->response->queue->base);
-    record->name = binary_of(IMPORTED_QUEUE);
+    record->name = binary_of_text(IMPORTED_QUEUE);
     record->archive = ARCHIVE_ID;
     record->n_routes = 0;
     record->settings->paused = false;
@@ -299,7 +299,9 @@ static void call_finished(struct world *world, struct caller *caller,
     struct backup *backup = (struct backup *)caller;
     /* While the faults last it dawdles, so that takeovers and trims come between its steps. */
     uint64_t pause_us = world_faulty(world) ? ONE_OF(world, 0, 0, 0, 30, 300) * MS : 0;
-    if (result->status == SHARDQ_FULL) {
+    /* After a lost attempt, a client calls any refusal unknown. Every step is safe to repeat. */
+    if (result->status == SHARDQ_FULL ||
+        (result->status == SHARDQ_OUTCOME_UNKNOWN && strstr(result->error, " is full"))) {
         pause_us = RETRY_US;
     } else {
         REQUIRE_OK(world, result, "a backup's call");

@@ -1,12 +1,21 @@
 /* Checks the whole state of a coordinator and of a ledger after each of their steps, and tells
- * paging.c what they do with pages. The linker sends the node's calls here, so the node needs no
+ * paging.c and history.c what they do. The linker sends the node's calls here, so the node needs no
  * hook for tests. */
 #include "tests/sim/checks.h"
 
 #include "consumer/spill.h"
 #include "partition/coordinator.h"
 #include "sequencer/env.h"
+#include "tests/sim/history.h"
 #include "tests/sim/paging.h"
+
+/* A call that the linker diverts has no way to name its world. */
+static struct world *watched;
+
+void checks_watch(struct world *world)
+{
+    watched = world;
+}
 
 uint64_t real_coordinator_step(struct coordinator *coordinator,
                                struct instant now) __asm__("__real_coordinator_step");
@@ -15,8 +24,11 @@ uint64_t checked_coordinator_step(struct coordinator *coordinator,
 
 uint64_t checked_coordinator_step(struct coordinator *coordinator, struct instant now)
 {
+    /* Its state is a coordinator's first member. */
+    history_step_begins(watched, (const struct partition_state *)coordinator);
     uint64_t wake_ms = real_coordinator_step(coordinator, now);
     coordinator_check(coordinator);
+    history_step_ends(watched);
     return wake_ms;
 }
 
@@ -28,14 +40,6 @@ uint64_t checked_ledger_flush(struct ledger *ledger)
     uint64_t wake_ms = real_ledger_flush(ledger);
     ledger_check(ledger);
     return wake_ms;
-}
-
-/* A call that the linker diverts has no way to name its world. */
-static struct world *watched;
-
-void checks_watch(struct world *world)
-{
-    watched = world;
 }
 
 void real_spill_group(struct partition_state *state,
@@ -78,4 +82,30 @@ bool watched_loading_step(struct partition_state *state)
     if (loaded)
         paging_loaded(watched, state);
     return loaded;
+}
+
+uint8_t *real_log_append(struct log *log, size_t size,
+                         bool ends_batch) __asm__("__real_log_append");
+uint8_t *watched_log_append(struct log *log, size_t size,
+                            bool ends_batch) __asm__("__wrap_log_append");
+
+uint8_t *watched_log_append(struct log *log, size_t size, bool ends_batch)
+{
+    history_log_grows(watched);
+    uint8_t *entry = real_log_append(log, size, ends_batch);
+    history_appended(watched, log, (struct slice){entry, size}, ends_batch);
+    return entry;
+}
+
+bool real_apply_change(struct partition_state *state, const Journal__Change *change,
+                       const struct bitmap *seqs) __asm__("__real_apply_change");
+bool watched_apply_change(struct partition_state *state, const Journal__Change *change,
+                          const struct bitmap *seqs) __asm__("__wrap_apply_change");
+
+bool watched_apply_change(struct partition_state *state, const Journal__Change *change,
+                          const struct bitmap *seqs)
+{
+    bool known = real_apply_change(state, change, seqs);
+    history_changed(watched, state, change, seqs);
+    return known;
 }

@@ -22,10 +22,12 @@ struct client {
     bool was_suspended;
     bool counts_updates;
     uint64_t updates_sent;
+    void (*stepped)(void *context);
+    void *borrower;
 };
 
 /* A call that is given to a frozen client begins when that thaws. */
-static uint64_t now_ms(const struct client *client)
+uint64_t client_now_ms(const struct client *client)
 {
     const struct world *world = client->world;
     return 1 + greater(world->now_us, world->hosts[client->host].frozen_until_us) / MS;
@@ -60,7 +62,7 @@ static void step_due(struct world *world, const struct event *event)
     if (event->number != client->step_due_us)
         return;
     client->step_due_us = NEVER;
-    uint64_t deadline_ms = client_session_step(client->session, now_ms(client));
+    uint64_t deadline_ms = client_session_step(client->session, client_now_ms(client));
     if (deadline_ms != NEVER)
         step_at(client, (deadline_ms - 1) * MS);
     for (struct client_call *call; (call = client_session_finished(client->session));) {
@@ -72,6 +74,8 @@ static void step_due(struct world *world, const struct event *event)
         if (caller) {
             finish(client, caller, result);
             client_call_free(call);
+        } else if (client->stepped) {
+            client->stepped(client->borrower);
         }
     }
 }
@@ -79,14 +83,14 @@ static void step_due(struct world *world, const struct event *event)
 static void frame_received(void *context, uint64_t connection, struct slice message)
 {
     struct client *client = context;
-    client_session_frame(client->session, now_ms(client), connection, message);
+    client_session_frame(client->session, client_now_ms(client), connection, message);
     step_at(client, client->world->now_us);
 }
 
 static void connection_closed(void *context, uint64_t connection)
 {
     struct client *client = context;
-    client_session_closed(client->session, now_ms(client), connection, "Connection reset");
+    client_session_closed(client->session, client_now_ms(client), connection, "Connection reset");
     step_at(client, client->world->now_us);
 }
 
@@ -198,10 +202,28 @@ uint64_t client_updates_sent(struct client *client)
     return client->updates_sent;
 }
 
-static struct client_call *start(struct client *client, struct client_request request)
+struct client_session *client_lend(struct client *client, void (*stepped)(void *context),
+                                   void *context)
+{
+    client->stepped = stepped;
+    client->borrower = context;
+    return client->session;
+}
+
+void client_wake(struct client *client)
 {
     step_at(client, client->world->now_us);
-    return memory_must(client_call_start(client->session, now_ms(client), &request));
+}
+
+int client_host(const struct client *client)
+{
+    return client->host;
+}
+
+static struct client_call *start(struct client *client, struct client_request request)
+{
+    client_wake(client);
+    return memory_must(client_call_start(client->session, client_now_ms(client), &request));
 }
 
 void client_start(struct client *client, struct caller *caller, const Wire__Request *request,
@@ -220,8 +242,18 @@ void client_start(struct client *client, struct caller *caller, const Wire__Requ
 const struct client_result *client_await(struct client *client, const Wire__Request *request,
                                          const char *queue)
 {
+    return client_await_partition(client, request, queue, ANY_PARTITION);
+}
+
+const struct client_result *client_await_partition(struct client *client,
+                                                   const Wire__Request *request, const char *queue,
+                                                   uint32_t partition)
+{
     client_call_free(client->awaited);
-    client->awaited = start(client, (struct client_request){.request = request, .queue = queue});
+    client->awaited = start(client, (struct client_request){.request = request,
+                                                            .queue = queue,
+                                                            .pinned = partition != ANY_PARTITION,
+                                                            .partition = partition});
     while (!client_call_result(client->awaited))
         world_run_next(client->world);
     return client_call_result(client->awaited);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/core/session.h"
+#include "proto/binary.h"
 #include "tests/sim/world.h"
 
 struct client;
@@ -27,6 +28,15 @@ void client_note_suspension(struct client *client);
  */
 uint64_t client_updates_sent(struct client *client);
 
+/* For a program that makes its own calls, such as a mirror. `stepped` is called when some of those
+ * have finished. The session lasts until the client is killed. */
+struct client_session *client_lend(struct client *client, void (*stepped)(void *context),
+                                   void *context);
+/* Steps the session soon, so that it sends what has been started. */
+void client_wake(struct client *client);
+int client_host(const struct client *client);
+uint64_t client_now_ms(const struct client *client);
+
 /* `request` is copied. A NULL `queue` is for requests that any node answers, and ANY_PARTITION
  * leaves the choice to the session. */
 #define ANY_PARTITION UINT32_MAX
@@ -35,15 +45,18 @@ void client_start(struct client *client, struct caller *caller, const Wire__Requ
 /* Runs the world until the call has finished. The result lasts until the next such call. */
 const struct client_result *client_await(struct client *client, const Wire__Request *request,
                                          const char *queue);
+const struct client_result *client_await_partition(struct client *client,
+                                                   const Wire__Request *request, const char *queue,
+                                                   uint32_t partition);
 
 /* A request with one op, as REQUEST(TAKE, take, &take). */
 #define REQUEST(OP, field, value)                                         \
     ((Wire__Request){PROTOBUF_C_MESSAGE_INIT(&wire__request__descriptor), \
                      .op_case = WIRE__REQUEST__OP_##OP, .field = (value)})
 
-static inline ProtobufCBinaryData binary_of(const char *text)
+static inline ProtobufCBinaryData binary_of_text(const char *text)
 {
-    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+    return binary_of(slice_of_text(text));
 }
 
 #define REQUIRE_OK(world, result, what)                                          \

@@ -341,7 +341,7 @@ static void start_fetch(struct world *world, struct consumer *consumer, enum fet
         [FETCH_BLOCKED] = REQUEST(LIST_BLOCKED, list_blocked, &list),
     };
     Wire__Request request = requests[kind];
-    request.group = binary_of(consumer->style.group ? SECOND_GROUP : "");
+    request.group = binary_of_text(consumer->style.group ? SECOND_GROUP : "");
     consumer->in_flight++;
     world->workload->open_calls++;
     client_start(consumer->client, &fetch->caller, &request, queue->name, fetch->partition);

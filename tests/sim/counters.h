@@ -34,7 +34,13 @@
     X(reasons_given) X(reasons_dropped) X(reasons_shown) X(reasons_imported) \
     X(dead_letters_counted) X(dead_letters_with_reasons) X(blocked_keys_listed) \
     X(finds) X(finds_refused) X(messages_found) X(selected_skips) X(selected_redrives) \
-    X(messages_redriven_by_selector) X(group_pauses) X(deliveries_beside_pauses)
+    X(messages_redriven_by_selector) X(group_pauses) X(deliveries_beside_pauses) \
+    X(mirrored_seeds) X(mirrors_killed) X(mirror_link_faults) X(takeovers_of_copies) \
+    X(messages_mirrored) X(copy_states_checked) X(copy_states_behind) X(copies_level) \
+    X(mirrors_out_of_keep) X(mirrors_out_of_disk) X(copies_begun_anew) X(planned_switches) \
+    X(switches_called_off) X(switches_under_faults) X(switches_given_up) X(forced_promotions) \
+    X(enqueues_refused_by_switch) X(messages_after_promotion) X(messages_lost_by_force) \
+    X(acks_lost_by_force) X(dead_letters_in_both_copies) X(dedup_hits_after_promotion)
 // clang-format on
 
 struct counters {

@@ -21,17 +21,18 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: shardq_sim [--seed N] [--seeds COUNT] [--jobs N] [--trace] [--twice]\n"
+    "Usage: shardq_sim [--seed N] [--seeds COUNT] [--step N] [--jobs N] [--trace] [--twice]\n"
     "                  [--max-failures N]\n"
     "  --seed N          the first seed (default 1)\n"
     "  --seeds COUNT     how many to run (default 1)\n"
+    "  --step N          from one seed to the next (default 1)\n"
     "  --jobs N          processes to run them in (default 1)\n"
     "  --trace           print every frame, disk job, metadata write, fault and log line\n"
     "  --twice           run each seed twice, and fail if the two traces differ\n"
     "  --max-failures N  stop after this many seeds have failed (default 10)\n";
 
 struct options {
-    uint64_t seed, seeds, jobs, max_failures;
+    uint64_t seed, seeds, step, jobs, max_failures;
     bool trace, twice;
 };
 
@@ -53,7 +54,7 @@ static _Noreturn void work(const struct options *options, struct campaign *campa
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (uint64_t index; (index = campaign->started++) < options->seeds;) {
-        worker->seed = options->seed + index;
+        worker->seed = options->seed + index * options->step;
         alarm(options->trace ? 0 : SEED_LIMIT_SECONDS);
         uint64_t hash = run_seed(worker->seed, options->trace, &worker->counters);
         if (options->twice && run_seed(worker->seed, false, &(struct counters){0}) != hash) {
@@ -128,12 +129,18 @@ static bool parse_number(const char *text, uint64_t *number)
 static bool parse_options(int argc, char **argv, struct options *options)
 {
     static const struct option known[] = {
-        {"seed", required_argument, NULL, 0}, {"seeds", required_argument, NULL, 1},
-        {"jobs", required_argument, NULL, 2}, {"max-failures", required_argument, NULL, 3},
-        {"trace", no_argument, NULL, 't'},    {"twice", no_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},     {0},
+        {"seed", required_argument, NULL, 0},
+        {"seeds", required_argument, NULL, 1},
+        {"jobs", required_argument, NULL, 2},
+        {"max-failures", required_argument, NULL, 3},
+        {"trace", no_argument, NULL, 't'},
+        {"twice", no_argument, NULL, 'w'},
+        {"step", required_argument, NULL, 4},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
-    uint64_t *numbers[] = {&options->seed, &options->seeds, &options->jobs, &options->max_failures};
+    uint64_t *numbers[] = {&options->seed, &options->seeds, &options->jobs, &options->max_failures,
+                           &options->step};
     for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;) {
         if (option == 'h')
             exit(fputs(usage, stdout) < 0);
@@ -149,7 +156,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 
 int main(int argc, char **argv)
 {
-    struct options options = {.seed = 1, .seeds = 1, .jobs = 1, .max_failures = 10};
+    struct options options = {.seed = 1, .seeds = 1, .step = 1, .jobs = 1, .max_failures = 10};
     if (!parse_options(argc, argv, &options)) {
         fputs(usage, stderr);
         return EXIT_USAGE;

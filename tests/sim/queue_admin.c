@@ -34,7 +34,7 @@ struct queue_admin {
 static void start(struct queue_admin *admin, Wire__Request request, bool for_group)
 {
     if (for_group)
-        request.group = binary_of(model_group_name(admin->asking.group));
+        request.group = binary_of_text(model_group_name(admin->asking.group));
     bool to_owner = request.op_case >= WIRE__REQUEST__OP_OPEN_SESSION;
     client_start(admin->client, &admin->caller, &request, admin->queue->name,
                  to_owner ? admin->asking.partition->index : ANY_PARTITION);
@@ -94,7 +94,7 @@ static void skip(struct world *world, struct queue_admin *admin)
     bool by_key = !admin->queue->settings.unordered && world_chance(world, 500);
     skip.which_case = by_key ? WIRE__SKIP__WHICH_KEY : WIRE__SKIP__WHICH_SEQ;
     if (by_key)
-        skip.key = binary_of(message->key);
+        skip.key = binary_of_text(message->key);
     else
         skip.seq = seq;
     removal_begin(world, admin->asking.partition,
@@ -147,15 +147,15 @@ static Wire__Request request_pause(struct pause_request *parts, const struct que
                                     .put = WIRE__PUT_QUEUE__INIT,
                                     .group = WIRE__PAUSE_GROUP__INIT};
     if (admin->pause_target != WHOLE_QUEUE) {
-        parts->group.queue = binary_of(queue);
-        parts->group.group = binary_of(model_group_name(admin->pause_target));
+        parts->group.queue = binary_of_text(queue);
+        parts->group.group = binary_of_text(model_group_name(admin->pause_target));
         parts->group.paused = paused;
         return REQUEST(PAUSE_GROUP, pause_group, &parts->group);
     }
     parts->field =
         protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, "paused")->id;
     parts->settings.paused = paused;
-    parts->put.name = binary_of(queue);
+    parts->put.name = binary_of_text(queue);
     parts->put.settings = &parts->settings;
     parts->put.n_fields = 1;
     parts->put.fields = &parts->field;
@@ -222,8 +222,8 @@ static void delete_group(struct world *world, struct queue_admin *admin)
     eras_deleting_group(world, admin->queue, DELETED_GROUP);
     admin->answered = group_deleted;
     Wire__ChangeGroup change = WIRE__CHANGE_GROUP__INIT;
-    change.queue = binary_of(admin->queue->name);
-    change.group = binary_of(SECOND_GROUP);
+    change.queue = binary_of_text(admin->queue->name);
+    change.group = binary_of_text(SECOND_GROUP);
     start(admin, REQUEST(DELETE_GROUP, delete_group, &change), false);
 }
 

@@ -8,6 +8,7 @@
 #include "tests/sim/disk.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/metadata_store.h"
+#include "tests/sim/mirroring.h"
 #include "tests/sim/network.h"
 #include "tests/sim/observer.h"
 #include "tests/sim/paging.h"
@@ -134,6 +135,12 @@ static bool paged(struct world *world, struct obstacle *obstacle)
     return !paging_lack(world) || NOT_YET(obstacle, "%s", paging_lack(world));
 }
 
+static bool mirrored(struct world *world, struct obstacle *obstacle)
+{
+    const char *queue = mirroring_find_lag(world);
+    return !queue || NOT_YET(obstacle, "that of %s is not", queue);
+}
+
 static bool finalized(struct world *world, struct obstacle *obstacle)
 {
     if (observer_format(world) == FORMAT_NEWEST && admin_idle(world))
@@ -200,6 +207,11 @@ static void wind_up(struct world *world)
     workload_take_last(world);
     demand(world, "the last takes finish", calls_finished);
     workload_audit(world);
+    if (world->mirroring) {
+        demand(world, "the upgrade is finalized", finalized);
+        demand(world, "every copy is level with its source, or promoted", mirrored);
+        mirroring_end(world);
+    }
     workload_destroy(world);
     absence_outlast_sessions(world);
     demand(world, "the stores shrink", shrunk);
@@ -239,7 +251,11 @@ uint64_t run_seed(uint64_t seed, bool tracing, struct counters *counters)
     counters->seeds_with_wrong_clocks += world->shape.wrong_clocks;
 
     demand(world, "the cluster forms", healthy);
+    if (world->shape.mirrors)
+        mirroring_create(world);
     workload_create(world);
+    if (world->mirroring)
+        mirroring_begin(world);
     endure_faults(world);
     wind_up(world);
     if (paging_lack(world))

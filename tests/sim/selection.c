@@ -50,10 +50,10 @@ Wire__Selector selection_on_wire(const struct selection *selection)
     selector.text = (ProtobufCBinaryData){selection->text.size, (uint8_t *)selection->text.data};
     if (selection->key) {
         selector.keyed_case = WIRE__SELECTOR__KEYED_KEY;
-        selector.key = binary_of(selection->key);
+        selector.key = binary_of_text(selection->key);
     }
     if (selection->origin_group)
-        selector.origin_group = binary_of(selection->origin_group);
+        selector.origin_group = binary_of_text(selection->origin_group);
     return selector;
 }
 

@@ -2,6 +2,10 @@
 
 #include "tests/sim/world.h"
 
+enum {
+    MIRRORED_EVERY = 3
+};
+
 static void choose_cluster(struct world *world, struct shape *shape)
 {
     shape->standalone = world_chance(world, 120);
@@ -76,12 +80,27 @@ static void choose_features(struct world *world, struct shape *shape)
                            FEATURE_SHORT_DEDUP_WINDOW | FEATURE_CLIENT_DEATHS | FEATURE_TENANTS;
 }
 
+/* The model cannot say what a copy may hold after an accepted loss. */
+static void choose_mirrors(struct world *world, struct shape *shape)
+{
+    if (world->seed % MIRRORED_EVERY || shape->accepts_loss)
+        return;
+    shape->mirrors = ONE_OF(world, 1, 2);
+    if (!shape->upgrades)
+        shape->ending = ONE_OF(world, ENDING_NONE, ENDING_PLANNED, ENDING_FORCED);
+    if (shape->ending == ENDING_NONE)
+        shape->small_keep_bytes = ONE_OF(world, 0, 2000, 8000);
+    TRACE(world, "shape: %u mirrors, ending %d, small keep of %u B", shape->mirrors, shape->ending,
+          shape->small_keep_bytes);
+}
+
 void shape_choose(struct world *world)
 {
     struct shape *shape = &world->shape;
     choose_cluster(world, shape);
     choose_faults(world, shape);
     choose_features(world, shape);
+    choose_mirrors(world, shape);
     TRACE(world, "shape: features %#x, clocks %s", shape->features,
           shape->wrong_clocks ? "wrong" : "right");
     TRACE(world, "shape: %u nodes in %u zones, %u shards, rounds of %u B, %lu KiB of memory",

@@ -52,6 +52,13 @@ enum feature {
     FEATURE_LAST = FEATURE_MAX_BYTES,
 };
 
+/* How the mirrors of the switchover's queues end. */
+enum ending {
+    ENDING_NONE,
+    ENDING_PLANNED,
+    ENDING_FORCED,
+};
+
 struct shape {
     bool standalone;
     uint32_t nodes; /* at the start */
@@ -87,6 +94,10 @@ struct shape {
     bool accepts_loss; /* model_accept_loss() may be called */
     bool upgrades;     /* the cluster begins in the first format */
     uint32_t features;
+
+    uint32_t mirrors;          /* that run at once */
+    uint32_t small_keep_bytes; /* or 0 for more than a run writes */
+    enum ending ending;
 };
 
 void shape_choose(struct world *world);

@@ -27,11 +27,15 @@ struct queue_operator {
 
 /* ---- Queues */
 
-static void learn(struct world *world, struct queue_model *queue, const Wire__Request *request)
+static const Wire__Queue *make(struct world *world, const Wire__Request *request)
 {
     const struct client_result *result = client_await(admin_client(world), request, NULL);
     REQUIRE_OK(world, result, "making a queue");
-    const Wire__Queue *made = result->answers->response->queue;
+    return result->answers->response->queue;
+}
+
+static void learn(struct queue_model *queue, const Wire__Queue *made)
+{
     queue->id = made->id;
     for (size_t i = 0; i < made->n_groups && i < MODEL_GROUPS; i++)
         queue->group_ids[i] = made->groups[i]->id;
@@ -61,7 +65,8 @@ static void choose_limits(struct world *world, struct queue_model *queue)
         settings->max_bytes = ONE_OF(world, 1000, 3000, 10000);
 }
 
-static void create_queue(struct world *world, struct queue_model *queue)
+const Wire__Queue *workload_put_queue(struct world *world, const char *name,
+                                      Wire__Settings *settings)
 {
     static const char *const names[] = {
         "partitions",      "unordered",   "stripe",    "max_deliveries", "dead_letter",
@@ -72,18 +77,23 @@ static void create_queue(struct world *world, struct queue_model *queue)
         fields[i] =
             protobuf_c_message_descriptor_get_field_by_name(&wire__settings__descriptor, names[i])
                 ->id;
-    queue->settings.stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
+    settings->stripe = world->shape.shards > 2 ? ONE_OF(world, 0, 0, 1, 3) : 0;
     Wire__PutQueue put = WIRE__PUT_QUEUE__INIT;
-    put.name = binary_of(queue->name);
-    put.settings = &queue->settings;
+    put.name = binary_of_text(name);
+    put.settings = settings;
     put.n_fields = COUNT_OF(fields);
     put.fields = fields;
-    learn(world, queue, &REQUEST(CREATE_QUEUE, create_queue, &put));
+    return make(world, &REQUEST(CREATE_QUEUE, create_queue, &put));
+}
+
+static void create_queue(struct world *world, struct queue_model *queue)
+{
+    learn(queue, workload_put_queue(world, queue->name, &queue->settings));
     if (queue->group_count > 1) {
         Wire__ChangeGroup group = WIRE__CHANGE_GROUP__INIT;
-        group.queue = put.name;
-        group.group = binary_of(SECOND_GROUP);
-        learn(world, queue, &REQUEST(CREATE_GROUP, create_group, &group));
+        group.queue = binary_of_text(queue->name);
+        group.group = binary_of_text(SECOND_GROUP);
+        learn(queue, make(world, &REQUEST(CREATE_GROUP, create_group, &group)));
     }
 }
 
@@ -125,7 +135,7 @@ static void choose_queues(struct world *world)
         if (dead) {
             dead->source = jobs;
             jobs->settings.max_deliveries = ONE_OF(world, 1, 2, 3);
-            jobs->settings.dead_letter = binary_of(DEAD_LETTERS);
+            jobs->settings.dead_letter = binary_of_text(DEAD_LETTERS);
             /* The model learns of a redriven message only by its delivery, so none may be lost. */
             uint32_t lossless =
                 FEATURE_RETENTION | FEATURE_DELAYS | FEATURE_PAUSE | FEATURE_TENANTS;
@@ -195,7 +205,7 @@ static void operation_due(struct world *world, const struct event *event)
     Wire__RedriveSelected selected = WIRE__REDRIVE_SELECTED__INIT;
     Wire__Selector selector;
     Wire__DeleteQueue deletion = WIRE__DELETE_QUEUE__INIT;
-    deletion.name = binary_of(queue->name);
+    deletion.name = binary_of_text(queue->name);
     Wire__Request request = REQUEST(REDRIVE, redrive, &redrive);
     if (queue->by_name) {
         request = REQUEST(DELETE_QUEUE, delete_queue, &deletion);

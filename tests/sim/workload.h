@@ -30,6 +30,10 @@ void workload_create(struct world *world);
 void workload_create_paged(struct world *world);
 void workload_destroy(struct world *world);
 
+/* Runs the world until it has made a queue that has no model. It chooses the stripe. */
+const Wire__Queue *workload_put_queue(struct world *world, const char *name,
+                                      Wire__Settings *settings);
+
 /* An event that is void once the workload is destroyed. */
 static inline void workload_after(struct world *world, uint64_t delay_us, struct event event)
 {

@@ -63,6 +63,8 @@ struct world {
     struct observer *observer;
     struct paging *paging;
     struct workload *workload;
+    struct history *history; /* this and the next only while there are mirrors */
+    struct mirroring *mirroring;
 };
 
 /* An event of the world's own. */
