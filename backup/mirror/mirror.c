@@ -14,7 +14,8 @@ struct listing {
     bool of_copies;
     struct client_call *call;
     uint64_t began_at_ms, ended_at_ms;
-    bool hurried; /* the next is wanted soon */
+    bool hurried;   /* the next is wanted soon */
+    bool was_whole; /* one has reached its end */
     size_t count;
     char said[SENTENCE_BYTES];
 };
@@ -23,6 +24,7 @@ struct mirror_client {
     struct sites sites; /* first, for has_arrived() */
     struct pair *pairs; /* by name */
     struct listing source, target;
+    bool said_idle;
 };
 
 /* ---- Pairs */
@@ -99,15 +101,20 @@ static void take_listed(struct mirror_client *self, struct listing *listing,
         return;
     seen_in(listing, pair)->listed = true;
     pair_see(seen_in(listing, pair), queue, listing->began_at_ms);
-    if (!listing->of_copies && queue->settings && queue->settings->dead_letter.len &&
-        self->sites.config.name_count)
-        add_needed_pair(self, binary_slice(queue->settings->dead_letter));
+    if (listing->of_copies || !queue->settings || !self->sites.config.name_count)
+        return;
+    /* If the key may not see this one, the operator must hear so before a message goes there. */
+    struct slice dead_letter = binary_slice(queue->settings->dead_letter);
+    struct pair *dead = dead_letter.size ? add_needed_pair(self, dead_letter) : NULL;
+    if (dead)
+        dead->named = true;
 }
 
 /* A pair that was made meanwhile may have missed its page. */
 static void end_listing(struct mirror_client *self, struct listing *listing)
 {
     listing->said[0] = '\0';
+    listing->was_whole = true;
     for (struct pair *pair = self->pairs; pair; pair = pair->hh.next) {
         struct seen_queue *seen = seen_in(listing, pair);
         seen->known |= seen->listed || seen->expected;
@@ -195,6 +202,18 @@ static bool is_gone(const struct mirror_client *self, const struct pair *pair)
            !pair->source.queue && !(pair->copy.queue && queue_is_copy(pair->copy.queue));
 }
 
+/* A mirror whose sites were given the wrong way round would otherwise say nothing at all. */
+static void say_if_idle(struct mirror_client *self)
+{
+    bool idle = !self->pairs && self->source.was_whole && self->target.was_whole;
+    if (idle && !self->said_idle)
+        self->sites.config.report(
+            self->sites.config.context, NULL,
+            "the source (--server) has no queue to copy that this key may see; queues are copied "
+            "to the target (--to) as they are made");
+    self->said_idle = idle;
+}
+
 uint64_t mirror_step(struct mirror_client *self, uint64_t now_ms)
 {
     struct sites *sites = &self->sites;
@@ -208,6 +227,7 @@ uint64_t mirror_step(struct mirror_client *self, uint64_t now_ms)
         if (is_gone(self, pair))
             remove_pair(self, pair);
     }
+    say_if_idle(self);
     start_listing_if_due(self, &self->source);
     start_listing_if_due(self, &self->target);
     sites->survey_wanted = false;

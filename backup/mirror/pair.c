@@ -282,8 +282,7 @@ static void keep_orphan(struct pair *self, const Wire__Queue *copy)
         call_source(self, (Wire__Request)REQUEST_OF(LOOKUP, lookup, &lookup));
     else if (copy->copy->source_deleted && self->source.queue)
         say(self, "it has been deleted and made again at the source; the copy of the old one is "
-                  "kept, and "
-                  "the new one is not copied until that is deleted");
+                  "kept, and the new one is not copied until that is deleted");
     else if (copy->copy->source_deleted)
         say(self, "it has been deleted at the source; its copy is kept");
 }
@@ -325,6 +324,12 @@ void pair_step(struct pair *self)
     end_streams(self);
     if (is_from_this_site(self, copy))
         keep_orphan(self, copy);
+    else if (self->named && copy && !queue_is_copy(copy) && !source)
+        say(self, "the target has it, and the source has no such queue that this key may see; to "
+                  "copy it from the target, swap --server and --to");
+    else if (self->named && copy && source && queue_is_copy(source) &&
+             source->copy->source_id == copy->id)
+        say(self, "the source has only a copy of the target's queue; swap --server and --to");
     else if (!source && self->named)
         say(self,
             "the source has no such queue that this key may see; it is copied once there is one");

@@ -12,13 +12,24 @@
 #include <limits.h>
 #include <malloc.h>
 
+#define AT_THE_TARGET "at the target: "
+
 enum {
     KEPT_FREE_BYTES = 32 << 20,
 };
 
-static void report_event(void *context, const char *queue, const char *sentence)
+/* Advice about the target must name the target's options. The caller frees it. */
+static char *with_own_options(const char *sentence)
+{
+    return strncmp(sentence, AT_THE_TARGET, strlen(AT_THE_TARGET)) == 0
+               ? connection_target_advice(sentence)
+               : memory_copy(sentence, strlen(sentence) + 1);
+}
+
+static void report_event(void *context, const char *queue, const char *event_text)
 {
     const struct invocation *call = context;
+    char *sentence = with_own_options(event_text);
     if (option_switch(call, "json")) {
         json_t *event = json_object();
         json_object_set_new(event, "queue", queue ? json_string(queue) : json_null());
@@ -28,6 +39,7 @@ static void report_event(void *context, const char *queue, const char *sentence)
     } else {
         report("%s%s%s", queue ? queue : "", queue ? ": " : "", sentence);
     }
+    free(sentence);
 }
 
 static void report_source_away(void *context, const char *problem)
@@ -37,7 +49,7 @@ static void report_source_away(void *context, const char *problem)
 
 static void report_target_away(void *context, const char *problem)
 {
-    report_event(context, NULL, phrase("at the target: %s. Still trying", problem).text);
+    report_event(context, NULL, phrase(AT_THE_TARGET "%s. Still trying", problem).text);
 }
 
 /* Waits for either site, for an interrupt, or until that time. */
@@ -68,13 +80,22 @@ static enum exit_status check_sites(shardq_client *const sites[2])
         if (interrupt_count())
             return EXIT_DONE;
         if (status != SHARDQ_OK) {
-            report("at the %s: %s", names[i], shardq_error(sites[i]));
+            char *sentence =
+                with_own_options(phrase("at the %s: %s", names[i], shardq_error(sites[i])).text);
+            report("%s", sentence);
+            free(sentence);
+            return EXIT_FAILED;
+        }
+        if (!client_session_cluster_id(sites[i]->session)) {
+            report("the %s runs a shardq that is too old for mirrors; upgrade it, and if it is a "
+                   "cluster, run `shardq upgrade finalize`",
+                   names[i]);
             return EXIT_FAILED;
         }
         interrupt_catch(sites[1 - i]);
     }
-    uint64_t source_id = client_session_cluster_id(sites[0]->session);
-    if (!source_id || source_id != client_session_cluster_id(sites[1]->session))
+    if (client_session_cluster_id(sites[0]->session) !=
+        client_session_cluster_id(sites[1]->session))
         return EXIT_DONE;
     report("--server and --to are the same cluster; name the source with --server, and the other "
            "site with --to");
@@ -86,11 +107,16 @@ static void mirror_until_interrupted(const struct invocation *call, shardq_clien
     /* Feeds come and go by the megabyte, and memory fresh from the kernel costs page faults. */
     mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES);
     mallopt(M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
+    VECTOR(char *) names = {0};
+    for (size_t i = 0; i < call->argument_count; i++)
+        VECTOR_PUSH(&names, call->arguments[i]);
+    VECTOR_EACH (name, &option_find(call, "queue")->texts)
+        VECTOR_PUSH(&names, *name);
     struct mirror_client *mirror = mirror_create(&(struct mirror_config){
         .source = sites[0]->session,
         .target = sites[1]->session,
-        .names = call->arguments,
-        .name_count = call->argument_count,
+        .names = names.items,
+        .name_count = names.count,
         .keep_bytes = option_number(call, "keep"),
         .label = option_text(call, option_given(call, "name") ? "name" : "to"),
         .context = (void *)call,
@@ -110,6 +136,12 @@ static void mirror_until_interrupted(const struct invocation *call, shardq_clien
     }
     buffer_free(&polled);
     mirror_destroy(mirror);
+    VECTOR_FREE(&names);
+}
+
+static bool check_name(const char *origin, const char *name)
+{
+    return option_check(&(struct option_spec){.kind = OPTION_NAME}, origin, name, &(uint64_t){0});
 }
 
 static enum exit_status run_mirror(const struct invocation *call)
@@ -119,8 +151,10 @@ static enum exit_status run_mirror(const struct invocation *call)
         return EXIT_USAGE;
     }
     for (size_t i = 0; i < call->argument_count; i++)
-        if (!option_check(&(struct option_spec){.kind = OPTION_NAME}, "QUEUE", call->arguments[i],
-                          &(uint64_t){0}))
+        if (!check_name("QUEUE", call->arguments[i]))
+            return EXIT_USAGE;
+    VECTOR_EACH (name, &option_find(call, "queue")->texts)
+        if (!check_name("--queue", *name))
             return EXIT_USAGE;
     shardq_client *sites[2] = {connection_open_watched(call, report_source_away, (void *)call)};
     if (sites[0])
@@ -150,6 +184,10 @@ static const struct option_spec mirror_options[] = {
      .default_value = "10GiB", .least = 64 << 10},
     {"name", OPTION_NAME, "NAME", .help = "what the source calls this mirror (default: --to)",
      .variable = "SHARDQ_MIRROR_NAME"},
+    {"queue", OPTION_LIST, "QUEUE", .help = "one more queue to copy; may be repeated",
+     .variable = "SHARDQ_MIRROR_QUEUE"},
+    {"config", OPTION_CONFIG, .help = "an INI file with any of these options",
+     .variable = "SHARDQ_MIRROR_CONFIG"},
     {0},
 };
 
@@ -159,7 +197,8 @@ const struct command mirror_command = {
     .summary = "Keep copies of all queues, or of those named, at a second site",
     .details =
         "--server is the source. It runs until Ctrl-C, and goes on from where the copies stand\n"
-        "when it is run again. The queues that dead letters go to are copied too.",
+        "when it is run again. The queues that dead letters go to are copied too. With access\n"
+        "keys, it needs the right admin on all of these queues, at both sites.",
     .example = "shardq mirror orders --server 10.0.0.1:7470 --to 10.1.0.1:7470",
     .client = true,
     .options = mirror_options,

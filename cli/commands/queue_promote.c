@@ -1,11 +1,11 @@
-/* shardq queue promote and unmirror: making a mirror's copy a queue, and ending a mirror at its
- * source.
+/* shardq queue promote: making a mirror's copy a queue.
  *
  * A planned switch is carried out by the mirror, which alone has the keys of both sites. This
  * command asks for it in the copy's record, and watches that. */
 #include "base/memory.h"
 #include "base/timing.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/queue_unmirror.h"
 #include "cli/framework/connection.h"
 #include "cli/framework/interrupt.h"
 #include "cli/framework/options.h"
@@ -26,6 +26,7 @@ struct promotion {
     const Wire__Queue *queue;
     const struct client_result *partitions;
     uint32_t attempt;
+    bool was_copy; /* when the command began */
     bool taken_back;
 };
 
@@ -84,25 +85,6 @@ static struct mirroring sum_partitions(const struct promotion *each)
     return sum;
 }
 
-static shardq_status unmirror(const struct invocation *call, const char *queue, bool take_back,
-                              uint64_t *count)
-{
-    Wire__Unmirror asked = WIRE__UNMIRROR__INIT;
-    asked.take_back = take_back;
-    Wire__Request request = REQUEST_OF(UNMIRROR, unmirror, &asked);
-    struct result_memory memory = {0};
-    const struct client_result *result;
-    shardq_status status =
-        client_run(call->client, (struct client_request){.request = &request, .queue = queue},
-                   &memory, &result);
-    *count = 0;
-    for (const struct client_answer *answer = status == SHARDQ_OK ? result->answers : NULL; answer;
-         answer = answer->next)
-        *count = MAX(*count, answer->response->count);
-    result_memory_free(&memory);
-    return status;
-}
-
 /* ---- Checks, which all come before any change */
 
 static bool may_promote(const struct invocation *call, const struct promotion *each)
@@ -156,15 +138,15 @@ static void print_promoted(const struct invocation *call, const struct promotion
                                "forced", forced, "tails", list_tails(each, &tails), "known_missing",
                                (json_int_t)state.lag_messages, "lag_ms", (json_int_t)state.lag_ms,
                                "abandoned_leases", (json_int_t)state.abandoned_leases);
-    if (forced)
-        print_result(
-            call, object,
-            "promoted %s by force, with the source's messages up to seq_id %.*s\n"
-            "missing: any that the source took after those, of which it had told of %" PRIu64 "\n"
-            "delivered again: any that were leased, or were acked after the copy's state, which "
-            "was %s old",
-            each->name, (int)tails.size, (const char *)tails.data, state.lag_messages,
-            format_duration(state.lag_ms).text);
+    if (!each->was_copy)
+        print_result(call, object,
+                     "%s was promoted earlier%s, so nothing has changed; to switch to a copy of "
+                     "it, give --server the site that has that copy",
+                     each->name, forced ? ", by force" : "");
+    else if (forced)
+        print_result(call, object,
+                     "promoted %s by force, with the source's messages up to seq_id %.*s",
+                     each->name, (int)tails.size, (const char *)tails.data);
     else if (state.abandoned_leases)
         print_result(call, object,
                      "switched %s to this site, and lost nothing; %" PRIu64
@@ -172,6 +154,11 @@ static void print_promoted(const struct invocation *call, const struct promotion
                      each->name, state.abandoned_leases);
     else
         print_result(call, object, "switched %s to this site, and lost nothing", each->name);
+    if (each->was_copy && forced && !option_switch(call, "json"))
+        printf("  missing: any that the source took after those, of which it had told of %" PRIu64
+               "\n  delivered again: any that were leased, or were acked after the copy's state, "
+               "which was %s old\n",
+               state.lag_messages, format_duration(state.lag_ms).text);
     buffer_free(&tails);
 }
 
@@ -181,7 +168,7 @@ static shardq_status force(const struct invocation *call, struct promotion *each
 {
     if (!sum_partitions(each).handed_over)
         return move(call, each, WIRE__COPY__STATE__FORCED);
-    shardq_status status = unmirror(call, each->name, true, &(uint64_t){0});
+    shardq_status status = queue_unmirror(call->client, each->name, true, &(uint64_t){0});
     each->taken_back = status == SHARDQ_OK;
     if (each->taken_back)
         print_result(
@@ -199,6 +186,7 @@ static shardq_status watch(const struct invocation *call, struct promotion *each
     uint64_t patience_ms = option_number(call, "timeout") + option_number(call, "drain");
     uint64_t give_up_ms = clock_ms(CLOCK_MONOTONIC) + patience_ms;
     uint64_t least_behind = UINT64_MAX;
+    bool said_silent = false;
     shardq_status status = SHARDQ_OK;
     while (status == SHARDQ_OK && queue_is_copy(each->queue) &&
            state_of(each) != WIRE__COPY__STATE__FOLLOWING && !interrupt_count() &&
@@ -206,6 +194,11 @@ static shardq_status watch(const struct invocation *call, struct promotion *each
         Wire__CopyState state = sum_partitions(each).copy;
         if (state.broken || (state.silent_ms > option_number(call, "timeout")))
             break;
+        if (state.silent_ms && !said_silent)
+            report("no mirror of %s has been heard for %s. Still waiting for 'shardq mirror'; "
+                   "Ctrl-C calls the switch off",
+                   each->name, format_duration(state.silent_ms).text);
+        said_silent |= state.silent_ms != 0;
         if (state.lag_messages < least_behind) {
             least_behind = state.lag_messages;
             give_up_ms = clock_ms(CLOCK_MONOTONIC) + patience_ms;
@@ -219,19 +212,20 @@ static shardq_status watch(const struct invocation *call, struct promotion *each
 /* Calls the switch off unless it has been decided, and says where that leaves the queue. */
 static enum exit_status conclude_switch(const struct invocation *call, struct promotion *each)
 {
+    bool cancel = option_switch(call, "cancel");
     shardq_status status = move(call, each, WIRE__COPY__STATE__FOLLOWING);
+    if (cancel && status == SHARDQ_DENIED)
+        return connection_outcome(call->client, status);
     if (status != SHARDQ_OK) {
         report("the switch of %s may still happen: %s", each->name, shardq_error(call->client));
         return EXIT_UNKNOWN;
     }
     if (state_of(each) == WIRE__COPY__STATE__SWITCHING) {
         report("the switch of %s has begun and has not ended, so its source may refuse writes. A "
-               "running "
-               "'shardq mirror' finishes it; if the source is lost, use --force",
+               "running 'shardq mirror' finishes it; if the source is lost, use --force",
                each->name);
         return EXIT_UNKNOWN;
     }
-    bool cancel = option_switch(call, "cancel");
     if (!queue_is_copy(each->queue)) {
         if (cancel)
             report("%s has been promoted already", each->name);
@@ -243,22 +237,22 @@ static enum exit_status conclude_switch(const struct invocation *call, struct pr
         return EXIT_DONE;
     }
     report("%s was not switched, and goes on as a copy. A planned switch needs its source and a "
-           "running "
-           "'shardq mirror' that keeps up; if the source is lost, use --force",
+           "running 'shardq mirror' that keeps up; if the source is lost, use --force",
            each->name);
     return EXIT_FAILED;
 }
 
 static enum exit_status switch_all(const struct invocation *call, struct promotion *all)
 {
-    size_t count = call->argument_count;
+    size_t count = 0; /* of those whose switch may have been asked for */
     bool cancel = option_switch(call, "cancel");
     shardq_status status = SHARDQ_OK;
     interrupt_catch(NULL);
-    for (size_t i = 0; i < count; i++) {
-        all[i].attempt = promotion_attempt(all[i].queue->copy);
-        if (status == SHARDQ_OK && !cancel)
-            status = move(call, &all[i], WIRE__COPY__STATE__ASKED);
+    while (count < call->argument_count && status == SHARDQ_OK) {
+        all[count].attempt = promotion_attempt(all[count].queue->copy);
+        if (!cancel)
+            status = move(call, &all[count], WIRE__COPY__STATE__ASKED);
+        count += status != SHARDQ_DENIED;
     }
     for (size_t i = 0; i < count && status == SHARDQ_OK && !cancel; i++) {
         status = watch(call, &all[i]);
@@ -283,6 +277,7 @@ static enum exit_status promote_all(const struct invocation *call, struct promot
         shardq_status status = look(call, &all[i]);
         if (status != SHARDQ_OK || !may_promote(call, &all[i]))
             return status == SHARDQ_OK ? EXIT_FAILED : connection_outcome(call->client, status);
+        all[i].was_copy = queue_is_copy(all[i].queue);
     }
     if (!option_switch(call, "cancel") &&
         !confirm(call, by_force ? "Serve here, and give up whatever only the other site has?"
@@ -320,21 +315,6 @@ static enum exit_status run_promote(const struct invocation *call)
     return outcome;
 }
 
-static enum exit_status run_unmirror(const struct invocation *call)
-{
-    const char *queue = call->arguments[0];
-    if (!confirm(
-            call,
-            phrase("Break the mirrors of %s, so that their copies must start anew?", queue).text))
-        return EXIT_FAILED;
-    uint64_t count;
-    shardq_status status = unmirror(call, queue, false, &count);
-    if (status == SHARDQ_OK)
-        print_result(call, json_pack("{ss sI}", "name", queue, "unmirrored", (json_int_t)count),
-                     "forgot %" PRIu64 " mirror%s", count, count == 1 ? "" : "s");
-    return connection_outcome(call->client, status);
-}
-
 static const struct option_spec promote_options[] = {
     {"force", OPTION_SWITCH, .help = "take the copy as it is, without its source",
      .variable = "SHARDQ_PROMOTE_FORCE"},
@@ -351,17 +331,10 @@ const struct command queue_promote_command = {
     .summary = "Make a mirror's copy a queue, and stop its source",
     .details =
         "Run it at the copy, while the source and 'shardq mirror' run, and nothing is lost. With\n"
-        "--force it needs neither. At a source that has stopped, --force makes that serve again.",
+        "--force it needs neither. Name a queue's dead-letter queue too. At a source that has\n"
+        "been handed over, --force makes that serve again.",
     .example = "shardq queue promote orders orders.dead --server 10.1.0.1:7470",
     .client = true,
     .options = promote_options,
     .run = run_promote,
-};
-
-const struct command queue_unmirror_command = {
-    .name = "queue unmirror",
-    .summary = "Have a source forget its mirrors, and keep nothing more for them",
-    .example = "shardq queue unmirror orders",
-    ON_ONE_QUEUE,
-    .run = run_unmirror,
 };

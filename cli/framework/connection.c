@@ -37,14 +37,39 @@ shardq_client *connection_open(const struct invocation *call)
     return connection_open_watched(call, report_unreachable, (void *)call);
 }
 
-/* `prefix` is that of the options that secure the connection. */
-static shardq_client *open_site(const struct invocation *call, const char *servers,
-                                const char *prefix,
+/* Neither the library nor a node knows that it is a command's second site. */
+char *connection_target_advice(const char *problem)
+{
+    static const struct {
+        const char *usual, *target;
+    } options[] = {{"(--server", "(--to"},
+                   {" --tls", " --to-tls"},
+                   {" --access-key", " --to-access-key"},
+                   {" SHARDQ_ACCESS_KEY", " SHARDQ_TO_ACCESS_KEY"}};
+    struct buffer advice = {0};
+    while (*problem) {
+        size_t i = 0;
+        while (i < COUNT_OF(options) &&
+               strncmp(problem, options[i].usual, strlen(options[i].usual)) != 0)
+            i++;
+        if (i < COUNT_OF(options)) {
+            buffer_append(&advice, options[i].target, strlen(options[i].target));
+            problem += strlen(options[i].usual);
+        } else {
+            buffer_append(&advice, problem++, 1);
+        }
+    }
+    buffer_append(&advice, "", 1);
+    return (char *)advice.data;
+}
+
+static shardq_client *open_site(const struct invocation *call, bool is_target,
                                 void (*unreachable)(void *context, const char *problem),
                                 void *context)
 {
+    const char *prefix = is_target ? "to-" : "";
     shardq_options options = {
-        .servers = option_text(call, servers),
+        .servers = option_text(call, is_target ? "to" : "server"),
         .timeout_ms = (uint32_t)option_number(call, "timeout"),
         .access_key = option_text(call, phrase("%saccess-key", prefix).text),
         .tls = option_switch(call, phrase("%stls", prefix).text),
@@ -57,7 +82,7 @@ static shardq_client *open_site(const struct invocation *call, const char *serve
         shardq_on_warning(client, report_warning, NULL);
         return client;
     }
-    report("%s", shardq_error(memory_must(client)));
+    report("%s%s", is_target ? "for the target: " : "", shardq_error(memory_must(client)));
     shardq_close(client);
     return NULL;
 }
@@ -66,14 +91,14 @@ shardq_client *connection_open_watched(const struct invocation *call,
                                        void (*unreachable)(void *context, const char *problem),
                                        void *context)
 {
-    return open_site(call, "server", "", unreachable, context);
+    return open_site(call, false, unreachable, context);
 }
 
 shardq_client *connection_open_target(const struct invocation *call,
                                       void (*unreachable)(void *context, const char *problem),
                                       void *context)
 {
-    return open_site(call, "to", "to-", unreachable, context);
+    return open_site(call, true, unreachable, context);
 }
 
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status)

@@ -16,6 +16,9 @@ shardq_client *connection_open_watched(const struct invocation *call,
 shardq_client *connection_open_target(const struct invocation *call,
                                       void (*unreachable)(void *context, const char *problem),
                                       void *context);
+/* An error of that client, with those options in place of --server, --tls-ca and the like. The
+ * caller frees it. */
+char *connection_target_advice(const char *problem);
 
 /* Returns the exit status for a call's result, and reports the client's error if it failed. */
 enum exit_status connection_outcome(const shardq_client *client, shardq_status status);
