@@ -42,15 +42,16 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shardq.1 DESTINATION ${CMAKE_INSTALL_M
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/shardq.bash RENAME shardq
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
-# ---- The service
+# ---- The services
 
-install(FILES shardq.service DESTINATION lib/systemd/system)
-install(FILES shardq.conf alerts.yml grafana.json DESTINATION ${CMAKE_INSTALL_DATADIR}/shardq)
+install(FILES shardq.service shardq-mirror.service DESTINATION lib/systemd/system)
+install(FILES shardq.conf mirror.conf alerts.yml grafana.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/shardq)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 
 # ---- The Debian package, which alone writes to /etc
 
-install(FILES shardq.conf DESTINATION /etc/shardq COMPONENT settings EXCLUDE_FROM_ALL)
+install(FILES shardq.conf mirror.conf DESTINATION /etc/shardq COMPONENT settings EXCLUDE_FROM_ALL)
 set(CPACK_GENERATOR DEB)
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_COMPONENTS_GROUPING ALL_COMPONENTS_IN_ONE)

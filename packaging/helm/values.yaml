@@ -77,6 +77,31 @@ etcd:
   priorityClassName: ""
   podAnnotations: {}
 
+# Keeps copies of one site's queues at another. A site with no servers is this release.
+mirror:
+  enabled: false
+  replicas: 1
+  queues: []  # empty for all
+  source:
+    servers: []  # HOST:PORT
+    keySecret: ""  # has ID:SECRET under `key`
+    tlsSecret: ""  # has ca.crt
+    tls: false  # without tlsSecret: use TLS, and trust the image's authorities
+  target:
+    servers: []
+    keySecret: ""
+    tlsSecret: ""
+    tls: false
+  # Any other option of `shardq mirror`, such as keep or name, without its dashes.
+  settings: {}
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  podAnnotations: {}
+
 monitoring:
   labels: {}  # by which your Prometheus selects ServiceMonitors and PrometheusRules
   serviceMonitor:

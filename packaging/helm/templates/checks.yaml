@@ -29,3 +29,22 @@
 {{- fail "with access keys, Prometheus needs monitoring.serviceMonitor.keySecret, and tls.secret to send it over" }}
 {{- end }}
 {{- end }}
+
+{{- if .Values.mirror.enabled }}
+{{- if not (or .Values.mirror.source.servers .Values.mirror.target.servers) }}
+{{- fail "a mirror needs another site; set mirror.source.servers or mirror.target.servers" }}
+{{- end }}
+{{- range $role, $site := pick .Values.mirror "source" "target" }}
+{{- if and (not $site.servers) $auth.secret (not $site.keySecret) }}
+{{- fail (printf "this release is the mirror's %s, and has access keys; set mirror.%s.keySecret" $role $role) }}
+{{- end }}
+{{- if and (not $site.servers) $.Values.tls.secret (not (or $site.tlsSecret $site.tls)) }}
+{{- fail (printf "this release is the mirror's %s, and has TLS; set mirror.%s.tlsSecret" $role $role) }}
+{{- end }}
+{{- end }}
+{{- range $name, $_ := .Values.mirror.settings }}
+{{- if regexMatch "^(config|server|to|queue|(to-)?(access-key|access-key-file|tls|tls-ca))$" $name }}
+{{- fail (printf "the chart sets --%s itself; use its own values in place of mirror.settings.%s" $name $name) }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -18,6 +18,7 @@ EXTERNAL = {
     "clientCertificate": True,
     "userSecret": "etcd-user",
 }
+MIRROR = {"enabled": True, "target": {"servers": ["far-0:7470", "far-1:7470"]}}
 
 pytestmark = pytest.mark.skipif(not HELM.exists(), reason="Helm is installed only by micromamba")
 
@@ -55,6 +56,7 @@ def test_the_chart_is_well_formed_and_has_the_programs_version():
 def test_a_node_is_given_only_options_that_it_has_and_files_that_are_mounted(values):
     objects = render(values)
     assert (("StatefulSet", "shardq-etcd") in objects) == ("etcd" not in values)
+    assert not any(kind == "Deployment" for kind, _ in objects)
     assert any(kind == "ClusterRole" for kind, _ in objects) == ("zones" not in values)
     pod = objects["StatefulSet", "shardq"]["spec"]["template"]["spec"]
     (container,) = pod["containers"]
@@ -63,6 +65,44 @@ def test_a_node_is_given_only_options_that_it_has_and_files_that_are_mounted(val
     mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
     assert set(mounts) <= {"data", *(volume["name"] for volume in pod["volumes"])}
     assert set(re.findall(r"=(/\S+)/", " ".join(container["args"]))) <= set(mounts.values())
+
+
+def test_a_mirror_has_each_site_s_own_key_and_authority_and_gets_no_client():
+    mirror = MIRROR | {
+        "queues": ["orders", "-odd"],
+        "source": {"keySecret": "near-key", "tlsSecret": "certificate"},
+        "target": MIRROR["target"] | {"keySecret": "far-key", "tls": True},
+        "settings": {"keep": "50GiB"},
+    }
+    objects = render(SECURED | {"mirror": mirror})
+    template = objects["Deployment", "shardq-mirror"]["spec"]["template"]
+    (container,) = template["spec"]["containers"]
+    flags = [argument.partition("=")[::2] for argument in container["args"]]
+    options = set(re.findall(r"--[a-z-]+", shardq("mirror", "--help").stdout))
+    assert {name for name, _ in flags} <= options
+    volumes = {volume["name"]: volume for volume in template["spec"]["volumes"]}
+    mounts = {each["mountPath"]: volumes[each["name"]] for each in container["volumeMounts"]}
+
+    def secret_behind(value):
+        folder, _, file = value.rpartition("/")
+        return (mounts[folder]["secret"]["secretName"], file) if folder else value
+
+    assert [(name, secret_behind(value)) for name, value in flags] == [
+        ("--server", "shardq.default.svc.cluster.local:7470"),
+        ("--to", "far-0:7470,far-1:7470"),
+        ("--access-key-file", ("near-key", "key")),
+        ("--tls-ca", ("certificate", "ca.crt")),
+        ("--to-access-key-file", ("far-key", "key")),
+        ("--to-tls", ""),
+        ("--queue", "orders"),
+        ("--queue", "-odd"),
+        ("--keep", "50GiB"),
+    ]
+    assert [item["key"] for item in volumes["source-tls"]["secret"]["items"]] == ["ca.crt"]
+    assert ("ConfigMap", volumes["scripts"]["configMap"]["name"]) in objects
+    labels = template["metadata"]["labels"].items()
+    services = [each for (kind, _), each in objects.items() if kind == "Service"]
+    assert not any(each["spec"]["selector"].items() <= labels for each in services)
 
 
 def test_settings_become_flags_as_they_were_written():
@@ -108,6 +148,10 @@ def test_the_longest_names_of_releases_fit_and_stay_apart():
         (OPEN | {"settings": {"zone": "a"}}, "sets --zone itself"),
         (OPEN | {"etcd": {"external": {"userSecret": "user"}}}, "no endpoints"),
         (SECURED | {"monitoring": {"serviceMonitor": {"enabled": True}}}, "keySecret"),
+        (OPEN | {"mirror": {"enabled": True}}, "needs another site"),
+        (SECURED | {"mirror": MIRROR}, "mirror.source.keySecret"),
+        (SECURED | {"mirror": MIRROR | {"source": {"keySecret": "k"}}}, "mirror.source.tlsSecret"),
+        (OPEN | {"mirror": MIRROR | {"settings": {"to": "a:1"}}}, "sets --to itself"),
     ],
 )
 def test_values_that_cannot_work_are_refused_with_the_cause(values, cause):

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 from harness import BINARY, ROOT, shardq
 from harness.process import environment
+from harness.sites import wait_said
 
 pytestmark = pytest.mark.release
 
@@ -88,3 +89,16 @@ def test_the_sample_settings_start_a_node_and_name_only_real_settings(prefix, la
     assert "etcd" in names and {f"--{name}" for name in names} <= options["serve"]
     assert lab.standalone(config=sample).run("enqueue", "q", "a").lines == ["1"]
     assert (prefix / "lib/systemd/system/shardq.service").exists()
+
+
+def test_the_mirror_s_service_and_sample_settings_copy_a_queue(prefix, lab, node, options):
+    sample = prefix / "share/shardq/mirror.conf"
+    names = re.findall(r"^#?([\w-]+) = ", sample.read_text(), re.MULTILINE)
+    assert "to" in names and {f"--{name}" for name in names} <= options["mirror"]
+    unit = (prefix / "lib/systemd/system/shardq-mirror.service").read_text()
+    command = re.search(r"^ExecStart=shardq (.*) /etc/shardq/mirror.conf$", unit, re.MULTILINE)[1]
+    assert "--to" in node.run(*command.split(), sample, status=2).stderr
+    node.run("enqueue", "q", "a")
+    mirror = node.spawn(*command.split(), sample, "--to", lab.standalone().servers)
+    wait_said(mirror, "q: the copy has caught up")
+    mirror.stop()

@@ -1,7 +1,8 @@
-"""The tutorial's `sh` blocks, typed into one shell, print what the `text` blocks after them show.
+"""The `sh` blocks of the tutorial and of the mirroring drill, typed into one shell, print what the
+`text` blocks after them show.
 
 The shell gets free ports in place of the default ones, and the program under test in place of the
-one that the section "Set up" builds.
+one that the tutorial's section "Set up" builds.
 """
 
 import os
@@ -12,12 +13,15 @@ from contextlib import suppress
 
 import pytest
 from harness import BINARY, ROOT, wait_for
+from harness.process import DEFECT
 
 STEP = re.compile(r"^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 DEFAULT_PORT = 7470
 END_OF_STEP = "end of step\n"
 # The shell reports a job that was killed, and a command says that it is waiting for a server.
-NOTICE = re.compile(r"^(bash: line \d+: +\d+ Killed|shardq: .* Still trying).*\n", re.MULTILINE)
+NOTICE = re.compile(
+    r"^(bash: line \d+: +\d+ Killed|shardq: .* Still (trying|waiting)).*\n", re.MULTILINE
+)
 
 
 class Shell:
@@ -87,3 +91,12 @@ def test_the_tutorial_s_commands_print_what_it_shows(shell):
     assert any("dev-cluster" in script for script, _ in steps)
     for script, shown in steps:
         follow(shell, script, shown)
+
+
+def test_the_mirroring_drill_prints_what_it_shows(shell):
+    steps = STEP.findall(shell.with_our_ports((ROOT / "docs" / "mirroring.md").read_text()))
+    assert any("--force" in script for script, _ in steps)
+    for script, shown in steps:
+        follow(shell, script, shown)
+    for name in "east", "west", "mirror":
+        assert not DEFECT.search((shell.folder / f"{name}.log").read_text())
