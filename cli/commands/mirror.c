@@ -16,6 +16,8 @@
 
 enum {
     KEPT_FREE_BYTES = 32 << 20,
+    REOPEN_AFTER_MS = 500,
+    QUIET_REOPENINGS = 3,
 };
 
 /* Advice about the target must name the target's options. The caller frees it. */
@@ -67,33 +69,57 @@ static void wait_for_sites(shardq_client *const sites[2], struct buffer *polled,
          (int)MIN(MAX(deadline_ms, now_ms) - now_ms, INT_MAX));
 }
 
-/* A site that refuses the mirror from the start will not come round. One that is away may. */
-static enum exit_status check_sites(shardq_client *const sites[2])
+static shardq_client *open_site(const struct invocation *call, bool is_target)
 {
-    static const char *const names[] = {"source", "target"};
-    for (size_t i = 0; i < 2; i++) {
+    return is_target ? connection_open_target(call, report_target_away, (void *)call)
+                     : connection_open_watched(call, report_source_away, (void *)call);
+}
+
+/* A site that refuses the mirror from the start will not come round. One that is away may.
+ *
+ * Each site's records name the other by its cluster's id. A node gives that only as it welcomes a
+ * connection, and not while it is starting, so the client is opened anew until it has the id. */
+static enum exit_status await_site(const struct invocation *call, shardq_client **site,
+                                   bool is_target)
+{
+    const char *where = is_target ? AT_THE_TARGET : "at the source: ";
+    for (unsigned nameless = 0; *site && !interrupt_count();) {
+        interrupt_catch(*site);
         Wire__Empty empty = WIRE__EMPTY__INIT;
-        shardq_status status;
-        do
-            status = client_command(sites[i], &(Wire__Request)REQUEST_OF(PING, ping, &empty));
-        while (status == SHARDQ_UNAVAILABLE && !interrupt_count());
-        if (interrupt_count())
-            return EXIT_DONE;
+        shardq_status status =
+            client_command(*site, &(Wire__Request)REQUEST_OF(PING, ping, &empty));
+        if (status == SHARDQ_UNAVAILABLE || interrupt_count())
+            continue;
         if (status != SHARDQ_OK) {
-            char *sentence =
-                with_own_options(phrase("at the %s: %s", names[i], shardq_error(sites[i])).text);
+            char *sentence = with_own_options(phrase("%s%s", where, shardq_error(*site)).text);
             report("%s", sentence);
             free(sentence);
             return EXIT_FAILED;
         }
-        if (!client_session_cluster_id(sites[i]->session)) {
-            report("the %s runs a shardq that is too old for mirrors; upgrade it, and if it is a "
-                   "cluster, run `shardq upgrade finalize`",
-                   names[i]);
-            return EXIT_FAILED;
-        }
-        interrupt_catch(sites[1 - i]);
+        if (client_session_cluster_id((*site)->session))
+            return EXIT_DONE;
+        if (++nameless == QUIET_REOPENINGS)
+            report_event((void *)call, NULL,
+                         phrase("%sthe node is still starting, or runs a shardq that is too old "
+                                "for mirrors and must be upgraded. Still trying",
+                                where)
+                             .text);
+        poll(NULL, 0, REOPEN_AFTER_MS);
+        interrupt_detach();
+        shardq_close(*site);
+        *site = open_site(call, is_target);
     }
+    return *site ? EXIT_DONE : EXIT_FAILED;
+}
+
+static enum exit_status check_sites(const struct invocation *call, shardq_client *sites[2])
+{
+    enum exit_status status = await_site(call, &sites[0], false);
+    if (status == EXIT_DONE)
+        status = await_site(call, &sites[1], true);
+    if (status != EXIT_DONE || interrupt_count())
+        return status;
+    interrupt_catch(sites[0]);
     if (client_session_cluster_id(sites[0]->session) !=
         client_session_cluster_id(sites[1]->session))
         return EXIT_DONE;
@@ -156,14 +182,10 @@ static enum exit_status run_mirror(const struct invocation *call)
     VECTOR_EACH (name, &option_find(call, "queue")->texts)
         if (!check_name("--queue", *name))
             return EXIT_USAGE;
-    shardq_client *sites[2] = {connection_open_watched(call, report_source_away, (void *)call)};
+    shardq_client *sites[2] = {open_site(call, false)};
     if (sites[0])
-        sites[1] = connection_open_target(call, report_target_away, (void *)call);
-    enum exit_status status = EXIT_USAGE;
-    if (sites[1]) {
-        interrupt_catch(sites[0]);
-        status = check_sites(sites);
-    }
+        sites[1] = open_site(call, true);
+    enum exit_status status = sites[1] ? check_sites(call, sites) : EXIT_USAGE;
     if (status == EXIT_DONE)
         mirror_until_interrupted(call, sites);
     interrupt_detach();

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import Lab, Security
+from harness import BINARY, Lab, Security
 from harness.last_release import RELEASED
 from harness.sites import Sites, wait_said
 
@@ -81,16 +81,17 @@ def test_a_promotion_that_is_denied_has_failed_and_is_not_unknown(sites, secured
 
 
 @pytest.mark.last_release
-def test_a_site_of_the_last_release_is_refused_before_anything_is_made(sites, lab):
+def test_a_site_of_the_last_release_is_waited_for_until_it_is_upgraded(sites, lab):
     old = lab.standalone(program=RELEASED.program)
     old.run("enqueue", "aged", "a")
-    for role, source, target in ("source", old, sites.target), ("target", sites.source, old):
-        command = "mirror", "aged", "--server", source.servers, "--to", target.servers
-        assert (
-            f"the {role} runs a shardq that is too old"
-            in sites.source.run(*command, status=1).stderr
-        )
+    mirror = sites.mirror("aged", server=old.servers)
+    for role, each in ("source", mirror), ("target", sites.mirror("none", to=old.servers)):
+        wait_said(each, f"at the {role}: the node is still starting, or runs a shardq that is too")
     sites.target.run("queue", "show", "aged", status=1)
+    old.stop()
+    old.program = BINARY
+    old.start()
+    wait_said(mirror, "aged: the copy has caught up")
 
 
 def test_promoting_at_the_wrong_site_or_half_of_the_queues_says_so(sites):
