@@ -2,7 +2,7 @@
  *
  * It has no state that matters. Where a copy stands is at the target, and what is kept for it is at
  * the source, so a mirror can be killed at any moment and any number can run at once. It does no
- * I/O and reads no clock: its driver steps the two sessions, and calls mirror_step() after them.
+ * I/O and reads no clock: its driver steps the sessions, and calls mirror_step() after them.
  *
  *   mirror.c   which queues there are, by listing both sites now and then
  *   pair.c     one queue and its copy: the copy's record, and a planned switch
@@ -16,6 +16,10 @@ struct mirror_client;
 /* All of it must outlive the mirror. */
 struct mirror_config {
     struct client_session *source, *target;
+    /* More sessions with the source, if any, which take turns at reading a backlog. One TCP
+     * connection carries only its window in each round trip. */
+    struct client_session *const *readers;
+    size_t reader_count;
     /* With no names it follows every queue. It adds those that the named ones send messages to. */
     char *const *names;
     size_t name_count;

@@ -18,6 +18,7 @@ struct sites {
     uint64_t now_ms;
     uint64_t wake_ms;
     size_t reads; /* of messages, that are on their way in all streams */
+    size_t reader_turns;
     bool survey_wanted;
 
     /* Whether the copy of that partition has what has arrived there. Unless `strictly`, it need not

@@ -8,12 +8,25 @@ enum {
 
 /* ---- Calls */
 
+/* The readers are for a backlog. Each has to find a new owner by itself, which would add to the lag
+ * of a copy that keeps up. */
+static struct client_session *session_for(struct stream *self, const Wire__Request *request)
+{
+    struct sites *sites = self->sites;
+    const struct mirror_config *config = &sites->config;
+    if (request->op_case != WIRE__REQUEST__OP_FOLLOW)
+        return config->target;
+    bool in_backlog = request->follow->step == WIRE__FOLLOW__STEP__MESSAGES && !self->caught_up;
+    return in_backlog && config->reader_count
+               ? config->readers[sites->reader_turns++ % config->reader_count]
+               : config->source;
+}
+
 static struct client_call *call_site(struct stream *self, const Wire__Request *request,
                                      bool borrowed)
 {
-    const struct mirror_config *config = &self->sites->config;
     bool at_source = request->op_case == WIRE__REQUEST__OP_FOLLOW;
-    return sites_call(self->sites, at_source ? config->source : config->target,
+    return sites_call(self->sites, session_for(self, request),
                       (struct client_request){.request = request,
                                               .queue = at_source ? self->route->source_name
                                                                  : self->route->copy_name,

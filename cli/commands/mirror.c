@@ -18,6 +18,9 @@ enum {
     KEPT_FREE_BYTES = 32 << 20,
     REOPEN_AFTER_MS = 500,
     QUIET_REOPENINGS = 3,
+    SITES = 2,   /* the first clients are the source's and the target's */
+    READERS = 4, /* the rest are further ones of the source */
+    CLIENTS = SITES + READERS,
 };
 
 /* Advice about the target must name the target's options. The caller frees it. */
@@ -55,13 +58,13 @@ static void report_target_away(void *context, const char *problem)
 }
 
 /* Waits for either site, for an interrupt, or until that time. */
-static void wait_for_sites(shardq_client *const sites[2], struct buffer *polled,
+static void wait_for_sites(shardq_client *const sites[CLIENTS], struct buffer *polled,
                            uint64_t deadline_ms)
 {
     struct pollfd wake = {.fd = sites[0]->wake_fd, .events = POLLIN};
     polled->size = 0;
     buffer_append(polled, &wake, sizeof(wake));
-    for (size_t i = 0; i < 2; i++)
+    for (size_t i = 0; i < CLIENTS; i++)
         deadline_ms =
             sockets_watch(&sites[i]->sockets, polled, MIN(deadline_ms, sites[i]->deadline_ms));
     uint64_t now_ms = sockets_now_ms();
@@ -112,7 +115,7 @@ static enum exit_status await_site(const struct invocation *call, shardq_client 
     return *site ? EXIT_DONE : EXIT_FAILED;
 }
 
-static enum exit_status check_sites(const struct invocation *call, shardq_client *sites[2])
+static enum exit_status check_sites(const struct invocation *call, shardq_client *sites[SITES])
 {
     enum exit_status status = await_site(call, &sites[0], false);
     if (status == EXIT_DONE)
@@ -128,7 +131,8 @@ static enum exit_status check_sites(const struct invocation *call, shardq_client
     return EXIT_USAGE;
 }
 
-static void mirror_until_interrupted(const struct invocation *call, shardq_client *const sites[2])
+static void mirror_until_interrupted(const struct invocation *call,
+                                     shardq_client *const sites[CLIENTS])
 {
     /* Feeds come and go by the megabyte, and memory fresh from the kernel costs page faults. */
     mallopt(M_MMAP_THRESHOLD, KEPT_FREE_BYTES);
@@ -138,9 +142,14 @@ static void mirror_until_interrupted(const struct invocation *call, shardq_clien
         VECTOR_PUSH(&names, call->arguments[i]);
     VECTOR_EACH (name, &option_find(call, "queue")->texts)
         VECTOR_PUSH(&names, *name);
+    struct client_session *readers[READERS];
+    for (size_t i = 0; i < READERS; i++)
+        readers[i] = sites[SITES + i]->session;
     struct mirror_client *mirror = mirror_create(&(struct mirror_config){
         .source = sites[0]->session,
         .target = sites[1]->session,
+        .readers = readers,
+        .reader_count = READERS,
         .names = names.items,
         .name_count = names.count,
         .keep_bytes = option_number(call, "keep"),
@@ -151,10 +160,10 @@ static void mirror_until_interrupted(const struct invocation *call, shardq_clien
     while (!interrupt_count()) {
         uint64_t deadline_ms = mirror_step(mirror, sockets_now_ms());
         /* These send what the step has started. An answer that they read needs another step. */
-        for (size_t i = 0; i < 2; i++)
+        for (size_t i = 0; i < CLIENTS; i++)
             client_turn(sites[i], false, -1);
         bool answered = false;
-        for (size_t i = 0; i < 2; i++)
+        for (size_t i = 0; i < CLIENTS; i++)
             while (client_session_finished(sites[i]->session))
                 answered = true;
         if (!answered)
@@ -182,15 +191,15 @@ static enum exit_status run_mirror(const struct invocation *call)
     VECTOR_EACH (name, &option_find(call, "queue")->texts)
         if (!check_name("--queue", *name))
             return EXIT_USAGE;
-    shardq_client *sites[2] = {open_site(call, false)};
-    if (sites[0])
-        sites[1] = open_site(call, true);
-    enum exit_status status = sites[1] ? check_sites(call, sites) : EXIT_USAGE;
+    shardq_client *sites[CLIENTS] = {open_site(call, false)};
+    for (size_t i = 1; i < CLIENTS && sites[i - 1]; i++)
+        sites[i] = i < SITES ? open_site(call, true) : connection_open_watched(call, NULL, NULL);
+    enum exit_status status = sites[CLIENTS - 1] ? check_sites(call, sites) : EXIT_USAGE;
     if (status == EXIT_DONE)
         mirror_until_interrupted(call, sites);
     interrupt_detach();
-    shardq_close(sites[0]);
-    shardq_close(sites[1]);
+    for (size_t i = 0; i < CLIENTS; i++)
+        shardq_close(sites[i]);
     return status;
 }
 

@@ -102,12 +102,18 @@ def catch_up(source, target, options):
     count = scaled(options, BACKLOG)
     start_load(source, "fill", count=count).finish(timeout=600)
     since = time.monotonic()
+    before, _ = place(target)
     mirror = start_mirror(source, target)
+    while (first := place(target)[0]) == before:
+        time.sleep(READ_EVERY_S)
+    flowing = time.monotonic()
     wait_level(source, target)
-    took = time.monotonic() - since
+    level = time.monotonic()
     print(
-        f"a backlog of {count:,}: {took:.1f} s from the mirror's start, {count / took:,.0f} a "
-        f"second; the mirror's peak is {mirror.memory('VmHWM') / 2**20:.0f} MiB"
+        f"a backlog of {count:,}: it begins to arrive {flowing - since:.1f} s after the mirror's "
+        f"start, at {(before + count - first) / (level - flowing):,.0f} a second, or "
+        f"{count / (level - since):,.0f} with that wait; "
+        f"the mirror's peak is {mirror.memory('VmHWM') / 2**20:.0f} MiB"
     )
     start_load(source, "drain", count=count).finish(timeout=600)
 
