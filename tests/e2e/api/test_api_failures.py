@@ -1,9 +1,11 @@
 """/v1 while nodes are killed, stopped and short of memory."""
 
 import signal
+from select import select
 
 from harness import wait_for
 from harness.api import Api, bodies
+from harness.waiting import unread_bytes
 
 
 def test_a_retry_through_another_node_after_a_takeover_repeats_nothing(cluster):
@@ -52,6 +54,14 @@ def test_requests_past_the_port_s_memory_are_refused_in_json_and_not_stored(lab)
         assert len(held) < 150, "the batches were not counted"
         keyed = api.having(Idempotency_Key=str(len(held)))
         held.append(keyed.begin("POST", "queues/q/messages", batch))
+        # At its limit the port closes a request that is still arriving when another's bytes come.
+        sender = held[-1].sock
+        wait_for(
+            lambda: (
+                not unread_bytes(f":{sender.getsockname()[1]}") or select([sender], [], [], 0)[0]
+            ),
+            "the batch to be read, or answered",
+        )
         answer = api.call("POST", "queues/other/messages", {"messages": [{"body": "a"}]})
         if answer.status == 200:
             stored.append(answer)

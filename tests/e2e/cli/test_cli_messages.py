@@ -7,13 +7,13 @@ import pty
 import signal
 import subprocess
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 from harness import BINARY, wait_for
 from harness.waiting import TIMEOUT_S
 
 MIB = 1 << 20
+from harness.waiting import unread_bytes
 
 
 def jsonl(*objects):
@@ -186,20 +186,16 @@ def test_ctrl_c_prints_all_that_was_taken(node):
     assert output.decode().split() + node.run("dequeue", "q", "--all").lines == bodies
 
 
-def unread_bytes(node):
-    """What waits in the kernel on the connections to a node."""
-    port = f":{int(node.address.rpartition(':')[2]):04X}"
-    rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
-    queues = [row[4] for row in rows if row[1].endswith(port) or row[2].endswith(port)]
-    return sum(int(size, 16) for pair in queues for size in pair.split(":"))
-
-
 def wait_until_all_is_read(node):
     def all_is_read():
         before = depth(node)
-        return not unread_bytes(node) and depth(node) == before and not unread_bytes(node)
+        return (
+            not unread_bytes(node.address)
+            and depth(node) == before
+            and not unread_bytes(node.address)
+        )
 
-    wait_for(all_is_read, lambda: f"{unread_bytes(node)} unread bytes to be read")
+    wait_for(all_is_read, lambda: f"{unread_bytes(node.address)} unread bytes to be read")
 
 
 def test_a_stalled_dequeue_leaves_no_answer_unread(node):
