@@ -1,5 +1,6 @@
 /* What the files of the LMDB store share. lmdb_store.c opens a store, and calls lmdb_txn.c, which
- * works in it. Both call lmdb_space.c and lmdb_problem.c. */
+ * works in it. Both call lmdb_space.c and lmdb_problem.c, and lmdb_pages.c checks before a write.
+ */
 #pragma once
 
 #include "broker/store/lmdb_store.h"
@@ -31,6 +32,10 @@ void lmdb_activity_set(enum lmdb_activity now);
 bool lmdb_problem_error(struct lmdb_problem *problem, const char *action, int error);
 __attribute__((format(printf, 2, 3))) bool lmdb_problem_damage(struct lmdb_problem *problem,
                                                                const char *format, ...);
+
+bool lmdb_safe_to_free(const struct lmdb_store *store, MDB_val value);
+/* Gives LMDB's error, or 0 if the key may be written or removed. */
+int lmdb_check_leaves(const struct lmdb_store *store, MDB_txn *txn, MDB_val key);
 
 /* Brings the witness and the usage up to date with the last commit. Returns an errno, or 0. */
 int lmdb_store_committed(struct lmdb_store *store);

@@ -20,7 +20,6 @@
 enum {
     FREE_LIST_DBI = 0,
     FIRST_DATA_PAGE = 2,
-    OVERFLOW_PAGE = 4,
     FAULT_BYTES = 64 << 10, /* what the kernel maps around a page that is touched */
     RELEASE_AFTER_BYTES = 16 << 20,
 };
@@ -79,25 +78,6 @@ static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless
     return error;
 }
 
-/* A large value has pages of its own. To replace or remove it, LMDB frees whichever pages the first
- * one's header names. A damaged header would have it free pages that are in use, so it is checked.
- */
-static bool safe_to_free(const struct lmdb_store *store, MDB_val value)
-{
-    struct {
-        size_t number;
-        uint16_t unused, flags;
-        uint32_t count;
-    } header;
-    uintptr_t offset = (uintptr_t)value.mv_data - (uintptr_t)store->map;
-    if (!store->map || offset >= store->file_bytes || offset % store->page_bytes != sizeof(header))
-        return true;
-    memcpy(&header, (const uint8_t *)value.mv_data - sizeof(header), sizeof(header));
-    uint64_t bytes = header.count * store->page_bytes;
-    return header.number == offset / store->page_bytes && header.flags == OVERFLOW_PAGE &&
-           bytes >= sizeof(header) + value.mv_size && bytes <= store->file_bytes;
-}
-
 /* A reader can see a commit before the writer has noted how far it grew the file. */
 static bool fits_in_file(const struct lmdb_store *store, size_t bytes)
 {
@@ -122,7 +102,7 @@ static enum store_result find(struct store_txn *items, struct slice wanted, int 
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
     if (!txn->wrote && !fits_in_file(txn->store, value.mv_size))
         return STORE_FAILED;
-    if (txn->writes && !safe_to_free(txn->store, value))
+    if (txn->writes && !lmdb_safe_to_free(txn->store, value))
         return STORE_FAILED;
     txn->touched_bytes += value.mv_size;
     *item = (struct store_item){slice_of(key), slice_of(value)};
@@ -163,8 +143,10 @@ static enum store_result put_item(struct store_txn *items, struct slice key, str
     MDB_val stored_key = value_of(key);
     MDB_val stored_value = value_of(value);
     lmdb_activity_set(LMDB_WRITING);
-    return finish_write(txn,
-                        mdb_put(txn->handle, txn->store->database, &stored_key, &stored_value, 0));
+    int error = lmdb_check_leaves(txn->store, txn->handle, stored_key);
+    if (!error)
+        error = mdb_put(txn->handle, txn->store->database, &stored_key, &stored_value, 0);
+    return finish_write(txn, error);
 }
 
 static enum store_result remove_item(struct store_txn *items, struct slice key)
@@ -173,7 +155,9 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
     INVARIANT(txn->writes);
     MDB_val stored_key = value_of(key);
     lmdb_activity_set(LMDB_WRITING);
-    int error = mdb_del(txn->handle, txn->store->database, &stored_key, NULL);
+    int error = lmdb_check_leaves(txn->store, txn->handle, stored_key);
+    if (!error)
+        error = mdb_del(txn->handle, txn->store->database, &stored_key, NULL);
     lmdb_activity_set(LMDB_READING);
     return error == MDB_NOTFOUND ? STORE_NONE : finish_write(txn, error);
 }

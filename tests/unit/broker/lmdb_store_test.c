@@ -269,6 +269,44 @@ START_TEST(reading_a_backlog_does_not_keep_it_resident_and_deleting_it_frees_its
     lmdb_store_close(store);
 }
 
+/* Gives the item with that key a size of 16 MiB more, wherever the file has it. */
+static void inflate_item(uint8_t key, uint8_t fill, uint8_t size)
+{
+    const uint8_t node[] = {size, 0, 0, 0, 0, 0, 1, 0, key, fill, fill};
+    static uint8_t content[1 << 20];
+    int file = open(DATA, O_RDWR);
+    ssize_t length = read(file, content, sizeof(content));
+    ck_assert_int_gt(length, 0);
+    for (uint8_t *at = content;
+         (at = memmem(at, (size_t)(content + length - at), node, sizeof(node))); at++)
+        ck_assert_int_eq(pwrite(file, &(uint8_t){1}, 1, at - content + 3), 1);
+    close(file);
+}
+
+/* Without `_i` the writes split the damaged leaf, and with it they merge its neighbour into it. */
+START_TEST(a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it)
+{
+    struct lmdb_store *store = open_store();
+    for (uint8_t key = 2; key < 80; key += 2)
+        ck_assert(commit(store, key, 7, 200));
+    lmdb_store_close(store);
+    inflate_item(72, 7, 200);
+    store = open_store();
+    struct lmdb_txn txn;
+    ck_assert(lmdb_txn_begin(&txn, store, true, &problem));
+    for (uint8_t key = 2; key < 70; key += 2) {
+        static const uint8_t value[1000];
+        if (_i)
+            txn.items.remove(&txn.items, (struct slice){&key, 1});
+        else
+            txn.items.put(&txn.items, (struct slice){&(uint8_t){141 - key}, 1},
+                          (struct slice){value, sizeof(value)});
+    }
+    ck_assert(!lmdb_txn_end(&txn, &problem) && problem.damage);
+    ck_assert_int_eq(fetch(store, 2), 7);
+    lmdb_store_close(store);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, scratch_folder_enter, scratch_folder_leave);
@@ -279,6 +317,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_truncated_file_is_damage, 0, 2);
     tcase_add_loop_test(tests, no_flipped_bit_in_a_header_silently_undoes_a_commit, 0, 2);
     tcase_add_test(tests, no_flipped_bit_in_a_header_passes_for_another_file_format);
+    tcase_add_loop_test(tests, a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it, 0, 2);
     tcase_add_test(tests, a_failed_commit_is_not_damage_and_loses_nothing_before_it);
     tcase_add_test(tests,
                    reading_a_backlog_does_not_keep_it_resident_and_deleting_it_frees_its_pages);
