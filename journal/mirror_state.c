@@ -120,6 +120,7 @@ static void apply_noted(struct partition_state *self, const Journal__MirrorRecor
     if (!mirrors_find(self, record->copy_id))
         VECTOR_PUSH(&self->mirrors.all, (struct mirror){.record.copy_id = record->copy_id});
     struct mirror *mirror = mirrors_find(self, record->copy_id);
+    INVARIANT(mirror);
     char name[sizeof(mirror->name)] = "";
     if (record->name.len)
         memcpy(name, record->name.data, lesser(record->name.len, LIMIT_NAME_BYTES));

@@ -36,7 +36,8 @@ static bool contains(struct slice bytes, struct slice text)
 /* Most messages are told from it by the last digit, which saves writing their ids. */
 static bool is_id(struct message_id id, struct slice text)
 {
-    if (text.size != ID_DIGITS || text.data[ID_DIGITS - 1] != "0123456789abcdef"[id.seq % 16])
+    if (text.size != ID_DIGITS ||
+        text.data[ID_DIGITS - 1] != (uint8_t) "0123456789abcdef"[id.seq % 16])
         return false;
     char digits[ID_DIGITS + 1];
     (void)snprintf(digits, sizeof(digits), "%016" PRIx64 "%016" PRIx64, id.birth, id.seq);

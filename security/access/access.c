@@ -57,7 +57,7 @@ static bool matches(const char *pattern, struct slice name)
 {
     if (strcmp(pattern, "*") == 0)
         return true;
-    if (!name_valid(name.data, name.size))
+    if (!name.data || !name_valid(name.data, name.size))
         return false;
     char text[LIMIT_NAME_BYTES + 1];
     *(char *)mempcpy(text, name.data, name.size) = '\0';

@@ -10,10 +10,9 @@ from datetime import datetime
 
 import pytest
 from harness import BINARY, wait_for
-from harness.waiting import TIMEOUT_S
+from harness.waiting import TIMEOUT_S, unread_bytes
 
 MIB = 1 << 20
-from harness.waiting import unread_bytes
 
 
 def jsonl(*objects):

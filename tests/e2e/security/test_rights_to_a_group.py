@@ -97,7 +97,7 @@ def test_kafkas_consumers_work_in_their_own_groups_and_in_no_other(node, queue):
     assert "act=JoinGroup result=denied reason=no_right key_id=email" in node.log
     with (
         share_consumer(node, queue, group_id="ledger", **login) as consumer,
-        pytest.raises(Exception, match="(?i)group.authorization"),
+        pytest.raises(Exception, match=r"(?i)group.authorization"),
     ):
         acquire(consumer)
 
