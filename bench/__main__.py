@@ -11,7 +11,7 @@ from pathlib import Path
 from bench import chart, report, servers
 from bench.contestants import CONTESTANTS
 from bench.endurance import RUNS
-from bench.lab import Lab
+from bench.lab import BINARY, Lab
 from bench.options import parse
 from bench.race import Race, say
 from bench.scores import RunFailed
@@ -20,8 +20,7 @@ from bench.summary import summarise
 
 def check_installed(options: Namespace) -> None:
     reasons = [servers.missing("etcd")] if options.nodes != [1] else []
-    if options.run == "compare":
-        reasons += [CONTESTANTS[name].missing(options.programs) for name in options.systems]
+    reasons += [CONTESTANTS[name].missing(options) for name in options.systems]
     if problems := dict.fromkeys(filter(None, reasons)):
         sys.exit("\n".join([*problems, "To go without a peer, name the others with --systems."]))
 
@@ -52,8 +51,13 @@ def compare(options: Namespace, folder: Path) -> None:
 
 
 def run_alone(options: Namespace, folder: Path) -> None:
-    with Lab(folder) as lab:
-        rows = RUNS[options.run](lab, options)
+    rows = []
+    for system in options.systems:
+        program = options.release if system == "release" else BINARY
+        (folder / system).mkdir()
+        with Lab(folder / system) as lab:
+            nodes = servers.form_shardq(lab, options.nodes[0], program=program)
+            rows += [{"system": system} | row for row in RUNS[options.run](nodes, options)]
     cells = [
         [report.number(v) if isinstance(v, float) else v for v in row.values()] for row in rows
     ]

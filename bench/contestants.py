@@ -29,7 +29,7 @@ Phases = list[dict[str, Any]]  # the lines of `shardq bench --json`
 @dataclass(frozen=True)
 class System:
     name: str
-    start: Callable[[Lab, int], Server] | None = None
+    start: Callable[..., Server] | None = None
     program: str | None = None  # that must be installed
     load_program: str | None = None
     standalone: bool = False
@@ -38,6 +38,7 @@ class System:
 
 SHARDQ = System("shardq", servers.start_shardq, standalone=True)
 SHARDQ_KAFKA = System("shardq", servers.start_shardq_for_kafka, None, "bench_kafka", True)
+RELEASE = System("the release", servers.start_shardq, standalone=True)
 NATS_FSYNC = System("NATS", partial(servers.start_nats, fsync=True), "nats-server", "bench_nats")
 NATS = System("NATS", partial(servers.start_nats, fsync=False), "nats-server", "bench_nats")
 RABBITMQ = System("RabbitMQ", servers.start_rabbitmq, "rabbitmq-server", "bench_rabbitmq")
@@ -96,7 +97,7 @@ def phases_of(*command: str | Path) -> Phases:
 def play_library(trial: Trial) -> Phases:
     assert trial.server
     aim = {"server": trial.server.addresses, "json": True}
-    return phases_of(BINARY, "bench", *flags(trial.settings() | aim))
+    return phases_of(trial.server.program, "bench", *flags(trial.settings() | aim))
 
 
 def play_commands(trial: Trial) -> Phases:
@@ -151,9 +152,16 @@ class Contestant:
         fits = self.system.standalone if case.nodes == 1 else self.system.clustered
         return fits and case.workload in self.workloads
 
-    def missing(self, programs: Path) -> str | None:
+    def start(self, lab: Lab, nodes: int, options: Namespace) -> Server:
+        assert self.system.start
+        own = {"program": options.release} if self.system is RELEASE else {}
+        return self.system.start(lab, nodes, **own)
+
+    def missing(self, options: Namespace) -> str | None:
         """Why it cannot take part, with the remedy."""
-        system = self.system
+        system, programs = self.system, options.programs
+        if system is RELEASE and not (options.release and options.release.exists()):
+            return "The release is not built. scripts/bench builds it, given the git history."
         if system.program and (reason := servers.missing(system.program)):
             return reason
         if system.load_program and not (programs / system.load_program).exists():
@@ -172,6 +180,7 @@ CONTESTANTS = {
     for each in (
         Contestant("shardq", "libshardq, by `shardq bench`", SHARDQ, WORKLOADS, play_library),
         Contestant("shardq-cli", "`enqueue`, then `dequeue --all`", SHARDQ, FILL, play_commands),
+        Contestant("release", "the last release, with its own client", RELEASE, WORKLOADS, play_library),
         Contestant(
             "shardq-kafka",
             "the Kafka port, by librdkafka: idempotent, four batches of 1 MB in flight",

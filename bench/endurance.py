@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.lab import Lab, wait_for
+from bench.lab import wait_for
 from bench.lines import LineQueue
 from bench.race import say
-from bench.servers import addresses_of, form_shardq
+from bench.servers import addresses_of
 
 MIB = 1 << 20
 PAGES_PER_COMMAND = 512
@@ -24,9 +24,8 @@ SOAK_PAGES = 16
 Table = list[dict[str, Any]]
 
 
-def idle(lab: Lab, options: Namespace) -> Table:
+def idle(nodes: list[Any], options: Namespace) -> Table:
     """each node's memory after --seconds (default 10) of nothing"""
-    nodes = form_shardq(lab, options.nodes[0])
     time.sleep(options.seconds or 10)
     kinds = {"resident MiB": "VmRSS", "heap MiB": "RssAnon"}
     return [
@@ -99,10 +98,9 @@ def healthy(node: Any) -> bool:
     return any(status["healthy"] for status in node.run("status", "--json", status=None).objects)
 
 
-def backlog(lab: Lab, options: Namespace) -> Table:
+def backlog(nodes: list[Any], options: Namespace) -> Table:
     """heap, and a drain from a cold cache, with a tenth and all of --backlog-mb"""
-    nodes = form_shardq(lab, options.nodes[0])
-    queue = LineQueue(addresses_of(nodes), "backlog", [1024] * 1024)
+    queue = LineQueue(addresses_of(nodes), "backlog", [1024] * 1024, nodes[0].program)
     rows = []
     for megabytes in (options.backlog_mb / 10, options.backlog_mb):
         pages = max(1, round(megabytes * 1e6 / MIB))
@@ -128,12 +126,11 @@ def backlog(lab: Lab, options: Namespace) -> Table:
     return rows
 
 
-def soak(lab: Lab, options: Namespace) -> Table:
+def soak(nodes: list[Any], options: Namespace) -> Table:
     """rates and file sizes over --seconds (default 600) of messages from 16 B to 256 KiB"""
-    nodes = form_shardq(lab, options.nodes[0])
     generator = random.Random(0)
     sizes = [int(2 ** generator.uniform(4, 18)) for _ in range(150)]
-    queue = LineQueue(addresses_of(nodes), "soak", sizes)
+    queue = LineQueue(addresses_of(nodes), "soak", sizes, nodes[0].program)
     queue.enqueue(SOAK_PAGES)  # the queue is never empty, so freed pages lie among live ones
     rows: Table = []
     started = time.monotonic()

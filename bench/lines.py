@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 from bench.lab import BINARY, environment
@@ -26,7 +27,8 @@ def memory_file() -> Iterator[BinaryIO]:
 class LineQueue:
     """A queue that moves whole pages. A page has a line of each size, marked with its number."""
 
-    def __init__(self, addresses: str, name: str, sizes: Sequence[int]) -> None:
+    def __init__(self, addresses: str, name: str, sizes: Sequence[int], program: Path = BINARY) -> None:
+        self.program = program
         self.addresses = addresses
         self.name = name
         self.lines_per_page = len(sizes)
@@ -48,7 +50,7 @@ class LineQueue:
     ) -> float:
         started = time.monotonic()
         done = subprocess.run(
-            [BINARY, *words, "--server", self.addresses, "--yes"],
+            [self.program, *words, "--server", self.addresses, "--yes"],
             stdin=stdin or subprocess.DEVNULL,
             stdout=stdout or subprocess.DEVNULL,
             stderr=subprocess.PIPE,

@@ -20,14 +20,14 @@ FULL = {
     "time_limit": math.inf,
 }
 QUICK = {
-    "systems": ["shardq", "shardq-cli", "nats-fsync", "nats-fsync-batch", "rabbitmq", "ceiling"],
+    "systems": ["shardq", "shardq-cli", "release", "nats-fsync", "rabbitmq", "ceiling"],
     "workloads": ["fill-drain", "keyed", "connections", "single"],
     "sizes": [100, 1024],
     "nodes": [3],
     "seconds": 1.5,
     "time_limit": 260,
 }
-ALONE = {"nodes": [3]}
+ALONE = {"systems": ["shardq"], "nodes": [3]}
 
 
 def within(kind: Callable[[str], float], least: float, most: float) -> Callable[[str], float]:
@@ -98,11 +98,14 @@ def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     add("--data", type=Path, help="a folder on the disk to test (default: the temporary folder)")
     add("--output", type=Path, default=BINARY.parent / "bench-results", help="(%(default)s)")
     add("--programs", type=Path, default=BINARY.parent / "bench", help=argparse.SUPPRESS)
+    add("--release", type=Path, help="the program of the system `release` (default: the last)")
     options = parser.parse_args(arguments)
     if options.data and not options.data.is_dir():
         parser.error(f"--data: {options.data} is not a folder")
     if options.run != "compare" and len(options.nodes or ()) > 1:
         parser.error(f"--nodes: {options.run} takes one number")
+    if options.run != "compare" and not set(options.systems or ()) <= {"shardq", "release"}:
+        parser.error(f"--systems: {options.run} takes shardq and release")
     preset = ALONE if options.run != "compare" else QUICK if options.quick else FULL
     for name, value in preset.items():
         if getattr(options, name) is None:

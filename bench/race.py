@@ -97,7 +97,7 @@ class Race:
             system = each.system
             if system.start and system not in servers and any(map(each.enters, cases)):
                 self.progress(f"starting {nodes} x {system.name}")
-                servers[system] = system.start(lab, nodes)
+                servers[system] = each.start(lab, nodes, self.options)
                 self.results.versions[system.name] = servers[system].version
         return [
             [

@@ -66,13 +66,13 @@ def case_section(case: Case, rows: list[Row]) -> str:
 
 
 def goals_section(judged: list[Verdict]) -> str:
-    headings = ["case", "figure", "shardq", "the better peer", "advantage", "goal", "outcome"]
+    headings = ["case", "figure", "shardq", "the best rival", "advantage", "goal", "outcome"]
     lines = [
         [each.title, FIGURES[each.figure], number(each.ours), f"{number(each.theirs)} {each.peer}"]
-        + [f"{each.ratio:.2f}x", f"{each.goal:g}x", each.outcome]
+        + [f"{each.ratio:.2f}x", f"{each.goal:.3g}x", each.outcome]
         for each in judged
     ]
-    return "## Against the better of nats-fsync and rabbitmq\n\n" + table(headings, lines)
+    return "## Goals\n\n" + table(headings, lines)
 
 
 def as_markdown(results: Results) -> str:

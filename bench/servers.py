@@ -34,6 +34,7 @@ class Server:
     version: str
     port: int = 0
     addresses: str = ""
+    program: Path = BINARY  # the shardq that is their client
 
 
 def version_of(*command: str | Path) -> str:
@@ -80,8 +81,9 @@ def addresses_of(nodes: list[Any]) -> str:
     return ",".join(node.address for node in nodes)
 
 
-def start_shardq(lab: Lab, nodes: int) -> Server:
-    return Server(version_of(BINARY, "version"), addresses=addresses_of(form_shardq(lab, nodes)))
+def start_shardq(lab: Lab, nodes: int, program: Path = BINARY) -> Server:
+    formed = form_shardq(lab, nodes, program=program)
+    return Server(version_of(program, "version"), addresses=addresses_of(formed), program=program)
 
 
 def start_shardq_for_kafka(lab: Lab, nodes: int) -> Server:

@@ -29,12 +29,14 @@ class Row:
 
 @dataclass(frozen=True)
 class Goal:
-    """With three nodes, `ours` is to be `factor` times as good as the better durable peer."""
+    """`ours` is to be `factor` times as good as the best of its rivals."""
 
     ours: tuple[str, int, str, str]  # workload, size, phase, contestant
     factor: float
     figure: str = "rate"
     theirs: tuple[str, str] | None = None  # workload and phase, if not ours
+    rivals: tuple[str, ...] = DURABLE_PEERS
+    nodes: int = 3
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,30 @@ class Verdict:
     outcome: str
 
 
+RELEASE = ("release",)
 GOALS = [
     *(
-        Goal(("fill-drain", size, phase, contestant), factor)
+        Goal(("fill-drain", size, phase, "shardq"), factor)
         for size, factor in ((100, 20), (1024, 10))
         for phase in ("enqueue", "dequeue")
-        for contestant in ("shardq", "shardq-cli")
     ),
     Goal(("keyed", 100, "receive+ack", "shardq"), 5, theirs=("fill-drain", "dequeue")),
-    Goal(("connections", 100, "enqueue", "shardq"), 2),
+    Goal(("connections", 100, "enqueue", "shardq"), 3),
     Goal(("single", 100, "enqueue", "shardq"), 1, "p50_ms"),
     Goal(("single", 100, "enqueue", "shardq"), 1, "p99_ms"),
+    Goal(("rate", 100, "dequeue", "shardq"), 1, "p99_ms"),
+    Goal(("single", 100, "enqueue", "shardq"), 1 / 1.2, "p50_ms", rivals=("redis",), nodes=1),
+    Goal(("fill-drain", 100, "enqueue", "shardq"), 1.15, rivals=RELEASE),
+    Goal(("fill-drain", 1024, "enqueue", "shardq"), 1.25, rivals=RELEASE),
+    Goal(("fill-drain", 100, "dequeue", "shardq"), 1.3, rivals=RELEASE),
+    Goal(("fill-drain", 1024, "dequeue", "shardq"), 2, rivals=RELEASE),
+    Goal(("fill-drain", 65536, "dequeue", "shardq"), 2, rivals=RELEASE),
+    Goal(("single", 100, "enqueue", "shardq"), 1 / 0.6, "p50_ms", rivals=RELEASE),
+    *(
+        Goal(("fill-drain", size, phase, "shardq-cli"), 0.8, rivals=("shardq",))
+        for size in (100, 1024)
+        for phase in ("enqueue", "dequeue")
+    ),
 ]
 
 
@@ -90,18 +105,19 @@ def advantage(ours: Row, theirs: Row, figure: str) -> float:
 
 
 def judge(goal: Goal, rows: list[Row]) -> Verdict | None:
-    """None if this run did not measure it. Beating one peer of the two meets no goal."""
+    """None if this run did not measure it. Beating one rival of two meets no goal."""
     workload, size, phase, contestant = goal.ours
     their_workload, their_phase = goal.theirs or (workload, phase)
-    ours = find(rows, Case(3, workload, size), phase, contestant)
-    found = [find(rows, Case(3, their_workload, size), their_phase, each) for each in DURABLE_PEERS]
+    ours = find(rows, Case(goal.nodes, workload, size), phase, contestant)
+    their_case = Case(goal.nodes, their_workload, size)
+    found = [find(rows, their_case, their_phase, each) for each in goal.rivals]
     peers = [row for row in found if row]
     if not ours or not peers:
         return None
     best = min(peers, key=lambda peer: advantage(ours, peer, goal.figure))
     ratio = advantage(ours, best, goal.figure)
     reached = ratio >= goal.factor if goal.figure == "rate" else ratio > goal.factor
-    outcome = "met" if len(peers) == len(DURABLE_PEERS) else "a peer is absent"
+    outcome = "met" if len(peers) == len(goal.rivals) else "a peer is absent"
     return Verdict(
         title=f"{ours.case}: {phase}, {contestant}",
         figure=goal.figure,

@@ -64,6 +64,11 @@ def test_a_goal_is_judged_against_the_better_durable_peer_alone():
     assert judged(scores("shardq", 1900), peers, others) == [("rabbitmq", 19, "missed")]
 
 
+def test_the_release_and_the_library_are_rivals_in_goals_of_their_own():
+    rivals = scores("release", 1000) + scores("shardq-cli", 900)
+    assert judged(scores("shardq", 1200), rivals) == [("release", 1.2, "met"), ("shardq", 0.75, "missed")]
+
+
 def test_no_goal_is_met_while_a_peer_is_absent():
     ours = scores("shardq", 3000)
     assert judged(ours, scores("rabbitmq", 100)) == [("rabbitmq", 30, "a peer is absent")]
@@ -115,6 +120,7 @@ def test_missing_and_old_peers_come_with_a_remedy(bench, tmp_path):
     program(tmp_path / "nats-server", "echo nats-server: v2.9.10")
     refusal = bench("--quick", status=1, PATH=str(tmp_path)).stderr
     assert "nats-server is version 2.9.10. NATS 2.14 or later is needed" in refusal
+    assert "The release is not built. scripts/bench builds it" in refusal
     assert "rabbitmq-server was not found. Run `micromamba create" in refusal
 
 
