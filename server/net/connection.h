@@ -66,7 +66,8 @@ struct backlog {
 struct network {
     struct event_base *base;
     struct evconnlistener *socket;
-    bool accepting_paused; /* until the next flush has freed a descriptor */
+    bool accepting_paused; /* until the next flush has freed the connections that have ended */
+    size_t accepted_in_turn;
     struct listener_limits limits;
     struct network_handler handler;
     const struct tls *tls;

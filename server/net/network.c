@@ -20,6 +20,9 @@
 
 enum {
     READS_PER_TURN = 8,
+    /* Only a later turn notices that a newcomer has already hung up. Without this bound, a burst of
+     * those would fill the limit of connections, and push out clients that are alive. */
+    ACCEPTS_PER_TURN = 32,
     KEEPALIVE_SECONDS = 30,
 };
 
@@ -192,7 +195,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t socket,
     struct connection *connection = connection_create(network, NODE_STRANGER);
     connection->far_end = address_of_socket(address, (socklen_t)address_size);
     attach_socket(connection, socket);
-    if (eviction_make_way(network)) {
+    if (eviction_make_way(network) || ++network->accepted_in_turn == ACCEPTS_PER_TURN) {
         evconnlistener_disable(listener);
         network->accepting_paused = true;
     }
@@ -366,5 +369,6 @@ bool network_flush(struct network *network)
     if (network->accepting_paused)
         evconnlistener_enable(network->socket);
     network->accepting_paused = false;
+    network->accepted_in_turn = 0;
     return reported;
 }

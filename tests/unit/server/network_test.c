@@ -396,6 +396,21 @@ START_TEST(one_connection_too_many_closes_the_quietest_client_but_never_a_peer)
     ck_assert_uint_eq(heard.closes, 1);
 }
 
+START_TEST(a_burst_of_clients_that_have_hung_up_pushes_out_none_that_is_alive)
+{
+    start(100, MIB, LONG_MS);
+    int alive = greeted_client();
+    struct frame *greeting = make_frame(6);
+    for (int i = 0; i < 120; i++) {
+        int gone = connect_client();
+        ck_assert_int_eq(send(gone, greeting->data, greeting->size, 0), greeting->size);
+        close(gone);
+    }
+    free(greeting);
+    TURN_UNTIL(heard.closes >= 120);
+    ck_assert(recv(alive, received, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN);
+}
+
 START_TEST(a_greeting_that_never_ends_and_a_client_that_is_long_idle_are_closed)
 {
     idle_timeout_ms = _i ? LONG_MS : 50;
@@ -447,5 +462,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, one_connection_too_many_closes_the_quietest_client_but_never_a_peer);
     tcase_add_loop_test(tests, a_greeting_that_never_ends_and_a_client_that_is_long_idle_are_closed,
                         0, 2);
+    tcase_add_test(tests, a_burst_of_clients_that_have_hung_up_pushes_out_none_that_is_alive);
     tcase_add_test(tests, accepting_resumes_after_descriptors_ran_out);
 }
