@@ -180,7 +180,9 @@ CONTESTANTS = {
     for each in (
         Contestant("shardq", "libshardq, by `shardq bench`", SHARDQ, WORKLOADS, play_library),
         Contestant("shardq-cli", "`enqueue`, then `dequeue --all`", SHARDQ, FILL, play_commands),
-        Contestant("release", "the last release, with its own client", RELEASE, WORKLOADS, play_library),
+        Contestant(
+            "release", "the last release, with its own client", RELEASE, WORKLOADS, play_library
+        ),
         Contestant(
             "shardq-kafka",
             "the Kafka port, by librdkafka: idempotent, four batches of 1 MB in flight",

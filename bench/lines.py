@@ -27,7 +27,9 @@ def memory_file() -> Iterator[BinaryIO]:
 class LineQueue:
     """A queue that moves whole pages. A page has a line of each size, marked with its number."""
 
-    def __init__(self, addresses: str, name: str, sizes: Sequence[int], program: Path = BINARY) -> None:
+    def __init__(
+        self, addresses: str, name: str, sizes: Sequence[int], program: Path = BINARY
+    ) -> None:
         self.program = program
         self.addresses = addresses
         self.name = name

@@ -47,7 +47,7 @@ static bool write_block(struct broker_task *task, struct slice bytes)
 {
     struct block block;
     if (!block_open(bytes, &block) || block.log_id != task->log_id ||
-        block.term > task->request->term || !block_intact(&block))
+        block.term > task->request->term || !(task->blocks_checked || block_intact(&block)))
         return false;
 
     /* A full store refuses new rounds. It still takes those of earlier terms: a takeover must write

@@ -174,6 +174,7 @@ void broker_run(struct broker_job *job, struct store_txn *txn)
         .arena = &job->arena,
         .request = request,
         .log_id = log_id_of(request->partition, request->log),
+        .blocks_checked = job->blocks_checked,
         .lacks_room = job->lacks_room,
         .reply = WIRE__BROKER_REPLY__INIT,
     };

@@ -14,6 +14,7 @@ struct broker_job {
     bool writes;             /* it needs a write transaction, committed before it is taken back */
     size_t size;             /* roughly what it writes, in bytes */
     bool adds_messages;      /* such a write can wait for room, as no other can */
+    bool blocks_checked;     /* they come from this process, which has made or checked each entry */
     bool lacks_room;         /* set by whoever runs it, to refuse blocks of the current term */
 
     uint64_t connection;

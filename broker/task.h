@@ -12,6 +12,7 @@ struct broker_task {
     const Wire__BrokerRequest *request;
     uint64_t log_id;
     struct broker_record record;
+    bool blocks_checked;
     bool lacks_room;
     bool added_blocks;
     bool store_damaged;

@@ -41,14 +41,34 @@ void env_unlock(struct node_env *env)
         lock_release(&env->lock);
 }
 
-void env_send(struct node_env *env, uint64_t connection, const ProtobufCMessage *message)
+void env_send_sharing(struct node_env *env, uint64_t connection, const ProtobufCMessage *message,
+                      const struct payloads *payloads)
 {
-    /* Encoding copies the payload, and the other partitions need not wait for that. */
-    struct frame *frame = memory_must(frame_encode(message));
+    /* Encoding may copy much, and the other partitions need not wait for that. */
+    struct frame *frame =
+        memory_must(frame_encode_sharing(message, connection == LOOPBACK ? NULL : payloads));
     env_lock(env);
     if (connection == LOOPBACK)
-        VECTOR_PUSH(&env->loopback_frames, frame);
+        VECTOR_PUSH(&env->loopback_frames, (struct loopback_frame){.frame = frame});
     else
         env->io.send(env->io.context, connection, frame);
+    env_unlock(env);
+}
+
+void env_send(struct node_env *env, uint64_t connection, const ProtobufCMessage *message)
+{
+    env_send_sharing(env, connection, message, NULL);
+}
+
+void env_send_blocks_to_self(struct node_env *env, Wire__BrokerRequest request,
+                             const struct payloads *blocks)
+{
+    INVARIANT(request.n_blocks == blocks->count);
+    request.n_blocks = 0;
+    struct loopback_frame sent = {.frame = memory_must(frame_encode(&request.base))};
+    VECTOR_EACH (block, blocks)
+        VECTOR_PUSH(&sent.blocks, payload_hold(*block));
+    env_lock(env);
+    VECTOR_PUSH(&env->loopback_frames, sent);
     env_unlock(env);
 }

@@ -29,6 +29,13 @@ enum {
     ((Wire__PeerFrame){PROTOBUF_C_MESSAGE_INIT(&wire__peer_frame__descriptor), \
                        .kind_case = WIRE__PEER_FRAME__KIND_##KIND, .field = (value)})
 
+/* What a node has sent to itself. A request with blocks is a BrokerRequest that lacks them, so they
+ * are never encoded. Anything else is a PeerFrame. */
+struct loopback_frame {
+    struct frame *frame;
+    struct payloads blocks;
+};
+
 struct node_env {
     struct node_config config;
     struct node_io io;
@@ -40,7 +47,7 @@ struct node_env {
     enum node_phase phase;
     char problem[SENTENCE_BYTES]; /* why the phase is NODE_REFUSED or NODE_OUTDATED */
     struct node_counters counters;
-    VECTOR(struct frame *) loopback_frames; /* sent to LOOPBACK, and yet to be received */
+    VECTOR(struct loopback_frame) loopback_frames; /* sent to LOOPBACK, and yet to be received */
     bool parallel;
     struct lock lock;
 };
@@ -72,3 +79,9 @@ void env_unlock(struct node_env *env);
 
 /* Takes the lock. */
 void env_send(struct node_env *env, uint64_t connection, const ProtobufCMessage *message);
+/* The payloads are as for frame_encode_sharing(), or NULL. */
+void env_send_sharing(struct node_env *env, uint64_t connection, const ProtobufCMessage *message,
+                      const struct payloads *payloads);
+/* `blocks` has a payload for each of the request's blocks. */
+void env_send_blocks_to_self(struct node_env *env, Wire__BrokerRequest request,
+                             const struct payloads *blocks);

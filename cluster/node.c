@@ -3,6 +3,7 @@
  */
 #include "cluster/audit/event.h"
 #include "cluster/requests/handlers.h"
+#include "proto/borrowing.h"
 
 enum {
     DEFAULT_MOVE_BYTES_PER_SECOND = 64 << 20,
@@ -59,7 +60,13 @@ static void drop_frame(void *context, uint64_t connection, struct frame *frame)
 {
     (void)context;
     (void)connection;
-    free(frame);
+    frame_free(frame);
+}
+
+static void free_loopback_frame(struct loopback_frame *sent)
+{
+    frame_free(sent->frame);
+    payloads_release(&sent->blocks);
 }
 
 void node_destroy(struct node *node)
@@ -87,8 +94,8 @@ void node_destroy(struct node *node)
     denials_flush(&node->denials);
     catalog_free(&node->catalog);
     peers_free(&node->peers);
-    VECTOR_EACH (frame, &node->env.loopback_frames)
-        free(*frame);
+    VECTOR_EACH (sent, &node->env.loopback_frames)
+        free_loopback_frame(sent);
     VECTOR_FREE(&node->env.loopback_frames);
     VECTOR_FREE(&node->reporter.silent);
     VECTOR_FREE(&node->reporter.behind);
@@ -116,7 +123,8 @@ static void take_broker_reply(struct node *node, struct peer *peer, const Wire__
 }
 
 /* A frame on the connection that this node dialled. */
-static void take_peer_reply(struct node *node, struct peer *peer, struct slice message)
+static void take_peer_reply(struct node *node, struct peer *peer, struct slice message,
+                            struct payload *payload)
 {
     peer->heard_at_ms = node->env.now.steady_ms;
     if (!peer->established && !peer->link.local) {
@@ -126,7 +134,7 @@ static void take_peer_reply(struct node *node, struct peer *peer, struct slice m
     }
     struct arena arena = {0};
     const Wire__PeerFrame *frame =
-        arena_decode(&arena, &wire__peer_frame__descriptor, message.data, message.size);
+        decode_borrowing(&arena, &wire__peer_frame__descriptor, message, payload);
     if (!frame) {
         disconnect_peer(node, peer, "it sent a malformed frame");
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
@@ -144,11 +152,12 @@ static void take_peer_reply(struct node *node, struct peer *peer, struct slice m
 }
 
 /* A frame on a connection that the peer dialled. */
-static void take_peer_request(struct node *node, struct inbound *connection, struct slice message)
+static void take_peer_request(struct node *node, struct inbound *connection, struct slice message,
+                              struct payload *payload)
 {
     struct arena arena = {0};
     const Wire__PeerFrame *frame =
-        arena_decode(&arena, &wire__peer_frame__descriptor, message.data, message.size);
+        decode_borrowing(&arena, &wire__peer_frame__descriptor, message, payload);
     if (!frame) {
         disconnect_inbound(node, connection);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REQUEST) {
@@ -161,7 +170,8 @@ static void take_peer_request(struct node *node, struct inbound *connection, str
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
         old_copies_found(&node->env, connection->peer);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_REQUEST) {
-        dispatch_request(node, connection, frame->request, binary_slice(frame->request->message));
+        dispatch_request(node, connection, frame->request, binary_slice(frame->request->message),
+                         NULL);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_SURVEY) {
         survey_answer(node, connection->id);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_AUDIT_PART) {
@@ -176,7 +186,8 @@ static void take_peer_request(struct node *node, struct inbound *connection, str
     arena_free(&arena);
 }
 
-void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message)
+void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message,
+                struct payload *payload)
 {
     set_time(node, now);
     if (node->env.phase == NODE_OUTDATED)
@@ -184,13 +195,13 @@ void node_frame(struct node *node, struct instant now, uint64_t connection, stru
     struct inbound *inbound = inbound_find(&node->requests, connection);
     struct peer *dialled = inbound ? NULL : peers_on(&node->peers, connection);
     if (dialled)
-        take_peer_reply(node, dialled, message);
+        take_peer_reply(node, dialled, message, payload);
     else if (connection == node->join.probe)
         join_probed(node, message);
     else if (inbound && inbound->peer)
-        take_peer_request(node, inbound, message);
+        take_peer_request(node, inbound, message, payload);
     else
-        dispatch_request(node, inbound_ensure(&node->requests, connection), NULL, message);
+        dispatch_request(node, inbound_ensure(&node->requests, connection), NULL, message, payload);
     auditing_step(node);
 }
 
@@ -235,11 +246,15 @@ void node_disk_done(struct node *node, struct instant now, struct broker_job *jo
     set_time(node, now);
     disk_jobs_done(node, job);
     if (job->connection == LOOPBACK) {
-        take_peer_reply(node, node->peers.self, frame_message(job->reply));
+        struct slice message = frame_message(job->reply);
+        struct payload *payload = memory_must(frame_into_payload(job->reply));
+        take_peer_reply(node, node->peers.self, message,
+                        message.size >= FRAME_LARGE_BYTES ? payload : NULL);
+        payload_release(payload);
     } else {
         node->env.io.send(node->env.io.context, job->connection, job->reply);
-        job->reply = NULL;
     }
+    job->reply = NULL;
     broker_job_free(job);
 }
 
@@ -352,13 +367,31 @@ void node_set_certificate_warning(struct node *node, const char *warning)
     snprintf(node->certificate_warning, sizeof(node->certificate_warning), "%s", warning);
 }
 
+static void take_own_blocks(struct node *node, const struct loopback_frame *sent)
+{
+    struct arena arena = {0};
+    struct slice message = frame_message(sent->frame);
+    Wire__BrokerRequest *request = memory_must(
+        arena_decode(&arena, &wire__broker_request__descriptor, message.data, message.size));
+    request->blocks =
+        memory_must(arena_allocate(&arena, sent->blocks.count * sizeof(*request->blocks)));
+    VECTOR_EACH (block, &sent->blocks) {
+        INVARIANT(arena_hold(&arena, *block));
+        request->blocks[request->n_blocks++] = binary_of(buffer_slice(&(*block)->bytes));
+    }
+    disk_jobs_start(node, LOOPBACK, request, &arena);
+}
+
 /* Handling a frame may add more, and move the vector. */
 static void take_loopback(struct node *node)
 {
     for (size_t i = 0; i < node->env.loopback_frames.count; i++) {
-        struct frame *frame = node->env.loopback_frames.items[i];
-        take_peer_request(node, &node->requests.loopback, frame_message(frame));
-        free(frame);
+        struct loopback_frame sent = node->env.loopback_frames.items[i];
+        if (sent.blocks.count)
+            take_own_blocks(node, &sent);
+        else
+            take_peer_request(node, &node->requests.loopback, frame_message(sent.frame), NULL);
+        free_loopback_frame(&sent);
     }
     node->env.loopback_frames.count = 0;
 }

@@ -95,9 +95,11 @@ struct node *node_create(const struct node_config *config, const struct node_io 
 /* Jobs that the driver still holds are the driver's to free. */
 void node_destroy(struct node *node);
 
-/* A frame's message, without the length and only borrowed. The first on a connection that the
+/* A frame's message, without the length and only borrowed. If it lies within a payload, that is
+ * given too, and the node may hold it in place of copying. The first on a connection that the
  * node did not dial makes that connection known. */
-void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message);
+void node_frame(struct node *node, struct instant now, uint64_t connection, struct slice message,
+                struct payload *payload);
 void node_closed(struct node *node, struct instant now, uint64_t connection);
 
 /* From now on callers need one of these keys, which are borrowed until the next such call has

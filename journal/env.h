@@ -4,12 +4,14 @@
 
 #include "base/bytes.h"
 #include "proto/client.pb-c.h"
+#include "proto/payload.h"
 
 /* A request that the node holds until it is answered. */
 struct call {
     const Wire__Request *request;
     uint64_t access_key; /* a fingerprint of the access key that sent it, or 0 */
     bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
+    struct payload *bodies; /* while it is being answered: its messages', if they are large */
 };
 
 /* What the node gives all its coordinators. No callback calls back into one. Coordinators may

@@ -3,6 +3,7 @@
 enum {
     BUDGET_RETRY_MS = 5,
     RUN_WORTH_READING_AHEAD = 8,
+    LARGE_BODY_BYTES = 512,
     ROW_BYTES = 32, /* of the columns, for each message */
 };
 
@@ -229,4 +230,12 @@ Wire__Messages *reply_messages(struct reply *reply)
     messages->earlier_deliveries =
         reply_column(reply, &reply->earlier_deliveries, &messages->n_earlier_deliveries);
     return messages;
+}
+
+struct payload *reply_take_large_bodies(struct reply *reply)
+{
+    struct buffer *bodies = &reply->builder.columns[COLUMN_BODIES];
+    return bodies->size > reply->builder.count * LARGE_BODY_BYTES
+               ? memory_must(payload_adopt(bodies))
+               : NULL;
 }

@@ -62,3 +62,6 @@ void reply_count_deliveries(struct reply *reply, const struct group *group);
 /* Both point into the reply. */
 uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count);
 Wire__Messages *reply_messages(struct reply *reply);
+/* Gives the bodies, which stay where they are, to the caller. NULL if they are small on average:
+ * encoding around a payload is slower for each message than copying a small body. */
+struct payload *reply_take_large_bodies(struct reply *reply);

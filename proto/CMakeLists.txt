@@ -1,4 +1,7 @@
 shardq_folder(proto PkgConfig::protobuf_c PkgConfig::zlib PkgConfig::crypto)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(block_avx2.c PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 
 file(GLOB schemas CONFIGURE_DEPENDS *.proto)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)

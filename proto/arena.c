@@ -20,6 +20,11 @@ struct arena_chunk {
     alignas(max_align_t) uint8_t data[];
 };
 
+struct arena_hold {
+    struct arena_hold *next;
+    struct payload *payload;
+};
+
 void *arena_allocate(struct arena *arena, size_t size)
 {
     size = (size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
@@ -46,8 +51,21 @@ void *arena_copy(struct arena *arena, const void *data, size_t size)
     return copy && size ? memcpy(copy, data, size) : copy;
 }
 
+bool arena_hold(struct arena *arena, struct payload *payload)
+{
+    struct arena_hold *hold = arena_allocate(arena, sizeof(*hold));
+    if (!hold)
+        return false;
+    *hold = (struct arena_hold){arena->holds, payload_hold(payload)};
+    arena->holds = hold;
+    arena->used_bytes += payload->bytes.capacity;
+    return true;
+}
+
 void arena_free(struct arena *arena)
 {
+    for (const struct arena_hold *hold = arena->holds; hold; hold = hold->next)
+        payload_release(hold->payload);
     while (arena->chunks) {
         struct arena_chunk *next = arena->chunks->next;
         free(arena->chunks);

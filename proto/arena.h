@@ -2,12 +2,15 @@
  * small hostile frame could take a great deal: an arena has a cap. */
 #pragma once
 
+#include "proto/payload.h"
+
 #include <protobuf-c/protobuf-c.h>
 
 /* All zero is an empty arena with no cap. It may be moved by assignment. */
 struct arena {
     struct arena_chunk *chunks;
-    size_t used_bytes;
+    struct arena_hold *holds;
+    size_t used_bytes; /* with the payloads that it holds */
     size_t cap_bytes;
 };
 
@@ -15,6 +18,8 @@ struct arena {
 void *arena_allocate(struct arena *arena, size_t size);
 /* NULL in the same cases. */
 void *arena_copy(struct arena *arena, const void *data, size_t size);
+/* Holds the payload until the arena is freed. False in the same cases. */
+bool arena_hold(struct arena *arena, struct payload *payload);
 void arena_free(struct arena *arena);
 
 /* Decodes into `arena`, capped in proportion to `size` or by its own cap, which ends with that.

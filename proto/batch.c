@@ -114,7 +114,11 @@ bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
     if (cursor->index == batch->n_body_sizes)
         return false;
     size_t i = cursor->index++;
-    *row = (struct batch_row){.body = cut(batch->bodies, &cursor->body_at, batch->body_sizes[i])};
+    /* Field by field: clearing the whole struct would double the cost of a plain message. */
+    row->body = cut(batch->bodies, &cursor->body_at, batch->body_sizes[i]);
+    row->key = row->dedup_id = row->headers = row->extra = (struct slice){0};
+    row->delay_ms = row->due_at_ms = row->timestamp_ms = row->header_count = 0;
+    row->header_sizes = NULL;
     if (batch->n_key_sizes)
         row->key = cut(batch->keys, &cursor->key_at, batch->key_sizes[i]);
     if (batch->n_dedup_id_sizes)

@@ -1,15 +1,22 @@
 #include "proto/block.h"
 
+#include "proto/block_avx2.h"
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
     CHECKSUM_BYTES = 8,
     IDENTITY_BYTES = 24,
+    SHORT_BYTES = 256, /* XXH3 has no use for vector instructions up to here */
 };
 
 static uint64_t checksum_after(const uint8_t *at, size_t size)
 {
+#ifdef __x86_64__
+    if (size > SHORT_BYTES && __builtin_cpu_supports("avx2"))
+        return block_hash_avx2(at + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
+#endif
     return XXH3_64bits(at + CHECKSUM_BYTES, size - CHECKSUM_BYTES);
 }
 

@@ -1,27 +1,60 @@
-/* A frame is a 4-byte big-endian length and one protobuf message of that length. */
+/* A frame is a 4-byte big-endian length and one protobuf message of that length.
+ *
+ * A frame is flat if all of it is in `data`. A node's frames may instead have segments: payloads
+ * that are sent from where they are, between the parts of `data`. */
 #pragma once
 
-#include "base/bytes.h"
+#include "proto/payload.h"
 
 #include <protobuf-c/protobuf-c.h>
+#include <sys/uio.h>
 
 enum {
-    FRAME_PREFIX_BYTES = 4
+    FRAME_PREFIX_BYTES = 4,
+    FRAME_LARGE_BYTES = 32 << 10, /* one that arrives with less is cheaper to copy than to share */
 };
 
-/* One allocation: release it with free(). */
+struct frame_segment {
+    size_t at; /* it is sent before data[at] */
+    struct payload *payload;
+};
+
+/* A flat frame is one allocation, so whoever knows it to be flat may use free(). */
 struct frame {
-    size_t size; /* with the prefix */
+    size_t size; /* as it is sent, with the prefix and the segments */
+    struct frame_segment *segments;
+    size_t segment_count;
     uint8_t data[];
 };
 
-/* NULL when out of memory. */
+/* These give a flat frame, or NULL when out of memory. */
 struct frame *frame_encode(const ProtobufCMessage *message);
 struct frame *frame_wrap(const uint8_t *encoded, size_t size);
+/* Takes the frame. */
+struct frame *frame_flatten(struct frame *frame);
 
+/* Each payload is the whole of one of the message's `bytes` fields, in the order of their encoding.
+ * Those that are large enough become segments. NULL when out of memory. */
+struct frame *frame_encode_sharing(const ProtobufCMessage *message,
+                                   const struct payloads *payloads);
+/* NULL is allowed. */
+void frame_free(struct frame *frame);
+
+/* Lists the frame's bytes after the first `skip`, and gives the number of parts. They may not reach
+ * its end if that is `most`. */
+size_t frame_parts(const struct frame *frame, size_t skip, struct iovec *parts, size_t most);
+
+/* These two are for a flat frame. The second makes a payload of the frame's own memory, within
+ * which its message stays where it is. It takes the frame, unless memory runs out. */
 static inline struct slice frame_message(const struct frame *frame)
 {
     return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
+}
+
+static inline struct payload *frame_into_payload(struct frame *frame)
+{
+    size_t size = sizeof(*frame) + frame->size;
+    return payload_adopt(&(struct buffer){(uint8_t *)frame, size, size});
 }
 
 /* The length of the message that follows these FRAME_PREFIX_BYTES. */

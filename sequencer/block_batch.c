@@ -2,21 +2,29 @@
 
 #include "proto/binary.h"
 
+static void add_block(struct block_batch *batch, struct payload *payload)
+{
+    VECTOR_PUSH(&batch->blocks, binary_of(buffer_slice(&payload->bytes)));
+    VECTOR_PUSH(&batch->payloads, payload);
+}
+
 static void close_share(struct block_batch *batch)
 {
     if (!batch->share.held)
         return;
     block_write_header(batch->share_bytes.data, &batch->share);
-    VECTOR_PUSH(&batch->blocks, binary_of(buffer_slice(&batch->share_bytes)));
-    VECTOR_PUSH(&batch->owned, batch->share_bytes.data);
+    /* The share was given room for its whole round, and may now be held for long. */
+    struct buffer *bytes = &batch->share_bytes;
+    bytes->data = memory_resize(bytes->data, bytes->size);
+    bytes->capacity = bytes->size;
+    add_block(batch, memory_must(payload_adopt(bytes)));
     batch->share = (struct block){0};
-    batch->share_bytes = (struct buffer){0};
 }
 
 void block_batch_add_round(struct block_batch *batch, const struct round *round)
 {
     close_share(batch);
-    VECTOR_PUSH(&batch->blocks, binary_of(buffer_slice(&round->bytes)));
+    add_block(batch, payload_hold(round->whole));
     batch->size += round->bytes.size;
 }
 
@@ -37,18 +45,17 @@ void block_batch_add_entry(struct block_batch *batch, const struct round *round,
     batch->size += entry.size;
 }
 
-void block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request)
+const struct payloads *block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request)
 {
     close_share(batch);
     request->n_blocks = batch->blocks.count;
     request->blocks = batch->blocks.items;
+    return &batch->payloads;
 }
 
 void block_batch_free(struct block_batch *batch)
 {
-    VECTOR_EACH (bytes, &batch->owned)
-        free(*bytes);
-    VECTOR_FREE(&batch->owned);
+    payloads_release(&batch->payloads);
     VECTOR_FREE(&batch->blocks);
     buffer_free(&batch->share_bytes);
 }

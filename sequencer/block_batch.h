@@ -9,17 +9,18 @@ struct block_batch {
     uint64_t log_id;
     size_t size;
     VECTOR(ProtobufCBinaryData) blocks;
-    VECTOR(void *) owned;
+    struct payloads payloads; /* one for each block */
 
     struct block share; /* the block that entries are being added to */
     struct buffer share_bytes;
 };
 
-/* Borrows a round that is `whole`. */
+/* Shares a round that is `whole`. */
 void block_batch_add_round(struct block_batch *batch, const struct round *round);
 /* In seq_id order. */
 void block_batch_add_entry(struct block_batch *batch, const struct round *round, uint64_t seq);
 
-/* Points the request at the blocks, which last until block_batch_free(). */
-void block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request);
+/* Points the request at the blocks, which last until block_batch_free(), and gives their payloads.
+ */
+const struct payloads *block_batch_attach(struct block_batch *batch, Wire__BrokerRequest *request);
 void block_batch_free(struct block_batch *batch);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "proto/metadata.pb-c.h"
 #include "proto/metadata_request.h"
+#include "proto/payload.h"
 #include "proto/peer.pb-c.h"
 #include "ring/snapshot.h"
 #include "sequencer/cache.h"
@@ -36,7 +37,9 @@ struct placement {
 
 struct ledger_env {
     void *context;
-    void (*send)(void *context, struct link *link, Wire__BrokerRequest *request);
+    /* `blocks` has a payload for each of the request's blocks, or is NULL if it has none. */
+    void (*send)(void *context, struct link *link, Wire__BrokerRequest *request,
+                 const struct payloads *blocks);
     /* NULL while the node has not got that epoch. */
     const struct placement *(*placement)(void *context, uint64_t epoch);
     /* Writes the record if it is at `revision` and, unless `epoch` is 0, no later epoch exists.

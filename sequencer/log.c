@@ -59,7 +59,6 @@ void log_cut_round(struct log *log)
         .count = count,
         .held = count,
         .last = log->tail,
-        .whole = true,
         .bytes = log->open_round,
         .offsets = log->open_offsets.items,
     };
@@ -70,7 +69,7 @@ void log_cut_round(struct log *log)
                            .held = count};
     block_sign(round->bytes.data, round->bytes.size, &header);
     log->entry_bytes = round->bytes.size / count;
-    log->open_round = (struct buffer){0};
+    round->whole = memory_must(payload_adopt(&log->open_round));
     log->open_offsets.items = NULL;
     log->open_offsets.count = 0;
     log_add_pending(log, round);

@@ -79,7 +79,7 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
     }
     struct link *link = placement->links[member];
     VECTOR_PUSH(&fetch->waiting, (struct fetch_request){link, link->generation, request.ticket});
-    log->env->send(log->env->context, link, &request);
+    log->env->send(log->env->context, link, &request, NULL);
 }
 
 /* This node's own copy if it has one, else the live replica of the lowest index, so that few
@@ -278,7 +278,8 @@ const struct round *reader_round(struct log *log, uint64_t seq, enum log_access 
     }
     cache_touch(round);
     log->current = round;
-    if (access == LOG_AHEAD)
+    log->reads_ahead = access == LOG_AHEAD;
+    if (log->reads_ahead)
         read_ahead(log, round);
     return round;
 }
@@ -401,12 +402,19 @@ static void fetch_free(struct log *log, struct fetch *fetch)
 void reader_advance(struct log *log)
 {
     size_t kept = 0;
-    VECTOR_EACH (fetch, &log->fetches)
-        if (advance(log, *fetch))
+    bool arrived = false;
+    VECTOR_EACH (fetch, &log->fetches) {
+        if (advance(log, *fetch)) {
+            arrived |= (*fetch)->stage != FETCH_BACKING_OFF;
             fetch_free(log, *fetch);
-        else
+        } else {
             log->fetches.items[kept++] = *fetch;
+        }
+    }
     log->fetches.count = kept;
+    /* The reader may be waiting for a commit, and the next fetch need not wait with it. */
+    if (arrived && log->reads_ahead && log->current)
+        read_ahead(log, log->current);
 }
 
 void reader_free(struct log *log)

@@ -110,8 +110,8 @@ static bool copy_missing(struct log *log, struct replica *replica)
     pack_missing(log, replica, &batch);
     if (batch.size) {
         Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__COPY);
-        block_batch_attach(&batch, &request);
-        pending_rpc_send(log, replica, &replica->repair, &request);
+        const struct payloads *blocks = block_batch_attach(&batch, &request);
+        replica->repair.ticket = replica_send(log, replica, &request, blocks);
         pace_charge(log->env, batch.size, log->env->move_bytes_per_second);
     } else if (replica->repairing.first <= replica->repairing.last) {
         ranges_remove(&replica->missing, replica->repairing.first, replica->repairing.last);

@@ -100,10 +100,11 @@ Wire__Selection log_selection(const struct log *log, uint64_t term, struct range
     return selection;
 }
 
-uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request)
+uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request,
+                      const struct payloads *blocks)
 {
     request->store_id = replica->store_id;
-    log->env->send(log->env->context, replica->link, request);
+    log->env->send(log->env->context, replica->link, request, blocks);
     return request->ticket;
 }
 
@@ -117,7 +118,7 @@ bool pending_rpc_ready(struct log *log, const struct replica *replica, struct pe
 void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *rpc,
                       Wire__BrokerRequest *request)
 {
-    rpc->ticket = replica_send(log, replica, request);
+    rpc->ticket = replica_send(log, replica, request, NULL);
 }
 
 bool pending_rpc_done(struct log *log, struct pending_rpc *rpc, const Wire__BrokerReply *reply)

@@ -53,9 +53,10 @@ static void send_frame(struct log *log, struct replica *replica, size_t *next)
         add_share(log, replica, &batch, log->pending.items[*next]);
         replica->sent = log->pending.items[*next]->last;
     }
-    block_batch_attach(&batch, &request);
+    const struct payloads *blocks = block_batch_attach(&batch, &request);
     if (request.n_blocks) {
-        struct append_in_flight append = {replica_send(log, replica, &request), replica->sent};
+        struct append_in_flight append = {replica_send(log, replica, &request, blocks),
+                                          replica->sent};
         VECTOR_PUSH(&replica->appends, append);
     } else if (replica->appends.count) {
         VECTOR_LAST(&replica->appends).through = replica->sent;

@@ -1,5 +1,6 @@
 #include "sequencer/round.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 struct round *round_create(const struct block *block)
@@ -17,7 +18,10 @@ struct round *round_create(const struct block *block)
 
 void round_free(struct round *round)
 {
-    buffer_free(&round->bytes);
+    if (round->whole)
+        payload_release(round->whole);
+    else
+        buffer_free(&round->bytes);
     free(round->offsets);
     free(round);
 }
@@ -26,11 +30,21 @@ void round_absorb(struct round *round, struct block block)
 {
     if (block.term != round->term || block.first != round->first || block.count != round->count)
         return;
+    /* A round's first block is copied in one piece, which brings it into this core's cache, where
+     * checking it is cheap. A damaged entry then takes up room, but gets no offset. */
+    bool copied = round->bytes.size == BLOCK_HEADER_BYTES;
+    if (copied) {
+        buffer_append(&round->bytes, block.entries.data, block.entries.size);
+        block.entries.data = round->bytes.data + BLOCK_HEADER_BYTES;
+    }
     for (struct block_entry entry; block_next(&block, &entry);) {
         if (round->offsets[entry.index] || !block_entry_intact(&block, &entry))
             continue;
-        round->offsets[entry.index] = (uint32_t)round->bytes.size;
+        INVARIANT(!round->whole);
+        round->offsets[entry.index] =
+            (uint32_t)(copied ? (size_t)(entry.whole.data - round->bytes.data) : round->bytes.size);
         round->held++;
-        buffer_append(&round->bytes, entry.whole.data, entry.whole.size);
+        if (!copied)
+            buffer_append(&round->bytes, entry.whole.data, entry.whole.size);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/block.h"
+#include "proto/payload.h"
 
 struct round {
     uint64_t term;
@@ -9,9 +10,10 @@ struct round {
     uint32_t count;
     uint32_t held;
     uint64_t last;       /* before first + count - 1 if a takeover cut the round */
-    bool whole;          /* made here, so `bytes` is a block of all of it */
     struct buffer bytes; /* room for a block header, then entries in the order they came */
     uint32_t *offsets;   /* into `bytes`, for each index; 0 where the entry is not held */
+    /* If the round was made here, `bytes` is a block of all of it, and this owns their memory. */
+    struct payload *whole;
 
     /* In the cache. */
     struct log *log;

@@ -118,6 +118,7 @@ struct log {
 
     VECTOR(struct round *) cached; /* by seq_id */
     struct round *current;
+    bool reads_ahead; /* of `current` */
     VECTOR(struct fetch *) fetches;
     uint64_t unreachable_until_ms; /* a read has failed for want of brokers */
     struct bitmap damaged;
@@ -244,8 +245,9 @@ struct replica *replica_on(struct log *log, const struct link *link);
 void replica_note_result(struct replica *replica, const Wire__BrokerReply *reply);
 Wire__BrokerRequest log_request(const struct log *log, Wire__BrokerRequest__Op op);
 Wire__Selection log_selection(const struct log *log, uint64_t term, struct range range);
-/* Gives the ticket. */
-uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request);
+/* Gives the ticket. `blocks` is as for the env's `send`. */
+uint64_t replica_send(struct log *log, struct replica *replica, Wire__BrokerRequest *request,
+                      const struct payloads *blocks);
 /* Whether a request may go out now. One whose link has broken is forgotten. */
 bool pending_rpc_ready(struct log *log, const struct replica *replica, struct pending_rpc *rpc);
 void pending_rpc_send(struct log *log, struct replica *replica, struct pending_rpc *rpc,

@@ -54,8 +54,10 @@ static void io_warn(const char *warning)
     log_event(NODE_WARNING, "Kafka: %s", warning);
 }
 
-static void on_frame(void *context, uint64_t connection, struct slice message)
+static void on_frame(void *context, uint64_t connection, struct slice message,
+                     struct payload *payload)
 {
+    (void)payload;
     struct kafka_port *port = context;
     kafka_gateway_frame(port->gateway, system_now(), connection, message);
     network_set_full(port->network, kafka_gateway_is_full(port->gateway));

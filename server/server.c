@@ -111,11 +111,12 @@ static size_t io_unsent_bytes(void *context)
            kafka_port_excess_bytes(server->kafka);
 }
 
-static void on_frame(void *context, uint64_t connection, struct slice message)
+static void on_frame(void *context, uint64_t connection, struct slice message,
+                     struct payload *payload)
 {
     struct server *server = context;
     server->moved_bytes += message.size;
-    node_frame(server->node, system_now(), connection, message);
+    node_frame(server->node, system_now(), connection, message, payload);
 }
 
 static void on_closed(void *context, uint64_t connection)

@@ -188,39 +188,60 @@ struct client_io sockets_io(struct sockets *sockets)
 
 /* ---- Reading */
 
-/* Reports the whole frames, and returns how many bytes the next one lacks. */
-static size_t report_frames(struct client_socket *self, struct client_session *session,
-                            uint64_t now_ms)
+/* The size of the frame that the input begins with, or 0 if that is not known yet. */
+static size_t first_frame_bytes(const struct buffer *input)
+{
+    return input->size < FRAME_PREFIX_BYTES ? 0
+                                            : FRAME_PREFIX_BYTES + frame_message_size(input->data);
+}
+
+/* A large frame that is alone in the input takes the input's memory along to its answer. */
+static bool report_large_frame(struct client_socket *self, struct client_session *session,
+                               uint64_t now_ms)
 {
     struct buffer *input = &self->input;
-    size_t at = 0, lacking = 0;
+    struct slice message = {input->data + FRAME_PREFIX_BYTES, input->size - FRAME_PREFIX_BYTES};
+    struct payload *payload = input->size > READ_BYTES && input->size == first_frame_bytes(input)
+                                  ? payload_adopt(input)
+                                  : NULL;
+    if (!payload)
+        return false;
+    client_session_frame(session, now_ms, self->id, message, payload);
+    payload_release(payload);
+    return true;
+}
+
+static void report_frames(struct client_socket *self, struct client_session *session,
+                          uint64_t now_ms)
+{
+    struct buffer *input = &self->input;
+    size_t at = 0;
     while (self->state == SOCKET_OPEN && input->size - at >= FRAME_PREFIX_BYTES) {
         struct slice message = {input->data + at + FRAME_PREFIX_BYTES,
                                 frame_message_size(input->data + at)};
-        size_t present = input->size - at - FRAME_PREFIX_BYTES;
         if (message.size > LIMIT_FRAME_BYTES) {
             fail(self, "it does not speak shardq's protocol; is that the HTTP port?");
-        } else if (message.size > present) {
-            lacking = message.size - present;
+        } else if (message.size > input->size - at - FRAME_PREFIX_BYTES) {
             break;
         } else {
-            client_session_frame(session, now_ms, self->id, message);
+            client_session_frame(session, now_ms, self->id, message, NULL);
             at += FRAME_PREFIX_BYTES + message.size;
         }
     }
     input->size -= at;
     if (at)
         memmove(input->data, input->data + at, input->size);
-    return lacking;
 }
 
 static void read_input(struct client_socket *self, struct client_session *session, uint64_t now_ms)
 {
     struct buffer *input = &self->input;
-    size_t lacking = 0;
     for (int reads = 0; reads < READS_PER_TURN && self->state == SOCKET_OPEN; reads++) {
-        /* Reading little past a frame's end leaves little to move up after it. */
-        size_t room = lacking + READ_BYTES;
+        /* A large frame is read up to its end. With TLS a read must have room for a whole record,
+         * because poll() does not tell of what is left of one. */
+        size_t frame_bytes = first_frame_bytes(input);
+        size_t lacking = frame_bytes > READ_BYTES ? frame_bytes - input->size : 0;
+        size_t room = lacking + (lacking && !self->tls ? 0 : READ_BYTES);
         if (!buffer_try_reserve(input, room)) {
             fail(self, "out of memory");
             return;
@@ -233,7 +254,8 @@ static void read_input(struct client_socket *self, struct client_session *sessio
             return;
         input->size += (size_t)got;
         client_session_heard(session, now_ms, self->id);
-        lacking = report_frames(self, session, now_ms);
+        if (!report_large_frame(self, session, now_ms))
+            report_frames(self, session, now_ms);
         if ((size_t)got < room)
             return;
     }

@@ -5,6 +5,7 @@
 #include "client/core/dispatch.h"
 #include "client/core/remote_queue.h"
 #include "client/core/state.h"
+#include "proto/borrowing.h"
 
 #include <ctype.h>
 #include <openssl/crypto.h>
@@ -107,7 +108,7 @@ void client_session_heard(struct client_session *session, uint64_t now_ms, uint6
 }
 
 void client_session_frame(struct client_session *session, uint64_t now_ms, uint64_t connection,
-                          struct slice message)
+                          struct slice message, struct payload *payload)
 {
     struct endpoint *endpoint = hear(session, now_ms, connection);
     if (!endpoint)
@@ -115,7 +116,7 @@ void client_session_frame(struct client_session *session, uint64_t now_ms, uint6
     struct client_answer *answer = calloc(1, sizeof(*answer));
     if (answer)
         answer->response =
-            arena_decode(&answer->arena, &wire__response__descriptor, message.data, message.size);
+            decode_borrowing(&answer->arena, &wire__response__descriptor, message, payload);
     if (!answer || !answer->response) {
         endpoint_hang_up(session, endpoint, "its answer is malformed, or memory ran out");
         dispatch_recall_lost(session);

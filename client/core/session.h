@@ -59,9 +59,10 @@ typedef void client_warned(void *context, const char *queue, const char *warning
 void client_session_on_warning(struct client_session *session, client_warned *warned,
                                void *context);
 
-/* A frame's message, without the length and only borrowed. */
+/* A frame's message, without the length and only borrowed. If it lies within a payload, that is
+ * given too, and its answer may hold that in place of a copy. */
 void client_session_frame(struct client_session *session, uint64_t now_ms, uint64_t connection,
-                          struct slice message);
+                          struct slice message, struct payload *payload);
 /* Optional: part of a frame got through, so the node is slow to reach and not frozen. */
 void client_session_heard(struct client_session *session, uint64_t now_ms, uint64_t connection);
 /* `reason` is for people, such as "Connection refused". */

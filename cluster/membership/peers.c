@@ -96,15 +96,21 @@ void peers_init(struct peers *peers, struct node_env *env)
     peers->self->store.id = env->config.store_id;
 }
 
-void peers_send(struct peers *peers, struct peer *peer, const Wire__PeerFrame *frame)
+static void send_sharing(struct peers *peers, struct peer *peer, const Wire__PeerFrame *frame,
+                         const struct payloads *payloads)
 {
     if (peers->env->keys && peer->connection && !peer->established) {
         env_lock(peers->env);
         VECTOR_PUSH(&peer->withheld, memory_must(frame_encode(&frame->base)));
         env_unlock(peers->env);
     } else if (peer->link.local || peer->connection) {
-        env_send(peers->env, peer->connection, &frame->base);
+        env_send_sharing(peers->env, peer->connection, &frame->base, payloads);
     }
+}
+
+void peers_send(struct peers *peers, struct peer *peer, const Wire__PeerFrame *frame)
+{
+    send_sharing(peers, peer, frame, NULL);
 }
 
 void peers_mark_established(struct peers *peers, struct peer *peer)
@@ -154,12 +160,16 @@ void peers_redial_soon(struct peers *peers, struct peer *peer)
         peer->dial_at_ms = lesser(peer->dial_at_ms, peers->env->now.steady_ms + REDIAL_MIN_MS);
 }
 
-void peers_ask_broker(struct peers *peers, struct peer *peer, Wire__BrokerRequest *request)
+void peers_ask_broker(struct peers *peers, struct peer *peer, Wire__BrokerRequest *request,
+                      const struct payloads *blocks)
 {
     for (size_t i = 0; i < request->n_blocks; i++)
         peer->link.unanswered_bytes += request->blocks[i].len;
     request->sender_writes = peers->self->store.writes;
-    peers_send(peers, peer, &PEER_FRAME(BROKER_REQUEST, broker_request, request));
+    if (peer->link.local && request->n_blocks)
+        env_send_blocks_to_self(peers->env, *request, blocks);
+    else
+        send_sharing(peers, peer, &PEER_FRAME(BROKER_REQUEST, broker_request, request), blocks);
 }
 
 static bool lists(char *const *ids, size_t count, const struct peer *peer)

@@ -122,7 +122,8 @@ struct peer *peers_on(const struct peers *peers, uint64_t connection);
 /* Both take the lock. A frame for a peer without a connection is dropped, and the link's new
  * generation tells the sender so. */
 void peers_send(struct peers *peers, struct peer *peer, const Wire__PeerFrame *frame);
-void peers_ask_broker(struct peers *peers, struct peer *peer, Wire__BrokerRequest *request);
+void peers_ask_broker(struct peers *peers, struct peer *peer, Wire__BrokerRequest *request,
+                      const struct payloads *blocks);
 
 /* A connection's life: its handshake ends, it answers a heartbeat, and it is lost. The caller of
  * the last has closed it. The wait before the next dial doubles with each failure in a row. */

@@ -27,7 +27,7 @@ static void ask_to_drop(struct peers *peers, const struct partition *partition, 
     request.store_id = peer->record->store_id;
     request.partition = partition->id;
     request.term = UINT64_MAX;
-    peers_ask_broker(peers, peer, &request);
+    peers_ask_broker(peers, peer, &request, NULL);
 }
 
 static void drop_from_own_store(struct node *node)

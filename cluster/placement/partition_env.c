@@ -4,10 +4,11 @@
 #include "cluster/requests/handlers.h"
 #include "sequencer/dedup.h"
 
-static void on_send(void *context, struct link *link, Wire__BrokerRequest *request)
+static void on_send(void *context, struct link *link, Wire__BrokerRequest *request,
+                    const struct payloads *blocks)
 {
     struct node *node = context;
-    peers_ask_broker(&node->peers, PEER_OF(link), request);
+    peers_ask_broker(&node->peers, PEER_OF(link), request, blocks);
 }
 
 static const struct placement *on_placement(void *context, uint64_t epoch)

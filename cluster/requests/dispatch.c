@@ -177,9 +177,9 @@ static void take_for_node(struct node *node, struct request *request)
 }
 
 void dispatch_request(struct node *node, struct inbound *connection, const Wire__Forwarded *via,
-                      struct slice message)
+                      struct slice message, struct payload *payload)
 {
-    struct request *request = request_create(&node->requests, connection, via, message);
+    struct request *request = request_create(&node->requests, connection, via, message, payload);
     enum operation_scope scope = request ? operation_in(request)->scope : SCOPE_UNKNOWN;
     /* A client keeps to one cluster, so one that was not told this node's must say hello again. */
     if (!request || (connection->told_no_cluster && env_joined(&node->env))) {

@@ -10,7 +10,7 @@
 
 /* dispatch.c. `via` is NULL unless another node has forwarded the request. */
 void dispatch_request(struct node *node, struct inbound *connection, const Wire__Forwarded *via,
-                      struct slice message);
+                      struct slice message, struct payload *payload);
 void dispatch_txn_done(struct node *node, const struct txn *txn, enum metadata_outcome outcome);
 /* Answers the requests that have waited a while for something that is stalled. */
 void dispatch_sweep(struct node *node);

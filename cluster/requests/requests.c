@@ -1,5 +1,7 @@
 #include "cluster/requests/requests.h"
 
+#include "proto/borrowing.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -53,14 +55,15 @@ static const struct node_client *client_of(struct request *request, const Wire__
 }
 
 struct request *request_create(struct requests *table, struct inbound *connection,
-                               const Wire__Forwarded *via, struct slice message)
+                               const Wire__Forwarded *via, struct slice message,
+                               struct payload *payload)
 {
     struct request *request = NEW(struct request);
     request->table = table;
     table->count++;
     request->arena.cap_bytes = message.size + LIMIT_DECODED_GROWTH_BYTES;
     request->call.request =
-        arena_decode(&request->arena, &wire__request__descriptor, message.data, message.size);
+        decode_borrowing(&request->arena, &wire__request__descriptor, message, payload);
     if (!request->call.request) {
         request_free(request);
         return NULL;
@@ -133,7 +136,8 @@ void request_respond(struct request *request, Wire__Response *response)
         env_send(env, request->connection->id, &PEER_FRAME(RESPONSE, response, &forwarded).base);
         buffer_free(&message);
     } else {
-        env_send(env, request->connection->id, &response->base);
+        struct payloads bodies = {&request->call.bodies, request->call.bodies != NULL, 0};
+        env_send_sharing(env, request->connection->id, &response->base, &bodies);
     }
     env_lock(env);
     count_answer(env, request, response->status);

@@ -84,7 +84,8 @@ bool inbound_has_forwarded_to(const struct inbound *connection, const struct pee
 
 /* NULL if the message is malformed. `via` is NULL unless another node has forwarded it. */
 struct request *request_create(struct requests *table, struct inbound *connection,
-                               const Wire__Forwarded *via, struct slice message);
+                               const Wire__Forwarded *via, struct slice message,
+                               struct payload *payload);
 /* Charges the request to the node's memory. If there is no room, it is refused and freed. */
 bool request_admit(struct request *request);
 /* Memory that lasts as long as the request. */

@@ -55,9 +55,9 @@ void sessions_node_send(struct session_pool *pool, uint64_t id, struct frame *fr
 {
     struct pipe *pipe = find_pipe(pool, id);
     if (pipe && !pipe->closed_by_node)
-        VECTOR_PUSH(&pipe->to_session, frame);
+        VECTOR_PUSH(&pipe->to_session, memory_must(frame_flatten(frame)));
     else
-        free(frame);
+        frame_free(frame);
 }
 
 void sessions_node_close(struct session_pool *pool, uint64_t id)
@@ -179,7 +179,7 @@ static void deliver_to_session(struct pipe *pipe, uint64_t now_ms)
         session->step_at_ms = 0;
     VECTOR_EACH (frame, &pipe->to_session) {
         if (pipe->session)
-            client_session_frame(session->client, now_ms, pipe->id, frame_message(*frame));
+            client_session_frame(session->client, now_ms, pipe->id, frame_message(*frame), NULL);
         free(*frame);
     }
     pipe->to_session.count = 0;
@@ -208,7 +208,7 @@ static bool deliver_to_node(struct session_pool *pool, struct pipe *pipe, struct
     pipe->key_id = NULL;
     VECTOR_EACH (frame, &pipe->to_node) {
         if (!pipe->closed_by_node)
-            node_frame(pool->node, now, pipe->id, frame_message(*frame));
+            node_frame(pool->node, now, pipe->id, frame_message(*frame), NULL);
         free(*frame);
     }
     pipe->to_node.count = 0;

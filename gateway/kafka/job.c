@@ -209,7 +209,7 @@ static struct frame *encode_reply(const struct kafka_job *job)
         kafka_encode(&out, &no_fields, version_of(job), NULL);
     kafka_encode(&out, job->api->response, version_of(job), job->response);
     struct frame *frame = memory_resize(out.data, out.size);
-    frame->size = out.size - sizeof(struct frame);
+    *frame = (struct frame){.size = out.size - sizeof(struct frame)};
     wire_put_int(frame->data, FRAME_PREFIX_BYTES, (int64_t)frame->size - FRAME_PREFIX_BYTES);
     return frame;
 }

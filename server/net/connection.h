@@ -25,6 +25,7 @@ struct connection {
     bool known;     /* the handler knows its id: it was dialled, or has delivered a frame */
     bool contended; /* others were waiting for memory when `stalled` was started */
     bool changed;   /* it is in the network's list for the next flush */
+    bool written;   /* as far as its socket takes, in this flush */
     bool forwards;  /* a frame of this client's has been passed on to a peer */
     bool held_back; /* it is in the network's `held_back` */
     bool paused;    /* by the handler */
@@ -74,6 +75,7 @@ struct network {
     struct connection *connections;
     uint64_t last_id;
     VECTOR(struct connection *) changed;
+    struct thread_pool *writers;
     struct connection *awaiting_room;
     uint64_t next_complaint_ms;
 

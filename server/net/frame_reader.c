@@ -95,9 +95,10 @@ long frame_reader_read(struct frame_reader *reader, struct channel *channel, boo
     struct reader_pool *pool = reader->pool;
     struct buffer *unfinished = &reader->unfinished;
     bool ample = reader->exempt || (!pool->full && pool->held_bytes < pool->limit_bytes);
-    struct iovec parts[2] = {
-        {pool->scratch, 0},
-        {pool->scratch, ample ? READER_SCRATCH_BYTES : small_read_bytes(channel)}};
+    bool large = reader->last_was_large || whole_bytes(reader) >= FRAME_LARGE_BYTES;
+    size_t scratch_bytes = large ? CHANNEL_RECORD_BYTES : READER_SCRATCH_BYTES;
+    struct iovec parts[2] = {{pool->scratch, 0},
+                             {pool->scratch, ample ? scratch_bytes : small_read_bytes(channel)}};
     if (unfinished->size)
         parts[0] = (struct iovec){unfinished->data + unfinished->size,
                                   unfinished->capacity - unfinished->size};
@@ -146,7 +147,10 @@ enum reader_result frame_reader_next(struct frame_reader *reader, struct slice *
             return READER_EMPTY;
         frame = buffer_slice(&reader->unfinished);
         reader->lent = true;
+        if (frame.size >= FRAME_LARGE_BYTES)
+            reader->large = memory_must(payload_adopt(&reader->unfinished));
     }
+    reader->last_was_large = frame.size >= FRAME_LARGE_BYTES;
     *message = (struct slice){frame.data + prefix, frame.size - prefix};
     return READER_FRAME;
 }
@@ -162,5 +166,7 @@ void frame_reader_free(struct frame_reader *reader)
     pool->held_bytes -= reader->counted_bytes;
     reader->counted_bytes = 0;
     buffer_free(&reader->unfinished);
+    payload_release(reader->large);
+    reader->large = NULL;
     reader->lent = reader->waited = false;
 }

@@ -14,6 +14,7 @@
  * the socket's buffer, so that a slow sender in the first place does not hold everyone up. */
 #pragma once
 
+#include "proto/frame.h"
 #include "security/tls/channel.h"
 #include "server/net/codec.h"
 
@@ -40,7 +41,9 @@ struct frame_reader {
     bool exempt; /* it takes nothing from the pool, and never waits */
 
     bool waited;              /* this frame gets all its room next, so that it waits only once */
-    bool lent;                /* `unfinished` is complete, and the caller is still using it */
+    bool lent;                /* the frame is complete, and the caller is still using it */
+    bool last_was_large;      /* so the next is likely to be, and little is read into the scratch */
+    struct payload *large;    /* a large frame that is lent, which the caller may go on holding */
     struct buffer unfinished; /* the start of a frame, with its prefix */
     struct slice unread;      /* what is left of the last read, in the scratch buffer */
     size_t counted_bytes;     /* its part of the pool's held_bytes */

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 enum {
-    FRAMES_PER_WRITE = 256
+    PARTS_PER_WRITE = 256
 };
 
 void frame_writer_add(struct frame_writer *writer, struct frame *frame)
@@ -14,13 +14,11 @@ void frame_writer_add(struct frame_writer *writer, struct frame *frame)
 
 static ssize_t write_from(const struct frame_writer *writer, size_t first, struct channel *channel)
 {
-    struct iovec parts[FRAMES_PER_WRITE];
+    struct iovec parts[PARTS_PER_WRITE];
     size_t count = 0;
-    for (; count < FRAMES_PER_WRITE && first + count < writer->frames.count; count++) {
-        struct frame *frame = writer->frames.items[first + count];
-        size_t skip = count == 0 ? writer->written_bytes : 0;
-        parts[count] = (struct iovec){frame->data + skip, frame->size - skip};
-    }
+    for (size_t i = first; count < PARTS_PER_WRITE && i < writer->frames.count; i++)
+        count += frame_parts(writer->frames.items[i], i == first ? writer->written_bytes : 0,
+                             parts + count, PARTS_PER_WRITE - count);
     return channel_writev(channel, parts, count);
 }
 
@@ -39,7 +37,7 @@ bool frame_writer_write(struct frame_writer *writer, struct channel *channel)
         while (done < writer->frames.count &&
                writer->written_bytes >= writer->frames.items[done]->size) {
             writer->written_bytes -= writer->frames.items[done]->size;
-            free(writer->frames.items[done++]);
+            frame_free(writer->frames.items[done++]);
         }
     }
     VECTOR_REMOVE(&writer->frames, 0, done);
@@ -51,7 +49,7 @@ bool frame_writer_write(struct frame_writer *writer, struct channel *channel)
 void frame_writer_free(struct frame_writer *writer)
 {
     VECTOR_EACH (frame, &writer->frames)
-        free(*frame);
+        frame_free(*frame);
     VECTOR_FREE(&writer->frames);
     *writer = (struct frame_writer){0};
 }

@@ -11,6 +11,7 @@
 #include "server/net/eviction.h"
 #include "server/net/peer_output.h"
 #include "server/system.h"
+#include "server/thread_pool.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -73,7 +74,7 @@ static void deliver_frames(struct connection *connection)
         connection->known = true;
         connection->progress_bytes = PROGRESS_BYTES; /* A whole frame is progress, however small. */
         connection->network->delivering = connection;
-        handler->frame(handler->context, connection->id, message);
+        handler->frame(handler->context, connection->id, message, connection->reader.large);
         connection->network->delivering = NULL;
         if (connection->standing == NODE_STRANGER)
             set_standing(connection, handler->standing(handler->context, connection->id));
@@ -224,6 +225,7 @@ struct network *network_create(struct evconnlistener *socket, const struct tls *
     network->handler = *handler;
     network->pool.codec = codec;
     network->pool.limit_bytes = limits->input_bytes;
+    network->writers = thread_pool_create(thread_pool_default_size());
     eviction_init(network);
     peer_output_init(network);
     evconnlistener_set_cb(socket, on_accepted, network);
@@ -237,6 +239,7 @@ void network_destroy(struct network *network)
     evconnlistener_free(network->socket);
     HASH_ITER (hh, network->connections, connection, next)
         connection_destroy(connection);
+    thread_pool_destroy(network->writers);
     event_free(network->review);
     event_free(network->peer_review);
     VECTOR_FREE(&network->held_back);
@@ -259,10 +262,11 @@ void network_send(struct network *network, uint64_t id, struct frame *frame)
 {
     struct connection *connection = connection_find(network, id);
     if (!connection || connection->state != CONNECTION_LIVE) {
-        free(frame);
+        frame_free(frame);
         return;
     }
     connection->sent_bytes += frame->size;
+    connection->written = false;
     frame_writer_add(&connection->writer, frame);
     connection_mark_changed(connection);
     connection_count_output(connection);
@@ -339,16 +343,41 @@ static void choose_events(struct connection *connection)
     watch(connection->writable, writing, UNREAD_TIMEOUT_MS);
 }
 
+static bool is_open(const struct connection *connection)
+{
+    return connection->state == CONNECTION_LIVE && !connection->dial;
+}
+
+/* It may run on any thread, so it touches nothing that connections share. */
+static void write_alone(void *changed, size_t index)
+{
+    struct connection *connection = ((struct connection **)changed)[index];
+    connection->written =
+        is_open(connection) && frame_writer_write(&connection->writer, &connection->channel);
+}
+
+/* The writes, with their encryption, are most of a flush, and several cores may share them. One
+ * that has failed fails again in the rest of the flush, which deals with that. */
+static void write_changed(struct network *network)
+{
+    thread_pool_spread(network->writers, write_alone, network->changed.items,
+                       network->changed.count);
+    VECTOR_EACH (connection, &network->changed)
+        connection_count_output(*connection);
+}
+
 bool network_flush(struct network *network)
 {
     bool reported = false;
     give_room(network);
+    write_changed(network);
     /* The handler may send or close, which adds to the list while it is being walked. */
     for (size_t i = 0; i < network->changed.count || peer_output_release(network); i++) {
         struct connection *connection = network->changed.items[i];
-        bool open = connection->state == CONNECTION_LIVE && !connection->dial;
-        if (open)
+        bool open = is_open(connection);
+        if (open && !connection->written)
             connection_write(connection);
+        connection->written = false;
         if (connection->state == CONNECTION_LIVE) {
             connection->changed = false;
             if (open)

@@ -17,7 +17,8 @@ struct tls;
 /* As node_frame(), node_closed() and node_standing(). The first two may send, dial and close. */
 struct network_handler {
     void *context;
-    void (*frame)(void *context, uint64_t connection, struct slice message);
+    void (*frame)(void *context, uint64_t connection, struct slice message,
+                  struct payload *payload);
     void (*closed)(void *context, uint64_t connection);
     enum node_standing (*standing)(void *context, uint64_t connection);
 };

@@ -93,6 +93,7 @@ static uint64_t io_dial(void *context, const char *address)
 
 static void io_send(void *context, uint64_t connection, struct frame *frame)
 {
+    frame = memory_must(frame_flatten(frame));
     struct fuzz_rig *rig = ((struct fuzz_host *)context)->rig;
     if (rig->gateway && connection & PIPE_CONNECTION_BIT)
         sessions_node_send(&rig->gateway->sessions, connection, frame);
@@ -181,10 +182,18 @@ static void deliver_frame(struct fuzz_rig *rig, struct fuzz_end end, struct fuzz
     enum fuzz_channel channel = end.host->node ? CHANNEL_REQUESTS : CHANNEL_RESPONSES;
     if (rig->tap.channel == (end.of_client ? channel : CHANNEL_PEERS))
         message = rig->tap.pass(rig->tap.context, message);
+    /* Frames of an odd size come as payloads, so that both ways of decoding are tried. */
+    struct payload *payload = NULL;
+    if (message.size % 2) {
+        message.data = memory_copy(message.data, message.size);
+        payload = memory_must(
+            payload_adopt(&(struct buffer){(uint8_t *)message.data, message.size, message.size}));
+    }
     if (end.host->node)
-        node_frame(end.host->node, now(rig), event.connection, message);
+        node_frame(end.host->node, now(rig), event.connection, message, payload);
     else
-        client_session_frame(rig->session, rig->now_ms, event.connection, message);
+        client_session_frame(rig->session, rig->now_ms, event.connection, message, payload);
+    payload_release(payload);
 }
 
 static void deliver_result(struct fuzz_rig *rig, struct fuzz_event event)

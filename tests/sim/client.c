@@ -80,10 +80,11 @@ static void step_due(struct world *world, const struct event *event)
     }
 }
 
-static void frame_received(void *context, uint64_t connection, struct slice message)
+static void frame_received(void *context, uint64_t connection, struct slice message,
+                           struct payload *payload)
 {
     struct client *client = context;
-    client_session_frame(client->session, client_now_ms(client), connection, message);
+    client_session_frame(client->session, client_now_ms(client), connection, message, payload);
     step_at(client, client->world->now_us);
 }
 

@@ -110,10 +110,11 @@ static void wake(struct machine *machine)
     step_at(machine, world->now_us + world_between(world, 0, world->shape.network_us / 2));
 }
 
-static void frame_received(void *context, uint64_t connection, struct slice message)
+static void frame_received(void *context, uint64_t connection, struct slice message,
+                           struct payload *payload)
 {
     struct machine *machine = context;
-    node_frame(machine->node, clock_of(machine), connection, message);
+    node_frame(machine->node, clock_of(machine), connection, message, payload);
     wake(machine);
 }
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 enum {
+    SHARED_FROM_BYTES = 200, /* far less than on a real network, as frames are small here */
     FIRST_CONNECTION = 2
 };
 
@@ -66,17 +67,19 @@ static void frame_arrives(struct world *world, const struct event *event)
 {
     struct frame *frame = event->payload;
     struct end *end = end_of(world, event->number);
+    struct slice message = network_message_of(frame);
+    struct payload *payload = memory_must(frame_into_payload(frame));
     if (end->open && !end->dropping) {
-        struct slice message = network_message_of(frame);
         if (world->tracing)
             trace_frame(world, event->number, message);
         world_record(world, message);
         world->counters->frames++;
         end->frames_received++;
         const struct frame_receiver *receiver = &world->network->receivers[end->host];
-        receiver->frame(receiver->context, event->number, message);
+        receiver->frame(receiver->context, event->number, message,
+                        message.size >= SHARED_FROM_BYTES ? payload : NULL);
     }
-    free(frame);
+    payload_release(payload);
 }
 
 static void close_arrives(struct world *world, const struct event *event)
@@ -161,6 +164,7 @@ uint64_t network_dial(struct world *world, int host, const char *address)
 
 void network_send(struct world *world, uint64_t connection, struct frame *frame)
 {
+    frame = memory_must(frame_flatten(frame));
     const struct end *peer = end_of(world, connection ^ 1);
     if (end_of(world, connection)->open && peer->open && !peer->ending)
         transmit(world, connection ^ 1, 0, (struct event){.run = frame_arrives, .payload = frame});

@@ -9,7 +9,8 @@
 
 struct frame_receiver {
     void *context;
-    void (*frame)(void *context, uint64_t connection, struct slice message);
+    void (*frame)(void *context, uint64_t connection, struct slice message,
+                  struct payload *payload);
     void (*closed)(void *context, uint64_t connection);
 };
 

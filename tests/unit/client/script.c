@@ -76,9 +76,8 @@ static void deliver(struct script *script, const struct sent *sent, Wire__Respon
 {
     response.id = sent->request->id;
     struct frame *frame = frame_encode(&response.base);
-    client_session_frame(
-        script->session, script->now, sent->connection,
-        (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES});
+    client_session_frame(script->session, script->now, sent->connection, frame_message(frame),
+                         NULL);
     free(frame);
 }
 

@@ -5,7 +5,7 @@ static Wire__Status status_of(struct fixture *fixture, struct node *node, unsign
 {
     unsigned tag = op << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     const uint8_t message[] = {(uint8_t)(tag | 0x80), (uint8_t)(tag >> 7), 0};
-    node_frame(node, fixture->env.now, 1, (struct slice){message, sizeof(message)});
+    node_frame(node, fixture->env.now, 1, (struct slice){message, sizeof(message)}, NULL);
     return ((const Wire__Response *)fixture_last_sent(fixture, &wire__response__descriptor))
         ->status;
 }
@@ -21,7 +21,7 @@ START_TEST(every_operation_in_the_table_has_someone_to_answer_it_and_no_other_ha
     request.op_case = WIRE__REQUEST__OP_HELLO;
     request.hello = &hello;
     struct frame *frame = frame_encode(&request.base);
-    node_frame(node, fixture->env.now, 1, frame_message(frame));
+    node_frame(node, fixture->env.now, 1, frame_message(frame), NULL);
     free(frame);
 
     for (unsigned op = WIRE__REQUEST__OP_HELLO; op < COUNTED_OPS; op++) {

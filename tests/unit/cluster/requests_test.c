@@ -16,7 +16,7 @@ static struct request *take_on(struct requests *table, uint64_t connection, uint
     message.take = &take;
     struct frame *frame = frame_encode(&message.base);
     struct request *request =
-        request_create(table, inbound_ensure(table, connection), via, frame_message(frame));
+        request_create(table, inbound_ensure(table, connection), via, frame_message(frame), NULL);
     free(frame);
     return request_admit(request) ? request : NULL;
 }
@@ -84,7 +84,7 @@ START_TEST(a_malformed_request_leaves_nothing_behind)
     struct fixture *fixture = fixture_create();
     struct requests table = {.env = &fixture->env};
     ck_assert_ptr_null(
-        request_create(&table, inbound_ensure(&table, 1), NULL, slice_of_text("\xff")));
+        request_create(&table, inbound_ensure(&table, 1), NULL, slice_of_text("\xff"), NULL));
     finish(fixture, &table);
 }
 

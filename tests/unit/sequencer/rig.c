@@ -128,9 +128,11 @@ const char *rig_held(struct log_rig *rig, unsigned broker)
     return text;
 }
 
-static void host_send(void *context, struct link *link, Wire__BrokerRequest *request)
+static void host_send(void *context, struct link *link, Wire__BrokerRequest *request,
+                      const struct payloads *blocks)
 {
     struct owner *owner = context;
+    ck_assert_uint_eq(blocks ? blocks->count : 0, request->n_blocks);
     struct buffer bytes = {0};
     binary_encode(&bytes, &request->base);
     VECTOR_PUSH(&owner->channels[link - owner->links].requests,

@@ -43,7 +43,7 @@ START_TEST(frames_come_out_whole_wherever_the_stream_is_cut)
     }
     size_t checked = 0;
     for (size_t sent = 0, size; sent < stream.size; sent += size) {
-        size = 1 + random_below(&seed, random_below(&seed, 20) ? 9 : 30000);
+        size = 1 + random_below(&seed, random_below(&seed, 20) ? 9 : CHANNEL_RECORD_BYTES);
         size = MIN(size, stream.size - sent);
         arrive(stream.data + sent, size);
         for (struct slice message; frame_reader_next(&reader, &message) == READER_FRAME;) {

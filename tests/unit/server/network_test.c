@@ -48,9 +48,9 @@ static struct frame *make_frame(size_t size)
     return frame;
 }
 
-static void on_frame(void *unused, uint64_t id, struct slice message)
+static void on_frame(void *unused, uint64_t id, struct slice message, struct payload *payload)
 {
-    (void)unused;
+    (void)unused, (void)payload;
     heard.frames++;
     heard.last_id = id;
     heard.last_size = message.size;
