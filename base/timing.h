@@ -24,6 +24,11 @@ static inline uint64_t clock_ms(clockid_t clock)
     return clock_ns(clock) / 1000000;
 }
 
+static inline struct timespec timespec_of_ms(uint64_t ms)
+{
+    return (struct timespec){(time_t)(ms / 1000), (long)(ms % 1000 * 1000000)};
+}
+
 /* A signal cuts it short. */
 static inline void sleep_ms(int ms)
 {

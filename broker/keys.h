@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "base/bytes.h"
 #include "base/invariant.h"
+#include "broker/store/store.h"
 
 enum {
     RECORD_KEY_BYTES = 9,
@@ -72,10 +72,4 @@ static inline bool key_is_block(struct slice key)
 static inline struct block_place key_place(struct slice key)
 {
     return (struct block_place){key_number(key, 0), key_number(key, 1), key_number(key, 2)};
-}
-
-static inline int key_compare(struct slice a, struct slice b)
-{
-    int order = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
-    return order ? order : (a.size > b.size) - (a.size < b.size);
 }

@@ -6,7 +6,8 @@
 #include "proto/binary.h"
 
 enum {
-    PAGE_BYTES = 4096
+    PAGE_BYTES = 4096,
+    REQUESTS_AHEAD = 4, /* a long read is followed by more, each from where the last has ended */
 };
 
 /* Moves the cursor to the round of the next entry that is wanted. False if there is none. */
@@ -19,6 +20,20 @@ static bool skip_to_wanted(struct broker_task *task, const struct bitmap *only, 
         return false;
     *cursor = greater(*cursor, blocks_round_start(task, place));
     return true;
+}
+
+static void read_ahead(struct broker_task *task)
+{
+    const Wire__Selection *selection = task->request->selection;
+    if (!task->txn->read_ahead || selection->first == selection->last)
+        return;
+    struct block_place place = {task->log_id, selection->segment_term, selection->first};
+    place.first = blocks_round_start(task, place);
+    struct store_key first = block_key(place);
+    place.first = selection->last;
+    struct store_key last = block_key(place);
+    task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last),
+                          (size_t)REQUESTS_AHEAD * task->request->budget_bytes);
 }
 
 static void read_blocks(struct broker_task *task, const struct bitmap *only)
@@ -52,6 +67,8 @@ bool task_read(struct broker_task *task)
     struct bitmap only = {0};
     for (size_t i = 0; i + 1 < request->n_bounds; i += 2)
         bitmap_add(&only, request->bounds[i], request->bounds[i + 1]);
+    if (!only.count)
+        read_ahead(task);
     read_blocks(task, only.count ? &only : NULL);
     bitmap_free(&only);
     return true;

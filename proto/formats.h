@@ -29,6 +29,7 @@ enum {
     FORMAT_OF_HASHES = 2, /* a ring whose hash is not XXH3-64 */
     FORMAT_OF_AUDIT_PARTS = 2,
     FORMAT_OF_MIRRORS = 2,
+    FORMAT_OF_WAL = 2,
     FORMAT_OF_LOGS = 2, /* reads, commits, rejects, numbered producers, timestamps and extras */
 };
 

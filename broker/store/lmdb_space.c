@@ -2,8 +2,6 @@
  * aside so that a full disk can still be drained, and its resident pages. */
 #include "broker/store/lmdb_private.h"
 
-#include "broker/store/lmdb_witness.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -35,9 +33,17 @@ static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
  * left even if it did not fit. */
 bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes)
 {
-    uint64_t used_bytes = store->used_bytes + bytes;
+    bytes += store->unfolded_bytes;
+    uint64_t used_bytes = store->used_bytes + store->freed_bytes + bytes;
     return used_bytes <= store->file_bytes / 2 || reserve_ahead(store, bytes + DRAIN_ROOM_BYTES) ||
            (used_bytes <= store->file_bytes && reserve_ahead(store, bytes + DRAIN_ROOM_BYTES / 2));
+}
+
+int lmdb_store_write_witness(struct lmdb_store *store)
+{
+    store->witness.wal_commits = store->wal.commits;
+    errno = EIO; /* for a short write, which sets none */
+    return lmdb_witness_write(&store->witness, store->witness_file) ? 0 : errno;
 }
 
 int lmdb_store_committed(struct lmdb_store *store)
@@ -50,13 +56,15 @@ int lmdb_store_committed(struct lmdb_store *store)
         lmdb_witness_take(store->data_file, info.me_last_txnid, store->page_bytes);
     /* The count of pages may be damaged. Capping it keeps the store from refusing every write until
      * the scrub has found that. */
-    store->used_bytes =
+    uint64_t used_bytes =
         MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
+    store->freed_bytes = store->used_bytes - MIN(store->used_bytes, used_bytes);
+    store->used_bytes = used_bytes;
     store->file_bytes = witness.file_bytes;
     store->last_page = info.me_last_pgno;
     reserve_ahead(store, DRAIN_ROOM_BYTES);
-    errno = EIO; /* for a short write, which sets none */
-    return lmdb_witness_write(&witness, store->witness_file) ? 0 : errno;
+    store->witness = witness;
+    return lmdb_store_write_witness(store);
 }
 
 struct lmdb_usage lmdb_store_usage(const struct lmdb_store *store)

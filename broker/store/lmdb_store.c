@@ -1,8 +1,7 @@
-/* Opens a store: it chooses the size of the map, and checks the file against its witness. */
+/* Opens a store: it chooses the size of the map, and checks its files against the witness. */
 #include "broker/store/lmdb_private.h"
 
 #include "base/memory.h"
-#include "broker/store/lmdb_witness.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -102,12 +101,43 @@ static bool open_environment(struct lmdb_store *store, const char *directory,
     return true;
 }
 
+static enum wal_finding load_wal(struct lmdb_store *store)
+{
+    MDB_envinfo info;
+    mdb_env_info(store->env, &info);
+    wal_restart(&store->wal, info.me_last_txnid);
+    struct overlay overlay = {0};
+    enum wal_finding finding = wal_load(&store->wal, store->folder, &overlay);
+    lmdb_store_publish(store, &overlay);
+    overlay_free(&overlay);
+    return finding;
+}
+
+static bool load_whole_wal(struct lmdb_store *store, struct lmdb_witness then,
+                           struct lmdb_problem *problem)
+{
+    enum wal_finding finding = load_wal(store);
+    if (finding == WAL_UNREADABLE)
+        return lmdb_problem_error(problem, "reading its write-ahead file", errno);
+    if (finding == WAL_AHEAD)
+        return lmdb_problem_damage(problem,
+                                   LMDB_DATA_FILE " has gone back to commit %" PRIu64
+                                                  ", and the write-ahead file follows a later one",
+                                   store->wal.base);
+    if (finding == WAL_HOLED ||
+        (then.commit == store->wal.base && then.wal_commits > store->wal.commits))
+        return lmdb_problem_damage(problem,
+                                   "the write-ahead file has lost commits after its first %" PRIu32,
+                                   store->wal.commits);
+    return true;
+}
+
 static bool open_against_witness(struct lmdb_store *store, const char *directory, int data_file,
                                  struct lmdb_problem *problem)
 {
-    struct lmdb_witness then;
+    struct lmdb_witness then = {0};
     if (!lmdb_witness_read(&then, store->witness_file))
-        return open_environment(store, directory, problem);
+        return open_environment(store, directory, problem) && load_whole_wal(store, then, problem);
 
     struct lmdb_witness now = lmdb_witness_take(data_file, then.commit, then.page_bytes);
     if (now.file_bytes < then.file_bytes)
@@ -126,13 +156,18 @@ static bool open_against_witness(struct lmdb_store *store, const char *directory
     /* Only the commit after next writes the same header page again. */
     if (now.header_hash != then.header_hash && info.me_last_txnid < then.commit + 2)
         return lmdb_problem_damage(problem, "the header of " LMDB_DATA_FILE " has changed");
-    return opened;
+    return opened && load_whole_wal(store, then, problem);
 }
 
+/* A store without a witness is taken as it is, with as much of its write-ahead file as is whole. */
 static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_problem *problem)
 {
+    if (load_wal(store) == WAL_UNREADABLE)
+        return lmdb_problem_error(problem, "reading its write-ahead file", errno);
     if (!lmdb_store_restamp(store, problem))
         return false;
+    if (unlinkat(folder, WAL_FILE, 0) ? errno != ENOENT : fsync(folder))
+        return lmdb_problem_error(problem, "deleting its write-ahead file", errno);
     store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file))
         return lmdb_problem_error(problem, "making the witness", errno);
@@ -217,11 +252,12 @@ struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *p
         return NULL;
     }
     struct lmdb_store *store = NEW(struct lmdb_store);
-    store->witness_file = -1;
+    store->folder = folder;
+    store->witness_file = store->wal.file = -1;
+    pthread_mutex_init(&store->overlay_lock, NULL);
     lmdb_activity_set(LMDB_READING);
     bool opened = open_files(store, directory, folder, problem) && admit(store, problem);
     lmdb_activity_set(LMDB_IDLE);
-    close(folder);
     if (opened)
         return store;
     lmdb_store_close(store);
@@ -235,12 +271,17 @@ void lmdb_store_close(struct lmdb_store *store)
     mdb_env_close(store->env);
     if (store->witness_file >= 0)
         close(store->witness_file);
+    wal_close(&store->wal);
+    overlay_free(&store->overlay);
+    close(store->folder);
     free(store);
 }
 
 struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
                                    struct lmdb_problem *problem)
 {
+    if (!lmdb_store_fold(store, problem))
+        return NULL;
     /* On a full file system, what lies past the file's end may be all the room there is. */
     int error = ftruncate(store->data_file, (off_t)store->file_bytes) || mkdir(directory, 0700)
                     ? errno

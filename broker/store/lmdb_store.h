@@ -1,11 +1,13 @@
 /* broker/store/store.h on LMDB, in a folder of its own. A commit is on disk when it returns, and a
- * store that has lost a commit or the end of its file does not open.
+ * store that has lost a commit or the end of its file does not open. Small commits may go to a
+ * write-ahead file (wal.h), and are folded into LMDB with its next commit.
  *
  * Any thread may hold one transaction at a time. Damage that LMDB cannot survive ends in a signal
  * on that thread: lmdb_activity() tells a handler whether the store was in use. */
 #pragma once
 
 #include "base/lmdb_file.h"
+#include "broker/store/overlay.h"
 #include "broker/store/store.h"
 
 /* Without this file a store opens as it is, whatever it may have lost. */
@@ -31,10 +33,19 @@ bool lmdb_store_check_format(const char *directory, struct lmdb_problem *problem
 struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *problem);
 void lmdb_store_close(struct lmdb_store *store);
 
+/* Lets the store use its write-ahead file, which a shardq of format 1 would overlook. Any thread
+ * may call it. */
+void lmdb_store_allow_wal(struct lmdb_store *store);
+/* For the writing thread. A fold is a commit of LMDB's, and fails as lmdb_txn_end() does. It is
+ * also due after one that has freed many pages, as those cannot be reused until another has
+ * followed. */
+bool lmdb_store_is_folded(const struct lmdb_store *store);
+bool lmdb_store_fold(struct lmdb_store *store, struct lmdb_problem *problem);
+
 /* Whether a lack of address space has given the store a smaller map than its disk calls for. */
 bool lmdb_store_map_is_limited(const struct lmdb_store *store);
 
-/* As of the last commit. */
+/* As of LMDB's last commit. */
 struct lmdb_usage {
     uint64_t used_bytes; /* pages that hold something */
     uint64_t file_bytes; /* the rest of the file is reused before it grows; it never shrinks */
@@ -64,13 +75,21 @@ struct lmdb_txn {
     struct lmdb_store *store;
     struct MDB_txn *handle;
     size_t touched_bytes;
+    size_t removals;
     bool writes;
     bool wrote;
+    bool direct; /* it has folded its overlay, and writes to the tree */
     int error;
+    size_t committed_bytes; /* of the overlay, which has this transaction's writes after those */
+    uint64_t overlay_base;
+    struct overlay overlay;
 };
 
 bool lmdb_txn_begin(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
                     struct lmdb_problem *problem);
+/* A read of LMDB's last commit alone, for the scrub. */
+bool lmdb_txn_begin_folded(struct lmdb_txn *txn, struct lmdb_store *store,
+                           struct lmdb_problem *problem);
 
 /* Commits what was written, if anything was. False if that or any write failed: the store must not
  * be written again, since a later commit could succeed over the hole. */

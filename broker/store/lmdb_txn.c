@@ -1,8 +1,13 @@
 /* Transactions on an open store.
  *
- * Every commit writes its own id under a key that the broker never sees: the stamp. A header that
- * has come to point at an older tree, which LMDB would serve without a word, finds another stamp
- * there. Each transaction checks it first.
+ * A transaction sees LMDB's tree through a copy of the overlay, and begins by writing to that copy.
+ * If it stays small, its writes are committed to the write-ahead file. Otherwise it folds the whole
+ * overlay into the tree and goes on there, so bulk is written only once, and every commit of LMDB's
+ * has all that came before it.
+ *
+ * Each of LMDB's commits writes its own id under a key that the broker never sees: the stamp. A
+ * header that has come to point at an older tree, which LMDB would serve without a word, finds
+ * another stamp there. Each transaction checks it first.
  *
  * Readers run beside the writer, so a check that a reader makes must hold wherever either thread is
  * descheduled. LMDB's two headers are overwritten in place, and the sizes in struct lmdb_store are
@@ -10,73 +15,26 @@
 #include "broker/store/lmdb_private.h"
 
 #include "base/invariant.h"
-#include "base/memory.h"
 
-#include <signal.h>
-#include <stdlib.h>
-#include <sys/param.h>
+#include <errno.h>
 #include <sys/stat.h>
 
 enum {
-    FREE_LIST_DBI = 0,
-    FIRST_DATA_PAGE = 2,
     FAULT_BYTES = 64 << 10, /* what the kernel maps around a page that is touched */
     RELEASE_AFTER_BYTES = 16 << 20,
+
+    SMALL_COMMIT_BYTES = 48 << 10,
+    MOST_FREED_BYTES =
+        16 << 20, /* the pages that the overlay frees are not reused until its fold */
+    WORTH_A_COMMIT_BYTES = 256 << 10,
+
+    /* LMDB frees a large value by its first page, so the removal of one reads that page of those
+     * that follow it. The kernel's own read-ahead would bring in the whole values. */
+    REMOVALS_PER_READ_AHEAD = 64,
+    REMOVED_AHEAD_BYTES = 8 << 20,
 };
 
-/* Longer than any key of the broker's. */
-static const uint8_t stamp_bytes[33];
-static const struct slice stamp_key = {stamp_bytes, sizeof(stamp_bytes)};
-
-static _Thread_local volatile sig_atomic_t activity;
-
-enum lmdb_activity lmdb_activity(void)
-{
-    return (enum lmdb_activity)activity;
-}
-
-void lmdb_activity_set(enum lmdb_activity now)
-{
-    activity = (sig_atomic_t)now;
-}
-
-static MDB_val value_of(struct slice slice)
-{
-    return (MDB_val){slice.size, (void *)slice.data};
-}
-
-static struct slice slice_of(MDB_val value)
-{
-    return (struct slice){value.mv_data, value.mv_size};
-}
-
-/* Moves the cursor, and passes over the stamp. */
-static int step(MDB_cursor *cursor, MDB_cursor_op op, MDB_val *key, MDB_val *value)
-{
-    int error = mdb_cursor_get(cursor, key, value, op);
-    if (!error && slice_equal(slice_of(*key), stamp_key))
-        error = mdb_cursor_get(cursor, key, value,
-                               op == MDB_PREV || op == MDB_LAST ? MDB_PREV : MDB_NEXT);
-    return error;
-}
-
-/* Moves to the first item at or after `wanted`, and then `places` further. With `unless_exact` it
- * stays where it is if that item has the very key. */
-static int seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless_exact,
-                MDB_val *key, MDB_val *value)
-{
-    *key = value_of(wanted);
-    int error = step(cursor, wanted.size ? MDB_SET_RANGE : MDB_FIRST, key, value);
-    if (!error && unless_exact && slice_equal(slice_of(*key), wanted))
-        return 0;
-    if (error == MDB_NOTFOUND && places < 0) {
-        error = step(cursor, MDB_LAST, key, value);
-        places++;
-    }
-    for (int i = 0; !error && i < abs(places); i++)
-        error = step(cursor, places < 0 ? MDB_PREV : MDB_NEXT, key, value);
-    return error;
-}
+/* ---- Reading */
 
 /* A reader can see a commit before the writer has noted how far it grew the file. */
 static bool fits_in_file(const struct lmdb_store *store, size_t bytes)
@@ -86,81 +44,140 @@ static bool fits_in_file(const struct lmdb_store *store, size_t bytes)
            (!fstat(store->data_file, &file) && bytes <= (uint64_t)file.st_size);
 }
 
-static enum store_result find(struct store_txn *items, struct slice wanted, int places,
-                              bool unless_exact, struct store_item *item)
+static enum store_result check_found(struct lmdb_txn *txn, int error, const struct store_item *item)
 {
-    struct lmdb_txn *txn = (struct lmdb_txn *)items;
-    MDB_cursor *cursor;
-    if (mdb_cursor_open(txn->handle, txn->store->database, &cursor))
-        return STORE_FAILED;
-    MDB_val key;
-    MDB_val value;
-    int error = seek(cursor, wanted, places, unless_exact, &key, &value);
-    mdb_cursor_close(cursor);
     if (error)
         return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
-    if (!txn->wrote && !fits_in_file(txn->store, value.mv_size))
+    if (!txn->direct && !fits_in_file(txn->store, item->value.size))
         return STORE_FAILED;
-    if (txn->writes && !lmdb_safe_to_free(txn->store, value))
+    if (txn->writes && !lmdb_safe_to_free(txn->store, item->value))
         return STORE_FAILED;
-    txn->touched_bytes += value.mv_size;
-    *item = (struct store_item){slice_of(key), slice_of(value)};
+    txn->touched_bytes += item->value.size;
     return STORE_OK;
+}
+
+/* Walks the overlay and the tree together from `wanted`, upwards with a `direction` of 1 and
+ * downwards with -1, to the first key that the overlay has not removed. */
+static enum store_result find_nearest(struct lmdb_txn *txn, struct slice wanted, int direction,
+                                      struct store_item *item)
+{
+    const struct overlay *overlay = &txn->overlay;
+    size_t index = overlay_search(overlay, wanted);
+    bool exact = index < overlay->count && slice_equal(overlay_at(overlay, index).key, wanted);
+    index -= direction < 0 && !exact; /* below 0 it wraps round, and is past the end too */
+
+    MDB_cursor *cursor;
+    if (mdb_cursor_open(txn->handle, txn->store->database, &cursor))
+        return STORE_FAILED;
+    int error = lmdb_tree_seek(cursor, wanted, MIN(direction, 0), true, item);
+    for (; index < overlay->count && (!error || error == MDB_NOTFOUND); index += direction) {
+        struct overlay_write write = overlay_at(overlay, index);
+        int order = error ? -1 : direction * key_compare(write.key, item->key);
+        if (order > 0)
+            break;
+        if (!write.removes) {
+            mdb_cursor_close(cursor);
+            *item = (struct store_item){write.key, write.value};
+            return STORE_OK;
+        }
+        if (order == 0)
+            error = lmdb_tree_step(cursor, direction > 0 ? MDB_NEXT : MDB_PREV, item);
+    }
+    mdb_cursor_close(cursor);
+    return check_found(txn, error, item);
 }
 
 static enum store_result find_ceiling(struct store_txn *items, struct slice key,
                                       struct store_item *item)
 {
-    return find(items, key, 0, false, item);
+    return find_nearest((struct lmdb_txn *)items, key, 1, item);
 }
 
 static enum store_result find_floor(struct store_txn *items, struct slice key,
                                     struct store_item *item)
 {
-    return find(items, key, -1, true, item);
+    return find_nearest((struct lmdb_txn *)items, key, -1, item);
 }
 
 static enum store_result find_beside(struct store_txn *items, struct slice key, int places,
                                      struct store_item *item)
 {
-    return find(items, key, places, false, item);
+    struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    INVARIANT(!txn->overlay.count);
+    MDB_cursor *cursor;
+    if (mdb_cursor_open(txn->handle, txn->store->database, &cursor))
+        return STORE_FAILED;
+    int error = lmdb_tree_seek(cursor, key, places, false, item);
+    mdb_cursor_close(cursor);
+    return check_found(txn, error, item);
 }
 
-static enum store_result finish_write(struct lmdb_txn *txn, int error)
+static void read_ahead(struct store_txn *items, struct slice first, struct slice last, size_t bytes)
 {
-    lmdb_activity_set(LMDB_READING);
-    txn->wrote |= !error;
-    if (!txn->error)
-        txn->error = error;
-    return error ? STORE_FAILED : STORE_OK;
+    lmdb_tree_read_ahead((struct lmdb_txn *)items, first, last, SIZE_MAX, bytes);
+}
+
+/* ---- Writing */
+
+/* The overlay's memory stays until the transaction ends, as its caller may have an item there. */
+static void fold(struct lmdb_txn *txn)
+{
+    for (size_t i = 0; i < txn->overlay.count && !txn->error; i++) {
+        struct overlay_write write = overlay_at(&txn->overlay, i);
+        struct slice old;
+        int error = lmdb_tree_get(txn, write.key, &old);
+        if (!error && !lmdb_safe_to_free(txn->store, old))
+            txn->error = MDB_CORRUPTED;
+        else if (error != MDB_NOTFOUND || !write.removes)
+            txn->error = lmdb_tree_write(txn, write);
+    }
+    txn->overlay.count = 0;
+    txn->direct = txn->wrote = true;
+}
+
+static size_t uncommitted_bytes(const struct lmdb_txn *txn)
+{
+    return txn->overlay.size - txn->committed_bytes;
+}
+
+static enum store_result write_item(struct lmdb_txn *txn, struct overlay_write write)
+{
+    INVARIANT(txn->writes);
+    txn->wrote = true;
+    if (!txn->direct) {
+        if (txn->store->wal.file >= 0 &&
+            uncommitted_bytes(txn) + write.value.size <= SMALL_COMMIT_BYTES &&
+            txn->overlay.freed_bytes <= MOST_FREED_BYTES && overlay_add(&txn->overlay, write))
+            return STORE_OK;
+        fold(txn);
+    }
+    int error = txn->error ? txn->error : lmdb_tree_write(txn, write);
+    if (error == MDB_NOTFOUND)
+        return STORE_NONE;
+    txn->error = error;
+    return txn->error ? STORE_FAILED : STORE_OK;
 }
 
 static enum store_result put_item(struct store_txn *items, struct slice key, struct slice value)
 {
-    struct lmdb_txn *txn = (struct lmdb_txn *)items;
-    INVARIANT(txn->writes);
-    MDB_val stored_key = value_of(key);
-    MDB_val stored_value = value_of(value);
-    lmdb_activity_set(LMDB_WRITING);
-    int error = lmdb_check_leaves(txn->store, txn->handle, stored_key);
-    if (!error)
-        error = mdb_put(txn->handle, txn->store->database, &stored_key, &stored_value, 0);
-    return finish_write(txn, error);
+    return write_item((struct lmdb_txn *)items, (struct overlay_write){key, value, false});
 }
 
 static enum store_result remove_item(struct store_txn *items, struct slice key)
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
-    INVARIANT(txn->writes);
-    MDB_val stored_key = value_of(key);
-    lmdb_activity_set(LMDB_WRITING);
-    int error = lmdb_check_leaves(txn->store, txn->handle, stored_key);
-    if (!error)
-        error = mdb_del(txn->handle, txn->store->database, &stored_key, NULL);
-    lmdb_activity_set(LMDB_READING);
-    return error == MDB_NOTFOUND ? STORE_NONE : finish_write(txn, error);
+    struct store_item item;
+    enum store_result found = find_nearest(txn, key, 1, &item);
+    if (found != STORE_OK || !slice_equal(item.key, key))
+        return found == STORE_FAILED ? STORE_FAILED : STORE_NONE;
+    txn->overlay.freed_bytes += item.value.size;
+    if (item.value.size > txn->store->page_bytes && txn->removals++ % REMOVALS_PER_READ_AHEAD == 0)
+        lmdb_tree_read_ahead(txn, key, (struct slice){0}, 1, REMOVED_AHEAD_BYTES);
+    return write_item(txn, (struct overlay_write){.key = key, .removes = true});
 }
+
+/* ---- Beginning */
 
 /* LMDB gives a reader the id of the last commit, and then copies the roots from that commit's
  * header without a lock. The commit after next overwrites the same header, so a reader that is
@@ -178,18 +195,40 @@ static int begin_reading(struct lmdb_store *store, MDB_txn **handle)
     }
 }
 
+/* The write-ahead file is used only on a base that this process has committed. So what an earlier
+ * process left in it is folded first, and no two runs of commits ever share a base. */
+static bool prepare_wal(struct lmdb_store *store)
+{
+    if (store->wal.file >= 0 || !store->wal_allowed || !store->may_prepare_wal)
+        return true;
+    store->may_prepare_wal = false;
+    return wal_prepare(&store->wal, store->folder);
+}
+
+/* The overlay is taken before the tree. If the tree is then of a later commit than the overlay's
+ * base, it has all of the overlay. */
 static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
                             struct lmdb_problem *problem)
 {
     *txn = (struct lmdb_txn){
-        .items = {find_ceiling, find_floor, find_beside, put_item, remove_item},
+        .items = {find_ceiling, find_floor, find_beside, read_ahead, put_item, remove_item},
         .store = store,
         .writes = writes,
         .touched_bytes = FAULT_BYTES,
     };
+    if (writes && !prepare_wal(store))
+        return lmdb_problem_error(problem, "making its write-ahead file", errno);
+    pthread_mutex_lock(&store->overlay_lock);
+    overlay_copy(&txn->overlay, &store->overlay);
+    txn->overlay_base = store->overlay_base;
+    pthread_mutex_unlock(&store->overlay_lock);
+
     lmdb_activity_set(LMDB_READING);
     int error = writes ? mdb_txn_begin(store->env, NULL, 0, &txn->handle)
                        : begin_reading(store, &txn->handle);
+    if (error || mdb_txn_id(txn->handle) - writes != txn->overlay_base)
+        overlay_free(&txn->overlay);
+    txn->committed_bytes = txn->overlay.size;
     if (!error)
         return true;
     lmdb_activity_set(LMDB_IDLE);
@@ -202,28 +241,102 @@ bool lmdb_txn_begin(struct lmdb_txn *txn, struct lmdb_store *store, bool writes,
     if (!begin_unchecked(txn, store, writes, problem))
         return false;
     size_t last_commit = mdb_txn_id(txn->handle) - writes;
-    MDB_val key = value_of(stamp_key);
-    MDB_val stamp;
-    if (!mdb_get(txn->handle, txn->store->database, &key, &stamp) && stamp.mv_size == 8 &&
-        load_le(stamp.mv_data, 8) == last_commit)
+    struct slice stamp;
+    bool follows_overlay =
+        writes ? last_commit == txn->overlay_base : last_commit >= txn->overlay_base;
+    if (follows_overlay && !lmdb_tree_get(txn, lmdb_stamp_key(), &stamp) && stamp.size == 8 &&
+        load_le(stamp.data, 8) == last_commit)
         return true;
     lmdb_txn_end(txn, problem);
     return lmdb_problem_damage(problem, "the tree in " LMDB_DATA_FILE " is not that of commit %zu",
-                               last_commit);
+                               follows_overlay ? last_commit : (size_t)txn->overlay_base);
 }
 
-/* Ends the transaction, and returns the first error that it met. */
-static int stamp_and_commit(struct lmdb_txn *txn)
+bool lmdb_txn_begin_folded(struct lmdb_txn *txn, struct lmdb_store *store,
+                           struct lmdb_problem *problem)
 {
+    bool begun = lmdb_txn_begin(txn, store, false, problem);
+    overlay_free(&txn->overlay);
+    return begun;
+}
+
+/* ---- Committing */
+
+static uint64_t room_to_fold(const struct lmdb_store *store, const struct overlay *overlay)
+{
+    return overlay->size + overlay->count * store->page_bytes;
+}
+
+void lmdb_store_publish(struct lmdb_store *store, const struct overlay *overlay)
+{
+    pthread_mutex_lock(&store->overlay_lock);
+    overlay_free(&store->overlay);
+    overlay_copy(&store->overlay, overlay);
+    store->overlay_base = store->wal.base;
+    pthread_mutex_unlock(&store->overlay_lock);
+    store->unfolded_bytes = room_to_fold(store, overlay);
+}
+
+/* These two end the transaction, and return the first error that it met. */
+static int commit_to_tree(struct lmdb_txn *txn)
+{
+    struct lmdb_store *store = txn->store;
+    uint64_t commit = mdb_txn_id(txn->handle);
     uint8_t stamp[8];
-    store_le(stamp, sizeof(stamp), mdb_txn_id(txn->handle));
-    if (txn->error || put_item(&txn->items, stamp_key, (struct slice){stamp, 8}) != STORE_OK) {
+    store_le(stamp, sizeof(stamp), commit);
+    fold(txn);
+    if (put_item(&txn->items, lmdb_stamp_key(), (struct slice){stamp, 8}) != STORE_OK) {
         mdb_txn_abort(txn->handle);
         return txn->error;
     }
     lmdb_activity_set(LMDB_WRITING);
-    txn->store->commits_begun++;
-    return mdb_txn_commit(txn->handle);
+    store->commits_begun++;
+    int error = mdb_txn_commit(txn->handle);
+    lmdb_activity_set(LMDB_READING);
+    if (error)
+        return error;
+    overlay_free(&txn->overlay);
+    wal_restart(&store->wal, commit);
+    lmdb_store_publish(store, &txn->overlay);
+    store->may_prepare_wal = true;
+    return 0;
+}
+
+static int commit_to_wal(struct lmdb_txn *txn)
+{
+    struct lmdb_store *store = txn->store;
+    INVARIANT(mdb_txn_id(txn->handle) == store->wal.base + 1);
+    mdb_txn_abort(txn->handle);
+    if (!wal_append(&store->wal, overlay_since(&txn->overlay, txn->committed_bytes)))
+        return errno;
+    lmdb_store_publish(store, &txn->overlay);
+    return lmdb_store_write_witness(store);
+}
+
+/* What is acknowledged from the write-ahead file must be sure of its room in the tree. */
+static bool may_commit_to_wal(const struct lmdb_txn *txn)
+{
+    struct lmdb_store *store = txn->store;
+    return !txn->direct && wal_has_room(&store->wal, uncommitted_bytes(txn)) &&
+           lmdb_store_make_room(store, room_to_fold(store, &txn->overlay) - store->unfolded_bytes);
+}
+
+bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem)
+{
+    int error = 0;
+    if (!txn->wrote) {
+        mdb_txn_abort(txn->handle);
+    } else if (may_commit_to_wal(txn)) {
+        error = commit_to_wal(txn);
+    } else {
+        error = commit_to_tree(txn);
+        error = error ? error : lmdb_store_committed(txn->store);
+    }
+    overlay_free(&txn->overlay);
+    lmdb_activity_set(LMDB_IDLE);
+    if (atomic_fetch_add(&txn->store->touched_bytes, txn->touched_bytes) > RELEASE_AFTER_BYTES)
+        lmdb_store_release_pages(txn->store);
+    return !error || lmdb_problem_error(problem, "a commit", error);
 }
 
 bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem)
@@ -231,74 +344,28 @@ bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem)
     struct lmdb_txn txn;
     if (!begin_unchecked(&txn, store, true, problem))
         return false;
-    int error = stamp_and_commit(&txn);
-    lmdb_activity_set(LMDB_READING);
+    int error = commit_to_tree(&txn);
+    overlay_free(&txn.overlay);
     return !error || lmdb_problem_error(problem, "a commit", error);
 }
 
-bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem)
+void lmdb_store_allow_wal(struct lmdb_store *store)
 {
-    int error = 0;
-    if (txn->wrote || txn->error)
-        error = stamp_and_commit(txn);
-    else
-        mdb_txn_abort(txn->handle);
-    if (txn->wrote && !error)
-        error = lmdb_store_committed(txn->store);
-    lmdb_activity_set(LMDB_IDLE);
-    if (atomic_fetch_add(&txn->store->touched_bytes, txn->touched_bytes) > RELEASE_AFTER_BYTES)
-        lmdb_store_release_pages(txn->store);
-    return !error || lmdb_problem_error(problem, "a commit", error);
+    store->wal_allowed = true;
 }
 
-/* A record of the free list is a count and that many page numbers. No page is free twice. */
-static bool mark_free_pages(MDB_val record, uint8_t *seen, size_t last_page)
+bool lmdb_store_is_folded(const struct lmdb_store *store)
 {
-    size_t count;
-    if (record.mv_size < sizeof(count))
-        return false;
-    memcpy(&count, record.mv_data, sizeof(count));
-    if (count >= record.mv_size / sizeof(size_t))
-        return false;
-    for (size_t i = 1; i <= count; i++) {
-        size_t page;
-        memcpy(&page, (const uint8_t *)record.mv_data + i * sizeof(page), sizeof(page));
-        if (page < FIRST_DATA_PAGE || page > last_page || seen[page / 8] & (1U << page % 8))
-            return false;
-        seen[page / 8] |= 1U << page % 8;
-    }
-    return true;
+    return !store->unfolded_bytes && store->freed_bytes < WORTH_A_COMMIT_BYTES;
 }
 
-/* No page of any open transaction lies beyond this one. LMDB reads the number from a header that a
- * later commit may be overwriting. By then the writer has noted the number for the commit before,
- * which is why that is read second. */
-static size_t last_page_in_use(const struct lmdb_store *store)
+bool lmdb_store_fold(struct lmdb_store *store, struct lmdb_problem *problem)
 {
-    MDB_envinfo info;
-    mdb_env_info(store->env, &info);
-    size_t noted = store->last_page;
-    return MAX(info.me_last_pgno, noted);
-}
-
-bool lmdb_txn_free_list_sound(struct lmdb_txn *txn)
-{
-    MDB_cursor *cursor;
-    if (mdb_cursor_open(txn->handle, FREE_LIST_DBI, &cursor))
+    struct lmdb_txn txn;
+    if (lmdb_store_is_folded(store))
+        return true;
+    if (!lmdb_txn_begin(&txn, store, true, problem))
         return false;
-    size_t last_page = last_page_in_use(txn->store);
-    uint8_t *seen = memory_zeroed(last_page / 8 + 1, 1);
-    MDB_val key;
-    MDB_val record;
-    int error = mdb_cursor_get(cursor, &key, &record, MDB_FIRST);
-    while (!error && key.mv_size == sizeof(size_t) && mark_free_pages(record, seen, last_page))
-        error = mdb_cursor_get(cursor, &key, &record, MDB_NEXT);
-    size_t unfree_pages = last_page;
-    for (size_t i = 0; i <= last_page / 8; i++)
-        unfree_pages -= __builtin_popcount(seen[i]);
-    free(seen);
-    mdb_cursor_close(cursor);
-    MDB_stat tree;
-    return error == MDB_NOTFOUND && !mdb_stat(txn->handle, txn->store->database, &tree) &&
-           lmdb_tree_pages(&tree) <= unfree_pages;
+    fold(&txn);
+    return lmdb_txn_end(&txn, problem);
 }

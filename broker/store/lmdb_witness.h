@@ -13,6 +13,7 @@ struct lmdb_witness {
     uint64_t file_bytes;
     uint64_t page_bytes;
     uint64_t header_hash; /* of the header page that describes `commit` */
+    uint64_t wal_commits; /* in the write-ahead file, since `commit` */
 };
 
 /* Describes the data file as it is, just after `commit`. */

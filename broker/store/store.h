@@ -17,13 +17,23 @@ struct store_item {
 };
 
 /* Keys sort as by memcmp, the shorter first. */
+static inline int key_compare(struct slice a, struct slice b)
+{
+    int order = a.size && b.size ? memcmp(a.data, b.data, MIN(a.size, b.size)) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
 struct store_txn {
     /* The first item at or after `key`, and the last at or before it. */
     enum store_result (*ceiling)(struct store_txn *, struct slice key, struct store_item *);
     enum store_result (*floor)(struct store_txn *, struct slice key, struct store_item *);
-    /* The item that lies `places` from where a search for `key` ends, whatever its own key. */
+    /* The item that lies `places` from where a search for `key` ends, whatever its own key. It
+     * is for the scrub alone. */
     enum store_result (*beside)(struct store_txn *, struct slice key, int places,
                                 struct store_item *);
+    /* Says that the values from `first` to `last` are about to be read, up to about that many
+     * bytes of them. It is NULL if the store has no use for that. */
+    void (*read_ahead)(struct store_txn *, struct slice first, struct slice last, size_t bytes);
     /* In a write transaction only. After STORE_FAILED from either, it must not be committed. */
     enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
     enum store_result (*remove)(struct store_txn *, struct slice key);

@@ -1,6 +1,7 @@
 #include "server/disk/disk.h"
 
 #include "base/memory.h"
+#include "proto/formats.h"
 #include "server/disk/capacity.h"
 #include "server/disk/opening.h"
 #include "server/disk/scrubber.h"
@@ -26,13 +27,14 @@ enum {
 };
 
 struct disk {
-    const struct folder *folder;
+    struct folder *folder;
     struct opened_store opened;
     struct lmdb_workers *workers;
     struct scrubber *scrubber; /* NULL if a walk over the store is not safe */
     int wake;
     struct event *wake_event;
     bool woken;
+    bool wal_allowed;
 
     struct scrub_findings findings;
     bool damaged;     /* but still served; in a cluster, only until it can be replaced */
@@ -97,7 +99,7 @@ static void finish_deletion(struct disk *disk)
     disk->stores_set_aside = set_aside_count(disk->folder);
 }
 
-struct disk *disk_open(struct event_base *base, const struct folder *folder,
+struct disk *disk_open(struct event_base *base, struct folder *folder,
                        const struct server_config *config, enum restart_cause cause)
 {
     bool clean;
@@ -312,6 +314,15 @@ static void heal(struct disk *disk, struct node *node, struct lmdb_usage usage)
     }
 }
 
+static void follow_format(struct disk *disk, const struct node *node)
+{
+    if (disk->wal_allowed || node_format(node) < FORMAT_OF_WAL)
+        return;
+    disk->wal_allowed = true;
+    if (folder_allow_wal(disk->folder))
+        lmdb_store_allow_wal(disk->opened.store);
+}
+
 enum disk_state disk_report(struct disk *disk, struct node *node, struct instant now)
 {
     if (disk->woken) {
@@ -321,6 +332,7 @@ enum disk_state disk_report(struct disk *disk, struct node *node, struct instant
             read_findings(disk);
     }
     struct lmdb_usage usage = lmdb_workers_usage(disk->workers);
+    follow_format(disk, node);
     check_space(disk, usage, now);
     heal(disk, node, usage);
     struct node_disk current = {

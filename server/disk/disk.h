@@ -15,7 +15,7 @@ struct disk;
 struct event_base;
 
 /* NULL, with the reason logged, if the node cannot have a store. The folder is borrowed. */
-struct disk *disk_open(struct event_base *base, const struct folder *folder,
+struct disk *disk_open(struct event_base *base, struct folder *folder,
                        const struct server_config *config, enum restart_cause cause);
 /* Marks the folder clean, unless the store is in any doubt. */
 void disk_close(struct disk *disk);

@@ -20,7 +20,9 @@
 #define CLEAN_FILE "clean"
 
 enum {
-    FOLDER_FORMAT = 1
+    FOLDER_FORMAT_FIRST = 1,
+    FOLDER_FORMAT_OF_WAL = 2,
+    FOLDER_FORMAT = 2, /* the newest */
 };
 
 static bool failed(const struct folder *folder, const char *action, const char *name)
@@ -175,6 +177,7 @@ static bool read_identity(struct folder *folder)
                            "' cannot be read (%s). Restore that file, or start on an empty folder; "
                            "a cluster's node is then refilled by its peers.",
                            folder->path, result < 0 ? strerror(error) : "it is damaged");
+    folder->may_have_wal = reading.format >= FOLDER_FORMAT_OF_WAL;
     return true;
 }
 
@@ -182,8 +185,8 @@ static bool write_identity(const struct folder *folder)
 {
     char text[256];
     snprintf(text, sizeof(text), "format = %d\nnode = %s\nmode = %s\ncluster = %016" PRIx64 "\n",
-             FOLDER_FORMAT, folder->node_id, folder->standalone ? "standalone" : "cluster",
-             folder->cluster_id);
+             folder->may_have_wal ? FOLDER_FORMAT_OF_WAL : FOLDER_FORMAT_FIRST, folder->node_id,
+             folder->standalone ? "standalone" : "cluster", folder->cluster_id);
     return write_file(folder, NEW_IDENTITY_FILE, text) &&
            folder_rename(folder, NEW_IDENTITY_FILE, IDENTITY_FILE);
 }
@@ -246,6 +249,14 @@ bool folder_bind(struct folder *folder, uint64_t cluster_id)
     if (folder->cluster_id == cluster_id)
         return true;
     folder->cluster_id = cluster_id;
+    return write_identity(folder);
+}
+
+bool folder_allow_wal(struct folder *folder)
+{
+    if (folder->may_have_wal)
+        return true;
+    folder->may_have_wal = true;
     return write_identity(folder);
 }
 

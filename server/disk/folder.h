@@ -21,6 +21,7 @@ struct folder {
     char node_id[LIMIT_NAME_BYTES + 1];
     bool standalone;
     uint64_t cluster_id; /* 0 until it has joined one */
+    bool may_have_wal;
 };
 
 /* Makes the folder if it is missing, locks it, and reads its identity. Close it either way. */
@@ -33,6 +34,9 @@ bool folder_claim(struct folder *folder, const char *node_id, const char *defaul
                   bool standalone);
 /* Records, durably, which cluster the node has joined. */
 bool folder_bind(struct folder *folder, uint64_t cluster_id);
+/* Raises the folder's format, durably. A shardq that would open the store without its write-ahead
+ * file, and so lose what that holds, then refuses the folder. */
+bool folder_allow_wal(struct folder *folder);
 
 /* The clean mark exists only between a clean stop and the next start. A start that does not find it
  * verifies the store. */

@@ -34,7 +34,7 @@ struct scrubber {
 static bool step(struct lmdb_store *store, struct broker_scrub *scrub, struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
-    if (!lmdb_txn_begin(&txn, store, false, problem))
+    if (!lmdb_txn_begin_folded(&txn, store, problem))
         return false;
     broker_scrub_step(scrub, &txn.items, STEP_BYTES);
     bool pages_sound = !scrub->finished || lmdb_txn_free_list_sound(&txn);
@@ -61,8 +61,7 @@ bool scrub_structure(struct lmdb_store *store, struct lmdb_problem *problem)
 /* Returns false if the scrubber is to stop. It says so only once, so the thread must then end. */
 static bool sleep_unless_stopped(struct scrubber *scrubber, uint64_t ms)
 {
-    uint64_t until_ms = clock_ms(CLOCK_MONOTONIC) + ms;
-    struct timespec until = {(time_t)(until_ms / 1000), (long)(until_ms % 1000 * 1000000)};
+    struct timespec until = timespec_of_ms(clock_ms(CLOCK_MONOTONIC) + ms);
     return TEMP_FAILURE_RETRY(sem_clockwait(&scrubber->stop, CLOCK_MONOTONIC, &until)) != 0;
 }
 

@@ -12,6 +12,9 @@ enum {
     /* A transaction is bounded because LMDB holds its pages on the heap, and because its first job
      * is not answered until its last has run. */
     COMMIT_BYTES = 8 << 20,
+    /* Until the write-ahead file is folded, the space of what it deletes stays in use, and the
+     * scrub does not see what it adds. */
+    FOLD_AFTER_MS = 1000,
 };
 
 struct job_list {
@@ -25,6 +28,7 @@ struct job_queue {
     bool writes;
     struct job_list held; /* until the flush; only the caller's thread uses it */
     struct job_list waiting;
+    uint64_t fold_at_ms; /* or 0. Only the writer uses it. */
     pthread_cond_t has_work;
 };
 
@@ -96,22 +100,58 @@ static bool run_transaction(const struct job_queue *queue, struct job_list jobs,
     return txn.wrote ? commit_timed(queue->workers, &txn, problem) : lmdb_txn_end(&txn, problem);
 }
 
+static bool is_time_to_fold(const struct job_queue *queue)
+{
+    return queue->fold_at_ms &&
+           (queue->workers->stopping || queue->fold_at_ms <= clock_ms(CLOCK_MONOTONIC));
+}
+
+enum turn {
+    TURN_RUN,
+    TURN_FOLD,
+    TURN_STOP,
+};
+
+static enum turn await_turn(struct job_queue *queue, struct job_list *jobs)
+{
+    struct lmdb_workers *workers = queue->workers;
+    for (;;) {
+        if (!workers->failed && is_time_to_fold(queue))
+            return TURN_FOLD;
+        if (workers->stopping)
+            return TURN_STOP;
+        if (!workers->failed && queue->waiting.first) {
+            *jobs = queue_take(queue);
+            return TURN_RUN;
+        }
+        struct timespec until = timespec_of_ms(queue->fold_at_ms);
+        if (queue->fold_at_ms && !workers->failed)
+            pthread_cond_clockwait(&queue->has_work, &workers->lock, CLOCK_MONOTONIC, &until);
+        else
+            pthread_cond_wait(&queue->has_work, &workers->lock);
+    }
+}
+
 static void *work(void *argument)
 {
     struct job_queue *queue = argument;
     struct lmdb_workers *workers = queue->workers;
     pthread_setname_np(pthread_self(), queue->writes ? "store-writer" : "store-reader");
     for (;;) {
+        struct job_list jobs = {0};
         pthread_mutex_lock(&workers->lock);
-        while (!workers->stopping && (workers->failed || !queue->waiting.first))
-            pthread_cond_wait(&queue->has_work, &workers->lock);
-        struct job_list jobs = workers->stopping ? (struct job_list){0} : queue_take(queue);
+        enum turn turn = await_turn(queue, &jobs);
         pthread_mutex_unlock(&workers->lock);
-        if (!jobs.first)
+        if (turn == TURN_STOP)
             return NULL;
 
         struct lmdb_problem problem;
-        bool succeeded = run_transaction(queue, jobs, &problem);
+        bool succeeded = turn == TURN_FOLD ? lmdb_store_fold(workers->store, &problem)
+                                           : run_transaction(queue, jobs, &problem);
+        if (!queue->writes || lmdb_store_is_folded(workers->store))
+            queue->fold_at_ms = 0;
+        else if (!queue->fold_at_ms)
+            queue->fold_at_ms = clock_ms(CLOCK_MONOTONIC) + FOLD_AFTER_MS;
 
         pthread_mutex_lock(&workers->lock);
         if (!succeeded && !workers->failed)

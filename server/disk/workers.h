@@ -1,7 +1,8 @@
 /* The threads that run broker jobs on a store, so that the event loop never waits for the disk.
  *
  * One writer runs all the jobs that are waiting in one transaction, and hands them back in order
- * after its commit. Readers run the other jobs, each in a transaction of its own. After the first
+ * after its commit. Readers run the other jobs, each in a transaction of its own. The writer also
+ * folds the write-ahead file, soon after it is written to and when it stops. After the first
  * failure no job is started and no more are handed back. One thread calls these functions. */
 #pragma once
 

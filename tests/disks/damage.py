@@ -10,7 +10,7 @@ import struct
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from harness import Cluster
+from harness import Cluster, wait_for
 
 from chaos.workload import Workload
 from disks.killing import kill
@@ -107,6 +107,20 @@ def truncate(file, random):
     file.truncate(random.choice([0, PAGE, some_offset(file.read(), random)]))
 
 
+def damage_wal(file, random):
+    """The commits that are not folded yet are in the first pages."""
+    content = file.read()
+    at = random.randrange(random.choice([1, 4, 40]) * PAGE)
+    how = random.choice(["flip", "zero", "truncate"])
+    if how == "flip":
+        flip(file, content, at, random)
+    elif how == "zero":
+        file.seek(at // PAGE * PAGE)
+        file.write(bytes(random.choice([1, 100]) * PAGE))
+    else:
+        file.truncate(at)
+
+
 EDITS = {
     "flip": flip_bits,
     "zero": zero_pages,
@@ -114,7 +128,7 @@ EDITS = {
     "truncate": truncate,
     "flip-blocks": flip_in_blocks,
 }
-KINDS = [*EDITS, "old-file"]
+KINDS = [*EDITS, "old-file", "wal"]
 
 
 class Damage:
@@ -128,6 +142,8 @@ class Damage:
         victim = self.random.choice(self.nodes)
         if kind in EDITS:
             self._edit(victim, EDITS[kind])
+        elif kind == "wal":
+            self._damage_wal(victim)
         else:
             self._put_back_old_file(victim)
         self.workload.wait_progress()
@@ -163,6 +179,16 @@ class Damage:
         kill(victim)
         with suppress(FileNotFoundError):
             (victim.data / "clean").unlink()
+        victim.start()
+
+    def _damage_wal(self, victim):
+        """Only a crash leaves commits there, and the next start is the only one to read them."""
+        wal = victim.data / "store" / "wal"
+        wait_for(wal.exists, "the write-ahead file")
+        self.workload.wait_progress()
+        victim.kill()
+        with wal.open("r+b", buffering=0) as file:
+            damage_wal(file, self.random)
         victim.start()
 
     def _put_back_old_file(self, victim):

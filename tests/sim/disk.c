@@ -99,7 +99,8 @@ static void format(struct sim_disk *disk)
 struct sim_disk *disk_create(struct machine *machine)
 {
     struct sim_disk *disk = NEW(struct sim_disk);
-    disk->txn = (struct store_txn){find_ceiling, find_floor, find_beside, put_item, remove_item};
+    disk->txn =
+        (struct store_txn){find_ceiling, find_floor, find_beside, NULL, put_item, remove_item};
     disk->machine = machine;
     disk->world = machine->world;
     format(disk);

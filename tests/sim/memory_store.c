@@ -107,7 +107,8 @@ static enum store_result remove_item(struct store_txn *txn, struct slice key)
 struct memory_store *memory_store_create(void)
 {
     struct memory_store *store = NEW(struct memory_store);
-    store->txn = (struct store_txn){find_ceiling, find_floor, find_beside, put_item, remove_item};
+    store->txn =
+        (struct store_txn){find_ceiling, find_floor, find_beside, NULL, put_item, remove_item};
     return store;
 }
 

@@ -66,7 +66,10 @@ def test_a_goal_is_judged_against_the_better_durable_peer_alone():
 
 def test_the_release_and_the_library_are_rivals_in_goals_of_their_own():
     rivals = scores("release", 1000) + scores("shardq-cli", 900)
-    assert judged(scores("shardq", 1200), rivals) == [("release", 1.2, "met"), ("shardq", 0.75, "missed")]
+    assert judged(scores("shardq", 1200), rivals) == [
+        ("release", 1.2, "met"),
+        ("shardq", 0.75, "missed"),
+    ]
 
 
 def test_no_goal_is_met_while_a_peer_is_absent():

@@ -40,7 +40,7 @@ def raise_format(path, record, seed):
 
 def newer_folder(node):
     path = node.data / "identity"
-    path.write_text(path.read_text().replace("format = 1", "format = 2"))
+    path.write_text(path.read_text().replace("format = 2", "format = 3"))
     return "the data folder"
 
 
@@ -63,7 +63,9 @@ def data_files(node):
 def assert_refuses(node, what):
     before = data_files(node)
     node.launch().finish(status=1)
-    assert re.search(f"{what} .*has format 2,? and this shardq knows format 1", node.log)
+    known = 2 if what == "the data folder" else 1
+    said = f"{what} .*has format {known + 1},? and this shardq knows format {known}"
+    assert re.search(said, node.log)
     assert data_files(node) == before
 
 

@@ -61,16 +61,19 @@ def test_a_rolling_upgrade_fails_no_call_and_is_final_only_once_it_is_finalized(
     for flag in ("--fair", "--tenant-rate=1", "--tenant-leases=1", "--max-bytes=1GB"):
         refusal = cluster.run("queue", "update", "stream", flag, status=1)
         assert "shardq upgrade finalize" in refusal.stderr
+    wals = [node.data / "store" / "wal" for node in cluster.nodes]
+    assert not any(wal.exists() for wal in wals)
     for _ in range(2):
         cluster.run("upgrade", "finalize", "--yes")
         assert cluster.json("status")["format"] == NEWEST_FORMAT
+    wait_for(lambda: all(wal.exists() for wal in wals), "the write-ahead files")
     load.wait_progress()
 
-    n3.stop()
+    n3.kill()  # The release would overlook what is then in the write-ahead file alone.
     logged = len(n3.log)
     n3.program = RELEASED.program
     n3.launch().finish(status=1)
-    assert "format" in n3.log[logged:]
+    assert "has format 2, and this shardq knows format 1" in n3.log[logged:]
     start_as(THIS_BUILD, n3, cluster, load)
     load.finish()
 

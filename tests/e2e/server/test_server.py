@@ -48,7 +48,7 @@ def test_an_identity_may_be_resaved_but_not_lost_or_newer(node):
     node.stop()
     identity = node.data / "identity"
     text = identity.read_text()
-    identity.write_text(text.replace("format = 1", "format = 2"))
+    identity.write_text(text.replace("format = 2", "format = 3"))
     assert "newer shardq" in refusal(node)
     identity.unlink()
     assert "identity" in refusal(node)

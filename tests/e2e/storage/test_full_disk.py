@@ -105,7 +105,7 @@ def test_a_file_system_that_another_program_has_filled_can_be_drained_and_compac
 
 @needs_root
 def test_a_batch_that_the_file_system_cannot_hold_waits_while_consumers_make_room(lab):
-    volume = Volume(lab, "28m")
+    volume = Volume(lab, "30m")
     node = lab.standalone(**volume.settings)
     backlog = Backlog(node, "old", count=1200, size=8000)
     batch = "\n".join(BODIES[:2000])
@@ -139,7 +139,7 @@ def test_compact_gives_free_pages_back_and_keeps_all_else(sparse):
 @pytest.mark.parametrize("call", ["fdatasync", "renameat2", "rmdir"])
 def test_compact_can_be_killed_at_any_stage(sparse, call):
     node, kept = sparse
-    first = 2 if call == "fdatasync" else 1  # opening the old store syncs it too
+    first = 3 if call == "fdatasync" else 1  # opening the old store syncs its two files
     killer = ["strace", "-f", f"--trace={call}", f"--inject={call}:signal=KILL:when={first}"]
     subprocess.run([*killer, BINARY, "compact", "--data", node.data], capture_output=True)
     assert (node.data / "store.compacting").exists()

@@ -80,21 +80,25 @@ def test_a_start_syncs_what_a_crash_in_the_first_start_left_unsynced(lab):
     assert step > 10
 
 
-def test_a_commit_that_a_crash_left_unsynced_is_synced_before_it_is_witnessed(lab):
+@pytest.mark.parametrize(("name", "checked_bytes"), [("data.mdb", HEADER_BYTES), ("wal", None)])
+def test_a_commit_that_a_crash_left_unsynced_is_synced_before_it_is_witnessed(
+    lab, name, checked_bytes
+):
     machine = Machine(lab)
     node = machine.node.start()
     node.run("enqueue", "q", "first")
-    data, witness = (node.data / "store" / name for name in ("data.mdb", "witness"))
-    for step in range(1, 40):
+    data, witness = (node.data / "store" / each for each in (name, "witness"))
+    for step in range(1, 60):
+        node.run("enqueue", "q", "the start's own commits are over")
         machine.switch.arm(Fault.STOP, step)
-        producer = start_client(node, Role("enqueue", "q", max_count=1, pause_ms=0))
+        producer = node.spawn("enqueue", "q", "x" * (10 if name == "wal" else 60_000))
         machine.await_stop()
         producer.kill()
-        if data.read_bytes()[:HEADER_BYTES] != machine.disk.synced(data)[:HEADER_BYTES]:
+        if data.read_bytes()[:checked_bytes] != machine.disk.synced(data)[:checked_bytes]:
             break
         node.start()
     else:
-        pytest.fail("no crash came between the write of a header and its sync")
+        pytest.fail("no crash came between the write of a commit and its sync")
 
     before, steps = witness.read_bytes(), itertools.count(1)
     while (after := witness.read_bytes()) == before:
@@ -106,7 +110,7 @@ def test_a_commit_that_a_crash_left_unsynced_is_synced_before_it_is_witnessed(la
 
 def test_damage_to_one_replica_after_another_loses_nothing(lab):
     run = Damage(lab, 3, seed=1)
-    for kind in ["flip-blocks", "flip", "old-file"]:
+    for kind in ["flip-blocks", "flip", "wal", "old-file"]:
         run.deal(kind)
     run.finish()
 

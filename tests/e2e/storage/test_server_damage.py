@@ -129,7 +129,7 @@ def test_a_standalone_node_refuses_a_damaged_store_and_leaves_it_alone(node, how
 def test_a_standalone_node_can_be_told_to_accept_an_undone_commit(node):
     fill(node)
     node.run("enqueue", "q", "last")
-    node.kill()
+    node.stop()
     damage(node, undo_the_last_commit)
     node.launch().finish(status=1)
     os.remove(node.data / "store" / "witness")
@@ -163,7 +163,8 @@ def test_a_standalone_node_names_a_damaged_block_and_serves_no_wrong_byte(node):
 
 def test_a_standalone_node_can_give_up_damage_in_its_very_last_round(node):
     node.run("enqueue", "q", "first")
-    node.run("enqueue", "q", "before", BODIES[500], "after", "--atomic")
+    after = "a" * 60_000  # so that the round goes straight to LMDB
+    node.run("enqueue", "q", "before", BODIES[500], after, "--atomic")
     node.kill()
     damage(node, flip_in_a_block)
     node.start()
@@ -172,7 +173,7 @@ def test_a_standalone_node_can_give_up_damage_in_its_very_last_round(node):
 
     node.run("queue", "skip", "q", "--damaged", "--yes")
     assert node.run("enqueue", "q", "next").lines == ["5"]
-    assert node.run("dequeue", "q", "--all").lines == ["after", "next"]
+    assert node.run("dequeue", "q", "--all").lines == [after, "next"]
 
 
 def miscount_the_leaves(content):
@@ -224,3 +225,22 @@ def test_a_header_too_large_to_map_is_damage_though_the_witness_has_missed_it(no
     (node.data / "store" / "witness").write_bytes(b"")
     node.launch().finish(status=1)
     assert "is damaged" in node.log
+
+
+def test_a_standalone_node_refuses_a_write_ahead_file_that_has_lost_a_commit(node):
+    wal = node.data / "store" / "wal"
+    sent = []
+    while not sent or sent[-1].encode() in data_file(node).read_bytes():  # it has been folded
+        if not node.running:
+            node.start()
+        sent.append(f"acknowledged-{len(sent)}")
+        node.run("enqueue", "q", sent[-1])
+        node.kill()
+    intact = wal.read_bytes()
+    wal.write_bytes(intact.replace(sent[-1].encode(), sent[-1].upper().encode()))
+    node.launch().finish(status=1)
+    assert "the write-ahead file has lost commits" in node.log and "backup" in node.log
+
+    wal.write_bytes(intact)
+    node.run("compact", "--data", node.data)
+    assert node.start().run("dequeue", "q", "--all").lines == sent

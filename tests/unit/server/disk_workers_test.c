@@ -100,6 +100,20 @@ START_TEST(a_read_neither_waits_for_a_write_nor_sees_it_before_its_commit)
     ck_assert_ptr_null(lmdb_workers_stop(workers));
 }
 
+/* By itself after a while, or with `_i` as it stops. */
+START_TEST(the_writer_folds_the_write_ahead_file)
+{
+    lmdb_store_allow_wal(store);
+    uint64_t before = lmdb_file_inspect("store").commit;
+    submit(0, 1, true, 100);
+    await_in_order(0, 1);
+    for (eventfd_t wakes; !_i && !lmdb_store_is_folded(store);)
+        eventfd_read(wake, &wakes);
+    ck_assert_ptr_null(lmdb_workers_stop(workers));
+    ck_assert(lmdb_store_is_folded(store) && access("store/wal", F_OK) == 0);
+    ck_assert_uint_eq(lmdb_file_inspect("store").commit, before + 1);
+}
+
 START_TEST(after_a_failed_commit_nothing_is_run_or_handed_back)
 {
     signal(SIGXFSZ, SIG_IGN);
@@ -124,5 +138,6 @@ void suite_fill(TCase *tests)
     tcase_add_checked_fixture(tests, start, finish);
     tcase_add_test(tests, waiting_writes_share_commits_of_bounded_size_and_come_back_in_order);
     tcase_add_test(tests, a_read_neither_waits_for_a_write_nor_sees_it_before_its_commit);
+    tcase_add_loop_test(tests, the_writer_folds_the_write_ahead_file, 0, 2);
     tcase_add_test(tests, after_a_failed_commit_nothing_is_run_or_handed_back);
 }

@@ -1,0 +1,138 @@
+/* Finding and writing items in LMDB's own tree, and reading them ahead. */
+#include "broker/store/lmdb_private.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+enum {
+    MOST_ITEMS_AHEAD = 256
+};
+
+static _Thread_local volatile sig_atomic_t activity;
+
+enum lmdb_activity lmdb_activity(void)
+{
+    return (enum lmdb_activity)activity;
+}
+
+void lmdb_activity_set(enum lmdb_activity now)
+{
+    activity = (sig_atomic_t)now;
+}
+
+struct slice lmdb_stamp_key(void)
+{
+    static const uint8_t bytes[33]; /* longer than any key of the broker's */
+    return (struct slice){bytes, sizeof(bytes)};
+}
+
+static MDB_val value_of(struct slice slice)
+{
+    return (MDB_val){slice.size, (void *)slice.data};
+}
+
+static struct slice slice_of(MDB_val value)
+{
+    return (struct slice){value.mv_data, value.mv_size};
+}
+
+int lmdb_tree_step(MDB_cursor *cursor, MDB_cursor_op op, struct store_item *item)
+{
+    MDB_val key = value_of(item->key);
+    MDB_val value = {0};
+    int error = mdb_cursor_get(cursor, &key, &value, op);
+    if (!error && slice_equal(slice_of(key), lmdb_stamp_key()))
+        error = mdb_cursor_get(cursor, &key, &value,
+                               op == MDB_PREV || op == MDB_LAST ? MDB_PREV : MDB_NEXT);
+    *item = (struct store_item){slice_of(key), slice_of(value)};
+    return error;
+}
+
+int lmdb_tree_seek(MDB_cursor *cursor, struct slice wanted, int places, bool unless_exact,
+                   struct store_item *item)
+{
+    item->key = wanted;
+    int error = lmdb_tree_step(cursor, wanted.size ? MDB_SET_RANGE : MDB_FIRST, item);
+    if (!error && unless_exact && slice_equal(item->key, wanted))
+        return 0;
+    if (error == MDB_NOTFOUND && places < 0) {
+        error = lmdb_tree_step(cursor, MDB_LAST, item);
+        places++;
+    }
+    for (int i = 0; !error && i < abs(places); i++)
+        error = lmdb_tree_step(cursor, places < 0 ? MDB_PREV : MDB_NEXT, item);
+    return error;
+}
+
+int lmdb_tree_get(const struct lmdb_txn *txn, struct slice key, struct slice *value)
+{
+    MDB_val stored_key = value_of(key);
+    MDB_val stored_value = {0};
+    int error = mdb_get(txn->handle, txn->store->database, &stored_key, &stored_value);
+    *value = slice_of(stored_value);
+    return error;
+}
+
+int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write)
+{
+    MDB_val key = value_of(write.key);
+    MDB_val value = value_of(write.value);
+    lmdb_activity_set(LMDB_WRITING);
+    int error = lmdb_check_leaves(txn->store, txn->handle, key);
+    if (!error)
+        error = write.removes ? mdb_del(txn->handle, txn->store->database, &key, NULL)
+                              : mdb_put(txn->handle, txn->store->database, &key, &value, 0);
+    lmdb_activity_set(LMDB_READING);
+    return error;
+}
+
+struct extent {
+    uint64_t start;
+    uint64_t end;
+};
+
+/* Asking for what is in the kernel's cache still costs a look-up for each page. */
+static bool ends_in_cache(const struct lmdb_store *store, struct extent extent)
+{
+    unsigned char resident = 0;
+    mincore((uint8_t *)store->map + extent.end - store->page_bytes, 1, &resident);
+    return resident & 1;
+}
+
+static void read_extent(const struct lmdb_store *store, struct extent extent)
+{
+    if (extent.end > extent.start && !ends_in_cache(store, extent))
+        posix_fadvise(store->data_file, (off_t)extent.start, (off_t)(extent.end - extent.start),
+                      POSIX_FADV_WILLNEED);
+}
+
+/* LMDB says where a large value is without touching it. A fault on a page that has been asked for
+ * in this way reads none of the pages around it. */
+void lmdb_tree_read_ahead(const struct lmdb_txn *txn, struct slice first, struct slice last,
+                          size_t bytes_each, size_t most_bytes)
+{
+    const struct lmdb_store *store = txn->store;
+    MDB_cursor *cursor;
+    if (!store->map || mdb_cursor_open(txn->handle, store->database, &cursor))
+        return;
+    struct store_item item;
+    struct extent extent = {0};
+    int error = lmdb_tree_seek(cursor, first, 0, false, &item);
+    for (size_t items = 0, bytes = 0; !error && items < MOST_ITEMS_AHEAD && bytes < most_bytes &&
+                                      (!last.size || key_compare(item.key, last) <= 0);
+         items++, error = lmdb_tree_step(cursor, MDB_NEXT, &item)) {
+        uint64_t offset = (uintptr_t)item.value.data - (uintptr_t)store->map;
+        bytes += item.value.size;
+        if (offset >= store->file_bytes || item.value.size < store->page_bytes / 2)
+            continue;
+        if (offset - offset % store->page_bytes != extent.end) {
+            read_extent(store, extent);
+            extent.start = offset - offset % store->page_bytes;
+        }
+        size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
+        extent.end = roundup(offset + wanted_bytes, store->page_bytes);
+    }
+    read_extent(store, extent);
+    mdb_cursor_close(cursor);
+}
