@@ -22,7 +22,7 @@ static bool skip_to_wanted(struct broker_task *task, const struct bitmap *only, 
     return true;
 }
 
-static void read_ahead(struct broker_task *task)
+static void read_ahead(struct broker_task *task, size_t bytes_each)
 {
     const Wire__Selection *selection = task->request->selection;
     if (!task->txn->read_ahead || selection->first == selection->last)
@@ -32,7 +32,7 @@ static void read_ahead(struct broker_task *task)
     struct store_key first = block_key(place);
     place.first = selection->last;
     struct store_key last = block_key(place);
-    task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last),
+    task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last), bytes_each,
                           (size_t)REQUESTS_AHEAD * task->request->budget_bytes);
 }
 
@@ -68,7 +68,7 @@ bool task_read(struct broker_task *task)
     for (size_t i = 0; i + 1 < request->n_bounds; i += 2)
         bitmap_add(&only, request->bounds[i], request->bounds[i + 1]);
     if (!only.count)
-        read_ahead(task);
+        read_ahead(task, SIZE_MAX);
     read_blocks(task, only.count ? &only : NULL);
     bitmap_free(&only);
     return true;
@@ -135,6 +135,7 @@ bool task_audit(struct broker_task *task)
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection))
         return false;
+    read_ahead(task, task->request->verify ? SIZE_MAX : BLOCK_HEADER_BYTES);
     uint64_t expected = selection->first;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {

@@ -29,8 +29,8 @@ enum {
     ((Wire__PeerFrame){PROTOBUF_C_MESSAGE_INIT(&wire__peer_frame__descriptor), \
                        .kind_case = WIRE__PEER_FRAME__KIND_##KIND, .field = (value)})
 
-/* What a node has sent to itself. A request with blocks is a BrokerRequest that lacks them, so they
- * are never encoded. Anything else is a PeerFrame. */
+/* What a node has sent to itself. Without `blocks`, the frame is a PeerFrame. With them it is a
+ * BrokerRequest, whose blocks have been left out of it so that they need not be copied. */
 struct loopback_frame {
     struct frame *frame;
     struct payloads blocks;

@@ -24,7 +24,7 @@ static void close_share(struct block_batch *batch)
 void block_batch_add_round(struct block_batch *batch, const struct round *round)
 {
     close_share(batch);
-    add_block(batch, payload_hold(round->whole));
+    add_block(batch, payload_hold(round->payload));
     batch->size += round->bytes.size;
 }
 

@@ -15,7 +15,7 @@ struct block_batch {
     struct buffer share_bytes;
 };
 
-/* Shares a round that is `whole`. */
+/* Shares a round that has a payload. */
 void block_batch_add_round(struct block_batch *batch, const struct round *round);
 /* In seq_id order. */
 void block_batch_add_entry(struct block_batch *batch, const struct round *round, uint64_t seq);

@@ -69,7 +69,7 @@ void log_cut_round(struct log *log)
                            .held = count};
     block_sign(round->bytes.data, round->bytes.size, &header);
     log->entry_bytes = round->bytes.size / count;
-    round->whole = memory_must(payload_adopt(&log->open_round));
+    round->payload = memory_must(payload_adopt(&log->open_round));
     log->open_offsets.items = NULL;
     log->open_offsets.count = 0;
     log_add_pending(log, round);

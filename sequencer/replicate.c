@@ -35,7 +35,7 @@ static void skip_committed(struct log *log, struct replica *replica)
 static void add_share(struct log *log, const struct replica *replica, struct block_batch *batch,
                       const struct round *round)
 {
-    if (round->whole && placement_mirrors(log->placement)) {
+    if (round->payload && placement_mirrors(log->placement)) {
         block_batch_add_round(batch, round);
         return;
     }

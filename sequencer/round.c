@@ -18,8 +18,8 @@ struct round *round_create(const struct block *block)
 
 void round_free(struct round *round)
 {
-    if (round->whole)
-        payload_release(round->whole);
+    if (round->payload)
+        payload_release(round->payload);
     else
         buffer_free(&round->bytes);
     free(round->offsets);
@@ -40,7 +40,7 @@ void round_absorb(struct round *round, struct block block)
     for (struct block_entry entry; block_next(&block, &entry);) {
         if (round->offsets[entry.index] || !block_entry_intact(&block, &entry))
             continue;
-        INVARIANT(!round->whole);
+        INVARIANT(!round->payload);
         round->offsets[entry.index] =
             (uint32_t)(copied ? (size_t)(entry.whole.data - round->bytes.data) : round->bytes.size);
         round->held++;

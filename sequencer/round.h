@@ -13,7 +13,7 @@ struct round {
     struct buffer bytes; /* room for a block header, then entries in the order they came */
     uint32_t *offsets;   /* into `bytes`, for each index; 0 where the entry is not held */
     /* If the round was made here, `bytes` is a block of all of it, and this owns their memory. */
-    struct payload *whole;
+    struct payload *payload;
 
     /* In the cache. */
     struct log *log;

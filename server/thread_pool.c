@@ -8,7 +8,7 @@
 #include <sched.h>
 
 enum {
-    MOST_HELPERS = 7, /* beyond this, the one thread that reads and writes sockets is the limit */
+    MOST_HELPERS = 7, /* beyond this, the one thread that reads the sockets is the limit */
     HEAVY_US = 200,
 };
 

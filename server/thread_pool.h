@@ -1,5 +1,6 @@
-/* Threads that help the event loop to step many partitions at once. Waking a thread costs more than
- * a light step, so they are started, and woken, only while the steps have been heavy. */
+/* Threads that help the event loop to step many partitions, or to write many sockets, at once.
+ * Waking a thread costs more than light work, so they are started, and woken, only while the work
+ * has been heavy. */
 #pragma once
 
 #include <stddef.h>

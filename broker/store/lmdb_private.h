@@ -31,7 +31,7 @@ struct lmdb_store {
     /* Only the writing thread uses these. */
     struct lmdb_witness witness;
     struct wal wal;
-    uint64_t freed_bytes; /* by LMDB's last commit. Only the commit after next can reuse them. */
+    uint64_t withheld_bytes; /* freed by LMDB's last commit, so the next cannot reuse them yet */
     bool may_prepare_wal; /* LMDB has had a commit since the last attempt, or since the opening */
 
     _Atomic bool wal_allowed;
@@ -74,17 +74,19 @@ int lmdb_tree_seek(MDB_cursor *cursor, struct slice wanted, int places, bool unl
                    struct store_item *item);
 int lmdb_tree_step(MDB_cursor *cursor, MDB_cursor_op op, struct store_item *item);
 int lmdb_tree_get(const struct lmdb_txn *txn, struct slice key, struct slice *value);
+/* Whether the key may be written or removed without spreading damage. A write checks that too. */
+int lmdb_tree_check(const struct lmdb_txn *txn, struct slice key);
 int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write);
 
 /* Has the kernel read the first `bytes_each` of the large values from `first` on, without waiting.
- * It stops after `last`, unless that is empty, or once those values come to `most_bytes`. */
+ * It stops after `last`, unless that is empty, or once that comes to `most_bytes`. */
 void lmdb_tree_read_ahead(const struct lmdb_txn *txn, struct slice first, struct slice last,
                           size_t bytes_each, size_t most_bytes);
 
 /* The key under which every commit writes its own id. */
 struct slice lmdb_stamp_key(void);
 
-/* Commits a new stamp, whatever the old one says. */
+/* Commits a new stamp, whatever the old one says, with as much of the overlay as can be folded. */
 bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem);
 
 static inline size_t lmdb_tree_pages(const MDB_stat *tree)

@@ -34,7 +34,7 @@ static bool reserve_ahead(struct lmdb_store *store, uint64_t bytes)
 bool lmdb_store_make_room(struct lmdb_store *store, uint64_t bytes)
 {
     bytes += store->unfolded_bytes;
-    uint64_t used_bytes = store->used_bytes + store->freed_bytes + bytes;
+    uint64_t used_bytes = store->used_bytes + store->withheld_bytes + bytes;
     return used_bytes <= store->file_bytes / 2 || reserve_ahead(store, bytes + DRAIN_ROOM_BYTES) ||
            (used_bytes <= store->file_bytes && reserve_ahead(store, bytes + DRAIN_ROOM_BYTES / 2));
 }
@@ -58,7 +58,7 @@ int lmdb_store_committed(struct lmdb_store *store)
      * the scrub has found that. */
     uint64_t used_bytes =
         MIN(lmdb_tree_pages(&tree), witness.file_bytes / store->page_bytes) * store->page_bytes;
-    store->freed_bytes = store->used_bytes - MIN(store->used_bytes, used_bytes);
+    store->withheld_bytes = store->used_bytes - MIN(store->used_bytes, used_bytes);
     store->used_bytes = used_bytes;
     store->file_bytes = witness.file_bytes;
     store->last_page = info.me_last_pgno;

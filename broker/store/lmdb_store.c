@@ -77,6 +77,28 @@ static int open_database(struct lmdb_store *store)
     return error;
 }
 
+/* LMDB does not say where it has mapped the file, but the kernel does. */
+static void *find_map(const struct lmdb_store *store)
+{
+    struct stat file;
+    FILE *maps = fstat(store->data_file, &file) ? NULL : fopen("/proc/self/maps", "re");
+    if (!maps)
+        return NULL;
+    void *found = NULL;
+    char line[512];
+    while (!found && fgets(line, sizeof(line), maps)) {
+        void *start;
+        void *end;
+        char inode[24];
+        if (sscanf(line, "%p-%p r--s %*s %*s %23s", &start, &end, inode) == 3 &&
+            strtoull(inode, NULL, 10) == file.st_ino &&
+            (uintptr_t)end - (uintptr_t)start == store->map_bytes)
+            found = start;
+    }
+    fclose(maps);
+    return found;
+}
+
 static bool open_environment(struct lmdb_store *store, const char *directory,
                              struct lmdb_problem *problem)
 {
@@ -98,6 +120,8 @@ static bool open_environment(struct lmdb_store *store, const char *directory,
     store->page_bytes = tree.ms_psize;
     mdb_env_get_fd(store->env, &store->data_file);
     fcntl(store->data_file, F_SETFD, FD_CLOEXEC);
+    store->map = find_map(store);
+    store->file_bytes = lmdb_witness_take(store->data_file, 0, store->page_bytes).file_bytes;
     return true;
 }
 
@@ -206,28 +230,6 @@ static bool open_files(struct lmdb_store *store, const char *directory, int fold
     return opened && (!fsync(folder) || lmdb_problem_error(problem, "syncing its folder", errno));
 }
 
-/* LMDB does not say where it has mapped the file, but the kernel does. */
-static void *find_map(const struct lmdb_store *store)
-{
-    struct stat file;
-    FILE *maps = fstat(store->data_file, &file) ? NULL : fopen("/proc/self/maps", "re");
-    if (!maps)
-        return NULL;
-    void *found = NULL;
-    char line[512];
-    while (!found && fgets(line, sizeof(line), maps)) {
-        void *start;
-        void *end;
-        char inode[24];
-        if (sscanf(line, "%p-%p r--s %*s %*s %23s", &start, &end, inode) == 3 &&
-            strtoull(inode, NULL, 10) == file.st_ino &&
-            (uintptr_t)end - (uintptr_t)start == store->map_bytes)
-            found = start;
-    }
-    fclose(maps);
-    return found;
-}
-
 /* Beginning a transaction checks the stamp (see lmdb_txn.c). The witness is brought up to date
  * only after that, so a store that fails the check fails it again at the next start. */
 static bool admit(struct lmdb_store *store, struct lmdb_problem *problem)
@@ -238,7 +240,6 @@ static bool admit(struct lmdb_store *store, struct lmdb_problem *problem)
     int error = lmdb_store_committed(store);
     if (error)
         return lmdb_problem_error(problem, "writing the witness", error);
-    store->map = find_map(store);
     return true;
 }
 

@@ -39,7 +39,7 @@ void lmdb_store_allow_wal(struct lmdb_store *store);
 /* For the writing thread. A fold is a commit of LMDB's, and fails as lmdb_txn_end() does. It is
  * also due after one that has freed many pages, as those cannot be reused until another has
  * followed. */
-bool lmdb_store_is_folded(const struct lmdb_store *store);
+bool lmdb_store_needs_fold(const struct lmdb_store *store);
 bool lmdb_store_fold(struct lmdb_store *store, struct lmdb_problem *problem);
 
 /* Whether a lack of address space has given the store a smaller map than its disk calls for. */
@@ -78,7 +78,8 @@ struct lmdb_txn {
     size_t removals;
     bool writes;
     bool wrote;
-    bool direct; /* it has folded its overlay, and writes to the tree */
+    bool direct;       /* it has folded its overlay, and writes to the tree */
+    bool accepts_loss; /* its fold leaves out what the tree is too damaged to take */
     int error;
     size_t committed_bytes; /* of the overlay, which has this transaction's writes after those */
     uint64_t overlay_base;

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 enum {
-    MOST_ITEMS_AHEAD = 256
+    MOST_ITEMS_AHEAD = 320
 };
 
 static _Thread_local volatile sig_atomic_t activity;
@@ -74,12 +74,20 @@ int lmdb_tree_get(const struct lmdb_txn *txn, struct slice key, struct slice *va
     return error;
 }
 
+int lmdb_tree_check(const struct lmdb_txn *txn, struct slice key)
+{
+    struct slice old;
+    if (!lmdb_tree_get(txn, key, &old) && !lmdb_safe_to_free(txn->store, old))
+        return MDB_CORRUPTED;
+    return lmdb_check_leaves(txn->store, txn->handle, value_of(key));
+}
+
 int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write)
 {
     MDB_val key = value_of(write.key);
     MDB_val value = value_of(write.value);
     lmdb_activity_set(LMDB_WRITING);
-    int error = lmdb_check_leaves(txn->store, txn->handle, key);
+    int error = lmdb_tree_check(txn, write.key);
     if (!error)
         error = write.removes ? mdb_del(txn->handle, txn->store->database, &key, NULL)
                               : mdb_put(txn->handle, txn->store->database, &key, &value, 0);
@@ -123,14 +131,14 @@ void lmdb_tree_read_ahead(const struct lmdb_txn *txn, struct slice first, struct
                                       (!last.size || key_compare(item.key, last) <= 0);
          items++, error = lmdb_tree_step(cursor, MDB_NEXT, &item)) {
         uint64_t offset = (uintptr_t)item.value.data - (uintptr_t)store->map;
-        bytes += item.value.size;
+        size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
+        bytes += wanted_bytes;
         if (offset >= store->file_bytes || item.value.size < store->page_bytes / 2)
             continue;
         if (offset - offset % store->page_bytes != extent.end) {
             read_extent(store, extent);
             extent.start = offset - offset % store->page_bytes;
         }
-        size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
         extent.end = roundup(offset + wanted_bytes, store->page_bytes);
     }
     read_extent(store, extent);

@@ -31,7 +31,6 @@ enum {
     /* LMDB frees a large value by its first page, so the removal of one reads that page of those
      * that follow it. The kernel's own read-ahead would bring in the whole values. */
     REMOVALS_PER_READ_AHEAD = 64,
-    REMOVED_AHEAD_BYTES = 8 << 20,
 };
 
 /* ---- Reading */
@@ -113,9 +112,10 @@ static enum store_result find_beside(struct store_txn *items, struct slice key, 
     return check_found(txn, error, item);
 }
 
-static void read_ahead(struct store_txn *items, struct slice first, struct slice last, size_t bytes)
+static void read_ahead(struct store_txn *items, struct slice first, struct slice last,
+                       size_t bytes_each, size_t bytes)
 {
-    lmdb_tree_read_ahead((struct lmdb_txn *)items, first, last, SIZE_MAX, bytes);
+    lmdb_tree_read_ahead((struct lmdb_txn *)items, first, last, bytes_each, bytes);
 }
 
 /* ---- Writing */
@@ -125,12 +125,9 @@ static void fold(struct lmdb_txn *txn)
 {
     for (size_t i = 0; i < txn->overlay.count && !txn->error; i++) {
         struct overlay_write write = overlay_at(&txn->overlay, i);
-        struct slice old;
-        int error = lmdb_tree_get(txn, write.key, &old);
-        if (!error && !lmdb_safe_to_free(txn->store, old))
-            txn->error = MDB_CORRUPTED;
-        else if (error != MDB_NOTFOUND || !write.removes)
-            txn->error = lmdb_tree_write(txn, write);
+        int error = lmdb_tree_write(txn, write);
+        if (error != MDB_NOTFOUND && !(error == MDB_CORRUPTED && txn->accepts_loss))
+            txn->error = error;
     }
     txn->overlay.count = 0;
     txn->direct = txn->wrote = true;
@@ -145,13 +142,14 @@ static enum store_result write_item(struct lmdb_txn *txn, struct overlay_write w
 {
     INVARIANT(txn->writes);
     txn->wrote = true;
-    if (!txn->direct) {
-        if (txn->store->wal.file >= 0 &&
-            uncommitted_bytes(txn) + write.value.size <= SMALL_COMMIT_BYTES &&
-            txn->overlay.freed_bytes <= MOST_FREED_BYTES && overlay_add(&txn->overlay, write))
-            return STORE_OK;
+    /* A write that the tree would refuse at the fold must not be acknowledged before it. */
+    if (!txn->direct && txn->store->wal.file >= 0 &&
+        uncommitted_bytes(txn) + write.value.size <= SMALL_COMMIT_BYTES &&
+        txn->overlay.freed_bytes <= MOST_FREED_BYTES && !lmdb_tree_check(txn, write.key) &&
+        overlay_add(&txn->overlay, write))
+        return STORE_OK;
+    if (!txn->direct)
         fold(txn);
-    }
     int error = txn->error ? txn->error : lmdb_tree_write(txn, write);
     if (error == MDB_NOTFOUND)
         return STORE_NONE;
@@ -173,7 +171,7 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
         return found == STORE_FAILED ? STORE_FAILED : STORE_NONE;
     txn->overlay.freed_bytes += item.value.size;
     if (item.value.size > txn->store->page_bytes && txn->removals++ % REMOVALS_PER_READ_AHEAD == 0)
-        lmdb_tree_read_ahead(txn, key, (struct slice){0}, 1, REMOVED_AHEAD_BYTES);
+        lmdb_tree_read_ahead(txn, key, (struct slice){0}, 1, (size_t)2 * REMOVALS_PER_READ_AHEAD);
     return write_item(txn, (struct overlay_write){.key = key, .removes = true});
 }
 
@@ -344,6 +342,7 @@ bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem)
     struct lmdb_txn txn;
     if (!begin_unchecked(&txn, store, true, problem))
         return false;
+    txn.accepts_loss = true;
     int error = commit_to_tree(&txn);
     overlay_free(&txn.overlay);
     return !error || lmdb_problem_error(problem, "a commit", error);
@@ -354,15 +353,15 @@ void lmdb_store_allow_wal(struct lmdb_store *store)
     store->wal_allowed = true;
 }
 
-bool lmdb_store_is_folded(const struct lmdb_store *store)
+bool lmdb_store_needs_fold(const struct lmdb_store *store)
 {
-    return !store->unfolded_bytes && store->freed_bytes < WORTH_A_COMMIT_BYTES;
+    return store->unfolded_bytes || store->withheld_bytes >= WORTH_A_COMMIT_BYTES;
 }
 
 bool lmdb_store_fold(struct lmdb_store *store, struct lmdb_problem *problem)
 {
     struct lmdb_txn txn;
-    if (lmdb_store_is_folded(store))
+    if (!lmdb_store_needs_fold(store))
         return true;
     if (!lmdb_txn_begin(&txn, store, true, problem))
         return false;

@@ -31,9 +31,10 @@ struct store_txn {
      * is for the scrub alone. */
     enum store_result (*beside)(struct store_txn *, struct slice key, int places,
                                 struct store_item *);
-    /* Says that the values from `first` to `last` are about to be read, up to about that many
-     * bytes of them. It is NULL if the store has no use for that. */
-    void (*read_ahead)(struct store_txn *, struct slice first, struct slice last, size_t bytes);
+    /* Says that the values from `first` to `last` are about to be read: the start of each, up to
+     * `bytes_each`, and about `bytes` in all. It is NULL if the store has no use for that. */
+    void (*read_ahead)(struct store_txn *, struct slice first, struct slice last, size_t bytes_each,
+                       size_t bytes);
     /* In a write transaction only. After STORE_FAILED from either, it must not be committed. */
     enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
     enum store_result (*remove)(struct store_txn *, struct slice key);

@@ -14,75 +14,87 @@ enum {
     FILE_PAGES = 512,
     FILE_BYTES = FILE_PAGES * PAGE_BYTES,
 
+    SECTOR_BYTES = 512,
+    PAGE_SECTORS = PAGE_BYTES / SECTOR_BYTES,
     CHECKSUM_BYTES = 8,
     HEADER_BYTES = 24,
-    ROOM_BYTES = PAGE_BYTES - HEADER_BYTES,
+    ROOM_BYTES = SECTOR_BYTES - HEADER_BYTES,
 };
 
-struct page {
+static uint8_t zeros[FILE_BYTES]; /* not const, so that it takes no room in the program */
+
+struct sector {
     uint64_t base;
-    uint32_t commit;
+    uint32_t commit; /* 0 if it has never been used */
     bool ends_commit;
     struct slice bytes;
 };
 
-static uint64_t checksum(const uint8_t *page, size_t place)
+static uint64_t checksum(const uint8_t *sector, size_t place)
 {
-    return XXH3_64bits_withSeed(page + CHECKSUM_BYTES, PAGE_BYTES - CHECKSUM_BYTES, place);
+    return XXH3_64bits_withSeed(sector + CHECKSUM_BYTES, SECTOR_BYTES - CHECKSUM_BYTES, place);
 }
 
-static void page_write(uint8_t *zeroed, size_t place, struct page page)
+static void sector_write(uint8_t *zeroed, size_t place, struct sector sector)
 {
-    store_le(zeroed + 8, 8, page.base);
-    store_le(zeroed + 16, 4, page.commit);
-    store_le(zeroed + 20, 2, page.bytes.size);
-    store_le(zeroed + 22, 2, page.ends_commit);
-    memcpy(zeroed + HEADER_BYTES, page.bytes.data, page.bytes.size);
+    store_le(zeroed + 8, 8, sector.base);
+    store_le(zeroed + 16, 4, sector.commit);
+    store_le(zeroed + 20, 2, sector.bytes.size);
+    store_le(zeroed + 22, 2, sector.ends_commit);
+    memcpy(zeroed + HEADER_BYTES, sector.bytes.data, sector.bytes.size);
     store_le(zeroed, CHECKSUM_BYTES, checksum(zeroed, place));
 }
 
-static bool page_read(const uint8_t *at, size_t place, struct page *page)
+/* False if it is damaged. */
+static bool sector_read(const uint8_t *at, size_t place, struct sector *sector)
 {
-    *page = (struct page){.base = load_le(at + 8, 8),
-                          .commit = (uint32_t)load_le(at + 16, 4),
-                          .ends_commit = load_le(at + 22, 2),
-                          .bytes = {at + HEADER_BYTES, load_le(at + 20, 2)}};
-    return page->commit && page->bytes.size <= ROOM_BYTES &&
-           load_le(at, CHECKSUM_BYTES) == checksum(at, place);
+    *sector = (struct sector){.base = load_le(at + 8, 8),
+                              .commit = (uint32_t)load_le(at + 16, 4),
+                              .ends_commit = load_le(at + 22, 2),
+                              .bytes = {at + HEADER_BYTES, load_le(at + 20, 2)}};
+    return memcmp(at, zeros, SECTOR_BYTES) == 0 ||
+           (sector->bytes.size <= ROOM_BYTES && load_le(at, CHECKSUM_BYTES) == checksum(at, place));
 }
 
-/* A commit is synced before the next is written. So only the last can be torn, and an intact page
- * of a later one shows that the hole before it is damage. */
-static enum wal_finding load_pages(struct wal *wal, struct slice content, struct overlay *overlay)
+/* Loads whole commits from the start. False if they end at damage, and not at an old sector. */
+static bool load_commits(struct wal *wal, struct slice content, struct overlay *overlay)
 {
-    enum wal_finding finding = WAL_SOUND;
     struct buffer writes = {0};
-    bool past_end = false;
-    for (size_t place = 0; finding == WAL_SOUND && place < content.size / PAGE_BYTES; place++) {
-        struct page page;
-        bool intact = page_read(content.data + place * PAGE_BYTES, place, &page);
-        bool current = intact && page.base == wal->base;
-        past_end |= !current || page.commit != wal->commits + 1;
-        if (intact && page.base > wal->base)
-            finding = WAL_AHEAD;
-        else if (current && page.commit > wal->commits + 1)
-            finding = WAL_HOLED;
-        if (past_end)
+    bool sound = true;
+    for (size_t place = 0; sound && place < content.size / SECTOR_BYTES; place++) {
+        struct sector sector;
+        sound = sector_read(content.data + place * SECTOR_BYTES, place, &sector);
+        if (!sound || sector.base != wal->base || sector.commit != wal->commits + 1)
+            break;
+        buffer_append(&writes, sector.bytes.data, sector.bytes.size);
+        if (!sector.ends_commit)
             continue;
-        buffer_append(&writes, page.bytes.data, page.bytes.size);
-        if (!page.ends_commit)
-            continue;
-        if (!overlay_add_encoded(overlay, buffer_slice(&writes)))
-            finding = WAL_HOLED;
+        sound = overlay_add_encoded(overlay, buffer_slice(&writes));
         writes.size = 0;
         wal->commits++;
+        place = roundup(place + 1, PAGE_SECTORS) - 1;
     }
     buffer_free(&writes);
-    return finding;
+    return sound;
 }
 
-/* Reading or filling the file leaves it in the kernel's cache in large pieces, and each small write
- * to one of those would cost as much as the piece is large. */
+/* A commit is synced before the next is written, and the file has its full size before the first.
+ * So only the last commit can be torn, and a sector of a later one shows that one has been lost. */
+static enum wal_finding load_content(struct wal *wal, struct slice content, struct overlay *overlay)
+{
+    bool holed = !load_commits(wal, content, overlay);
+    for (size_t place = 0; place < content.size / SECTOR_BYTES; place++) {
+        struct sector sector;
+        if (!sector_read(content.data + place * SECTOR_BYTES, place, &sector) || !sector.commit)
+            continue;
+        if (sector.base > wal->base)
+            return WAL_AHEAD;
+        holed |= sector.base == wal->base &&
+                 (sector.commit > wal->commits + 1 || content.size < FILE_BYTES);
+    }
+    return holed ? WAL_HOLED : WAL_SOUND;
+}
+
 static void drop_cached_pages(int file)
 {
     posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
@@ -96,11 +108,12 @@ enum wal_finding wal_load(struct wal *wal, int folder, struct overlay *overlay)
     uint8_t *content = memory_resize(NULL, FILE_BYTES);
     size_t size = 0;
     ssize_t count = fdatasync(file) ? -1 : 1;
+    drop_cached_pages(file); /* after a failed sync, they may have what the disk does not */
     while (count > 0 && (count = read(file, content + size, FILE_BYTES - size)) > 0)
         size += (size_t)count;
     int error = errno;
     enum wal_finding finding =
-        count < 0 ? WAL_UNREADABLE : load_pages(wal, (struct slice){content, size}, overlay);
+        count < 0 ? WAL_UNREADABLE : load_content(wal, (struct slice){content, size}, overlay);
     free(content);
     close(file);
     errno = error;
@@ -111,7 +124,6 @@ enum wal_finding wal_load(struct wal *wal, int folder, struct overlay *overlay)
  * wait for the file system's own journal. */
 bool wal_prepare(struct wal *wal, int folder)
 {
-    static uint8_t zeros[FILE_BYTES]; /* not const, so that it takes no room in the program */
     INVARIANT(wal->file < 0 && !wal->commits);
     struct statvfs system;
     if (fstatvfs(folder, &system) || system.f_bavail * system.f_frsize < 2 * (uint64_t)FILE_BYTES)
@@ -120,6 +132,7 @@ bool wal_prepare(struct wal *wal, int folder)
     errno = wal->file < 0 ? errno : ENOSPC; /* for a short write, which sets none */
     if (wal->file >= 0 && pwrite(wal->file, zeros, FILE_BYTES, 0) == FILE_BYTES &&
         !fsync(wal->file) && !fsync(folder)) {
+        /* The kernel has cached it in large pieces, which would make each small write slow. */
         drop_cached_pages(wal->file);
         return true;
     }
@@ -137,28 +150,34 @@ void wal_close(struct wal *wal)
     wal->file = -1;
 }
 
+static size_t pages_for(size_t bytes)
+{
+    return howmany(bytes, (size_t)PAGE_SECTORS * ROOM_BYTES);
+}
+
 bool wal_has_room(const struct wal *wal, size_t bytes)
 {
-    return wal->file >= 0 && wal->pages + howmany(bytes, ROOM_BYTES) <= FILE_PAGES;
+    return wal->file >= 0 && wal->pages + pages_for(bytes) <= FILE_PAGES;
 }
 
 bool wal_append(struct wal *wal, struct slice writes)
 {
     INVARIANT(writes.size && wal_has_room(wal, writes.size));
+    size_t size = pages_for(writes.size) * PAGE_BYTES;
     size_t count = howmany(writes.size, ROOM_BYTES);
-    uint8_t *pages = memory_zeroed(count, PAGE_BYTES);
+    uint8_t *sectors = memory_zeroed(size, 1);
     for (size_t i = 0; i < count; i++) {
         struct slice part = {writes.data + i * ROOM_BYTES,
                              MIN(ROOM_BYTES, writes.size - i * ROOM_BYTES)};
-        page_write(pages + i * PAGE_BYTES, wal->pages + i,
-                   (struct page){wal->base, wal->commits + 1, i + 1 == count, part});
+        sector_write(sectors + i * SECTOR_BYTES, (size_t)wal->pages * PAGE_SECTORS + i,
+                     (struct sector){wal->base, wal->commits + 1, i + 1 == count, part});
     }
     errno = EIO; /* for a short write, which sets none */
-    bool synced = pwrite(wal->file, pages, count * PAGE_BYTES, (off_t)wal->pages * PAGE_BYTES) ==
-                      (ssize_t)(count * PAGE_BYTES) &&
-                  !fdatasync(wal->file);
-    free(pages);
-    wal->pages += count;
+    bool synced =
+        pwrite(wal->file, sectors, size, (off_t)wal->pages * PAGE_BYTES) == (ssize_t)size &&
+        !fdatasync(wal->file);
+    free(sectors);
+    wal->pages += pages_for(writes.size);
     wal->commits++;
     return synced;
 }

@@ -2,11 +2,13 @@
  * would be two synced writes. The file has the commits since one of LMDB's, which is their base,
  * and starts again from its first page after the next.
  *
- * A commit has whole pages to itself, so a torn write cannot harm an earlier one, and users' bytes
- * are never where a page begins. Integers are little-endian, and the checksum is XXH3 of the rest
- * of the page, seeded with the page's place.
+ * A commit has whole pages to itself, so a torn write cannot harm an earlier one. Each sector of
+ * 512 bytes stands alone. So users' bytes are never where one begins, and a write that was torn,
+ * which leaves every sector old or new, can be told from damage, which leaves one that is neither.
+ * Integers are little-endian, and the checksum is XXH3 of the rest, seeded with the sector's place.
  *
- *   page: checksum 8 | base 8 | commit's number, from 1: 4 | size 2 | ends the commit 2 | bytes */
+ *   sector: checksum 8 | base 8 | commit's number, from 1: 4 | size 2 | ends the commit 2 | bytes
+ */
 #pragma once
 
 #include "broker/store/overlay.h"
@@ -23,7 +25,7 @@ struct wal {
 enum wal_finding {
     WAL_SOUND,      /* though its last commit may be torn, and so was never acknowledged */
     WAL_UNREADABLE, /* see errno */
-    WAL_HOLED,      /* a commit is damaged, and a later one is not */
+    WAL_HOLED,      /* it has lost a commit that may have been acknowledged */
     WAL_AHEAD,      /* it has commits on a later base, so LMDB has gone back */
 };
 

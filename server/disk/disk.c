@@ -34,7 +34,7 @@ struct disk {
     int wake;
     struct event *wake_event;
     bool woken;
-    bool wal_allowed;
+    bool format_followed;
 
     struct scrub_findings findings;
     bool damaged;     /* but still served; in a cluster, only until it can be replaced */
@@ -314,11 +314,13 @@ static void heal(struct disk *disk, struct node *node, struct lmdb_usage usage)
     }
 }
 
+/* Until the node has joined, the format that it has read may be another cluster's. */
 static void follow_format(struct disk *disk, const struct node *node)
 {
-    if (disk->wal_allowed || node_format(node) < FORMAT_OF_WAL)
+    if (disk->format_followed || node_phase(node) != NODE_RUNNING ||
+        node_format(node) < FORMAT_OF_WAL)
         return;
-    disk->wal_allowed = true;
+    disk->format_followed = true;
     if (folder_allow_wal(disk->folder))
         lmdb_store_allow_wal(disk->opened.store);
 }

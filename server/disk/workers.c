@@ -148,7 +148,7 @@ static void *work(void *argument)
         struct lmdb_problem problem;
         bool succeeded = turn == TURN_FOLD ? lmdb_store_fold(workers->store, &problem)
                                            : run_transaction(queue, jobs, &problem);
-        if (!queue->writes || lmdb_store_is_folded(workers->store))
+        if (!queue->writes || !lmdb_store_needs_fold(workers->store))
             queue->fold_at_ms = 0;
         else if (!queue->fold_at_ms)
             queue->fold_at_ms = clock_ms(CLOCK_MONOTONIC) + FOLD_AFTER_MS;

@@ -88,6 +88,18 @@ def upgraded_but_not_final(lab):
     return cluster
 
 
+def test_a_start_on_another_cluster_by_mistake_leaves_the_way_back_open(lab):
+    (node,) = upgraded_but_not_final(lab).nodes
+    node.stop()
+    own_etcd, node.settings["etcd"] = (
+        node.settings["etcd"],
+        Cluster(lab, replicas=1).form(1).etcd.urls,
+    )
+    node.launch().finish(status=1)
+    node.settings["etcd"], node.program = own_etcd, RELEASED.program
+    node.start()
+
+
 def test_consume_warns_once_that_reasons_are_not_kept_until_the_upgrade_is_final(lab):
     cluster = upgraded_but_not_final(lab)
     run = partial(cluster.run, program=THIS_BUILD.program)

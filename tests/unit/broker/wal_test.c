@@ -13,6 +13,8 @@
 
 enum {
     PAGE_BYTES = 4096,
+    SECTOR_BYTES = 512,
+    USED_SECTORS = 11, /* of the 16 that each of commit_three()'s has */
     KEYS = 48,
     BULK_BYTES = 60000,
 };
@@ -97,6 +99,17 @@ static void set_witness_back(void)
     ck_assert_int_eq(truncate(WITNESS, 40), 0);
 }
 
+/* As it was before any commit, or as a write that never reached the disk leaves it. */
+static void clear_sectors(size_t first, size_t count)
+{
+    int file = open(WAL, O_WRONLY);
+    for (size_t place = first; place < first + count; place++)
+        ck_assert_int_eq(
+            pwrite(file, (uint8_t[SECTOR_BYTES]){0}, SECTOR_BYTES, (off_t)(place * SECTOR_BYTES)),
+            SECTOR_BYTES);
+    close(file);
+}
+
 /* `sizes` has each key's size, or 0. */
 static void assert_items(struct store_txn *items, const size_t sizes[KEYS], uint8_t key)
 {
@@ -135,11 +148,11 @@ START_TEST(behaves_as_an_ordered_map_across_folds_and_crashes)
         }
         ck_assert(lmdb_txn_end(&txn, &problem));
         if (!random_below(&seed, 20)) {
-            unfolded_crashes += !lmdb_store_is_folded(store);
+            unfolded_crashes += lmdb_store_needs_fold(store);
             reopen();
         }
         if (!random_below(&seed, 30))
-            ck_assert(lmdb_store_fold(store, &problem) && lmdb_store_is_folded(store));
+            ck_assert(lmdb_store_fold(store, &problem) && !lmdb_store_needs_fold(store));
         ck_assert(lmdb_txn_begin(&txn, store, false, &problem));
         for (int key = 0; key < KEYS; key++)
             assert_items(&txn.items, sizes, (uint8_t)key);
@@ -165,7 +178,7 @@ START_TEST(a_store_that_is_not_allowed_one_makes_none)
     store->wal_allowed = false;
     commit(1, 100);
     commit(2, 100);
-    ck_assert(lmdb_store_is_folded(store) && access(WAL, F_OK) != 0);
+    ck_assert(!lmdb_store_needs_fold(store) && access(WAL, F_OK) != 0);
 }
 
 START_TEST(a_reader_keeps_its_view_through_later_commits_and_a_fold)
@@ -200,12 +213,12 @@ START_TEST(an_overlay_that_has_been_folded_does_not_hide_what_came_after)
     ck_assert(lmdb_txn_end(&txn, &problem));
 }
 
-/* `_i` is which of its pages is torn. */
+/* `_i` is which of its sectors is torn. */
 START_TEST(a_torn_last_commit_is_dropped_whole_and_does_not_come_back)
 {
     commit_three();
     set_witness_back();
-    scratch_flip_bit(WAL, (size_t)8 * ((4 + _i) * PAGE_BYTES + 600));
+    clear_sectors(32 + (size_t)_i, 1);
     reopen();
     ck_assert_int_eq(last_key(), 2);
     for (int i = 0; i < 4; i++) {
@@ -216,26 +229,61 @@ START_TEST(a_torn_last_commit_is_dropped_whole_and_does_not_come_back)
     }
 }
 
-START_TEST(damage_to_an_acknowledged_commit_is_never_taken_for_a_tear)
+START_TEST(a_flipped_bit_or_a_cut_is_no_tear_even_in_the_last_commit_and_after_a_power_cut)
 {
     commit_three();
-    for (size_t bit = 0; bit < (size_t)8 * 6 * PAGE_BYTES;
-         bit += bit % ((size_t)8 * PAGE_BYTES) < 200 ? 37 : 9973) {
+    set_witness_back();
+    uint64_t seed = suite_seed();
+    for (size_t place = 0; place < 32 + USED_SECTORS; place++) {
+        if (place % 16 >= USED_SECTORS)
+            continue;
+        size_t bit = 8 * place * SECTOR_BYTES + random_below(&seed, place % 2 ? 200 : 4096);
         scratch_flip_bit(WAL, bit);
         assert_damaged("write-ahead file has lost");
         scratch_flip_bit(WAL, bit);
     }
-    reopen();
-    ck_assert_int_eq(last_key(), 3);
+    ck_assert_int_eq(truncate(WAL, (off_t)4 * PAGE_BYTES), 0);
+    assert_damaged("after its first 2");
+}
+
+START_TEST(the_witness_shows_that_the_last_commit_or_the_whole_file_is_gone)
+{
+    commit_three();
+    clear_sectors(32, 16);
+    assert_damaged("after its first 2");
     ck_assert_int_eq(unlink(WAL), 0);
-    assert_damaged("write-ahead file has lost");
+    assert_damaged("after its first 0");
+}
+
+/* Makes the first item of the only leaf claim 16 MiB. */
+static void damage_the_leaf(void)
+{
+    struct lmdb_txn txn;
+    struct store_item item;
+    ck_assert(lmdb_txn_begin_folded(&txn, store, &problem));
+    ck_assert_int_eq(txn.items.ceiling(&txn.items, slice_of_text("\1"), &item), STORE_OK);
+    scratch_flip_bit(DATA, 8 * (size_t)(item.key.data - (uint8_t *)store->map - 5));
+    ck_assert(lmdb_txn_end(&txn, &problem));
+}
+
+START_TEST(a_write_that_the_tree_could_not_take_is_not_acknowledged)
+{
+    commit(1, 100);
+    ck_assert(lmdb_store_fold(store, &problem));
+    damage_the_leaf();
+    struct lmdb_txn txn;
+    ck_assert(lmdb_txn_begin(&txn, store, true, &problem));
+    txn.items.put(&txn.items, slice_of_text("\2"), (struct slice){value, 100});
+    ck_assert(!lmdb_txn_end(&txn, &problem) && problem.damage);
+    reopen();
+    ck_assert(!lmdb_store_needs_fold(store));
 }
 
 START_TEST(a_hole_shows_without_the_witness_and_is_accepted_once_that_is_deleted)
 {
     commit_three();
     set_witness_back();
-    scratch_flip_bit(WAL, (size_t)8 * (2 * PAGE_BYTES + 600));
+    clear_sectors(16, 16);
     assert_damaged("after its first 1");
     ck_assert_int_eq(unlink(WITNESS), 0);
     reopen();
@@ -279,7 +327,7 @@ START_TEST(freed_pages_are_reused_after_the_fold_that_they_call_for)
     for (uint8_t key = 1; key <= 40; key++)
         ck_assert_int_eq(txn.items.remove(&txn.items, (struct slice){&key, 1}), STORE_OK);
     ck_assert(lmdb_txn_end(&txn, &problem));
-    while (!lmdb_store_is_folded(store))
+    while (lmdb_store_needs_fold(store))
         ck_assert(lmdb_store_fold(store, &problem));
     uint64_t file_bytes = lmdb_store_usage(store).file_bytes;
     ck_assert(lmdb_txn_begin(&txn, store, true, &problem));
@@ -308,8 +356,12 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_store_that_is_not_allowed_one_makes_none);
     tcase_add_test(tests, a_reader_keeps_its_view_through_later_commits_and_a_fold);
     tcase_add_test(tests, an_overlay_that_has_been_folded_does_not_hide_what_came_after);
-    tcase_add_loop_test(tests, a_torn_last_commit_is_dropped_whole_and_does_not_come_back, 0, 2);
-    tcase_add_test(tests, damage_to_an_acknowledged_commit_is_never_taken_for_a_tear);
+    tcase_add_loop_test(tests, a_torn_last_commit_is_dropped_whole_and_does_not_come_back, 0,
+                        USED_SECTORS);
+    tcase_add_test(tests,
+                   a_flipped_bit_or_a_cut_is_no_tear_even_in_the_last_commit_and_after_a_power_cut);
+    tcase_add_test(tests, the_witness_shows_that_the_last_commit_or_the_whole_file_is_gone);
+    tcase_add_test(tests, a_write_that_the_tree_could_not_take_is_not_acknowledged);
     tcase_add_test(tests, a_hole_shows_without_the_witness_and_is_accepted_once_that_is_deleted);
     tcase_add_test(tests, the_file_shows_that_lmdb_has_gone_back_where_the_witness_cannot);
     tcase_add_test(tests, a_failed_write_fails_its_commit_and_no_reader_sees_it);

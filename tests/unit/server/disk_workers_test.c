@@ -107,10 +107,10 @@ START_TEST(the_writer_folds_the_write_ahead_file)
     uint64_t before = lmdb_file_inspect("store").commit;
     submit(0, 1, true, 100);
     await_in_order(0, 1);
-    for (eventfd_t wakes; !_i && !lmdb_store_is_folded(store);)
+    for (eventfd_t wakes; !_i && lmdb_store_needs_fold(store);)
         eventfd_read(wake, &wakes);
     ck_assert_ptr_null(lmdb_workers_stop(workers));
-    ck_assert(lmdb_store_is_folded(store) && access("store/wal", F_OK) == 0);
+    ck_assert(!lmdb_store_needs_fold(store) && access("store/wal", F_OK) == 0);
     ck_assert_uint_eq(lmdb_file_inspect("store").commit, before + 1);
 }
 
