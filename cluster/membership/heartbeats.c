@@ -4,7 +4,10 @@
 #include "cluster/state.h"
 
 enum {
-    SILENCE_MS = 800
+    /* A heartbeat's interval, a pause of this node that is too short to be noticed (see
+     * env_paused_ms()), and one more interval for a peer that is short of CPU. */
+    SILENCE_MS = 4 * HEARTBEAT_MS,
+    DIAL_MS = 800, /* for a look-up of its name, and the round trips of TCP and TLS */
 };
 
 static void send_report(struct node *node, uint64_t connection, Wire__PeerFrame__KindCase kind)
@@ -69,7 +72,8 @@ void heartbeats_step(struct node *node)
     uint64_t paused_ms = env_paused_ms(&node->env);
     EACH_PEER (peer, &node->peers) {
         peer->heard_at_ms = lesser(node->env.now.steady_ms, peer->heard_at_ms + paused_ms);
-        if (peer->connection && env_due(&node->env, peer->heard_at_ms + SILENCE_MS))
+        uint64_t allowed_ms = peer->link.up ? SILENCE_MS : DIAL_MS;
+        if (peer->connection && env_due(&node->env, peer->heard_at_ms + allowed_ms))
             disconnect_peer(node, peer, "it is silent");
         bool wanted = !peer->link.local && peer->record && !peer_is_retired(peer);
         if (wanted && !peer->connection && env_due(&node->env, peer->dial_at_ms)) {

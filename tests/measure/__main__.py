@@ -14,6 +14,7 @@ MEASUREMENTS = {
     "failover": pauses.failover,
     "grow": pauses.grow,
     "full-load": pauses.full_load,
+    "starved": pauses.starved,
     "backlog": capacity.backlog,
     "queues": capacity.queues,
     "consume": python.consume,
@@ -44,7 +45,7 @@ def parse():
     parser.add_argument(
         "--rounds",
         type=int,
-        help="of failover, consume and loop-pauses (default 3), and of sqs and http (default 1)",
+        help="of failover, starved, consume and loop-pauses (default 3), and of sqs and http (default 1)",
     )
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
     parser.add_argument("--count", type=int, help="for queues, consume, sqs and http")

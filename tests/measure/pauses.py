@@ -6,17 +6,20 @@ A gap is the time between two of its acknowledgements.
 
 import itertools
 import os
+import random
 import statistics
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from harness import Cluster, Node, wait_for
 
-from chaos import history
+from chaos import history, starvation
 from chaos.workload import Role, Workload, start_client, stop_clients
 from measure.bulk import fill
 
 QUEUE = "probed"
+STARVED_S = 3
 AFTERMATH_S = 3
 CALM_S = 5
 STALL_S = 0.025
@@ -130,3 +133,27 @@ def full_load(lab, options):
     logs = "".join(node.log for node in cluster.nodes)
     takeovers, suspicions = logs.count("took over"), logs.count("is down")
     print(f"in {runs} runs: {takeovers} takeovers; a node was thought down {suspicions} times")
+
+
+def starved(lab, options):
+    """takeovers under load while the owner, and then every process, is starved of CPU"""
+    cluster = prepared(lab, options)
+    load = Workload(cluster).start()
+    run = SimpleNamespace(lab=lab, random=random.Random(0), note=lambda *_: None)
+
+    def count(words):
+        return sum(node.log.count(words) for node in cluster.nodes)
+
+    everything = [*cluster.nodes, *cluster.etcd.members]
+    for what, victims in {"the owner": [cluster.owner(QUEUE)], "everything": everything}.items():
+        takeovers, silences = count("took over"), count("is silent")
+        rounds = options.rounds or 3
+        for _ in range(rounds):
+            with starvation.starved(run, victims):
+                time.sleep(STARVED_S)
+            cluster.wait_healthy()
+        print(
+            f"{what} starved {rounds} times for {STARVED_S} s: {count('took over') - takeovers} "
+            f"takeovers; a node was thought silent {count('is silent') - silences} times"
+        )
+    print(f"no violation in {len(load.finish())} calls")
