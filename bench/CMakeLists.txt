@@ -5,6 +5,9 @@ target_link_libraries(bench_plan PUBLIC shardq_base Threads::Threads PkgConfig::
 add_executable(bench_ceiling load/ceiling.c)
 target_link_libraries(bench_ceiling bench_plan PkgConfig::lmdb)
 
+add_executable(bench_sockets load/sockets.c)
+target_link_libraries(bench_sockets bench_plan)
+
 add_executable(bench_sqs load/sqs.c load/http.c) # for scripts/measure
 target_link_libraries(bench_sqs bench_plan)
 
@@ -16,7 +19,7 @@ target_link_libraries(bench_waiting bench_plan shardq_client)
 
 add_library(bench_driver STATIC load/driver.c)
 target_link_libraries(bench_driver PUBLIC bench_plan)
-add_custom_target(bench_programs DEPENDS bench_ceiling)
+add_custom_target(bench_programs DEPENDS bench_ceiling bench_sockets)
 
 function(bench_peer name library)
   pkg_check_modules(${name} QUIET IMPORTED_TARGET ${library})

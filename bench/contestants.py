@@ -46,6 +46,7 @@ REDIS = System(
     "Redis", servers.start_redis, "redis-server", "bench_redis", standalone=True, clustered=False
 )
 LMDB = System("LMDB", load_program="bench_ceiling", standalone=True)
+TCP = System("TCP", load_program="bench_sockets", standalone=True)
 
 
 @dataclass(frozen=True)
@@ -212,6 +213,13 @@ CONTESTANTS = {
         ),
         Contestant(
             "ceiling", "an LMDB writer for each replica, no network", LMDB, FILL, play_ceiling
+        ),
+        Contestant(
+            "sockets",
+            "loopback TCP alone: no storage, replicas or protocol",
+            TCP,
+            ("fill-drain", "connections"),
+            play_ceiling,
         ),
     )
 }

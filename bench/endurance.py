@@ -91,6 +91,7 @@ def restart_cold(nodes: list[Any]) -> float:
     for node in nodes:
         node.start()
     wait_for(lambda: healthy(nodes[0]), "health after the restart")
+    evict(nodes)  # what the audits of the start have read
     return disk_rate
 
 

@@ -129,11 +129,11 @@ def test_missing_and_old_peers_come_with_a_remedy(bench, tmp_path):
 
 def test_a_comparison_writes_a_table_json_and_a_chart(bench, tmp_path):
     done = bench(
-        *("--systems=shardq,Shardq-CLI,ceiling", "--nodes=1", "--sizes=100", "--repeats=2"),
+        *("--systems=shardq,Shardq-CLI,ceiling,sockets", "--nodes=1", "--sizes=100", "--repeats=2"),
         *("--count=40", "--connections=4", "--keys=5"),
     )
     rows = json.loads((tmp_path / "compare.json").read_text())["rows"]
-    assert len(rows) == 6 * 2 + 2 + 1
+    assert len(rows) == 6 * 2 + 2 + 1 + 2
     assert {(row["runs"], row["messages"]) for row in rows} == {(2, 40)}
     assert done.stdout == (tmp_path / "compare.md").read_text()
     assert ">shardq-cli<" in (tmp_path / "compare.svg").read_text()
