@@ -1,6 +1,5 @@
 """The runs of shardq alone. Each gives the rows of one table. Heap means anonymous memory."""
 
-import os
 import random
 import threading
 import time
@@ -11,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.lab import wait_for
+from bench.lab import evict, wait_for
 from bench.lines import LineQueue
 from bench.race import say
 from bench.servers import addresses_of
@@ -55,14 +54,6 @@ def sampling_heap(nodes: list[Any]) -> Iterator[list[float]]:
 
 def files_of(node: Any) -> list[Path]:
     return [path for path in node.data.rglob("*") if path.is_file()]
-
-
-def evict(nodes: list[Any]) -> None:
-    """Drops their files from the page cache, which keeps pages that are dirty or mapped."""
-    os.sync()
-    for path in (path for node in nodes for path in files_of(node)):
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def plain_read_rate(node: Any) -> float:

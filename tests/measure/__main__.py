@@ -52,6 +52,9 @@ def parse():
     parser.add_argument(
         "--scale", type=float, default=1, help="multiplies the sizes from sqs on (default 1)"
     )
+    parser.add_argument(
+        "--cold", action="store_true", help="dedup drains from an emptied page cache"
+    )
     parser.add_argument("--due-in", type=float, help="for delayed (default 95, at scale 1)")
     parser.add_argument(
         "--delay-ms", type=float, default=50, help="for mirror, each way (default 50)"

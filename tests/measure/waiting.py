@@ -3,6 +3,7 @@
 import time
 
 from harness import wait_for
+from harness.node import evict
 
 from measure.bulk import mebibytes
 from measure.stage import LONGEST_S, QUEUE, Stage, scaled
@@ -43,6 +44,8 @@ def dedup(lab, options):
     if count // 10 > 2 * MESSAGES_IN_FLIGHT:
         print(f"  over the last tenth: {report['last_tenth_per_second']:,} enqueues a second")
     count += stage.fill_steadily(options, uuid_seed=2)
+    if options.cold:
+        evict(stage.cluster.nodes)
     stage.move("drain the messages, and keep their ids", "drain", count)
     print_disk(stage)
     stage.pass_fresh()

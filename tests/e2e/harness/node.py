@@ -1,6 +1,7 @@
 """One `shardq serve`, which keeps its ports and data folder from start to start."""
 
 import http.client
+import os
 import shutil
 import signal
 
@@ -90,3 +91,11 @@ class Node(Process, Client):
     def disk_bytes(self):
         """The sizes of its files, without the room that is reserved past their ends."""
         return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
+
+
+def evict(nodes):
+    """Drops their files from the page cache, which keeps pages that are dirty or mapped."""
+    os.sync()
+    for path in (path for node in nodes for path in node.data.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
