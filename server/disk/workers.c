@@ -100,6 +100,14 @@ static bool run_transaction(const struct job_queue *queue, struct job_list jobs,
     return txn.wrote ? commit_timed(queue->workers, &txn, problem) : lmdb_txn_end(&txn, problem);
 }
 
+static void schedule_fold(struct job_queue *queue)
+{
+    if (!lmdb_store_needs_fold(queue->workers->store))
+        queue->fold_at_ms = 0;
+    else if (!queue->fold_at_ms)
+        queue->fold_at_ms = clock_ms(CLOCK_MONOTONIC) + FOLD_AFTER_MS;
+}
+
 static bool is_time_to_fold(const struct job_queue *queue)
 {
     return queue->fold_at_ms &&
@@ -148,10 +156,8 @@ static void *work(void *argument)
         struct lmdb_problem problem;
         bool succeeded = turn == TURN_FOLD ? lmdb_store_fold(workers->store, &problem)
                                            : run_transaction(queue, jobs, &problem);
-        if (!queue->writes || !lmdb_store_needs_fold(workers->store))
-            queue->fold_at_ms = 0;
-        else if (!queue->fold_at_ms)
-            queue->fold_at_ms = clock_ms(CLOCK_MONOTONIC) + FOLD_AFTER_MS;
+        if (queue->writes)
+            schedule_fold(queue);
 
         pthread_mutex_lock(&workers->lock);
         if (!succeeded && !workers->failed)

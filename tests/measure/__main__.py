@@ -45,7 +45,7 @@ def parse():
     parser.add_argument(
         "--rounds",
         type=int,
-        help="of failover, starved, consume and loop-pauses (default 3), and of sqs and http (default 1)",
+        help="of sqs and http (default 1), and of the others that repeat (default 3)",
     )
     parser.add_argument("--seconds", type=int, default=60, help="of full load (default 60)")
     parser.add_argument("--count", type=int, help="for queues, consume, sqs and http")

@@ -89,8 +89,10 @@ class Node(Process, Client):
         shutil.rmtree(self.data, ignore_errors=True)
 
     def disk_bytes(self):
-        """The sizes of its files, without the room that is reserved past their ends."""
-        return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
+        """The sizes of its files, without the room that is reserved past their ends, and without
+        the write-ahead file, whose size is fixed."""
+        files = (path for path in self.data.rglob("*") if path.is_file() and path.name != "wal")
+        return sum(path.stat().st_size for path in files)
 
 
 def evict(nodes):

@@ -7,7 +7,6 @@ import random
 import pytest
 from harness import Node, wait_for
 
-from chaos.workload import Role, start_client
 from disks import starved
 from disks.damage import Damage
 from disks.killing import kill
