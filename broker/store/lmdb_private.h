@@ -26,6 +26,7 @@ struct lmdb_store {
     uint64_t page_bytes;
     uint64_t map_bytes;
     bool map_is_limited;
+    bool was_unwitnessed;
     void *map; /* NULL if its place is not known */
 
     /* Only the writing thread uses these. */

@@ -142,7 +142,7 @@ static bool load_whole_wal(struct lmdb_store *store, struct lmdb_witness then,
 {
     enum wal_finding finding = load_wal(store);
     if (finding == WAL_UNREADABLE)
-        return lmdb_problem_error(problem, "reading its write-ahead file", errno);
+        return lmdb_problem_error(problem, "reading " WAL_FILE, errno);
     if (finding == WAL_AHEAD)
         return lmdb_problem_damage(problem,
                                    LMDB_DATA_FILE " has gone back to commit %" PRIu64
@@ -150,9 +150,12 @@ static bool load_whole_wal(struct lmdb_store *store, struct lmdb_witness then,
                                    store->wal.base);
     if (finding == WAL_HOLED ||
         (then.commit == store->wal.base && then.wal_commits > store->wal.commits))
-        return lmdb_problem_damage(problem,
-                                   "the write-ahead file has lost commits after its first %" PRIu32,
-                                   store->wal.commits);
+        return lmdb_problem_damage(
+            problem,
+            "its write-ahead file, " WAL_FILE
+            ", is missing or damaged, and may have lost acknowledged commits (%" PRIu32
+            " can be read)",
+            store->wal.commits);
     return true;
 }
 
@@ -183,19 +186,29 @@ static bool open_against_witness(struct lmdb_store *store, const char *directory
     return opened && load_whole_wal(store, then, problem);
 }
 
-/* A store without a witness is taken as it is, with as much of its write-ahead file as is whole. */
+/* A store without a witness is taken as it is, with as much of its write-ahead file as is whole. A
+ * damaged one is kept under another name, since its later commits may be worth salvaging. */
 static bool start_witness(struct lmdb_store *store, int folder, struct lmdb_problem *problem)
 {
-    if (load_wal(store) == WAL_UNREADABLE)
-        return lmdb_problem_error(problem, "reading its write-ahead file", errno);
+    enum wal_finding finding = load_wal(store);
+    if (finding == WAL_UNREADABLE)
+        return lmdb_problem_error(problem, "reading " WAL_FILE, errno);
+    store->was_unwitnessed = store->wal.base > 0;
     if (!lmdb_store_restamp(store, problem))
         return false;
-    if (unlinkat(folder, WAL_FILE, 0) ? errno != ENOENT : fsync(folder))
-        return lmdb_problem_error(problem, "deleting its write-ahead file", errno);
+    int failed = finding == WAL_SOUND ? unlinkat(folder, WAL_FILE, 0)
+                                      : renameat(folder, WAL_FILE, folder, WAL_FILE ".damaged");
+    if (failed ? errno != ENOENT : fsync(folder))
+        return lmdb_problem_error(problem, "taking " WAL_FILE " out of use", errno);
     store->witness_file = openat(folder, LMDB_WITNESS_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (store->witness_file < 0 || lmdb_store_committed(store) || fsync(store->witness_file))
         return lmdb_problem_error(problem, "making the witness", errno);
     return true;
+}
+
+bool lmdb_store_was_unwitnessed(const struct lmdb_store *store)
+{
+    return store->was_unwitnessed;
 }
 
 static bool open_files(struct lmdb_store *store, const char *directory, int folder,

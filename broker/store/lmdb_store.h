@@ -33,6 +33,9 @@ bool lmdb_store_check_format(const char *directory, struct lmdb_problem *problem
 struct lmdb_store *lmdb_store_open(const char *directory, struct lmdb_problem *problem);
 void lmdb_store_close(struct lmdb_store *store);
 
+/* Whether it had commits but no witness when it was opened, and so was taken as it is. */
+bool lmdb_store_was_unwitnessed(const struct lmdb_store *store);
+
 /* Lets the store use its write-ahead file, which a shardq of format 1 would overlook. Any thread
  * may call it. */
 void lmdb_store_allow_wal(struct lmdb_store *store);

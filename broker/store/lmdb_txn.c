@@ -215,7 +215,7 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
         .touched_bytes = FAULT_BYTES,
     };
     if (writes && !prepare_wal(store))
-        return lmdb_problem_error(problem, "making its write-ahead file", errno);
+        return lmdb_problem_error(problem, "making " WAL_FILE, errno);
     pthread_mutex_lock(&store->overlay_lock);
     overlay_copy(&txn->overlay, &store->overlay);
     txn->overlay_base = store->overlay_base;

@@ -1,6 +1,7 @@
 #include "server/disk/compaction.h"
 
 #include "server/disk/folder.h"
+#include "server/disk/opening.h"
 #include "server/disk/scrubber.h"
 #include "server/log.h"
 
@@ -39,6 +40,8 @@ static struct lmdb_store *open_sound(const struct folder *folder)
     struct lmdb_problem problem;
     char *path = folder_path(folder, FOLDER_STORE);
     struct lmdb_store *store = lmdb_store_open(path, &problem);
+    if (store)
+        opening_warn_if_unwitnessed(folder, store);
     if (!store || !scrub_structure(store, &problem)) {
         log_event(NODE_ERROR, "cannot compact %s: %s.%s", path, problem.text, remedy(&problem));
         lmdb_store_close(store);

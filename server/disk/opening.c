@@ -23,19 +23,33 @@ void opening_log_problem(const struct folder *folder, const struct lmdb_problem 
                   problem->text);
     else if (!problem->damage)
         log_event(NODE_ERROR,
-                  "cannot use the store in %s/" FOLDER_STORE ": %s. Check the disk and its free "
-                  "space, then start the node again. Nothing that was acknowledged is affected.",
+                  "cannot use the store in %s/" FOLDER_STORE ": %s. Check the disk, its free "
+                  "space and who owns the files, then start the node again. Nothing that was "
+                  "acknowledged is affected.",
                   folder->path, problem->text);
     else if (!folder->standalone)
         log_event(NODE_ERROR, "the store in %s/" FOLDER_STORE " is damaged: %s", folder->path,
                   problem->text);
     else
-        log_event(NODE_ERROR,
-                  "the store in %s/" FOLDER_STORE " is damaged: %s. A standalone node has no other "
-                  "copy, so nothing was discarded. Restore the data folder from a backup. Or copy "
-                  "it, delete " FOLDER_STORE "/" LMDB_WITNESS_FILE " to accept the store as it is, "
-                  "and move what can still be read to a new node.",
-                  folder->path, problem->text);
+        log_event(
+            NODE_ERROR,
+            "the store in %s/" FOLDER_STORE " is damaged: %s. A standalone node has no other "
+            "copy, so nothing was discarded. Put back any file that was moved, or restore the "
+            "node from a backup. Or copy the data folder, delete " FOLDER_STORE
+            "/" LMDB_WITNESS_FILE " in the copy to accept the store as it is, and move what can "
+            "still be read there to a new node.",
+            folder->path, problem->text);
+}
+
+void opening_warn_if_unwitnessed(const struct folder *folder, const struct lmdb_store *store)
+{
+    if (lmdb_store_was_unwitnessed(store))
+        log_event(
+            NODE_WARNING,
+            "the store in %s/" FOLDER_STORE " had no witness, so it is taken as it is. If it "
+            "has lost commits, their messages are gone, their seq_ids may be given out again, "
+            "and messages that they acked may come back.",
+            folder->path);
 }
 
 static bool fail_with(const struct folder *folder, const struct lmdb_problem *problem)
@@ -105,6 +119,8 @@ static struct opened_store open_and_identify(const struct folder *folder,
     char *path = folder_path(folder, FOLDER_STORE);
     struct opened_store opened = {.store = lmdb_store_open(path, problem)};
     free(path);
+    if (opened.store)
+        opening_warn_if_unwitnessed(folder, opened.store);
     if (identify(folder, &opened, problem))
         return opened;
     lmdb_store_close(opened.store);

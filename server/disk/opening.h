@@ -27,3 +27,4 @@ struct opened_store opening_get_store(const struct folder *folder, enum restart_
 
 /* Logs a problem that the store has, and what is to be done about it. */
 void opening_log_problem(const struct folder *folder, const struct lmdb_problem *problem);
+void opening_warn_if_unwitnessed(const struct folder *folder, const struct lmdb_store *store);

@@ -167,6 +167,7 @@ class Damage:
         return sum(node.log.count("is damaged: ") for node in self.nodes)
 
     def _edit(self, victim, edit):
+        wait_for(lambda: any(blocks(data_file(victim).read_bytes())), "a fold into its new store")
         # Blocks can be found only in a file that stands still.
         ends = [victim.kill, victim.stop] + [lambda: None] * (edit is not flip_in_blocks)
         self.random.choice(ends)()

@@ -126,7 +126,7 @@ def test_a_returned_broker_catches_up(cluster):
     cluster.wait_status(lambda status: status["under_replicated"], "shards short of replicas")
     away.start()
     assert cluster.wait_healthy()["under_replicated"] == 0
-    assert away.disk_bytes() > backlog.bytes
+    wait_for(lambda: away.disk_bytes() > backlog.bytes, "its last writes to be folded")
     cluster["n2"].kill()
     backlog.drain(cluster)
 

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import Backlog, Cluster
+from harness import Backlog, Cluster, wait_for
 
 from chaos.workload import Workload
 
@@ -17,7 +17,7 @@ def test_a_dead_broker_is_replaced_by_a_spare(lab):
     cluster["n1"].kill()
     cluster.wait_healthy()
     assert all(replicas == {"n2", "n3", "n4"} for replicas in cluster.placement())
-    assert all(node.disk_bytes() > backlog.bytes for node in cluster.others())
+    wait_for(lambda: all(node.disk_bytes() > backlog.bytes for node in cluster.others()), "copies")
     cluster["n2"].kill()
     backlog.drain(cluster)
 

@@ -134,6 +134,7 @@ def test_a_standalone_node_can_be_told_to_accept_an_undone_commit(node):
     node.launch().finish(status=1)
     os.remove(node.data / "store" / "witness")
     assert node.start().run("dequeue", "q", "--all").lines[: len(BODIES)] == BODIES
+    assert node.log.count("had no witness") == 1
 
 
 def test_a_standalone_node_says_so_when_lmdb_crashes_on_its_store(node):
@@ -239,7 +240,7 @@ def test_a_standalone_node_refuses_a_write_ahead_file_that_has_lost_a_commit(nod
     intact = wal.read_bytes()
     wal.write_bytes(intact.replace(sent[-1].encode(), sent[-1].upper().encode()))
     node.launch().finish(status=1)
-    assert "the write-ahead file has lost commits" in node.log and "backup" in node.log
+    assert "wal, is missing or damaged" in node.log and "backup" in node.log
 
     wal.write_bytes(intact)
     node.run("compact", "--data", node.data)

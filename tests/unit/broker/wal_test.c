@@ -239,20 +239,20 @@ START_TEST(a_flipped_bit_or_a_cut_is_no_tear_even_in_the_last_commit_and_after_a
             continue;
         size_t bit = 8 * place * SECTOR_BYTES + random_below(&seed, place % 2 ? 200 : 4096);
         scratch_flip_bit(WAL, bit);
-        assert_damaged("write-ahead file has lost");
+        assert_damaged("is missing or damaged");
         scratch_flip_bit(WAL, bit);
     }
     ck_assert_int_eq(truncate(WAL, (off_t)4 * PAGE_BYTES), 0);
-    assert_damaged("after its first 2");
+    assert_damaged("(2 can be read)");
 }
 
 START_TEST(the_witness_shows_that_the_last_commit_or_the_whole_file_is_gone)
 {
     commit_three();
     clear_sectors(32, 16);
-    assert_damaged("after its first 2");
+    assert_damaged("(2 can be read)");
     ck_assert_int_eq(unlink(WAL), 0);
-    assert_damaged("after its first 0");
+    assert_damaged("(0 can be read)");
 }
 
 /* Makes the first item of the only leaf claim 16 MiB. */
@@ -284,9 +284,10 @@ START_TEST(a_hole_shows_without_the_witness_and_is_accepted_once_that_is_deleted
     commit_three();
     set_witness_back();
     clear_sectors(16, 16);
-    assert_damaged("after its first 1");
+    assert_damaged("(1 can be read)");
     ck_assert_int_eq(unlink(WITNESS), 0);
     reopen();
+    ck_assert(lmdb_store_was_unwitnessed(store) && access(WAL ".damaged", F_OK) == 0);
     reopen();
     ck_assert_int_eq(last_key(), 1);
 }
