@@ -234,21 +234,25 @@ START_TEST(a_snapshot_holds_nothing_of_an_uncommitted_enqueue)
     rig_destroy(rig);
 }
 
+/* The leases make a snapshot several entries long, and the sessions bring one about. The takeover
+ * comes after any number of the batches that follow have committed. */
 START_TEST(a_snapshot_counts_only_once_it_is_whole)
 {
-    struct rig *rig = plain_rig();
-    rig_enqueue(rig, "a b");
-    rig_dequeue(rig, 1);
+    Wire__Settings settings = WIRE__SETTINGS__INIT;
+    settings.unordered = true;
+    struct rig *rig = rig_create("q", settings);
+    for (int i = 0; i < 60; i++) {
+        rig_enqueue(rig, "a");
+        rig_receive(rig, 1);
+    }
     Wire__OpenSession open = WIRE__OPEN_SESSION__INIT;
-    for (int i = 0; i < 40; i++)
-        rig_do(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
-    for (int i = 0; i < 60; i++)
+    for (int i = 0; i < 120; i++)
         rig_send(rig, rig_request(rig, WIRE__REQUEST__OP_OPEN_SESSION, &open));
     struct log *journal = &rig->ledger.journal;
-    for (int batches = 0; batches < _i;)
+    for (int batches = 0; batches < 2 * _i;)
         batches += journal->entries.items[journal->commit++].ends_batch;
     rig_take_over(rig);
-    ck_assert_str_eq(rig_peek(rig), "b");
+    ck_assert_uint_eq(rig_describe(rig)->groups[0]->leased, 60);
     rig_destroy(rig);
 }
 
