@@ -83,9 +83,10 @@ struct peers {
     bool report_urgent; /* the next heartbeats must not wait for their time */
 };
 
-#define EACH_PEER(each, peers)                                                               \
-    for (struct peer **each##_at = (peers)->all.items, *(each);                              \
-         each##_at < (peers)->all.items + (peers)->all.count && ((each) = *each##_at, true); \
+#define EACH_PEER(each, peers)                                               \
+    for (struct peer **each##_at = (peers)->all.items, *(each);              \
+         each##_at && each##_at < (peers)->all.items + (peers)->all.count && \
+         ((each) = *each##_at, true);                                        \
          each##_at++)
 
 #define PEER_OF(its_link) OWNER_OF(its_link, struct peer, link)

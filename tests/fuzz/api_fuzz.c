@@ -126,6 +126,8 @@ static void run(struct http_rig *rig, struct arena *arena, struct slice text,
 void fuzz_one(struct slice input)
 {
     struct http_rig *rig = http_rig_create();
+    /* A change that meets a starting node is tried again, and then any refusal is "unknown". */
+    http_rig_pass(rig, 100);
     struct arena arena = {0};
     struct slice receipt = {0};
     struct http_header header = {"", ""};

@@ -20,8 +20,12 @@ static void check_patterns(const struct access_key *key, struct slice queue)
 {
     char *name = memory_must(strndup((const char *)queue.data, queue.size));
     unsigned expected = 0;
-    VECTOR_EACH (grant, &key->grants)
-        expected |= fnmatch(grant->pattern, name, 0) == 0 ? grant->rights : 0;
+    VECTOR_EACH (grant, &key->grants) {
+        /* A right in some groups lets its holder only look at the queue as a whole. */
+        bool every_group = !*grant->group || strcmp(grant->group, "*") == 0;
+        if (fnmatch(grant->pattern, name, 0) == 0)
+            expected |= every_group ? grant->rights : ACCESS_MONITOR;
+    }
     for (unsigned right = ACCESS_MONITOR; right <= ACCESS_ADMIN; right <<= 1)
         INVARIANT(access_allows(key, right, queue) == ((expected & right) != 0));
     free(name);
