@@ -126,7 +126,7 @@ def play_peer(trial: Trial) -> Phases:
 
 def play_kafka(trial: Trial) -> Phases:
     assert trial.server
-    window = 4 * max(1, KAFKA_BATCH_BYTES // (trial.case.size + KAFKA_RECORD_BYTES))
+    window = 5 * max(1, KAFKA_BATCH_BYTES // (trial.case.size + KAFKA_RECORD_BYTES))
     phases = run_load_program(
         trial, {"host": LOOPBACK, "port": trial.server.port, "window": window}
     )
@@ -186,7 +186,7 @@ CONTESTANTS = {
         ),
         Contestant(
             "shardq-kafka",
-            "the Kafka port, by librdkafka: idempotent, four batches of 1 MB in flight",
+            "the Kafka port, by librdkafka: idempotent, five batches of 1 MB in flight",
             SHARDQ_KAFKA,
             FILL,
             play_kafka,

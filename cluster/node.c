@@ -248,8 +248,7 @@ void node_disk_done(struct node *node, struct instant now, struct broker_job *jo
     if (job->connection == LOOPBACK) {
         struct slice message = frame_message(job->reply);
         struct payload *payload = memory_must(frame_into_payload(job->reply));
-        take_peer_reply(node, node->peers.self, message,
-                        message.size >= FRAME_LARGE_BYTES ? payload : NULL);
+        take_peer_reply(node, node->peers.self, message, payload_if_large(payload));
         payload_release(payload);
     } else {
         node->env.io.send(node->env.io.context, job->connection, job->reply);

@@ -57,5 +57,11 @@ static inline struct payload *frame_into_payload(struct frame *frame)
     return payload_adopt(&(struct buffer){(uint8_t *)frame, size, size});
 }
 
+/* NULL for a frame's payload that is cheaper to copy from than to share. */
+static inline struct payload *payload_if_large(struct payload *payload)
+{
+    return payload->bytes.size >= FRAME_LARGE_BYTES ? payload : NULL;
+}
+
 /* The length of the message that follows these FRAME_PREFIX_BYTES. */
 size_t frame_message_size(const uint8_t *prefix);

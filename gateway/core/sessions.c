@@ -178,9 +178,12 @@ static void deliver_to_session(struct pipe *pipe, uint64_t now_ms)
     if (session && (pipe->to_session.count || pipe->closed_by_node))
         session->step_at_ms = 0;
     VECTOR_EACH (frame, &pipe->to_session) {
+        struct slice message = frame_message(*frame);
+        struct payload *payload = memory_must(frame_into_payload(*frame));
         if (pipe->session)
-            client_session_frame(session->client, now_ms, pipe->id, frame_message(*frame), NULL);
-        free(*frame);
+            client_session_frame(session->client, now_ms, pipe->id, message,
+                                 payload_if_large(payload));
+        payload_release(payload);
     }
     pipe->to_session.count = 0;
     if (pipe->session && pipe->closed_by_node) {
@@ -207,9 +210,11 @@ static bool deliver_to_node(struct session_pool *pool, struct pipe *pipe, struct
     free(pipe->key_id);
     pipe->key_id = NULL;
     VECTOR_EACH (frame, &pipe->to_node) {
+        struct slice message = frame_message(*frame);
+        struct payload *payload = memory_must(frame_into_payload(*frame));
         if (!pipe->closed_by_node)
-            node_frame(pool->node, now, pipe->id, frame_message(*frame), NULL);
-        free(*frame);
+            node_frame(pool->node, now, pipe->id, message, payload_if_large(payload));
+        payload_release(payload);
     }
     pipe->to_node.count = 0;
     if (pipe->session)
