@@ -11,7 +11,7 @@
 
 enum {
     TIMEOUT_MS = PLAN_TIMEOUT_SECONDS * 1000,
-    BATCHES_PER_WINDOW = 4,
+    BATCHES_PER_WINDOW = 5,
     SEND_MESSAGES = 256,
     READ_MESSAGES = 1024,
     KEPT_FREE_BYTES = 32 << 20,
@@ -113,7 +113,7 @@ struct sender *sender_open(struct queue *queue, bool prompt)
     set(conf, "enable.idempotence", "true");
     set(conf, "linger.ms", prompt ? "0" : "1000");
     /* librdkafka spins while it has a batch that is ready and five in flight, so the window is cut
-     * into fewer, and none is sent before it is full. */
+     * into just five, and none is sent before it is full. */
     char batch[24];
     snprintf(batch, sizeof(batch), "%ju", MAX(queue->plan->window / BATCHES_PER_WINDOW, 1));
     set(conf, "batch.num.messages", batch);
