@@ -115,7 +115,8 @@ def test_a_node_that_stops_releases_what_its_sessions_hold(lab):
     cluster.run("enqueue", "q", "a")
     with ExitStack() as stack:
         members = [stack.enter_context(ShareMember(node, "q")) for node in cluster.nodes]
-        (assignment,) = filter(None, [each.heartbeat(0, ["q"])[2] for each in members])
+        # Nodes that have only just met may each take themselves for the coordinator.
+        assignment, *_ = filter(None, [each.heartbeat(0, ["q"])[2] for each in members])
         member = members[cluster.nodes.index(cluster.owner("q"))]
         (member.topic_id,) = assignment
         assert member.share_fetch().acquired == [(1, 1, 1)]

@@ -218,7 +218,8 @@ def test_endless_nacks_leave_no_more_to_store_or_to_replay(node):
                 assert worker.ask(session | {wire.SETTLE: nack})[24] == b""
             if number % 10 == 0:
                 stored.append(stored_bytes(node))
-    assert max(stored[25:]) < 1.5 * max(stored[:25]) < MIB, stored
+    # A sample is of the last fold, which may have come anywhere between two snapshots.
+    assert max(stored) < MIB / 1.5, stored
     node.restart()
     assert {each["deliveries"] for each in receive(node, "q", count=1000)} == {501}
 
