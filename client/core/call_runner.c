@@ -170,6 +170,19 @@ static bool queue_is_known(const struct client_call *call)
            call->asked.request->partition - remote->id < remote->partition_count;
 }
 
+/* Another call, such as a plain look-up, may find the queue while an enqueue is still looking for
+ * it. The enqueues behind that one must not overtake it then. */
+static bool follows_one_that_looks(const struct client_call *call)
+{
+    if (!call->remote->looking || !operation_of(call_op(call))->appends)
+        return false;
+    for (const struct client_call *other = call->session->calls; other != call; other = other->next)
+        if (other->remote == call->remote && other->state == CALL_LOOKING_UP &&
+            operation_of(call_op(other))->appends)
+            return true;
+    return false;
+}
+
 static void resolve(struct client_call *call)
 {
     struct remote_queue *remote = call->remote;
@@ -180,7 +193,7 @@ static void resolve(struct client_call *call)
             look_up(call);
     } else if (call->changed && call->result.queue_id != remote->id) {
         finish(call); /* the queue that was changed has been deleted since */
-    } else {
+    } else if (!follows_one_that_looks(call)) {
         remote->users++;
         call->using_partitions = true;
         call->result.queue_id = remote->id;

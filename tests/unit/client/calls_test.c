@@ -289,6 +289,23 @@ START_TEST(a_receipt_of_another_queue_is_stale_and_is_never_sent)
 }
 END_TEST
 
+START_TEST(no_enqueue_overtakes_one_that_is_still_looking_for_the_queue)
+{
+    struct script *script = script_start(1);
+    script->holds_lookups = true;
+    start_enqueue(script, "a");
+    start_enqueue(script, "b");
+    const struct sent *slow = EXPECT(script, LOOKUP, 100);
+    Wire__Lookup lookup = WIRE__LOOKUP__INIT;
+    lookup.name = (ProtobufCBinaryData){1, (uint8_t *)"q"};
+    start_request(script, REQUEST(LOOKUP, lookup, &lookup));
+    reply_queue(script, EXPECT(script, LOOKUP, 100));
+    script_run(script, 10);
+    reply_queue(script, slow);
+    ck_assert_int_eq(EXPECT(script, ENQUEUE, 100)->request->enqueue->keys.data[0], 'a');
+    script_end(script);
+}
+
 START_TEST(receipts_survive_as_text_and_other_text_is_refused)
 {
     shardq_receipt receipt = {UINT64_MAX, UINT64_MAX - 1, UINT64_MAX - 2, UINT32_MAX}, parsed;
@@ -322,5 +339,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, an_update_finishes_once_every_owner_has_its_version);
     tcase_add_test(tests, a_delete_survives_a_lost_answer_and_waits_for_the_owner);
     tcase_add_test(tests, a_receipt_of_another_queue_is_stale_and_is_never_sent);
+    tcase_add_test(tests, no_enqueue_overtakes_one_that_is_still_looking_for_the_queue);
     tcase_add_test(tests, receipts_survive_as_text_and_other_text_is_refused);
 }

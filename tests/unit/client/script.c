@@ -137,8 +137,9 @@ static bool answer_routine(struct script *script, const struct sent *sent)
         return true;
     case WIRE__REQUEST__OP_LOOKUP:
         script->lookups++;
-        deliver_queue(script, sent);
-        return true;
+        if (!script->holds_lookups)
+            deliver_queue(script, sent);
+        return !script->holds_lookups;
     case WIRE__REQUEST__OP_OPEN_SESSION:
         deliver(script, sent, RESPONSE(SESSION, session, ++script->last_session));
         return true;

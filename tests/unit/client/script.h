@@ -39,6 +39,8 @@ struct script {
     uint32_t partitions;
     int owner;
 
+    bool holds_lookups; /* the test answers them itself */
+
     uint64_t last_session;
     unsigned lookups, pings, closed_sessions;
     struct sent sent[SCRIPT_MOST_REQUESTS];
