@@ -1,11 +1,12 @@
 /* What the files of the LMDB store share.
  *
- *   lmdb_store.c    opens a store
- *   lmdb_txn.c      transactions, which see the tree through the overlay, and commit to either
- *   lmdb_tree.c     finding and writing items in LMDB's own tree
- *   lmdb_pages.c    checks on LMDB's pages
- *   lmdb_space.c    the store's use of the disk and of memory
- *   lmdb_problem.c  wording what went wrong
+ *   lmdb_store.c       opens a store
+ *   lmdb_txn.c         transactions, which see the tree through the overlay, and commit to either
+ *   lmdb_tree.c        finding and writing items in LMDB's own tree
+ *   lmdb_read_ahead.c  having the kernel read large values before they are touched
+ *   lmdb_pages.c       checks on LMDB's pages
+ *   lmdb_space.c       the store's use of the disk and of memory
+ *   lmdb_problem.c     wording what went wrong
  */
 #pragma once
 
@@ -47,6 +48,7 @@ struct lmdb_store {
     _Atomic size_t last_page;
     _Atomic uint64_t commits_begun; /* since the store was opened */
     _Atomic uint64_t touched_bytes; /* of the map, roughly, since its pages were released */
+    _Atomic uint32_t wary_calls;    /* see lmdb_read_ahead.c */
 };
 
 void lmdb_activity_set(enum lmdb_activity now);
@@ -81,8 +83,11 @@ int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write);
 
 /* Has the kernel read the first `bytes_each` of the large values from `first` on, without waiting.
  * It stops after `last`, unless that is empty, or once that comes to `most_bytes`. */
-void lmdb_tree_read_ahead(const struct lmdb_txn *txn, struct slice first, struct slice last,
-                          size_t bytes_each, size_t most_bytes);
+void lmdb_read_values_ahead(struct store_txn *items, struct slice first, struct slice last,
+                            size_t bytes_each, size_t most_bytes);
+/* The same for the first page of the item, which a writer is about to touch, and of those after it.
+ */
+void lmdb_read_headers_ahead(struct lmdb_txn *txn, struct store_item item);
 
 /* The key under which every commit writes its own id. */
 struct slice lmdb_stamp_key(void);

@@ -71,6 +71,22 @@ struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directo
  * cache. A store that is in use does this by itself. */
 void lmdb_store_release_pages(struct lmdb_store *store);
 
+enum {
+    LMDB_HEADERS_AHEAD = 64
+};
+
+/* A stretch of the data file. */
+struct lmdb_extent {
+    uint64_t start, end;
+};
+
+/* The first pages of large values that a writer has last had the kernel read. */
+struct lmdb_headers_ahead {
+    struct lmdb_extent extents[LMDB_HEADERS_AHEAD];
+    size_t count;
+    size_t met; /* how far among them it has come */
+};
+
 struct lmdb_txn {
     struct store_txn items;
 
@@ -78,7 +94,7 @@ struct lmdb_txn {
     struct lmdb_store *store;
     struct MDB_txn *handle;
     size_t touched_bytes;
-    size_t removals;
+    struct lmdb_headers_ahead headers_ahead;
     bool writes;
     bool wrote;
     bool direct;       /* it has folded its overlay, and writes to the tree */

@@ -1,13 +1,7 @@
-/* Finding and writing items in LMDB's own tree, and reading them ahead. */
+/* Finding and writing items in LMDB's own tree. */
 #include "broker/store/lmdb_private.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
-
-enum {
-    MOST_ITEMS_AHEAD = 320
-};
 
 static _Thread_local volatile sig_atomic_t activity;
 
@@ -93,54 +87,4 @@ int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write)
                               : mdb_put(txn->handle, txn->store->database, &key, &value, 0);
     lmdb_activity_set(LMDB_READING);
     return error;
-}
-
-struct extent {
-    uint64_t start;
-    uint64_t end;
-};
-
-/* Asking for what is in the kernel's cache still costs a look-up for each page. */
-static bool ends_in_cache(const struct lmdb_store *store, struct extent extent)
-{
-    unsigned char resident = 0;
-    mincore((uint8_t *)store->map + extent.end - store->page_bytes, 1, &resident);
-    return resident & 1;
-}
-
-static void read_extent(const struct lmdb_store *store, struct extent extent)
-{
-    if (extent.end > extent.start && !ends_in_cache(store, extent))
-        posix_fadvise(store->data_file, (off_t)extent.start, (off_t)(extent.end - extent.start),
-                      POSIX_FADV_WILLNEED);
-}
-
-/* LMDB says where a large value is without touching it. A fault on a page that has been asked for
- * in this way reads none of the pages around it. */
-void lmdb_tree_read_ahead(const struct lmdb_txn *txn, struct slice first, struct slice last,
-                          size_t bytes_each, size_t most_bytes)
-{
-    const struct lmdb_store *store = txn->store;
-    MDB_cursor *cursor;
-    if (!store->map || mdb_cursor_open(txn->handle, store->database, &cursor))
-        return;
-    struct store_item item;
-    struct extent extent = {0};
-    int error = lmdb_tree_seek(cursor, first, 0, false, &item);
-    for (size_t items = 0, bytes = 0; !error && items < MOST_ITEMS_AHEAD && bytes < most_bytes &&
-                                      (!last.size || key_compare(item.key, last) <= 0);
-         items++, error = lmdb_tree_step(cursor, MDB_NEXT, &item)) {
-        uint64_t offset = (uintptr_t)item.value.data - (uintptr_t)store->map;
-        size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
-        bytes += wanted_bytes;
-        if (offset >= store->file_bytes || item.value.size < store->page_bytes / 2)
-            continue;
-        if (offset - offset % store->page_bytes != extent.end) {
-            read_extent(store, extent);
-            extent.start = offset - offset % store->page_bytes;
-        }
-        extent.end = roundup(offset + wanted_bytes, store->page_bytes);
-    }
-    read_extent(store, extent);
-    mdb_cursor_close(cursor);
 }

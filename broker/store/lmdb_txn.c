@@ -27,10 +27,6 @@ enum {
     MOST_FREED_BYTES =
         16 << 20, /* the pages that the overlay frees are not reused until its fold */
     WORTH_A_COMMIT_BYTES = 256 << 10,
-
-    /* LMDB frees a large value by its first page, so the removal of one reads that page of those
-     * that follow it. The kernel's own read-ahead would bring in the whole values. */
-    REMOVALS_PER_READ_AHEAD = 64,
 };
 
 /* ---- Reading */
@@ -50,6 +46,8 @@ static enum store_result check_found(struct lmdb_txn *txn, int error, const stru
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
     if (!txn->direct && !fits_in_file(txn->store, item->value.size))
         return STORE_FAILED;
+    if (txn->writes)
+        lmdb_read_headers_ahead(txn, *item);
     if (txn->writes && !lmdb_safe_to_free(txn->store, item->value))
         return STORE_FAILED;
     txn->touched_bytes += item->value.size;
@@ -112,12 +110,6 @@ static enum store_result find_beside(struct store_txn *items, struct slice key, 
     return check_found(txn, error, item);
 }
 
-static void read_ahead(struct store_txn *items, struct slice first, struct slice last,
-                       size_t bytes_each, size_t bytes)
-{
-    lmdb_tree_read_ahead((struct lmdb_txn *)items, first, last, bytes_each, bytes);
-}
-
 /* ---- Writing */
 
 /* The overlay's memory stays until the transaction ends, as its caller may have an item there. */
@@ -170,8 +162,6 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
     if (found != STORE_OK || !slice_equal(item.key, key))
         return found == STORE_FAILED ? STORE_FAILED : STORE_NONE;
     txn->overlay.freed_bytes += item.value.size;
-    if (item.value.size > txn->store->page_bytes && txn->removals++ % REMOVALS_PER_READ_AHEAD == 0)
-        lmdb_tree_read_ahead(txn, key, (struct slice){0}, 1, (size_t)2 * REMOVALS_PER_READ_AHEAD);
     return write_item(txn, (struct overlay_write){.key = key, .removes = true});
 }
 
@@ -209,7 +199,8 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
                             struct lmdb_problem *problem)
 {
     *txn = (struct lmdb_txn){
-        .items = {find_ceiling, find_floor, find_beside, read_ahead, put_item, remove_item},
+        .items = {find_ceiling, find_floor, find_beside, lmdb_read_values_ahead, put_item,
+                  remove_item},
         .store = store,
         .writes = writes,
         .touched_bytes = FAULT_BYTES,

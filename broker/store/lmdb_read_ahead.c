@@ -1,0 +1,105 @@
+/* Having the kernel read large values before they are touched.
+ *
+ * LMDB reads by page faults. A fault on a page that is not in the cache waits for all the pages
+ * around it, which mostly belong to other logs. A fault on a page that has been asked for here
+ * reads no others. LMDB says where a large value is without touching it. */
+#include "broker/store/lmdb_private.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+enum {
+    MOST_ITEMS_AHEAD = 320,
+    WARY_CALLS = 64, /* that look at every extent, after one was found to be missing */
+};
+
+/* The pages with the first `bytes` of a value. It is empty unless the value is large. */
+static struct lmdb_extent extent_of(const struct lmdb_store *store, struct slice value,
+                                    size_t bytes)
+{
+    uint64_t offset = (uintptr_t)value.data - (uintptr_t)store->map;
+    if (!store->map || offset >= store->file_bytes || value.size < store->page_bytes / 2)
+        return (struct lmdb_extent){0};
+    return (struct lmdb_extent){offset - offset % store->page_bytes,
+                                roundup(offset + bytes, store->page_bytes)};
+}
+
+static size_t list_extents(const struct lmdb_txn *txn, struct slice first, struct slice last,
+                           size_t bytes_each, size_t most_bytes, struct lmdb_extent *extents)
+{
+    MDB_cursor *cursor;
+    if (mdb_cursor_open(txn->handle, txn->store->database, &cursor))
+        return 0;
+    struct store_item item;
+    size_t count = 0;
+    int error = lmdb_tree_seek(cursor, first, 0, false, &item);
+    for (size_t items = 0, bytes = 0; !error && items < MOST_ITEMS_AHEAD && bytes < most_bytes &&
+                                      (!last.size || key_compare(item.key, last) <= 0);
+         items++, error = lmdb_tree_step(cursor, MDB_NEXT, &item)) {
+        size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
+        bytes += MAX(wanted_bytes, 1);
+        struct lmdb_extent extent = extent_of(txn->store, item.value, wanted_bytes);
+        if (count && extent.start == extents[count - 1].end)
+            extents[count - 1].end = extent.end;
+        else if (extent.end)
+            extents[count++] = extent;
+    }
+    mdb_cursor_close(cursor);
+    return count;
+}
+
+/* Asking for what is in the kernel's cache would cost a look-up for each page. */
+static bool ends_in_cache(const struct lmdb_store *store, struct lmdb_extent extent)
+{
+    unsigned char resident = 0;
+    mincore((uint8_t *)store->map + extent.end - store->page_bytes, 1, &resident);
+    return resident & 1;
+}
+
+/* While all has been in the cache, the first and the last extent stand for those between. Threads
+ * may lose each other's updates of the count, which is only a hint. */
+static void read_extents(struct lmdb_store *store, const struct lmdb_extent *extents, size_t count)
+{
+    uint32_t wary_calls = store->wary_calls;
+    if (!count || (!wary_calls && ends_in_cache(store, extents[0]) &&
+                   (count == 1 || ends_in_cache(store, extents[count - 1]))))
+        return;
+    wary_calls -= wary_calls > 0;
+    for (const struct lmdb_extent *extent = extents; extent < extents + count; extent++) {
+        if (ends_in_cache(store, *extent))
+            continue;
+        posix_fadvise(store->data_file, (off_t)extent->start, (off_t)(extent->end - extent->start),
+                      POSIX_FADV_WILLNEED);
+        wary_calls = WARY_CALLS;
+    }
+    store->wary_calls = wary_calls;
+}
+
+void lmdb_read_values_ahead(struct store_txn *items, struct slice first, struct slice last,
+                            size_t bytes_each, size_t most_bytes)
+{
+    const struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    struct lmdb_extent extents[MOST_ITEMS_AHEAD];
+    read_extents(txn->store, extents,
+                 list_extents(txn, first, last, bytes_each, most_bytes, extents));
+}
+
+/* An append meets one item, and a trim rows of any length. So it asks for twice as many as were met
+ * of the last that it asked for. */
+void lmdb_read_headers_ahead(struct lmdb_txn *txn, struct store_item item)
+{
+    struct lmdb_headers_ahead *ahead = &txn->headers_ahead;
+    struct lmdb_extent header = extent_of(txn->store, item.value, 1);
+    if (!header.end)
+        return;
+    for (size_t i = 0; i < ahead->count; i++) {
+        if (header.start >= ahead->extents[i].start && header.start < ahead->extents[i].end) {
+            ahead->met = MAX(ahead->met, i + 1);
+            return;
+        }
+    }
+    size_t items = MIN(MAX(2 * ahead->met, 1), LMDB_HEADERS_AHEAD);
+    ahead->count = list_extents(txn, item.key, (struct slice){0}, 1, items, ahead->extents);
+    ahead->met = 1;
+    read_extents(txn->store, ahead->extents, ahead->count);
+}
