@@ -1,6 +1,6 @@
 /* shardq's Kafka port, through librdkafka: an idempotent producer with acks=all that sends full
  * batches, and a consumer that fetches from the beginning and commits nothing. */
-#include "base/memory.h"
+#include "base/vector.h"
 #include "bench/load/peer.h"
 
 #include <librdkafka/rdkafka.h>
@@ -13,9 +13,7 @@ enum {
     TIMEOUT_MS = PLAN_TIMEOUT_SECONDS * 1000,
     BATCHES_PER_WINDOW = 5,
     SEND_MESSAGES = 256,
-    READ_MESSAGES = 1024,
     KEPT_FREE_BYTES = 32 << 20,
-    READ_WAIT_MS = 1,
 };
 
 struct queue {
@@ -38,8 +36,9 @@ struct sender {
 
 struct receiver {
     struct client client;
-    rd_kafka_message_t *read[READ_MESSAGES];
-    size_t count, next;
+    struct buffer bodies;
+    VECTOR(size_t) ends; /* of each, in `bodies` */
+    size_t next;
 };
 
 static void must(rd_kafka_resp_err_t error)
@@ -112,8 +111,8 @@ struct sender *sender_open(struct queue *queue, bool prompt)
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     set(conf, "enable.idempotence", "true");
     set(conf, "linger.ms", prompt ? "0" : "1000");
-    /* librdkafka spins while it has a batch that is ready and five in flight, so the window is cut
-     * into just five, and none is sent before it is full. */
+    /* An idempotent librdkafka has only one batch of a partition in flight, so the rest of the
+     * window waits in its queue. None is sent before it is full. */
     char batch[24];
     snprintf(batch, sizeof(batch), "%ju", MAX(queue->plan->window / BATCHES_PER_WINDOW, 1));
     set(conf, "batch.num.messages", batch);
@@ -183,31 +182,33 @@ struct receiver *receiver_open(struct queue *queue)
     return receiver;
 }
 
-static void free_read(struct receiver *receiver)
+static void on_message(rd_kafka_message_t *message, void *context)
 {
-    for (size_t i = 0; i < receiver->count; i++)
-        rd_kafka_message_destroy(receiver->read[i]);
-    receiver->count = receiver->next = 0;
+    struct receiver *receiver = context;
+    must(message->err);
+    buffer_append(&receiver->bodies, message->payload, message->len);
+    VECTOR_PUSH(&receiver->ends, receiver->bodies.size);
 }
 
+/* The callback is librdkafka's fastest way to consume: it takes its queue's lock once for all. */
 struct slice receiver_next(struct receiver *receiver)
 {
-    for (int waited_ms = 0; receiver->next == receiver->count; waited_ms += READ_WAIT_MS) {
-        free_read(receiver);
-        ssize_t count = rd_kafka_consume_batch(receiver->client.topic, 0, READ_WAIT_MS,
-                                               receiver->read, READ_MESSAGES);
-        if (count < 0 || waited_ms > TIMEOUT_MS)
+    while (receiver->next == receiver->ends.count) {
+        receiver->next = receiver->ends.count = receiver->bodies.size = 0;
+        int count =
+            rd_kafka_consume_callback(receiver->client.topic, 0, TIMEOUT_MS, on_message, receiver);
+        if (count <= 0)
             must(count < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR__TIMED_OUT);
-        receiver->count = (size_t)count;
     }
-    const rd_kafka_message_t *message = receiver->read[receiver->next++];
-    must(message->err);
-    return (struct slice){message->payload, message->len};
+    size_t start = receiver->next ? receiver->ends.items[receiver->next - 1] : 0;
+    return (struct slice){receiver->bodies.data + start,
+                          receiver->ends.items[receiver->next++] - start};
 }
 
 void receiver_finish(struct receiver *receiver)
 {
-    free_read(receiver);
+    buffer_free(&receiver->bodies);
+    VECTOR_FREE(&receiver->ends);
     rd_kafka_consume_stop(receiver->client.topic, 0);
     client_close(receiver->client);
     free(receiver);

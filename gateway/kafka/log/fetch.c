@@ -117,15 +117,28 @@ static size_t room_for(const struct fetch *fetch, const struct partition *partit
 
 /* As in Kafka, the first record of a response is sent whatever its size, so that a consumer with a
  * small limit is never stuck. */
+static size_t write_records(const struct fetch *fetch, struct partition *partition,
+                            struct prepared_read *read)
+{
+    struct buffer *written = &partition->written;
+    size_t room = room_for(fetch, partition);
+    if (written->data || !read->record_count || read->records.size > room)
+        return records_write(written, read->messages, written->size + room, !fetch->bytes);
+    size_t count = read->record_count;
+    *written = read->records;
+    *read = (struct prepared_read){.messages = read->messages};
+    return count;
+}
+
 static void take_messages(struct kafka_job *job, struct partition *partition,
-                          const Wire__Messages *messages)
+                          struct prepared_read *read)
 {
     struct fetch *fetch = job->state;
+    const Wire__Messages *messages = read->messages;
     struct buffer *written = &partition->written;
     size_t before = written->size;
     fetch->buffer_bytes -= written->capacity;
-    size_t count =
-        records_write(written, messages, before + room_for(fetch, partition), !fetch->bytes);
+    size_t count = write_records(fetch, partition, read);
     if (!messages->n_seq_steps && !before && messages->through == messages->tail &&
         messages->through >= (uint64_t)partition->offset)
         records_write_gap(written, (uint64_t)partition->offset, messages->through);
@@ -149,14 +162,15 @@ static void take_messages(struct kafka_job *job, struct partition *partition,
 }
 
 static enum kafka_error take_answer(struct kafka_job *job, struct partition *partition,
-                                    const Wire__Messages *messages)
+                                    struct prepared_read *read)
 {
+    const Wire__Messages *messages = read->messages;
     uint64_t seq = partition->position.next_seq;
     partition->high_watermark = (int64_t)messages->tail + 1;
     partition->log_start_offset = (int64_t)messages->oldest_stored;
     if (seq < messages->oldest_stored || seq > messages->tail + 1)
         return KAFKA_OFFSET_OUT_OF_RANGE;
-    take_messages(job, partition, messages);
+    take_messages(job, partition, read);
     return KAFKA_NONE;
 }
 
@@ -169,7 +183,9 @@ static void take_result(struct kafka_job *job, struct partition *partition,
         kafka_warn(job->gateway, "cannot fetch from %s: %s", partition->position.queue,
                    result->error);
     if (!error)
-        error = take_answer(job, partition, result->answers->response->messages);
+        error =
+            take_answer(job, partition,
+                        &(struct prepared_read){.messages = result->answers->response->messages});
     /* A client drops the records that come with an error. Its next fetch meets the error again. */
     if (!partition->written.size)
         partition->error = error == KAFKA_REQUEST_TIMED_OUT ? KAFKA_NOT_LEADER_OR_FOLLOWER : error;
@@ -265,9 +281,9 @@ static void take_reads_ahead(struct kafka_job *job)
     }
     VECTOR_EACH (each, &fetch->partitions) {
         struct partition *partition = *each;
-        const Wire__Messages *messages =
+        struct prepared_read *read =
             partition->error ? NULL : read_ahead_find(job, partition->position);
-        partition->read_ahead = messages && !take_answer(job, partition, messages);
+        partition->read_ahead = read && !take_answer(job, partition, read);
     }
     reads_ahead_end(job->connection);
     fetch->begun = true;

@@ -1,11 +1,13 @@
 #include "gateway/kafka/log/read_ahead.h"
 
+#include "gateway/kafka/records/records.h"
 #include "gateway/kafka/topics.h"
 
 #include <utlist.h>
 
 enum {
     MOST_OF_A_CONNECTION = 16,
+    COPIES = 2,    /* of each message: in the answer, and as a record */
     LIFE_MS = 250, /* for the read, and again for its answer */
 };
 
@@ -19,6 +21,7 @@ struct read_ahead {
     bool finished;
     Wire__Read read;
     Wire__Request request;
+    struct prepared_read prepared;
 };
 
 struct reads_ahead {
@@ -51,6 +54,13 @@ static void expire(struct kafka_job *job)
 static void keep(struct kafka_job *job)
 {
     struct read_ahead *self = job->state;
+    const struct client_result *result = job_last_result(&job->core);
+    struct prepared_read *prepared = &self->prepared;
+    if (result->status == SHARDQ_OK) {
+        prepared->messages = result->answers->response->messages;
+        prepared->record_count =
+            records_write(&prepared->records, prepared->messages, self->read.max_bytes, false);
+    }
     self->finished = true;
     if (self->owner->waiting_fetch)
         job_wake(&self->owner->waiting_fetch->core);
@@ -71,7 +81,8 @@ static void release(struct kafka_job *job)
     struct read_ahead *self = job->state;
     DL_DELETE(self->owner->all, self);
     self->owner->count--;
-    *fetch_memory_bytes(job->gateway) -= self->read.max_bytes;
+    *fetch_memory_bytes(job->gateway) -= (size_t)COPIES * self->read.max_bytes;
+    buffer_free(&self->prepared.records);
 }
 
 static const struct kafka_api reading_ahead = {
@@ -82,7 +93,7 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
     struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
     size_t *used_bytes = fetch_memory_bytes(fetch->gateway);
     if (reads->count == MOST_OF_A_CONNECTION || kafka_must_hurry(fetch) ||
-        *used_bytes + max_bytes > fetch->gateway->config.memory_bytes)
+        *used_bytes + COPIES * max_bytes > fetch->gateway->config.memory_bytes)
         return;
     struct kafka_job *job = kafka_spawn(fetch->gateway, &reading_ahead, fetch->connection);
     struct read_ahead *self = job->state;
@@ -96,7 +107,7 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
     self->read.max_bytes = (uint32_t)max_bytes;
     DL_APPEND(reads->all, self);
     reads->count++;
-    *used_bytes += max_bytes;
+    *used_bytes += COPIES * max_bytes;
 }
 
 bool reads_ahead_await(struct kafka_job *fetch)
@@ -112,18 +123,15 @@ bool reads_ahead_await(struct kafka_job *fetch)
     return true;
 }
 
-const Wire__Messages *read_ahead_find(struct kafka_job *fetch, struct log_position position)
+struct prepared_read *read_ahead_find(struct kafka_job *fetch, struct log_position position)
 {
     struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
-    for (const struct read_ahead *each = reads->all; each; each = each->next) {
-        if (!each->finished || each->read.first_seq != position.next_seq ||
-            each->partition != position.partition || strcmp(each->queue.text, position.queue) != 0)
-            continue;
-        const struct client_result *result = job_last_result(&each->job->core);
-        bool usable = result->status == SHARDQ_OK &&
-                      kafka_allows(fetch, ACCESS_CONSUME, slice_of_text(position.queue));
-        return usable ? result->answers->response->messages : NULL;
-    }
+    for (struct read_ahead *each = reads->all; each; each = each->next)
+        if (each->prepared.messages && each->read.first_seq == position.next_seq &&
+            each->partition == position.partition && strcmp(each->queue.text, position.queue) == 0)
+            return kafka_allows(fetch, ACCESS_CONSUME, slice_of_text(position.queue))
+                       ? &each->prepared
+                       : NULL;
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* A consumer sends its next fetch only when it has parsed the last response, so it and the node
  * would work by turns. While it is behind, the node therefore reads what it will probably ask for
- * next, and keeps that for a moment. Committed messages never change, so it cannot be out of date.
+ * next, writes it as records, and keeps those for a moment. Committed messages never change, so it
+ * cannot be out of date.
  */
 #pragma once
 
@@ -16,7 +17,13 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
  * and must call reads_ahead_end() before it ends. */
 bool reads_ahead_await(struct kafka_job *fetch);
 
+struct prepared_read {
+    const Wire__Messages *messages;
+    struct buffer records; /* of the first `record_count` of them. A fetch may take these. */
+    size_t record_count;
+};
+
 /* What has been read from there, or NULL. It lasts until reads_ahead_end(). */
-const Wire__Messages *read_ahead_find(struct kafka_job *fetch, struct log_position position);
+struct prepared_read *read_ahead_find(struct kafka_job *fetch, struct log_position position);
 
 void reads_ahead_end(struct kafka_connection *connection);

@@ -131,14 +131,9 @@ static bool read_extra(struct slice extra, struct stored_record *stored)
     return headers_well_formed(reader, stored->more_header_count);
 }
 
-struct stored_record kafka_record_load(const struct batch_row *row, uint64_t enqueued_at_ms)
+void kafka_record_apply_extra(struct stored_record *record, struct slice extra)
 {
-    struct stored_record plain = {
-        .key = row->key.size ? row->key : (struct slice){0},
-        .value = row->body.size ? row->body : slice_of_text(""),
-        .timestamp_ms = (int64_t)(row->timestamp_ms ? row->timestamp_ms : enqueued_at_ms)};
-    if (!row->extra.size)
-        return plain;
-    struct stored_record exact = plain;
-    return read_extra(row->extra, &exact) ? exact : plain;
+    struct stored_record exact = *record;
+    if (read_extra(extra, &exact))
+        *record = exact;
 }

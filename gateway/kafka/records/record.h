@@ -44,4 +44,17 @@ struct stored_record {
 };
 
 /* A native client can write any extra bytes. Those that are not well formed are ignored. */
-struct stored_record kafka_record_load(const struct batch_row *row, uint64_t enqueued_at_ms);
+void kafka_record_apply_extra(struct stored_record *record, struct slice extra);
+
+/* It is inline because it runs for every record of a fetch. */
+static inline struct stored_record kafka_record_load(const struct batch_row *row,
+                                                     uint64_t enqueued_at_ms)
+{
+    struct stored_record record = {
+        .key = {row->key.size ? row->key.data : NULL, row->key.size},
+        .value = {row->body.size ? row->body.data : (const uint8_t *)"", row->body.size},
+        .timestamp_ms = (int64_t)(row->timestamp_ms ? row->timestamp_ms : enqueued_at_ms)};
+    if (row->extra.size)
+        kafka_record_apply_extra(&record, row->extra);
+    return record;
+}
