@@ -14,7 +14,7 @@ from typing import Any
 
 from bench import servers
 from bench.lab import BINARY, Lab, environment, flags
-from bench.lines import TIMEOUT_S, LineQueue
+from bench.lines import TIMEOUT_S, LineQueue, time_writing
 from bench.scores import BULK_WORKLOADS, CONCURRENT_WORKLOADS, WORKLOADS, Case, RunFailed, Score
 from bench.servers import LOOPBACK, Server
 
@@ -47,6 +47,7 @@ REDIS = System(
 )
 LMDB = System("LMDB", load_program="bench_ceiling", standalone=True)
 TCP = System("TCP", load_program="bench_sockets", standalone=True)
+FILE = System("a file", standalone=True)
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,11 @@ def play_commands(trial: Trial) -> Phases:
     return [
         {"phase": name, "messages": pages * lines, "seconds": seconds[name]} for name in seconds
     ]
+
+
+def play_file(trial: Trial) -> Phases:
+    seconds = time_writing(trial.count * (trial.case.size + 1))
+    return [{"phase": "dequeue", "messages": trial.count, "seconds": seconds}]
 
 
 def run_load_program(trial: Trial, aim: dict[str, Any]) -> Phases:
@@ -186,7 +192,7 @@ CONTESTANTS = {
         ),
         Contestant(
             "shardq-kafka",
-            "the Kafka port, by librdkafka: idempotent, five batches of 1 MB in flight",
+            "the Kafka port, by librdkafka: idempotent, in batches of 1 MB",
             SHARDQ_KAFKA,
             FILL,
             play_kafka,
@@ -221,5 +227,6 @@ CONTESTANTS = {
             ("fill-drain", "connections"),
             play_ceiling,
         ),
+        Contestant("file", "only writing the lines that shardq-cli prints", FILE, FILL, play_file),
     )
 }

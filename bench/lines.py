@@ -15,6 +15,7 @@ from bench.lab import BINARY, environment
 from bench.scores import RunFailed
 
 NUMBER_MARK = b"#" * 8
+ANSWER_BYTES = 2 << 20
 TIMEOUT_S = 600
 
 
@@ -22,6 +23,16 @@ TIMEOUT_S = 600
 def memory_file() -> Iterator[BinaryIO]:
     with open(os.memfd_create("bench"), "w+b") as file:
         yield file
+
+
+def time_writing(size: int) -> float:
+    """The seconds that one thread takes to write so many bytes to a file in memory."""
+    answer = bytes(range(256)) * (ANSWER_BYTES // 256)
+    with memory_file() as file:
+        started = time.monotonic()
+        for done in range(0, size, ANSWER_BYTES):
+            file.write(answer[: size - done])
+        return time.monotonic() - started
 
 
 class LineQueue:
