@@ -83,9 +83,19 @@ static inline struct slice buffer_slice(const struct buffer *buffer)
 /* Little-endian integers of `width` bytes, from 1 to 8, at any alignment. */
 static inline uint64_t load_le(const uint8_t *at, size_t width)
 {
+    /* One copy of three or six bytes would go through the stack, and stall the processor. */
     uint64_t value = 0;
-    memcpy(&value, at, width);
-    return le64toh(value);
+    size_t done = 0;
+#pragma GCC unroll 4
+    for (size_t piece = sizeof(value); piece; piece /= 2) {
+        if (!(width & piece))
+            continue;
+        uint64_t part = 0;
+        memcpy(&part, at + done, piece);
+        value |= le64toh(part) << 8 * done;
+        done += piece;
+    }
+    return value;
 }
 
 static inline void store_le(uint8_t *at, size_t width, uint64_t value)

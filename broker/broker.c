@@ -4,6 +4,7 @@
 #include "broker/broker.h"
 
 #include "broker/task.h"
+#include "proto/binary.h"
 
 enum {
     UNRECORDED_WRITES = 1 << 30 /* more than a store makes between two records of its count */
@@ -174,7 +175,7 @@ void broker_run(struct broker_job *job, struct store_txn *txn)
         .arena = &job->arena,
         .request = request,
         .log_id = log_id_of(request->partition, request->log),
-        .blocks_checked = job->blocks_checked,
+        .blocks_checked = job->local,
         .lacks_room = job->lacks_room,
         .reply = WIRE__BROKER_REPLY__INIT,
     };
@@ -188,7 +189,9 @@ void broker_run(struct broker_job *job, struct store_txn *txn)
     reply->log = request->log;
     for (size_t i = 0; i < request->n_blocks; i++)
         reply->block_bytes += request->blocks[i].len;
-    reply->n_blocks = task.blocks.count;
+    for (size_t i = 0; job->local && i < task.blocks.count; i++)
+        VECTOR_PUSH(&job->blocks, payload_copy(binary_slice(task.blocks.items[i])));
+    reply->n_blocks = job->local ? 0 : task.blocks.count;
     reply->blocks = task.blocks.items;
     reply->n_bounds = task.bounds.count;
     reply->bounds = task.bounds.items;
@@ -211,5 +214,6 @@ void broker_job_free(struct broker_job *job)
 {
     arena_free(&job->arena);
     free(job->reply);
+    payloads_release(&job->blocks);
     free(job);
 }

@@ -14,15 +14,16 @@ struct broker_job {
     bool writes;             /* it needs a write transaction, committed before it is taken back */
     size_t size;             /* roughly what it writes, in bytes */
     bool adds_messages;      /* such a write can wait for room, as no other can */
-    bool blocks_checked;     /* they come from this process, which has made or checked each entry */
+    bool local;              /* it is from this process, which has made or checked each entry */
     bool lacks_room;         /* set by whoever runs it, to refuse blocks of the current term */
 
     uint64_t connection;
     struct arena arena;
     const struct Wire__BrokerRequest *request;
     struct frame *reply;
-    uint64_t store_writes; /* the store's count of writes, if the job added to it */
-    bool store_damaged;    /* it met damage to the store's structure, beyond any one block */
+    struct payloads blocks; /* a local job's reply leaves its blocks here, for the cache to hold */
+    uint64_t store_writes;  /* the store's count of writes, if the job added to it */
+    bool store_damaged;     /* it met damage to the store's structure, beyond any one block */
 };
 
 /* Runs the request and leaves its reply in the job. The reply to a write may be sent only once the

@@ -109,7 +109,8 @@ void node_destroy(struct node *node)
     free(node);
 }
 
-static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
+static void take_broker_reply(struct node *node, struct peer *peer, const Wire__BrokerReply *reply,
+                              const struct payloads *blocks)
 {
     peer->link.unanswered_bytes -= lesser(peer->link.unanswered_bytes, reply->block_bytes);
     if (peer->link.up && peer->replying_incarnation == peer->store.incarnation)
@@ -119,7 +120,7 @@ static void take_broker_reply(struct node *node, struct peer *peer, const Wire__
     if (reply->op == WIRE__BROKER_REQUEST__OP__START && peer == node->peers.self)
         join_store_started(node, reply);
     else
-        partition_replied(node, peer, reply);
+        partition_replied(node, peer, reply, blocks);
 }
 
 /* A frame on the connection that this node dialled. */
@@ -140,7 +141,7 @@ static void take_peer_reply(struct node *node, struct peer *peer, struct slice m
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_HEARTBEAT_REPLY) {
         heartbeats_take_reply(node, peer, frame->heartbeat_reply, &arena);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_BROKER_REPLY) {
-        take_broker_reply(node, peer, frame->broker_reply);
+        take_broker_reply(node, peer, frame->broker_reply, NULL);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_OUTDATED) {
         old_copies_found(&node->env, peer);
     } else if (frame->kind_case == WIRE__PEER_FRAME__KIND_STATS) {
@@ -241,19 +242,40 @@ void node_audit(struct node *node, const Wire__AuditEvent *event)
         audit_write(&node->env, event);
 }
 
+/* Blocks that stay within the node are not encoded. This gives them the form of a decoded field. */
+static ProtobufCBinaryData *list_blocks(const struct payloads *blocks, struct arena *arena)
+{
+    ProtobufCBinaryData *list = memory_must(arena_allocate(arena, blocks->count * sizeof(*list)));
+    for (size_t i = 0; i < blocks->count; i++) {
+        INVARIANT(arena_hold(arena, blocks->items[i]));
+        list[i] = binary_of(buffer_slice(&blocks->items[i]->bytes));
+    }
+    return list;
+}
+
+static void take_own_reply(struct node *node, const struct broker_job *job)
+{
+    struct arena arena = {0};
+    struct slice message = frame_message(job->reply);
+    Wire__PeerFrame *frame = memory_must(
+        arena_decode(&arena, &wire__peer_frame__descriptor, message.data, message.size));
+    frame->broker_reply->blocks = list_blocks(&job->blocks, &arena);
+    frame->broker_reply->n_blocks = job->blocks.count;
+    node->peers.self->heard_at_ms = node->env.now.steady_ms;
+    take_broker_reply(node, node->peers.self, frame->broker_reply, &job->blocks);
+    arena_free(&arena);
+}
+
 void node_disk_done(struct node *node, struct instant now, struct broker_job *job)
 {
     set_time(node, now);
     disk_jobs_done(node, job);
     if (job->connection == LOOPBACK) {
-        struct slice message = frame_message(job->reply);
-        struct payload *payload = memory_must(frame_into_payload(job->reply));
-        take_peer_reply(node, node->peers.self, message, payload_if_large(payload));
-        payload_release(payload);
+        take_own_reply(node, job);
     } else {
         node->env.io.send(node->env.io.context, job->connection, job->reply);
+        job->reply = NULL;
     }
-    job->reply = NULL;
     broker_job_free(job);
 }
 
@@ -372,12 +394,8 @@ static void take_own_blocks(struct node *node, const struct loopback_frame *sent
     struct slice message = frame_message(sent->frame);
     Wire__BrokerRequest *request = memory_must(
         arena_decode(&arena, &wire__broker_request__descriptor, message.data, message.size));
-    request->blocks =
-        memory_must(arena_allocate(&arena, sent->blocks.count * sizeof(*request->blocks)));
-    VECTOR_EACH (block, &sent->blocks) {
-        INVARIANT(arena_hold(&arena, *block));
-        request->blocks[request->n_blocks++] = binary_of(buffer_slice(&(*block)->bytes));
-    }
+    request->blocks = list_blocks(&sent->blocks, &arena);
+    request->n_blocks = sent->blocks.count;
     disk_jobs_start(node, LOOPBACK, request, &arena);
 }
 

@@ -8,6 +8,7 @@
 
 enum {
     MOST_PROBES = 2048,
+    SIFTED_AT_ONCE = 4096,
     SWEEP_MS = 1000,
     BUDGET_CHECK_MS =
         5000, /* how often a partition that holds many looks whether others need room */
@@ -97,34 +98,37 @@ static bool run_or_keep(struct partition_state *self, struct dedup_lookup *looku
     return reading != READ_DAMAGED;
 }
 
-/* Takes the batch's next few ids through the filters, and begins a probe for each that is left. */
+/* Takes the batch's next ids through the filters, and begins a probe for each that is left. */
 static bool sift_next(struct partition_state *self, struct dedup_lookup *lookup)
 {
-    struct search searches[SIFTED_AT_ONCE];
-    struct slice ids[SIFTED_AT_ONCE];
-    size_t indexes[SIFTED_AT_ONCE];
+    struct batch_cursor again = lookup->cursor;
+    size_t most = lesser(again.batch->n_body_sizes - again.index, SIFTED_AT_ONCE);
+    struct sifted_key *keys = memory_resize(NULL, most * sizeof(*keys));
     size_t count = 0;
-    for (struct batch_row row; count < SIFTED_AT_ONCE && batch_next(&lookup->cursor, &row);) {
-        if (!row.dedup_id.size)
-            continue;
-        searches[count] = search_for_key(state_hash(self, NAME_OF_DEDUP_ID, row.dedup_id), 0);
-        searches[count].after_spill = lookup->searched_spill;
-        ids[count] = row.dedup_id;
-        indexes[count++] = lookup->cursor.index - 1;
-    }
+    struct batch_row row;
+    for (size_t i = 0; i < most && batch_next(&lookup->cursor, &row); i++)
+        if (row.dedup_id.size)
+            keys[count++] =
+                (struct sifted_key){.key = state_hash(self, NAME_OF_DEDUP_ID, row.dedup_id),
+                                    .after_spill = lookup->searched_spill};
     struct table *index = table_find(&self->pages, DEDUP_INDEX_TABLE);
-    table_sift(&self->pages, index, searches, count);
+    table_sift(&self->pages, index, keys, count);
     uint64_t last_spill = table_last_spill(index);
     bool intact = true;
-    for (size_t i = 0; i < count; i++)
-        if (searches[i].after_spill < last_spill)
-            intact &= run_or_keep(self, lookup,
-                                  (struct dedup_probe){.index = indexes[i],
-                                                       .id = ids[i],
-                                                       .hash = searches[i].last_key,
-                                                       .below = UINT64_MAX,
-                                                       .state = self,
-                                                       .search = searches[i]});
+    for (const struct sifted_key *key = keys; key < keys + count && batch_next(&again, &row);
+         key += row.dedup_id.size != 0) {
+        if (!row.dedup_id.size || key->after_spill >= last_spill)
+            continue;
+        struct dedup_probe probe = {.index = again.index - 1,
+                                    .id = row.dedup_id,
+                                    .hash = key->key,
+                                    .below = UINT64_MAX,
+                                    .state = self,
+                                    .search = search_for_key(key->key, 0)};
+        probe.search.after_spill = key->after_spill;
+        intact &= run_or_keep(self, lookup, probe);
+    }
+    free(keys);
     return intact;
 }
 

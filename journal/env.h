@@ -11,7 +11,7 @@ struct call {
     const Wire__Request *request;
     uint64_t access_key; /* a fingerprint of the access key that sent it, or 0 */
     bool abandoned; /* nobody hears the answer any more: a wait must end, having taken nothing */
-    struct payload *bodies; /* set while it is being answered with large messages */
+    const struct payloads *bodies; /* set while it is being answered with messages */
 };
 
 /* What the node gives all its coordinators. No callback calls back into one. Coordinators may

@@ -70,14 +70,18 @@ void journal_write_seqs(struct journal *journal, const Journal__Change *change,
     }
 }
 
+/* The pages are trimmed together, and long after the changes around them. In rounds of their own
+ * they leave no block half dead, for the brokers to read and rewrite. */
 uint64_t journal_write_pages(struct journal *journal, const struct buffer *pages, size_t count)
 {
     append_entry(journal, false, count);
+    log_cut_round(journal->log);
     uint64_t first = log_tail(journal->log) + 1;
     for (size_t i = 0; i < count; i++) {
         memcpy(log_append(journal->log, pages[i].size, false), pages[i].data, pages[i].size);
         journal->appended_bytes += pages[i].size;
     }
+    log_cut_round(journal->log);
     return first;
 }
 

@@ -1,9 +1,12 @@
 #include "partition/reply.h"
 
+#include "proto/frame.h"
+
 enum {
     BUDGET_RETRY_MS = 5,
     RUN_WORTH_READING_AHEAD = 8,
-    LARGE_BODY_BYTES = 512,
+    /* A body is worth leaving in its block if a full round has no more than so many like it. */
+    LARGE_BODIES_PER_ROUND = 128,
     ROW_BYTES = 32, /* of the columns, for each message */
 };
 
@@ -23,8 +26,7 @@ struct reply *reply_create(uint32_t group, struct bitmap seqs, size_t weight)
     reply->group = group;
     reply->seqs = seqs;
     reply->most_weight = LIMIT_ANSWER_BYTES;
-    if (weight)
-        buffer_reserve(&reply->builder.columns[COLUMN_BODIES], weight);
+    reply->expected_weight = weight;
     return reply;
 }
 
@@ -36,6 +38,7 @@ void reply_destroy(struct partition_state *self, struct reply *reply)
     VECTOR_EACH (origin, &reply->origins)
         free(*origin);
     batch_builder_clear(&reply->builder, 0);
+    body_parts_free(&reply->parts);
     void *arrays[] = {
         reply->earlier_deliveries.items, reply->only_groups.items, reply->seq_steps.items,
         reply->time_steps.items,         reply->origins.items,     reply->id_counts.items,
@@ -119,7 +122,26 @@ static void add_id(struct reply *reply, uint64_t seq, struct message_id id)
     VECTOR_PUSH(&reply->id_shifts, id.seq - seq);
 }
 
-static void add(struct reply *reply, uint64_t seq, const struct stored_message *message)
+/* The first message decides the form of all the bodies. A gap is never more than its message's own
+ * header, and never a trailer, which names the producer's session. */
+static void add_body(const struct partition_state *self, struct reply *reply, uint64_t seq,
+                     const struct stored_message *message)
+{
+    struct buffer *bodies = &reply->builder.columns[COLUMN_BODIES];
+    if (!reply->builder.count) {
+        reply->in_parts = reply->allows_parts && log_last_payload(self->messages) &&
+                          message->body.size >= self->env->round_bytes / LARGE_BODIES_PER_ROUND;
+        if (!reply->in_parts && reply->expected_weight)
+            buffer_reserve(bodies, reply->expected_weight);
+    }
+    if (reply->in_parts)
+        body_parts_add(&reply->parts, message->body, log_last_payload(self->messages),
+                       seq == reply->last_seq + 1 && !message->has_trailer);
+    else
+        buffer_append(bodies, message->body.data, message->body.size);
+}
+
+static void add_columns(struct reply *reply, uint64_t seq, const struct stored_message *message)
 {
     size_t index = reply->builder.count;
     struct batch_row row = {.body = message->body,
@@ -129,7 +151,7 @@ static void add(struct reply *reply, uint64_t seq, const struct stored_message *
                             .header_count = message->header_count,
                             .timestamp_ms = message->timestamp_ms,
                             .extra = message->extra};
-    must(batch_builder_add(&reply->builder, &row));
+    must(batch_builder_add_without_body(&reply->builder, &row));
     VECTOR_PUSH(&reply->seq_steps, seq - reply->last_seq);
     /* The timeline may have been corrected since the message before was read. */
     uint64_t time_ms = greater(message->time_ms, reply->last_time_ms);
@@ -166,7 +188,8 @@ static enum filling fill_range(struct partition_state *self, struct reply *reply
         if (reading != READ_DONE)
             return reading == READ_WAITING ? FILL_WAITING : FILL_DAMAGED;
         if (reply->for_export || message_is_for(&message, reply->group)) {
-            add(reply, seq, &message);
+            add_body(self, reply, seq, &message);
+            add_columns(reply, seq, &message);
             add_id(reply, seq, message_id_of(&message, self->partition, seq));
         }
         reply->passed = seq;
@@ -187,8 +210,9 @@ enum filling reply_fill(struct partition_state *self, struct reply *reply)
     if (filling != FILL_WAITING)
         bitmap_remove(&reply->seqs, reply->passed + 1, self->commit);
     self->env->reply_bytes -= reply->charged_bytes;
-    reply->charged_bytes = greater(reply->weight, reply->builder.columns[COLUMN_BODIES].capacity) +
-                           reply->builder.count * ROW_BYTES;
+    size_t body_bytes =
+        reply->builder.columns[COLUMN_BODIES].capacity + body_parts_bytes(&reply->parts);
+    reply->charged_bytes = greater(reply->weight, body_bytes) + reply->builder.count * ROW_BYTES;
     self->env->reply_bytes += reply->charged_bytes;
     return filling;
 }
@@ -214,6 +238,7 @@ uint32_t *reply_column(const struct reply *reply, struct column *column, size_t 
 Wire__Messages *reply_messages(struct reply *reply)
 {
     reply->batch = batch_builder_view(&reply->builder);
+    body_parts_finish(&reply->parts, &reply->batch);
     Wire__Messages *messages = &reply->messages;
     wire__messages__init(messages);
     messages->batch = &reply->batch;
@@ -232,10 +257,10 @@ Wire__Messages *reply_messages(struct reply *reply)
     return messages;
 }
 
-struct payload *reply_take_large_bodies(struct reply *reply)
+const struct payloads *reply_share_bodies(struct reply *reply)
 {
     struct buffer *bodies = &reply->builder.columns[COLUMN_BODIES];
-    return bodies->size > reply->builder.count * LARGE_BODY_BYTES
-               ? memory_must(payload_adopt(bodies))
-               : NULL;
+    if (bodies->size >= FRAME_LARGE_BYTES)
+        VECTOR_PUSH(&reply->parts.payloads, memory_must(payload_adopt(bodies)));
+    return &reply->parts.payloads;
 }

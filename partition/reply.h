@@ -1,8 +1,9 @@
-/* Putting messages together for an answer. It copies them as their reads arrive, over any number of
- * steps, so it needs no more of the log in memory than one entry. */
+/* Putting messages together for an answer. It copies or holds them as their reads arrive, over any
+ * number of steps, so it needs no more of the log in the cache than one entry. */
 #pragma once
 
 #include "journal/state.h"
+#include "partition/body_parts.h"
 #include "proto/batch_builder.h"
 
 /* A column of the answer that is no part of its batch. Zeros at its end are left out until it is
@@ -17,12 +18,14 @@ struct reply {
     struct bitmap seqs; /* what it is to hold; once it is filled, what it holds */
     uint32_t group;
     bool for_export; /* it has every group's messages, with their delays, paths and only_groups */
-    uint64_t passed; /* the last seq_id dealt with */
-    size_t weight, most_weight;
+    bool allows_parts, in_parts; /* its bodies may be, and are, in `parts` and not in `builder` */
+    uint64_t passed;             /* the last seq_id dealt with */
+    size_t weight, expected_weight, most_weight;
     size_t charged_bytes;
     uint64_t last_seq, last_time_ms;
 
     struct batch_builder builder;
+    struct body_parts parts;
     struct column earlier_deliveries, only_groups;
     struct column transferred; /* these two are as in wire.FeedMessages */
     uint64_t batch_end;
@@ -62,6 +65,6 @@ void reply_count_deliveries(struct reply *reply, const struct group *group);
 /* Both point into the reply. */
 uint32_t *reply_column(const struct reply *reply, struct column *column, size_t *count);
 Wire__Messages *reply_messages(struct reply *reply);
-/* Gives the bodies, which stay where they are, to the caller. NULL if they are small on average:
- * encoding around a payload is slower for each message than copying a small body. */
-struct payload *reply_take_large_bodies(struct reply *reply);
+/* Gives the payloads that the answer's bodies lie in, as frame_encode_sharing() takes them. They
+ * last as long as the reply, to which no more can be added. */
+const struct payloads *reply_share_bodies(struct reply *reply);

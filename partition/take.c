@@ -92,6 +92,7 @@ static void choose(struct partition_state *self, struct task *task, struct group
             conclude_empty(self, task);
     } else if (finding == FOUND && reply_may_begin(self)) {
         task->reply = reply_create(group->id, selection.seqs, selection.weight);
+        task->reply->allows_parts = take->allows_body_parts;
         task->stopped_at_limit = selection.more;
         task->turn = selection.turn;
         return;

@@ -272,10 +272,8 @@ bool task_may_answer(const struct partition_state *self, const struct task *task
 
 void task_answer(struct partition_state *self, struct task *task)
 {
-    struct payload *bodies = task->reply ? reply_take_large_bodies(task->reply) : NULL;
-    task->call->bodies = bodies;
+    task->call->bodies = task->reply ? reply_share_bodies(task->reply) : NULL;
     self->env->answer(self->env->context, task->call, &task->response);
-    payload_release(bodies);
     task_start_over(self, task);
     if (task->work && task->release_work)
         task->release_work(task);

@@ -1,5 +1,6 @@
 #include "proto/batch.h"
 
+#include "proto/binary.h"
 #include "proto/limits.h"
 
 static uint64_t sum(const uint32_t *values, size_t count)
@@ -23,10 +24,39 @@ static size_t count_long_times(const Wire__Batch *batch)
     return count;
 }
 
+/* Takes the body of message `index` from the batch's parts. False if they do not have it. */
+static bool cut_from_parts(struct batch_cursor *cursor, size_t index, struct slice *body)
+{
+    const Wire__Batch *batch = cursor->batch;
+    uint64_t size = (uint64_t)batch->body_gaps[index] + batch->body_sizes[index];
+    if (size && !cursor->part.size && cursor->next_part < batch->n_body_parts)
+        cursor->part = binary_slice(batch->body_parts[cursor->next_part++]);
+    *body = (struct slice){0};
+    if (!size || size > cursor->part.size)
+        return !size;
+    *body = (struct slice){cursor->part.data + batch->body_gaps[index], batch->body_sizes[index]};
+    cursor->part = (struct slice){cursor->part.data + size, cursor->part.size - size};
+    return true;
+}
+
+static bool bodies_fit(const Wire__Batch *batch)
+{
+    size_t messages = batch->n_body_sizes;
+    if (!batch->n_body_gaps)
+        return !batch->n_body_parts && sum(batch->body_sizes, messages) == batch->bodies.len;
+    if (batch->n_body_gaps != messages || batch->bodies.len)
+        return false;
+    struct batch_cursor cursor = {.batch = batch};
+    for (size_t i = 0; i < messages; i++)
+        if (!cut_from_parts(&cursor, i, &(struct slice){0}))
+            return false;
+    return !cursor.part.size && cursor.next_part == batch->n_body_parts;
+}
+
 bool batch_well_formed(const Wire__Batch *batch)
 {
     size_t messages = batch->n_body_sizes;
-    return column_fits(batch->body_sizes, messages, messages, batch->bodies.len) &&
+    return bodies_fit(batch) &&
            column_fits(batch->key_sizes, batch->n_key_sizes, messages, batch->keys.len) &&
            column_fits(batch->dedup_id_sizes, batch->n_dedup_id_sizes, messages,
                        batch->dedup_ids.len) &&
@@ -42,8 +72,9 @@ bool batch_well_formed(const Wire__Batch *batch)
 
 size_t batch_bytes(const Wire__Batch *batch)
 {
-    return batch->bodies.len + batch->keys.len + batch->dedup_ids.len + batch->headers.len +
-           batch->extras.len;
+    size_t bodies =
+        batch->n_body_gaps ? sum(batch->body_sizes, batch->n_body_sizes) : batch->bodies.len;
+    return bodies + batch->keys.len + batch->dedup_ids.len + batch->headers.len + batch->extras.len;
 }
 
 static Wire__Status refuse(Wire__Status status, const char *sentence, const char **error)
@@ -75,7 +106,7 @@ Wire__Status batch_row_check(const struct batch_row *row, const char **error)
 
 Wire__Status batch_check(const Wire__Batch *batch, const char **error)
 {
-    if (batch->n_body_sizes == 0 || !batch_well_formed(batch))
+    if (batch->n_body_sizes == 0 || batch->n_body_gaps || !batch_well_formed(batch))
         return refuse(WIRE__STATUS__INVALID, "the batch is empty, or its columns disagree", error);
     if (batch->n_body_sizes > LIMIT_BATCH_MESSAGES || batch_bytes(batch) > LIMIT_BATCH_BYTES)
         return refuse(WIRE__STATUS__TOO_LARGE,
@@ -115,7 +146,10 @@ bool batch_next(struct batch_cursor *cursor, struct batch_row *row)
         return false;
     size_t i = cursor->index++;
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
-    row->body = cut(batch->bodies, &cursor->body_at, batch->body_sizes[i]);
+    if (batch->n_body_gaps)
+        cut_from_parts(cursor, i, &row->body);
+    else
+        row->body = cut(batch->bodies, &cursor->body_at, batch->body_sizes[i]);
     row->key = row->dedup_id = row->headers = row->extra = (struct slice){0};
     row->delay_ms = row->due_at_ms = row->timestamp_ms = row->header_count = 0;
     row->header_sizes = NULL;

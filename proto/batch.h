@@ -24,6 +24,8 @@ struct batch_cursor {
     size_t index;
     size_t body_at, key_at, dedup_id_at, header_size_at, header_at, long_time_at, extra_at;
     uint64_t timestamp_ms;
+    size_t next_part;
+    struct slice part; /* what is left of the one before that */
 };
 
 /* Whether the columns agree with each other. */

@@ -78,14 +78,13 @@ static inline bool batch_builder_add_timestamp(struct batch_builder *builder, si
     return buffer_try_append(column, &step, sizeof(step));
 }
 
-/* Adds all of the row but its headers' sizes and bytes. Callers hold those in different shapes, so
- * they append them to COLUMN_HEADER_SIZES and COLUMN_HEADERS themselves. */
-static inline bool batch_builder_add(struct batch_builder *builder, const struct batch_row *row)
+/* As batch_builder_add(), but it leaves the body's bytes to the caller too. */
+static inline bool batch_builder_add_without_body(struct batch_builder *builder,
+                                                  const struct batch_row *row)
 {
     struct buffer *columns = builder->columns;
     size_t index = builder->count++;
     return column_add(&columns[COLUMN_BODY_SIZES], row->body.size) &&
-           buffer_try_append(&columns[COLUMN_BODIES], row->body.data, row->body.size) &&
            column_add_optional(&columns[COLUMN_KEY_SIZES], index, row->key.size) &&
            buffer_try_append(&columns[COLUMN_KEYS], row->key.data, row->key.size) &&
            column_add_optional(&columns[COLUMN_DEDUP_ID_SIZES], index, row->dedup_id.size) &&
@@ -95,6 +94,14 @@ static inline bool batch_builder_add(struct batch_builder *builder, const struct
            buffer_try_append(&columns[COLUMN_EXTRAS], row->extra.data, row->extra.size) &&
            batch_builder_add_timestamp(builder, index, row->timestamp_ms) &&
            batch_builder_add_delay(columns, index, row);
+}
+
+/* Adds all of the row but its headers' sizes and bytes. Callers hold those in different shapes, so
+ * they append them to COLUMN_HEADER_SIZES and COLUMN_HEADERS themselves. */
+static inline bool batch_builder_add(struct batch_builder *builder, const struct batch_row *row)
+{
+    return buffer_try_append(&builder->columns[COLUMN_BODIES], row->body.data, row->body.size) &&
+           batch_builder_add_without_body(builder, row);
 }
 
 /* The batch points into the builder. */

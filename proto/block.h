@@ -56,8 +56,7 @@ bool block_entry_intact(const struct block *block, const struct block_entry *ent
 
 static inline struct block_entry block_entry_at(const uint8_t *at)
 {
-    /* A load of three bytes goes through the stack, which costs more than all the rest. */
-    uint64_t size_and_mark = load_le(at + 9, 4) >> 8;
+    uint64_t size_and_mark = load_le(at + 10, 3);
     return (struct block_entry){(uint32_t)load_le(at + 8, 2),
                                 size_and_mark & 1,
                                 {at, ENTRY_HEADER_BYTES + (size_and_mark >> 1)}};

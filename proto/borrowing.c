@@ -4,12 +4,7 @@
  * merged or dropped repeats. */
 #include "proto/borrowing.h"
 
-enum wire_type {
-    WIRE_VARINT = 0,
-    WIRE_FIXED_64 = 1,
-    WIRE_SIZED = 2,
-    WIRE_FIXED_32 = 5,
-};
+#include "proto/fields.h"
 
 struct stand_in {
     size_t offset; /* in the encoded message */
@@ -121,28 +116,13 @@ static bool restore_value(ProtobufCBinaryData *value, struct slice encoded)
     return true;
 }
 
-/* Gives where the field's values are, and how many it has. */
-static void *values_of(ProtobufCMessage *message, const ProtobufCFieldDescriptor *field,
-                       size_t *count)
-{
-    void *member = (uint8_t *)message + field->offset;
-    const void *quantifier = (uint8_t *)message + field->quantifier_offset;
-    if (field->label == PROTOBUF_C_LABEL_REPEATED) {
-        *count = *(const size_t *)quantifier;
-        return *(void **)member;
-    }
-    *count =
-        !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) || *(const uint32_t *)quantifier == field->id;
-    return member;
-}
-
 static bool restore(ProtobufCMessage *message, struct slice encoded)
 {
     bool sound = true;
     for (unsigned f = 0; message && f < message->descriptor->n_fields; f++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
         size_t count;
-        void *values = values_of(message, field, &count);
+        void *values = field_values(message, field, &count);
         for (size_t i = 0; field->type == PROTOBUF_C_TYPE_BYTES && i < count; i++)
             sound &= restore_value((ProtobufCBinaryData *)values + i, encoded);
         for (size_t i = 0; field->type == PROTOBUF_C_TYPE_MESSAGE && i < count; i++)

@@ -1,7 +1,7 @@
 /* A frame is a 4-byte big-endian length and one protobuf message of that length.
  *
- * A frame is flat if all of it is in `data`. A node's frames may instead have segments: payloads
- * that are sent from where they are, between the parts of `data`. */
+ * A frame is flat if all of it is in `data`. A node's frames may instead have segments: bytes of
+ * payloads that are sent from where they are, between the parts of `data`. */
 #pragma once
 
 #include "proto/payload.h"
@@ -16,7 +16,8 @@ enum {
 
 struct frame_segment {
     size_t at; /* it is sent before data[at] */
-    struct payload *payload;
+    struct slice bytes;
+    struct payload *payload; /* which has the bytes */
 };
 
 /* A flat frame is one allocation, so whoever knows it to be flat may use free(). */
@@ -27,14 +28,15 @@ struct frame {
     uint8_t data[];
 };
 
-/* These give a flat frame, or NULL when out of memory. */
+/* These give a flat frame, or NULL when out of memory. The first leaves its message unwritten. */
+struct frame *frame_create(size_t message_size);
 struct frame *frame_encode(const ProtobufCMessage *message);
 struct frame *frame_wrap(const uint8_t *encoded, size_t size);
 /* Takes the frame. */
 struct frame *frame_flatten(struct frame *frame);
 
-/* Each payload is the whole of one of the message's `bytes` fields, in the order of their encoding.
- * Those that are large enough become segments. NULL when out of memory. */
+/* Each payload has one of the message's `bytes` values, in the order of their encoding. The values
+ * that are large enough become segments. NULL when out of memory. */
 struct frame *frame_encode_sharing(const ProtobufCMessage *message,
                                    const struct payloads *payloads);
 /* NULL is allowed. */
@@ -44,13 +46,14 @@ void frame_free(struct frame *frame);
  * its end if that is `most`. */
 size_t frame_parts(const struct frame *frame, size_t skip, struct iovec *parts, size_t most);
 
-/* These two are for a flat frame. The second makes a payload of the frame's own memory, within
- * which its message stays where it is. It takes the frame, unless memory runs out. */
+/* For a flat frame. */
 static inline struct slice frame_message(const struct frame *frame)
 {
     return (struct slice){frame->data + FRAME_PREFIX_BYTES, frame->size - FRAME_PREFIX_BYTES};
 }
 
+/* Makes a payload of a flat frame's own memory, within which its message stays where it is. It
+ * takes the frame, unless memory runs out. */
 static inline struct payload *frame_into_payload(struct frame *frame)
 {
     size_t size = sizeof(*frame) + frame->size;

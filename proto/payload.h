@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/memory.h"
 
 #include <stdatomic.h>
 
@@ -35,6 +36,20 @@ static inline struct payload *payload_hold(struct payload *payload)
 {
     atomic_fetch_add_explicit(&payload->holders, 1, memory_order_relaxed);
     return payload;
+}
+
+/* Whoever holds a payload for these bytes of it is charged for them alone. So it copies them
+ * instead, unless they are at least half of the payload's memory. */
+static inline bool payload_is_mostly(const struct payload *payload, struct slice bytes)
+{
+    return bytes.size >= payload->bytes.capacity / 2;
+}
+
+/* For a node alone, as it aborts when memory runs out. */
+static inline struct payload *payload_copy(struct slice bytes)
+{
+    struct buffer copy = {memory_copy(bytes.data, bytes.size), bytes.size, bytes.size};
+    return memory_must(payload_adopt(&copy));
 }
 
 /* NULL is allowed. */

@@ -90,7 +90,9 @@ enum ledger_phase {
 
 enum ledger_phase ledger_phase(const struct ledger *ledger);
 
-void ledger_replied(struct ledger *ledger, struct link *link, const Wire__BrokerReply *reply);
+/* `blocks` is NULL, or has a payload for each of the reply's. */
+void ledger_replied(struct ledger *ledger, struct link *link, const Wire__BrokerReply *reply,
+                    const struct payloads *blocks);
 /* `stored` is the record as a conflict found it, or as it was written. */
 void ledger_swapped(struct ledger *ledger, enum metadata_outcome outcome,
                     struct metadata_item stored);

@@ -245,7 +245,8 @@ void ledger_swapped(struct ledger *ledger, enum metadata_outcome outcome,
     end_swap(ledger);
 }
 
-void ledger_replied(struct ledger *ledger, struct link *link, const Wire__BrokerReply *reply)
+void ledger_replied(struct ledger *ledger, struct link *link, const Wire__BrokerReply *reply,
+                    const struct payloads *blocks)
 {
     if (reply->term != ledger->term || reply->log >= LOG_KINDS || ledger->phase == LEDGER_DEPOSED)
         return;
@@ -256,7 +257,7 @@ void ledger_replied(struct ledger *ledger, struct link *link, const Wire__Broker
     struct log *log = &ledger->logs[reply->log];
     struct replica *replica = replica_on(log, link);
     if (reply->op == WIRE__BROKER_REQUEST__OP__READ && !log->recovery)
-        reader_replied(log, link, reply);
+        reader_replied(log, link, reply, blocks);
     else if (!replica)
         return;
     else if (log->recovery)

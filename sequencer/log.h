@@ -22,6 +22,9 @@ uint64_t log_commit(const struct log *log);
  * the log. A batch must be ended before the ledger steps. */
 uint8_t *log_append(struct log *log, size_t size, bool ends_batch);
 
+/* Has the next entry begin a new round. Brokers delete a round only as a whole. */
+void log_cut_round(struct log *log);
+
 /* Moves the tail to `last` with nothing to read on the way, at a cost that does not follow the
  * distance. The caller has made it durable that no owner reads those seq_ids, and trims them once
  * they are committed. No entry of the caller's own may be nine bytes that begin with 0xff. */
@@ -35,6 +38,10 @@ enum log_access {
 /* Gives a committed entry that is not trimmed, valid until the step ends. If it is not in memory
  * this fetches it and gives false: ask again at the next step. Reading in order is O(1). */
 bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_entry *entry);
+
+/* Right after log_read() has given an entry: the block of a whole round that it lies in, or NULL.
+ */
+struct payload *log_last_payload(const struct log *log);
 
 /* Whether log_read() would give the entry now. It fetches nothing. */
 bool log_has_cached(const struct log *log, uint64_t seq);

@@ -255,7 +255,7 @@ bool message_parse(struct slice bytes, struct stored_message *message)
         return false;
     unsigned flags = bytes.data[0];
     /* Field by field: clearing the whole struct would double the cost of a plain message. */
-    message->time_ms = load_le(bytes.data + 1, 4) | load_le(bytes.data + 5, 2) << 32;
+    message->time_ms = load_le(bytes.data + 1, TIME_BYTES);
     message->stamp_ms = message->time_ms;
     message->is_copy = message->dedup_in_force = false;
     message->key = message->dedup_id = message->path = message->extra = (struct slice){0};

@@ -13,7 +13,8 @@ enum {
     MAX_SCATTERED = 512,   /* entries in one prefetch */
     SCATTERED_SPACING = 8, /* entries that lie closer than this on average are fetched as a range */
     PAGES_PER_ROUND = 8,   /* at least, on average; the journal's scattered entries are pages */
-    FRAMES_AHEAD = 3,
+    FETCHES_AHEAD = 3,
+    MOST_FRAMES_PER_FETCH = 3,
     BUDGET_RETRY_MS = 5,
     SLOW_BROKER_MS = 1000,
     UNUSED_MS = 10000, /* a cached round that nobody has read for this long is evicted */
@@ -28,6 +29,7 @@ struct fetch_request {
 struct fetch {
     struct range range; /* its end comes down to where the first source stopped */
     struct bitmap only; /* unless it is empty, no other entries of the range are asked for */
+    uint32_t frames;    /* how many times the usual budget it has */
     size_t charged_bytes;
     enum {
         FETCH_FROM_NEAREST,
@@ -67,8 +69,8 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__READ);
     request.store_id = plan->members[member].store_id;
     request.selection = &selection;
-    if (fetch->only.count)
-        request.budget_bytes = (uint32_t)fetch->charged_bytes;
+    request.budget_bytes =
+        fetch->only.count ? (uint32_t)fetch->charged_bytes : request.budget_bytes * fetch->frames;
     request.budget_bytes /=
         (uint32_t)greater(1, lesser(log->width, plan->member_count / plan->replicas));
     uint64_t bounds[2 * MAX_SCATTERED];
@@ -178,16 +180,34 @@ static bool may_fetch(struct log *log)
     return false;
 }
 
+static size_t frame_bytes(const struct log *log)
+{
+    return (size_t)ROUNDS_PER_FRAME * log->env->round_bytes;
+}
+
+/* A fetch begins only when the one before it has said where it stopped, so a reader that goes
+ * straight on needs larger ones. If the cache loses what was read ahead, the next fetch is out of
+ * line, and they are small again. */
+static uint32_t next_stream_frames(struct log *log, uint64_t seq)
+{
+    size_t most = lesser(log->env->cache.limit_bytes / 8 / frame_bytes(log), MOST_FRAMES_PER_FETCH);
+    bool straight_on = seq == log->fetched_through + 1;
+    log->stream_frames =
+        (uint32_t)greater(straight_on ? lesser(log->stream_frames + 1, most) : 1, 1);
+    return log->stream_frames;
+}
+
 /* Takes `only`. */
-static void add_fetch(struct log *log, struct range range, struct bitmap only)
+static void add_fetch(struct log *log, struct range range, struct bitmap only, uint32_t frames)
 {
     struct fetch *fetch = NEW(struct fetch);
+    fetch->frames = frames;
     fetch->range = range;
     fetch->only = only;
     uint64_t count = only.count ? only.count : range.last - range.first + 1;
     if (only.count && log->kind == LOG_JOURNAL)
         count = count / PAGES_PER_ROUND + 1;
-    fetch->charged_bytes = lesser(count, ROUNDS_PER_FRAME) * log->env->round_bytes;
+    fetch->charged_bytes = lesser(count, ROUNDS_PER_FRAME) * log->env->round_bytes * frames;
     log->env->fetch_bytes += fetch->charged_bytes;
     VECTOR_PUSH(&log->fetches, fetch);
     send_fetch(log, fetch);
@@ -212,7 +232,8 @@ static void start_fetch(struct log *log, uint64_t seq, enum log_access access)
     VECTOR_EACH (other, &log->fetches)
         if ((*other)->range.first > seq && !(*other)->only.count)
             range.last = lesser(range.last, (*other)->range.first - 1);
-    add_fetch(log, range, (struct bitmap){0});
+    add_fetch(log, range, (struct bitmap){0},
+              access == LOG_AHEAD ? next_stream_frames(log, seq) : 1);
 }
 
 void log_prefetch(struct log *log, const struct bitmap *seqs)
@@ -242,13 +263,13 @@ void log_prefetch(struct log *log, const struct bitmap *seqs)
         bitmap_free(&only);
         start_fetch(log, range.first, LOG_AHEAD);
     } else {
-        add_fetch(log, range, only);
+        add_fetch(log, range, only, 1);
     }
 }
 
 static void read_ahead(struct log *log, const struct round *from)
 {
-    size_t ahead_bytes = lesser((size_t)FRAMES_AHEAD * ROUNDS_PER_FRAME * log->env->round_bytes,
+    size_t ahead_bytes = lesser(FETCHES_AHEAD * greater(log->stream_frames, 1) * frame_bytes(log),
                                 log->env->cache.limit_bytes / 4);
     uint64_t seq = from->last + 1;
     size_t index = cache_search(log, seq);
@@ -296,12 +317,32 @@ bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_
     return true;
 }
 
+struct payload *log_last_payload(const struct log *log)
+{
+    return log->current->payload;
+}
+
 const struct bitmap *log_damaged(const struct log *log)
 {
     return &log->damaged;
 }
 
-static void absorb(struct log *log, struct slice bytes)
+/* A block that came over the network is only a part of its frame, so it gets a payload of its own.
+ */
+static bool share_whole(struct round *round, struct block block, struct slice bytes,
+                        struct payload *payload)
+{
+    if (block.held < block.count)
+        return false;
+    payload = payload ? payload_hold(payload) : payload_copy(bytes);
+    block.entries.data = payload->bytes.data + BLOCK_HEADER_BYTES;
+    bool shared = round_share(round, block, payload);
+    payload_release(payload);
+    return shared;
+}
+
+/* `payload` is NULL, or is just these bytes. */
+static void absorb(struct log *log, struct slice bytes, struct payload *payload)
 {
     struct block block;
     uint64_t end;
@@ -309,17 +350,20 @@ static void absorb(struct log *log, struct slice bytes)
         log_segment(log, block.first, &end).term != block.term)
         return;
     struct round *round = cached_round(log, block.first);
-    if (!round) {
+    bool is_new = !round;
+    if (is_new) {
         round = round_create(&block);
         round->last = lesser(round->last, end);
         cache_insert(log, round);
     }
-    round_absorb(round, block);
+    if (!is_new || !share_whole(round, block, bytes, payload))
+        round_absorb(round, block);
     cache_touch(round);
     log->entry_bytes = round->bytes.size / greater(1, round->held);
 }
 
-void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply)
+void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply,
+                    const struct payloads *blocks)
 {
     VECTOR_EACH (each, &log->fetches) {
         struct fetch *fetch = *each;
@@ -335,7 +379,7 @@ void reader_replied(struct log *log, const struct link *link, const Wire__Broker
                      !(reply->result == WIRE__BROKER_REPLY__RESULT__FAILED && link->condemned))
                 fetch->unheard = true;
             for (size_t b = 0; b < reply->n_blocks; b++)
-                absorb(log, binary_slice(reply->blocks[b]));
+                absorb(log, binary_slice(reply->blocks[b]), blocks ? blocks->items[b] : NULL);
             return;
         }
     }
@@ -369,6 +413,7 @@ static bool advance(struct log *log, struct fetch *fetch)
     if (log_has_cached(log, seq) || bitmap_has(&log->trimmed, seq)) {
         bitmap_remove(&log->damaged, seq, fetch->only.count ? seq : fetch->range.last);
         log->unreachable_until_ms = 0;
+        log->fetched_through = fetch->range.last;
         return true;
     }
     if (fetch->stage == FETCH_FROM_NEAREST) {

@@ -12,19 +12,21 @@
 #include "sequencer/state.h"
 
 enum {
-    MESSAGE_SPAN = 1 << 16,
-    JOURNAL_SPAN = 1 << 9,
+    SPAN = 1 << 16, /* a broker looks at every round of a span, so it is a few MiB */
     BETWEEN_PASSES_MS = 2000,
     BETWEEN_REQUESTS_MS = 5, /* which leaves the broker's writer to the appends */
 };
 
-/* A broker looks at every round of a span, so a span is a few MiB, and the journal's entries are
- * mostly pages of 4 KiB. */
-struct range rewrite_span_of(const struct log *log, uint64_t seq)
+/* The journal needs none. All that stays there is files of pages, which have their own rounds. */
+bool rewrite_applies(const struct log *log)
 {
-    uint64_t width = log->kind == LOG_JOURNAL ? JOURNAL_SPAN : MESSAGE_SPAN;
-    uint64_t first = seq - seq % width;
-    return (struct range){greater(first, 1), first + width - 1};
+    return log->kind == LOG_MESSAGES && log->env->format >= FORMAT_OF_REWRITES;
+}
+
+struct range rewrite_span_of(uint64_t seq)
+{
+    uint64_t first = seq - seq % SPAN;
+    return (struct range){greater(first, 1), first + SPAN - 1};
 }
 
 static void wait_for_next_pass(const struct log *log, struct replica *replica)
@@ -37,12 +39,14 @@ static void wait_for_next_pass(const struct log *log, struct replica *replica)
  * the log's trimmed start is left alone, as it is the next to go. */
 void rewrite_note(const struct log *log, struct replica *replica, const struct bitmap *seqs)
 {
+    if (log->kind == LOG_JOURNAL)
+        return;
     if (!replica->sparse.count && !replica->rewrite.ticket)
         wait_for_next_pass(log, replica);
     uint64_t seq = bitmap_next_absent(&log->trimmed, 1);
     for (struct range run; (run = bitmap_run(seqs, seq)).first < BITMAP_END;) {
-        struct range low = rewrite_span_of(log, run.first);
-        struct range high = rewrite_span_of(log, run.last);
+        struct range low = rewrite_span_of(run.first);
+        struct range high = rewrite_span_of(run.last);
         ranges_add(&replica->sparse, low.first, low.last);
         ranges_add(&replica->sparse, high.first, high.last);
         seq = high.last + 1;
@@ -53,7 +57,7 @@ static void send_to(struct log *log, struct replica *replica, uint64_t first)
 {
     uint64_t end;
     struct segment segment = log_segment(log, first, &end);
-    replica->rewriting = (struct range){first, lesser(rewrite_span_of(log, first).last, end)};
+    replica->rewriting = (struct range){first, lesser(rewrite_span_of(first).last, end)};
     /* What is trimmed while the request is on its way puts the span back. */
     ranges_remove(&replica->sparse, first, replica->rewriting.last);
     struct bitmap trimmed = bitmap_of(greater(first, ROUND_MAX_ENTRIES) - ROUND_MAX_ENTRIES,
@@ -84,7 +88,7 @@ static void go_on(struct log *log, struct replica *replica)
 
 void rewrite_send(struct log *log)
 {
-    if (log->env->format < FORMAT_OF_REWRITES)
+    if (!rewrite_applies(log))
         return;
     VECTOR_EACH (replica, &log->replicas) {
         if (replica->rewrite.ticket && replica->rewrite.generation != replica->link->generation) {

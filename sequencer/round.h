@@ -12,7 +12,8 @@ struct round {
     uint64_t last;       /* before first + count - 1 if a takeover cut the round */
     struct buffer bytes; /* room for a block header, then entries in the order they came */
     uint32_t *offsets;   /* into `bytes`, for each index; 0 where the entry is not held */
-    /* If the round was made here, `bytes` is a block of all of it, and this owns their memory. */
+    /* If the round was made here or read in one piece, `bytes` is a block of all of it, and this
+     * owns their memory. */
     struct payload *payload;
 
     /* In the cache. */
@@ -26,6 +27,9 @@ struct round {
 struct round *round_create(const struct block *block);
 void round_free(struct round *round);
 
+/* Has an empty round hold the payload, which is the block. False, with nothing changed, unless all
+ * of the round's entries are there and intact. */
+bool round_share(struct round *round, struct block block, struct payload *payload);
 /* Copies in those of the block's entries that are intact and not held yet. */
 void round_absorb(struct round *round, struct block block);
 

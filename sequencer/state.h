@@ -118,7 +118,9 @@ struct log {
 
     VECTOR(struct round *) cached; /* by seq_id */
     struct round *current;
-    bool reads_ahead; /* of `current` */
+    bool reads_ahead;         /* of `current` */
+    uint64_t fetched_through; /* where the last fetch stopped */
+    uint32_t stream_frames;   /* the size of the last that read ahead */
     VECTOR(struct fetch *) fetches;
     uint64_t unreachable_until_ms; /* a read has failed for want of brokers */
     struct bitmap damaged;
@@ -226,7 +228,6 @@ static inline bool ledger_rolling(const struct ledger *ledger)
 
 /* log.c */
 void log_init(struct log *log, struct ledger *ledger, enum log_kind kind);
-void log_cut_round(struct log *log);
 /* The segment that holds `seq`, and the last seq_id that it can hold. */
 struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last);
 /* Whether every closed segment is on the open one's epoch. */
@@ -278,7 +279,8 @@ void fence_confirm(struct ledger *ledger);
 /* reader.c */
 /* The cached round that has the entry; or NULL, and it is fetched. */
 const struct round *reader_round(struct log *log, uint64_t seq, enum log_access access);
-void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply);
+void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply,
+                    const struct payloads *blocks);
 void reader_advance(struct log *log);
 void reader_free(struct log *log);
 
@@ -287,10 +289,11 @@ void trim_send(struct log *log);
 void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 
 /* rewrite.c */
+bool rewrite_applies(const struct log *log);
 /* Notes that these entries have been trimmed, and may have left their rounds sparse. */
 void rewrite_note(const struct log *log, struct replica *replica, const struct bitmap *seqs);
 /* The seq_ids that one request to rewrite is about. */
-struct range rewrite_span_of(const struct log *log, uint64_t seq);
+struct range rewrite_span_of(uint64_t seq);
 void rewrite_send(struct log *log);
 void rewrite_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
 

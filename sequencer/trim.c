@@ -1,7 +1,6 @@
 /* Telling brokers what they may delete. The same request, with nothing to delete, brings a broker
  * this term and epoch, and the commit point of a log that has gone quiet. */
 #include "base/invariant.h"
-#include "proto/formats.h"
 #include "sequencer/state.h"
 
 enum {
@@ -50,11 +49,10 @@ static size_t list_unsent(const struct log *log, struct replica *replica, uint64
 static void skip_scattered(const struct log *log, struct replica *replica, const uint64_t *bounds,
                            size_t count)
 {
-    if (log->env->format < FORMAT_OF_REWRITES || !replica->in_stripe ||
-        count < (size_t)2 * MAX_RANGES)
+    if (!rewrite_applies(log) || !replica->in_stripe || count < (size_t)2 * MAX_RANGES)
         return;
     uint64_t last = bounds[count - 1];
-    struct range span = rewrite_span_of(log, last);
+    struct range span = rewrite_span_of(last);
     if (last - bounds[1] > span.last - span.first)
         return;
     ranges_add(&replica->sparse, last, span.last);

@@ -237,6 +237,7 @@ static void ask(shardq_reader *reader, uint32_t most, struct client_request how)
     take.lease = reader->mode == SHARDQ_RECEIVE;
     take.lease_ms = take.lease ? reader->lease_ms : 0;
     take.chained = how.pinned;
+    take.allows_body_parts = true;
     Wire__Peek peek = WIRE__PEEK__INIT;
     peek.max_count = count;
     peek.after_seq = reader->peeked_seq;

@@ -33,7 +33,7 @@ void disk_jobs_start(struct node *node, uint64_t connection, const Wire__BrokerR
     job->writes = needs_write_txn(request->op, connection);
     job->adds_messages =
         request->op == WIRE__BROKER_REQUEST__OP__APPEND && request->log == LOG_MESSAGES;
-    job->blocks_checked = connection == LOOPBACK;
+    job->local = connection == LOOPBACK;
     job->size = arena->used_bytes;
     job->connection = connection;
     job->request = request;

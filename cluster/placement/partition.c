@@ -148,14 +148,15 @@ void partition_txn_done(struct node *node, const struct txn *txn,
     ledger_swapped(partition->ledger, result->outcome, stored);
 }
 
-void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply)
+void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply,
+                       const struct payloads *blocks)
 {
     struct partition *partition = catalog_partition(&node->catalog, reply->partition);
     if (partition && reply->op == WIRE__BROKER_REQUEST__OP__DROP)
         deletion_replied(node, partition, peer, reply);
     if (!partition || !partition->ledger)
         return;
-    ledger_replied(partition->ledger, &peer->link, reply);
+    ledger_replied(partition->ledger, &peer->link, reply, blocks);
     partition_wake(node, partition);
 }
 

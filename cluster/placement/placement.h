@@ -50,7 +50,8 @@ struct txn *partition_txn(const struct partition *partition, enum txn_purpose pu
                           enum metadata_op op);
 void partition_txn_done(struct node *node, const struct txn *txn,
                         const struct metadata_result *result);
-void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply);
+void partition_replied(struct node *node, struct peer *peer, const Wire__BrokerReply *reply,
+                       const struct payloads *blocks);
 bool partition_ready(const struct partition *partition);
 /* For one that this node owns. `needs` has bits of enum ledger_need. */
 bool partition_stalled(const struct partition *partition, unsigned needs, char *why, size_t size);

@@ -136,8 +136,7 @@ void request_respond(struct request *request, Wire__Response *response)
         env_send(env, request->connection->id, &PEER_FRAME(RESPONSE, response, &forwarded).base);
         buffer_free(&message);
     } else {
-        struct payloads bodies = {&request->call.bodies, request->call.bodies != NULL, 0};
-        env_send_sharing(env, request->connection->id, &response->base, &bodies);
+        env_send_sharing(env, request->connection->id, &response->base, request->call.bodies);
     }
     env_lock(env);
     count_answer(env, request, response->status);

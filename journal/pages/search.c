@@ -1,6 +1,5 @@
 #include "journal/pages/search.h"
 
-#include "base/invariant.h"
 #include "base/ranges.h"
 #include "journal/pages/summaries.h"
 
@@ -8,6 +7,7 @@ enum {
     PAGES_AHEAD = 16,
     FETCHES_PER_STEP = 3,
     GUESS_SLACK = 2,
+    FILTERS_AT_ONCE = 64,
     /* What these count as, against the step's allowance. */
     ROWS_PER_PAGE_READ = 16,
     ROWS_PER_RUN = 2,
@@ -183,47 +183,40 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
     return READ_DONE;
 }
 
-/* Leaves in `open` the searches whose keys the run's filters rule out, and gives their count. Every
- * filter costs a miss of the processor's cache, so they are all fetched before any is tested. */
-static size_t sift_run(const struct run *run, struct search **open, struct filter_key *keys,
-                       size_t count)
+/* Moves the keys that have come as far as `after_spill` past the run, if its filters rule them out.
+ * Every filter costs a miss of the processor's cache, so they are all fetched before any is tested.
+ */
+static void sift_run(const struct run *run, uint64_t after_spill, struct sifted_key *keys,
+                     size_t count)
 {
-    const struct filter *filters[SIFTED_AT_ONCE];
+    const struct filter *filters[FILTERS_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
-        const struct page_file *file = file_from(run, open[i]->from);
+        const struct page_file *file = file_from(run, (struct place){keys[i].key, 0});
         filters[i] = file ? &file->filter : NULL;
         if (file && file->filter.planes)
-            filter_prefetch(&file->filter, keys[i]);
+            filter_prefetch(&file->filter, keys[i].picked);
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (filters[i] && (!filters[i]->planes || filter_may_have(filters[i], keys[i])))
-            continue;
-        open[i]->after_spill = run->last_spill;
-        keys[kept] = keys[i];
-        open[kept++] = open[i];
-    }
-    return kept;
+    for (size_t i = 0; i < count; i++)
+        if (keys[i].after_spill == after_spill &&
+            (!filters[i] || (filters[i]->planes && !filter_may_have(filters[i], keys[i].picked))))
+            keys[i].after_spill = run->last_spill;
 }
 
-void table_sift(struct pages *pages, struct table *table, struct search *searches, size_t count)
+void table_sift(struct pages *pages, struct table *table, struct sifted_key *keys, size_t count)
 {
-    INVARIANT(count <= SIFTED_AT_ONCE);
     if (!table || !count)
         return;
     table->searched_at_ms = pages->now_ms;
-    struct search *open[SIFTED_AT_ONCE];
-    struct filter_key keys[SIFTED_AT_ONCE];
-    for (size_t i = 0; i < count; i++) {
-        open[i] = &searches[i];
-        keys[i] = filter_key_of(searches[i].last_key);
-    }
-    uint64_t after_spill = searches[0].after_spill;
+    for (size_t i = 0; i < count; i++)
+        keys[i].picked = filter_key_of(keys[i].key);
+    uint64_t after_spill = keys[0].after_spill;
     VECTOR_EACH (run, &table->runs) {
         if (run->last_spill <= after_spill)
             continue;
         pages->allowance -= lesser(pages->allowance, count);
-        count = sift_run(run, open, keys, count);
+        for (size_t at = 0; at < count; at += FILTERS_AT_ONCE)
+            sift_run(run, after_spill, keys + at, lesser(count - at, FILTERS_AT_ONCE));
+        after_spill = run->last_spill;
     }
 }
 

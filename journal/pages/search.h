@@ -43,13 +43,16 @@ typedef enum visit row_visitor(void *context, const struct row *row);
 enum reading table_search(struct pages *pages, struct table *table, struct search *search,
                           row_visitor *visit, void *context);
 
-enum {
-    SIFTED_AT_ONCE = 128
+struct sifted_key {
+    uint64_t key;
+    uint64_t after_spill;     /* as in a search */
+    struct filter_key picked; /* for table_sift() to use */
 };
 
-/* Moves searches past the runs that their filters rule out, which is far quicker for many together.
- * Each is for one key and has not begun, and all have the same `after_spill`. */
-void table_sift(struct pages *pages, struct table *table, struct search *searches, size_t count);
+/* Moves keys past the runs that their filters rule out. All have the same `after_spill` at first.
+ * It is far quicker for thousands together, because it is done with each run's filters while the
+ * processor still has their addresses at hand. */
+void table_sift(struct pages *pages, struct table *table, struct sifted_key *keys, size_t count);
 
 /* One page of a table, valid until the step ends. */
 enum reading table_read_page(struct pages *pages, struct table *table, uint64_t seq,

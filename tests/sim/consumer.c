@@ -334,6 +334,7 @@ static void start_fetch(struct world *world, struct consumer *consumer, enum fet
     take.lease = fetch->lease_ms > 0;
     take.lease_ms = fetch->lease_ms;
     take.chained = consumer->style.chained;
+    take.allows_body_parts = ONE_OF(world, false, true);
     const Wire__Request requests[] = {
         [FETCH_TAKE] = REQUEST(TAKE, take, &take),
         [FETCH_PEEK] = REQUEST(PEEK, peek, &peek),

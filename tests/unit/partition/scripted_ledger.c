@@ -44,6 +44,18 @@ bool log_read(struct log *log, uint64_t seq, enum log_access access, struct log_
     return true;
 }
 
+/* The scripted log has entries, and no rounds. */
+struct payload *log_last_payload(const struct log *log)
+{
+    (void)log;
+    return NULL;
+}
+
+void log_cut_round(struct log *log)
+{
+    (void)log;
+}
+
 bool log_has_cached(const struct log *log, uint64_t seq)
 {
     return !bitmap_has(&log->deleted, seq) && !bitmap_has(&log->damaged, seq) &&

@@ -12,7 +12,8 @@
 struct sample {
     Wire__Batch batch;
     uint32_t body_sizes[3], key_sizes[3], dedup_id_sizes[3], delays_ms[3];
-    uint32_t header_counts[3], header_sizes[6];
+    uint32_t header_counts[3], header_sizes[6], body_gaps[3];
+    ProtobufCBinaryData body_parts[3];
 };
 
 static void sample_fill(struct sample *sample)
@@ -90,6 +91,49 @@ START_TEST(columns_that_disagree_are_refused)
     }
 }
 
+static void sample_fill_in_parts(struct sample *sample)
+{
+    sample_fill(sample);
+    sample->body_parts[0] = COLUMN("one");
+    sample->body_parts[1] = COLUMN("..three");
+    sample->body_gaps[2] = 2;
+    sample->batch.bodies.len = 0;
+    sample->batch.body_parts = sample->body_parts;
+    sample->batch.body_gaps = sample->body_gaps;
+    sample->batch.n_body_parts = 2;
+    sample->batch.n_body_gaps = 3;
+}
+
+START_TEST(an_answer_may_have_its_bodies_in_parts_but_an_enqueue_may_not)
+{
+    struct sample sample;
+    sample_fill_in_parts(&sample);
+    ck_assert(batch_well_formed(&sample.batch));
+    ck_assert_uint_eq(batch_bytes(&sample.batch), 8 + 3 + 3 + 8);
+    struct batch_cursor cursor = {.batch = &sample.batch};
+    expect_row(&cursor, "one", "", "d", "a1bb");
+    expect_row(&cursor, "", "kk", "", "");
+    expect_row(&cursor, "three", "j", "ee", "c333");
+    ck_assert_int_eq(status_of(&sample.batch), WIRE__STATUS__INVALID);
+}
+
+START_TEST(parts_that_disagree_with_the_sizes_are_malformed)
+{
+    struct sample sample;
+    Wire__Batch *batch = &sample.batch;
+    size_t *const lengths[] = {&sample.body_parts[0].len, &sample.body_parts[1].len,
+                               &batch->n_body_parts, &batch->n_body_gaps, &batch->bodies.len};
+    for (size_t i = 0; i < 2 * COUNT_OF(lengths); i++) {
+        sample_fill_in_parts(&sample);
+        *lengths[i / 2] += i % 2 ? 1 : SIZE_MAX;
+        ck_assert_msg(!batch_well_formed(batch), "change %zu", i);
+    }
+    sample_fill_in_parts(&sample);
+    sample.body_gaps[0] = UINT32_MAX;
+    sample.body_sizes[0]++;
+    ck_assert(!batch_well_formed(batch));
+}
+
 START_TEST(sizes_that_agree_only_by_overflowing_are_refused)
 {
     struct sample sample;
@@ -165,6 +209,8 @@ void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, each_message_gets_its_own_piece_of_every_column);
     tcase_add_test(tests, columns_that_disagree_are_refused);
+    tcase_add_test(tests, an_answer_may_have_its_bodies_in_parts_but_an_enqueue_may_not);
+    tcase_add_test(tests, parts_that_disagree_with_the_sizes_are_malformed);
     tcase_add_test(tests, sizes_that_agree_only_by_overflowing_are_refused);
     tcase_add_test(tests, a_batch_may_reach_each_limit_but_not_pass_it);
     tcase_add_test(tests, a_message_past_a_limit_is_told_which);

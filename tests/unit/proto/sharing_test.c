@@ -1,5 +1,6 @@
 /* Frames that share payloads, and messages that borrow from one, against those that are copied. */
 #include "base/random.h"
+#include "proto/binary.h"
 #include "proto/borrowing.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
@@ -68,6 +69,57 @@ START_TEST(a_frame_with_segments_has_the_same_bytes_from_wherever_it_is_resumed)
         frame_free(shared);
         frame_free(flat);
     }
+}
+
+/* The answer has every kind of field, at three levels, and bodies that are parts of payloads. */
+START_TEST(a_large_message_is_encoded_as_protobuf_c_encodes_it)
+{
+    uint64_t seed = suite_seed();
+    size_t segments = 0;
+    for (int round = 0; round < 200; round++) {
+        struct payload *payloads[BLOCKS];
+        ProtobufCBinaryData parts[BLOCKS];
+        uint32_t sizes[BLOCKS];
+        for (size_t i = 0; i < BLOCKS; i++) {
+            size_t size = random_below(&seed, 12000), skipped = random_below(&seed, size + 1);
+            payloads[i] = random_payload(&seed, size);
+            parts[i] = (ProtobufCBinaryData){size - skipped, payloads[i]->bytes.data + skipped};
+            sizes[i] = (uint32_t)random_next(&seed);
+        }
+        uint8_t text[5000] = {1};
+        Wire__Batch batch = WIRE__BATCH__INIT;
+        batch.body_parts = parts;
+        batch.body_sizes = sizes;
+        batch.n_body_parts = batch.n_body_sizes = random_below(&seed, BLOCKS + 1);
+        batch.keys = (ProtobufCBinaryData){random_below(&seed, 2) * sizeof(text), text};
+        ProtobufCMessageUnknownField unknown = {99, PROTOBUF_C_WIRE_TYPE_VARINT, 1, text};
+        batch.base.unknown_fields = &unknown;
+        batch.base.n_unknown_fields = random_below(&seed, 2);
+        Wire__Origin origin = WIRE__ORIGIN__INIT;
+        origin.failure = (ProtobufCBinaryData){random_below(&seed, sizeof(text)), text};
+        Wire__Messages messages = WIRE__MESSAGES__INIT;
+        messages.batch = random_below(&seed, 8) ? &batch : NULL;
+        messages.origins = (Wire__Origin *[]){&origin, &origin};
+        messages.n_origins = random_below(&seed, 3);
+        messages.more = random_below(&seed, 2);
+        Wire__Response response = WIRE__RESPONSE__INIT;
+        response.id = random_next(&seed);
+        response.result_case = WIRE__RESPONSE__RESULT_MESSAGES;
+        response.messages = &messages;
+
+        struct buffer expected = {0};
+        binary_encode(&expected, &response.base);
+        struct frame *frame =
+            frame_encode_sharing(&response.base, &(struct payloads){payloads, BLOCKS, BLOCKS});
+        for (size_t i = 0; i < BLOCKS; i++)
+            payload_release(payloads[i]);
+        segments += frame->segment_count;
+        frame = frame_flatten(frame);
+        ck_assert(slice_equal(frame_message(frame), buffer_slice(&expected)));
+        frame_free(frame);
+        buffer_free(&expected);
+    }
+    ck_assert_uint_gt(segments, 20);
 }
 
 static bool is_within(const uint8_t *at, struct slice bytes)
@@ -139,6 +191,7 @@ START_TEST(borrowing_gives_what_copying_does_for_repeats_and_for_damaged_bytes)
 void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, a_frame_with_segments_has_the_same_bytes_from_wherever_it_is_resumed);
+    tcase_add_test(tests, a_large_message_is_encoded_as_protobuf_c_encodes_it);
     tcase_add_test(tests, borrowed_fields_point_into_the_frame_which_the_arena_keeps);
     tcase_add_test(tests, borrowing_gives_what_copying_does_for_repeats_and_for_damaged_bytes);
 }

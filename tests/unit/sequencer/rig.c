@@ -231,7 +231,7 @@ static bool exchange(struct owner *owner, size_t index)
         owner_deliver(owner, 1U << index);
     const Wire__BrokerReply *reply = channel->replies.items[0];
     VECTOR_REMOVE(&channel->replies, 0, 1);
-    ledger_replied(owner->ledger, &owner->links[index], reply);
+    ledger_replied(owner->ledger, &owner->links[index], reply, NULL);
     return true;
 }
 
