@@ -38,6 +38,19 @@ def test_it_has_the_calls_of_the_blocking_client_as_coroutines(name):
         assert ours[call].__doc__
 
 
+def test_sends_that_overlap_are_stored_in_the_order_in_which_they_began(node, queue):
+    sent = [f"{number:01000}" for number in range(3000)]
+
+    async def produce():
+        async with shardq.AsyncClient(node.address) as client:
+            producer = client.queue(queue.name).producer()
+            tickets = await asyncio.gather(*map(producer.send, sent[:100]))  # while it opens
+            tickets += await asyncio.gather(*map(producer.send, sent[100:]))
+            return [(await ticket.result()).seq for ticket in tickets]
+
+    assert asyncio.run(produce()) == list(range(1, len(sent) + 1))
+
+
 def test_one_client_serves_many_tasks_and_one_loop_after_another(node, queue):
     client = shardq.AsyncClient(node.address)
     ours = client.queue(queue.name)

@@ -1,11 +1,16 @@
 """The AsyncProducer class and its tickets."""
 
+import asyncio
 from collections.abc import Generator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
 from shardq._calls.producing import ProducerHandle, TicketHandle
+from shardq._core.producer import Pipeline
 from shardq._io import lifetime
+from shardq._io.engine import Engine
+from shardq._io.lifetime import Home
 from shardq._messages import Enqueued, Row
 
 
@@ -22,8 +27,33 @@ class AsyncTicket(TicketHandle):
         return self._pipeline.result_of(self)
 
 
+@dataclass
+class _Line:
+    """The sends of one event loop that are waiting for room. The lock serves them in turn."""
+
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    length: int = 0
+
+
 class AsyncProducer(ProducerHandle):
     """Made by AsyncQueue.producer(). It has the calls of Producer, as coroutines."""
+
+    def __init__(self, home: Home, queue: bytes) -> None:
+        super().__init__(home, queue)
+        self._lines: dict[asyncio.AbstractEventLoop, _Line] = {}
+
+    async def _reserve_in_turn(self, engine: Engine) -> Pipeline:
+        """Its caller has added its message before the next in line runs."""
+        loop = asyncio.get_running_loop()
+        line = self._lines.setdefault(loop, _Line())
+        line.length += 1
+        try:
+            async with line.lock:
+                return self._with_room(engine) or await engine.run_async(self._reserve(engine))
+        finally:
+            line.length -= 1
+            if not line.length:
+                del self._lines[loop]
 
     async def send(
         self,
@@ -37,7 +67,8 @@ class AsyncProducer(ProducerHandle):
     ) -> AsyncTicket:
         """As Producer.send(). If it is cancelled, the message is not sent."""
         row, engine = Row(body, key, dedup_id, delay, headers, at), self._home.engine()
-        pipeline = self._with_room(engine) or await engine.run_async(self._reserve(engine))
+        at_once = None if self._lines else self._with_room(engine)
+        pipeline = at_once or await self._reserve_in_turn(engine)
         pipeline.add(ticket := AsyncTicket(row, engine, pipeline), row.size)
         if lifetime.exiting:
             await self.flush()
