@@ -34,7 +34,7 @@ def test_parts_come_only_if_allowed_and_never_name_a_producers_session(node, all
     batch = wire.decode(answer[MESSAGES])[BATCH]
     fields = wire.decode(batch)
     assert (BODY_PARTS in fields, BODIES in fields) == (allowed, not allowed)
-    assert producer[wire.SESSION] not in batch
+    assert producer[wire.SESSION].to_bytes(8, "little") not in batch
     everything, at = b"".join(sent), 0
     for start in range(0, len(everything), BODY_BYTES):
         at = batch.index(everything[start : start + BODY_BYTES], at)

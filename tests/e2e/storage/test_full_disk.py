@@ -68,7 +68,12 @@ def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, 
 def test_nothing_in_a_pipeline_slips_past_the_refused_batch_when_room_is_made(lab):
     node = lab.standalone(max_disk="4MiB")
     node.run("enqueue", "q", "first")
-    node.run("enqueue", "filler", stdin="\n".join(BODIES), status=1)
+
+    def takes_nothing_more():
+        """Writes that are under way count as stored, so the first refusal may not last."""
+        return not node.run("enqueue", "filler", stdin="\n".join(BODIES), status=1).lines
+
+    wait_for(takes_nothing_more, "a store that stays full")
     with wire.Wire(node.address) as producer:
         session = producer.open_session("q")
 

@@ -99,9 +99,15 @@ def misname_a_block(content):
         content[at - 1] ^= 0x40
 
 
+def enqueue_into_files(cluster, queue, body, nodes):
+    cluster.run("enqueue", queue, body)
+    wait_for(lambda: all(body.encode() in data_file(each).read_bytes() for each in nodes), "copies")
+
+
 def kill_and_damage_a_key(cluster, *victims):
-    cluster.run("enqueue", "other", "misnamed")
-    wait_for(lambda: all(b"misnamed" in data_file(each).read_bytes() for each in victims), "copies")
+    enqueue_into_files(cluster, "other", "misnamed", victims)
+    # A commit's pages are written before its header. The next commit shows that this one has ended.
+    enqueue_into_files(cluster, "later", "the next commit", victims)
     for victim in victims:
         victim.kill()
         damage(victim, misname_a_block)
