@@ -128,7 +128,7 @@ static void take_peer_reply(struct node *node, struct peer *peer, struct slice m
                             struct payload *payload)
 {
     peer->heard_at_ms = node->env.now.steady_ms;
-    if (!peer->established && !peer->link.local) {
+    if (!peer->established) {
         if (handshake_answered(node, peer, message))
             heartbeats_send_to(node, peer);
         return;

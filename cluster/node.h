@@ -43,7 +43,7 @@ struct node_config {
     uint64_t replace_after_ms;
     uint64_t move_bytes_per_second;
     size_t spill_bytes;   /* see journal/env.h; 0 to follow max_memory_bytes */
-    uint32_t round_bytes; /* where rounds are cut, and the scale of reads and snapshots */
+    uint32_t round_bytes; /* the scale of rounds, reads and snapshots */
 };
 
 enum node_log_level {

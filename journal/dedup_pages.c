@@ -7,8 +7,7 @@
 #include "proto/settings.h"
 
 enum {
-    MOST_PROBES = 2048,
-    SIFTED_AT_ONCE = 4096,
+    MOST_PROBES = 4096, /* of one batch. Every id that is sifted may need one. */
     SWEEP_MS = 1000,
     BUDGET_CHECK_MS =
         5000, /* how often a partition that holds many looks whether others need room */
@@ -102,7 +101,8 @@ static bool run_or_keep(struct partition_state *self, struct dedup_lookup *looku
 static bool sift_next(struct partition_state *self, struct dedup_lookup *lookup)
 {
     struct batch_cursor again = lookup->cursor;
-    size_t most = lesser(again.batch->n_body_sizes - again.index, SIFTED_AT_ONCE);
+    size_t most =
+        lesser(again.batch->n_body_sizes - again.index, MOST_PROBES - lookup->probes.count);
     struct sifted_key *keys = memory_resize(NULL, most * sizeof(*keys));
     size_t count = 0;
     struct batch_row row;
@@ -141,7 +141,7 @@ static enum reading run_probes(struct partition_state *self, struct dedup_lookup
     for (size_t i = 0; i < waiting; i++)
         intact &= run_or_keep(self, lookup, lookup->probes.items[i]);
     const struct batch_cursor *cursor = &lookup->cursor;
-    while (cursor->index < cursor->batch->n_body_sizes && lookup->probes.count < MOST_PROBES &&
+    while (cursor->index < cursor->batch->n_body_sizes && lookup->probes.count < MOST_PROBES / 2 &&
            self->pages.allowance)
         intact &= sift_next(self, lookup);
     if (!intact)

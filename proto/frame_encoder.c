@@ -37,7 +37,8 @@ static void put_head(struct encoder *self, const ProtobufCFieldDescriptor *field
 static struct payload *take_payload(struct encoder *self, struct slice value)
 {
     struct payload *next = self->payload_count ? *self->payloads : NULL;
-    if (!next || (uintptr_t)value.data - (uintptr_t)next->bytes.data > next->bytes.size)
+    if (!next || value.size > next->bytes.size ||
+        (uintptr_t)value.data - (uintptr_t)next->bytes.data > next->bytes.size - value.size)
         return NULL;
     self->payloads++;
     self->payload_count--;

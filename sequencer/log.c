@@ -82,7 +82,7 @@ void log_cut_round(struct log *log)
 
 /* Every block costs each replica a search, and a page fault when it is deleted. Large messages
  * share that cost as widely as small ones do if their rounds are larger. */
-static size_t round_bytes_for(const struct log *log, size_t entry_bytes)
+size_t log_round_bytes(const struct log *log, size_t entry_bytes)
 {
     bool large = log->kind == LOG_MESSAGES && entry_bytes >= LARGE_ENTRY_BYTES;
     return (size_t)log->env->round_bytes * (large ? LARGE_ROUND_FACTOR : 1);
@@ -92,7 +92,7 @@ uint8_t *log_append(struct log *log, size_t size, bool ends_batch)
 {
     INVARIANT(log->ledger->phase >= LEDGER_OPEN && size <= ENTRY_MAX_BYTES);
     size_t whole_size = ENTRY_HEADER_BYTES + size;
-    size_t round_bytes = round_bytes_for(log, size);
+    size_t round_bytes = log_round_bytes(log, size);
     struct buffer *bytes = &log->open_round;
     bool full =
         bytes->size + whole_size > round_bytes || log->open_offsets.count == ROUND_MAX_ENTRIES;

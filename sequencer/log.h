@@ -59,7 +59,7 @@ const struct bitmap *log_damaged(const struct log *log);
 
 /* Lets the brokers delete committed entries, for good. The caller must have made this durable, so
  * that no later owner reads them; and a new owner says again all that is trimmed, before
- * ledger_loaded(). A broker deletes a round once all of it is trimmed, and rewrites one that is
- * mostly trimmed. */
+ * ledger_loaded(). A broker deletes a round once all of it is trimmed, and rewrites one of messages
+ * that is mostly trimmed. */
 void log_trim(struct log *log, const struct bitmap *seqs);
 const struct bitmap *log_trimmed(const struct log *log);

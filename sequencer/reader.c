@@ -208,6 +208,9 @@ static void add_fetch(struct log *log, struct range range, struct bitmap only, u
     if (only.count && log->kind == LOG_JOURNAL)
         count = count / PAGES_PER_ROUND + 1;
     fetch->charged_bytes = lesser(count, ROUNDS_PER_FRAME) * log->env->round_bytes * frames;
+    if (!only.count) /* However few entries it asks for, it gets a whole block. */
+        fetch->charged_bytes =
+            greater(fetch->charged_bytes, log_round_bytes(log, log->entry_bytes));
     log->env->fetch_bytes += fetch->charged_bytes;
     VECTOR_PUSH(&log->fetches, fetch);
     send_fetch(log, fetch);

@@ -21,7 +21,7 @@
 
 enum {
     RETRY_MS = 200,        /* after a broker has refused or failed */
-    ROUNDS_PER_FRAME = 16, /* in a read, an append or a copy */
+    ROUNDS_PER_FRAME = 16, /* usual ones: the budget of an append, a copy or a first read */
 };
 
 struct segment {
@@ -228,6 +228,8 @@ static inline bool ledger_rolling(const struct ledger *ledger)
 
 /* log.c */
 void log_init(struct log *log, struct ledger *ledger, enum log_kind kind);
+/* Where a round of such entries is cut. */
+size_t log_round_bytes(const struct log *log, size_t entry_bytes);
 /* The segment that holds `seq`, and the last seq_id that it can hold. */
 struct segment log_segment(const struct log *log, uint64_t seq, uint64_t *last);
 /* Whether every closed segment is on the open one's epoch. */

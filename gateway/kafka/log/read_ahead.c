@@ -61,6 +61,8 @@ static void keep(struct kafka_job *job)
         prepared->record_count =
             records_write(&prepared->records, prepared->messages, self->read.max_bytes, false);
     }
+    if (!prepared->record_count)
+        buffer_free(&prepared->records);
     self->finished = true;
     if (self->owner->waiting_fetch)
         job_wake(&self->owner->waiting_fetch->core);

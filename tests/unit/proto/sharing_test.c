@@ -122,6 +122,20 @@ START_TEST(a_large_message_is_encoded_as_protobuf_c_encodes_it)
     ck_assert_uint_gt(segments, 20);
 }
 
+/* Some allocators put the next allocation right behind a payload, which then does not keep it. */
+START_TEST(a_value_that_begins_where_a_payload_ends_is_copied)
+{
+    uint64_t seed = suite_seed();
+    struct payload *payload = random_payload(&seed, 16000);
+    payload->bytes.size = payload->bytes.capacity = 8000;
+    Wire__Batch batch = WIRE__BATCH__INIT;
+    batch.keys = (ProtobufCBinaryData){8000, payload->bytes.data + 8000};
+    struct frame *frame = frame_encode_sharing(&batch.base, &(struct payloads){&payload, 1, 1});
+    ck_assert_uint_eq(frame->segment_count, 0);
+    frame_free(frame);
+    payload_release(payload);
+}
+
 static bool is_within(const uint8_t *at, struct slice bytes)
 {
     return (uintptr_t)at - (uintptr_t)bytes.data < bytes.size;
@@ -192,6 +206,7 @@ void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, a_frame_with_segments_has_the_same_bytes_from_wherever_it_is_resumed);
     tcase_add_test(tests, a_large_message_is_encoded_as_protobuf_c_encodes_it);
+    tcase_add_test(tests, a_value_that_begins_where_a_payload_ends_is_copied);
     tcase_add_test(tests, borrowed_fields_point_into_the_frame_which_the_arena_keeps);
     tcase_add_test(tests, borrowing_gives_what_copying_does_for_repeats_and_for_damaged_bytes);
 }
