@@ -11,7 +11,13 @@ BAR_WIDTH = 240
 LINE_HEIGHT = 22
 MARGIN = 16
 PHASES = ("enqueue", "dequeue")
-COLOURS = {"shardq": "#1f6feb", "shardq-cli": "#1f6feb", "ceiling": "#d0d7de", "sockets": "#d0d7de"}
+COLOURS = {
+    "shardq": "#1f6feb",
+    "shardq-cli": "#1f6feb",
+    "ceiling": "#d0d7de",
+    "sockets": "#d0d7de",
+    "file": "#d0d7de",
+}
 PEER_COLOUR = "#8c959f"
 
 
