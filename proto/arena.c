@@ -1,5 +1,7 @@
 #include "proto/arena.h"
 
+#include "proto/fields.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +87,27 @@ static void keep_field(void *arena, void *field)
     (void)field;
 }
 
+/* No field may have the number 0. protobuf-c lets one through if its tag is padded, and then writes
+ * it in a form that it refuses, so such a message could be neither passed on nor stored. No schema
+ * is recursive, so the depth is bounded. */
+static bool has_field_zero(const ProtobufCMessage *message)
+{
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (message->unknown_fields[i].tag == 0)
+            return true;
+    for (unsigned f = 0; f < message->descriptor->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        size_t count;
+        ProtobufCMessage *const *nested = field_values(message, field, &count);
+        for (size_t i = 0; i < count; i++)
+            if (nested[i] && has_field_zero(nested[i]))
+                return true;
+    }
+    return false;
+}
+
 void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, const uint8_t *data,
                    size_t size)
 {
@@ -94,5 +117,5 @@ void *arena_decode(struct arena *arena, const ProtobufCMessageDescriptor *type, 
         arena->cap_bytes = cap_bytes;
     void *message = protobuf_c_message_unpack(type, &allocator, size, data);
     arena->cap_bytes = 0;
-    return message;
+    return message && !has_field_zero(message) ? message : NULL;
 }

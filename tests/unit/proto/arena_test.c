@@ -82,6 +82,23 @@ START_TEST(a_message_of_countless_empty_fields_is_stopped_by_the_cap)
     free(bytes);
 }
 
+/* An unknown field, with a tag that is padded to two bytes, lies at each depth in turn. */
+START_TEST(a_field_numbered_zero_is_refused_at_any_depth)
+{
+    const ProtobufCMessageDescriptor *types[] = {
+        &wire__put_queue__descriptor, &wire__settings__descriptor, &wire__label__descriptor};
+    for (size_t depth = 0; depth < COUNT_OF(types); depth++) {
+        uint8_t bytes[] = {2 << 3 | 2, 5, 12 << 3 | 2, 3, 0x80, 1, 7};
+        size_t outside = 2 * depth;
+        size_t size = sizeof(bytes) - outside;
+        struct arena arena = {0};
+        ck_assert_ptr_nonnull(arena_decode(&arena, types[depth], bytes + outside, size));
+        bytes[5] = 0; /* field 16 becomes field 0 */
+        ck_assert_ptr_null(arena_decode(&arena, types[depth], bytes + outside, size));
+        arena_free(&arena);
+    }
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_test(tests, allocations_are_aligned_and_never_overlap);
@@ -89,4 +106,5 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_truncated_message_is_refused);
     tcase_add_test(tests, the_densest_honest_batch_is_decoded);
     tcase_add_test(tests, a_message_of_countless_empty_fields_is_stopped_by_the_cap);
+    tcase_add_test(tests, a_field_numbered_zero_is_refused_at_any_depth);
 }
