@@ -160,7 +160,7 @@ static bool load_whole_wal(struct lmdb_store *store, struct lmdb_witness then,
 }
 
 static bool open_against_witness(struct lmdb_store *store, const char *directory, int data_file,
-                                 struct lmdb_problem *problem)
+                                 const struct lmdb_file *file, struct lmdb_problem *problem)
 {
     struct lmdb_witness then = {0};
     if (!lmdb_witness_read(&then, store->witness_file))
@@ -172,8 +172,9 @@ static bool open_against_witness(struct lmdb_store *store, const char *directory
             problem, LMDB_DATA_FILE " was cut short, from %" PRIu64 " bytes to %" PRIu64,
             then.file_bytes, now.file_bytes);
 
-    MDB_envinfo info = {0};
     bool opened = open_environment(store, directory, problem);
+    /* A sound store may fail to open too, and only its headers can then say how far it has come. */
+    MDB_envinfo info = {.me_last_txnid = file->commit};
     if (opened)
         mdb_env_info(store->env, &info);
     if (opened && info.me_last_txnid < then.commit)
@@ -236,7 +237,7 @@ static bool open_files(struct lmdb_store *store, const char *directory, int fold
     } else if (store->witness_file < 0 || data_file < 0) {
         opened = lmdb_problem_error(problem, "opening its files", errno);
     } else {
-        opened = open_against_witness(store, directory, data_file, problem);
+        opened = open_against_witness(store, directory, data_file, &file, problem);
     }
     if (data_file >= 0)
         close(data_file);

@@ -163,6 +163,22 @@ START_TEST(a_witness_that_is_behind_or_torn_is_no_damage)
     make_store(1);
 }
 
+START_TEST(an_error_in_opening_is_no_damage_however_far_the_witness_is_behind)
+{
+    make_store(1);
+    copy_file(WITNESS, "older");
+    for (uint8_t commits = 1; commits <= 4; commits++) {
+        struct lmdb_store *store = open_store();
+        ck_assert(commit(store, 1, commits, 1 << 20)); /* too large for the write-ahead file */
+        lmdb_store_close(store);
+        copy_file("older", WITNESS);
+        ck_assert(!unlink("store/lock.mdb") && !mkdir("store/lock.mdb", 0700));
+        ck_assert_ptr_null(lmdb_store_open("store", &problem));
+        ck_assert_msg(!problem.damage, "%s", problem.text);
+        ck_assert_int_eq(rmdir("store/lock.mdb"), 0);
+    }
+}
+
 START_TEST(a_truncated_file_is_damage)
 {
     make_store(3);
@@ -314,6 +330,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_transaction_that_writes_nothing_leaves_the_file_alone);
     tcase_add_test(tests, an_undone_commit_is_damage_until_the_witness_is_deleted);
     tcase_add_test(tests, a_witness_that_is_behind_or_torn_is_no_damage);
+    tcase_add_test(tests, an_error_in_opening_is_no_damage_however_far_the_witness_is_behind);
     tcase_add_loop_test(tests, a_truncated_file_is_damage, 0, 2);
     tcase_add_loop_test(tests, no_flipped_bit_in_a_header_silently_undoes_a_commit, 0, 2);
     tcase_add_test(tests, no_flipped_bit_in_a_header_passes_for_another_file_format);
