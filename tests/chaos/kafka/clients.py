@@ -70,6 +70,12 @@ class Client:
     def configured(self, settings):
         return self.config | {"bootstrap.servers": self.servers.read_text()} | settings
 
+    def while_servers_last(self, config):
+        """librdkafka forgets all but its bootstrap servers when it has lost every connection. So
+        a client is made anew when the cluster's nodes change, as its operator would have it."""
+        while not self.stopping and self.servers.read_text() == config["bootstrap.servers"]:
+            yield
+
     def for_a_while(self, least_s, most_s):
         deadline = time.monotonic() + self.random.uniform(least_s, most_s)
         while not self.stopping and time.monotonic() < deadline:
@@ -80,20 +86,22 @@ class Client:
         codec = self.random.choice(["none", "gzip", "snappy", "lz4", "zstd"])
         retries = {"message.timeout.ms": 0, "request.timeout.ms": 1000, "socket.timeout.ms": 2000}
         settings = {"enable.idempotence": True, "compression.type": codec} | retries
-        producer = Producer(self.configured(settings))
 
         def report(error, record):
             note("sent", record, error=str(error or ""))
 
         numbers = itertools.count()
         while not self.stopping:
-            for _ in range(self.random.randint(1, 6) if len(producer) < 200 else 0):
-                value = f"{self.name}:{next(numbers)}".ljust(self.random.randrange(300))
-                key = f"k{self.random.randrange(KEYS)}"
-                producer.produce(self.topic, value, key, on_delivery=report)
-            producer.poll(0)
-            time.sleep(self.random.uniform(0, 0.15))
-        producer.flush()
+            config = self.configured(settings)
+            producer = Producer(config)
+            for _ in self.while_servers_last(config):
+                for _ in range(self.random.randint(1, 6) if len(producer) < 200 else 0):
+                    value = f"{self.name}:{next(numbers)}".ljust(self.random.randrange(300))
+                    key = f"k{self.random.randrange(KEYS)}"
+                    producer.produce(self.topic, value, key, on_delivery=report)
+                producer.poll(0)
+                time.sleep(self.random.uniform(0, 0.15))
+            producer.flush()
 
     def eager(self):
         self.consume("range")
@@ -199,16 +207,18 @@ class Client:
     def share(self):
         """Now and then it releases all that it was handed, or lets the leases lapse."""
         settings = {"group.id": self.group, "share.acknowledgement.mode": "explicit"}
-        consumer = ShareConsumer(self.configured(settings))
-        consumer.subscribe([self.topic])
         while not self.stopping:
-            try:
-                self.work(consumer, [each for each in consumer.poll(0.2) if not each.error()])
-            except KafkaException as failure:
-                if failure.args[0].fatal():
-                    raise
-                print(failure, file=sys.stderr)
-        consumer.close()
+            config = self.configured(settings)
+            consumer = ShareConsumer(config)
+            consumer.subscribe([self.topic])
+            for _ in self.while_servers_last(config):
+                try:
+                    self.work(consumer, [each for each in consumer.poll(0.2) if not each.error()])
+                except KafkaException as failure:
+                    if failure.args[0].fatal():
+                        raise
+                    print(failure, file=sys.stderr)
+            consumer.close()
 
     def work(self, consumer, records):
         if not records:
