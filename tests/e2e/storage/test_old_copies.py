@@ -61,6 +61,22 @@ def test_an_old_copy_never_outvotes_the_node_that_has_the_messages(cluster, take
     backlog.drain(cluster)
 
 
+def test_etcd_knows_a_copy_from_before_a_start_that_no_peer_saw(cluster):
+    cluster.wait_healthy()
+    for node in cluster.nodes:
+        node.stop()
+    restored = cluster["n1"]
+    copy = copy_of(restored)
+    restored.start()
+    wait_for(lambda: "missing" in restored.get("/readyz")[1], "it to register")
+    restored.kill()
+    assert OLD_COPY not in restored.log
+
+    restore(restored, copy)
+    restored.launch()
+    wait_for(lambda: OLD_COPY in restored.log, "the copy to be known")
+
+
 def test_a_peer_knows_an_old_copy_that_etcd_does_not(cluster):
     backlog = Backlog(cluster, count=100)
     holder = cluster.owner("kept")
