@@ -8,6 +8,7 @@
 enum {
     ROUNDS_PER_PIECE = 4,
     SESSION_BYTES = 64, /* about what one takes in the journal */
+    KEEP_FREED_PAGES_MS = 10000,
 };
 
 static bool write_dedup_ids(struct partition_state *self, Journal__Change__Kind kind,
@@ -173,6 +174,7 @@ static struct bitmap write_pages(struct partition_state *self)
     tables_list_entries(&self->pages, &entries);
     merges_list_entries(&self->pages, &entries);
     self->pages.freed = 0;
+    self->pages.trim_freed_at_ms = 0;
     return entries;
 }
 
@@ -226,14 +228,23 @@ static bool write_piece(struct partition_state *self, uint64_t piece_bytes)
     return caught_up;
 }
 
-/* Pages that no table has any more stay on disk until the next snapshot. */
-static bool frees_enough(const struct partition_state *self)
+/* Pages that no table has any more stay on disk until the next snapshot. Many are worth one at
+ * once. A few wait for one that is written anyway, but not for long, as the queue may be at rest.
+ */
+static bool freed_pages_are_due(struct partition_state *self)
 {
-    const struct pages *pages = &self->pages;
-    return pages->freed && !self->journal.snapshot_end &&
-           (!pages->tables.count || pages->freed * pages_page_bytes(pages) >
-                                        greater((uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes,
-                                                4 * self->journal.snapshot_cost));
+    struct pages *pages = &self->pages;
+    if (!pages->freed || self->journal.snapshot_end)
+        return false;
+    if (!pages->trim_freed_at_ms)
+        pages->trim_freed_at_ms = self->now.steady_ms + KEEP_FREED_PAGES_MS;
+    uint64_t many_bytes = greater((uint64_t)ROUNDS_PER_PIECE * self->env->round_bytes,
+                                  4 * self->journal.snapshot_cost);
+    if (!pages->tables.count || pages->freed * pages_page_bytes(pages) > many_bytes ||
+        pages->trim_freed_at_ms <= self->now.steady_ms)
+        return true;
+    state_wake(self, pages->trim_freed_at_ms);
+    return false;
 }
 
 /* Many dedup ids or sessions would make the step long, and answers would wait behind them, so they
@@ -246,7 +257,7 @@ void snapshot_step(struct partition_state *self)
     bool urgent = self->prelude.demanded ||
                   (!journal->snapshot_end &&
                    bitmap_last(log_damaged(journal->log)) >= journal_start(journal)) ||
-                  frees_enough(self);
+                  freed_pages_are_due(self);
     bool due = self->prelude.first
                    ? log_commit(journal->log) >= self->prelude.last
                    : urgent || (journal->changes.size && journal_wants_snapshot(journal));

@@ -81,7 +81,8 @@ struct pages {
     VECTOR(struct table *) tables;
     VECTOR(struct merge *) merges;
     uint64_t serials;
-    uint64_t freed; /* pages that no table has any more, since the last snapshot */
+    uint64_t freed;            /* pages that no table has any more, since the last snapshot */
+    uint64_t trim_freed_at_ms; /* when a snapshot is written for their sake, or 0 */
 
     /* The current step. */
     uint64_t now_ms;

@@ -43,15 +43,32 @@ static void assert_ids_are_known(void)
         ck_assert_uint_eq(again->duplicate_seqs[i], i + 1);
 }
 
-/* A new owner, which has no summary in memory, finds that no page has an intact copy. */
-static void damage_pages(void)
+static struct bitmap stored_pages(void)
 {
-    struct log *journal = &rig->ledger.journal;
+    const struct log *journal = &rig->ledger.journal;
+    struct bitmap pages = {0};
     for (uint64_t seq = 1; seq <= journal->commit; seq++)
         if (!bitmap_has(&journal->deleted, seq) &&
             entry_is_page(journal->entries.items[seq - 1].bytes))
-            bitmap_add_one(&journal->damaged, seq);
-    ck_assert_uint_gt(journal->damaged.count, 0);
+            bitmap_add_one(&pages, seq);
+    return pages;
+}
+
+static uint64_t count_stored_pages(void)
+{
+    struct bitmap pages = stored_pages();
+    uint64_t count = pages.count;
+    bitmap_free(&pages);
+    return count;
+}
+
+/* A new owner, which has no summary in memory, finds that no page has an intact copy. */
+static void damage_pages(void)
+{
+    struct bitmap pages = stored_pages();
+    ck_assert_uint_gt(pages.count, 0);
+    bitmap_unite(&rig->ledger.journal.damaged, &pages);
+    bitmap_free(&pages);
     rig_take_over(rig);
 }
 
@@ -131,6 +148,27 @@ START_TEST(paged_ids_end_with_their_window_and_give_the_disk_back)
     ck_assert_uint_eq(rig_enqueue(rig, "x#id-7")->n_duplicate_seqs, 0);
     rig_pass(rig, 5000);
     ck_assert_uint_lt(log_stored_bytes(&rig->ledger.journal), 8 * (size_t)rig->env.round_bytes);
+}
+
+START_TEST(a_queue_at_rest_gives_back_the_pages_that_a_merge_has_replaced)
+{
+    rig->settings.dedup_window_ms = 60 * WINDOW_MS;
+    rig_reconfigure(rig);
+    uint64_t given_back = 0;
+    for (int first = 0; first < IDS; first += 50) {
+        rig_enqueue(rig, with_ids(first, 50));
+        rig_dequeue(rig, 50);
+        rig_pass(rig, 1000);
+        uint64_t before = count_stored_pages();
+        rig_pass(rig, 10000);
+        given_back += before - count_stored_pages();
+    }
+    ck_assert_uint_gt(given_back, 0);
+    uint64_t commit = rig->ledger.journal.commit;
+    rig_pass(rig, 20000);
+    ck_assert_uint_eq(rig->ledger.journal.commit, commit);
+    rig_take_over(rig);
+    assert_ids_are_known();
 }
 
 START_TEST(a_purge_forgets_the_ids_only_on_request)
@@ -338,6 +376,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session);
     tcase_add_test(tests, an_id_whose_page_is_damaged_is_refused_and_never_taken_for_new);
     tcase_add_test(tests, paged_ids_end_with_their_window_and_give_the_disk_back);
+    tcase_add_test(tests, a_queue_at_rest_gives_back_the_pages_that_a_merge_has_replaced);
     tcase_add_loop_test(tests, a_purge_forgets_the_ids_only_on_request, 0, 2);
     tcase_add_test(tests, a_retried_attempt_gets_its_messages_from_the_pages);
     tcase_add_test(tests, a_damaged_index_is_built_again_from_the_messages);
