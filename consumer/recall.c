@@ -21,13 +21,17 @@ static enum visit note_row(void *context, const struct row *row)
 }
 
 /* Somebody else may have recalled and changed a delivery meanwhile. While that one is in memory it
- * is not installed again, but once it is paged the gathered row would pass for it. */
-static void drop_if_stale(const struct spilled *spilled, struct recall *recall)
+ * is not installed again, but once it is paged the gathered row would pass for it. A caller may
+ * also have gone on to another group, without finishing with the last. */
+static void drop_if_stale(const struct group *group, struct recall *recall)
 {
-    if (recall->pagings != spilled->pagings &&
-        (recall->pagings + 1 != spilled->pagings ||
-         bitmap_overlaps(&recall->asked, &spilled->last_paged)))
+    const struct spilled *spilled = group->spilled;
+    bool paged_again = recall->pagings != spilled->pagings &&
+                       (recall->pagings + 1 != spilled->pagings ||
+                        bitmap_overlaps(&recall->asked, &spilled->last_paged));
+    if (paged_again || recall->group != group->id)
         recall_clear(recall);
+    recall->group = group->id;
     recall->pagings = spilled->pagings;
 }
 
@@ -56,7 +60,7 @@ enum reading recall_gather(struct partition_state *self, struct group *group, st
         recall_clear(recall);
         return READ_DONE;
     }
-    drop_if_stale(group->spilled, recall);
+    drop_if_stale(group, recall);
     bool damaged = run_searches(self, group, recall, 0);
     struct bitmap unasked = bitmap_common(seqs, &group->sets[SET_PAGED]);
     bitmap_subtract(&unasked, &recall->asked);

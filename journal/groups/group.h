@@ -49,6 +49,7 @@ struct recall {
     VECTOR(struct search) searches;
     struct places found; /* each a seq_id, and where its row's data begins */
     struct buffer data;  /* each row's size:2 and bytes */
+    uint32_t group;      /* whose deliveries they are */
     uint64_t pagings;    /* the group's, when these were last known to be current */
 };
 

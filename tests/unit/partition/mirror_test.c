@@ -293,6 +293,31 @@ START_TEST(after_any_history_the_copy_is_what_the_source_was_when_it_was_polled)
                      known->n_duplicate_seqs * sizeof(uint64_t));
 }
 
+/* While one feed waits for a page of one group, the other takes that change and goes on to a change
+ * of the other group. */
+START_TEST(two_feeds_of_the_same_changes_keep_the_groups_deliveries_apart)
+{
+    uint64_t random = (uint64_t)_i;
+    copy->env.spill_bytes = 300;
+    rig_add_group(source, "second");
+    rig_add_group(copy, "second");
+    begin();
+    rig_enqueue(source, rig_numbered(source, "k%:m", 0, 8));
+    catch_up(GO_ON);
+    for (int step = 0; step < 40; step++) {
+        source->group = random_below(&random, 2) ? "second" : "";
+        source->reason = rig_numbered(source, "why-%", step, 1);
+        rig_settle_all(source, rig_receive(source, 1 + (uint32_t)random_below(&random, 2)), NACK,
+                       0);
+    }
+    uint64_t position = standing()->position;
+    Wire__Feed *changes = poll(GO_ON);
+    copy->ledger.journal.cold = true;
+    rig_send(copy, apply_request(changes, position));
+    apply(changes, position);
+    ck_assert_str_eq(view_of(copy, 8), view_of(source, 8));
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_set_timeout(tests, 120);
@@ -311,4 +336,6 @@ void suite_fill(TCase *tests)
         tests, ids_that_a_purge_forgets_are_forgotten_at_the_copy_and_later_ones_stay, 0, 2);
     tcase_add_loop_test(tests, after_any_history_the_copy_is_what_the_source_was_when_it_was_polled,
                         0, MODEL_SEEDS);
+    tcase_add_loop_test(tests, two_feeds_of_the_same_changes_keep_the_groups_deliveries_apart, 0,
+                        MODEL_SEEDS);
 }
