@@ -240,7 +240,7 @@ static void read_ahead(struct pages *pages, const struct source *source, size_t 
     BITMAP_EACH (seq, &ahead)
         cached += log_has_cached(pages->journal->log, seq);
     if (2 * cached <= ahead.count)
-        bitmap_unite(&pages->wanted, &ahead);
+        bitmap_unite(&pages->ahead, &ahead);
     bitmap_free(&ahead);
 }
 

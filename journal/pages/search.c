@@ -49,15 +49,23 @@ enum reading table_read_page(struct pages *pages, struct table *table, uint64_t 
 
 void table_read_ahead(struct pages *pages, const struct page_file *file, uint64_t seq)
 {
-    bitmap_add(&pages->wanted, seq + 1,
+    bitmap_add(&pages->ahead, seq + 1,
                lesser(seq + PAGES_AHEAD, file->first_page + file->pages - 1));
 }
 
+static void fetch_and_clear(struct log *log, struct bitmap *seqs)
+{
+    for (size_t i = 0; i < FETCHES_PER_STEP && seqs->count; i++)
+        log_prefetch(log, seqs);
+    bitmap_free(seqs);
+}
+
+/* In a small cache, the pages that are read ahead push each other out and are asked for again and
+ * again. They would take every fetch if they did not come last. */
 void pages_fetch(struct pages *pages)
 {
-    for (size_t i = 0; i < FETCHES_PER_STEP && pages->wanted.count; i++)
-        log_prefetch(pages->journal->log, &pages->wanted);
-    bitmap_free(&pages->wanted);
+    fetch_and_clear(pages->journal->log, &pages->wanted);
+    fetch_and_clear(pages->journal->log, &pages->ahead);
 }
 
 /* A filter that is damaged is done without. */

@@ -73,6 +73,7 @@ void tables_free(struct pages *pages)
         forget_table(pages, pages->tables.items[0]);
     VECTOR_FREE(&pages->tables);
     bitmap_free(&pages->wanted);
+    bitmap_free(&pages->ahead);
 }
 
 /* ---- Applying changes */

@@ -87,7 +87,8 @@ struct pages {
     /* The current step. */
     uint64_t now_ms;
     uint64_t allowance;   /* how many more rows searches may visit */
-    struct bitmap wanted; /* pages to be fetched */
+    struct bitmap wanted; /* pages that something waits for */
+    struct bitmap ahead;  /* pages that are likely to be wanted soon */
 };
 
 static inline bool table_has_filters(Journal__Change__Table kind)

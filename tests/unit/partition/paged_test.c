@@ -1,5 +1,6 @@
 /* Dedup ids, leases and keys that have left memory for the journal's pages. */
 #include "journal/pages/filter.h"
+#include "journal/pages/search.h"
 #include "tests/unit/partition/rig.h"
 
 enum {
@@ -169,6 +170,25 @@ START_TEST(a_queue_at_rest_gives_back_the_pages_that_a_merge_has_replaced)
     ck_assert_uint_eq(rig->ledger.journal.commit, commit);
     rig_take_over(rig);
     assert_ids_are_known();
+}
+
+/* In a small cache, pages that are read ahead push each other out, and are asked for again. */
+START_TEST(a_page_that_is_needed_is_fetched_however_many_are_read_ahead)
+{
+    enqueue_ids();
+    struct log *log = &rig->ledger.journal;
+    log->cold = true;
+    struct pages pages = {.journal = &(struct journal){.log = log}};
+    struct bitmap stored = stored_pages();
+    uint64_t needed = bitmap_last(&stored);
+    bitmap_free(&stored);
+    const struct page_file earlier = {.first_page = 1, .pages = 200};
+    for (uint64_t seq = 1; seq < earlier.pages; seq++)
+        table_read_ahead(&pages, &earlier, seq);
+    ck_assert_int_eq(table_read_page(&pages, &(struct table){0}, needed, &(struct page){0}),
+                     READ_WAITING);
+    pages_fetch(&pages);
+    ck_assert(bitmap_has(&log->wanted, needed) && bitmap_has(&log->wanted, 2));
 }
 
 START_TEST(a_purge_forgets_the_ids_only_on_request)
@@ -376,6 +396,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session);
     tcase_add_test(tests, an_id_whose_page_is_damaged_is_refused_and_never_taken_for_new);
     tcase_add_test(tests, paged_ids_end_with_their_window_and_give_the_disk_back);
+    tcase_add_test(tests, a_page_that_is_needed_is_fetched_however_many_are_read_ahead);
     tcase_add_test(tests, a_queue_at_rest_gives_back_the_pages_that_a_merge_has_replaced);
     tcase_add_loop_test(tests, a_purge_forgets_the_ids_only_on_request, 0, 2);
     tcase_add_test(tests, a_retried_attempt_gets_its_messages_from_the_pages);
