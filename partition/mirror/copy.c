@@ -55,13 +55,15 @@ static void hear_lag(struct partition_state *self, const Wire__Feed *feed)
 }
 
 /* A copy keeps to the first cut that it has heard of. A later one means that the source has
- * forgotten that one. False unless the feed is of that cut. */
+ * forgotten that one. If the source has forgotten a cut of which the copy never heard, nothing is
+ * lost, and the mirror asks for another. False unless the feed is of the copy's cut. */
 static bool admit(struct partition_state *self, struct task *task, const Wire__Feed *feed)
 {
     Journal__CopyRecord record = self->copy.record;
     if (!feed->mirror)
         return copy_fail_malformed(self, task, "it names no mirror");
-    if (feed->began < record.began) {
+    if (feed->began < record.began ||
+        (!record.began && feed->mirror->broken == WIRE__BREAK__BREAK_FORGOTTEN)) {
         feed_fail_outdated(self, task);
     } else if (record.began && feed->began > record.began) {
         copy_break(self, WIRE__BREAK__BREAK_FORGOTTEN);

@@ -106,6 +106,23 @@ START_TEST(a_read_for_a_mirror_that_has_begun_anew_is_outdated)
     ck_assert_int_eq(reading->response->status, WIRE__STATUS__EXISTS);
 }
 
+START_TEST(a_new_copy_begins_again_after_a_late_request_for_the_deleted_one)
+{
+    rig_enqueue(source, "a b");
+    make_copy();
+    (void)FOLLOW(BEGIN, .site = 1);
+    Wire__Request late =
+        follow_request((Wire__Follow)WIRE(follow, .step = WIRE__FOLLOW__STEP__BEGIN, .site = 1));
+    late.follow->copy_id++;
+    rig_do(source, late);
+    Wire__Feed *forgotten = poll(GO_ON);
+    ck_assert_int_eq(forgotten->mirror->broken, WIRE__BREAK__BREAK_FORGOTTEN);
+    ck_assert_int_eq(rig_ask(copy, apply_request(forgotten, 0))->status, WIRE__STATUS__EXISTS);
+    begin();
+    catch_up(GO_ON);
+    ck_assert(standing()->whole && !standing()->broken && standing()->tail == 2);
+}
+
 START_TEST(a_batch_that_never_ends_is_not_staged_without_bound)
 {
     begin();
@@ -141,6 +158,7 @@ void suite_fill(TCase *tests)
                    a_source_that_has_stopped_confirms_an_ack_that_counted_and_refuses_a_new_one);
     tcase_add_test(tests, a_source_whose_copy_has_ended_has_no_lag_and_keeps_nothing_for_it);
     tcase_add_test(tests, a_read_for_a_mirror_that_has_begun_anew_is_outdated);
+    tcase_add_test(tests, a_new_copy_begins_again_after_a_late_request_for_the_deleted_one);
     tcase_add_test(tests, a_batch_that_never_ends_is_not_staged_without_bound);
     tcase_add_test(tests, only_the_start_of_a_long_name_is_stored);
 }

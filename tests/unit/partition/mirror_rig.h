@@ -56,13 +56,18 @@ static inline Wire__CopyState *standing(void)
     return apply(NULL, 0);
 }
 
-static inline void begin(void)
+static inline void make_copy(void)
 {
     copy_record =
         (Wire__Copy)WIRE(copy, .source_id = source->queue.id, .source_version = UINT32_MAX);
     copy->queue.copy = &copy_record;
     copy->queue.archive = source->queue.id;
     rig_reconfigure(copy);
+}
+
+static inline void begin(void)
+{
+    make_copy();
     apply(FOLLOW(BEGIN, .site = 1), 0);
 }
 
