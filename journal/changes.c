@@ -16,8 +16,9 @@ static void count_in_stats(struct partition_state *self, const Journal__Change *
         group->counted.released += seqs->count;
     } else if (change->kind == JOURNAL__CHANGE__KIND__DONE) {
         group->counted.done += seqs->count;
-        group->counted.expired += change->expired;
-        group->counted.dead_lettered += change->dead_lettered;
+        /* A copy leaves out the dead letters that were given up on their way, as they are done. */
+        group->counted.expired += lesser(change->expired, seqs->count);
+        group->counted.dead_lettered += lesser(change->dead_lettered, seqs->count);
     }
 }
 
