@@ -156,9 +156,22 @@ static void ask_source_to_begin(struct stream *self)
     follow.site = client_session_cluster_id(config->target);
     follow.name = binary_of(slice_of_text(config->label));
     follow.keep_bytes = config->keep_bytes;
+    follow.replaces = self->replaces;
     call_end(&self->call);
     self->call = stream_call_source(self, follow);
     self->stage = STREAM_BEGINNING;
+}
+
+/* If the source knows another copy at the site, the stream makes sure that its own is still there
+ * before it has that one replaced. */
+static void hear_beginning(struct stream *self)
+{
+    const Wire__Response *response = stream_answer_of(self, self->call, "source");
+    if (!response)
+        return;
+    self->replaces = response->feed->in_the_way;
+    call_end(&self->call);
+    (self->replaces ? ask_copy : begin_flowing)(self);
 }
 
 /* The source calls a request outdated once it has heard that the copy has more. If the copy then
@@ -190,8 +203,8 @@ void stream_step(struct stream *self)
         ask_copy(self);
     if (self->stage == STREAM_ASKING_COPY && stream_hear_copy(self, self->call))
         go_on_from_copy(self);
-    if (self->stage == STREAM_BEGINNING && stream_answer_of(self, self->call, "source"))
-        begin_flowing(self);
+    if (self->stage == STREAM_BEGINNING)
+        hear_beginning(self);
     /* Any of these may make the stream start over. The copy's answers come first, so that the rest
      * go by the latest. */
     static void (*const steps[])(struct stream *) = {

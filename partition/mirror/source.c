@@ -158,12 +158,25 @@ void source_step(struct partition_state *self)
 
 /* ---- Requests */
 
-/* A site has one queue of a name, so an earlier copy there has been deleted. */
+/* The id of the copy that the source knows at a site, or 0. */
+static uint64_t copy_at(const struct partition_state *self, uint64_t site)
+{
+    VECTOR_EACH (mirror, &self->mirrors.all)
+        if (mirror->record.site == site)
+            return mirror->record.copy_id;
+    return 0;
+}
+
+/* A site has one queue of a name, so of two copies there one has been deleted. It may be the one
+ * that asks, if its request is late, so the other goes only if the mirror names it. */
 static bool make_room(struct partition_state *self, struct task *task)
 {
-    for (size_t i = self->mirrors.all.count; i-- > 0;)
-        if (self->mirrors.all.items[i].record.site == task->request->follow->site)
-            forget(self, self->mirrors.all.items[i].record.copy_id);
+    const Wire__Follow *asked = task->request->follow;
+    uint64_t other = copy_at(self, asked->site);
+    if (other && other != asked->replaces)
+        return false;
+    if (other)
+        forget(self, other);
     if (self->mirrors.all.count >= LIMIT_MIRRORS)
         task_fail(self, task, WIRE__STATUS__FULL,
                   "a queue may have at most %d mirrors; `shardq queue unmirror` forgets them",
@@ -353,6 +366,8 @@ void handle_follow(struct partition_state *self, struct task *task)
     if (task->concluded)
         return;
     Wire__Feed feed = WIRE__FEED__INIT;
+    if (!mirror && asked->step == WIRE__FOLLOW__STEP__BEGIN)
+        feed.in_the_way = copy_at(self, asked->site);
     if (!mirror || mirror->record.broken || asked->step == WIRE__FOLLOW__STEP__BEGIN)
         task_looked(self, task);
     else if (asked->step == WIRE__FOLLOW__STEP__MESSAGES)

@@ -106,15 +106,52 @@ START_TEST(a_read_for_a_mirror_that_has_begun_anew_is_outdated)
     ck_assert_int_eq(reading->response->status, WIRE__STATUS__EXISTS);
 }
 
-START_TEST(a_new_copy_begins_again_after_a_late_request_for_the_deleted_one)
+/* Asks to begin for another copy at the same site. */
+static const Wire__Feed *begin_other_copy(uint64_t replaces)
+{
+    Wire__Request request = follow_request((Wire__Follow)WIRE(
+        follow, .step = WIRE__FOLLOW__STEP__BEGIN, .site = 1, .replaces = replaces));
+    request.follow->copy_id++;
+    return rig_do(source, request)->feed;
+}
+
+START_TEST(a_late_request_for_a_deleted_copy_leaves_its_successor_alone)
+{
+    rig_enqueue(source, "a b");
+    begin();
+    ck_assert_uint_eq(begin_other_copy(0)->in_the_way, copy->queue.id);
+    catch_up(GO_ON);
+    ck_assert(standing()->whole && !standing()->broken && standing()->tail == 2);
+    ck_assert_uint_gt(begin_other_copy(copy->queue.id)->began, 0);
+    ck_assert_uint_eq(rig_describe(source)->n_mirrors, 1);
+    ck_assert_uint_eq(mirror_state()->copy_id, copy->queue.id + 1);
+}
+
+START_TEST(a_copy_counts_no_more_dead_letters_than_it_has_finished)
+{
+    source->settings = SETTINGS(.max_deliveries = 1, TO_DEAD);
+    struct rig *dead = rig_add_dead_letter_queue(source);
+    begin();
+    rig_enqueue(source, "k1:a k2:b");
+    rig_settle_all(source, rig_receive(source, 2), NACK, 0);
+    Wire__Skip skip = WIRE(skip, .which_case = WIRE__SKIP__WHICH_SEQ, .seq = 1);
+    rig_do(source, rig_request(source, WIRE__REQUEST__OP_SKIP, &skip));
+    rig_deliver(source, true);
+    catch_up(GO_ON);
+    Wire__GroupStats stats = WIRE__GROUP_STATS__INIT;
+    coordinator_stats(copy->coordinator, copy->groups[0].id, copy->now, &copy->arena, &stats);
+    ck_assert_uint_eq(stats.done, 2);
+    ck_assert_uint_eq(stats.dead_lettered, 1);
+    rig_destroy(dead);
+}
+
+START_TEST(a_copy_begins_again_if_the_source_forgets_a_cut_that_it_never_heard_of)
 {
     rig_enqueue(source, "a b");
     make_copy();
     (void)FOLLOW(BEGIN, .site = 1);
-    Wire__Request late =
-        follow_request((Wire__Follow)WIRE(follow, .step = WIRE__FOLLOW__STEP__BEGIN, .site = 1));
-    late.follow->copy_id++;
-    rig_do(source, late);
+    rig_do(source,
+           rig_request(source, WIRE__REQUEST__OP_UNMIRROR, &(Wire__Unmirror)WIRE__UNMIRROR__INIT));
     Wire__Feed *forgotten = poll(GO_ON);
     ck_assert_int_eq(forgotten->mirror->broken, WIRE__BREAK__BREAK_FORGOTTEN);
     ck_assert_int_eq(rig_ask(copy, apply_request(forgotten, 0))->status, WIRE__STATUS__EXISTS);
@@ -158,7 +195,9 @@ void suite_fill(TCase *tests)
                    a_source_that_has_stopped_confirms_an_ack_that_counted_and_refuses_a_new_one);
     tcase_add_test(tests, a_source_whose_copy_has_ended_has_no_lag_and_keeps_nothing_for_it);
     tcase_add_test(tests, a_read_for_a_mirror_that_has_begun_anew_is_outdated);
-    tcase_add_test(tests, a_new_copy_begins_again_after_a_late_request_for_the_deleted_one);
+    tcase_add_test(tests, a_late_request_for_a_deleted_copy_leaves_its_successor_alone);
+    tcase_add_test(tests, a_copy_counts_no_more_dead_letters_than_it_has_finished);
+    tcase_add_test(tests, a_copy_begins_again_if_the_source_forgets_a_cut_that_it_never_heard_of);
     tcase_add_test(tests, a_batch_that_never_ends_is_not_staged_without_bound);
     tcase_add_test(tests, only_the_start_of_a_long_name_is_stored);
 }
