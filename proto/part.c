@@ -61,7 +61,8 @@ static const char *check_messages(const Wire__StoredMessages *stored, uint64_t a
     const Wire__Messages *messages = stored->messages;
     if (stored->through <= after || stored->through > MAX_SEQ)
         return "its seq_ids are out of order";
-    if (!messages || !messages->n_seq_steps)
+    if (!messages ||
+        (!messages->n_seq_steps && (!messages->batch || !messages->batch->n_body_sizes)))
         return NULL;
     size_t count = messages->n_seq_steps;
     if (count > LIMIT_ANSWER_MESSAGES || !messages->batch ||

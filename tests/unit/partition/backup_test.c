@@ -321,6 +321,16 @@ START_TEST(a_partition_without_its_last_part_serves_nobody)
     ck_assert_int_eq(rig_ask(target, rig_enqueue_request(target, "c"))->status, WIRE__STATUS__BUSY);
 }
 
+START_TEST(a_part_with_messages_and_no_seq_ids_is_refused)
+{
+    rig_enqueue(source, "a b");
+    cut();
+    set_importing(true);
+    Wire__Part *part = EXPORT_STEP(READ)->exported->part;
+    part->messages->messages->n_seq_steps = 0;
+    ck_assert_int_eq(rig_ask(target, import_request(1, part))->status, WIRE__STATUS__INVALID);
+}
+
 START_TEST(a_part_never_enters_an_ordinary_queue)
 {
     rig_enqueue(source, "a");
@@ -353,6 +363,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, what_an_export_has_read_is_trimmed);
     tcase_add_test(tests, dead_letters_stand_still_around_a_cut);
     tcase_add_test(tests, a_partition_without_its_last_part_serves_nobody);
+    tcase_add_test(tests, a_part_with_messages_and_no_seq_ids_is_refused);
     tcase_add_test(tests, a_part_never_enters_an_ordinary_queue);
     tcase_add_test(tests, an_export_stops_at_a_damaged_message);
     tcase_add_loop_test(tests, the_reasons_of_nacks_are_exported, 0, 2);
