@@ -139,7 +139,10 @@ static void run(struct http_rig *rig, struct piece piece, struct slice *handle)
         http_rig_send_sqs(rig, (const char *)action.data, buffer_slice(&body));
     http_rig_await(rig, exchange);
     INVARIANT(exchange->status == 200 || exchange->status / 100 == 4);
-    if (action.size && action.data[0])
+    /* A form is answered in XML, even beside an X-Amz-Target. */
+    bool is_form = exchange->reply[0] == '<' && body.size &&
+                   memmem(body.data, body.size, "Action", strlen("Action"));
+    if (action.size && action.data[0] && !is_form)
         check_json(exchange->reply);
     else
         check_xml(slice_of_text(exchange->reply));
