@@ -102,9 +102,14 @@ def test_the_oldest_age_is_known_unasked_after_a_restart_and_a_scrape_reads_no_d
 def test_a_store_has_nothing_available_when_it_is_full(lab):
     node = lab.standalone(max_disk="8MiB")
     assert 4 << 20 < scrape(node)["shardq_store_available_bytes"] < 8 << 20
-    node.run("enqueue", "q", stdin=("x" * 100_000 + "\n") * 70, status=None)
-    wait_for(lambda: scrape(node)["shardq_store_full"], "a full store")
-    assert scrape(node)["shardq_store_available_bytes"] == 0
+
+    # Writes on their way count as used, so one burst may be refused before the store is full.
+    def samples_once_full():
+        node.run("enqueue", "q", stdin=("x" * 100_000 + "\n") * 5, status=None)
+        samples = scrape(node)
+        return samples if samples["shardq_store_full"] else None
+
+    assert wait_for(samples_once_full, "a full store")["shardq_store_available_bytes"] == 0
 
 
 def test_a_failure_shows_in_the_survivors_metrics_and_readiness(cluster):
