@@ -51,8 +51,8 @@ struct stream {
     struct client_call *call; /* of the second or third stage */
     Wire__ExportCursor cursor;
     struct standing began_at; /* where the copy stood when it was last asked */
-    uint64_t replaces;        /* another copy at the site, which the source last said it knew */
     unsigned refusals;        /* how often the source has called that standing outdated */
+    uint64_t replaces;        /* another copy at the site, which the source last said it knew */
 
     /* The source, as of the last poll. */
     struct client_call *poll;

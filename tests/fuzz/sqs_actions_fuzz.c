@@ -140,7 +140,7 @@ static void run(struct http_rig *rig, struct piece piece, struct slice *handle)
     http_rig_await(rig, exchange);
     INVARIANT(exchange->status == 200 || exchange->status / 100 == 4);
     /* A form is answered in XML, even beside an X-Amz-Target. */
-    bool is_form = exchange->reply[0] == '<' && body.size &&
+    bool is_form = exchange->reply[0] == '<' && body.size && body.data[0] != '{' &&
                    memmem(body.data, body.size, "Action", strlen("Action"));
     if (action.size && action.data[0] && !is_form)
         check_json(exchange->reply);
