@@ -289,6 +289,8 @@ static void apply_record(struct node *node, const struct metadata_item *item)
         node->planner.plan_at_ms = 0;
     if (change.ring)
         partitions_wake_owned(node);
+    if (change.peer)
+        handshake_tell_members(node);
     if (change.peer == node->peers.self)
         join_own_record_changed(node);
     if (change.partition)

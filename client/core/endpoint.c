@@ -129,6 +129,7 @@ void endpoint_dial(struct client_session *session, struct endpoint *endpoint)
     hello.version = PROTOCOL_OLDEST;
     hello.newest_version = PROTOCOL_VERSION;
     hello.key_id = session->key_id;
+    hello.follow_members = true;
     Wire__Request request = REQUEST_OF(HELLO, hello, &hello);
 
     endpoint->state = ENDPOINT_DIALING;
@@ -188,8 +189,13 @@ void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
     endpoint->refusal = SHARDQ_OK;
     endpoint->problem[0] = '\0';
     SET_TEXT(endpoint->node_id, response->welcome->node_id);
-    for (size_t i = 0; i < response->welcome->n_addresses; i++)
-        endpoint_at(session, response->welcome->addresses[i]);
+    endpoints_learn(session, response->welcome);
+}
+
+void endpoints_learn(struct client_session *session, const Wire__Welcome *welcome)
+{
+    for (size_t i = 0; i < welcome->n_addresses; i++)
+        endpoint_at(session, welcome->addresses[i]);
 }
 
 void endpoint_lost(struct client_session *session, struct endpoint *endpoint, const char *reason)

@@ -66,6 +66,8 @@ void endpoint_answered(struct client_session *session, struct endpoint *endpoint
 /* Takes the answer to a hello or to a proof. */
 void endpoint_greeted(struct client_session *session, struct endpoint *endpoint,
                       const Wire__Response *response);
+/* Takes the addresses in a welcome, which a node repeats when they change. */
+void endpoints_learn(struct client_session *session, const Wire__Welcome *welcome);
 /* Both take the endpoint down. The second also has the driver close the connection. */
 void endpoint_lost(struct client_session *session, struct endpoint *endpoint, const char *reason);
 void endpoint_hang_up(struct client_session *session, struct endpoint *endpoint,

@@ -124,6 +124,10 @@ void client_session_frame(struct client_session *session, uint64_t now_ms, uint6
     } else if (endpoint->state == ENDPOINT_DIALING) {
         endpoint_greeted(session, endpoint, answer->response);
         client_answer_free(answer);
+    } else if (!answer->response->id &&
+               answer->response->result_case == WIRE__RESPONSE__RESULT_WELCOME) {
+        endpoints_learn(session, answer->response->welcome);
+        client_answer_free(answer);
     } else {
         dispatch_answer(session, endpoint, answer);
     }

@@ -7,8 +7,13 @@
  *     Proof                          ->
  *                                    <- Welcome (to a node: a proof in return)
  *
- * A proof between nodes names both, so that the callee cannot pass it on to a third node. */
+ * A proof between nodes names both, so that the callee cannot pass it on to a third node.
+ *
+ * A client that asks for it is welcomed again whenever the members change. Otherwise one that makes
+ * no call while every node is replaced would know no address that still leads anywhere. */
 #include "cluster/state.h"
+
+#include <xxhash.h>
 
 /* What a caller has claimed, until it has proved that. */
 struct key_claim {
@@ -58,28 +63,61 @@ static void accept_peer(struct node *node, struct peer *peer, struct inbound *co
         metadata_client_poll_soon(&node->metadata);
 }
 
-static void welcome(struct node *node, struct request *request, const char *peer_id,
-                    struct slice proof)
+/* The caller frees its `addresses`. */
+static Wire__Welcome make_welcome(const struct node *node)
 {
-    if (*peer_id)
-        accept_peer(node, peers_ensure(&node->peers, peer_id), request->connection);
     VECTOR(char *) addresses = {0};
     EACH_PEER (peer, &node->peers)
         if (peer_is_member(peer) && peer != node->peers.self)
             VECTOR_PUSH(&addresses, peer->record->address);
     Wire__Welcome result = WIRE__WELCOME__INIT;
-    result.version = request->connection->version;
     result.node_id = node->peers.self->link.id;
     result.software = "shardq " SHARDQ_VERSION;
     result.addresses = addresses.items;
     result.n_addresses = addresses.count;
-    result.proof = binary_of(proof);
     result.cluster_id = node->env.config.cluster_id;
-    request->connection->told_no_cluster = !result.cluster_id;
-    INVARIANT(!request->connection->established);
-    request->connection->established = true;
+    return result;
+}
+
+static uint64_t hash_of_addresses(const Wire__Welcome *result)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < result->n_addresses; i++)
+        hash = XXH3_64bits_withSeed(result->addresses[i], strlen(result->addresses[i]), hash);
+    return hash;
+}
+
+static void welcome(struct node *node, struct request *request, const char *peer_id,
+                    struct slice proof)
+{
+    struct inbound *connection = request->connection;
+    if (*peer_id)
+        accept_peer(node, peers_ensure(&node->peers, peer_id), connection);
+    Wire__Welcome result = make_welcome(node);
+    result.version = connection->version;
+    result.proof = binary_of(proof);
+    connection->told_addresses = hash_of_addresses(&result);
+    connection->told_no_cluster = !result.cluster_id;
+    INVARIANT(!connection->established);
+    connection->established = true;
     request_answer(request, &RESPONSE(WELCOME, welcome, &result));
-    VECTOR_FREE(&addresses);
+    free(result.addresses);
+}
+
+void handshake_tell_members(struct node *node)
+{
+    Wire__Welcome result = make_welcome(node);
+    uint64_t addresses = hash_of_addresses(&result);
+    struct inbound *connection, *next;
+    HASH_ITER (hh, node->requests.connections, connection, next) {
+        if (!connection->follows_members || !connection->established ||
+            connection->told_no_cluster || connection->told_addresses == addresses)
+            continue;
+        connection->told_addresses = addresses;
+        result.version = connection->version;
+        env_send(&node->env, connection->id, &RESPONSE(WELCOME, welcome, &result).base);
+    }
+    free(result.addresses);
 }
 
 /* An unknown id is challenged like any other, so that ids cannot be found by trying. */
@@ -109,6 +147,7 @@ static void take_hello(struct node *node, struct request *request, const Wire__H
     bool admitted = !node->env.keys || (request->connection->key && !*hello->peer_id);
     uint32_t version = lesser(greater(hello->version, hello->newest_version), PROTOCOL_VERSION);
     request->connection->version = version;
+    request->connection->follows_members = hello->follow_members && !*hello->peer_id;
     if (version < hello->version || version < PROTOCOL_OLDEST) {
         char why[SENTENCE_BYTES];
         snprintf(why, sizeof(why),

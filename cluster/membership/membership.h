@@ -32,6 +32,8 @@ void handshake_take(struct node *node, struct request *request);
 void handshake_begin(struct node *node, struct peer *peer);
 /* Whether that was the welcome. If it was not, the peer has been answered or disconnected. */
 bool handshake_answered(struct node *node, struct peer *peer, struct slice message);
+/* Welcomes again those clients that follow the members, if these have changed. */
+void handshake_tell_members(struct node *node);
 /* The first sends a Hello that any node answers with its id. The second returns the id in such an
  * answer, or "" if it has none. */
 void handshake_ask_name(struct node *node, uint64_t connection);

@@ -25,6 +25,8 @@ struct inbound {
     uint64_t id;
     bool established;             /* its handshake has ended well */
     bool told_no_cluster;         /* it was welcomed before this node had first joined one */
+    bool follows_members;         /* as its hello has asked */
+    uint64_t told_addresses;      /* a hash of those in its last welcome */
     uint32_t version;             /* of the protocol, as the handshake has settled it */
     struct peer *peer;            /* NULL for a client */
     uint64_t incarnation;         /* the peer's, once a heartbeat has said it */

@@ -97,6 +97,7 @@ class Hello:
     version: Annotated[Uint32, 1] = 0
     key_id: Annotated[str, 4] = ""
     newest_version: Annotated[Uint32, 6] = 0
+    follow_members: Annotated[bool, 7] = False
 
 
 @dataclass(frozen=True)

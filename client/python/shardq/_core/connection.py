@@ -60,14 +60,15 @@ class Connection:
     async def greet(self, key: AccessKey) -> None:
         """Returns with the connection either welcomed or closed."""
         began = self._now()
-        hello = wire.Hello(wire.OLDEST_VERSION, key.id, wire.VERSION)
+        hello = wire.Hello(wire.OLDEST_VERSION, key.id, wire.VERSION, follow_members=True)
         answer = await self.ask(wire.Request(hello=hello))
         if answer and answer.challenge.nonce:
             signed = b"shardq client\n" + answer.challenge.nonce
             mac = hmac.digest(key.secret.encode(), signed, "sha256")
             answer = await self.ask(wire.Request(prove=wire.Proof(mac)))
         if answer and answer.welcome.node_id:
-            self.welcome = answer.welcome
+            if not self.welcome.node_id:  # a later one may have come with it
+                self.welcome = answer.welcome
             self.quiet_s = min(max(QUIET_S, self._now() - began), LONGEST_QUIET_S)
         elif answer:
             self.close("it is not a shardq node")
@@ -140,8 +141,10 @@ class Connection:
         self._input += data
         try:
             while response := self._next_response():
-                # A node may refuse a connection before it reads the Hello. That answer has no id.
-                if not response.id and not self.welcome.node_id:
+                if not response.id and response.welcome.node_id:  # the members have changed
+                    self.welcome = response.welcome
+                elif not response.id and not self.welcome.node_id:
+                    # A node may refuse a connection before it reads the Hello.
                     response.id = next(iter(self._pending), 0)
                 if answer := self._pending.pop(response.id, None):
                     answer.resolve(response)
