@@ -61,6 +61,7 @@ struct ledger_env {
     size_t lag_limit_bytes; /* of a link's unanswered_bytes */
     size_t fetch_limit_bytes;
     _Atomic size_t fetch_bytes;
+    _Atomic size_t overdue_fetches; /* those that have begun in spite of the limit */
     struct cache cache;
 
     uint64_t move_bytes_per_second;

@@ -16,6 +16,8 @@ enum {
     FETCHES_AHEAD = 3,
     MOST_FRAMES_PER_FETCH = 3,
     BUDGET_RETRY_MS = 5,
+    OVERDUE_MS = 50,
+    MOST_OVERDUE_FETCHES = 4,
     SLOW_BROKER_MS = 1000,
     UNUSED_MS = 10000, /* a cached round that nobody has read for this long is evicted */
 };
@@ -31,6 +33,7 @@ struct fetch {
     struct bitmap only; /* unless it is empty, no other entries of the range are asked for */
     uint32_t frames;    /* how many times the usual budget it has */
     size_t charged_bytes;
+    bool overdue;
     enum {
         FETCH_FROM_NEAREST,
         FETCH_FROM_ALL,
@@ -169,12 +172,21 @@ static bool is_being_fetched(const struct log *log, uint64_t seq)
     return false;
 }
 
-/* If not, the ledger steps again when that may have changed. */
+/* If not, the ledger steps again when that may have changed.
+ *
+ * Whoever steps first gets what is free of the budget, and may do so for ever. So a few fetches may
+ * go beyond it, and the longer a log has waited, the more of those places are open to it. */
 static bool may_fetch(struct log *log)
 {
     if (log->fetches.count == MAX_FETCHES)
         return false;
-    if (log->env->fetch_bytes < log->env->fetch_limit_bytes)
+    const struct ledger_env *env = log->env;
+    if (env->fetch_bytes < env->fetch_limit_bytes)
+        return true;
+    if (!log->refused_since_ms)
+        log->refused_since_ms = env->now_ms;
+    if (env->overdue_fetches <
+        lesser((env->now_ms - log->refused_since_ms) / OVERDUE_MS, MOST_OVERDUE_FETCHES))
         return true;
     ledger_wake_at(log->ledger, log->env->now_ms + BUDGET_RETRY_MS);
     return false;
@@ -201,6 +213,9 @@ static uint32_t next_stream_frames(struct log *log, uint64_t seq)
 static void add_fetch(struct log *log, struct range range, struct bitmap only, uint32_t frames)
 {
     struct fetch *fetch = NEW(struct fetch);
+    fetch->overdue = log->env->fetch_bytes >= log->env->fetch_limit_bytes;
+    log->env->overdue_fetches += fetch->overdue;
+    log->refused_since_ms = 0;
     fetch->frames = frames;
     fetch->range = range;
     fetch->only = only;
@@ -442,6 +457,7 @@ static bool advance(struct log *log, struct fetch *fetch)
 static void fetch_free(struct log *log, struct fetch *fetch)
 {
     log->env->fetch_bytes -= fetch->charged_bytes;
+    log->env->overdue_fetches -= fetch->overdue;
     VECTOR_FREE(&fetch->waiting);
     bitmap_free(&fetch->only);
     free(fetch);

@@ -122,6 +122,7 @@ struct log {
     uint64_t fetched_through; /* where the last fetch stopped */
     uint32_t stream_frames;   /* the size of the last that read ahead */
     VECTOR(struct fetch *) fetches;
+    uint64_t refused_since_ms;     /* a fetch has waited for the node's budget; or 0 */
     uint64_t unreachable_until_ms; /* a read has failed for want of brokers */
     struct bitmap damaged;
 

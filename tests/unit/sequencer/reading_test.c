@@ -68,9 +68,18 @@ START_TEST(a_replica_that_is_down_may_have_the_good_copy_until_it_is_given_up)
     ck_assert(called_damaged());
 }
 
+START_TEST(a_read_gets_its_turn_although_others_keep_the_budget_in_use)
+{
+    owner->env.fetch_bytes = owner->env.fetch_limit_bytes;
+    ck_assert(!readable_from(A | B | C));
+    ck_assert(readable_from(A | B | C));
+    ck_assert_uint_eq(owner->env.overdue_fetches, 0);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, a_read_gets_its_turn_although_others_keep_the_budget_in_use);
     tcase_add_test(tests, a_damaged_copy_is_passed_over);
     tcase_add_test(tests, a_source_that_is_up_but_silent_is_passed_over);
     tcase_add_test(tests, a_silent_replica_may_still_have_the_good_copy);
