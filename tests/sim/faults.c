@@ -415,6 +415,8 @@ void faults_ambush_merge(struct world *world, int host)
 void faults_begin_for_merges(struct world *world)
 {
     memset(world->shape.fault_weights, 0, sizeof(world->shape.fault_weights));
+    /* Beside the crashes, these could keep a node from starting until its clients give up. */
+    world->shape.unknown_swap_permille = 0;
     world->faults->calm = false;
     world->faults_end_us = world->now_us + SECOND_ACT_US;
 }
