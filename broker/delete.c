@@ -8,8 +8,13 @@ enum {
     MAX_DELETES = 512
 };
 
+static size_t most_deletes(const Wire__BrokerRequest *request)
+{
+    return request->most_deletes ? lesser(request->most_deletes, MAX_DELETES) : MAX_DELETES;
+}
+
 /* Deletes the rounds that lie wholly within `bounds`, of every term below `below_term`. After
- * MAX_DELETES it stops, and has the reply ask for another request. */
+ * so many it stops, and has the reply ask for another request. */
 static bool delete_within(struct broker_task *task, uint64_t log_id, const uint64_t bounds[2],
                           uint64_t below_term, size_t *deletes)
 {
@@ -33,7 +38,7 @@ static bool delete_within(struct broker_task *task, uint64_t log_id, const uint6
          * is deleted by where it starts. */
         if (found.opened && block_last(&found.block) > last)
             continue;
-        task->reply.more = ++*deletes > MAX_DELETES;
+        task->reply.more = ++*deletes > most_deletes(task->request);
         if (task->reply.more)
             return true;
         if (!blocks_remove(task, found.place))

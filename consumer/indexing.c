@@ -163,7 +163,7 @@ bool indexing_has_too_many_deliveries(const struct partition_state *self, const 
 {
     size_t kept_bytes = group->spilled ? group->spilled->kept_bytes : 0;
     return budget_may_page(self->env) &&
-           group_delivery_bytes(group) >= kept_bytes + budget_index_allowance(self->env);
+           group_delivery_bytes(group) >= kept_bytes + state_index_allowance(self);
 }
 
 bool indexing_relieve(struct partition_state *self, struct group *group)
@@ -182,7 +182,7 @@ enum finding indexing_learn_tenants(struct partition_state *self, struct group *
         bool full = scan_index_is_full(self, group);
         if (scan_has_ended(self, group, &scan) ||
             (full && (!budget_may_page(self->env) ||
-                      2 * group->keys.tenants.bytes >= budget_index_allowance(self->env))))
+                      2 * group->keys.tenants.bytes >= state_index_allowance(self))))
             break;
         finding = full ? indexing_make_room(self, group, asker) : scan_on(self, group, &scan);
         if (finding != FOUND)

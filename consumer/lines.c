@@ -1,12 +1,14 @@
 #include "consumer/lines.h"
 
 #include "journal/changes.h"
+#include "journal/pages/run_writer.h"
 
 enum {
     LARGEST_CHUNK = 2048,
     /* All lines together may load about half of the group's allowance. */
     KEY_ROW_BYTES = 2 * 24,
     TENANT_ROW_BYTES = 2 * 320,
+    CHUNKS_READ_AT_ONCE = 6, /* their rows take about as much again */
 };
 
 struct line *lines_open_key(const struct partition_state *self, const struct group *group)
@@ -60,7 +62,7 @@ void lines_summon(struct partition_state *self, struct group *group, const struc
     bitmap_free(&unloaded);
 }
 
-/* ---- Finding the first rows of a line */
+/* ---- Finding the first rows of a tenant's line, or the first leases */
 
 struct finder {
     const struct group *group;
@@ -69,23 +71,15 @@ struct finder {
     uint64_t most;
 };
 
-static bool is_wanted(const struct finder *finder, uint64_t seq)
-{
-    const struct group *group = finder->group;
-    if (finder->kind == TABLE(KEY_LINES))
-        return !bitmap_has(&group->done, seq);
-    return group_has(group, finder->kind == TABLE(LEASES) ? SET_LEASED : SET_BACKLOG, seq);
-}
-
 static enum visit note_row(void *context, const struct row *row)
 {
     const struct finder *finder = context;
     struct bitmap *found = finder->found;
     uint64_t seq = row->place.number;
-    /* Each spill lists later messages by key than the one before, so those runs are in order. */
     if (found->count == finder->most && seq > bitmap_last(found))
-        return finder->kind == TABLE(KEY_LINES) ? VISIT_END : VISIT_NEXT_RUN;
-    if (seq > group_listed(finder->group) || !is_wanted(finder, seq))
+        return VISIT_NEXT_RUN;
+    if (seq > group_listed(finder->group) ||
+        !group_has(finder->group, finder->kind == TABLE(LEASES) ? SET_LEASED : SET_BACKLOG, seq))
         return VISIT_SKIPPED;
     if (!group_has_indexed(finder->group, seq))
         bitmap_add_one(found, seq);
@@ -107,6 +101,79 @@ static bool find(struct partition_state *self, struct line *line, uint64_t hash,
     return true;
 }
 
+/* ---- Reading a key's line */
+
+struct key_reader {
+    const struct group *group;
+    struct line *line;
+    size_t most_rows;
+};
+
+/* Each spill lists later messages by key than the one before, so the rows come in order, but for
+ * those that a merge makes the search visit again. */
+static enum visit note_key_row(void *context, const struct row *row)
+{
+    const struct key_reader *reader = context;
+    struct line *line = reader->line;
+    uint64_t seq = row->place.number;
+    if (seq <= line->last_row)
+        return VISIT_ON;
+    if (line->rows.count >= reader->most_rows)
+        return VISIT_END;
+    if (seq > group_listed(reader->group) || bitmap_has(&reader->group->done, seq))
+        return VISIT_SKIPPED;
+    if (!group_has_indexed(reader->group, seq))
+        VECTOR_PUSH(&line->rows, seq);
+    line->last_row = seq;
+    return VISIT_ON;
+}
+
+/* It reads ahead only in a line that has been moving, and while the node has memory to spare. */
+static size_t rows_to_read(const struct partition_state *self, const struct line *line)
+{
+    size_t page_rows = pages_page_bytes(&self->pages) / ROW_PLACE_BYTES;
+    bool ahead = line->count > 1 && state_index_allowance(self) == self->spill_bytes;
+    return greater(line->count + 1,
+                   ahead ? lesser((size_t)CHUNKS_READ_AT_ONCE * line->count, 2 * page_rows) : 0);
+}
+
+/* Drops those of the first `count` rows whose messages are done or in memory by now, and gives how
+ * many are left of them. */
+static size_t refresh_rows(const struct group *group, struct line *line, size_t count)
+{
+    size_t kept = 0;
+    size_t at = 0;
+    for (; at < line->rows.count && kept < count; at++) {
+        uint64_t seq = line->rows.items[at];
+        if (!bitmap_has(&group->done, seq) && !group_has_indexed(group, seq))
+            line->rows.items[kept++] = seq;
+    }
+    VECTOR_REMOVE(&line->rows, kept, at - kept);
+    return kept;
+}
+
+/* Has the line's next `count` rows at hand and one more, if there are so many. False while it
+ * waits. */
+static bool read_key_rows(struct partition_state *self, struct group *group, struct line *line,
+                          uint64_t hash)
+{
+    struct table *table = state_table(self, group, TABLE(KEY_LINES));
+    while (line->search.from.number ||
+           (refresh_rows(group, line, line->count + 1) <= line->count && !line->ended)) {
+        if (!line->search.from.number)
+            line->search = search_for_key(
+                hash, greater(greater(line->next, line->last_row + 1), group_pointer(group) + 1));
+        struct key_reader reader = {group, line, rows_to_read(self, line)};
+        if (table_search(&self->pages, table, &line->search, note_key_row, &reader) != READ_DONE)
+            return false;
+        line->ended = line->search.after_spill != UINT64_MAX;
+        line->search = (struct search){0};
+    }
+    return true;
+}
+
+/* ---- Loading */
+
 /* What all the loads of one call have found. */
 struct loads {
     struct partition_state *state;
@@ -121,24 +188,47 @@ static uint32_t next_chunk(const struct loads *loads, const struct line *line,
                            size_t all_rows_bytes)
 {
     INVARIANT(all_rows_bytes > 0);
-    size_t most = loads->sparingly ? 1 : budget_index_allowance(loads->state->env) / all_rows_bytes;
+    size_t most = loads->sparingly ? 1 : state_index_allowance(loads->state) / all_rows_bytes;
     return (uint32_t)greater(lesser(lesser(2 * (size_t)line->chunk, most), LARGEST_CHUNK), 1);
 }
 
-/* Summons the line's next `count` messages, and finds the one after them. */
-static bool load_rows(struct loads *loads, struct line *line, Journal__Change__Table kind,
-                      uint64_t hash)
+static void end_load(struct line *line, uint64_t next)
 {
-    if (!find(loads->state, line, hash, line->next,
-              (struct finder){loads->group, kind, &line->found, line->count + 1}))
-        return false;
-    line->next = line->found.count > line->count ? bitmap_last(&line->found) : 0;
-    bitmap_remove_one(&line->found, line->next);
-    bitmap_unite(&loads->summoned, &line->found);
-    bitmap_free(&line->found);
+    line->next = next;
     line->chunk = line->count ? line->count : line->chunk;
     line->count = 0;
     line->wants_rows = false;
+}
+
+/* Both summon the line's next `count` messages, and find the one after them. */
+static bool load_key_rows(struct loads *loads, struct line *line, uint64_t hash)
+{
+    bool read = read_key_rows(loads->state, loads->group, line, hash);
+    if (read) {
+        size_t count = lesser(line->count, line->rows.count);
+        for (size_t i = 0; i < count; i++)
+            bitmap_add_one(&loads->summoned, line->rows.items[i]);
+        VECTOR_REMOVE(&line->rows, 0, count);
+        end_load(line, line->rows.count ? line->rows.items[0] : 0);
+        if (line->rows.count <= 1) {
+            VECTOR_FREE(&line->rows);
+            line->last_row = 0;
+            line->ended = false;
+        }
+    }
+    keys_charge_rows(&loads->group->keys, line);
+    return read;
+}
+
+static bool load_tenant_rows(struct loads *loads, struct line *line, uint64_t hash)
+{
+    if (!find(loads->state, line, hash, line->next,
+              (struct finder){loads->group, TABLE(TENANT_LINES), &line->found, line->count + 1}))
+        return false;
+    end_load(line, line->found.count > line->count ? bitmap_last(&line->found) : 0);
+    bitmap_remove_one(&line->found, line->next);
+    bitmap_unite(&loads->summoned, &line->found);
+    bitmap_free(&line->found);
     return true;
 }
 
@@ -161,7 +251,7 @@ static bool load_key(struct loads *loads, struct key_queue *key)
     if (line->wants_rows && !line->search.from.number)
         line->count =
             next_chunk(loads, line, (size_t)HASH_COUNT(loads->group->keys.by_name) * KEY_ROW_BYTES);
-    return !line->wants_rows || load_rows(loads, line, TABLE(KEY_LINES), hash);
+    return !line->wants_rows || load_key_rows(loads, line, hash);
 }
 
 static void move_bookmark(struct loads *loads, struct tenant *tenant)
@@ -192,7 +282,7 @@ static bool load_tenant(struct loads *loads, struct tenant *tenant)
             loads, line, (size_t)HASH_COUNT(group->keys.tenants.by_hash) * TENANT_ROW_BYTES);
     /* A message that was found in an earlier step may be done by now, and no bookmark. */
     while (line->wants_rows) {
-        if (!load_rows(loads, line, TABLE(TENANT_LINES), tenant->hash))
+        if (!load_tenant_rows(loads, line, tenant->hash))
             return false;
         line->wants_rows = line->next && bitmap_has(&group->done, line->next);
     }

@@ -21,6 +21,7 @@ static void begin_choosing(struct partition_state *self, struct group *group)
     group->choosing.began_at_ms = self->now.steady_ms;
     group->choosing.last = self->commit;
     group->choosing.relieved = false;
+    group->choosing.unscanned = 0;
     struct spilled *spilled = group->spilled;
     if (spilled && spilled->resting.count && spilled->resting_until_ms <= self->now.steady_ms) {
         bitmap_unite(&spilled->ghosts, &spilled->resting);
@@ -28,9 +29,35 @@ static void begin_choosing(struct partition_state *self, struct group *group)
     }
 }
 
+/* Notes what the scan still wants if it has stopped only because the step has done enough. */
+static enum finding scan_for_selection(struct partition_state *self, struct group *group,
+                                       struct scan *scan)
+{
+    placing_refresh(self, group);
+    enum finding finding = scan_on(self, group, scan);
+    bool paused = finding == FIND_WAITING && self->scan_allowance <= 0 && !scan->keyless_blocked;
+    group->choosing.unscanned = paused ? scan->wanted : 0;
+    group->choosing.weight = scan->weight;
+    return finding;
+}
+
+/* A scan of several steps goes on where it was. To pick anew in each of them would cost the square
+ * of its length. True if it needs yet another. */
+static bool resume_scan(struct partition_state *self, struct group *group)
+{
+    struct scan scan = {.last = self->commit,
+                        .wanted = group->choosing.unscanned,
+                        .weight = group->choosing.weight,
+                        .spares_keyless = true};
+    scan_for_selection(self, group, &scan);
+    return group->choosing.unscanned;
+}
+
 static enum finding prepare(struct partition_state *self, struct group *group, const void *asker)
 {
     enum finding finding = indexing_catch_up(self, group, asker);
+    if (finding == FOUND && group->choosing.unscanned)
+        finding = resume_scan(self, group) ? FIND_WAITING : indexing_catch_up(self, group, asker);
     if (finding == FOUND && !group->choosing.relieved &&
         indexing_has_too_many_deliveries(self, group) && indexing_may_spill(group, asker)) {
         finding = indexing_make_room(self, group, asker);
@@ -118,8 +145,7 @@ static enum finding choose(struct partition_state *self, struct group *group, co
         if (!picking_hungry(picking) && (selection->more || scan_has_ended(self, group, &scan)))
             break;
         if (!scan_index_is_full(self, group)) {
-            placing_refresh(self, group);
-            finding = scan_on(self, group, &scan);
+            finding = scan_for_selection(self, group, &scan);
             extra = lesser(2 * extra + 1, LIMIT_ANSWER_MESSAGES);
         } else if (expects_keys_back(self, group)) {
             selection->more = selection->seqs.count;
@@ -230,9 +256,9 @@ static void give_way(struct partition_state *self, struct group *group)
     if (group_bytes(group) <= BUDGET_FLOOR_BYTES)
         return;
     state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
-    if (group_bytes(group) > 2 * budget_index_allowance(self->env) &&
-        scan_index_is_full(self, group) && group->taken_at_ms + IDLE_MS <= self->now.steady_ms &&
-        budget_index_allowance(self->env) < self->env->spill_bytes)
+    if (group_bytes(group) > 2 * state_index_allowance(self) && scan_index_is_full(self, group) &&
+        group->taken_at_ms + IDLE_MS <= self->now.steady_ms &&
+        state_index_allowance(self) < self->spill_bytes)
         indexing_make_room(self, group, NULL);
 }
 

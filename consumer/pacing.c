@@ -1,11 +1,56 @@
 #include "consumer/pacing.h"
 
+#include "proto/batch.h"
+
 enum {
+    SCAN_PER_STEP = 1 << 15, /* messages */
+    ROWS_PER_STEP = 1 << 16, /* of the pages */
+
+    YIELDING_STEP_DIVISOR = 4,
+    YIELDING_SPILL_ROUNDS = 64,
+    YIELDING_WINDOW_ROUNDS = 4,
+    YIELDING_ROUND_BYTES_PER_TAKEN = 8,
+    SMALL_BATCHES_PER_ROUND = 4,
+
     TOLERATED_LAG = 1 << 16, /* messages */
     LONGEST_WAIT_MS = 1000,
     NOTICED_WAIT_MS = 100,
     RECHECK_MS = 5,
 };
+
+static bool has_spilled(const struct partition_state *self)
+{
+    VECTOR_EACH (group, &self->groups)
+        if (group_listed(*group))
+            return true;
+    return self->pages.tables.count;
+}
+
+void pacing_begin_step(struct partition_state *self)
+{
+    const struct coordinator_env *env = self->env;
+    self->yielding = self->now.steady_ms < env->shared_until_ms && has_spilled(self);
+    self->taken_in_step = 0;
+    int divisor = self->yielding ? YIELDING_STEP_DIVISOR : 1;
+    self->scan_allowance = SCAN_PER_STEP / divisor;
+    self->pages.allowance = self->pages.merge_allowance = ROWS_PER_STEP / divisor;
+    ledger_yield(self->ledger, self->yielding);
+    self->spill_bytes = env->spill_bytes;
+    if (self->yielding)
+        self->spill_bytes =
+            lesser(self->spill_bytes, (size_t)YIELDING_SPILL_ROUNDS * env->round_bytes);
+}
+
+size_t pacing_take_limit(struct partition_state *self)
+{
+    size_t most = self->env->round_bytes / YIELDING_ROUND_BYTES_PER_TAKEN;
+    if (!self->yielding)
+        return SIZE_MAX;
+    if (self->taken_in_step < most)
+        return most;
+    state_wake(self, self->now.steady_ms);
+    return 0;
+}
 
 void pacing_note(const struct partition_state *self, struct group *group, bool scanning)
 {
@@ -23,14 +68,25 @@ static bool is_outrun(const struct group *group, uint64_t tail)
     return pace->tail && tail > group->scanned + TOLERATED_LAG && tail > pace->tail + progress / 2;
 }
 
-bool pacing_holds_back(struct partition_state *self, uint64_t arrived_ms)
+/* A small batch goes ahead of other sessions' large ones. */
+static bool must_yield(const struct partition_state *self, const Wire__Batch *batch)
+{
+    size_t round_bytes = self->env->round_bytes;
+    return self->yielding &&
+           log_uncommitted_bytes(self->messages) + log_uncommitted_bytes(self->journal.log) >=
+               YIELDING_WINDOW_ROUNDS * round_bytes &&
+           batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES >
+               round_bytes / SMALL_BATCHES_PER_ROUND;
+}
+
+bool pacing_holds_back(struct partition_state *self, const Wire__Batch *batch, uint64_t arrived_ms)
 {
     bool outrun = false;
     VECTOR_EACH (group, &self->groups)
         outrun |= is_outrun(*group, log_tail(self->messages));
-    if (!outrun || arrived_ms + LONGEST_WAIT_MS <= self->now.steady_ms)
+    if (!(outrun || must_yield(self, batch)) || arrived_ms + LONGEST_WAIT_MS <= self->now.steady_ms)
         return false;
-    if (arrived_ms + NOTICED_WAIT_MS <= self->now.steady_ms)
+    if (outrun && arrived_ms + NOTICED_WAIT_MS <= self->now.steady_ms)
         state_hold(self, WIRE__HOLD__HOLD_INDEXING);
     state_wake(self, lesser(arrived_ms + LONGEST_WAIT_MS, self->now.steady_ms + RECHECK_MS));
     return true;

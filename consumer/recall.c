@@ -140,8 +140,7 @@ enum reading recall_deliveries(struct partition_state *self, struct group *group
     /* A damaged message can keep the spill from happening. */
     if (!recall->asked.count && !self->damaged.count &&
         bitmap_overlaps(seqs, &group->sets[SET_PAGED]) &&
-        group_delivery_bytes(group) >
-            group->spilled->kept_bytes + 2 * budget_index_allowance(self->env))
+        group_delivery_bytes(group) > group->spilled->kept_bytes + 2 * state_index_allowance(self))
         return READ_WAITING;
     enum reading reading = recall_gather(self, group, recall, seqs);
     if (reading == READ_DONE)

@@ -18,7 +18,7 @@ enum {
 bool scan_index_is_full(const struct partition_state *self, const struct group *group)
 {
     size_t kept_bytes = group->spilled ? group->spilled->kept_bytes : 0;
-    return group_bytes(group) >= kept_bytes + budget_index_allowance(self->env) &&
+    return group_bytes(group) >= kept_bytes + state_index_allowance(self) &&
            (budget_may_page(self->env) || group->keys.waiting >= UNPAGED_MESSAGES);
 }
 
@@ -90,7 +90,7 @@ static void add_to_index(struct partition_state *self, struct group *group, stru
 static enum reading recall_for(struct partition_state *self, struct group *group,
                                const struct bitmap *among, uint64_t seq, enum reading message)
 {
-    size_t count = budget_index_allowance(self->env) / ALLOWANCE_PER_RECALLED_BYTES;
+    size_t count = state_index_allowance(self) / ALLOWANCE_PER_RECALLED_BYTES;
     struct bitmap ahead = bitmap_lowest(among, seq, lesser(greater(count, 1), MOST_RECALLED_AHEAD));
     enum reading reading = recall_gather(self, group, &group->spilled->recall, &ahead);
     bitmap_free(&ahead);

@@ -115,7 +115,7 @@ static void mark_tenants(struct spill *spill)
     const struct tenants *tenants = &spill->group->keys.tenants;
     size_t limited = tenants->heaps[TENANT_AT_RATE].count + tenants->heaps[TENANT_AT_LEASES].count;
     size_t bytes_of_each = tenants->bytes / greater(HASH_COUNT(tenants->by_hash), 1);
-    bool rest = limited && limited * bytes_of_each >= budget_index_allowance(spill->state->env) / 4;
+    bool rest = limited && limited * bytes_of_each >= state_index_allowance(spill->state) / 4;
     if (!spilled->resting.count)
         spilled->resting_until_ms = NEVER;
     for (const struct tenant *tenant = tenants->by_hash; tenant; tenant = tenant->hh.next) {

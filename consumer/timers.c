@@ -110,7 +110,7 @@ static void go_on(struct partition_state *self, struct group *group, struct tabl
     struct timers *timers = &group->spilled->timers;
     if (!recall_due(self, group))
         return;
-    size_t most = budget_index_allowance(self->env) / ALLOWANCE_PER_RECALLED_BYTES;
+    size_t most = state_index_allowance(self) / ALLOWANCE_PER_RECALLED_BYTES;
     struct pass pass = {
         .group = group, .timers = timers, .most_recalled = lesser(greater(most, 1), MOST_RECALLED)};
     enum reading reading = table_search(&self->pages, table, &timers->search, fire, &pass);

@@ -181,7 +181,7 @@ static void plan_redrive(struct partition_state *self, struct group *group,
 /* As many as may be brought into memory for one transfer. */
 static size_t loadable_count(const struct partition_state *self)
 {
-    return lesser(greater(budget_index_allowance(self->env) / ALLOWANCE_PER_LOADED_BYTES, 1),
+    return lesser(greater(state_index_allowance(self) / ALLOWANCE_PER_LOADED_BYTES, 1),
                   TRANSFER_MESSAGES);
 }
 

@@ -22,25 +22,12 @@ static inline bool budget_may_page(const struct coordinator_env *env)
 }
 
 /* What one holder may have of a share, of which all holders together use `used_bytes`. */
-static inline size_t budget_allowance(const struct coordinator_env *env, size_t share_bytes,
-                                      size_t used_bytes)
+static inline size_t budget_allowance(size_t share_bytes, size_t used_bytes)
 {
     size_t bytes = used_bytes < share_bytes - share_bytes / 4 ? share_bytes
                    : used_bytes < share_bytes                 ? share_bytes / BUDGET_FAIR_PARTS
                                                               : 0;
-    bytes = greater(bytes, BUDGET_FLOOR_BYTES);
-    return budget_may_page(env) ? lesser(bytes, env->spill_bytes) : bytes;
-}
-
-static inline size_t budget_index_allowance(const struct coordinator_env *env)
-{
-    return budget_allowance(env, env->waiting_limit_bytes / 2, env->index_bytes);
-}
-
-/* Writing an id to pages takes longer than writing as many bytes of an index. */
-static inline size_t budget_dedup_allowance(const struct coordinator_env *env)
-{
-    return budget_allowance(env, env->waiting_limit_bytes / 4, env->dedup_bytes) / 2;
+    return greater(bytes, BUDGET_FLOOR_BYTES);
 }
 
 /* The most that all dedup ids in memory may take. They come near it only while they cannot be

@@ -191,7 +191,7 @@ static void spill(struct partition_state *self)
     uint64_t place = 0;
     size_t bytes = 0;
     for (const struct dedup_id *id;
-         bytes < self->env->spill_bytes && (id = dedup_next(dedup, &place, self->commit));) {
+         bytes < self->spill_bytes && (id = dedup_next(dedup, &place, self->commit));) {
         struct slice name = {id->bytes, id->size};
         bytes += dedup_cost(name);
         /* Only a backup that was not made by an export can have ids out of order. */
@@ -216,7 +216,7 @@ void dedup_spill_if_due(struct partition_state *self)
     if (dedup->charged_bytes > BUDGET_FLOOR_BYTES)
         state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
     /* Ids that are not committed stay, so it waits until a whole allowance can go. */
-    size_t allowance = budget_dedup_allowance(self->env);
+    size_t allowance = state_dedup_allowance(self);
     if (dedup->charged_bytes < allowance)
         return;
     uint64_t place = 0;

@@ -19,6 +19,7 @@ void state_init(struct partition_state *self, struct coordinator_env *env, struc
                 uint64_t partition)
 {
     *self = (struct partition_state){.env = env, .ledger = ledger, .partition = partition};
+    self->spill_bytes = env->spill_bytes;
     self->messages = self->producers.log = ledger_messages(ledger);
     self->journal.log = ledger_journal(ledger);
     self->journal.env = self->pages.env = env;

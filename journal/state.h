@@ -171,10 +171,13 @@ struct partition_state {
 
     /* The current step. */
     struct instant now;
+    bool yielding;          /* see consumer/pacing.h */
+    size_t spill_bytes;     /* the node's, or fewer while it yields */
     uint64_t commit;        /* the message log's commit point */
     uint64_t wake_ms;       /* when the next step is needed at the latest */
     uint64_t generation;    /* grows whenever a waiting take may have something new to find */
     int64_t scan_allowance; /* how many more messages this step may scan */
+    size_t taken_in_step;   /* messages that takes have chosen */
     size_t ids_ahead;       /* of the enqueues that have been found waiting for their turn */
 };
 
@@ -195,6 +198,20 @@ enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum
 /* Reads the first of some scattered messages. If it has to wait, it fetches the next ones too. */
 enum reading state_read_among(struct partition_state *self, const struct bitmap *seqs, uint64_t seq,
                               struct stored_message *message);
+
+/* How much memory a group's index, and the recent dedup ids, may take before they are spilled.
+ * Writing an id to pages takes longer than writing as many bytes of an index. */
+static inline size_t state_index_allowance(const struct partition_state *self)
+{
+    size_t bytes = budget_allowance(self->env->waiting_limit_bytes / 2, self->env->index_bytes);
+    return budget_may_page(self->env) ? lesser(bytes, self->spill_bytes) : bytes;
+}
+
+static inline size_t state_dedup_allowance(const struct partition_state *self)
+{
+    size_t bytes = budget_allowance(self->env->waiting_limit_bytes / 4, self->env->dedup_bytes);
+    return (budget_may_page(self->env) ? lesser(bytes, self->spill_bytes) : bytes) / 2;
+}
 
 /* Notes that something has just been held back. It shows in state_recent_holds() for some seconds.
  */

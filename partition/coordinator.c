@@ -12,6 +12,7 @@
 #include "consumer/horizon.h"
 #include "consumer/indexing.h"
 #include "consumer/order.h"
+#include "consumer/pacing.h"
 #include "consumer/quota.h"
 #include "consumer/stats.h"
 #include "consumer/timers.h"
@@ -35,8 +36,6 @@
 
 enum {
     FIRST_GROUP_ID = 1,
-    SCAN_PER_STEP = 1 << 15, /* so that a long scan does not hold up the node */
-    ROWS_PER_STEP = 1 << 16, /* nor a long search of the pages */
     IMPORTING_RETRY_MS = 100,
 };
 
@@ -301,8 +300,7 @@ uint64_t coordinator_step(struct coordinator *self, struct instant now)
     state->now = now;
     state->commit = log_commit(state->messages);
     state->wake_ms = NEVER;
-    state->scan_allowance = SCAN_PER_STEP;
-    state->pages.allowance = ROWS_PER_STEP;
+    pacing_begin_step(state);
     state->pages.now_ms = now.steady_ms;
     if (!coordinator_ready(self)) {
         state->loading.commit = state->commit;

@@ -109,8 +109,7 @@ bool enqueue_check_room(struct partition_state *self, struct task *task, size_t 
             self, task, WIRE__STATUS__FULL,
             "the table of dedup ids is full; to keep them on disk, upgrade every node and run "
             "`shardq upgrade finalize`");
-    } else if (!ids_fit &&
-               self->producers.dedup.charged_bytes >= budget_dedup_allowance(self->env)) {
+    } else if (!ids_fit && self->producers.dedup.charged_bytes >= state_dedup_allowance(self)) {
         state_hold(self, WIRE__HOLD__HOLD_INDEXING);
         task_fail(self, task, WIRE__STATUS__BUSY, "dedup ids are waiting for the disks");
     }
@@ -234,7 +233,7 @@ void handle_enqueue(struct partition_state *self, struct task *task)
         wait_for_turn(self, task);
     } else if (!ledger_has_room(self->ledger)) {
         task_fail(self, task, WIRE__STATUS__BUSY, "too many messages are waiting for the disks");
-    } else if (!pacing_holds_back(self, task->arrived_ms)) {
+    } else if (!pacing_holds_back(self, task->request->enqueue, task->arrived_ms)) {
         run_next(self, task, session);
     }
 }

@@ -87,7 +87,7 @@ static void store(struct partition_state *self, struct task *task, uint64_t sess
         return;
     }
     const struct produced_batch *produced =
-        pacing_holds_back(self, task->arrived_ms)
+        pacing_holds_back(self, batch, task->arrived_ms)
             ? NULL
             : enqueue_append(self, task, batch, session, before + batch->n_body_sizes);
     if (!produced)

@@ -6,6 +6,7 @@
  * `taker`), so two cannot choose the same messages while they wait for reads. */
 #include "consumer/expiry.h"
 #include "consumer/order.h"
+#include "consumer/pacing.h"
 #include "consumer/recall.h"
 #include "consumer/transfer_plan.h"
 #include "journal/changes.h"
@@ -42,7 +43,8 @@ static enum finding look(struct partition_state *self, const struct task *task, 
         return FOUND;
     group->taken_at_ms = self->now.steady_ms;
     group->scanned_ahead = false;
-    if (!expiry_known_since(self, task->arrived_ms))
+    max_count = lesser(max_count, pacing_take_limit(self));
+    if (!max_count || !expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
     const Wire__Take *take =
         task->request->op_case == WIRE__REQUEST__OP_TAKE ? task->request->take : NULL;
@@ -52,6 +54,7 @@ static enum finding look(struct partition_state *self, const struct task *task, 
                                     .arrived_ms = task->arrived_ms,
                                     .asker = task};
     enum finding finding = order_select(self, group, request, selection);
+    self->taken_in_step += finding == FOUND ? selection->seqs.count : 0;
     if (finding == FOUND && !selection->seqs.count)
         group->empty_generation = self->generation;
     return finding;

@@ -414,3 +414,8 @@ bool ledger_has_room(const struct ledger *ledger)
     return ledger->logs[LOG_MESSAGES].pending_bytes < (size_t)WINDOW_ROUNDS * env->round_bytes &&
            env->uncommitted_bytes < env->uncommitted_limit_bytes;
 }
+
+void ledger_yield(struct ledger *ledger, bool yielding)
+{
+    ledger->yielding = yielding;
+}

@@ -32,5 +32,9 @@ bool ledger_confirmed(const struct ledger *ledger, uint64_t ticket);
 /* Whether to take another enqueue: false while too much is uncommitted, here or on the node. */
 bool ledger_has_room(const struct ledger *ledger);
 
+/* A ledger that yields keeps the brokers' commits short, for the sake of others that share them.
+ * Each log sends only a few rounds beyond those that a quorum holds, and trims in small pieces. */
+void ledger_yield(struct ledger *ledger, bool yielding);
+
 /* Whether some broker's disk is too full for more messages. If so, says which and why. */
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size);

@@ -8,8 +8,30 @@
 #include "sequencer/state.h"
 
 enum {
-    CONGESTED_RETRY_MS = 5
+    CONGESTED_RETRY_MS = 5,
+    YIELDING_ROUNDS = 4,
 };
+
+static bool on_quorum(const struct log *log, const struct round *round)
+{
+    const struct snapshot *ring = log->placement->ring;
+    uint32_t may_lack = ring->plan.replicas - placement_quorum(log->placement);
+    uint32_t lacking = 0;
+    VECTOR_EACH (replica, &log->replicas)
+        lacking += replica->in_stripe && replica->stored < round->last;
+    if (lacking <= may_lack)
+        return true;
+
+    for (uint64_t seq = greater(round->first, log->commit + 1); seq <= round->last; seq++) {
+        const uint16_t *members = snapshot_replicas(ring, log_shard(log, seq));
+        lacking = 0;
+        for (uint32_t i = 0; i < ring->plan.replicas; i++)
+            lacking += log->replicas.items[members[i]].stored < round->last;
+        if (lacking > may_lack)
+            return false;
+    }
+    return true;
+}
 
 /* What was sent and not answered may or may not be there. */
 static void rewind_replica(struct log *log, struct replica *replica)
@@ -44,12 +66,12 @@ static void add_share(struct log *log, const struct replica *replica, struct blo
             block_batch_add_entry(batch, round, seq);
 }
 
-/* Sends one frame's worth from pending[*next] on. */
-static void send_frame(struct log *log, struct replica *replica, size_t *next)
+/* Sends one frame's worth from pending[*next] on, and before pending[end]. */
+static void send_frame(struct log *log, struct replica *replica, size_t *next, size_t end)
 {
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__APPEND);
     struct block_batch batch = {.log_id = log->id};
-    for (; *next < log->pending.count && batch.size < request.budget_bytes; ++*next) {
+    for (; *next < end && batch.size < request.budget_bytes; ++*next) {
         add_share(log, replica, &batch, log->pending.items[*next]);
         replica->sent = log->pending.items[*next]->last;
     }
@@ -66,28 +88,43 @@ static void send_frame(struct log *log, struct replica *replica, size_t *next)
     block_batch_free(&batch);
 }
 
-static void send_to(struct log *log, struct replica *replica)
+static void send_to(struct log *log, struct replica *replica, size_t end)
 {
     if (replica->generation != replica->link->generation)
         rewind_replica(log, replica);
     skip_committed(log, replica);
-    size_t next = log->pending.count;
+    size_t next = end;
     while (next > 0 && log->pending.items[next - 1]->last > replica->sent)
         next--;
-    if (next == log->pending.count || !replica->link->up ||
-        !ledger_reached(log->ledger, replica->resend_at_ms))
+    if (next == end || !replica->link->up || !ledger_reached(log->ledger, replica->resend_at_ms))
         return;
-    while (next < log->pending.count && replica->link->unanswered_bytes < log->env->lag_limit_bytes)
-        send_frame(log, replica, &next);
-    if (next < log->pending.count)
+    while (next < end && replica->link->unanswered_bytes < log->env->lag_limit_bytes)
+        send_frame(log, replica, &next, end);
+    if (next < end)
         ledger_wake_at(log->ledger, log->env->now_ms + CONGESTED_RETRY_MS);
+}
+
+/* How many of the pending rounds may be sent. The window is the same for all replicas, or the
+ * slowest would fall behind for good. The replies that move it bring the next step. */
+static size_t window_end(const struct log *log)
+{
+    if (!log->ledger->yielding)
+        return log->pending.count;
+    size_t window_bytes = (size_t)YIELDING_ROUNDS * log->env->round_bytes;
+    size_t end = 0;
+    while (end < log->pending.count && on_quorum(log, log->pending.items[end]))
+        end++;
+    for (size_t bytes = 0; end < log->pending.count && bytes < window_bytes;)
+        bytes += log->pending.items[end++]->bytes.size;
+    return end;
 }
 
 void replicate_send(struct log *log)
 {
+    size_t end = window_end(log);
     VECTOR_EACH (replica, &log->replicas)
         if (replica->in_stripe)
-            send_to(log, replica);
+            send_to(log, replica, end);
 }
 
 void replicate_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)
@@ -104,27 +141,6 @@ void replicate_replied(struct log *log, struct replica *replica, const Wire__Bro
     VECTOR_REMOVE(&replica->appends, 0, 1);
     if (!replica->appends.count)
         replica->stored = replica->sent;
-}
-
-static bool on_quorum(const struct log *log, const struct round *round)
-{
-    const struct snapshot *ring = log->placement->ring;
-    uint32_t may_lack = ring->plan.replicas - placement_quorum(log->placement);
-    uint32_t lacking = 0;
-    VECTOR_EACH (replica, &log->replicas)
-        lacking += replica->in_stripe && replica->stored < round->last;
-    if (lacking <= may_lack)
-        return true;
-
-    for (uint64_t seq = greater(round->first, log->commit + 1); seq <= round->last; seq++) {
-        const uint16_t *members = snapshot_replicas(ring, log_shard(log, seq));
-        lacking = 0;
-        for (uint32_t i = 0; i < ring->plan.replicas; i++)
-            lacking += log->replicas.items[members[i]].stored < round->last;
-        if (lacking > may_lack)
-            return false;
-    }
-    return true;
 }
 
 void replicate_commit(struct log *log)

@@ -159,6 +159,7 @@ struct ledger {
     uint64_t fences_taken, fences_confirmed;
     uint64_t fence_at_ms;
 
+    bool yielding; /* see ledger_yield() */
     uint64_t tickets;
     uint64_t wake_at_ms;
 };

@@ -4,7 +4,8 @@
 #include "sequencer/state.h"
 
 enum {
-    MAX_RANGES = 64, /* each may cost the broker's writer a read from its disk */
+    MAX_RANGES = 64,       /* each may cost the broker's writer a read from its disk */
+    YIELDING_DELETES = 64, /* and so may each block */
     QUIET_MS = 500,
 };
 
@@ -64,6 +65,7 @@ static void send_to(struct log *log, struct replica *replica)
     uint64_t bounds[2 * MAX_RANGES];
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
     request.bounds = bounds;
+    request.most_deletes = log->ledger->yielding ? YIELDING_DELETES : 0;
     request.n_bounds = list_unsent(log, replica, bounds);
     skip_scattered(log, replica, bounds, request.n_bounds);
     VECTOR(uint64_t) starts = {0};

@@ -39,6 +39,8 @@ void disk_jobs_start(struct node *node, uint64_t connection, const Wire__BrokerR
     job->request = request;
     job->arena = *arena;
     *arena = (struct arena){0};
+    if (request->op == WIRE__BROKER_REQUEST__OP__APPEND)
+        partitions_note_work(node, request->partition);
     struct disk_lane *lane = lane_of(node, job);
     if (!lane->jobs++)
         lane->progress_at_ms = node->env.now.steady_ms;

@@ -6,6 +6,7 @@ enum {
     REFRESH_MS = 50,
     BACKOFF_MS = 50,
     CONTESTED_BACKOFF_MS = 1000,
+    SHARED_MS = 1000,
 };
 
 struct txn *partition_txn(const struct partition *partition, enum txn_purpose purpose,
@@ -24,6 +25,15 @@ void partition_wake(struct node *node, struct partition *partition)
         return;
     partition->awake = true;
     VECTOR_PUSH(&node->scheduler.awake, partition);
+}
+
+void partitions_note_work(struct node *node, uint64_t partition)
+{
+    struct last_work *last = &node->scheduler.last_work;
+    struct last_work work = {partition / LIMIT_PARTITIONS, node->env.now.steady_ms};
+    if (last->queue && last->queue != work.queue && last->at_ms + SHARED_MS > work.at_ms)
+        node->coordinator_env.shared_until_ms = work.at_ms + SHARED_MS;
+    *last = work;
 }
 
 void partitions_wake_owned(struct node *node)

@@ -158,7 +158,8 @@ struct group {
         uint64_t last;        /* in a fair queue, how far it needs to know the tenants */
         int steps_to_wait;    /* nothing else spills until it has been silent for so many */
         bool in_background;
-        bool relieved; /* it has made room once without having to */
+        bool relieved;            /* it has made room once without having to */
+        size_t unscanned, weight; /* of its scan, if that goes on in the next step */
     } choosing;
     struct pace pace;
     uint64_t damaged_seq; /* what the last FIND_DAMAGED met, or 0 if that was a page */

@@ -54,11 +54,20 @@ void keys_remove(struct keys *keys, struct key_queue *key)
         tenants_touch(&keys->tenants, key->tenant);
     }
     HASH_DEL(keys->by_name, key);
+    if (key->line)
+        keys->env->index_bytes -= key->line->charged_bytes;
     line_destroy(key->line);
     free(key->messages);
     free(key);
     for (size_t state = 0; !keys->by_name && state < KEY_STATES; state++)
         VECTOR_FREE(&keys->heaps[state]);
+}
+
+void keys_charge_rows(struct keys *keys, struct line *line)
+{
+    size_t bytes = line->rows.capacity * sizeof(*line->rows.items);
+    keys->env->index_bytes += bytes - line->charged_bytes;
+    line->charged_bytes = (uint32_t)bytes;
 }
 
 /* Emptying the heaps first saves keeping them in order meanwhile. */

@@ -54,6 +54,9 @@ struct key_queue *keys_add(struct keys *keys, struct slice name, struct line *li
                            struct tenant *tenant);
 void keys_remove(struct keys *keys, struct key_queue *key);
 void keys_clear(struct keys *keys);
+/* The rows that a key's line keeps count towards the node's budget. They are not among `bytes`,
+ * because a spill has no work with them. */
+void keys_charge_rows(struct keys *keys, struct line *line);
 
 /* In its place by seq_id. */
 void keys_push(struct keys *keys, struct key_queue *key, struct indexed_message waiting);

@@ -11,6 +11,14 @@ struct line {
     uint64_t next_lease; /* the same for leased messages */
     uint32_t chunk;      /* how many the last load fetched */
 
+    /* A key's rows from `next` on, as far as they have been read. Many keys take only a few at a
+     * time, and would otherwise read the same pages again and again. No row is added to the pages
+     * while a line lasts, since a spill ends it. */
+    VECTOR(uint64_t) rows;
+    uint64_t last_row;      /* the highest that has been read */
+    bool ended;             /* there is none after it */
+    uint32_t charged_bytes; /* for the rows */
+
     /* The load under way. */
     bool wants_leases, wants_rows;
     uint32_t count;       /* of the rows that it is to fetch */
@@ -29,8 +37,10 @@ static inline struct line *line_create(bool has_rows, bool has_leases)
 
 static inline void line_destroy(struct line *line)
 {
-    if (line)
-        bitmap_free(&line->found);
+    if (!line)
+        return;
+    bitmap_free(&line->found);
+    VECTOR_FREE(&line->rows);
     free(line);
 }
 

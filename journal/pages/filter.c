@@ -26,6 +26,27 @@ static uint64_t *band(const uint64_t *keys, size_t count, size_t blocks)
 }
 
 /* It solves from the last slot back. A slot without an equation gets random bits. */
+TAKES_PARITIES static void solve(const uint64_t *equations, size_t blocks, uint64_t random,
+                                 uint8_t *words)
+{
+    uint64_t windows[FILTER_PLANES] = {0};
+    for (size_t block = blocks; block-- > 0;) {
+        for (size_t slot = FILTER_WORD_BITS; slot-- > 0;) {
+            uint64_t equation = equations[block * FILTER_WORD_BITS + slot];
+            uint64_t free_bits = equation ? 0 : random_next(&random);
+#pragma GCC unroll FILTER_PLANES
+            for (size_t plane = 0; plane < FILTER_PLANES; plane++) {
+                windows[plane] <<= 1;
+                windows[plane] |= (uint64_t)__builtin_parityll(windows[plane] & equation) |
+                                  (free_bits >> plane & 1);
+            }
+        }
+        for (size_t plane = 0; plane < FILTER_PLANES; plane++)
+            store_le(words + (block * FILTER_PLANES + plane) * FILTER_WORD_BYTES, FILTER_WORD_BYTES,
+                     windows[plane]);
+    }
+}
+
 struct buffer filter_encode(const uint64_t *keys, size_t count)
 {
     size_t blocks = count / KEYS_PER_BLOCK + 2;
@@ -34,20 +55,7 @@ struct buffer filter_encode(const uint64_t *keys, size_t count)
     entry.data[0] = PAGE_MARK;
     entry.data[1] = FILTER_PLANES;
     uint64_t *equations = band(keys, count, blocks);
-    uint64_t windows[FILTER_PLANES] = {0};
-    uint64_t random = count;
-    for (size_t slot = blocks * FILTER_WORD_BITS; slot-- > 0;) {
-        uint64_t free_bits = equations[slot] ? 0 : random_next(&random);
-        for (size_t plane = 0; plane < FILTER_PLANES; plane++) {
-            windows[plane] <<= 1;
-            windows[plane] |= (uint64_t)__builtin_parityll(windows[plane] & equations[slot]) |
-                              (free_bits >> plane & 1);
-        }
-        uint8_t *block = entry.data + FILTER_HEADER_BYTES +
-                         slot / FILTER_WORD_BITS * FILTER_PLANES * FILTER_WORD_BYTES;
-        for (size_t plane = 0; slot % FILTER_WORD_BITS == 0 && plane < FILTER_PLANES; plane++)
-            store_le(block + plane * FILTER_WORD_BYTES, FILTER_WORD_BYTES, windows[plane]);
-    }
+    solve(equations, blocks, count, entry.data + FILTER_HEADER_BYTES);
     free(equations);
     return entry;
 }

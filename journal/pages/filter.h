@@ -21,6 +21,14 @@ enum {
     FILTER_PLANES_AT_ONCE = 4, /* a branch on every plane would be a guess */
 };
 
+/* For a function that takes many parities. The first x86-64 processors had no instruction for that,
+ * and ThreadSanitizer cannot start a program that chooses a clone as it is loaded. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
+#define TAKES_PARITIES __attribute__((target_clones("popcnt", "default")))
+#else
+#define TAKES_PARITIES
+#endif
+
 /* A copy in memory. All zero is none. */
 struct filter {
     uint8_t *words;
@@ -72,8 +80,17 @@ __attribute__((always_inline)) static inline void filter_prefetch(const struct f
     __builtin_prefetch(block + block_bytes + few_bytes);
 }
 
+/* Of the masked slots in one plane, which lie in the words of two neighbouring blocks. */
+static inline int filter_parity(const uint8_t *word, size_t block_bytes, uint64_t low,
+                                uint64_t high)
+{
+    return __builtin_parityll((load_le(word, FILTER_WORD_BYTES) & low) ^
+                              (load_le(word + block_bytes, FILTER_WORD_BYTES) & high));
+}
+
 /* False only if the key was never added. */
-static inline bool filter_may_have(const struct filter *filter, struct filter_key key)
+__attribute__((always_inline)) static inline bool filter_may_have(const struct filter *filter,
+                                                                  struct filter_key key)
 {
     size_t slot = filter_first_slot(filter->blocks, key);
     size_t block_bytes = (size_t)filter->planes * FILTER_WORD_BYTES;
@@ -81,9 +98,14 @@ static inline bool filter_may_have(const struct filter *filter, struct filter_ke
     uint64_t low = key.mask << slot % FILTER_WORD_BITS;
     uint64_t high = key.mask >> 1 >> (FILTER_WORD_BITS - 1 - slot % FILTER_WORD_BITS);
     int odd = 0;
-    for (size_t plane = 0; plane < filter->planes && (plane % FILTER_PLANES_AT_ONCE || !odd);
-         plane++, word += FILTER_WORD_BYTES)
-        odd |= __builtin_parityll((load_le(word, FILTER_WORD_BYTES) & low) ^
-                                  (load_le(word + block_bytes, FILTER_WORD_BYTES) & high));
+    size_t plane = 0;
+    if (filter->planes >= FILTER_PLANES_AT_ONCE)
+#pragma GCC unroll FILTER_PLANES_AT_ONCE
+        for (; plane < FILTER_PLANES_AT_ONCE; plane++)
+            odd |= filter_parity(word + plane * FILTER_WORD_BYTES, block_bytes, low, high);
+    if (odd)
+        return false;
+    for (; plane < filter->planes; plane++)
+        odd |= filter_parity(word + plane * FILTER_WORD_BYTES, block_bytes, low, high);
     return !odd;
 }

@@ -5,7 +5,7 @@
 #include "journal/pages/search.h"
 
 enum {
-    RUNS_PER_MERGE = 4,
+    FEWEST_RUNS_PER_MERGE = 4,
     MANY_RUNS = 24,        /* with so many, a merge begins even if memory is short */
     UNCOMMITTED_FILES = 2, /* answers wait behind what a merge writes, so it keeps to this */
     /* A merge keeps pace with its table: it hurries until it has done so many rows for each that
@@ -130,8 +130,8 @@ static bool is_mostly_dead(const struct pages *pages, const struct table *table,
  * rewrites. The count follows the size of a file, so that tests with small ones merge too. */
 static size_t runs_per_merge(const struct pages *pages, const struct table *table)
 {
-    return table->name.kind == TABLE(TIMERS) ? greater(pages_per_file(pages) / 4, RUNS_PER_MERGE)
-                                             : RUNS_PER_MERGE;
+    size_t runs = pages_per_file(pages) / (table->name.kind == TABLE(TIMERS) ? 4 : 8);
+    return greater(runs, FEWEST_RUNS_PER_MERGE);
 }
 
 static void begin_due(struct pages *pages, struct table *table, const struct liveness *liveness)
@@ -155,10 +155,10 @@ static void begin_due(struct pages *pages, struct table *table, const struct liv
 
 /* ---- Merging */
 
-/* Has the source's next row at hand, if it has one. */
+/* Goes on to the source's next page, if it has one. */
 static enum reading fill(struct pages *pages, struct table *table, struct source *source)
 {
-    if (source->row < source->opened.count || source->file == source->files.count)
+    if (source->file == source->files.count)
         return READ_DONE;
     const struct page_file *file = &source->files.items[source->file];
     struct page page;
@@ -185,23 +185,49 @@ static bool is_live(const struct table *table, const struct liveness *liveness, 
             (liveness->in[1] && bitmap_has(liveness->in[1], seq)));
 }
 
-/* Finds the source with the lowest row, which is NULL at the end. Of equal rows, the newest comes
- * first, and the writer leaves out the others. False if a page is missing. */
-static bool find_lowest(struct pages *pages, struct table *table, struct merge *merge,
-                        struct source **lowest)
+/* The source with the lowest row, which is NULL at the end. Of equal rows, the newest comes first,
+ * and the writer leaves out the others. */
+struct lead {
+    struct source *source;
+    struct place rival; /* the lowest row of the other sources */
+};
+
+/* False if a page is missing. */
+static bool find_lead(struct pages *pages, struct table *table, struct merge *merge,
+                      struct lead *lead)
 {
     bool filled = true;
-    struct place place = {0};
-    *lowest = NULL;
+    struct place lowest = {UINT64_MAX, UINT64_MAX};
+    *lead = (struct lead){.rival = lowest};
     VECTOR_EACH (source, &merge->sources) {
-        filled &= fill(pages, table, source) == READ_DONE;
-        if (source->row < source->opened.count &&
-            (!*lowest || place_before(page_place(&source->opened, source->row), place))) {
-            *lowest = source;
-            place = page_place(&source->opened, source->row);
+        if (source->row == source->opened.count)
+            filled &= fill(pages, table, source) == READ_DONE;
+        if (source->row == source->opened.count)
+            continue;
+        struct place place = page_place(&source->opened, source->row);
+        if (!lead->source || place_before(place, lowest)) {
+            *lead = (struct lead){source, lowest};
+            lowest = place;
+        } else if (place_before(place, lead->rival)) {
+            lead->rival = place;
         }
     }
     return filled;
+}
+
+/* Merges the lead's rows as far as its rival or the end of its page, and gives their count. */
+static size_t follow_lead(const struct table *table, struct merge *merge, struct lead lead,
+                          const struct liveness *liveness)
+{
+    struct source *source = lead.source;
+    size_t first = source->row;
+    do {
+        struct row row = page_row(&source->opened, source->row++);
+        if (is_live(table, liveness, row.place))
+            run_writer_add(&merge->writer, &row);
+    } while (source->row < source->opened.count &&
+             place_before(page_place(&source->opened, source->row), lead.rival));
+    return source->row - first;
 }
 
 static void conclude(struct pages *pages, struct table *table, struct merge *merge,
@@ -248,21 +274,21 @@ static enum progress advance(struct pages *pages, struct table *table, struct me
                              const struct liveness *liveness)
 {
     enum progress progress = MERGE_PAUSED;
-    size_t most_rows = pages_per_file(pages) * pages_page_bytes(pages) / ROW_PLACE_BYTES;
+    size_t most_rows = lesser(pages_per_file(pages) * pages_page_bytes(pages) / ROW_PLACE_BYTES,
+                              pages->merge_allowance);
     size_t files = merge->writer.files.count;
-    for (size_t rows = 0; rows < most_rows && merge->writer.files.count == files; rows++) {
-        struct source *source;
-        if (!find_lowest(pages, table, merge, &source)) {
+    size_t rows = 0;
+    for (struct lead lead; rows < most_rows && merge->writer.files.count == files;) {
+        if (!find_lead(pages, table, merge, &lead)) {
             progress = MERGE_WAITING;
             break;
         }
-        if (!source)
+        if (!lead.source)
             return MERGE_ENDED;
-        struct row row = page_row(&source->opened, source->row++);
-        merge->unrested_rows++;
-        if (is_live(table, liveness, row.place))
-            run_writer_add(&merge->writer, &row);
+        rows += follow_lead(table, merge, lead, liveness);
     }
+    merge->unrested_rows += rows;
+    pages->merge_allowance -= lesser(pages->merge_allowance, rows);
     VECTOR_EACH (source, &merge->sources)
         read_ahead(pages, source, PAGES_AHEAD / merge->sources.count + 1);
     return progress;
@@ -290,9 +316,10 @@ uint64_t merges_step(struct pages *pages, struct table *table, const struct live
             written->items[written->count - UNCOMMITTED_FILES].first_page >
                 log_commit(pages->journal->log))
             continue;
-        enum progress progress = rests_until(table, merge) > pages->now_ms
-                                     ? MERGE_PAUSED
-                                     : advance(pages, table, merge, liveness);
+        enum progress progress =
+            rests_until(table, merge) > pages->now_ms || !pages->merge_allowance
+                ? MERGE_PAUSED
+                : advance(pages, table, merge, liveness);
         if (merge->unrested_rows >= ROWS_BETWEEN_RESTS) {
             merge->rows += merge->unrested_rows;
             merge->unrested_rows = 0;

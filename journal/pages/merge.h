@@ -1,9 +1,9 @@
 /* Merging a table's runs in the background, a file in each step.
  *
- * Four neighbouring runs of about one size become one, so a table has a few runs for each factor of
- * four in its size, and a row is rewritten once for each. For timers it is sixteen. All of them are
- * merged when most rows count no more. The result replaces its sources in one change. Until then it
- * is only pages that nothing names, and a new owner begins again. */
+ * Eight neighbouring runs of about one size become one, so a table has a few runs for each factor
+ * of eight in its size, and a row is rewritten once for each. For timers it is sixteen. All of them
+ * are merged when most rows count no more. The result replaces its sources in one change. Until
+ * then it is only pages that nothing names, and a new owner begins again. */
 #pragma once
 
 #include "journal/pages/table.h"

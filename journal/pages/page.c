@@ -7,7 +7,7 @@ enum {
     END_BYTES = 2
 };
 
-/* ---- Sorting, by merging neighbouring sorted stretches until there is one */
+/* ---- Sorting */
 
 static size_t stretch_end(const struct place *items, size_t first, size_t count)
 {
@@ -32,17 +32,41 @@ static void merge_pass(const struct place *from, struct place *to, size_t count)
     }
 }
 
+/* Merges neighbouring sorted stretches until there is one. */
+static void merge_sort(struct place *items, struct place *spare, size_t count)
+{
+    while (stretch_end(items, 0, count) < count) {
+        merge_pass(items, spare, count);
+        memcpy(items, spare, count * sizeof(*items));
+    }
+}
+
+/* Keys are hashes or times, and spread about evenly. So one pass into as many buckets as there are
+ * places leaves little to merge. */
 void places_sort(struct places *places)
 {
-    struct place *spare = NULL;
-    while (stretch_end(places->items, 0, places->count) < places->count) {
-        struct place *merged = spare ? spare : memory_resize(NULL, places->count * sizeof(*merged));
-        merge_pass(places->items, merged, places->count);
-        spare = places->items;
-        places->items = merged;
-        places->capacity = places->count;
-    }
-    free(spare);
+    size_t count = places->count;
+    if (stretch_end(places->items, 0, count) == count)
+        return;
+    struct range keys = {UINT64_MAX, 0};
+    VECTOR_EACH (place, places)
+        keys = (struct range){lesser(keys.first, place->key), greater(keys.last, place->key)};
+    int shift = 0;
+    while ((keys.last - keys.first) >> shift >= count)
+        shift++;
+    size_t *ends = memory_zeroed(count + 1, sizeof(*ends)); /* of the buckets, as they are filled */
+    VECTOR_EACH (place, places)
+        ends[((place->key - keys.first) >> shift) + 1]++;
+    for (size_t bucket = 1; bucket < count; bucket++)
+        ends[bucket] += ends[bucket - 1];
+    struct place *sorted = memory_zeroed(count, sizeof(*sorted));
+    VECTOR_EACH (place, places)
+        sorted[ends[(place->key - keys.first) >> shift]++] = *place;
+    for (size_t bucket = 0, first = 0; first < count; first = ends[bucket++])
+        merge_sort(sorted + first, places->items, ends[bucket] - first);
+    free(ends);
+    free(places->items);
+    *places = (struct places){sorted, count, count};
 }
 
 /* ---- Reading */

@@ -36,7 +36,6 @@ static inline bool place_before(struct place a, struct place b)
     return a.key == b.key ? a.number < b.number : a.key < b.key;
 }
 
-/* It is quickest if they consist of few sorted stretches. */
 void places_sort(struct places *places);
 
 /* It borrows its bytes. */

@@ -1,6 +1,7 @@
 #include "journal/pages/run_writer.h"
 
 #include "base/invariant.h"
+#include "journal/pages/summaries.h"
 
 struct run_writer run_writer_begin(struct pages *pages, struct table_name name)
 {
@@ -33,6 +34,10 @@ static void end_file(struct run_writer *writer)
     writer->file.first_page =
         journal_write_pages(writer->pages->journal, writer->entries.items, writer->entries.count);
     VECTOR_PUSH(&writer->files, writer->file);
+    for (size_t i = writer->file.pages; writer->keeps_summaries && i < writer->entries.count; i++) {
+        VECTOR_PUSH(&writer->summaries, writer->entries.items[i]);
+        writer->entries.items[i] = (struct buffer){0};
+    }
     forget_file(writer);
 }
 
@@ -108,12 +113,30 @@ void run_writer_spill(struct run_writer *writer)
         grown->demand += rows;
 }
 
+/* The new run cannot be read until it is committed. Without its filters, every search would have to
+ * wait for that. */
+static void keep_summaries(struct run_writer *writer)
+{
+    struct table *table = table_find(writer->pages, writer->name);
+    for (size_t i = 0; table && i < writer->summaries.count; i += 2) {
+        struct page_file *file = &VECTOR_LAST(&table->runs).files.items[i / 2];
+        if (summary_is_wanted(writer->pages, table, file))
+            summary_keep(writer->pages, table, file, buffer_slice(&writer->summaries.items[i]),
+                         buffer_slice(&writer->summaries.items[i + 1]));
+    }
+    VECTOR_EACH (summary, &writer->summaries)
+        buffer_free(summary);
+    VECTOR_FREE(&writer->summaries);
+}
+
 void table_spill(struct pages *pages, struct table_name name, struct places *places)
 {
     places_sort(places);
     struct run_writer writer = run_writer_begin(pages, name);
+    writer.keeps_summaries = table_has_filters(name.kind);
     VECTOR_EACH (place, places)
         run_writer_add(&writer, &(struct row){.place = *place});
     run_writer_spill(&writer);
+    keep_summaries(&writer);
     VECTOR_FREE(places);
 }

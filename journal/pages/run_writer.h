@@ -8,6 +8,8 @@ struct run_writer {
     struct pages *pages;
     struct table_name name;
     struct page_files files; /* those that are written */
+    bool keeps_summaries;
+    VECTOR(struct buffer) summaries; /* the fences and the filter of each of those */
 
     /* The file that is being filled. */
     struct page_file file;

@@ -115,7 +115,7 @@ static enum reading locate(struct pages *pages, struct table *table, struct page
 
 /* The first file that has rows from `place` on, or NULL. Most keys are hashes, and spread evenly,
  * so it looks first where such a key would be. */
-static struct page_file *file_from(const struct run *run, struct place place)
+static inline struct page_file *file_from(const struct run *run, struct place place)
 {
     const struct page_file *files = run->files.items;
     size_t low = 0;
@@ -194,12 +194,14 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
 /* Moves the keys that have come as far as `after_spill` past the run, if its filters rule them out.
  * Every filter costs a miss of the processor's cache, so they are all fetched before any is tested.
  */
-static void sift_run(const struct run *run, uint64_t after_spill, struct sifted_key *keys,
-                     size_t count)
+TAKES_PARITIES static void sift_run(const struct run *run, uint64_t after_spill,
+                                    struct sifted_key *keys, size_t count)
 {
     const struct filter *filters[FILTERS_AT_ONCE];
     for (size_t i = 0; i < count; i++) {
-        const struct page_file *file = file_from(run, (struct place){keys[i].key, 0});
+        const struct page_file *file = run->files.count == 1
+                                           ? run->files.items
+                                           : file_from(run, (struct place){keys[i].key, 0});
         filters[i] = file ? &file->filter : NULL;
         if (file && file->filter.planes)
             filter_prefetch(&file->filter, keys[i].picked);

@@ -86,9 +86,10 @@ struct pages {
 
     /* The current step. */
     uint64_t now_ms;
-    uint64_t allowance;   /* how many more rows searches may visit */
-    struct bitmap wanted; /* pages that something waits for */
-    struct bitmap ahead;  /* pages that are likely to be wanted soon */
+    uint64_t allowance;       /* how many more rows searches may visit */
+    uint64_t merge_allowance; /* and merges */
+    struct bitmap wanted;     /* pages that something waits for */
+    struct bitmap ahead;      /* pages that are likely to be wanted soon */
 };
 
 static inline bool table_has_filters(Journal__Change__Table kind)

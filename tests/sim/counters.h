@@ -30,7 +30,7 @@
     X(hung_disks) X(stores_condemned) X(old_copies) X(old_copies_of_running_nodes) \
     X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized) \
     X(rewrites) X(index_spills) X(runs_spilled) X(runs_merged) X(merges_ambushed) \
-    X(takeovers_with_pages) X(takeovers_in_merges) X(second_acts) \
+    X(takeovers_with_pages) X(takeovers_in_merges) X(second_acts) X(yielding_steps) \
     X(reasons_given) X(reasons_dropped) X(reasons_shown) X(reasons_imported) \
     X(dead_letters_counted) X(dead_letters_with_reasons) X(blocked_keys_listed) \
     X(finds) X(finds_refused) X(messages_found) X(selected_skips) X(selected_redrives) \

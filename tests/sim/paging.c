@@ -48,6 +48,7 @@ void paging_tended(struct world *world, const struct partition_state *state)
     struct paged_partition *partition = partition_of(world->paging, state->partition);
     if (partition->term != ledger_term(state->ledger))
         return;
+    world->counters->yielding_steps += state->yielding;
     partition->merging = state->pages.merges.count > 0;
     if (!partition->merging || world->paging->taken_over_in_merge)
         return;

@@ -173,6 +173,22 @@ START_TEST(a_trim_stores_the_commit_point_and_takes_whole_rounds_only)
 }
 END_TEST
 
+START_TEST(a_trim_stops_after_as_many_blocks_as_it_allows)
+{
+    append(1, 8, ALL);
+    append(1, 16, ALL);
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = 23;
+    trim.n_bounds = 2;
+    trim.bounds = (uint64_t[]){1, 23};
+    trim.most_deletes = 1;
+    ck_assert(run(trim)->more);
+    ck_assert_uint_eq(stored_share(16), ALL);
+    ck_assert(!run(trim)->more);
+    ck_assert_uint_eq(stored_share(16), 0);
+}
+END_TEST
+
 START_TEST(no_flipped_bit_in_a_record_makes_a_held_round_look_never_had)
 {
     append(1, 8, ALL);
@@ -329,6 +345,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps);
     tcase_add_test(tests, a_scrub_finds_sound_blocks_that_are_out_of_order_whatever_its_steps);
     tcase_add_test(tests, a_trim_takes_a_block_whose_header_is_damaged);
+    tcase_add_test(tests, a_trim_stops_after_as_many_blocks_as_it_allows);
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
     tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);

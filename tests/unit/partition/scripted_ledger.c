@@ -133,6 +133,11 @@ bool ledger_has_room(const struct ledger *ledger)
     return !ledger->crowded;
 }
 
+void ledger_yield(struct ledger *ledger, bool yielding)
+{
+    ledger->yielding = yielding;
+}
+
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
 {
     if (ledger->full_broker)

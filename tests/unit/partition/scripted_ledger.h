@@ -24,6 +24,7 @@ struct ledger {
     uint64_t fences;
     uint64_t confirmed;
     bool crowded;
+    bool yielding;
     const char *full_broker;
 };
 
