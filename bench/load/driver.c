@@ -121,22 +121,33 @@ static uint64_t finish_producers(struct run *run, struct producer_thread *produc
     return finished_ns - run->started_ns;
 }
 
+struct drain {
+    struct run *run;
+    struct bench_check check;
+    uint64_t taken;
+};
+
+void drain_take(struct drain *drain, struct slice body)
+{
+    struct run *run = drain->run;
+    uint64_t place = drain->taken++;
+    shardq_message message = {.seq = place + 1, .body = {body.data, body.size}};
+    const char *wrong = bench_check_next(&drain->check, &message);
+    if (wrong)
+        plan_fail("the message in place %" PRIu64 " %s", message.seq, wrong);
+    if (run->plan.rate)
+        histogram_add(&run->delivered_ns, clock_ns(CLOCK_MONOTONIC) - due_ns(run, place));
+}
+
 /* Returns how long it took. */
 static uint64_t drain(struct run *run, struct receiver *receiver)
 {
     uint64_t started_ns = run->workload->together ? run->started_ns : clock_ns(CLOCK_MONOTONIC);
-    struct bench_check check = bench_check_start(&run->plan.messages);
-    for (uint64_t place = 0; place < run->plan.messages.count; place++) {
-        struct slice body = receiver_next(receiver);
-        shardq_message message = {.seq = place + 1, .body = {body.data, body.size}};
-        const char *wrong = bench_check_next(&check, &message);
-        if (wrong)
-            plan_fail("the message in place %" PRIu64 " %s", message.seq, wrong);
-        if (run->plan.rate)
-            histogram_add(&run->delivered_ns, clock_ns(CLOCK_MONOTONIC) - due_ns(run, place));
-    }
+    struct drain drain = {.run = run, .check = bench_check_start(&run->plan.messages)};
+    while (drain.taken < run->plan.messages.count)
+        receiver_deliver(receiver, &drain);
     receiver_finish(receiver);
-    bench_check_free(&check);
+    bench_check_free(&drain.check);
     return clock_ns(CLOCK_MONOTONIC) - started_ns;
 }
 

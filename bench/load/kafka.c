@@ -1,10 +1,11 @@
 /* shardq's Kafka port, through librdkafka: an idempotent producer with acks=all that sends full
  * batches, and a consumer that fetches from the beginning and commits nothing. */
-#include "base/vector.h"
+#include "base/memory.h"
 #include "bench/load/peer.h"
 
 #include <librdkafka/rdkafka.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdio.h>
 
 #define TOPIC "bench-kafka" /* scripts/bench deletes its queue after each run */
@@ -36,9 +37,6 @@ struct sender {
 
 struct receiver {
     struct client client;
-    struct buffer bodies;
-    VECTOR(size_t) ends; /* of each, in `bodies` */
-    size_t next;
 };
 
 static void must(rd_kafka_resp_err_t error)
@@ -177,38 +175,31 @@ struct receiver *receiver_open(struct queue *queue)
     set(conf, "queued.min.messages", "10000000");
     set(conf, "queued.max.messages.kbytes", "2000000");
     receiver->client = client_open(queue->plan, RD_KAFKA_CONSUMER, conf);
+    /* Otherwise this thread preempts librdkafka's own as soon as that has parsed a response, and
+     * before it has sent the next fetch. The two would then take turns on one core. */
+    if (!queue->plan->rate && sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}))
+        plan_fail("cannot make the consumer a batch thread");
     if (rd_kafka_consume_start(receiver->client.topic, 0, queue->first_offset))
         must(rd_kafka_last_error());
     return receiver;
 }
 
-static void on_message(rd_kafka_message_t *message, void *context)
+static void on_message(rd_kafka_message_t *message, void *drain)
 {
-    struct receiver *receiver = context;
     must(message->err);
-    buffer_append(&receiver->bodies, message->payload, message->len);
-    VECTOR_PUSH(&receiver->ends, receiver->bodies.size);
+    drain_take(drain, (struct slice){message->payload, message->len});
 }
 
 /* The callback is librdkafka's fastest way to consume: it takes its queue's lock once for all. */
-struct slice receiver_next(struct receiver *receiver)
+void receiver_deliver(struct receiver *receiver, struct drain *drain)
 {
-    while (receiver->next == receiver->ends.count) {
-        receiver->next = receiver->ends.count = receiver->bodies.size = 0;
-        int count =
-            rd_kafka_consume_callback(receiver->client.topic, 0, TIMEOUT_MS, on_message, receiver);
-        if (count <= 0)
-            must(count < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR__TIMED_OUT);
-    }
-    size_t start = receiver->next ? receiver->ends.items[receiver->next - 1] : 0;
-    return (struct slice){receiver->bodies.data + start,
-                          receiver->ends.items[receiver->next++] - start};
+    int count = rd_kafka_consume_callback(receiver->client.topic, 0, TIMEOUT_MS, on_message, drain);
+    if (count <= 0)
+        must(count < 0 ? rd_kafka_last_error() : RD_KAFKA_RESP_ERR__TIMED_OUT);
 }
 
 void receiver_finish(struct receiver *receiver)
 {
-    buffer_free(&receiver->bodies);
-    VECTOR_FREE(&receiver->ends);
     rd_kafka_consume_stop(receiver->client.topic, 0);
     client_close(receiver->client);
     free(receiver);

@@ -247,7 +247,7 @@ static void pull(struct receiver *receiver, uint64_t count)
     receiver->asked += count;
 }
 
-struct slice receiver_next(struct receiver *receiver)
+static struct slice next_body(struct receiver *receiver)
 {
     const struct plan *plan = receiver->queue->plan;
     uint64_t batch = plan->window / PULLS_IN_FLIGHT;
@@ -263,6 +263,11 @@ struct slice receiver_next(struct receiver *receiver)
     receiver->received++;
     return (struct slice){(const uint8_t *)natsMsg_GetData(receiver->current),
                           natsMsg_GetDataLength(receiver->current)};
+}
+
+void receiver_deliver(struct receiver *receiver, struct drain *drain)
+{
+    drain_take(drain, next_body(receiver));
 }
 
 void receiver_finish(struct receiver *receiver)

@@ -5,6 +5,8 @@
 #include "base/bytes.h"
 #include "bench/load/plan.h"
 
+struct drain;
+
 /* A new, empty, durable queue with plan->replicas copies. The plan outlives it. */
 struct queue *queue_create(const struct plan *plan);
 void queue_delete(struct queue *queue);
@@ -17,7 +19,9 @@ uint64_t sender_wait(struct sender *sender);
 void sender_close(struct sender *sender);
 
 struct receiver *receiver_open(struct queue *queue);
-/* The next body, which lasts until the next call. Earlier ones are acknowledged along the way. */
-struct slice receiver_next(struct receiver *receiver);
+/* Hands over the next body, or several. Earlier ones are acknowledged along the way. */
+void receiver_deliver(struct receiver *receiver, struct drain *drain);
+/* The driver's. The body is needed only during the call. */
+void drain_take(struct drain *drain, struct slice body);
 /* Acknowledges the rest, waits until the peer has heard that, and frees the receiver. */
 void receiver_finish(struct receiver *receiver);

@@ -171,7 +171,7 @@ static void release_current(struct receiver *receiver, bool ack)
     amqp_maybe_release_buffers(receiver->link);
 }
 
-struct slice receiver_next(struct receiver *receiver)
+static struct slice next_body(struct receiver *receiver)
 {
     uint64_t tag = receiver->current.delivery_tag;
     if (tag)
@@ -184,6 +184,11 @@ struct slice receiver_next(struct receiver *receiver)
 }
 
 /* An ack has no answer, but the close that follows it on the same connection has. */
+void receiver_deliver(struct receiver *receiver, struct drain *drain)
+{
+    drain_take(drain, next_body(receiver));
+}
+
 void receiver_finish(struct receiver *receiver)
 {
     release_current(receiver, true);

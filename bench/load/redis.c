@@ -159,7 +159,7 @@ static void skip_replies(redisContext *link, int count)
         freeReplyObject(next_reply(link));
 }
 
-struct slice receiver_next(struct receiver *receiver)
+static struct slice next_body(struct receiver *receiver)
 {
     if (!receiver->read || receiver->next == receiver->entries->elements) {
         int settling = settle(receiver);
@@ -174,6 +174,11 @@ struct slice receiver_next(struct receiver *receiver)
     }
     const redisReply *body = receiver->entries->element[receiver->next++]->element[1]->element[1];
     return (struct slice){(const uint8_t *)body->str, body->len};
+}
+
+void receiver_deliver(struct receiver *receiver, struct drain *drain)
+{
+    drain_take(drain, next_body(receiver));
 }
 
 void receiver_finish(struct receiver *receiver)
