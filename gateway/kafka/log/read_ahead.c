@@ -18,6 +18,7 @@ struct read_ahead {
     struct kafka_job *job;
     struct native_name queue;
     int32_t partition;
+    bool is_next; /* it is for the next fetch, and not for the one after */
     bool finished;
     Wire__Read read;
     Wire__Request request;
@@ -25,6 +26,7 @@ struct read_ahead {
 };
 
 struct reads_ahead {
+    struct kafka_connection *connection;
     struct read_ahead *all;
     size_t count;
     struct kafka_job *waiting_fetch;
@@ -51,6 +53,8 @@ static void expire(struct kafka_job *job)
     (void)job;
 }
 
+static void begin_successor(const struct read_ahead *self);
+
 static void keep(struct kafka_job *job)
 {
     struct read_ahead *self = job->state;
@@ -64,6 +68,8 @@ static void keep(struct kafka_job *job)
     if (!prepared->record_count)
         buffer_free(&prepared->records);
     self->finished = true;
+    if (self->is_next)
+        begin_successor(self);
     if (self->owner->waiting_fetch)
         job_wake(&self->owner->waiting_fetch->core);
     job_park(&job->core, kafka_now_ms(job) + LIFE_MS);
@@ -90,14 +96,24 @@ static void release(struct kafka_job *job)
 static const struct kafka_api reading_ahead = {
     .state_bytes = sizeof(struct read_ahead), .start = start, .release = release};
 
-void read_ahead_begin(struct kafka_job *fetch, struct log_position position, size_t max_bytes)
+static struct read_ahead *find(const struct reads_ahead *reads, struct log_position position)
 {
-    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
-    size_t *used_bytes = fetch_memory_bytes(fetch->gateway);
-    if (reads->count == MOST_OF_A_CONNECTION || kafka_must_hurry(fetch) ||
-        *used_bytes + COPIES * max_bytes > fetch->gateway->config.memory_bytes)
-        return;
-    struct kafka_job *job = kafka_spawn(fetch->gateway, &reading_ahead, fetch->connection);
+    struct read_ahead *each = reads->all;
+    while (each &&
+           (each->read.first_seq != position.next_seq || each->partition != position.partition ||
+            strcmp(each->queue.text, position.queue) != 0))
+        each = each->next;
+    return each;
+}
+
+/* NULL if the node's fetches would then hold more than `limit_bytes`. */
+static struct read_ahead *begin(struct kafka_gateway *gateway, struct reads_ahead *reads,
+                                struct log_position position, size_t max_bytes, size_t limit_bytes)
+{
+    size_t *used_bytes = fetch_memory_bytes(gateway);
+    if (reads->count == MOST_OF_A_CONNECTION || *used_bytes + COPIES * max_bytes > limit_bytes)
+        return NULL;
+    struct kafka_job *job = kafka_spawn(gateway, &reading_ahead, reads->connection);
     struct read_ahead *self = job->state;
     *self = (struct read_ahead){.owner = reads,
                                 .job = job,
@@ -110,13 +126,46 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
     DL_APPEND(reads->all, self);
     reads->count++;
     *used_bytes += COPIES * max_bytes;
+    return self;
+}
+
+/* It leaves half of the memory and of the connection's places to the reads that are needed sooner.
+ */
+static void begin_successor(const struct read_ahead *self)
+{
+    const struct prepared_read *prepared = &self->prepared;
+    struct log_position position = {self->queue.text, self->partition, 1};
+    for (size_t i = 0; i < prepared->record_count; i++)
+        position.next_seq += prepared->messages->seq_steps[i];
+    struct kafka_gateway *gateway = self->job->gateway;
+    if (prepared->record_count && position.next_seq <= prepared->messages->tail &&
+        self->owner->count < MOST_OF_A_CONNECTION / 2 && !find(self->owner, position))
+        begin(gateway, self->owner, position, self->read.max_bytes,
+              gateway->config.memory_bytes / 2);
+}
+
+void read_ahead_begin(struct kafka_job *fetch, struct log_position position, size_t max_bytes)
+{
+    if (kafka_must_hurry(fetch))
+        return;
+    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
+    reads->connection = fetch->connection;
+    struct read_ahead *self = find(reads, position);
+    if (!self)
+        self =
+            begin(fetch->gateway, reads, position, max_bytes, fetch->gateway->config.memory_bytes);
+    if (!self)
+        return;
+    self->is_next = true;
+    if (self->finished)
+        begin_successor(self);
 }
 
 bool reads_ahead_await(struct kafka_job *fetch)
 {
     struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
     for (const struct read_ahead *each = reads->all; each; each = each->next) {
-        if (each->finished || kafka_must_hurry(fetch))
+        if (!each->is_next || each->finished || kafka_must_hurry(fetch))
             continue;
         reads->waiting_fetch = fetch;
         job_park(&fetch->core, kafka_now_ms(fetch) + LIFE_MS);
@@ -127,17 +176,20 @@ bool reads_ahead_await(struct kafka_job *fetch)
 
 struct prepared_read *read_ahead_find(struct kafka_job *fetch, struct log_position position)
 {
-    struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
-    for (struct read_ahead *each = reads->all; each; each = each->next)
-        if (each->prepared.messages && each->read.first_seq == position.next_seq &&
-            each->partition == position.partition && strcmp(each->queue.text, position.queue) == 0)
-            return kafka_allows(fetch, ACCESS_CONSUME, slice_of_text(position.queue))
-                       ? &each->prepared
-                       : NULL;
-    return NULL;
+    struct read_ahead *self = find(kafka_connection_state(fetch->connection, &extension), position);
+    if (!self || !self->prepared.messages ||
+        !kafka_allows(fetch, ACCESS_CONSUME, slice_of_text(position.queue)))
+        return NULL;
+    self->is_next = true;
+    return &self->prepared;
 }
 
 void reads_ahead_end(struct kafka_connection *connection)
 {
-    cancel_all(kafka_connection_state(connection, &extension));
+    struct reads_ahead *reads = kafka_connection_state(connection, &extension);
+    reads->waiting_fetch = NULL;
+    struct read_ahead *each, *next;
+    DL_FOREACH_SAFE (reads->all, each, next)
+        if (each->is_next)
+            job_cancel(&each->job->core);
 }

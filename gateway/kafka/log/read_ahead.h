@@ -1,7 +1,8 @@
 /* A consumer sends its next fetch only when it has parsed the last response, so it and the node
  * would work by turns. While it is behind, the node therefore reads what it will probably ask for
- * next, writes it as records, and keeps those for a moment. Committed messages never change, so it
- * cannot be out of date.
+ * in its next two, writes it as records, and keeps those for a moment. With the second, the node
+ * has work whenever it gets a processor. Committed messages never change, so they cannot be out of
+ * date.
  */
 #pragma once
 
@@ -13,8 +14,8 @@ size_t *fetch_memory_bytes(struct kafka_gateway *gateway);
 /* It does nothing while memory is short. */
 void read_ahead_begin(struct kafka_job *fetch, struct log_position position, size_t max_bytes);
 
-/* Returns whether all of the connection's have finished. If not, the fetch is parked until one has,
- * and must call reads_ahead_end() before it ends. */
+/* Returns whether all that were meant for this fetch have finished. If not, the fetch is parked
+ * until one has, and must call reads_ahead_end() before it ends. */
 bool reads_ahead_await(struct kafka_job *fetch);
 
 struct prepared_read {
@@ -26,4 +27,5 @@ struct prepared_read {
 /* What has been read from there, or NULL. It lasts until reads_ahead_end(). */
 struct prepared_read *read_ahead_find(struct kafka_job *fetch, struct log_position position);
 
+/* Ends those that were meant for this fetch. The rest end by themselves if no fetch wants them. */
 void reads_ahead_end(struct kafka_connection *connection);
