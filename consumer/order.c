@@ -29,13 +29,17 @@ static void begin_choosing(struct partition_state *self, struct group *group)
     }
 }
 
-/* Notes what the scan still wants if it has stopped only because the step has done enough. */
+/* Notes what the scan still wants, if it is meeting ready messages and has stopped only because the
+ * step has done enough. After any other scan, the next step may well have enough to pick. */
 static enum finding scan_for_selection(struct partition_state *self, struct group *group,
                                        struct scan *scan)
 {
     placing_refresh(self, group);
+    size_t wanted = scan->wanted;
     enum finding finding = scan_on(self, group, scan);
-    bool paused = finding == FIND_WAITING && self->scan_allowance <= 0 && !scan->keyless_blocked;
+    bool flowing = scan->wanted < wanted && !scan->unjudged && !scan->keyless_blocked;
+    bool paused = finding == FIND_WAITING && self->scan_allowance <= 0 && flowing &&
+                  scan->last == self->commit;
     group->choosing.unscanned = paused ? scan->wanted : 0;
     group->choosing.weight = scan->weight;
     return finding;

@@ -41,10 +41,10 @@ void pacing_begin_step(struct partition_state *self)
             lesser(self->spill_bytes, (size_t)YIELDING_SPILL_ROUNDS * env->round_bytes);
 }
 
-size_t pacing_take_limit(struct partition_state *self)
+size_t pacing_take_limit(struct partition_state *self, const struct group *group)
 {
     size_t most = self->env->round_bytes / YIELDING_ROUND_BYTES_PER_TAKEN;
-    if (!self->yielding)
+    if (!self->yielding || !group_listed(group))
         return SIZE_MAX;
     if (self->taken_in_step < most)
         return most;
@@ -86,7 +86,7 @@ bool pacing_holds_back(struct partition_state *self, const Wire__Batch *batch, u
         outrun |= is_outrun(*group, log_tail(self->messages));
     if (!(outrun || must_yield(self, batch)) || arrived_ms + LONGEST_WAIT_MS <= self->now.steady_ms)
         return false;
-    if (outrun && arrived_ms + NOTICED_WAIT_MS <= self->now.steady_ms)
+    if (arrived_ms + NOTICED_WAIT_MS <= self->now.steady_ms)
         state_hold(self, WIRE__HOLD__HOLD_INDEXING);
     state_wake(self, lesser(arrived_ms + LONGEST_WAIT_MS, self->now.steady_ms + RECHECK_MS));
     return true;

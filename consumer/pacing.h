@@ -17,8 +17,9 @@
 /* Sets the step's allowances. */
 void pacing_begin_step(struct partition_state *self);
 
-/* The most messages that a take may choose now. With 0 it waits for the next step. */
-size_t pacing_take_limit(struct partition_state *self);
+/* The most messages that a take may choose now. With 0 it waits for the next step. Only a group
+ * that has spilled is limited, as its messages cost far more to hand out. */
+size_t pacing_take_limit(struct partition_state *self, const struct group *group);
 
 /* Once in each step. `scanning` says that the group's scan has yet to reach its goal. */
 void pacing_note(const struct partition_state *self, struct group *group, bool scanning);

@@ -96,11 +96,21 @@ static void store(struct partition_state *self, struct task *task, uint64_t sess
     conclude(self, task, WIRE__PRODUCED__VERDICT__STORED, produced->seqs.first);
 }
 
+/* Whether a batch of the same producer came before this one, and is still waiting. */
+static bool follows_own_batch(const struct task *task)
+{
+    for (const struct task *other = task; other->prev->next; other = other->prev)
+        if (other->prev->request->op_case == WIRE__REQUEST__OP_PRODUCE &&
+            other->prev->request->produce->producer == task->request->produce->producer)
+            return true;
+    return false;
+}
+
 static void wait_for_gap(struct partition_state *self, struct task *task)
 {
     if (task->arrived_ms + GAP_WAIT_MS > self->now.steady_ms)
         state_wake(self, task->arrived_ms + GAP_WAIT_MS);
-    else
+    else if (!follows_own_batch(task))
         conclude(self, task, WIRE__PRODUCED__VERDICT__OUT_OF_ORDER, 0);
 }
 

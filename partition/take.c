@@ -43,7 +43,7 @@ static enum finding look(struct partition_state *self, const struct task *task, 
         return FOUND;
     group->taken_at_ms = self->now.steady_ms;
     group->scanned_ahead = false;
-    max_count = lesser(max_count, pacing_take_limit(self));
+    max_count = lesser(max_count, pacing_take_limit(self, group));
     if (!max_count || !expiry_known_since(self, task->arrived_ms))
         return FIND_WAITING;
     const Wire__Take *take =
@@ -54,7 +54,6 @@ static enum finding look(struct partition_state *self, const struct task *task, 
                                     .arrived_ms = task->arrived_ms,
                                     .asker = task};
     enum finding finding = order_select(self, group, request, selection);
-    self->taken_in_step += finding == FOUND ? selection->seqs.count : 0;
     if (finding == FOUND && !selection->seqs.count)
         group->empty_generation = self->generation;
     return finding;
@@ -94,6 +93,7 @@ static void choose(struct partition_state *self, struct task *task, struct group
         if (!keeps_waiting(self, task, group, take->wait_ms))
             conclude_empty(self, task);
     } else if (finding == FOUND && reply_may_begin(self)) {
+        self->taken_in_step += selection.seqs.count;
         task->reply = reply_create(group->id, selection.seqs, selection.weight);
         task->reply->allows_parts = take->allows_body_parts;
         task->stopped_at_limit = selection.more;

@@ -65,7 +65,8 @@ static void send_to(struct log *log, struct replica *replica)
     uint64_t bounds[2 * MAX_RANGES];
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
     request.bounds = bounds;
-    request.most_deletes = log->ledger->yielding ? YIELDING_DELETES : 0;
+    /* What earlier terms have left is named only in the first request. */
+    request.most_deletes = log->ledger->yielding && replica->sealed ? YIELDING_DELETES : 0;
     request.n_bounds = list_unsent(log, replica, bounds);
     skip_scattered(log, replica, bounds, request.n_bounds);
     VECTOR(uint64_t) starts = {0};

@@ -136,7 +136,8 @@ void routing_serve(struct node *node, struct request *request, struct partition 
         turn_away(node, request, WIRE__STATUS__MOVED, "the partition has a new term");
     } else {
         partition_wake(node, partition);
-        partitions_note_work(node, partition->id);
+        if (message->op_case != WIRE__REQUEST__OP_DESCRIBE)
+            partitions_note_work(node, partition->id);
         request->effect = EFFECT_POSSIBLE;
         coordinator_call(partition->coordinator, node->env.now, &request->call);
     }

@@ -115,11 +115,14 @@ void run_writer_spill(struct run_writer *writer)
 
 /* The new run cannot be read until it is committed. Without its filters, every search would have to
  * wait for that. */
-static void keep_summaries(struct run_writer *writer)
+static void keep_summaries(struct run_writer *writer, uint64_t serial_before)
 {
     struct table *table = table_find(writer->pages, writer->name);
-    for (size_t i = 0; table && i < writer->summaries.count; i += 2) {
-        struct page_file *file = &VECTOR_LAST(&table->runs).files.items[i / 2];
+    struct run *run = table ? &VECTOR_LAST(&table->runs) : NULL;
+    /* After a salvage, the last run may be one that lies beyond the journal's end. */
+    bool is_new = run && run->serial > serial_before;
+    for (size_t i = 0; is_new && i < writer->summaries.count; i += 2) {
+        struct page_file *file = &run->files.items[i / 2];
         if (summary_is_wanted(writer->pages, table, file))
             summary_keep(writer->pages, table, file, buffer_slice(&writer->summaries.items[i]),
                          buffer_slice(&writer->summaries.items[i + 1]));
@@ -136,7 +139,8 @@ void table_spill(struct pages *pages, struct table_name name, struct places *pla
     writer.keeps_summaries = table_has_filters(name.kind);
     VECTOR_EACH (place, places)
         run_writer_add(&writer, &(struct row){.place = *place});
+    uint64_t serial_before = pages->serials;
     run_writer_spill(&writer);
-    keep_summaries(&writer);
+    keep_summaries(&writer, serial_before);
     VECTOR_FREE(places);
 }

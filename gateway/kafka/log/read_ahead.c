@@ -151,14 +151,21 @@ void read_ahead_begin(struct kafka_job *fetch, struct log_position position, siz
     struct reads_ahead *reads = kafka_connection_state(fetch->connection, &extension);
     reads->connection = fetch->connection;
     struct read_ahead *self = find(reads, position);
+    if (self && self->finished && !self->prepared.messages) {
+        job_cancel(&self->job->core);
+        self = NULL;
+    }
     if (!self)
         self =
             begin(fetch->gateway, reads, position, max_bytes, fetch->gateway->config.memory_bytes);
     if (!self)
         return;
     self->is_next = true;
-    if (self->finished)
-        begin_successor(self);
+    if (!self->finished)
+        return;
+    if (self->job->core.parked)
+        job_park(&self->job->core, kafka_now_ms(fetch) + LIFE_MS);
+    begin_successor(self);
 }
 
 bool reads_ahead_await(struct kafka_job *fetch)

@@ -133,6 +133,22 @@ START_TEST(no_batch_overtakes_a_first_one_that_was_refused)
     EXPECT_STORED(early->response->produced, 2);
 }
 
+START_TEST(a_batch_waits_for_as_long_as_the_one_before_it_is_held_back)
+{
+    rig->env.spill_bytes = 2048;
+    rig_enqueue(rig, rig_numbered(rig, "x#id-%", 0, 100));
+    EXPECT_STORED(produce(0, 0, "a"), 101);
+    rig->env.shared_until_ms = NEVER;
+    const char *large = rig_numbered(rig, "%", 0, 200);
+    rig_send(rig, produce_request(0, 1, large));
+    rig_send(rig, produce_request(0, 201, large));
+    const struct rig_exchange *last = rig_send(rig, produce_request(0, 401, "z"));
+    rig->now.steady_ms += 900;
+    rig_step(rig);
+    rig_settle(rig);
+    EXPECT_STORED(last->response->produced, 502);
+}
+
 START_TEST(sequences_wrap_and_a_new_epoch_ends_the_old)
 {
     EXPECT_STORED(produce(3, LAST_SEQUENCE, "a b"), 1);
@@ -288,6 +304,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_lost_batch_does_not_count_as_stored_however_many_were_in_flight);
     tcase_add_test(tests, producers_leave_room_for_other_sessions);
     tcase_add_test(tests, no_batch_overtakes_a_first_one_that_was_refused);
+    tcase_add_test(tests, a_batch_waits_for_as_long_as_the_one_before_it_is_held_back);
     tcase_add_test(tests, sequences_wrap_and_a_new_epoch_ends_the_old);
     tcase_add_test(tests, a_producer_is_remembered_for_a_day);
     tcase_add_loop_test(tests, a_read_gives_what_is_retained_and_changes_nothing, 0, 2);
