@@ -127,10 +127,13 @@ static bool is_mostly_dead(const struct pages *pages, const struct table *table,
 }
 
 /* A look-up by key pays for every run. A timer is read once, in its turn, so it is worth fewer
- * rewrites. The count follows the size of a file, so that tests with small ones merge too. */
+ * rewrites. The count follows the sizes of a file and a spill, so that tests with small ones merge
+ * too. */
 static size_t runs_per_merge(const struct pages *pages, const struct table *table)
 {
-    size_t runs = pages_per_file(pages) / (table->name.kind == TABLE(TIMERS) ? 4 : 8);
+    size_t pages_each =
+        lesser(pages_per_file(pages), pages->env->spill_bytes / pages_page_bytes(pages));
+    size_t runs = pages_each / (table->name.kind == TABLE(TIMERS) ? 4 : 8);
     return greater(runs, FEWEST_RUNS_PER_MERGE);
 }
 

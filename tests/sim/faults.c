@@ -6,6 +6,7 @@
 #include "tests/sim/metadata_store.h"
 #include "tests/sim/network.h"
 #include "tests/sim/observer.h"
+#include "tests/sim/paging.h"
 #include "tests/sim/rescuer.h"
 #include "tests/sim/workload.h"
 
@@ -397,7 +398,8 @@ void faults_ambush(struct world *world, int host)
 static void merge_ambush_due(struct world *world, const struct event *event)
 {
     struct machine *machine = event->subject;
-    if (!machine->node || !world_faulty(world) || world->faults->calm)
+    /* A small merge may have ended within the same turn of its node. */
+    if (!machine->node || !world_faulty(world) || world->faults->calm || !paging_any_merge(world))
         return;
     world->counters->merges_ambushed++;
     uint64_t downtime_us = world_between(world, 1, ONE_OF(world, 20, 20, 200, 800) * MS);

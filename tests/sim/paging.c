@@ -72,6 +72,14 @@ void paging_loaded(struct world *world, const struct partition_state *state)
     *partition = (struct paged_partition){.id = partition->id, .term = term};
 }
 
+bool paging_any_merge(const struct world *world)
+{
+    VECTOR_EACH (partition, &world->paging->partitions)
+        if (partition->merging)
+            return true;
+    return false;
+}
+
 const char *paging_lack(const struct world *world)
 {
     const struct paging *paging = world->paging;

@@ -17,3 +17,5 @@ void paging_loaded(struct world *world, const struct partition_state *state);
 
 /* What the run has yet to do, or NULL. */
 const char *paging_lack(const struct world *world);
+/* Whether some partition's last step has left a merge under way. */
+bool paging_any_merge(const struct world *world);
