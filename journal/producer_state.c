@@ -50,9 +50,23 @@ void producer_state_remember(struct partition_state *self, const struct produced
     free(encoded.data);
 }
 
+/* A takeover may cut the imported messages after `seq`. They then come again with the same times,
+ * which a later last stamp would overrule. */
+static uint64_t last_stamp_at(struct producers *producers, uint64_t seq)
+{
+    size_t covered = 0;
+    while (covered < producers->rises.count && producers->rises.items[covered].seq <= seq)
+        covered++;
+    VECTOR_REMOVE(&producers->rises, 0, covered);
+    if (producers->rises.count)
+        return producers->rises.items[0].earlier_ms;
+    VECTOR_FREE(&producers->rises);
+    return producers->last_time_ms;
+}
+
 void producer_state_note(struct partition_state *self, uint64_t seq)
 {
-    const struct producers *producers = &self->producers;
+    struct producers *producers = &self->producers;
     uint64_t numbers[2 * TIMELINE_CORRECTIONS];
     const struct timeline *timeline = &producers->timeline;
     for (size_t i = 0; i < timeline->count; i++) {
@@ -61,7 +75,7 @@ void producer_state_note(struct partition_state *self, uint64_t seq)
     }
     change_record(self,
                   &(Journal__Change)CHANGE(
-                      PRODUCED, .seq = seq, .time_ms = producers->last_time_ms,
+                      PRODUCED, .seq = seq, .time_ms = last_stamp_at(producers, seq),
                       .number = producers->last_keyed_seq, .settled = producers->last_delayed_seq,
                       .duration_ms = producers->last_due_ms, .clock_corrections = numbers,
                       .n_clock_corrections = 2 * timeline->count));

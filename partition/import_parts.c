@@ -77,12 +77,16 @@ bool import_next_row(const struct partition_state *self, struct row_cursor *at)
 
 void import_append(struct partition_state *self, struct stored_message message, bool ends_batch)
 {
-    message.time_ms = greater(message.time_ms, self->producers.last_time_ms);
+    struct producers *producers = &self->producers;
+    if (message.time_ms > producers->last_time_ms)
+        VECTOR_PUSH(&producers->rises,
+                    (struct stamp_rise){log_tail(self->messages) + 1, producers->last_time_ms});
+    message.time_ms = greater(message.time_ms, producers->last_time_ms);
     message_write(&message, log_append(self->messages, message_size(&message), ends_batch));
     /* The dedup ids of a cut that are still in force come in parts of their own. */
     if (!message.dedup_in_force)
         message.dedup_id = (struct slice){0};
-    producers_replay(&self->producers, log_tail(self->messages), &message);
+    producers_replay(producers, log_tail(self->messages), &message);
 }
 
 void import_append_batch(struct partition_state *self, const Wire__StoredMessages *stored)

@@ -9,6 +9,7 @@ void producers_free(struct producers *producers)
         buffer_free(&batch->duplicates);
     VECTOR_FREE(&producers->unsaved);
     VECTOR_FREE(&producers->sources);
+    VECTOR_FREE(&producers->rises);
     VECTOR_FREE(&producers->timestamps.latest_ms);
 }
 

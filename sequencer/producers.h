@@ -32,12 +32,19 @@ struct transfer_source {
     uint64_t saved;
 };
 
+struct stamp_rise {
+    uint64_t seq;
+    uint64_t earlier_ms; /* the last stamp before that message */
+};
+
 struct producers {
     struct log *log;
     struct dedup dedup;
     VECTOR(struct produced_batch) unsaved; /* in the log, but not yet in the journal */
     VECTOR(struct transfer_source) sources;
     uint64_t last_time_ms; /* the last stamp */
+    /* Where imported messages that the journal has yet to cover have raised it. */
+    VECTOR(struct stamp_rise) rises;
     struct timeline timeline;
     struct timestamps timestamps;
     uint64_t last_keyed_seq;

@@ -56,6 +56,34 @@ START_TEST(a_source_that_has_stopped_confirms_an_ack_that_counted_and_refuses_a_
     ck_assert_uint_eq(rig_describe(source)->groups[0]->depth, 1);
 }
 
+/* The journal saves the producers' state while a later batch is on its way, and a takeover cuts
+ * that batch. */
+START_TEST(a_batch_that_is_applied_again_after_a_takeover_keeps_its_times)
+{
+    begin();
+    catch_up(GO_ON);
+    for (int i = 0; i < 3; i++) {
+        rig_enqueue(source, "x");
+        rig_pass(source, 1000);
+    }
+    apply(read_messages(0, 1), 0);
+    rig_send(copy, apply_request(read_messages(1, 3), 0));
+    ck_assert_uint_eq(copy->ledger.messages.entries.count, 3);
+    copy->now.steady_ms += 1000;
+    rig_step(copy);
+    log_commit_all(&copy->ledger.journal);
+    rig_take_over(copy);
+    ck_assert_uint_eq(copy->ledger.messages.entries.count, 1);
+    catch_up(GO_ON);
+
+    Wire__Read read = WIRE(read, .first_seq = 1);
+    const Wire__Messages *own =
+        rig_do(copy, rig_request(copy, WIRE__REQUEST__OP_READ, &read))->messages;
+    ck_assert_uint_eq(own->n_time_steps, 3);
+    ck_assert_uint_eq(own->time_steps[1], 1000);
+    ck_assert_uint_eq(own->time_steps[2], 1000);
+}
+
 /* It still drops what is done, and its clients still open sessions. */
 START_TEST(a_source_whose_copy_has_ended_has_no_lag_and_keeps_nothing_for_it)
 {
@@ -193,6 +221,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, a_dead_letter_that_stays_in_a_switch_is_not_sent_again, 0, 2);
     tcase_add_test(tests,
                    a_source_that_has_stopped_confirms_an_ack_that_counted_and_refuses_a_new_one);
+    tcase_add_test(tests, a_batch_that_is_applied_again_after_a_takeover_keeps_its_times);
     tcase_add_test(tests, a_source_whose_copy_has_ended_has_no_lag_and_keeps_nothing_for_it);
     tcase_add_test(tests, a_read_for_a_mirror_that_has_begun_anew_is_outdated);
     tcase_add_test(tests, a_late_request_for_a_deleted_copy_leaves_its_successor_alone);
