@@ -9,6 +9,7 @@ enum {
     KEY_ROW_BYTES = 2 * 24,
     TENANT_ROW_BYTES = 2 * 320,
     CHUNKS_READ_AT_ONCE = 6, /* their rows take about as much again */
+    YIELDING_LOAD_DIVISOR = 4,
 };
 
 struct line *lines_open_key(const struct partition_state *self, const struct group *group)
@@ -128,13 +129,19 @@ static enum visit note_key_row(void *context, const struct row *row)
     return VISIT_ON;
 }
 
+/* The loads of all lines may fall into one step, so they are smaller while the partition yields. */
+static size_t load_divisor(const struct partition_state *self)
+{
+    return self->yielding ? YIELDING_LOAD_DIVISOR : 1;
+}
+
 /* It reads ahead only in a line that has been moving, and while the node has memory to spare. */
 static size_t rows_to_read(const struct partition_state *self, const struct line *line)
 {
     size_t page_rows = pages_page_bytes(&self->pages) / ROW_PLACE_BYTES;
     bool ahead = line->count > 1 && state_index_allowance(self) == self->spill_bytes;
-    return greater(line->count + 1,
-                   ahead ? lesser((size_t)CHUNKS_READ_AT_ONCE * line->count, 2 * page_rows) : 0);
+    size_t chunks = CHUNKS_READ_AT_ONCE * load_divisor(self);
+    return greater(line->count + 1, ahead ? lesser(chunks * line->count, 2 * page_rows) : 0);
 }
 
 /* Drops those of the first `count` rows whose messages are done or in memory by now, and gives how
@@ -188,7 +195,8 @@ static uint32_t next_chunk(const struct loads *loads, const struct line *line,
                            size_t all_rows_bytes)
 {
     INVARIANT(all_rows_bytes > 0);
-    size_t most = loads->sparingly ? 1 : state_index_allowance(loads->state) / all_rows_bytes;
+    size_t room_bytes = state_index_allowance(loads->state) / load_divisor(loads->state);
+    size_t most = loads->sparingly ? 1 : room_bytes / all_rows_bytes;
     return (uint32_t)greater(lesser(lesser(2 * (size_t)line->chunk, most), LARGEST_CHUNK), 1);
 }
 

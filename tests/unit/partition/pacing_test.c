@@ -75,7 +75,7 @@ START_TEST(beside_another_queue_takes_are_smaller_and_still_get_everything)
     for (size_t count; (count = dequeue_count(100)); all += count)
         largest = greater(largest, count);
     ck_assert_uint_eq(all, BEHIND);
-    ck_assert_uint_eq(largest, _i ? 32 : 100);
+    ck_assert_uint_eq(largest, _i ? 16 : 100);
 }
 
 START_TEST(a_queue_without_pages_does_not_yield)
