@@ -33,7 +33,8 @@ bool ledger_confirmed(const struct ledger *ledger, uint64_t ticket);
 bool ledger_has_room(const struct ledger *ledger);
 
 /* A ledger that yields keeps the brokers' commits short, for the sake of others that share them.
- * Each log sends only a few rounds beyond those that a quorum holds, and trims in small pieces. */
+ * Each log sends only a few rounds beyond those that a quorum holds, and trims and audits in small
+ * pieces. */
 void ledger_yield(struct ledger *ledger, bool yielding);
 
 /* Whether some broker's disk is too full for more messages. If so, says which and why. */

@@ -13,6 +13,7 @@
 enum {
     SHED_GRACE_MS = 1000,
     AUDIT_FRAMES = 4,
+    YIELDING_AUDIT_ROUNDS = 2,
     AUDIT_DISCOUNT = 8,
     AUDIT_ROUNDS_PER_SECOND = 1024,
     BURST_US = 20000,
@@ -60,8 +61,10 @@ static void send_selection(struct log *log, struct replica *replica, Wire__Broke
     Wire__BrokerRequest request = log_request(log, op);
     request.selection = &selection;
     request.verify = replica->verify;
+    /* An audit keeps one of the broker's few readers busy, for long if the disk must be read. */
     if (op == WIRE__BROKER_REQUEST__OP__AUDIT)
-        request.budget_bytes *= AUDIT_FRAMES;
+        request.budget_bytes = log->ledger->yielding ? YIELDING_AUDIT_ROUNDS * log->env->round_bytes
+                                                     : AUDIT_FRAMES * request.budget_bytes;
     pending_rpc_send(log, replica, &replica->repair, &request);
 }
 
