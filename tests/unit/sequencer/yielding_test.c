@@ -18,7 +18,25 @@ START_TEST(a_long_batch_goes_a_few_rounds_at_a_time_and_commits_whole)
     rig_destroy(rig);
 }
 
+START_TEST(an_audit_keeps_a_reader_for_only_a_few_rounds)
+{
+    struct log_rig *rig = rig_create();
+    struct owner *owner = owner_open(rig, EVERYONE);
+    ledger_loaded(owner->ledger);
+    owner_append(owner, "abcd");
+    owner_run(owner, EVERYONE);
+    ledger_yield(owner->ledger, true);
+    owner->links[0].suspicions++;
+    owner_run(owner, B | C);
+    ck_assert_uint_eq(owner->channels[0].requests.count, 1);
+    const Wire__BrokerRequest *audit = owner->channels[0].requests.items[0];
+    ck_assert_int_eq(audit->op, WIRE__BROKER_REQUEST__OP__AUDIT);
+    ck_assert_uint_le(audit->budget_bytes, 4 * (uint64_t)owner->env.round_bytes);
+    rig_destroy(rig);
+}
+
 void suite_fill(TCase *tests)
 {
+    tcase_add_test(tests, an_audit_keeps_a_reader_for_only_a_few_rounds);
     tcase_add_test(tests, a_long_batch_goes_a_few_rounds_at_a_time_and_commits_whole);
 }
