@@ -1,7 +1,5 @@
 #include "consumer/pacing.h"
 
-#include "proto/batch.h"
-
 enum {
     SCAN_PER_STEP = 1 << 15, /* messages */
     ROWS_PER_STEP = 1 << 16, /* of the pages */
@@ -75,8 +73,7 @@ static bool must_yield(const struct partition_state *self, const Wire__Batch *ba
     return self->yielding &&
            log_uncommitted_bytes(self->messages) + log_uncommitted_bytes(self->journal.log) >=
                YIELDING_WINDOW_ROUNDS * round_bytes &&
-           batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES >
-               round_bytes / SMALL_BATCHES_PER_ROUND;
+           producers_plain_bytes(batch) > round_bytes / SMALL_BATCHES_PER_ROUND;
 }
 
 bool pacing_holds_back(struct partition_state *self, const Wire__Batch *batch, uint64_t arrived_ms)

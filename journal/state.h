@@ -199,18 +199,23 @@ enum reading state_read_stamped(struct partition_state *self, uint64_t seq, enum
 enum reading state_read_among(struct partition_state *self, const struct bitmap *seqs, uint64_t seq,
                               struct stored_message *message);
 
-/* How much memory a group's index, and the recent dedup ids, may take before they are spilled.
- * Writing an id to pages takes longer than writing as many bytes of an index. */
-static inline size_t state_index_allowance(const struct partition_state *self)
+/* What may stay in memory before it is spilled, of a share of which the node uses `used_bytes`. */
+static inline size_t state_allowance(const struct partition_state *self, size_t share_bytes,
+                                     size_t used_bytes)
 {
-    size_t bytes = budget_allowance(self->env->waiting_limit_bytes / 2, self->env->index_bytes);
+    size_t bytes = budget_allowance(share_bytes, used_bytes);
     return budget_may_page(self->env) ? lesser(bytes, self->spill_bytes) : bytes;
 }
 
+static inline size_t state_index_allowance(const struct partition_state *self)
+{
+    return state_allowance(self, self->env->waiting_limit_bytes / 2, self->env->index_bytes);
+}
+
+/* Writing an id to pages takes longer than writing as many bytes of an index. */
 static inline size_t state_dedup_allowance(const struct partition_state *self)
 {
-    size_t bytes = budget_allowance(self->env->waiting_limit_bytes / 4, self->env->dedup_bytes);
-    return (budget_may_page(self->env) ? lesser(bytes, self->spill_bytes) : bytes) / 2;
+    return state_allowance(self, self->env->waiting_limit_bytes / 4, self->env->dedup_bytes) / 2;
 }
 
 /* Notes that something has just been held back. It shows in state_recent_holds() for some seconds.

@@ -171,8 +171,7 @@ const struct produced_batch *enqueue_append(struct partition_state *self, struct
 {
     struct checked_batch ids = {batch, task->dedup.seqs};
     if (quota_is_unknown(self) || !enqueue_check_room(self, task, dedup_cost_of(self, ids)) ||
-        !check_quota(self, task, batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES,
-                     false) ||
+        !check_quota(self, task, producers_plain_bytes(batch), false) ||
         !check_rate(self, task, batch->n_body_sizes))
         return NULL;
     uint64_t before = self->producers.appended_bytes;

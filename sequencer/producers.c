@@ -98,6 +98,11 @@ static uint64_t first_with_id(const struct producers *producers, struct checked_
     return seq || !checked.paged_seqs ? seq : checked.paged_seqs[cursor->index - 1];
 }
 
+size_t producers_plain_bytes(const Wire__Batch *batch)
+{
+    return batch_bytes(batch) + batch->n_body_sizes * MESSAGE_PLAIN_BYTES;
+}
+
 size_t producers_dedup_cost(const struct producers *producers, struct checked_batch checked)
 {
     const Wire__Batch *batch = checked.batch;

@@ -61,6 +61,9 @@ struct checked_batch {
     const uint64_t *paged_seqs; /* for each message, the seq_id that has its id, or 0; or NULL */
 };
 
+/* About what the batch would add to the log. */
+size_t producers_plain_bytes(const Wire__Batch *batch);
+
 /* What the batch's new dedup ids would add to the table. */
 size_t producers_dedup_cost(const struct producers *producers, struct checked_batch checked);
 

@@ -183,12 +183,12 @@ static struct slice next_body(struct receiver *receiver)
     return (struct slice){body.bytes, body.len};
 }
 
-/* An ack has no answer, but the close that follows it on the same connection has. */
 void receiver_deliver(struct receiver *receiver, struct drain *drain)
 {
     drain_take(drain, next_body(receiver));
 }
 
+/* An ack has no answer, but the close that follows it on the same connection has. */
 void receiver_finish(struct receiver *receiver)
 {
     release_current(receiver, true);

@@ -78,7 +78,7 @@ static size_t on_unsent_bytes(void *context)
 }
 
 enum {
-    LEAST_SESSION_BYTES = 32 << 10, /* only the simulator has nodes whose share is smaller */
+    LEAST_SESSION_BYTES = 32 << 10,
     SPILLS_PER_BUDGET = 8,
     MOST_SPILL_BYTES = 8 << 20,
 };
