@@ -2,7 +2,7 @@
  *
  * When a partition has enough recent ids they are written to two tables. DEDUP_LOG has the ids
  * themselves, in the order of their messages, so it is never merged and expires from its start.
- * DEDUP_INDEX leads from an id's hash to its seq_id, in rows of 16 bytes that are cheap to merge. A
+ * DEDUP_INDEX leads from an id's hash to its seq_id, in rows of 10 bytes that are cheap to merge. A
  * new id mostly misses the index's filters, and costs no read. A match in the index counts only
  * once the log has shown the same bytes, so a collision of hashes loses no message. */
 #pragma once

@@ -1,6 +1,7 @@
 #include "journal/pages/merge.h"
 
 #include "base/clock.h"
+#include "base/invariant.h"
 #include "journal/pages/run_writer.h"
 #include "journal/pages/search.h"
 
@@ -28,6 +29,7 @@ struct source {
     struct buffer bytes; /* a copy of the page that it has come to */
     struct page opened;
     size_t row;
+    struct place head; /* that row's, while the page has one left */
 };
 
 struct merge {
@@ -133,8 +135,8 @@ static size_t runs_per_merge(const struct pages *pages, const struct table *tabl
 {
     size_t pages_each =
         lesser(pages_per_file(pages), pages->env->spill_bytes / pages_page_bytes(pages));
-    size_t runs = pages_each / (table->name.kind == TABLE(TIMERS) ? 4 : 8);
-    return greater(runs, FEWEST_RUNS_PER_MERGE);
+    size_t pages_per_run = table->name.kind == TABLE(TIMERS) ? 4 : 8;
+    return greater(howmany(pages_each, pages_per_run), FEWEST_RUNS_PER_MERGE);
 }
 
 static void begin_due(struct pages *pages, struct table *table, const struct liveness *liveness)
@@ -170,8 +172,9 @@ static enum reading fill(struct pages *pages, struct table *table, struct source
         return reading;
     source->bytes.size = 0;
     buffer_append(&source->bytes, page.bytes.data, page.bytes.size);
-    source->opened = (struct page){buffer_slice(&source->bytes), page.count};
+    INVARIANT(page_open(buffer_slice(&source->bytes), &source->opened));
     source->row = 0;
+    source->head = page_place(&source->opened, 0);
     if (++source->page == file->pages) {
         source->file++;
         source->page = 0;
@@ -207,7 +210,7 @@ static bool find_lead(struct pages *pages, struct table *table, struct merge *me
             filled &= fill(pages, table, source) == READ_DONE;
         if (source->row == source->opened.count)
             continue;
-        struct place place = page_place(&source->opened, source->row);
+        struct place place = source->head;
         if (!lead->source || place_before(place, lowest)) {
             *lead = (struct lead){source, lowest};
             lowest = place;
@@ -225,11 +228,13 @@ static size_t follow_lead(const struct table *table, struct merge *merge, struct
     struct source *source = lead.source;
     size_t first = source->row;
     do {
-        struct row row = page_row(&source->opened, source->row++);
-        if (is_live(table, liveness, row.place))
-            run_writer_add(&merge->writer, &row);
-    } while (source->row < source->opened.count &&
-             place_before(page_place(&source->opened, source->row), lead.rival));
+        if (is_live(table, liveness, source->head))
+            run_writer_add(&merge->writer,
+                           &(struct row){source->head, page_data(&source->opened, source->row)});
+        if (++source->row == source->opened.count)
+            break;
+        source->head = page_place(&source->opened, source->row);
+    } while (place_before(source->head, lead.rival));
     return source->row - first;
 }
 

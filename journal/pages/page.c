@@ -1,10 +1,10 @@
 #include "journal/pages/page.h"
 
 #include "base/invariant.h"
-#include "base/ranges.h"
 
 enum {
-    END_BYTES = 2
+    PAGE_HEADER_BYTES = 5,
+    COLUMN_HEADER_BYTES = 9,
 };
 
 /* ---- Sorting */
@@ -71,39 +71,34 @@ void places_sort(struct places *places)
 
 /* ---- Reading */
 
-static bool has_data(const struct page *page)
+/* Takes the column off the front of `rest`. False if it does not fit there. */
+static bool column_open(struct slice *rest, size_t count, struct page_column *column)
 {
-    return page->bytes.data[1];
-}
-
-static size_t ends_at(const struct page *page)
-{
-    return PAGE_HEADER_BYTES + page->count * ROW_PLACE_BYTES;
-}
-
-static size_t data_at(const struct page *page)
-{
-    return ends_at(page) + (has_data(page) ? page->count * END_BYTES : 0);
+    if (rest->size < COLUMN_HEADER_BYTES)
+        return false;
+    *column = (struct page_column){rest->data + COLUMN_HEADER_BYTES, load_le(rest->data + 1, 8),
+                                   rest->data[0]};
+    size_t size = COLUMN_HEADER_BYTES + count * column->width;
+    if (column->width > sizeof(uint64_t) || size > rest->size)
+        return false;
+    *rest = (struct slice){rest->data + size, rest->size - size};
+    return true;
 }
 
 bool page_open(struct slice bytes, struct page *page)
 {
     if (bytes.size < PAGE_HEADER_BYTES || !entry_is_page(bytes))
         return false;
-    *page = (struct page){bytes, load_le(bytes.data + 2, 2)};
-    return page->count && data_at(page) <= bytes.size;
-}
-
-struct row page_row(const struct page *page, size_t index)
-{
-    struct row row = {.place = page_place(page, index)};
-    if (!has_data(page))
-        return row;
-    const uint8_t *end_at = page->bytes.data + ends_at(page) + index * END_BYTES;
-    size_t end = lesser(load_le(end_at, END_BYTES), page->bytes.size - data_at(page));
-    size_t start = index ? lesser(load_le(end_at - END_BYTES, END_BYTES), end) : 0;
-    row.data = (struct slice){page->bytes.data + data_at(page) + start, end - start};
-    return row;
+    size_t count = load_le(bytes.data + 1, 2);
+    size_t key_count = load_le(bytes.data + 3, 2);
+    *page = (struct page){.bytes = bytes,
+                          .count = count,
+                          .key_count = key_count,
+                          .data = {bytes.data + PAGE_HEADER_BYTES, bytes.size - PAGE_HEADER_BYTES}};
+    return key_count && key_count <= count && column_open(&page->data, key_count, &page->keys) &&
+           column_open(&page->data, key_count < count ? count : 0, &page->key_indexes) &&
+           column_open(&page->data, count, &page->numbers) &&
+           column_open(&page->data, count, &page->ends);
 }
 
 size_t page_search(const struct page *page, struct place place)
@@ -122,35 +117,51 @@ size_t page_search(const struct page *page, struct place place)
 
 /* ---- Writing */
 
-void page_builder_add(struct page_builder *builder, const struct row *row)
+/* Appends the column to the page, and empties it. */
+static void column_finish(struct page_values *column, struct buffer *page)
 {
-    uint8_t *at = buffer_extend(&builder->places, ROW_PLACE_BYTES);
-    store_le(at, 8, row->place.key);
-    store_le(at + 8, 8, row->place.number);
-    buffer_append(&builder->data, row->data.data, row->data.size);
-    INVARIANT(builder->data.size <= UINT16_MAX);
-    store_le(buffer_extend(&builder->ends, END_BYTES), END_BYTES, builder->data.size);
+    struct range values = {column->count ? column->items[0] : 0, 0};
+    VECTOR_EACH (value, column)
+        values = (struct range){lesser(values.first, *value), greater(values.last, *value)};
+    size_t width = 0;
+    for (uint64_t spread = values.last - values.first; spread; spread >>= 8)
+        width++;
+    /* Each value is stored as eight bytes, and the next one overwrites what was too much. */
+    uint8_t *at = buffer_extend(page, COLUMN_HEADER_BYTES + column->count * width + 8);
+    page->size -= 8;
+    at[0] = (uint8_t)width;
+    store_le(at + 1, 8, values.first);
+    for (size_t i = 0; width && i < column->count; i++)
+        store_le(at + COLUMN_HEADER_BYTES + i * width, 8, column->items[i] - values.first);
+    column->count = 0;
 }
 
 struct buffer page_builder_finish(struct page_builder *builder)
 {
+    size_t count = builder->numbers.count;
+    INVARIANT(count > 0 && count <= UINT16_MAX);
     struct buffer page = {0};
-    size_t ends_size = builder->data.size ? builder->ends.size : 0;
-    buffer_reserve(&page, PAGE_HEADER_BYTES + page_builder_size(builder) + ends_size);
+    buffer_reserve(&page, page_builder_size(builder));
     uint8_t *header = buffer_extend(&page, PAGE_HEADER_BYTES);
     header[0] = PAGE_MARK;
-    header[1] = builder->data.size > 0;
-    store_le(header + 2, 2, builder->places.size / ROW_PLACE_BYTES);
-    buffer_append(&page, builder->places.data, builder->places.size);
-    buffer_append(&page, builder->ends.data, ends_size);
+    store_le(header + 1, 2, count);
+    store_le(header + 3, 2, builder->keys.count);
+    if (builder->keys.count == count)
+        builder->key_indexes.count = 0;
+    column_finish(&builder->keys, &page);
+    column_finish(&builder->key_indexes, &page);
+    column_finish(&builder->numbers, &page);
+    column_finish(&builder->ends, &page);
     buffer_append(&page, builder->data.data, builder->data.size);
-    builder->places.size = builder->ends.size = builder->data.size = 0;
+    builder->data.size = 0;
     return page;
 }
 
 void page_builder_free(struct page_builder *builder)
 {
-    buffer_free(&builder->places);
-    buffer_free(&builder->ends);
+    VECTOR_FREE(&builder->keys);
+    VECTOR_FREE(&builder->key_indexes);
+    VECTOR_FREE(&builder->numbers);
+    VECTOR_FREE(&builder->ends);
     buffer_free(&builder->data);
 }

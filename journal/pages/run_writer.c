@@ -10,7 +10,7 @@ struct run_writer run_writer_begin(struct pages *pages, struct table_name name)
 
 static void end_page(struct run_writer *writer)
 {
-    if (writer->page.places.size)
+    if (page_builder_size(&writer->page))
         VECTOR_PUSH(&writer->entries, page_builder_finish(&writer->page));
 }
 
@@ -52,7 +52,7 @@ void run_writer_add(struct run_writer *writer, const struct row *row)
         end_page(writer);
     if (writer->entries.count == pages_per_file(writer->pages))
         end_file(writer);
-    if (!writer->page.places.size)
+    if (!page_builder_size(&writer->page))
         page_builder_add(&writer->fences, &(struct row){.place = row->place});
     if (table_has_filters(writer->name.kind) && (!file->rows || file->last.key != row->place.key))
         VECTOR_PUSH(&writer->keys, row->place.key);

@@ -7,7 +7,6 @@ enum {
     PAGES_AHEAD = 16,
     FETCHES_PER_STEP = 3,
     GUESS_SLACK = 2,
-    FILTERS_AT_ONCE = 64,
     /* What these count as, against the step's allowance. */
     ROWS_PER_PAGE_READ = 16,
     ROWS_PER_RUN = 2,
@@ -192,24 +191,22 @@ static enum reading search_run(struct pages *pages, struct table *table, const s
 }
 
 /* Moves the keys that have come as far as `after_spill` past the run, if its filters rule them out.
- * Every filter costs a miss of the processor's cache, so they are all fetched before any is tested.
  */
-TAKES_PARITIES static void sift_run(const struct run *run, uint64_t after_spill,
-                                    struct sifted_key *keys, size_t count)
+static void sift_run(const struct run *run, uint64_t after_spill, struct sifted_key *keys,
+                     size_t count)
 {
-    const struct filter *filters[FILTERS_AT_ONCE];
+    struct filter_query queries[FILTER_QUERIES];
+    size_t asked = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct page_file *file = run->files.count == 1
-                                           ? run->files.items
-                                           : file_from(run, (struct place){keys[i].key, 0});
-        filters[i] = file ? &file->filter : NULL;
-        if (file && file->filter.planes)
-            filter_prefetch(&file->filter, keys[i].picked);
+        if (keys[i].after_spill != after_spill)
+            continue;
+        keys[i].after_spill = run->last_spill;
+        const struct page_file *file = file_from(run, (struct place){keys[i].key, 0});
+        if (file)
+            queries[asked++] = (struct filter_query){&file->filter, keys[i].picked, i};
     }
-    for (size_t i = 0; i < count; i++)
-        if (keys[i].after_spill == after_spill &&
-            (!filters[i] || (filters[i]->planes && !filter_may_have(filters[i], keys[i].picked))))
-            keys[i].after_spill = run->last_spill;
+    for (size_t left = filters_narrow(queries, asked); left-- > 0;)
+        keys[queries[left].label].after_spill = after_spill;
 }
 
 void table_sift(struct pages *pages, struct table *table, struct sifted_key *keys, size_t count)
@@ -224,8 +221,8 @@ void table_sift(struct pages *pages, struct table *table, struct sifted_key *key
         if (run->last_spill <= after_spill)
             continue;
         pages->allowance -= lesser(pages->allowance, count);
-        for (size_t at = 0; at < count; at += FILTERS_AT_ONCE)
-            sift_run(run, after_spill, keys + at, lesser(count - at, FILTERS_AT_ONCE));
+        for (size_t at = 0; at < count; at += FILTER_QUERIES)
+            sift_run(run, after_spill, keys + at, lesser(count - at, FILTER_QUERIES));
         after_spill = run->last_spill;
     }
 }

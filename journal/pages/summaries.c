@@ -14,7 +14,7 @@ enum {
     UNUSED_MS = 60 * 1000,
     CHECK_MS = 5000,
     BORROWER_CHECK_MS = 100,
-    THINNED_PER_STEP = 256,
+    THINNED_PER_STEP = 32,
 };
 
 static size_t part_bytes(const struct pages *pages)

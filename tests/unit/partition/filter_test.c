@@ -34,6 +34,38 @@ START_TEST(a_filter_passes_its_keys_and_each_plane_halves_the_others)
     free(keys);
 }
 
+START_TEST(many_keys_at_once_get_the_answers_that_each_gets_alone)
+{
+    uint64_t random = suite_seed();
+    uint64_t keys[FILTER_QUERIES];
+    for (size_t i = 0; i < FILTER_QUERIES; i++)
+        keys[i] = random_next(&random);
+    struct buffer entry = filter_encode(keys, FILTER_QUERIES / 2);
+    struct filter filters[FILTER_PLANES + 1] = {0}; /* by their planes, so the first is none */
+    for (size_t planes = 1; planes <= FILTER_PLANES; planes++)
+        for (filters[planes] = filter_decode(buffer_slice(&entry));
+             filters[planes].planes > planes;)
+            filter_thin(&filters[planes]);
+
+    struct filter_query queries[FILTER_QUERIES];
+    VECTOR(size_t) expected = {0};
+    for (size_t i = 0; i < FILTER_QUERIES; i++) {
+        queries[i] =
+            (struct filter_query){&filters[i % COUNT_OF(filters)], filter_key_of(keys[i]), i};
+        if (i < FILTER_QUERIES / 2 || !queries[i].filter->planes ||
+            filter_may_have(queries[i].filter, queries[i].key))
+            VECTOR_PUSH(&expected, i);
+    }
+    ck_assert_uint_lt(expected.count, FILTER_QUERIES * 3 / 4);
+    ck_assert_uint_eq(filters_narrow(queries, FILTER_QUERIES), expected.count);
+    for (size_t i = 0; i < expected.count; i++)
+        ck_assert_uint_eq(queries[i].label, expected.items[i]);
+    VECTOR_FREE(&expected);
+    for (size_t planes = 1; planes <= FILTER_PLANES; planes++)
+        filter_free(&filters[planes]);
+    buffer_free(&entry);
+}
+
 START_TEST(a_malformed_filter_passes_every_key)
 {
     struct buffer entry = filter_encode(&(uint64_t){1}, 1);
@@ -47,5 +79,6 @@ START_TEST(a_malformed_filter_passes_every_key)
 void suite_fill(TCase *tests)
 {
     tcase_add_loop_test(tests, a_filter_passes_its_keys_and_each_plane_halves_the_others, 0, 5);
+    tcase_add_test(tests, many_keys_at_once_get_the_answers_that_each_gets_alone);
     tcase_add_loop_test(tests, a_malformed_filter_passes_every_key, 0, 3);
 }
