@@ -22,15 +22,14 @@ static bool skip_to_wanted(struct broker_task *task, const struct bitmap *only, 
     return true;
 }
 
-static void read_ahead(struct broker_task *task, size_t bytes_each)
+static void read_ahead(struct broker_task *task, struct range seqs, size_t bytes_each)
 {
-    const Wire__Selection *selection = task->request->selection;
-    if (!task->txn->read_ahead || selection->first == selection->last)
+    if (!task->txn->read_ahead)
         return;
-    struct block_place place = {task->log_id, selection->segment_term, selection->first};
+    struct block_place place = {task->log_id, task->request->selection->segment_term, seqs.first};
     place.first = blocks_round_start(task, place);
     struct store_key first = block_key(place);
-    place.first = selection->last;
+    place.first = seqs.last;
     struct store_key last = block_key(place);
     task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last), bytes_each,
                           (size_t)REQUESTS_AHEAD * task->request->budget_bytes);
@@ -67,8 +66,13 @@ bool task_read(struct broker_task *task)
     struct bitmap only = {0};
     for (size_t i = 0; i + 1 < request->n_bounds; i += 2)
         bitmap_add(&only, request->bounds[i], request->bounds[i + 1]);
-    if (!only.count)
-        read_ahead(task, SIZE_MAX);
+    struct range all = {request->selection->first, request->selection->last};
+    if (!only.count && all.first < all.last)
+        read_ahead(task, all, SIZE_MAX);
+    /* The journal's scattered entries are pages, whose neighbours on the disk are of no use. */
+    if (task->log_id % LOG_KINDS == LOG_JOURNAL)
+        BITMAP_EACH_RUN (run, &only)
+            read_ahead(task, run, SIZE_MAX);
     read_blocks(task, only.count ? &only : NULL);
     bitmap_free(&only);
     return true;
@@ -135,7 +139,9 @@ bool task_audit(struct broker_task *task)
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection))
         return false;
-    read_ahead(task, task->request->verify ? SIZE_MAX : BLOCK_HEADER_BYTES);
+    read_ahead(task, (struct range){selection->first, selection->last},
+               task->request->verify ? SIZE_MAX : BLOCK_HEADER_BYTES);
+    size_t blocks = 0;
     uint64_t expected = selection->first;
     uint64_t cursor = 0;
     for (struct stored_block found; blocks_next_selected(task, &cursor, &found);) {
@@ -149,7 +155,10 @@ bool task_audit(struct broker_task *task)
         audit_gap(task, expected, part.first - 1);
         audit_block(task, found.block, part);
         expected = part.last + 1;
-        if (task->reply.seen_bytes >= task->request->budget_bytes) {
+        /* Beyond what was read ahead, each header would have the disk read all that is around it.
+         */
+        if (task->reply.seen_bytes >= task->request->budget_bytes ||
+            ++blocks == STORE_ITEMS_AHEAD) {
             task->reply.through = part.last;
             return true;
         }

@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 
 enum {
-    MOST_ITEMS_AHEAD = 320,
     WARY_CALLS = 64, /* that look at every extent, after one was found to be missing */
 };
 
@@ -33,7 +32,7 @@ static size_t list_extents(const struct lmdb_txn *txn, struct slice first, struc
     struct store_item item;
     size_t count = 0;
     int error = lmdb_tree_seek(cursor, first, 0, false, &item);
-    for (size_t items = 0, bytes = 0; !error && items < MOST_ITEMS_AHEAD && bytes < most_bytes &&
+    for (size_t items = 0, bytes = 0; !error && items < STORE_ITEMS_AHEAD && bytes < most_bytes &&
                                       (!last.size || key_compare(item.key, last) <= 0);
          items++, error = lmdb_tree_step(cursor, MDB_NEXT, &item)) {
         size_t wanted_bytes = MIN(item.value.size, MIN(bytes_each, most_bytes));
@@ -79,7 +78,7 @@ void lmdb_read_values_ahead(struct store_txn *items, struct slice first, struct 
                             size_t bytes_each, size_t most_bytes)
 {
     const struct lmdb_txn *txn = (struct lmdb_txn *)items;
-    struct lmdb_extent extents[MOST_ITEMS_AHEAD];
+    struct lmdb_extent extents[STORE_ITEMS_AHEAD];
     read_extents(txn->store, extents,
                  list_extents(txn, first, last, bytes_each, most_bytes, extents));
 }

@@ -23,6 +23,10 @@ static inline int key_compare(struct slice a, struct slice b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+enum {
+    STORE_ITEMS_AHEAD = 320, /* the most that one read_ahead() is for */
+};
+
 struct store_txn {
     /* The first item at or after `key`, and the last at or before it. */
     enum store_result (*ceiling)(struct store_txn *, struct slice key, struct store_item *);

@@ -295,6 +295,19 @@ START_TEST(a_late_delete_cannot_hit_a_shard_that_has_come_back)
 }
 END_TEST
 
+/* On a cold disk, each block beyond those would cost a large read of its own. */
+START_TEST(an_audit_ends_with_the_blocks_that_a_store_reads_ahead)
+{
+    uint64_t last = (uint64_t)2 * STORE_ITEMS_AHEAD * ROUND - 1;
+    for (uint64_t first = ROUND; first < last; first += ROUND)
+        EXPECT(append(1, first, ALL), OK);
+    const Wire__BrokerReply *reply = on_range(request_for(OP(AUDIT), 1, 1), ROUND, last, ALL);
+    ck_assert_uint_eq(reply->through, ROUND + STORE_ITEMS_AHEAD * ROUND - 1);
+    reply = on_range(request_for(OP(AUDIT), 1, 1), reply->through + 1, last, ALL);
+    ck_assert_uint_eq(reply->through, last);
+    ck_assert_uint_eq(reply->n_bounds, 0);
+}
+
 START_TEST(an_audit_names_what_is_missing_damaged_or_surplus)
 {
     append(1, 8, 0x8e);
@@ -349,6 +362,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
     tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);
+    tcase_add_test(tests, an_audit_ends_with_the_blocks_that_a_store_reads_ahead);
     tcase_add_test(tests, an_audit_names_what_is_missing_damaged_or_surplus);
     tcase_add_test(tests, a_block_with_a_damaged_header_is_shed_with_its_shards);
     tcase_add_test(tests, a_newer_format_is_told_from_damage);
