@@ -41,6 +41,7 @@ struct node_env {
     struct node_io io;
     const struct access_keys *keys; /* NULL if anyone may do anything */
     struct instant now;
+    uint64_t steps; /* how many have begun */
     uint64_t stepped_at_ms;
     uint64_t wake_at_ms; /* the earliest time that a part has asked for during this step */
     uint64_t random;

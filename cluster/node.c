@@ -458,6 +458,7 @@ static void step_member(struct node *node)
 uint64_t node_step(struct node *node, struct instant now)
 {
     set_time(node, now);
+    node->env.steps++;
     node->env.wake_at_ms = NEVER;
     if (node->env.phase == NODE_STARTING)
         join_step(node);

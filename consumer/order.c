@@ -297,7 +297,8 @@ void order_step(struct partition_state *self, struct group *group)
             lesser(group->spilled->kept_bytes, group_delivery_bytes(group));
     if (group->choosing.steps_to_wait && !--group->choosing.steps_to_wait)
         state_wake(self, self->now.steady_ms);
-    bool scanning =
+    bool unfinished =
         budget_may_page(self->env) && indexing_may_spill(group, NULL) && !work_ahead(self, group);
-    pacing_note(self, group, scanning || group->choosing.began_at_ms);
+    pacing_note(self, group,
+                unfinished || (group->choosing.began_at_ms && group->choosing.in_background));
 }

@@ -16,18 +16,27 @@ enum {
     RECHECK_MS = 5,
 };
 
-static bool has_spilled(const struct partition_state *self)
+/* A scan that goes ahead by itself is passing over what waits, and may be about to spill it. */
+static bool has_much_waiting(const struct partition_state *self)
 {
     VECTOR_EACH (group, &self->groups)
-        if (group_listed(*group))
+        if (group_listed(*group) || (*group)->pace.scanning_ahead)
             return true;
     return self->pages.tables.count;
+}
+
+static bool shares_its_node(const struct partition_state *self)
+{
+    const struct active_queue *active = self->env->active;
+    const struct active_queue *other =
+        &active[active[0].queue == self->partition / LIMIT_PARTITIONS];
+    return other->until_ms > self->now.steady_ms;
 }
 
 void pacing_begin_step(struct partition_state *self)
 {
     const struct coordinator_env *env = self->env;
-    self->yielding = self->now.steady_ms < env->shared_until_ms && has_spilled(self);
+    self->yielding = shares_its_node(self) && has_much_waiting(self);
     self->taken_in_step = 0;
     int divisor = self->yielding ? YIELDING_STEP_DIVISOR : 1;
     self->scan_allowance = SCAN_PER_STEP / divisor;
@@ -50,13 +59,14 @@ size_t pacing_take_limit(struct partition_state *self, const struct group *group
     return 0;
 }
 
-void pacing_note(const struct partition_state *self, struct group *group, bool scanning)
+void pacing_note(const struct partition_state *self, struct group *group, bool scanning_ahead)
 {
     struct pace *pace = &group->pace;
-    if (!scanning)
+    if (!scanning_ahead && !group->choosing.began_at_ms)
         *pace = (struct pace){.listed = group_listed(group)};
     else if (!pace->tail && group_listed(group) > pace->listed)
         *pace = (struct pace){.tail = log_tail(self->messages), .scanned = group->scanned};
+    pace->scanning_ahead = scanning_ahead;
 }
 
 static bool is_outrun(const struct group *group, uint64_t tail)

@@ -7,9 +7,9 @@
  * on, enqueues therefore get half of its pace, until it has nearly caught up.
  *
  * What waits must not slow other queues, whose requests wait for the step and for the commit that
- * are under way. So a partition that has pages **yields** while its node works for another queue
- * too: its steps and its spills are smaller, and it has about one large batch on its way to the
- * disks. */
+ * are under way. So a partition that has pages, or is scanning ahead, **yields** while its node
+ * works for another queue: its steps and its spills are smaller, and it has about one large batch
+ * on its way to the disks. */
 #pragma once
 
 #include "journal/state.h"
@@ -21,8 +21,9 @@ void pacing_begin_step(struct partition_state *self);
  * that has spilled is limited, as its messages cost far more to hand out. */
 size_t pacing_take_limit(struct partition_state *self, const struct group *group);
 
-/* Once in each step. `scanning` says that the group's scan has yet to reach its goal. */
-void pacing_note(const struct partition_state *self, struct group *group, bool scanning);
+/* Once in each step. `scanning_ahead` says that a scan which no take has asked for has yet to
+ * reach its goal. */
+void pacing_note(const struct partition_state *self, struct group *group, bool scanning_ahead);
 
 /* Whether a batch that arrived then is to wait for a later step. */
 bool pacing_holds_back(struct partition_state *self, const Wire__Batch *batch, uint64_t arrived_ms);

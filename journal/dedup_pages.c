@@ -208,6 +208,20 @@ static void spill(struct partition_state *self)
     producer_state_save(self);
 }
 
+/* The highest seq_id among the oldest ids that together cost so much. */
+static uint64_t last_of_oldest(const struct dedup *dedup, size_t cost_bytes)
+{
+    uint64_t last = 0;
+    uint64_t place = 0;
+    size_t bytes = 0;
+    for (const struct dedup_id *id;
+         bytes < cost_bytes && (id = dedup_next(dedup, &place, UINT64_MAX));) {
+        bytes += dedup_cost((struct slice){id->bytes, id->size});
+        last = greater(last, id->seq);
+    }
+    return last;
+}
+
 void dedup_spill_if_due(struct partition_state *self)
 {
     const struct dedup *dedup = &self->producers.dedup;
@@ -217,15 +231,15 @@ void dedup_spill_if_due(struct partition_state *self)
         state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
     /* Ids that are not committed stay, so it waits until a whole allowance can go. */
     size_t allowance = state_dedup_allowance(self);
-    if (dedup->charged_bytes < allowance)
+    if (dedup->charged_bytes < allowance || self->commit < self->paged_dedup.spill_at)
         return;
-    uint64_t place = 0;
-    size_t bytes = 0;
-    for (const struct dedup_id *id;
-         bytes < allowance && (id = dedup_next(dedup, &place, self->commit));)
-        bytes += dedup_cost((struct slice){id->bytes, id->size});
-    if (bytes >= allowance)
-        spill(self);
+    self->paged_dedup.spill_at = last_of_oldest(dedup, allowance);
+    if (self->commit < self->paged_dedup.spill_at)
+        return;
+    spill(self);
+    /* That was enough for a step that others are waiting for. */
+    if (self->yielding)
+        self->pages.merge_allowance = 0;
 }
 
 /* ---- Expiry */

@@ -35,7 +35,11 @@ struct coordinator_env {
     /* An index, or a table of dedup ids, is written to pages once it is this large, however much
      * room there is. That bounds the step in which it is written. */
     size_t spill_bytes;
-    uint64_t shared_until_ms; /* until then, the node counts as working for several queues */
+    /* The last two queues that the node has worked for, so one of them is not a partition's own. */
+    struct active_queue {
+        uint64_t queue;
+        uint64_t until_ms;
+    } active[2];
     /* The node's budgets, and what all its coordinators together use of them. journal/budget.h says
      * how the first is shared. */
     size_t waiting_limit_bytes, session_limit_bytes, reply_limit_bytes;

@@ -99,6 +99,11 @@ bool coordinator_too_old(const struct coordinator *self)
     return self->state.loading.too_old;
 }
 
+bool coordinator_yields(const struct coordinator *self)
+{
+    return self->state.yielding;
+}
+
 void coordinator_salvage(struct coordinator *self, struct accepted_loss loss)
 {
     if (log_commit(self->state.journal.log) <= loss.journal_end)

@@ -28,6 +28,9 @@ const char *coordinator_problem(const struct coordinator *self);
 /* Whether the problem is a form that this version does not know, and another node might. */
 bool coordinator_too_old(const struct coordinator *self);
 
+/* Whether it yielded to other queues in its last step (consumer/pacing.h). */
+bool coordinator_yields(const struct coordinator *self);
+
 /* Only when ready. The node has checked `partition`, `version` and `term`, and nothing else. */
 void coordinator_call(struct coordinator *self, struct instant now, struct call *call);
 

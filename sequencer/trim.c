@@ -5,7 +5,7 @@
 
 enum {
     MAX_RANGES = 64,       /* each may cost the broker's writer a read from its disk */
-    YIELDING_DELETES = 64, /* and so may each block */
+    YIELDING_DELETES = 32, /* and so may each block */
     QUIET_MS = 500,
 };
 

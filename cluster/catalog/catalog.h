@@ -64,6 +64,7 @@ struct partition {
     uint64_t backoff_until_ms; /* after losing it, so that two nodes do not fight over it */
     uint64_t refresh_at_ms;
     uint64_t step_at_ms;
+    uint64_t put_off_in_step; /* the node's step in which it let others go first, or 0 */
     struct heap_node timer;
     bool awake;
     VECTOR(struct peer *) dropped_on; /* the brokers that have dropped it, once it is deleted */

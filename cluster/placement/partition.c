@@ -6,7 +6,7 @@ enum {
     REFRESH_MS = 50,
     BACKOFF_MS = 50,
     CONTESTED_BACKOFF_MS = 1000,
-    SHARED_MS = 1000,
+    ACTIVE_MS = 1000,
 };
 
 struct txn *partition_txn(const struct partition *partition, enum txn_purpose purpose,
@@ -29,11 +29,11 @@ void partition_wake(struct node *node, struct partition *partition)
 
 void partitions_note_work(struct node *node, uint64_t partition)
 {
-    struct last_work *last = &node->scheduler.last_work;
-    struct last_work work = {partition / LIMIT_PARTITIONS, node->env.now.steady_ms};
-    if (last->queue && last->queue != work.queue && last->at_ms + SHARED_MS > work.at_ms)
-        node->coordinator_env.shared_until_ms = work.at_ms + SHARED_MS;
-    *last = work;
+    struct active_queue *active = node->coordinator_env.active;
+    uint64_t queue = partition / LIMIT_PARTITIONS;
+    if (active[0].queue != queue)
+        active[1] = active[0];
+    active[0] = (struct active_queue){queue, node->env.now.steady_ms + ACTIVE_MS};
 }
 
 void partitions_wake_owned(struct node *node)
@@ -257,12 +257,36 @@ static void end_step(struct node *node, struct partition *partition)
     node->reporter.stale = node->hold_watch.stale = true;
 }
 
+static bool yields(const struct partition *partition)
+{
+    return partition->coordinator && coordinator_yields(partition->coordinator);
+}
+
+/* What partitions send leaves the node only at the end of its step. So while others have work, one
+ * that yields waits for the node's next step, which follows at once. It never waits for two. */
+static bool put_off(struct node *node, struct partition *partition, bool others_awake)
+{
+    bool waits =
+        partition->put_off_in_step ? partition->put_off_in_step == node->env.steps : others_awake;
+    if (!waits || !yields(partition)) {
+        partition->put_off_in_step = 0;
+        return false;
+    }
+    partition->put_off_in_step = node->env.steps;
+    partition->awake = false;
+    heap_set(&node->scheduler.timers, &partition->timer, node->env.now.steady_ms);
+    return true;
+}
+
 static void step_awake(struct node *node)
 {
+    bool others_awake = false;
+    VECTOR_EACH (partition, &node->scheduler.awake)
+        others_awake |= !yields(*partition);
     size_t count = 0;
     for (size_t i = 0; i < node->scheduler.awake.count; i++) {
         struct partition *partition = node->scheduler.awake.items[i];
-        if (begin_step(node, partition))
+        if (!put_off(node, partition, others_awake) && begin_step(node, partition))
             node->scheduler.awake.items[count++] = partition;
     }
     node->scheduler.awake.count = count;

@@ -36,10 +36,6 @@ struct scheduler {
     VECTOR(struct partition *) awake;
     struct heap timers;
     struct deletions deletions;
-    struct last_work {
-        uint64_t queue;
-        uint64_t at_ms;
-    } last_work;
 };
 
 void partition_take_over(struct node *node, struct partition *partition);
@@ -64,8 +60,8 @@ void partitions_queue_changed(struct node *node, const Wire__QueueRecord *replac
 void partitions_wake_owned(struct node *node);
 /* Takes over those that the election gives to this node. */
 void partitions_claim(struct node *node);
-/* Notes a client's request to a partition that this node owns, or an append to its store. While
- * those are for several queues, the node counts as shared (consumer/pacing.h). */
+/* Notes a client's request to a partition that this node owns, or an append to its store. Other
+ * queues may then yield to it (consumer/pacing.h). */
 void partitions_note_work(struct node *node, uint64_t partition);
 void partitions_step(struct node *node);
 

@@ -1,5 +1,6 @@
 #include "tests/sim/paging.h"
 
+#include "cluster/state.h"
 #include "journal/budget.h"
 #include "journal/state.h"
 #include "tests/sim/faults.h"
@@ -55,6 +56,17 @@ void paging_tended(struct world *world, const struct partition_state *state)
     for (int host = 0; host < MAX_MACHINES; host++)
         if (world->machines[host]->node == state->env->context)
             faults_ambush_merge(world, host);
+}
+
+void paging_stepped(struct world *world, const struct node *node)
+{
+    EACH_PARTITION (partition, &node->catalog) {
+        if (!partition->coordinator || !partition->put_off_in_step || !env_joined(&node->env))
+            continue;
+        REQUIRE(world, partition->put_off_in_step == node->env.steps,
+                "a partition that yields has waited for two steps of its node");
+        world->counters->steps_put_off++;
+    }
 }
 
 void paging_loaded(struct world *world, const struct partition_state *state)

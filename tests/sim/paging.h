@@ -4,6 +4,7 @@
 
 #include "tests/sim/world.h"
 
+struct node;
 struct partition_state;
 
 void paging_create(struct world *world);
@@ -14,6 +15,9 @@ void paging_destroy(struct world *world);
 void paging_run_added(struct world *world, bool merged);
 void paging_tended(struct world *world, const struct partition_state *state);
 void paging_loaded(struct world *world, const struct partition_state *state);
+
+/* After each step of a node: no partition that yields may be put off twice in a row. */
+void paging_stepped(struct world *world, const struct node *node);
 
 /* What the run has yet to do, or NULL. */
 const char *paging_lack(const struct world *world);

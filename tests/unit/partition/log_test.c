@@ -138,7 +138,7 @@ START_TEST(a_batch_waits_for_as_long_as_the_one_before_it_is_held_back)
     rig->env.spill_bytes = 2048;
     rig_enqueue(rig, rig_numbered(rig, "x#id-%", 0, 100));
     EXPECT_STORED(produce(0, 0, "a"), 101);
-    rig->env.shared_until_ms = NEVER;
+    rig_share_the_node(rig, true);
     const char *large = rig_numbered(rig, "%", 0, 200);
     rig_send(rig, produce_request(0, 1, large));
     rig_send(rig, produce_request(0, 201, large));

@@ -1,5 +1,6 @@
 /* How much a partition with pages does at once, alone and beside another queue. A round has 256
  * bytes here. */
+#include "proto/limits.h"
 #include "tests/unit/partition/rig.h"
 
 enum {
@@ -27,11 +28,6 @@ static void tear_down(void)
     rig_destroy(rig);
 }
 
-static void share_the_node(bool shared)
-{
-    rig->env.shared_until_ms = shared ? NEVER : 0;
-}
-
 static size_t dequeue_count(uint32_t most)
 {
     Wire__Take take = WIRE(take, .max_count = most);
@@ -55,7 +51,7 @@ START_TEST(beside_another_queue_a_large_batch_waits_for_the_last_and_a_small_one
         rig_open_session(rig);
         sessions[i] = rig->session;
     }
-    share_the_node(_i);
+    rig_share_the_node(rig, _i);
     const char *large = rig_numbered(rig, "k0:%", 0, 200);
     size_t before = rig->ledger.messages.entries.count;
     ck_assert(is_appended_at_once(sessions[0], large));
@@ -68,7 +64,7 @@ START_TEST(beside_another_queue_a_large_batch_waits_for_the_last_and_a_small_one
 
 START_TEST(beside_another_queue_takes_are_smaller_and_still_get_everything)
 {
-    share_the_node(_i);
+    rig_share_the_node(rig, _i);
     rig_settle_all(rig, leased, ACK, 0);
     size_t largest = 0;
     size_t all = 0;
@@ -81,11 +77,41 @@ START_TEST(beside_another_queue_takes_are_smaller_and_still_get_everything)
 START_TEST(a_queue_without_pages_does_not_yield)
 {
     struct rig *plain = rig_create("plain", SETTINGS(.partitions = 1));
-    plain->env.shared_until_ms = NEVER;
+    rig_share_the_node(plain, true);
     rig_enqueue(plain, rig_numbered(plain, "%", 0, 100));
     ck_assert_uint_eq(rig_receive(plain, 100)->n_seq_steps, 100);
     ck_assert(!plain->ledger.yielding);
     rig_destroy(plain);
+}
+
+/* It may be idle, and still have merges, trims and audits to do. */
+START_TEST(it_yields_to_another_queue_s_work_and_not_to_its_own)
+{
+    struct active_queue own = {rig->queue.id / LIMIT_PARTITIONS, NEVER};
+    struct active_queue other = {own.queue + 1, NEVER};
+    struct active_queue gone = {own.queue + 1, 1};
+    const struct active_queue cases[][2] = {{other, {0}}, {own, other}, {own, {0}}, {own, gone}};
+    memcpy(rig->env.active, cases[_i], sizeof(rig->env.active));
+    rig_describe(rig);
+    ck_assert_int_eq(rig->ledger.yielding, _i < 2);
+}
+
+START_TEST(a_queue_yields_while_it_scans_past_what_waits_and_before_it_has_pages)
+{
+    struct rig *young = rig_create("young", SETTINGS(.partitions = 1));
+    young->unchecked = true;
+    young->env.round_bytes = 64 << 10;
+    young->env.spill_bytes = young->env.waiting_limit_bytes = 64 << 20;
+    rig_share_the_node(young, true);
+    rig_enqueue(young, "k:first");
+    rig_receive(young, 1);
+    rig_enqueue(young, rig_numbered(young, "k:%", 0, 40000));
+    ck_assert_uint_eq(young->ledger.yielding_steps, 0);
+    rig_pass(young, 200);
+    ck_assert_uint_gt(young->ledger.yielding_steps, 0);
+    rig_describe(young);
+    ck_assert(!young->ledger.yielding);
+    rig_destroy(young);
 }
 
 /* With a search of the pages for every load, it takes 2,200 reads. */
@@ -121,5 +147,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, beside_another_queue_takes_are_smaller_and_still_get_everything, 0,
                         2);
     tcase_add_test(tests, a_queue_without_pages_does_not_yield);
+    tcase_add_loop_test(tests, it_yields_to_another_queue_s_work_and_not_to_its_own, 0, 4);
+    tcase_add_test(tests, a_queue_yields_while_it_scans_past_what_waits_and_before_it_has_pages);
     tcase_add_test(tests, keys_that_drain_side_by_side_do_not_read_a_page_for_each_load);
 }

@@ -255,6 +255,11 @@ const Wire__Response *rig_do(struct rig *rig, Wire__Request request)
     return response;
 }
 
+void rig_share_the_node(struct rig *rig, bool shared)
+{
+    rig->env.active[0] = (struct active_queue){UINT64_MAX, shared ? NEVER : 0};
+}
+
 void rig_open_session(struct rig *rig)
 {
     Wire__OpenSession open = WIRE(open_session, .client = text_field("worker"));

@@ -77,6 +77,9 @@ const Wire__Response *rig_ask(struct rig *rig, Wire__Request request);
 /* The same, for a request that must succeed. */
 const Wire__Response *rig_do(struct rig *rig, Wire__Request request);
 
+/* Has the node work for another queue too, or no more. */
+void rig_share_the_node(struct rig *rig, bool shared);
+
 void rig_open_session(struct rig *rig);
 const Wire__Enqueued *rig_enqueue(struct rig *rig, const char *words);
 /* `count` copies of the words, in which each "%" stands for the copy's number, from `first` on. */

@@ -136,6 +136,7 @@ bool ledger_has_room(const struct ledger *ledger)
 void ledger_yield(struct ledger *ledger, bool yielding)
 {
     ledger->yielding = yielding;
+    ledger->yielding_steps += yielding;
 }
 
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)

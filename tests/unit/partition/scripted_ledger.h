@@ -25,6 +25,7 @@ struct ledger {
     uint64_t confirmed;
     bool crowded;
     bool yielding;
+    size_t yielding_steps;
     const char *full_broker;
 };
 
