@@ -69,7 +69,8 @@ bool task_read(struct broker_task *task)
     struct range all = {request->selection->first, request->selection->last};
     if (!only.count && all.first < all.last)
         read_ahead(task, all, SIZE_MAX);
-    /* The journal's scattered entries are pages, whose neighbours on the disk are of no use. */
+    /* The journal's scattered entries are pages, whose neighbours on the disk are of no use. To
+     * ask for their blocks keeps the kernel from reading those neighbours too. */
     if (task->log_id % LOG_KINDS == LOG_JOURNAL)
         BITMAP_EACH_RUN (run, &only)
             read_ahead(task, run, SIZE_MAX);
@@ -155,10 +156,10 @@ bool task_audit(struct broker_task *task)
         audit_gap(task, expected, part.first - 1);
         audit_block(task, found.block, part);
         expected = part.last + 1;
-        /* Beyond what was read ahead, each header would have the disk read all that is around it.
-         */
-        if (task->reply.seen_bytes >= task->request->budget_bytes ||
-            ++blocks == STORE_ITEMS_AHEAD) {
+        /* Beyond what was read ahead, the header of each large block would have the kernel read
+         * all that is around it. Small blocks share their pages. */
+        bool outran = ++blocks >= STORE_ITEMS_AHEAD && found.bytes.size >= PAGE_BYTES / 2;
+        if (outran || task->reply.seen_bytes >= task->request->budget_bytes) {
             task->reply.through = part.last;
             return true;
         }

@@ -16,11 +16,11 @@ enum {
     RECHECK_MS = 5,
 };
 
-/* A scan that goes ahead by itself is passing over what waits, and may be about to spill it. */
+/* A scan that goes ahead by itself, and needs whole steps, is passing over much that waits. */
 static bool has_much_waiting(const struct partition_state *self)
 {
     VECTOR_EACH (group, &self->groups)
-        if (group_listed(*group) || (*group)->pace.scanning_ahead)
+        if (group_listed(*group) || (*group)->pace.scanning_far)
             return true;
     return self->pages.tables.count;
 }
@@ -28,9 +28,8 @@ static bool has_much_waiting(const struct partition_state *self)
 static bool shares_its_node(const struct partition_state *self)
 {
     const struct active_queue *active = self->env->active;
-    const struct active_queue *other =
-        &active[active[0].queue == self->partition / LIMIT_PARTITIONS];
-    return other->until_ms > self->now.steady_ms;
+    bool own_is_latest = active[0].queue == self->partition / LIMIT_PARTITIONS;
+    return active[own_is_latest ? 1 : 0].until_ms > self->now.steady_ms;
 }
 
 void pacing_begin_step(struct partition_state *self)
@@ -66,7 +65,7 @@ void pacing_note(const struct partition_state *self, struct group *group, bool s
         *pace = (struct pace){.listed = group_listed(group)};
     else if (!pace->tail && group_listed(group) > pace->listed)
         *pace = (struct pace){.tail = log_tail(self->messages), .scanned = group->scanned};
-    pace->scanning_ahead = scanning_ahead;
+    pace->scanning_far = scanning_ahead && self->scan_allowance <= 0;
 }
 
 static bool is_outrun(const struct group *group, uint64_t tail)

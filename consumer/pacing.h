@@ -7,7 +7,7 @@
  * on, enqueues therefore get half of its pace, until it has nearly caught up.
  *
  * What waits must not slow other queues, whose requests wait for the step and for the commit that
- * are under way. So a partition that has pages, or is scanning ahead, **yields** while its node
+ * are under way. So a partition that has pages, or is scanning far ahead, **yields** while its node
  * works for another queue: its steps and its spills are smaller, and it has about one large batch
  * on its way to the disks. */
 #pragma once

@@ -231,13 +231,13 @@ void dedup_spill_if_due(struct partition_state *self)
         state_wake(self, self->now.steady_ms + BUDGET_CHECK_MS);
     /* Ids that are not committed stay, so it waits until a whole allowance can go. */
     size_t allowance = state_dedup_allowance(self);
-    if (dedup->charged_bytes < allowance || self->commit < self->paged_dedup.spill_at)
+    if (dedup->charged_bytes < allowance || self->commit < self->paged_dedup.spill_after_seq)
         return;
-    self->paged_dedup.spill_at = last_of_oldest(dedup, allowance);
-    if (self->commit < self->paged_dedup.spill_at)
+    self->paged_dedup.spill_after_seq = last_of_oldest(dedup, allowance);
+    if (self->commit < self->paged_dedup.spill_after_seq)
         return;
     spill(self);
-    /* That was enough for a step that others are waiting for. */
+    /* Other queues wait for this step, so its merges are left to the next. */
     if (self->yielding)
         self->pages.merge_allowance = 0;
 }

@@ -35,7 +35,8 @@ struct coordinator_env {
     /* An index, or a table of dedup ids, is written to pages once it is this large, however much
      * room there is. That bounds the step in which it is written. */
     size_t spill_bytes;
-    /* The last two queues that the node has worked for, so one of them is not a partition's own. */
+    /* The last two queues that the node has worked for, the latest first. So a partition finds the
+     * latest that is not its own. */
     struct active_queue {
         uint64_t queue;
         uint64_t until_ms;

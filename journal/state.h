@@ -76,10 +76,10 @@ struct prelude {
 
 /* The dedup ids that have left memory: see dedup_pages.h. */
 struct paged_dedup {
-    uint64_t through;        /* those of the messages up to here */
-    struct bitmap forgotten; /* messages whose ids count no more */
-    uint64_t expired_ms;     /* nor do ids with a stamp up to this, which follows the clock */
-    uint64_t spill_at;       /* the next spill waits until this message is committed */
+    uint64_t through;         /* those of the messages up to here */
+    struct bitmap forgotten;  /* messages whose ids count no more */
+    uint64_t expired_ms;      /* nor do ids with a stamp up to this, which follows the clock */
+    uint64_t spill_after_seq; /* the next spill waits until this message is committed */
 };
 
 /* The clock of the timers in pages: see consumer/timers.h. */

@@ -94,7 +94,7 @@ struct spilled {
 struct pace {
     uint64_t listed;        /* when the scan last rested */
     uint64_t tail, scanned; /* when it first spilled after that; 0 until it has */
-    bool scanning_ahead;
+    bool scanning_far;      /* it went ahead by itself, and the last step was not enough */
 };
 
 /* What a group that reads the partition as a log has last committed: see partition/commit.c. */

@@ -99,13 +99,13 @@ struct buffer filter_encode(const uint64_t *keys, size_t count)
 
 struct filter filter_decode(struct slice entry)
 {
-    size_t planes = entry.size > FILTER_HEADER_BYTES ? entry.data[1] : 0;
-    size_t block_bytes = planes * FILTER_WORD_BYTES;
+    size_t block_bytes = (size_t)FILTER_PLANES * FILTER_WORD_BYTES;
     size_t size = entry.size - FILTER_HEADER_BYTES;
-    if (!planes || planes > FILTER_PLANES || size % block_bytes || size < 2 * block_bytes)
+    if (entry.size < FILTER_HEADER_BYTES + 2 * block_bytes || entry.data[1] != FILTER_PLANES ||
+        size % block_bytes)
         return (struct filter){memory_zeroed(2, FILTER_WORD_BYTES), 2, 1};
     return (struct filter){memory_copy(entry.data + FILTER_HEADER_BYTES, size),
-                           (uint32_t)(size / block_bytes), (uint32_t)planes};
+                           (uint32_t)(size / block_bytes), FILTER_PLANES};
 }
 
 /* It makes a new copy, because many that shrank in place would leave gaps too small to use. */

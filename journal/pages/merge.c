@@ -172,7 +172,8 @@ static enum reading fill(struct pages *pages, struct table *table, struct source
         return reading;
     source->bytes.size = 0;
     buffer_append(&source->bytes, page.bytes.data, page.bytes.size);
-    INVARIANT(page_open(buffer_slice(&source->bytes), &source->opened));
+    bool opened = page_open(buffer_slice(&source->bytes), &source->opened);
+    INVARIANT(opened);
     source->row = 0;
     source->head = page_place(&source->opened, 0);
     if (++source->page == file->pages) {

@@ -128,6 +128,7 @@ static inline void page_builder_add(struct page_builder *builder, const struct r
 struct buffer page_builder_finish(struct page_builder *builder);
 void page_builder_free(struct page_builder *builder);
 
+/* Before it is packed. */
 static inline size_t page_builder_size(const struct page_builder *builder)
 {
     return builder->numbers.count * ROW_PLACE_BYTES + builder->data.size;

@@ -18,6 +18,7 @@ struct run_writer {
     struct page_builder page, fences;
 };
 
+/* Before it is packed. */
 static inline size_t pages_page_bytes(const struct pages *pages)
 {
     return greater(pages->env->round_bytes / 16, (size_t)3 * ROW_PLACE_BYTES);

@@ -26,6 +26,7 @@ uint64_t checked_coordinator_step(struct coordinator *coordinator, struct instan
 {
     /* Its state is a coordinator's first member. */
     history_step_begins(watched, (const struct partition_state *)coordinator);
+    paging_coordinator_steps(watched, coordinator);
     uint64_t wake_ms = real_coordinator_step(coordinator, now);
     coordinator_check(coordinator);
     history_step_ends(watched);

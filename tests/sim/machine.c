@@ -97,7 +97,7 @@ static void step_due(struct world *world, const struct event *event)
     struct instant now = clock_of(machine);
     monitor_look(machine, now);
     uint64_t deadline_ms = node_step(machine->node, now);
-    paging_stepped(world, machine->node);
+    paging_node_stepped(world, machine->node);
     if (deadline_ms <= now.steady_ms)
         step_at(machine, world->now_us + SHORTEST_SLEEP_US);
     else if (deadline_ms != NEVER)

@@ -15,6 +15,7 @@ struct paged_partition {
 
 struct paging {
     VECTOR(struct paged_partition) partitions;
+    VECTOR(const struct coordinator *) put_off; /* and not stepped since */
     bool spilled, merged, taken_over_in_merge;
 };
 
@@ -26,6 +27,7 @@ void paging_create(struct world *world)
 void paging_destroy(struct world *world)
 {
     VECTOR_FREE(&world->paging->partitions);
+    VECTOR_FREE(&world->paging->put_off);
     free(world->paging);
 }
 
@@ -58,13 +60,22 @@ void paging_tended(struct world *world, const struct partition_state *state)
             faults_ambush_merge(world, host);
 }
 
-void paging_stepped(struct world *world, const struct node *node)
+void paging_coordinator_steps(struct world *world, const struct coordinator *coordinator)
+{
+    for (size_t i = world->paging->put_off.count; i-- > 0;)
+        if (world->paging->put_off.items[i] == coordinator)
+            VECTOR_REMOVE(&world->paging->put_off, i, 1);
+}
+
+void paging_node_stepped(struct world *world, const struct node *node)
 {
     EACH_PARTITION (partition, &node->catalog) {
         if (!partition->coordinator || !partition->put_off_in_step || !env_joined(&node->env))
             continue;
-        REQUIRE(world, partition->put_off_in_step == node->env.steps,
-                "a partition that yields has waited for two steps of its node");
+        VECTOR_EACH (earlier, &world->paging->put_off)
+            REQUIRE(world, *earlier != partition->coordinator,
+                    "a partition that yields has waited for two steps of its node");
+        VECTOR_PUSH(&world->paging->put_off, partition->coordinator);
         world->counters->steps_put_off++;
     }
 }

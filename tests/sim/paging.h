@@ -4,6 +4,7 @@
 
 #include "tests/sim/world.h"
 
+struct coordinator;
 struct node;
 struct partition_state;
 
@@ -16,8 +17,9 @@ void paging_run_added(struct world *world, bool merged);
 void paging_tended(struct world *world, const struct partition_state *state);
 void paging_loaded(struct world *world, const struct partition_state *state);
 
-/* After each step of a node: no partition that yields may be put off twice in a row. */
-void paging_stepped(struct world *world, const struct node *node);
+/* These check that no partition that yields is put off for two steps of its node in a row. */
+void paging_coordinator_steps(struct world *world, const struct coordinator *coordinator);
+void paging_node_stepped(struct world *world, const struct node *node);
 
 /* What the run has yet to do, or NULL. */
 const char *paging_lack(const struct world *world);

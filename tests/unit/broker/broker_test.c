@@ -14,13 +14,16 @@ enum {
     PARTITION = 0x500,
     ROUND = 8, /* entries in each round here; a share is a mask of them */
     ALL = 0xff,
+    LARGE_ENTRY_BYTES = 256,
 };
 
 static struct memory_store *store;
 static struct arena replies;
+static size_t entry_bytes;
 
 static void set_up(void)
 {
+    entry_bytes = 1;
     store = memory_store_create();
     ck_assert(broker_format(&store->txn, STORE_ID));
 }
@@ -59,16 +62,16 @@ static const Wire__BrokerReply *run(Wire__BrokerRequest request)
 /* A share of the round of term 1 that starts at `first`. */
 static const Wire__BrokerReply *append(uint64_t writer_term, uint64_t first, unsigned share)
 {
-    uint8_t bytes[BLOCK_HEADER_BYTES + ROUND * (ENTRY_HEADER_BYTES + 1)];
+    uint8_t bytes[BLOCK_HEADER_BYTES + ROUND * (ENTRY_HEADER_BYTES + LARGE_ENTRY_BYTES)] = {0};
     struct block block = {
         .log_id = log_id_of(PARTITION, LOG_MESSAGES), .term = 1, .first = first, .count = ROUND};
     size_t size = BLOCK_HEADER_BYTES;
     for (uint32_t index = 0; index < ROUND; index++) {
         if (!(share >> index & 1))
             continue;
-        block_write_entry_header(bytes + size, index, 1, true);
+        block_write_entry_header(bytes + size, index, entry_bytes, true);
         bytes[size + ENTRY_HEADER_BYTES] = (uint8_t)(first + index);
-        size += ENTRY_HEADER_BYTES + 1;
+        size += ENTRY_HEADER_BYTES + entry_bytes;
         block.held++;
     }
     block_sign(bytes, size, &block);
@@ -295,16 +298,15 @@ START_TEST(a_late_delete_cannot_hit_a_shard_that_has_come_back)
 }
 END_TEST
 
-/* On a cold disk, each block beyond those would cost a large read of its own. */
-START_TEST(an_audit_ends_with_the_blocks_that_a_store_reads_ahead)
+/* On a cold disk, each large block beyond those would cost a large read of its own. */
+START_TEST(an_audit_of_large_blocks_ends_with_those_that_a_store_reads_ahead)
 {
+    entry_bytes = _i ? LARGE_ENTRY_BYTES : 1;
     uint64_t last = (uint64_t)2 * STORE_ITEMS_AHEAD * ROUND - 1;
     for (uint64_t first = ROUND; first < last; first += ROUND)
         EXPECT(append(1, first, ALL), OK);
     const Wire__BrokerReply *reply = on_range(request_for(OP(AUDIT), 1, 1), ROUND, last, ALL);
-    ck_assert_uint_eq(reply->through, ROUND + STORE_ITEMS_AHEAD * ROUND - 1);
-    reply = on_range(request_for(OP(AUDIT), 1, 1), reply->through + 1, last, ALL);
-    ck_assert_uint_eq(reply->through, last);
+    ck_assert_uint_eq(reply->through, _i ? ROUND + STORE_ITEMS_AHEAD * ROUND - 1 : last);
     ck_assert_uint_eq(reply->n_bounds, 0);
 }
 
@@ -362,7 +364,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);
     tcase_add_test(tests, a_late_delete_cannot_hit_a_shard_that_has_come_back);
-    tcase_add_test(tests, an_audit_ends_with_the_blocks_that_a_store_reads_ahead);
+    tcase_add_loop_test(tests, an_audit_of_large_blocks_ends_with_those_that_a_store_reads_ahead, 0,
+                        2);
     tcase_add_test(tests, an_audit_names_what_is_missing_damaged_or_surplus);
     tcase_add_test(tests, a_block_with_a_damaged_header_is_shed_with_its_shards);
     tcase_add_test(tests, a_newer_format_is_told_from_damage);

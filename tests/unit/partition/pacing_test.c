@@ -80,7 +80,10 @@ START_TEST(a_queue_without_pages_does_not_yield)
     rig_share_the_node(plain, true);
     rig_enqueue(plain, rig_numbered(plain, "%", 0, 100));
     ck_assert_uint_eq(rig_receive(plain, 100)->n_seq_steps, 100);
-    ck_assert(!plain->ledger.yielding);
+    rig_enqueue(plain, "next");
+    rig_take_over(plain);
+    rig_pass(plain, 500);
+    ck_assert_uint_eq(plain->ledger.yielding_steps, 0);
     rig_destroy(plain);
 }
 
