@@ -32,6 +32,7 @@ void replicas_place(struct log *log, const struct placement *placement)
             .member = (uint16_t)i,
             .sent = log->commit,
             .stored = log->commit,
+            .may_have_leftovers = log->tail || log->ledger->term > 1,
             .leftovers_through = log->tail,
             .generation = link->generation,
             .rewrite.generation = link->generation,

@@ -69,7 +69,9 @@ struct replica {
     struct pending_rpc trim;
     struct bitmap unsent_trims;
     struct bitmap sent_trims;
-    uint64_t leftovers_through; /* it may hold entries up to here from before this ring */
+    /* It may hold entries from before this ring: those up to here, and any of a dead term's. */
+    bool may_have_leftovers;
+    uint64_t leftovers_through;
 
     /* For rewrite.c: where it may hold rounds that are partly trimmed. */
     struct ranges sparse;

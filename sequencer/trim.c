@@ -81,13 +81,17 @@ static void send_to(struct log *log, struct replica *replica)
     VECTOR_FREE(&starts);
 }
 
+static bool covers_leftovers(const struct bitmap *trims, const struct replica *replica)
+{
+    return bitmap_next_absent(trims, 1) > replica->leftovers_through;
+}
+
 /* A broker outside the stripe may hold entries from an earlier ring, which audits no longer look
  * for once they are trimmed. So it is told as well, once, when they all are. */
 static bool needs_trims(const struct log *log, const struct replica *replica)
 {
     return replica->in_stripe || replica->unaudited.count || replica->surplus.count ||
-           (replica->leftovers_through &&
-            bitmap_covers(&log->trimmed, 1, replica->leftovers_through));
+           (replica->may_have_leftovers && covers_leftovers(&log->trimmed, replica));
 }
 
 /* An empty log in its first term has nothing to tell. After that, a dead term may have left rounds
@@ -123,8 +127,7 @@ void trim_replied(struct log *log, struct replica *replica, const Wire__BrokerRe
     replica->sealed = true;
     if (reply->more)
         return;
-    if (replica->leftovers_through &&
-        bitmap_covers(&replica->sent_trims, 1, replica->leftovers_through))
-        replica->leftovers_through = 0;
+    if (covers_leftovers(&replica->sent_trims, replica))
+        replica->may_have_leftovers = false;
     bitmap_free(&replica->sent_trims);
 }

@@ -110,6 +110,24 @@ START_TEST(old_copies_go_only_after_the_switch)
     ck_assert_str_eq(owner_read(owner_open(rig, EVERYONE)), letters);
 }
 
+/* A journal lies in one shard, so a ring of four leaves one broker out. The loop tries each. */
+START_TEST(a_broker_that_leaves_an_empty_log_s_stripe_deletes_what_a_dead_term_left)
+{
+    unsigned broker = A << _i;
+    ledger_loaded(owner->ledger);
+    owner->log = ledger_journal(owner->ledger);
+    owner_append(owner, "a");
+    owner_run(owner, broker);
+    ck_assert_str_eq(rig_held(rig, broker), "a");
+
+    struct owner *next = owner_open(rig, (A | B | C) & ~broker);
+    ledger_loaded(next->ledger);
+    rig_change_ring(rig, A | B | C | D);
+    owner_run(next, EVERYONE & ~broker);
+    owner_run(next, EVERYONE);
+    ck_assert_str_eq(rig_held(rig, broker), "");
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -119,4 +137,6 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_segment_switches_only_once_its_new_replicas_hold_it);
     tcase_add_test(tests, a_copy_is_read_back_before_the_switch);
     tcase_add_test(tests, old_copies_go_only_after_the_switch);
+    tcase_add_loop_test(
+        tests, a_broker_that_leaves_an_empty_log_s_stripe_deletes_what_a_dead_term_left, 0, 3);
 }
