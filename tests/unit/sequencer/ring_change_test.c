@@ -121,9 +121,9 @@ START_TEST(a_broker_that_leaves_an_empty_log_s_stripe_deletes_what_a_dead_term_l
     ck_assert_str_eq(rig_held(rig, broker), "a");
 
     struct owner *next = owner_open(rig, (A | B | C) & ~broker);
-    ledger_loaded(next->ledger);
     rig_change_ring(rig, A | B | C | D);
     owner_run(next, EVERYONE & ~broker);
+    ledger_loaded(next->ledger);
     owner_run(next, EVERYONE);
     ck_assert_str_eq(rig_held(rig, broker), "");
 }
