@@ -1,4 +1,4 @@
-"""Writes VERSION.tar.xz: a standalone node's folder and backup, a cluster's folders and etcd."""
+"""Writes VERSION.tar.xz: two standalone folders, a backup, and a cluster's folders and etcd."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import Cluster, Lab, shardq
 
-from old_stores import contents
+from old_stores import contents, paged
 
 
 def anonymous(member):
@@ -25,6 +25,13 @@ def write_standalone(lab):
     node.run("export", "--output", backup)
     node.stop()
     return {"standalone": node.data, backup.name: backup}
+
+
+def write_paged(lab):
+    node = lab.standalone(max_memory=paged.MAX_MEMORY)
+    paged.fill(node)
+    node.stop()
+    return {"paged": node.data}
 
 
 def write_cluster(lab):
@@ -52,7 +59,7 @@ def main():
     if path.exists():
         sys.exit(f"{path} exists. Raise the version in CMakeLists.txt first.")
     with tempfile.TemporaryDirectory() as folder, Lab(folder) as lab:
-        parts = write_standalone(lab) | write_cluster(lab)
+        parts = write_standalone(lab) | write_paged(lab) | write_cluster(lab)
         with tarfile.open(path, "w:xz") as archive:
             for name, part in parts.items():
                 archive.add(part, name, filter=anonymous)

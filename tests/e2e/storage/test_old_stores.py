@@ -6,9 +6,10 @@ import tarfile
 import pytest
 from harness import ROOT, Cluster, shardq, wire
 
-from old_stores import contents
+from old_stores import contents, paged
 
 ARCHIVES = ROOT / "tests" / "old_stores"
+WITH_PAGES = sorted(set(ARCHIVES.glob("*.tar.xz")) - {ARCHIVES / "0.1.0.tar.xz"})
 
 
 @pytest.fixture(params=sorted(ARCHIVES.glob("*.tar.xz")), ids=lambda path: path.name)
@@ -26,6 +27,11 @@ def test_this_version_has_its_archive():
 def test_a_standalone_folder(lab, old):
     node = lab.standalone(data=old / "standalone")
     contents.check(node)
+
+
+@pytest.mark.parametrize("old", WITH_PAGES, ids=lambda path: path.name, indirect=True)
+def test_a_folder_with_pages(lab, old):
+    paged.check(lab.standalone(data=old / "paged"))
 
 
 def test_a_backup(node, old):
