@@ -302,10 +302,10 @@ bool lines_load(struct partition_state *self, struct group *group, bool sparingl
 {
     struct loads loads = {.state = self, .group = group, .sparingly = sparingly};
     bool over = true;
-    VECTOR_EACH (node, &group->keys.heaps[KEY_LOADING])
-        over &= load_key(&loads, OWNER_OF(*node, struct key_queue, node));
-    VECTOR_EACH (node, &group->keys.tenants.heaps[TENANT_LOADING])
-        over &= load_tenant(&loads, OWNER_OF(*node, struct tenant, node));
+    VECTOR_EACH (entry, &group->keys.heaps[KEY_LOADING])
+        over &= load_key(&loads, OWNER_OF(entry->node, struct key_queue, node));
+    VECTOR_EACH (entry, &group->keys.tenants.heaps[TENANT_LOADING])
+        over &= load_tenant(&loads, OWNER_OF(entry->node, struct tenant, node));
     lines_summon(self, group, &loads.summoned);
     change_add_to_set(self, group, SET_BOOKMARKS, &loads.bookmarks);
     bitmap_free(&loads.summoned);

@@ -62,9 +62,9 @@ static bool oldest_is_done(const struct group *group, const struct key_queue *ke
 static void touch_those_done(struct group *group, enum key_state state)
 {
     VECTOR(struct key_queue *) found = {0};
-    VECTOR_EACH (node, &group->keys.heaps[state])
-        if (oldest_is_done(group, OWNER_OF(*node, struct key_queue, node)))
-            VECTOR_PUSH(&found, OWNER_OF(*node, struct key_queue, node));
+    VECTOR_EACH (entry, &group->keys.heaps[state])
+        if (oldest_is_done(group, OWNER_OF(entry->node, struct key_queue, node)))
+            VECTOR_PUSH(&found, OWNER_OF(entry->node, struct key_queue, node));
     VECTOR_EACH (key, &found)
         keys_touch(&group->keys, *key);
     VECTOR_FREE(&found);

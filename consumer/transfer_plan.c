@@ -64,8 +64,8 @@ static struct bitmap find_spent(const struct partition_state *self, const struct
     struct bitmap found = {0};
     size_t count = 0;
     uint64_t due_ms;
-    VECTOR_EACH (node, &group->keys.heaps[KEY_SPENT]) {
-        const struct key_queue *key = OWNER_OF(*node, struct key_queue, node);
+    VECTOR_EACH (entry, &group->keys.heaps[KEY_SPENT]) {
+        const struct key_queue *key = OWNER_OF(entry->node, struct key_queue, node);
         for (uint32_t at = key->head;
              at < key->end && (!line_next(key->line) || key->messages[at].seq < key->line->next) &&
              placing_obstacle(self, group, &key->messages[at], &due_ms) == KEY_SPENT;

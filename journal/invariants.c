@@ -5,7 +5,8 @@
 static bool is_in_heap(const struct heap *heap, const struct heap_node *node)
 {
     return node->position && node->position <= heap->count &&
-           heap->items[node->position - 1] == node;
+           heap->items[node->position - 1].node == node &&
+           heap->items[node->position - 1].key == node->key;
 }
 
 static void check_deliveries(const struct partition_state *self, const struct group *group)

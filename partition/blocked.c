@@ -128,8 +128,8 @@ static void count_unordered(struct task *task, const struct group *group)
 {
     struct bitmap stuck = bitmap_copy(&group->sets[SET_STUCK]);
     for (enum key_state state = KEY_SPENT; state <= KEY_LEAVING; state++)
-        VECTOR_EACH (node, &group->keys.heaps[state])
-            bitmap_add_one(&stuck, key_oldest(OWNER_OF(*node, struct key_queue, node)));
+        VECTOR_EACH (entry, &group->keys.heaps[state])
+            bitmap_add_one(&stuck, key_oldest(OWNER_OF(entry->node, struct key_queue, node)));
     struct bitmap first = bitmap_lowest(
         &stuck, lesser(task->request->list_blocked->after_seq, BITMAP_END) + 1, MAX_KEYS);
     BITMAP_EACH (seq, &first)

@@ -3,7 +3,7 @@
 #include "base/random.h"
 
 enum {
-    DELIVERY_COST_BYTES = sizeof(struct delivery) + 48
+    DELIVERY_COST_BYTES = sizeof(struct delivery) + 56
 };
 
 uint64_t delay_end(uint64_t began_at_ms, uint64_t delay_ms, struct instant now)

@@ -3,7 +3,7 @@
 #include "base/ranges.h"
 
 enum {
-    KEY_OVERHEAD_BYTES = 64, /* the allocator's, and a share of the buckets and heaps */
+    KEY_OVERHEAD_BYTES = 72, /* the allocator's, and a share of the buckets and heaps */
     SHRINK_ABOVE = 64,
 };
 

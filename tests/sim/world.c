@@ -94,7 +94,7 @@ void world_suspend(struct world *world, uint64_t duration_us)
 void world_discard_events(struct world *world)
 {
     while (world->events.count)
-        discard(world, OWNER_OF(VECTOR_LAST(&world->events), struct pending, node));
+        discard(world, OWNER_OF(VECTOR_LAST(&world->events).node, struct pending, node));
     VECTOR_FREE(&world->events);
 }
 

@@ -68,8 +68,10 @@ START_TEST(beside_another_queue_takes_are_smaller_and_still_get_everything)
     rig_settle_all(rig, leased, ACK, 0);
     size_t largest = 0;
     size_t all = 0;
+    /* The last take may find the rest in memory, and then the queue has no reason to yield. */
     for (size_t count; (count = dequeue_count(100)); all += count)
-        largest = greater(largest, count);
+        if (all + count < BEHIND || rig->ledger.yielding)
+            largest = greater(largest, count);
     ck_assert_uint_eq(all, BEHIND);
     ck_assert_uint_eq(largest, _i ? 16 : 100);
 }
