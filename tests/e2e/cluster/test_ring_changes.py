@@ -17,7 +17,7 @@ def test_three_nodes_give_way_to_three_others_under_load(cluster):
     old = list(cluster.nodes)
     cluster.form(3)
     for node in old:
-        cluster.run("node", "drain", node.name, "--yes", "--no-wait")
+        cluster.nodes[-1].run("node", "drain", node.name, "--yes", "--no-wait")
     cluster.wait_healthy(cluster.nodes[3:])
     for node in old:
         node.finish()
@@ -68,7 +68,8 @@ def test_a_change_that_cannot_be_made_is_refused_with_the_reason(cluster):
 def test_drains_are_refused_if_together_they_leave_too_few(cluster):
     cluster.form(1)
     cluster.run("node", "drain", "n1", "--yes", "--no-wait")
-    assert "replicas" in cluster.run("node", "drain", "n2", "--yes", status=1).stderr
+    # n1 may leave at any moment, and the outcome of a request that it leaves unanswered is unknown.
+    assert "replicas" in cluster["n3"].run("node", "drain", "n2", "--yes", status=1).stderr
     cluster.wait_healthy(cluster.nodes[1:])
 
 
