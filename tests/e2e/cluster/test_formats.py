@@ -78,8 +78,12 @@ def test_a_standalone_node_refuses_newer_data(node, make_newer):
 
 def test_a_cluster_node_refuses_newer_data_and_newer_records(lab):
     cluster = Cluster(lab).form(3)
-    cluster.run("enqueue", "q", "kept")
     first, second, third = cluster.nodes
+    # newer_store needs a store that has been written to, so the quorum must include the first node.
+    third.stop()
+    cluster.run("enqueue", "q", "kept")
+    third.start()
+    cluster.wait_healthy()
     first.stop()
     assert_refuses(first, newer_store(first))
 

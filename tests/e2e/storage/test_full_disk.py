@@ -20,6 +20,24 @@ def assert_refused(result, kind):
     assert [cause for cause in CAUSES.values() if cause in result.stderr] == [CAUSES[kind]]
 
 
+def fill_up(client, kind):
+    """Enqueues until no more is taken, and returns the bodies that were.
+
+    The first refusal may not last, because writes that are under way count as stored. It may also
+    come late, because a quorum does not wait for a small broker that lags.
+    """
+    taken = []
+    while True:
+        assert len(taken) < 4 * len(BODIES), "nothing is refused"
+        bodies = [f"{len(taken)} {body}" for body in BODIES]
+        result = client.run("enqueue", "q", stdin="\n".join(bodies), status=None)
+        if result.status:
+            assert_refused(result, kind)
+        if not result.lines:
+            return taken
+        taken += bodies[: len(result.lines)]
+
+
 def await_room(client, queue="q"):
     """Enqueues as soon as that works again, and returns the seq_id."""
     seqs = wait_for(
@@ -51,17 +69,15 @@ def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, 
         client = Cluster(lab)
         full = client.add(**small)
         client.form(2)
-    result = client.run("enqueue", "q", stdin="\n".join(BODIES), status=None)
-    assert_refused(result, kind)
-    count = len(result.lines)
-    assert count * len(BODIES[0]) > 8 * MIB
+    taken = fill_up(client, kind)
+    assert sum(map(len, taken)) > 8 * MIB
     assert CAUSES[kind] in str(client.json("status")["warnings"])
     assert_held_by_the_disk(client, getattr(client, "nodes", [full]))
 
     assert full.running
     full.restart()
-    assert client.run("dequeue", "q", "--all").lines == BODIES[:count]
-    assert await_room(client) == count + 1
+    assert client.run("dequeue", "q", "--all").lines == taken
+    assert await_room(client) == len(taken) + 1
     wait_for(lambda: "held back" not in str(client.json("status")["warnings"]), "the hold to end")
 
 
