@@ -20,7 +20,7 @@ def assert_refused(result, kind):
     assert [cause for cause in CAUSES.values() if cause in result.stderr] == [CAUSES[kind]]
 
 
-def fill_up(client, kind):
+def fill_up(client, kind, queue="q"):
     """Enqueues until no more is taken, and returns the bodies that were.
 
     The first refusal may not last, because writes that are under way count as stored. It may also
@@ -30,8 +30,8 @@ def fill_up(client, kind):
     while True:
         assert len(taken) < 4 * len(BODIES), "nothing is refused"
         bodies = [f"{len(taken)} {body}" for body in BODIES]
-        result = client.run("enqueue", "q", stdin="\n".join(bodies), status=None)
-        if result.status:
+        result = client.run("enqueue", queue, stdin="\n".join(bodies), status=None)
+        if result.status or len(result.lines) < len(bodies):
             assert_refused(result, kind)
         if not result.lines:
             return taken
@@ -84,12 +84,7 @@ def test_a_full_disk_names_its_cause_and_takes_messages_again_once_drained(lab, 
 def test_nothing_in_a_pipeline_slips_past_the_refused_batch_when_room_is_made(lab):
     node = lab.standalone(max_disk="4MiB")
     node.run("enqueue", "q", "first")
-
-    def takes_nothing_more():
-        """Writes that are under way count as stored, so the first refusal may not last."""
-        return not node.run("enqueue", "filler", stdin="\n".join(BODIES), status=1).lines
-
-    wait_for(takes_nothing_more, "a store that stays full")
+    assert len(fill_up(node, "limit", "filler")) < len(BODIES)
     with wire.Wire(node.address) as producer:
         session = producer.open_session("q")
 
