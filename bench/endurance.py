@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +52,11 @@ def sampling_heap(nodes: list[Any]) -> Iterator[list[float]]:
         sampler.result()
 
 
-def files_of(node: Any) -> list[Path]:
-    return [path for path in node.data.rglob("*") if path.is_file()]
-
-
 def plain_read_rate(node: Any) -> float:
     """MiB a second, reading the node's files from start to end."""
     buffer, total, started = bytearray(MIB), 0, time.monotonic()
-    for path in files_of(node):
-        with path.open("rb", buffering=0) as file:
+    for path in node.file_sizes():
+        with suppress(FileNotFoundError), path.open("rb", buffering=0) as file:
             while read := file.readinto(buffer):
                 total += read
     return total / MIB / (time.monotonic() - started)

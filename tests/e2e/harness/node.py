@@ -4,6 +4,8 @@ import http.client
 import os
 import shutil
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 from harness.commands import BINARY, Client, flags
 from harness.process import LOOPBACK, Process
@@ -88,16 +90,24 @@ class Node(Process, Client):
         assert not self.running, f"{self} is running"
         shutil.rmtree(self.data, ignore_errors=True)
 
+    def file_sizes(self):
+        """By path. A running node replaces files and folders; those that go are left out."""
+        sizes = {}
+        for folder, _, names in os.walk(self.data):
+            for path in (Path(folder, name) for name in names):
+                with suppress(FileNotFoundError):
+                    sizes[path] = path.stat().st_size
+        return sizes
+
     def disk_bytes(self):
         """The sizes of its files, without the room that is reserved past their ends, and without
         the write-ahead file, whose size is fixed."""
-        files = (path for path in self.data.rglob("*") if path.is_file() and path.name != "wal")
-        return sum(path.stat().st_size for path in files)
+        return sum(size for path, size in self.file_sizes().items() if path.name != "wal")
 
 
 def evict(nodes):
     """Drops their files from the page cache, which keeps pages that are dirty or mapped."""
     os.sync()
-    for path in (path for node in nodes for path in node.data.rglob("*") if path.is_file()):
-        with path.open("rb") as file:
+    for path in (path for node in nodes for path in node.file_sizes()):
+        with suppress(FileNotFoundError), path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -26,8 +26,7 @@ def in_the_other_format(content):
 
 def files_of(node):
     """All but the one that holds the pid."""
-    paths = [path for path in node.data.rglob("*") if path.is_file() and path.name != "lock"]
-    return {path: path.read_bytes() for path in paths}
+    return {path: path.read_bytes() for path in node.file_sizes() if path.name != "lock"}
 
 
 def assert_refuses_the_other_format(node, folder):
