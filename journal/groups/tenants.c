@@ -4,7 +4,7 @@
 
 enum {
     /* With the allocator's share, and that of the buckets and heaps. */
-    TENANT_COST_BYTES = sizeof(struct tenant) + sizeof(struct line) + 96,
+    TENANT_COST_BYTES = sizeof(struct tenant) + sizeof(struct line) + 104,
     DEBT_COST_BYTES = sizeof(struct tenant_debt) + 32,
     NS_PER_MS = 1000 * 1000,
     BURST_NS = 1000 * NS_PER_MS,
