@@ -7,7 +7,8 @@
 #include "proto/settings.h"
 
 enum {
-    MOST_PROBES = 4096, /* of one batch. Every id that is sifted may need one. */
+    MOST_PROBES = 4096,   /* of one batch. Every id that is sifted may need one. */
+    YIELDING_PROBES = 64, /* of those, the most that wait for pages in a partition that yields */
     SWEEP_MS = 1000,
     BUDGET_CHECK_MS =
         5000, /* how often a partition that holds many looks whether others need room */
@@ -87,11 +88,12 @@ static enum reading run_probe(struct partition_state *self, struct dedup_lookup 
     return READ_DONE;
 }
 
-/* False if a page is damaged. A probe that has to wait is kept. */
+/* False if a page is damaged. A probe that has to wait, for a page or for its turn, is kept. */
 static bool run_or_keep(struct partition_state *self, struct dedup_lookup *lookup,
                         struct dedup_probe probe)
 {
-    enum reading reading = run_probe(self, lookup, &probe);
+    bool has_turn = !self->yielding || lookup->probes.count < YIELDING_PROBES;
+    enum reading reading = has_turn ? run_probe(self, lookup, &probe) : READ_WAITING;
     if (reading != READ_DONE)
         VECTOR_PUSH(&lookup->probes, probe);
     return reading != READ_DAMAGED;

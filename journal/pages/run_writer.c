@@ -123,9 +123,11 @@ static void keep_summaries(struct run_writer *writer, uint64_t serial_before)
     bool is_new = run && run->serial > serial_before;
     for (size_t i = 0; is_new && i < writer->summaries.count; i += 2) {
         struct page_file *file = &run->files.items[i / 2];
-        if (summary_is_wanted(writer->pages, table, file))
-            summary_keep(writer->pages, table, file, buffer_slice(&writer->summaries.items[i]),
-                         buffer_slice(&writer->summaries.items[i + 1]));
+        if (!summary_is_wanted(writer->pages, table, file))
+            continue;
+        const struct buffer *summary = &writer->summaries.items[i];
+        summary_keep_fences(writer->pages, table, file, buffer_slice(&summary[0]));
+        summary_keep_filter(writer->pages, table, file, buffer_slice(&summary[1]));
     }
     VECTOR_EACH (summary, &writer->summaries)
         buffer_free(summary);

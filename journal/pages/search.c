@@ -67,19 +67,25 @@ void pages_fetch(struct pages *pages)
     fetch_and_clear(pages->journal->log, &pages->ahead);
 }
 
-/* A filter that is damaged is done without. */
+/* The fences are kept as soon as they come, or in a small cache they and the filter might push each
+ * other out for ever. A filter that is damaged is done without. */
 static enum reading read_summary(struct pages *pages, struct table *table, struct page_file *file)
 {
     uint64_t fences_seq = file->first_page + file->pages;
-    struct slice fences = {0};
     struct slice filter = {0};
-    enum reading fences_reading = read_entry(pages, fences_seq, &fences);
     enum reading filter_reading = read_entry(pages, fences_seq + 1, &filter);
-    if (fences_reading == READ_DAMAGED)
-        table->damaged_page = fences_seq;
-    if (fences_reading != READ_DONE || filter_reading == READ_WAITING)
-        return fences_reading != READ_DONE ? fences_reading : filter_reading;
-    summary_keep(pages, table, file, fences, filter);
+    if (!file->fences.size) {
+        struct slice fences = {0};
+        enum reading reading = read_entry(pages, fences_seq, &fences);
+        if (reading == READ_DAMAGED)
+            table->damaged_page = fences_seq;
+        if (reading != READ_DONE)
+            return reading;
+        summary_keep_fences(pages, table, file, fences);
+    }
+    if (filter_reading == READ_WAITING)
+        return READ_WAITING;
+    summary_keep_filter(pages, table, file, filter);
     return READ_DONE;
 }
 

@@ -59,13 +59,21 @@ void summary_forget(struct pages *pages, struct table *table, struct page_file *
     recount(pages, table, file, before);
 }
 
-void summary_keep(struct pages *pages, struct table *table, struct page_file *file,
-                  struct slice fences, struct slice filter)
+void summary_keep_fences(struct pages *pages, struct table *table, struct page_file *file,
+                         struct slice fences)
 {
     summary_forget(pages, table, file);
     file->fences = (struct buffer){memory_copy(fences.data, fences.size), fences.size, fences.size};
-    file->filter = filter_decode(filter);
     recount(pages, table, file, 0);
+}
+
+void summary_keep_filter(struct pages *pages, struct table *table, struct page_file *file,
+                         struct slice filter)
+{
+    size_t before = bytes_of(file);
+    filter_free(&file->filter);
+    file->filter = filter_decode(filter);
+    recount(pages, table, file, before);
 }
 
 /* What a byte of the file's last plane saves is inversely proportional to this. A false positive

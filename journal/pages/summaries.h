@@ -8,9 +8,11 @@
 /* Whether a search that has come to the file should first read its summary. */
 bool summary_is_wanted(const struct pages *pages, const struct table *table,
                        const struct page_file *file);
-/* Keeps copies of the two entries, in place of any that the file has. */
-void summary_keep(struct pages *pages, struct table *table, struct page_file *file,
-                  struct slice fences, struct slice filter);
+/* Each keeps a copy of the entry, in place of any that the file has. The fences come first. */
+void summary_keep_fences(struct pages *pages, struct table *table, struct page_file *file,
+                         struct slice fences);
+void summary_keep_filter(struct pages *pages, struct table *table, struct page_file *file,
+                         struct slice filter);
 void summary_forget(struct pages *pages, struct table *table, struct page_file *file);
 
 /* Gives back what the table does not use, or others need. Gives the time by which to call it again.

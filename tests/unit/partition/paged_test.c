@@ -112,6 +112,38 @@ START_TEST(a_new_owner_reads_no_page_and_a_new_id_hardly_any)
     ck_assert_uint_lt(journal->reads - reads, 100);
 }
 
+/* Every step tries again each id that waits for a page, and other queues wait for the step. An id
+ * asks for two pages at most. */
+START_TEST(beside_another_queue_only_a_few_ids_of_a_batch_wait_for_pages)
+{
+    enqueue_ids();
+    rig_take_over(rig);
+    rig_share_the_node(rig, _i);
+    struct log *journal = &rig->ledger.journal;
+    journal->cold = true;
+    journal->most_prefetched = 0;
+    assert_ids_are_known();
+    ck_assert_int_eq(journal->most_prefetched <= 128, _i);
+}
+
+/* The cache has room for only one of the two. */
+START_TEST(a_file_s_fences_and_filter_need_not_be_in_the_cache_together)
+{
+    enqueue_ids();
+    rig_take_over(rig);
+    struct log *journal = &rig->ledger.journal;
+    journal->cold = true;
+    const struct rig_exchange *again = rig_send(rig, rig_enqueue_request(rig, "x#id-7"));
+    for (int steps = 0; steps < 1000 && !again->response; steps++) {
+        bitmap_remove(&journal->wanted, bitmap_next(&journal->wanted, 0) + 1, journal->commit);
+        log_fetch_all(journal);
+        ledger_confirm_all(&rig->ledger);
+        rig_step(rig);
+    }
+    ck_assert_ptr_nonnull(again->response);
+    ck_assert_uint_eq(again->response->enqueued->duplicate_seqs[0], 8);
+}
+
 START_TEST(a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session)
 {
     enqueue_ids();
@@ -396,6 +428,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_batch_that_waits_for_a_page_is_not_overtaken_in_its_session);
     tcase_add_test(tests, an_id_whose_page_is_damaged_is_refused_and_never_taken_for_new);
     tcase_add_test(tests, paged_ids_end_with_their_window_and_give_the_disk_back);
+    tcase_add_loop_test(tests, beside_another_queue_only_a_few_ids_of_a_batch_wait_for_pages, 0, 2);
+    tcase_add_test(tests, a_file_s_fences_and_filter_need_not_be_in_the_cache_together);
     tcase_add_test(tests, a_page_that_is_needed_is_fetched_however_many_are_read_ahead);
     tcase_add_test(tests, a_queue_at_rest_gives_back_the_pages_that_a_merge_has_replaced);
     tcase_add_loop_test(tests, a_purge_forgets_the_ids_only_on_request, 0, 2);

@@ -64,6 +64,7 @@ bool log_has_cached(const struct log *log, uint64_t seq)
 
 void log_prefetch(struct log *log, const struct bitmap *seqs)
 {
+    log->most_prefetched = greater(log->most_prefetched, seqs->count);
     struct bitmap first = bitmap_lowest(seqs, 0, PREFETCHED);
     BITMAP_EACH (seq, &first)
         if (log->cold && seq <= log->commit && !bitmap_has(&log->fetched, seq))

@@ -15,6 +15,7 @@ struct log {
     struct bitmap fetched;
     bool cold; /* only what was fetched last is in memory */
     uint64_t reads;
+    uint64_t most_prefetched; /* entries that one call has asked for */
 };
 
 struct ledger {
