@@ -11,25 +11,48 @@ bool stored_block_open(struct store_item item, struct stored_block *found)
     return !found->opened || memcmp(&named, &found->place, sizeof(named)) == 0;
 }
 
+/* Judges what a search for `place` has come to. */
+static bool is_block_from(struct broker_task *task, struct block_place place,
+                          enum store_result result, const struct store_item *item)
+{
+    if (result == STORE_NONE)
+        return false;
+    struct store_key key = block_key(place);
+    bool sound = result == STORE_OK && key_is_block(item->key) &&
+                 key_compare(item->key, key_slice(&key)) >= 0;
+    task->store_damaged |= !sound;
+    return sound;
+}
+
+static bool is_in_log(struct block_place place, uint64_t log_id)
+{
+    return place.log_id == log_id && place.first < INT64_MAX && place.term < INT64_MAX;
+}
+
 bool blocks_from(struct broker_task *task, struct block_place place, struct stored_block *found)
 {
     struct store_key key = block_key(place);
     struct store_item item;
     *found = (struct stored_block){0};
-    enum store_result result = task->txn->ceiling(task->txn, key_slice(&key), &item);
-    if (result == STORE_NONE)
+    if (!is_block_from(task, place, task->txn->ceiling(task->txn, key_slice(&key), &item), &item))
         return false;
-    if (result == STORE_FAILED || !key_is_block(item.key) ||
-        key_compare(item.key, key_slice(&key)) < 0) {
-        task->store_damaged = true;
-        return false;
-    }
     if (!stored_block_open(item, found)) {
         task->store_damaged = true;
         found->opened = false;
     }
-    return found->place.log_id == place.log_id && found->place.first < INT64_MAX &&
-           found->place.term < INT64_MAX;
+    return is_in_log(found->place, place.log_id);
+}
+
+bool blocks_place_from(struct broker_task *task, struct block_place place,
+                       struct block_place *found)
+{
+    struct store_key key = block_key(place);
+    struct store_item item;
+    enum store_result result = task->txn->ceiling_key(task->txn, key_slice(&key), &item);
+    if (!is_block_from(task, place, result, &item))
+        return false;
+    *found = key_place(item.key);
+    return is_in_log(*found, place.log_id);
 }
 
 bool blocks_put(struct broker_task *task, struct block_place place, struct slice bytes)

@@ -18,6 +18,9 @@ bool stored_block_open(struct store_item item, struct stored_block *found);
 
 /* The first block of that log at or after `place`, in any term. */
 bool blocks_from(struct broker_task *task, struct block_place place, struct stored_block *found);
+/* Only where that block is, which does not need the disk to read it. */
+bool blocks_place_from(struct broker_task *task, struct block_place place,
+                       struct block_place *found);
 
 bool blocks_put(struct broker_task *task, struct block_place place, struct slice bytes);
 bool blocks_remove(struct broker_task *task, struct block_place place);

@@ -97,6 +97,8 @@ static bool run_operation(struct broker_task *task)
         return true;
     case WIRE__BROKER_REQUEST__OP__AUDIT:
         return task_audit(task);
+    case WIRE__BROKER_REQUEST__OP__EVICT:
+        return task_evict(task);
     default:
         return false;
     }

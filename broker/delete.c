@@ -14,26 +14,30 @@ static size_t most_deletes(const Wire__BrokerRequest *request)
 }
 
 /* Deletes the rounds that lie wholly within `bounds`, of every term below `below_term`. After
- * so many it stops, and has the reply ask for another request. */
+ * so many it stops, and has the reply ask for another request. It reads no block that begins
+ * outside them, because a new owner repeats every trim that there has been. */
 static bool delete_within(struct broker_task *task, uint64_t log_id, const uint64_t bounds[2],
                           uint64_t below_term, size_t *deletes)
 {
     struct block_place place = {log_id, 0, bounds[0]};
-    for (struct stored_block found;
-         blocks_from(task, place, &found) && found.place.term < below_term;) {
-        place.term = found.place.term;
+    for (struct block_place next;
+         blocks_place_from(task, place, &next) && next.term < below_term;) {
+        place.term = next.term;
         place.first = bounds[0];
-        if (found.place.first < bounds[0])
+        if (next.first < bounds[0])
             continue;
         /* Only an owner that has finished its takeover trims. So when it trims up to its commit
          * point, whatever earlier terms left above that point was cut, and goes too. */
         bool to_the_end = place.term < task->request->term && bounds[1] == task->request->commit;
         uint64_t last = to_the_end ? UINT64_MAX : bounds[1];
-        if (found.place.first > last) {
+        if (next.first > last) {
             place.term++;
             continue;
         }
-        place.first = found.place.first + 1;
+        place.first = next.first + 1;
+        struct stored_block found;
+        if (!blocks_from(task, next, &found))
+            break;
         /* A block with a damaged header has no known end, and no entry that could be read, so it
          * is deleted by where it starts. */
         if (found.opened && block_last(&found.block) > last)

@@ -1,6 +1,6 @@
-/* Reads and audits. A read returns blocks unchecked, because the owner checks every entry itself.
- * An audit compares what is stored with what the broker should hold. Its reply names the gaps in
- * `bounds`, for repair to fill, and sets `more` if there is something to shed. */
+/* Reads, audits and evictions. A read returns blocks unchecked, because the owner checks every
+ * entry itself. An audit compares what is stored with what the broker should hold. Its reply names
+ * the gaps in `bounds`, for repair to fill, and sets `more` if there is something to shed. */
 #include "base/ranges.h"
 #include "broker/blocks.h"
 #include "proto/binary.h"
@@ -55,6 +55,20 @@ static void read_blocks(struct broker_task *task, const struct bitmap *only)
         if (only && !skip_to_wanted(task, only, block_last(&found.block), &cursor))
             return;
     }
+}
+
+bool task_evict(struct broker_task *task)
+{
+    const Wire__Selection *selection = task->request->selection;
+    if (!selection_valid(selection))
+        return false;
+    struct block_place place = {task->log_id, selection->segment_term, selection->first};
+    struct store_key first = block_key(place);
+    place.first = selection->last;
+    struct store_key last = block_key(place);
+    if (task->txn->evict)
+        task->txn->evict(task->txn, key_slice(&first), key_slice(&last));
+    return true;
 }
 
 bool task_read(struct broker_task *task)

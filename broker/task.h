@@ -30,3 +30,4 @@ bool task_rewrite(struct broker_task *task);
 bool task_drop(struct broker_task *task);
 bool task_read(struct broker_task *task);
 bool task_audit(struct broker_task *task);
+bool task_evict(struct broker_task *task);

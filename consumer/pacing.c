@@ -35,7 +35,9 @@ static bool shares_its_node(const struct partition_state *self)
 void pacing_begin_step(struct partition_state *self)
 {
     const struct coordinator_env *env = self->env;
-    self->yielding = shares_its_node(self) && has_much_waiting(self);
+    bool much_waits = has_much_waiting(self);
+    ledger_expect_waiting(self->ledger, much_waits);
+    self->yielding = much_waits && shares_its_node(self);
     self->taken_in_step = 0;
     int divisor = self->yielding ? YIELDING_STEP_DIVISOR : 1;
     self->scan_allowance = SCAN_PER_STEP / divisor;

@@ -258,7 +258,7 @@ void ledger_replied(struct ledger *ledger, struct link *link, const Wire__Broker
     struct replica *replica = replica_on(log, link);
     if (reply->op == WIRE__BROKER_REQUEST__OP__READ && !log->recovery)
         reader_replied(log, link, reply, blocks);
-    else if (!replica)
+    else if (!replica || reply->op == WIRE__BROKER_REQUEST__OP__EVICT)
         return;
     else if (log->recovery)
         recovery_replied(log, replica, reply);
@@ -418,4 +418,9 @@ bool ledger_has_room(const struct ledger *ledger)
 void ledger_yield(struct ledger *ledger, bool yielding)
 {
     ledger->yielding = yielding;
+}
+
+void ledger_expect_waiting(struct ledger *ledger, bool much_waits)
+{
+    ledger->much_waits = much_waits;
 }

@@ -36,6 +36,9 @@ bool ledger_has_room(const struct ledger *ledger);
  * Each log sends only a few rounds beyond those that a quorum holds, and trims and audits in small
  * pieces. */
 void ledger_yield(struct ledger *ledger, bool yielding);
+/* Says whether much of what is appended is likely to stay for long. The copies that the owner does
+ * not read are then kept out of the brokers' memory. */
+void ledger_expect_waiting(struct ledger *ledger, bool much_waits);
 
 /* Whether some broker's disk is too full for more messages. If so, says which and why. */
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size);

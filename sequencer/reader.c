@@ -88,8 +88,8 @@ static void ask(struct log *log, struct fetch *fetch, const struct placement *pl
 }
 
 /* This node's own copy if it has one, else the live replica of the lowest index, so that few
- * brokers are asked. -1 if none is up. */
-static int nearest(const struct placement *placement, uint32_t shard)
+ * brokers are asked. */
+int placement_nearest(const struct placement *placement, uint32_t shard)
 {
     const uint16_t *members = snapshot_replicas(placement->ring, shard);
     int best = -1;
@@ -109,7 +109,7 @@ static void ask_nearest(struct log *log, struct fetch *fetch, const struct place
 {
     uint64_t seqs = lesser(log->width, fetch->range.last - fetch->range.first + 1);
     if (placement_mirrors(placement) || log->width == 1) {
-        int member = nearest(placement, log_shard(log, fetch->range.first));
+        int member = placement_nearest(placement, log_shard(log, fetch->range.first));
         if (member >= 0)
             ask(log, fetch, placement, (size_t)member, (struct slice){0});
         return;
@@ -120,7 +120,7 @@ static void ask_nearest(struct log *log, struct fetch *fetch, const struct place
     bool *chosen = memory_zeroed(members, sizeof(bool));
     for (uint64_t i = 0; i < seqs; i++) {
         uint32_t shard = log_shard(log, fetch->range.first + i);
-        int member = nearest(placement, shard);
+        int member = placement_nearest(placement, shard);
         if (member < 0)
             continue;
         chosen[member] = true;

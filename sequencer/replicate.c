@@ -160,6 +160,7 @@ void replicate_commit(struct log *log)
         log->progress_at_ms = log->env->now_ms;
         log->pending_bytes -= round->bytes.size;
         log->env->uncommitted_bytes -= round->bytes.size;
+        eviction_note_commit(log, round);
         cache_insert(log, round);
     }
     VECTOR_REMOVE(&log->pending, 0, committed);

@@ -10,6 +10,7 @@
  *   reader.c     reading committed entries back
  *   trim.c       telling brokers what they may delete
  *   rewrite.c    having them rewrite the rounds that are mostly trimmed
+ *   eviction.c   having them drop from memory the copies that nobody reads
  *   repair.c     auditing brokers, and filling or emptying them
  *   stall.c      saying what a ledger is waiting for
  *   invariants.c checking all of it, for tests
@@ -20,8 +21,10 @@
 #include "sequencer/env.h"
 
 enum {
-    RETRY_MS = 200,        /* after a broker has refused or failed */
-    ROUNDS_PER_FRAME = 16, /* usual ones: the budget of an append, a copy or a first read */
+    RETRY_MS = 200,         /* after a broker has refused or failed */
+    ROUNDS_PER_FRAME = 16,  /* usual ones: the budget of an append, a copy or a first read */
+    ROUNDS_PER_PIECE = 128, /* that is evicted at once */
+    CACHED_PIECES = 4,
 };
 
 struct segment {
@@ -97,6 +100,12 @@ struct replica {
     uint64_t confirmed;
 };
 
+/* The newest pieces of a log, which stay in every replica's page cache. */
+struct eviction {
+    struct range pieces[CACHED_PIECES]; /* a ring */
+    uint64_t rounds;                    /* that this term has committed */
+};
+
 struct log {
     struct ledger *ledger;
     struct ledger_env *env;
@@ -130,6 +139,7 @@ struct log {
 
     struct bitmap trimmed;
     bool newly_trimmed;
+    struct eviction eviction;
 };
 
 struct ledger {
@@ -161,7 +171,8 @@ struct ledger {
     uint64_t fences_taken, fences_confirmed;
     uint64_t fence_at_ms;
 
-    bool yielding; /* see ledger_yield() */
+    bool yielding;   /* see ledger_yield() */
+    bool much_waits; /* see ledger_expect_waiting() */
     uint64_t tickets;
     uint64_t wake_at_ms;
 };
@@ -283,6 +294,8 @@ void fence_replied(struct ledger *ledger, struct replica *replica, const Wire__B
 void fence_confirm(struct ledger *ledger);
 
 /* reader.c */
+/* The member that a shard is read from, or -1 if none is up. */
+int placement_nearest(const struct placement *placement, uint32_t shard);
 /* The cached round that has the entry; or NULL, and it is fetched. */
 const struct round *reader_round(struct log *log, uint64_t seq, enum log_access access);
 void reader_replied(struct log *log, const struct link *link, const Wire__BrokerReply *reply,
@@ -302,6 +315,9 @@ void rewrite_note(const struct log *log, struct replica *replica, const struct b
 struct range rewrite_span_of(uint64_t seq);
 void rewrite_send(struct log *log);
 void rewrite_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply);
+
+/* eviction.c */
+void eviction_note_commit(struct log *log, const struct round *round);
 
 /* repair.c */
 void repair_send(struct log *log);

@@ -37,7 +37,7 @@ target_link_libraries(cluster_deletion_test shardq_fuzzing)
 target_link_libraries(cluster_resigning_test shardq_fuzzing)
 target_link_libraries(cluster_upgrading_test shardq_fuzzing)
 
-foreach(name dedup reading ring_change takeover timeline yielding)
+foreach(name dedup eviction reading ring_change takeover timeline yielding)
   target_link_libraries(sequencer_${name}_test shardq_broker)
 endforeach()
 

@@ -3,7 +3,7 @@
  *   lmdb_store.c       opens a store
  *   lmdb_txn.c         transactions, which see the tree through the overlay, and commit to either
  *   lmdb_tree.c        finding and writing items in LMDB's own tree
- *   lmdb_read_ahead.c  having the kernel read large values before they are touched
+ *   lmdb_page_cache.c  having the kernel read large values ahead, or drop them
  *   lmdb_pages.c       checks on LMDB's pages
  *   lmdb_space.c       the store's use of the disk and of memory
  *   lmdb_problem.c     wording what went wrong
@@ -48,7 +48,7 @@ struct lmdb_store {
     _Atomic size_t last_page;
     _Atomic uint64_t commits_begun; /* since the store was opened */
     _Atomic uint64_t touched_bytes; /* of the map, roughly, since its pages were released */
-    _Atomic uint32_t wary_calls;    /* see lmdb_read_ahead.c */
+    _Atomic uint32_t wary_calls;    /* see lmdb_page_cache.c */
 };
 
 void lmdb_activity_set(enum lmdb_activity now);
@@ -88,6 +88,9 @@ void lmdb_read_values_ahead(struct store_txn *items, struct slice first, struct 
 /* The same for the first page of the item, which a writer is about to touch, and of those after it.
  */
 void lmdb_read_headers_ahead(struct lmdb_txn *txn, struct store_item item);
+
+/* Has the kernel drop the large values from `first` to `last` from its cache. */
+void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice last);
 
 /* The key under which every commit writes its own id. */
 struct slice lmdb_stamp_key(void);

@@ -39,10 +39,15 @@ static bool fits_in_file(const struct lmdb_store *store, size_t bytes)
            (!fstat(store->data_file, &file) && bytes <= (uint64_t)file.st_size);
 }
 
+static enum store_result result_of(int error)
+{
+    return !error ? STORE_OK : error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
+}
+
 static enum store_result check_found(struct lmdb_txn *txn, int error, const struct store_item *item)
 {
     if (error)
-        return error == MDB_NOTFOUND ? STORE_NONE : STORE_FAILED;
+        return result_of(error);
     /* A damaged length would send the reader beyond the map, into memory that is not the file's. */
     if (!txn->direct && !fits_in_file(txn->store, item->value.size))
         return STORE_FAILED;
@@ -57,7 +62,7 @@ static enum store_result check_found(struct lmdb_txn *txn, int error, const stru
 /* Walks the overlay and the tree together from `wanted`, upwards with a `direction` of 1 and
  * downwards with -1, to the first key that the overlay has not removed. */
 static enum store_result find_nearest(struct lmdb_txn *txn, struct slice wanted, int direction,
-                                      struct store_item *item)
+                                      bool key_only, struct store_item *item)
 {
     const struct overlay *overlay = &txn->overlay;
     size_t index = overlay_search(overlay, wanted);
@@ -82,19 +87,25 @@ static enum store_result find_nearest(struct lmdb_txn *txn, struct slice wanted,
             error = lmdb_tree_step(cursor, direction > 0 ? MDB_NEXT : MDB_PREV, item);
     }
     mdb_cursor_close(cursor);
-    return check_found(txn, error, item);
+    return key_only ? result_of(error) : check_found(txn, error, item);
 }
 
 static enum store_result find_ceiling(struct store_txn *items, struct slice key,
                                       struct store_item *item)
 {
-    return find_nearest((struct lmdb_txn *)items, key, 1, item);
+    return find_nearest((struct lmdb_txn *)items, key, 1, false, item);
+}
+
+static enum store_result find_ceiling_key(struct store_txn *items, struct slice key,
+                                          struct store_item *item)
+{
+    return find_nearest((struct lmdb_txn *)items, key, 1, true, item);
 }
 
 static enum store_result find_floor(struct store_txn *items, struct slice key,
                                     struct store_item *item)
 {
-    return find_nearest((struct lmdb_txn *)items, key, -1, item);
+    return find_nearest((struct lmdb_txn *)items, key, -1, false, item);
 }
 
 static enum store_result find_beside(struct store_txn *items, struct slice key, int places,
@@ -158,7 +169,7 @@ static enum store_result remove_item(struct store_txn *items, struct slice key)
 {
     struct lmdb_txn *txn = (struct lmdb_txn *)items;
     struct store_item item;
-    enum store_result found = find_nearest(txn, key, 1, &item);
+    enum store_result found = find_nearest(txn, key, 1, false, &item);
     if (found != STORE_OK || !slice_equal(item.key, key))
         return found == STORE_FAILED ? STORE_FAILED : STORE_NONE;
     txn->overlay.freed_bytes += item.value.size;
@@ -199,8 +210,14 @@ static bool begin_unchecked(struct lmdb_txn *txn, struct lmdb_store *store, bool
                             struct lmdb_problem *problem)
 {
     *txn = (struct lmdb_txn){
-        .items = {find_ceiling, find_floor, find_beside, lmdb_read_values_ahead, put_item,
-                  remove_item},
+        .items = {.ceiling = find_ceiling,
+                  .floor = find_floor,
+                  .ceiling_key = find_ceiling_key,
+                  .beside = find_beside,
+                  .read_ahead = lmdb_read_values_ahead,
+                  .evict = lmdb_evict_values,
+                  .put = put_item,
+                  .remove = remove_item},
         .store = store,
         .writes = writes,
         .touched_bytes = FAULT_BYTES,

@@ -24,13 +24,15 @@ static inline int key_compare(struct slice a, struct slice b)
 }
 
 enum {
-    STORE_ITEMS_AHEAD = 320, /* the most that one read_ahead() is for */
+    STORE_ITEMS_AHEAD = 320, /* the most that one read_ahead() or evict() is for */
 };
 
 struct store_txn {
     /* The first item at or after `key`, and the last at or before it. */
     enum store_result (*ceiling)(struct store_txn *, struct slice key, struct store_item *);
     enum store_result (*floor)(struct store_txn *, struct slice key, struct store_item *);
+    /* The same as ceiling(), but only the item's key may be used. That saves a read of the disk. */
+    enum store_result (*ceiling_key)(struct store_txn *, struct slice key, struct store_item *);
     /* The item that lies `places` from where a search for `key` ends, whatever its own key. It
      * is for the scrub alone. */
     enum store_result (*beside)(struct store_txn *, struct slice key, int places,
@@ -39,6 +41,8 @@ struct store_txn {
      * `bytes_each`, and about `bytes` in all. It is NULL if the store has no use for that. */
     void (*read_ahead)(struct store_txn *, struct slice first, struct slice last, size_t bytes_each,
                        size_t bytes);
+    /* Says that the values from `first` to `last` will not be read soon. It may be NULL too. */
+    void (*evict)(struct store_txn *, struct slice first, struct slice last);
     /* In a write transaction only. After STORE_FAILED from either, it must not be committed. */
     enum store_result (*put)(struct store_txn *, struct slice key, struct slice value);
     enum store_result (*remove)(struct store_txn *, struct slice key);

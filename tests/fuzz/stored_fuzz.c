@@ -79,10 +79,11 @@ static void ask(struct memory_store *store, Wire__BrokerRequest__Op op, struct s
 static void run_broker(struct store_key key, struct slice value)
 {
     static const Wire__BrokerRequest__Op ops[] = {
-        WIRE__BROKER_REQUEST__OP__READ,    WIRE__BROKER_REQUEST__OP__AUDIT,
-        WIRE__BROKER_REQUEST__OP__SEAL,    WIRE__BROKER_REQUEST__OP__COPY,
-        WIRE__BROKER_REQUEST__OP__REWRITE, WIRE__BROKER_REQUEST__OP__SHED,
-        WIRE__BROKER_REQUEST__OP__TRIM,    WIRE__BROKER_REQUEST__OP__DROP};
+        WIRE__BROKER_REQUEST__OP__EVICT, WIRE__BROKER_REQUEST__OP__READ,
+        WIRE__BROKER_REQUEST__OP__AUDIT, WIRE__BROKER_REQUEST__OP__SEAL,
+        WIRE__BROKER_REQUEST__OP__COPY,  WIRE__BROKER_REQUEST__OP__REWRITE,
+        WIRE__BROKER_REQUEST__OP__SHED,  WIRE__BROKER_REQUEST__OP__TRIM,
+        WIRE__BROKER_REQUEST__OP__DROP};
     struct memory_store *store = memory_store_create();
     struct buffer sound = sound_block();
     INVARIANT(broker_format(&store->txn, STORE_ID));

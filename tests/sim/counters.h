@@ -31,7 +31,7 @@
     X(double_disk_losses) X(partitions_recovered) X(messages_skipped_as_lost) X(upgrades_finalized) \
     X(rewrites) X(index_spills) X(runs_spilled) X(runs_merged) X(merges_ambushed) \
     X(takeovers_with_pages) X(takeovers_in_merges) X(second_acts) X(yielding_steps) \
-    X(steps_put_off) \
+    X(steps_put_off) X(evictions) \
     X(reasons_given) X(reasons_dropped) X(reasons_shown) X(reasons_imported) \
     X(dead_letters_counted) X(dead_letters_with_reasons) X(blocked_keys_listed) \
     X(finds) X(finds_refused) X(messages_found) X(selected_skips) X(selected_redrives) \

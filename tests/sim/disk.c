@@ -99,8 +99,12 @@ static void format(struct sim_disk *disk)
 struct sim_disk *disk_create(struct machine *machine)
 {
     struct sim_disk *disk = NEW(struct sim_disk);
-    disk->txn =
-        (struct store_txn){find_ceiling, find_floor, find_beside, NULL, put_item, remove_item};
+    disk->txn = (struct store_txn){.ceiling = find_ceiling,
+                                   .floor = find_floor,
+                                   .ceiling_key = find_ceiling,
+                                   .beside = find_beside,
+                                   .put = put_item,
+                                   .remove = remove_item};
     disk->machine = machine;
     disk->world = machine->world;
     format(disk);

@@ -107,8 +107,12 @@ static enum store_result remove_item(struct store_txn *txn, struct slice key)
 struct memory_store *memory_store_create(void)
 {
     struct memory_store *store = NEW(struct memory_store);
-    store->txn =
-        (struct store_txn){find_ceiling, find_floor, find_beside, NULL, put_item, remove_item};
+    store->txn = (struct store_txn){.ceiling = find_ceiling,
+                                    .floor = find_floor,
+                                    .ceiling_key = find_ceiling,
+                                    .beside = find_beside,
+                                    .put = put_item,
+                                    .remove = remove_item};
     return store;
 }
 

@@ -159,6 +159,7 @@ static void count_job(struct world *world, const Wire__BrokerReply *reply)
     counters->copies += reply->op == WIRE__BROKER_REQUEST__OP__COPY;
     counters->trims += reply->op == WIRE__BROKER_REQUEST__OP__TRIM;
     counters->rewrites += reply->op == WIRE__BROKER_REQUEST__OP__REWRITE;
+    counters->evictions += reply->op == WIRE__BROKER_REQUEST__OP__EVICT;
     counters->sheds += reply->op == WIRE__BROKER_REQUEST__OP__SHED;
     counters->drops += reply->op == WIRE__BROKER_REQUEST__OP__DROP;
     counters->reads += reply->op == WIRE__BROKER_REQUEST__OP__READ;

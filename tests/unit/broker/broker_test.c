@@ -192,6 +192,30 @@ START_TEST(a_trim_stops_after_as_many_blocks_as_it_allows)
 }
 END_TEST
 
+static enum store_result ceiling_of_no_block(struct store_txn *txn, struct slice key,
+                                             struct store_item *item)
+{
+    enum store_result result = txn->ceiling_key(txn, key, item);
+    ck_assert(result != STORE_OK || !key_is_block(item->key));
+    return result;
+}
+
+/* A new owner repeats thousands, and the writer would wait for the disk at each. */
+START_TEST(a_trim_that_is_repeated_reads_no_block)
+{
+    for (uint64_t first = 8; first <= 24; first += ROUND)
+        append(1, first, ALL);
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = 31;
+    trim.n_bounds = 2;
+    trim.bounds = (uint64_t[]){16, 23};
+    EXPECT(run(trim), OK);
+    ck_assert_uint_eq(stored_share(16), 0);
+    store->txn.ceiling = ceiling_of_no_block;
+    EXPECT(run(trim), OK);
+}
+END_TEST
+
 START_TEST(no_flipped_bit_in_a_record_makes_a_held_round_look_never_had)
 {
     append(1, 8, ALL);
@@ -360,6 +384,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_scrub_finds_every_flipped_bit_in_a_key_whatever_its_steps);
     tcase_add_test(tests, a_scrub_finds_sound_blocks_that_are_out_of_order_whatever_its_steps);
     tcase_add_test(tests, a_trim_takes_a_block_whose_header_is_damaged);
+    tcase_add_test(tests, a_trim_that_is_repeated_reads_no_block);
     tcase_add_test(tests, a_trim_stops_after_as_many_blocks_as_it_allows);
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);

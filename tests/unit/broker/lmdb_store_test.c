@@ -3,8 +3,11 @@
 #include "broker/store/lmdb_store.h"
 #include "tests/unit/scratch_folder.h"
 
+#include <linux/magic.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #define DATA "store/" LMDB_DATA_FILE
@@ -323,6 +326,44 @@ START_TEST(a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it)
     lmdb_store_close(store);
 }
 
+static size_t cached_bytes(void)
+{
+    int file = open(DATA, O_RDONLY);
+    size_t size = (size_t)lseek(file, 0, SEEK_END);
+    size_t page_bytes = (size_t)getpagesize();
+    void *map = mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0);
+    unsigned char *pages = memory_zeroed(size / page_bytes + 1, 1);
+    ck_assert_int_eq(mincore(map, size, pages), 0);
+    size_t cached = 0;
+    for (size_t i = 0; i < size / page_bytes; i++)
+        cached += (pages[i] & 1) * page_bytes;
+    free(pages);
+    munmap(map, size);
+    close(file);
+    return cached;
+}
+
+START_TEST(evicted_values_leave_the_page_cache_and_can_still_be_read)
+{
+    const size_t value_bytes = 256 << 10;
+    struct lmdb_store *store = open_store();
+    for (uint8_t key = 1; key <= 100; key++)
+        ck_assert(commit(store, key, key, value_bytes));
+    lmdb_store_release_pages(store);
+    struct lmdb_txn txn;
+    ck_assert(lmdb_txn_begin(&txn, store, false, &problem));
+    txn.items.evict(&txn.items, slice_of_text("\1"), (struct slice){&(uint8_t){80}, 1});
+    ck_assert(lmdb_txn_end(&txn, &problem));
+    /* A file system in memory has nothing but the cache. */
+    struct statfs system;
+    ck_assert_int_eq(statfs(DATA, &system), 0);
+    if (system.f_type != TMPFS_MAGIC)
+        ck_assert_uint_lt(cached_bytes(), 50 * value_bytes);
+    for (uint8_t key = 1; key <= 100; key++)
+        ck_assert_int_eq(fetch(store, key), key);
+    lmdb_store_close(store);
+}
+
 void suite_fill(TCase *tests)
 {
     tcase_add_checked_fixture(tests, scratch_folder_enter, scratch_folder_leave);
@@ -335,6 +376,7 @@ void suite_fill(TCase *tests)
     tcase_add_loop_test(tests, no_flipped_bit_in_a_header_silently_undoes_a_commit, 0, 2);
     tcase_add_test(tests, no_flipped_bit_in_a_header_passes_for_another_file_format);
     tcase_add_loop_test(tests, a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it, 0, 2);
+    tcase_add_test(tests, evicted_values_leave_the_page_cache_and_can_still_be_read);
     tcase_add_test(tests, a_failed_commit_is_not_damage_and_loses_nothing_before_it);
     tcase_add_test(tests,
                    reading_a_backlog_does_not_keep_it_resident_and_deleting_it_frees_its_pages);

@@ -86,6 +86,7 @@ START_TEST(a_queue_without_pages_does_not_yield)
     rig_take_over(plain);
     rig_pass(plain, 500);
     ck_assert_uint_eq(plain->ledger.yielding_steps, 0);
+    ck_assert(!plain->ledger.much_waits);
     rig_destroy(plain);
 }
 
@@ -99,6 +100,7 @@ START_TEST(it_yields_to_another_queue_s_work_and_not_to_its_own)
     memcpy(rig->env.active, cases[_i], sizeof(rig->env.active));
     rig_describe(rig);
     ck_assert_int_eq(rig->ledger.yielding, _i < 2);
+    ck_assert(rig->ledger.much_waits);
 }
 
 START_TEST(a_queue_yields_while_it_scans_past_what_waits_and_before_it_has_pages)

@@ -140,6 +140,11 @@ void ledger_yield(struct ledger *ledger, bool yielding)
     ledger->yielding_steps += yielding;
 }
 
+void ledger_expect_waiting(struct ledger *ledger, bool much_waits)
+{
+    ledger->much_waits = much_waits;
+}
+
 bool ledger_is_full(const struct ledger *ledger, char *why, size_t why_size)
 {
     if (ledger->full_broker)

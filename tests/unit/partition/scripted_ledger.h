@@ -25,6 +25,7 @@ struct ledger {
     uint64_t fences;
     uint64_t confirmed;
     bool crowded;
+    bool much_waits;
     bool yielding;
     size_t yielding_steps;
     const char *full_broker;

@@ -1,4 +1,4 @@
-/* Having the kernel read large values before they are touched.
+/* Having the kernel read large values before they are touched, and drop those that will not be.
  *
  * LMDB reads by page faults. A fault on a page that is not in the cache waits for all the pages
  * around it, which mostly belong to other logs. A fault on a page that has been asked for here
@@ -9,7 +9,8 @@
 #include <sys/mman.h>
 
 enum {
-    WARY_CALLS = 64, /* that look at every extent, after one was found to be missing */
+    WARY_CALLS = 64,             /* that look at every extent, after one was found to be missing */
+    JOINED_GAP_BYTES = 32 << 10, /* less than a usual block, which may be another queue's */
 };
 
 /* The pages with the first `bytes` of a value. It is empty unless the value is large. */
@@ -101,4 +102,27 @@ void lmdb_read_headers_ahead(struct lmdb_txn *txn, struct store_item item)
     ahead->count = list_extents(txn, item.key, (struct slice){0}, 1, items, ahead->extents);
     ahead->met = 1;
     read_extents(txn->store, ahead->extents, ahead->count);
+}
+
+static int compare_extents(const void *a, const void *b)
+{
+    const struct lmdb_extent *left = a, *right = b;
+    return (left->start > right->start) - (left->start < right->start);
+}
+
+/* The kernel drops a large folio only as a whole, so values are joined across the few pages of the
+ * tree that lie between them. It keeps a page that is mapped, as those in use are. */
+void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice last)
+{
+    const struct lmdb_txn *txn = (struct lmdb_txn *)items;
+    struct lmdb_extent extents[STORE_ITEMS_AHEAD];
+    size_t count = list_extents(txn, first, last, SIZE_MAX, SIZE_MAX, extents);
+    qsort(extents, count, sizeof(*extents), compare_extents);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = extents[i].start;
+        while (i + 1 < count && extents[i + 1].start <= extents[i].end + JOINED_GAP_BYTES)
+            i++;
+        posix_fadvise(txn->store->data_file, (off_t)start, (off_t)(extents[i].end - start),
+                      POSIX_FADV_DONTNEED);
+    }
 }
