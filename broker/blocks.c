@@ -1,5 +1,9 @@
 #include "broker/blocks.h"
 
+enum {
+    REQUESTS_AHEAD = 4, /* a long read is followed by more, each from where the last has ended */
+};
+
 bool stored_block_open(struct store_item item, struct stored_block *found)
 {
     if (!key_is_block(item.key))
@@ -93,6 +97,19 @@ bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct sto
             return true;
     }
     return false;
+}
+
+void blocks_read_ahead(struct broker_task *task, struct range seqs, size_t bytes_each)
+{
+    if (!task->txn->read_ahead)
+        return;
+    struct block_place place = {task->log_id, task->request->selection->segment_term, seqs.first};
+    place.first = blocks_round_start(task, place);
+    struct store_key first = block_key(place);
+    place.first = seqs.last;
+    struct store_key last = block_key(place);
+    task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last), bytes_each,
+                          (size_t)REQUESTS_AHEAD * task->request->budget_bytes);
 }
 
 bool selection_valid(const Wire__Selection *selection)

@@ -31,6 +31,9 @@ uint64_t blocks_round_start(struct broker_task *task, struct block_place place);
 /* The next block, opened or not, that overlaps the request's selection. Start `*cursor` at 0. */
 bool blocks_next_selected(struct broker_task *task, uint64_t *cursor, struct stored_block *found);
 
+/* Says that these of the selection's blocks are about to be read, up to `bytes_each` of each. */
+void blocks_read_ahead(struct broker_task *task, struct range seqs, size_t bytes_each);
+
 bool selection_valid(const Wire__Selection *selection);
 
 static inline bool selection_in_range(const Wire__Selection *selection, uint64_t seq)

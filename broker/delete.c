@@ -35,9 +35,12 @@ static bool delete_within(struct broker_task *task, uint64_t log_id, const uint6
             continue;
         }
         place.first = next.first + 1;
+        /* Among keys that damage has put out of order, a second search may end elsewhere. */
         struct stored_block found;
-        if (!blocks_from(task, next, &found))
-            break;
+        if (!blocks_from(task, next, &found) || memcmp(&found.place, &next, sizeof(next)) != 0) {
+            task->store_damaged = true;
+            return false;
+        }
         /* A block with a damaged header has no known end, and no entry that could be read, so it
          * is deleted by where it starts. */
         if (found.opened && block_last(&found.block) > last)
@@ -138,8 +141,11 @@ bool task_rewrite(struct broker_task *task)
     struct bitmap trimmed = {0};
     bool done = selection_valid(request->selection) && !request->selection->shard_bits.len &&
                 bitmap_decode(&trimmed, binary_slice(request->trimmed));
-    if (done)
-        task->reply.through = request->selection->last;
+    if (done) {
+        const Wire__Selection *selection = request->selection;
+        task->reply.through = selection->last;
+        blocks_read_ahead(task, (struct range){selection->first, selection->last}, SIZE_MAX);
+    }
     uint64_t cursor = 0;
     for (struct stored_block found; done && blocks_next_selected(task, &cursor, &found);) {
         done = !found.opened || rewrite_block(task, &found, &trimmed);

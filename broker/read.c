@@ -7,7 +7,6 @@
 
 enum {
     PAGE_BYTES = 4096,
-    REQUESTS_AHEAD = 4, /* a long read is followed by more, each from where the last has ended */
 };
 
 /* Moves the cursor to the round of the next entry that is wanted. False if there is none. */
@@ -20,19 +19,6 @@ static bool skip_to_wanted(struct broker_task *task, const struct bitmap *only, 
         return false;
     *cursor = greater(*cursor, blocks_round_start(task, place));
     return true;
-}
-
-static void read_ahead(struct broker_task *task, struct range seqs, size_t bytes_each)
-{
-    if (!task->txn->read_ahead)
-        return;
-    struct block_place place = {task->log_id, task->request->selection->segment_term, seqs.first};
-    place.first = blocks_round_start(task, place);
-    struct store_key first = block_key(place);
-    place.first = seqs.last;
-    struct store_key last = block_key(place);
-    task->txn->read_ahead(task->txn, key_slice(&first), key_slice(&last), bytes_each,
-                          (size_t)REQUESTS_AHEAD * task->request->budget_bytes);
 }
 
 static void read_blocks(struct broker_task *task, const struct bitmap *only)
@@ -82,12 +68,12 @@ bool task_read(struct broker_task *task)
         bitmap_add(&only, request->bounds[i], request->bounds[i + 1]);
     struct range all = {request->selection->first, request->selection->last};
     if (!only.count && all.first < all.last)
-        read_ahead(task, all, SIZE_MAX);
+        blocks_read_ahead(task, all, SIZE_MAX);
     /* The journal's scattered entries are pages, whose neighbours on the disk are of no use. To
      * ask for their blocks keeps the kernel from reading those neighbours too. */
     if (task->log_id % LOG_KINDS == LOG_JOURNAL)
         BITMAP_EACH_RUN (run, &only)
-            read_ahead(task, run, SIZE_MAX);
+            blocks_read_ahead(task, run, SIZE_MAX);
     read_blocks(task, only.count ? &only : NULL);
     bitmap_free(&only);
     return true;
@@ -154,8 +140,8 @@ bool task_audit(struct broker_task *task)
     const Wire__Selection *selection = task->request->selection;
     if (!selection_valid(selection))
         return false;
-    read_ahead(task, (struct range){selection->first, selection->last},
-               task->request->verify ? SIZE_MAX : BLOCK_HEADER_BYTES);
+    blocks_read_ahead(task, (struct range){selection->first, selection->last},
+                      task->request->verify ? SIZE_MAX : BLOCK_HEADER_BYTES);
     size_t blocks = 0;
     uint64_t expected = selection->first;
     uint64_t cursor = 0;

@@ -25,7 +25,8 @@ static void evict(struct log *log, struct range piece)
         return;
     Wire__Selection selection = log_selection(log, log->ledger->term, piece);
     VECTOR_EACH (replica, &log->replicas) {
-        if (!replica->in_stripe || !replica->link->up || is_read_from(log, replica))
+        bool listens = replica->link->up && !replica->link->disk_hung;
+        if (!replica->in_stripe || !listens || is_read_from(log, replica))
             continue;
         Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__EVICT);
         request.selection = &selection;

@@ -65,11 +65,12 @@ static void send_to(struct log *log, struct replica *replica)
     uint64_t bounds[2 * MAX_RANGES];
     Wire__BrokerRequest request = log_request(log, WIRE__BROKER_REQUEST__OP__TRIM);
     request.bounds = bounds;
-    /* What earlier terms have left is named only in the first request, so that one has no lower
-     * limit. In a ledger that yields it names nothing else. */
-    bool yielding = log->ledger->yielding;
-    request.most_deletes = yielding && replica->sealed ? YIELDING_DELETES : 0;
-    request.n_bounds = yielding && !replica->sealed ? 0 : list_unsent(log, replica, bounds);
+    /* What earlier terms have left is named only in the first request, so that one may delete as
+     * much as the broker allows. It names nothing else. */
+    if (replica->sealed) {
+        request.most_deletes = log->ledger->yielding ? YIELDING_DELETES : 0;
+        request.n_bounds = list_unsent(log, replica, bounds);
+    }
     skip_scattered(log, replica, bounds, request.n_bounds);
     VECTOR(uint64_t) starts = {0};
     for (size_t i = 0; !replica->sealed && i < log->segments.count; i++) {

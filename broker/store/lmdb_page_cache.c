@@ -111,7 +111,7 @@ static int compare_extents(const void *a, const void *b)
 }
 
 /* The kernel drops a large folio only as a whole, so values are joined across the few pages of the
- * tree that lie between them. It keeps a page that is mapped, as those in use are. */
+ * tree that lie between them. Any of those that is needed is read again. */
 void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice last)
 {
     const struct lmdb_txn *txn = (struct lmdb_txn *)items;

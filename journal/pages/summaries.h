@@ -8,7 +8,8 @@
 /* Whether a search that has come to the file should first read its summary. */
 bool summary_is_wanted(const struct pages *pages, const struct table *table,
                        const struct page_file *file);
-/* Each keeps a copy of the entry, in place of any that the file has. The fences come first. */
+/* Each keeps a copy of the entry, in place of any that the file has. The fences come first, as
+ * keeping them drops the filter. */
 void summary_keep_fences(struct pages *pages, struct table *table, struct page_file *file,
                          struct slice fences);
 void summary_keep_filter(struct pages *pages, struct table *table, struct page_file *file,

@@ -216,6 +216,31 @@ START_TEST(a_trim_that_is_repeated_reads_no_block)
 }
 END_TEST
 
+/* The key of the block of 16 is damaged, so that a search for it ends at the next block. */
+static enum store_result ceiling_past_16(struct store_txn *txn, struct slice key,
+                                         struct store_item *item)
+{
+    struct store_key after = block_key((struct block_place){log_id_of(PARTITION, 0), 1, 17});
+    bool misled = key_is_block(key) && key_place(key).first == 16;
+    return txn->ceiling_key(txn, misled ? key_slice(&after) : key, item);
+}
+
+START_TEST(a_trim_that_damage_misleads_deletes_no_other_block)
+{
+    for (uint64_t first = 8; first <= 24; first += ROUND)
+        append(1, first, ALL);
+    VECTOR_LAST(&store->items).value[0] ^= 1; /* so that its end would not save it */
+    size_t items = store->items.count;
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = 31;
+    trim.n_bounds = 2;
+    trim.bounds = (uint64_t[]){16, 23};
+    store->txn.ceiling = ceiling_past_16;
+    EXPECT(run(trim), FAILED);
+    ck_assert_uint_eq(store->items.count, items);
+}
+END_TEST
+
 START_TEST(no_flipped_bit_in_a_record_makes_a_held_round_look_never_had)
 {
     append(1, 8, ALL);
@@ -385,6 +410,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, a_scrub_finds_sound_blocks_that_are_out_of_order_whatever_its_steps);
     tcase_add_test(tests, a_trim_takes_a_block_whose_header_is_damaged);
     tcase_add_test(tests, a_trim_that_is_repeated_reads_no_block);
+    tcase_add_test(tests, a_trim_that_damage_misleads_deletes_no_other_block);
     tcase_add_test(tests, a_trim_stops_after_as_many_blocks_as_it_allows);
     tcase_add_test(tests, a_trim_takes_what_a_takeover_cut_and_nothing_before_it);
     tcase_add_test(tests, a_part_of_a_round_cannot_hide_damage_above_the_commit_point);

@@ -64,6 +64,14 @@ START_TEST(an_owner_without_a_copy_keeps_the_one_that_it_would_read)
         ck_assert_uint_eq(evicted[i].count, i == 0 ? 0 : PIECE);
 }
 
+START_TEST(requests_do_not_pile_up_at_a_disk_that_hangs)
+{
+    owner->links[0].disk_hung = true;
+    append_pieces(5);
+    ck_assert_uint_eq(evicted[0].count, 0);
+    ck_assert_uint_eq(evicted[2].count, PIECE);
+}
+
 START_TEST(what_is_trimmed_in_time_is_not_evicted)
 {
     append_pieces(4);
@@ -88,6 +96,7 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests,
                    the_copies_that_the_owner_does_not_read_are_evicted_but_for_their_newest_pieces);
     tcase_add_test(tests, an_owner_without_a_copy_keeps_the_one_that_it_would_read);
+    tcase_add_test(tests, requests_do_not_pile_up_at_a_disk_that_hangs);
     tcase_add_test(tests, what_is_trimmed_in_time_is_not_evicted);
     tcase_add_loop_test(
         tests, nothing_is_evicted_where_little_waits_or_a_broker_may_not_know_the_request, 0, 2);

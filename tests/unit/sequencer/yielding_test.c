@@ -35,14 +35,13 @@ START_TEST(an_audit_keeps_a_reader_for_only_a_few_rounds)
     rig_destroy(rig);
 }
 
-START_TEST(a_new_owner_s_first_trim_which_has_no_low_limit_names_no_entries)
+START_TEST(a_new_owner_s_first_trim_which_cannot_yield_names_no_entries)
 {
     struct log_rig *rig = rig_create();
     struct owner *owner = owner_open(rig, EVERYONE);
     owner_append(owner, "abcdef");
     owner_run(owner, EVERYONE);
     owner = owner_open(rig, EVERYONE);
-    ledger_yield(owner->ledger, true);
     rig_trim(owner->log, 1, 4);
     ledger_loaded(owner->ledger);
     owner_deliver(owner, A);
@@ -55,7 +54,7 @@ START_TEST(a_new_owner_s_first_trim_which_has_no_low_limit_names_no_entries)
 
 void suite_fill(TCase *tests)
 {
-    tcase_add_test(tests, a_new_owner_s_first_trim_which_has_no_low_limit_names_no_entries);
+    tcase_add_test(tests, a_new_owner_s_first_trim_which_cannot_yield_names_no_entries);
     tcase_add_test(tests, an_audit_keeps_a_reader_for_only_a_few_rounds);
     tcase_add_test(tests, a_long_batch_goes_a_few_rounds_at_a_time_and_commits_whole);
 }
