@@ -292,6 +292,17 @@ void lmdb_store_close(struct lmdb_store *store)
     free(store);
 }
 
+/* LMDB would make the file readable by everyone. Gives its error or an errno, or 0. */
+static int copy_data_file(struct lmdb_store *store, const char *directory)
+{
+    char *path;
+    memory_must(asprintf(&path, "%s/" LMDB_DATA_FILE, directory) < 0 ? NULL : path);
+    int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int error = file < 0 ? errno : mdb_env_copyfd2(store->env, file, MDB_CP_COMPACT);
+    free(path);
+    return file >= 0 && close(file) && !error ? errno : error;
+}
+
 struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directory,
                                    struct lmdb_problem *problem)
 {
@@ -300,7 +311,7 @@ struct lmdb_store *lmdb_store_copy(struct lmdb_store *store, const char *directo
     /* On a full file system, what lies past the file's end may be all the room there is. */
     int error = ftruncate(store->data_file, (off_t)store->file_bytes) || mkdir(directory, 0700)
                     ? errno
-                    : mdb_env_copy2(store->env, directory, MDB_CP_COMPACT);
+                    : copy_data_file(store, directory);
     if (!error)
         return lmdb_store_open(directory, problem); /* which stamps, syncs and witnesses it */
     lmdb_problem_error(problem, "copying " LMDB_DATA_FILE, error);

@@ -146,6 +146,7 @@ def test_compact_gives_free_pages_back_and_keeps_all_else(sparse):
     node, kept = sparse
     sizes = node.json("compact", "--data", node.data)
     assert sizes["before_bytes"] > 7 * MIB and sizes["after_bytes"] < node.disk_bytes() < MIB
+    assert not [path for path in node.file_sizes() if path.stat().st_mode & 0o077]
     kept.drain(node.start())
     assert node.run("enqueue", "consumed", "next").lines == ["1001"]
     assert "damage" not in node.log and "verif" not in node.log
