@@ -6,6 +6,8 @@ neighbour's enqueues meanwhile.
 
 import itertools
 import json
+import os
+import select
 import statistics
 import threading
 import time
@@ -87,7 +89,11 @@ class Stage:
     def load(self, action, **settings):
         """Runs an action of bench/load/waiting.c on the queue, and returns its report."""
         command = [PROGRAM, *flags(settings), action, self.cluster.servers, QUEUE]
-        (line,) = self.cluster.lab.spawn(*command, name=action).finish(timeout=LONGEST_S)
+        process = self.cluster.lab.spawn(*command, name=action)
+        # finish() polls, and would add up to 50 ms to a step that may take only a few hundred.
+        with os.fdopen(os.pidfd_open(process.pid)) as ended:
+            select.select([ended], [], [], LONGEST_S)
+        (line,) = process.finish()
         return json.loads(line)
 
     def move(self, what, action, count, **settings):
