@@ -14,6 +14,8 @@ enum {
     SHED_GRACE_MS = 1000,
     AUDIT_FRAMES = 4,
     YIELDING_AUDIT_ROUNDS = 2,
+    RESTS_PER_AUDIT = 2, /* each as long as it took */
+    LONGEST_REST_MS = 50,
     AUDIT_DISCOUNT = 8,
     AUDIT_ROUNDS_PER_SECOND = 1024,
     BURST_US = 20000,
@@ -65,6 +67,7 @@ static void send_selection(struct log *log, struct replica *replica, Wire__Broke
     if (op == WIRE__BROKER_REQUEST__OP__AUDIT)
         request.budget_bytes = log->ledger->yielding ? YIELDING_AUDIT_ROUNDS * log->env->round_bytes
                                                      : AUDIT_FRAMES * request.budget_bytes;
+    replica->asked_at_ms = log->env->now_ms;
     pending_rpc_send(log, replica, &replica->repair, &request);
 }
 
@@ -188,6 +191,12 @@ static void take_audit(struct log *log, struct replica *replica, const Wire__Bro
     if (reply->entry_bytes)
         log->entry_bytes = reply->entry_bytes;
     pace_charge(log->env, reply->seen_bytes, audit_rate(log->env));
+    /* The rate hardly limits an audit of headers, though each may cost a read from the disk. So one
+     * that yields also rests, unless it has found something to copy. */
+    uint64_t now_ms = log->env->now_ms;
+    if (log->ledger->yielding && !replica->verify && !replica->missing.count)
+        replica->repair.retry_at_ms =
+            now_ms + lesser(RESTS_PER_AUDIT * (now_ms - replica->asked_at_ms), LONGEST_REST_MS);
 }
 
 void repair_replied(struct log *log, struct replica *replica, const Wire__BrokerReply *reply)

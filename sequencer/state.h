@@ -93,6 +93,7 @@ struct replica {
     uint64_t suspicions;   /* the link's, when the audits began */
     struct pending_rpc repair;
     struct range repairing;
+    uint64_t asked_at_ms; /* for the latest audit or shed */
 
     /* For fence.c: the newest ticket that it has been asked about, and has confirmed. */
     struct pending_rpc confirm;
