@@ -238,7 +238,8 @@ static void copy_or_restore(struct world *world, struct machine *machine)
     }
 }
 
-/* And here all its peers have heard of later writes, and live to tell. */
+/* And here all its peers have heard of later writes, and live to tell. A process that has yet to
+ * register neither tells nor hears, and the cluster may be healthy without it. */
 static void restore_before_witnesses(struct world *world, uint64_t healthy_us)
 {
     struct faults *faults = world->faults;
@@ -249,9 +250,9 @@ static void restore_before_witnesses(struct world *world, uint64_t healthy_us)
         faults->outran_copy_us = world->now_us;
     for (int host = 0; host < MAX_MACHINES; host++) {
         const struct machine *machine = world->machines[host];
-        uint64_t listening_since_us = greater(machine->started_us, faults->outran_copy_us);
-        if (machine->installed &&
-            (!machine->node || machine->leaving || healthy_us < listening_since_us + NOTICE_US))
+        uint64_t listening_since_us = greater(machine->registered_us, faults->outran_copy_us);
+        if (machine->installed && (!machine->node || !machine->registered || machine->leaving ||
+                                   healthy_us < listening_since_us + NOTICE_US))
             return;
     }
     if (!copied->node || !may_lose_disk(world, copied))

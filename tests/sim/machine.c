@@ -56,6 +56,7 @@ static void follow_phase(struct machine *machine)
         world_fail(world, "%s was refused: %s", machine_name(machine), node_problem(machine->node));
     if (phase == NODE_RUNNING && !machine->registered) {
         machine->registered = true;
+        machine->registered_us = world->now_us;
         machine->incarnations++;
     } else if (phase == NODE_OUTDATED) {
         REQUIRE(world, disk_is_old_copy(machine->disk), "%s takes its store for an old copy",

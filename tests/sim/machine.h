@@ -17,7 +17,8 @@ struct machine {
     bool installed;    /* it is meant to be a member: started, and not removed since */
     struct node *node; /* NULL while no process runs */
     uint64_t started_us;
-    bool registered;       /* this process has */
+    bool registered; /* this process has */
+    uint64_t registered_us;
     uint32_t incarnations; /* how many have */
     uint64_t step_due_us;
     uint64_t steps;
