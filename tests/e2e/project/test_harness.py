@@ -1,7 +1,6 @@
 """What the tests' own harness must stand, or other tests would fail by chance."""
 
 import os
-import shutil
 
 from harness import Node
 
@@ -13,9 +12,7 @@ def test_a_node_may_replace_a_folder_while_its_files_are_listed(lab, monkeypatch
 
     def scandir_too_late(path):
         if str(path) == str(replaced):
-            with monkeypatch.context() as meanwhile:
-                meanwhile.setattr(os, "scandir", scandir)
-                shutil.rmtree(replaced)
+            replaced.rename(lab.folder / "elsewhere")
         return scandir(path)
 
     monkeypatch.setattr(os, "scandir", scandir_too_late)

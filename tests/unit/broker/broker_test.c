@@ -46,6 +46,16 @@ static Wire__BrokerRequest request_for(Wire__BrokerRequest__Op op, uint64_t term
     return request;
 }
 
+/* The request borrows `bounds`. */
+static Wire__BrokerRequest trim_within(uint64_t bounds[2], uint64_t commit)
+{
+    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
+    trim.commit = commit;
+    trim.n_bounds = 2;
+    trim.bounds = bounds;
+    return trim;
+}
+
 static const Wire__BrokerReply *run(Wire__BrokerRequest request)
 {
     struct broker_job *job = NEW(struct broker_job);
@@ -165,10 +175,7 @@ START_TEST(a_trim_stores_the_commit_point_and_takes_whole_rounds_only)
 {
     append(1, 8, ALL);
     append(1, 16, ALL);
-    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
-    trim.commit = 23;
-    trim.n_bounds = 2;
-    trim.bounds = (uint64_t[]){1, 22};
+    Wire__BrokerRequest trim = trim_within((uint64_t[]){1, 22}, 23);
     EXPECT(run(trim), OK);
     ck_assert_uint_eq(stored_share(8), 0);
     ck_assert_uint_eq(stored_share(16), ALL);
@@ -180,10 +187,7 @@ START_TEST(a_trim_stops_after_as_many_blocks_as_it_allows)
 {
     append(1, 8, ALL);
     append(1, 16, ALL);
-    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
-    trim.commit = 23;
-    trim.n_bounds = 2;
-    trim.bounds = (uint64_t[]){1, 23};
+    Wire__BrokerRequest trim = trim_within((uint64_t[]){1, 23}, 23);
     trim.most_deletes = 1;
     ck_assert(run(trim)->more);
     ck_assert_uint_eq(stored_share(16), ALL);
@@ -205,10 +209,7 @@ START_TEST(a_trim_that_is_repeated_reads_no_block)
 {
     for (uint64_t first = 8; first <= 24; first += ROUND)
         append(1, first, ALL);
-    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
-    trim.commit = 31;
-    trim.n_bounds = 2;
-    trim.bounds = (uint64_t[]){16, 23};
+    Wire__BrokerRequest trim = trim_within((uint64_t[]){16, 23}, 31);
     EXPECT(run(trim), OK);
     ck_assert_uint_eq(stored_share(16), 0);
     store->txn.ceiling = ceiling_of_no_block;
@@ -231,10 +232,7 @@ START_TEST(a_trim_that_damage_misleads_deletes_no_other_block)
         append(1, first, ALL);
     VECTOR_LAST(&store->items).value[0] ^= 1; /* so that its end would not save it */
     size_t items = store->items.count;
-    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
-    trim.commit = 31;
-    trim.n_bounds = 2;
-    trim.bounds = (uint64_t[]){16, 23};
+    Wire__BrokerRequest trim = trim_within((uint64_t[]){16, 23}, 31);
     store->txn.ceiling = ceiling_past_16;
     EXPECT(run(trim), FAILED);
     ck_assert_uint_eq(store->items.count, items);
@@ -301,10 +299,7 @@ START_TEST(a_trim_takes_a_block_whose_header_is_damaged)
 {
     append(1, 8, ALL);
     VECTOR_LAST(&store->items).value[0] ^= 1;
-    Wire__BrokerRequest trim = request_for(OP(TRIM), 1, 1);
-    trim.commit = 15;
-    trim.n_bounds = 2;
-    trim.bounds = (uint64_t[]){1, 15};
+    Wire__BrokerRequest trim = trim_within((uint64_t[]){1, 15}, 15);
     EXPECT(run(trim), OK);
     ck_assert(!scrub().block_damaged);
 }
