@@ -17,7 +17,7 @@ def prose(page):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def links(page):
@@ -39,6 +39,13 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@each_page
+def test_no_heading_comes_twice(page):
+    """A link would lead only to the first."""
+    found = anchors(page)
+    assert not {anchor for anchor in found if found.count(anchor) > 1}
 
 
 @each_page
