@@ -8,7 +8,7 @@ import tempfile
 
 from harness import Lab
 
-from measure import api, capacity, mirror, pauses, python, sqs, waiting
+from measure import api, capacity, mirror, pauses, plain_file, python, sqs, waiting
 
 MEASUREMENTS = {
     "failover": pauses.failover,
@@ -27,6 +27,7 @@ MEASUREMENTS = {
     "leases": waiting.leases,
     "sparse": waiting.sparse,
     "fair": waiting.fair,
+    "plain-file": plain_file.append_and_read,
     "mirror": mirror.across_sites,
 }
 
