@@ -7,21 +7,24 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     WARY_CALLS = 64,             /* that look at every extent, after one was found to be missing */
     JOINED_GAP_BYTES = 32 << 10, /* less than a usual block, which may be another queue's */
 };
 
-/* The pages with the first `bytes` of a value. It is empty unless the value is large. */
+/* The pages with the first `bytes` of a value. It is empty unless the value is large. Even with a
+ * damaged size it lies within the map, as madvise() would wipe the memory beyond. */
 static struct lmdb_extent extent_of(const struct lmdb_store *store, struct slice value,
                                     size_t bytes)
 {
     uint64_t offset = (uintptr_t)value.data - (uintptr_t)store->map;
-    if (!store->map || offset >= store->file_bytes || value.size < store->page_bytes / 2)
+    uint64_t mapped_bytes = MIN(store->file_bytes, store->map_bytes);
+    if (!store->map || offset >= mapped_bytes || value.size < store->page_bytes / 2)
         return (struct lmdb_extent){0};
     return (struct lmdb_extent){offset - offset % store->page_bytes,
-                                roundup(offset + bytes, store->page_bytes)};
+                                MIN(roundup(offset + bytes, store->page_bytes), mapped_bytes)};
 }
 
 static size_t list_extents(const struct lmdb_txn *txn, struct slice first, struct slice last,
@@ -48,11 +51,17 @@ static size_t list_extents(const struct lmdb_txn *txn, struct slice first, struc
     return count;
 }
 
+/* The kernel's pages may be larger than LMDB's. */
+static uint64_t kernel_page_start(uint64_t offset)
+{
+    return offset - offset % (uint64_t)getpagesize();
+}
+
 /* Asking for what is in the kernel's cache would cost a look-up for each page. */
 static bool ends_in_cache(const struct lmdb_store *store, struct lmdb_extent extent)
 {
     unsigned char resident = 0;
-    mincore((uint8_t *)store->map + extent.end - store->page_bytes, 1, &resident);
+    mincore((uint8_t *)store->map + kernel_page_start(extent.end - 1), 1, &resident);
     return resident & 1;
 }
 
@@ -110,6 +119,22 @@ static int compare_extents(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
+/* What lies in a gap of up to `gap_bytes` between two extents goes too. The kernel keeps a page
+ * that is mapped, so they are taken out of the map first. */
+static void evict(const struct lmdb_store *store, struct lmdb_extent *extents, size_t count,
+                  uint64_t gap_bytes)
+{
+    qsort(extents, count, sizeof(*extents), compare_extents);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = kernel_page_start(extents[i].start);
+        while (i + 1 < count && extents[i + 1].start <= extents[i].end + gap_bytes)
+            i++;
+        uint64_t bytes = extents[i].end - start;
+        madvise((uint8_t *)store->map + start, bytes, MADV_DONTNEED);
+        posix_fadvise(store->data_file, (off_t)start, (off_t)bytes, POSIX_FADV_DONTNEED);
+    }
+}
+
 /* The kernel drops a large folio only as a whole, so values are joined across the few pages of the
  * tree that lie between them. Any of those that is needed is read again. */
 void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice last)
@@ -117,12 +142,25 @@ void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice
     const struct lmdb_txn *txn = (struct lmdb_txn *)items;
     struct lmdb_extent extents[STORE_ITEMS_AHEAD];
     size_t count = list_extents(txn, first, last, SIZE_MAX, SIZE_MAX, extents);
-    qsort(extents, count, sizeof(*extents), compare_extents);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t start = extents[i].start;
-        while (i + 1 < count && extents[i + 1].start <= extents[i].end + JOINED_GAP_BYTES)
-            i++;
-        posix_fadvise(txn->store->data_file, (off_t)start, (off_t)(extents[i].end - start),
-                      POSIX_FADV_DONTNEED);
-    }
+    evict(txn->store, extents, count, JOINED_GAP_BYTES);
+}
+
+/* Where messages flow, freed pages are soon written again, and are best left in the cache. But a
+ * backlog that is drained from the disk would fill the cache with what has been deleted. */
+void lmdb_note_removal(struct lmdb_txn *txn, struct slice key)
+{
+    struct slice value;
+    if (!txn->store->wary_calls || lmdb_tree_get(txn, key, &value))
+        return;
+    struct lmdb_extent extent = extent_of(txn->store, value, value.size);
+    if (extent.end)
+        VECTOR_PUSH(&txn->removed, extent);
+}
+
+/* It spares every gap. A live value there would be read from the disk again, and so would keep the
+ * store evicting after the backlog has gone. */
+void lmdb_evict_removed(const struct lmdb_txn *txn)
+{
+    if (txn->removed.count)
+        evict(txn->store, txn->removed.items, txn->removed.count, 0);
 }

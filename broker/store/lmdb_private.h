@@ -79,7 +79,7 @@ int lmdb_tree_step(MDB_cursor *cursor, MDB_cursor_op op, struct store_item *item
 int lmdb_tree_get(const struct lmdb_txn *txn, struct slice key, struct slice *value);
 /* Whether the key may be written or removed without spreading damage. A write checks that too. */
 int lmdb_tree_check(const struct lmdb_txn *txn, struct slice key);
-int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write);
+int lmdb_tree_write(struct lmdb_txn *txn, struct overlay_write write);
 
 /* Has the kernel read the first `bytes_each` of the large values from `first` on, without waiting.
  * It stops after `last`, unless that is empty, or once that comes to `most_bytes`. */
@@ -91,6 +91,11 @@ void lmdb_read_headers_ahead(struct lmdb_txn *txn, struct store_item item);
 
 /* Has the kernel drop the large values from `first` to `last` from its cache. */
 void lmdb_evict_values(struct store_txn *items, struct slice first, struct slice last);
+/* Comes before a key is removed from the tree. If the store has lately had to read from its disk,
+ * it adds the value's pages to the transaction's `removed`. */
+void lmdb_note_removal(struct lmdb_txn *txn, struct slice key);
+/* Has the kernel drop those pages, once the transaction has committed. */
+void lmdb_evict_removed(const struct lmdb_txn *txn);
 
 /* The key under which every commit writes its own id. */
 struct slice lmdb_stamp_key(void);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/lmdb_file.h"
+#include "base/vector.h"
 #include "broker/store/overlay.h"
 #include "broker/store/store.h"
 
@@ -95,6 +96,7 @@ struct lmdb_txn {
     struct MDB_txn *handle;
     size_t touched_bytes;
     struct lmdb_headers_ahead headers_ahead;
+    VECTOR(struct lmdb_extent) removed; /* to be evicted after the commit */
     bool writes;
     bool wrote;
     bool direct;       /* it has folded its overlay, and writes to the tree */

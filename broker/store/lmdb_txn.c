@@ -305,6 +305,7 @@ static int commit_to_tree(struct lmdb_txn *txn)
     wal_restart(&store->wal, commit);
     lmdb_store_publish(store, &txn->overlay);
     store->may_prepare_wal = true;
+    lmdb_evict_removed(txn);
     return 0;
 }
 
@@ -339,6 +340,7 @@ bool lmdb_txn_end(struct lmdb_txn *txn, struct lmdb_problem *problem)
         error = error ? error : lmdb_store_committed(txn->store);
     }
     overlay_free(&txn->overlay);
+    VECTOR_FREE(&txn->removed);
     lmdb_activity_set(LMDB_IDLE);
     if (atomic_fetch_add(&txn->store->touched_bytes, txn->touched_bytes) > RELEASE_AFTER_BYTES)
         lmdb_store_release_pages(txn->store);
@@ -353,6 +355,7 @@ bool lmdb_store_restamp(struct lmdb_store *store, struct lmdb_problem *problem)
     txn.accepts_loss = true;
     int error = commit_to_tree(&txn);
     overlay_free(&txn.overlay);
+    VECTOR_FREE(&txn.removed);
     return !error || lmdb_problem_error(problem, "a commit", error);
 }
 

@@ -3,11 +3,9 @@
 #include "broker/store/lmdb_store.h"
 #include "tests/unit/scratch_folder.h"
 
-#include <linux/magic.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #define DATA "store/" LMDB_DATA_FILE
@@ -326,16 +324,16 @@ START_TEST(a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it)
     lmdb_store_close(store);
 }
 
-static size_t cached_bytes(void)
+static size_t cached_bytes(const char *path)
 {
-    int file = open(DATA, O_RDONLY);
+    int file = open(path, O_RDONLY);
     size_t size = (size_t)lseek(file, 0, SEEK_END);
     size_t page_bytes = (size_t)getpagesize();
     void *map = mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0);
     unsigned char *pages = memory_zeroed(size / page_bytes + 1, 1);
     ck_assert_int_eq(mincore(map, size, pages), 0);
     size_t cached = 0;
-    for (size_t i = 0; i < size / page_bytes; i++)
+    for (size_t i = 0; i * page_bytes < size; i++)
         cached += (pages[i] & 1) * page_bytes;
     free(pages);
     munmap(map, size);
@@ -343,24 +341,72 @@ static size_t cached_bytes(void)
     return cached;
 }
 
-START_TEST(evicted_values_leave_the_page_cache_and_can_still_be_read)
+/* A file system in memory, for one, has nothing but the cache. */
+static bool can_evict(void)
 {
-    const size_t value_bytes = 256 << 10;
+    int file = open("probe", O_RDWR | O_CREAT, 0600);
+    ck_assert(write(file, "x", 1) == 1 && !fsync(file));
+    posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    close(file);
+    return !cached_bytes("probe");
+}
+
+enum {
+    LARGE_BYTES = 256 << 10
+};
+
+/* It has the keys 1 to 100, all in the cache. */
+static struct lmdb_store *open_with_large_values(void)
+{
     struct lmdb_store *store = open_store();
     for (uint8_t key = 1; key <= 100; key++)
-        ck_assert(commit(store, key, key, value_bytes));
-    lmdb_store_release_pages(store);
+        ck_assert(commit(store, key, key, LARGE_BYTES));
+    return store;
+}
+
+static void evict_through(struct lmdb_store *store, uint8_t last)
+{
     struct lmdb_txn txn;
     ck_assert(lmdb_txn_begin(&txn, store, false, &problem));
-    txn.items.evict(&txn.items, slice_of_text("\1"), (struct slice){&(uint8_t){80}, 1});
+    txn.items.evict(&txn.items, slice_of_text("\1"), (struct slice){&last, 1});
     ck_assert(lmdb_txn_end(&txn, &problem));
-    /* A file system in memory has nothing but the cache. */
-    struct statfs system;
-    ck_assert_int_eq(statfs(DATA, &system), 0);
-    if (system.f_type != TMPFS_MAGIC)
-        ck_assert_uint_lt(cached_bytes(), 50 * value_bytes);
+}
+
+START_TEST(evicted_values_leave_the_page_cache_and_can_still_be_read)
+{
+    struct lmdb_store *store = open_with_large_values();
+    lmdb_store_release_pages(store);
+    for (uint8_t key = 1; key <= 45; key++)
+        ck_assert_int_eq(fetch(store, key), key); /* which maps its pages */
+    evict_through(store, 80);
+    ck_assert(!can_evict() || cached_bytes(DATA) < (size_t)50 * LARGE_BYTES);
     for (uint8_t key = 1; key <= 100; key++)
         ck_assert_int_eq(fetch(store, key), key);
+    lmdb_store_close(store);
+}
+
+/* With `_i`, they have to be read from the disk. */
+START_TEST(removed_values_leave_the_page_cache_only_while_the_store_reads_from_its_disk)
+{
+    struct lmdb_store *store = open_with_large_values();
+    if (_i)
+        evict_through(store, 100);
+    struct lmdb_txn txn;
+    for (uint8_t key = 1; key <= 40; key++) {
+        struct slice wanted = {&key, 1};
+        ck_assert(lmdb_txn_begin(&txn, store, false, &problem));
+        txn.items.read_ahead(&txn.items, wanted, wanted, SIZE_MAX, SIZE_MAX);
+        ck_assert(lmdb_txn_end(&txn, &problem));
+        ck_assert_int_eq(fetch(store, key), key);
+    }
+    ck_assert(lmdb_txn_begin(&txn, store, true, &problem));
+    for (uint8_t key = 1; key <= 40; key++)
+        ck_assert_int_eq(txn.items.remove(&txn.items, (struct slice){&key, 1}), STORE_OK);
+    size_t before = cached_bytes(DATA);
+    ck_assert(lmdb_txn_end(&txn, &problem));
+    ck_assert_int_eq(cached_bytes(DATA) + (size_t)20 * LARGE_BYTES < before, _i && can_evict());
+    for (uint8_t key = 1; key <= 100; key++)
+        ck_assert_int_eq(fetch(store, key), key > 40 ? key : -1);
     lmdb_store_close(store);
 }
 
@@ -377,6 +423,8 @@ void suite_fill(TCase *tests)
     tcase_add_test(tests, no_flipped_bit_in_a_header_passes_for_another_file_format);
     tcase_add_loop_test(tests, a_damaged_size_in_a_leaf_fails_the_write_that_would_copy_it, 0, 2);
     tcase_add_test(tests, evicted_values_leave_the_page_cache_and_can_still_be_read);
+    tcase_add_loop_test(
+        tests, removed_values_leave_the_page_cache_only_while_the_store_reads_from_its_disk, 0, 2);
     tcase_add_test(tests, a_failed_commit_is_not_damage_and_loses_nothing_before_it);
     tcase_add_test(tests,
                    reading_a_backlog_does_not_keep_it_resident_and_deleting_it_frees_its_pages);
