@@ -70,6 +70,9 @@ def describe_latencies(probe, since, until):
 class Stage:
     def __init__(self, lab, options):
         self.cluster = Cluster(lab, max_memory=MAX_MEMORY).form(options.nodes)
+        # A node that has yet to hear another may claim its queue, and would lose it during the run.
+        for node, other in itertools.permutations(self.cluster.nodes, 2):
+            wait_for(lambda n=node, o=other: f"node {o} is up" in n.log, f"{node} to hear {other}")
         self.receipts = lab.folder / "receipts"
         self.fresh_keys = (f"fresh{number}" for number in itertools.count())
         self.peak_heap = 0
