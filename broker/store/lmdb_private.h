@@ -79,7 +79,7 @@ int lmdb_tree_step(MDB_cursor *cursor, MDB_cursor_op op, struct store_item *item
 int lmdb_tree_get(const struct lmdb_txn *txn, struct slice key, struct slice *value);
 /* Whether the key may be written or removed without spreading damage. A write checks that too. */
 int lmdb_tree_check(const struct lmdb_txn *txn, struct slice key);
-int lmdb_tree_write(struct lmdb_txn *txn, struct overlay_write write);
+int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write);
 
 /* Has the kernel read the first `bytes_each` of the large values from `first` on, without waiting.
  * It stops after `last`, unless that is empty, or once that comes to `most_bytes`. */

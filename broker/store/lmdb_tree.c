@@ -76,14 +76,12 @@ int lmdb_tree_check(const struct lmdb_txn *txn, struct slice key)
     return lmdb_check_leaves(txn->store, txn->handle, value_of(key));
 }
 
-int lmdb_tree_write(struct lmdb_txn *txn, struct overlay_write write)
+int lmdb_tree_write(const struct lmdb_txn *txn, struct overlay_write write)
 {
     MDB_val key = value_of(write.key);
     MDB_val value = value_of(write.value);
     lmdb_activity_set(LMDB_WRITING);
     int error = lmdb_tree_check(txn, write.key);
-    if (!error && write.removes)
-        lmdb_note_removal(txn, write.key);
     if (!error)
         error = write.removes ? mdb_del(txn->handle, txn->store->database, &key, NULL)
                               : mdb_put(txn->handle, txn->store->database, &key, &value, 0);

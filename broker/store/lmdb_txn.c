@@ -123,12 +123,19 @@ static enum store_result find_beside(struct store_txn *items, struct slice key, 
 
 /* ---- Writing */
 
+static int write_to_tree(struct lmdb_txn *txn, struct overlay_write write)
+{
+    if (write.removes)
+        lmdb_note_removal(txn, write.key);
+    return lmdb_tree_write(txn, write);
+}
+
 /* The overlay's memory stays until the transaction ends, as its caller may have an item there. */
 static void fold(struct lmdb_txn *txn)
 {
     for (size_t i = 0; i < txn->overlay.count && !txn->error; i++) {
         struct overlay_write write = overlay_at(&txn->overlay, i);
-        int error = lmdb_tree_write(txn, write);
+        int error = write_to_tree(txn, write);
         if (error != MDB_NOTFOUND && !(error == MDB_CORRUPTED && txn->accepts_loss))
             txn->error = error;
     }
@@ -153,7 +160,7 @@ static enum store_result write_item(struct lmdb_txn *txn, struct overlay_write w
         return STORE_OK;
     if (!txn->direct)
         fold(txn);
-    int error = txn->error ? txn->error : lmdb_tree_write(txn, write);
+    int error = txn->error ? txn->error : write_to_tree(txn, write);
     if (error == MDB_NOTFOUND)
         return STORE_NONE;
     txn->error = error;
